@@ -1,0 +1,124 @@
+use std::borrow::Cow;
+use std::fmt;
+
+use strum::IntoStaticStr;
+
+use crate::engine::{Confusion, Decision, Phase, Verdict, decide};
+use crate::object::text::printable;
+use crate::object::{Json, Kind, SyntaxError};
+use crate::policy::{Policy, Sender};
+use crate::rules::{Change, Facts};
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadReview {
+    #[error("the body is empty; expected an AdmissionReview")]
+    Empty,
+    #[error("the body is not UTF-8")]
+    Encoding(#[from] std::str::Utf8Error),
+    #[error(transparent)]
+    Syntax(#[from] SyntaxError),
+    #[error("the body is not an AdmissionReview of admission.k8s.io/v1")]
+    OtherType,
+    #[error("the AdmissionReview has no {0}")]
+    Missing(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Other,
+}
+
+#[derive(Debug)]
+pub struct Request<'a> {
+    pub uid: Cow<'a, str>,
+    pub group: Cow<'a, str>,
+    pub version: Cow<'a, str>,
+    pub kind_name: Cow<'a, str>,
+    pub resource: Cow<'a, str>,
+    pub is_subresource: bool,
+    pub namespace: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    pub operation: Operation,
+    pub dry_run: bool,
+    pub sender: Sender<'a>,
+    pub sent: Json<'a>,
+    pub live: Json<'a>,
+}
+
+impl<'a> Request<'a> {
+    pub fn read(review: Json<'a>) -> Result<Self, BadReview> {
+        let [api_version, review_kind, request] = review.pick(["apiVersion", "kind", "request"]);
+        let is_other = |sent: Json<'_>, expected| sent.is_present() && !sent.is(expected);
+        if is_other(api_version, "admission.k8s.io/v1") || is_other(review_kind, "AdmissionReview") {
+            return Err(BadReview::OtherType);
+        }
+        if !request.is_object() {
+            return Err(BadReview::Missing("request"));
+        }
+        #[rustfmt::skip]
+        let [uid, kind, resource, subresource, namespace, name, operation, dry_run, user, options, sent, live] =
+            request.pick([
+                "uid", "kind", "resource", "subResource", "namespace", "name", "operation", "dryRun", "userInfo",
+                "options", "object", "oldObject",
+            ]);
+        let [group, version, kind_name] = kind.pick(["group", "version", "kind"]).map(Json::string);
+        let [user, groups] = user.pick(["username", "groups"]);
+        let operation = match &*operation.string() {
+            "CREATE" => Operation::Create,
+            "UPDATE" => Operation::Update,
+            _ => Operation::Other,
+        };
+        Ok(Self {
+            uid: uid.as_str().filter(|uid| !uid.is_empty()).ok_or(BadReview::Missing("request.uid"))?,
+            group,
+            version,
+            kind_name,
+            resource: resource.get("resource").string(),
+            is_subresource: !subresource.is_blank(),
+            namespace: namespace.string(),
+            name: name.string(),
+            operation,
+            dry_run: dry_run.is_true(),
+            sender: Sender {
+                user: user.string(),
+                groups: groups.items().filter_map(Json::as_str).collect(),
+                field_manager: options.get("fieldManager").string(),
+            },
+            sent,
+            live: if operation == Operation::Update { live } else { Json::ABSENT },
+        })
+    }
+
+    pub fn kind(&self) -> Kind<'_> {
+        Kind::new(&self.group, &self.kind_name)
+    }
+
+    pub fn decide(&'a self, policy: &'a Policy, facts: Facts<'a>, phase: Phase) -> Result<Decision<'a>, Confusion> {
+        if self.is_subresource || self.operation == Operation::Other {
+            return Ok(Decision { tool: None, outcomes: Vec::new(), verdict: Verdict::Allow });
+        }
+        if self.operation == Operation::Update && self.live.is_absent() {
+            return Err(Confusion::NotAnObject("old object"));
+        }
+        let Self { live, sent, .. } = *self;
+        let change = Change { kind: self.kind(), namespace: &self.namespace, sender: &self.sender, live, sent, facts };
+        decide(policy, change, phase)
+    }
+
+    /// The namespace that the object is in. A review of a Namespace gives its name as both.
+    pub fn home(&self) -> &str {
+        if self.kind() == Kind::new("", "Namespace") { "" } else { &self.namespace }
+    }
+
+    /// As in `Deployment shop/web`.
+    pub fn object(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| {
+            let separator = if self.home().is_empty() { "" } else { "/" };
+            let [kind, namespace, name] = [&self.kind_name, self.home(), &self.name].map(|part| printable(part, 253));
+            write!(f, "{kind} {namespace}{separator}{name}")
+        })
+    }
+}

@@ -1,0 +1,14 @@
+//! All that talks to an API server. Nothing here runs on the path of a review.
+
+mod ca_secret;
+mod connect;
+mod events;
+mod knowledge;
+mod registration;
+mod trust;
+
+pub use ca_secret::SecretName;
+pub use connect::Cluster;
+pub use events::{Event, EventQueue};
+pub use knowledge::Knowledge;
+pub use trust::{SelfManaged, Trust, TrustSource};

@@ -1,0 +1,78 @@
+use strum::IntoStaticStr;
+
+use crate::policy::Tool;
+use crate::rules::Finding;
+
+#[derive(Debug)]
+pub struct Decision<'a> {
+    /// The GitOps manager that sent the write, if one did.
+    pub tool: Option<Tool>,
+    pub outcomes: Vec<Outcome<'a>>,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug)]
+pub struct Outcome<'a> {
+    pub finding: Finding<'a>,
+    pub action: Action,
+}
+
+/// What became of a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Action {
+    Repaired,
+    /// A real change was dropped in favour of the live value.
+    Kept,
+    Denied,
+    /// It had a repair, but another finding denied the write.
+    Withheld,
+    Warned,
+    Audited,
+}
+
+impl Action {
+    pub fn edits(self) -> bool {
+        matches!(self, Self::Repaired | Self::Kept)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Allow,
+    /// Allow, with this JSON Patch.
+    Patch(String),
+    Deny(Refusal),
+}
+
+/// A write with several refusals gets the last of them in this order, so that no forced sync acts on it by mistake.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Refusal {
+    /// 422, as from the API server, so a forced sync still recreates the object.
+    Invalid,
+    /// 403: the configuration asks for it.
+    Policy,
+    /// 403: a recreate would lose data.
+    DataProtection,
+}
+
+impl Refusal {
+    pub fn code(self) -> u16 {
+        if self == Self::Invalid { 422 } else { 403 }
+    }
+
+    pub fn reason(self) -> &'static str {
+        if self == Self::Invalid { "Invalid" } else { "Forbidden" }
+    }
+}
+
+impl Verdict {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Allow => "allowed",
+            Self::Patch(_) => "patched",
+            Self::Deny(Refusal::DataProtection) => "protected",
+            Self::Deny(_) => "denied",
+        }
+    }
+}

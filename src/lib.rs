@@ -1,0 +1,31 @@
+//! An admission webhook that cures the resourceVersion and immutable-field failures of Flux, Argo CD and Helm.
+//!
+//! The product is the `gitops-guard` program; see its README. [`run`] is the only stable item here.
+//!
+//! A module imports only from the groups above it, and the first three groups have no I/O and no clock.
+
+mod object;
+
+mod policy;
+mod rules;
+
+mod engine;
+
+mod admission;
+mod manifest;
+mod metrics;
+mod pki;
+
+mod cluster;
+mod report;
+
+mod server;
+
+mod cli;
+
+#[cfg(test)]
+mod testing;
+#[doc(hidden)]
+pub mod unstable;
+
+pub use cli::run;

@@ -1,0 +1,5 @@
+//! Manifests as people save them.
+
+mod source;
+
+pub use source::Source;

@@ -1,0 +1,66 @@
+use std::fmt;
+
+/// An object's type, whatever its version. The core group is `""`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Kind<'a> {
+    pub group: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> Kind<'a> {
+    pub const CLAIM: Kind<'static> = Kind::new("", "PersistentVolumeClaim");
+    pub const CRD: Kind<'static> = Kind::new("apiextensions.k8s.io", "CustomResourceDefinition");
+    pub const DEPLOYMENT: Kind<'static> = Kind::new("apps", "Deployment");
+    pub const JOB: Kind<'static> = Kind::new("batch", "Job");
+    pub const LEASE: Kind<'static> = Kind::new("coordination.k8s.io", "Lease");
+    pub const POD: Kind<'static> = Kind::new("", "Pod");
+    pub const SECRET: Kind<'static> = Kind::new("", "Secret");
+    pub const SERVICE: Kind<'static> = Kind::new("", "Service");
+    pub const STATEFUL_SET: Kind<'static> = Kind::new("apps", "StatefulSet");
+    pub const VOLUME: Kind<'static> = Kind::new("", "PersistentVolume");
+
+    pub const fn new(group: &'a str, name: &'a str) -> Self {
+        Self { group, name }
+    }
+
+    /// The kind and the version that a manifest's `apiVersion` and `kind` name.
+    pub fn with_version(api_version: &'a str, name: &'a str) -> (Self, &'a str) {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        (Self { group, name }, version)
+    }
+
+    /// Whether kube-apiserver itself serves the group. Some `k8s.io` groups, such as the Gateway API's, are CRDs.
+    pub fn is_built_in(self) -> bool {
+        const K8S_IO: [&str; 18] = [
+            "admissionregistration",
+            "apiextensions",
+            "apiregistration",
+            "authentication",
+            "authorization",
+            "certificates",
+            "coordination",
+            "discovery",
+            "events",
+            "flowcontrol.apiserver",
+            "internal.apiserver",
+            "networking",
+            "node",
+            "rbac.authorization",
+            "resource",
+            "scheduling",
+            "storage",
+            "storagemigration",
+        ];
+        // A CRD's group must contain a dot.
+        !self.group.contains('.') || self.group.strip_suffix(".k8s.io").is_some_and(|group| K8S_IO.contains(&group))
+    }
+}
+
+impl fmt::Display for Kind<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.group {
+            "" => f.write_str(self.name),
+            group => write!(f, "{}.{group}", self.name),
+        }
+    }
+}

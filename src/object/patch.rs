@@ -1,0 +1,205 @@
+//! Turns edits into a JSON Patch that is known to apply.
+//!
+//! A patch that does not apply fails the write with a 500, whatever the failure policy. So each operation is tried on
+//! a draft of the sent object, which is opened only along the edited paths and so has no limit on nesting.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::{Json, Pair, Path, Step};
+
+/// Positions in the path are those of the sent object, whatever other edits come first.
+#[derive(Clone, Debug)]
+pub enum Edit<'a> {
+    Set(Path, Json<'a>),
+    /// Puts an item before the one that the path names, or else at the end.
+    Insert(Path, Json<'a>),
+    Remove(Path),
+}
+
+impl<'a> Edit<'a> {
+    /// The edit that makes the sent value the live one.
+    pub fn restoring(pair: &Pair<'a>) -> Self {
+        let path = pair.path.clone();
+        match path.0.last() {
+            _ if pair.live.is_absent() => Self::Remove(path),
+            Some(Step::Item { .. }) if pair.sent.text().is_empty() => Self::Insert(path, pair.live),
+            _ => Self::Set(path, pair.live),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        let (Self::Set(path, _) | Self::Insert(path, _) | Self::Remove(path)) = self;
+        path
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the object does not have the shape that {0} needs")]
+pub struct Inapplicable(Path);
+
+/// RFC 6902 text for the edits.
+pub fn render<'a: 'e, 'e>(sent: Json<'a>, edits: impl Iterator<Item = &'e Edit<'a>>) -> Result<String, Inapplicable> {
+    let (mut draft, mut patch) = (Draft::Closed(sent), Writer { text: String::with_capacity(512) });
+    for edit in edits {
+        draft.apply(edit, &mut patch).ok_or_else(|| Inapplicable(edit.path().clone()))?;
+    }
+    Ok(format!("[{}]", patch.text))
+}
+
+enum Draft<'a> {
+    Closed(Json<'a>),
+    Object(BTreeMap<Cow<'a, str>, Draft<'a>>),
+    /// Each item has the position that it had in the sent object. An inserted one has none.
+    Array(Vec<(Option<usize>, Draft<'a>)>),
+}
+
+impl<'a> Draft<'a> {
+    fn apply(&mut self, edit: &Edit<'a>, patch: &mut Writer) -> Option<()> {
+        let steps = &edit.path().0;
+        let (mut node, mut pointer) = (self, String::with_capacity(64));
+        for (step, next) in steps.iter().zip(steps.iter().skip(1)) {
+            node = node.child(step, &mut pointer)?;
+            if node.is_absent() {
+                if matches!(edit, Edit::Remove(_)) {
+                    return Some(());
+                }
+                let empty = if next.as_key().is_some() { Json::EMPTY_OBJECT } else { Json::EMPTY_ARRAY };
+                patch.write(if step.as_key().is_some() { "add" } else { "replace" }, &pointer, empty);
+                *node = Self::Closed(empty);
+            }
+        }
+        match (steps.last()?, edit) {
+            (step @ Step::Key(_), Edit::Set(_, value)) => {
+                *node.child(step, &mut pointer)? = Self::Closed(*value);
+                patch.write("add", &pointer, *value);
+            }
+            (step @ Step::Item { .. }, Edit::Set(_, value)) => {
+                *node.child(step, &mut pointer)? = Self::Closed(*value);
+                patch.write("replace", &pointer, *value);
+            }
+            (step @ Step::Key(_), Edit::Remove(_)) => {
+                if !std::mem::replace(node.child(step, &mut pointer)?, Self::Closed(Json::ABSENT)).is_absent() {
+                    patch.write("remove", &pointer, Json::ABSENT);
+                }
+            }
+            (Step::Item { sent, .. }, Edit::Insert(_, value)) => {
+                let items = node.items()?;
+                let position = items.iter().position(|(was, _)| *was >= Some(*sent)).unwrap_or(items.len());
+                items.insert(position, (None, Self::Closed(*value)));
+                patch.write("add", &format!("{pointer}/{position}"), *value);
+            }
+            (Step::Item { sent, .. }, Edit::Remove(_)) => {
+                let items = node.items()?;
+                let position = position_of(items, *sent)?;
+                items.remove(position);
+                patch.write("remove", &format!("{pointer}/{position}"), Json::ABSENT);
+            }
+            (Step::Key(_), Edit::Insert(..)) => return None,
+        }
+        Some(())
+    }
+
+    fn is_absent(&self) -> bool {
+        matches!(self, Self::Closed(value) if value.is_absent())
+    }
+
+    fn child(&mut self, step: &Step, pointer: &mut String) -> Option<&mut Self> {
+        pointer.push('/');
+        match step {
+            Step::Key(key) => {
+                if key.contains(['~', '/']) {
+                    pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
+                } else {
+                    pointer.push_str(key);
+                }
+                Some(self.members()?.entry(key.clone().into()).or_insert(Self::Closed(Json::ABSENT)))
+            }
+            Step::Item { sent, .. } => {
+                let items = self.items()?;
+                let position = position_of(items, *sent)?;
+                write!(pointer, "{position}").ok()?;
+                Some(&mut items[position].1)
+            }
+        }
+    }
+
+    fn members(&mut self) -> Option<&mut BTreeMap<Cow<'a, str>, Self>> {
+        if let Self::Closed(value) = *self
+            && value.is_object()
+        {
+            *self = Self::Object(value.members().map(|(key, value)| (key, Self::Closed(value))).collect());
+        }
+        if let Self::Object(members) = self { Some(members) } else { None }
+    }
+
+    fn items(&mut self) -> Option<&mut Vec<(Option<usize>, Self)>> {
+        if let Self::Closed(value) = *self
+            && value.is_array()
+        {
+            *self = Self::Array(value.items().enumerate().map(|(at, item)| (Some(at), Self::Closed(item))).collect());
+        }
+        if let Self::Array(items) = self { Some(items) } else { None }
+    }
+}
+
+/// Positions past the sent list name the items that were appended to it, in order.
+fn position_of(items: &[(Option<usize>, Draft<'_>)], sent: usize) -> Option<usize> {
+    let appended = || items.get(sent).filter(|(was, _)| was.is_none()).map(|_| sent);
+    items.iter().position(|(was, _)| *was == Some(sent)).or_else(appended)
+}
+
+struct Writer {
+    text: String,
+}
+
+impl Writer {
+    fn write(&mut self, operation: &str, pointer: &str, value: Json<'_>) {
+        let separator = if self.text.is_empty() { "" } else { "," };
+        let pointer = serde_json::to_string(pointer).unwrap_or_default();
+        self.text.extend([separator, r#"{"op":""#, operation, r#"","path":"#, &pointer]);
+        if !value.text().is_empty() {
+            self.text.extend([r#","value":"#, value.text()]);
+        }
+        self.text.push('}');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::{apply_patch, parse};
+
+    fn edited(sent: &Value, edits: &[Edit]) -> Value {
+        apply_patch(sent, &render(parse(sent), edits.iter()).unwrap())
+    }
+
+    #[test]
+    fn makes_each_missing_parent_once_and_escapes_keys() {
+        let set = |key| Edit::Set(Path::of("a.b").key(key), Json::FALSE);
+        let edits = [set("x/~\"\n"), set("y"), Edit::Remove(Path::of("gone.too"))];
+        assert_eq!(edited(&json!({"a": null}), &edits), json!({"a": {"b": {"x/~\"\n": false, "y": false}}}));
+    }
+
+    #[test]
+    fn positions_are_those_of_the_sent_list() {
+        let item = |index| Path::of("l").item(0, index);
+        let edits = [
+            Edit::Insert(item(0), parse("1")),
+            Edit::Insert(item(0), parse("2")),
+            Edit::Remove(item(0)),
+            Edit::Set(item(1).key("k"), Json::FALSE),
+            Edit::Insert(item(2), parse("3")),
+        ];
+        assert_eq!(edited(&json!({"l": ["a", {}]}), &edits), json!({"l": [1, 2, {"k": false}, 3]}));
+    }
+
+    #[test]
+    fn refuses_an_edit_that_would_not_apply() {
+        let error = render(parse(r#"{"a":"text"}"#), [Edit::Set(Path::of("a.b"), Json::FALSE)].iter()).unwrap_err();
+        assert_eq!(error.to_string(), "the object does not have the shape that a.b needs");
+    }
+}

@@ -1,0 +1,233 @@
+//! Paths with wildcards, such as `spec.containers[*].image` or `metadata.labels["app.kubernetes.io/name"]`.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+
+use super::path::write_key;
+use super::{Json, Path, Step};
+
+const MAX_SEGMENTS: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Segment {
+    Key(Box<str>),
+    AnyKey,
+    Index(usize),
+    /// Items are paired by these keys. With no keys they are paired by `name`, or else by position.
+    AnyItem(Box<[Box<str>]>),
+}
+
+impl Segment {
+    fn matches(&self, step: &Step) -> bool {
+        match (self, step) {
+            (Self::Key(wanted), Step::Key(key)) => **wanted == **key,
+            (Self::Index(index), Step::Item { live, .. }) => index == live,
+            (Self::AnyKey, Step::Key(_)) | (Self::AnyItem(_), Step::Item { .. }) => true,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pattern(pub Vec<Segment>);
+
+/// The live and the sent value at one path.
+#[derive(Clone, Debug)]
+pub struct Pair<'a> {
+    pub path: Path,
+    pub live: Json<'a>,
+    pub sent: Json<'a>,
+}
+
+impl Pattern {
+    pub fn matches(&self, path: &Path) -> bool {
+        self.0.len() == path.0.len() && self.agrees_with(path)
+    }
+
+    /// Whether the pattern matches something inside the value at `path`.
+    pub fn reaches_into(&self, path: &Path) -> bool {
+        self.0.len() > path.0.len() && self.agrees_with(path)
+    }
+
+    fn agrees_with(&self, path: &Path) -> bool {
+        self.0.iter().zip(&path.0).rev().all(|(segment, step)| segment.matches(step))
+    }
+
+    /// Visits each match whose two values are not the same text. Wildcards range over what the live object has, and
+    /// pass over list items that the sent object lacks.
+    pub fn visit_changed<'a>(&self, live: Json<'a>, sent: Json<'a>, visit: &mut dyn FnMut(Pair<'a>)) {
+        walk(&self.0, live, sent, &mut Vec::new(), visit);
+    }
+}
+
+/// A step that borrows its key, so that a walk allocates only for the matches that it reports.
+enum Trail<'t> {
+    Key(std::borrow::Cow<'t, str>),
+    Item(usize, usize),
+}
+
+fn walk<'a: 't, 't>(
+    segments: &'t [Segment],
+    live: Json<'a>,
+    sent: Json<'a>,
+    trail: &mut Vec<Trail<'t>>,
+    visit: &mut dyn FnMut(Pair<'a>),
+) {
+    if live.text() == sent.text() {
+        return;
+    }
+    let Some((segment, rest)) = segments.split_first() else {
+        let steps = trail.iter().map(|step| match *step {
+            Trail::Key(ref key) => Step::Key(key.to_string()),
+            Trail::Item(live, sent) => Step::Item { live, sent },
+        });
+        return visit(Pair { path: Path(steps.collect()), live, sent });
+    };
+    let mut follow = |step, live, sent| {
+        trail.push(step);
+        walk(rest, live, sent, trail, visit);
+        trail.pop();
+    };
+    match segment {
+        Segment::Key(key) => follow(Trail::Key((&**key).into()), live.get(key), sent.get(key)),
+        Segment::Index(index) => follow(Trail::Item(*index, *index), live.item(*index), sent.item(*index)),
+        Segment::AnyKey => {
+            let sent: HashMap<_, _> = sent.members().collect();
+            for (key, live) in live.members() {
+                let sent = sent.get(&key).copied().unwrap_or_default();
+                follow(Trail::Key(key), live, sent);
+            }
+        }
+        Segment::AnyItem(keys) => {
+            for ((live_index, live), (sent_index, sent)) in paired_items(live, sent, keys) {
+                follow(Trail::Item(live_index, sent_index), live, sent);
+            }
+        }
+    }
+}
+
+type Indexed<'a> = (usize, Json<'a>);
+
+/// The items that both lists have. Items with the same identity are paired in order.
+pub(super) fn paired_items<'a>(live: Json<'a>, sent: Json<'a>, keys: &[Box<str>]) -> Vec<(Indexed<'a>, Indexed<'a>)> {
+    let identity = |item: Json<'a>| -> Vec<&'a str> {
+        if keys.is_empty() { vec![item.get("name").text()] } else { keys.iter().map(|k| item.get(k).text()).collect() }
+    };
+    let mut unpaired: HashMap<_, std::collections::VecDeque<_>> = HashMap::new();
+    for (index, item) in sent.items().enumerate() {
+        unpaired.entry(identity(item)).or_default().push_back((index, item));
+    }
+    let pair = |(index, item)| Some(((index, item), unpaired.get_mut(&identity(item))?.pop_front()?));
+    live.items().enumerate().filter_map(pair).collect()
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{problem} in the path `{text}`; write paths like spec.containers[*].image or metadata.labels[\"a.io/b\"]")]
+pub struct PatternError {
+    problem: &'static str,
+    text: String,
+}
+
+impl FromStr for Pattern {
+    type Err = PatternError;
+
+    fn from_str(text: &str) -> Result<Self, PatternError> {
+        let fail = |problem| PatternError { problem, text: super::text::printable(text, 200).into_owned() };
+        let (mut segments, mut rest) = (Vec::new(), text);
+        while segments.is_empty() || !rest.is_empty() {
+            let segment;
+            (segment, rest) = match (rest.strip_prefix('['), rest.strip_prefix('.')) {
+                (Some(inner), _) => bracketed(inner),
+                (None, Some(dotted)) => bare(dotted),
+                (None, None) if segments.is_empty() => bare(rest),
+                (None, None) => Err("a missing dot"),
+            }
+            .map_err(fail)?;
+            segments.push(segment);
+        }
+        match segments[0] {
+            _ if segments.len() > MAX_SEGMENTS => Err(fail("more than 64 steps")),
+            Segment::Key(_) => Ok(Self(segments)),
+            _ => Err(fail("no key at the start")),
+        }
+    }
+}
+
+fn bare(text: &str) -> Result<(Segment, &str), &'static str> {
+    match text.split_at(text.find(['.', '[']).unwrap_or(text.len())) {
+        ("", _) => Err("an empty key"),
+        ("*", rest) => Ok((Segment::AnyKey, rest)),
+        (key, _) if key.contains([']', '"', '\'', '*', '/', '\\', ' ']) => Err("a key that needs brackets and quotes"),
+        (key, rest) => Ok((Segment::Key(key.into()), rest)),
+    }
+}
+
+fn bracketed(text: &str) -> Result<(Segment, &str), &'static str> {
+    for (quote, closer) in [('"', "\"]"), ('\'', "']")] {
+        if let Some(quoted) = text.strip_prefix(quote) {
+            let (key, rest) = quoted.split_once(closer).ok_or("an unclosed quote")?;
+            return Ok((Segment::Key(key.into()), rest));
+        }
+    }
+    match text.split_once(']').ok_or("an unclosed bracket")? {
+        ("*", rest) => Ok((Segment::AnyItem(Box::default()), rest)),
+        (index, rest) => Ok((Segment::Index(index.parse().map_err(|_| "an index that is no number")?), rest)),
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().enumerate().try_for_each(|(position, segment)| match segment {
+            Segment::Key(key) => write_key(f, key, position == 0),
+            Segment::AnyKey => f.write_str(".*"),
+            Segment::Index(index) => write!(f, "[{index}]"),
+            Segment::AnyItem(_) => f.write_str("[*]"),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::parse;
+
+    #[test]
+    fn reads_what_it_prints() {
+        for text in ["spec", "spec.containers[*].ports[0]", r#"metadata.labels["a.io/b"]"#, "data.*"] {
+            assert_eq!(text.parse::<Pattern>().unwrap().to_string(), text);
+        }
+        assert_eq!(".a['b.c']".parse::<Pattern>().unwrap().to_string(), r#"a["b.c"]"#);
+    }
+
+    #[test]
+    fn names_the_fault() {
+        for (text, problem) in [
+            ("", "an empty key"),
+            ("a..b", "an empty key"),
+            ("a[", "an unclosed bracket"),
+            ("a[\"b]", "an unclosed quote"),
+            ("a[x]", "an index that is no number"),
+            ("a[0]b", "a missing dot"),
+            ("[0]", "no key at the start"),
+            ("metadata.labels.a.io/b", "a key that needs brackets and quotes"),
+        ] {
+            assert_eq!(text.parse::<Pattern>().unwrap_err().problem, problem, "{text}");
+        }
+    }
+
+    #[test]
+    fn pairs_items_by_name_and_else_by_position() {
+        let changed = |live, sent| {
+            let mut paths = Vec::new();
+            let pattern: Pattern = "l[*].v".parse().unwrap();
+            pattern.visit_changed(parse(live), parse(sent), &mut |pair| paths.push(pair.path));
+            paths
+        };
+        let live = r#"{"l":[{"name":"a","v":1},{"name":"b","v":2},{"name":"c","v":3}]}"#;
+        let sent = r#"{"l":[{"name":"b","v":9},{"name":"a","v":1}]}"#;
+        assert_eq!(changed(live, sent), [Path::of("l").item(1, 0).key("v")]);
+        let by_position = changed(r#"{"l":[{"v":1},{"v":2}]}"#, r#"{"l":[{"v":1},{"v":3}]}"#);
+        assert_eq!(by_position, [Path::of("l").item(1, 1).key("v")]);
+    }
+}

@@ -1,0 +1,34 @@
+//! Makes text that a client chose safe to show.
+
+use std::borrow::Cow;
+
+/// At most `limit` bytes of `text`, with every character that could break a line or steer a terminal escaped.
+pub fn printable(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return Cow::Borrowed(text);
+    }
+    let kept = &text[..text.floor_char_boundary(limit)];
+    let mut shown = String::with_capacity(kept.len() + 3);
+    for character in kept.chars() {
+        match character {
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => shown.extend(character.escape_unicode()),
+            _ if character.is_control() => shown.extend(character.escape_default()),
+            _ => shown.push(character),
+        }
+    }
+    if kept.len() < text.len() {
+        shown.push_str("...");
+    }
+    Cow::Owned(shown)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_cuts() {
+        assert_eq!(printable("a\nb\t\u{1b}[31m\u{2028}é", 99), r"a\nb\t\u{1b}[31m\u{2028}é");
+        assert_eq!(printable("aéé", 4), "aé...");
+    }
+}

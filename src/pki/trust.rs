@@ -1,0 +1,27 @@
+use rustls::RootCertStore;
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::ParsedCertificate;
+
+/// The certificates in PEM text. Whatever else it holds is passed over.
+pub fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
+}
+
+pub fn roots(pem: &[u8]) -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates(pem));
+    roots
+}
+
+/// Whether a client with this CA bundle accepts the chain today, leaving names aside.
+pub fn trusts(bundle: &[u8], chain: &[CertificateDer<'_>]) -> bool {
+    let Some((leaf, intermediates)) = chain.split_first() else { return false };
+    let algorithms = super::provider().signature_verification_algorithms.all;
+    let signed = |leaf| {
+        verify_server_cert_signed_by_trust_anchor(&leaf, &roots(bundle), intermediates, UnixTime::now(), algorithms)
+    };
+    // The API server also accepts a certificate that is itself in the bundle.
+    certificates(bundle).contains(leaf) || ParsedCertificate::try_from(leaf).and_then(signed).is_ok()
+}

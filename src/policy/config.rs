@@ -1,0 +1,209 @@
+//! The configuration file.
+
+use std::collections::HashMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+
+use super::Mode;
+use super::managers::Managers;
+use super::overrides::{Keep, Stale};
+use super::selectors::{FieldSelector, Glob, KindSelector};
+use crate::object::Kind;
+use crate::rules::Rule;
+
+/// The configuration of gitops-guard. Every key is optional.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Policy {
+    pub(super) mode: Mode,
+    /// Modes for single rules. They win over `mode`.
+    pub(super) rules: HashMap<Rule, Mode>,
+    #[serde(deserialize_with = "default_if_null")]
+    pub managers: Managers,
+    #[serde(deserialize_with = "default_if_null")]
+    pub(super) overrides: Overrides,
+    #[serde(deserialize_with = "default_if_null")]
+    exclude: Exclude,
+    /// More kinds whose deletion loses data, as Kind or Kind.group.
+    data_kinds: Vec<KindSelector>,
+    pub(super) opt_ins: Vec<OptIn>,
+    pub frozen: Vec<Frozen>,
+}
+
+/// Which labels and annotations count. All do by default.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Overrides {
+    /// The mode label on a namespace.
+    pub namespace_mode: bool,
+    /// The mode annotation on an object.
+    pub object_mode: bool,
+    /// The keep, stale-resource-version and allow-recreate annotations, and Flux's force annotation.
+    pub opt_ins: bool,
+}
+
+impl Default for Overrides {
+    fn default() -> Self {
+        Self { namespace_mode: true, object_mode: true, opt_ins: true }
+    }
+}
+
+/// Writes to any of these namespaces or kinds are left alone.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Exclude {
+    namespaces: Vec<Glob>,
+    kinds: Vec<KindSelector>,
+}
+
+/// Opt-ins for many objects at once.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct OptIn {
+    /// All namespaces, if left out.
+    namespaces: Vec<Glob>,
+    /// All kinds, if left out.
+    kinds: Vec<KindSelector>,
+    pub keep: Vec<Keep>,
+    pub stale_resource_version: Option<Stale>,
+}
+
+impl OptIn {
+    pub fn covers(&self, kind: Kind<'_>, namespace: &str) -> bool {
+        within(&self.namespaces, namespace) && (self.kinds.is_empty() || any_selects(&self.kinds, kind))
+    }
+}
+
+/// A field that may be set, and then neither changed nor removed.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Frozen {
+    /// Kind or Kind.group.
+    kind: KindSelector,
+    /// The field. It may have wildcards, and keys with dots go in brackets and quotes.
+    pub path: FieldSelector,
+    /// All namespaces, if left out.
+    #[serde(default)]
+    namespaces: Vec<Glob>,
+    #[serde(default)]
+    pub action: FreezeAction,
+    #[serde(default)]
+    pub applies_to: Audience,
+    /// The next step to tell the sender.
+    #[serde(default)]
+    pub message: Option<String>,
+}
+
+impl Frozen {
+    pub fn covers(&self, kind: Kind<'_>, namespace: &str) -> bool {
+        self.kind.matches(kind) && within(&self.namespaces, namespace)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum FreezeAction {
+    /// Deny a write that changes the field.
+    #[default]
+    Reject,
+    /// Put the live value back, and apply the rest.
+    Keep,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Audience {
+    #[default]
+    Gitops,
+    Everyone,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("it holds {0} YAML documents, and a configuration is one")]
+    SeveralDocuments(usize),
+}
+
+impl Policy {
+    pub fn from_yaml(text: &str) -> Result<Self, ConfigError> {
+        let options = serde_saphyr::options! { with_snippet: false };
+        let documents = serde_saphyr::from_multiple_with_options::<Self>(text, options)
+            .map_err(|error| ConfigError::Invalid(error.to_string()))?;
+        match documents.len() {
+            0 | 1 => Ok(documents.into_iter().next().unwrap_or_default()),
+            count => Err(ConfigError::SeveralDocuments(count)),
+        }
+    }
+
+    pub fn excludes(&self, kind: Kind<'_>, namespace: &str) -> bool {
+        let namespaces = &self.exclude.namespaces;
+        any_selects(&self.exclude.kinds, kind) || (!namespaces.is_empty() && within(namespaces, namespace))
+    }
+
+    pub fn names_data_kind(&self, kind: Kind<'_>) -> bool {
+        any_selects(&self.data_kinds, kind)
+    }
+}
+
+/// A key whose lines have all been commented out is null.
+fn default_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {
+    Ok(Option::deserialize(section)?.unwrap_or_default())
+}
+
+fn any_selects(selectors: &[KindSelector], kind: Kind<'_>) -> bool {
+    selectors.iter().any(|selector| selector.matches(kind))
+}
+
+fn within(namespaces: &[Glob], namespace: &str) -> bool {
+    namespaces.is_empty() || (!namespace.is_empty() && namespaces.iter().any(|glob| glob.matches(namespace)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_gives_the_line_and_what_is_allowed() {
+        for (text, expected) in [
+            ("\nmode: repiar", ["line 2", "repiar", "`repair`, `strip`, `reject`, `audit`, `off`"]),
+            ("mode: audit\nmanagers:\n  user: [a]", ["line 3", "user", "fieldManagers"]),
+            ("rules:\n  stale: audit", ["line 2", "stale", "stale-resource-version"]),
+            ("frozen:\n- kind: Pod\n  path: a..b", ["line ", "an empty key", "spec.containers[*].image"]),
+            ("frozen:\n- {kind: Pod, path: metadata.resourceVersion}", ["line 2", "cannot be frozen", "API server"]),
+            ("dataKinds: [clusters]", ["line 1", "clusters", "Kind.group"]),
+            ("mode: audit\n---\nmode: off", ["2 YAML documents", "configuration", "one"]),
+        ] {
+            let error = Policy::from_yaml(text).unwrap_err().to_string();
+            assert!(expected.iter().all(|part| error.contains(part)), "{text:?} gave {error}");
+        }
+    }
+
+    #[test]
+    fn takes_yaml_as_people_write_it() {
+        for text in ["mode: off", "---\n---\nmode: off\r\n---\n", r#"{"mode": "off"}"#, "mode: off\nmanagers:\nfrozen:"]
+        {
+            assert_eq!(Policy::from_yaml(text).unwrap().mode, Mode::Off, "{text:?}");
+        }
+        assert_eq!(Policy::from_yaml("# nothing yet\n").unwrap().mode, Mode::Repair);
+        let merged = Policy::from_yaml("frozen:\n- &a {kind: Pod, path: a}\n- {<<: *a, path: b}").unwrap();
+        assert_eq!(merged.frozen[1].path.0.to_string(), "b");
+    }
+
+    #[test]
+    fn exclusions_match_by_namespace_or_kind() {
+        let policy = Policy::from_yaml("exclude: {namespaces: ['*'], kinds: [Node.core, '*.example.com']}").unwrap();
+        assert!(policy.excludes(Kind::POD, "any"));
+        assert!(policy.excludes(Kind::new("", "Node"), ""));
+        assert!(policy.excludes(Kind::new("example.com", "Widget"), ""));
+        assert!(!policy.excludes(Kind::new("longhorn.io", "Node"), ""));
+    }
+
+    #[test]
+    fn the_published_schema_is_current() {
+        let text = serde_json::to_string_pretty(&schemars::schema_for!(Policy)).unwrap() + "\n";
+        crate::testing::assert_generated("docs/config.schema.json", &text);
+    }
+}

@@ -1,0 +1,210 @@
+//! Tells the writes of GitOps managers from all others.
+
+use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use strum::IntoStaticStr;
+
+use super::selectors::Glob;
+
+/// Who sent a write. The client chooses its field manager, so that is no authentication.
+#[derive(Clone, Debug, Default)]
+pub struct Sender<'a> {
+    pub user: Cow<'a, str>,
+    pub groups: Vec<Cow<'a, str>>,
+    pub field_manager: Cow<'a, str>,
+}
+
+impl Sender<'_> {
+    fn service_account(&self) -> Option<&str> {
+        self.user.strip_prefix("system:serviceaccount:")?.split_once(':').map(|(_, name)| name)
+    }
+}
+
+/// A GitOps manager. This, and never a name that a client chose, labels the metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Tool {
+    Flux,
+    #[strum(serialize = "argocd")]
+    ArgoCd,
+    Fleet,
+    ConfigSync,
+    Kapp,
+    ShellOperator,
+    Helm,
+    Kubectl,
+    /// The guard's own `doctor` and `check` commands.
+    GitopsGuard,
+    Custom,
+}
+
+impl Tool {
+    pub const OWN_FIELD_MANAGER: &str = "gitops-guard-doctor";
+
+    /// Whether the tool's server-side applies never carry a lock, so that a resourceVersion in one is the manifest's.
+    pub fn applies_without_locks(self) -> bool {
+        matches!(self, Self::Flux | Self::ArgoCd | Self::Helm)
+    }
+}
+
+struct Identity {
+    tool: Tool,
+    field_managers: &'static [&'static str],
+    /// In any namespace. A name may start or end with `*`.
+    service_accounts: &'static [&'static str],
+}
+
+/// The chart builds its match conditions from a copy of this list, which a test keeps current.
+const IDENTITIES: &[Identity] = &[
+    Identity {
+        tool: Tool::Flux,
+        field_managers: &["kustomize-controller", "helm-controller", "flux-operator"],
+        service_accounts: &["kustomize-controller", "helm-controller", "flux-operator", "flux"],
+    },
+    Identity {
+        tool: Tool::ArgoCd,
+        field_managers: &["argocd-controller"],
+        service_accounts: &["*argocd-application-controller", "argocd-manager"],
+    },
+    Identity { tool: Tool::Fleet, field_managers: &["fleetagent"], service_accounts: &["fleet-agent"] },
+    Identity {
+        tool: Tool::ConfigSync,
+        field_managers: &["configsync.gke.io"],
+        service_accounts: &["root-reconciler*", "ns-reconciler-*"],
+    },
+    Identity {
+        tool: Tool::Kapp,
+        field_managers: &["kapp-controller", "kapp"],
+        service_accounts: &["kapp-controller", "kapp-controller-sa"],
+    },
+    Identity { tool: Tool::ShellOperator, field_managers: &["shell-operator"], service_accounts: &["shell-operator"] },
+    Identity { tool: Tool::Helm, field_managers: &["helm"], service_accounts: &[] },
+    Identity {
+        tool: Tool::Kubectl,
+        field_managers: &["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace"],
+        service_accounts: &[],
+    },
+    Identity { tool: Tool::GitopsGuard, field_managers: &[Tool::OWN_FIELD_MANAGER], service_accounts: &[] },
+];
+
+/// A command-line tool that people use too, and so counts as a GitOps manager only on request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Preset {
+    Helm,
+    Kubectl,
+}
+
+/// Whose writes the guard acts on. Names are globs.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Managers {
+    /// Flux, Argo CD, Fleet, Config Sync, kapp-controller and shell-operator. On by default.
+    built_in: bool,
+    presets: Vec<Preset>,
+    users: Vec<Glob>,
+    groups: Vec<Glob>,
+    field_managers: Vec<Glob>,
+}
+
+impl Default for Managers {
+    fn default() -> Self {
+        Self { built_in: true, presets: vec![], users: vec![], groups: vec![], field_managers: vec![] }
+    }
+}
+
+impl Managers {
+    pub fn identify(&self, sender: &Sender<'_>) -> Option<Tool> {
+        let by_account = || {
+            let account = sender.service_account()?;
+            self.identities().find(|identity| identity.service_accounts.iter().any(|name| names(name, account)))
+        };
+        let custom = || {
+            any_matches(&self.users, &sender.user)
+                || sender.groups.iter().any(|group| any_matches(&self.groups, group))
+                || any_matches(&self.field_managers, &sender.field_manager)
+        };
+        let known = self.known_field_manager(&sender.field_manager).or_else(by_account);
+        known.map(|identity| identity.tool).or_else(|| custom().then_some(Tool::Custom))
+    }
+
+    /// Whether `manager`, a name in managedFields, is a GitOps manager's.
+    pub fn is_field_manager(&self, manager: &str) -> bool {
+        self.known_field_manager(manager).is_some() || any_matches(&self.field_managers, manager)
+    }
+
+    /// Whether `manager`, a name in managedFields, is a GitOps manager's or stands for `sender`. A client that names no
+    /// field manager is recorded by its program's name, which is often that of its service account.
+    pub fn is_author(&self, manager: &str, sender: &Sender<'_>) -> bool {
+        self.is_field_manager(manager) || manager == sender.field_manager || sender.service_account() == Some(manager)
+    }
+
+    fn known_field_manager(&self, manager: &str) -> Option<&'static Identity> {
+        self.identities().find(|identity| identity.field_managers.contains(&manager))
+    }
+
+    fn identities(&self) -> impl Iterator<Item = &'static Identity> {
+        IDENTITIES.iter().filter(|identity| match identity.tool {
+            Tool::Helm => self.presets.contains(&Preset::Helm),
+            Tool::Kubectl => self.presets.contains(&Preset::Kubectl),
+            Tool::GitopsGuard => true,
+            _ => self.built_in,
+        })
+    }
+}
+
+fn any_matches(globs: &[Glob], name: &str) -> bool {
+    !name.is_empty() && globs.iter().any(|glob| glob.matches(name))
+}
+
+fn names(pattern: &str, account: &str) -> bool {
+    match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
+        (Some(end), _) => account.ends_with(end),
+        (_, Some(start)) => account.starts_with(start),
+        _ => account == pattern,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::Policy;
+
+    fn identify(config: &str, user: &str, field_manager: &str) -> Option<Tool> {
+        let sender = Sender { user: user.into(), groups: vec!["team:ci".into()], field_manager: field_manager.into() };
+        Policy::from_yaml(config).unwrap().managers.identify(&sender)
+    }
+
+    #[test]
+    fn knows_tools_by_field_manager_or_by_service_account_in_any_namespace() {
+        let account = |name| identify("", &format!("system:serviceaccount:any:{name}"), "");
+        assert_eq!(identify("", "tenant", "helm-controller"), Some(Tool::Flux));
+        assert_eq!(account("prod-argocd-application-controller"), Some(Tool::ArgoCd));
+        assert_eq!(account("ns-reconciler-shop"), Some(Tool::ConfigSync));
+        assert_eq!(account("flux-web"), None);
+        assert_eq!(identify("", "kustomize-controller", ""), None);
+    }
+
+    #[test]
+    fn the_configuration_adds_and_removes_managers() {
+        assert_eq!(identify("", "jane", "helm"), None);
+        assert_eq!(identify("managers: {presets: [helm]}", "jane", "helm"), Some(Tool::Helm));
+        assert_eq!(identify("managers: {groups: ['team:*']}", "jane", ""), Some(Tool::Custom));
+        assert_eq!(identify("managers: {fieldManagers: ['*']}", "jane", ""), None);
+        assert_eq!(identify("managers: {builtIn: false}", "jane", "helm-controller"), None);
+    }
+
+    #[test]
+    fn the_chart_has_the_same_identities() {
+        let entry = |identity: &Identity| {
+            let Identity { tool, field_managers, service_accounts } = identity;
+            let tool: &str = tool.into();
+            format!("{tool}:\n  fieldManagers: {field_managers:?}\n  serviceAccounts: {service_accounts:?}\n")
+        };
+        let entries: String = IDENTITIES.iter().map(entry).collect();
+        let text = format!("# Generated from src/policy/managers.rs by scripts/generate.\n{entries}");
+        crate::testing::assert_generated("charts/gitops-guard/files/managers.yaml", &text);
+    }
+}

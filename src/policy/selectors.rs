@@ -1,0 +1,98 @@
+//! How the configuration names users, namespaces, kinds and fields.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use crate::object::{Kind, Pattern};
+
+/// A name in which `*` stands for any text and `?` for one character.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Glob(WildMatch);
+
+impl Glob {
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.matches(name)
+    }
+}
+
+impl TryFrom<String> for Glob {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.is_empty() { Err("a name must not be empty") } else { Ok(Self(WildMatch::new(&text))) }
+    }
+}
+
+/// `Kind` in any group, or `Kind.group`, where the core group is `core`. Both parts are globs.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct KindSelector {
+    name: WildMatch,
+    group: WildMatch,
+}
+
+impl KindSelector {
+    pub fn matches(&self, kind: Kind<'_>) -> bool {
+        self.name.matches(kind.name) && self.group.matches(if kind.group.is_empty() { "core" } else { kind.group })
+    }
+}
+
+impl TryFrom<String> for KindSelector {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (name, group) = text.split_once('.').unwrap_or((&text, "*"));
+        // A resource name such as `deployments` would silently match nothing.
+        let capitalised = name.starts_with(|c: char| c.is_ascii_uppercase() || c == '*');
+        if !capitalised || group.is_empty() || text.contains(['/', ' ']) {
+            return Err(format!("{text:?} is no kind; write Kind or Kind.group, such as Secret or Deployment.apps"));
+        }
+        Ok(Self { name: WildMatch::new(name), group: WildMatch::new(group) })
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct FieldSelector(pub Pattern);
+
+impl TryFrom<String> for FieldSelector {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let pattern: Pattern = text.parse().map_err(|error| format!("{error}"))?;
+        // Freezing one of these would refuse every write, or override every lock.
+        let volatile = ["resourceVersion", "generation", "managedFields", "uid", "creationTimestamp", "*"];
+        let shown = pattern.to_string();
+        let mut keys = shown.split(['.', '[']);
+        if keys.next() == Some("metadata")
+            && (shown == "metadata" || keys.next().is_some_and(|k| volatile.contains(&k)))
+        {
+            return Err(format!("`{shown}` cannot be frozen, because the API server maintains it"));
+        }
+        Ok(Self(pattern))
+    }
+}
+
+macro_rules! written_as_string {
+    ($($selector:ty),*) => {$(
+        impl JsonSchema for $selector {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($selector).into()
+            }
+
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                schemars::json_schema!({"type": "string", "minLength": 1})
+            }
+        }
+    )*};
+}
+
+written_as_string!(Glob, KindSelector, FieldSelector);

@@ -1,0 +1,120 @@
+//! Tells people what was decided: metrics, log lines and Events.
+
+mod logging;
+mod owner;
+mod throttle;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use logging::{LogFormat, start_logging};
+pub use owner::owner;
+use throttle::Throttle;
+
+use crate::admission::Request;
+use crate::cluster::{Event, EventQueue};
+use crate::engine::{Action, Decision, Message, Phase, Refusal, Verdict};
+use crate::metrics::Metrics;
+use crate::object::text::printable;
+
+pub struct Reporter {
+    metrics: Arc<Metrics>,
+    events: Option<EventQueue>,
+    hasher: RandomState,
+    log_throttle: Throttle,
+    event_throttle: Throttle,
+}
+
+impl Reporter {
+    pub fn new(metrics: Arc<Metrics>, events: Option<EventQueue>) -> Self {
+        Self {
+            metrics,
+            events,
+            hasher: RandomState::new(),
+            log_throttle: Throttle::new(5, Duration::from_mins(1)),
+            event_throttle: Throttle::new(1, Duration::from_mins(10)),
+        }
+    }
+
+    pub fn record(&self, phase: Phase, request: &Request<'_>, decision: Option<&Decision<'_>>) {
+        let manager = decision.and_then(|decision| decision.tool).map_or("none", Into::into);
+        let (operation, dry_run) = (request.operation.into(), if request.dry_run { "true" } else { "false" });
+        let result = decision.map_or("error", |decision| decision.verdict.name());
+        self.metrics.reviews.with_label_values(&[phase.into(), result, manager, operation, dry_run]).inc();
+
+        let Some(decision) = decision.filter(|decision| !decision.outcomes.is_empty()) else { return };
+        if decision.verdict == Verdict::Deny(Refusal::DataProtection) {
+            self.metrics.data_protections.inc();
+        }
+        let now = Instant::now();
+        let write = self.hasher.hash_one((request.kind(), &request.namespace, &request.name, request.dry_run, manager));
+        for outcome in &decision.outcomes {
+            let (rule, action) = (outcome.finding.rule, outcome.action);
+            self.metrics.findings.with_label_values(&[rule.name(), action.into(), manager, operation, dry_run]).inc();
+
+            let message = Message { kind: request.kind(), outcome };
+            let finding = self.hasher.hash_one((write, rule, action, &outcome.finding.path));
+            match self.log_throttle.admit(finding, now) {
+                Some(repeats) => log(request, message, manager, repeats),
+                None => self.metrics.suppressed_logs.inc(),
+            }
+            if let Some(events) = self.events.as_ref().filter(|_| !request.dry_run && action != Action::Withheld)
+                && self.event_throttle.admit(finding, now).is_some()
+            {
+                events.push(event(request, message, manager));
+            }
+        }
+    }
+}
+
+fn log(request: &Request<'_>, message: Message<'_>, manager: &str, repeats: u32) {
+    let text = |text| printable(text, 253);
+    let finding = &message.outcome.finding;
+    tracing::warn!(
+        rule = finding.rule.name(),
+        action = <&str>::from(message.outcome.action),
+        dry_run = request.dry_run,
+        operation = <&str>::from(request.operation),
+        kind = &*text(&request.kind_name),
+        group = &*text(&request.group),
+        namespace = &*text(request.home()),
+        name = &*text(&request.name),
+        field = finding.path.to_string(),
+        live = &*message.live(),
+        sent = &*message.sent(),
+        manager,
+        user = &*text(&request.sender.user),
+        field_manager = &*text(&request.sender.field_manager),
+        owner = owner_of(request),
+        fix = &*message.remedy(),
+        suppressed = (repeats > 0).then_some(repeats),
+        "{}",
+        message.fault()
+    );
+}
+
+fn event(request: &Request<'_>, message: Message<'_>, manager: &str) -> Event {
+    let user = printable(&request.sender.user, 120);
+    let owner = owner_of(request).map(|owner| format!(" for {owner}")).unwrap_or_default();
+    let text = |text: &str| text[..text.floor_char_boundary(253)].to_owned();
+    Event {
+        api_version: text(&request.sent.get("apiVersion").string()),
+        kind: text(&request.kind_name),
+        namespace: text(request.home()),
+        name: text(&request.name),
+        uid: request.live.at("metadata.uid").as_str().as_deref().map(text),
+        reason: match message.outcome.action {
+            Action::Repaired | Action::Kept => "GitOpsWriteRepaired",
+            Action::Denied => "GitOpsWriteDenied",
+            Action::Withheld | Action::Warned | Action::Audited => "GitOpsWriteFlagged",
+        },
+        rule: message.outcome.finding.rule.name(),
+        note: format!("{message} Sent by {user} ({manager}){owner}."),
+    }
+}
+
+/// A replace may lack the labels that the live object has.
+fn owner_of(request: &Request<'_>) -> Option<String> {
+    owner(request.sent.get("metadata")).or_else(|| owner(request.live.get("metadata")))
+}

@@ -1,0 +1,90 @@
+//! What a repaired PUT would wipe.
+//!
+//! A PUT drops all that the manifest does not mention. When it passes only thanks to the guard, the guard answers for
+//! that too: a claim must not lose its protection finalizer, nor a volume its binding.
+
+use std::collections::HashSet;
+
+use super::row::MAX_DIFFERENCES;
+use super::{Case, Finding, Rule};
+use crate::object::patch::Edit;
+use crate::object::{Document, Json, Kind, Pair, Path};
+
+const REMEDY: &str = "Apply the object rather than replace it";
+const BINDING_PREFIXES: [&str; 3] =
+    ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
+
+pub fn check<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
+    let kind = case.change.kind;
+    let mut findings = Vec::from_iter(finalizers(case));
+    if kind == Kind::CLAIM || kind == Kind::VOLUME {
+        findings.extend(binding_annotations(case));
+    }
+    if kind == Kind::VOLUME {
+        findings.extend(claim_reference(case));
+    }
+    if kind == Kind::SERVICE && !case.change.is_at_least(22) {
+        findings.extend(node_ports(case));
+    }
+    findings
+}
+
+fn finalizers<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+    let (live, sent) = (case.live_metadata.get("finalizers"), case.sent_metadata.get("finalizers"));
+    if live.is_blank() || live.text() == sent.text() {
+        return None;
+    }
+    let mut settled: HashSet<_> = sent.items().map(Json::string).collect();
+    for entry in case.live_entries().iter().filter(|entry| case.is_author(entry)) {
+        let name =
+            |field: &str| Some(Document::parse(field.strip_prefix("v:")?).ok()?.root().string().into_owned().into());
+        settled.extend(entry.fields.at("f:metadata.f:finalizers").members().filter_map(|(field, _)| name(&field)));
+    }
+    let (path, end) = (Path::of("metadata.finalizers"), sent.items().count());
+    let dropped = live.items().filter(|finalizer| !settled.contains(&finalizer.string())).take(MAX_DIFFERENCES);
+    let repair = dropped.map(|finalizer| Edit::Insert(path.clone().item(end, end), finalizer)).collect();
+    lost(Pair { path, live, sent }, repair)
+}
+
+fn binding_annotations<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+    let (live, sent) = (case.live_metadata.get("annotations"), case.sent_metadata.get("annotations"));
+    let path = Path::of("metadata.annotations");
+    let binding = live.members().filter(|(key, _)| BINDING_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
+    let repair: Vec<_> = binding
+        .take(MAX_DIFFERENCES)
+        .filter(|(key, _)| sent.get(key).is_absent())
+        .map(|(key, value)| Edit::Set(path.clone().key(&key), value))
+        .filter(|edit| !case.author_set(edit.path()))
+        .collect();
+    let problem = "would lose the binding annotations that controllers put there";
+    (!repair.is_empty()).then(|| Finding::at(Rule::ControllerMetadata, path, problem, REMEDY).repaired_by(repair))
+}
+
+/// A released volume is offered again by clearing this on purpose, so only a bound one keeps it.
+fn claim_reference<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+    let pair = case.change.pair("spec.claimRef");
+    let same_claim = ["namespace", "name"].iter().all(|key| pair.live.get(key).text() == pair.sent.get(key).text());
+    let unbinds = pair.live.get("uid").is_present() && pair.sent.get("uid").is_absent();
+    let keep = case.change.live.at("status.phase").is("Bound") && unbinds && (pair.sent.is_absent() || same_claim);
+    let repair = Vec::from_iter(keep.then(|| Edit::restoring(&pair)));
+    lost(pair, repair)
+}
+
+/// Later API servers keep these by themselves.
+fn node_ports<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
+    let mut findings = Vec::new();
+    if ["NodePort", "LoadBalancer"].iter().any(|kind| case.change.sent.at("spec.type").is(kind)) {
+        let pattern = super::row::table_pattern("spec.ports[*].nodePort");
+        pattern.visit_changed(case.change.live, case.change.sent, &mut |pair| {
+            let repair =
+                Vec::from_iter((pair.sent.is_absent() && pair.live.is_present()).then(|| Edit::restoring(&pair)));
+            findings.extend(lost(pair, repair));
+        });
+    }
+    findings
+}
+
+fn lost<'a>(pair: Pair<'a>, repair: Vec<Edit<'a>>) -> Option<Finding<'a>> {
+    let problem = "would lose what controllers put there";
+    (!repair.is_empty()).then(|| Finding::new(Rule::ControllerMetadata, pair, problem, REMEDY).repaired_by(repair))
+}

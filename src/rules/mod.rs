@@ -1,0 +1,22 @@
+//! The rules. Each looks at one write and returns findings; the engine decides what to do with them.
+
+mod cel;
+mod change;
+pub mod controller_metadata;
+pub mod data;
+mod finding;
+pub mod frozen;
+pub mod identity;
+pub mod immutable;
+pub mod learned;
+pub mod opt_in;
+pub mod pinned;
+mod provenance;
+mod release;
+pub mod row;
+pub mod stored_versions;
+pub mod table;
+
+pub use change::{Case, Change, Facts, LAST_APPLIED};
+pub use finding::{Finding, Rule};
+pub use release::Release;

@@ -1,0 +1,99 @@
+//! Evidence that a resourceVersion or uid came from a manifest, and so is no lock.
+//!
+//! A review does not show the verb. Whatever is ambiguous here counts as a lock.
+
+use std::collections::HashSet;
+
+use super::{Case, LAST_APPLIED};
+use crate::object::diff::Comparison;
+use crate::object::managed::{self, Entry, Operation};
+use crate::object::{Document, Json, Pair, Path, Side, Step};
+
+/// How many differences are weighed. The rest are assumed to speak against a manifest.
+const MAX_DIFFERENCES: usize = 256;
+
+pub fn is_from_manifest(case: &Case<'_>, metadata_key: &str) -> bool {
+    is_in_last_applied(case, metadata_key) || is_server_side_apply(case)
+}
+
+fn is_in_last_applied(case: &Case<'_>, key: &str) -> bool {
+    let annotation = case.sent_metadata.get("annotations").get(LAST_APPLIED);
+    let text = annotation.string();
+    let Ok(manifest) = Document::parse(&text) else { return false };
+    if !manifest.root().get("metadata").get(key).is(&case.sent_metadata.get(key).string()) {
+        return false;
+    }
+    // A patch inherits the live annotation, which can hold the very version that the patch is locked on. So a write
+    // that leaves the annotation as it is must ask for nothing but the manifest, or be a whole manifest itself.
+    let rewritten = annotation.text() != case.live_metadata.get("annotations").get(LAST_APPLIED).text();
+    let created = |metadata: Json<'_>| metadata.get("creationTimestamp").is_present();
+    let differences = || content_differences(case);
+    rewritten
+        || (created(case.live_metadata) && !created(case.sent_metadata))
+        || differences().is_some_and(|all| all.iter().all(|difference| asks_for(manifest.root(), difference)))
+}
+
+/// Lists are merged and defaulted on their way in, so for them it is enough that the manifest has one.
+fn asks_for(manifest: Json<'_>, difference: &Pair<'_>) -> bool {
+    let keys: Vec<_> = difference.path.0.iter().map_while(Step::as_key).collect();
+    let wanted = keys.iter().fold(manifest, |value, key| value.get(key));
+    let in_list = keys.len() < difference.path.0.len() || wanted.is_array();
+    let same =
+        || (wanted.is_object() && difference.sent.is_object()) || Comparison::default().equal(wanted, difference.sent);
+    wanted.is_present() && (in_list || same())
+}
+
+fn is_server_side_apply(case: &Case<'_>) -> bool {
+    if !case.tool.is_some_and(crate::policy::Tool::applies_without_locks) {
+        return false;
+    }
+    let (live, sent) = (case.live_entries(), managed::entries(case.sent_metadata));
+    let by_sender = |entry: &Entry<'_>, operation| {
+        entry.operation == operation && entry.manager == case.change.sender.field_manager
+    };
+    let Some(apply) = sent.iter().find(|entry| by_sender(entry, Operation::Apply)) else { return false };
+    if sent.iter().any(|entry| by_sender(entry, Operation::Update) && entry.time >= apply.time) {
+        return false;
+    }
+    let Some(last_write) = live.iter().map(|entry| &entry.time).max() else {
+        return case.change.shows_all_entries();
+    };
+    if apply.time != *last_write {
+        return apply.time > *last_write;
+    }
+    // Times are in seconds. Within one, an apply shows by a value that it set, or by being the sender's first. The move
+    // from client-side to server-side apply is a locked patch that also adds such an entry, but it takes another away.
+    let sets_a_value = || {
+        let set_by_apply =
+            |pair: &Pair<'_>| pair.sent.is_present() && apply.owns(case.change.sent, Side::Sent, &pair.path);
+        content_differences(case).is_some_and(|all| all.iter().any(set_by_apply))
+    };
+    let is_first = || {
+        let kept: HashSet<_> = sent.iter().map(|entry| entry.whole.text()).collect();
+        live.iter().all(|entry| !by_sender(entry, Operation::Apply) && kept.contains(entry.whole.text()))
+    };
+    is_first() || sets_a_value()
+}
+
+/// What the write changes, apart from what the API server keeps for itself.
+fn content_differences<'a>(case: &Case<'a>) -> Option<Vec<Pair<'a>>> {
+    let is_content = |path: &Path| {
+        let mut keys = path.keys();
+        !matches!(
+            (keys.next(), keys.next()),
+            (Some("status"), _)
+                | (
+                    Some("metadata"),
+                    Some("resourceVersion" | "uid" | "generation" | "creationTimestamp" | "managedFields")
+                )
+        )
+    };
+    let mut differences = Vec::new();
+    let whole = Pair { path: Path::default(), live: case.change.live, sent: case.change.sent };
+    Comparison::default().visit_differences(whole, &mut |pair| {
+        if differences.len() <= MAX_DIFFERENCES && is_content(&pair.path) {
+            differences.push(pair);
+        }
+    });
+    (differences.len() <= MAX_DIFFERENCES).then_some(differences)
+}

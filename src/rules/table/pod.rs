@@ -1,0 +1,79 @@
+use std::collections::{HashMap, HashSet};
+
+use super::{Section, gates};
+use crate::object::{Json, Kind, Pair};
+use crate::rules::Change;
+use crate::rules::row::Row;
+
+const RESOURCES: [&str; 2] = ["spec.containers[*].resources", "spec.initContainers[*].resources"];
+const PLACEMENT: [&str; 2] = ["spec.nodeSelector", "spec.affinity.nodeAffinity"];
+const OWN_ROWS: [&str; 5] = [
+    "spec.nodeName",
+    "spec.activeDeadlineSeconds",
+    "spec.terminationGracePeriodSeconds",
+    "spec.tolerations",
+    "spec.schedulingGates",
+];
+
+pub fn sections() -> Vec<Section> {
+    let spec = |paths| Row::fixed(paths).when(gates::CONDITION, gates::pod_is_ungated);
+    let rows = [
+        Row::fixed(&["spec.nodeName"]).assigned(),
+        spec(&["spec"])
+            .except(&["spec.containers[*].image", "spec.initContainers[*].image"])
+            .except(&OWN_ROWS)
+            .except(&PLACEMENT)
+            .except(&RESOURCES),
+        spec(&RESOURCES).when("in-place resizing is off, or has its own subresource", |change| {
+            change.is_at_least(32) || !change.live.get("spec").text().contains("\"resizePolicy\"")
+        }),
+        spec(&PLACEMENT).when("the Pod has no scheduling gate", |change| !is_gated(change)),
+        Row::fixed(&["spec.nodeSelector"])
+            .allowing("new keys, under a scheduling gate", |_, pair| pair.live.is_absent()),
+        Row::fixed(&["spec.activeDeadlineSeconds"]).set_once().allowing("lowering it", |_, pair| {
+            pair.sent.as_integer().is_some_and(|sent| Some(sent) < pair.live.as_integer())
+        }),
+        Row::fixed(&["spec.terminationGracePeriodSeconds"])
+            .allowing("mending a negative value", |_, pair| pair.live.as_integer().is_some_and(i64::is_negative)),
+        Row::fixed(&["spec.tolerations"]).set_once().only("dropping one", dropped_tolerations),
+        Row::fixed(&["spec.schedulingGates"]).gated_before(30).may_be_omitted().only("adding one", added_gates),
+        Row::fixed(&["metadata.annotations"]).only("the AppArmor and mirror annotations", fixed_annotations),
+    ];
+    vec![Section::new(Kind::POD, "Revert this in Git, or delete the Pod so that the next sync recreates it", rows)]
+}
+
+fn is_gated(change: &Change<'_>) -> bool {
+    !change.live.at("spec.schedulingGates").is_blank()
+}
+
+fn dropped_tolerations<'a>(list: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
+    let identity = |toleration: Json<'a>| toleration.pick(["key", "operator", "value", "effect"]).map(Json::text);
+    let (sent, end): (HashSet<_>, _) = (list.sent.items().map(identity).collect(), list.sent.items().count());
+    for (index, live) in list.live.items().enumerate().filter(|(_, live)| !sent.contains(&identity(*live))) {
+        report(Pair { path: list.path.clone().item(index, end + index), live, sent: Json::ABSENT });
+    }
+}
+
+fn added_gates<'a>(list: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
+    let live: HashSet<_> = list.live.items().map(|gate| gate.get("name").text()).collect();
+    for (index, sent) in list.sent.items().enumerate().filter(|(_, gate)| !live.contains(gate.get("name").text())) {
+        report(Pair { path: list.path.clone().item(index, index), live: Json::ABSENT, sent });
+    }
+}
+
+fn fixed_annotations<'a>(annotations: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
+    let is_fixed = |key: &str| {
+        key.starts_with("container.apparmor.security.beta.kubernetes.io/") || key == "kubernetes.io/config.mirror"
+    };
+    let fixed = |side: Json<'a>| side.members().filter(move |(key, _)| is_fixed(key));
+    let mut unmatched: HashMap<_, _> = fixed(annotations.sent).collect();
+    let mut pairs: Vec<_> =
+        fixed(annotations.live).map(|(key, live)| (unmatched.remove(&key).unwrap_or_default(), live, key)).collect();
+    pairs.extend(
+        fixed(annotations.sent).filter(|(key, _)| unmatched.contains_key(key)).map(|(k, v)| (v, Json::ABSENT, k)),
+    );
+    // The server reads a missing annotation as an empty one.
+    for (sent, live, key) in pairs.into_iter().filter(|(sent, live, _)| sent.string() != live.string()) {
+        report(Pair { path: annotations.path.clone().key(&key), live, sent });
+    }
+}

@@ -1,0 +1,144 @@
+//! Accepts connections, and bounds their number and the time that each may waste.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::body::BODY_TIMEOUT;
+use crate::metrics::{Fault, Metrics};
+
+const MAX_CONNECTIONS: usize = 512;
+const READ_BUFFER: usize = 64 << 10;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The API server closes its idle connections after 90 seconds. If we came first, we would race with its requests.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
+/// When connections run out, those that have been quiet for this long make room.
+const QUIET_WHEN_CROWDED: Duration = Duration::from_secs(1);
+
+pub struct Listener {
+    socket: std::net::TcpListener,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    routes: TowerToHyperService<Router>,
+    metrics: Arc<Metrics>,
+    stop: CancellationToken,
+    crowded: Notify,
+}
+
+impl Listener {
+    pub fn new(socket: std::net::TcpListener, routes: Router, metrics: Arc<Metrics>, stop: CancellationToken) -> Self {
+        let shared = Shared { routes: TowerToHyperService::new(routes), metrics, stop, crowded: Notify::new() };
+        Self { socket, shared: shared.into() }
+    }
+
+    /// Ends when it has been stopped and the requests in flight have been answered.
+    pub async fn serve(self, tls: Option<TlsAcceptor>) -> io::Result<()> {
+        self.socket.set_nonblocking(true)?;
+        let (socket, shared) = (TcpListener::from_std(self.socket)?, self.shared);
+        let (places, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
+        while let Some((stream, place)) = shared.stop.run_until_cancelled(shared.accept(&socket, &places)).await {
+            let (shared, tls) = (shared.clone(), tls.clone());
+            connections.spawn(async move {
+                match tls {
+                    Some(tls) => shared.serve_tls(stream, tls).await,
+                    None => shared.serve_http(stream).await,
+                }
+                drop(place);
+            });
+        }
+        drop(socket);
+        connections.close();
+        connections.wait().await;
+        Ok(())
+    }
+}
+
+impl Shared {
+    async fn accept(&self, socket: &TcpListener, places: &Arc<Semaphore>) -> (TcpStream, OwnedSemaphorePermit) {
+        const PAUSE: Duration = Duration::from_millis(100);
+        loop {
+            if let Ok(Ok(place)) = timeout(PAUSE, places.clone().acquire_owned()).await {
+                match socket.accept().await {
+                    Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return (stream, place),
+                    Ok(_) => continue,
+                    // Most likely there are no file descriptors left.
+                    Err(_) => sleep(PAUSE).await,
+                }
+            }
+            self.crowded.notify_waiters();
+        }
+    }
+
+    async fn serve_tls(&self, stream: TcpStream, tls: TlsAcceptor) {
+        tokio::select! {
+            handshake = tls.accept(stream) => match handshake {
+                Ok(stream) => self.serve_http(stream).await,
+                Err(error) => {
+                    let failures = self.metrics.errors(Fault::Handshake);
+                    failures.inc();
+                    if failures.get().is_power_of_two() {
+                        tracing::warn!(%error, failures = failures.get(), "a TLS handshake failed");
+                    }
+                }
+            },
+            () = self.patience(HANDSHAKE_TIMEOUT) => self.metrics.errors(Fault::Timeout).inc(),
+        }
+    }
+
+    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let requests = AtomicU64::new(0);
+        let service = service_fn(|request| {
+            requests.fetch_add(1, Ordering::Relaxed);
+            self.routes.call(request)
+        });
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        builder.http1().max_buf_size(READ_BUFFER);
+        builder.http2().max_concurrent_streams(128);
+        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+
+        let idle = async {
+            let (mut seen, mut limit) = (0, FIRST_REQUEST_TIMEOUT);
+            loop {
+                self.patience(limit).await;
+                if std::mem::replace(&mut seen, requests.load(Ordering::Relaxed)) == seen {
+                    break;
+                }
+                limit = IDLE_TIMEOUT;
+            }
+        };
+        // The timers are polled only when they fire, and not with every read of the connection.
+        let over = futures_util::stream::FuturesUnordered::from_iter([self.stop.run_until_cancelled(idle)]);
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            _ = futures_util::StreamExt::into_future(over) => {}
+        }
+        if requests.load(Ordering::Relaxed) > 0 {
+            connection.as_mut().graceful_shutdown();
+            let _ = timeout(BODY_TIMEOUT, connection).await;
+        }
+    }
+
+    /// Ends after `limit`, or sooner if connections run out.
+    async fn patience(&self, limit: Duration) {
+        sleep(QUIET_WHEN_CROWDED).await;
+        let _ = timeout(limit.saturating_sub(QUIET_WHEN_CROWDED), self.crowded.notified()).await;
+    }
+}

@@ -1,0 +1,62 @@
+//! Bytes in, bytes out.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
+use crate::admission::{BadReview, Request, answer};
+use crate::cluster::Knowledge;
+use crate::engine::Phase;
+use crate::metrics::{Fault, Metrics};
+use crate::object::Document;
+use crate::policy::Policy;
+use crate::report::Reporter;
+use crate::rules::Facts;
+
+pub struct Reviewer {
+    pub policy: ArcSwap<Policy>,
+    pub knowledge: Arc<Knowledge>,
+    pub reporter: Reporter,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Reviewer {
+    pub fn review(&self, phase: Phase, body: &[u8]) -> Result<Vec<u8>, BadReview> {
+        if body.is_empty() {
+            return Err(BadReview::Empty);
+        }
+        let document = Document::parse(std::str::from_utf8(body)?)?;
+        let request = Request::read(document.root())?;
+        // A bug of ours must not fail a write, even under a failure policy of Fail.
+        Ok(catch_unwind(AssertUnwindSafe(|| self.judge(phase, &request))).unwrap_or_else(|_| {
+            self.metrics.errors(Fault::Panic).inc();
+            answer(&request, None)
+        }))
+    }
+
+    fn judge(&self, phase: Phase, request: &Request<'_>) -> Vec<u8> {
+        let policy = self.policy.load();
+        let namespace_mode = self.knowledge.namespace_mode(&request.namespace);
+        let is_custom = !request.kind().is_built_in();
+        let learned = is_custom.then(|| self.knowledge.learned(&request.resource, &request.group)).flatten();
+        let facts = Facts {
+            release: self.knowledge.release(),
+            namespace_mode: namespace_mode.as_deref(),
+            learned: learned.as_deref().map_or(&[], |learned| learned.rows(&request.version)),
+        };
+        let decision = request.decide(&policy, facts, phase).inspect_err(|error| {
+            let count = self.metrics.errors(Fault::Object);
+            count.inc();
+            if count.get() <= 16 || count.get().is_power_of_two() {
+                tracing::error!(
+                    object = request.object().to_string(),
+                    error = error.to_string(),
+                    "allowed a write unchecked"
+                );
+            }
+        });
+        self.reporter.record(phase, request, decision.as_ref().ok());
+        answer(request, decision.as_ref().ok())
+    }
+}

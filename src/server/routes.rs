@@ -1,0 +1,88 @@
+//! `/mutate` and `/validate`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, StatusCode, Version, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+
+use super::body::{BodyError, Budget, SMALL_BODY};
+use super::{Health, Reviewer};
+use crate::engine::Phase;
+use crate::metrics::Fault;
+
+struct Shared {
+    reviewer: Arc<Reviewer>,
+    health: Arc<Health>,
+    budget: Budget,
+}
+
+pub fn routes(reviewer: Arc<Reviewer>, health: Arc<Health>) -> Router {
+    let route = |phase| post(move |State(shared), request| handle(shared, phase, request));
+    Router::new()
+        .route("/mutate", route(Phase::Mutate))
+        .route("/validate", route(Phase::Validate))
+        .with_state(Arc::new(Shared { reviewer, health, budget: Budget::default() }))
+}
+
+async fn handle(shared: Arc<Shared>, phase: Phase, request: Request) -> Response {
+    let (started, version) = (Instant::now(), request.version());
+    let metrics = &shared.reviewer.metrics;
+    let mut response = match review(&shared, phase, request).await {
+        Ok(answer) => {
+            metrics.duration.with_label_values(&[<&str>::from(phase)]).observe(started.elapsed().as_secs_f64());
+            ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], answer).into_response()
+        }
+        Err(Refused { fault, cause }) => {
+            metrics.errors(fault).inc();
+            refusal(fault, &cause)
+        }
+    };
+    if version < Version::HTTP_2 && shared.health.is_shutting_down() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
+
+struct Refused {
+    fault: Fault,
+    cause: String,
+}
+
+impl From<BodyError> for Refused {
+    fn from(error: BodyError) -> Self {
+        let fault = match error {
+            BodyError::TooLarge => Fault::TooLarge,
+            BodyError::Overloaded => Fault::Overloaded,
+            BodyError::Slow => Fault::Timeout,
+            BodyError::Broken => Fault::BadRequest,
+        };
+        Self { fault, cause: error.to_string() }
+    }
+}
+
+async fn review(shared: &Shared, phase: Phase, request: Request) -> Result<Vec<u8>, Refused> {
+    let body = shared.budget.read(request.into_body()).await?;
+    let answer = if body.bytes().len() <= SMALL_BODY {
+        shared.reviewer.review(phase, body.bytes())
+    } else {
+        let reviewer = shared.reviewer.clone();
+        let task = tokio::task::spawn_blocking(move || reviewer.review(phase, body.bytes()));
+        task.await.map_err(|_| Refused { fault: Fault::Panic, cause: "the review was cut short".into() })?
+    };
+    answer.map_err(|error| Refused { fault: Fault::BadRequest, cause: error.to_string() })
+}
+
+fn refusal(fault: Fault, cause: &str) -> Response {
+    let text = format!("gitops-guard: {cause}\n");
+    match fault {
+        Fault::BadRequest => (StatusCode::BAD_REQUEST, text).into_response(),
+        Fault::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, text).into_response(),
+        Fault::Timeout => (StatusCode::REQUEST_TIMEOUT, text).into_response(),
+        // The API server retries only when told when to.
+        _ => (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "1")], text).into_response(),
+    }
+}

@@ -1,0 +1,49 @@
+//! Helpers for the unit tests.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::Value;
+
+use crate::object::{Document, Json};
+
+/// Leaks the text, so that a test need not keep documents alive.
+#[allow(clippy::needless_pass_by_value)]
+pub fn parse(text: impl ToString) -> Json<'static> {
+    Box::leak(Box::new(Document::parse(text.to_string().leak()).unwrap())).root()
+}
+
+pub fn apply_patch(object: &Value, patch: &str) -> Value {
+    let mut patched = object.clone();
+    let operations: json_patch::Patch = serde_json::from_str(patch).unwrap();
+    json_patch::patch(&mut patched, &operations).unwrap_or_else(|error| panic!("{error}: {patch} on {object}"));
+    patched
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+pub fn any_json() -> impl Strategy<Value = Value> {
+    let text = r#"[a"\\/~é\n ]{0,3}|[a-z"\]}]{90,110}"#;
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i32>().prop_map(Value::from),
+        text.prop_map(Value::from)
+    ];
+    leaf.prop_recursive(12, 60, 4, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+            prop::collection::vec((text, inner), 0..4).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+/// Checks a generated file, or rewrites it when `scripts/generate` runs the tests.
+pub fn assert_generated(path: &str, text: &str) {
+    let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if std::env::var_os("GENERATE").is_some() {
+        std::fs::write(&file, text).unwrap();
+    }
+    assert!(std::fs::read_to_string(file).unwrap() == text, "{path} is out of date; run scripts/generate");
+}

@@ -1,0 +1,50 @@
+//! Entry points for this repository's benchmarks and fuzz targets. They may change in any release.
+
+use crate::admission::{Request, answer};
+use crate::engine::Phase;
+use crate::object::{Document, Pattern, Quantity};
+use crate::policy::Policy;
+use crate::rules::{Facts, Release};
+
+const FACTS: Facts<'_> = Facts { release: Some(Release::NEWEST_KNOWN), namespace_mode: None, learned: &[] };
+
+pub struct Reviewer(Policy);
+
+impl Reviewer {
+    #[must_use]
+    pub fn new(config: &str) -> Option<Self> {
+        Policy::from_yaml(config).ok().map(Self)
+    }
+
+    /// The answer to a review at `/mutate`, or `None` for a 400.
+    #[must_use]
+    pub fn mutate(&self, body: &str) -> Option<Vec<u8>> {
+        let document = Document::parse(body).ok()?;
+        let request = Request::read(document.root()).ok()?;
+        Some(answer(&request, request.decide(&self.0, FACTS, Phase::Mutate).as_ref().ok()))
+    }
+
+    /// Parses a review once, and hands `run` a function that decides on it and counts the findings.
+    pub fn with_decision(&self, body: &str, run: impl FnOnce(&dyn Fn() -> usize)) -> Option<()> {
+        let document = Document::parse(body).ok()?;
+        let request = Request::read(document.root()).ok()?;
+        run(&|| request.decide(&self.0, FACTS, Phase::Mutate).map_or(0, |decision| decision.outcomes.len()));
+        Some(())
+    }
+}
+
+/// The size of the value at keys that are joined by dots, or `None` if the text is not JSON.
+#[must_use]
+pub fn size_at(json: &str, keys: &str) -> Option<usize> {
+    Some(Document::parse(json).ok()?.root().at(keys).text().len())
+}
+
+#[must_use]
+pub fn reprint_pattern(text: &str) -> Option<String> {
+    text.parse::<Pattern>().ok().map(|pattern| pattern.to_string())
+}
+
+#[must_use]
+pub fn compare_quantities(a: &str, b: &str) -> Option<std::cmp::Ordering> {
+    Some(Quantity::parse(a)?.cmp(&Quantity::parse(b)?))
+}
