@@ -1,1 +1,159 @@
+//! What must hold for every decision, on seeded edits of the objects that the differential test starts from.
 
+use std::sync::LazyLock;
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use serde_json::{Value, json};
+
+use super::tests::Write;
+use super::*;
+use crate::object::diff::Comparison;
+use crate::object::{Pair, Step};
+use crate::rules::{Facts, Release};
+use crate::testing::{any_json, apply_patch, parse, seeded};
+
+const CONFIGS: [&str; 4] = [
+    "",
+    "mode: strip",
+    "optIns: [{keep: [claim-size, claim-template-metadata], staleResourceVersion: overwrite}]",
+    "frozen: [{kind: '*', path: spec.template.metadata, action: keep}, {kind: '*', path: 'spec.ports[*].port', action: keep}]",
+];
+
+static LIVE: LazyLock<Vec<Value>> = LazyLock::new(|| {
+    let text = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/seeds.yaml")).unwrap();
+    let mut objects = Vec::new();
+    for seed in serde_saphyr::from_multiple::<Value>(&text).unwrap() {
+        for state in seed["states"].as_array().cloned().unwrap_or(vec![json!({})]) {
+            let mut object = seed["manifest"].clone();
+            let stamps = json!({
+                "metadata": {"resourceVersion": "9", "finalizers": ["a", "b"]},
+                "status": state.get("status").unwrap_or(&json!({"storedVersions": ["v1"]})),
+            });
+            for patch in [&state["with"], &state["patch"], &stamps].into_iter().filter(|patch| patch.is_object()) {
+                json_patch::merge(&mut object, patch);
+            }
+            objects.push(object);
+        }
+    }
+    objects
+});
+
+fn pointers(value: &Value, pointer: &str) -> Vec<String> {
+    let children: Vec<_> = match value {
+        Value::Object(members) => {
+            members.iter().map(|(key, child)| (key.replace('~', "~0").replace('/', "~1"), child)).collect()
+        }
+        Value::Array(items) => items.iter().enumerate().map(|(index, child)| (index.to_string(), child)).collect(),
+        _ => Vec::new(),
+    };
+    let below = |(key, child)| {
+        let pointer = format!("{pointer}/{key}");
+        [pointers(child, &pointer), vec![pointer]].concat()
+    };
+    children.into_iter().flat_map(below).collect()
+}
+
+/// Each edit removes a field, or sets it to the given value.
+fn writes(
+    values: impl Strategy<Value = Value>,
+) -> impl Strategy<Value = (Index, Index, u16, Vec<(Index, Option<Value>)>)> {
+    (
+        any::<Index>(),
+        any::<Index>(),
+        21..36_u16,
+        prop::collection::vec((any::<Index>(), prop::option::of(values)), 1..5),
+    )
+}
+
+fn write((object, config, release, edits): (Index, Index, u16, Vec<(Index, Option<Value>)>)) -> Write {
+    let live = object.get(&LIVE);
+    let mut sent = live.clone();
+    for (field, value) in edits {
+        let path = field.get(&pointers(&sent, "")).clone();
+        sent = apply_patch(
+            &sent,
+            &json!([{"op": if value.is_some() { "replace" } else { "remove" }, "path": path, "value": value}])
+                .to_string(),
+        );
+    }
+    let (kind, _) = Kind::with_version(live["apiVersion"].as_str().unwrap(), live["kind"].as_str().unwrap());
+    let facts = Facts { release: Some(Release(release)), ..Facts::default() };
+    Write {
+        config: CONFIGS[config.index(CONFIGS.len())],
+        kind,
+        user: "system:serviceaccount:a:flux",
+        facts,
+        live: live.clone(),
+        sent,
+    }
+}
+
+/// Positions shift when items come and go, so paths are compared by their keys.
+fn overlap(a: &Path, b: &Path) -> bool {
+    a.0.iter().map(Step::as_key).zip(b.0.iter().map(Step::as_key)).all(|(a, b)| a == b)
+}
+
+/// What a restored field takes along to keep the object valid.
+fn is_companion(changed: &Path, reported: &Path) -> bool {
+    let pairs = [
+        ("spec.template.metadata.labels", "spec.selector"),
+        ("spec.clusterIPs", "spec.clusterIP"),
+        ("spec.podReplacementPolicy", "spec.podFailurePolicy"),
+    ];
+    pairs.iter().any(|(companion, field)| overlap(changed, &Path::of(companion)) && overlap(reported, &Path::of(field)))
+}
+
+#[test]
+fn a_patch_applies_touches_only_what_was_reported_and_leaves_nothing_to_do() {
+    let patches = std::cell::Cell::new(0);
+    let values = prop::sample::select(vec![json!(""), json!("other"), json!("1Gi"), json!(7)]);
+    let checked = proptest::test_runner::TestRunner::new(seeded(6_000)).run(&writes(values), |parts| {
+        let write = write(parts);
+        let Ok(Decision { verdict: Verdict::Patch(patch), outcomes, .. }) = write.try_decide(Phase::Mutate) else {
+            return Ok(());
+        };
+        patches.set(patches.get() + 1);
+        let patched = apply_patch(&write.sent, &patch);
+
+        let reported: Vec<_> =
+            outcomes.iter().filter(|o| o.action.edits()).map(|outcome| &outcome.finding.path).collect();
+        let whole = Pair { path: Path::default(), live: parse(&write.sent), sent: parse(&patched) };
+        Comparison::default().visit_differences(whole, &mut |Pair { path, .. }| {
+            assert!(
+                reported.iter().any(|reported| overlap(&path, reported) || is_companion(&path, reported)),
+                "{path} in {patch}"
+            );
+        });
+
+        let again = Write { sent: patched, ..write };
+        prop_assert_eq!(
+            again.try_decide(Phase::Mutate).unwrap().verdict,
+            Verdict::Allow,
+            "after {} on {}",
+            patch,
+            again.sent
+        );
+        Ok(())
+    });
+    checked.unwrap();
+    assert!(patches.get() > 1_000, "only {} patches were tried", patches.get());
+}
+
+proptest! {
+    #![proptest_config(seeded(2_000))]
+
+    #[test]
+    fn any_shape_gets_an_error_or_a_patch_that_applies_and_one_line_messages(parts in writes(any_json())) {
+        let write = write(parts);
+        for decision in [Phase::Mutate, Phase::Validate].map(|phase| write.try_decide(phase)).into_iter().flatten() {
+            if let Verdict::Patch(patch) = &decision.verdict {
+                apply_patch(&write.sent, patch);
+            }
+            for outcome in &decision.outcomes {
+                let line = Message { kind: write.kind, outcome }.to_string();
+                prop_assert!(!line.contains(char::is_control), "{}", line);
+            }
+        }
+    }
+}

@@ -23,6 +23,8 @@ pub enum Exception {
     Free,
     /// The server compares the value in a way of its own, as with durations, so only its presence counts.
     Opaque,
+    /// An object with unknown fields. Given as many keys as before, CEL compares only those that both sides have.
+    Counted,
     /// A list of values in no order.
     Set,
     /// A list of objects in no order, which these keys identify.
@@ -67,8 +69,11 @@ impl<'a> Walk<'_, 'a> {
             Some(Exception::Opaque) if live.is_present() && sent.is_present() => {}
             Some(Exception::Set) if both_lists => self.compare_sets(live, sent),
             Some(Exception::Keyed(keys)) if both_lists => self.compare_keyed(live, sent, keys),
+            Some(Exception::Counted) if live.is_object() && live.members().count() == sent.members().count() => {
+                self.compare_objects(live, sent, |live, sent| live.is_present() && sent.is_present());
+            }
             _ if both_lists => self.compare_lists(live, sent),
-            _ if self.opens_as_objects(live, sent) => self.compare_objects(live, sent),
+            _ if self.opens_as_objects(live, sent) => self.compare_objects(live, sent, |_, _| true),
             _ if self.same_scalar(live, sent) => {}
             _ => self.report(live, sent),
         }
@@ -78,22 +83,26 @@ impl<'a> Walk<'_, 'a> {
         value.is_absent() || (self.comparison.dialect == Dialect::BuiltIn && value.is_array() && value.is_blank())
     }
 
-    /// An object that one side lacks is opened only if some of what it holds may be free to come and go.
+    /// An object that one side lacks is opened only if it may be there just to hold something that is free.
     fn opens_as_objects(&self, live: Json<'_>, sent: Json<'_>) -> bool {
-        let one_missing = (live.is_object() && sent.is_absent()) || (live.is_absent() && sent.is_object());
-        let frees_inside = |(pattern, exception): &(Pattern, Exception)| {
-            *exception == Exception::Free && pattern.reaches_into(&self.path)
+        let lone = match (live.is_absent(), sent.is_absent()) {
+            (true, _) => sent,
+            (_, true) => live,
+            _ => return live.is_object() && sent.is_object(),
         };
-        (live.is_object() && sent.is_object()) || (one_missing && self.comparison.exceptions.iter().any(frees_inside))
+        let holds_free = |(pattern, exception): &(Pattern, Exception)| {
+            *exception == Exception::Free && pattern.reaches_into(&self.path, lone)
+        };
+        lone.is_object() && self.comparison.exceptions.iter().any(holds_free)
     }
 
-    fn compare_objects(&mut self, live: Json<'a>, sent: Json<'a>) {
+    fn compare_objects(&mut self, live: Json<'a>, sent: Json<'a>, counts: fn(Json<'a>, Json<'a>) -> bool) {
         let mut members: BTreeMap<_, _> = live.members().map(|(key, value)| (key, (value, Json::ABSENT))).collect();
         for (key, value) in sent.members() {
             members.entry(key).or_default().1 = value;
         }
         for (key, (live, sent)) in members {
-            if live.text() != sent.text() {
+            if live.text() != sent.text() && counts(live, sent) {
                 self.descend(Step::Key(key.into_owned()), live, sent);
             }
         }

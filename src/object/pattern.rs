@@ -45,9 +45,13 @@ impl Pattern {
         self.0.len() == path.0.len() && self.agrees_with(path)
     }
 
-    /// Whether the pattern matches something inside the value at `path`.
-    pub fn reaches_into(&self, path: &Path) -> bool {
-        self.0.len() > path.0.len() && self.agrees_with(path)
+    /// Whether the pattern leads into `value`, which is at `path`, by a key that it has or because it is empty.
+    pub fn reaches_into(&self, path: &Path, value: Json<'_>) -> bool {
+        let leads_on = match self.0.get(path.0.len()) {
+            Some(Segment::Key(key)) => value.is_blank() || value.get(key).is_present(),
+            next => next.is_some(),
+        };
+        leads_on && self.agrees_with(path)
     }
 
     fn agrees_with(&self, path: &Path) -> bool {

@@ -18,6 +18,7 @@ use crate::rules::Rule;
 pub struct Policy {
     pub(super) mode: Mode,
     /// Modes for single rules. They win over `mode`.
+    #[serde(deserialize_with = "default_if_null")]
     pub(super) rules: HashMap<Rule, Mode>,
     #[serde(deserialize_with = "default_if_null")]
     pub managers: Managers,
@@ -26,8 +27,11 @@ pub struct Policy {
     #[serde(deserialize_with = "default_if_null")]
     exclude: Exclude,
     /// More kinds whose deletion loses data, as Kind or Kind.group.
+    #[serde(deserialize_with = "default_if_null")]
     data_kinds: Vec<KindSelector>,
+    #[serde(deserialize_with = "default_if_null")]
     pub(super) opt_ins: Vec<OptIn>,
+    #[serde(deserialize_with = "default_if_null")]
     pub frozen: Vec<Frozen>,
 }
 
@@ -53,7 +57,9 @@ impl Default for Overrides {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Exclude {
+    #[serde(deserialize_with = "default_if_null")]
     namespaces: Vec<Glob>,
+    #[serde(deserialize_with = "default_if_null")]
     kinds: Vec<KindSelector>,
 }
 
@@ -62,9 +68,12 @@ struct Exclude {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct OptIn {
     /// All namespaces, if left out.
+    #[serde(deserialize_with = "default_if_null")]
     namespaces: Vec<Glob>,
     /// All kinds, if left out.
+    #[serde(deserialize_with = "default_if_null")]
     kinds: Vec<KindSelector>,
+    #[serde(deserialize_with = "default_if_null")]
     pub keep: Vec<Keep>,
     pub stale_resource_version: Option<Stale>,
 }
@@ -84,7 +93,7 @@ pub struct Frozen {
     /// The field. It may have wildcards, and keys with dots go in brackets and quotes.
     pub path: FieldSelector,
     /// All namespaces, if left out.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "default_if_null")]
     namespaces: Vec<Glob>,
     #[serde(default)]
     pub action: FreezeAction,
@@ -149,7 +158,9 @@ impl Policy {
 }
 
 /// A key whose lines have all been commented out is null.
-fn default_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(section: D) -> Result<T, D::Error> {
+pub(super) fn default_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    section: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(section)?.unwrap_or_default())
 }
 

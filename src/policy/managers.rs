@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::IntoStaticStr;
 
+use super::config::default_if_null;
 use super::selectors::Glob;
 
 /// Who sent a write. The client chooses its field manager, so that is no authentication.
@@ -103,9 +104,13 @@ pub enum Preset {
 pub struct Managers {
     /// Flux, Argo CD, Fleet, Config Sync, kapp-controller and shell-operator. On by default.
     built_in: bool,
+    #[serde(deserialize_with = "default_if_null")]
     presets: Vec<Preset>,
+    #[serde(deserialize_with = "default_if_null")]
     users: Vec<Glob>,
+    #[serde(deserialize_with = "default_if_null")]
     groups: Vec<Glob>,
+    #[serde(deserialize_with = "default_if_null")]
     field_managers: Vec<Glob>,
 }
 

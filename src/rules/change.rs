@@ -90,7 +90,8 @@ impl<'a> Case<'a> {
         // An object that was created empty has no entries until someone applies it on the server.
         let text = self.live_metadata.get("annotations").get(LAST_APPLIED).string();
         let keys = path.0.iter().map_while(Step::as_key);
-        let in_manifest = Document::parse(&text).is_ok_and(|manifest| keys.fold(manifest.root(), Json::get).is_present());
+        let in_manifest =
+            Document::parse(&text).is_ok_and(|manifest| keys.fold(manifest.root(), Json::get).is_present());
         self.change.shows_all_entries() && !in_manifest
     }
 }

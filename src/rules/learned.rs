@@ -108,6 +108,7 @@ fn collect_exceptions(schema: Json<'_>, path: &mut Vec<Segment>, exceptions: &mu
         "set" if plain_items => Some(Exception::Set),
         "set" => Some(Exception::Opaque),
         "map" => Some(Exception::Keyed(map_keys(schema))),
+        _ if schema.get("x-kubernetes-preserve-unknown-fields").is_true() => Some(Exception::Counted),
         _ => None,
     };
     let is_leaf = matches!(exception, Some(Exception::Opaque | Exception::Set));

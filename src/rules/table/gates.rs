@@ -3,13 +3,10 @@
 //! With its gate off, such a field is dropped after admission. A manifest that has it then looks like a change on
 //! every sync, and passes. A webhook cannot see gates, so it has to stay silent.
 
-use std::sync::LazyLock;
-
-use crate::object::{Json, Pattern};
+use crate::object::{Json, Kind, Pair};
 use crate::rules::Change;
-use crate::rules::row::table_pattern;
 
-pub const CONDITION: &str = "no field is added that a feature gate may drop";
+pub const ALLOWANCE: &str = "fields that a feature gate may drop";
 
 const STILL_GATED: u16 = u16::MAX;
 
@@ -41,36 +38,29 @@ const NAMES: [(&str, u16); 24] = [
     ("\"workloadRef\"", STILL_GATED),
 ];
 
-/// Gated fields whose names also have an ordinary use.
-static PLACES: LazyLock<[(Pattern, u16); 3]> = LazyLock::new(|| {
-    let places = [
-        ("spec.initContainers[*].restartPolicy", 33),
-        ("spec.containers[*].restartPolicy", STILL_GATED),
-        ("spec.resources", STILL_GATED),
-    ];
-    places.map(|(path, stable)| (table_pattern(path), stable))
-});
+/// Whether a difference in a Pod or a Job's template may come from a gated field. One that the live pod uses somewhere
+/// is never dropped.
+pub fn may_be_dropped(change: &Change<'_>, pair: &Pair<'_>) -> bool {
+    let spec = if change.kind == Kind::POD { "spec" } else { "spec.template.spec" };
+    let (live, sent) = (change.live.at(spec), change.sent.at(spec));
+    let keys: Vec<_> = pair.path.keys().collect();
+    let involves = |name: &str| pair.sent.text().contains(name) || keys.contains(&name.trim_matches(['"', ':']));
+    let by_name = NAMES
+        .iter()
+        .any(|(name, locked)| !change.is_at_least(*locked) && involves(name) && !live.text().contains(name));
 
-pub fn template_is_ungated(change: &Change<'_>) -> bool {
-    is_ungated(change, change.live.at("spec.template"), change.sent.at("spec.template"))
-}
-
-pub fn pod_is_ungated(change: &Change<'_>) -> bool {
-    is_ungated(change, change.live, change.sent)
-}
-
-/// A gated field that the live pod uses somewhere is never dropped.
-fn is_ungated(change: &Change<'_>, live: Json<'_>, sent: Json<'_>) -> bool {
-    let adds_name = |name| sent.get("spec").text().contains(name) && !live.get("spec").text().contains(name);
-    let adds_place = |place: &Pattern| {
-        let mut added = false;
-        place.visit_changed(live, sent, &mut |pair| added |= pair.live.is_absent());
-        added
+    // These gated fields have names with an ordinary use as well. An image volume takes its mounts with it.
+    let has_image_volume = |spec: Json<'_>| spec.get("volumes").items().any(|volume| volume.get("image").is_present());
+    let by_place = match keys[..] {
+        [.., "initContainers", "restartPolicy"] => pair.live.is_absent() && !change.is_at_least(33),
+        [.., "containers", "restartPolicy"] | ["spec", "resources"] | ["spec", "template", "spec", "resources"] => {
+            pair.live.is_absent()
+        }
+        _ => {
+            (keys.contains(&"volumes") || keys.contains(&"volumeMounts"))
+                && has_image_volume(sent)
+                && !has_image_volume(live)
+        }
     };
-    let has_image_volume =
-        |pod: Json<'_>| pod.at("spec.volumes").items().any(|volume| volume.get("image").is_present());
-    let adds_gated = NAMES.iter().any(|(name, stable)| !change.is_at_least(*stable) && adds_name(name))
-        || PLACES.iter().any(|(place, stable)| !change.is_at_least(*stable) && adds_place(place))
-        || (has_image_volume(sent) && !has_image_volume(live));
-    !adds_gated
+    by_name || by_place
 }

@@ -1,6 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Section, gates};
+use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair};
 use crate::rules::Change;
 use crate::rules::row::Row;
@@ -16,7 +17,7 @@ const OWN_ROWS: [&str; 5] = [
 ];
 
 pub fn sections() -> Vec<Section> {
-    let spec = |paths| Row::fixed(paths).when(gates::CONDITION, gates::pod_is_ungated);
+    let spec = |paths| Row::fixed(paths).allowing(gates::ALLOWANCE, gates::may_be_dropped).kept_with(same_containers);
     let rows = [
         Row::fixed(&["spec.nodeName"]).assigned(),
         spec(&["spec"])
@@ -40,6 +41,12 @@ pub fn sections() -> Vec<Section> {
         Row::fixed(&["metadata.annotations"]).only("the AppArmor and mirror annotations", fixed_annotations),
     ];
     vec![Section::new(Kind::POD, "Revert this in Git, or delete the Pod so that the next sync recreates it", rows)]
+}
+
+/// Containers that were renamed or reordered cannot be put back field by field.
+pub fn same_containers<'a>(_: &Change<'a>, pair: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
+    let mut keys = pair.path.keys().rev();
+    (!matches!((keys.next(), keys.next()), (Some("name"), Some("containers" | "initContainers")))).then(Vec::new)
 }
 
 fn is_gated(change: &Change<'_>) -> bool {

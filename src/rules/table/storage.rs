@@ -45,7 +45,9 @@ fn claim() -> Section {
         Row::fixed(&[&format!("metadata.annotations[\"{CLASS_ANNOTATION}\"]")])
             .allowing("moving its value to storageClassName", moves_class_to_field),
         Row::fixed(&["spec.accessModes", "spec.volumeMode", "spec.selector"]).whole(),
-        Row::fixed(&["spec.resources.limits"]).whole(),
+        Row::fixed(&["spec.resources.limits", "spec.resources.requests"])
+            .whole()
+            .except(&["spec.resources.requests.storage"]),
         Row::fixed(&["spec.dataSource", "spec.dataSourceRef"])
             .assigned()
             .whole()
@@ -59,9 +61,11 @@ fn claim() -> Section {
             }
         }),
         attributes().when("the claim is not bound", |change| !is_bound(change)),
-        attributes().may_change().when("a class has been applied", |change| {
-            change.live.at("status.currentVolumeAttributesClassName").is_present()
-        }),
+        attributes()
+            .allowing("another class", |_, pair| !pair.sent.is_blank())
+            .when("a class has been applied", |change| {
+                change.live.at("status.currentVolumeAttributesClassName").is_present()
+            }),
     ];
     let remedy = "Deleting the claim loses its data. Revert this in Git, or copy the data to a claim with a new name";
     Section::new(Kind::CLAIM, remedy, rows)
@@ -94,7 +98,7 @@ fn is_mirrored_or_dropped(change: &Change<'_>, pair: &Pair<'_>) -> bool {
     };
     let crosses_namespaces = change.sent.at("spec.dataSourceRef.namespace").is_present();
     match (pair.live.is_absent(), pair.sent.is_absent()) {
-        _ if pair.path.0.len() > 2 => crosses_namespaces && change.live.at("spec.dataSourceRef.namespace").is_absent(),
+        _ if pair.path.0.len() > 2 => false,
         (false, true) => has_source(change.sent),
         (true, false) => has_source(change.live) || crosses_namespaces || !is_supported(),
         _ => false,

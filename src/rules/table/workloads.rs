@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 
+use super::pod::same_containers;
 use super::{Section, gates};
 use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair, Path};
@@ -74,7 +75,8 @@ fn stateful_set() -> Section {
 }
 
 fn job() -> Section {
-    let template = |paths| Row::fixed(paths).when(gates::CONDITION, gates::template_is_ungated);
+    let template =
+        |paths| Row::fixed(paths).allowing(gates::ALLOWANCE, gates::may_be_dropped).kept_with(same_containers);
     let suspended = |paths| template(paths).when("the Job is suspended", is_suspended);
     let rows = [
         Row::fixed(&["spec.selector"]).assigned().whole().when("the selector is generated", has_generated_selector),

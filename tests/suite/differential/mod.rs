@@ -1,0 +1,186 @@
+//! Proves the first promise. Seeded updates of every kind in the table are dry-run against one real API server, once
+//! past the guard and once through it.
+
+mod mutation;
+mod seed;
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use fastrand::Rng;
+use mutation::Mutation;
+use regex::Regex;
+use seed::Planted;
+use serde_json::{Value, json};
+
+use crate::support::{Actor, Answer, Cluster, FLUX, Verb, program, run};
+
+const UNGUARDED: Actor = Actor { group: "unguarded", ..FLUX };
+
+/// The API server's many ways of saying that a field is fixed. The seeds' CEL rules say "frozen".
+static IMMUTABILITY: LazyLock<Regex> = LazyLock::new(|| {
+    let phrases = "immutable|may not change|may not be changed|cannot change|cannot be changed|updates to .* are forbidden|\
+                   can not be less|storedVersions|frozen|can not be modified|only deletion is allowed|only additions|\
+                   must be less than or equal to previous|must not update from|may not (add|remove)|no new finalizers|\
+                   update .*is forbidden|may not be updated";
+    Regex::new(phrases).unwrap()
+});
+
+#[derive(Debug, Default)]
+struct Tally {
+    passed_unguarded: usize,
+    immutability_failures: usize,
+    repaired: usize,
+    explained: usize,
+    unexplained: BTreeSet<String>,
+    harmed: Vec<String>,
+    broken_repairs: Vec<String>,
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_guard_harms_no_write() {
+    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let (cases, mut rng) = (number("CASES", 3_000), Rng::with_seed(number("SEED", 1)));
+    // Nothing calls a Service here, so the second family need not be on loopback.
+    let flags = ["--enable-admission-plugins=ServiceAccount", "--service-cluster-ip-range=127.96.0.0/16,fd00:96::/112"];
+    let cluster = Cluster::start_with(None, &flags);
+    let guard = cluster.guard("");
+    let planted = seed::plant(&cluster);
+    if cluster.minor >= 34 {
+        assert_covers_the_table(&planted);
+    }
+
+    let mut tally = Tally::default();
+    let weighted: Vec<_> = planted.iter().flat_map(|object| std::iter::repeat_n(object, object.weight)).collect();
+    for (_, object) in (0..cases).zip(weighted.iter().cycle()) {
+        try_one(&cluster, object, &mut rng, &mut tally);
+    }
+
+    let Tally { passed_unguarded, immutability_failures, repaired, explained, unexplained, harmed, broken_repairs } =
+        tally;
+    println!(
+        "1.{}: {cases} cases on {} objects, {passed_unguarded} pass unguarded, {} harmed, {} broken repairs; \
+         of {immutability_failures} immutability failures {repaired} repaired and {explained} explained",
+        cluster.minor,
+        planted.len(),
+        harmed.len(),
+        broken_repairs.len(),
+    );
+    if std::env::var_os("UNEXPLAINED").is_some() {
+        println!("{}", Vec::from_iter(unexplained).join("\n"));
+    }
+    assert!(harmed.is_empty() && broken_repairs.is_empty(), "{}\n{}", harmed.join("\n"), broken_repairs.join("\n"));
+    assert!(passed_unguarded as u64 > cases / 5 && (repaired + explained) * 100 >= immutability_failures * 95);
+    assert_eq!(guard.count("gitops_guard_errors_total{reason=\"object\""), 0, "{}", guard.process.log());
+}
+
+fn assert_covers_the_table(planted: &[Planted]) {
+    let table: Value = serde_json::from_str(&run(program().args(["rules", "--output=json"]), "").ok()).unwrap();
+    for kind in table.as_array().unwrap().iter().filter_map(|section| section["kind"].as_str()) {
+        assert!(planted.iter().any(|object| object.manifest["kind"] == kind), "no seed is a {kind}");
+    }
+}
+
+fn try_one(cluster: &Cluster, object: &Planted, rng: &mut Rng, tally: &mut Tally) {
+    let verb = if rng.bool() { Verb::Put } else { Verb::Apply };
+    let mut sent = if rng.u8(..3) == 0 { object.export.clone() } else { object.manifest.clone() };
+    let count = [0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3][rng.usize(..13)];
+    let mutations: Vec<_> =
+        (0..count).filter_map(|_| Mutation::pick(rng, &sent, &object.extras)?.applied_to(&mut sent)).collect();
+    let strips = rng.u8(..8) == 0;
+    if strips {
+        sent["metadata"]["annotations"]["gitops-guard.io/mode"] = json!("strip");
+    }
+    if verb == Verb::Put && rng.u8(..4) > 0 {
+        sent["metadata"]["resourceVersion"] = object.version.clone();
+    }
+
+    let [bare, guarded] = [UNGUARDED, FLUX].map(|actor| cluster.write(verb.by(actor).dry(), &sent));
+    let cut = |text: &str| text.replace('\n', " ").chars().take(300).collect::<String>();
+    let case = format!("{} {verb:?} {mutations:?}", object.name);
+    let described = || {
+        format!(
+            "{case}\n  bare: {}\n  guarded: {} {}",
+            cut(bare.message()),
+            cut(guarded.message()),
+            cut(&guarded.guard_warnings())
+        )
+    };
+    let denied = guarded.message().contains("gitops-guard:");
+    assert!(bare.code != 0 && !guarded.message().contains("webhook \"mutate.gitops-guard.io\":"), "{}", described());
+
+    if bare.is_ok() {
+        tally.passed_unguarded += 1;
+        if !guarded.is_ok()
+            || !guarded.guard_warnings().is_empty()
+            || outcome(&bare, object) != outcome(&guarded, object)
+        {
+            tally.harmed.push(described());
+        }
+        return;
+    }
+    let was_patched = !denied && !guarded.guard_warnings().is_empty();
+    if was_patched && !guarded.is_ok() && has_no_other_fault(cluster, object, &mutations, &bare, &guarded) {
+        tally.broken_repairs.push(described());
+    }
+    if IMMUTABILITY.is_match(bare.message()) {
+        tally.immutability_failures += 1;
+        if denied {
+            tally.explained += 1;
+        } else if !guarded.guard_warnings().is_empty() && !IMMUTABILITY.is_match(guarded.message()) {
+            tally.repaired += 1;
+        } else {
+            tally.unexplained.insert(described());
+        }
+    }
+}
+
+/// Whether a patched write failed although it had no fault but those that the guard took on.
+fn has_no_other_fault(
+    cluster: &Cluster,
+    object: &Planted,
+    mutations: &[Mutation],
+    bare: &Answer,
+    guarded: &Answer,
+) -> bool {
+    let faults = other_faults(guarded);
+    if !faults.is_empty() && faults.is_subset(&other_faults(bare)) {
+        return false;
+    }
+    let strip_broke_it =
+        guarded.guard_warnings().contains("kept the live value") && !faults.is_empty() && other_faults(bare).is_empty();
+    let mut whole = object.export.clone();
+    whole["metadata"]["resourceVersion"] = object.version.clone();
+    let replayed = mutations.iter().all(|mutation| mutation.clone().applied_to(&mut whole).is_some());
+    strip_broke_it || (replayed && cluster.write(Verb::Put.by(UNGUARDED).dry(), &whole).is_ok())
+}
+
+/// The causes of a refusal that have nothing to do with immutability or a missing version.
+fn other_faults(answer: &Answer) -> BTreeSet<String> {
+    let causes = answer.body["details"]["causes"].as_array().cloned().unwrap_or_else(|| vec![json!(answer.message())]);
+    let is_other = |cause: &String| !IMMUTABILITY.is_match(cause) && !cause.contains("must be specified for an update");
+    causes.iter().map(ToString::to_string).filter(is_other).collect()
+}
+
+/// The object that the write would store, less what differs between any two runs: times, and new allocations.
+fn outcome(answer: &Answer, object: &Planted) -> Value {
+    fn scrub(value: &mut Value, live: &str) {
+        if let Value::Object(members) = value {
+            let is_allocation =
+                |key: &str| ["nodePort", "healthCheckNodePort", "clusterIP", "clusterIPs"].contains(&key);
+            members.retain(|key, value| key != "time" && (!is_allocation(key) || live.contains(&value.to_string())));
+            if let Some(Value::Array(entries)) = members.get_mut("managedFields") {
+                entries.sort_by_key(|entry| {
+                    (entry["manager"].to_string(), entry["operation"].to_string(), entry["subresource"].to_string())
+                });
+            }
+            members.values_mut().for_each(|member| scrub(member, live));
+        } else if let Value::Array(items) = value {
+            items.iter_mut().for_each(|item| scrub(item, live));
+        }
+    }
+    let mut stored = answer.body.clone();
+    scrub(&mut stored, &object.export.to_string());
+    stored
+}

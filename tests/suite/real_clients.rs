@@ -1,0 +1,109 @@
+//! Helm and Flux themselves, and another webhook, beside the guard.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::support::{CONTROLLER, Cluster, FLUX, Verb, assert_has, eventually, run, tool, yaml};
+
+fn claim(spec: &str) -> Value {
+    yaml(&format!(
+        "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data, namespace: default}},
+           spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}, {spec}}}}}"
+    ))
+}
+
+fn save(folder: &Path, name: &str, text: &impl ToString) {
+    std::fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+    std::fs::write(folder.join(name), text.to_string()).unwrap();
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn helm_replaces_a_bound_claim() {
+    let (cluster, chart) = (Cluster::start(), tempfile::tempdir().unwrap());
+    save(chart.path(), "Chart.yaml", &"{apiVersion: v2, name: app, version: 1.0.0}");
+    save(chart.path(), "templates/claim.yaml", &claim(""));
+    let helm = |flags: &[&str]| {
+        let mut helm = cluster.aim(tool("helm", Some("4.2.0")));
+        run(helm.args(["upgrade", "--install", "--server-side=false", "app"]).arg(chart.path()).args(flags), "")
+    };
+    helm(&[]).ok();
+    cluster.write(Verb::Patch.by(CONTROLLER), &claim("volumeName: pv-1, storageClassName: fast")).ok();
+    assert_has(&helm(&["--force-replace"]).exits(1).stderr, &["spec is immutable after creation"]);
+
+    let _guard = cluster.guard("managers: {presets: [helm]}");
+    assert_has(&helm(&["--force-replace"]).exits(0).stderr, &["gitops-guard: spec.volumeName"]);
+    let stored = cluster.read(&claim("")).ok();
+    assert_eq!(stored["spec"]["volumeName"], "pv-1");
+    assert_eq!(stored["metadata"]["finalizers"], json!(["kubernetes.io/pvc-protection"]));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn flux_diffs_a_claim_whose_volume_name_it_owns() {
+    let (cluster, git) = (Cluster::start(), tempfile::tempdir().unwrap());
+    let flux_manifests = run(
+        cluster.client("flux").args(["install", "--export", "--components=kustomize-controller,source-controller"]),
+        "",
+    )
+    .ok();
+    for crd in flux_manifests.split("\n---\n").filter(|document| document.contains("\nkind: CustomResourceDefinition"))
+    {
+        cluster.apply(&yaml(crd));
+    }
+    let kustomization = yaml(
+        "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: apps, namespace: default},
+          spec: {interval: 1h, path: ./apps, prune: true, sourceRef: {kind: GitRepository, name: repo}}}",
+    );
+    cluster.apply(&kustomization);
+    save(git.path(), "sync.yaml", &kustomization);
+    let mut live = claim("storageClassName: fast, volumeName: pv-1");
+    live["metadata"]["labels"] =
+        json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "default"});
+    cluster.write(Verb::Apply.by(FLUX), &live).ok();
+    let diff = |spec: &str| {
+        save(git.path(), "apps/claim.yaml", &claim(spec));
+        let arguments =
+            ["diff", "kustomization", "apps", "-n=default", "--path=apps", "--kustomization-file=sync.yaml"];
+        run(cluster.client("flux").current_dir(git.path()).args(arguments).arg("--progress-bar=false"), "")
+    };
+    assert_has(&diff("storageClassName: fast").exits(2).stderr, &["Invalid", "spec is immutable after creation"]);
+
+    let guard = cluster.guard("");
+    diff("storageClassName: fast").ok();
+    let refusal = diff("storageClassName: slow").exits(2).stderr;
+    assert_has(&refusal, &["Forbidden", r#"spec.storageClassName cannot be changed (live "fast", sent "slow")"#]);
+    assert!(!refusal.contains("immutable"), "{refusal}");
+    let is_traced = |line: &Value| line["dry_run"] == true && line["owner"] == "Kustomization default/apps";
+    eventually("the dry run is logged with its owner", || guard.log_lines().iter().any(is_traced));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_job_that_another_webhook_rewrites_is_not_denied() {
+    let cluster = Cluster::start();
+    let guard = cluster.guard("");
+    let (_rewriter, registration) = crate::support::rewriter::image_rewriter();
+    let job = |image: &str| {
+        yaml(&format!(
+            "{{apiVersion: batch/v1, kind: Job, metadata: {{name: a}},
+               spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: c, image: '{image}'}}]}}}}}}}}"
+        ))
+    };
+    let image = |job: Value| job["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+    cluster.apply(&registration);
+    eventually("images are rewritten", || {
+        image(cluster.write(Verb::Apply.by(FLUX).dry(), &job("app:1")).ok()) == "mirror/app:1"
+    });
+
+    cluster.write(Verb::Apply.by(FLUX), &job("app:1")).ok();
+    assert_eq!(image(cluster.write(Verb::Apply.by(FLUX), &job("app:1")).ok()), "mirror/app:1");
+    assert_eq!(guard.count("gitops_guard_findings_total{action=\"denied\""), 0);
+    let changed = cluster.write(Verb::Apply.by(FLUX), &job("app:2"));
+    changed.refused(
+        422,
+        "Invalid",
+        &[r#"containers[0].image cannot be changed (live "mirror/app:1", sent "mirror/app:2")"#],
+    );
+}

@@ -1,0 +1,39 @@
+//! Throwaway control planes and guards, all on loopback.
+
+mod api;
+mod certificates;
+mod cluster;
+mod guard;
+mod process;
+pub mod rewriter;
+
+pub use api::{ADMIN, ARGO, Actor, Answer, Api, CONTROLLER, FLUX, HUMAN, Verb, Write};
+pub use certificates::Authority;
+pub use cluster::Cluster;
+pub use guard::{Guard, count, program};
+pub use process::{Outcome, Process, eventually, free_port, repository, run, tool};
+
+pub fn yaml(text: &str) -> serde_json::Value {
+    serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub fn yaml_documents<T: serde::de::DeserializeOwned>(text: &str) -> Vec<T> {
+    serde_saphyr::from_multiple(text).unwrap_or_else(|error| panic!("{error}"))
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in: {text}");
+    }
+}
+
+/// A review of a write by Flux. With no old object it is a create.
+pub fn review(api_version: &str, kind: &str, old: &serde_json::Value, new: &serde_json::Value) -> serde_json::Value {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "1", "kind": {"group": group, "version": version, "kind": kind}, "namespace": "default", "name": "a",
+        "operation": if old.is_null() { "CREATE" } else { "UPDATE" }, "userInfo": {"username": FLUX.user},
+        "object": new, "oldObject": old,
+    }})
+}

@@ -1,0 +1,61 @@
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use super::Authority;
+
+/// Serves `routes` over TLS and HTTP/1.1 until the runtime is dropped.
+pub fn serve(runtime: &Runtime, port: u16, [certificate, key]: &[std::path::PathBuf; 2], routes: axum::Router) {
+    let (chain, key) =
+        (CertificateDer::from_pem_file(certificate).unwrap(), PrivateKeyDer::from_pem_file(key).unwrap());
+    let tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![chain], key).unwrap();
+    let tls = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
+    let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
+    runtime.spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            stream.set_nodelay(true).unwrap();
+            let (handshake, service) = (tls.accept(stream), TowerToHyperService::new(routes.clone()));
+            tokio::spawn(async move {
+                let stream = TokioIo::new(handshake.await.ok()?);
+                hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
+            });
+        }
+    });
+}
+
+/// A mutating webhook that moves a Job's image to a mirror, and its registration.
+pub fn image_rewriter() -> (Runtime, Value) {
+    let rewrite = async |body: Bytes| {
+        let request = &serde_json::from_slice::<Value>(&body).unwrap()["request"];
+        let path = "/spec/template/spec/containers/0/image";
+        let image = request["object"].pointer(path).unwrap().as_str().unwrap().trim_start_matches("mirror/");
+        let patch = json!([{"op": "replace", "path": path, "value": format!("mirror/{image}")}]).to_string();
+        let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+        ([("Content-Type", "application/json")], review.to_string())
+    };
+    let (runtime, authority, folder, port) =
+        (Runtime::new().unwrap(), Authority::new(), tempfile::tempdir().unwrap(), super::free_port());
+    serve(
+        &runtime,
+        port,
+        &authority.issue(folder.path(), "127.0.0.1"),
+        axum::Router::new().route("/", axum::routing::post(rewrite)),
+    );
+    let registration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": "mirror"},
+        "webhooks": [{
+            "name": "images.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": ["batch"], "apiVersions": ["v1"], "resources": ["jobs"]}],
+            "clientConfig": {"url": format!("https://127.0.0.1:{port}/"), "caBundle": BASE64_STANDARD.encode(authority.pem())},
+        }],
+    });
+    (runtime, registration)
+}
