@@ -2,6 +2,7 @@
 
 use crate::admission::{Request, answer};
 use crate::engine::Phase;
+use crate::manifest::{self, Contents, Source};
 use crate::object::{Document, Pattern, Quantity};
 use crate::policy::Policy;
 use crate::rules::{Facts, Release};
@@ -47,4 +48,17 @@ pub fn reprint_pattern(text: &str) -> Option<String> {
 #[must_use]
 pub fn compare_quantities(a: &str, b: &str) -> Option<std::cmp::Ordering> {
     Some(Quantity::parse(a)?.cmp(&Quantity::parse(b)?))
+}
+
+/// What `check --fix` would write, after doing all that showing the findings takes.
+#[must_use]
+pub fn fix_manifests(bytes: &[u8]) -> Option<Vec<u8>> {
+    let Contents::Parsed(file) = Contents::of(Source::read_from(bytes).ok()?) else { return None };
+    let leftovers: Vec<_> = file.manifests.iter().flat_map(manifest::leftovers).collect();
+    for manifest in &file.manifests {
+        for offset in leftovers.iter().take(16).map(|leftover| manifest.offset_of(&leftover.path)) {
+            std::hint::black_box((file.position(offset), file.excerpt(offset)));
+        }
+    }
+    manifest::without(&file, &leftovers).map(|text| file.source.encode(&text))
 }

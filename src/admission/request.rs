@@ -1,10 +1,9 @@
 use std::borrow::Cow;
-use std::fmt;
 
 use strum::IntoStaticStr;
 
-use crate::engine::{Confusion, Decision, Phase, Verdict, decide};
-use crate::object::text::printable;
+use crate::engine::{Confusion, Decision, Phase, decide};
+use crate::object::text::object_name;
 use crate::object::{Json, Kind, SyntaxError};
 use crate::policy::{Policy, Sender};
 use crate::rules::{Change, Facts};
@@ -98,7 +97,7 @@ impl<'a> Request<'a> {
 
     pub fn decide(&'a self, policy: &'a Policy, facts: Facts<'a>, phase: Phase) -> Result<Decision<'a>, Confusion> {
         if self.is_subresource || self.operation == Operation::Other {
-            return Ok(Decision { tool: None, outcomes: Vec::new(), verdict: Verdict::Allow });
+            return Ok(Decision::untouched(None));
         }
         if self.operation == Operation::Update && self.live.is_absent() {
             return Err(Confusion::NotAnObject("old object"));
@@ -113,12 +112,7 @@ impl<'a> Request<'a> {
         if self.kind() == Kind::new("", "Namespace") { "" } else { &self.namespace }
     }
 
-    /// As in `Deployment shop/web`.
-    pub fn object(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| {
-            let separator = if self.home().is_empty() { "" } else { "/" };
-            let [kind, namespace, name] = [&self.kind_name, self.home(), &self.name].map(|part| printable(part, 253));
-            write!(f, "{kind} {namespace}{separator}{name}")
-        })
+    pub fn object(&self) -> String {
+        object_name(&self.kind_name, self.home(), &self.name)
     }
 }

@@ -90,7 +90,7 @@ pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8>
 
 impl Response<'_> {
     fn add_trace<'m>(&mut self, request: &Request<'_>, messages: impl Iterator<Item = Message<'m>>) {
-        let object = request.object().to_string();
+        let object = request.object();
         let (mut used, mut left_out) = (0, 0);
         for message in messages {
             let text = message.to_line();

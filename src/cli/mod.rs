@@ -1,46 +1,74 @@
-//! The command line: one file to a command.
+//! The command line: one module to a command.
 
+mod check;
+mod doctor;
+mod migrate;
+mod options;
 mod output;
+mod review;
 mod rules;
+mod scan;
 mod serve;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 use output::Status;
+
+use crate::object::text::printable;
 
 #[derive(Parser)]
 #[command(name = "gitops-guard", version, about, max_term_width = 110)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
+#[command(after_help = "Commands exit 0 when clean or all fixed, 1 on findings and 2 on an error.")]
 enum Command {
     /// Serve the mutating and validating admission webhooks
     Serve(Box<serve::Arguments>),
+    /// Find what would break a sync in manifests, before the merge
+    Check(check::Arguments),
+    /// Find failures that wait in a cluster's objects, in all namespaces unless -n is given
+    Scan(scan::Arguments),
+    /// Rewrite a CRD's objects at its storage version, so that old versions can be dropped
+    Migrate(migrate::Arguments),
+    /// Show what the webhook would decide, offline
+    Review(review::Arguments),
+    /// Check an installation end to end
+    Doctor(doctor::Arguments),
     /// Print the table of immutable fields
     Rules(rules::Arguments),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the program with the arguments of this process.
 #[must_use]
 pub fn run() -> ExitCode {
-    let result = match Arguments::parse().command {
-        Command::Serve(arguments) => block_on(serve::run(*arguments)).map(|()| Status::Clean),
-        Command::Rules(arguments) => rules::run(&arguments),
+    let command = Command::parse();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let status = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(command.run()));
+    let report = |error: anyhow::Error| {
+        let bad = output::BAD;
+        anstream::eprintln!("{bad}error{bad:#}: {}", printable(&format!("{error:#}"), 2_000));
+        Status::Error
     };
-    match result {
-        Ok(status) => status.into(),
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            Status::Error.into()
-        }
-    }
+    status.unwrap_or_else(report).into()
 }
 
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+impl Command {
+    async fn run(self) -> Result<Status> {
+        match self {
+            Self::Serve(arguments) => serve::run(*arguments).await.map(|()| Status::Clean),
+            Self::Check(arguments) => check::run(&arguments).await,
+            Self::Scan(arguments) => scan::run(&arguments).await,
+            Self::Migrate(arguments) => migrate::run(&arguments).await,
+            Self::Review(arguments) => review::run(&arguments),
+            Self::Doctor(arguments) => doctor::run(&arguments).await,
+            Self::Rules(arguments) => rules::run(&arguments),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "gitops-guard", &mut script);
+                output::print(&String::from_utf8(script)?).map(|()| Status::Clean)
+            }
+        }
+    }
 }

@@ -52,7 +52,7 @@ pub fn run(arguments: &Arguments) -> Result<Status> {
     match arguments.output {
         Format::Json => output::json(&entries)?,
         Format::Human => {
-            output::print(&entries.iter().map(KindEntry::text).collect::<Result<Vec<_>, _>>()?.join("\n"))?
+            output::print(&entries.iter().map(KindEntry::text).collect::<Result<Vec<_>, _>>()?.join("\n"))?;
         }
     }
     Ok(Status::Clean)

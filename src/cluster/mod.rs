@@ -4,11 +4,15 @@ mod ca_secret;
 mod connect;
 mod events;
 mod knowledge;
+mod probe;
 mod registration;
+mod resources;
 mod trust;
 
 pub use ca_secret::SecretName;
 pub use connect::Cluster;
 pub use events::{Event, EventQueue};
 pub use knowledge::Knowledge;
+pub use registration::{Registration, Webhook};
+pub use resources::{Address, Detail, PatchOptions, Patched, Resource};
 pub use trust::{SelfManaged, Trust, TrustSource};

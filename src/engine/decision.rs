@@ -9,6 +9,14 @@ pub struct Decision<'a> {
     pub tool: Option<Tool>,
     pub outcomes: Vec<Outcome<'a>>,
     pub verdict: Verdict,
+    /// Whether there are findings, on an object whose deletion loses data.
+    pub holds_data: bool,
+}
+
+impl Decision<'_> {
+    pub fn untouched(tool: Option<Tool>) -> Self {
+        Self { tool, outcomes: Vec::new(), verdict: Verdict::Allow, holds_data: false }
+    }
 }
 
 #[derive(Debug)]

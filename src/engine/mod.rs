@@ -37,7 +37,7 @@ pub enum Confusion {
 pub fn decide<'a>(policy: &'a Policy, change: Change<'a>, phase: Phase) -> Result<Decision<'a>, Confusion> {
     let tool = policy.managers.identify(change.sender);
     if (tool.is_none() && policy.frozen.is_empty()) || policy.excludes(change.kind, change.namespace) {
-        return Ok(Decision { tool, outcomes: Vec::new(), verdict: Verdict::Allow });
+        return Ok(Decision::untouched(tool));
     }
     let case = Case::new(change, policy, tool);
     if tool.is_some() {
@@ -163,7 +163,8 @@ fn conclude<'a>(case: &Case<'a>, mut outcomes: Vec<Outcome<'a>>) -> Result<Decis
     } else {
         Verdict::Allow
     };
-    Ok(Decision { tool: case.tool, outcomes, verdict })
+    let holds_data = !outcomes.is_empty() && rules::data::holds_data(case);
+    Ok(Decision { tool: case.tool, outcomes, verdict, holds_data })
 }
 
 fn refusal(case: &Case<'_>, finding: &Finding<'_>) -> Refusal {

@@ -22,6 +22,21 @@ pub fn printable(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// As in `Deployment shop/web`. The namespace is empty for a cluster-scoped object.
+pub fn object_name(kind: &str, namespace: &str, name: &str) -> String {
+    let [kind, namespace, name] = [kind, namespace, name].map(|part| printable(part, 253));
+    [&*kind, " ", &namespace, if namespace.is_empty() { "" } else { "/" }, &name].concat()
+}
+
+/// For one segment of a URL's path.
+pub fn percent_encoded(segment: &str) -> String {
+    let encode = |byte: u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    segment.bytes().map(encode).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

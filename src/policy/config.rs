@@ -147,6 +147,19 @@ impl Policy {
         }
     }
 
+    /// For predicting the API server's answer, which no mode changes. Whoever applied an object counts as its author.
+    pub fn for_prediction(self) -> Self {
+        let overrides = Overrides { namespace_mode: false, object_mode: false, ..self.overrides };
+        Self {
+            mode: Mode::Repair,
+            rules: HashMap::new(),
+            managers: self.managers.with_all_presets(),
+            overrides,
+            frozen: Vec::new(),
+            ..self
+        }
+    }
+
     pub fn excludes(&self, kind: Kind<'_>, namespace: &str) -> bool {
         let namespaces = &self.exclude.namespaces;
         any_selects(&self.exclude.kinds, kind) || (!namespaces.is_empty() && within(namespaces, namespace))
@@ -175,6 +188,7 @@ fn within(namespaces: &[Glob], namespace: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::testing::assert_generated;
 
     #[test]
     fn an_error_gives_the_line_and_what_is_allowed() {
@@ -213,8 +227,17 @@ mod tests {
     }
 
     #[test]
-    fn the_published_schema_is_current() {
-        let text = serde_json::to_string_pretty(&schemars::schema_for!(Policy)).unwrap() + "\n";
-        crate::testing::assert_generated("docs/config.schema.json", &text);
+    fn the_published_schemas_are_current() {
+        // Helm 3 reads no later draft, and the chart's schema holds this one whole.
+        let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+        let mut schema = settings.into_generator().into_root_schema_for::<Policy>().to_value();
+        schema["title"] = "gitops-guard configuration".into();
+        assert_generated("docs/config.schema.json", &format!("{schema:#}\n"));
+
+        let mut values: serde_json::Value =
+            serde_json::from_str(include_str!("../../charts/gitops-guard/values.schema.json")).unwrap();
+        schema.as_object_mut().unwrap().remove("$schema");
+        values["properties"]["config"] = schema;
+        assert_generated("charts/gitops-guard/values.schema.json", &format!("{values:#}\n"));
     }
 }

@@ -121,6 +121,10 @@ impl Default for Managers {
 }
 
 impl Managers {
+    pub(super) fn with_all_presets(self) -> Self {
+        Self { presets: vec![Preset::Helm, Preset::Kubectl], ..self }
+    }
+
     pub fn identify(&self, sender: &Sender<'_>) -> Option<Tool> {
         let by_account = || {
             let account = sender.service_account()?;

@@ -8,6 +8,7 @@ use super::{Case, Change, Finding, Rule};
 use crate::object::{Json, Kind, Pair, Path};
 use crate::policy::Mode;
 
+pub const SET_ON_CREATE: &str = "must not be set on a create";
 const REMOVE_VERSION: &str = "Remove metadata.resourceVersion from the manifest in Git";
 
 /// The write carries a precondition that does not hold. The API server must answer it, and with nothing else said:
@@ -17,7 +18,7 @@ pub struct LockAtWork;
 pub fn on_create<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     let sent = Some(case.sent_metadata.get("resourceVersion")).filter(|sent| !sent.is_blank())?;
     let pair = Pair { path: Path::of("metadata.resourceVersion"), live: Json::ABSENT, sent };
-    let finding = Finding::new(Rule::ResourceVersionOnCreate, pair, "must not be set on a create", REMOVE_VERSION);
+    let finding = Finding::new(Rule::ResourceVersionOnCreate, pair, SET_ON_CREATE, REMOVE_VERSION);
     Some(finding.repaired_by_live_value())
 }
 

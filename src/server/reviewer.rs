@@ -49,11 +49,7 @@ impl Reviewer {
             let count = self.metrics.errors(Fault::Object);
             count.inc();
             if count.get() <= 16 || count.get().is_power_of_two() {
-                tracing::error!(
-                    object = request.object().to_string(),
-                    error = error.to_string(),
-                    "allowed a write unchecked"
-                );
+                tracing::error!(object = request.object(), error = error.to_string(), "allowed a write unchecked");
             }
         });
         self.reporter.record(phase, request, decision.as_ref().ok());

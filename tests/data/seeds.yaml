@@ -165,7 +165,7 @@ states:
           hostnameOverride: a
           resources: {limits: {cpu: '1'}}
           securityContext: {supplementalGroupsPolicy: Strict, seLinuxChangePolicy: Recursive, appArmorProfile: {type: RuntimeDefault}}
-          initContainers: [{name: i, image: 'i:1', restartPolicy: Always, lifecycle: {preStop: {sleep: {seconds: 1}}}}]
+          initContainers: [{name: i, image: 'i:1', restartPolicy: Always}]
 extras:
 - *gated
 - spec: {completions: 3, parallelism: 3}
@@ -182,6 +182,7 @@ extras:
 - spec: {template: {spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]}]}}}}}}
 - spec: {template: {spec: {affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a}]}}}}}
 - spec: {template: {spec: {affinity: {}}}}
+- spec: {template: {spec: {containers: [{name: c, image: 'i:1', lifecycle: {stopSignal: SIGTERM, preStop: {sleep: {seconds: 1}}}}]}}}
 - spec: {template: {spec: {hostUsers: true}}}
 - spec: {template: {spec: {hostnameOverride: b}}}
 - spec: {template: {spec: {resources: {limits: {memory: 4Gi}}}}}

@@ -2,7 +2,14 @@
 
 mod support;
 
+mod chart;
+mod check;
+mod cluster_commands;
 mod differential;
+mod hardening;
+mod installation;
+mod offline_commands;
 mod policy;
 mod real_clients;
 mod scenarios;
+mod serve;

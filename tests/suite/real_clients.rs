@@ -1,21 +1,14 @@
 //! Helm and Flux themselves, and another webhook, beside the guard.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
-use crate::support::{CONTROLLER, Cluster, FLUX, Verb, assert_has, eventually, run, tool, yaml};
+use crate::support::{CONTROLLER, Cluster, FLUX, Verb, assert_has, eventually, run, save, tool, yaml};
 
 fn claim(spec: &str) -> Value {
     yaml(&format!(
         "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: data, namespace: default}},
            spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}, {spec}}}}}"
     ))
-}
-
-fn save(folder: &Path, name: &str, text: &impl ToString) {
-    std::fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
-    std::fs::write(folder.join(name), text.to_string()).unwrap();
 }
 
 #[test]

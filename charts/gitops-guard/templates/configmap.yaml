@@ -3,5 +3,5 @@ kind: ConfigMap
 metadata:
   {{- include "gitops-guard.metadata" . | nindent 2 }}
 data:
-  config.yaml: |
+  config.yaml: |-
     {{- toYaml .Values.config | nindent 4 }}

@@ -36,7 +36,7 @@ metadata:
   labels:
     {{- merge (include "gitops-guard.labels" $ | fromYaml) .labels | toYaml | nindent 4 }}
 data:
-  gitops-guard.json: |
+  gitops-guard.json: |-
     {{- $.Files.Get "files/dashboard.json" | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -40,6 +40,11 @@ matchConditions:
     expression: '!(request.resource.group + "/" + request.resource.resource in ["coordination.k8s.io/leases", "/events", "events.k8s.io/events"])'
   - name: from-a-gitops-manager
     expression: {{ include "gitops-guard.isConcerned" $root | quote }}
+  {{- if eq .path "/mutate" }}
+  # Most GitOps traffic is a dry run that changes nothing, and in that the guard has nothing to find.
+  - name: changes-something
+    expression: request.operation == "CREATE" || object != oldObject
+  {{- end }}
 {{- end -}}
 
 {{- $everything := dict "*" (list "*") }}

@@ -118,7 +118,8 @@ fn has_started(change: &Change<'_>) -> bool {
 /// A Job that has not started may turn manual and drop some generated labels in the same write.
 fn has_generated_selector(change: &Change<'_>) -> bool {
     let is_manual = |job: Json<'_>| job.at("spec.manualSelector").is_true();
-    !is_manual(change.live) && !(is_manual(change.sent) && is_suspended(change))
+    let turns_manual = is_manual(change.sent) && is_suspended(change);
+    !is_manual(change.live) && !turns_manual
 }
 
 /// Without a failure policy, the replacement policy was defaulted to a value that cannot go with one.

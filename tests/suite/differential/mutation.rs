@@ -68,7 +68,7 @@ impl Mutation {
                 0 | 1 => return Some(Self::Omit(pointer.clone())),
                 2 => emptied(value),
                 3..=5 => changed(value, rng),
-                6 => SPELLINGS.iter().find(|(text, _)| value == &text).map(|(_, other)| json!(other)),
+                6 => SPELLINGS.iter().find(|(text, _)| value == text).map(|(_, other)| json!(other)),
                 _ => {
                     value.as_array().filter(|items| items.len() > 1).map(|items| items.iter().rev().cloned().collect())
                 }

@@ -2,7 +2,7 @@
 
 mod player;
 
-pub use player::{Scenario, Side, load, play_all};
+pub use player::{Side, load, play_all};
 
 use crate::support::Cluster;
 

@@ -5,6 +5,10 @@ use std::time::{Duration, SystemTime};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::aws_lc_rs::default_provider().into()
+}
+
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
@@ -38,8 +42,8 @@ impl Authority {
     /// An HTTP client that trusts this CA alone.
     pub fn client(&self) -> ureq::Agent {
         let roots = RootCerts::new_with_certs(&[Certificate::from_der(self.0.der()).to_owned()]);
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider).build();
+
+        let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider()).build();
         let config = ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
         config.timeout_global(Some(Duration::from_mins(1))).build().into()
     }
@@ -47,6 +51,10 @@ impl Authority {
     pub fn tls_client(&self) -> rustls::ClientConfig {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
-        rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()
+        rustls::ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth()
     }
 }

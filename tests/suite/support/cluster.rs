@@ -71,7 +71,7 @@ impl Cluster {
                 Some("--disable-admission-plugins=ServiceAccount")
             })
             .args(flags);
-        let api = Api { url, token, client: authority.client(), resources: Default::default() };
+        let api = Api { url, token, client: authority.client(), resources: std::sync::Mutex::default() };
         let mut server = Process::start(&mut command);
         server.await_ready(|| api.get("/readyz").is_ok() && api.get("/api/v1/namespaces/default").is_ok());
 

@@ -4,6 +4,7 @@ mod api;
 mod certificates;
 mod cluster;
 mod guard;
+pub mod kubelet;
 mod process;
 pub mod rewriter;
 
@@ -36,4 +37,14 @@ pub fn review(api_version: &str, kind: &str, old: &serde_json::Value, new: &serd
         "operation": if old.is_null() { "CREATE" } else { "UPDATE" }, "userInfo": {"username": FLUX.user},
         "object": new, "oldObject": old,
     }})
+}
+
+pub fn save(folder: &std::path::Path, name: &str, text: &impl ToString) {
+    std::fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+    std::fs::write(folder.join(name), text.to_string()).unwrap();
+}
+
+/// A review of a claim that needs a repair.
+pub fn good_review() -> String {
+    std::fs::read_to_string(repository("benches/data/small.json")).unwrap()
 }

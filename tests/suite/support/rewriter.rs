@@ -15,7 +15,10 @@ use super::Authority;
 pub fn serve(runtime: &Runtime, port: u16, [certificate, key]: &[std::path::PathBuf; 2], routes: axum::Router) {
     let (chain, key) =
         (CertificateDer::from_pem_file(certificate).unwrap(), PrivateKeyDer::from_pem_file(key).unwrap());
-    let tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![chain], key).unwrap();
+    let tls = rustls::ServerConfig::builder_with_provider(super::certificates::provider())
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let tls = tls.with_no_client_auth().with_single_cert(vec![chain], key).unwrap();
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
     let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
     runtime.spawn(async move {

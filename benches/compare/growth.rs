@@ -1,0 +1,72 @@
+//! What ten times the input costs, from bytes in to bytes out.
+
+use gitops_guard::unstable::Reviewer;
+use serde_json::{Value, json};
+
+use crate::measure::{header, seconds};
+use crate::support::review;
+
+/// A configuration and a review, for a size.
+type Case = fn(usize) -> (String, Value);
+
+fn bytes(size: usize) -> (String, Value) {
+    let map = |last| json!({"immutable": true, "data": {"a": "<\n".repeat(size * 500) + last}});
+    (String::new(), review("v1", "ConfigMap", &map("a"), &map("b")))
+}
+
+fn list_items(size: usize) -> (String, Value) {
+    let job = |image| {
+        let containers = Value::from_iter((0..size).map(
+            |number| json!({"name": format!("c{number}"), "image": if number + 1 == size { image } else { "a" }}),
+        ));
+        json!({"spec": {"suspend": true, "template": {"spec": {"containers": containers}}}})
+    };
+    (String::new(), review("batch/v1", "Job", &job("a"), &job("b")))
+}
+
+fn managed_fields(size: usize) -> (String, Value) {
+    let entry = |number| json!({"manager": format!("m{number}"), "operation": "Update", "fieldsV1": {"f:metadata": {"f:labels": {format!("f:l{number}"): {}}}}});
+    let metadata = json!({"managedFields": Value::from_iter((0..size).map(entry))});
+    (
+        String::new(),
+        review(
+            "v1",
+            "Node",
+            &json!({"metadata": metadata, "spec": {"providerID": "a"}}),
+            &json!({"metadata": metadata}),
+        ),
+    )
+}
+
+fn frozen_fields(size: usize) -> (String, Value) {
+    let rules = Value::from_iter(
+        (0..size).map(|number| json!({"kind": "App", "path": format!("spec.f{number}"), "action": "keep"})),
+    );
+    (
+        json!({"frozen": rules}).to_string(),
+        review("a.test/v1", "App", &json!({"spec": {"f0": 1}}), &json!({"spec": {"f0": 2}})),
+    )
+}
+
+pub fn run() {
+    let cases: [(&str, Case); 4] = [
+        ("kilobytes", bytes),
+        ("list items", list_items),
+        ("managedFields entries", managed_fields),
+        ("frozen fields", frozen_fields),
+    ];
+    header(&["how many", "100", "1,000", "10,000", "growth"]);
+    for (title, case) in cases {
+        let [small, medium, large] = [100, 1_000, 10_000].map(|size| {
+            let (config, review) = case(size);
+            let (reviewer, body) = (Reviewer::new(&config).unwrap(), review.to_string());
+            assert!(String::from_utf8(reviewer.mutate(&body).unwrap()).unwrap().contains("gitops-guard: "));
+            (0..30).map(|_| seconds(|| drop(reviewer.mutate(&body))) * 1e6).fold(f64::MAX, f64::min)
+        });
+        println!(
+            "| {title} | {small:.0} µs | {medium:.0} µs | {large:.0} µs | {:.1}, {:.1} |",
+            medium / small,
+            large / medium
+        );
+    }
+}

@@ -1,0 +1,112 @@
+//! The time of a write through a real API server, with the chart's own webhook configurations.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::measure::{header, median, sample, seconds};
+use crate::support::{ADMIN, Cluster, FLUX, Guard, Verb, repository, run as run_command, tool, yaml, yaml_documents};
+
+const ROUNDS: usize = 5;
+const WRITES: usize = 200;
+
+/// They name a Service, so that the API server speaks HTTP/1.1 as it does in a cluster.
+fn chart_webhooks(cluster: &Cluster, guard: &Guard) -> Vec<Value> {
+    guard.authority.issue(guard.folder.path(), "gitops-guard.guard.svc");
+    cluster.namespace("guard");
+    cluster.apply(&yaml("{apiVersion: v1, kind: Service, metadata: {name: gitops-guard, namespace: guard}, spec: {type: ExternalName, externalName: 127.0.0.1}}"));
+    let mut helm = tool("helm", None);
+    helm.args([
+        "template",
+        "gitops-guard",
+        "-n=guard",
+        "-s=templates/webhooks.yaml",
+        &format!("--set=service.port={}", guard.port),
+    ]);
+    let mut configurations =
+        yaml_documents::<Value>(&run_command(helm.arg(repository("charts/gitops-guard")), "").ok());
+    for webhook in configurations.iter_mut().flat_map(|configuration| configuration["webhooks"].as_array_mut().unwrap())
+    {
+        webhook["clientConfig"]["caBundle"] = json!(BASE64_STANDARD.encode(guard.authority.pem()));
+        webhook["failurePolicy"] = json!("Fail");
+    }
+    configurations
+}
+
+fn calling_for_every_write(mut configurations: Vec<Value>) -> Vec<Value> {
+    for webhook in configurations[0]["webhooks"].as_array_mut().unwrap() {
+        webhook["matchConditions"].as_array_mut().unwrap().retain(|condition| condition["name"] != "changes-something");
+    }
+    configurations
+}
+
+fn manifest(file: &str) -> Value {
+    let mut object = sample(file)["request"]["object"].take();
+    json_patch::merge(&mut object, &json!({"metadata": {"managedFields": null}, "status": null}));
+    object
+}
+
+pub fn run() {
+    let flags =
+        ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
+    let cluster = Cluster::start_with(Some("1.34.3"), &flags);
+    let guard = Guard::start("", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+    let binding = yaml(
+        "{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {name: a}, spec: {policyName: baseline}}",
+    );
+    let chart = chart_webhooks(&cluster, &guard);
+    let setups =
+        [vec![sample("mutating-admission-policy.json"), binding], chart.clone(), calling_for_every_write(chart)];
+
+    let [claim, deployment, crd] = ["small.json", "medium.json", "large.json"].map(manifest);
+    for object in [&claim, &deployment, &crd] {
+        cluster.write(Verb::Apply.by(FLUX), object).ok();
+    }
+    cluster
+        .write(
+            crate::support::Write { body: Some(&json!({"spec": {"volumeName": "pv"}})), ..Verb::Patch.by(ADMIN) },
+            &claim,
+        )
+        .ok();
+    let changed = |object: &Value| {
+        let mut object = object.clone();
+        object["metadata"]["labels"]["revision"] = json!(fastrand::u32(..).to_string());
+        object
+    };
+    let workloads: [(&str, usize, &dyn Fn() -> Value); 4] = [
+        ("repaired PUT of the claim", WRITES, &|| cluster.write(Verb::Put.by(FLUX), &changed(&claim)).ok()),
+        ("dry-run apply of the Deployment, unchanged", WRITES, &|| {
+            cluster.write(Verb::Apply.by(FLUX).dry(), &deployment).ok()
+        }),
+        ("dry-run apply of the Deployment, changed", WRITES, &|| {
+            cluster.write(Verb::Apply.by(FLUX).dry(), &changed(&deployment)).ok()
+        }),
+        ("dry-run apply of the CRD, unchanged", 6, &|| cluster.write(Verb::Apply.by(FLUX).dry(), &crd).ok()),
+    ];
+
+    let mut samples: [[Vec<f64>; 3]; 4] = Default::default();
+    for (column, setup) in (0..ROUNDS).flat_map(|_| setups.iter().enumerate()) {
+        for object in setup {
+            cluster.apply(object);
+        }
+        std::thread::sleep(Duration::from_secs(3));
+        for (row, (_, count, write)) in samples.iter_mut().zip(workloads) {
+            row[column].extend((0..count).map(|_| seconds(|| drop(write())) * 1e3));
+        }
+        for object in setup {
+            cluster.write(Verb::Delete.by(ADMIN), object).ok();
+        }
+    }
+    header(&[
+        "median time",
+        "MutatingAdmissionPolicy",
+        "guard",
+        "guard / policy",
+        "guard, if called for unchanged objects too",
+    ]);
+    for ((title, ..), row) in workloads.iter().zip(samples) {
+        let [policy, guard, always] = row.map(median);
+        println!("| {title} | {policy:.2} ms | {guard:.2} ms | {:.2} | {always:.2} ms |", guard / policy);
+    }
+}

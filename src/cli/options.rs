@@ -1,0 +1,42 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::cluster::Cluster;
+use crate::policy::Policy;
+use crate::server::reload::load_policy;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct ClusterOptions {
+    /// The kubeconfig to use, in place of KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace to work in
+    #[arg(short, long, value_name = "NAME")]
+    pub namespace: Option<String>,
+}
+
+impl ClusterOptions {
+    pub async fn connect(&self) -> Result<Cluster> {
+        Cluster::from_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct PolicyOptions {
+    /// The guard's configuration file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl PolicyOptions {
+    pub fn load(&self) -> Result<Policy> {
+        Ok(self.config.as_deref().map(load_policy).transpose()?.unwrap_or_default())
+    }
+}

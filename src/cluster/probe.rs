@@ -1,0 +1,85 @@
+//! What `doctor` asks of a cluster. None of it changes anything.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::admissionregistration::v1::ServiceReference;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::Api;
+use kube::api::{ListParams, PostParams};
+use serde_json::{Value, json};
+
+use super::ca_secret::CaSecret;
+use super::connect::bounded;
+use super::{Cluster, Registration, SecretName};
+use crate::engine::Phase;
+use crate::policy::Tool;
+
+/// The API server's answer to a dry run.
+pub struct DryRun {
+    pub warnings: Vec<String>,
+    pub error: Option<String>,
+}
+
+pub struct Backend {
+    pub cluster_ip: Option<String>,
+    /// `None` if nothing keeps endpoints for the Service.
+    pub ready_endpoints: Option<usize>,
+}
+
+impl Cluster {
+    pub async fn registrations(&self, phase: Phase) -> Result<Vec<Registration>> {
+        let list = bounded(self.registration_api(phase).list(&ListParams::default())).await;
+        let list = list.with_context(|| format!("cannot list {}s", Registration::kind(phase)))?;
+        list.items.into_iter().map(|object| Registration::read(phase, object)).collect()
+    }
+
+    /// `None` if the Service does not exist.
+    pub async fn backend(&self, reference: &ServiceReference) -> Result<Option<Backend>> {
+        let ServiceReference { namespace, name, .. } = reference;
+        let Some(service) = bounded(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name)).await?
+        else {
+            return Ok(None);
+        };
+        let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+        let slices =
+            bounded(Api::<EndpointSlice>::namespaced(self.client.clone(), namespace).list(&of_service)).await?;
+        let is_ready = |endpoint: &&Value| endpoint["conditions"]["ready"] != false;
+        let ready = |slice: &EndpointSlice| {
+            json!(slice.endpoints).as_array().map_or(0, |all| all.iter().filter(is_ready).count())
+        };
+        let ready_endpoints = (!slices.items.is_empty()).then(|| slices.iter().map(ready).sum());
+        let cluster_ip = service.spec.and_then(|spec| spec.external_name.or(spec.cluster_ip));
+        Ok(Some(Backend { cluster_ip, ready_endpoints }))
+    }
+
+    /// The certificates in the Secret that the guard serves from: its own if it has one, or else its CA's.
+    pub async fn stored_certificates(&self, name: &SecretName) -> Result<Option<String>> {
+        let secret = CaSecret::read(self, name).await?;
+        Ok(secret.value("tls.crt").or_else(|| secret.value("ca.crt")))
+    }
+
+    /// Dry-runs the create of a `ConfigMap` with a resourceVersion, which a working guard must speak up about.
+    pub async fn probe(&self, namespace: &str) -> Result<DryRun> {
+        const LONGER_THAN_ANY_WEBHOOK: Duration = Duration::from_secs(40);
+        let object = json!({"metadata": {"name": "gitops-guard-doctor", "resourceVersion": "1"}});
+        let params = PostParams { dry_run: true, field_manager: Some(Tool::OWN_FIELD_MANAGER.into()) };
+        let request = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/configmaps"))
+            .create(&params, object.to_string().into())?;
+        let response =
+            tokio::time::timeout(LONGER_THAN_ANY_WEBHOOK, self.client.send(request.map(Into::into))).await??;
+        let (head, body) = response.into_parts();
+        let status: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
+        Ok(DryRun {
+            warnings: head
+                .headers
+                .get_all("Warning")
+                .iter()
+                .map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned())
+                .collect(),
+            error: (!head.status.is_success())
+                .then(|| status["message"].as_str().map_or_else(|| head.status.to_string(), str::to_owned)),
+        })
+    }
+}

@@ -1,0 +1,220 @@
+//! Finds the Kubernetes objects in a file.
+
+use std::cell::OnceCell;
+use std::fmt;
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::node::Node;
+use super::yaml::{self, YamlError};
+use super::{Source, json_stream};
+use crate::object::text::{object_name, printable};
+use crate::object::{Kind, Path, Step};
+
+pub fn has_manifest_extension(path: &std::path::Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+pub enum Contents {
+    Parsed(ManifestFile),
+    /// A Helm template that has not been rendered.
+    Template,
+    Broken {
+        line: usize,
+        column: usize,
+        problem: String,
+    },
+}
+
+pub struct ManifestFile {
+    pub source: Source,
+    pub(super) documents: Vec<Rc<Node>>,
+    pub manifests: Vec<Manifest>,
+    /// How many documents are YAML of some other kind.
+    pub others: usize,
+    line_starts: OnceCell<Vec<usize>>,
+    has_secret: OnceCell<bool>,
+}
+
+pub struct Manifest {
+    pub(super) node: Rc<Node>,
+    /// A JSON pointer to it, from the list of the file's documents.
+    pub(super) pointer: String,
+    pub api_version: String,
+    pub identity: Identity,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pub group: String,
+    pub kind: String,
+    /// Empty if the manifest names none.
+    pub namespace: String,
+    pub name: String,
+}
+
+pub(super) fn parse_documents(text: &str) -> Result<Vec<Rc<Node>>, YamlError> {
+    json_stream::parse(text).map_or_else(|| yaml::parse(text), Ok)
+}
+
+impl Contents {
+    pub fn of(source: Source) -> Self {
+        let parsed = parse_documents(&source.text);
+        let mut file = ManifestFile {
+            source,
+            documents: Vec::new(),
+            manifests: Vec::new(),
+            others: 0,
+            line_starts: OnceCell::new(),
+            has_secret: OnceCell::new(),
+        };
+        match parsed {
+            Ok(documents) => {
+                for (index, document) in documents.iter().enumerate() {
+                    file.collect(document, format!("/{index}"), None);
+                }
+                let is_templated = |Identity { kind, namespace, name, .. }: &Identity| {
+                    [kind, namespace, name].iter().any(|part| part.contains("{{"))
+                };
+                let is_template = file.manifests.iter().any(|manifest| is_templated(&manifest.identity));
+                if is_template { Self::Template } else { Self::Parsed(ManifestFile { documents, ..file }) }
+            }
+            Err(YamlError { offset, problem }) => {
+                // Braces alone prove nothing: alerts and dashboards have them in strings.
+                let helm_words =
+                    [".Values", ".Release", ".Chart", ".Capabilities", "include \"", "define \"", "template \""];
+                let is_helm = |line: &str| {
+                    line.split_once("{{").is_some_and(|(_, action)| helm_words.iter().any(|word| action.contains(word)))
+                };
+                let is_action = |line: &str| line.starts_with("{{");
+                let breaks_at_braces = file
+                    .source
+                    .text
+                    .get(offset.saturating_sub(1)..)
+                    .is_some_and(|rest| rest.lines().take(1).any(|line| line.trim_start().starts_with("{{")));
+                if breaks_at_braces || file.source.text.lines().any(|line| is_helm(line) || is_action(line)) {
+                    return Self::Template;
+                }
+                let (line, column) = file.position(offset);
+                Self::Broken { line, column, problem: printable(&problem, 200).into_owned() }
+            }
+        }
+    }
+}
+
+impl ManifestFile {
+    /// The items of a typed list, such as a `PodList`, may leave their type to it.
+    fn collect(&mut self, node: &Rc<Node>, pointer: String, listed: Option<(&str, &str)>) {
+        let text = |keys: &[&str]| node.at(keys).and_then(Node::as_str);
+        let typed = text(&["apiVersion"]).zip(text(&["kind"])).or(listed);
+        let list = typed.and_then(|(version, kind)| Some((version, kind.strip_suffix("List")?))).zip(node.get("items"));
+        if let Some((item_type, items)) = list {
+            for (index, item) in items.items().iter().enumerate() {
+                self.collect(
+                    item,
+                    format!("{pointer}/items/{index}"),
+                    Some(item_type).filter(|(_, kind)| !kind.is_empty()),
+                );
+            }
+        } else if node.items().iter().any(|item| item.get("apiVersion").is_some()) {
+            for (index, item) in node.items().iter().enumerate() {
+                self.collect(item, format!("{pointer}/{index}"), None);
+            }
+        } else if let Some((api_version, kind)) = typed.filter(|_| node.get("metadata").is_some()) {
+            let [namespace, name] =
+                ["namespace", "name"].map(|key| text(&["metadata", key]).unwrap_or_default().to_owned());
+            let identity = Identity {
+                group: Kind::with_version(api_version, kind).0.group.to_owned(),
+                kind: kind.to_owned(),
+                namespace,
+                name,
+            };
+            self.manifests.push(Manifest {
+                node: node.clone(),
+                pointer,
+                api_version: api_version.to_owned(),
+                identity,
+            });
+        } else if !matches!(**node, Node::Scalar(Value::Null)) {
+            self.others += 1;
+        }
+    }
+
+    /// The line and the column, from 1, of a byte offset.
+    pub fn position(&self, offset: usize) -> (usize, usize) {
+        let text = &self.source.text;
+        let starts = self.line_starts.get_or_init(|| {
+            let ends_line = |(at, end): &(usize, &str)| *end == "\n" || !text[at + 1..].starts_with('\n');
+            std::iter::once(0).chain(text.match_indices(['\n', '\r']).filter(ends_line).map(|(at, _)| at + 1)).collect()
+        });
+        let line = starts.partition_point(|start| *start <= offset);
+        (line, text.get(starts[line - 1]..offset).map_or(0, |before| before.chars().count()) + 1)
+    }
+
+    /// The part of the line around `offset` that is fit to show, split there. In a file with a Secret that is only the
+    /// key, since data can share a line, or be shared through an alias.
+    pub fn excerpt(&self, offset: usize) -> (String, String) {
+        const CONTEXT: usize = 80;
+        let text = &self.source.text;
+        let before = text[text.ceil_char_boundary(offset.saturating_sub(CONTEXT))..offset]
+            .rsplit(['\n', '\r'])
+            .next()
+            .unwrap_or_default();
+        let after =
+            text[offset..text.floor_char_boundary(offset + 2 * CONTEXT)].split(['\n', '\r']).next().unwrap_or_default();
+        let shown = |part: &str| printable(&part.replace('\t', " "), CONTEXT).into_owned();
+        if !*self
+            .has_secret
+            .get_or_init(|| self.manifests.iter().any(|manifest| manifest.identity.kind.contains("Secret")))
+        {
+            return (shown(before), shown(after));
+        }
+        let (key, value) = after.split_once(':').unwrap_or_default();
+        let is_stamp = matches!(key, "resourceVersion" | "uid") && !value.contains([',', '#', '}']);
+        (" ".repeat(before.chars().count()), shown(&if is_stamp { after.to_owned() } else { format!("{key}: ...") }))
+    }
+
+    pub fn into_values(self) -> Vec<Value> {
+        self.documents.iter().map(|document| document.to_value()).filter(|value| !value.is_null()).collect()
+    }
+}
+
+impl Manifest {
+    pub fn to_value(&self) -> Value {
+        let mut value = self.node.to_value();
+        value["apiVersion"] = self.api_version.as_str().into();
+        value["kind"] = self.identity.kind.as_str().into();
+        value
+    }
+
+    /// Where the field is written or, if it is not, the nearest of its parents.
+    pub fn offset_of(&self, path: &Path) -> usize {
+        let start = |node: &Node| {
+            if let Node::Mapping(mapping) = node { mapping.entries.first().map(|entry| entry.span.start) } else { None }
+        };
+        let (mut node, mut offset) = (&*self.node, start(&self.node).unwrap_or(0));
+        for step in &path.0 {
+            let next = match step {
+                Step::Key(key) => node.find(key).map(|written| (&*written.entry.value, written.entry.span.start)),
+                Step::Item { sent, .. } => node.items().get(*sent).map(|item| (&**item, start(item).unwrap_or(offset))),
+            };
+            let Some(next) = next else { break };
+            (node, offset) = next;
+        }
+        offset
+    }
+}
+
+impl Identity {
+    pub fn kind(&self) -> Kind<'_> {
+        Kind::new(&self.group, &self.kind)
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&object_name(&self.kind, &self.namespace, &self.name))
+    }
+}

@@ -1,0 +1,167 @@
+//! Predicts which immutable fields an apply of a manifest would fail on.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::defaults::{normalise_built_in, normalise_custom};
+use crate::engine::{Action, Message, Outcome, Phase, decide};
+use crate::object::{Document, Kind, Path, Side, managed};
+use crate::policy::{Policy, Sender, Tool};
+use crate::rules::learned::Learned;
+use crate::rules::{Change, Facts, LAST_APPLIED, Release, Rule};
+
+/// What a manifest would be applied over.
+pub enum Baseline {
+    /// An earlier manifest, taken to have been applied and to have settled.
+    Manifest(Value),
+    Live(Value),
+}
+
+pub struct Prediction {
+    pub rule: Rule,
+    pub path: Path,
+    pub fault: String,
+    pub remedy: String,
+    /// Whether a forced sync would answer the failure by deleting data.
+    pub loses_data: bool,
+    pub guard_repairs: bool,
+}
+
+/// The live and the sent object, much as a webhook would see them. `crd` is the kind's definition, if it is known.
+pub fn as_applied(kind: Kind<'_>, baseline: Baseline, mut sent: Value, crd: Option<&Value>) -> (Value, Value) {
+    let is_manifest = matches!(baseline, Baseline::Manifest(_));
+    let (Baseline::Manifest(mut live) | Baseline::Live(mut live)) = baseline;
+    let version = sent["apiVersion"].as_str().and_then(|version| version.rsplit('/').next()).unwrap_or_default();
+    let versions = crd.and_then(|crd| crd["spec"]["versions"].as_array()).into_iter().flatten();
+    let schema =
+        versions.into_iter().find(|entry| entry["name"] == version).map(|entry| &entry["schema"]["openAPIV3Schema"]);
+    for object in [&mut live, &mut sent] {
+        match schema {
+            Some(schema) => normalise_custom(object, schema, true),
+            None if kind.is_built_in() && kind != Kind::CRD => normalise_built_in(object, kind),
+            None => {}
+        }
+    }
+    if kind == Kind::JOB {
+        default_completions(&mut live, &mut sent, is_manifest);
+    }
+    if is_manifest {
+        settle(kind, &mut live, &sent);
+    }
+    (live, sent)
+}
+
+/// A Job with neither count gets one completion, which a later apply leaves in place.
+fn default_completions(live: &mut Value, sent: &mut Value, live_is_manifest: bool) {
+    let has_no_counts = |job: &Value| job["spec"]["completions"].is_null() && job["spec"]["parallelism"].is_null();
+    let one = json!({"spec": {"completions": 1}});
+    if live_is_manifest && has_no_counts(live) {
+        json_patch::merge(live, &one);
+    }
+    if sent["spec"]["completions"].is_null()
+        && (has_no_counts(sent)
+            || live["spec"]["completions"] == 1 && live["spec"]["parallelism"].as_u64().unwrap_or(1) == 1)
+    {
+        json_patch::merge(sent, &one);
+    }
+}
+
+/// Adds what a cluster would have added.
+fn settle(kind: Kind<'_>, live: &mut Value, sent: &Value) {
+    let spec = &live["spec"];
+    let added = match kind {
+        Kind::CLAIM => json!({"status": {"phase": "Bound", "capacity": spec["resources"]["requests"]}}),
+        Kind::CRD => {
+            let storage =
+                spec["versions"].as_array().into_iter().flatten().filter(|version| version["storage"] == true);
+            let stored: Vec<_> = storage.map(|version| &version["name"]).collect();
+            json!({"status": {"storedVersions": stored, "conditions": [{"type": "Established", "status": "True"}]}})
+        }
+        // Any other address in the new manifest may be the very one that the cluster gave it.
+        Kind::SERVICE if spec["clusterIP"].is_null() && sent["spec"]["clusterIP"] == "None" => {
+            json!({"spec": {"clusterIP": "(assigned)"}})
+        }
+        _ => json!({}),
+    };
+    // The annotation shows the rules that Git set every field.
+    let metadata = json!({"metadata": {"managedFields": null, "annotations": {LAST_APPLIED: live.to_string()}}});
+    json_patch::merge(live, &added);
+    json_patch::merge(live, &metadata);
+}
+
+pub fn predict(
+    policy: &Policy,
+    release: Release,
+    baseline: Baseline,
+    sent: Value,
+    crd: Option<&Value>,
+) -> Result<Vec<Prediction>> {
+    let text = |key: &str| sent[key].as_str().unwrap_or_default().to_owned();
+    let (api_version, kind_name) = (text("apiVersion"), text("kind"));
+    let (kind, version) = Kind::with_version(&api_version, &kind_name);
+    let (live, mut sent) = as_applied(kind, baseline, sent, crd);
+    // `check` reports these by themselves.
+    let stamps = json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "uid": null}});
+    json_patch::merge(&mut sent, &stamps);
+
+    let texts = [live, sent, crd.map_or(Value::Null, |crd| crd["spec"].clone())].map(|value| value.to_string());
+    let (live, sent, crd) = (Document::parse(&texts[0])?, Document::parse(&texts[1])?, Document::parse(&texts[2])?);
+    let (live, sent, learned) = (live.root(), sent.root(), Learned::from_spec(crd.root()));
+    let sender = Sender { field_manager: Tool::OWN_FIELD_MANAGER.into(), ..Sender::default() };
+    let (namespace, facts) = (
+        sent.at("metadata.namespace").string(),
+        Facts { release: Some(release), namespace_mode: None, learned: learned.rows(version) },
+    );
+    let decision =
+        decide(policy, Change { kind, namespace: &namespace, sender: &sender, live, sent, facts }, Phase::Mutate)?;
+
+    let entries = managed::entries(live.get("metadata"));
+    let git_set = |path| {
+        entries.is_empty()
+            || entries
+                .iter()
+                .any(|entry| policy.managers.is_field_manager(&entry.manager) && entry.owns(live, Side::Live, path))
+    };
+    let mut predictions = Vec::new();
+    for outcome @ Outcome { finding, action } in &decision.outcomes {
+        let is_failure = match finding.rule {
+            // An apply removes only what Git had set.
+            Rule::OmittedField => finding.sent.is_present() || git_set(&finding.path),
+            rule => matches!(rule, Rule::ImmutableField | Rule::StoredVersion),
+        };
+        if is_failure && !may_pass(kind, outcome) {
+            let message = Message { kind, outcome };
+            let (fault, remedy) = match finding.rule {
+                Rule::OmittedField => {
+                    (format!("{} cannot be removed (live {})", finding.path, message.live()), "Put it back".to_owned())
+                }
+                _ => (message.fault().to_string(), message.remedy().into_owned()),
+            };
+            let guard_repairs = matches!(action, Action::Repaired | Action::Withheld);
+            predictions.push(Prediction {
+                rule: finding.rule,
+                path: finding.path.clone(),
+                fault,
+                remedy,
+                loses_data: decision.holds_data,
+                guard_repairs,
+            });
+        }
+    }
+    Ok(predictions)
+}
+
+/// Differences between manifests that an apply can get past.
+fn may_pass(kind: Kind<'_>, outcome: &Outcome<'_>) -> bool {
+    let (added, removed) = (outcome.finding.live.is_absent(), outcome.finding.sent.is_absent());
+    match outcome.finding.path.keys().last().filter(|_| kind.is_built_in()) {
+        // The API server keeps a copy of these, and fills them in again from it.
+        Some("dataSource" | "dataSourceRef" | "podCIDR" | "podCIDRs" | "serviceAccountName") => removed,
+        // The cluster may have given the Pod that very value.
+        Some("nodeName" | "priority" | "priorityClassName" | "imagePullPolicy") => {
+            kind == Kind::POD && (added || removed)
+        }
+        Some("selector") => kind == Kind::JOB && added && outcome.finding.sent.text().contains("controller-uid"),
+        _ => false,
+    }
+}
