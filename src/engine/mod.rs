@@ -12,7 +12,7 @@ pub use message::{Message, defused};
 use strum::IntoStaticStr;
 
 use crate::object::patch::{self, Inapplicable};
-use crate::object::{Kind, Path};
+use crate::object::{Json, Path};
 use crate::policy::{Mode, Policy};
 use crate::rules::{self, Case, Change, Finding, Rule};
 
@@ -52,15 +52,13 @@ pub fn decide<'a>(policy: &'a Policy, change: Change<'a>, phase: Phase) -> Resul
 
 fn check_shape(case: &Case<'_>) -> Result<(), Confusion> {
     let Change { live, sent, kind, .. } = case.change;
-    let has_struct_spec = kind.is_built_in() && kind != Kind::SECRET;
-    let [live_spec, sent_spec] =
-        [live, sent].map(|object| Some(object).filter(|_| has_struct_spec).unwrap_or_default().get("spec"));
+    let spec = |object| if kind.is_built_in() { Json::get(object, "spec") } else { Json::ABSENT };
     let parts = [
         ("old object", live),
         ("object's metadata", case.sent_metadata),
         ("old object's metadata", case.live_metadata),
-        ("object's spec", sent_spec),
-        ("old object's spec", live_spec),
+        ("object's spec", spec(sent)),
+        ("old object's spec", spec(live)),
     ];
     match parts.iter().find(|(_, part)| part.is_present() && !part.is_object()) {
         _ if !sent.is_object() => Err(Confusion::NotAnObject("object")),

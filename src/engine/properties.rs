@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::tests::Write;
 use super::*;
 use crate::object::diff::Comparison;
-use crate::object::{Pair, Step};
+use crate::object::{Kind, Pair, Step};
 use crate::rules::{Facts, Release};
 use crate::testing::{any_json, apply_patch, parse, seeded};
 

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::object::Kind;
 use crate::policy::Sender;
 use crate::rules::{Facts, Release};
 use crate::testing::{apply_patch, parse};

@@ -3,23 +3,21 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::scan::{self, Span, SyntaxError};
+use super::scan::{self, Node, SyntaxError};
 
 /// JSON text that is known to be well-formed.
 pub struct Document<'a> {
     text: &'a str,
-    spans: Vec<Span>,
+    nodes: Vec<Node>,
 }
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str) -> Result<Self, SyntaxError> {
-        let spans = scan::index(text.as_bytes())?;
-        Ok(Self { text, spans })
+        Ok(Self { nodes: scan::index(text.as_bytes())?, text: text.trim() })
     }
 
     pub fn root(&self) -> Json<'_> {
-        let offset = scan::skip_space(self.text.as_bytes(), 0);
-        Json { text: self.text[offset..].trim_end(), offset, spans: &self.spans }
+        Json { text: self.text, nodes: &self.nodes }
     }
 }
 
@@ -29,9 +27,8 @@ impl<'a> Document<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Json<'a> {
     text: &'a str,
-    offset: usize,
-    /// The document's spans, from the first that may lie inside this value.
-    spans: &'a [Span],
+    /// The index of what it holds. Empty if it was left out of the index.
+    nodes: &'a [Node],
 }
 
 impl<'a> Json<'a> {
@@ -41,7 +38,7 @@ impl<'a> Json<'a> {
     pub const EMPTY_ARRAY: Json<'static> = Json::literal("[]");
 
     const fn literal(text: &'a str) -> Self {
-        Self { text, offset: 0, spans: &[] }
+        Self { text, nodes: &[] }
     }
 
     pub fn text(self) -> &'a str {
@@ -96,15 +93,15 @@ impl<'a> Json<'a> {
     }
 
     pub fn get(self, key: &str) -> Self {
-        self.members().find(|(name, _)| name == key).map_or(Json::ABSENT, |(_, value)| value)
+        self.children(b'{').find(|child| child.has_key(key)).map_or(Json::ABSENT, Child::value)
     }
 
     /// Several keys in one pass.
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
         let mut values = [Json::ABSENT; N];
-        for (name, value) in self.members() {
-            if let Some(slot) = keys.iter().position(|key| *key == name) {
-                values[slot] = value;
+        for child in self.children(b'{') {
+            if let Some(slot) = keys.iter().position(|key| child.has_key(key)) {
+                values[slot] = child.value();
             }
         }
         values
@@ -112,7 +109,7 @@ impl<'a> Json<'a> {
 
     /// Follows keys that are joined by dots.
     pub fn at(self, keys: &str) -> Self {
-        keys.split('.').fold(self, Self::get)
+        keys.split(['.']).fold(self, Self::get)
     }
 
     pub fn item(self, index: usize) -> Self {
@@ -120,13 +117,28 @@ impl<'a> Json<'a> {
     }
 
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        let mut children = Children::of(self, '{');
-        std::iter::from_fn(move || Some((children.key()?, children.value()?)))
+        self.children(b'{').map(|child| (child.key(), child.value()))
     }
 
     pub fn items(self) -> impl Iterator<Item = Self> {
-        let mut children = Children::of(self, '[');
-        std::iter::from_fn(move || children.value())
+        self.children(b'[').map(Child::value)
+    }
+
+    #[inline]
+    fn children(self, opener: u8) -> impl Iterator<Item = Child<'a>> {
+        let Self { text: parent, nodes: mut indexed } =
+            if self.text.as_bytes().first() == Some(&opener) { self } else { Json::ABSENT };
+        let mut read_up_to = (indexed.is_empty() && !parent.is_empty()).then_some(0);
+        std::iter::from_fn(move || {
+            let Some((&node, rest)) = indexed.split_first() else {
+                let node = scan::next_child(parent.as_bytes(), read_up_to?)?;
+                read_up_to = Some(node.value[1] as usize);
+                return Some(Child { parent, node, nodes: &[] });
+            };
+            let nodes;
+            (nodes, indexed) = rest.split_at(node.descendants as usize);
+            Some(Child { parent, node, nodes })
+        })
     }
 }
 
@@ -149,52 +161,34 @@ fn unescape<'a>(quoted: &str, inner: &'a str) -> Cow<'a, str> {
     serde_json::from_str(quoted).map_or(Cow::Borrowed(inner), Cow::Owned)
 }
 
-struct Children<'a> {
-    parent: Json<'a>,
-    /// The bracket, colon or comma that comes before the next child.
-    at: usize,
+#[derive(Clone, Copy)]
+struct Child<'a> {
+    parent: &'a str,
+    node: Node,
+    nodes: &'a [Node],
 }
 
-impl<'a> Children<'a> {
-    fn of(parent: Json<'a>, opener: char) -> Self {
-        Self { parent, at: if parent.text.starts_with(opener) { 0 } else { parent.text.len() } }
-    }
-
+impl<'a> Child<'a> {
     #[inline]
-    fn start(&self) -> Option<usize> {
-        let bytes = self.parent.text.as_bytes();
-        Some(scan::skip_space(bytes, self.at + 1)).filter(|start| start + 1 < bytes.len())
-    }
-
-    #[inline]
-    fn take(&mut self, start: usize, end: usize) -> Option<&'a str> {
-        self.at = scan::skip_space(self.parent.text.as_bytes(), end);
-        self.parent.text.get(start..end)
-    }
-
-    #[inline]
-    fn key(&mut self) -> Option<Cow<'a, str>> {
-        let start = self.start()?;
-        self.take(start, scan::string_end(self.parent.text.as_bytes(), start)).map(unquote)
-    }
-
-    #[inline]
-    fn value(&mut self) -> Option<Json<'a>> {
-        let start = self.start()?;
-        let offset = self.parent.offset + start;
-        let mut spans = self.parent.spans;
-        if spans.first().is_some_and(|span| (span.start as usize) < offset) {
-            spans = &spans[spans.partition_point(|span| (span.start as usize) < offset)..];
+    fn has_key(&self, key: &str) -> bool {
+        let [start, end] = self.node.key.map(|at| at as usize);
+        if self.node.key_has_escape {
+            return self.key() == key;
         }
-        let end = match spans.split_first() {
-            Some((span, inner)) if span.start as usize == offset => {
-                spans = inner;
-                span.end as usize - self.parent.offset
-            }
-            _ => scan::value_end(self.parent.text.as_bytes(), start),
-        };
-        self.parent.spans = spans;
-        Some(Json { text: self.take(start, end)?, offset, spans })
+        end - start == key.len() + 2 && self.parent.as_bytes()[start + 1..end - 1] == *key.as_bytes()
+    }
+
+    #[inline]
+    fn key(&self) -> Cow<'a, str> {
+        let [start, end] = self.node.key.map(|at| at as usize);
+        let inner = &self.parent[start + 1..end - 1];
+        if self.node.key_has_escape { unescape(&self.parent[start..end], inner) } else { Cow::Borrowed(inner) }
+    }
+
+    #[inline]
+    fn value(self) -> Json<'a> {
+        let [start, end] = self.node.value.map(|at| at as usize);
+        Json { text: &self.parent[start..end], nodes: self.nodes }
     }
 }
 
@@ -223,6 +217,12 @@ mod tests {
         assert!(root.get("n").is_absent());
         assert!(root.get("s").get("x").item(3).is_absent());
         assert_eq!(root.get("s").string(), r"\ud800");
+    }
+
+    #[test]
+    fn a_container_that_is_too_full_for_the_index_reads_the_same() {
+        let value = serde_json::json!({"a": [[[{"full": vec![[1, 2]; 300], "next": {"k": "v"}}]]], "b": 1});
+        assert_eq!(rebuild(testing::parse(format!("{value:#}"))), value);
     }
 
     proptest! {

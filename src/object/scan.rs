@@ -1,13 +1,15 @@
-//! One validating pass over JSON text, which notes where its large values end.
+//! One validating pass over JSON text, which indexes its outer levels.
 //!
 //! `serde_json`'s `RawValue` reads a value again for each level that is opened, and sets no limit on nesting. The
 //! `parse` group in `benches/review.rs` measures the two side by side.
 
+#![expect(clippy::inline_always, reason = "a call for each token would cost more than reading it")]
+
 /// The API server forwards objects nested 10,000 deep, and a review wraps them in a few more levels.
 const MAX_DEPTH: usize = 10_016;
-/// Values that are smaller or deeper than this are skipped by reading them, which bounds the size of the index.
-const INDEXED_BYTES: usize = 96;
-const INDEXED_DEPTH: usize = 9;
+/// How many nodes a container at each depth may put in the index. One that is fuller or deeper is read when it is
+/// opened, which bounds the size of the index.
+const INDEX_LIMITS: [usize; 6] = [1 << 18, 1 << 16, 1 << 14, 1 << 12, 1 << 10, 1 << 8];
 
 /// It never quotes the input, which may be a Secret.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,208 +22,155 @@ pub enum SyntaxError {
     TooLong,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Span {
-    pub start: u32,
-    pub end: u32,
+/// Boxed, so that a position and a failure both travel in registers.
+type Scanned<T = usize> = Result<T, Box<SyntaxError>>;
+
+/// A member or an item. Its places are relative to the start of its parent, and the nodes of its children follow it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Node {
+    /// With its quotes. Empty for an item.
+    pub key: [u32; 2],
+    pub key_has_escape: bool,
+    pub value: [u32; 2],
+    pub descendants: u32,
 }
 
-/// Checks that `bytes` hold one JSON value, and returns the spans of its large values in order of their start.
-pub fn index(bytes: &[u8]) -> Result<Vec<Span>, SyntaxError> {
+/// Checks that `bytes` hold one JSON value, and gives the nodes of its children.
+pub fn index(bytes: &[u8]) -> Result<Vec<Node>, SyntaxError> {
     u32::try_from(bytes.len()).map_err(|_| SyntaxError::TooLong)?;
-    let mut scanner = Scanner { bytes, at: 0, spans: Vec::with_capacity(64), open: Vec::with_capacity(32) };
-    while scanner.descend()? || scanner.ascend()? {}
-    match scanner.peek() {
-        None => Ok(scanner.spans),
-        Some(_) => Err(scanner.expected("the end of the text")),
+    let mut nodes = Vec::with_capacity(192);
+    let end = skip_space(bytes, index_value(bytes, skip_space(bytes, 0), 0, &mut nodes).map_err(|error| *error)?);
+    if end == bytes.len() { Ok(nodes) } else { Err(*expected("the end of the text", end)) }
+}
+
+fn index_value(bytes: &[u8], start: usize, depth: usize, nodes: &mut Vec<Node>) -> Scanned {
+    let (Some(&opener @ (b'{' | b'[')), Some(&limit)) = (bytes.get(start), INDEX_LIMITS.get(depth)) else {
+        return value_end(bytes, start, depth);
+    };
+    let (first, mut at) = (nodes.len(), skip_space(bytes, start + 1));
+    if bytes.get(at) == Some(&closer_of(opener)) {
+        return Ok(at + 1);
+    }
+    loop {
+        let slot = nodes.len();
+        if slot - first > limit {
+            nodes.truncate(first);
+            return value_end(bytes, start, depth);
+        }
+        let (mut node, value_start) = begin_child(bytes, start, at, opener)?;
+        nodes.push(node);
+        let end = match bytes.get(value_start) {
+            Some(b'"') => string_end(bytes, value_start)?.0,
+            _ => index_value(bytes, value_start, depth + 1, nodes)?,
+        };
+        (node.value[1], node.descendants) = (narrow(end - start), narrow(nodes.len() - slot - 1));
+        nodes[slot] = node;
+        at = skip_space(bytes, end);
+        match bytes.get(at) {
+            Some(b',') => at = skip_space(bytes, at + 1),
+            Some(&byte) if byte == closer_of(opener) => return Ok(at + 1),
+            _ => return Err(expected("a comma or a closing bracket", at)),
+        }
     }
 }
 
-struct Open {
-    closer: u8,
-    slot: Option<usize>,
-}
-
-struct Scanner<'a> {
-    bytes: &'a [u8],
-    at: usize,
-    spans: Vec<Span>,
-    open: Vec<Open>,
-}
-
-impl Scanner<'_> {
-    /// Reads the start of a value. Returns whether that left a container open, with its first value next.
-    #[inline]
-    fn descend(&mut self) -> Result<bool, SyntaxError> {
-        match self.peek() {
-            Some(b'"') => {
-                let start = self.at;
-                self.string()?;
-                if self.at - start >= INDEXED_BYTES && self.open.len() < INDEXED_DEPTH {
-                    self.spans.push(span(start, self.at));
-                }
-            }
-            Some(b'{') => return self.enter(b'}'),
-            Some(b'[') => return self.enter(b']'),
-            Some(b't') => self.word("true")?,
-            Some(b'f') => self.word("false")?,
-            Some(b'n') => self.word("null")?,
-            Some(b'-' | b'0'..=b'9') => self.number()?,
-            _ => return Err(self.expected("a value")),
-        }
-        Ok(false)
-    }
-
-    #[inline]
-    fn enter(&mut self, closer: u8) -> Result<bool, SyntaxError> {
-        if self.open.len() >= MAX_DEPTH {
-            return Err(SyntaxError::TooDeep);
-        }
-        let start = self.at;
-        self.at += 1;
-        if self.peek() == Some(closer) {
-            self.at += 1;
-            return Ok(false);
-        }
-        let slot = (self.open.len() < INDEXED_DEPTH).then(|| {
-            self.spans.push(span(start, start));
-            self.spans.len() - 1
-        });
-        self.open.push(Open { closer, slot });
-        if closer == b'}' {
-            self.key()?;
-        }
-        Ok(true)
-    }
-
-    /// Closes the containers that end here. Returns whether another value follows.
-    #[inline]
-    fn ascend(&mut self) -> Result<bool, SyntaxError> {
-        while let Some(&Open { closer, slot }) = self.open.last() {
-            match self.peek() {
-                Some(b',') => {
-                    self.at += 1;
-                    if closer == b'}' {
-                        self.key()?;
-                    }
-                    return Ok(true);
-                }
-                Some(byte) if byte == closer => self.at += 1,
-                _ => return Err(self.expected("a comma or a closing bracket")),
-            }
-            self.open.pop();
-            if let Some(slot) = slot {
-                let start = self.spans[slot].start as usize;
-                if self.at - start < INDEXED_BYTES {
-                    self.spans.truncate(slot);
-                } else {
-                    self.spans[slot] = span(start, self.at);
-                }
-            }
-        }
-        Ok(false)
-    }
-
-    #[inline]
-    fn key(&mut self) -> Result<(), SyntaxError> {
-        if self.peek() != Some(b'"') {
-            return Err(self.expected("a key"));
-        }
-        self.string()?;
-        if self.peek() != Some(b':') {
-            return Err(self.expected("a colon"));
-        }
-        self.at += 1;
-        Ok(())
-    }
-
-    #[inline]
-    fn string(&mut self) -> Result<(), SyntaxError> {
-        self.at += 1;
-        loop {
-            self.at = plain_run_end(self.bytes, self.at);
-            self.at += match self.bytes[self.at..] {
-                [b'"', ..] => {
-                    self.at += 1;
-                    return Ok(());
-                }
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => 6,
-                _ => return Err(self.expected("a closing quote or a valid escape")),
-            };
-        }
-    }
-
-    fn number(&mut self) -> Result<(), SyntaxError> {
-        self.eat(b"-");
-        if !self.eat(b"0") {
-            self.digits()?;
-        }
-        if self.eat(b".") {
-            self.digits()?;
-        }
-        if self.eat(b"eE") {
-            self.eat(b"+-");
-            self.digits()?;
-        }
-        Ok(())
-    }
-
-    fn digits(&mut self) -> Result<(), SyntaxError> {
-        let count = self.bytes[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        self.at += count;
-        if count == 0 { Err(self.expected("a digit")) } else { Ok(()) }
-    }
-
-    fn eat(&mut self, any_of: &[u8]) -> bool {
-        let found = self.bytes.get(self.at).is_some_and(|byte| any_of.contains(byte));
-        self.at += usize::from(found);
-        found
-    }
-
-    #[inline]
-    fn word(&mut self, word: &'static str) -> Result<(), SyntaxError> {
-        if !self.bytes[self.at..].starts_with(word.as_bytes()) {
-            return Err(self.expected(word));
-        }
-        self.at += word.len();
-        Ok(())
-    }
-
-    #[inline]
-    fn peek(&mut self) -> Option<u8> {
-        self.at = skip_space(self.bytes, self.at);
-        self.bytes.get(self.at).copied()
-    }
-
-    #[cold]
-    fn expected(&self, expected: &'static str) -> SyntaxError {
-        SyntaxError::Expected { expected, at: self.at }
-    }
-}
-
-#[expect(clippy::cast_possible_truncation, reason = "`index` refuses text whose offsets do not fit")]
-fn span(start: usize, end: usize) -> Span {
-    Span { start: start as u32, end: end as u32 }
+/// The child that follows the bracket or comma at `before`, in a container that `index` has accepted and left out.
+pub fn next_child(container: &[u8], before: usize) -> Option<Node> {
+    let at = Some(skip_space(container, skip_space(container, before) + 1)).filter(|at| at + 1 < container.len())?;
+    let (mut node, value_start) = begin_child(container, 0, at, *container.first()?).ok()?;
+    node.value[1] = narrow(value_end(container, value_start, 0).ok()?);
+    Some(node)
 }
 
 #[inline]
-pub fn skip_space(bytes: &[u8], mut at: usize) -> usize {
-    while matches!(bytes.get(at), Some(b' ' | b'\n' | b'\r' | b'\t')) {
-        at += 1;
+fn begin_child(bytes: &[u8], parent: usize, at: usize, opener: u8) -> Scanned<(Node, usize)> {
+    let (key_end, key_has_escape, value_start) = if opener == b'{' { key(bytes, at)? } else { (at, false, at) };
+    let (key, value) = ([narrow(at - parent), narrow(key_end - parent)], [narrow(value_start - parent), 0]);
+    Ok((Node { key, key_has_escape, value, descendants: 0 }, value_start))
+}
+
+/// Reads a whole value, with no recursion.
+fn value_end(bytes: &[u8], mut at: usize, depth: usize) -> Scanned {
+    // One bit for each open container, set for an object. The oldest spill over, 64 at a time.
+    let (mut open, mut objects, mut spilled) = (0_usize, 0_u64, Vec::new());
+    loop {
+        at = match bytes.get(at) {
+            Some(b'"') => string_end(bytes, at)?.0,
+            Some(&opener @ (b'{' | b'[')) => {
+                if depth + open >= MAX_DEPTH {
+                    return Err(SyntaxError::TooDeep.into());
+                }
+                at = skip_space(bytes, at + 1);
+                if bytes.get(at) != Some(&closer_of(opener)) {
+                    if open % 64 == 0 && open > 0 {
+                        spilled.push(objects);
+                    }
+                    (open, objects) = (open + 1, objects << 1 | u64::from(opener == b'{'));
+                    at = if opener == b'{' { key(bytes, at)?.2 } else { at };
+                    continue;
+                }
+                at + 1
+            }
+            _ => literal_end(bytes, at)?,
+        };
+        loop {
+            if open == 0 {
+                return Ok(at);
+            }
+            at = skip_space(bytes, at);
+            match (bytes.get(at), objects & 1 == 1) {
+                (Some(b','), true) => break at = key(bytes, skip_space(bytes, at + 1))?.2,
+                (Some(b','), false) => break at = skip_space(bytes, at + 1),
+                (Some(b'}'), true) | (Some(b']'), false) => (at, open) = (at + 1, open - 1),
+                _ => return Err(expected("a comma or a closing bracket", at)),
+            }
+            objects = if open % 64 == 0 { spilled.pop().unwrap_or(0) } else { objects >> 1 };
+        }
     }
-    at
+}
+
+/// Gives where the key ends, whether it has an escape, and where its value starts.
+#[inline(always)]
+fn key(bytes: &[u8], start: usize) -> Scanned<(usize, bool, usize)> {
+    if bytes.get(start) != Some(&b'"') {
+        return Err(expected("a key", start));
+    }
+    let (end, has_escape) = string_end(bytes, start)?;
+    let colon = skip_space(bytes, end);
+    if bytes.get(colon) != Some(&b':') {
+        return Err(expected("a colon", colon));
+    }
+    Ok((end, has_escape, skip_space(bytes, colon + 1)))
+}
+
+/// Also tells whether the string has an escape.
+#[inline(always)]
+fn string_end(bytes: &[u8], start: usize) -> Scanned<(usize, bool)> {
+    let at = plain_run_end(bytes, start + 1);
+    if bytes.get(at) == Some(&b'"') { Ok((at + 1, false)) } else { Ok((escaped_string_end(bytes, at)?, true)) }
+}
+
+fn escaped_string_end(bytes: &[u8], mut at: usize) -> Scanned {
+    loop {
+        let length = match bytes.get(at..).unwrap_or_default() {
+            [b'"', ..] => return Ok(at + 1),
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => 6,
+            _ => return Err(expected("a closing quote or a valid escape", at)),
+        };
+        at = plain_run_end(bytes, at + length);
+    }
 }
 
 /// The first quote, backslash or control character from `at` on, found eight bytes at a time.
-#[inline]
+#[inline(always)]
 fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit));
+    while let Some(chunk) = bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
         let word = u64::from_le_bytes(*chunk);
-        let hits = (equal(word, b'"') | equal(word, b'\\') | below(word, b' ')) & (ONES << 7);
+        // Flipping this bit puts the quote just above the control characters, and the space above the quote.
+        let hits = (below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * u64::from(b'\\')), 1)) & !word & (ONES << 7);
         if hits != 0 {
             return at + hits.trailing_zeros() as usize / 8;
         }
@@ -233,32 +182,48 @@ fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
-/// Where the string that starts at `start` ends, in text that `index` has accepted.
-#[inline]
-pub fn string_end(bytes: &[u8], start: usize) -> usize {
-    let mut at = plain_run_end(bytes, start + 1);
-    while bytes.get(at) == Some(&b'\\') {
-        at = plain_run_end(bytes, at + 2);
-    }
-    at + 1
+fn literal_end(bytes: &[u8], start: usize) -> Scanned {
+    let past = |at: usize, any_of: &[u8]| bytes.get(at).is_some_and(|byte| any_of.contains(byte)).then_some(at + 1);
+    let digits = |at: usize| match bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
+        0 => Err(expected("a digit", at)),
+        count => Ok(at + count),
+    };
+    let word = match bytes.get(start) {
+        Some(b't') => "true",
+        Some(b'f') => "false",
+        Some(b'n') => "null",
+        Some(b'-' | b'0'..=b'9') => {
+            let at = past(start, b"-").unwrap_or(start);
+            let at = past(at, b"0").map_or_else(|| digits(at), Ok)?;
+            let at = past(at, b".").map_or(Ok(at), digits)?;
+            return past(at, b"eE").map_or(Ok(at), |at| digits(past(at, b"+-").unwrap_or(at)));
+        }
+        _ => return Err(expected("a value", start)),
+    };
+    if bytes[start..].starts_with(word.as_bytes()) { Ok(start + word.len()) } else { Err(expected(word, start)) }
 }
 
-/// Where the value that starts at `start` ends, in text that `index` has accepted.
-pub fn value_end(bytes: &[u8], start: usize) -> usize {
-    let (mut at, mut depth) = (start, 0_usize);
-    while let Some(byte) = bytes.get(at) {
-        match byte {
-            b'"' if depth == 0 => return string_end(bytes, at),
-            b'"' => at = string_end(bytes, at) - 1,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' | b',' | b' ' | b'\n' | b'\r' | b'\t' if depth == 0 => break,
-            b'}' | b']' if depth == 1 => return at + 1,
-            b'}' | b']' => depth -= 1,
-            _ => {}
-        }
+#[inline(always)]
+pub fn skip_space(bytes: &[u8], mut at: usize) -> usize {
+    while bytes.get(at).is_some_and(|&byte| byte <= b' ' && matches!(byte, b' ' | b'\n' | b'\r' | b'\t')) {
         at += 1;
     }
     at
+}
+
+fn closer_of(opener: u8) -> u8 {
+    if opener == b'{' { b'}' } else { b']' }
+}
+
+#[expect(clippy::cast_possible_truncation, reason = "`index` refuses text whose offsets do not fit")]
+fn narrow(offset: usize) -> u32 {
+    offset as u32
+}
+
+#[cold]
+#[expect(clippy::unnecessary_box_returns, reason = "see `Scanned`")]
+fn expected(expected: &'static str, at: usize) -> Box<SyntaxError> {
+    SyntaxError::Expected { expected, at }.into()
 }
 
 #[cfg(test)]
@@ -272,6 +237,30 @@ mod tests {
         assert_eq!(index(br#"{"a" 1}"#).unwrap_err().to_string(), "malformed JSON: expected a colon at byte 5");
         assert_eq!(index(b"[1]]").unwrap_err(), SyntaxError::Expected { expected: "the end of the text", at: 3 });
         assert_eq!(index(b"").unwrap_err(), SyntaxError::Expected { expected: "a value", at: 0 });
+    }
+
+    #[test]
+    fn matches_brackets_at_any_depth() {
+        let (open, close) = (r#"[{"a":[ "#.repeat(50), "]}]".repeat(50));
+        assert!(index(format!("{open}{close}").as_bytes()).is_ok());
+        for at in 0..close.len() {
+            let swapped =
+                format!("{open}{}{}{}", &close[..at], if &close[at..=at] == "]" { "}" } else { "]" }, &close[at + 1..]);
+            assert_eq!(
+                index(swapped.as_bytes()).unwrap_err(),
+                *expected(if at == 0 { "a value" } else { "a comma or a closing bracket" }, open.len() + at)
+            );
+        }
+    }
+
+    #[test]
+    fn stops_a_string_at_exactly_the_bytes_that_need_a_look() {
+        for (byte, position) in (0..=u8::MAX).flat_map(|byte| (0..9).map(move |position| (byte, position))) {
+            let mut text = [b' '; 12];
+            text[position] = byte;
+            let stops = byte < b' ' || byte == b'"' || byte == b'\\';
+            assert_eq!(plain_run_end(&text, 0), if stops { position } else { 12 });
+        }
     }
 
     #[test]

@@ -30,5 +30,7 @@ pub fn start_logging(format: Option<LogFormat>, level: Level) -> anyhow::Result<
     // Libraries stay silent: the kube client logs bodies that it cannot parse, and one of them is the CA's Secret.
     let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     tracing_subscriber::registry().with(lines).with(own).try_init()?;
+    // The default hook would write past the queue, and a panic's message can quote the text that it was reading.
+    std::panic::set_hook(Box::new(|panic| tracing::error!(at = panic.location().map(ToString::to_string), "panicked")));
     Ok((guard, lost))
 }

@@ -10,10 +10,12 @@ use tokio::time::timeout;
 
 const MIB: usize = 1 << 20;
 const MAX_BODY: usize = 32 * MIB;
-pub const SMALL_BODY: usize = MIB;
-/// Two pools, so that huge reviews cannot crowd out the usual ones. The chart's memory limit is sized for their sum.
-const SMALL_POOL: usize = 48 * MIB;
-const LARGE_POOL: usize = 64 * MIB;
+/// The largest body of each class, and the memory that the class shares. Larger reviews cannot crowd out smaller ones,
+/// and the chart's memory limit is sized for the sum.
+const POOLS: [(usize, usize); 3] = [(64 << 10, 16 * MIB), (MIB, 16 * MIB), (MAX_BODY, 64 * MIB)];
+/// A burst waits its turn for this long, in socket buffers, before it counts as overload.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const MAX_WAITING: usize = 256;
 pub const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -29,13 +31,14 @@ pub enum BodyError {
 }
 
 pub struct Budget {
-    small: Arc<Semaphore>,
-    large: Arc<Semaphore>,
+    pools: [(usize, Arc<Semaphore>); 3],
+    waiting_room: Semaphore,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { small: Semaphore::new(SMALL_POOL).into(), large: Semaphore::new(LARGE_POOL).into() }
+        let pools = POOLS.map(|(largest, bytes)| (largest, Semaphore::new(bytes).into()));
+        Self { pools, waiting_room: Semaphore::new(MAX_WAITING) }
     }
 }
 
@@ -73,29 +76,41 @@ impl Budget {
                 return Err(BodyError::TooLarge);
             }
             if length > buffered.bytes.capacity() {
-                self.grow(&mut buffered, length, stated)?;
+                self.grow(&mut buffered, length, stated).await?;
             }
             buffered.bytes.extend_from_slice(&chunk);
         }
         Ok(buffered)
     }
 
-    /// A stated length is believed only once a sixteenth of it has come, so a lie takes little from the others.
-    fn grow(&self, buffered: &mut Buffered, needed: usize, stated: Option<usize>) -> Result<(), BodyError> {
+    /// A stated length is believed only once a part of it has come, so a bare lie takes little from the others.
+    async fn grow(&self, buffered: &mut Buffered, needed: usize, stated: Option<usize>) -> Result<(), BodyError> {
         let capacity = match stated {
-            Some(stated) if stated <= needed * 16 => stated.max(needed),
+            Some(stated) if stated <= needed * 128 => stated.max(needed),
             _ => needed.next_power_of_two(),
         };
-        let pool = if capacity.max(stated.unwrap_or(0)) <= SMALL_BODY { &self.small } else { &self.large };
-        let held = buffered.share.take().filter(|share| Arc::ptr_eq(share.semaphore(), pool));
-        let more = capacity - held.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
-        let more = u32::try_from(more).map_err(|_| BodyError::TooLarge)?;
-        let share =
-            buffered.share.insert(pool.clone().try_acquire_many_owned(more).map_err(|_| BodyError::Overloaded)?);
-        if let Some(held) = held {
-            share.merge(held);
+        let class = self.pools.iter().find(|(largest, _)| capacity.max(stated.unwrap_or(0)) <= *largest);
+        let (_, pool) = class.ok_or(BodyError::TooLarge)?;
+        let held = buffered
+            .share
+            .as_ref()
+            .filter(|share| Arc::ptr_eq(share.semaphore(), pool))
+            .map(OwnedSemaphorePermit::num_permits);
+        let more = self.take(pool, capacity - held.unwrap_or(0)).await.ok_or(BodyError::Overloaded)?;
+        match &mut buffered.share {
+            Some(share) if held.is_some() => share.merge(more),
+            share => *share = Some(more),
         }
         buffered.bytes.try_reserve_exact(capacity - buffered.bytes.len()).map_err(|_| BodyError::Overloaded)
+    }
+
+    async fn take(&self, pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        let bytes = u32::try_from(bytes).ok()?;
+        if let Ok(share) = pool.clone().try_acquire_many_owned(bytes) {
+            return Some(share);
+        }
+        let _place = self.waiting_room.try_acquire().ok()?;
+        timeout(LONGEST_WAIT, pool.clone().acquire_many_owned(bytes)).await.ok()?.ok()
     }
 }
 

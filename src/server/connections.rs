@@ -23,6 +23,8 @@ use crate::metrics::{Fault, Metrics};
 
 const MAX_CONNECTIONS: usize = 512;
 const READ_BUFFER: usize = 64 << 10;
+const MAX_STREAMS: u32 = 64;
+const STREAM_WINDOW: u32 = 128 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server closes its idle connections after 90 seconds. If we came first, we would race with its requests.
@@ -110,7 +112,12 @@ impl Shared {
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
         builder.http1().max_buf_size(READ_BUFFER);
-        builder.http2().max_concurrent_streams(128);
+        // With room for every stream's window, one that waits for memory does not block the others.
+        builder
+            .http2()
+            .max_concurrent_streams(MAX_STREAMS)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
 
         let idle = async {

@@ -9,10 +9,13 @@ use axum::http::{HeaderValue, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 
-use super::body::{BodyError, Budget, SMALL_BODY};
+use super::body::{BodyError, Budget};
 use super::{Health, Reviewer};
 use crate::engine::Phase;
 use crate::metrics::Fault;
+
+/// A larger review gets a thread of its own, so that it does not hold up the others.
+const INLINE_BYTES: usize = 1 << 20;
 
 struct Shared {
     reviewer: Arc<Reviewer>,
@@ -66,7 +69,7 @@ impl From<BodyError> for Refused {
 
 async fn review(shared: &Shared, phase: Phase, request: Request) -> Result<Vec<u8>, Refused> {
     let body = shared.budget.read(request.into_body()).await?;
-    let answer = if body.bytes().len() <= SMALL_BODY {
+    let answer = if body.bytes().len() <= INLINE_BYTES {
         shared.reviewer.review(phase, body.bytes())
     } else {
         let reviewer = shared.reviewer.clone();

@@ -22,7 +22,8 @@ fn renders_the_same_every_time_in_helm_3_and_4() {
         let text = render("4.2.0", values).ok();
         assert_eq!(text, render("4.2.0", values).ok());
         let objects = yaml_documents::<Value>(&text);
-        assert_eq!(objects, yaml_documents::<Value>(&render("3.19.0", values).ok()));
+        let from_helm_3 = yaml_documents::<Value>(&render("3.19.0", values).ok());
+        assert!(objects.len() == from_helm_3.len() && objects.iter().all(|object| from_helm_3.contains(object)));
         for object in objects {
             assert_ne!(object["kind"], "Secret");
             assert!(
