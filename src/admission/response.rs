@@ -1,40 +1,19 @@
-use std::collections::BTreeMap;
+//! The reply. It is written straight into one buffer, since serialising its long strings was a fifth of a review's cost.
+
+use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
 use super::Request;
-use crate::engine::{Action, Decision, Message, Refusal, Verdict, defused};
+use crate::engine::{Action, Decision, Message, Outcome, Refusal, Verdict, defused};
+use crate::object::text::push_escaped;
 
 /// Past about 4,096 characters in all, the API server cuts every warning to 256.
 const WARNING_BYTES: usize = 3_600;
-const ANNOTATION_BYTES: usize = 2_048;
-const NAMED_IN_DENIAL: usize = 20;
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Review<'a> {
-    api_version: &'static str,
-    kind: &'static str,
-    response: Response<'a>,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    audit_annotations: BTreeMap<&'static str, String>,
-}
+/// How many fields a denial, or an audit annotation, names.
+const NAMED_FIELDS: usize = 20;
 
 #[derive(Serialize)]
 struct Status<'a> {
@@ -63,58 +42,82 @@ struct Cause {
 
 /// The body of the reply. With no decision, the write is allowed as it is.
 pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8> {
-    let mut response = Response { uid: &request.uid, allowed: true, ..Response::default() };
-    if let Some(decision) = decision.filter(|decision| !decision.outcomes.is_empty()) {
-        let messages = decision.outcomes.iter().map(|outcome| Message { kind: request.kind(), outcome });
-        response.add_trace(request, messages.clone());
-        match &decision.verdict {
-            Verdict::Allow => {}
-            Verdict::Patch(patch) => {
-                response.patch_type = Some("JSONPatch");
-                response.patch = Some(BASE64_STANDARD.encode(patch));
-            }
-            Verdict::Deny(refusal) => {
-                let denied: Vec<_> = messages.filter(|message| message.outcome.action == Action::Denied).collect();
-                response.allowed = false;
-                response.status = Some(status(request, *refusal, &denied));
-                // Some tools match their patterns against all that kubectl prints.
-                response.warnings = response.warnings.into_iter().map(defused).collect();
-            }
+    let decision = decision.filter(|decision| !decision.outcomes.is_empty());
+    let mut json = String::with_capacity(if decision.is_some() { 3_072 } else { 192 });
+    json.push_str(r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":""#);
+    push_escaped(&mut json, &request.uid);
+    let outcomes = decision.map_or(&[][..], |decision| &decision.outcomes);
+    let messages = outcomes.iter().map(|outcome| Message { kind: request.kind(), outcome });
+    match decision.map_or(&Verdict::Allow, |decision| &decision.verdict) {
+        Verdict::Allow => json.push_str(r#"","allowed":true"#),
+        Verdict::Patch(patch) => {
+            json.push_str(r#"","allowed":true,"patchType":"JSONPatch","patch":""#);
+            BASE64_STANDARD.encode_string(patch, &mut json);
+            json.push('"');
+        }
+        Verdict::Deny(refusal) => {
+            let denied: Vec<_> = messages.clone().filter(|message| message.outcome.action == Action::Denied).collect();
+            json.push_str(r#"","allowed":false,"status":"#);
+            json.push_str(&serde_json::json!(status(request, *refusal, &denied)).to_string());
         }
     }
-    let mut body = Vec::with_capacity(if response.audit_annotations.is_empty() { 256 } else { 4_096 });
-    let review = Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response };
-    serde_json::to_writer(&mut body, &review).expect("strings and numbers can always be written to memory");
-    body
+    if let Some(decision) = decision {
+        push_warnings(&mut json, &request.object(), messages, matches!(decision.verdict, Verdict::Deny(_)));
+        push_audit_annotations(&mut json, outcomes);
+    }
+    (json + "}}").into_bytes()
 }
 
-impl Response<'_> {
-    fn add_trace<'m>(&mut self, request: &Request<'_>, messages: impl Iterator<Item = Message<'m>>) {
-        let object = request.object();
-        let (mut used, mut left_out) = (0, 0);
-        for message in messages {
-            let text = message.to_line();
-            let annotation = self.audit_annotations.entry(message.outcome.finding.rule.name()).or_default();
-            if annotation.len() < ANNOTATION_BYTES {
-                annotation.reserve(text.len() + 1);
-                annotation.extend([if annotation.is_empty() { "" } else { " " }, &text]);
-            }
-            let warning = ["gitops-guard: ", &text, " (", &object, ")"].concat();
-            used += warning.len();
-            if used <= WARNING_BYTES || self.warnings.is_empty() {
-                self.warnings.push(warning);
-            } else {
-                left_out += 1;
-            }
+fn push_warnings<'m>(
+    json: &mut String,
+    object: &str,
+    mut messages: impl ExactSizeIterator<Item = Message<'m>>,
+    is_denial: bool,
+) {
+    json.push_str(r#","warnings":["#);
+    let (start, mut line) = (json.len(), String::with_capacity(320));
+    while messages.len() > 0 {
+        line.clear();
+        let (left, written) = (messages.len(), json.len() - start);
+        let _ = messages.next().map(|message| write!(line, "{message} ({object})"));
+        if written > 0 && written + line.len() > WARNING_BYTES {
+            let _ = write!(json, r#","gitops-guard: {left} more findings are in the guard's log""#);
+            break;
         }
-        if left_out > 0 {
-            self.warnings.push(format!("gitops-guard: {left_out} more findings are in the guard's log"));
+        if is_denial {
+            // Some tools match their patterns against all that kubectl prints.
+            line = defused(line);
         }
+        json.push_str(if written > 0 { r#","gitops-guard: "# } else { r#""gitops-guard: "# });
+        push_escaped(json, &line);
+        json.push('"');
     }
+    json.push(']');
+}
+
+/// One for each rule, as in `omitted-field: repaired spec.volumeName`. The audit event has the object and the user.
+fn push_audit_annotations(json: &mut String, outcomes: &[Outcome<'_>]) {
+    json.push_str(r#","auditAnnotations":{"#);
+    let (mut rules, mut text) = (Vec::new(), String::with_capacity(128));
+    for rule in outcomes.iter().map(|outcome| outcome.finding.rule) {
+        if rules.contains(&rule) {
+            continue;
+        }
+        text.clear();
+        for outcome in outcomes.iter().filter(|outcome| outcome.finding.rule == rule).take(NAMED_FIELDS) {
+            text.extend([if text.is_empty() { "" } else { ", " }, outcome.action.into(), " "]);
+            let _ = write!(text, "{}", outcome.finding.path);
+        }
+        json.extend([if rules.is_empty() { "\"" } else { ",\"" }, rule.name(), "\":\""]);
+        push_escaped(json, &text);
+        json.push('"');
+        rules.push(rule);
+    }
+    json.push('}');
 }
 
 fn status<'a>(request: &'a Request<'_>, refusal: Refusal, denied: &[Message<'_>]) -> Status<'a> {
-    let named = &denied[..denied.len().min(NAMED_IN_DENIAL)];
+    let named = &denied[..denied.len().min(NAMED_FIELDS)];
     let mut faults: Vec<_> = named.iter().map(|message| message.fault().to_string()).collect();
     if named.len() < denied.len() {
         faults.push(format!("and {} more", denied.len() - named.len()));

@@ -165,7 +165,7 @@ impl Replay {
             rule: outcome.finding.rule.name(),
             action: outcome.action.into(),
             field: outcome.finding.path.to_string(),
-            message: Message { kind: request.kind(), outcome }.to_line(),
+            message: Message { kind: request.kind(), outcome }.to_string(),
         }));
         match decision.verdict {
             Verdict::Allow => {}

@@ -30,13 +30,6 @@ impl<'a> Message<'a> {
         printable(&self.outcome.finding.remedy, 512)
     }
 
-    /// As `to_string`, with one allocation.
-    pub fn to_line(self) -> String {
-        let mut line = String::with_capacity(256);
-        let _ = fmt::Write::write_fmt(&mut line, format_args!("{self}"));
-        line
-    }
-
     /// What is wrong, with both values.
     pub fn fault(self) -> impl fmt::Display {
         fmt::from_fn(move |f| {

@@ -46,7 +46,7 @@ pub fn leftovers(manifest: &Manifest) -> Vec<Leftover<'_>> {
         if let Some(written) = manifest.node.at(parents).and_then(|parent| parent.find(key))
             && is_harmful(&written.entry.value)
         {
-            let path = Path(parents.iter().chain([&key]).map(|key| Step::Key((*key).to_owned())).collect());
+            let path = Path(parents.iter().chain([&key]).map(|key| Step::Key((*key).into())).collect());
             found.push(Leftover { what, path, manifest, written });
         }
     };

@@ -103,7 +103,7 @@ impl<'a> Walk<'_, 'a> {
         }
         for (key, (live, sent)) in members {
             if live.text() != sent.text() && counts(live, sent) {
-                self.descend(Step::Key(key.into_owned()), live, sent);
+                self.descend(Step::Key(key.into()), live, sent);
             }
         }
     }

@@ -93,6 +93,26 @@ impl<'a> Json<'a> {
     }
 
     pub fn get(self, key: &str) -> Self {
+        if self.nodes.is_empty() || !self.is_object() {
+            return self.get_by_reading(key);
+        }
+        let mut at = 0;
+        while let Some(node) = self.nodes.get(at) {
+            let end = at + 1 + node.descendants as usize;
+            // The length alone rules out most keys.
+            if node.key_has_escape || (node.key[1] - node.key[0]) as usize == key.len() + 2 {
+                let child = Child { parent: self.text, node: *node, nodes: &self.nodes[at + 1..end] };
+                if child.has_key(key) {
+                    return child.value();
+                }
+            }
+            at = end;
+        }
+        Json::ABSENT
+    }
+
+    #[inline(never)]
+    fn get_by_reading(self, key: &str) -> Self {
         self.children(b'{').find(|child| child.has_key(key)).map_or(Json::ABSENT, Child::value)
     }
 
@@ -100,7 +120,8 @@ impl<'a> Json<'a> {
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
         let mut values = [Json::ABSENT; N];
         for child in self.children(b'{') {
-            if let Some(slot) = keys.iter().position(|key| child.has_key(key)) {
+            let name = child.key();
+            if let Some(slot) = keys.iter().position(|key| *key == name) {
                 values[slot] = child.value();
             }
         }
@@ -152,7 +173,11 @@ impl fmt::Debug for Json<'_> {
 #[inline]
 fn unquote(quoted: &str) -> Cow<'_, str> {
     let inner = &quoted[1..quoted.len() - 1];
-    if inner.as_bytes().contains(&b'\\') { unescape(quoted, inner) } else { Cow::Borrowed(inner) }
+    if scan::plain_run_end(quoted.as_bytes(), 1) <= inner.len() {
+        unescape(quoted, inner)
+    } else {
+        Cow::Borrowed(inner)
+    }
 }
 
 /// A lone surrogate is valid JSON and no Rust string. It stays escaped.

@@ -65,7 +65,7 @@ impl<'a> Entry<'a> {
         for step in &path.0 {
             value = step.follow(value, side);
             let found = fields.members().find(|(key, _)| match step {
-                Step::Key(name) => key.strip_prefix("f:") == Some(name),
+                Step::Key(name) => key.strip_prefix("f:") == Some(name.as_str()),
                 Step::Item { .. } => names_item(key, value),
             });
             let Some((key, child)) = found else { break };

@@ -3,10 +3,9 @@
 //! A patch that does not apply fails the write with a 500, whatever the failure policy. So each operation is tried on
 //! a draft of the sent object, which is opened only along the edited paths and so has no limit on nesting.
 
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use super::text::push_escaped;
 use super::{Json, Pair, Path, Step};
 
 /// Positions in the path are those of the sent object, whatever other edits come first.
@@ -41,97 +40,98 @@ pub struct Inapplicable(Path);
 
 /// RFC 6902 text for the edits.
 pub fn render<'a: 'e, 'e>(sent: Json<'a>, edits: impl Iterator<Item = &'e Edit<'a>>) -> Result<String, Inapplicable> {
-    let (mut draft, mut patch) = (Draft::Closed(sent), Writer { text: String::with_capacity(512) });
+    let mut draft = Draft::Closed(sent);
+    let mut patch = Writer { text: String::with_capacity(768), pointer: String::with_capacity(96) };
+    patch.text.push('[');
     for edit in edits {
+        patch.pointer.clear();
         draft.apply(edit, &mut patch).ok_or_else(|| Inapplicable(edit.path().clone()))?;
     }
-    Ok(format!("[{}]", patch.text))
+    Ok(patch.text + "]")
 }
 
-enum Draft<'a> {
-    Closed(Json<'a>),
-    Object(BTreeMap<Cow<'a, str>, Draft<'a>>),
+enum Draft<'e> {
+    Closed(Json<'e>),
+    /// The object as it was sent, and the members that edits have reached.
+    Object(Json<'e>, Vec<(&'e str, Draft<'e>)>),
     /// Each item has the position that it had in the sent object. An inserted one has none.
-    Array(Vec<(Option<usize>, Draft<'a>)>),
+    Array(Vec<(Option<usize>, Draft<'e>)>),
 }
 
-impl<'a> Draft<'a> {
-    fn apply(&mut self, edit: &Edit<'a>, patch: &mut Writer) -> Option<()> {
-        let steps = &edit.path().0;
-        let (mut node, mut pointer) = (self, String::with_capacity(64));
-        for (step, next) in steps.iter().zip(steps.iter().skip(1)) {
-            node = node.child(step, &mut pointer)?;
+impl<'e> Draft<'e> {
+    fn apply(&mut self, edit: &'e Edit<'e>, patch: &mut Writer) -> Option<()> {
+        let (steps, mut node) = (&edit.path().0, self);
+        for [step, next] in steps.array_windows() {
+            node = node.child(step, &mut patch.pointer)?;
             if node.is_absent() {
                 if matches!(edit, Edit::Remove(_)) {
                     return Some(());
                 }
-                let empty = if next.as_key().is_some() { Json::EMPTY_OBJECT } else { Json::EMPTY_ARRAY };
-                patch.write(if step.as_key().is_some() { "add" } else { "replace" }, &pointer, empty);
-                *node = Self::Closed(empty);
+                node.set(step, if next.as_key().is_some() { Json::EMPTY_OBJECT } else { Json::EMPTY_ARRAY }, patch);
             }
         }
         match (steps.last()?, edit) {
-            (step @ Step::Key(_), Edit::Set(_, value)) => {
-                *node.child(step, &mut pointer)? = Self::Closed(*value);
-                patch.write("add", &pointer, *value);
-            }
-            (step @ Step::Item { .. }, Edit::Set(_, value)) => {
-                *node.child(step, &mut pointer)? = Self::Closed(*value);
-                patch.write("replace", &pointer, *value);
-            }
+            (step, Edit::Set(_, value)) => node.child(step, &mut patch.pointer)?.set(step, *value, patch),
             (step @ Step::Key(_), Edit::Remove(_)) => {
-                if !std::mem::replace(node.child(step, &mut pointer)?, Self::Closed(Json::ABSENT)).is_absent() {
-                    patch.write("remove", &pointer, Json::ABSENT);
+                if !std::mem::replace(node.child(step, &mut patch.pointer)?, Self::Closed(Json::ABSENT)).is_absent() {
+                    patch.write("remove", Json::ABSENT);
                 }
             }
             (Step::Item { sent, .. }, Edit::Insert(_, value)) => {
                 let items = node.items()?;
                 let position = items.iter().position(|(was, _)| *was >= Some(*sent)).unwrap_or(items.len());
                 items.insert(position, (None, Self::Closed(*value)));
-                patch.write("add", &format!("{pointer}/{position}"), *value);
+                write!(patch.pointer, "/{position}").ok()?;
+                patch.write("add", *value);
             }
             (Step::Item { sent, .. }, Edit::Remove(_)) => {
                 let items = node.items()?;
                 let position = position_of(items, *sent)?;
                 items.remove(position);
-                patch.write("remove", &format!("{pointer}/{position}"), Json::ABSENT);
+                write!(patch.pointer, "/{position}").ok()?;
+                patch.write("remove", Json::ABSENT);
             }
             (Step::Key(_), Edit::Insert(..)) => return None,
         }
         Some(())
     }
 
+    fn set(&mut self, step: &Step, value: Json<'e>, patch: &mut Writer) {
+        *self = Self::Closed(value);
+        patch.write(if step.as_key().is_some() { "add" } else { "replace" }, value);
+    }
+
     fn is_absent(&self) -> bool {
         matches!(self, Self::Closed(value) if value.is_absent())
     }
 
-    fn child(&mut self, step: &Step, pointer: &mut String) -> Option<&mut Self> {
-        pointer.push('/');
+    fn child(&mut self, step: &'e Step, pointer: &mut String) -> Option<&mut Self> {
         match step {
             Step::Key(key) => {
-                if key.contains(['~', '/']) {
-                    pointer.push_str(&key.replace('~', "~0").replace('/', "~1"));
-                } else {
-                    pointer.push_str(key);
-                }
-                Some(self.members()?.entry(key.clone().into()).or_insert(Self::Closed(Json::ABSENT)))
+                push_token(pointer, key);
+                self.member(key)
             }
             Step::Item { sent, .. } => {
                 let items = self.items()?;
                 let position = position_of(items, *sent)?;
-                write!(pointer, "{position}").ok()?;
+                write!(pointer, "/{position}").ok()?;
                 Some(&mut items[position].1)
             }
         }
     }
 
-    fn members(&mut self) -> Option<&mut BTreeMap<Cow<'a, str>, Self>> {
+    fn member(&mut self, key: &'e str) -> Option<&mut Self> {
         if let Self::Closed(value) = *self
             && value.is_object()
         {
-            *self = Self::Object(value.members().map(|(key, value)| (key, Self::Closed(value))).collect());
+            *self = Self::Object(value, Vec::new());
         }
-        if let Self::Object(members) = self { Some(members) } else { None }
+        let Self::Object(sent, reached) = self else { return None };
+        let position = reached.iter().position(|(name, _)| *name == key).unwrap_or_else(|| {
+            reached.push((key, Self::Closed(sent.get(key))));
+            reached.len() - 1
+        });
+        Some(&mut reached[position].1)
     }
 
     fn items(&mut self) -> Option<&mut Vec<(Option<usize>, Self)>> {
@@ -144,6 +144,15 @@ impl<'a> Draft<'a> {
     }
 }
 
+fn push_token(pointer: &mut String, mut key: &str) {
+    pointer.push('/');
+    while let Some(at) = memchr::memchr2(b'~', b'/', key.as_bytes()) {
+        pointer.extend([&key[..at], if key.as_bytes()[at] == b'~' { "~0" } else { "~1" }]);
+        key = &key[at + 1..];
+    }
+    pointer.push_str(key);
+}
+
 /// Positions past the sent list name the items that were appended to it, in order.
 fn position_of(items: &[(Option<usize>, Draft<'_>)], sent: usize) -> Option<usize> {
     let appended = || items.get(sent).filter(|(was, _)| was.is_none()).map(|_| sent);
@@ -152,16 +161,18 @@ fn position_of(items: &[(Option<usize>, Draft<'_>)], sent: usize) -> Option<usiz
 
 struct Writer {
     text: String,
+    /// Where the next operation acts.
+    pointer: String,
 }
 
 impl Writer {
-    fn write(&mut self, operation: &str, pointer: &str, value: Json<'_>) {
-        let separator = if self.text.is_empty() { "" } else { "," };
-        let pointer = serde_json::to_string(pointer).unwrap_or_default();
-        self.text.extend([separator, r#"{"op":""#, operation, r#"","path":"#, &pointer]);
-        if !value.text().is_empty() {
-            self.text.extend([r#","value":"#, value.text()]);
-        }
+    fn write(&mut self, operation: &str, value: Json<'_>) {
+        self.text.push_str(if self.text.len() > 1 { r#",{"op":""# } else { r#"{"op":""# });
+        self.text.push_str(operation);
+        self.text.push_str(r#"","path":""#);
+        push_escaped(&mut self.text, &self.pointer);
+        self.text.push_str(if value.text().is_empty() { "\"" } else { r#"","value":"# });
+        self.text.push_str(value.text());
         self.text.push('}');
     }
 }

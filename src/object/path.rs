@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use compact_str::CompactString;
+
 use super::Json;
 use super::text::printable;
 
@@ -11,15 +13,13 @@ pub enum Side {
     Sent,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Step {
-    Key(String),
+    /// Inline up to 24 bytes, which spares most keys an allocation.
+    Key(CompactString),
     /// Items are paired by identity, so their positions may differ. For an item that one side lacks, that side has
     /// the position at which it would go.
-    Item {
-        live: usize,
-        sent: usize,
-    },
+    Item { live: usize, sent: usize },
 }
 
 impl Step {
@@ -40,17 +40,17 @@ impl Step {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Path(pub Vec<Step>);
 
 impl Path {
     /// From keys that are joined by dots.
     pub fn of(keys: &str) -> Self {
-        Self(keys.split('.').map(|key| Step::Key(key.to_owned())).collect())
+        keys.split(['.']).fold(Self(Vec::with_capacity(4)), Self::key)
     }
 
     pub fn key(mut self, key: &str) -> Self {
-        self.0.push(Step::Key(key.to_owned()));
+        self.0.push(Step::Key(key.into()));
         self
     }
 

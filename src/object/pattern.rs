@@ -61,51 +61,52 @@ impl Pattern {
     /// Visits each match whose two values are not the same text. Wildcards range over what the live object has, and
     /// pass over list items that the sent object lacks.
     pub fn visit_changed<'a>(&self, live: Json<'a>, sent: Json<'a>, visit: &mut dyn FnMut(Pair<'a>)) {
-        walk(&self.0, live, sent, &mut Vec::new(), visit);
+        walk(&self.0, live, sent, None, visit);
     }
 }
 
-/// A step that borrows its key, so that a walk allocates only for the matches that it reports.
-enum Trail<'t> {
-    Key(std::borrow::Cow<'t, str>),
-    Item(usize, usize),
+/// The way to a value, kept on the stack, so that a walk allocates only for the matches that it reports.
+struct Trail<'t> {
+    before: Option<&'t Trail<'t>>,
+    key: Option<&'t str>,
+    positions: (usize, usize),
 }
 
-fn walk<'a: 't, 't>(
-    segments: &'t [Segment],
+fn path_of(trail: Option<&Trail<'_>>) -> Path {
+    let Some(&Trail { before, key, positions: (live, sent) }) = trail else { return Path(Vec::with_capacity(4)) };
+    match key {
+        Some(key) => path_of(before).key(key),
+        None => path_of(before).item(live, sent),
+    }
+}
+
+fn walk<'a>(
+    segments: &[Segment],
     live: Json<'a>,
     sent: Json<'a>,
-    trail: &mut Vec<Trail<'t>>,
+    before: Option<&Trail<'_>>,
     visit: &mut dyn FnMut(Pair<'a>),
 ) {
-    if live.text() == sent.text() {
-        return;
-    }
     let Some((segment, rest)) = segments.split_first() else {
-        let steps = trail.iter().map(|step| match *step {
-            Trail::Key(ref key) => Step::Key(key.to_string()),
-            Trail::Item(live, sent) => Step::Item { live, sent },
-        });
-        return visit(Pair { path: Path(steps.collect()), live, sent });
+        return visit(Pair { path: path_of(before), live, sent });
     };
-    let mut follow = |step, live, sent| {
-        trail.push(step);
-        walk(rest, live, sent, trail, visit);
-        trail.pop();
+    let mut follow = |key: Option<&str>, positions, live: Json<'a>, sent: Json<'a>| {
+        if live.text() != sent.text() {
+            walk(rest, live, sent, Some(&Trail { before, key, positions }), visit);
+        }
     };
     match segment {
-        Segment::Key(key) => follow(Trail::Key((&**key).into()), live.get(key), sent.get(key)),
-        Segment::Index(index) => follow(Trail::Item(*index, *index), live.item(*index), sent.item(*index)),
+        Segment::Key(key) => follow(Some(key), (0, 0), live.get(key), sent.get(key)),
+        Segment::Index(index) => follow(None, (*index, *index), live.item(*index), sent.item(*index)),
         Segment::AnyKey => {
             let sent: HashMap<_, _> = sent.members().collect();
             for (key, live) in live.members() {
-                let sent = sent.get(&key).copied().unwrap_or_default();
-                follow(Trail::Key(key), live, sent);
+                follow(Some(&key), (0, 0), live, sent.get(&key).copied().unwrap_or_default());
             }
         }
         Segment::AnyItem(keys) => {
             for ((live_index, live), (sent_index, sent)) in paired_items(live, sent, keys) {
-                follow(Trail::Item(live_index, sent_index), live, sent);
+                follow(None, (live_index, sent_index), live, sent);
             }
         }
     }

@@ -38,7 +38,7 @@ pub struct Node {
 /// Checks that `bytes` hold one JSON value, and gives the nodes of its children.
 pub fn index(bytes: &[u8]) -> Result<Vec<Node>, SyntaxError> {
     u32::try_from(bytes.len()).map_err(|_| SyntaxError::TooLong)?;
-    let mut nodes = Vec::with_capacity(192);
+    let mut nodes = Vec::with_capacity((bytes.len() / 16).min(1_024));
     let end = skip_space(bytes, index_value(bytes, skip_space(bytes, 0), 0, &mut nodes).map_err(|error| *error)?);
     if end == bytes.len() { Ok(nodes) } else { Err(*expected("the end of the text", end)) }
 }
@@ -82,7 +82,7 @@ pub fn next_child(container: &[u8], before: usize) -> Option<Node> {
     Some(node)
 }
 
-#[inline]
+#[inline(always)]
 fn begin_child(bytes: &[u8], parent: usize, at: usize, opener: u8) -> Scanned<(Node, usize)> {
     let (key_end, key_has_escape, value_start) = if opener == b'{' { key(bytes, at)? } else { (at, false, at) };
     let (key, value) = ([narrow(at - parent), narrow(key_end - parent)], [narrow(value_start - parent), 0]);
@@ -164,7 +164,7 @@ fn escaped_string_end(bytes: &[u8], mut at: usize) -> Scanned {
 
 /// The first quote, backslash or control character from `at` on, found eight bytes at a time.
 #[inline(always)]
-fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
+pub fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit));
     while let Some(chunk) = bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {

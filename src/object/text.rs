@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 /// At most `limit` bytes of `text`, with every character that could break a line or steer a terminal escaped.
 pub fn printable(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+    // With no early exit, this compiles to vector instructions.
+    if text.len() <= limit && text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~')) {
         return Cow::Borrowed(text);
     }
     let kept = &text[..text.floor_char_boundary(limit)];
@@ -20,6 +21,21 @@ pub fn printable(text: &str, limit: usize) -> Cow<'_, str> {
         shown.push_str("...");
     }
     Cow::Owned(shown)
+}
+
+/// Appends `text` as it goes between the quotes of a JSON string.
+pub fn push_escaped(json: &mut String, mut text: &str) {
+    loop {
+        let (plain, rest) = text.split_at(super::scan::plain_run_end(text.as_bytes(), 0));
+        json.push_str(plain);
+        match rest.as_bytes().first() {
+            None => return,
+            Some(b'"') => json.push_str("\\\""),
+            Some(b'\\') => json.push_str("\\\\"),
+            Some(control) => json.extend(["\\u", &format!("{control:04x}")]),
+        }
+        text = &rest[1..];
+    }
 }
 
 /// As in `Deployment shop/web`. The namespace is empty for a cluster-scoped object.
@@ -40,6 +56,13 @@ pub fn percent_encoded(segment: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn escapes_as_json_does() {
+        let (text, mut json) = ("plain enough é \"\\\n\u{1}", String::new());
+        push_escaped(&mut json, text);
+        assert_eq!(serde_json::from_str::<String>(&format!("\"{json}\"")).unwrap(), text);
+    }
 
     #[test]
     fn escapes_and_cuts() {

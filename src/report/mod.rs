@@ -4,10 +4,11 @@ mod logging;
 mod owner;
 mod throttle;
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::quality::RandomState;
 pub use logging::{LogFormat, start_logging};
 pub use owner::owner;
 use throttle::Throttle;
@@ -31,7 +32,7 @@ impl Reporter {
         Self {
             metrics,
             events,
-            hasher: RandomState::new(),
+            hasher: RandomState::default(),
             log_throttle: Throttle::new(5, Duration::from_mins(1)),
             event_throttle: Throttle::new(1, Duration::from_mins(10)),
         }

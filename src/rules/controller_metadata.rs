@@ -3,7 +3,7 @@
 //! A PUT drops all that the manifest does not mention. When it passes only thanks to the guard, the guard answers for
 //! that too: a claim must not lose its protection finalizer, nor a volume its binding.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use super::row::MAX_DIFFERENCES;
 use super::{Case, Finding, Rule};
@@ -34,7 +34,7 @@ fn finalizers<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
     if live.is_blank() || live.text() == sent.text() {
         return None;
     }
-    let mut settled: HashSet<_> = sent.items().map(Json::string).collect();
+    let mut settled: BTreeSet<_> = sent.items().map(Json::string).collect();
     for entry in case.live_entries().iter().filter(|entry| case.is_author(entry)) {
         let name =
             |field: &str| Some(Document::parse(field.strip_prefix("v:")?).ok()?.root().string().into_owned().into());

@@ -135,6 +135,7 @@ fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
         assert_eq!(guard.admin("/healthz").0, 200);
         senders.into_iter().filter_map(|sender| sender.join().ok()).collect()
     });
+    assert!(answers.iter().any(|answer| answer.starts_with("HTTP/1.1 503")));
     let is_refusal = |answer: &&String| answer.starts_with("HTTP/1.1 503") && answer.contains("retry-after: 1");
     println!("{} of 200 were told to retry", answers.iter().filter(is_refusal).count());
     assert_serves(&guard);

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::service::TowerToHyperService;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -27,7 +27,10 @@ pub fn serve(runtime: &Runtime, port: u16, [certificate, key]: &[std::path::Path
             let (handshake, service) = (tls.accept(stream), TowerToHyperService::new(routes.clone()));
             tokio::spawn(async move {
                 let stream = TokioIo::new(handshake.await.ok()?);
-                hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
+                hyper_util::server::conn::auto::Builder::new(TokioExecutor::new())
+                    .serve_connection(stream, service)
+                    .await
+                    .ok()
             });
         }
     });
