@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use crate::measure::{header, median, sample, seconds};
 use crate::support::{ADMIN, Cluster, FLUX, Guard, Verb, repository, run as run_command, tool, yaml, yaml_documents};
 
-const ROUNDS: usize = 5;
-const WRITES: usize = 200;
+const ROUNDS: usize = 3;
+const WRITES: usize = 100;
 
 /// They name a Service, so that the API server speaks HTTP/1.1 as it does in a cluster.
 fn chart_webhooks(cluster: &Cluster, guard: &Guard) -> Vec<Value> {
@@ -59,8 +59,8 @@ pub fn run() {
     let setups =
         [vec![sample("mutating-admission-policy.json"), binding], chart.clone(), calling_for_every_write(chart)];
 
-    let [claim, deployment, crd] = ["small.json", "medium.json", "large.json"].map(manifest);
-    for object in [&claim, &deployment, &crd] {
+    let [claim, deployment] = ["small.json", "medium.json"].map(manifest);
+    for object in [&claim, &deployment] {
         cluster.write(Verb::Apply.by(FLUX), object).ok();
     }
     cluster
@@ -74,25 +74,22 @@ pub fn run() {
         object["metadata"]["labels"]["revision"] = json!(fastrand::u32(..).to_string());
         object
     };
-    let workloads: [(&str, usize, &dyn Fn() -> Value); 4] = [
-        ("repaired PUT of the claim", WRITES, &|| cluster.write(Verb::Put.by(FLUX), &changed(&claim)).ok()),
-        ("dry-run apply of the Deployment, unchanged", WRITES, &|| {
-            cluster.write(Verb::Apply.by(FLUX).dry(), &deployment).ok()
-        }),
-        ("dry-run apply of the Deployment, changed", WRITES, &|| {
+    let workloads: [(&str, &dyn Fn() -> Value); 3] = [
+        ("repaired PUT of the claim", &|| cluster.write(Verb::Put.by(FLUX), &changed(&claim)).ok()),
+        ("dry-run apply of the Deployment, unchanged", &|| cluster.write(Verb::Apply.by(FLUX).dry(), &deployment).ok()),
+        ("dry-run apply of the Deployment, changed", &|| {
             cluster.write(Verb::Apply.by(FLUX).dry(), &changed(&deployment)).ok()
         }),
-        ("dry-run apply of the CRD, unchanged", 6, &|| cluster.write(Verb::Apply.by(FLUX).dry(), &crd).ok()),
     ];
 
-    let mut samples: [[Vec<f64>; 3]; 4] = Default::default();
+    let mut samples: [[Vec<f64>; 3]; 3] = Default::default();
     for (column, setup) in (0..ROUNDS).flat_map(|_| setups.iter().enumerate()) {
         for object in setup {
             cluster.apply(object);
         }
         std::thread::sleep(Duration::from_secs(3));
-        for (row, (_, count, write)) in samples.iter_mut().zip(workloads) {
-            row[column].extend((0..count).map(|_| seconds(|| drop(write())) * 1e3));
+        for (row, (_, write)) in samples.iter_mut().zip(workloads) {
+            row[column].extend((0..WRITES).map(|_| seconds(|| drop(write())) * 1e3));
         }
         for object in setup {
             cluster.write(Verb::Delete.by(ADMIN), object).ok();
@@ -105,7 +102,7 @@ pub fn run() {
         "guard / policy",
         "guard, if called for unchanged objects too",
     ]);
-    for ((title, ..), row) in workloads.iter().zip(samples) {
+    for ((title, _), row) in workloads.iter().zip(samples) {
         let [policy, guard, always] = row.map(median);
         println!("| {title} | {policy:.2} ms | {guard:.2} ms | {:.2} | {always:.2} ms |", guard / policy);
     }

@@ -13,7 +13,8 @@ use regex::Regex;
 use seed::Planted;
 use serde_json::{Value, json};
 
-use crate::support::{Actor, Answer, Cluster, FLUX, Verb, program, run};
+use crate::support::kubelet::MUTATING;
+use crate::support::{Actor, Answer, Cluster, FLUX, Verb, program, repository, run};
 
 const UNGUARDED: Actor = Actor { group: "unguarded", ..FLUX };
 
@@ -53,7 +54,10 @@ fn the_guard_harms_no_write() {
 
     let mut tally = Tally::default();
     let weighted: Vec<_> = planted.iter().flat_map(|object| std::iter::repeat_n(object, object.weight)).collect();
-    for (_, object) in (0..cases).zip(weighted.iter().cycle()) {
+    for (number, object) in (0..cases).zip(weighted.iter().cycle()) {
+        if number == cases / 2 {
+            spare_unchanged_objects(&cluster);
+        }
         try_one(&cluster, object, &mut rng, &mut tally);
     }
 
@@ -73,6 +77,16 @@ fn the_guard_harms_no_write() {
     assert!(harmed.is_empty() && broken_repairs.is_empty(), "{}\n{}", harmed.join("\n"), broken_repairs.join("\n"));
     assert!(passed_unguarded as u64 > cases / 5 && (repaired + explained) * 100 >= immutability_failures * 95);
     assert_eq!(guard.count("gitops_guard_errors_total{reason=\"object\""), 0, "{}", guard.process.log());
+}
+
+/// Adds the chart's match condition, so that the promise is tried both with it and without.
+fn spare_unchanged_objects(cluster: &Cluster) {
+    let template = std::fs::read_to_string(repository("charts/gitops-guard/templates/webhooks.yaml")).unwrap();
+    let expression =
+        &Regex::new(r"name: changes-something\s+expression: (.+)").unwrap().captures(&template).unwrap()[1];
+    let condition = json!({"name": "changes-something", "expression": expression});
+    let patch = json!([{"op": "add", "path": "/webhooks/0/matchConditions/-", "value": condition}]);
+    cluster.call(UNGUARDED, "PATCH", MUTATING, "application/json-patch+json", &patch).ok();
 }
 
 fn assert_covers_the_table(planted: &[Planted]) {
