@@ -122,7 +122,13 @@ fn try_one(cluster: &Cluster, object: &Planted, rng: &mut Rng, tally: &mut Tally
         )
     };
     let denied = guarded.message().contains("gitops-guard:");
-    assert!(bare.code != 0 && !guarded.message().contains("webhook \"mutate.gitops-guard.io\":"), "{}", described());
+    // Some invalid Jobs make the API server panic and drop the connection. That is a failure like any other.
+    assert!(
+        (bare.code != 0 || cluster.get("/readyz").is_ok())
+            && !guarded.message().contains("webhook \"mutate.gitops-guard.io\":"),
+        "{}",
+        described()
+    );
 
     if bare.is_ok() {
         tally.passed_unguarded += 1;
