@@ -56,7 +56,7 @@ fn is_filled_by_cluster(case: &Case<'_>, row: &Row, violation: &Violation<'_>) -
 
 fn omission<'a>(case: &Case<'a>, row: &Row, pair: Pair<'a>, mut repair: Vec<Edit<'a>>) -> Finding<'a> {
     if pair.sent.is_absent() {
-        let remedy = "Apply the object rather than replace it, or put the live value in Git";
+        let remedy = "Put the live value in Git, or else run `gitops-guard scan --fix` and stop replacing the object";
         return Finding::new(Rule::OmittedField, pair, "was left out, but the cluster set it", remedy)
             .repaired_by(repair);
     }
