@@ -168,8 +168,10 @@ fn has_no_other_fault(
     if !faults.is_empty() && faults.is_subset(&other_faults(bare)) {
         return false;
     }
+    // A missing resourceVersion is refused before validation, so that answer does not list the write's other faults.
+    let was_only_a_change = IMMUTABILITY.is_match(bare.message()) && other_faults(bare).is_empty();
     let strip_broke_it =
-        guarded.guard_warnings().contains("kept the live value") && !faults.is_empty() && other_faults(bare).is_empty();
+        guarded.guard_warnings().contains("kept the live value") && !faults.is_empty() && was_only_a_change;
     let mut whole = object.export.clone();
     whole["metadata"]["resourceVersion"] = object.version.clone();
     let replayed = mutations.iter().all(|mutation| mutation.clone().applied_to(&mut whole).is_some());
