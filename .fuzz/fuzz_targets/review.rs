@@ -16,7 +16,7 @@ static REVIEWER: LazyLock<Reviewer> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|body: &str| {
     assert_eq!(size_at(body, "request").is_some(), serde_json::from_str::<&RawValue>(body).is_ok());
     // The API server never repeats a key, and readers differ on which one counts. So the patch is judged without any.
-    REVIEWER.mutate(body);
+    drop(REVIEWER.mutate(body));
     let Ok(mut review) = serde_json::from_str::<Value>(body) else { return };
     let Some(answer) = REVIEWER.mutate(&review.to_string()) else { return };
     let answer: Value = serde_json::from_slice(&answer).expect("the answer is JSON");
