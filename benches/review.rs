@@ -7,6 +7,10 @@ use criterion::{Criterion, criterion_group, criterion_main};
 use gitops_guard::unstable::{Reviewer, size_at};
 use serde_json::value::RawValue;
 
+/// The program's own, so that the times are the same.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const REVIEWS: [(&str, &str); 3] = [
     ("small", include_str!("data/small.json")),
     ("medium", include_str!("data/medium.json")),

@@ -1,5 +1,9 @@
 //! Helpers for the unit tests.
 
+#[path = "../tests/suite/support/fields.rs"]
+mod fields;
+
+pub use fields::fields;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;

@@ -11,6 +11,10 @@ mod measure;
 mod memory;
 mod write;
 
+/// The program's own, so that the floor has the same stack.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     if let [role, port, certificate, key] = &arguments[..]

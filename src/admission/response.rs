@@ -71,15 +71,16 @@ pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8>
 fn push_warnings<'m>(
     json: &mut String,
     object: &str,
-    mut messages: impl ExactSizeIterator<Item = Message<'m>>,
+    messages: impl ExactSizeIterator<Item = Message<'m>>,
     is_denial: bool,
 ) {
     json.push_str(r#","warnings":["#);
-    let (start, mut line) = (json.len(), String::with_capacity(320));
-    while messages.len() > 0 {
+    let (start, count, mut line) = (json.len(), messages.len(), String::with_capacity(320));
+    for (position, message) in messages.enumerate() {
         line.clear();
-        let (left, written) = (messages.len(), json.len() - start);
-        let _ = messages.next().map(|message| write!(line, "{message} ({object})"));
+        message.push_to(&mut line);
+        line.extend([" (", object, ")"]);
+        let (left, written) = (count - position, json.len() - start);
         if written > 0 && written + line.len() > WARNING_BYTES {
             let _ = write!(json, r#","gitops-guard: {left} more findings are in the guard's log""#);
             break;
@@ -106,7 +107,7 @@ fn push_audit_annotations(json: &mut String, outcomes: &[Outcome<'_>]) {
         text.clear();
         for outcome in outcomes.iter().filter(|outcome| outcome.finding.rule == rule).take(NAMED_FIELDS) {
             text.extend([if text.is_empty() { "" } else { ", " }, outcome.action.into(), " "]);
-            let _ = write!(text, "{}", outcome.finding.path);
+            outcome.finding.path.push_to(&mut text);
         }
         json.extend([if rules.is_empty() { "\"" } else { ",\"" }, rule.name(), "\":\""]);
         push_escaped(json, &text);
@@ -118,7 +119,7 @@ fn push_audit_annotations(json: &mut String, outcomes: &[Outcome<'_>]) {
 
 fn status<'a>(request: &'a Request<'_>, refusal: Refusal, denied: &[Message<'_>]) -> Status<'a> {
     let named = &denied[..denied.len().min(NAMED_FIELDS)];
-    let mut faults: Vec<_> = named.iter().map(|message| message.fault().to_string()).collect();
+    let mut faults: Vec<_> = named.iter().map(|message| message.fault()).collect();
     if named.len() < denied.len() {
         faults.push(format!("and {} more", denied.len() - named.len()));
     }

@@ -31,15 +31,32 @@ impl<'a> Message<'a> {
     }
 
     /// What is wrong, with both values.
-    pub fn fault(self) -> impl fmt::Display {
-        fmt::from_fn(move |f| {
-            let finding = &self.outcome.finding;
-            write!(f, "{} {}", finding.path, finding.problem)?;
-            if finding.live.is_present() || finding.sent.is_present() {
-                write!(f, " (live {}, sent {})", self.live(), self.sent())?;
-            }
-            Ok(())
-        })
+    pub fn fault(self) -> String {
+        let mut text = String::new();
+        self.push_fault(&mut text);
+        text
+    }
+
+    /// Appends what it displays as.
+    pub fn push_to(self, text: &mut String) {
+        let done = match self.outcome.action {
+            Action::Repaired => "; repaired",
+            Action::Kept => "; kept the live value",
+            Action::Audited => "; not acted on, in audit mode",
+            Action::Warned if self.outcome.finding.doubtful => ", unless this newer Kubernetes allows it",
+            Action::Denied | Action::Withheld | Action::Warned => "",
+        };
+        self.push_fault(text);
+        text.extend([done, ". ", &self.remedy(), "."]);
+    }
+
+    fn push_fault(self, text: &mut String) {
+        let finding = &self.outcome.finding;
+        finding.path.push_to(text);
+        text.extend([" ", &finding.problem]);
+        if finding.live.is_present() || finding.sent.is_present() {
+            text.extend([" (live ", &self.live(), ", sent ", &self.sent(), ")"]);
+        }
     }
 
     fn show(self, value: Json<'a>) -> Cow<'a, str> {
@@ -55,14 +72,9 @@ impl<'a> Message<'a> {
 
 impl fmt::Display for Message<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let done = match self.outcome.action {
-            Action::Repaired => "; repaired",
-            Action::Kept => "; kept the live value",
-            Action::Audited => "; not acted on, in audit mode",
-            Action::Warned if self.outcome.finding.doubtful => ", unless this newer Kubernetes allows it",
-            Action::Denied | Action::Withheld | Action::Warned => "",
-        };
-        write!(f, "{}{done}. {}.", self.fault(), self.remedy())
+        let mut text = String::new();
+        self.push_to(&mut text);
+        f.write_str(&text)
     }
 }
 

@@ -52,13 +52,13 @@ pub fn decide<'a>(policy: &'a Policy, change: Change<'a>, phase: Phase) -> Resul
 
 fn check_shape(case: &Case<'_>) -> Result<(), Confusion> {
     let Change { live, sent, kind, .. } = case.change;
-    let spec = |object| if kind.is_built_in() { Json::get(object, "spec") } else { Json::ABSENT };
+    let [live_spec, sent_spec] = if kind.is_built_in() { case.objects.spec } else { [Json::ABSENT; 2] };
     let parts = [
         ("old object", live),
         ("object's metadata", case.sent_metadata),
         ("old object's metadata", case.live_metadata),
-        ("object's spec", spec(sent)),
-        ("old object's spec", spec(live)),
+        ("object's spec", sent_spec),
+        ("old object's spec", live_spec),
     ];
     match parts.iter().find(|(_, part)| part.is_present() && !part.is_object()) {
         _ if !sent.is_object() => Err(Confusion::NotAnObject("object")),

@@ -11,7 +11,7 @@ use super::*;
 use crate::object::diff::Comparison;
 use crate::object::{Kind, Pair, Step};
 use crate::rules::{Facts, Release};
-use crate::testing::{any_json, apply_patch, parse, seeded};
+use crate::testing::{any_json, apply_patch, fields, parse, seeded};
 
 const CONFIGS: [&str; 4] = [
     "",
@@ -39,21 +39,6 @@ static LIVE: LazyLock<Vec<Value>> = LazyLock::new(|| {
     objects
 });
 
-fn pointers(value: &Value, pointer: &str) -> Vec<String> {
-    let children: Vec<_> = match value {
-        Value::Object(members) => {
-            members.iter().map(|(key, child)| (key.replace('~', "~0").replace('/', "~1"), child)).collect()
-        }
-        Value::Array(items) => items.iter().enumerate().map(|(index, child)| (index.to_string(), child)).collect(),
-        _ => Vec::new(),
-    };
-    let below = |(key, child)| {
-        let pointer = format!("{pointer}/{key}");
-        [pointers(child, &pointer), vec![pointer]].concat()
-    };
-    children.into_iter().flat_map(below).collect()
-}
-
 /// Each edit removes a field, or sets it to the given value.
 fn writes(
     values: impl Strategy<Value = Value>,
@@ -70,7 +55,7 @@ fn write((object, config, release, edits): (Index, Index, u16, Vec<(Index, Optio
     let live = object.get(&LIVE);
     let mut sent = live.clone();
     for (field, value) in edits {
-        let path = field.get(&pointers(&sent, "")).clone();
+        let path = field.get(&fields(&sent, "")).0.clone();
         sent = apply_patch(
             &sent,
             &json!([{"op": if value.is_some() { "replace" } else { "remove" }, "path": path, "value": value}])

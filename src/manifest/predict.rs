@@ -135,7 +135,7 @@ pub fn predict(
                 Rule::OmittedField => {
                     (format!("{} cannot be removed (live {})", finding.path, message.live()), "Put it back".to_owned())
                 }
-                _ => (message.fault().to_string(), message.remedy().into_owned()),
+                _ => (message.fault(), message.remedy().into_owned()),
             };
             let guard_repairs = matches!(action, Action::Repaired | Action::Withheld);
             predictions.push(Prediction {

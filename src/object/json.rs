@@ -69,7 +69,7 @@ impl<'a> Json<'a> {
     pub fn is_blank(self) -> bool {
         let bytes = self.text.as_bytes();
         match bytes.first() {
-            Some(b'{' | b'[') => scan::skip_space(bytes, 1) == bytes.len() - 1,
+            Some(b'{' | b'[') => scan::token(bytes, 1).at == bytes.len() - 1,
             Some(b'"') => bytes.len() == 2,
             _ => self.is_absent(),
         }
@@ -99,12 +99,8 @@ impl<'a> Json<'a> {
         let mut at = 0;
         while let Some(node) = self.nodes.get(at) {
             let end = at + 1 + node.descendants as usize;
-            // The length alone rules out most keys.
-            if node.key_has_escape || (node.key[1] - node.key[0]) as usize == key.len() + 2 {
-                let child = Child { parent: self.text, node: *node, nodes: &self.nodes[at + 1..end] };
-                if child.has_key(key) {
-                    return child.value();
-                }
+            if node.has_key(self.text, key) {
+                return node.value(self.text, &self.nodes[at + 1..end]);
             }
             at = end;
         }
@@ -113,7 +109,7 @@ impl<'a> Json<'a> {
 
     #[inline(never)]
     fn get_by_reading(self, key: &str) -> Self {
-        self.children(b'{').find(|child| child.has_key(key)).map_or(Json::ABSENT, Child::value)
+        self.children(b'{').find(|child| child.node.has_key(self.text, key)).map_or(Json::ABSENT, Child::value)
     }
 
     /// Several keys in one pass.
@@ -195,25 +191,43 @@ struct Child<'a> {
 
 impl<'a> Child<'a> {
     #[inline]
-    fn has_key(&self, key: &str) -> bool {
-        let [start, end] = self.node.key.map(|at| at as usize);
-        if self.node.key_has_escape {
-            return self.key() == key;
-        }
-        end - start == key.len() + 2 && self.parent.as_bytes()[start + 1..end - 1] == *key.as_bytes()
-    }
-
-    #[inline]
     fn key(&self) -> Cow<'a, str> {
-        let [start, end] = self.node.key.map(|at| at as usize);
-        let inner = &self.parent[start + 1..end - 1];
-        if self.node.key_has_escape { unescape(&self.parent[start..end], inner) } else { Cow::Borrowed(inner) }
+        self.node.key(self.parent)
     }
 
     #[inline]
     fn value(self) -> Json<'a> {
-        let [start, end] = self.node.value.map(|at| at as usize);
-        Json { text: &self.parent[start..end], nodes: self.nodes }
+        self.node.value(self.parent, self.nodes)
+    }
+}
+
+#[expect(clippy::inline_always, reason = "these are the inner loop of every lookup")]
+impl Node {
+    #[inline(always)]
+    fn has_key(&self, parent: &str, key: &str) -> bool {
+        let [start, end] = self.key.map(|at| at as usize);
+        if self.key_has_escape {
+            return self.has_escaped_key(parent, key);
+        }
+        end - start == key.len() + 2 && parent.as_bytes()[start + 1..][..key.len()] == *key.as_bytes()
+    }
+
+    #[cold]
+    fn has_escaped_key(&self, parent: &str, key: &str) -> bool {
+        self.key(parent) == key
+    }
+
+    #[inline(always)]
+    fn key<'a>(&self, parent: &'a str) -> Cow<'a, str> {
+        let [start, end] = self.key.map(|at| at as usize);
+        let inner = &parent[start + 1..end - 1];
+        if self.key_has_escape { unescape(&parent[start..end], inner) } else { Cow::Borrowed(inner) }
+    }
+
+    #[inline(always)]
+    fn value<'a>(&self, parent: &'a str, nodes: &'a [Self]) -> Json<'a> {
+        let [start, end] = self.value.map(|at| at as usize);
+        Json { text: &parent[start..end], nodes }
     }
 }
 

@@ -12,21 +12,13 @@ pub enum Operation {
 
 #[derive(Debug)]
 pub struct Entry<'a> {
-    pub index: usize,
+    index: usize,
     pub manager: Cow<'a, str>,
-    pub operation: Operation,
-    /// RFC 3339 in UTC, to the second, so later times sort later.
-    pub time: Cow<'a, str>,
     pub whole: Json<'a>,
-    pub fields: Json<'a>,
 }
 
 pub fn entries(metadata: Json<'_>) -> Vec<Entry<'_>> {
-    let entry = |(index, whole)| {
-        let [manager, operation, time, fields] = Json::pick(whole, ["manager", "operation", "time", "fieldsV1"]);
-        let operation = if operation.is("Apply") { Operation::Apply } else { Operation::Update };
-        Entry { index, manager: manager.string(), operation, time: time.string(), whole, fields }
-    };
+    let entry = |(index, whole)| Entry { index, manager: Json::get(whole, "manager").string(), whole };
     metadata.get("managedFields").items().enumerate().map(entry).collect()
 }
 
@@ -37,6 +29,19 @@ struct Level<'a> {
 }
 
 impl<'a> Entry<'a> {
+    pub fn operation(&self) -> Operation {
+        if self.whole.get("operation").is("Apply") { Operation::Apply } else { Operation::Update }
+    }
+
+    /// RFC 3339 in UTC, to the second, so later times sort later.
+    pub fn time(&self) -> Cow<'a, str> {
+        self.whole.get("time").string()
+    }
+
+    pub fn fields(&self) -> Json<'a> {
+        self.whole.get("fieldsV1")
+    }
+
     /// Whether the entry covers the value at `path` in `object`, something inside it, or an atomic value around it.
     pub fn owns(&self, object: Json<'_>, side: Side, path: &Path) -> bool {
         let (levels, reached) = self.follow(object, side, path);
@@ -61,7 +66,7 @@ impl<'a> Entry<'a> {
     }
 
     fn follow(&self, mut value: Json<'_>, side: Side, path: &Path) -> (Vec<Level<'a>>, Json<'a>) {
-        let (mut levels, mut fields) = (Vec::new(), self.fields);
+        let (mut levels, mut fields) = (Vec::new(), self.fields());
         for step in &path.0 {
             value = step.follow(value, side);
             let found = fields.members().find(|(key, _)| match step {

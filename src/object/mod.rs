@@ -14,6 +14,6 @@ pub mod text;
 pub use json::{Document, Json};
 pub use kind::Kind;
 pub use path::{Path, Side, Step};
-pub use pattern::{Pair, Pattern, Segment};
+pub use pattern::{Objects, Pair, Pattern, Segment};
 pub use quantity::Quantity;
 pub use scan::SyntaxError;

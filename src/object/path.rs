@@ -1,6 +1,7 @@
 //! The place of one value, in both the live and the sent object.
 
-use std::fmt;
+use std::fmt::{self, Write};
+use std::sync::LazyLock;
 
 use compact_str::CompactString;
 
@@ -59,8 +60,22 @@ impl Path {
         self
     }
 
+    pub fn child(&self, step: Step) -> Self {
+        Self(self.0.iter().cloned().chain([step]).collect())
+    }
+
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.iter().filter_map(Step::as_key)
+    }
+
+    /// Appends what it displays as.
+    pub fn push_to(&self, text: &mut String) {
+        for (position, step) in self.0.iter().enumerate() {
+            match step {
+                Step::Key(key) => push_key(text, key, position == 0),
+                Step::Item { sent, .. } => _ = write!(text, "[{sent}]"),
+            }
+        }
     }
 
     pub fn starts_with(&self, prefix: &Self) -> bool {
@@ -68,23 +83,25 @@ impl Path {
     }
 }
 
-/// Writes `key` in the notation that patterns are parsed from.
-pub(super) fn write_key(f: &mut fmt::Formatter<'_>, key: &str, first: bool) -> fmt::Result {
+/// Appends `key` in the notation that patterns are parsed from.
+pub(super) fn push_key(text: &mut String, key: &str, first: bool) {
     const SHOWN_BYTES: usize = 320;
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
-    if (1..=SHOWN_BYTES).contains(&key.len()) && key.bytes().all(plain) {
-        f.write_str(if first { "" } else { "." })?;
-        f.write_str(key)
+    static PLAIN: LazyLock<[bool; 256]> = LazyLock::new(|| {
+        std::array::from_fn(|byte| u8::try_from(byte).is_ok_and(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b)))
+    });
+    let plain = &*PLAIN;
+    if (1..=SHOWN_BYTES).contains(&key.len()) && key.bytes().all(|byte| plain[usize::from(byte)]) {
+        text.extend((!first).then_some('.'));
+        text.push_str(key);
     } else {
-        write!(f, "[\"{}\"]", printable(key, SHOWN_BYTES))
+        text.extend(["[\"", &printable(key, SHOWN_BYTES), "\"]"]);
     }
 }
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(position, step)| match step {
-            Step::Key(key) => write_key(f, key, position == 0),
-            Step::Item { sent, .. } => write!(f, "[{sent}]"),
-        })
+        let mut text = String::new();
+        self.push_to(&mut text);
+        f.write_str(&text)
     }
 }

@@ -1,10 +1,10 @@
 //! Paths with wildcards, such as `spec.containers[*].image` or `metadata.labels["app.kubernetes.io/name"]`.
 
 use std::collections::HashMap;
-use std::fmt;
+use std::fmt::{self, Write};
 use std::str::FromStr;
 
-use super::path::write_key;
+use super::path::push_key;
 use super::{Json, Path, Step};
 
 const MAX_SEGMENTS: usize = 64;
@@ -57,11 +57,31 @@ impl Pattern {
     fn agrees_with(&self, path: &Path) -> bool {
         self.0.iter().zip(&path.0).rev().all(|(segment, step)| segment.matches(step))
     }
+}
+
+/// A live and a sent object, with the two members that nearly every pattern starts from already open.
+#[derive(Clone, Copy, Debug)]
+pub struct Objects<'a> {
+    whole: [Json<'a>; 2],
+    pub metadata: [Json<'a>; 2],
+    pub spec: [Json<'a>; 2],
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(live: Json<'a>, sent: Json<'a>) -> Self {
+        let open = |key| [live.get(key), sent.get(key)];
+        Self { whole: [live, sent], metadata: open("metadata"), spec: open("spec") }
+    }
 
     /// Visits each match whose two values are not the same text. Wildcards range over what the live object has, and
     /// pass over list items that the sent object lacks.
-    pub fn visit_changed<'a>(&self, live: Json<'a>, sent: Json<'a>, visit: &mut dyn FnMut(Pair<'a>)) {
-        walk(&self.0, live, sent, None, visit);
+    pub fn visit_changed(&self, pattern: &Pattern, visit: &mut dyn FnMut(Pair<'a>)) {
+        let (key, [live, sent]) = match &pattern.0[..] {
+            [Segment::Key(key), _, ..] if &**key == "spec" => (key, self.spec),
+            [Segment::Key(key), _, ..] if &**key == "metadata" => (key, self.metadata),
+            segments => return walk(segments, self.whole[0], self.whole[1], None, visit),
+        };
+        walk(&pattern.0[1..], live, sent, Some(&Trail { before: None, key: Some(key), positions: (0, 0) }), visit);
     }
 }
 
@@ -183,12 +203,16 @@ fn bracketed(text: &str) -> Result<(Segment, &str), &'static str> {
 
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().enumerate().try_for_each(|(position, segment)| match segment {
-            Segment::Key(key) => write_key(f, key, position == 0),
-            Segment::AnyKey => f.write_str(".*"),
-            Segment::Index(index) => write!(f, "[{index}]"),
-            Segment::AnyItem(_) => f.write_str("[*]"),
-        })
+        let mut text = String::new();
+        for (position, segment) in self.0.iter().enumerate() {
+            match segment {
+                Segment::Key(key) => push_key(&mut text, key, position == 0),
+                Segment::AnyKey => text.push_str(".*"),
+                Segment::Index(index) => write!(text, "[{index}]")?,
+                Segment::AnyItem(_) => text.push_str("[*]"),
+            }
+        }
+        f.write_str(&text)
     }
 }
 
@@ -226,7 +250,7 @@ mod tests {
         let changed = |live, sent| {
             let mut paths = Vec::new();
             let pattern: Pattern = "l[*].v".parse().unwrap();
-            pattern.visit_changed(parse(live), parse(sent), &mut |pair| paths.push(pair.path));
+            Objects::new(parse(live), parse(sent)).visit_changed(&pattern, &mut |pair| paths.push(pair.path));
             paths
         };
         let live = r#"{"l":[{"name":"a","v":1},{"name":"b","v":2},{"name":"c","v":3}]}"#;

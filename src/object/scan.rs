@@ -5,6 +5,8 @@
 
 #![expect(clippy::inline_always, reason = "a call for each token would cost more than reading it")]
 
+use wide::u8x16;
+
 /// The API server forwards objects nested 10,000 deep, and a review wraps them in a few more levels.
 const MAX_DEPTH: usize = 10_016;
 /// How many nodes a container at each depth may put in the index. One that is fuller or deeper is read when it is
@@ -35,112 +37,143 @@ pub struct Node {
     pub descendants: u32,
 }
 
+#[derive(Clone, Copy)]
+pub struct Token {
+    /// Zero past the end of the text.
+    first: u8,
+    pub at: usize,
+}
+
 /// Checks that `bytes` hold one JSON value, and gives the nodes of its children.
 pub fn index(bytes: &[u8]) -> Result<Vec<Node>, SyntaxError> {
     u32::try_from(bytes.len()).map_err(|_| SyntaxError::TooLong)?;
-    let mut nodes = Vec::with_capacity((bytes.len() / 16).min(1_024));
-    let end = skip_space(bytes, index_value(bytes, skip_space(bytes, 0), 0, &mut nodes).map_err(|error| *error)?);
-    if end == bytes.len() { Ok(nodes) } else { Err(*expected("the end of the text", end)) }
+    let mut index = Index { nodes: Vec::with_capacity((bytes.len() / 16).min(1_024)), checked: Vec::new() };
+    let end = token(bytes, index.value(bytes, token(bytes, 0), 0).map_err(|error| *error)?).at;
+    if end == bytes.len() { Ok(index.nodes) } else { Err(*expected("the end of the text", end)) }
 }
 
-fn index_value(bytes: &[u8], start: usize, depth: usize, nodes: &mut Vec<Node>) -> Scanned {
-    let (Some(&opener @ (b'{' | b'[')), Some(&limit)) = (bytes.get(start), INDEX_LIMITS.get(depth)) else {
-        return value_end(bytes, start, depth);
-    };
-    let (first, mut at) = (nodes.len(), skip_space(bytes, start + 1));
-    if bytes.get(at) == Some(&closer_of(opener)) {
-        return Ok(at + 1);
+struct Index<'a> {
+    nodes: Vec<Node>,
+    /// The first few large containers below the indexed levels.
+    checked: Vec<&'a [u8]>,
+}
+
+impl<'a> Index<'a> {
+    #[inline(always)]
+    fn value(&mut self, bytes: &'a [u8], value: Token, depth: usize) -> Scanned {
+        match value.first {
+            b'"' => Ok(string_end(bytes, value.at)?.0),
+            b'{' | b'[' if depth < INDEX_LIMITS.len() => self.container(bytes, value, depth),
+            b'{' | b'[' => self.deep_container(bytes, value),
+            _ => literal_end(bytes, value.at),
+        }
     }
-    loop {
-        let slot = nodes.len();
-        if slot - first > limit {
-            nodes.truncate(first);
-            return value_end(bytes, start, depth);
+
+    fn container(&mut self, bytes: &'a [u8], opener: Token, depth: usize) -> Scanned {
+        let (first, closer, mut next) = (self.nodes.len(), closer_of(opener), token(bytes, opener.at + 1));
+        if next.first == closer {
+            return Ok(next.at + 1);
         }
-        let (mut node, value_start) = begin_child(bytes, start, at, opener)?;
-        nodes.push(node);
-        let end = match bytes.get(value_start) {
-            Some(b'"') => string_end(bytes, value_start)?.0,
-            _ => index_value(bytes, value_start, depth + 1, nodes)?,
-        };
-        (node.value[1], node.descendants) = (narrow(end - start), narrow(nodes.len() - slot - 1));
-        nodes[slot] = node;
-        at = skip_space(bytes, end);
-        match bytes.get(at) {
-            Some(b',') => at = skip_space(bytes, at + 1),
-            Some(&byte) if byte == closer_of(opener) => return Ok(at + 1),
-            _ => return Err(expected("a comma or a closing bracket", at)),
+        while self.nodes.len() - first <= INDEX_LIMITS[depth] {
+            let (slot, (node, value)) = (self.nodes.len(), begin_child(bytes, opener, next)?);
+            self.nodes.push(node);
+            let end = self.value(bytes, value, depth + 1)?;
+            let descendants = narrow(self.nodes.len() - slot - 1);
+            (self.nodes[slot].value[1], self.nodes[slot].descendants) = (narrow(end - opener.at), descendants);
+            next = match token(bytes, end) {
+                Token { first: b',', at } => token(bytes, at + 1),
+                Token { first, at } if first == closer => return Ok(at + 1),
+                Token { at, .. } => return Err(expected("a comma or a closing bracket", at)),
+            };
         }
+        self.nodes.truncate(first);
+        value_end(bytes, opener, depth)
+    }
+
+    /// Most of an update's old object repeats the new one, and comparing text is far cheaper than checking it again.
+    #[inline(never)]
+    fn deep_container(&mut self, bytes: &'a [u8], opener: Token) -> Scanned {
+        const WORTHWHILE_BYTES: usize = 256;
+        const REMEMBERED: usize = 8;
+        if let Some(twin) = self.checked.iter().find(|checked| bytes[opener.at..].starts_with(checked)) {
+            return Ok(opener.at + twin.len());
+        }
+        let end = value_end(bytes, opener, INDEX_LIMITS.len())?;
+        if end - opener.at >= WORTHWHILE_BYTES && self.checked.len() < REMEMBERED {
+            self.checked.push(&bytes[opener.at..end]);
+        }
+        Ok(end)
     }
 }
 
 /// The child that follows the bracket or comma at `before`, in a container that `index` has accepted and left out.
 pub fn next_child(container: &[u8], before: usize) -> Option<Node> {
-    let at = Some(skip_space(container, skip_space(container, before) + 1)).filter(|at| at + 1 < container.len())?;
-    let (mut node, value_start) = begin_child(container, 0, at, *container.first()?).ok()?;
-    node.value[1] = narrow(value_end(container, value_start, 0).ok()?);
+    let next = Some(token(container, token(container, before).at + 1)).filter(|next| next.at + 1 < container.len())?;
+    let (mut node, value) = begin_child(container, token(container, 0), next).ok()?;
+    node.value[1] = narrow(value_end(container, value, 0).ok()?);
     Some(node)
 }
 
+/// Gives the node, which lacks its end, and the start of its value.
 #[inline(always)]
-fn begin_child(bytes: &[u8], parent: usize, at: usize, opener: u8) -> Scanned<(Node, usize)> {
-    let (key_end, key_has_escape, value_start) = if opener == b'{' { key(bytes, at)? } else { (at, false, at) };
-    let (key, value) = ([narrow(at - parent), narrow(key_end - parent)], [narrow(value_start - parent), 0]);
-    Ok((Node { key, key_has_escape, value, descendants: 0 }, value_start))
+fn begin_child(bytes: &[u8], parent: Token, start: Token) -> Scanned<(Node, Token)> {
+    let (key_end, key_has_escape, value) =
+        if parent.first == b'{' { key(bytes, start)? } else { (start.at, false, start) };
+    let [key_start, key_end, value_start] = [start.at, key_end, value.at].map(|at| narrow(at - parent.at));
+    Ok((Node { key: [key_start, key_end], key_has_escape, value: [value_start, 0], descendants: 0 }, value))
 }
 
 /// Reads a whole value, with no recursion.
-fn value_end(bytes: &[u8], mut at: usize, depth: usize) -> Scanned {
+fn value_end(bytes: &[u8], mut value: Token, depth: usize) -> Scanned {
     // One bit for each open container, set for an object. The oldest spill over, 64 at a time.
     let (mut open, mut objects, mut spilled) = (0_usize, 0_u64, Vec::new());
     loop {
-        at = match bytes.get(at) {
-            Some(b'"') => string_end(bytes, at)?.0,
-            Some(&opener @ (b'{' | b'[')) => {
+        let mut end = match value.first {
+            b'"' => string_end(bytes, value.at)?.0,
+            b'{' | b'[' => {
                 if depth + open >= MAX_DEPTH {
                     return Err(SyntaxError::TooDeep.into());
                 }
-                at = skip_space(bytes, at + 1);
-                if bytes.get(at) != Some(&closer_of(opener)) {
+                let (is_object, next) = (value.first == b'{', token(bytes, value.at + 1));
+                if next.first != closer_of(value) {
                     if open % 64 == 0 && open > 0 {
                         spilled.push(objects);
                     }
-                    (open, objects) = (open + 1, objects << 1 | u64::from(opener == b'{'));
-                    at = if opener == b'{' { key(bytes, at)?.2 } else { at };
+                    (open, objects) = (open + 1, objects << 1 | u64::from(is_object));
+                    value = if is_object { key(bytes, next)?.2 } else { next };
                     continue;
                 }
-                at + 1
+                next.at + 1
             }
-            _ => literal_end(bytes, at)?,
+            _ => literal_end(bytes, value.at)?,
         };
-        loop {
+        value = loop {
             if open == 0 {
-                return Ok(at);
+                return Ok(end);
             }
-            at = skip_space(bytes, at);
-            match (bytes.get(at), objects & 1 == 1) {
-                (Some(b','), true) => break at = key(bytes, skip_space(bytes, at + 1))?.2,
-                (Some(b','), false) => break at = skip_space(bytes, at + 1),
-                (Some(b'}'), true) | (Some(b']'), false) => (at, open) = (at + 1, open - 1),
+            let Token { first, at } = token(bytes, end);
+            match (first, objects & 1 == 1) {
+                (b',', true) => break key(bytes, token(bytes, at + 1))?.2,
+                (b',', false) => break token(bytes, at + 1),
+                (b'}', true) | (b']', false) => (end, open) = (at + 1, open - 1),
                 _ => return Err(expected("a comma or a closing bracket", at)),
             }
             objects = if open % 64 == 0 { spilled.pop().unwrap_or(0) } else { objects >> 1 };
-        }
+        };
     }
 }
 
-/// Gives where the key ends, whether it has an escape, and where its value starts.
+/// Gives where the key ends, whether it has an escape, and the start of its value.
 #[inline(always)]
-fn key(bytes: &[u8], start: usize) -> Scanned<(usize, bool, usize)> {
-    if bytes.get(start) != Some(&b'"') {
-        return Err(expected("a key", start));
+fn key(bytes: &[u8], start: Token) -> Scanned<(usize, bool, Token)> {
+    if start.first != b'"' {
+        return Err(expected("a key", start.at));
     }
-    let (end, has_escape) = string_end(bytes, start)?;
-    let colon = skip_space(bytes, end);
-    if bytes.get(colon) != Some(&b':') {
-        return Err(expected("a colon", colon));
+    let (end, has_escape) = string_end(bytes, start.at)?;
+    match token(bytes, end) {
+        Token { first: b':', at } => Ok((end, has_escape, token(bytes, at + 1))),
+        Token { at, .. } => Err(expected("a colon", at)),
     }
-    Ok((end, has_escape, skip_space(bytes, colon + 1)))
 }
 
 /// Also tells whether the string has an escape.
@@ -150,6 +183,7 @@ fn string_end(bytes: &[u8], start: usize) -> Scanned<(usize, bool)> {
     if bytes.get(at) == Some(&b'"') { Ok((at + 1, false)) } else { Ok((escaped_string_end(bytes, at)?, true)) }
 }
 
+#[inline(never)]
 fn escaped_string_end(bytes: &[u8], mut at: usize) -> Scanned {
     loop {
         let length = match bytes.get(at..).unwrap_or_default() {
@@ -162,24 +196,35 @@ fn escaped_string_end(bytes: &[u8], mut at: usize) -> Scanned {
     }
 }
 
-/// The first quote, backslash or control character from `at` on, found eight bytes at a time.
+/// The first quote, backslash or control character from `at` on, found sixteen bytes at a time.
 #[inline(always)]
 pub fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::MAX / 255;
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit));
-    while let Some(chunk) = bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
-        let word = u64::from_le_bytes(*chunk);
-        // Flipping this bit puts the quote just above the control characters, and the space above the quote.
-        let hits = (below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * u64::from(b'\\')), 1)) & !word & (ONES << 7);
-        if hits != 0 {
-            return at + hits.trailing_zeros() as usize / 8;
+    while let Some(chunk) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
+        match stops_in(chunk) {
+            0 => at += 16,
+            stops => return at + stops.trailing_zeros() as usize,
         }
-        at += 8;
     }
-    while bytes.get(at).is_some_and(|&byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-        at += 1;
+    short_run_end(bytes, at)
+}
+
+/// Fewer than sixteen bytes are left.
+#[inline(never)]
+fn short_run_end(bytes: &[u8], at: usize) -> usize {
+    let rest = bytes.get(at..).unwrap_or_default();
+    at + match bytes.last_chunk() {
+        Some(last) => ((stops_in(last) | 1 << 16) >> (16 - rest.len())).trailing_zeros() as usize,
+        None => rest.iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count(),
     }
-    at
+}
+
+/// One bit for each byte.
+#[inline(always)]
+fn stops_in(chunk: &[u8; 16]) -> u32 {
+    let chunk = u8x16::from_array(*chunk);
+    // Flipping this bit puts the quote just above the control characters, and the space above the quote.
+    let flipped = chunk ^ u8x16::splat(2);
+    (flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | chunk.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
 }
 
 fn literal_end(bytes: &[u8], start: usize) -> Scanned {
@@ -203,16 +248,26 @@ fn literal_end(bytes: &[u8], start: usize) -> Scanned {
     if bytes[start..].starts_with(word.as_bytes()) { Ok(start + word.len()) } else { Err(expected(word, start)) }
 }
 
+/// The next token from `at` on. The API server sends no white space, so that is the slow way.
 #[inline(always)]
-pub fn skip_space(bytes: &[u8], mut at: usize) -> usize {
-    while bytes.get(at).is_some_and(|&byte| byte <= b' ' && matches!(byte, b' ' | b'\n' | b'\r' | b'\t')) {
-        at += 1;
+pub fn token(bytes: &[u8], at: usize) -> Token {
+    match bytes.get(at) {
+        Some(&first) if first > b' ' => Token { first, at },
+        _ => token_after_space(bytes, at),
     }
-    at
 }
 
-fn closer_of(opener: u8) -> u8 {
-    if opener == b'{' { b'}' } else { b']' }
+#[cold]
+fn token_after_space(bytes: &[u8], mut at: usize) -> Token {
+    while matches!(bytes.get(at), Some(b' ' | b'\n' | b'\r' | b'\t')) {
+        at += 1;
+    }
+    Token { first: bytes.get(at).copied().unwrap_or(0), at }
+}
+
+/// In ASCII each closing bracket comes two after its opening one.
+fn closer_of(opener: Token) -> u8 {
+    opener.first + 2
 }
 
 #[expect(clippy::cast_possible_truncation, reason = "`index` refuses text whose offsets do not fit")]
@@ -255,12 +310,27 @@ mod tests {
 
     #[test]
     fn stops_a_string_at_exactly_the_bytes_that_need_a_look() {
-        for (byte, position) in (0..=u8::MAX).flat_map(|byte| (0..9).map(move |position| (byte, position))) {
-            let mut text = [b' '; 12];
-            text[position] = byte;
+        for (byte, length) in (0..=u8::MAX).flat_map(|byte| [12, 16, 40].map(|length| (byte, length))) {
             let stops = byte < b' ' || byte == b'"' || byte == b'\\';
-            assert_eq!(plain_run_end(&text, 0), if stops { position } else { 12 });
+            for position in 0..length {
+                let mut text = vec![b' '; length];
+                text[position] = byte;
+                assert_eq!(plain_run_end(&text, 0), if stops { position } else { length });
+                assert_eq!(plain_run_end(&text, position + 1), length);
+            }
         }
+    }
+
+    #[test]
+    fn a_repeated_container_is_taken_on_trust_only_if_every_byte_is_the_same() {
+        let deep = |text: &str| format!("[[[[[[{text}]]]]]]");
+        let container = format!(r#"{{"a":"{}"}}"#, "b".repeat(300));
+        let ends = |text: &str| index(deep(text).as_bytes()).map(|nodes| nodes.last().unwrap().value[1] as usize);
+        assert_eq!(ends(&format!("{container},{container}")), Ok(2 * container.len() + 2));
+        assert_eq!(
+            ends(&format!("{container},{}", container.replace('}', "]"))),
+            Err(*expected("a comma or a closing bracket", 2 * container.len() + 6))
+        );
     }
 
     #[test]

@@ -15,7 +15,7 @@ use throttle::Throttle;
 
 use crate::admission::Request;
 use crate::cluster::{Event, EventQueue};
-use crate::engine::{Action, Decision, Message, Phase, Refusal, Verdict};
+use crate::engine::{Action, Decision, Message, Outcome, Phase, Refusal, Verdict};
 use crate::metrics::Metrics;
 use crate::object::text::printable;
 
@@ -50,10 +50,13 @@ impl Reporter {
         }
         let now = Instant::now();
         let write = self.hasher.hash_one((request.kind(), &request.namespace, &request.name, request.dry_run, manager));
+        let labels =
+            |outcome: &Outcome<'_>| [outcome.finding.rule.name(), outcome.action.into(), manager, operation, dry_run];
+        for alike in decision.outcomes.chunk_by(|a, b| (a.finding.rule, a.action) == (b.finding.rule, b.action)) {
+            self.metrics.findings.with_label_values(&labels(&alike[0])).inc_by(alike.len() as u64);
+        }
         for outcome in &decision.outcomes {
             let (rule, action) = (outcome.finding.rule, outcome.action);
-            self.metrics.findings.with_label_values(&[rule.name(), action.into(), manager, operation, dry_run]).inc();
-
             let message = Message { kind: request.kind(), outcome };
             let finding = self.hasher.hash_one((write, rule, action, &outcome.finding.path));
             match self.log_throttle.admit(finding, now) {

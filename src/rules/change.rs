@@ -2,13 +2,11 @@
 
 use std::cell::OnceCell;
 
-use super::Release;
 use super::row::Row;
+use super::{Release, last_applied};
 use crate::object::managed::{self, Entry};
-use crate::object::{Document, Json, Kind, Pair, Path, Side, Step};
+use crate::object::{Json, Kind, Objects, Pair, Path, Side, Step};
 use crate::policy::{Sender, Settings, Tool};
-
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// What is known of the cluster, without asking it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,6 +55,7 @@ pub struct Case<'a> {
     pub change: Change<'a>,
     pub settings: Settings<'a>,
     pub tool: Option<Tool>,
+    pub objects: Objects<'a>,
     pub live_metadata: Json<'a>,
     pub sent_metadata: Json<'a>,
     live_entries: OnceCell<Vec<Entry<'a>>>,
@@ -64,9 +63,10 @@ pub struct Case<'a> {
 
 impl<'a> Case<'a> {
     pub fn new(change: Change<'a>, policy: &'a crate::policy::Policy, tool: Option<Tool>) -> Self {
-        let (live_metadata, sent_metadata) = (change.live.get("metadata"), change.sent.get("metadata"));
+        let objects = Objects::new(change.live, change.sent);
+        let [live_metadata, sent_metadata] = objects.metadata;
         let settings = Settings::new(policy, change.kind, change.namespace, change.facts.namespace_mode, sent_metadata);
-        Self { change, settings, tool, live_metadata, sent_metadata, live_entries: OnceCell::new() }
+        Self { change, settings, tool, objects, live_metadata, sent_metadata, live_entries: OnceCell::new() }
     }
 
     pub fn live_entries(&self) -> &[Entry<'a>] {
@@ -88,10 +88,9 @@ impl<'a> Case<'a> {
             return !self.author_set(path);
         }
         // An object that was created empty has no entries until someone applies it on the server.
-        let text = self.live_metadata.get("annotations").get(LAST_APPLIED).string();
         let keys = path.0.iter().map_while(Step::as_key);
         let in_manifest =
-            Document::parse(&text).is_ok_and(|manifest| keys.fold(manifest.root(), Json::get).is_present());
+            last_applied::with_manifest(self.live_metadata, |manifest| keys.fold(manifest, Json::get).is_present());
         self.change.shows_all_entries() && !in_manifest
     }
 }

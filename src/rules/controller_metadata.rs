@@ -3,12 +3,12 @@
 //! A PUT drops all that the manifest does not mention. When it passes only thanks to the guard, the guard answers for
 //! that too: a claim must not lose its protection finalizer, nor a volume its binding.
 
-use std::collections::BTreeSet;
+use foldhash::HashSet;
 
 use super::row::MAX_DIFFERENCES;
 use super::{Case, Finding, Rule};
 use crate::object::patch::Edit;
-use crate::object::{Document, Json, Kind, Pair, Path};
+use crate::object::{Document, Json, Kind, Pair, Path, Step};
 
 const REMEDY: &str = "Apply the object rather than replace it";
 const BINDING_PREFIXES: [&str; 3] =
@@ -16,9 +16,10 @@ const BINDING_PREFIXES: [&str; 3] =
 
 pub fn check<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
     let kind = case.change.kind;
-    let mut findings = Vec::from_iter(finalizers(case));
+    let authored = Authored::of(case);
+    let mut findings = Vec::from_iter(finalizers(case, &authored));
     if kind == Kind::CLAIM || kind == Kind::VOLUME {
-        findings.extend(binding_annotations(case));
+        findings.extend(binding_annotations(case, &authored));
     }
     if kind == Kind::VOLUME {
         findings.extend(claim_reference(case));
@@ -29,35 +30,56 @@ pub fn check<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
     findings
 }
 
-fn finalizers<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+/// What GitOps managers put in the live metadata, and so may take away again.
+#[derive(Default)]
+struct Authored {
+    finalizers: HashSet<String>,
+    binding_annotations: HashSet<String>,
+}
+
+impl Authored {
+    fn of(case: &Case<'_>) -> Self {
+        let mut authored = Self::default();
+        for entry in case.live_entries().iter().filter(|entry| case.is_author(entry)) {
+            let [finalizers, annotations] = entry.fields().get("f:metadata").pick(["f:finalizers", "f:annotations"]);
+            let name = |field: &str| Some(Document::parse(field.strip_prefix("v:")?).ok()?.root().string().into());
+            authored.finalizers.extend(finalizers.members().filter_map(|(field, _)| name(&field)));
+            let binding = |field: &str| field.strip_prefix("f:").filter(|key| is_binding(key)).map(str::to_owned);
+            authored.binding_annotations.extend(annotations.members().filter_map(|(field, _)| binding(&field)));
+        }
+        authored
+    }
+}
+
+fn finalizers<'a>(case: &Case<'a>, authored: &Authored) -> Option<Finding<'a>> {
     let (live, sent) = (case.live_metadata.get("finalizers"), case.sent_metadata.get("finalizers"));
     if live.is_blank() || live.text() == sent.text() {
         return None;
     }
-    let mut settled: BTreeSet<_> = sent.items().map(Json::string).collect();
-    for entry in case.live_entries().iter().filter(|entry| case.is_author(entry)) {
-        let name =
-            |field: &str| Some(Document::parse(field.strip_prefix("v:")?).ok()?.root().string().into_owned().into());
-        settled.extend(entry.fields.at("f:metadata.f:finalizers").members().filter_map(|(field, _)| name(&field)));
-    }
+    let kept: HashSet<_> = sent.items().map(Json::string).collect();
+    let is_lost = |name: &str| !kept.contains(name) && !authored.finalizers.contains(name);
     let (path, end) = (Path::of("metadata.finalizers"), sent.items().count());
-    let dropped = live.items().filter(|finalizer| !settled.contains(&finalizer.string())).take(MAX_DIFFERENCES);
-    let repair = dropped.map(|finalizer| Edit::Insert(path.clone().item(end, end), finalizer)).collect();
+    let dropped = live.items().filter(|finalizer| is_lost(&finalizer.string())).take(MAX_DIFFERENCES);
+    let repair =
+        dropped.map(|finalizer| Edit::Insert(path.child(Step::Item { live: end, sent: end }), finalizer)).collect();
     lost(Pair { path, live, sent }, repair)
 }
 
-fn binding_annotations<'a>(case: &Case<'a>) -> Option<Finding<'a>> {
+fn binding_annotations<'a>(case: &Case<'a>, authored: &Authored) -> Option<Finding<'a>> {
     let (live, sent) = (case.live_metadata.get("annotations"), case.sent_metadata.get("annotations"));
     let path = Path::of("metadata.annotations");
-    let binding = live.members().filter(|(key, _)| BINDING_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
+    let binding = live.members().filter(|(key, _)| is_binding(key));
     let repair: Vec<_> = binding
         .take(MAX_DIFFERENCES)
-        .filter(|(key, _)| sent.get(key).is_absent())
-        .map(|(key, value)| Edit::Set(path.clone().key(&key), value))
-        .filter(|edit| !case.author_set(edit.path()))
+        .filter(|(key, _)| sent.get(key).is_absent() && !authored.binding_annotations.contains(&**key))
+        .map(|(key, value)| Edit::Set(path.child(Step::Key(key.into())), value))
         .collect();
     let problem = "would lose the binding annotations that controllers put there";
     (!repair.is_empty()).then(|| Finding::at(Rule::ControllerMetadata, path, problem, REMEDY).repaired_by(repair))
+}
+
+fn is_binding(annotation: &str) -> bool {
+    BINDING_PREFIXES.iter().any(|prefix| annotation.starts_with(prefix))
 }
 
 /// A released volume is offered again by clearing this on purpose, so only a bound one keeps it.
@@ -75,7 +97,7 @@ fn node_ports<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
     if ["NodePort", "LoadBalancer"].iter().any(|kind| case.change.sent.at("spec.type").is(kind)) {
         let pattern = super::row::table_pattern("spec.ports[*].nodePort");
-        pattern.visit_changed(case.change.live, case.change.sent, &mut |pair| {
+        case.objects.visit_changed(&pattern, &mut |pair| {
             let repair =
                 Vec::from_iter((pair.sent.is_absent() && pair.live.is_present()).then(|| Edit::restoring(&pair)));
             findings.extend(lost(pair, repair));

@@ -16,7 +16,7 @@ pub fn check<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
     for rule in case.settings.policy.frozen.iter().filter(applies) {
         let comparison = Comparison { dialect, exceptions: Vec::new() };
         let row = Row { paths: vec![rule.path.0.clone()], added: Added::Accepted, comparison, ..Row::default() };
-        let violations = row.violations(change);
+        let violations = row.violations(case);
         let keeps = rule.action == FreezeAction::Keep && violations.len() <= MAX_DIFFERENCES;
         let remedy = rule.message.as_deref().unwrap_or("Revert it, or ask the cluster's administrator");
         for pair in violations.into_iter().map(|violation| violation.pair) {

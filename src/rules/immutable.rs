@@ -3,7 +3,7 @@
 //! Its own error often names no field. And many such failures are no change at all, only a manifest that lacks what
 //! the cluster filled in.
 
-use std::collections::BTreeSet;
+use foldhash::HashSet;
 
 use super::row::{Changed, MAX_DIFFERENCES, Omitted, Row, Violation};
 use super::{Case, Finding, Release, Rule, data, table};
@@ -17,10 +17,10 @@ pub fn check<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
     let built_in = table::sections_for(change.kind).map(|section| (&section.rows[..], section.remedy, is_newer));
     let learned = (change.facts.learned, "The CRD forbids this. Revert it in Git, or recreate the object", false);
 
-    let (mut findings, mut seen) = (Vec::new(), BTreeSet::new());
+    let (mut findings, mut seen) = (Vec::new(), HashSet::default());
     for (rows, remedy, outdated) in built_in.chain([learned]) {
         for row in rows {
-            let violations = row.violations(change);
+            let violations = row.violations(case);
             let complete = violations.len() <= MAX_DIFFERENCES;
             for violation in violations.into_iter().filter(|violation| seen.insert(violation.pair.path.clone())) {
                 // Mending only some of the differences would be no repair.

@@ -3,10 +3,10 @@
 use strum::IntoStaticStr;
 
 use super::row::Omitted;
-use super::{Change, Facts, LAST_APPLIED, Release, table};
+use super::{Change, Facts, LAST_APPLIED, Release, last_applied, table};
 use crate::object::managed::{self, Entry};
 use crate::object::text::printable;
-use crate::object::{Document, Json, Kind, Path, Side, Step};
+use crate::object::{Json, Kind, Objects, Path, Side, Step};
 use crate::policy::{Policy, Sender};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
@@ -33,13 +33,10 @@ pub fn needs_whole_object(kind: Kind<'_>) -> bool {
 }
 
 pub fn check(policy: &Policy, release: Release, kind: Kind<'_>, object: Json<'_>) -> Vec<Latent> {
-    let text = object.at("metadata.annotations").get(LAST_APPLIED).string();
-    let manifest = Document::parse(&text).ok();
-    let manifest = manifest.as_ref().map(Document::root).unwrap_or_default();
-
-    let mut found = owned_assignments(policy, release, kind, object, manifest);
-    let stamps: Vec<_> =
-        ["resourceVersion", "uid"].into_iter().filter(|key| !manifest.get("metadata").get(key).is_blank()).collect();
+    let (mut found, stamps) = last_applied::with_manifest(object.get("metadata"), |manifest| {
+        let stamps = ["resourceVersion", "uid"].into_iter().filter(|key| !manifest.get("metadata").get(key).is_blank());
+        (owned_assignments(policy, release, kind, object, manifest), Vec::from_iter(stamps))
+    });
     if !stamps.is_empty() {
         let path = Path::of("metadata.annotations").key(LAST_APPLIED);
         found.push(Latent {
@@ -73,15 +70,13 @@ fn owned_assignments(
 ) -> Vec<Latent> {
     let (sender, facts) = (Sender::default(), Facts { release: Some(release), ..Facts::default() });
     let unchanged = Change { kind, namespace: "", sender: &sender, live: object, sent: object, facts };
-    let mut paths = Vec::new();
+    let (emptied, mut paths) = (Objects::new(object, Json::ABSENT), Vec::new());
     for row in table::sections_for(kind).flat_map(|section| &section.rows) {
         if row.omitted == Omitted::Assigned
             && row.releases.contain(facts.release)
             && row.conditions.iter().all(|c| (c.code)(&unchanged))
         {
-            row.paths
-                .iter()
-                .for_each(|pattern| pattern.visit_changed(object, Json::ABSENT, &mut |pair| paths.push(pair.path)));
+            row.paths.iter().for_each(|pattern| emptied.visit_changed(pattern, &mut |pair| paths.push(pair.path)));
         }
     }
     if paths.is_empty() {

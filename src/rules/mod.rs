@@ -8,6 +8,7 @@ mod finding;
 pub mod frozen;
 pub mod identity;
 pub mod immutable;
+mod last_applied;
 pub mod latent;
 pub mod learned;
 pub mod opt_in;
@@ -19,6 +20,7 @@ pub mod row;
 pub mod stored_versions;
 pub mod table;
 
-pub use change::{Case, Change, Facts, LAST_APPLIED};
+pub use change::{Case, Change, Facts};
 pub use finding::{Finding, Rule};
+pub use last_applied::LAST_APPLIED;
 pub use release::Release;

@@ -14,7 +14,7 @@ pub fn check<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
     let wanted = |keep| case.settings.keep.contains(&keep) && case.settings.mode(Rule::OptIn) != Mode::Reject;
     let mut findings = Vec::new();
     if change.kind == Kind::STATEFUL_SET && wanted(Keep::ClaimTemplateMetadata) {
-        findings.extend(claim_template_metadata(change));
+        findings.extend(claim_template_metadata(case));
     }
     if change.kind == Kind::CLAIM && wanted(Keep::ClaimSize) {
         findings.extend(claim_size(change));
@@ -28,11 +28,11 @@ pub fn check<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
     findings
 }
 
-fn claim_template_metadata<'a>(change: &Change<'a>) -> Vec<Finding<'a>> {
+fn claim_template_metadata<'a>(case: &Case<'a>) -> Vec<Finding<'a>> {
     let mut findings = Vec::new();
     for key in ["labels", "annotations"] {
         let pattern = table_pattern(&format!("spec.volumeClaimTemplates[*].metadata.{key}"));
-        pattern.visit_changed(change.live, change.sent, &mut |pair| {
+        case.objects.visit_changed(&pattern, &mut |pair| {
             if findings.len() < MAX_DIFFERENCES && !Comparison::default().equal(pair.live, pair.sent) {
                 let remedy = "Keep values that change, such as the chart's version, off claim templates in Git";
                 findings.push(Finding::new(Rule::OptIn, pair, "cannot be changed", remedy).repaired_by_live_value());

@@ -4,33 +4,29 @@
 
 use std::collections::HashSet;
 
-use super::{Case, LAST_APPLIED};
+use super::{Case, last_applied};
 use crate::object::diff::Comparison;
 use crate::object::managed::{self, Entry, Operation};
-use crate::object::{Document, Json, Pair, Path, Side, Step};
+use crate::object::{Json, Pair, Path, Side, Step};
 
 /// How many differences are weighed. The rest are assumed to speak against a manifest.
 const MAX_DIFFERENCES: usize = 256;
 
 pub fn is_from_manifest(case: &Case<'_>, metadata_key: &str) -> bool {
-    is_in_last_applied(case, metadata_key) || is_server_side_apply(case)
+    last_applied::with_manifest(case.sent_metadata, |manifest| is_pinned_by(case, manifest, metadata_key))
+        || is_server_side_apply(case)
 }
 
-fn is_in_last_applied(case: &Case<'_>, key: &str) -> bool {
-    let annotation = case.sent_metadata.get("annotations").get(LAST_APPLIED);
-    let text = annotation.string();
-    let Ok(manifest) = Document::parse(&text) else { return false };
-    if !manifest.root().get("metadata").get(key).is(&case.sent_metadata.get(key).string()) {
+fn is_pinned_by(case: &Case<'_>, manifest: Json<'_>, key: &str) -> bool {
+    if !manifest.get("metadata").get(key).is(&case.sent_metadata.get(key).string()) {
         return false;
     }
     // A patch inherits the live annotation, which can hold the very version that the patch is locked on. So a write
     // that leaves the annotation as it is must ask for nothing but the manifest, or be a whole manifest itself.
-    let rewritten = annotation.text() != case.live_metadata.get("annotations").get(LAST_APPLIED).text();
     let created = |metadata: Json<'_>| metadata.get("creationTimestamp").is_present();
-    let differences = || content_differences(case);
-    rewritten
+    last_applied::is_rewritten(case)
         || (created(case.live_metadata) && !created(case.sent_metadata))
-        || differences().is_some_and(|all| all.iter().all(|difference| asks_for(manifest.root(), difference)))
+        || content_differences(case).is_some_and(|all| all.iter().all(|difference| asks_for(manifest, difference)))
 }
 
 /// Lists are merged and defaulted on their way in, so for them it is enough that the manifest has one.
@@ -49,17 +45,18 @@ fn is_server_side_apply(case: &Case<'_>) -> bool {
     }
     let (live, sent) = (case.live_entries(), managed::entries(case.sent_metadata));
     let by_sender = |entry: &Entry<'_>, operation| {
-        entry.operation == operation && entry.manager == case.change.sender.field_manager
+        entry.operation() == operation && entry.manager == case.change.sender.field_manager
     };
     let Some(apply) = sent.iter().find(|entry| by_sender(entry, Operation::Apply)) else { return false };
-    if sent.iter().any(|entry| by_sender(entry, Operation::Update) && entry.time >= apply.time) {
+    let applied = apply.time();
+    if sent.iter().any(|entry| by_sender(entry, Operation::Update) && entry.time() >= applied) {
         return false;
     }
-    let Some(last_write) = live.iter().map(|entry| &entry.time).max() else {
+    let Some(last_write) = live.iter().map(Entry::time).max() else {
         return case.change.shows_all_entries();
     };
-    if apply.time != *last_write {
-        return apply.time > *last_write;
+    if applied != last_write {
+        return applied > last_write;
     }
     // Times are in seconds. Within one, an apply shows by a value that it set, or by being the sender's first. The move
     // from client-side to server-side apply is a locked patch that also adds such an entry, but it takes another away.

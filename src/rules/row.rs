@@ -2,7 +2,7 @@
 //! fields are all rows.
 
 use super::release::Releases;
-use super::{Change, Release};
+use super::{Case, Change, Release};
 use crate::object::diff::{Comparison, Dialect, Exception};
 use crate::object::patch::Edit;
 use crate::object::{Json, Pair, Pattern, Side};
@@ -81,13 +81,13 @@ pub struct Violation<'a> {
 
 impl Row {
     /// At most one more than [`MAX_DIFFERENCES`].
-    pub fn violations<'a>(&self, change: &Change<'a>) -> Vec<Violation<'a>> {
-        let mut found = Vec::new();
+    pub fn violations<'a>(&self, case: &Case<'a>) -> Vec<Violation<'a>> {
+        let (change, mut found) = (&case.change, Vec::new());
         if !self.releases.contain(change.facts.release) {
             return found;
         }
         for pattern in &self.paths {
-            pattern.visit_changed(change.live, change.sent, &mut |field| {
+            case.objects.visit_changed(pattern, &mut |field| {
                 let mut collect = |pair: Pair<'a>| {
                     if found.len() <= MAX_DIFFERENCES && !self.allowance.is_some_and(|a| (a.code)(change, &pair)) {
                         found.push(Violation { is_whole_field: pair.path.0.len() == pattern.0.len(), pair });

@@ -1,7 +1,5 @@
-use std::collections::HashSet;
-
-use super::{RECREATE, Section};
-use crate::object::{Json, Kind, Pair};
+use super::{RECREATE, Section, added_items};
+use crate::object::{Json, Kind};
 use crate::rules::Change;
 use crate::rules::row::Row;
 
@@ -55,17 +53,10 @@ fn every_kind() -> Section {
         Row::fixed(&["metadata.deletionGracePeriodSeconds"]).may_be_omitted(),
         Row::fixed(&["metadata.finalizers"])
             .may_be_omitted()
-            .only("adding one", added_finalizers)
+            .only("adding one", |list, report| added_items(list, Json::text, report))
             .when("the object is being deleted", |change| change.live.at("metadata.deletionTimestamp").is_present()),
     ];
     Section { kind: None, remedy: "Remove this from the manifest in Git, or let the deletion finish first", rows }
-}
-
-fn added_finalizers<'a>(list: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
-    let live: HashSet<_> = list.live.items().map(Json::text).collect();
-    for (index, sent) in list.sent.items().enumerate().filter(|(_, sent)| !live.contains(sent.text())) {
-        report(Pair { path: list.path.clone().item(index, index), live: Json::ABSENT, sent });
-    }
 }
 
 fn is_established(change: &Change<'_>) -> bool {

@@ -8,10 +8,11 @@ mod pod;
 mod storage;
 mod workloads;
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use super::row::Row;
-use crate::object::Kind;
+use crate::object::{Json, Kind, Pair};
 
 const RECREATE: &str = "Revert this in Git, or delete the object so that the next sync recreates it";
 
@@ -43,4 +44,11 @@ pub static TABLE: LazyLock<Vec<Section>> = LazyLock::new(|| {
 
 pub fn sections_for(kind: Kind<'_>) -> impl Iterator<Item = &'static Section> {
     TABLE.iter().filter(move |section| section.kind.is_none_or(|own| own == kind))
+}
+
+fn added_items<'a>(list: &Pair<'a>, identity: fn(Json<'a>) -> &'a str, report: &mut dyn FnMut(Pair<'a>)) {
+    let live: HashSet<_> = list.live.items().map(identity).collect();
+    for (index, sent) in list.sent.items().enumerate().filter(|(_, sent)| !live.contains(identity(*sent))) {
+        report(Pair { path: list.path.clone().item(index, index), live: Json::ABSENT, sent });
+    }
 }

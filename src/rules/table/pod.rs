@@ -1,6 +1,6 @@
 use std::collections::{HashMap, HashSet};
 
-use super::{Section, gates};
+use super::{Section, added_items, gates};
 use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair};
 use crate::rules::Change;
@@ -62,10 +62,7 @@ fn dropped_tolerations<'a>(list: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
 }
 
 fn added_gates<'a>(list: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
-    let live: HashSet<_> = list.live.items().map(|gate| gate.get("name").text()).collect();
-    for (index, sent) in list.sent.items().enumerate().filter(|(_, gate)| !live.contains(gate.get("name").text())) {
-        report(Pair { path: list.path.clone().item(index, index), live: Json::ABSENT, sent });
-    }
+    added_items(list, |gate| gate.get("name").text(), report);
 }
 
 fn fixed_annotations<'a>(annotations: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {

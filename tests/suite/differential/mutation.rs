@@ -1,6 +1,9 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::support::fields;
+
+const ADDRESS: [&str; 5] = ["/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"];
 /// Other values that a field would accept on a create.
 const ALTERNATIVES: &[&[&str]] = &[
     &["ReadWriteOnce", "ReadWriteMany", "ReadOnlyMany"],
@@ -60,8 +63,8 @@ impl Mutation {
         if !extras.is_empty() && rng.u8(..3) == 0 {
             return rng.choice(extras).cloned().map(Self::Merge);
         }
-        let mut fields = Vec::new();
-        collect(object, "", &mut fields);
+        let mut fields = fields(object, "");
+        fields.retain(|(pointer, _)| !ADDRESS.contains(&pointer.as_str()));
         let how = rng.u8(..8);
         let mutation = |(pointer, value): &(String, &Value)| {
             let new = match how {
@@ -93,22 +96,6 @@ impl Mutation {
             }
         }
         Some(self)
-    }
-}
-
-/// Every field but those that address the object.
-fn collect<'a>(value: &'a Value, pointer: &str, fields: &mut Vec<(String, &'a Value)>) {
-    let children: Vec<(String, &Value)> = match value {
-        Value::Object(members) => members.iter().map(|(key, child)| (key.replace('/', "~1"), child)).collect(),
-        Value::Array(items) => items.iter().enumerate().map(|(index, child)| (index.to_string(), child)).collect(),
-        _ => Vec::new(),
-    };
-    for (key, child) in children {
-        let pointer = format!("{pointer}/{key}");
-        if !["/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"].contains(&&*pointer) {
-            fields.push((pointer.clone(), child));
-        }
-        collect(child, &pointer, fields);
     }
 }
 

@@ -3,6 +3,7 @@
 mod api;
 mod certificates;
 mod cluster;
+mod fields;
 mod guard;
 pub mod kubelet;
 mod process;
@@ -11,6 +12,7 @@ pub mod rewriter;
 pub use api::{ADMIN, ARGO, Actor, Answer, Api, CONTROLLER, FLUX, HUMAN, Verb, Write};
 pub use certificates::Authority;
 pub use cluster::Cluster;
+pub use fields::fields;
 pub use guard::{Guard, count, program};
 pub use process::{Outcome, Process, eventually, free_port, repository, run, tool};
 
