@@ -1,8 +1,12 @@
 //! Every metric. Each label value comes from an enum, so no client can add a series.
 
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
+};
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
+
+use crate::engine::Phase;
 
 #[derive(Clone, Copy, Debug, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -26,7 +30,8 @@ pub struct Metrics {
     registry: Registry,
     pub reviews: IntCounterVec,
     pub findings: IntCounterVec,
-    pub duration: HistogramVec,
+    mutate_duration: Histogram,
+    validate_duration: Histogram,
     pub data_protections: IntCounter,
     pub suppressed_logs: IntCounter,
     errors: IntCounterVec,
@@ -53,6 +58,8 @@ impl Metrics {
         let duration =
             HistogramOpts::from(options("review_duration_seconds", "Time from a request's headers to its answer."))
                 .buckets(vec![0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 3.0]);
+        let durations = register(&registry, HistogramVec::new(duration, &["phase"]))?;
+        let duration = |phase: Phase| durations.with_label_values(&[<&str>::from(phase)]);
 
         let metrics = Self {
             reviews: counters(
@@ -65,7 +72,8 @@ impl Metrics {
                 "Faults found.",
                 &["rule", "action", "manager", "operation", "dry_run"],
             )?,
-            duration: register(&registry, HistogramVec::new(duration, &["phase"]))?,
+            mutate_duration: duration(Phase::Mutate),
+            validate_duration: duration(Phase::Validate),
             data_protections: counter("data_protections_total", "Writes denied with 403 to prevent a loss of data.")?,
             suppressed_logs: counter("suppressed_logs_total", "Repeated findings that were counted and not logged.")?,
             errors: counters("errors_total", "Requests refused and work that failed.", &["reason"])?,
@@ -87,6 +95,13 @@ impl Metrics {
         // A series that starts at 1 shows no increase.
         Fault::iter().for_each(|fault| metrics.errors(fault).reset());
         Ok(metrics)
+    }
+
+    pub fn duration(&self, phase: Phase) -> &Histogram {
+        match phase {
+            Phase::Mutate => &self.mutate_duration,
+            Phase::Validate => &self.validate_duration,
+        }
     }
 
     pub fn errors(&self, fault: Fault) -> IntCounter {

@@ -8,21 +8,24 @@ use serde_json::{Value, json};
 use crate::measure::{header, median, sample, seconds};
 use crate::support::{ADMIN, Cluster, FLUX, Guard, Verb, repository, run as run_command, tool, yaml, yaml_documents};
 
-const ROUNDS: usize = 3;
-const WRITES: usize = 100;
+const ROUNDS: usize = 10;
+const WRITES: usize = 40;
 
-/// They name a Service, so that the API server speaks HTTP/1.1 as it does in a cluster.
-fn chart_webhooks(cluster: &Cluster, guard: &Guard) -> Vec<Value> {
+/// The API server speaks HTTP/1.1 to a Service, as it does in a cluster, but not to a loopback URL.
+fn put_behind_service(cluster: &Cluster, guard: &Guard) {
     guard.authority.issue(guard.folder.path(), "gitops-guard.guard.svc");
     cluster.namespace("guard");
     cluster.apply(&yaml("{apiVersion: v1, kind: Service, metadata: {name: gitops-guard, namespace: guard}, spec: {type: ExternalName, externalName: 127.0.0.1}}"));
+}
+
+fn chart_webhooks(guard: &Guard, data_failure_policy: &str) -> Vec<Value> {
     let mut helm = tool("helm", None);
     helm.args([
         "template",
         "gitops-guard",
         "-n=guard",
         "-s=templates/webhooks.yaml",
-        &format!("--set=service.port={}", guard.port),
+        &format!("--set=service.port={},webhook.dataFailurePolicy={data_failure_policy}", guard.port),
     ]);
     let mut configurations =
         yaml_documents::<Value>(&run_command(helm.arg(repository("charts/gitops-guard")), "").ok());
@@ -55,9 +58,14 @@ pub fn run() {
     let binding = yaml(
         "{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {name: a}, spec: {policyName: baseline}}",
     );
-    let chart = chart_webhooks(&cluster, &guard);
-    let setups =
-        [vec![sample("mutating-admission-policy.json"), binding], chart.clone(), calling_for_every_write(chart)];
+    put_behind_service(&cluster, &guard);
+    let chart = chart_webhooks(&guard, "Ignore");
+    let setups = [
+        vec![sample("mutating-admission-policy.json"), binding],
+        chart.clone(),
+        calling_for_every_write(chart),
+        chart_webhooks(&guard, "Fail"),
+    ];
 
     let [claim, deployment] = ["small.json", "medium.json"].map(manifest);
     for object in [&claim, &deployment] {
@@ -82,12 +90,12 @@ pub fn run() {
         }),
     ];
 
-    let mut samples: [[Vec<f64>; 3]; 3] = Default::default();
+    let mut samples: [[Vec<f64>; 4]; 3] = Default::default();
     for (column, setup) in (0..ROUNDS).flat_map(|_| setups.iter().enumerate()) {
         for object in setup {
             cluster.apply(object);
         }
-        std::thread::sleep(Duration::from_secs(3));
+        std::thread::sleep(Duration::from_secs(2));
         for (row, (_, write)) in samples.iter_mut().zip(workloads) {
             row[column].extend((0..WRITES).map(|_| seconds(|| drop(write())) * 1e3));
         }
@@ -100,10 +108,14 @@ pub fn run() {
         "MutatingAdmissionPolicy",
         "guard",
         "guard / policy",
-        "guard, if called for unchanged objects too",
+        "if called for unchanged objects too",
+        "with an entry for data",
     ]);
     for ((title, _), row) in workloads.iter().zip(samples) {
-        let [policy, guard, always] = row.map(median);
-        println!("| {title} | {policy:.2} ms | {guard:.2} ms | {:.2} | {always:.2} ms |", guard / policy);
+        let [policy, guard, always, with_data_entry] = row.map(median);
+        println!(
+            "| {title} | {policy:.2} ms | {guard:.2} ms | {:.2} | {always:.2} ms | {with_data_entry:.2} ms |",
+            guard / policy
+        );
     }
 }

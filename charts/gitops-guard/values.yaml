@@ -18,10 +18,10 @@ webhook:
   # With Ignore, writes go on unguarded while no replica answers.
   failurePolicy: Ignore
   # The same for kinds that hold data. With Fail, a forced sync cannot delete one while the guard is down, and GitOps
-  # managers cannot write them either.
+  # managers cannot write them either. They get a webhook entry of their own when the two policies differ.
   dataFailurePolicy: Ignore
   timeoutSeconds: 3
-  # The release's namespace and kube-system are always skipped.
+  # The release's namespace, kube-system and kube-node-lease are always skipped.
   excludeNamespaces: []
 
 certificates:

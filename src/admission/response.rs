@@ -1,19 +1,32 @@
 //! The reply. It is written straight into one buffer, since serialising its long strings was a fifth of a review's cost.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::Engine;
+use base64::engine::{self, general_purpose};
 use serde::Serialize;
+use strum::IntoEnumIterator;
 
 use super::Request;
 use crate::engine::{Action, Decision, Message, Outcome, Refusal, Verdict, defused};
-use crate::object::text::push_escaped;
+use crate::object::text::{push_all, push_escaped};
+use crate::rules::Rule;
 
 /// Past about 4,096 characters in all, the API server cuts every warning to 256.
 const WARNING_BYTES: usize = 3_600;
 
 /// How many fields a denial, or an audit annotation, names.
 const NAMED_FIELDS: usize = 20;
+
+cfg_select! {
+    any(target_arch = "x86_64", target_arch = "aarch64") => {
+        static BASE64: LazyLock<engine::Simd> = LazyLock::new(|| engine::Simd::standard(general_purpose::PAD));
+    }
+    _ => {
+        static BASE64: LazyLock<engine::Scalar> = LazyLock::new(|| general_purpose::STANDARD);
+    }
+}
 
 #[derive(Serialize)]
 struct Status<'a> {
@@ -52,7 +65,7 @@ pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8>
         Verdict::Allow => json.push_str(r#"","allowed":true"#),
         Verdict::Patch(patch) => {
             json.push_str(r#"","allowed":true,"patchType":"JSONPatch","patch":""#);
-            BASE64_STANDARD.encode_string(patch, &mut json);
+            BASE64.encode_string(patch, &mut json);
             json.push('"');
         }
         Verdict::Deny(refusal) => {
@@ -62,24 +75,32 @@ pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8>
         }
     }
     if let Some(decision) = decision {
-        push_warnings(&mut json, &request.object(), messages, matches!(decision.verdict, Verdict::Deny(_)));
-        push_audit_annotations(&mut json, outcomes);
+        let mut scratch = String::with_capacity(320);
+        push_warnings(
+            &mut json,
+            &mut scratch,
+            &request.object(),
+            messages,
+            matches!(decision.verdict, Verdict::Deny(_)),
+        );
+        push_audit_annotations(&mut json, &mut scratch, outcomes);
     }
     (json + "}}").into_bytes()
 }
 
 fn push_warnings<'m>(
     json: &mut String,
+    line: &mut String,
     object: &str,
     messages: impl ExactSizeIterator<Item = Message<'m>>,
     is_denial: bool,
 ) {
     json.push_str(r#","warnings":["#);
-    let (start, count, mut line) = (json.len(), messages.len(), String::with_capacity(320));
+    let (start, count) = (json.len(), messages.len());
     for (position, message) in messages.enumerate() {
         line.clear();
-        message.push_to(&mut line);
-        line.extend([" (", object, ")"]);
+        message.push_to(line);
+        push_all!(line, " (", object, ")");
         let (left, written) = (count - position, json.len() - start);
         if written > 0 && written + line.len() > WARNING_BYTES {
             let _ = write!(json, r#","gitops-guard: {left} more findings are in the guard's log""#);
@@ -87,32 +108,31 @@ fn push_warnings<'m>(
         }
         if is_denial {
             // Some tools match their patterns against all that kubectl prints.
-            line = defused(line);
+            *line = defused(std::mem::take(line));
         }
-        json.push_str(if written > 0 { r#","gitops-guard: "# } else { r#""gitops-guard: "# });
-        push_escaped(json, &line);
+        json.extend((written > 0).then_some(','));
+        json.push_str(r#""gitops-guard: "#);
+        push_escaped(json, line);
         json.push('"');
     }
     json.push(']');
 }
 
 /// One for each rule, as in `omitted-field: repaired spec.volumeName`. The audit event has the object and the user.
-fn push_audit_annotations(json: &mut String, outcomes: &[Outcome<'_>]) {
+fn push_audit_annotations(json: &mut String, text: &mut String, outcomes: &[Outcome<'_>]) {
     json.push_str(r#","auditAnnotations":{"#);
-    let (mut rules, mut text) = (Vec::new(), String::with_capacity(128));
-    for rule in outcomes.iter().map(|outcome| outcome.finding.rule) {
-        if rules.contains(&rule) {
-            continue;
-        }
+    for rule in Rule::iter() {
         text.clear();
         for outcome in outcomes.iter().filter(|outcome| outcome.finding.rule == rule).take(NAMED_FIELDS) {
-            text.extend([if text.is_empty() { "" } else { ", " }, outcome.action.into(), " "]);
-            outcome.finding.path.push_to(&mut text);
+            push_all!(text, ", ", outcome.action.into(), " ");
+            outcome.finding.path.push_to(text);
         }
-        json.extend([if rules.is_empty() { "\"" } else { ",\"" }, rule.name(), "\":\""]);
-        push_escaped(json, &text);
-        json.push('"');
-        rules.push(rule);
+        if let Some(fields) = text.strip_prefix(", ") {
+            json.extend((!json.ends_with('{')).then_some(','));
+            push_all!(json, "\"", rule.name(), "\":\"");
+            push_escaped(json, fields);
+            json.push('"');
+        }
     }
     json.push('}');
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::{Action, Outcome};
-use crate::object::text::printable;
+use crate::object::text::{printable, push_all};
 use crate::object::{Json, Kind};
 use crate::rules::data;
 
@@ -47,15 +47,15 @@ impl<'a> Message<'a> {
             Action::Denied | Action::Withheld | Action::Warned => "",
         };
         self.push_fault(text);
-        text.extend([done, ". ", &self.remedy(), "."]);
+        push_all!(text, done, ". ", &self.remedy(), ".");
     }
 
     fn push_fault(self, text: &mut String) {
         let finding = &self.outcome.finding;
         finding.path.push_to(text);
-        text.extend([" ", &finding.problem]);
+        push_all!(text, " ", &finding.problem);
         if finding.live.is_present() || finding.sent.is_present() {
-            text.extend([" (live ", &self.live(), ", sent ", &self.sent(), ")"]);
+            push_all!(text, " (live ", &self.live(), ", sent ", &self.sent(), ")");
         }
     }
 

@@ -74,7 +74,7 @@ impl<'a> Walk<'_, 'a> {
             }
             _ if both_lists => self.compare_lists(live, sent),
             _ if self.opens_as_objects(live, sent) => self.compare_objects(live, sent, |_, _| true),
-            _ if self.same_scalar(live, sent) => {}
+            _ if live.is_present() && sent.is_present() && self.same_scalar(live, sent) => {}
             _ => self.report(live, sent),
         }
     }

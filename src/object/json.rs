@@ -24,7 +24,7 @@ impl<'a> Document<'a> {
 /// A value inside a [`Document`], or the absence of one. As in Kubernetes, `null` counts as absent.
 ///
 /// Every accessor is total: asking a string for a key, say, gives an absent value.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Json<'a> {
     text: &'a str,
     /// The index of what it holds. Empty if it was left out of the index.
@@ -32,7 +32,8 @@ pub struct Json<'a> {
 }
 
 impl<'a> Json<'a> {
-    pub const ABSENT: Json<'static> = Json::literal("");
+    /// Its empty text points at real memory. That of `""` does not, which makes `memcmp` slow on some processors.
+    pub const ABSENT: Json<'static> = Json::literal("null".split_at(0).0);
     pub const FALSE: Json<'static> = Json::literal("false");
     pub const EMPTY_OBJECT: Json<'static> = Json::literal("{}");
     pub const EMPTY_ARRAY: Json<'static> = Json::literal("[]");
@@ -117,7 +118,7 @@ impl<'a> Json<'a> {
         let mut values = [Json::ABSENT; N];
         for child in self.children(b'{') {
             let name = child.key();
-            if let Some(slot) = keys.iter().position(|key| *key == name) {
+            if let Some(slot) = keys.iter().position(|key| same_key(key.as_bytes(), name.as_bytes())) {
                 values[slot] = child.value();
             }
         }
@@ -159,10 +160,30 @@ impl<'a> Json<'a> {
     }
 }
 
+impl Default for Json<'_> {
+    fn default() -> Self {
+        Json::ABSENT
+    }
+}
+
 impl fmt::Debug for Json<'_> {
     /// Gives the size alone, since the text may be a Secret's.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Json({} bytes)", self.text.len())
+    }
+}
+
+/// Most keys are covered by two overlapping words, which spares a call to `memcmp`.
+#[inline]
+pub(super) fn same_key(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(key: &[u8]) -> [Option<&[u8; N]>; 2] {
+        [key.first_chunk(), key.last_chunk()]
+    }
+    match a.len() {
+        length if length != b.len() => false,
+        4..8 => ends::<4>(a) == ends(b),
+        8..=16 => ends::<8>(a) == ends(b),
+        _ => a == b,
     }
 }
 
@@ -209,7 +230,7 @@ impl Node {
         if self.key_has_escape {
             return self.has_escaped_key(parent, key);
         }
-        end - start == key.len() + 2 && parent.as_bytes()[start + 1..][..key.len()] == *key.as_bytes()
+        end - start == key.len() + 2 && same_key(&parent.as_bytes()[start + 1..][..key.len()], key.as_bytes())
     }
 
     #[cold]
@@ -246,6 +267,16 @@ mod tests {
             json.items().map(rebuild).collect()
         } else {
             json.as_str().map_or_else(|| serde_json::from_str(json.text()).unwrap(), |s| s.into_owned().into())
+        }
+    }
+
+    #[test]
+    fn keys_that_differ_in_any_one_byte_are_told_apart() {
+        for key in (0..20).map(|length| vec![b'a'; length]) {
+            assert!(same_key(&key, &key) && !same_key(&key, &[b'a'; 20]));
+            for at in 0..key.len() {
+                assert!(!same_key(&key, &[&key[..at], b"b", &key[at + 1..]].concat()));
+            }
         }
     }
 

@@ -3,8 +3,9 @@ use std::fmt;
 /// An object's type, whatever its version. The core group is `""`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind<'a> {
-    pub group: &'a str,
+    /// First, so that it is compared first: many kinds share a group.
     pub name: &'a str,
+    pub group: &'a str,
 }
 
 impl<'a> Kind<'a> {
@@ -20,13 +21,13 @@ impl<'a> Kind<'a> {
     pub const VOLUME: Kind<'static> = Kind::new("", "PersistentVolume");
 
     pub const fn new(group: &'a str, name: &'a str) -> Self {
-        Self { group, name }
+        Self { name, group }
     }
 
     /// The kind and the version that a manifest's `apiVersion` and `kind` name.
     pub fn with_version(api_version: &'a str, name: &'a str) -> (Self, &'a str) {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        (Self { group, name }, version)
+        (Self { name, group }, version)
     }
 
     /// Whether kube-apiserver itself serves the group. Some `k8s.io` groups, such as the Gateway API's, are CRDs.

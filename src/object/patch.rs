@@ -5,7 +5,8 @@
 
 use std::fmt::Write;
 
-use super::text::push_escaped;
+use super::json::same_key;
+use super::text::{is_plain_key, push_escaped};
 use super::{Json, Pair, Path, Step};
 
 /// Positions in the path are those of the sent object, whatever other edits come first.
@@ -74,7 +75,7 @@ impl<'e> Draft<'e> {
             (step, Edit::Set(_, value)) => node.child(step, &mut patch.pointer)?.set(step, *value, patch),
             (step @ Step::Key(_), Edit::Remove(_)) => {
                 if !std::mem::replace(node.child(step, &mut patch.pointer)?, Self::Closed(Json::ABSENT)).is_absent() {
-                    patch.write("remove", Json::ABSENT);
+                    patch.write(Operation::Remove);
                 }
             }
             (Step::Item { sent, .. }, Edit::Insert(_, value)) => {
@@ -82,14 +83,14 @@ impl<'e> Draft<'e> {
                 let position = items.iter().position(|(was, _)| *was >= Some(*sent)).unwrap_or(items.len());
                 items.insert(position, (None, Self::Closed(*value)));
                 write!(patch.pointer, "/{position}").ok()?;
-                patch.write("add", *value);
+                patch.write(Operation::Add(*value));
             }
             (Step::Item { sent, .. }, Edit::Remove(_)) => {
                 let items = node.items()?;
                 let position = position_of(items, *sent)?;
                 items.remove(position);
                 write!(patch.pointer, "/{position}").ok()?;
-                patch.write("remove", Json::ABSENT);
+                patch.write(Operation::Remove);
             }
             (Step::Key(_), Edit::Insert(..)) => return None,
         }
@@ -98,7 +99,7 @@ impl<'e> Draft<'e> {
 
     fn set(&mut self, step: &Step, value: Json<'e>, patch: &mut Writer) {
         *self = Self::Closed(value);
-        patch.write(if step.as_key().is_some() { "add" } else { "replace" }, value);
+        patch.write(if step.as_key().is_some() { Operation::Add(value) } else { Operation::Replace(value) });
     }
 
     fn is_absent(&self) -> bool {
@@ -127,10 +128,11 @@ impl<'e> Draft<'e> {
             *self = Self::Object(value, Vec::new());
         }
         let Self::Object(sent, reached) = self else { return None };
-        let position = reached.iter().position(|(name, _)| *name == key).unwrap_or_else(|| {
-            reached.push((key, Self::Closed(sent.get(key))));
-            reached.len() - 1
-        });
+        let position =
+            reached.iter().position(|(name, _)| same_key(name.as_bytes(), key.as_bytes())).unwrap_or_else(|| {
+                reached.push((key, Self::Closed(sent.get(key))));
+                reached.len() - 1
+            });
         Some(&mut reached[position].1)
     }
 
@@ -144,13 +146,18 @@ impl<'e> Draft<'e> {
     }
 }
 
+/// Escapes the key for a JSON pointer, and then for a JSON string.
 fn push_token(pointer: &mut String, mut key: &str) {
     pointer.push('/');
+    if is_plain_key(key) {
+        return pointer.push_str(key);
+    }
     while let Some(at) = memchr::memchr2(b'~', b'/', key.as_bytes()) {
-        pointer.extend([&key[..at], if key.as_bytes()[at] == b'~' { "~0" } else { "~1" }]);
+        push_escaped(pointer, &key[..at]);
+        pointer.push_str(if key.as_bytes()[at] == b'~' { "~0" } else { "~1" });
         key = &key[at + 1..];
     }
-    pointer.push_str(key);
+    push_escaped(pointer, key);
 }
 
 /// Positions past the sent list name the items that were appended to it, in order.
@@ -159,20 +166,35 @@ fn position_of(items: &[(Option<usize>, Draft<'_>)], sent: usize) -> Option<usiz
     items.iter().position(|(was, _)| *was == Some(sent)).or_else(appended)
 }
 
+#[derive(Clone, Copy)]
+enum Operation<'a> {
+    Add(Json<'a>),
+    Replace(Json<'a>),
+    Remove,
+}
+
 struct Writer {
     text: String,
-    /// Where the next operation acts.
+    /// Where the next operation acts, as it goes between quotes.
     pointer: String,
 }
 
 impl Writer {
-    fn write(&mut self, operation: &str, value: Json<'_>) {
-        self.text.push_str(if self.text.len() > 1 { r#",{"op":""# } else { r#"{"op":""# });
-        self.text.push_str(operation);
-        self.text.push_str(r#"","path":""#);
-        push_escaped(&mut self.text, &self.pointer);
-        self.text.push_str(if value.text().is_empty() { "\"" } else { r#"","value":"# });
-        self.text.push_str(value.text());
+    fn write(&mut self, operation: Operation<'_>) {
+        if self.text.len() > 1 {
+            self.text.push(',');
+        }
+        match operation {
+            Operation::Add(_) => self.text.push_str(r#"{"op":"add","path":""#),
+            Operation::Replace(_) => self.text.push_str(r#"{"op":"replace","path":""#),
+            Operation::Remove => self.text.push_str(r#"{"op":"remove","path":""#),
+        }
+        self.text.push_str(&self.pointer);
+        self.text.push('"');
+        if let Operation::Add(value) | Operation::Replace(value) = operation {
+            self.text.push_str(r#","value":"#);
+            self.text.push_str(value.text());
+        }
         self.text.push('}');
     }
 }

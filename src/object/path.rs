@@ -1,12 +1,12 @@
 //! The place of one value, in both the live and the sent object.
 
 use std::fmt::{self, Write};
-use std::sync::LazyLock;
 
 use compact_str::CompactString;
+use smallvec::SmallVec;
 
 use super::Json;
-use super::text::printable;
+use super::text::{is_plain_key, printable};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Side {
@@ -42,12 +42,12 @@ impl Step {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Path(pub Vec<Step>);
+pub struct Path(pub SmallVec<[Step; 3]>);
 
 impl Path {
     /// From keys that are joined by dots.
     pub fn of(keys: &str) -> Self {
-        keys.split(['.']).fold(Self(Vec::with_capacity(4)), Self::key)
+        keys.split(['.']).fold(Self::default(), Self::key)
     }
 
     pub fn key(mut self, key: &str) -> Self {
@@ -58,10 +58,6 @@ impl Path {
     pub fn item(mut self, live: usize, sent: usize) -> Self {
         self.0.push(Step::Item { live, sent });
         self
-    }
-
-    pub fn child(&self, step: Step) -> Self {
-        Self(self.0.iter().cloned().chain([step]).collect())
     }
 
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
@@ -86,12 +82,10 @@ impl Path {
 /// Appends `key` in the notation that patterns are parsed from.
 pub(super) fn push_key(text: &mut String, key: &str, first: bool) {
     const SHOWN_BYTES: usize = 320;
-    static PLAIN: LazyLock<[bool; 256]> = LazyLock::new(|| {
-        std::array::from_fn(|byte| u8::try_from(byte).is_ok_and(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b)))
-    });
-    let plain = &*PLAIN;
-    if (1..=SHOWN_BYTES).contains(&key.len()) && key.bytes().all(|byte| plain[usize::from(byte)]) {
-        text.extend((!first).then_some('.'));
+    if (1..=SHOWN_BYTES).contains(&key.len()) && is_plain_key(key) {
+        if !first {
+            text.push('.');
+        }
         text.push_str(key);
     } else {
         text.extend(["[\"", &printable(key, SHOWN_BYTES), "\"]"]);

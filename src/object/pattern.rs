@@ -93,7 +93,7 @@ struct Trail<'t> {
 }
 
 fn path_of(trail: Option<&Trail<'_>>) -> Path {
-    let Some(&Trail { before, key, positions: (live, sent) }) = trail else { return Path(Vec::with_capacity(4)) };
+    let Some(&Trail { before, key, positions: (live, sent) }) = trail else { return Path::default() };
     match key {
         Some(key) => path_of(before).key(key),
         None => path_of(before).item(live, sent),

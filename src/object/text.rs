@@ -23,6 +23,26 @@ pub fn printable(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
+/// Whether `key` has only letters, digits, dashes and underscores, which no notation needs to escape.
+#[inline]
+pub fn is_plain_key(key: &str) -> bool {
+    const PLAIN: [bool; 256] = {
+        let (mut plain, mut byte) = ([false; 256], 0_u8);
+        while byte.is_ascii() {
+            plain[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+            byte += 1;
+        }
+        plain
+    };
+    key.bytes().all(|byte| PLAIN[usize::from(byte)])
+}
+
+/// Appends each part. Unlike `write!` and `extend`, this copies a literal with no call.
+macro_rules! push_all {
+    ($text:expr, $($part:expr),+) => {{ $($text.push_str($part);)+ }};
+}
+pub(crate) use push_all;
+
 /// Appends `text` as it goes between the quotes of a JSON string.
 pub fn push_escaped(json: &mut String, mut text: &str) {
     loop {

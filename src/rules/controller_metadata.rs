@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::row::MAX_DIFFERENCES;
 use super::{Case, Finding, Rule};
 use crate::object::patch::Edit;
-use crate::object::{Document, Json, Kind, Pair, Path, Step};
+use crate::object::{Document, Json, Kind, Pair, Path};
 
 const REMEDY: &str = "Apply the object rather than replace it";
 const BINDING_PREFIXES: [&str; 3] =
@@ -59,9 +59,11 @@ fn finalizers<'a>(case: &Case<'a>, authored: &Authored) -> Option<Finding<'a>> {
     let kept: HashSet<_> = sent.items().map(Json::string).collect();
     let is_lost = |name: &str| !kept.contains(name) && !authored.finalizers.contains(name);
     let (path, end) = (Path::of("metadata.finalizers"), sent.items().count());
+    if sent.is_absent() && live.is_array() && live.items().all(|finalizer| is_lost(&finalizer.string())) {
+        return lost(Pair { path: path.clone(), live, sent }, vec![Edit::Set(path, live)]);
+    }
     let dropped = live.items().filter(|finalizer| is_lost(&finalizer.string())).take(MAX_DIFFERENCES);
-    let repair =
-        dropped.map(|finalizer| Edit::Insert(path.child(Step::Item { live: end, sent: end }), finalizer)).collect();
+    let repair = dropped.map(|finalizer| Edit::Insert(path.clone().item(end, end), finalizer)).collect();
     lost(Pair { path, live, sent }, repair)
 }
 
@@ -72,7 +74,7 @@ fn binding_annotations<'a>(case: &Case<'a>, authored: &Authored) -> Option<Findi
     let repair: Vec<_> = binding
         .take(MAX_DIFFERENCES)
         .filter(|(key, _)| sent.get(key).is_absent() && !authored.binding_annotations.contains(&**key))
-        .map(|(key, value)| Edit::Set(path.child(Step::Key(key.into())), value))
+        .map(|(key, value)| Edit::Set(path.clone().key(&key), value))
         .collect();
     let problem = "would lose the binding annotations that controllers put there";
     (!repair.is_empty()).then(|| Finding::at(Rule::ControllerMetadata, path, problem, REMEDY).repaired_by(repair))

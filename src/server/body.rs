@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
+use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
@@ -42,45 +43,69 @@ impl Default for Budget {
     }
 }
 
-/// A body, which holds its share of the budget until it is dropped.
+pub enum Received {
+    /// It came in one piece with its headers, and is still in the connection's own buffer.
+    AtOnce(Bytes),
+    Buffered(Buffered),
+}
+
+/// A body that holds its share of the budget until it is dropped.
 #[derive(Default)]
 pub struct Buffered {
     bytes: Vec<u8>,
     share: Option<OwnedSemaphorePermit>,
 }
 
-impl Buffered {
+impl Received {
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        match self {
+            Self::AtOnce(bytes) => bytes,
+            Self::Buffered(buffered) => &buffered.bytes,
+        }
     }
 }
 
 impl Budget {
-    pub async fn read(&self, mut body: Body) -> Result<Buffered, BodyError> {
-        let result = timeout(BODY_TIMEOUT, self.buffer(&mut body)).await.unwrap_or(Err(BodyError::Slow));
+    pub async fn read(&self, mut body: Body) -> Result<Received, BodyError> {
+        let stated = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let first = next_chunk(&mut body).now_or_never().transpose()?.flatten().unwrap_or_default();
+        if body.is_end_stream() {
+            return Ok(Received::AtOnce(first));
+        }
+        // Boxed, so that the timers do not add to the size of every request's task.
+        Box::pin(self.read_rest(first, body, stated)).await.map(Received::Buffered)
+    }
+
+    async fn read_rest(&self, first: Bytes, mut body: Body, stated: Option<usize>) -> Result<Buffered, BodyError> {
+        let result = timeout(BODY_TIMEOUT, self.buffer(first, &mut body, stated)).await.unwrap_or(Err(BodyError::Slow));
         if matches!(result, Err(BodyError::TooLarge | BodyError::Overloaded)) {
             discard(&mut body).await;
         }
         result
     }
 
-    async fn buffer(&self, body: &mut Body) -> Result<Buffered, BodyError> {
-        let stated = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    async fn buffer(&self, first: Bytes, body: &mut Body, stated: Option<usize>) -> Result<Buffered, BodyError> {
         if stated > Some(MAX_BODY) {
             return Err(BodyError::TooLarge);
         }
         let mut buffered = Buffered::default();
+        self.append(&mut buffered, first, stated).await?;
         while let Some(chunk) = next_chunk(body).await? {
-            let length = buffered.bytes.len() + chunk.len();
-            if length > MAX_BODY {
-                return Err(BodyError::TooLarge);
-            }
-            if length > buffered.bytes.capacity() {
-                self.grow(&mut buffered, length, stated).await?;
-            }
-            buffered.bytes.extend_from_slice(&chunk);
+            self.append(&mut buffered, chunk, stated).await?;
         }
         Ok(buffered)
+    }
+
+    async fn append(&self, buffered: &mut Buffered, chunk: Bytes, stated: Option<usize>) -> Result<(), BodyError> {
+        let length = buffered.bytes.len() + chunk.len();
+        if length > MAX_BODY {
+            return Err(BodyError::TooLarge);
+        }
+        if length > buffered.bytes.capacity() {
+            self.grow(buffered, length, stated).await?;
+        }
+        buffered.bytes.extend_from_slice(&chunk);
+        Ok(())
     }
 
     /// A stated length is believed only once a part of it has come, so a bare lie takes little from the others.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
@@ -24,20 +25,23 @@ struct Shared {
 }
 
 pub fn routes(reviewer: Arc<Reviewer>, health: Arc<Health>) -> Router {
-    let route = |phase| post(move |State(shared), request| handle(shared, phase, request));
+    let route = |phase| {
+        post(move |State(shared), request: Request| handle(shared, phase, request.version(), request.into_body()))
+    };
     Router::new()
         .route("/mutate", route(Phase::Mutate))
         .route("/validate", route(Phase::Validate))
         .with_state(Arc::new(Shared { reviewer, health, budget: Budget::default() }))
 }
 
-async fn handle(shared: Arc<Shared>, phase: Phase, request: Request) -> Response {
-    let (started, version) = (Instant::now(), request.version());
-    let metrics = &shared.reviewer.metrics;
-    let mut response = match review(&shared, phase, request).await {
+async fn handle(shared: Arc<Shared>, phase: Phase, version: Version, body: Body) -> Response {
+    let (started, metrics) = (Instant::now(), &shared.reviewer.metrics);
+    let mut response = match review(&shared, phase, body).await {
         Ok(answer) => {
-            metrics.duration.with_label_values(&[<&str>::from(phase)]).observe(started.elapsed().as_secs_f64());
-            ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], answer).into_response()
+            metrics.duration(phase).observe(started.elapsed().as_secs_f64());
+            let mut response = Response::new(answer.into());
+            response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            response
         }
         Err(Refused { fault, cause }) => {
             metrics.errors(fault).inc();
@@ -67,8 +71,8 @@ impl From<BodyError> for Refused {
     }
 }
 
-async fn review(shared: &Shared, phase: Phase, request: Request) -> Result<Vec<u8>, Refused> {
-    let body = shared.budget.read(request.into_body()).await?;
+async fn review(shared: &Shared, phase: Phase, body: Body) -> Result<Vec<u8>, Refused> {
+    let body = shared.budget.read(body).await?;
     let answer = if body.bytes().len() <= INLINE_BYTES {
         shared.reviewer.review(phase, body.bytes())
     } else {

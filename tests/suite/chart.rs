@@ -1,6 +1,6 @@
 //! What the chart renders.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Outcome, assert_has, repository, run, save, tool, yaml_documents};
 
@@ -63,6 +63,22 @@ fn cert_manager_issues_what_the_pods_mount_for_the_name_that_is_called() {
     for rule in find("PrometheusRule", "guard-gitops-guard")["spec"]["groups"][0]["rules"].as_array().unwrap() {
         assert_has(&runbooks, &[rule["alert"].as_str().unwrap()]);
     }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn kinds_that_hold_data_get_their_own_entry_when_their_policy_differs() {
+    let policies = |values| {
+        let objects = yaml_documents::<Value>(&render("4.2.0", values).ok());
+        let mutating = objects.iter().find(|object| object["kind"] == "MutatingWebhookConfiguration").unwrap();
+        let entry = |webhook: &Value| (webhook["name"].as_str().unwrap().to_owned(), webhook["failurePolicy"].clone());
+        Value::from_iter(mutating["webhooks"].as_array().unwrap().iter().map(entry))
+    };
+    assert_eq!(policies(""), json!({"mutate.gitops-guard.io": "Ignore"}));
+    assert_eq!(
+        policies("webhook: {dataFailurePolicy: Fail}"),
+        json!({"mutate.gitops-guard.io": "Ignore", "data.gitops-guard.io": "Fail"})
+    );
 }
 
 #[test]

@@ -27,7 +27,7 @@ namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name
       operator: NotIn
-      values: {{ concat (list $root.Release.Namespace "kube-system") $root.Values.webhook.excludeNamespaces | uniq | toJson }}
+      values: {{ concat (list $root.Release.Namespace "kube-system" "kube-node-lease") $root.Values.webhook.excludeNamespaces | uniq | toJson }}
 rules:
   {{- range $group, $resources := .resources }}
   - operations: [CREATE, UPDATE]
@@ -58,6 +58,8 @@ webhooks:
   - name: mutate.gitops-guard.io
     failurePolicy: {{ .Values.webhook.failurePolicy }}
     {{- include "gitops-guard.webhook" (dict "root" . "path" "/mutate" "resources" $everything) | nindent 4 }}
+  {{- /* The API server converts both objects again for each entry's conditions, so a second one must earn its cost. */}}
+  {{- if ne .Values.webhook.dataFailurePolicy .Values.webhook.failurePolicy }}
       - name: holds-no-data
         expression: {{ printf "!%s" (include "gitops-guard.holdsData" .) | quote }}
   - name: data.gitops-guard.io
@@ -65,6 +67,7 @@ webhooks:
     {{- include "gitops-guard.webhook" (dict "root" . "path" "/mutate" "resources" $data) | nindent 4 }}
       - name: holds-data
         expression: {{ include "gitops-guard.holdsData" . | quote }}
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
