@@ -5,7 +5,7 @@ use std::process::Command;
 
 use axum::body::Bytes;
 
-use crate::measure::{cpu_seconds, header, mebibytes, median};
+use crate::measure::{cpu_seconds, h2load, header, mebibytes, median};
 use crate::support::{Guard, Process, assert_has, free_port, good_review, repository, run as run_command, tool};
 
 const ROUNDS: usize = 5;
@@ -30,20 +30,9 @@ pub fn serve_floor(port: u16, files: &[PathBuf; 2]) -> ! {
 
 /// Gives the server's CPU time per request, in microseconds.
 fn load(server: &Process, url: &str, file: &str, requests: u32, connections: u32) -> f64 {
-    let mut h2load = Command::new("h2load");
-    h2load.args([
-        "--h1",
-        "-H",
-        "Content-Type: application/json",
-        "-n",
-        &requests.to_string(),
-        "-c",
-        &connections.to_string(),
-        url,
-        "-d",
-    ]);
+    let mut h2load = h2load(url, &repository("benches/data").join(file), connections);
     let before = cpu_seconds(server);
-    let report = run_command(h2load.arg(repository("benches/data").join(file)), "").ok();
+    let report = run_command(h2load.args(["-n", &requests.to_string()]), "").ok();
     assert_has(&report, &[&format!("status codes: {requests} 2xx")]);
     (cpu_seconds(server) - before) * 1e6 / f64::from(requests)
 }

@@ -22,11 +22,12 @@ fn main() {
     {
         cpu::serve_floor(port.parse().unwrap(), &[certificate.into(), key.into()]);
     }
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("cpu", cpu::run),
         ("write", write::run),
         ("growth", growth::run),
         ("watch", memory::watch),
+        ("overload", memory::overload),
         ("soak", memory::soak),
         ("check", commands::check),
         ("scan", commands::scan),

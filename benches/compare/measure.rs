@@ -1,3 +1,5 @@
+use std::path::Path;
+use std::process::Command;
 use std::time::Instant;
 
 use crate::support::Process;
@@ -20,6 +22,12 @@ pub fn cpu_seconds(process: &Process) -> f64 {
 pub fn mebibytes(process: &Process, key: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.child.id())).ok()?;
     Some(status.split_once(key)?.1.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
+}
+
+pub fn h2load(url: &str, body: &Path, connections: u32) -> Command {
+    let mut h2load = Command::new("h2load");
+    h2load.args(["--h1", "-H", "Content-Type: application/json", "-c", &connections.to_string(), url, "-d"]).arg(body);
+    h2load
 }
 
 pub fn seconds(work: impl FnOnce()) -> f64 {

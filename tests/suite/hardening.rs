@@ -133,11 +133,11 @@ fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
         let senders: Vec<_> = (0..200).map(|_| scope.spawn(send)).collect();
         eventually("it is overloaded", || guard.count("gitops_guard_errors_total{reason=\"overloaded\"") > 0);
         assert_eq!(guard.admin("/healthz").0, 200);
-        senders.into_iter().filter_map(|sender| sender.join().ok()).collect()
+        senders.into_iter().map(|sender| sender.join().unwrap()).collect()
     });
-    assert!(answers.iter().any(|answer| answer.starts_with("HTTP/1.1 503")));
-    let is_refusal = |answer: &&String| answer.starts_with("HTTP/1.1 503") && answer.contains("retry-after: 1");
-    println!("{} of 200 were told to retry", answers.iter().filter(is_refusal).count());
+    let refusals: Vec<_> = answers.iter().filter(|answer| answer.starts_with("HTTP/1.1 503")).collect();
+    assert!(!refusals.is_empty());
+    refusals.iter().for_each(|refusal| assert_has(refusal, &["retry-after: 1", "too many bytes are in flight"]));
     assert_serves(&guard);
     assert_eq!(guard.review("/mutate", &body)["allowed"], true);
 }
