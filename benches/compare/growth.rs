@@ -1,16 +1,20 @@
 //! What ten times the input costs, from bytes in to bytes out.
 
+use std::time::{Duration, Instant};
+
 use gitops_guard::unstable::Reviewer;
 use serde_json::{Value, json};
 
 use crate::measure::{header, seconds};
 use crate::support::review;
 
+const TIME_FOR_EACH: Duration = Duration::from_secs(10);
+
 /// A configuration and a review, for a size.
 type Case = fn(usize) -> (String, Value);
 
 fn bytes(size: usize) -> (String, Value) {
-    let map = |last| json!({"immutable": true, "data": {"a": "<\n".repeat(size * 500) + last}});
+    let map = |last| json!({"immutable": true, "data": {"a": "<\n".repeat(size * 1_000 / 3) + last}});
     (String::new(), review("v1", "ConfigMap", &map("a"), &map("b")))
 }
 
@@ -50,19 +54,27 @@ fn frozen_fields(size: usize) -> (String, Value) {
 
 pub fn run() {
     let cases: [(&str, Case); 4] = [
-        ("kilobytes", bytes),
+        ("kilobytes of data, full of escapes", bytes),
         ("list items", list_items),
         ("managedFields entries", managed_fields),
         ("frozen fields", frozen_fields),
     ];
     header(&["how many", "100", "1,000", "10,000", "growth"]);
     for (title, case) in cases {
-        let [small, medium, large] = [100, 1_000, 10_000].map(|size| {
+        let inputs = [100, 1_000, 10_000].map(|size| {
             let (config, review) = case(size);
             let (reviewer, body) = (Reviewer::new(&config).unwrap(), review.to_string());
             assert!(String::from_utf8(reviewer.mutate(&body).unwrap()).unwrap().contains("gitops-guard: "));
-            (0..30).map(|_| seconds(|| drop(reviewer.mutate(&body))) * 1e6).fold(f64::MAX, f64::min)
+            (reviewer, body)
         });
+        let mut fastest = [f64::MAX; 3];
+        let started = Instant::now();
+        while started.elapsed() < TIME_FOR_EACH {
+            for ((reviewer, body), fastest) in inputs.iter().zip(&mut fastest) {
+                *fastest = fastest.min(seconds(|| drop(reviewer.mutate(body))) * 1e6);
+            }
+        }
+        let [small, medium, large] = fastest;
         println!(
             "| {title} | {small:.0} µs | {medium:.0} µs | {large:.0} µs | {:.1}, {:.1} |",
             medium / small,
