@@ -1,4 +1,4 @@
-/// The system's allocator took a tenth of a small review's CPU time.
+/// With the system's allocator, a small review takes a tenth more CPU time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,4 +1,4 @@
-//! The reply. It is written straight into one buffer, since serialising its long strings was a fifth of a review's cost.
+//! The reply. It is written straight into one buffer, which is much cheaper than serialising its long strings.
 
 use std::fmt::Write;
 use std::sync::LazyLock;

@@ -133,6 +133,7 @@ fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
         let senders: Vec<_> = (0..200).map(|_| scope.spawn(send)).collect();
         eventually("it is overloaded", || guard.count("gitops_guard_errors_total{reason=\"overloaded\"") > 0);
         assert_eq!(guard.admin("/healthz").0, 200);
+        assert_serves(&guard);
         senders.into_iter().map(|sender| sender.join().unwrap()).collect()
     });
     let refusals: Vec<_> = answers.iter().filter(|answer| answer.starts_with("HTTP/1.1 503")).collect();
