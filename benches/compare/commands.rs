@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use crate::measure::{header, in_parallel, mebibytes, median, sample, seconds};
+use crate::measure::{header, in_parallel, manifest, mebibytes, median, seconds};
 use crate::support::{ADMIN, Cluster, Process, Verb, assert_has, program, run, save, tool};
 
 pub fn check() {
     let folder = tempfile::tempdir().unwrap();
-    let mut deployment = sample("medium.json")["request"]["object"].take();
-    json_patch::merge(&mut deployment, &json!({"metadata": {"managedFields": null, "name": "NAME"}, "status": null}));
+    let mut deployment = manifest("medium.json");
+    deployment["metadata"]["name"] = json!("NAME");
     let text = serde_saphyr::to_string(&deployment).unwrap();
     for number in 0..10_000 {
         save(

@@ -2,6 +2,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+use serde_json::{Value, json};
+
 use crate::support::Process;
 
 /// User and system time of all threads, which Linux gives in hundredths of a second.
@@ -55,7 +57,14 @@ pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
     });
 }
 
-pub fn sample(name: &str) -> serde_json::Value {
+pub fn sample(name: &str) -> Value {
     serde_json::from_str(&std::fs::read_to_string(crate::support::repository("benches/data").join(name)).unwrap())
         .unwrap()
+}
+
+/// The object of a sample review, as Git would hold it.
+pub fn manifest(file: &str) -> Value {
+    let mut object = sample(file)["request"]["object"].take();
+    json_patch::merge(&mut object, &json!({"metadata": {"managedFields": null}, "status": null}));
+    object
 }

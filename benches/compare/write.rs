@@ -5,7 +5,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::measure::{header, median, sample, seconds};
+use crate::measure::{header, manifest, median, sample, seconds};
 use crate::support::{ADMIN, Cluster, FLUX, Guard, Verb, repository, run as run_command, tool, yaml, yaml_documents};
 
 const ROUNDS: usize = 10;
@@ -42,12 +42,6 @@ fn calling_for_every_write(mut configurations: Vec<Value>) -> Vec<Value> {
         webhook["matchConditions"].as_array_mut().unwrap().retain(|condition| condition["name"] != "changes-something");
     }
     configurations
-}
-
-fn manifest(file: &str) -> Value {
-    let mut object = sample(file)["request"]["object"].take();
-    json_patch::merge(&mut object, &json!({"metadata": {"managedFields": null}, "status": null}));
-    object
 }
 
 pub fn run() {

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::options::ClusterOptions;
 use super::output::{self, Format, Status, counted};
 use crate::cluster::{Address, Cluster, Detail, PatchOptions, Patched, Resource};
-use crate::object::text::{object_name, printable};
+use crate::object::text::object_name;
 use crate::object::{Document, Json};
 use crate::rules::latent::storage_version;
 use crate::rules::pruning::{dropped_property, pruned_field};
@@ -229,8 +229,7 @@ impl Report {
     }
 
     fn text(&self) -> Result<String, std::fmt::Error> {
-        let (mut text, bad) = (String::new(), output::BAD);
-        self.errors.iter().try_for_each(|error| writeln!(text, "{bad}error{bad:#}: {}", printable(error, 1_000)))?;
+        let mut text = output::error_lines(&self.errors);
         let (verb, objects) =
             (if self.dry_run { "would rewrite" } else { "rewrote" }, counted(self.rewritten, "object"));
         writeln!(text, "{}: {verb} {objects} as {}", self.crd, self.storage_version)?;

@@ -7,6 +7,8 @@ use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::object::text::printable;
+
 pub const BOLD: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -64,4 +66,10 @@ pub fn progress(doing: &'static str, steps: usize) -> ProgressBar {
 /// As in `1 file` and `2 files`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// One line for each.
+pub fn error_lines(errors: &[String]) -> String {
+    let line = |error: &String| format!("{BAD}error{BAD:#}: {}\n", printable(error, 1_000));
+    errors.iter().map(line).collect()
 }

@@ -96,8 +96,7 @@ pub fn run(arguments: &Arguments) -> Result<Status> {
 }
 
 fn read(path: &Path) -> Result<Source> {
-    let source = if path == Path::new("-") { Source::read_from(std::io::stdin()) } else { Source::read(path) };
-    source.with_context(|| format!("cannot read {}", path.display()))
+    Source::read_argument(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn documents(path: &Path, source: Source) -> Result<Vec<Value>> {

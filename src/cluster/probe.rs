@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 use k8s_openapi::api::core::v1::Service;
-use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use kube::Api;
 use kube::api::{ListParams, PostParams};
 use serde_json::{Value, json};
@@ -45,10 +45,8 @@ impl Cluster {
         let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
         let slices =
             bounded(Api::<EndpointSlice>::namespaced(self.client.clone(), namespace).list(&of_service)).await?;
-        let is_ready = |endpoint: &&Value| endpoint["conditions"]["ready"] != false;
-        let ready = |slice: &EndpointSlice| {
-            json!(slice.endpoints).as_array().map_or(0, |all| all.iter().filter(is_ready).count())
-        };
+        let is_ready = |endpoint: &&Endpoint| endpoint.conditions.as_ref().and_then(|all| all.ready) != Some(false);
+        let ready = |slice: &EndpointSlice| slice.endpoints.iter().filter(is_ready).count();
         let ready_endpoints = (!slices.items.is_empty()).then(|| slices.iter().map(ready).sum());
         let cluster_ip = service.spec.and_then(|spec| spec.external_name.or(spec.cluster_ip));
         Ok(Some(Backend { cluster_ip, ready_endpoints }))

@@ -40,6 +40,11 @@ impl Source {
         Self::read_from(file)
     }
 
+    /// As on a command line, where `-` is standard input.
+    pub fn read_argument(path: &Path) -> Result<Self, SourceError> {
+        if path == Path::new("-") { Self::read_from(io::stdin()) } else { Self::read(path) }
+    }
+
     pub fn read_from(reader: impl Read) -> Result<Self, SourceError> {
         let mut bytes = Vec::with_capacity(8 << 10);
         if reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {

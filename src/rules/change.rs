@@ -78,7 +78,7 @@ impl<'a> Case<'a> {
     }
 
     /// Whether managedFields shows that a GitOps manager set the live value at `path`.
-    pub fn author_set(&self, path: &Path) -> bool {
+    fn author_set(&self, path: &Path) -> bool {
         self.live_entries().iter().any(|entry| self.is_author(entry) && entry.owns(self.change.live, Side::Live, path))
     }
 

@@ -59,6 +59,7 @@ fn finalizers<'a>(case: &Case<'a>, authored: &Authored) -> Option<Finding<'a>> {
     let kept: HashSet<_> = sent.items().map(Json::string).collect();
     let is_lost = |name: &str| !kept.contains(name) && !authored.finalizers.contains(name);
     let (path, end) = (Path::of("metadata.finalizers"), sent.items().count());
+    // The usual case takes one patch operation, and not one for the list and one for each item.
     if sent.is_absent() && live.is_array() && live.items().all(|finalizer| is_lost(&finalizer.string())) {
         return lost(Pair { path: path.clone(), live, sent }, vec![Edit::Set(path, live)]);
     }

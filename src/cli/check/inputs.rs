@@ -37,7 +37,7 @@ impl Input {
     }
 
     pub fn read(&self, report: &mut Report) -> Option<Source> {
-        let source = if self.is_stdin() { Source::read_from(std::io::stdin()) } else { Source::read(&self.path) };
+        let source = Source::read_argument(&self.path);
         source.inspect_err(|error| report.error(&self.name(), None, &format!("cannot read it: {error}"))).ok()
     }
 

@@ -4,9 +4,9 @@ use std::fmt::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use crate::cli::output::{BAD, BOLD, Status, counted};
+use crate::cli::output::{BOLD, Status, counted, error_lines};
 use crate::cluster::{Address, Resource};
-use crate::object::text::{object_name, printable};
+use crate::object::text::object_name;
 use crate::rules::latent::{Hazard, Latent};
 
 #[derive(Default)]
@@ -115,8 +115,7 @@ impl Report<'_> {
     }
 
     pub fn totals(&self) -> Result<String, fmt::Error> {
-        let mut text = String::new();
-        self.errors.iter().try_for_each(|error| writeln!(text, "{BAD}error{BAD:#}: {}", printable(error, 1_000)))?;
+        let mut text = error_lines(&self.errors);
         let [found, would_fix, fixed] = [State::Found, State::WouldFix, State::Fixed].map(|state| self.count(state));
         write!(text, "{} in {}", counted(found + would_fix + fixed, "finding"), counted(self.scanned, "object"))?;
         for (count, what) in
