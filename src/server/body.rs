@@ -13,7 +13,7 @@ const MIB: usize = 1 << 20;
 const MAX_BODY: usize = 32 * MIB;
 /// The largest body of each class, and the memory that the class shares. Larger reviews cannot crowd out smaller ones,
 /// and the chart's memory limit is sized for the sum.
-const POOLS: [(usize, usize); 3] = [(64 << 10, 16 * MIB), (MIB, 16 * MIB), (MAX_BODY, 64 * MIB)];
+const POOLS: [(usize, usize); 3] = [(64 << 10, 16 * MIB), (MIB, 8 * MIB), (MAX_BODY, 64 * MIB)];
 /// A burst waits its turn for this long, in socket buffers, before it counts as overload.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const MAX_WAITING: usize = 256;
