@@ -17,8 +17,10 @@ mod metrics;
 mod pki;
 
 mod cluster;
-mod report;
+mod output;
 
+mod check;
+mod ops;
 mod server;
 
 mod cli;

@@ -1,22 +1,18 @@
 //! The command line: one module to a command.
 
-mod check;
-mod doctor;
-mod migrate;
-mod options;
-mod output;
-mod review;
+pub(crate) mod options;
 mod rules;
-mod scan;
 mod serve;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use output::Status;
 
+use crate::check;
 use crate::object::text::printable;
+use crate::ops::{doctor, migrate, review, scan};
+use crate::output::{self, Status};
 
 #[derive(Parser)]
 #[command(name = "gitops-guard", version, about, max_term_width = 110)]

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::output::{self, Format, Status};
 use crate::object::diff::Exception;
+use crate::output::{self, Format, Status};
 use crate::rules::row::{Added, Changed, Omitted, Row};
 use crate::rules::table::{Section, TABLE};
 

@@ -4,6 +4,7 @@ mod admin;
 mod body;
 mod connections;
 pub mod reload;
+pub mod report;
 mod reviewer;
 mod routes;
 

@@ -11,8 +11,8 @@ use crate::engine::Phase;
 use crate::metrics::{Fault, Metrics};
 use crate::object::Document;
 use crate::policy::Policy;
-use crate::report::Reporter;
 use crate::rules::Facts;
+use crate::server::report::Reporter;
 
 pub struct Reviewer {
     pub policy: ArcSwap<Policy>,

@@ -13,8 +13,8 @@ use arc_swap::ArcSwap;
 
 use crate::cluster::{Cluster, EventQueue, Knowledge};
 use crate::metrics::{Fault, Metrics};
-use crate::report::{LogFormat, Reporter, start_logging};
 use crate::server::reload::{self, Snapshot};
+use crate::server::report::{LogFormat, Reporter, start_logging};
 use crate::server::{Health, Reviewer, Server};
 
 /// A replica that cannot read the cluster still knows the built-in rules, so readiness waits no longer than this.

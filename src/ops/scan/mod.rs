@@ -9,9 +9,9 @@ use anyhow::{Result, ensure};
 use futures_util::{StreamExt, stream};
 use report::{Affected, Report, State};
 
-use super::options::{ClusterOptions, PolicyOptions};
-use super::output::{self, Format, Status, counted};
+use crate::cli::options::{ClusterOptions, PolicyOptions};
 use crate::cluster::{Cluster, Detail, Resource};
+use crate::output::{self, Format, Status, counted};
 use crate::policy::Policy;
 use crate::rules::{Release, latent};
 
@@ -97,7 +97,7 @@ impl Scanner {
             report.scanned += 1;
             let findings = latent::check(&self.policy, self.release, kind, object);
             if !findings.is_empty() && !self.policy.excludes(kind, &namespace) {
-                let owner = crate::report::owner(metadata);
+                let owner = crate::server::report::owner(metadata);
                 report.affected.push(Affected { resource, namespace, name, owner, findings, state: State::Found });
             }
         };

@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::inputs::{self, Loaded};
 use super::report::{Finding, Report};
 use super::{Arguments, git};
-use crate::cli::output;
 use crate::cluster::{Address, Cluster, Resource};
 use crate::manifest::{Baseline, Contents, Identity, Manifest, Source, predict};
 use crate::object::Kind;
+use crate::output;
 use crate::policy::Policy;
 use crate::rules::Release;
 

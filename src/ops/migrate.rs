@@ -11,11 +11,11 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::json;
 
-use super::options::ClusterOptions;
-use super::output::{self, Format, Status, counted};
+use crate::cli::options::ClusterOptions;
 use crate::cluster::{Address, Cluster, Detail, PatchOptions, Patched, Resource};
 use crate::object::text::object_name;
 use crate::object::{Document, Json};
+use crate::output::{self, Format, Status, counted};
 use crate::rules::latent::storage_version;
 use crate::rules::pruning::{dropped_property, pruned_field};
 

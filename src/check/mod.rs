@@ -12,9 +12,9 @@ use anyhow::{Context, Result, ensure};
 use inputs::{Input, Loaded};
 use report::{Finding, Format, Report};
 
-use super::options::{ClusterOptions, PolicyOptions};
-use super::output::{self, Status};
+use crate::cli::options::{ClusterOptions, PolicyOptions};
 use crate::manifest::{self, Contents, Leftover, ManifestFile, Source};
+use crate::output::{self, Status};
 use crate::rules::Release;
 
 #[derive(clap::Args)]

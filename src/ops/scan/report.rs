@@ -4,9 +4,9 @@ use std::fmt::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use crate::cli::output::{BOLD, Status, counted, error_lines};
 use crate::cluster::{Address, Resource};
 use crate::object::text::object_name;
+use crate::output::{BOLD, Status, counted, error_lines};
 use crate::rules::latent::{Hazard, Latent};
 
 #[derive(Default)]

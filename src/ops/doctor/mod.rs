@@ -8,11 +8,11 @@ use std::fmt::Write;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::options::ClusterOptions;
-use super::output::{self, Format, Status};
+use crate::cli::options::ClusterOptions;
 use crate::cluster::{Cluster, Registration, Webhook};
 use crate::engine::Phase;
 use crate::object::text::printable;
+use crate::output::{self, Format, Status};
 use crate::rules::identity::SET_ON_CREATE;
 
 #[derive(clap::Args)]

@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::inputs::Input;
-use crate::cli::output::{BAD, BOLD, GOOD, Status, counted};
 use crate::manifest::{Manifest, ManifestFile};
 use crate::object::Path;
 use crate::object::text::printable;
+use crate::output::{BAD, BOLD, GOOD, Status, counted};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Format {

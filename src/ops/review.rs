@@ -8,13 +8,13 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::options::PolicyOptions;
-use super::output::{self, BAD, DOUBTFUL, Format, GOOD, Status};
 use crate::admission::Request;
+use crate::cli::options::PolicyOptions;
 use crate::engine::{Message, Phase, Verdict};
 use crate::manifest::{Baseline, Contents, Source, as_applied};
 use crate::object::text::printable;
 use crate::object::{Document, Kind};
+use crate::output::{self, BAD, DOUBTFUL, Format, GOOD, Status};
 use crate::policy::Policy;
 use crate::rules::learned::Learned;
 use crate::rules::{Facts, Release};
