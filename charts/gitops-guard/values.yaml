@@ -54,7 +54,8 @@ port: 10250
 metricsPort: 8080
 service:
   port: 8443
-# For networks on which the API server cannot reach pods. It needs a namespace with the privileged profile.
+# For networks on which the API server cannot reach pods. It needs a namespace with the privileged profile, and a node
+# for each replica. A rollout then stops each pod before it starts the next.
 hostNetwork: false
 networkPolicy:
   enabled: false

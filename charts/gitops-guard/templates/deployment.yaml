@@ -11,7 +11,12 @@ spec:
   replicas: {{ .Values.replicaCount }}
   strategy:
     type: RollingUpdate
+    {{- if .Values.hostNetwork }}
+    # A new pod cannot start beside an old one that holds its ports, and there may be no other node.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "gitops-guard.selectorLabels" . | nindent 6 }}

@@ -24,6 +24,14 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ include "gitops-guard.webhookName" . }}]
     verbs: [get{{ if $injects }}, patch{{ end }}]
+  # To know whether another mutator may run again after the guard.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies]
+    verbs: [list, watch]
+  # To know which deletes lose data.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
   {{- if .Values.events }}
   - apiGroups: [events.k8s.io]
     resources: [events]
