@@ -11,5 +11,7 @@ mod installation;
 mod offline_commands;
 mod policy;
 mod real_clients;
+mod released;
 mod scenarios;
 mod serve;
+mod snapshots;

@@ -9,6 +9,13 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::aws_lc_rs::default_provider().into()
 }
 
+pub fn client_trusting(pem: &[u8]) -> ureq::Agent {
+    let roots = RootCerts::new_with_certs(&[Certificate::from_pem(pem).unwrap()]);
+    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider()).build();
+    let config = ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
+    config.timeout_global(Some(Duration::from_mins(1))).build().into()
+}
+
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
@@ -41,11 +48,7 @@ impl Authority {
 
     /// An HTTP client that trusts this CA alone.
     pub fn client(&self) -> ureq::Agent {
-        let roots = RootCerts::new_with_certs(&[Certificate::from_der(self.0.der()).to_owned()]);
-
-        let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider()).build();
-        let config = ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
-        config.timeout_global(Some(Duration::from_mins(1))).build().into()
+        client_trusting(self.pem().as_bytes())
     }
 
     pub fn tls_client(&self) -> rustls::ClientConfig {

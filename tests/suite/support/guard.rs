@@ -6,9 +6,11 @@ use tempfile::TempDir;
 
 use super::{Authority, Process, free_port};
 
-/// The program under test, kept away from any cluster but the test's own.
+/// The program under test, kept away from any cluster but the test's own. `PROGRAM_UNDER_TEST` names another build,
+/// such as a release to compare with.
 pub fn program() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_gitops-guard"));
+    let built = || env!("CARGO_BIN_EXE_gitops-guard").into();
+    let mut command = Command::new(std::env::var_os("PROGRAM_UNDER_TEST").unwrap_or_else(built));
     command.env_remove("KUBERNETES_SERVICE_HOST").env("KUBECONFIG", "/nonexistent");
     command
 }

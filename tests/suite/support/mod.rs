@@ -10,7 +10,7 @@ mod process;
 pub mod rewriter;
 
 pub use api::{ADMIN, ARGO, Actor, Answer, Api, CONTROLLER, FLUX, HUMAN, Verb, Write};
-pub use certificates::Authority;
+pub use certificates::{Authority, client_trusting};
 pub use cluster::Cluster;
 pub use fields::fields;
 pub use guard::{Guard, count, program};
