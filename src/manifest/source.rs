@@ -1,8 +1,10 @@
-//! Text files in the encodings that editors and shells produce.
+//! Text files as kubectl reads them: UTF-8, unless a byte-order mark says UTF-16.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -16,19 +18,18 @@ pub enum SourceError {
     Encoding { line: usize },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Encoding {
-    Utf8,
-    Utf16Le,
-    Utf16Be,
-}
-
 /// A file's text, and what it takes to write it back in the same form.
 #[derive(Debug)]
 pub struct Source {
     pub text: String,
-    encoding: Encoding,
+    encoding: &'static Encoding,
     has_byte_order_mark: bool,
+}
+
+impl From<String> for Source {
+    fn from(text: String) -> Self {
+        Self { text, encoding: UTF_8, has_byte_order_mark: false }
+    }
 }
 
 impl Source {
@@ -50,46 +51,26 @@ impl Source {
         if reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
             return Err(SourceError::TooLarge);
         }
-        let encoding = match bytes[..] {
-            [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => Encoding::Utf16Le,
-            [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => Encoding::Utf16Be,
-            _ => Encoding::Utf8,
-        };
-        let mut text = match encoding {
-            Encoding::Utf8 => String::from_utf8(bytes)
-                .map_err(|error| undecodable(&error.as_bytes()[..error.utf8_error().valid_up_to()]))?,
-            Encoding::Utf16Le => decode_utf16(&bytes, u16::from_le_bytes)?,
-            Encoding::Utf16Be => decode_utf16(&bytes, u16::from_be_bytes)?,
-        };
-        let has_byte_order_mark = text.starts_with('\u{feff}');
-        if has_byte_order_mark {
-            text.remove(0);
+        let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+        if is_malformed {
+            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
+            return Err(SourceError::Encoding { line });
         }
-        Ok(Self { text, encoding, has_byte_order_mark })
+        Ok(Self { text: text.into_owned(), encoding, has_byte_order_mark: Encoding::for_bom(&bytes).is_some() })
     }
 
     /// Other text in this file's encoding.
     pub fn encode(&self, text: &str) -> Vec<u8> {
         let text = [if self.has_byte_order_mark { "\u{feff}" } else { "" }, text].concat();
-        match self.encoding {
-            Encoding::Utf8 => text.into_bytes(),
-            Encoding::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Encoding::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        // encoding_rs writes no UTF-16.
+        if self.encoding == UTF_16LE {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        } else if self.encoding == UTF_16BE {
+            text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+        } else {
+            text.into_bytes()
         }
     }
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, SourceError> {
-    let (units, rest) = bytes.as_chunks();
-    let mut text = String::with_capacity(units.len());
-    for character in char::decode_utf16(units.iter().copied().map(unit)) {
-        text.push(character.map_err(|_| undecodable(text.as_bytes()))?);
-    }
-    if rest.is_empty() { Ok(text) } else { Err(undecodable(text.as_bytes())) }
-}
-
-fn undecodable(before: &[u8]) -> SourceError {
-    SourceError::Encoding { line: memchr::memchr_iter(b'\n', before).count() + 1 }
 }
 
 #[cfg(test)]
@@ -98,9 +79,7 @@ mod tests {
 
     #[test]
     fn writes_back_the_bytes_that_it_read() {
-        for bytes in
-            [&b"a\xC3\xA9"[..], b"\xEF\xBB\xBFa\xC3\xA9", b"\xFF\xFEa\0\xE9\0", b"\xFE\xFF\0a\0\xE9", b"a\0\xE9\0"]
-        {
+        for bytes in [&b"a\xC3\xA9"[..], b"\xEF\xBB\xBFa\xC3\xA9", b"\xFF\xFEa\0\xE9\0", b"\xFE\xFF\0a\0\xE9"] {
             let source = Source::read_from(bytes).unwrap();
             assert_eq!(source.text, "aé");
             assert_eq!(source.encode(&source.text), bytes);
