@@ -6,38 +6,35 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::git;
 use super::inputs::{self, Loaded};
-use super::report::{Finding, Report};
-use super::{Arguments, git};
+use super::options::{Base, Options};
+use super::report::Report;
 use crate::cluster::{Address, Cluster, Resource};
 use crate::manifest::{Baseline, Contents, Identity, Manifest, Source, predict};
 use crate::object::Kind;
-use crate::output;
-use crate::policy::Policy;
+use crate::output::{self, Diagnostic, Site};
 use crate::rules::Release;
 
 /// CRDs by group and kind.
 type Definitions = HashMap<(String, String), Value>;
 
-pub async fn run(arguments: &Arguments, policy: &Policy, files: &[Loaded], report: &mut Report) -> Result<()> {
+pub async fn run(options: &Options, base: &Base, files: &[Loaded], report: &mut Report) -> Result<()> {
     let named = |manifest: &&Manifest| !manifest.identity.name.is_empty();
     let manifests: Vec<_> = files
         .iter()
-        .flat_map(|loaded| loaded.file.manifests.iter().filter(named).map(move |manifest| (loaded, manifest)))
+        .flat_map(|loaded| loaded.file.contents.manifests.iter().filter(named).map(move |manifest| (loaded, manifest)))
         .collect();
-    let (mut definitions, mut release) = (Definitions::new(), arguments.kube_version);
-    let mut base = if arguments.cluster {
-        let cluster = arguments.connection.connect().await?;
+    let (mut definitions, mut release) = (Definitions::new(), options.release);
+    let mut base = if let Base::Cluster(cluster) = base {
         release = release.or(Some(cluster.release().await?));
-        Base::Cluster(Live { cluster, resources: HashMap::new() })
+        Baselines::Cluster(Live { cluster: cluster.clone(), resources: HashMap::new() })
     } else {
-        Base::Files(Earlier::load(arguments, &mut definitions, report)?)
+        Baselines::Files(Earlier::load(options, base, &mut definitions, report)?)
     };
     let default_namespace = match &base {
-        Base::Cluster(live) => {
-            arguments.connection.namespace.as_deref().unwrap_or(live.cluster.default_namespace()).to_owned()
-        }
-        Base::Files(earlier) => earlier.default_namespace.clone(),
+        Baselines::Cluster(live) => options.namespace.as_deref().unwrap_or(live.cluster.default_namespace()).to_owned(),
+        Baselines::Files(earlier) => earlier.default_namespace.clone(),
     };
     let mut namesakes = HashMap::<_, usize>::new();
     for (_, manifest) in &manifests {
@@ -50,24 +47,37 @@ pub async fn run(arguments: &Arguments, policy: &Policy, files: &[Loaded], repor
     {
         let identity = placed(&manifest.identity, &default_namespace);
         let baseline = match &mut base {
-            Base::Files(earlier) => Ok(earlier.baseline(&identity, &input.relative, namesakes[&identity], report)),
-            Base::Cluster(live) => live.baseline(&manifest.api_version, &identity, &mut definitions).await,
+            Baselines::Files(earlier) => Ok(earlier.baseline(&identity, &input.relative, namesakes[&identity], report)),
+            Baselines::Cluster(live) => live.baseline(&manifest.api_version, &identity, &mut definitions).await,
         };
         let crd = definitions.get(&(identity.group, identity.kind));
-        let predict =
-            |baseline| predict(policy, release.unwrap_or(Release::NEWEST_KNOWN), baseline, manifest.to_value(), crd);
+        let predict = |baseline| {
+            predict(&options.policy, release.unwrap_or(Release::NEWEST_KNOWN), baseline, manifest.to_value(), crd)
+        };
         match baseline.and_then(|baseline| baseline.map(predict).transpose()) {
             Ok(None) => {}
             Ok(Some(predictions)) => {
                 report.summary.compared += 1;
-                report.findings.extend(predictions.into_iter().map(|found| Finding {
-                    loses_data: found.loses_data,
-                    guard_repairs: found.guard_repairs,
-                    ..Finding::new(input, file, manifest, &found.path, found.rule.name(), found.fault, found.remedy)
+                report.found.findings.extend(predictions.into_iter().map(|found| {
+                    let (site, field) =
+                        (Site::File(file.place(manifest.offset_of(&found.path))), found.path.to_string());
+                    let problem = found.fault.strip_prefix(&field).unwrap_or(&found.fault).trim_start().to_owned();
+                    Diagnostic {
+                        loses_data: found.loses_data,
+                        guard_repairs: found.guard_repairs,
+                        ..Diagnostic::new(
+                            site,
+                            found.rule.name(),
+                            manifest.identity.to_string(),
+                            field,
+                            problem,
+                            found.remedy,
+                        )
+                    }
                 }));
             }
             Err(error) => {
-                let position = file.position(manifest.offset_of(&crate::object::Path::default()));
+                let position = file.contents.position(manifest.offset_of(&crate::object::Path::default()));
                 report.error(
                     &input.name(),
                     Some(position),
@@ -79,7 +89,7 @@ pub async fn run(arguments: &Arguments, policy: &Policy, files: &[Loaded], repor
     Ok(())
 }
 
-enum Base {
+enum Baselines {
     Files(Earlier),
     Cluster(Live),
 }
@@ -104,8 +114,8 @@ struct Earlier {
 }
 
 impl Earlier {
-    fn load(arguments: &Arguments, definitions: &mut Definitions, report: &mut Report) -> Result<Self> {
-        let default_namespace = arguments.connection.namespace.clone().unwrap_or_else(|| "default".to_owned());
+    fn load(options: &Options, base: &Base, definitions: &mut Definitions, report: &mut Report) -> Result<Self> {
+        let default_namespace = options.namespace.clone().unwrap_or_else(|| "default".to_owned());
         let mut manifests = HashMap::<_, Vec<_>>::new();
         let mut add = |relative: &Path, source| match Contents::of(source) {
             Contents::Parsed(file) => {
@@ -121,14 +131,15 @@ impl Earlier {
             Contents::Template => None,
             Contents::Broken { line, column, problem } => Some(((line, column), problem)),
         };
-        if let Some(revision) = &arguments.git_base {
+        if let Base::Revision(revision) = base {
             // History cannot be mended, so a file that was broken then is counted, and is no error.
-            git::visit_files(revision, &arguments.paths, |relative, blob| {
+            git::visit_files(revision, &options.paths, |relative, blob| {
                 let is_read = Source::read_from(blob).is_ok_and(|source| add(relative, source).is_none());
                 report.summary.unreadable_in_base += usize::from(!is_read);
             })?;
         }
-        for input in inputs::find(&arguments.against, report) {
+        let against = if let Base::Files(paths) = base { &paths[..] } else { &[] };
+        for input in inputs::find(against, report) {
             if let Some((position, problem)) = input.read(report).and_then(|source| add(&input.relative, source)) {
                 report.error(&input.name(), Some(position), &problem);
             }

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use ignore::WalkBuilder;
 
+use super::file::File;
 use super::report::Report;
-use crate::manifest::{ManifestFile, Source, has_manifest_extension};
+use crate::manifest::{Source, has_manifest_extension};
 
 const STDIN: &str = "-";
 
@@ -20,7 +21,7 @@ pub struct Input {
 
 pub struct Loaded {
     pub input: Input,
-    pub file: ManifestFile,
+    pub file: File,
 }
 
 impl Input {

@@ -1,91 +1,63 @@
-//! `gitops-guard check`
+//! Finds what would break a sync in manifests, before the merge.
 
 mod compare;
+mod file;
 mod git;
 mod inputs;
+mod options;
 mod report;
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use file::File;
 use inputs::{Input, Loaded};
-use report::{Finding, Format, Report};
+pub use options::{Base, Options};
+use report::{Report, Totals};
 
-use crate::cli::options::{ClusterOptions, PolicyOptions};
-use crate::manifest::{self, Contents, Leftover, ManifestFile, Source};
-use crate::output::{self, Status};
-use crate::rules::Release;
+use crate::manifest::{self, Contents, Leftover, Source};
+use crate::output::{self, Diagnostic, Site, State, Status};
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Files and folders, or - for standard input, which is the default when it is a pipe
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// Remove what the server should set. Standard input is written, fixed, to standard output
-    #[arg(long)]
-    fix: bool,
-    /// Predict the failures of applying PATH over these earlier manifests
-    #[arg(long, value_name = "EARLIER", group = "baseline")]
-    against: Vec<PathBuf>,
-    /// Predict the failures of applying PATH over what it held at this Git revision
-    #[arg(long, value_name = "REF", group = "baseline")]
-    git_base: Option<String>,
-    /// Predict the failures of applying PATH to the cluster; this only reads
-    #[arg(long, group = "baseline")]
-    cluster: bool,
-    /// The Kubernetes version to predict for; the default is the cluster's, or the newest known
-    #[arg(long, value_name = "VERSION")]
-    kube_version: Option<Release>,
-    #[arg(short, long, default_value = "human")]
-    output: Format,
-    #[command(flatten)]
-    policy: PolicyOptions,
-    #[command(flatten)]
-    connection: ClusterOptions,
-}
-
-pub async fn run(arguments: &Arguments) -> Result<Status> {
-    let policy = arguments.policy.load()?.for_prediction();
+pub async fn run(options: Options) -> Result<Status> {
     let mut report = Report::default();
-    let inputs = inputs::find(&inputs::or_stdin(&arguments.paths)?, &mut report);
-    let is_filter = arguments.fix && inputs.iter().any(Input::is_stdin);
+    let inputs = inputs::find(&inputs::or_stdin(&options.paths)?, &mut report);
+    let is_filter = options.fix && inputs.iter().any(Input::is_stdin);
     ensure!(
         !is_filter || inputs.len() == 1,
         "--fix takes standard input alone, since it writes the result to standard output"
     );
-    let predicts = arguments.cluster || arguments.git_base.is_some() || !arguments.against.is_empty();
+    let predicts = options.base.is_some();
 
     let mut files = Vec::new();
     for input in output::progress("checking", inputs.len()).wrap_iter(inputs.into_iter()) {
         let source = input.read(&mut report);
         let unfixed = source.as_ref().filter(|_| is_filter).map(|source| source.encode(&source.text));
         let file = source.and_then(|source| parse(&input, source, &mut report));
-        let fixed = file.as_ref().and_then(|file| check_file(&input, file, arguments.fix, &mut report));
+        let fixed = file.as_ref().and_then(|file| check_file(&input, file, options.fix, &mut report));
         if let Some(bytes) = fixed.or(unfixed) {
             std::io::stdout().write_all(&bytes).context("cannot write to standard output")?;
         }
         files.extend(file.filter(|_| predicts).map(|file| Loaded { input, file }));
     }
-    if predicts {
-        compare::run(arguments, &policy, &files, &mut report).await?;
+    if let Some(base) = &options.base {
+        compare::run(&options, base, &files, &mut report).await?;
     }
-    let text = report.render(arguments.output)?;
+    let text = options.format.render(&report.found, &Totals(&report))?;
     if is_filter {
         anstream::eprint!("{text}");
     } else {
         output::print(&text)?;
     }
-    Ok(report.status())
+    Ok(report.found.status())
 }
 
-fn parse(input: &Input, source: Source, report: &mut Report) -> Option<ManifestFile> {
+fn parse(input: &Input, source: Source, report: &mut Report) -> Option<File> {
     report.summary.files += 1;
     match if source.text.contains("{{") && input.is_in_chart() { Contents::Template } else { Contents::of(source) } {
         Contents::Parsed(file) => {
             report.summary.objects += file.manifests.len();
             report.summary.skipped_documents += file.others;
-            return Some(file);
+            return Some(File { name: input.name(), path: input.path.clone(), contents: file });
         }
         Contents::Template => report.summary.skipped_templates += 1,
         Contents::Broken { line, column, problem } => report.error(&input.name(), Some((line, column)), &problem),
@@ -94,18 +66,18 @@ fn parse(input: &Input, source: Source, report: &mut Report) -> Option<ManifestF
 }
 
 /// Gives the fixed bytes of standard input, which has no file to write them to.
-fn check_file(input: &Input, file: &ManifestFile, fix: bool, report: &mut Report) -> Option<Vec<u8>> {
+fn check_file(input: &Input, file: &File, fix: bool, report: &mut Report) -> Option<Vec<u8>> {
     let (mut leftovers, mut findings) = (Vec::new(), Vec::new());
-    for manifest in &file.manifests {
+    for manifest in &file.contents.manifests {
         for leftover @ Leftover { what, .. } in manifest::leftovers(manifest) {
-            let message = format!("{} {}", leftover.path, what.problem());
-            findings.push(Finding::new(
-                input,
-                file,
-                manifest,
-                &leftover.path,
+            let site = Site::File(file.place(manifest.offset_of(&leftover.path)));
+            let (object, field) = (manifest.identity.to_string(), leftover.path.to_string());
+            findings.push(Diagnostic::new(
+                site,
                 what.into(),
-                message,
+                object,
+                field,
+                what.problem().into(),
                 "Remove it; --fix does so".into(),
             ));
             leftovers.push(leftover);
@@ -113,20 +85,24 @@ fn check_file(input: &Input, file: &ManifestFile, fix: bool, report: &mut Report
     }
     let mut for_stdout = None;
     if fix && !leftovers.is_empty() {
-        match manifest::without(file, &leftovers) {
+        match manifest::without(&file.contents, &leftovers) {
             None => {
                 let remedy = "Remove it by hand; --fix left the file alone, since more than this would have changed";
-                findings.iter_mut().for_each(|finding| finding.fix = remedy.into());
+                findings.iter_mut().for_each(|finding| finding.remedy = remedy.into());
             }
             Some(text) => {
-                for_stdout = input.is_stdin().then(|| file.source.encode(&text));
-                match if input.is_stdin() { Ok(()) } else { manifest::replace_file(&input.path, &file.source, &text) } {
-                    Ok(()) => findings.iter_mut().for_each(|finding| finding.fixed = true),
+                for_stdout = input.is_stdin().then(|| file.contents.source.encode(&text));
+                match if input.is_stdin() {
+                    Ok(())
+                } else {
+                    manifest::replace_file(&file.path, &file.contents.source, &text)
+                } {
+                    Ok(()) => findings.iter_mut().for_each(|finding| finding.state = State::Fixed),
                     Err(error) => report.error(&input.name(), None, &format!("cannot fix it: {error:#}")),
                 }
             }
         }
     }
-    report.findings.extend(findings);
+    report.found.findings.extend(findings);
     for_stdout
 }

@@ -1,5 +1,6 @@
 //! The command line: one module to a command.
 
+mod check;
 pub(crate) mod options;
 mod rules;
 mod serve;
@@ -9,7 +10,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-use crate::check;
 use crate::object::text::printable;
 use crate::ops::{doctor, migrate, review, scan};
 use crate::output::{self, Status};

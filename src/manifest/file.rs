@@ -1,8 +1,7 @@
 //! Finds the Kubernetes objects in a file.
 
-use std::cell::OnceCell;
 use std::fmt;
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
@@ -30,16 +29,16 @@ pub enum Contents {
 
 pub struct ManifestFile {
     pub source: Source,
-    pub(super) documents: Vec<Rc<Node>>,
+    pub(super) documents: Vec<Arc<Node>>,
     pub manifests: Vec<Manifest>,
     /// How many documents are YAML of some other kind.
     pub others: usize,
-    line_starts: OnceCell<Vec<usize>>,
-    has_secret: OnceCell<bool>,
+    line_starts: OnceLock<Vec<usize>>,
+    has_secret: OnceLock<bool>,
 }
 
 pub struct Manifest {
-    pub(super) node: Rc<Node>,
+    pub(super) node: Arc<Node>,
     /// A JSON pointer to it, from the list of the file's documents.
     pub(super) pointer: String,
     pub api_version: String,
@@ -55,7 +54,7 @@ pub struct Identity {
     pub name: String,
 }
 
-pub(super) fn parse_documents(text: &str) -> Result<Vec<Rc<Node>>, YamlError> {
+pub(super) fn parse_documents(text: &str) -> Result<Vec<Arc<Node>>, YamlError> {
     json_stream::parse(text).map_or_else(|| yaml::parse(text), Ok)
 }
 
@@ -67,8 +66,8 @@ impl Contents {
             documents: Vec::new(),
             manifests: Vec::new(),
             others: 0,
-            line_starts: OnceCell::new(),
-            has_secret: OnceCell::new(),
+            line_starts: OnceLock::new(),
+            has_secret: OnceLock::new(),
         };
         match parsed {
             Ok(documents) => {
@@ -106,7 +105,7 @@ impl Contents {
 
 impl ManifestFile {
     /// The items of a typed list, such as a `PodList`, may leave their type to it.
-    fn collect(&mut self, node: &Rc<Node>, pointer: String, listed: Option<(&str, &str)>) {
+    fn collect(&mut self, node: &Arc<Node>, pointer: String, listed: Option<(&str, &str)>) {
         let text = |keys: &[&str]| node.at(keys).and_then(Node::as_str);
         let typed = text(&["apiVersion"]).zip(text(&["kind"])).or(listed);
         let list = typed.and_then(|(version, kind)| Some((version, kind.strip_suffix("List")?))).zip(node.get("items"));

@@ -1,6 +1,6 @@
 //! JSON files. kubectl takes several values in a row, and escapes that YAML lacks.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
@@ -9,7 +9,7 @@ use super::yaml::MAX_DEPTH;
 use crate::object::{Document, Json};
 
 /// `None` if the text is not JSON throughout.
-pub fn parse(text: &str) -> Option<Vec<Rc<Node>>> {
+pub fn parse(text: &str) -> Option<Vec<Arc<Node>>> {
     if !text.trim_start().starts_with(['{', '[']) {
         return None;
     }
@@ -17,7 +17,7 @@ pub fn parse(text: &str) -> Option<Vec<Rc<Node>>> {
     values.map(|value| build(text, Document::parse(value.ok()?.get()).ok()?.root(), 0)).collect()
 }
 
-fn build(text: &str, json: Json<'_>, depth: usize) -> Option<Rc<Node>> {
+fn build(text: &str, json: Json<'_>, depth: usize) -> Option<Arc<Node>> {
     let start_of = |json: Json<'_>| json.text().as_ptr().addr() - text.as_ptr().addr();
     let node = if depth > MAX_DEPTH {
         return None;

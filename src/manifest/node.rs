@@ -1,7 +1,7 @@
 //! A parsed document that remembers where each key was written.
 
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 #[derive(Debug)]
 pub enum Node {
     Scalar(Value),
-    Sequence(Vec<Rc<Node>>),
+    Sequence(Vec<Arc<Node>>),
     Mapping(Mapping),
 }
 
@@ -25,7 +25,7 @@ pub struct Entry {
     pub key: String,
     /// Whether the key is an unquoted `<<`.
     pub is_merge: bool,
-    pub value: Rc<Node>,
+    pub value: Arc<Node>,
     /// From the start of the key to the end of the value, in bytes.
     pub span: Range<usize>,
 }
@@ -38,7 +38,7 @@ pub struct Written<'a> {
 }
 
 impl Node {
-    pub fn items(&self) -> &[Rc<Self>] {
+    pub fn items(&self) -> &[Arc<Self>] {
         if let Self::Sequence(items) = self { items } else { &[] }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use granit_parser::{Event, Parser, ScalarStyle, StructureStyle, Tag};
 use serde_json::Value;
@@ -24,7 +24,7 @@ pub struct YamlError {
 
 #[derive(Clone)]
 struct Built {
-    node: Rc<Node>,
+    node: Arc<Node>,
     span: Range<usize>,
     /// Its size and depth with every alias expanded.
     weight: usize,
@@ -39,7 +39,7 @@ struct Open {
     is_flow: bool,
 }
 
-pub fn parse(text: &str) -> Result<Vec<Rc<Node>>, YamlError> {
+pub fn parse(text: &str) -> Result<Vec<Arc<Node>>, YamlError> {
     let (mut documents, mut open, mut anchors) = (Vec::new(), Vec::<Open>::new(), HashMap::<usize, Built>::new());
     let mut expansion = 0_usize;
     let mut parser = Parser::new_from_str(text);

@@ -1,4 +1,4 @@
-//! What the commands share: formats, exit codes, colour and progress.
+//! What all commands share: exit codes, colour and progress.
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -35,7 +35,7 @@ fn claim(spec: &str) -> String {
 #[test]
 fn shows_the_place_the_line_and_the_fix() {
     let expected = "<stdin>:6:3: resource-version: ConfigMap a: metadata.resourceVersion is set by the API server, and makes every \
-                    later sync conflict\n  6 |   resourceVersion: 41\n    |   ^\n    = Remove it; --fix does so.\n";
+                    later sync conflict\n  |\n6 |   resourceVersion: 41\n  |   ^^^^^^^^^^^^^^^\n  |\n  = Remove it; --fix does so.\n";
     let text = check(Path::new("."), "-", EXPORTED).exits(1).stdout;
     assert!(text.starts_with(expected) && text.ends_with("2 findings in 1 object of 1 file\n"), "{text}");
     assert_eq!(check(Path::new("."), "--fix", EXPORTED).ok(), CLEAN);

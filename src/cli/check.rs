@@ -1,0 +1,59 @@
+//! `gitops-guard check`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::options::{ClusterOptions, PolicyOptions};
+use crate::check::{self, Base, Options};
+use crate::output::{ReportFormat, Status};
+use crate::rules::Release;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Files and folders, or - for standard input, which is the default when it is a pipe
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Remove what the server should set. Standard input is written, fixed, to standard output
+    #[arg(long)]
+    fix: bool,
+    /// Predict the failures of applying PATH over these earlier manifests
+    #[arg(long, value_name = "EARLIER", group = "baseline")]
+    against: Vec<PathBuf>,
+    /// Predict the failures of applying PATH over what it held at this Git revision
+    #[arg(long, value_name = "REF", group = "baseline")]
+    git_base: Option<String>,
+    /// Predict the failures of applying PATH to the cluster; this only reads
+    #[arg(long, group = "baseline")]
+    cluster: bool,
+    /// The Kubernetes version to predict for; the default is the cluster's, or the newest known
+    #[arg(long, value_name = "VERSION")]
+    kube_version: Option<Release>,
+    #[arg(short, long, default_value = "human")]
+    output: ReportFormat,
+    #[command(flatten)]
+    policy: PolicyOptions,
+    #[command(flatten)]
+    connection: ClusterOptions,
+}
+
+pub async fn run(arguments: &Arguments) -> Result<Status> {
+    let policy = arguments.policy.load()?;
+    let base = if arguments.cluster {
+        Some(Base::Cluster(arguments.connection.connect().await?))
+    } else if arguments.against.is_empty() {
+        arguments.git_base.clone().map(Base::Revision)
+    } else {
+        Some(Base::Files(arguments.against.clone()))
+    };
+    check::run(Options {
+        paths: arguments.paths.clone(),
+        fix: arguments.fix,
+        base,
+        policy: policy.for_prediction(),
+        release: arguments.kube_version,
+        namespace: arguments.connection.namespace.clone(),
+        format: arguments.output,
+    })
+    .await
+}

@@ -1,0 +1,30 @@
+//! Workflow commands, which GitHub Actions turns into annotations on a pull request.
+
+use std::fmt;
+
+use super::diagnostic::{Place, Remark, Report};
+
+pub struct Annotations<'a>(pub &'a Report);
+
+impl fmt::Display for Annotations<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for finding in self.0.open() {
+            let place =
+                |Place { file, line, column, .. }: &Place| format!("file={},line={line},col={column},", property(file));
+            let place = finding.place().map(place).unwrap_or_default();
+            writeln!(f, "::error {place}title={}::{}", finding.rule, data(&finding.sentences()))?;
+        }
+        for Remark { file, line, message, .. } in &self.0.errors {
+            writeln!(f, "::error file={},line={}::{}", property(file), line.unwrap_or(1), data(message))?;
+        }
+        Ok(())
+    }
+}
+
+fn data(text: &str) -> String {
+    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+}
+
+fn property(text: &str) -> String {
+    data(text).replace(':', "%3A").replace(',', "%2C")
+}

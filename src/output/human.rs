@@ -1,0 +1,55 @@
+//! Text for a terminal.
+
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::diagnostic::{Diagnostic, Excerpt, Place, Remark, Report, State};
+use super::terminal::{BAD, BOLD, GOOD};
+use crate::object::text::printable;
+
+pub struct Human<'a>(pub &'a Report);
+
+impl fmt::Display for Human<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.findings.iter().try_for_each(|finding| finding.fmt(f))?;
+        for Remark { file, line, column, message } in &self.0.errors {
+            writeln!(f, "{} {BAD}error{BAD:#}: {message}", heading(file, line.zip(*column)))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rule, object, .. } = self;
+        // Objects of a cluster are listed under what syncs them.
+        let Some(place) = self.place() else {
+            writeln!(f, "  {object}: {}", self.message())?;
+            return self.advice().try_for_each(|advice| writeln!(f, "    {advice}"));
+        };
+        let heading = heading(&place.file, Some((place.line, place.column)));
+        if self.state == State::Fixed {
+            return writeln!(f, "{heading} {GOOD}fixed{GOOD:#}: {object}: removed {}", self.field);
+        }
+        let advice = self.advice().map(|advice| Level::NOTE.no_name().message(format!("{advice}.")));
+        let group = Group::with_level(Level::ERROR).elements(snippet(place)).elements(advice);
+        writeln!(f, "{heading} {BAD}{rule}{BAD:#}: {object}: {}", self.message())?;
+        writeln!(f, "{}\n", Renderer::styled().render(&[group]))
+    }
+}
+
+fn heading(file: &str, position: Option<(usize, usize)>) -> String {
+    let position = position.map(|(line, column)| format!(":{line}:{column}")).unwrap_or_default();
+    format!("{BOLD}{}{position}:{BOLD:#}", printable(file, 4_096))
+}
+
+fn snippet(place: &Place) -> Option<Snippet<'_, annotate_snippets::Annotation<'_>>> {
+    let Excerpt { before, after } = place.excerpt.as_ref()?;
+    let key = before.len()..before.len() + after.find(':').unwrap_or(after.len());
+    Some(
+        Snippet::source([&**before, after].concat())
+            .line_start(place.line)
+            .annotation(AnnotationKind::Primary.span(key)),
+    )
+}

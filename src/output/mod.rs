@@ -1,0 +1,37 @@
+//! What the commands print. A finding becomes a [`Diagnostic`], and each format has one renderer of those.
+
+mod diagnostic;
+mod github;
+mod human;
+mod json;
+mod sarif;
+mod terminal;
+
+pub use diagnostic::{Diagnostic, Excerpt, Place, Remark, Report, Site, State};
+pub use terminal::{BAD, BOLD, DOUBTFUL, Format, GOOD, Status, counted, error_lines, json, print, progress};
+
+/// The formats of a [`Report`].
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum ReportFormat {
+    Human,
+    Json,
+    Sarif,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+impl ReportFormat {
+    /// `summary` displays as the closing line, and is serialised as the JSON key of that name.
+    pub fn render(
+        self,
+        report: &Report,
+        summary: &(impl std::fmt::Display + serde::Serialize),
+    ) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Human => format!("{}{summary}\n", human::Human(report)),
+            Self::Json => json::render(report, summary)?,
+            Self::Sarif => format!("{:#}\n", sarif::log(report)),
+            Self::Github => format!("{}{summary}\n", github::Annotations(report)),
+        })
+    }
+}
