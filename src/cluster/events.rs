@@ -11,8 +11,7 @@ use kube::api::{ObjectMeta, PostParams};
 use prometheus::IntCounter;
 use tokio::sync::mpsc;
 
-use super::Cluster;
-use super::connect::bounded;
+use super::connect::{Cluster, bounded};
 
 const QUEUE_LENGTH: usize = 512;
 const PAUSE: Duration = Duration::from_millis(40);

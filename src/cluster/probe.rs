@@ -10,9 +10,9 @@ use kube::Api;
 use kube::api::{ListParams, PostParams};
 use serde_json::{Value, json};
 
-use super::ca_secret::CaSecret;
-use super::connect::bounded;
-use super::{Cluster, Registration, SecretName};
+use super::ca_secret::{CaSecret, SecretName};
+use super::connect::{Cluster, bounded};
+use super::registration::Registration;
 use crate::engine::Phase;
 use crate::policy::Tool;
 

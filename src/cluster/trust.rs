@@ -6,9 +6,9 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
-use super::ca_secret::CaSecret;
+use super::ca_secret::{CaSecret, SecretName};
+use super::connect::Cluster;
 use super::registration::Registration;
-use super::{Cluster, SecretName};
 use crate::metrics::{Fault, Metrics};
 use crate::pki::{self, Authorities, Served};
 

@@ -1,68 +1,18 @@
 //! The webhook server.
+//!
+//! `start` puts it together and `lifecycle` runs it. A review passes `connections`, `routes`, `body` and `reviewer`.
 
 mod admin;
 mod body;
+mod certificates;
 mod connections;
+mod development;
+mod lifecycle;
 pub mod reload;
 pub mod report;
 mod reviewer;
 mod routes;
+mod start;
 
-use std::net::TcpListener;
-use std::sync::Arc;
-use std::time::Duration;
-
-pub use admin::Health;
-use anyhow::{Context, Result};
-use connections::Listener;
-pub use reviewer::Reviewer;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
-
-/// More threads than this cost memory and add nothing: one answers thousands of reviews a second.
-const MAX_REVIEW_THREADS: usize = 4;
-
-pub struct Server {
-    pub webhook: TcpListener,
-    pub admin: TcpListener,
-    pub tls: rustls::ServerConfig,
-    pub reviewer: Arc<Reviewer>,
-    pub health: Arc<Health>,
-    pub shutdown_delay: Duration,
-}
-
-impl Server {
-    /// Serves until a signal. Reviews get threads of their own, so probes and metrics answer under any load.
-    pub async fn run(self) -> Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let metrics = self.reviewer.metrics.clone();
-        let stop = CancellationToken::new();
-        let admin =
-            Listener::new(self.admin, admin::routes(self.health.clone()), metrics.clone(), CancellationToken::new());
-        let webhook =
-            Listener::new(self.webhook, routes::routes(self.reviewer, self.health.clone()), metrics, stop.clone());
-
-        let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_REVIEW_THREADS);
-        let reviews = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-        tokio::spawn(admin.serve(None));
-        let mut serving = reviews.spawn(webhook.serve(Some(Arc::new(self.tls).into())));
-
-        let shutdown = async {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {
-                    // Endpoints take a while to drop us. Until then each answer asks the API server to reconnect,
-                    // since closing its idle connections would race with its next requests.
-                    self.health.begin_shutdown();
-                    tracing::info!(delay = %humantime::format_duration(self.shutdown_delay), "shutting down");
-                    let _ = tokio::time::timeout(self.shutdown_delay, interrupt.recv()).await;
-                }
-            }
-            stop.cancel();
-            std::future::pending().await
-        };
-        let served = tokio::select! { served = &mut serving => served, never = shutdown => never };
-        reviews.shutdown_background();
-        served?.context("cannot serve reviews")
-    }
-}
+pub use certificates::{CertificateSource, Certificates};
+pub use start::{Options, serve};

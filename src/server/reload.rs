@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 
-use super::Reviewer;
+use super::reviewer::Reviewer;
 use crate::manifest;
 use crate::metrics::{Fault, Metrics};
 use crate::pki::{Identity, IdentityError, Served};

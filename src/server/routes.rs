@@ -10,8 +10,9 @@ use axum::http::{HeaderValue, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 
+use super::admin::Health;
 use super::body::{BodyError, Budget};
-use super::{Health, Reviewer};
+use super::reviewer::Reviewer;
 use crate::engine::Phase;
 use crate::metrics::Fault;
 

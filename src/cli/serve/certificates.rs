@@ -1,22 +1,12 @@
 //! The flags that say where the serving certificate comes from.
 
-use std::io::Write;
-use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use rustls::ServerConfig;
-use rustls::server::WebPkiClientVerifier;
+use anyhow::{Result, ensure};
 
-use crate::cluster::{Cluster, SecretName, SelfManaged, Trust, TrustSource};
-use crate::metrics::Metrics;
-use crate::pki::{self, Authority, Served};
-use crate::server::reload::{self, Snapshot};
-
-const DEVELOPMENT_LIFETIME: Duration = Duration::from_hours(30 * 24);
+use crate::cluster::{SecretName, SelfManaged};
+use crate::server::{CertificateSource, Certificates};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -69,109 +59,19 @@ fn period(text: &str) -> Result<Duration> {
     Ok(period)
 }
 
-impl Arguments {
-    /// Gets the first certificate if it can be had at once, and starts the tasks that keep it current.
-    pub fn start(
-        &self,
-        listen: SocketAddr,
-        cluster: Option<&Cluster>,
-        metrics: &Arc<Metrics>,
-    ) -> Result<(ServerConfig, Arc<Served>)> {
-        let served = Arc::new(Served::default());
-        let tls = self.tls(served.clone())?;
-        if let (Some(certificate), Some(key)) = (&self.tls_cert, &self.tls_key) {
-            let files = Snapshot::of(vec![certificate.clone(), key.clone()]);
-            served.set(reload::load_identity(certificate, key)?);
-            tokio::spawn(reload::follow_identity(files, served.clone(), metrics.clone()));
-        } else if self.ca_secret.is_none() {
-            self.issue_for_development(listen, &served)?;
-        }
-        if self.ca_secret.is_some() || self.webhook_configuration.is_some() {
-            let needed = "--ca-secret and --webhook-configuration need a cluster; run in a pod or pass --kubeconfig";
-            let (cluster, configuration) = (cluster.context(needed)?.clone(), self.webhook_configuration.clone());
-            let source = self.trust_source()?;
-            tokio::spawn(
-                Trust { cluster, source, configuration, served: served.clone(), metrics: metrics.clone() }.maintain(),
-            );
-        }
-        Ok((tls, served))
-    }
-
-    fn tls(&self, served: Arc<Served>) -> Result<ServerConfig> {
-        let verifier = match &self.client_ca {
-            None => WebPkiClientVerifier::no_client_auth(),
-            Some(path) => {
-                let flag = format!("--client-ca {}", path.display());
-                let roots = pki::roots(&std::fs::read(path).with_context(|| format!("cannot read {flag}"))?);
-                let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), pki::provider()).build();
-                verifier.with_context(|| format!("{flag} holds no CA certificate"))?
-            }
+impl From<Arguments> for Certificates {
+    fn from(flags: Arguments) -> Self {
+        let source = match (flags.tls_cert.zip(flags.tls_key), flags.ca_secret) {
+            (Some((certificate, key)), _) => CertificateSource::Files { certificate, key, authority: flags.tls_ca },
+            (None, Some(secret)) => CertificateSource::SelfManaged(SelfManaged {
+                secret,
+                names: flags.tls_name,
+                ca_lifetime: flags.ca_lifetime,
+                leaf_lifetime: flags.leaf_lifetime,
+                overlap: flags.ca_overlap,
+            }),
+            (None, None) => CertificateSource::Development { names: flags.tls_name, folder: flags.dev_cert_dir },
         };
-        let builder = ServerConfig::builder_with_provider(pki::provider()).with_safe_default_protocol_versions()?;
-        let mut tls = builder.with_client_cert_verifier(verifier).with_cert_resolver(served);
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(tls)
+        Self { source, webhook_configuration: flags.webhook_configuration, client_ca: flags.client_ca }
     }
-
-    fn trust_source(&self) -> Result<TrustSource> {
-        let Some(secret) = self.ca_secret.clone() else {
-            return Ok(self.tls_ca.clone().map_or(TrustSource::External, TrustSource::File));
-        };
-        let Self { ca_lifetime, leaf_lifetime, ca_overlap: overlap, .. } = *self;
-        ensure!(overlap * 6 <= ca_lifetime, "--ca-lifetime must be at least six times --ca-overlap");
-        Ok(TrustSource::SelfManaged(SelfManaged {
-            secret,
-            names: self.tls_name.clone(),
-            ca_lifetime,
-            leaf_lifetime,
-            overlap,
-        }))
-    }
-
-    fn issue_for_development(&self, listen: SocketAddr, served: &Served) -> Result<()> {
-        let reachable =
-            if listen.ip().is_unspecified() { SocketAddr::from(([127, 0, 0, 1], listen.port())) } else { listen };
-        let names = [&self.tls_name[..], &["localhost".to_owned(), reachable.ip().to_string()]].concat();
-        let authority = Authority::generate(SystemTime::now(), DEVELOPMENT_LIFETIME)?;
-        served.set(authority.issue(&names, SystemTime::now(), DEVELOPMENT_LIFETIME).context("cannot use --tls-name")?);
-
-        let registration = registration(reachable, &authority.certificate);
-        let intro = "# Serving with a development certificate. To register with an API server on this machine,";
-        let text = if let Some(folder) = &self.dev_cert_dir {
-            std::fs::create_dir_all(folder)
-                .and_then(|()| std::fs::write(folder.join("ca.crt"), &authority.certificate))
-                .and_then(|()| std::fs::write(folder.join("webhooks.yaml"), registration))
-                .with_context(|| format!("cannot write to --dev-cert-dir {}", folder.display()))?;
-            format!("{intro} run\n#   kubectl apply -f {}\n", folder.join("webhooks.yaml").display())
-        } else {
-            format!("{intro}\n# pass this to `kubectl apply -f -`:\n{registration}")
-        };
-        // A closed standard output is no reason not to serve.
-        let _ = std::io::stdout().write_all(text.as_bytes());
-        Ok(())
-    }
-}
-
-fn registration(address: SocketAddr, authority: &str) -> String {
-    let bundle = BASE64_STANDARD.encode(authority);
-    let configuration = |(kind, route)| {
-        format!(
-            r#"---
-apiVersion: admissionregistration.k8s.io/v1
-kind: {kind}WebhookConfiguration
-metadata: {{name: zz-gitops-guard}}
-webhooks:
-  - name: {route}.gitops-guard.io
-    admissionReviewVersions: [v1]
-    sideEffects: NoneOnDryRun
-    failurePolicy: Ignore
-    timeoutSeconds: 3
-    rules: [{{operations: [CREATE, UPDATE], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}}]
-    clientConfig:
-      url: https://{address}/{route}
-      caBundle: {bundle}
-"#
-        )
-    };
-    [("Mutating", "mutate"), ("Validating", "validate")].map(configuration).concat()
 }

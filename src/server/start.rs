@@ -1,0 +1,87 @@
+//! Puts a server together from its options.
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use arc_swap::ArcSwap;
+
+use super::admin::Health;
+use super::certificates::Certificates;
+use super::lifecycle::Server;
+use super::reload::{self, Snapshot};
+use super::report::{LogFormat, Reporter, start_logging};
+use super::reviewer::Reviewer;
+use crate::cluster::{Cluster, EventQueue, Knowledge};
+use crate::metrics::{Fault, Metrics};
+
+/// A replica that cannot read the cluster still knows the built-in rules, so readiness waits no longer than this.
+const LEARNING_TIMEOUT: Duration = Duration::from_mins(1);
+
+pub struct Options {
+    pub listen: SocketAddr,
+    pub metrics_listen: SocketAddr,
+    pub config: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
+    pub events: bool,
+    pub shutdown_delay: Duration,
+    pub log_format: Option<LogFormat>,
+    pub log_level: tracing::Level,
+    pub certificates: Certificates,
+}
+
+/// Serves until a signal.
+pub async fn serve(options: Options) -> Result<()> {
+    let config_file = options.config.clone().map(|path| Snapshot::of(vec![path]));
+    let policy = options.config.as_deref().map(reload::load_policy).transpose()?.unwrap_or_default();
+    let (_flush_log, lost_log_lines) = start_logging(options.log_format, options.log_level)?;
+    let metrics = Arc::new(Metrics::new()?);
+    let cluster = connect(&options).await?;
+
+    let bind = |address, flag| TcpListener::bind(address).with_context(|| format!("cannot listen on {flag} {address}"));
+    let (webhook, admin) = (bind(options.listen, "--listen")?, bind(options.metrics_listen, "--metrics-listen")?);
+    let (tls, served) = options.certificates.start(webhook.local_addr()?, cluster.as_ref(), &metrics)?;
+
+    let knowledge = Arc::new(Knowledge::default());
+    let events = cluster.clone().filter(|_| options.events);
+    let reviewer = Arc::new(Reviewer {
+        policy: ArcSwap::from_pointee(policy),
+        knowledge: knowledge.clone(),
+        reporter: Reporter::new(
+            metrics.clone(),
+            events.map(|cluster| EventQueue::start(cluster, metrics.errors(Fault::Event))),
+        ),
+        metrics: metrics.clone(),
+    });
+    let informed = cluster.is_none().into();
+    let health = Arc::new(Health { metrics, served, knowledge, lost_log_lines, informed, shutting_down: false.into() });
+    if let Some(file) = config_file {
+        tokio::spawn(reload::follow_policy(file, reviewer.clone()));
+    }
+    if let Some(cluster) = cluster {
+        tokio::spawn(learn(cluster, health.clone()));
+    }
+
+    let (listen, metrics_listen) = (webhook.local_addr()?, admin.local_addr()?);
+    tracing::info!(%listen, %metrics_listen, version = env!("CARGO_PKG_VERSION"), "serving");
+    Server { webhook, admin, tls, reviewer, health, shutdown_delay: options.shutdown_delay }.run().await
+}
+
+async fn connect(options: &Options) -> Result<Option<Cluster>> {
+    if let Some(path) = &options.kubeconfig {
+        return Cluster::from_kubeconfig(Some(path), None).await.map(Some);
+    }
+    let unusable = |error: &anyhow::Error| tracing::warn!(error = format!("{error:#}"), "serving without a cluster");
+    Ok(Cluster::is_in_pod().then(Cluster::from_pod).and_then(|cluster| cluster.inspect_err(unusable).ok()))
+}
+
+async fn learn(cluster: Cluster, health: Arc<Health>) {
+    let become_ready = async {
+        let _ = tokio::time::timeout(LEARNING_TIMEOUT, health.knowledge.attempted()).await;
+        health.informed.store(true, Ordering::Relaxed);
+    };
+    tokio::join!(health.knowledge.follow(&cluster, &health.metrics), become_ready);
+}
