@@ -2,9 +2,12 @@
 //!
 //! The product is the `gitops-guard` program; see its README. [`run`] is the only stable item here.
 //!
-//! A module imports only from the groups above it, and the first three groups have no I/O and no clock.
+//! A module imports only from the groups above it, and the first four groups have no I/O and no clock.
 
 mod object;
+
+mod model;
+mod schema;
 
 mod policy;
 mod rules;
@@ -27,6 +30,7 @@ mod cli;
 
 #[cfg(test)]
 mod testing;
+#[cfg(feature = "unstable")]
 #[doc(hidden)]
 pub mod unstable;
 

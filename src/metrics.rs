@@ -6,7 +6,7 @@ use prometheus::{
 };
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
-use crate::engine::Phase;
+use crate::model::Phase;
 
 #[derive(Clone, Copy, Debug, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]

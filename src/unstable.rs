@@ -1,20 +1,21 @@
 //! Entry points for this repository's benchmarks and fuzz targets. They may change in any release.
 
 use crate::admission::{Request, answer};
-use crate::engine::Phase;
+use crate::engine::read_policy;
 use crate::manifest::{self, Contents, Source};
+use crate::model::{Phase, Release};
 use crate::object::{Document, Pattern, Quantity};
 use crate::policy::Policy;
-use crate::rules::{Facts, Release};
+use crate::rules::Facts;
 
-const FACTS: Facts<'_> = Facts { release: Some(Release::NEWEST_KNOWN), namespace_mode: None, learned: &[] };
+const RELEASE: Option<Release> = Some(Release::NEWEST_KNOWN);
 
 pub struct Reviewer(Policy);
 
 impl Reviewer {
     #[must_use]
     pub fn new(config: &str) -> Option<Self> {
-        Policy::from_yaml(config).ok().map(Self)
+        read_policy(config).ok().map(Self)
     }
 
     /// The answer to a review at `/mutate`, or `None` for a 400.
@@ -22,14 +23,18 @@ impl Reviewer {
     pub fn mutate(&self, body: &str) -> Option<Vec<u8>> {
         let document = Document::parse(body).ok()?;
         let request = Request::read(document.root()).ok()?;
-        Some(answer(&request, request.decide(&self.0, FACTS, Phase::Mutate).as_ref().ok()))
+        Some(answer(&request, request.admit(&self.0, RELEASE, Facts::default(), Phase::Mutate).as_ref().ok()))
     }
 
     /// Parses a review once, and hands `run` a function that decides on it and counts the findings.
     pub fn with_decision(&self, body: &str, run: impl FnOnce(&dyn Fn() -> usize)) -> Option<()> {
         let document = Document::parse(body).ok()?;
         let request = Request::read(document.root()).ok()?;
-        run(&|| request.decide(&self.0, FACTS, Phase::Mutate).map_or(0, |decision| decision.outcomes.len()));
+        run(&|| {
+            request
+                .admit(&self.0, RELEASE, Facts::default(), Phase::Mutate)
+                .map_or(0, |decision| decision.outcomes.len())
+        });
         Some(())
     }
 }

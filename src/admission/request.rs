@@ -1,12 +1,11 @@
 use std::borrow::Cow;
 
-use strum::IntoStaticStr;
-
-use crate::engine::{Confusion, Decision, Phase, decide};
+use crate::engine::{Decision, MalformedObject, admit};
+use crate::model::{Operation, Phase, Release, Sender, Write};
 use crate::object::text::object_name;
 use crate::object::{Json, Kind, SyntaxError};
-use crate::policy::{Policy, Sender};
-use crate::rules::{Change, Facts};
+use crate::policy::Policy;
+use crate::rules::Facts;
 
 #[derive(Debug, thiserror::Error)]
 pub enum BadReview {
@@ -20,14 +19,6 @@ pub enum BadReview {
     OtherType,
     #[error("the AdmissionReview has no {0}")]
     Missing(&'static str),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
-#[strum(serialize_all = "UPPERCASE")]
-pub enum Operation {
-    Create,
-    Update,
-    Other,
 }
 
 #[derive(Debug)]
@@ -95,16 +86,31 @@ impl<'a> Request<'a> {
         Kind::new(&self.group, &self.kind_name)
     }
 
-    pub fn decide(&'a self, policy: &'a Policy, facts: Facts<'a>, phase: Phase) -> Result<Decision<'a>, Confusion> {
+    pub fn admit(
+        &'a self,
+        policy: &'a Policy,
+        release: Option<Release>,
+        facts: Facts<'a>,
+        phase: Phase,
+    ) -> Result<Decision<'a>, MalformedObject> {
         if self.is_subresource || self.operation == Operation::Other {
             return Ok(Decision::untouched(None));
         }
         if self.operation == Operation::Update && self.live.is_absent() {
-            return Err(Confusion::NotAnObject("old object"));
+            return Err(MalformedObject::NotAnObject("old object"));
         }
-        let Self { live, sent, .. } = *self;
-        let change = Change { kind: self.kind(), namespace: &self.namespace, sender: &self.sender, live, sent, facts };
-        decide(policy, change, phase)
+        let Self { operation, dry_run, live, sent, .. } = *self;
+        let write = Write {
+            operation,
+            dry_run,
+            kind: self.kind(),
+            namespace: &self.namespace,
+            sender: &self.sender,
+            live,
+            sent,
+            release,
+        };
+        admit(policy, write, facts, phase)
     }
 
     /// The namespace that the object is in. A review of a Namespace gives its name as both.

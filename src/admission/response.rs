@@ -6,12 +6,12 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::{self, general_purpose};
 use serde::Serialize;
-use strum::IntoEnumIterator;
+use smallvec::SmallVec;
 
 use super::Request;
 use crate::engine::{Action, Decision, Message, Outcome, Refusal, Verdict, defused};
+use crate::model::Rule;
 use crate::object::text::{push_all, push_escaped};
-use crate::rules::Rule;
 
 /// Past about 4,096 characters in all, the API server cuts every warning to 256.
 const WARNING_BYTES: usize = 3_600;
@@ -121,7 +121,12 @@ fn push_warnings<'m>(
 /// One for each rule, as in `omitted-field: repaired spec.volumeName`. The audit event has the object and the user.
 fn push_audit_annotations(json: &mut String, text: &mut String, outcomes: &[Outcome<'_>]) {
     json.push_str(r#","auditAnnotations":{"#);
-    for rule in Rule::iter() {
+    let mut rules = SmallVec::<[&Rule; 8]>::new();
+    for rule in outcomes.iter().map(|outcome| outcome.finding.rule) {
+        if rules.contains(&rule) {
+            continue;
+        }
+        rules.push(rule);
         text.clear();
         for outcome in outcomes.iter().filter(|outcome| outcome.finding.rule == rule).take(NAMED_FIELDS) {
             push_all!(text, ", ", outcome.action.into(), " ");
@@ -129,7 +134,7 @@ fn push_audit_annotations(json: &mut String, text: &mut String, outcomes: &[Outc
         }
         if let Some(fields) = text.strip_prefix(", ") {
             json.extend((!json.ends_with('{')).then_some(','));
-            push_all!(json, "\"", rule.name(), "\":\"");
+            push_all!(json, "\"", rule.id, "\":\"");
             push_escaped(json, fields);
             json.push('"');
         }

@@ -12,9 +12,9 @@ use super::options::{Base, Options};
 use super::report::Report;
 use crate::cluster::{Address, Cluster, Resource};
 use crate::manifest::{Baseline, Contents, Identity, Manifest, Source, predict};
+use crate::model::Release;
 use crate::object::Kind;
 use crate::output::{self, Diagnostic, Site};
-use crate::rules::Release;
 
 /// CRDs by group and kind.
 type Definitions = HashMap<(String, String), Value>;
@@ -67,7 +67,7 @@ pub async fn run(options: &Options, base: &Base, files: &[Loaded], report: &mut 
                         guard_repairs: found.guard_repairs,
                         ..Diagnostic::new(
                             site,
-                            found.rule.name(),
+                            found.rule.id,
                             manifest.identity.to_string(),
                             field,
                             problem,

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use crate::cluster::Cluster;
+use crate::model::Release;
 use crate::output::ReportFormat;
 use crate::policy::Policy;
-use crate::rules::Release;
 
 pub struct Options {
     /// Files and folders. None, or `-`, is standard input.

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::options::{ClusterOptions, PolicyOptions};
 use crate::check::{self, Base, Options};
+use crate::model::Release;
 use crate::output::{ReportFormat, Status};
-use crate::rules::Release;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -2,6 +2,7 @@
 
 mod check;
 pub(crate) mod options;
+mod review;
 mod rules;
 mod serve;
 
@@ -11,7 +12,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
 use crate::object::text::printable;
-use crate::ops::{doctor, migrate, review, scan};
+use crate::ops::{doctor, migrate, scan};
 use crate::output::{self, Status};
 
 #[derive(Parser)]

@@ -5,10 +5,10 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use crate::model::constraint::{Added, Changed, Constraint, Omitted};
 use crate::object::diff::Exception;
 use crate::output::{self, Format, Status};
-use crate::rules::row::{Added, Changed, Omitted, Row};
-use crate::rules::table::{Section, TABLE};
+use crate::rules::fields::table::{Section, TABLE};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -65,15 +65,15 @@ impl From<&Section> for KindEntry {
     }
 }
 
-impl From<&Row> for RowEntry {
-    fn from(row: &Row) -> Self {
+impl From<&Constraint> for RowEntry {
+    fn from(row: &Constraint) -> Self {
         let exception = |(pattern, exception): &(_, _)| (*exception == Exception::Free).then(|| format!("`{pattern}`"));
         let free: Vec<_> = row.comparison.exceptions.iter().filter_map(exception).collect();
         let conditions: Vec<_> = row.conditions.iter().map(|condition| condition.text).collect();
         let notes = [
             (!conditions.is_empty()).then(|| format!("If {}.", conditions.join(", and "))),
             row.finder.map(|finder| format!("Covers only {}.", finder.text)),
-            row.allowance.map(|allowance| format!("Allows {}.", allowance.text)),
+            row.exemption.map(|exemption| format!("Allows {}.", exemption.text)),
             (!free.is_empty()).then(|| format!("Apart from {}.", free.join(", "))),
             row.comparison.exceptions.iter().any(|(_, e)| *e == Exception::Set).then(|| "In any order.".to_owned()),
         ];
@@ -126,7 +126,7 @@ mod tests {
 
     const INTRODUCTION: &str = "# Immutable fields
 
-`scripts/generate` writes this page from the table in `src/rules/table`. `gitops-guard rules [KIND]` prints the same.
+`scripts/generate` writes this page from the table in `src/rules/fields/table`. `gitops-guard rules [KIND]` prints the same.
 
 The columns say what the guard does in its default mode when a field is first set after the create, changed, or left
 out or emptied:

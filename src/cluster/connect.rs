@@ -5,7 +5,7 @@ use anyhow::{Context, Result, anyhow};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-use crate::rules::Release;
+use crate::model::Release;
 
 /// For calls that a loop repeats anyway.
 pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,43 +1,37 @@
 //! What the guard learns from the cluster: its version, the namespaces' mode labels and the CRDs' transition rules.
 
 use std::collections::HashMap;
-use std::fmt::Debug;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use futures_util::StreamExt;
 use k8s_openapi::ClusterResourceScope;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ObjectMeta, PartialObjectMeta};
-use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Resource, ResourceExt};
-use serde::de::{DeserializeOwned, Error};
+use kube::runtime::watcher;
+use kube::{Api, ResourceExt};
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use tokio::sync::watch;
 
 use super::Cluster;
-use crate::metrics::{Fault, Metrics};
+use super::mirror::{Health, Index, Mirror};
+use crate::metrics::Metrics;
+use crate::model::Release;
 use crate::object::Document;
 use crate::policy::MODE_KEY;
-use crate::rules::Release;
-use crate::rules::learned::Learned;
+use crate::schema::learned::Learned;
 
 /// A CRD can be over a megabyte, and a whole page is in memory at once.
 const CRDS_PER_PAGE: u32 = 5;
 const VERSION_INTERVAL: Duration = Duration::from_secs(30);
-const LONGEST_RETRY: Duration = Duration::from_secs(8);
-
-type Index<V> = RwLock<HashMap<String, V>>;
 
 #[derive(Default)]
 pub struct Knowledge {
     release: ArcSwapOption<Release>,
-    namespace_modes: Index<Arc<str>>,
-    /// By the CRD's name.
-    learned: Index<Arc<Learned>>,
-    first_attempts: watch::Sender<usize>,
+    release_health: Health,
+    namespaces: Mirror<NamespaceModes>,
+    crds: Mirror<TransitionRules>,
 }
 
 impl Knowledge {
@@ -46,118 +40,86 @@ impl Knowledge {
     }
 
     pub fn namespace_mode(&self, namespace: &str) -> Option<Arc<str>> {
-        self.namespace_modes.read().unwrap_or_else(PoisonError::into_inner).get(namespace).cloned()
+        self.namespaces.read().0.get(namespace).cloned()
     }
 
     pub fn learned(&self, resource: &str, group: &str) -> Option<Arc<Learned>> {
-        self.learned.read().unwrap_or_else(PoisonError::into_inner).get(&format!("{resource}.{group}")).cloned()
+        self.crds.read().0.get(&format!("{resource}.{group}")).cloned()
     }
 
     pub fn learned_count(&self) -> usize {
-        self.learned.read().unwrap_or_else(PoisonError::into_inner).len()
+        self.crds.read().0.len()
     }
 
-    /// Ends when each of the three sources has been read, or has failed, once.
+    /// Ends when each source has been read, or has failed, once.
     pub async fn attempted(&self) {
-        let _ = self.first_attempts.subscribe().wait_for(|attempts| *attempts >= 3).await;
+        for health in [&self.release_health, &self.namespaces.health, &self.crds.health] {
+            health.attempted().await;
+        }
     }
 
     /// Runs for ever. While the API server is away, what is known stays as it is.
     pub async fn follow(&self, cluster: &Cluster, metrics: &Metrics) {
-        let progress = |source| Progress { source, knowledge: self, metrics, attempted: false, failures: 0 };
-        let labelled = watcher::Config::default().labels(MODE_KEY);
-        let mode =
-            |namespace: PartialObjectMeta<Namespace>| namespace.labels().get(MODE_KEY).map(|mode| (&**mode).into());
-        let paged = watcher::Config::default().page_size(CRDS_PER_PAGE);
-        let rules = |crd: Crd| (!crd.learned.is_empty()).then(|| crd.learned.into());
+        let (client, config) = (|| cluster.client.clone(), watcher::Config::default);
         tokio::join!(
-            self.follow_release(cluster, progress("the Kubernetes version")),
-            mirror(Api::all(cluster.client.clone()), labelled, &self.namespace_modes, mode, progress("namespaces")),
-            mirror(Api::all(cluster.client.clone()), paged, &self.learned, rules, progress("CRDs")),
+            self.follow_release(cluster, metrics),
+            self.namespaces.follow(Api::all(client()), config().labels(MODE_KEY), metrics),
+            self.crds.follow(Api::all(client()), config().page_size(CRDS_PER_PAGE), metrics),
         );
     }
 
-    async fn follow_release(&self, cluster: &Cluster, mut progress: Progress<'_>) {
+    async fn follow_release(&self, cluster: &Cluster, metrics: &Metrics) {
         loop {
             match cluster.release().await {
                 Ok(release) => {
                     if self.release.swap(Some(release.into())).as_deref() != Some(&release) {
                         tracing::info!(kubernetes = %release, newest_known = %Release::NEWEST_KNOWN, "learned the version");
                     }
-                    progress.succeeded();
+                    self.release_health.succeeded();
                     tokio::time::sleep(VERSION_INTERVAL).await;
                 }
-                Err(error) => progress.failed(format!("{error:#}")).await,
+                Err(error) => {
+                    self.release_health.failed("the Kubernetes version", &format!("{error:#}"), metrics).await;
+                }
             }
         }
     }
 }
 
-struct Progress<'a> {
-    source: &'static str,
-    knowledge: &'a Knowledge,
-    metrics: &'a Metrics,
-    attempted: bool,
-    failures: u32,
-}
+#[derive(Default)]
+struct NamespaceModes(HashMap<String, Arc<str>>);
 
-impl Progress<'_> {
-    fn succeeded(&mut self) {
-        self.failures = 0;
-        self.attempt();
+impl Index for NamespaceModes {
+    type Object = PartialObjectMeta<Namespace>;
+    const SOURCE: &str = "namespaces";
+
+    fn put(&mut self, namespace: Self::Object) {
+        self.remove(&namespace);
+        self.0.extend(namespace.labels().get(MODE_KEY).map(|mode| (namespace.name_any(), mode.as_str().into())));
     }
 
-    async fn failed(&mut self, error: String) {
-        self.attempt();
-        self.failures = self.failures.saturating_add(1);
-        self.metrics.errors(Fault::Cluster).inc();
-        if self.failures.is_power_of_two() {
-            tracing::warn!(error, failures = self.failures, "cannot follow {}; retrying", self.source);
-        }
-        tokio::time::sleep(LONGEST_RETRY.min(Duration::from_millis(250).saturating_mul(self.failures))).await;
-    }
-
-    fn attempt(&mut self) {
-        if !std::mem::replace(&mut self.attempted, true) {
-            self.knowledge.first_attempts.send_modify(|attempts| *attempts += 1);
-        }
+    fn remove(&mut self, namespace: &Self::Object) {
+        self.0.remove(&namespace.name_any());
     }
 }
 
-async fn mirror<K, V>(
-    api: Api<K>,
-    config: watcher::Config,
-    index: &Index<V>,
-    keep: fn(K) -> Option<V>,
-    mut progress: Progress<'_>,
-) where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-{
-    let write = || index.write().unwrap_or_else(PoisonError::into_inner);
-    let mut events = std::pin::pin!(watcher(api, config));
-    let mut listed = HashMap::new();
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitApply(object)) => {
-                let name = object.name_any();
-                listed.extend(keep(object).map(|value| (name, value)));
-            }
-            Ok(Event::InitDone) => {
-                *write() = std::mem::take(&mut listed);
-                progress.succeeded();
-            }
-            Ok(Event::Apply(object)) => {
-                let name = object.name_any();
-                match keep(object) {
-                    Some(value) => write().insert(name, value),
-                    None => write().remove(&name),
-                };
-                progress.succeeded();
-            }
-            Ok(Event::Delete(object)) => drop(write().remove(&object.name_any())),
-            Err(error) => progress.failed(error.to_string()).await,
+/// By the CRD's name.
+#[derive(Default)]
+struct TransitionRules(HashMap<String, Arc<Learned>>);
+
+impl Index for TransitionRules {
+    type Object = Crd;
+    const SOURCE: &str = "CRDs";
+
+    fn put(&mut self, crd: Crd) {
+        self.remove(&crd);
+        if !crd.learned.is_empty() {
+            self.0.insert(crd.name_any(), crd.learned.into());
         }
+    }
+
+    fn remove(&mut self, crd: &Crd) {
+        self.0.remove(&crd.name_any());
     }
 }
 

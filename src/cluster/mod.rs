@@ -4,6 +4,7 @@ mod ca_secret;
 mod connect;
 mod events;
 mod knowledge;
+mod mirror;
 mod probe;
 mod registration;
 mod resources;

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::ca_secret::{CaSecret, SecretName};
 use super::connect::{Cluster, bounded};
 use super::registration::Registration;
-use crate::engine::Phase;
+use crate::model::Phase;
 use crate::policy::Tool;
 
 /// The API server's answer to a dry run.

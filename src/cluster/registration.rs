@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::Cluster;
 use super::connect::{bounded, unless_conflict};
-use crate::engine::Phase;
+use crate::model::Phase;
 
 #[derive(Clone, Debug)]
 pub struct Registration {

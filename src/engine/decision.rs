@@ -1,7 +1,7 @@
 use strum::IntoStaticStr;
 
+use crate::model::Finding;
 use crate::policy::Tool;
-use crate::rules::Finding;
 
 #[derive(Debug)]
 pub struct Decision<'a> {

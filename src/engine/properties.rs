@@ -6,11 +6,11 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
-use super::tests::Write;
 use super::*;
+use crate::model::Phase;
 use crate::object::diff::Comparison;
-use crate::object::{Kind, Pair, Step};
-use crate::rules::{Facts, Release};
+use crate::object::{Kind, Pair, Path, Step};
+use crate::rules::trial::Trial;
 use crate::testing::{any_json, apply_patch, fields, parse, seeded};
 
 const CONFIGS: [&str; 4] = [
@@ -51,7 +51,7 @@ fn writes(
     )
 }
 
-fn write((object, config, release, edits): (Index, Index, u16, Vec<(Index, Option<Value>)>)) -> Write {
+fn write((object, config, release, edits): (Index, Index, u16, Vec<(Index, Option<Value>)>)) -> Trial {
     let live = object.get(&LIVE);
     let mut sent = live.clone();
     for (field, value) in edits {
@@ -63,14 +63,11 @@ fn write((object, config, release, edits): (Index, Index, u16, Vec<(Index, Optio
         );
     }
     let (kind, _) = Kind::with_version(live["apiVersion"].as_str().unwrap(), live["kind"].as_str().unwrap());
-    let facts = Facts { release: Some(Release(release)), ..Facts::default() };
-    Write {
+    Trial {
         config: CONFIGS[config.index(CONFIGS.len())],
-        kind,
         user: "system:serviceaccount:a:flux",
-        facts,
-        live: live.clone(),
         sent,
+        ..Trial::new(kind, live, &json!({})).on(Some(release))
     }
 }
 
@@ -80,13 +77,13 @@ fn overlap(a: &Path, b: &Path) -> bool {
 }
 
 /// What a restored field takes along to keep the object valid.
-fn is_companion(changed: &Path, reported: &Path) -> bool {
+fn is_related(changed: &Path, reported: &Path) -> bool {
     let pairs = [
         ("spec.template.metadata.labels", "spec.selector"),
         ("spec.clusterIPs", "spec.clusterIP"),
         ("spec.podReplacementPolicy", "spec.podFailurePolicy"),
     ];
-    pairs.iter().any(|(companion, field)| overlap(changed, &Path::of(companion)) && overlap(reported, &Path::of(field)))
+    pairs.iter().any(|(related, field)| overlap(changed, &Path::of(related)) && overlap(reported, &Path::of(field)))
 }
 
 #[test]
@@ -106,12 +103,12 @@ fn a_patch_applies_touches_only_what_was_reported_and_leaves_nothing_to_do() {
         let whole = Pair { path: Path::default(), live: parse(&write.sent), sent: parse(&patched) };
         Comparison::default().visit_differences(whole, &mut |Pair { path, .. }| {
             assert!(
-                reported.iter().any(|reported| overlap(&path, reported) || is_companion(&path, reported)),
+                reported.iter().any(|reported| overlap(&path, reported) || is_related(&path, reported)),
                 "{path} in {patch}"
             );
         });
 
-        let again = Write { sent: patched, ..write };
+        let again = Trial { sent: patched, ..write };
         prop_assert_eq!(
             again.try_decide(Phase::Mutate).unwrap().verdict,
             Verdict::Allow,

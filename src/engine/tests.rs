@@ -1,38 +1,14 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::model::Phase;
 use crate::object::Kind;
-use crate::policy::Sender;
-use crate::rules::{Facts, Release};
-use crate::testing::{apply_patch, parse};
+use crate::rules::trial::Trial;
+use crate::testing::apply_patch;
 
-pub(super) struct Write {
-    pub config: &'static str,
-    pub kind: Kind<'static>,
-    pub user: &'static str,
-    pub facts: Facts<'static>,
-    pub live: Value,
-    pub sent: Value,
-}
-
-impl Write {
-    /// Flux sends back `live`, with `edit` merged into it.
-    fn new(kind: Kind<'static>, live: &Value, edit: &Value) -> Self {
-        let mut sent = live.clone();
-        json_patch::merge(&mut sent, edit);
-        let facts = Facts { release: Some(Release(34)), ..Facts::default() };
-        Self { config: "", kind, user: "system:serviceaccount:a:kustomize-controller", facts, live: live.clone(), sent }
-    }
-
-    fn on(self, release: Option<u16>) -> Self {
-        Self { facts: Facts { release: release.map(Release), ..self.facts }, ..self }
-    }
-
-    pub fn try_decide(&self, phase: Phase) -> Result<Decision<'static>, Confusion> {
-        let policy = Box::leak(Box::new(Policy::from_yaml(self.config).unwrap()));
-        let sender = Box::leak(Box::new(Sender { user: self.user.into(), ..Sender::default() }));
-        let (live, sent) = (parse(&self.live), parse(&self.sent));
-        decide(policy, Change { kind: self.kind, namespace: "shop", sender, live, sent, facts: self.facts }, phase)
+impl Trial {
+    pub(super) fn try_decide(&self, phase: Phase) -> Result<Decision<'static>, MalformedObject> {
+        admit(self.policy(), self.write(), self.facts, phase)
     }
 
     fn verdict(&self, phase: Phase) -> Verdict {
@@ -54,14 +30,14 @@ impl Write {
     }
 }
 
-fn claim(edit: &Value) -> Write {
+fn claim(edit: &Value) -> Trial {
     let spec = json!({"volumeName": "pv", "storageClassName": "fast", "resources": {"requests": {"storage": "2Gi"}}});
-    Write::new(Kind::CLAIM, &json!({"metadata": {}, "spec": spec}), edit)
+    Trial::new(Kind::CLAIM, &json!({"metadata": {}, "spec": spec}), edit)
 }
 
-fn selector_change() -> Write {
+fn selector_change() -> Trial {
     let live = json!({"spec": {"selector": {"matchLabels": {"app": "old"}}}});
-    Write::new(Kind::DEPLOYMENT, &live, &json!({"spec": {"selector": {"matchLabels": {"app": "new"}}}}))
+    Trial::new(Kind::DEPLOYMENT, &live, &json!({"spec": {"selector": {"matchLabels": {"app": "new"}}}}))
 }
 
 #[test]
@@ -74,17 +50,17 @@ fn each_mode_treats_omissions_and_changes_as_documented() {
         ("mode: audit", &[Audited], &[Audited]),
         ("mode: off", &[], &[]),
     ] {
-        assert_eq!(Write { config, ..claim(&json!({"spec": {"volumeName": null}})) }.actions(), omitted, "{config}");
-        assert_eq!(Write { config, ..selector_change() }.actions(), changed, "{config}");
+        assert_eq!(Trial { config, ..claim(&json!({"spec": {"volumeName": null}})) }.actions(), omitted, "{config}");
+        assert_eq!(Trial { config, ..selector_change() }.actions(), changed, "{config}");
     }
-    let rejected = Write { config: "mode: reject", ..claim(&json!({"spec": {"volumeName": null}})) };
+    let rejected = Trial { config: "mode: reject", ..claim(&json!({"spec": {"volumeName": null}})) };
     assert_eq!(rejected.verdict(Phase::Mutate), Verdict::Deny(Refusal::Policy));
 }
 
 #[test]
 fn the_narrowest_mode_wins_unless_overrides_are_off() {
     let action = |config, namespace_mode, annotation: Option<&str>| {
-        let mut write = Write { config, ..selector_change() };
+        let mut write = Trial { config, ..selector_change() };
         write.facts.namespace_mode = namespace_mode;
         write.sent["metadata"] = json!({"annotations": {"gitops-guard.io/mode": annotation}});
         write.actions()
@@ -115,7 +91,7 @@ fn a_denied_write_claims_no_repair() {
 #[test]
 fn data_is_protected_until_its_owner_says_otherwise() {
     let refusal = |config, metadata: Value| {
-        Write { config, ..claim(&json!({"metadata": metadata, "spec": {"storageClassName": "slow"}})) }
+        Trial { config, ..claim(&json!({"metadata": metadata, "spec": {"storageClassName": "slow"}})) }
             .verdict(Phase::Mutate)
     };
     let (protected, invalid) = (Verdict::Deny(Refusal::DataProtection), Verdict::Deny(Refusal::Invalid));
@@ -127,7 +103,7 @@ fn data_is_protected_until_its_owner_says_otherwise() {
     assert_eq!(refusal("", json!({"labels": forced, "annotations": allowed("false")})), protected);
     assert_eq!(refusal("overrides: {optIns: false}", json!({"annotations": allowed("true")})), protected);
 
-    let configured = Write { config: "dataKinds: [Deployment.apps]", ..selector_change() };
+    let configured = Trial { config: "dataKinds: [Deployment.apps]", ..selector_change() };
     assert_eq!(configured.verdict(Phase::Mutate), protected);
     assert!(!configured.lines(Phase::Mutate)[0].contains("recreate"));
 }
@@ -142,7 +118,7 @@ fn on_a_newer_kubernetes_only_data_protections_deny() {
 #[test]
 fn where_versions_disagree_an_unknown_one_gets_no_answer() {
     let limit = |value: u8| json!({"spec": {"revisionHistoryLimit": value}});
-    let actions = |release| Write::new(Kind::STATEFUL_SET, &limit(10), &limit(3)).on(release).actions();
+    let actions = |release| Trial::new(Kind::STATEFUL_SET, &limit(10), &limit(3)).on(release).actions();
     assert_eq!([Some(32), Some(33), None].map(actions), [vec![Action::Denied], vec![], vec![]]);
     assert_eq!(selector_change().on(None).actions(), [Action::Denied]);
 }
@@ -158,26 +134,26 @@ fn frozen_fields_are_kept_or_denied_whatever_the_annotations_say() {
     let config = "frozen:
         - {kind: App, path: spec.replicas, action: keep, appliesTo: everyone}
         - {kind: App, path: 'spec.containers[*].image', message: Use the release pipeline}";
-    let write = Write { config, ..Write::new(Kind::new("example.com", "App"), &live, &edit) };
-    let write = Write { sent: write.patched(), ..write };
+    let write = Trial { config, ..Trial::new(Kind::new("example.com", "App"), &live, &edit) };
+    let write = Trial { sent: write.patched(), ..write };
     assert_eq!(write.sent["spec"]["replicas"], 2);
     assert_eq!(write.verdict(Phase::Validate), Verdict::Deny(Refusal::Policy));
     let line =
         r#"spec.containers[1].image is frozen by the cluster's policy (live "1", sent "2"). Use the release pipeline."#;
     assert_eq!(write.lines(Phase::Validate), [line]);
-    assert_eq!(Write { user: "jane", ..write }.verdict(Phase::Validate), Verdict::Allow);
+    assert_eq!(Trial { user: "jane", ..write }.verdict(Phase::Validate), Verdict::Allow);
 }
 
 #[test]
 fn opt_ins_can_come_from_the_configuration() {
     let live = json!({"metadata": {"resourceVersion": "9"}});
     let stale =
-        |config| Write { config, ..Write::new(Kind::SECRET, &live, &json!({"metadata": {"resourceVersion": "8"}})) };
+        |config| Trial { config, ..Trial::new(Kind::SECRET, &live, &json!({"metadata": {"resourceVersion": "8"}})) };
     assert_eq!(stale("optIns: [{kinds: [Secret], staleResourceVersion: overwrite}]").patched(), live);
     assert_eq!(stale("optIns: [{namespaces: [other], staleResourceVersion: overwrite}]").actions(), []);
 
     let smaller = claim(&json!({"spec": {"resources": {"requests": {"storage": "1Gi"}}}}));
-    let smaller = Write { config: "optIns: [{keep: [claim-size]}]", ..smaller };
+    let smaller = Trial { config: "optIns: [{keep: [claim-size]}]", ..smaller };
     assert_eq!((smaller.patched(), smaller.actions()), (smaller.live.clone(), vec![Action::Repaired]));
 }
 
@@ -185,7 +161,7 @@ fn opt_ins_can_come_from_the_configuration() {
 fn no_secret_value_reaches_a_message_or_a_patch() {
     let secret = |value| json!({"immutable": true, "metadata": {"annotations": {"copy": value}}, "data": {"a": value, "b": value}});
     let config = "{mode: strip, frozen: [{kind: Secret, path: metadata.annotations, action: keep}]}";
-    let mut write = Write { config, ..Write::new(Kind::SECRET, &secret("b2xk"), &secret("bmV3")) };
+    let mut write = Trial { config, ..Trial::new(Kind::SECRET, &secret("b2xk"), &secret("bmV3")) };
     write.sent["data"].as_object_mut().unwrap().remove("b");
     assert_eq!(write.verdict(Phase::Mutate), Verdict::Deny(Refusal::Invalid));
     let said = [write.lines(Phase::Mutate), write.lines(Phase::Validate)].concat();

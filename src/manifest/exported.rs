@@ -5,8 +5,8 @@ use strum::IntoStaticStr;
 
 use super::Manifest;
 use super::node::{Node, Written};
+use crate::model::LAST_APPLIED;
 use crate::object::{Document, Kind, Path, Step};
-use crate::rules::LAST_APPLIED;
 
 const UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 const NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];

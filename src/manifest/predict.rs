@@ -4,11 +4,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::defaults::{normalise_built_in, normalise_custom};
-use crate::engine::{Action, Message, Outcome, Phase, decide};
+use crate::engine::{Action, Message, Outcome, admit};
+use crate::model::{LAST_APPLIED, Operation, Phase, Release, Rule, Sender, Write};
 use crate::object::{Document, Kind, Path, Side, managed};
-use crate::policy::{Policy, Sender, Tool};
-use crate::rules::learned::Learned;
-use crate::rules::{Change, Facts, LAST_APPLIED, Release, Rule};
+use crate::policy::{Policy, Tool};
+use crate::rules::Facts;
+use crate::rules::crd::stored_versions::STORED_VERSION;
+use crate::rules::fields::immutable::{IMMUTABLE_FIELD, OMITTED_FIELD};
+use crate::schema::learned::Learned;
 
 /// What a manifest would be applied over.
 pub enum Baseline {
@@ -18,7 +21,7 @@ pub enum Baseline {
 }
 
 pub struct Prediction {
-    pub rule: Rule,
+    pub rule: &'static Rule,
     pub path: Path,
     pub fault: String,
     pub remedy: String,
@@ -108,12 +111,11 @@ pub fn predict(
     let (live, sent, crd) = (Document::parse(&texts[0])?, Document::parse(&texts[1])?, Document::parse(&texts[2])?);
     let (live, sent, learned) = (live.root(), sent.root(), Learned::from_spec(crd.root()));
     let sender = Sender { field_manager: Tool::OWN_FIELD_MANAGER.into(), ..Sender::default() };
-    let (namespace, facts) = (
-        sent.at("metadata.namespace").string(),
-        Facts { release: Some(release), namespace_mode: None, learned: learned.rows(version) },
-    );
-    let decision =
-        decide(policy, Change { kind, namespace: &namespace, sender: &sender, live, sent, facts }, Phase::Mutate)?;
+    let (namespace, facts) =
+        (sent.at("metadata.namespace").string(), Facts { learned: learned.rows(version), ..Facts::default() });
+    let (operation, release) = (Operation::Update, Some(release));
+    let write = Write { operation, dry_run: false, kind, namespace: &namespace, sender: &sender, live, sent, release };
+    let decision = admit(policy, write, facts, Phase::Mutate)?;
 
     let entries = managed::entries(live.get("metadata"));
     let git_set = |path| {
@@ -126,13 +128,13 @@ pub fn predict(
     for outcome @ Outcome { finding, action } in &decision.outcomes {
         let is_failure = match finding.rule {
             // An apply removes only what Git had set.
-            Rule::OmittedField => finding.sent.is_present() || git_set(&finding.path),
-            rule => matches!(rule, Rule::ImmutableField | Rule::StoredVersion),
+            rule if *rule == OMITTED_FIELD => finding.sent.is_present() || git_set(&finding.path),
+            rule => [&IMMUTABLE_FIELD, &STORED_VERSION].contains(&rule),
         };
         if is_failure && !may_pass(kind, outcome) {
             let message = Message { kind, outcome };
             let (fault, remedy) = match finding.rule {
-                Rule::OmittedField => {
+                rule if *rule == OMITTED_FIELD => {
                     (format!("{} cannot be removed (live {})", finding.path, message.live()), "Put it back".to_owned())
                 }
                 _ => (message.fault(), message.remedy().into_owned()),

@@ -17,7 +17,7 @@ use crate::object::text::object_name;
 use crate::object::{Document, Json};
 use crate::output::{self, Format, Status, counted};
 use crate::rules::latent::storage_version;
-use crate::rules::pruning::{dropped_property, pruned_field};
+use crate::schema::pruning::{dropped_property, pruned_field};
 
 const CONCURRENT_WRITES: usize = 8;
 const ATTEMPTS: usize = 5;

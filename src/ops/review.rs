@@ -9,40 +9,24 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::admission::Request;
-use crate::cli::options::PolicyOptions;
-use crate::engine::{Message, Phase, Verdict};
+use crate::engine::{Message, Verdict};
 use crate::manifest::{Baseline, Contents, Source, as_applied};
+use crate::model::{Phase, Release};
 use crate::object::text::printable;
 use crate::object::{Document, Kind};
 use crate::output::{self, BAD, DOUBTFUL, Format, GOOD, Status};
 use crate::policy::Policy;
-use crate::rules::learned::Learned;
-use crate::rules::{Facts, Release};
+use crate::rules::Facts;
+use crate::schema::learned::Learned;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// An admission review; or the old and the new manifest, in two files or one; - is standard input
-    #[arg(value_name = "FILE", required = true, num_args = 1..=2)]
-    files: Vec<PathBuf>,
-    /// The Kubernetes version to decide for
-    #[arg(long, value_name = "VERSION", default_value_t = Release::NEWEST_KNOWN)]
-    kube_version: Release,
-    /// The CRD of a custom resource, to learn its transition rules from
-    #[arg(long, value_name = "FILE")]
-    crd: Option<PathBuf>,
-    /// The value of the namespace's mode label
-    #[arg(long, value_name = "MODE")]
-    namespace_mode: Option<String>,
-    /// The field manager that sends the new manifest
-    #[arg(long, value_name = "NAME", default_value = "kustomize-controller")]
-    field_manager: String,
-    /// The user that sends it
-    #[arg(long, value_name = "NAME", default_value = "")]
-    user: String,
-    #[arg(short, long, default_value = "human")]
-    output: Format,
-    #[command(flatten)]
-    policy: PolicyOptions,
+pub struct Options<'a> {
+    pub files: &'a [PathBuf],
+    pub release: Release,
+    pub crd: Option<&'a Path>,
+    pub namespace_mode: Option<&'a str>,
+    pub field_manager: &'a str,
+    pub user: &'a str,
+    pub output: Format,
 }
 
 #[derive(Default, Serialize)]
@@ -65,34 +49,35 @@ struct Entry {
     message: String,
 }
 
-pub fn run(arguments: &Arguments) -> Result<Status> {
-    let policy = arguments.policy.load()?;
-    let crd = arguments
-        .crd
-        .as_deref()
-        .map(|path| documents(path, read(path)?))
-        .transpose()?
-        .and_then(|all| all.into_iter().next());
-    let learned =
-        Learned::from_spec(Document::parse(&crd.as_ref().map_or(&Value::Null, |crd| &crd["spec"]).to_string())?.root());
-    let mut review = read_review(arguments, crd.as_ref())?;
+pub fn run(policy: &Policy, options: &Options<'_>) -> Result<Status> {
+    let crds = options.crd.map(|path| documents(path, read(path)?)).transpose()?;
+    let review = read_review(options, crds.as_deref())?;
 
     let mut replay = Replay { allowed: true, ..Replay::default() };
-    replay.add(arguments, &policy, &learned, &review, Phase::Mutate)?;
-    // Only frozen fields can be denied after a patch, and only they need the patched object.
-    if let Some(patch) = replay.patch.as_ref().filter(|_| !policy.frozen.is_empty()) {
-        let mut parsed: Value = serde_json::from_str(&review)?;
-        json_patch::patch(&mut parsed["request"]["object"], &serde_json::from_str::<json_patch::Patch>(patch.get())?)?;
-        review = parsed.to_string();
+    replay.add(options, policy, crds.as_deref(), &review, Phase::Mutate)?;
+    if replay.allowed {
+        let review = replay.patch.as_deref().map(|patch| patched(&review, patch)).transpose()?.unwrap_or(review);
+        replay.add(options, policy, crds.as_deref(), &review, Phase::Validate)?;
     }
-    if replay.allowed && (replay.patch.is_none() || !policy.frozen.is_empty()) {
-        replay.add(arguments, &policy, &learned, &review, Phase::Validate)?;
-    }
-    match arguments.output {
+    match options.output {
         Format::Json => output::json(&replay)?,
         Format::Human => output::print(&replay.text()?)?,
     }
     Ok(Status::of(replay.findings.len(), 0))
+}
+
+/// The review as the validating phase gets it.
+fn patched(review: &str, patch: &RawValue) -> Result<String> {
+    let mut review: Value = serde_json::from_str(review).context("cannot apply the patch to the review")?;
+    json_patch::patch(&mut review["request"]["object"], &serde_json::from_str::<json_patch::Patch>(patch.get())?)?;
+    Ok(review.to_string())
+}
+
+/// The definition of `kind` among the documents that `--crd` gave.
+fn definition<'a>(crds: Option<&'a [Value]>, kind: Kind<'_>) -> Result<Option<&'a Value>> {
+    let defines = |crd: &&Value| crd["spec"]["group"] == kind.group && crd["spec"]["names"]["kind"] == kind.name;
+    let missing = || format!("the file given with --crd does not define {}", printable(&kind.to_string(), 320));
+    crds.map(|crds| crds.iter().find(defines).with_context(missing)).transpose()
 }
 
 fn read(path: &Path) -> Result<Source> {
@@ -107,12 +92,12 @@ fn documents(path: &Path, source: Source) -> Result<Vec<Value>> {
     }
 }
 
-fn read_review(arguments: &Arguments, crd: Option<&Value>) -> Result<String> {
+fn read_review(options: &Options<'_>, crds: Option<&[Value]>) -> Result<String> {
     let mut all = Vec::new();
-    for path in &arguments.files {
+    for path in options.files {
         let source = read(path)?;
         // A captured review goes to the rules as it is, however deep it nests.
-        if arguments.files.len() == 1
+        if options.files.len() == 1
             && Document::parse(&source.text).is_ok_and(|json| json.root().get("request").is_object())
         {
             return Ok(source.text);
@@ -131,11 +116,11 @@ fn read_review(arguments: &Arguments, crd: Option<&Value>) -> Result<String> {
         Kind::with_version(new["apiVersion"].as_str().unwrap_or_default(), new["kind"].as_str().unwrap_or_default());
     let baseline =
         if old["metadata"]["managedFields"].is_array() { Baseline::Live(old) } else { Baseline::Manifest(old) };
-    let (live, sent) = as_applied(kind, baseline, new.clone(), crd);
+    let (live, sent) = as_applied(kind, baseline, new.clone(), definition(crds, kind)?);
     let request = json!({
         "uid": "replay", "operation": "UPDATE", "kind": {"group": kind.group, "version": version, "kind": kind.name},
         "namespace": new["metadata"]["namespace"], "name": new["metadata"]["name"],
-        "userInfo": {"username": arguments.user}, "options": {"fieldManager": arguments.field_manager},
+        "userInfo": {"username": options.user}, "options": {"fieldManager": options.field_manager},
         "oldObject": live, "object": sent,
     });
     Ok(json!({"request": request}).to_string())
@@ -144,24 +129,24 @@ fn read_review(arguments: &Arguments, crd: Option<&Value>) -> Result<String> {
 impl Replay {
     fn add(
         &mut self,
-        arguments: &Arguments,
+        options: &Options<'_>,
         policy: &Policy,
-        learned: &Learned,
+        crds: Option<&[Value]>,
         review: &str,
         phase: Phase,
     ) -> Result<()> {
         let document = Document::parse(review)?;
         let request = Request::read(document.root())?;
-        let facts = Facts {
-            release: Some(arguments.kube_version),
-            namespace_mode: arguments.namespace_mode.as_deref(),
-            learned: learned.rows(&request.version),
-        };
-        let decision = request.decide(policy, facts, phase).context("the webhook would allow this write unchecked")?;
+        let spec = definition(crds, request.kind())?.map_or(&Value::Null, |crd| &crd["spec"]).to_string();
+        let learned = Learned::from_spec(Document::parse(&spec)?.root());
+        let facts = Facts { namespace_mode: options.namespace_mode, learned: learned.rows(&request.version) };
+        let decision = request
+            .admit(policy, Some(options.release), facts, phase)
+            .context("the webhook would allow this write unchecked")?;
         (self.object, self.manager) = (request.object(), decision.tool.map(Into::into));
         self.findings.extend(decision.outcomes.iter().map(|outcome| Entry {
             phase: phase.into(),
-            rule: outcome.finding.rule.name(),
+            rule: outcome.finding.rule.id,
             action: outcome.action.into(),
             field: outcome.finding.path.to_string(),
             message: Message { kind: request.kind(), outcome }.to_string(),

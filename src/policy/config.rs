@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::Mode;
 use super::managers::Managers;
-use super::overrides::{Keep, Stale};
+use super::nullable::default_if_null;
+use super::opt_ins::{Keep, Stale};
 use super::selectors::{FieldSelector, Glob, KindSelector};
 use crate::object::Kind;
-use crate::rules::Rule;
 
 /// The configuration of gitops-guard. Every key is optional.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -19,7 +20,7 @@ pub struct Policy {
     pub(super) mode: Mode,
     /// Modes for single rules. They win over `mode`.
     #[serde(deserialize_with = "default_if_null")]
-    pub(super) rules: HashMap<Rule, Mode>,
+    pub(super) rules: HashMap<String, Mode>,
     #[serde(deserialize_with = "default_if_null")]
     pub managers: Managers,
     #[serde(deserialize_with = "default_if_null")]
@@ -136,15 +137,21 @@ pub enum ConfigError {
     SeveralDocuments(usize),
 }
 
+/// Reads the one document of a configuration file.
+pub fn read_document<T: DeserializeOwned + Default>(text: &str) -> Result<T, ConfigError> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    let documents = serde_saphyr::from_multiple_with_options::<T>(text, options)
+        .map_err(|error| ConfigError::Invalid(error.to_string()))?;
+    match documents.len() {
+        0 | 1 => Ok(documents.into_iter().next().unwrap_or_default()),
+        count => Err(ConfigError::SeveralDocuments(count)),
+    }
+}
+
 impl Policy {
+    /// Takes any name under `rules`. The engine's `read_policy` knows which there are.
     pub fn from_yaml(text: &str) -> Result<Self, ConfigError> {
-        let options = serde_saphyr::options! { with_snippet: false };
-        let documents = serde_saphyr::from_multiple_with_options::<Self>(text, options)
-            .map_err(|error| ConfigError::Invalid(error.to_string()))?;
-        match documents.len() {
-            0 | 1 => Ok(documents.into_iter().next().unwrap_or_default()),
-            count => Err(ConfigError::SeveralDocuments(count)),
-        }
+        read_document(text)
     }
 
     /// For predicting the API server's answer, which no mode changes. Whoever applied an object counts as its author.
@@ -170,13 +177,6 @@ impl Policy {
     }
 }
 
-/// A key whose lines have all been commented out is null.
-pub(super) fn default_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    section: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(section)?.unwrap_or_default())
-}
-
 fn any_selects(selectors: &[KindSelector], kind: Kind<'_>) -> bool {
     selectors.iter().any(|selector| selector.matches(kind))
 }
@@ -188,14 +188,12 @@ fn within(namespaces: &[Glob], namespace: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::assert_generated;
 
     #[test]
     fn an_error_gives_the_line_and_what_is_allowed() {
         for (text, expected) in [
             ("\nmode: repiar", ["line 2", "repiar", "`repair`, `strip`, `reject`, `audit`, `off`"]),
             ("mode: audit\nmanagers:\n  user: [a]", ["line 3", "user", "fieldManagers"]),
-            ("rules:\n  stale: audit", ["line 2", "stale", "stale-resource-version"]),
             ("frozen:\n- kind: Pod\n  path: a..b", ["line ", "an empty key", "spec.containers[*].image"]),
             ("frozen:\n- {kind: Pod, path: metadata.resourceVersion}", ["line 2", "cannot be frozen", "API server"]),
             ("dataKinds: [clusters]", ["line 1", "clusters", "Kind.group"]),
@@ -224,20 +222,5 @@ mod tests {
         assert!(policy.excludes(Kind::new("", "Node"), ""));
         assert!(policy.excludes(Kind::new("example.com", "Widget"), ""));
         assert!(!policy.excludes(Kind::new("longhorn.io", "Node"), ""));
-    }
-
-    #[test]
-    fn the_published_schemas_are_current() {
-        // Helm 3 reads no later draft, and the chart's schema holds this one whole.
-        let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-        let mut schema = settings.into_generator().into_root_schema_for::<Policy>().to_value();
-        schema["title"] = "gitops-guard configuration".into();
-        assert_generated("docs/config.schema.json", &format!("{schema:#}\n"));
-
-        let mut values: serde_json::Value =
-            serde_json::from_str(include_str!("../../charts/gitops-guard/values.schema.json")).unwrap();
-        schema.as_object_mut().unwrap().remove("$schema");
-        values["properties"]["config"] = schema;
-        assert_generated("charts/gitops-guard/values.schema.json", &format!("{values:#}\n"));
     }
 }

@@ -1,27 +1,15 @@
 //! Tells the writes of GitOps managers from all others.
 
-use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::IntoStaticStr;
+use wildmatch::WildMatch;
 
-use super::config::default_if_null;
+use super::nullable::default_if_null;
 use super::selectors::Glob;
-
-/// Who sent a write. The client chooses its field manager, so that is no authentication.
-#[derive(Clone, Debug, Default)]
-pub struct Sender<'a> {
-    pub user: Cow<'a, str>,
-    pub groups: Vec<Cow<'a, str>>,
-    pub field_manager: Cow<'a, str>,
-}
-
-impl Sender<'_> {
-    fn service_account(&self) -> Option<&str> {
-        self.user.strip_prefix("system:serviceaccount:")?.split_once(':').map(|(_, name)| name)
-    }
-}
+use crate::model::Sender;
 
 /// A GitOps manager. This, and never a name that a client chose, labels the metrics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
@@ -90,6 +78,13 @@ const IDENTITIES: &[Identity] = &[
     Identity { tool: Tool::GitopsGuard, field_managers: &[Tool::OWN_FIELD_MANAGER], service_accounts: &[] },
 ];
 
+static ACCOUNTS: LazyLock<Vec<(WildMatch, &Identity)>> = LazyLock::new(|| {
+    let globs = |identity: &'static Identity| {
+        identity.service_accounts.iter().map(move |name| (WildMatch::new(name), identity))
+    };
+    IDENTITIES.iter().flat_map(globs).collect()
+});
+
 /// A command-line tool that people use too, and so counts as a GitOps manager only on request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -128,7 +123,8 @@ impl Managers {
     pub fn identify(&self, sender: &Sender<'_>) -> Option<Tool> {
         let by_account = || {
             let account = sender.service_account()?;
-            self.identities().find(|identity| identity.service_accounts.iter().any(|name| names(name, account)))
+            let found = ACCOUNTS.iter().find(|(glob, identity)| self.counts(identity) && glob.matches(account));
+            found.map(|(_, identity)| *identity)
         };
         let custom = || {
             any_matches(&self.users, &sender.user)
@@ -151,29 +147,21 @@ impl Managers {
     }
 
     fn known_field_manager(&self, manager: &str) -> Option<&'static Identity> {
-        self.identities().find(|identity| identity.field_managers.contains(&manager))
+        IDENTITIES.iter().find(|identity| identity.field_managers.contains(&manager) && self.counts(identity))
     }
 
-    fn identities(&self) -> impl Iterator<Item = &'static Identity> {
-        IDENTITIES.iter().filter(|identity| match identity.tool {
+    fn counts(&self, identity: &Identity) -> bool {
+        match identity.tool {
             Tool::Helm => self.presets.contains(&Preset::Helm),
             Tool::Kubectl => self.presets.contains(&Preset::Kubectl),
             Tool::GitopsGuard => true,
             _ => self.built_in,
-        })
+        }
     }
 }
 
 fn any_matches(globs: &[Glob], name: &str) -> bool {
     !name.is_empty() && globs.iter().any(|glob| glob.matches(name))
-}
-
-fn names(pattern: &str, account: &str) -> bool {
-    match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
-        (Some(end), _) => account.ends_with(end),
-        (_, Some(start)) => account.starts_with(start),
-        _ => account == pattern,
-    }
 }
 
 #[cfg(test)]

@@ -3,10 +3,13 @@
 mod config;
 mod managers;
 mod mode;
+mod nullable;
+mod opt_ins;
 mod overrides;
 mod selectors;
 
-pub use config::{Audience, FreezeAction, Frozen, Policy};
-pub use managers::{Sender, Tool};
+pub use config::{Audience, ConfigError, FreezeAction, Frozen, Policy, read_document};
+pub use managers::Tool;
 pub use mode::Mode;
-pub use overrides::{Keep, MODE_KEY, Settings};
+pub use opt_ins::Keep;
+pub use overrides::{MODE_KEY, Mistake, Settings};

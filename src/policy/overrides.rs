@@ -2,43 +2,19 @@
 
 use std::str::FromStr;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
 use strum::{EnumString, VariantNames};
 
+use super::opt_ins::{Keep, Stale};
 use super::{Mode, Policy};
+use crate::model::{Class, Rule};
 use crate::object::text::printable;
 use crate::object::{Json, Kind};
-use crate::rules::Rule;
 
 pub const MODE_KEY: &str = "gitops-guard.io/mode";
 const KEEP_KEY: &str = "gitops-guard.io/keep";
 const STALE_KEY: &str = "gitops-guard.io/stale-resource-version";
 const RECREATE_KEY: &str = "gitops-guard.io/allow-recreate";
 const FLUX_FORCE_KEY: &str = "kustomize.toolkit.fluxcd.io/force";
-
-/// A failure that the owner of an object wants synced past.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, EnumString, VariantNames)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Keep {
-    /// Keep the live labels and annotations of volume claim templates.
-    ClaimTemplateMetadata,
-    /// Keep the size of a claim that has grown beyond Git.
-    ClaimSize,
-    /// Drop the defaulted rollingUpdate block that is left over after a switch of strategy.
-    RollingUpdate,
-    /// Keep an injected caBundle when a dummy is sent over it.
-    CaBundle,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, EnumString, VariantNames)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Stale {
-    /// Let the last writer win. This loses what others wrote since the sender's read.
-    Overwrite,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -87,9 +63,9 @@ impl<'a> Settings<'a> {
     }
 
     /// The narrowest setting wins. Labels and annotations do not lift what the administrator has declared.
-    pub fn mode(&self, rule: Rule) -> Mode {
-        let configured = || self.policy.rules.get(&rule).copied().unwrap_or(self.policy.mode);
-        self.mode_override.filter(|_| rule != Rule::FrozenField).unwrap_or_else(configured)
+    pub fn mode(&self, rule: &Rule) -> Mode {
+        let configured = || self.policy.rules.get(rule.id).copied().unwrap_or(self.policy.mode);
+        self.mode_override.filter(|_| rule.class != Class::Policy).unwrap_or_else(configured)
     }
 
     fn read_annotations(&mut self, metadata: Json<'_>) {

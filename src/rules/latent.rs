@@ -2,12 +2,13 @@
 
 use strum::IntoStaticStr;
 
-use super::row::Omitted;
-use super::{Change, Facts, LAST_APPLIED, Release, last_applied, table};
+use super::fields::table;
+use crate::model::constraint::Omitted;
+use crate::model::{LAST_APPLIED, Operation, Release, Sender, Write, last_applied};
 use crate::object::managed::{self, Entry};
 use crate::object::text::printable;
 use crate::object::{Json, Kind, Objects, Path, Side, Step};
-use crate::policy::{Policy, Sender};
+use crate::policy::Policy;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -68,12 +69,21 @@ fn owned_assignments(
     object: Json<'_>,
     manifest: Json<'_>,
 ) -> Vec<Latent> {
-    let (sender, facts) = (Sender::default(), Facts { release: Some(release), ..Facts::default() });
-    let unchanged = Change { kind, namespace: "", sender: &sender, live: object, sent: object, facts };
+    let (sender, release) = (Sender::default(), Some(release));
+    let unchanged = Write {
+        operation: Operation::Update,
+        dry_run: false,
+        kind,
+        namespace: "",
+        sender: &sender,
+        live: object,
+        sent: object,
+        release,
+    };
     let (emptied, mut paths) = (Objects::new(object, Json::ABSENT), Vec::new());
     for row in table::sections_for(kind).flat_map(|section| &section.rows) {
         if row.omitted == Omitted::Assigned
-            && row.releases.contain(facts.release)
+            && row.releases.contain(release)
             && row.conditions.iter().all(|c| (c.code)(&unchanged))
         {
             row.paths.iter().for_each(|pattern| emptied.visit_changed(pattern, &mut |pair| paths.push(pair.path)));

@@ -1,26 +1,33 @@
-//! The rules. Each looks at one write and returns findings; the engine decides what to do with them.
+//! The rules, grouped by what they are about. Each looks at one write and returns findings; the engine decides what
+//! to do with them.
 
-mod cel;
-mod change;
-pub mod controller_metadata;
+mod check;
+mod context;
+pub mod crd;
 pub mod data;
-mod finding;
-pub mod frozen;
+pub mod fields;
 pub mod identity;
-pub mod immutable;
-mod last_applied;
 pub mod latent;
-pub mod learned;
-pub mod opt_in;
-pub mod pinned;
-mod provenance;
-pub mod pruning;
-mod release;
-pub mod row;
-pub mod stored_versions;
-pub mod table;
+pub mod merge;
+mod overrides;
+mod safeguards;
+#[cfg(test)]
+pub mod trial;
 
-pub use change::{Case, Change, Facts};
-pub use finding::{Finding, Rule};
-pub use last_applied::LAST_APPLIED;
-pub use release::Release;
+pub use check::{Check, LockHeld, Run};
+pub use context::{Context, Facts};
+
+use crate::model::Rule;
+
+/// In the order in which they run. Locks come first, and safeguards after all that can repair.
+const GROUPS: &[&[Check]] =
+    &[identity::CHECKS, fields::CHECKS, merge::CHECKS, crd::CHECKS, safeguards::CHECKS, &[overrides::CHECK]];
+
+pub fn checks() -> impl Iterator<Item = &'static Check> {
+    GROUPS.iter().copied().flatten()
+}
+
+/// The rules that the webhook applies.
+pub fn all() -> impl Iterator<Item = &'static Rule> {
+    checks().flat_map(|check| check.rules).copied()
+}

@@ -17,7 +17,7 @@ use crate::policy::Policy;
 const INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn load_policy(path: &Path) -> Result<Policy> {
-    let load = || anyhow::Ok(Policy::from_yaml(&manifest::Source::read(path)?.text)?);
+    let load = || anyhow::Ok(crate::engine::read_policy(&manifest::Source::read(path)?.text)?);
     load().with_context(|| format!("cannot use --config {}", path.display()))
 }
 

@@ -7,8 +7,8 @@ use arc_swap::ArcSwap;
 
 use crate::admission::{BadReview, Request, answer};
 use crate::cluster::Knowledge;
-use crate::engine::Phase;
 use crate::metrics::{Fault, Metrics};
+use crate::model::Phase;
 use crate::object::Document;
 use crate::policy::Policy;
 use crate::rules::Facts;
@@ -41,11 +41,10 @@ impl Reviewer {
         let is_custom = !request.kind().is_built_in();
         let learned = is_custom.then(|| self.knowledge.learned(&request.resource, &request.group)).flatten();
         let facts = Facts {
-            release: self.knowledge.release(),
             namespace_mode: namespace_mode.as_deref(),
             learned: learned.as_deref().map_or(&[], |learned| learned.rows(&request.version)),
         };
-        let decision = request.decide(&policy, facts, phase).inspect_err(|error| {
+        let decision = request.admit(&policy, self.knowledge.release(), facts, phase).inspect_err(|error| {
             let count = self.metrics.errors(Fault::Object);
             count.inc();
             if count.get() <= 16 || count.get().is_power_of_two() {

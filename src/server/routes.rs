@@ -13,8 +13,8 @@ use axum::routing::post;
 use super::admin::Health;
 use super::body::{BodyError, Budget};
 use super::reviewer::Reviewer;
-use crate::engine::Phase;
 use crate::metrics::Fault;
+use crate::model::Phase;
 
 /// A larger review gets a thread of its own, so that it does not hold up the others.
 const INLINE_BYTES: usize = 1 << 20;

@@ -10,10 +10,10 @@ use serde::Serialize;
 
 use crate::cli::options::ClusterOptions;
 use crate::cluster::{Cluster, Registration, Webhook};
-use crate::engine::Phase;
+use crate::model::Phase;
 use crate::object::text::printable;
 use crate::output::{self, Format, Status};
-use crate::rules::identity::SET_ON_CREATE;
+use crate::rules::identity::stamps::SET_ON_CREATE;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::Scanner;
 use crate::cluster::{Address, PatchOptions, Patched};
+use crate::model::LAST_APPLIED;
 use crate::object::patch::{self, Edit};
 use crate::object::{Document, Path, Side, managed};
-use crate::rules::LAST_APPLIED;
 use crate::rules::latent::{self, Hazard};
 
 const ATTEMPTS: u32 = 8;

@@ -11,9 +11,10 @@ use report::{Affected, Report, State};
 
 use crate::cli::options::{ClusterOptions, PolicyOptions};
 use crate::cluster::{Cluster, Detail, Resource};
+use crate::model::Release;
 use crate::output::{self, Format, Status, counted};
 use crate::policy::Policy;
-use crate::rules::{Release, latent};
+use crate::rules::latent;
 
 const CONCURRENT_FIXES: usize = 8;
 
@@ -97,7 +98,7 @@ impl Scanner {
             report.scanned += 1;
             let findings = latent::check(&self.policy, self.release, kind, object);
             if !findings.is_empty() && !self.policy.excludes(kind, &namespace) {
-                let owner = crate::server::report::owner(metadata);
+                let owner = crate::model::owner(metadata);
                 report.affected.push(Affected { resource, namespace, name, owner, findings, state: State::Found });
             }
         };

@@ -1,7 +1,6 @@
 //! Tells people what was decided: metrics, log lines and Events.
 
 mod logging;
-mod owner;
 mod throttle;
 
 use std::hash::BuildHasher;
@@ -10,13 +9,13 @@ use std::time::{Duration, Instant};
 
 use foldhash::quality::RandomState;
 pub use logging::{LogFormat, start_logging};
-pub use owner::owner;
 use throttle::Throttle;
 
 use crate::admission::Request;
 use crate::cluster::{Event, EventQueue};
-use crate::engine::{Action, Decision, Message, Outcome, Phase, Refusal, Verdict};
+use crate::engine::{Action, Decision, Message, Outcome, Refusal, Verdict};
 use crate::metrics::Metrics;
+use crate::model::{Phase, owner};
 use crate::object::text::printable;
 
 pub struct Reporter {
@@ -51,7 +50,7 @@ impl Reporter {
         let now = Instant::now();
         let write = self.hasher.hash_one((request.kind(), &request.namespace, &request.name, request.dry_run, manager));
         let labels =
-            |outcome: &Outcome<'_>| [outcome.finding.rule.name(), outcome.action.into(), manager, operation, dry_run];
+            |outcome: &Outcome<'_>| [outcome.finding.rule.id, outcome.action.into(), manager, operation, dry_run];
         for alike in decision.outcomes.chunk_by(|a, b| (a.finding.rule, a.action) == (b.finding.rule, b.action)) {
             self.metrics.findings.with_label_values(&labels(&alike[0])).inc_by(alike.len() as u64);
         }
@@ -76,7 +75,7 @@ fn log(request: &Request<'_>, message: Message<'_>, manager: &str, repeats: u32)
     let text = |text| printable(text, 253);
     let finding = &message.outcome.finding;
     tracing::warn!(
-        rule = finding.rule.name(),
+        rule = finding.rule.id,
         action = <&str>::from(message.outcome.action),
         dry_run = request.dry_run,
         operation = <&str>::from(request.operation),
@@ -113,7 +112,7 @@ fn event(request: &Request<'_>, message: Message<'_>, manager: &str) -> Event {
             Action::Denied => "GitOpsWriteDenied",
             Action::Withheld | Action::Warned | Action::Audited => "GitOpsWriteFlagged",
         },
-        rule: message.outcome.finding.rule.name(),
+        rule: message.outcome.finding.rule.id,
         note: format!("{message} Sent by {user} ({manager}){owner}."),
     }
 }

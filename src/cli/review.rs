@@ -1,0 +1,49 @@
+//! `gitops-guard review`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::options::PolicyOptions;
+use crate::model::Release;
+use crate::ops::review::{self, Options};
+use crate::output::{Format, Status};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// An admission review; or the old and the new manifest, in two files or one; - is standard input
+    #[arg(value_name = "FILE", required = true, num_args = 1..=2)]
+    files: Vec<PathBuf>,
+    /// The Kubernetes version to decide for
+    #[arg(long, value_name = "VERSION", default_value_t = Release::NEWEST_KNOWN)]
+    kube_version: Release,
+    /// The CRD of a custom resource, to learn its transition rules from
+    #[arg(long, value_name = "FILE")]
+    crd: Option<PathBuf>,
+    /// The value of the namespace's mode label
+    #[arg(long, value_name = "MODE")]
+    namespace_mode: Option<String>,
+    /// The field manager that sends the new manifest
+    #[arg(long, value_name = "NAME", default_value = "kustomize-controller")]
+    field_manager: String,
+    /// The user that sends it
+    #[arg(long, value_name = "NAME", default_value = "")]
+    user: String,
+    #[arg(short, long, default_value = "human")]
+    output: Format,
+    #[command(flatten)]
+    policy: PolicyOptions,
+}
+
+pub fn run(arguments: &Arguments) -> Result<Status> {
+    let options = Options {
+        files: &arguments.files,
+        release: arguments.kube_version,
+        crd: arguments.crd.as_deref(),
+        namespace_mode: arguments.namespace_mode.as_deref(),
+        field_manager: &arguments.field_manager,
+        user: &arguments.user,
+        output: arguments.output,
+    };
+    review::run(&arguments.policy.load()?, &options)
+}

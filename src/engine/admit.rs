@@ -1,0 +1,134 @@
+use super::decision::{Action, Decision, Outcome, Refusal, Verdict};
+use crate::model::{Class, Finding, Phase, Rule, Write};
+use crate::object::Json;
+use crate::object::patch::{self, Inapplicable};
+use crate::policy::{Mode, Policy};
+use crate::rules::{self, Context, Facts, LockHeld, Run};
+
+/// An object that the rules cannot make sense of. The write is left to the API server.
+#[derive(Debug, thiserror::Error)]
+pub enum MalformedObject {
+    #[error("the {0} is not a JSON object")]
+    NotAnObject(&'static str),
+    #[error(transparent)]
+    Patch(#[from] Inapplicable),
+}
+
+pub fn admit<'a>(
+    policy: &'a Policy,
+    write: Write<'a>,
+    facts: Facts<'a>,
+    phase: Phase,
+) -> Result<Decision<'a>, MalformedObject> {
+    let tool = policy.managers.identify(write.sender);
+    if (tool.is_none() && policy.frozen.is_empty()) || policy.excludes(write.kind, write.namespace) {
+        return Ok(Decision::untouched(tool));
+    }
+    let context = Context::new(policy, write, facts, phase, tool);
+    if tool.is_some() {
+        check_shape(&context)?;
+    }
+    conclude(&context, run_checks(&context).unwrap_or_default())
+}
+
+fn check_shape(context: &Context<'_>) -> Result<(), MalformedObject> {
+    let Write { live, sent, kind, .. } = context.write;
+    let [live_spec, sent_spec] = if kind.is_built_in() { context.objects.spec } else { [Json::ABSENT; 2] };
+    let parts = [
+        ("old object", live),
+        ("object's metadata", context.sent_metadata),
+        ("old object's metadata", context.live_metadata),
+        ("object's spec", sent_spec),
+        ("old object's spec", live_spec),
+    ];
+    match parts.iter().find(|(_, part)| part.is_present() && !part.is_object()) {
+        _ if !sent.is_object() => Err(MalformedObject::NotAnObject("object")),
+        Some((name, _)) => Err(MalformedObject::NotAnObject(name)),
+        None => Ok(()),
+    }
+}
+
+fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, LockHeld> {
+    let mut outcomes = Vec::new();
+    for check in rules::checks() {
+        let mut applying = check.rules.iter().filter(|rule| rule.applies_to(&context.write, context.phase));
+        let findings = match check.run {
+            Run::Gate(gate) if applying.next().is_some() => gate(context)?,
+            Run::Find(find) if applying.any(|rule| is_due(context, rule, &outcomes)) => find(context),
+            _ => continue,
+        };
+        judge(context, &mut outcomes, findings);
+    }
+    Ok(outcomes)
+}
+
+fn is_due(context: &Context<'_>, rule: &Rule, earlier: &[Outcome<'_>]) -> bool {
+    match rule.class {
+        Class::Policy => true,
+        // A write in which only a frozen field was kept would have passed without the guard.
+        Class::Safeguard => earlier.iter().any(|it| it.action.edits() && it.finding.rule.class != Class::Policy),
+        Class::Repairable | Class::RealChange | Class::Advice | Class::Notice => context.tool.is_some(),
+    }
+}
+
+/// Gives each finding its action, unless an earlier step has already restored that field.
+fn judge<'a>(context: &Context<'a>, outcomes: &mut Vec<Outcome<'a>>, findings: Vec<Finding<'a>>) {
+    let earlier = outcomes.len();
+    for finding in findings {
+        let restored =
+            |outcome: &Outcome<'_>| outcome.action.edits() && finding.path.starts_with(&outcome.finding.path);
+        if !outcomes[..earlier].iter().any(restored)
+            && let Some(action) = action(context.settings.mode(finding.rule), &finding)
+        {
+            outcomes.push(Outcome { finding, action });
+        }
+    }
+}
+
+fn action(mode: Mode, finding: &Finding<'_>) -> Option<Action> {
+    use {
+        Class::{Advice, Notice, Policy, RealChange, Repairable, Safeguard},
+        Mode::{Audit, Off, Reject, Repair, Strip},
+    };
+    let if_repairable = |action| if finding.repair.is_empty() { Action::Denied } else { action };
+    let action = match (mode, finding.rule.class) {
+        (Off, _) => return None,
+        (_, Notice) | (Repair | Strip, Advice) => Action::Warned,
+        (Audit, _) => return Some(Action::Audited),
+        (Reject, _) | (Repair, RealChange) => Action::Denied,
+        (Strip, RealChange) | (Repair | Strip, Policy) => if_repairable(Action::Kept),
+        (Repair | Strip, Repairable | Safeguard) => if_repairable(Action::Repaired),
+    };
+    Some(if finding.doubtful { Action::Warned } else { action })
+}
+
+fn conclude<'a>(context: &Context<'a>, mut outcomes: Vec<Outcome<'a>>) -> Result<Decision<'a>, MalformedObject> {
+    let refusals =
+        outcomes.iter().filter(|outcome| outcome.action == Action::Denied).map(|o| refusal(context, &o.finding));
+    let verdict = if let Some(refusal) = refusals.max() {
+        outcomes.retain(|outcome| !(outcome.action.edits() && outcome.finding.rule.class == Class::Safeguard));
+        outcomes
+            .iter_mut()
+            .filter(|outcome| outcome.action.edits())
+            .for_each(|outcome| outcome.action = Action::Withheld);
+        Verdict::Deny(refusal)
+    } else if outcomes.iter().any(|outcome| outcome.action.edits()) {
+        let edits =
+            outcomes.iter().filter(|outcome| outcome.action.edits()).flat_map(|outcome| &outcome.finding.repair);
+        Verdict::Patch(patch::render(context.write.sent, edits)?)
+    } else {
+        Verdict::Allow
+    };
+    let holds_data = !outcomes.is_empty() && rules::data::holds_data(context);
+    Ok(Decision { tool: context.tool, outcomes, verdict, holds_data })
+}
+
+fn refusal(context: &Context<'_>, finding: &Finding<'_>) -> Refusal {
+    let class = finding.rule.class;
+    let is_real_change = class == Class::RealChange || (class == Class::Repairable && finding.repair.is_empty());
+    match is_real_change {
+        false => Refusal::Policy,
+        true if rules::data::holds_data(context) && !context.settings.allow_recreate => Refusal::DataProtection,
+        true => Refusal::Invalid,
+    }
+}

@@ -1,0 +1,17 @@
+//! What the webhook and the commands all speak of: a write, a rule and a finding.
+
+pub mod constraint;
+mod finding;
+pub mod last_applied;
+mod owner;
+mod release;
+mod rule;
+mod write;
+
+pub use constraint::Constraint;
+pub use finding::Finding;
+pub use last_applied::LAST_APPLIED;
+pub use owner::owner;
+pub use release::Release;
+pub use rule::{Class, Kinds, Rule};
+pub use write::{Operation, Phase, Sender, Write};

@@ -1,0 +1,79 @@
+//! What a rule gets to see.
+
+use std::cell::OnceCell;
+
+use crate::model::{Constraint, Phase, Write, last_applied};
+use crate::object::managed::{self, Entry};
+use crate::object::{Json, Objects, Path, Side, Step};
+use crate::policy::{Policy, Settings, Tool};
+
+/// What is known of the cluster, without asking it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Facts<'a> {
+    /// The value of the namespace's mode label.
+    pub namespace_mode: Option<&'a str>,
+    /// The transition rules of the object's CRD.
+    pub learned: &'a [Constraint],
+}
+
+/// A write, with the policy that holds for it and the parts that most rules open.
+pub struct Context<'a> {
+    pub write: Write<'a>,
+    pub facts: Facts<'a>,
+    pub phase: Phase,
+    pub settings: Settings<'a>,
+    pub tool: Option<Tool>,
+    pub objects: Objects<'a>,
+    pub live_metadata: Json<'a>,
+    pub sent_metadata: Json<'a>,
+    live_entries: OnceCell<Vec<Entry<'a>>>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(policy: &'a Policy, write: Write<'a>, facts: Facts<'a>, phase: Phase, tool: Option<Tool>) -> Self {
+        let objects = Objects::new(write.live, write.sent);
+        let [live_metadata, sent_metadata] = objects.metadata;
+        let settings = Settings::new(policy, write.kind, write.namespace, facts.namespace_mode, sent_metadata);
+        Self {
+            write,
+            facts,
+            phase,
+            settings,
+            tool,
+            objects,
+            live_metadata,
+            sent_metadata,
+            live_entries: OnceCell::new(),
+        }
+    }
+
+    pub fn live_entries(&self) -> &[Entry<'a>] {
+        self.live_entries.get_or_init(|| managed::entries(self.live_metadata))
+    }
+
+    /// Whether the write brings a last-applied annotation of its own, and did not just inherit the live one.
+    pub fn rewrites_last_applied(&self) -> bool {
+        last_applied::annotation(self.sent_metadata).text() != last_applied::annotation(self.live_metadata).text()
+    }
+
+    pub fn is_author(&self, entry: &Entry<'_>) -> bool {
+        self.settings.policy.managers.is_author(&entry.manager, self.write.sender)
+    }
+
+    /// Whether managedFields shows that a GitOps manager set the live value at `path`.
+    fn author_set(&self, path: &Path) -> bool {
+        self.live_entries().iter().any(|entry| self.is_author(entry) && entry.owns(self.write.live, Side::Live, path))
+    }
+
+    /// Whether the live object shows that no GitOps manager set the value at `path`.
+    pub fn cluster_set(&self, path: &Path) -> bool {
+        if !self.live_entries().is_empty() {
+            return !self.author_set(path);
+        }
+        // An object that was created empty has no entries until someone applies it on the server.
+        let keys = path.0.iter().map_while(Step::as_key);
+        let in_manifest =
+            last_applied::with_manifest(self.live_metadata, |manifest| keys.fold(manifest, Json::get).is_present());
+        self.write.shows_all_entries() && !in_manifest
+    }
+}

@@ -1,0 +1,24 @@
+//! A label or annotation of the guard's with a value that means nothing.
+
+use super::{Check, Context, Run};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule};
+use crate::object::Path;
+use crate::policy::Mistake;
+
+pub static INVALID_OVERRIDE: Rule = Rule {
+    id: "invalid-override",
+    class: Class::Notice,
+    phases: &[Phase::Mutate],
+    operations: &[Operation::Create, Operation::Update],
+    kinds: Kinds::All,
+    about: "A `gitops-guard.io` label or annotation has a value that means nothing. The guard ignores it, and warns.",
+};
+
+pub const CHECK: Check = Check { rules: &[&INVALID_OVERRIDE], run: Run::Find(check) };
+
+fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
+    let finding = |Mistake { key, advice }: &Mistake| {
+        Finding::at(&INVALID_OVERRIDE, Path::default().key(key), "is not understood", advice.clone())
+    };
+    context.settings.mistakes.iter().map(finding).collect()
+}

@@ -1,0 +1,75 @@
+//! A write for the unit tests of rules and of the engine.
+
+use serde_json::Value;
+
+use super::{Context, Facts};
+use crate::model::{Finding, Operation, Phase, Release, Sender, Write};
+use crate::object::{Kind, patch};
+use crate::policy::Policy;
+use crate::testing::{apply_patch, parse};
+
+#[derive(Clone)]
+pub struct Trial {
+    pub config: &'static str,
+    pub kind: Kind<'static>,
+    pub user: &'static str,
+    pub field_manager: &'static str,
+    pub dry_run: bool,
+    pub release: Option<Release>,
+    pub facts: Facts<'static>,
+    /// Null for a create.
+    pub live: Value,
+    pub sent: Value,
+}
+
+impl Trial {
+    /// Flux sends back `live`, with `edit` merged into it.
+    pub fn new(kind: Kind<'static>, live: &Value, edit: &Value) -> Self {
+        let mut sent = live.clone();
+        json_patch::merge(&mut sent, edit);
+        Self {
+            config: "",
+            kind,
+            user: "system:serviceaccount:a:kustomize-controller",
+            field_manager: "",
+            dry_run: false,
+            release: Some(Release(34)),
+            facts: Facts::default(),
+            live: live.clone(),
+            sent,
+        }
+    }
+
+    pub fn on(self, release: Option<u16>) -> Self {
+        Self { release: release.map(Release), ..self }
+    }
+
+    pub fn policy(&self) -> &'static Policy {
+        Box::leak(Box::new(Policy::from_yaml(self.config).unwrap()))
+    }
+
+    pub fn write(&self) -> Write<'static> {
+        let sender = Sender { user: self.user.into(), field_manager: self.field_manager.into(), groups: Vec::new() };
+        Write {
+            operation: if self.live.is_null() { Operation::Create } else { Operation::Update },
+            dry_run: self.dry_run,
+            kind: self.kind,
+            namespace: "shop",
+            sender: Box::leak(Box::new(sender)),
+            live: parse(&self.live),
+            sent: parse(&self.sent),
+            release: self.release,
+        }
+    }
+
+    pub fn context(&self, phase: Phase) -> Context<'static> {
+        let (policy, write) = (self.policy(), self.write());
+        Context::new(policy, write, self.facts, phase, policy.managers.identify(write.sender))
+    }
+
+    /// The sent object, after the repairs of `findings`.
+    pub fn repaired(&self, findings: &[Finding<'_>]) -> Value {
+        let edits = findings.iter().flat_map(|finding| &finding.repair);
+        apply_patch(&self.sent, &patch::render(parse(&self.sent), edits).unwrap())
+    }
+}
