@@ -4,7 +4,7 @@ use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
 };
-use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
+use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
 
 use crate::model::Phase;
 
@@ -26,6 +26,18 @@ pub enum Fault {
     LogDropped,
 }
 
+/// The work that goes on in the background.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Task {
+    ConfigReload,
+    CertificateReload,
+    /// Rotation, and the caBundle.
+    Trust,
+    Watches,
+    Events,
+}
+
 pub struct Metrics {
     registry: Registry,
     pub reviews: IntCounterVec,
@@ -35,6 +47,7 @@ pub struct Metrics {
     pub data_protections: IntCounter,
     pub suppressed_logs: IntCounter,
     errors: IntCounterVec,
+    task_restarts: IntCounterVec,
     pub ready: IntGauge,
     pub config_valid: IntGauge,
     pub certificate_expiry: IntGauge,
@@ -77,6 +90,11 @@ impl Metrics {
             data_protections: counter("data_protections_total", "Writes denied with 403 to prevent a loss of data.")?,
             suppressed_logs: counter("suppressed_logs_total", "Repeated findings that were counted and not logged.")?,
             errors: counters("errors_total", "Requests refused and work that failed.", &["reason"])?,
+            task_restarts: counters(
+                "task_restarts_total",
+                "Background tasks that died and were restarted.",
+                &["task"],
+            )?,
             ready: gauge("ready", "1 while this replica is ready.")?,
             config_valid: gauge("config_valid", "0 while the configuration file is bad and the last good one holds.")?,
             certificate_expiry: gauge("certificate_expiry_timestamp_seconds", "When the serving certificate expires.")?,
@@ -94,6 +112,7 @@ impl Metrics {
         metrics.config_valid.set(1);
         // A series that starts at 1 shows no increase.
         Fault::iter().for_each(|fault| metrics.errors(fault).reset());
+        Task::iter().for_each(|task| metrics.task_restarts(task).reset());
         Ok(metrics)
     }
 
@@ -106,6 +125,10 @@ impl Metrics {
 
     pub fn errors(&self, fault: Fault) -> IntCounter {
         self.errors.with_label_values(&[<&str>::from(fault)])
+    }
+
+    pub fn task_restarts(&self, task: Task) -> IntCounter {
+        self.task_restarts.with_label_values(&[<&str>::from(task)])
     }
 
     pub fn render(&self) -> prometheus::Result<String> {

@@ -1,5 +1,6 @@
 //! Writes Kubernetes Events from a bounded queue.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -9,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use prometheus::IntCounter;
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
 use super::connect::{Cluster, bounded};
 
@@ -29,29 +30,34 @@ pub struct Event {
     pub note: String,
 }
 
+#[derive(Clone)]
 pub struct EventQueue {
     sender: mpsc::Sender<Event>,
+    /// Shared, so that the queue outlives a writer that dies.
+    receiver: Arc<Mutex<mpsc::Receiver<Event>>>,
     lost: IntCounter,
 }
 
 impl EventQueue {
-    pub fn start(cluster: Cluster, lost: IntCounter) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<Event>(QUEUE_LENGTH);
-        let failed = lost.clone();
-        tokio::spawn(async move {
-            while let Some(event) = receiver.recv().await {
-                let home = if event.namespace.is_empty() { "default" } else { &event.namespace };
-                let events = Api::<api::Event>::namespaced(cluster.client.clone(), home);
-                if let Err(error) = bounded(events.create(&PostParams::default(), &event.into())).await {
-                    failed.inc();
-                    if failed.get().is_power_of_two() {
-                        tracing::warn!(error = format!("{error:#}"), "cannot write an Event");
-                    }
+    pub fn new(lost: IntCounter) -> Self {
+        let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
+        Self { sender, receiver: Mutex::new(receiver).into(), lost }
+    }
+
+    /// Runs for ever.
+    pub async fn write_to(self, cluster: Cluster) {
+        let mut receiver = self.receiver.lock().await;
+        while let Some(event) = receiver.recv().await {
+            let home = if event.namespace.is_empty() { "default" } else { &event.namespace };
+            let events = Api::<api::Event>::namespaced(cluster.client.clone(), home);
+            if let Err(error) = bounded(events.create(&PostParams::default(), &event.into())).await {
+                self.lost.inc();
+                if self.lost.get().is_power_of_two() {
+                    tracing::warn!(error = format!("{error:#}"), "cannot write an Event");
                 }
-                tokio::time::sleep(PAUSE).await;
             }
-        });
-        Self { sender, lost }
+            tokio::time::sleep(PAUSE).await;
+        }
     }
 
     /// Never waits. When the queue is full, the Event is lost and counted.

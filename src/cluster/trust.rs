@@ -52,7 +52,8 @@ struct Memory {
 }
 
 impl Trust {
-    pub async fn maintain(self) {
+    /// Runs for ever.
+    pub async fn maintain(self: Arc<Self>) {
         let mut interval = INTERVAL;
         if let TrustSource::SelfManaged(own) = &self.source {
             interval = interval.min(own.overlap / 4).min(own.leaf_lifetime / 8);

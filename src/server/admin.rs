@@ -11,14 +11,31 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tracing_appender::non_blocking::ErrorCounter;
 
+use super::tasks::Supervisor;
 use crate::cluster::Knowledge;
-use crate::metrics::{Fault, Metrics};
+use crate::metrics::{Fault, Metrics, Task};
 use crate::pki::Served;
+
+/// Why a replica is not ready.
+#[derive(Debug, thiserror::Error)]
+enum Obstacle {
+    #[error("shutting down")]
+    ShuttingDown,
+    #[error("the background task {} keeps dying", <&str>::from(.0))]
+    Dying(Task),
+    #[error("no serving certificate yet")]
+    NoCertificate,
+    #[error("the serving certificate has expired")]
+    Expired,
+    #[error("still reading the cluster")]
+    Learning,
+}
 
 pub struct Health {
     pub metrics: Arc<Metrics>,
     pub served: Arc<Served>,
     pub knowledge: Arc<Knowledge>,
+    pub tasks: Supervisor,
     pub lost_log_lines: ErrorCounter,
     pub informed: AtomicBool,
     pub shutting_down: AtomicBool,
@@ -33,14 +50,13 @@ impl Health {
         self.shutting_down.load(Ordering::Relaxed)
     }
 
-    fn obstacle(&self) -> Option<&'static str> {
-        match self.served.get() {
-            _ if self.is_shutting_down() => Some("shutting down\n"),
-            None => Some("no serving certificate yet\n"),
-            Some(identity) if identity.validity.end <= SystemTime::now() => {
-                Some("the serving certificate has expired\n")
-            }
-            Some(_) => (!self.informed.load(Ordering::Relaxed)).then_some("still reading the cluster\n"),
+    fn obstacle(&self) -> Option<Obstacle> {
+        match (self.tasks.failing(), self.served.get()) {
+            _ if self.is_shutting_down() => Some(Obstacle::ShuttingDown),
+            (Some(task), _) => Some(Obstacle::Dying(task)),
+            (_, None) => Some(Obstacle::NoCertificate),
+            (_, Some(identity)) if identity.validity.end <= SystemTime::now() => Some(Obstacle::Expired),
+            _ => (!self.informed.load(Ordering::Relaxed)).then_some(Obstacle::Learning),
         }
     }
 
@@ -67,8 +83,11 @@ pub fn routes(health: Arc<Health>) -> Router {
         .with_state(health)
 }
 
-async fn readiness(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) {
-    health.obstacle().map_or((StatusCode::OK, "ok\n"), |obstacle| (StatusCode::SERVICE_UNAVAILABLE, obstacle))
+async fn readiness(State(health): State<Arc<Health>>) -> (StatusCode, String) {
+    match health.obstacle() {
+        None => (StatusCode::OK, "ok\n".into()),
+        Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
+    }
 }
 
 async fn metrics(State(health): State<Arc<Health>>) -> Response {
@@ -76,5 +95,32 @@ async fn metrics(State(health): State<Arc<Health>>) -> Response {
     match health.metrics.render() {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_keeps_dying_makes_the_replica_unready() {
+        let metrics = Arc::new(Metrics::new().unwrap());
+        let health = Arc::new(Health {
+            tasks: Supervisor::new(metrics.clone()),
+            metrics,
+            served: Arc::default(),
+            knowledge: Arc::default(),
+            lost_log_lines: tracing_appender::non_blocking(std::io::sink()).0.error_counter(),
+            informed: true.into(),
+            shutting_down: false.into(),
+        });
+        health.tasks.keep_running(Task::Watches, || async {});
+        while health.metrics.task_restarts(Task::Watches).get() < 3 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        let unready = (StatusCode::SERVICE_UNAVAILABLE, "the background task watches keeps dying\n".into());
+        assert_eq!(readiness(State(health)).await, unready);
     }
 }

@@ -10,8 +10,9 @@ use rustls::server::WebPkiClientVerifier;
 
 use super::development;
 use super::reload::{self, Snapshot};
+use super::tasks::Supervisor;
 use crate::cluster::{Cluster, SelfManaged, Trust, TrustSource};
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, Task};
 use crate::pki::{self, Served};
 
 pub struct Certificates {
@@ -34,14 +35,18 @@ impl Certificates {
         listen: SocketAddr,
         cluster: Option<&Cluster>,
         metrics: &Arc<Metrics>,
+        tasks: &Supervisor,
     ) -> Result<(ServerConfig, Arc<Served>)> {
         let served = Arc::new(Served::default());
         let tls = self.tls(served.clone())?;
         let source = match self.source {
             CertificateSource::Files { certificate, key, authority } => {
-                let files = Snapshot::of(vec![certificate.clone(), key.clone()]);
+                let mut files = Snapshot::of(vec![certificate.clone(), key.clone()]);
                 served.set(reload::load_identity(&certificate, &key)?);
-                tokio::spawn(reload::follow_identity(files, served.clone(), metrics.clone()));
+                let (served, metrics) = (served.clone(), metrics.clone());
+                tasks.keep_running(Task::CertificateReload, move || {
+                    reload::follow_identity(files.take(), served.clone(), metrics.clone())
+                });
                 authority.map_or(TrustSource::External, TrustSource::File)
             }
             CertificateSource::SelfManaged(own) => {
@@ -57,7 +62,8 @@ impl Certificates {
             let needed = "--ca-secret and --webhook-configuration need a cluster; run in a pod or pass --kubeconfig";
             let (cluster, configuration) = (cluster.context(needed)?.clone(), self.webhook_configuration);
             let trust = Trust { cluster, source, configuration, served: served.clone(), metrics: metrics.clone() };
-            tokio::spawn(trust.maintain());
+            let trust = Arc::new(trust);
+            tasks.keep_running(Task::Trust, move || trust.clone().maintain());
         }
         Ok((tls, served))
     }

@@ -37,8 +37,12 @@ impl Server {
             Listener::new(self.webhook, routes::routes(self.reviewer, self.health.clone()), metrics, stop.clone());
 
         let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_REVIEW_THREADS);
-        let reviews = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-        tokio::spawn(admin.serve(None));
+        let reviews = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(threads)
+            .max_blocking_threads(1)
+            .enable_all()
+            .build()?;
+        let probes = tokio::spawn(admin.serve(None));
         let mut serving = reviews.spawn(webhook.serve(Some(Arc::new(self.tls).into())));
 
         let shutdown = async {
@@ -55,8 +59,12 @@ impl Server {
             stop.cancel();
             std::future::pending().await
         };
-        let served = tokio::select! { served = &mut serving => served, never = shutdown => never };
+        let ended = tokio::select! {
+            served = &mut serving => served.map(|served| served.context("cannot serve reviews")),
+            served = probes => served.map(|served| served.context("cannot serve probes and metrics")),
+            never = shutdown => never,
+        };
         reviews.shutdown_background();
-        served?.context("cannot serve reviews")
+        ended?
     }
 }

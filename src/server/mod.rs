@@ -13,6 +13,7 @@ pub mod report;
 mod reviewer;
 mod routes;
 mod start;
+mod tasks;
 
 pub use certificates::{CertificateSource, Certificates};
 pub use start::{Options, serve};

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde::de::IgnoredAny;
 
 use super::reviewer::Reviewer;
 use crate::manifest;
@@ -47,6 +48,20 @@ impl Snapshot {
         Self { paths, contents }
     }
 
+    /// Leaves nothing behind, so a task that is restarted loads the files again.
+    pub fn take(&mut self) -> Self {
+        Self {
+            paths: self.paths.clone(),
+            contents: std::mem::replace(&mut self.contents, vec![None; self.paths.len()]),
+        }
+    }
+
+    /// The first file as it was seen. Read again, it might be in the middle of its next write.
+    fn text(&self) -> Result<String> {
+        let bytes = self.contents[0].as_deref().context("it is missing or cannot be read")?;
+        Ok(manifest::Source::read_from(bytes)?.text)
+    }
+
     /// Waits for new contents that stay the same between two looks, since a file may be half written.
     async fn changed(&mut self) {
         let mut last = self.contents.clone();
@@ -62,10 +77,23 @@ impl Snapshot {
     }
 }
 
+/// Whether there is nothing but white space, comments and document markers.
+fn is_blank(yaml: &str) -> bool {
+    serde_saphyr::from_multiple::<IgnoredAny>(yaml).is_ok_and(|documents| documents.is_empty())
+}
+
 pub async fn follow_policy(mut file: Snapshot, reviewer: Arc<Reviewer>) {
+    let mut has_settings = !file.text().is_ok_and(|text| is_blank(&text));
     loop {
         file.changed().await;
-        let loaded = load_policy(&file.paths[0]);
+        let loaded = file.text().and_then(|text| {
+            // A write in place empties the file first, and the defaults would lift whatever it protects.
+            ensure!(!(has_settings && is_blank(&text)), "it has been emptied; write {{}} to ask for the defaults");
+            let policy = Policy::from_yaml(&text)?;
+            has_settings = !is_blank(&text);
+            Ok(policy)
+        });
+        let loaded = loaded.with_context(|| format!("cannot use --config {}", file.paths[0].display()));
         reviewer.metrics.config_valid.set(loaded.is_ok().into());
         match loaded {
             Ok(policy) => {

@@ -15,8 +15,9 @@ use super::lifecycle::Server;
 use super::reload::{self, Snapshot};
 use super::report::{LogFormat, Reporter, start_logging};
 use super::reviewer::Reviewer;
+use super::tasks::Supervisor;
 use crate::cluster::{Cluster, EventQueue, Knowledge};
-use crate::metrics::{Fault, Metrics};
+use crate::metrics::{Fault, Metrics, Task};
 
 /// A replica that cannot read the cluster still knows the built-in rules, so readiness waits no longer than this.
 const LEARNING_TIMEOUT: Duration = Duration::from_mins(1);
@@ -39,30 +40,30 @@ pub async fn serve(options: Options) -> Result<()> {
     let policy = options.config.as_deref().map(reload::load_policy).transpose()?.unwrap_or_default();
     let (_flush_log, lost_log_lines) = start_logging(options.log_format, options.log_level)?;
     let metrics = Arc::new(Metrics::new()?);
+    let tasks = Supervisor::new(metrics.clone());
     let cluster = connect(&options).await?;
 
     let bind = |address, flag| TcpListener::bind(address).with_context(|| format!("cannot listen on {flag} {address}"));
     let (webhook, admin) = (bind(options.listen, "--listen")?, bind(options.metrics_listen, "--metrics-listen")?);
-    let (tls, served) = options.certificates.start(webhook.local_addr()?, cluster.as_ref(), &metrics)?;
+    let (tls, served) = options.certificates.start(webhook.local_addr()?, cluster.as_ref(), &metrics, &tasks)?;
 
     let knowledge = Arc::new(Knowledge::default());
-    let events = cluster.clone().filter(|_| options.events);
+    let events = cluster.clone().filter(|_| options.events).map(|cluster| write_events(cluster, &metrics, &tasks));
     let reviewer = Arc::new(Reviewer {
         policy: ArcSwap::from_pointee(policy),
         knowledge: knowledge.clone(),
-        reporter: Reporter::new(
-            metrics.clone(),
-            events.map(|cluster| EventQueue::start(cluster, metrics.errors(Fault::Event))),
-        ),
+        reporter: Reporter::new(metrics.clone(), events),
         metrics: metrics.clone(),
     });
-    let informed = cluster.is_none().into();
-    let health = Arc::new(Health { metrics, served, knowledge, lost_log_lines, informed, shutting_down: false.into() });
-    if let Some(file) = config_file {
-        tokio::spawn(reload::follow_policy(file, reviewer.clone()));
+    let (informed, shutting_down) = (cluster.is_none().into(), false.into());
+    let health = Arc::new(Health { metrics, served, knowledge, tasks, lost_log_lines, informed, shutting_down });
+    if let Some(mut file) = config_file {
+        let reviewer = reviewer.clone();
+        health.tasks.keep_running(Task::ConfigReload, move || reload::follow_policy(file.take(), reviewer.clone()));
     }
     if let Some(cluster) = cluster {
-        tokio::spawn(learn(cluster, health.clone()));
+        let learner = health.clone();
+        health.tasks.keep_running(Task::Watches, move || learn(cluster.clone(), learner.clone()));
     }
 
     let (listen, metrics_listen) = (webhook.local_addr()?, admin.local_addr()?);
@@ -76,6 +77,13 @@ async fn connect(options: &Options) -> Result<Option<Cluster>> {
     }
     let unusable = |error: &anyhow::Error| tracing::warn!(error = format!("{error:#}"), "serving without a cluster");
     Ok(Cluster::is_in_pod().then(Cluster::from_pod).and_then(|cluster| cluster.inspect_err(unusable).ok()))
+}
+
+fn write_events(cluster: Cluster, metrics: &Metrics, tasks: &Supervisor) -> EventQueue {
+    let queue = EventQueue::new(metrics.errors(Fault::Event));
+    let writer = queue.clone();
+    tasks.keep_running(Task::Events, move || writer.clone().write_to(cluster.clone()));
+    queue
 }
 
 async fn learn(cluster: Cluster, health: Arc<Health>) {

@@ -179,6 +179,20 @@ fn the_configuration_follows_a_symlink_swap_and_survives_a_bad_edit() {
 }
 
 #[test]
+fn a_configuration_that_is_emptied_keeps_the_last_good_policy() {
+    let guard = Guard::start("mode: reject", &[]);
+    let is_rejected = || guard.review("/mutate", &good_review())["status"]["code"] == 403;
+    let refusals = || guard.process.log().matches("it has been emptied").count();
+    for (earlier, blank) in ["", "\u{feff}# mode: reject\r\n---\r\n"].into_iter().enumerate() {
+        save(guard.folder.path(), "config.yaml", &blank);
+        eventually("the empty file is refused", || refusals() > earlier);
+        assert!(is_rejected() && guard.count("gitops_guard_config_valid") == 0);
+    }
+    save(guard.folder.path(), "config.yaml", &"{}");
+    eventually("the defaults hold", || guard.count("gitops_guard_config_valid") == 1 && !is_rejected());
+}
+
+#[test]
 fn certificates_reload_and_the_last_good_pair_is_kept() {
     let (guard, next) = (Guard::start("", &[]), Authority::new());
     let is_trusted = || next.client().post(format!("{}/mutate", guard.url)).send(good_review()).is_ok();
