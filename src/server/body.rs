@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
+use axum::http::Version;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
 const MIB: usize = 1 << 20;
 const MAX_BODY: usize = 32 * MIB;
@@ -16,7 +17,7 @@ const MAX_BODY: usize = 32 * MIB;
 const POOLS: [(usize, usize); 3] = [(64 << 10, 16 * MIB), (MIB, 8 * MIB), (MAX_BODY, 64 * MIB)];
 /// A burst waits its turn for this long, in socket buffers, before it counts as overload.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-const MAX_WAITING: usize = 256;
+const MAX_WAITING: usize = 512;
 pub const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -32,15 +33,26 @@ pub enum BodyError {
 }
 
 pub struct Budget {
-    pools: [(usize, Arc<Semaphore>); 3],
+    pools: [Pool; 3],
     waiting_room: Semaphore,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        let pools = POOLS.map(|(largest, bytes)| (largest, Semaphore::new(bytes).into()));
+        let half = |bytes| Arc::new(Semaphore::new(bytes / 2));
+        let pools = POOLS.map(|(largest, bytes)| Pool { largest, gradual: half(bytes), whole: half(bytes) });
         Self { pools, waiting_room: Semaphore::new(MAX_WAITING) }
     }
+}
+
+/// The memory of one class, in two halves.
+struct Pool {
+    largest: usize,
+    /// Handed out as bytes arrive, so a sender that stalls holds at most twice what it has sent. Nobody waits for it.
+    gradual: Arc<Semaphore>,
+    /// For when that has run out. It is handed out in turn and for whole bodies, since a crowd of partial ones would
+    /// otherwise wait for each other.
+    whole: Arc<Semaphore>,
 }
 
 pub enum Received {
@@ -56,8 +68,8 @@ pub struct Buffered {
     share: Option<OwnedSemaphorePermit>,
 }
 
-impl Received {
-    pub fn bytes(&self) -> &[u8] {
+impl AsRef<[u8]> for Received {
+    fn as_ref(&self) -> &[u8] {
         match self {
             Self::AtOnce(bytes) => bytes,
             Self::Buffered(buffered) => &buffered.bytes,
@@ -66,20 +78,33 @@ impl Received {
 }
 
 impl Budget {
-    pub async fn read(&self, mut body: Body) -> Result<Received, BodyError> {
+    pub async fn read(&self, mut body: Body, version: Version) -> Result<Received, BodyError> {
         let stated = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let first = next_chunk(&mut body).now_or_never().transpose()?.flatten().unwrap_or_default();
         if body.is_end_stream() {
             return Ok(Received::AtOnce(first));
         }
         // Boxed, so that the timers do not add to the size of every request's task.
-        Box::pin(self.read_rest(first, body, stated)).await.map(Received::Buffered)
+        Box::pin(self.read_rest(first, body, stated, version)).await.map(Received::Buffered)
     }
 
-    async fn read_rest(&self, first: Bytes, mut body: Body, stated: Option<usize>) -> Result<Buffered, BodyError> {
+    async fn read_rest(
+        &self,
+        first: Bytes,
+        mut body: Body,
+        stated: Option<usize>,
+        version: Version,
+    ) -> Result<Buffered, BodyError> {
+        let started = Instant::now();
         let result = timeout(BODY_TIMEOUT, self.buffer(first, &mut body, stated)).await.unwrap_or(Err(BodyError::Slow));
-        if matches!(result, Err(BodyError::TooLarge | BodyError::Overloaded)) {
-            discard(&mut body).await;
+        match result {
+            // A stream can end unread. If it also ended at once, its retries would take the time of those that fit.
+            Err(BodyError::Overloaded) if version >= Version::HTTP_2 => {
+                drop(body);
+                sleep_until(started + LONGEST_WAIT).await;
+            }
+            Err(BodyError::TooLarge | BodyError::Overloaded) => discard(&mut body).await,
+            _ => {}
         }
         result
     }
@@ -108,35 +133,41 @@ impl Budget {
         Ok(())
     }
 
-    /// A stated length is believed only once a part of it has come, so a bare lie takes little from the others.
     async fn grow(&self, buffered: &mut Buffered, needed: usize, stated: Option<usize>) -> Result<(), BodyError> {
-        let capacity = match stated {
-            Some(stated) if stated <= needed * 128 => stated.max(needed),
-            _ => needed.next_power_of_two(),
-        };
-        let class = self.pools.iter().find(|(largest, _)| capacity.max(stated.unwrap_or(0)) <= *largest);
-        let (_, pool) = class.ok_or(BodyError::TooLarge)?;
-        let held = buffered
-            .share
-            .as_ref()
-            .filter(|share| Arc::ptr_eq(share.semaphore(), pool))
-            .map(OwnedSemaphorePermit::num_permits);
-        let more = self.take(pool, capacity - held.unwrap_or(0)).await.ok_or(BodyError::Overloaded)?;
-        match &mut buffered.share {
-            Some(share) if held.is_some() => share.merge(more),
-            share => *share = Some(more),
+        let expected = stated.unwrap_or(0).max(needed);
+        let pool = self.pools.iter().find(|pool| expected <= pool.largest).ok_or(BodyError::TooLarge)?;
+        let whole = if stated.is_some() { expected } else { pool.largest };
+        // The last step then lands on the body's own size.
+        let mut capacity = whole >> (whole / needed).ilog2();
+        if !buffered.extend_share(&pool.gradual, capacity) {
+            buffered.share = Some(self.wait_for(&pool.whole, whole).await.ok_or(BodyError::Overloaded)?);
+            capacity = whole;
         }
         buffered.bytes.try_reserve_exact(capacity - buffered.bytes.len()).map_err(|_| BodyError::Overloaded)
     }
 
-    async fn take(&self, pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        let bytes = u32::try_from(bytes).ok()?;
-        if let Ok(share) = pool.clone().try_acquire_many_owned(bytes) {
+    async fn wait_for(&self, pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        if let Some(share) = take(pool, bytes) {
             return Some(share);
         }
         let _place = self.waiting_room.try_acquire().ok()?;
-        timeout(LONGEST_WAIT, pool.clone().acquire_many_owned(bytes)).await.ok()?.ok()
+        timeout(LONGEST_WAIT, pool.clone().acquire_many_owned(bytes.try_into().ok()?)).await.ok()?.ok()
     }
+}
+
+impl Buffered {
+    /// Returns whether the pool had room for a share of `bytes` in all.
+    fn extend_share(&mut self, pool: &Arc<Semaphore>, bytes: usize) -> bool {
+        match self.share.as_mut().filter(|share| Arc::ptr_eq(share.semaphore(), pool)) {
+            Some(share) => take(pool, bytes - share.num_permits()).map(|more| share.merge(more)),
+            None => take(pool, bytes).map(|share| self.share = Some(share)),
+        }
+        .is_some()
+    }
+}
+
+fn take(pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
+    pool.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
 }
 
 async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, BodyError> {
@@ -156,4 +187,39 @@ async fn discard(body: &mut Body) {
         }
     };
     let _ = timeout(BODY_TIMEOUT, drain).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn sent(budget: &Budget, buffered: &mut Buffered, bytes: usize, stated: Option<usize>) {
+        budget.append(buffered, vec![b' '; bytes].into(), stated).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_sender_holds_at_most_twice_what_it_has_sent() {
+        for stated in [None, Some(3_000_001), Some(MAX_BODY)] {
+            let (budget, mut buffered) = (Budget::default(), Buffered::default());
+            for chunk in [1, 9_000, 100, 70_000, 600_000, 500_000, 1_820_900] {
+                sent(&budget, &mut buffered, chunk, stated).await;
+                let held = buffered.share.as_ref().unwrap().num_permits();
+                assert!(held == buffered.bytes.capacity() && held <= 2 * buffered.bytes.len(), "{held} of {stated:?}");
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn bodies_that_fill_the_pool_with_their_beginnings_all_finish() {
+        let budget = Budget::default();
+        let send = async |_| {
+            let mut buffered = Buffered::default();
+            for _ in 0..4 {
+                sent(&budget, &mut buffered, 16 << 10, Some(64 << 10)).await;
+                tokio::task::yield_now().await;
+            }
+            buffered.bytes.len()
+        };
+        assert_eq!(futures_util::future::join_all((0..600).map(send)).await, [64 << 10; 600]);
+    }
 }

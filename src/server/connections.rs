@@ -23,8 +23,10 @@ use crate::metrics::{Fault, Metrics};
 
 const MAX_CONNECTIONS: usize = 512;
 const READ_BUFFER: usize = 64 << 10;
-const MAX_STREAMS: u32 = 64;
-const STREAM_WINDOW: u32 = 128 << 10;
+/// A client with more to send keeps it in its own memory, or opens another connection.
+const MAX_STREAMS: u32 = 16;
+/// What a stream that waits for memory can hold, as `READ_BUFFER` is for HTTP/1.
+const STREAM_WINDOW: u32 = 64 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// The API server closes its idle connections after 90 seconds. If we came first, we would race with its requests.

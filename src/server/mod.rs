@@ -7,6 +7,7 @@ mod body;
 mod certificates;
 mod connections;
 mod development;
+mod heavy;
 mod lifecycle;
 pub mod reload;
 pub mod report;

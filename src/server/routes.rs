@@ -12,17 +12,16 @@ use axum::routing::post;
 
 use super::admin::Health;
 use super::body::{BodyError, Budget};
+use super::heavy::{Lane, Unjudged, is_heavy};
 use super::reviewer::Reviewer;
 use crate::metrics::Fault;
 use crate::model::Phase;
-
-/// A larger review gets a thread of its own, so that it does not hold up the others.
-const INLINE_BYTES: usize = 1 << 20;
 
 struct Shared {
     reviewer: Arc<Reviewer>,
     health: Arc<Health>,
     budget: Budget,
+    heavy: Lane,
 }
 
 pub fn routes(reviewer: Arc<Reviewer>, health: Arc<Health>) -> Router {
@@ -32,12 +31,12 @@ pub fn routes(reviewer: Arc<Reviewer>, health: Arc<Health>) -> Router {
     Router::new()
         .route("/mutate", route(Phase::Mutate))
         .route("/validate", route(Phase::Validate))
-        .with_state(Arc::new(Shared { reviewer, health, budget: Budget::default() }))
+        .with_state(Arc::new(Shared { reviewer, health, budget: Budget::default(), heavy: Lane::default() }))
 }
 
 async fn handle(shared: Arc<Shared>, phase: Phase, version: Version, body: Body) -> Response {
     let (started, metrics) = (Instant::now(), &shared.reviewer.metrics);
-    let mut response = match review(&shared, phase, body).await {
+    let mut response = match review(&shared, phase, version, body).await {
         Ok(answer) => {
             metrics.duration(phase).observe(started.elapsed().as_secs_f64());
             let mut response = Response::new(answer.into());
@@ -72,14 +71,24 @@ impl From<BodyError> for Refused {
     }
 }
 
-async fn review(shared: &Shared, phase: Phase, body: Body) -> Result<Vec<u8>, Refused> {
-    let body = shared.budget.read(body).await?;
-    let answer = if body.bytes().len() <= INLINE_BYTES {
-        shared.reviewer.review(phase, body.bytes())
-    } else {
+impl From<Unjudged> for Refused {
+    fn from(error: Unjudged) -> Self {
+        let fault = match error {
+            Unjudged::TooManyValues => Fault::TooLarge,
+            Unjudged::CutShort => Fault::Panic,
+        };
+        Self { fault, cause: error.to_string() }
+    }
+}
+
+async fn review(shared: &Shared, phase: Phase, version: Version, body: Body) -> Result<Vec<u8>, Refused> {
+    let body = shared.budget.read(body, version).await?;
+    let answer = if is_heavy(body.as_ref()) {
         let reviewer = shared.reviewer.clone();
-        let task = tokio::task::spawn_blocking(move || reviewer.review(phase, body.bytes()));
-        task.await.map_err(|_| Refused { fault: Fault::Panic, cause: "the review was cut short".into() })?
+        // Boxed, so that it does not add to the size of every request's task.
+        Box::pin(shared.heavy.judge(body, move |body| reviewer.review(phase, body))).await?
+    } else {
+        shared.reviewer.review(phase, body.as_ref())
     };
     answer.map_err(|error| Refused { fault: Fault::BadRequest, cause: error.to_string() })
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Guard, assert_has, eventually, good_review, review};
+use crate::support::{Guard, assert_has, eventually, good_review, review, run, tool};
 
 const MIB: usize = 1 << 20;
 
@@ -71,6 +71,13 @@ fn serves_up_to_the_limits_and_refuses_past_them() {
         (413, "gitops-guard: the body is larger than 32 MiB\n".into())
     );
 
+    assert_eq!(
+        guard.post("/mutate", create_with(&format!("[{}1]", "1,".repeat(2_000_000)))),
+        (413, "gitops-guard: the body has more than 2,000,000 keys and values\n".into())
+    );
+    let commas_in_a_string = create_with(&format!("\"{}\"", "1,".repeat(2_000_000)));
+    assert_eq!(guard.review("/mutate", &commas_in_a_string)["patchType"], "JSONPatch");
+
     let mut endless = std::io::repeat(b' ').take(33 * MIB as u64);
     let chunked = guard.client.post(format!("{}/mutate", guard.url)).send(ureq::SendBody::from_reader(&mut endless));
     assert_eq!(chunked.unwrap().status(), 413);
@@ -105,6 +112,22 @@ fn slow_silent_and_lying_clients_are_cut_off() {
     assert_has(&last_words(half_body), &["408", "did not arrive within 10 seconds"]);
     drop(liars);
     assert_serves(&guard);
+}
+
+#[test]
+fn senders_that_stall_leave_room_for_large_reviews() {
+    let guard = Guard::start("", &[]);
+    let stall = |stated| {
+        let mut sender = begin(&guard, stated);
+        sender.write_all(&[b' '; 9_000]).unwrap();
+        sender
+    };
+    let stalled: Vec<_> = [MIB; 64].into_iter().chain([MIB + 1; 64]).map(stall).collect();
+    for size in [MIB / 2, MIB, 2 * MIB] {
+        assert_eq!(guard.review("/mutate", &create_of_size(size))["patchType"], "JSONPatch");
+    }
+    assert_eq!(guard.count("gitops_guard_errors_total{reason=\"overloaded\""), 0);
+    drop(stalled);
 }
 
 #[test]
@@ -143,19 +166,33 @@ fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
     assert_eq!(guard.review("/mutate", &body)["allowed"], true);
 }
 
+/// Leaves less than 8 MiB of the memory for large bodies.
+fn two_huge_bodies_in_flight(guard: &Guard) -> impl Sized + use<> {
+    [(); 2].map(|()| {
+        let mut stream = begin(guard, 30 * MIB);
+        stream.write_all(&vec![b' '; 20 * MIB]).unwrap();
+        stream
+    })
+}
+
 #[test]
 fn huge_bodies_in_flight_get_a_retry_and_leave_room_for_small_ones() {
-    let (guard, body) = (Guard::start("", &[]), create_of_size(30 * MIB));
-    let stalled = [(); 2].map(|()| {
-        let mut stream = begin(&guard, body.len());
-        stream.write_all(&body.as_bytes()[..20 * MIB]).unwrap();
-        stream
-    });
+    let guard = Guard::start("", &[]);
+    let _stalled = two_huge_bodies_in_flight(&guard);
     let mut third = begin(&guard, 8 * MIB);
-    third.write_all(&body.as_bytes()[..8 * MIB]).unwrap();
+    third.write_all(&vec![b' '; 8 * MIB]).unwrap();
     assert_has(&last_words(third), &["HTTP/1.1 503", "retry-after: 1", "too many bytes are in flight"]);
     assert_serves(&guard);
-    drop(stalled);
+}
+
+#[test]
+#[ignore = "needs kubectl, which has the API server's HTTP/2 client"]
+fn a_stream_that_is_refused_unread_gets_its_answer() {
+    let (guard, mut kubectl) = (Guard::start("", &[]), tool("kubectl", None));
+    kubectl.args(["create", "--raw=/mutate", "-f-", "--token=a", "--server", &guard.url, "--certificate-authority"]);
+    kubectl.arg(guard.folder.path().join("ca.crt")).env("KUBECONFIG", "/nonexistent");
+    let _stalled = two_huge_bodies_in_flight(&guard);
+    assert_has(&run(&mut kubectl, vec![b' '; 8 * MIB]).exits(1).stderr, &["(ServiceUnavailable)"]);
 }
 
 #[test]
