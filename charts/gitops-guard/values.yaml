@@ -8,18 +8,22 @@ image:
   pullSecrets: []
 
 # The policy, as docs/configuration.md describes it. It reloads with no restart. The webhooks' match conditions are
-# built from its managers, data kinds and frozen fields. Write "off" in quotes, or Helm reads it as false.
+# built from it. Write "off" in quotes, or Helm reads it as false.
 config:
   mode: repair
+  deletions:
+    # With protect, no GitOps tool deletes data unless someone has allowed it. With warn, the loss is only reported.
+    mode: warn
 
 webhook:
   # Mutating webhooks run in the order of these names, and the guard must be last. The default is zz-<full name>.
   name: ""
   # With Ignore, writes go on unguarded while no replica answers.
   failurePolicy: Ignore
-  # The same for kinds that hold data. With Fail, a forced sync cannot delete one while the guard is down, and GitOps
-  # managers cannot write them either. They get a webhook entry of their own when the two policies differ.
-  dataFailurePolicy: Ignore
+  # The same for kinds that hold data. If empty, their writes follow failurePolicy, and their deletes by GitOps tools
+  # fail closed when config.deletions.mode is protect. Ignore lets both through. Fail stops the writes, and the deletes
+  # wherever they are protected. docs/deletions.md has a table.
+  dataFailurePolicy: ""
   timeoutSeconds: 3
   # The release's namespace, kube-system and kube-node-lease are always skipped.
   excludeNamespaces: []

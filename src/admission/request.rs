@@ -34,6 +34,7 @@ pub struct Request<'a> {
     pub operation: Operation,
     pub dry_run: bool,
     pub sender: Sender<'a>,
+    /// The object, or for a delete its options.
     pub sent: Json<'a>,
     pub live: Json<'a>,
 }
@@ -59,8 +60,12 @@ impl<'a> Request<'a> {
         let operation = match &*operation.string() {
             "CREATE" => Operation::Create,
             "UPDATE" => Operation::Update,
+            "DELETE" => Operation::Delete,
             _ => Operation::Other,
         };
+        let is_delete = operation == Operation::Delete;
+        // The items of a deletecollection come with no name.
+        let name = if is_delete && name.is_blank() { live.at("metadata.name") } else { name };
         Ok(Self {
             uid: uid.as_str().filter(|uid| !uid.is_empty()).ok_or(BadReview::Missing("request.uid"))?,
             group,
@@ -77,8 +82,8 @@ impl<'a> Request<'a> {
                 groups: groups.items().filter_map(Json::as_str).collect(),
                 field_manager: options.get("fieldManager").string(),
             },
-            sent,
-            live: if operation == Operation::Update { live } else { Json::ABSENT },
+            sent: if is_delete { options } else { sent },
+            live: if operation == Operation::Update || is_delete { live } else { Json::ABSENT },
         })
     }
 
@@ -93,7 +98,9 @@ impl<'a> Request<'a> {
         facts: Facts<'a>,
         phase: Phase,
     ) -> Result<Decision<'a>, MalformedObject> {
-        if self.is_subresource || self.operation == Operation::Other {
+        // An aggregated API server may send no object with a delete.
+        let is_idle_delete = self.operation == Operation::Delete && (phase == Phase::Mutate || self.live.is_absent());
+        if self.is_subresource || self.operation == Operation::Other || is_idle_delete {
             return Ok(Decision::untouched(None));
         }
         if self.operation == Operation::Update && self.live.is_absent() {
@@ -115,7 +122,7 @@ impl<'a> Request<'a> {
 
     /// The namespace that the object is in. A review of a Namespace gives its name as both.
     pub fn home(&self) -> &str {
-        if self.kind() == Kind::new("", "Namespace") { "" } else { &self.namespace }
+        if self.kind() == Kind::NAMESPACE { "" } else { &self.namespace }
     }
 
     pub fn object(&self) -> String {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use smallvec::SmallVec;
 
 use super::Request;
-use crate::engine::{Action, Decision, Message, Outcome, Refusal, Verdict, defused};
+use crate::engine::{Action, Decision, Message, Refusal, Verdict, defused};
 use crate::model::Rule;
 use crate::object::text::{push_all, push_escaped};
 
@@ -83,7 +83,7 @@ pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8>
             messages,
             matches!(decision.verdict, Verdict::Deny(_)),
         );
-        push_audit_annotations(&mut json, &mut scratch, outcomes);
+        push_audit_annotations(&mut json, &mut scratch, decision);
     }
     (json + "}}").into_bytes()
 }
@@ -119,7 +119,8 @@ fn push_warnings<'m>(
 }
 
 /// One for each rule, as in `omitted-field: repaired spec.volumeName`. The audit event has the object and the user.
-fn push_audit_annotations(json: &mut String, text: &mut String, outcomes: &[Outcome<'_>]) {
+fn push_audit_annotations(json: &mut String, text: &mut String, decision: &Decision<'_>) {
+    let outcomes = &decision.outcomes;
     json.push_str(r#","auditAnnotations":{"#);
     let mut rules = SmallVec::<[&Rule; 8]>::new();
     for rule in outcomes.iter().map(|outcome| outcome.finding.rule) {
@@ -129,13 +130,13 @@ fn push_audit_annotations(json: &mut String, text: &mut String, outcomes: &[Outc
         rules.push(rule);
         text.clear();
         for outcome in outcomes.iter().filter(|outcome| outcome.finding.rule == rule).take(NAMED_FIELDS) {
-            push_all!(text, ", ", outcome.action.into(), " ");
+            push_all!(text, ", ", decision.action_name(outcome), " ");
             outcome.finding.path.push_to(text);
         }
         if let Some(fields) = text.strip_prefix(", ") {
             json.extend((!json.ends_with('{')).then_some(','));
             push_all!(json, "\"", rule.id, "\":\"");
-            push_escaped(json, fields);
+            push_escaped(json, fields.trim_end());
             json.push('"');
         }
     }

@@ -14,6 +14,9 @@ pub struct Arguments {
     /// An admission review; or the old and the new manifest, in two files or one; - is standard input
     #[arg(value_name = "FILE", required = true, num_args = 1..=2)]
     files: Vec<PathBuf>,
+    /// Decide on the deletion of the one manifest in FILE
+    #[arg(long)]
+    delete: bool,
     /// The Kubernetes version to decide for
     #[arg(long, value_name = "VERSION", default_value_t = Release::NEWEST_KNOWN)]
     kube_version: Release,
@@ -23,6 +26,9 @@ pub struct Arguments {
     /// The value of the namespace's mode label
     #[arg(long, value_name = "MODE")]
     namespace_mode: Option<String>,
+    /// The value of the namespace's deletions label
+    #[arg(long, value_name = "MODE")]
+    namespace_deletions: Option<String>,
     /// The field manager that sends the new manifest
     #[arg(long, value_name = "NAME", default_value = "kustomize-controller")]
     field_manager: String,
@@ -38,9 +44,11 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<Status> {
     let options = Options {
         files: &arguments.files,
+        delete: arguments.delete,
         release: arguments.kube_version,
         crd: arguments.crd.as_deref(),
         namespace_mode: arguments.namespace_mode.as_deref(),
+        namespace_deletions: arguments.namespace_deletions.as_deref(),
         field_manager: &arguments.field_manager,
         user: &arguments.user,
         output: arguments.output,

@@ -1,37 +1,40 @@
-//! What the guard learns from the cluster: its version, the namespaces' mode labels and the CRDs' transition rules.
+//! What the guard learns from the cluster: its version, the namespaces' labels, the CRDs, and the claims and volumes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use k8s_openapi::ClusterResourceScope;
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{ObjectMeta, PartialObjectMeta};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::PartialObjectMeta;
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 
 use super::Cluster;
 use super::mirror::{Health, Index, Mirror};
+use super::slim::{Extract, Slim};
+use super::storage::StorageWatch;
 use crate::metrics::Metrics;
 use crate::model::Release;
-use crate::object::Document;
-use crate::policy::MODE_KEY;
+use crate::object::Json;
+use crate::policy::{DELETIONS_KEY, MODE_KEY};
+use crate::rules::data::is_crossplane_managed;
 use crate::schema::learned::Learned;
 
 /// A CRD can be over a megabyte, and a whole page is in memory at once.
 const CRDS_PER_PAGE: u32 = 5;
+const LABELS: [&str; 2] = [MODE_KEY, DELETIONS_KEY];
 const VERSION_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Knowledge {
     release: ArcSwapOption<Release>,
     release_health: Health,
-    namespaces: Mirror<NamespaceModes>,
-    crds: Mirror<TransitionRules>,
+    modes: Mirror<Labelled<0>>,
+    deletions: Mirror<Labelled<1>>,
+    crds: Mirror<Definitions>,
+    pub storage: StorageWatch,
 }
 
 impl Knowledge {
@@ -40,22 +43,27 @@ impl Knowledge {
     }
 
     pub fn namespace_mode(&self, namespace: &str) -> Option<Arc<str>> {
-        self.namespaces.read().0.get(namespace).cloned()
+        self.modes.read().0.get(namespace).cloned()
     }
 
-    pub fn learned(&self, resource: &str, group: &str) -> Option<Arc<Learned>> {
+    pub fn namespace_deletions(&self, namespace: &str) -> Option<Arc<str>> {
+        self.deletions.read().0.get(namespace).cloned()
+    }
+
+    pub fn definition(&self, resource: &str, group: &str) -> Option<Arc<Definition>> {
         self.crds.read().0.get(&format!("{resource}.{group}")).cloned()
     }
 
     pub fn learned_count(&self) -> usize {
-        self.crds.read().0.len()
+        self.crds.read().0.values().filter(|definition| !definition.learned.is_empty()).count()
     }
 
     /// Ends when each source has been read, or has failed, once.
     pub async fn attempted(&self) {
-        for health in [&self.release_health, &self.namespaces.health, &self.crds.health] {
+        for health in [&self.release_health, &self.modes.health, &self.deletions.health, &self.crds.health] {
             health.attempted().await;
         }
+        self.storage.attempted().await;
     }
 
     /// Runs for ever. While the API server is away, what is known stays as it is.
@@ -63,7 +71,9 @@ impl Knowledge {
         let (client, config) = (|| cluster.client.clone(), watcher::Config::default);
         tokio::join!(
             self.follow_release(cluster, metrics),
-            self.namespaces.follow(Api::all(client()), config().labels(MODE_KEY), metrics),
+            self.modes.follow(Api::all(client()), config().labels(MODE_KEY), metrics),
+            self.deletions.follow(Api::all(client()), config().labels(DELETIONS_KEY), metrics),
+            self.storage.follow(cluster, metrics),
             self.crds.follow(Api::all(client()), config().page_size(CRDS_PER_PAGE), metrics),
         );
     }
@@ -86,16 +96,17 @@ impl Knowledge {
     }
 }
 
+/// The value of one of `LABELS` by namespace. A selector cannot ask for either of two labels, so each has a watch.
 #[derive(Default)]
-struct NamespaceModes(HashMap<String, Arc<str>>);
+struct Labelled<const LABEL: usize>(HashMap<String, Arc<str>>);
 
-impl Index for NamespaceModes {
+impl<const LABEL: usize> Index for Labelled<LABEL> {
     type Object = PartialObjectMeta<Namespace>;
     const SOURCE: &str = "namespaces";
 
     fn put(&mut self, namespace: Self::Object) {
         self.remove(&namespace);
-        self.0.extend(namespace.labels().get(MODE_KEY).map(|mode| (namespace.name_any(), mode.as_str().into())));
+        self.0.extend(namespace.labels().get(LABELS[LABEL]).map(|value| (namespace.name_any(), value.as_str().into())));
     }
 
     fn remove(&mut self, namespace: &Self::Object) {
@@ -103,63 +114,38 @@ impl Index for NamespaceModes {
     }
 }
 
+/// What is kept of a CRD.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub learned: Learned,
+    pub crossplane_managed: bool,
+}
+
+impl Extract for Definition {
+    type Source = CustomResourceDefinition;
+
+    fn extract(crd: Json<'_>) -> Self {
+        let spec = crd.get("spec");
+        Self { learned: Learned::from_spec(spec), crossplane_managed: is_crossplane_managed(spec) }
+    }
+}
+
 /// By the CRD's name.
 #[derive(Default)]
-struct TransitionRules(HashMap<String, Arc<Learned>>);
+struct Definitions(HashMap<String, Arc<Definition>>);
 
-impl Index for TransitionRules {
-    type Object = Crd;
+impl Index for Definitions {
+    type Object = Slim<Definition>;
     const SOURCE: &str = "CRDs";
 
-    fn put(&mut self, crd: Crd) {
+    fn put(&mut self, crd: Self::Object) {
         self.remove(&crd);
-        if !crd.learned.is_empty() {
-            self.0.insert(crd.name_any(), crd.learned.into());
+        if !crd.kept.learned.is_empty() || crd.kept.crossplane_managed {
+            self.0.insert(crd.name_any(), crd.kept.into());
         }
     }
 
-    fn remove(&mut self, crd: &Crd) {
+    fn remove(&mut self, crd: &Self::Object) {
         self.0.remove(&crd.name_any());
-    }
-}
-
-/// A CRD that shrinks to its transition rules as it is read.
-#[derive(Clone, Debug)]
-pub(super) struct Crd {
-    metadata: ObjectMeta,
-    pub learned: Learned,
-}
-
-impl<'de> Deserialize<'de> for Crd {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Box::<RawValue>::deserialize(deserializer)?;
-        let document = Document::parse(text.get()).map_err(D::Error::custom)?;
-        let [metadata, spec] = document.root().pick(["metadata", "spec"]);
-        let [name, resource_version] = metadata.pick(["name", "resourceVersion"]).map(|v| v.as_str().map(Into::into));
-        Ok(Self {
-            metadata: ObjectMeta { name, resource_version, ..ObjectMeta::default() },
-            learned: Learned::from_spec(spec),
-        })
-    }
-}
-
-impl k8s_openapi::Resource for Crd {
-    const API_VERSION: &str = "apiextensions.k8s.io/v1";
-    const GROUP: &str = "apiextensions.k8s.io";
-    const KIND: &str = "CustomResourceDefinition";
-    const VERSION: &str = "v1";
-    const URL_PATH_SEGMENT: &str = "customresourcedefinitions";
-    type Scope = ClusterResourceScope;
-}
-
-impl k8s_openapi::Metadata for Crd {
-    type Ty = ObjectMeta;
-
-    fn metadata(&self) -> &ObjectMeta {
-        &self.metadata
-    }
-
-    fn metadata_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.metadata
     }
 }

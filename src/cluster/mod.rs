@@ -8,6 +8,8 @@ mod mirror;
 mod probe;
 mod registration;
 mod resources;
+mod slim;
+mod storage;
 mod trust;
 
 pub use ca_secret::SecretName;

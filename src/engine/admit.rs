@@ -1,8 +1,8 @@
 use super::decision::{Action, Decision, Outcome, Refusal, Verdict};
-use crate::model::{Class, Finding, Phase, Rule, Write};
+use crate::model::{Class, Finding, Operation, Phase, Rule, Write};
 use crate::object::Json;
 use crate::object::patch::{self, Inapplicable};
-use crate::policy::{Mode, Policy};
+use crate::policy::{DeletionMode, Mode, Policy};
 use crate::rules::{self, Context, Facts, LockHeld, Run};
 
 /// An object that the rules cannot make sense of. The write is left to the API server.
@@ -20,12 +20,15 @@ pub fn admit<'a>(
     facts: Facts<'a>,
     phase: Phase,
 ) -> Result<Decision<'a>, MalformedObject> {
-    let tool = policy.managers.identify(write.sender);
-    if (tool.is_none() && policy.frozen.is_empty()) || policy.excludes(write.kind, write.namespace) {
+    let (tool, binds_anyway) = match write.operation {
+        Operation::Delete => (rules::data::deleter(policy, &write), rules::data::binds_anyway(policy, write.sender)),
+        _ => (policy.managers.identify(write.sender), !policy.frozen.is_empty()),
+    };
+    if (tool.is_none() && !binds_anyway) || policy.excludes(write.kind, write.namespace) {
         return Ok(Decision::untouched(tool));
     }
     let context = Context::new(policy, write, facts, phase, tool);
-    if tool.is_some() {
+    if tool.is_some() && write.operation != Operation::Delete {
         check_shape(&context)?;
     }
     conclude(&context, run_checks(&context).unwrap_or_default())
@@ -64,7 +67,7 @@ fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, LockHeld> {
 
 fn is_due(context: &Context<'_>, rule: &Rule, earlier: &[Outcome<'_>]) -> bool {
     match rule.class {
-        Class::Policy => true,
+        Class::Policy | Class::Loss => true,
         // A write in which only a frozen field was kept would have passed without the guard.
         Class::Safeguard => earlier.iter().any(|it| it.action.edits() && it.finding.rule.class != Class::Policy),
         Class::Repairable | Class::RealChange | Class::Advice | Class::Notice => context.tool.is_some(),
@@ -78,23 +81,28 @@ fn judge<'a>(context: &Context<'a>, outcomes: &mut Vec<Outcome<'a>>, findings: V
         let restored =
             |outcome: &Outcome<'_>| outcome.action.edits() && finding.path.starts_with(&outcome.finding.path);
         if !outcomes[..earlier].iter().any(restored)
-            && let Some(action) = action(context.settings.mode(finding.rule), &finding)
+            && let Some(action) = action(context, &finding)
         {
             outcomes.push(Outcome { finding, action });
         }
     }
 }
 
-fn action(mode: Mode, finding: &Finding<'_>) -> Option<Action> {
+fn action(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
     use {
-        Class::{Advice, Notice, Policy, RealChange, Repairable, Safeguard},
+        Class::{Advice, Loss, Notice, Policy, RealChange, Repairable, Safeguard},
         Mode::{Audit, Off, Reject, Repair, Strip},
     };
     let if_repairable = |action| if finding.repair.is_empty() { Action::Denied } else { action };
-    let action = match (mode, finding.rule.class) {
+    let action = match (context.settings.mode(finding.rule), finding.rule.class) {
         (Off, _) => return None,
         (_, Notice) | (Repair | Strip, Advice) => Action::Warned,
         (Audit, _) => return Some(Action::Audited),
+        (Repair | Strip | Reject, Loss) => match context.loss()?.mode(&context.settings) {
+            DeletionMode::Allow => Action::Allowed,
+            DeletionMode::Warn => Action::Warned,
+            DeletionMode::Protect => Action::Denied,
+        },
         (Reject, _) | (Repair, RealChange) => Action::Denied,
         (Strip, RealChange) | (Repair | Strip, Policy) => if_repairable(Action::Kept),
         (Repair | Strip, Repairable | Safeguard) => if_repairable(Action::Repaired),
@@ -127,6 +135,7 @@ fn refusal(context: &Context<'_>, finding: &Finding<'_>) -> Refusal {
     let class = finding.rule.class;
     let is_real_change = class == Class::RealChange || (class == Class::Repairable && finding.repair.is_empty());
     match is_real_change {
+        false if class == Class::Loss => Refusal::DataProtection,
         false => Refusal::Policy,
         true if rules::data::holds_data(context) && !context.settings.allow_recreate => Refusal::DataProtection,
         true => Refusal::Invalid,

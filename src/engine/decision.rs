@@ -17,6 +17,20 @@ impl Decision<'_> {
     pub fn untouched(tool: Option<Tool>) -> Self {
         Self { tool, outcomes: Vec::new(), verdict: Verdict::Allow, holds_data: false }
     }
+
+    /// Whether the write is refused with a 422 although it holds data, because a forced sync may recreate it.
+    pub fn allows_recreate(&self) -> bool {
+        self.holds_data && self.verdict == Verdict::Deny(Refusal::Invalid)
+    }
+
+    /// The word for an outcome in logs and metrics, where `denied` would hide that data is about to go.
+    pub fn action_name(&self, outcome: &Outcome<'_>) -> &'static str {
+        if outcome.action == Action::Denied && self.allows_recreate() {
+            "recreate-allowed"
+        } else {
+            outcome.action.into()
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -37,6 +51,8 @@ pub enum Action {
     Withheld,
     Warned,
     Audited,
+    /// A loss of data that someone has allowed.
+    Allowed,
 }
 
 impl Action {
@@ -60,7 +76,7 @@ pub enum Refusal {
     Invalid,
     /// 403: the configuration asks for it.
     Policy,
-    /// 403: a recreate would lose data.
+    /// 403: the delete, or a recreate, would lose data.
     DataProtection,
 }
 

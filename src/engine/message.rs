@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::{Action, Outcome};
+use crate::model::Class;
 use crate::object::text::{printable, push_all};
 use crate::object::{Json, Kind};
 use crate::rules::data;
@@ -27,7 +28,7 @@ impl<'a> Message<'a> {
     }
 
     pub fn remedy(self) -> Cow<'a, str> {
-        printable(&self.outcome.finding.remedy, 512)
+        printable(&self.outcome.finding.remedy, 1_024)
     }
 
     /// What is wrong, with both values.
@@ -44,7 +45,8 @@ impl<'a> Message<'a> {
             Action::Kept => "; kept the live value",
             Action::Audited => "; not acted on, in audit mode",
             Action::Warned if self.outcome.finding.doubtful => ", unless this newer Kubernetes allows it",
-            Action::Denied | Action::Withheld | Action::Warned => "",
+            Action::Warned | Action::Allowed if self.outcome.finding.rule.class == Class::Loss => "; not refused",
+            Action::Denied | Action::Withheld | Action::Allowed | Action::Warned => "",
         };
         self.push_fault(text);
         push_all!(text, done, ". ", &self.remedy(), ".");
@@ -53,7 +55,7 @@ impl<'a> Message<'a> {
     fn push_fault(self, text: &mut String) {
         let finding = &self.outcome.finding;
         finding.path.push_to(text);
-        push_all!(text, " ", &finding.problem);
+        push_all!(text, if finding.path.0.is_empty() { "" } else { " " }, &finding.problem);
         if finding.live.is_present() || finding.sent.is_present() {
             push_all!(text, " (live ", &self.live(), ", sent ", &self.sent(), ")");
         }

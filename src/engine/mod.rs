@@ -3,6 +3,8 @@
 mod admit;
 mod config;
 mod decision;
+#[cfg(test)]
+mod deletes;
 mod message;
 #[cfg(test)]
 mod properties;

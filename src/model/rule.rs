@@ -30,6 +30,8 @@ pub enum Class {
     Safeguard,
     /// The API server would accept the write, and the administrator does not. No label or annotation lifts it.
     Policy,
+    /// The API server would accept the delete, and data would go with it. The setting `deletions` decides.
+    Loss,
     /// The write passes, and a later one will not.
     Advice,
     /// A mistake in the guard's own labels and annotations, which is never a reason to deny.

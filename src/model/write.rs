@@ -21,6 +21,7 @@ pub enum Phase {
 pub enum Operation {
     Create,
     Update,
+    Delete,
     Other,
 }
 
@@ -38,7 +39,7 @@ impl Sender<'_> {
     }
 }
 
-/// One create or update of a whole object.
+/// One create, update or delete of a whole object.
 #[derive(Clone, Copy, Debug)]
 pub struct Write<'a> {
     pub operation: Operation,
@@ -48,6 +49,7 @@ pub struct Write<'a> {
     pub sender: &'a Sender<'a>,
     /// Absent on a create.
     pub live: Json<'a>,
+    /// The object, or for a delete its `DeleteOptions`.
     pub sent: Json<'a>,
     /// The API server's version, if it is known.
     pub release: Option<Release>,
@@ -61,6 +63,24 @@ impl<'a> Write<'a> {
 
     pub fn differs(&self, keys: &str) -> bool {
         self.live.at(keys).text() != self.sent.at(keys).text()
+    }
+
+    /// Whether a delete leaves the object's dependents behind. Its options outrank a finalizer that is already there.
+    pub fn orphans(&self) -> bool {
+        match self.sent.pick(["orphanDependents", "propagationPolicy"]) {
+            [legacy, _] if legacy.is_present() => legacy.is_true(),
+            [_, policy] if policy.is_present() => policy.is("Orphan"),
+            _ => self.has_orphan_finalizer(),
+        }
+    }
+
+    /// Whether an earlier delete has done all that this one can. A second delete can still revoke an orphaning.
+    pub fn is_repeated_delete(&self) -> bool {
+        self.live.at("metadata.deletionTimestamp").is_present() && (!self.has_orphan_finalizer() || self.orphans())
+    }
+
+    fn has_orphan_finalizer(&self) -> bool {
+        self.live.at("metadata.finalizers").items().any(|finalizer| finalizer.is("orphan"))
     }
 
     pub fn is_at_least(&self, minor: u16) -> bool {

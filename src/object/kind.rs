@@ -14,6 +14,7 @@ impl<'a> Kind<'a> {
     pub const DEPLOYMENT: Kind<'static> = Kind::new("apps", "Deployment");
     pub const JOB: Kind<'static> = Kind::new("batch", "Job");
     pub const LEASE: Kind<'static> = Kind::new("coordination.k8s.io", "Lease");
+    pub const NAMESPACE: Kind<'static> = Kind::new("", "Namespace");
     pub const POD: Kind<'static> = Kind::new("", "Pod");
     pub const SECRET: Kind<'static> = Kind::new("", "Secret");
     pub const SERVICE: Kind<'static> = Kind::new("", "Service");

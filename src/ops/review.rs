@@ -17,13 +17,16 @@ use crate::object::{Document, Kind};
 use crate::output::{self, BAD, DOUBTFUL, Format, GOOD, Status};
 use crate::policy::Policy;
 use crate::rules::Facts;
+use crate::rules::data::is_crossplane_managed;
 use crate::schema::learned::Learned;
 
 pub struct Options<'a> {
     pub files: &'a [PathBuf],
+    pub delete: bool,
     pub release: Release,
     pub crd: Option<&'a Path>,
     pub namespace_mode: Option<&'a str>,
+    pub namespace_deletions: Option<&'a str>,
     pub field_manager: &'a str,
     pub user: &'a str,
     pub output: Format,
@@ -109,8 +112,12 @@ fn read_review(options: &Options<'_>, crds: Option<&[Value]>) -> Result<String> 
     let identity = |manifest: &Value| (manifest["kind"].clone(), manifest["metadata"]["name"].clone());
     let (old, new) = match &all[..] {
         [review] if review["kind"] == "AdmissionReview" => return Ok(review.to_string()),
+        [object] if options.delete && is_manifest(object) => return Ok(deletion(options, object.clone())),
+        _ if options.delete => bail!("expected one manifest to delete"),
         [old, new] if is_manifest(old) && is_manifest(new) && identity(old) == identity(new) => (old.clone(), new),
-        _ => bail!("expected one AdmissionReview, or an old and a new manifest of the same object"),
+        _ => bail!(
+            "expected one AdmissionReview, or an old and a new manifest of the same object; for a deletion, add --delete"
+        ),
     };
     let (kind, version) =
         Kind::with_version(new["apiVersion"].as_str().unwrap_or_default(), new["kind"].as_str().unwrap_or_default());
@@ -126,6 +133,26 @@ fn read_review(options: &Options<'_>, crds: Option<&[Value]>) -> Result<String> 
     Ok(json!({"request": request}).to_string())
 }
 
+/// The review of a delete by the tool that wrote `live`. With no status, a claim or volume counts as bound.
+fn deletion(options: &Options<'_>, mut live: Value) -> String {
+    let type_of = |key: &str| live[key].as_str().unwrap_or_default().to_owned();
+    let (api_version, name) = (type_of("apiVersion"), type_of("kind"));
+    let (kind, version) = Kind::with_version(&api_version, &name);
+    if (kind == Kind::CLAIM || kind == Kind::VOLUME) && live["status"]["phase"].is_null() {
+        live["status"] = json!({"phase": "Bound"});
+    }
+    if live["metadata"]["managedFields"].is_null() {
+        live["metadata"]["managedFields"] = json!([{"manager": options.field_manager}]);
+    }
+    let user = if options.user.is_empty() { "system:serviceaccount:default:default" } else { options.user };
+    let request = json!({
+        "uid": "replay", "operation": "DELETE", "kind": {"group": kind.group, "version": version, "kind": kind.name},
+        "namespace": live["metadata"][if kind == Kind::NAMESPACE { "name" } else { "namespace" }],
+        "userInfo": {"username": user}, "oldObject": live,
+    });
+    json!({"request": request}).to_string()
+}
+
 impl Replay {
     fn add(
         &mut self,
@@ -138,8 +165,15 @@ impl Replay {
         let document = Document::parse(review)?;
         let request = Request::read(document.root())?;
         let spec = definition(crds, request.kind())?.map_or(&Value::Null, |crd| &crd["spec"]).to_string();
-        let learned = Learned::from_spec(Document::parse(&spec)?.root());
-        let facts = Facts { namespace_mode: options.namespace_mode, learned: learned.rows(&request.version) };
+        let spec = Document::parse(&spec)?;
+        let learned = Learned::from_spec(spec.root());
+        let facts = Facts {
+            namespace_mode: options.namespace_mode,
+            namespace_deletions: options.namespace_deletions,
+            crossplane_managed: is_crossplane_managed(spec.root()),
+            learned: learned.rows(&request.version),
+            ..Facts::default()
+        };
         let decision = request
             .admit(policy, Some(options.release), facts, phase)
             .context("the webhook would allow this write unchecked")?;
@@ -147,7 +181,7 @@ impl Replay {
         self.findings.extend(decision.outcomes.iter().map(|outcome| Entry {
             phase: phase.into(),
             rule: outcome.finding.rule.id,
-            action: outcome.action.into(),
+            action: decision.action_name(outcome),
             field: outcome.finding.path.to_string(),
             message: Message { kind: request.kind(), outcome }.to_string(),
         }));

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Mode;
+use super::deletions::DeletionMode;
 use super::managers::Managers;
 use super::nullable::default_if_null;
 use super::opt_ins::{Keep, Stale};
@@ -24,6 +25,8 @@ pub struct Policy {
     #[serde(deserialize_with = "default_if_null")]
     pub managers: Managers,
     #[serde(deserialize_with = "default_if_null")]
+    pub deletions: Deletions,
+    #[serde(deserialize_with = "default_if_null")]
     pub(super) overrides: Overrides,
     #[serde(deserialize_with = "default_if_null")]
     exclude: Exclude,
@@ -36,15 +39,23 @@ pub struct Policy {
     pub frozen: Vec<Frozen>,
 }
 
+/// Deletes that lose data.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Deletions {
+    pub(super) mode: DeletionMode,
+    pub applies_to: Audience,
+}
+
 /// Which labels and annotations count. All do by default.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Overrides {
-    /// The mode label on a namespace.
+    /// The mode and deletions labels on a namespace.
     pub namespace_mode: bool,
-    /// The mode annotation on an object.
+    /// The mode and deletions annotations on an object.
     pub object_mode: bool,
-    /// The keep, stale-resource-version and allow-recreate annotations, and Flux's force annotation.
+    /// The keep, stale-resource-version and allow-recreate annotations, and the force annotations of Flux and flux-operator.
     pub opt_ins: bool,
 }
 
@@ -172,6 +183,14 @@ impl Policy {
         any_selects(&self.exclude.kinds, kind) || (!namespaces.is_empty() && within(namespaces, namespace))
     }
 
+    pub fn heeds_annotations(&self) -> bool {
+        self.overrides.object_mode
+    }
+
+    pub fn heeds_labels(&self) -> bool {
+        self.overrides.namespace_mode
+    }
+
     pub fn names_data_kind(&self, kind: Kind<'_>) -> bool {
         any_selects(&self.data_kinds, kind)
     }
@@ -196,6 +215,7 @@ mod tests {
             ("mode: audit\nmanagers:\n  user: [a]", ["line 3", "user", "fieldManagers"]),
             ("frozen:\n- kind: Pod\n  path: a..b", ["line ", "an empty key", "spec.containers[*].image"]),
             ("frozen:\n- {kind: Pod, path: metadata.resourceVersion}", ["line 2", "cannot be frozen", "API server"]),
+            ("deletions:\n  mode: deny", ["line 2", "deny", "`allow`, `warn`, `protect`"]),
             ("dataKinds: [clusters]", ["line 1", "clusters", "Kind.group"]),
             ("mode: audit\n---\nmode: off", ["2 YAML documents", "configuration", "one"]),
         ] {

@@ -1,6 +1,7 @@
 //! What the administrator and the owners of objects have asked for.
 
 mod config;
+mod deletions;
 mod managers;
 mod mode;
 mod nullable;
@@ -9,7 +10,10 @@ mod overrides;
 mod selectors;
 
 pub use config::{Audience, ConfigError, FreezeAction, Frozen, Policy, read_document};
+pub use deletions::DeletionMode;
 pub use managers::Tool;
 pub use mode::Mode;
 pub use opt_ins::Keep;
-pub use overrides::{MODE_KEY, Mistake, Settings};
+#[cfg(test)]
+pub use overrides::FORCE_KEYS;
+pub use overrides::{DELETIONS_KEY, MODE_KEY, Mistake, NamespaceLabels, Settings};

@@ -1,20 +1,32 @@
 //! Combines the configuration with a namespace's label and an object's annotations.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
 use strum::{EnumString, VariantNames};
 
 use super::opt_ins::{Keep, Stale};
-use super::{Mode, Policy};
+use super::{DeletionMode, Mode, Policy};
 use crate::model::{Class, Rule};
 use crate::object::text::printable;
 use crate::object::{Json, Kind};
 
 pub const MODE_KEY: &str = "gitops-guard.io/mode";
+pub const DELETIONS_KEY: &str = "gitops-guard.io/deletions";
 const KEEP_KEY: &str = "gitops-guard.io/keep";
 const STALE_KEY: &str = "gitops-guard.io/stale-resource-version";
 const RECREATE_KEY: &str = "gitops-guard.io/allow-recreate";
-const FLUX_FORCE_KEY: &str = "kustomize.toolkit.fluxcd.io/force";
+/// Of Flux's kustomize-controller, and of flux-operator.
+pub const FORCE_KEYS: [&str; 2] = ["kustomize.toolkit.fluxcd.io/force", "fluxcd.controlplane.io/force"];
+
+const ANNOTATION: &str = "the annotation";
+
+/// The guard's labels on a namespace.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NamespaceLabels<'a> {
+    pub mode: Option<&'a str>,
+    pub deletions: Option<&'a str>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase")]
@@ -38,25 +50,38 @@ pub struct Settings<'a> {
     pub keep: Vec<Keep>,
     pub overwrite_stale: bool,
     pub allow_recreate: bool,
+    pub deletions: DeletionMode,
     pub mistakes: Vec<Mistake>,
 }
 
 impl<'a> Settings<'a> {
-    pub fn new(policy: &'a Policy, kind: Kind<'_>, namespace: &str, label: Option<&str>, metadata: Json<'_>) -> Self {
+    pub fn new(
+        policy: &'a Policy,
+        kind: Kind<'_>,
+        namespace: &str,
+        labels: NamespaceLabels<'_>,
+        metadata: Json<'_>,
+    ) -> Self {
         let mut settings = Self {
             policy,
             mode_override: None,
             keep: Vec::new(),
             overwrite_stale: false,
             allow_recreate: false,
+            deletions: policy.deletions.mode,
             mistakes: Vec::new(),
         };
         for opt_in in policy.opt_ins.iter().filter(|opt_in| opt_in.covers(kind, namespace)) {
             settings.keep.extend(&opt_in.keep);
             settings.overwrite_stale |= opt_in.stale_resource_version.is_some();
         }
-        if let Some(label) = label.filter(|_| policy.overrides.namespace_mode) {
-            settings.mode_override = settings.read("the namespace's label", MODE_KEY, label);
+        if policy.overrides.namespace_mode {
+            settings.read_labels(labels);
+        }
+        // A Namespace's own label counts for it.
+        if kind == Kind::NAMESPACE && policy.overrides.namespace_mode && labels.deletions.is_none() {
+            let deletions = metadata.get("labels").get(DELETIONS_KEY).as_str();
+            settings.read_labels(NamespaceLabels { mode: None, deletions: deletions.as_deref() });
         }
         settings.read_annotations(metadata);
         settings
@@ -68,26 +93,37 @@ impl<'a> Settings<'a> {
         self.mode_override.filter(|_| rule.class != Class::Policy).unwrap_or_else(configured)
     }
 
+    fn read_labels(&mut self, labels: NamespaceLabels<'_>) {
+        const PLACE: &str = "the namespace's label";
+        self.mode_override = labels.mode.and_then(|mode| self.read(PLACE, MODE_KEY, mode)).or(self.mode_override);
+        let deletions = labels.deletions.and_then(|mode| self.read(PLACE, DELETIONS_KEY, mode));
+        self.deletions = deletions.unwrap_or(self.deletions);
+    }
+
     fn read_annotations(&mut self, metadata: Json<'_>) {
-        const PLACE: &str = "the annotation";
         let [annotations, labels] = metadata.pick(["annotations", "labels"]);
-        let [mode, keep, stale, recreate, force] =
-            annotations.pick([MODE_KEY, KEEP_KEY, STALE_KEY, RECREATE_KEY, FLUX_FORCE_KEY]).map(Json::as_str);
-        if let Some(mode) = mode.filter(|_| self.policy.overrides.object_mode) {
-            self.mode_override = self.read(PLACE, MODE_KEY, &mode).or(self.mode_override);
+        let keys = [MODE_KEY, DELETIONS_KEY, KEEP_KEY, STALE_KEY, RECREATE_KEY, FORCE_KEYS[0], FORCE_KEYS[1]];
+        let [mode, deletions, keep, stale, recreate, forces @ ..] = annotations.pick(keys);
+        let heeded =
+            |value: Json<'_>| value.as_str().filter(|_| self.policy.overrides.object_mode).map(Cow::into_owned);
+        let (mode, deletions) = (heeded(mode), heeded(deletions));
+        self.mode_override = mode.and_then(|mode| self.read(ANNOTATION, MODE_KEY, &mode)).or(self.mode_override);
+        if self.policy.overrides.opt_ins {
+            self.read_opt_ins([keep, stale, recreate].map(Json::as_str), [forces, labels.pick(FORCE_KEYS)]);
         }
-        if !self.policy.overrides.opt_ins {
-            return;
-        }
+        let deletions = deletions.and_then(|mode| self.read(ANNOTATION, DELETIONS_KEY, &mode));
+        self.deletions = deletions.or(self.allow_recreate.then_some(DeletionMode::Allow)).unwrap_or(self.deletions);
+    }
+
+    fn read_opt_ins(&mut self, [keep, stale, recreate]: [Option<Cow<'_, str>>; 3], forces: [[Json<'_>; 2]; 2]) {
         for name in keep.iter().flat_map(|list| list.split(',')).filter(|name| !name.trim().is_empty()) {
-            let keep = self.read::<Keep>(PLACE, KEEP_KEY, name).filter(|keep| !self.keep.contains(keep));
+            let keep = self.read::<Keep>(ANNOTATION, KEEP_KEY, name).filter(|keep| !self.keep.contains(keep));
             self.keep.extend(keep);
         }
-        self.overwrite_stale |= stale.and_then(|value| self.read::<Stale>(PLACE, STALE_KEY, &value)).is_some();
-        // Flux reads its key from the labels as well, in any case. An explicit "false" of ours outranks it.
-        let forced =
-            || [force, labels.get(FLUX_FORCE_KEY).as_str()].iter().flatten().any(|v| v.eq_ignore_ascii_case("enabled"));
-        let recreate = recreate.and_then(|value| self.read::<Switch>(PLACE, RECREATE_KEY, &value));
+        self.overwrite_stale |= stale.and_then(|value| self.read::<Stale>(ANNOTATION, STALE_KEY, &value)).is_some();
+        // Flux reads its keys from the labels as well, in any case. An explicit "false" of ours outranks it.
+        let forced = || forces.as_flattened().iter().any(|force| force.string().eq_ignore_ascii_case("enabled"));
+        let recreate = recreate.and_then(|value| self.read::<Switch>(ANNOTATION, RECREATE_KEY, &value));
         self.allow_recreate = recreate.map_or_else(forced, |switch| switch == Switch::True);
     }
 

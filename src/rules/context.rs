@@ -2,16 +2,23 @@
 
 use std::cell::OnceCell;
 
-use crate::model::{Constraint, Phase, Write, last_applied};
+use super::data::{self, Loss, Storage, Subject};
+use crate::model::{Constraint, Operation, Phase, Write, last_applied};
 use crate::object::managed::{self, Entry};
 use crate::object::{Json, Objects, Path, Side, Step};
-use crate::policy::{Policy, Settings, Tool};
+use crate::policy::{NamespaceLabels, Policy, Settings, Tool};
 
 /// What is known of the cluster, without asking it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Facts<'a> {
     /// The value of the namespace's mode label.
     pub namespace_mode: Option<&'a str>,
+    /// The value of the namespace's deletions label.
+    pub namespace_deletions: Option<&'a str>,
+    /// The cluster's claims and volumes, for a delete or a custom resource.
+    pub storage: Option<&'a Storage<'a>>,
+    /// Whether the object's CRD is one of Crossplane's managed resources.
+    pub crossplane_managed: bool,
     /// The transition rules of the object's CRD.
     pub learned: &'a [Constraint],
 }
@@ -27,13 +34,16 @@ pub struct Context<'a> {
     pub live_metadata: Json<'a>,
     pub sent_metadata: Json<'a>,
     live_entries: OnceCell<Vec<Entry<'a>>>,
+    loss: OnceCell<Option<Loss<'a>>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(policy: &'a Policy, write: Write<'a>, facts: Facts<'a>, phase: Phase, tool: Option<Tool>) -> Self {
         let objects = Objects::new(write.live, write.sent);
         let [live_metadata, sent_metadata] = objects.metadata;
-        let settings = Settings::new(policy, write.kind, write.namespace, facts.namespace_mode, sent_metadata);
+        let labels = NamespaceLabels { mode: facts.namespace_mode, deletions: facts.namespace_deletions };
+        let marked = if write.operation == Operation::Delete { live_metadata } else { sent_metadata };
+        let settings = Settings::new(policy, write.kind, write.namespace, labels, marked);
         Self {
             write,
             facts,
@@ -44,11 +54,28 @@ impl<'a> Context<'a> {
             live_metadata,
             sent_metadata,
             live_entries: OnceCell::new(),
+            loss: OnceCell::new(),
         }
     }
 
     pub fn live_entries(&self) -> &[Entry<'a>] {
         self.live_entries.get_or_init(|| managed::entries(self.live_metadata))
+    }
+
+    /// What goes with the live object: in this delete, or in the one with which a forced sync answers a refusal.
+    pub fn loss(&self) -> Option<&Loss<'a>> {
+        let Self { write, facts, .. } = self;
+        let find = || {
+            let is_delete = write.operation == Operation::Delete;
+            let subject = Subject {
+                crossplane_managed: facts.crossplane_managed,
+                orphans: is_delete && write.orphans(),
+                ..Subject::new(write.kind, write.live)
+            };
+            let is_done = is_delete && write.is_repeated_delete();
+            data::loss(self.settings.policy, facts.storage, subject).filter(|_| !is_done)
+        };
+        self.loss.get_or_init(find).as_ref()
     }
 
     /// Whether the write brings a last-applied annotation of its own, and did not just inherit the live one.

@@ -20,8 +20,15 @@ pub use context::{Context, Facts};
 use crate::model::Rule;
 
 /// In the order in which they run. Locks come first, and safeguards after all that can repair.
-const GROUPS: &[&[Check]] =
-    &[identity::CHECKS, fields::CHECKS, merge::CHECKS, crd::CHECKS, safeguards::CHECKS, &[overrides::CHECK]];
+const GROUPS: &[&[Check]] = &[
+    identity::CHECKS,
+    fields::CHECKS,
+    merge::CHECKS,
+    crd::CHECKS,
+    data::CHECKS,
+    safeguards::CHECKS,
+    &[overrides::CHECK],
+];
 
 pub fn checks() -> impl Iterator<Item = &'static Check> {
     GROUPS.iter().copied().flatten()

@@ -40,6 +40,11 @@ impl Trial {
         }
     }
 
+    /// Flux deletes `live`.
+    pub fn delete(kind: Kind<'static>, live: &Value) -> Self {
+        Self { sent: serde_json::json!({"kind": "DeleteOptions"}), ..Self::new(kind, live, live) }
+    }
+
     pub fn on(self, release: Option<u16>) -> Self {
         Self { release: release.map(Release), ..self }
     }
@@ -51,7 +56,11 @@ impl Trial {
     pub fn write(&self) -> Write<'static> {
         let sender = Sender { user: self.user.into(), field_manager: self.field_manager.into(), groups: Vec::new() };
         Write {
-            operation: if self.live.is_null() { Operation::Create } else { Operation::Update },
+            operation: match (&self.live, self.sent["kind"].as_str()) {
+                (Value::Null, _) => Operation::Create,
+                (_, Some("DeleteOptions")) => Operation::Delete,
+                _ => Operation::Update,
+            },
             dry_run: self.dry_run,
             kind: self.kind,
             namespace: "shop",

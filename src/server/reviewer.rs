@@ -8,10 +8,11 @@ use arc_swap::ArcSwap;
 use crate::admission::{BadReview, Request, answer};
 use crate::cluster::Knowledge;
 use crate::metrics::{Fault, Metrics};
-use crate::model::Phase;
+use crate::model::{Operation, Phase};
 use crate::object::Document;
 use crate::policy::Policy;
 use crate::rules::Facts;
+use crate::rules::data::Storage;
 use crate::server::report::Reporter;
 
 pub struct Reviewer {
@@ -36,13 +37,26 @@ impl Reviewer {
     }
 
     fn judge(&self, phase: Phase, request: &Request<'_>) -> Vec<u8> {
+        if request.operation == Operation::Delete || !request.kind().is_built_in() {
+            self.knowledge.storage.with(|storage| self.judge_with(phase, request, Some(storage)))
+        } else {
+            self.judge_with(phase, request, None)
+        }
+    }
+
+    fn judge_with(&self, phase: Phase, request: &Request<'_>, storage: Option<&Storage<'_>>) -> Vec<u8> {
         let policy = self.policy.load();
         let namespace_mode = self.knowledge.namespace_mode(&request.namespace);
+        // A Namespace brings its own label along, which is never behind.
+        let namespace_deletions = self.knowledge.namespace_deletions(request.home());
         let is_custom = !request.kind().is_built_in();
-        let learned = is_custom.then(|| self.knowledge.learned(&request.resource, &request.group)).flatten();
+        let definition = is_custom.then(|| self.knowledge.definition(&request.resource, &request.group)).flatten();
         let facts = Facts {
             namespace_mode: namespace_mode.as_deref(),
-            learned: learned.as_deref().map_or(&[], |learned| learned.rows(&request.version)),
+            namespace_deletions: namespace_deletions.as_deref(),
+            storage,
+            crossplane_managed: definition.as_ref().is_some_and(|definition| definition.crossplane_managed),
+            learned: definition.as_deref().map_or(&[], |definition| definition.learned.rows(&request.version)),
         };
         let decision = request.admit(&policy, self.knowledge.release(), facts, phase).inspect_err(|error| {
             let count = self.metrics.errors(Fault::Object);

@@ -13,34 +13,73 @@
 matches({{ printf "^%s$" (include "gitops-guard.alternatives" .) | quote }})
 {{- end -}}
 
-{{- define "gitops-guard.isManager" -}}
+{{/* The names of the managers that are switched on, as YAML. */}}
+{{- define "gitops-guard.managers" -}}
 {{- $config := .Values.config.managers | default dict -}}
 {{- $fieldManagers := $config.fieldManagers | default list -}}
+{{- $ofPresets := list -}}
 {{- $accounts := list -}}
 {{- range $tool, $identity := .Files.Get "files/managers.yaml" | fromYaml -}}
 {{- $enabled := ne (toString $config.builtIn) "false" -}}
-{{- if has $tool (list "helm" "kubectl") }}{{ $enabled = has $tool ($config.presets | default list) }}{{ end -}}
+{{- if has $tool (list "helm" "kubectl") -}}
+{{- $enabled = has $tool ($config.presets | default list) -}}
+{{- if $enabled }}{{ $ofPresets = concat $ofPresets $identity.fieldManagers }}{{ end -}}
+{{- end -}}
 {{- if or $enabled (eq $tool "gitops-guard") -}}
 {{- $fieldManagers = concat $fieldManagers $identity.fieldManagers -}}
 {{- $accounts = concat $accounts $identity.serviceAccounts -}}
 {{- end -}}
 {{- end -}}
-(has(request.options.fieldManager) && request.options.fieldManager.{{ include "gitops-guard.matches" $fieldManagers }})
-{{- with $accounts }} || request.userInfo.username.matches({{ printf "^system:serviceaccount:[^:]*:%s$" (include "gitops-guard.alternatives" .) | quote }}){{ end }}
-{{- with $config.users }} || request.userInfo.username.{{ include "gitops-guard.matches" . }}{{ end }}
-{{- with $config.groups }} || (has(request.userInfo.groups) && request.userInfo.groups.exists(g, g.{{ include "gitops-guard.matches" . }})){{ end }}
+{{ dict "fieldManagers" $fieldManagers "presetFieldManagers" $ofPresets "serviceAccounts" $accounts | toYaml }}
 {{- end -}}
 
-{{/* Takes a list of Kind or Kind.group. */}}
+{{/* Gives nothing if no user or group is a manager's. */}}
+{{- define "gitops-guard.isManagerUser" -}}
+{{- $config := .Values.config.managers | default dict -}}
+{{- $ways := list -}}
+{{- with (include "gitops-guard.managers" . | fromYaml).serviceAccounts -}}
+{{- $ways = append $ways (printf "request.userInfo.username.matches(%s)" (printf "^system:serviceaccount:[^:]*:%s$" (include "gitops-guard.alternatives" .) | quote)) -}}
+{{- end -}}
+{{- with $config.users }}{{ $ways = append $ways (printf "request.userInfo.username.%s" (include "gitops-guard.matches" .)) }}{{ end -}}
+{{- with $config.groups -}}
+{{- $ways = append $ways (printf "(has(request.userInfo.groups) && request.userInfo.groups.exists(g, g.%s))" (include "gitops-guard.matches" .)) -}}
+{{- end -}}
+{{ join " || " $ways }}
+{{- end -}}
+
+{{- define "gitops-guard.isManager" -}}
+(has(request.options.fieldManager) && request.options.fieldManager.{{ include "gitops-guard.matches" (include "gitops-guard.managers" . | fromYaml).fieldManagers }})
+{{- with include "gitops-guard.isManagerUser" . }} || {{ . }}{{ end }}
+{{- end -}}
+
+{{/* Takes a list of Kind or Kind.group. The slash keeps a `*` in the kind from reaching into the group. */}}
 {{- define "gitops-guard.isKind" -}}
 {{- $globs := list -}}
-{{- range . }}{{ $globs = append $globs (ternary . (printf "%s.*" .) (contains "." .)) }}{{ end -}}
-(request.kind.kind + "." + (request.kind.group == "" ? "core" : request.kind.group)).{{ include "gitops-guard.matches" $globs }}
+{{- range . -}}
+{{- $parts := splitn "." 2 . -}}
+{{- $globs = append $globs (printf "%s/%s" $parts._0 ($parts._1 | default "*")) -}}
+{{- end -}}
+(request.kind.kind + "/" + (request.kind.group == "" ? "core" : request.kind.group)).{{ include "gitops-guard.matches" $globs }}
+{{- end -}}
+
+{{/* Gives nothing if nothing is excluded. */}}
+{{- define "gitops-guard.isExcluded" -}}
+{{- $exclude := .Values.config.exclude | default dict -}}
+{{- $ways := list -}}
+{{- with $exclude.namespaces }}{{ $ways = append $ways (printf "(has(request.namespace) && request.namespace.%s)" (include "gitops-guard.matches" .)) }}{{ end -}}
+{{- with $exclude.kinds }}{{ $ways = append $ways (include "gitops-guard.isKind" .) }}{{ end -}}
+{{ join " || " $ways }}
+{{- end -}}
+
+{{/* A match condition cannot read a CRD's categories, but every managed resource of Crossplane has spec.forProvider. */}}
+{{- define "gitops-guard.isOperated" -}}
+{{ include "gitops-guard.isKind" (.Files.Get "files/kinds.yaml" | fromYaml).operators }}
+{{- print " || (oldObject != null && has(oldObject.spec) && type(oldObject.spec) == map && has(oldObject.spec.forProvider))" }}
 {{- end -}}
 
 {{- define "gitops-guard.holdsData" -}}
-{{- $builtIn := list "PersistentVolumeClaim.core" "PersistentVolume.core" "CustomResourceDefinition.apiextensions.k8s.io" "StatefulSet.apps" -}}
-{{ include "gitops-guard.isKind" (concat $builtIn (.Values.config.dataKinds | default list)) }}
+{{- $builtIn := (.Files.Get "files/kinds.yaml" | fromYaml).builtIn -}}
+({{ include "gitops-guard.isKind" (concat $builtIn (.Values.config.dataKinds | default list)) }} || {{ include "gitops-guard.isOperated" . }})
 {{- end -}}
 
 {{/* Takes the root and an audience. Gives nothing if no field is frozen for that audience. */}}

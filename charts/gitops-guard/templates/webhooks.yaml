@@ -11,8 +11,8 @@ annotations:
   {{- end }}
 {{- end -}}
 
-{{/* Ends with the match conditions, so that each webhook can add its own. */}}
-{{- define "gitops-guard.webhook" -}}
+{{/* Takes the root, a path, operations, and perhaps more requirements on namespaces. */}}
+{{- define "gitops-guard.entry" -}}
 {{- $root := .root -}}
 admissionReviewVersions: [v1]
 sideEffects: NoneOnDryRun
@@ -28,18 +28,33 @@ namespaceSelector:
     - key: kubernetes.io/metadata.name
       operator: NotIn
       values: {{ concat (list $root.Release.Namespace "kube-system" "kube-node-lease") $root.Values.webhook.excludeNamespaces | uniq | toJson }}
+    {{- range .namespaces }}
+    - {{ toJson . }}
+    {{- end }}
 rules:
-  {{- range $group, $resources := .resources }}
-  - operations: [CREATE, UPDATE]
-    apiGroups: [{{ $group | quote }}]
+  - operations: {{ toJson .operations }}
+    apiGroups: ["*"]
     apiVersions: ["*"]
-    resources: {{ toJson $resources }}
-  {{- end }}
+    resources: ["*"]
+{{- end -}}
+
+{{/* Ends with the match conditions, so that each webhook can add its own. */}}
+{{- define "gitops-guard.writes" -}}
+{{ include "gitops-guard.entry" (dict "root" .root "path" .path "operations" (list "CREATE" "UPDATE")) }}
 matchConditions:
   - name: not-a-lease-or-event
     expression: '!(request.resource.group + "/" + request.resource.resource in ["coordination.k8s.io/leases", "/events", "events.k8s.io/events"])'
   - name: from-a-gitops-manager
-    expression: {{ include "gitops-guard.isConcerned" $root | quote }}
+    expression: {{ include "gitops-guard.isConcerned" .root | quote }}
+  {{- with include "gitops-guard.isExcluded" .root }}
+  - name: not-excluded
+    expression: {{ printf "!(%s)" . | quote }}
+  {{- end }}
+  {{- if eq .root.Values.webhook.failurePolicy "Fail" }}
+  # The tool that manages the guard must be able to upgrade it while it is down. All else of it is in its namespace.
+  - name: not-its-own-role
+    expression: {{ printf "!(request.kind.group == \"rbac.authorization.k8s.io\" && has(request.name) && request.name == %q)" (include "gitops-guard.fullname" .root) | quote }}
+  {{- end }}
   {{- if eq .path "/mutate" }}
   # Most GitOps traffic is a dry run that changes nothing, and in that the guard has nothing to find.
   - name: changes-something
@@ -47,24 +62,37 @@ matchConditions:
   {{- end }}
 {{- end -}}
 
-{{- $everything := dict "*" (list "*") }}
-{{- $data := dict "" (list "persistentvolumeclaims" "persistentvolumes") "apiextensions.k8s.io" (list "customresourcedefinitions") "apps" (list "statefulsets") }}
-{{- if .Values.config.dataKinds }}{{ $data = $everything }}{{ end -}}
+{{/* Takes the root, a share of the deletes, requirements on namespaces, and whether to skip cluster-scoped objects. */}}
+{{- define "gitops-guard.deletes" -}}
+failurePolicy: {{ ternary "Fail" "Ignore" (eq .share "critical") }}
+{{ include "gitops-guard.entry" (dict "root" .root "path" "/validate" "operations" (list "DELETE") "namespaces" .namespaces) }}
+matchConditions:
+  - name: may-lose-data
+    expression: {{ include "gitops-guard.deleteMatters" . | quote }}
+  {{- if .labelledOnly }}
+  # A cluster-scoped object passes every namespace selector, and goes to the entries for namespaces with no label.
+  - name: in-a-namespace
+    expression: has(request.namespace)
+  {{- end }}
+{{- end -}}
+
+{{- $webhook := .Values.webhook }}
+{{- $dataFailurePolicy := $webhook.dataFailurePolicy | default $webhook.failurePolicy -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "gitops-guard.registration" . | nindent 2 }}
 webhooks:
   - name: mutate.gitops-guard.io
-    failurePolicy: {{ .Values.webhook.failurePolicy }}
-    {{- include "gitops-guard.webhook" (dict "root" . "path" "/mutate" "resources" $everything) | nindent 4 }}
+    failurePolicy: {{ $webhook.failurePolicy }}
+    {{- include "gitops-guard.writes" (dict "root" . "path" "/mutate") | nindent 4 }}
   {{- /* The API server converts both objects again for each entry's conditions, so a second one must earn its cost. */}}
-  {{- if ne .Values.webhook.dataFailurePolicy .Values.webhook.failurePolicy }}
+  {{- if ne $dataFailurePolicy $webhook.failurePolicy }}
       - name: holds-no-data
         expression: {{ printf "!%s" (include "gitops-guard.holdsData" .) | quote }}
   - name: data.gitops-guard.io
-    failurePolicy: {{ .Values.webhook.dataFailurePolicy }}
-    {{- include "gitops-guard.webhook" (dict "root" . "path" "/mutate" "resources" $data) | nindent 4 }}
+    failurePolicy: {{ $dataFailurePolicy }}
+    {{- include "gitops-guard.writes" (dict "root" . "path" "/mutate") | nindent 4 }}
       - name: holds-data
         expression: {{ include "gitops-guard.holdsData" . | quote }}
   {{- end }}
@@ -73,9 +101,37 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "gitops-guard.registration" . | nindent 2 }}
+  {{- /* For doctor, which cannot read the policy. */}}
+    gitops-guard.io/deletions-mode: {{ include "gitops-guard.deletionsMode" . | quote }}
 webhooks:
   - name: validate.gitops-guard.io
-    failurePolicy: {{ .Values.webhook.failurePolicy }}
-    {{- include "gitops-guard.webhook" (dict "root" . "path" "/validate" "resources" $everything) | nindent 4 }}
+    failurePolicy: {{ $webhook.failurePolicy }}
+    {{- include "gitops-guard.writes" (dict "root" . "path" "/validate") | nindent 4 }}
       - name: may-be-refused
         expression: {{ include "gitops-guard.mayBeRefused" . | quote }}
+  {{- /* Each delete goes to one entry at most. Selectors part the protected namespaces from the others. */}}
+  {{- $mode := include "gitops-guard.deletionsMode" . }}
+  {{- $protects := eq $mode "protect" }}
+  {{- $labelsCount := include "gitops-guard.overridable" (dict "root" . "key" "namespaceMode") }}
+  {{- $protectsByLabel := and $labelsCount (has $mode (list "warn" "allow")) }}
+  {{- $failsClosed := ternary (ne $webhook.dataFailurePolicy "Ignore") (and $protectsByLabel (eq $dataFailurePolicy "Fail")) $protects }}
+  {{- $exception := dict "key" "gitops-guard.io/deletions" "values" (ternary (list "warn" "allow") (list "protect") $protects) }}
+  {{- $protected := merge (dict "operator" (ternary "NotIn" "In" $protects)) $exception }}
+  {{- $unprotected := merge (dict "operator" (ternary "In" "NotIn" $protects)) $exception }}
+  {{- $passive := dict "key" "gitops-guard.io/mode" "values" (list "audit" "off") }}
+  {{- if $failsClosed }}
+  {{- $namespaces := empty $labelsCount | ternary list (list $protected (merge (dict "operator" "NotIn") $passive)) }}
+  {{- range $name, $share := dict "protect" "critical" "other-deletes" "rest" }}
+  - name: {{ $name }}.gitops-guard.io
+    {{- include "gitops-guard.deletes" (dict "root" $ "share" $share "namespaces" $namespaces "labelledOnly" (not $protects)) | nindent 4 }}
+  {{- end }}
+  {{- if $labelsCount }}
+  - name: audited-deletes.gitops-guard.io
+    {{- include "gitops-guard.deletes" (dict "root" . "share" "all" "namespaces" (list $protected (merge (dict "operator" "In") $passive)) "labelledOnly" true) | nindent 4 }}
+  - name: deletes.gitops-guard.io
+    {{- include "gitops-guard.deletes" (dict "root" . "share" "all" "namespaces" (list $unprotected) "labelledOnly" $protects) | nindent 4 }}
+  {{- end }}
+  {{- else }}
+  - name: deletes.gitops-guard.io
+    {{- include "gitops-guard.deletes" (dict "root" . "share" "all") | nindent 4 }}
+  {{- end }}

@@ -15,7 +15,7 @@ use crate::admission::Request;
 use crate::cluster::{Event, EventQueue};
 use crate::engine::{Action, Decision, Message, Outcome, Refusal, Verdict};
 use crate::metrics::Metrics;
-use crate::model::{Phase, owner};
+use crate::model::{Class, Operation, Phase, owner};
 use crate::object::text::printable;
 
 pub struct Reporter {
@@ -49,34 +49,36 @@ impl Reporter {
         }
         let now = Instant::now();
         let write = self.hasher.hash_one((request.kind(), &request.namespace, &request.name, request.dry_run, manager));
-        let labels =
-            |outcome: &Outcome<'_>| [outcome.finding.rule.id, outcome.action.into(), manager, operation, dry_run];
+        let labels = |outcome: &Outcome<'_>| {
+            [outcome.finding.rule.id, decision.action_name(outcome), manager, operation, dry_run]
+        };
         for alike in decision.outcomes.chunk_by(|a, b| (a.finding.rule, a.action) == (b.finding.rule, b.action)) {
             self.metrics.findings.with_label_values(&labels(&alike[0])).inc_by(alike.len() as u64);
         }
         for outcome in &decision.outcomes {
-            let (rule, action) = (outcome.finding.rule, outcome.action);
+            let (rule, action) = (outcome.finding.rule, decision.action_name(outcome));
             let message = Message { kind: request.kind(), outcome };
             let finding = self.hasher.hash_one((write, rule, action, &outcome.finding.path));
             match self.log_throttle.admit(finding, now) {
-                Some(repeats) => log(request, message, manager, repeats),
+                Some(repeats) => log(request, message, action, manager, repeats),
                 None => self.metrics.suppressed_logs.inc(),
             }
-            if let Some(events) = self.events.as_ref().filter(|_| !request.dry_run && action != Action::Withheld)
+            if let Some(events) =
+                self.events.as_ref().filter(|_| !request.dry_run && outcome.action != Action::Withheld)
                 && self.event_throttle.admit(finding, now).is_some()
             {
-                events.push(event(request, message, manager));
+                events.push(event(request, message, reason(decision, outcome), manager));
             }
         }
     }
 }
 
-fn log(request: &Request<'_>, message: Message<'_>, manager: &str, repeats: u32) {
+fn log(request: &Request<'_>, message: Message<'_>, action: &str, manager: &str, repeats: u32) {
     let text = |text| printable(text, 253);
     let finding = &message.outcome.finding;
     tracing::warn!(
         rule = finding.rule.id,
-        action = <&str>::from(message.outcome.action),
+        action,
         dry_run = request.dry_run,
         operation = <&str>::from(request.operation),
         kind = &*text(&request.kind_name),
@@ -97,21 +99,31 @@ fn log(request: &Request<'_>, message: Message<'_>, manager: &str, repeats: u32)
     );
 }
 
-fn event(request: &Request<'_>, message: Message<'_>, manager: &str) -> Event {
+fn reason(decision: &Decision<'_>, outcome: &Outcome<'_>) -> &'static str {
+    match outcome.action {
+        Action::Repaired | Action::Kept => "GitOpsWriteRepaired",
+        Action::Denied if !decision.allows_recreate() => "GitOpsWriteDenied",
+        Action::Withheld | Action::Warned | Action::Audited if outcome.finding.rule.class != Class::Loss => {
+            "GitOpsWriteFlagged"
+        }
+        Action::Denied | Action::Withheld | Action::Warned | Action::Audited | Action::Allowed => {
+            "GitOpsDataLossAllowed"
+        }
+    }
+}
+
+fn event(request: &Request<'_>, message: Message<'_>, reason: &'static str, manager: &str) -> Event {
     let user = printable(&request.sender.user, 120);
     let owner = owner_of(request).map(|owner| format!(" for {owner}")).unwrap_or_default();
     let text = |text: &str| text[..text.floor_char_boundary(253)].to_owned();
+    let object = if request.operation == Operation::Delete { request.live } else { request.sent };
     Event {
-        api_version: text(&request.sent.get("apiVersion").string()),
+        api_version: text(&object.get("apiVersion").string()),
         kind: text(&request.kind_name),
         namespace: text(request.home()),
         name: text(&request.name),
         uid: request.live.at("metadata.uid").as_str().as_deref().map(text),
-        reason: match message.outcome.action {
-            Action::Repaired | Action::Kept => "GitOpsWriteRepaired",
-            Action::Denied => "GitOpsWriteDenied",
-            Action::Withheld | Action::Warned | Action::Audited => "GitOpsWriteFlagged",
-        },
+        reason,
         rule: message.outcome.finding.rule.id,
         note: format!("{message} Sent by {user} ({manager}){owner}."),
     }
