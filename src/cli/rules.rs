@@ -82,12 +82,12 @@ impl From<&Constraint> for RowEntry {
             versions: row.releases.to_string(),
             set_later: match row.added {
                 Added::Refused => "denied".to_owned(),
-                Added::Accepted | Added::AcceptedOverEmpty => "allowed".to_owned(),
+                Added::Accepted => "allowed".to_owned(),
                 Added::RefusedSince(release) => format!("denied from {release}"),
             },
             changed: if row.changed == Changed::Accepted { "allowed" } else { "denied" },
             left_out: match row.omitted {
-                Omitted::Refused | Omitted::RefusedInParent => "by owner",
+                Omitted::Refused => "by owner",
                 Omitted::Assigned => "kept",
                 Omitted::Accepted => "allowed",
             },

@@ -1,11 +1,13 @@
 //! One constraint on a field, as data. The built-in table, a CRD's transition rules and the administrator's frozen
 //! fields are all constraints.
 
+use std::cell::OnceCell;
+
 use super::release::Releases;
-use super::{Release, Write};
+use super::{Release, Transitions, Write};
 use crate::object::diff::{Comparison, Dialect, Exception};
 use crate::object::patch::Edit;
-use crate::object::{Json, Objects, Pair, Pattern, Side};
+use crate::object::{Json, Objects, Pair, Pattern};
 
 /// A constraint reports no more differences than this, which bounds the cost of a review.
 pub const MAX_DIFFERENCES: usize = 100;
@@ -16,8 +18,6 @@ pub enum Added {
     #[default]
     Refused,
     Accepted,
-    /// Accepted, and an empty live value counts as none.
-    AcceptedOverEmpty,
     /// Before this release a feature gate may drop the value in silence.
     RefusedSince(Release),
 }
@@ -29,8 +29,6 @@ pub enum Omitted {
     Refused,
     /// Refused, and the cluster fills the field in, whoever owns it.
     Assigned,
-    /// Refused, unless the parent goes too.
-    RefusedInParent,
     Accepted,
 }
 
@@ -52,8 +50,16 @@ pub struct Documented<F> {
     pub code: F,
 }
 
+/// Tells the differences that the API server accepts after all.
+#[derive(Clone, Copy, Debug)]
+pub enum Exemption {
+    Each(fn(&Write<'_>, &Pair<'_>) -> bool),
+    /// For a test that has to read much of the object. It does so once, however many differences there are.
+    Prepared(for<'a> fn(&Write<'a>) -> PreparedExemption<'a>),
+}
+
+pub type PreparedExemption<'a> = Box<dyn Fn(&Pair<'_>) -> bool + 'a>;
 type Condition = fn(&Write<'_>) -> bool;
-type Exemption = fn(&Write<'_>, &Pair<'_>) -> bool;
 type Finder = for<'a> fn(&Pair<'a>, &mut dyn FnMut(Pair<'a>));
 /// The further edits that keep the object valid along with the live value, or `None` if nothing does.
 type RelatedEdits = for<'a> fn(&Write<'a>, &Pair<'a>) -> Option<Vec<Edit<'a>>>;
@@ -65,6 +71,8 @@ pub struct Constraint {
     pub added: Added,
     pub omitted: Omitted,
     pub changed: Changed,
+    /// A CRD's rule has this in place of `added`, `omitted` and `changed`.
+    pub transitions: Option<Transitions>,
     pub comparison: Comparison,
     pub conditions: Vec<Documented<Condition>>,
     pub exemption: Option<Documented<Exemption>>,
@@ -86,15 +94,22 @@ impl Constraint {
         if !self.releases.contain(write.release) {
             return found;
         }
+        let prepared = OnceCell::new();
+        let is_exempt = |pair: &Pair<'a>| match self.exemption.map(|exemption| exemption.code) {
+            None => false,
+            Some(Exemption::Each(test)) => test(write, pair),
+            Some(Exemption::Prepared(prepare)) => prepared.get_or_init(|| prepare(write))(pair),
+        };
         for pattern in &self.paths {
-            objects.visit_changed(pattern, &mut |field| {
+            objects.visit_changed(pattern, &mut |value| {
+                let Some(field) = self.refused(write, value) else { return };
+                let depth = field.path.0.len();
                 let mut collect = |pair: Pair<'a>| {
-                    if found.len() <= MAX_DIFFERENCES && !self.exemption.is_some_and(|a| (a.code)(write, &pair)) {
-                        found.push(Violation { is_whole_field: pair.path.0.len() == pattern.0.len(), pair });
+                    if found.len() <= MAX_DIFFERENCES && !is_exempt(&pair) {
+                        found.push(Violation { is_whole_field: pair.path.0.len() == depth, pair });
                     }
                 };
                 match self.finder {
-                    _ if !self.refuses(write, &field) => {}
                     Some(finder) => (finder.code)(&field, &mut collect),
                     None => self.comparison.visit_differences(field, &mut collect),
                 }
@@ -112,27 +127,26 @@ impl Constraint {
         related_edits.map_or_else(Vec::new, |more| std::iter::once(Edit::restoring(pair)).chain(more).collect())
     }
 
-    fn refuses(&self, write: &Write<'_>, field: &Pair<'_>) -> bool {
+    /// The constraint's field, if the API server refuses what the write does to it.
+    fn refused<'a>(&self, write: &Write<'_>, value: Pair<'a>) -> Option<Pair<'a>> {
+        if let Some(transitions) = &self.transitions {
+            return transitions.refused(value);
+        }
         let unset = |value: Json<'_>| {
             value.is_absent() || (self.comparison.dialect == Dialect::BuiltIn && value.is_array() && value.is_blank())
         };
-        if unset(field.live) || (self.added == Added::AcceptedOverEmpty && field.live.is_blank()) {
+        let is_refused = if unset(value.live) {
             match self.added {
                 Added::Refused => true,
-                Added::Accepted | Added::AcceptedOverEmpty => false,
+                Added::Accepted => false,
                 Added::RefusedSince(release) => write.is_at_least(release.0),
             }
-        } else if unset(field.sent) {
-            let parents = field.path.0.split_last().map_or(&[][..], |(_, parents)| parents);
-            let parent = || parents.iter().fold(write.sent, |value, step| step.follow(value, Side::Sent));
-            match self.omitted {
-                Omitted::Refused | Omitted::Assigned => true,
-                Omitted::RefusedInParent => parent().is_present(),
-                Omitted::Accepted => false,
-            }
+        } else if unset(value.sent) {
+            self.omitted != Omitted::Accepted
         } else {
             self.changed != Changed::Accepted
-        }
+        };
+        is_refused.then_some(value)
     }
 }
 
@@ -190,8 +204,12 @@ impl Constraint {
         self
     }
 
-    pub fn allowing(self, text: &'static str, code: Exemption) -> Self {
-        Self { exemption: Some(Documented { text, code }), ..self }
+    pub fn allowing(self, text: &'static str, code: fn(&Write<'_>, &Pair<'_>) -> bool) -> Self {
+        Self { exemption: Some(Documented { text, code: Exemption::Each(code) }), ..self }
+    }
+
+    pub fn allowing_by(self, text: &'static str, prepare: for<'a> fn(&Write<'a>) -> PreparedExemption<'a>) -> Self {
+        Self { exemption: Some(Documented { text, code: Exemption::Prepared(prepare) }), ..self }
     }
 
     pub fn only(self, text: &'static str, code: Finder) -> Self {

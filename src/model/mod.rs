@@ -6,6 +6,7 @@ pub mod last_applied;
 mod owner;
 mod release;
 mod rule;
+mod transitions;
 mod write;
 
 pub use constraint::Constraint;
@@ -14,4 +15,5 @@ pub use last_applied::LAST_APPLIED;
 pub use owner::owner;
 pub use release::Release;
 pub use rule::{Class, Kinds, Rule};
+pub use transitions::{Literal, State, Transitions};
 pub use write::{Operation, Phase, Sender, Write};

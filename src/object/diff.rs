@@ -25,6 +25,8 @@ pub enum Exception {
     Opaque,
     /// An object with unknown fields. Given as many keys as before, CEL compares only those that both sides have.
     Counted,
+    /// A number that the server compares as a 64-bit float.
+    Float,
     /// A list of values in no order.
     Set,
     /// A list of objects in no order, which these keys identify.
@@ -67,6 +69,7 @@ impl<'a> Walk<'_, 'a> {
         match exception.map(|(_, exception)| exception) {
             Some(Exception::Free) => {}
             Some(Exception::Opaque) if live.is_present() && sent.is_present() => {}
+            Some(Exception::Float) if live.text().parse::<f64>().is_ok_and(|live| sent.text().parse() == Ok(live)) => {}
             Some(Exception::Set) if both_lists => self.compare_sets(live, sent),
             Some(Exception::Keyed(keys)) if both_lists => self.compare_keyed(live, sent, keys),
             Some(Exception::Counted) if live.is_object() && live.members().count() == sent.members().count() => {

@@ -1,13 +1,12 @@
-//! Turns the transition rules in a CRD's schemas into rows, and keeps nothing else of it.
+//! Turns the transition rules in a CRD's schemas into constraints, and keeps nothing else of it.
 
 use memchr::memmem;
 
 use super::cel;
-use crate::model::constraint::{Changed, Constraint};
+use super::node::{MAX_DEPTH, Member, Next, Schema};
+use crate::model::{Constraint, Transitions};
 use crate::object::diff::{Comparison, Dialect, Exception};
 use crate::object::{Json, Pattern, Segment};
-
-const MAX_DEPTH: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Learned {
@@ -17,10 +16,8 @@ pub struct Learned {
 impl Learned {
     pub fn from_spec(spec: Json<'_>) -> Self {
         let learn = |version: Json<'_>| {
-            let mut walk = Walk::default();
-            walk.learn(version.at("schema.openAPIV3Schema"));
-            walk.rows.shrink_to_fit();
-            (!walk.rows.is_empty()).then(|| (version.get("name").string().into_owned(), walk.rows))
+            let rows = constraints(version);
+            (!rows.is_empty()).then(|| (version.get("name").string().into_owned(), rows))
         };
         Self { versions: spec.get("versions").items().filter_map(learn).collect() }
     }
@@ -34,90 +31,124 @@ impl Learned {
     }
 }
 
-#[derive(Default)]
-struct Walk {
-    path: Vec<Segment>,
-    rows: Vec<Constraint>,
-}
-
-impl Walk {
-    fn learn(&mut self, schema: Json<'_>) {
-        if self.path.len() >= MAX_DEPTH || memmem::find(schema.text().as_bytes(), b"oldSelf").is_none() {
-            return;
+fn constraints(version: Json<'_>) -> Vec<Constraint> {
+    let (mut found, old_self) = (Vec::new(), memmem::Finder::new("oldSelf"));
+    // With this subresource, the API server puts back the live status before it runs any rule.
+    let resets_status = version.at("subresources.status").is_present();
+    Schema::of_version(version).walk(&mut Vec::new(), &mut |path, schema| {
+        // The API server pairs old and new items only in lists of type map.
+        let is_unpaired = matches!(path.last(), Some(Segment::AnyItem(keys)) if keys.is_empty());
+        if is_unpaired || old_self.find(schema.json().text().as_bytes()).is_none() {
+            return Next::Skip;
         }
-        for validation in schema.get("x-kubernetes-validations").items() {
+        for validation in schema.json().get("x-kubernetes-validations").items() {
+            let rule = validation.get("rule").string();
             // With optionalOldSelf, the same text means something else.
-            if !validation.get("optionalOldSelf").is_true() {
-                let row = cel::recognise(&validation.get("rule").string()).and_then(|found| self.row(schema, found));
-                self.rows.extend(row);
+            if rule.contains("oldSelf") && !validation.get("optionalOldSelf").is_true() {
+                let tables = cel::truth_tables(&rule).into_iter();
+                found.extend(tables.filter_map(|(keys, table)| constraint(schema, path, &keys, table, resets_status)));
             }
         }
-        for (segment, child) in children(schema) {
-            // The API server pairs old and new items only in lists of type map.
-            if !matches!(&segment, Segment::AnyItem(keys) if keys.is_empty()) {
-                self.path.push(segment);
-                self.learn(child);
-                self.path.pop();
-            }
-        }
+        Next::Enter
+    });
+    found.shrink_to_fit();
+    found
+}
+
+fn constraint(
+    schema: Schema<'_>,
+    path: &[Segment],
+    keys: &[String],
+    table: Transitions,
+    resets_status: bool,
+) -> Option<Constraint> {
+    let parent: Vec<_> = path.iter().cloned().chain(keys.iter().map(|key| Segment::Key(key.as_str().into()))).collect();
+    let mut field: Vec<_> = parent.iter().cloned().chain(table.key.clone().map(Segment::Key)).collect();
+    if !matches!(field.first()?, Segment::Key(key) if !(resets_status && &**key == "status")) {
+        return None;
     }
-
-    fn row(&self, mut schema: Json<'_>, transition: cel::Transition) -> Option<Constraint> {
-        let cel::Transition { field, added, omitted, changed } = transition;
-        let mut path = self.path.clone();
-        if let Some(field) = field {
-            schema = schema.get("properties").get(&field);
-            if schema.is_absent() || schema.get("nullable").is_true() {
-                return None;
-            }
-            path.push(Segment::Key(field.into()));
+    // In a map, unlike in an object, CEL counts a null as present.
+    let schema = keys.iter().map(String::as_str).chain(table.key.as_deref()).try_fold(schema, |schema, key| {
+        match schema.member(key) {
+            Member::Described(property) if schema.values().is_none() => Some(property),
+            _ => None,
         }
-        // The server puts back the live status, and shows a rule little of the metadata.
-        if !matches!(path.first()?, Segment::Key(key) if !matches!(&**key, "status" | "metadata")) {
-            return None;
-        }
-        let mut comparison = Comparison { dialect: Dialect::Custom, exceptions: Vec::new() };
-        if changed != Changed::Accepted {
-            collect_exceptions(schema, &mut path, &mut comparison.exceptions);
-        }
-        Some(Constraint { paths: vec![Pattern(path)], added, omitted, changed, comparison, ..Constraint::default() })
+    })?;
+    let mut exceptions = Vec::new();
+    if table.compares_values() {
+        schema.walk(&mut field, &mut |path, schema| {
+            let exception = if path.len() >= MAX_DEPTH { Some(Exception::Opaque) } else { looser_equality(schema) };
+            let next =
+                if matches!(exception, Some(Exception::Opaque | Exception::Set)) { Next::Skip } else { Next::Enter };
+            exceptions.extend(exception.map(|exception| (Pattern(path.to_vec()), exception)));
+            next
+        });
     }
+    Some(Constraint {
+        paths: vec![Pattern(parent)],
+        transitions: Some(table),
+        comparison: Comparison { dialect: Dialect::Custom, exceptions },
+        ..Constraint::default()
+    })
 }
 
-fn children(schema: Json<'_>) -> impl Iterator<Item = (Segment, Json<'_>)> {
-    let [properties, values, items] = schema.pick(["properties", "additionalProperties", "items"]);
-    let named = properties.members().map(|(name, child)| (Segment::Key(name.into()), child));
-    let unnamed = [(Segment::AnyKey, values), (Segment::AnyItem(map_keys(schema)), items)];
-    named.chain(unnamed.into_iter().filter(|(_, child)| child.is_object()))
-}
-
-fn map_keys(schema: Json<'_>) -> Box<[Box<str>]> {
-    schema.get("x-kubernetes-list-map-keys").items().map(|key| key.string().into()).collect()
-}
-
-/// Notes where CEL's equality is looser than that of JSON.
-fn collect_exceptions(schema: Json<'_>, path: &mut Vec<Segment>, exceptions: &mut Vec<(Pattern, Exception)>) {
-    let has_spellings = |schema: Json<'_>| {
-        matches!(&*schema.get("format").string(), "duration" | "date" | "date-time" | "datetime" | "byte")
+/// Where CEL takes two values for equal although their JSON differs.
+fn looser_equality(schema: Schema<'_>) -> Option<Exception> {
+    let has_spellings = |json: Json<'_>| {
+        matches!(&*json.get("format").string(), "duration" | "date" | "date-time" | "datetime" | "byte")
     };
-    let [list_type, items, embedded] =
-        schema.pick(["x-kubernetes-list-type", "items", "x-kubernetes-embedded-resource"]);
+    let [kind, list_type, items] = schema.json().pick(["type", "x-kubernetes-list-type", "items"]);
     let plain_items = !has_spellings(items) && ["string", "integer"].iter().any(|kind| items.get("type").is(kind));
-    let exception = match &*list_type.string() {
-        _ if has_spellings(schema) || embedded.is_true() || path.len() >= MAX_DEPTH => Some(Exception::Opaque),
+    // CEL's equality passes over a null property, and one whose name looks escaped.
+    let has_hidden_property = schema.properties().any(|(name, _)| name.contains("__"));
+    let has_nullable_property = schema.properties().any(|(_, property)| property.is_nullable());
+    match &*list_type.string() {
+        _ if has_spellings(schema.json()) || schema.is_resource() || has_hidden_property => Some(Exception::Opaque),
+        _ if kind.is("number") => Some(Exception::Float),
         "set" if plain_items => Some(Exception::Set),
         "set" => Some(Exception::Opaque),
-        "map" => Some(Exception::Keyed(map_keys(schema))),
-        _ if schema.get("x-kubernetes-preserve-unknown-fields").is_true() => Some(Exception::Counted),
+        "map" => Some(Exception::Keyed(schema.item_keys())),
+        _ if schema.keeps_unknown() || has_nullable_property => Some(Exception::Counted),
         _ => None,
-    };
-    let is_leaf = matches!(exception, Some(Exception::Opaque | Exception::Set));
-    exceptions.extend(exception.map(|exception| (Pattern(path.clone()), exception)));
-    if !is_leaf {
-        for (segment, child) in children(schema) {
-            path.push(segment);
-            collect_exceptions(child, path, exceptions);
-            path.pop();
-        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::parse;
+
+    fn fields(schema: &Value, subresources: &Value) -> Vec<String> {
+        let version = json!({"name": "v1", "subresources": subresources, "schema": {"openAPIV3Schema": schema}});
+        let field = |row: &Constraint| {
+            let key = row.transitions.as_ref().unwrap().key.clone().map(Segment::Key);
+            Pattern(row.paths[0].0.iter().cloned().chain(key).collect()).to_string()
+        };
+        Learned::from_spec(parse(json!({"versions": [version]}))).rows("v1").iter().map(field).collect()
+    }
+
+    fn ruled(rule: &str) -> Value {
+        json!({"x-kubernetes-validations": [{"rule": rule}]})
+    }
+
+    #[test]
+    fn learns_only_where_the_api_server_has_an_old_value() {
+        let fixed = ruled("self == oldSelf");
+        let optional = json!({"x-kubernetes-validations": [{"rule": "self == oldSelf", "optionalOldSelf": true}]});
+        let schema = json!({"properties": {
+            "atomic": {"items": fixed}, "keyed": {"items": fixed, "x-kubernetes-list-map-keys": ["id"]},
+            "map": {"additionalProperties": fixed}, "metadata": fixed, "optional": optional, "status": fixed,
+        }});
+        assert_eq!(fields(&schema, &json!({"status": {}})), ["keyed[*]", "map.*"]);
+        assert_eq!(fields(&schema, &Value::Null), ["keyed[*]", "map.*", "status"]);
+    }
+
+    #[test]
+    fn a_rule_at_the_root_reaches_the_spec_and_not_the_metadata() {
+        let mut schema = ruled("self.spec.a == oldSelf.spec.a && self.metadata.name == oldSelf.metadata.name");
+        schema["properties"] = json!({"metadata": {"properties": {"name": {}}}, "spec": {"properties": {"a": {}}}});
+        assert_eq!(fields(&schema, &Value::Null), ["spec", "spec.a"]);
     }
 }

@@ -2,4 +2,9 @@
 
 mod cel;
 pub mod learned;
+mod node;
 pub mod pruning;
+mod stored;
+
+pub use node::{Member, Next, Schema};
+pub use stored::prune_and_default;

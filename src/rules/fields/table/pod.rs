@@ -18,8 +18,9 @@ const OWN_ROWS: [&str; 5] = [
 ];
 
 pub fn sections() -> Vec<Section> {
-    let spec =
-        |paths| Constraint::fixed(paths).allowing(gates::EXEMPTION, gates::may_be_dropped).kept_with(same_containers);
+    let spec = |paths| {
+        Constraint::fixed(paths).allowing_by(gates::EXEMPTION, gates::may_be_dropped).kept_with(same_containers)
+    };
     let rows = [
         Constraint::fixed(&["spec.nodeName"]).assigned(),
         spec(&["spec"])

@@ -76,8 +76,9 @@ fn stateful_set() -> Section {
 }
 
 fn job() -> Section {
-    let template =
-        |paths| Constraint::fixed(paths).allowing(gates::EXEMPTION, gates::may_be_dropped).kept_with(same_containers);
+    let template = |paths| {
+        Constraint::fixed(paths).allowing_by(gates::EXEMPTION, gates::may_be_dropped).kept_with(same_containers)
+    };
     let suspended = |paths| template(paths).when("the Job is suspended", is_suspended);
     let rows = [
         Constraint::fixed(&["spec.selector"])
