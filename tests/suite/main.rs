@@ -6,6 +6,7 @@ mod chart;
 mod check;
 mod cluster_commands;
 mod differential;
+mod end_to_end;
 mod hardening;
 mod installation;
 mod offline_commands;

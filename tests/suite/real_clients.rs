@@ -92,11 +92,13 @@ fn a_job_that_another_webhook_rewrites_is_not_denied() {
 
     cluster.write(Verb::Apply.by(FLUX), &job("app:1")).ok();
     assert_eq!(image(cluster.write(Verb::Apply.by(FLUX), &job("app:1")).ok()), "mirror/app:1");
-    assert_eq!(guard.count("gitops_guard_findings_total{action=\"denied\""), 0);
+    let denials = || guard.count_if_any("gitops_guard_findings_total{action=\"denied\"");
+    assert_eq!(denials(), None);
     let changed = cluster.write(Verb::Apply.by(FLUX), &job("app:2"));
     changed.refused(
         422,
         "Invalid",
         &[r#"containers[0].image cannot be changed (live "mirror/app:1", sent "mirror/app:2")"#],
     );
+    assert!(denials() > Some(0));
 }

@@ -1,5 +1,7 @@
 //! Plays `tests/scenarios` without the guard and with it, so that each failure is shown to be real and then cured.
 
+mod expectation;
+mod kubectl;
 mod player;
 
 pub use player::{Side, load, play_all};
@@ -17,7 +19,7 @@ fn play_both_sides(version: Option<&str>, folder: &str) {
 #[test]
 #[ignore = "needs a control plane"]
 fn all_hold_on_the_newest_kubernetes() {
-    play_both_sides(None, "");
+    play_both_sides(None, &std::env::var("SCENARIOS").unwrap_or_default());
 }
 
 #[test]

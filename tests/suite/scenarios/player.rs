@@ -1,13 +1,18 @@
 //! The format is in `tests/scenarios/README.md`.
 
-use std::collections::{BTreeMap, HashMap};
-use std::time::Duration;
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
 
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::support::{ADMIN, Actor, Answer, Cluster, Verb, Write, repository, run, yaml_documents};
+use super::expectation::Expectation;
+use super::kubectl;
+use crate::support::{
+    ADMIN, Actor, Answer, Cluster, Verb, Write, eventually, holds_within, repository, yaml_documents,
+};
+
+const LONGEST_LAG: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -34,6 +39,7 @@ struct Step {
     manager: Option<String>,
     object: Value,
     ops: Option<Value>,
+    options: Option<Value>,
     #[serde(default)]
     flags: Vec<String>,
     #[serde(default)]
@@ -42,27 +48,12 @@ struct Step {
     dry_run: bool,
     #[serde(default)]
     wait: f64,
-    only: Option<Side>,
+    #[serde(rename = "only")]
+    _only: Option<Side>,
     bare: Option<Expectation>,
     guarded: Option<Expectation>,
     both: Option<Expectation>,
 }
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-struct Expectation {
-    error: Value,
-    error_not: Option<String>,
-    code: Option<u16>,
-    warning: Option<String>,
-    quiet: bool,
-    stored: BTreeMap<String, Value>,
-    unchanged: Vec<String>,
-    absent: Vec<String>,
-}
-
-/// kubectl does not show the HTTP code.
-const KUBECTL_FAILED: u16 = 999;
 
 impl Scenario {
     pub fn holds_on(&self, minor: u32) -> bool {
@@ -89,98 +80,108 @@ pub fn play_all(cluster: &Cluster, scenarios: &[Scenario], side: Side) {
 }
 
 fn play(cluster: &Cluster, scenario: &Scenario, side: Side) -> Result<(), String> {
-    let namespace = format!("s{:08x}", fastrand::u32(..));
-    cluster.namespace(&namespace);
-    let (mut first_versions, mut cluster_scoped) = (HashMap::new(), Vec::new());
-    let result = (1..).zip(&scenario.steps).try_for_each(|(number, step)| {
-        let text = step.to_string().replace("$NS", &namespace);
-        let mut address = serde_json::from_str::<Value>(&text).unwrap()["object"].take();
-        address["metadata"]["namespace"] = json!(namespace);
-        let (path, before) = (cluster.path(&address), cluster.read(&address));
-        let live = |key: &str| before.body["metadata"][key].as_str().unwrap_or_default();
-        let text = text.replace("$FIRST_RV", first_versions.get(&path).map_or("", String::as_str));
-        let step: Step =
-            serde_json::from_str(&text.replace("$RV", live("resourceVersion")).replace("$UID", live("uid"))).unwrap();
-        if step.only.is_some_and(|only| only != side) {
-            return Ok(());
-        }
-
-        let answer = send(cluster, &step, &address, &namespace);
-        std::thread::sleep(Duration::from_secs_f64(step.wait));
-        let after = cluster.read(&address);
-        if let Some(version) = after.body["metadata"]["resourceVersion"].as_str() {
-            first_versions.entry(path.clone()).or_insert_with(|| version.to_owned());
-            cluster_scoped.extend((!before.is_ok() && !path.contains("/namespaces/")).then_some(address));
-        }
-        let expected = if side == Side::Bare { step.bare } else { step.guarded }.or(step.both).unwrap_or_default();
-        let checked = expected.check_answer(&answer).and_then(|()| expected.check_stored(&before.body, &after.body));
-        checked.map_err(|wanted| {
-            format!("Step {number} wanted {wanted}, and got {} {} {:?}", answer.code, answer.message(), answer.warnings)
-        })
-    });
-    for object in cluster_scoped {
-        cluster.write(Verb::Delete.by(ADMIN), &object);
+    let mut story = Story::begin(cluster, side);
+    let mut steps = (1..).zip(&scenario.steps);
+    let result =
+        steps.try_for_each(|(number, step)| story.play(step).map_err(|fault| format!("Step {number} {fault}")));
+    for object in &story.cluster_scoped {
+        cluster.write(Verb::Delete.by(ADMIN), object);
     }
     result
 }
 
-fn send(cluster: &Cluster, step: &Step, address: &Value, namespace: &str) -> Answer {
-    let actor = Actor::named(step.r#as.as_deref().unwrap_or("admin"));
-    let actor = Actor { manager: step.manager.as_deref().unwrap_or(actor.manager), ..actor };
-    if step.r#do != Verb::KubectlApply {
-        let body = Some(step.ops.as_ref().unwrap_or(&step.object));
-        return cluster.write(
-            Write { verb: step.r#do, actor, dry_run: step.dry_run, subresource: &step.subresource, body },
-            address,
-        );
+/// What a scenario's steps leave for the later ones.
+struct Story<'a> {
+    cluster: &'a Cluster,
+    side: Side,
+    namespace: String,
+    first_versions: HashMap<String, String>,
+    previous_uid: String,
+    cluster_scoped: Vec<Value>,
+    caches_may_lag: bool,
+}
+
+impl<'a> Story<'a> {
+    fn begin(cluster: &'a Cluster, side: Side) -> Self {
+        let namespace = format!("s{:08x}", fastrand::u32(..));
+        cluster.namespace(&namespace);
+        let (first_versions, previous_uid, cluster_scoped) = Default::default();
+        Self { cluster, side, namespace, first_versions, previous_uid, cluster_scoped, caches_may_lag: false }
     }
-    let mut kubectl = cluster.client("kubectl");
-    kubectl.args(["apply", "-f-", "--validate=false", "-n", namespace, "--field-manager", actor.manager]);
-    let outcome =
-        run(kubectl.args(["--as", actor.user, "--as-group", actor.group]).args(&step.flags), step.object.to_string());
-    let warnings = outcome.stderr.lines().filter(|line| line.starts_with("Warning:")).map(str::to_owned).collect();
-    Answer {
-        code: if outcome.code == 0 { 200 } else { KUBECTL_FAILED },
-        body: json!({"message": outcome.stderr}),
-        warnings,
+
+    fn play(&mut self, step: &Value) -> Result<(), String> {
+        if Option::<Side>::deserialize(&step["only"]).unwrap().is_some_and(|only| only != self.side) {
+            return Ok(());
+        }
+        let text = step.to_string().replace("$NS", &self.namespace);
+        let mut address = serde_json::from_str::<Value>(&text).unwrap()["object"].take();
+        address["metadata"]["namespace"] = json!(self.namespace);
+        let (path, before) = (self.cluster.path(&address), self.cluster.read(&address));
+        let mut step = self.fill(text, &path, &before.body);
+        let expected = if self.side == Side::Bare { step.bare.take() } else { step.guarded.take() };
+        let expected = expected.or(step.both.take()).unwrap_or_default();
+
+        if self.caches_may_lag && (before.is_ok() || expected.is_remark()) {
+            self.rehearse(&step, &address, &expected);
+        }
+        let answer = self.send(&step, &address, step.dry_run);
+        if step.wait > 0.0 {
+            self.cluster.settle(&address);
+            self.caches_may_lag = true;
+        }
+        if step.wait >= 1.0 {
+            await_next_second();
+        }
+        let after = self.cluster.read(&address);
+        if let Some(version) = after.body["metadata"]["resourceVersion"].as_str() {
+            after.body["metadata"]["uid"].as_str().unwrap().clone_into(&mut self.previous_uid);
+            self.cluster_scoped.extend((!before.is_ok() && !path.contains("/namespaces/")).then_some(address));
+            self.first_versions.entry(path).or_insert_with(|| version.to_owned());
+        }
+        let checked = expected.check_answer(&answer).and_then(|()| expected.check_stored(&before.body, &after.body));
+        checked.map_err(|wanted| {
+            format!("wanted {wanted:.600}, and got {} {:.600} {:?}", answer.code, answer.message(), answer.warnings)
+        })
+    }
+
+    fn fill(&self, step: String, path: &str, live: &Value) -> Step {
+        let live = |key: &str| live["metadata"][key].as_str().unwrap_or_default();
+        let values = [
+            ("$FIRST_RV", self.first_versions.get(path).map_or("", String::as_str)),
+            ("$PREVIOUS_UID", &self.previous_uid),
+            ("$RV", live("resourceVersion")),
+            ("$UID", live("uid")),
+            ("$FILLER", &"x".repeat(150_000)),
+        ];
+        serde_json::from_str(&values.into_iter().fold(step, |text, (name, value)| text.replace(name, value))).unwrap()
+    }
+
+    /// No call tells what the watches of the guard and of the API server have seen, but a dry run shows it. Only the
+    /// real call is judged. A conflict depends on no watch, and `--force` has no dry run.
+    fn rehearse(&self, step: &Step, address: &Value, expected: &Expectation) {
+        if !expected.is_conflict() && !step.flags.iter().any(|flag| flag == "--force") {
+            holds_within(LONGEST_LAG, || expected.check_answer(&self.send(step, address, true)).is_ok());
+        }
+    }
+
+    fn send(&self, step: &Step, address: &Value, dry_run: bool) -> Answer {
+        let actor = Actor::named(step.r#as.as_deref().unwrap_or("admin"));
+        let actor = Actor { manager: step.manager.as_deref().unwrap_or(actor.manager), ..actor };
+        let body = match step.r#do {
+            Verb::KubectlApply => {
+                let flags = step.flags.iter().map(String::as_str).chain(dry_run.then_some("--dry-run=server"));
+                return kubectl::apply(self.cluster, actor, &self.namespace, flags, &step.object);
+            }
+            Verb::Delete => step.options.as_ref(),
+            _ => step.ops.as_ref().or(Some(&step.object)),
+        };
+        self.cluster.write(Write { verb: step.r#do, actor, dry_run, subresource: &step.subresource, body }, address)
     }
 }
 
-fn require(holds: bool, wanted: impl FnOnce() -> String) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(wanted()) }
-}
-
-impl Expectation {
-    fn check_answer(&self, answer: &Answer) -> Result<(), String> {
-        let matches = |pattern: &str, text: &str| Regex::new(&format!("(?s){pattern}")).unwrap().is_match(text);
-        require(answer.is_ok() == self.error.is_null(), || format!("the error {}", self.error))?;
-        let patterns = self.error.as_array().map_or(std::slice::from_ref(&self.error), Vec::as_slice);
-        for pattern in patterns.iter().filter_map(Value::as_str) {
-            require(matches(pattern, answer.message()), || format!("an error like {pattern}"))?;
-        }
-        if let Some(pattern) = &self.error_not {
-            require(!matches(pattern, answer.message()), || format!("no error like {pattern}"))?;
-        }
-        if let Some(code) = self.code {
-            require([code, KUBECTL_FAILED].contains(&answer.code), || format!("code {code}"))?;
-        }
-        if let Some(pattern) = &self.warning {
-            require(matches(pattern, &answer.guard_warnings()), || format!("a warning like {pattern}"))?;
-        }
-        let is_quiet = answer.guard_warnings().is_empty() && !answer.message().contains("gitops-guard");
-        require(is_quiet || !self.quiet, || "no word from the guard".to_owned())
-    }
-
-    fn check_stored(&self, before: &Value, after: &Value) -> Result<(), String> {
-        let stored = self.stored.iter().map(|(pointer, value)| (pointer, Some(value)));
-        let unchanged =
-            self.unchanged.iter().map(|pointer| (pointer, Some(before.pointer(pointer).unwrap_or(&Value::Null))));
-        stored.chain(unchanged).chain(self.absent.iter().map(|pointer| (pointer, None))).try_for_each(
-            |(pointer, wanted)| {
-                require(after.pointer(pointer) == wanted, || {
-                    format!("{wanted:?} at {pointer}, not {:?}", after.pointer(pointer))
-                })
-            },
-        )
-    }
+/// managedFields tells the order of two writes only if they came in different seconds.
+fn await_next_second() {
+    let second = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let start = second();
+    eventually("the next second begins", || second() > start);
 }

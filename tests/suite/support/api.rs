@@ -39,6 +39,11 @@ impl Actor<'_> {
             "flux1" => actor("system:serviceaccount:flux:flux", "kubectl-client-side-apply", true),
             "flux-tenant" => actor("system:serviceaccount:team-a:reconciler", "kustomize-controller", true),
             "flux-helm" => actor("system:serviceaccount:flux-system:helm-controller", "helm-controller", true),
+            "argo-tenant" => actor("system:serviceaccount:team-b:deployer", "argocd-controller", true),
+            "fleet" => actor("system:serviceaccount:cattle-fleet-system:fleet-agent", "fleetagent", true),
+            "collector" => {
+                actor("system:serviceaccount:kube-system:generic-garbage-collector", "kube-controller-manager", false)
+            }
             "shell-operator" => actor("system:serviceaccount:hooks:shell-operator", "shell-operator", false),
             other => panic!("no actor is called {other}"),
         }
@@ -63,7 +68,7 @@ pub struct Write<'a> {
     pub actor: Actor<'a>,
     pub dry_run: bool,
     pub subresource: &'a str,
-    /// Sent in place of the object.
+    /// Sent in place of the object. For a delete, its `DeleteOptions`.
     pub body: Option<&'a Value>,
 }
 
@@ -140,7 +145,10 @@ impl Api {
             Verb::Patch => ("PATCH", "application/merge-patch+json"),
             Verb::JsonPatch => ("PATCH", "application/json-patch+json"),
             Verb::Delete => {
-                return self.call(write.actor, "DELETE", &self.path(object), "application/json", &Value::Null);
+                // With a body, the API server reads no option from the query.
+                let mut options = write.body.cloned().unwrap_or_else(|| json!({}));
+                options["dryRun"] = json!(write.dry_run.then_some(["All"]));
+                return self.call(write.actor, "DELETE", &self.path(object), "application/json", &options);
             }
             Verb::KubectlApply => panic!("kubectl-apply is no single call"),
         };

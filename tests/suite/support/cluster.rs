@@ -8,10 +8,11 @@ use tempfile::TempDir;
 
 use super::{Actor, Api, Authority, FLUX, Guard, Process, Verb, eventually, free_port, program, tool, yaml};
 
-/// etcd and kube-apiserver. There is no kubelet and no controller.
+/// etcd and kube-apiserver. There is no kubelet, and no controller unless a test starts some.
 pub struct Cluster {
     pub api: Api,
     pub minor: u32,
+    pub(super) version: Option<String>,
     pub server: Process,
     server_command: Command,
     _etcd: Process,
@@ -76,7 +77,7 @@ impl Cluster {
         server.await_ready(|| api.get("/readyz").is_ok() && api.get("/api/v1/namespaces/default").is_ok());
 
         let minor = api.get("/version").ok()["minor"].as_str().unwrap().trim_end_matches('+').parse().unwrap();
-        let cluster = Self { api, minor, server, server_command: command, _etcd: etcd, folder };
+        let cluster = Self { api, minor, version, server, server_command: command, _etcd: etcd, folder };
         cluster.write_kubeconfig("kubeconfig", &cluster.api.token);
         cluster.authorize_actors();
         cluster
@@ -147,10 +148,11 @@ impl Cluster {
     }
 
     pub fn registration(&self, guard: &Guard, kind: &str, route: &str) -> Value {
+        let operations = if route == "validate" { &["CREATE", "UPDATE", "DELETE"][..] } else { &["CREATE", "UPDATE"] };
         let mut webhook = json!({
             "name": format!("{route}.gitops-guard.io"),
             "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun", "failurePolicy": "Fail",
-            "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]}],
+            "rules": [{"operations": operations, "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]}],
             "clientConfig": {"url": format!("{}/{route}", guard.url), "caBundle": BASE64_STANDARD.encode(guard.authority.pem())},
         });
         if self.minor >= 28 {

@@ -58,8 +58,14 @@ impl Guard {
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
     }
 
+    #[track_caller]
     pub fn count(&self, prefix: &str) -> u64 {
         count(&self.admin("/metrics").1, prefix)
+    }
+
+    /// For series that appear with their first increase.
+    pub fn count_if_any(&self, prefix: &str) -> Option<u64> {
+        sum(&self.admin("/metrics").1, prefix)
     }
 
     pub fn post(&self, route: &str, body: impl AsRef<[u8]>) -> (u16, String) {
@@ -82,8 +88,15 @@ impl Guard {
     }
 }
 
-/// The sum of the whole-numbered series whose lines start with `prefix`.
+/// The sum of the whole-numbered series whose lines start with `prefix`. There must be one, so that a misspelt or
+/// renamed series does not pass for 0.
+#[track_caller]
 pub fn count(exposition: &str, prefix: &str) -> u64 {
+    let Some(sum) = sum(exposition, prefix) else { panic!("no series starts with {prefix}") };
+    sum
+}
+
+pub(super) fn sum(exposition: &str, prefix: &str) -> Option<u64> {
     let series = exposition.lines().filter(|line| line.starts_with(prefix));
-    series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).reduce(|sum, value| sum + value)
 }

@@ -18,6 +18,9 @@ pub const NAMESPACE: &str = "guard";
 pub const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/zz-gitops-guard";
 pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/zz-gitops-guard";
 
+/// How far kube-proxy is behind. The lag is what a restart is tested against, so no condition can stand for it.
+const ENDPOINT_LAG: Duration = Duration::from_millis(500);
+
 pub struct Release<'a> {
     cluster: &'a Cluster,
     endpoints: Arc<Mutex<Vec<SocketAddr>>>,
@@ -128,7 +131,7 @@ impl<'a> Release<'a> {
     pub fn retire(&self, mut pod: Pod) -> String {
         pod.process.terminate();
         eventually("it turns unready", || fetch(pod.metrics, &pod.readiness_path).is_some_and(|(code, _)| code == 503));
-        std::thread::sleep(Duration::from_millis(500));
+        std::thread::sleep(ENDPOINT_LAG);
         self.endpoints.lock().unwrap().retain(|endpoint| *endpoint != pod.webhook);
         assert!(pod.process.await_exit().success());
         pod.process.log()
@@ -136,8 +139,14 @@ impl<'a> Release<'a> {
 }
 
 impl Pod {
+    #[track_caller]
     pub fn count(&self, prefix: &str) -> u64 {
         super::count(&fetch(self.metrics, "/metrics").unwrap().1, prefix)
+    }
+
+    /// For series that appear with their first increase.
+    pub fn count_if_any(&self, prefix: &str) -> Option<u64> {
+        super::guard::sum(&fetch(self.metrics, "/metrics").unwrap().1, prefix)
     }
 }
 

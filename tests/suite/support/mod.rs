@@ -3,18 +3,21 @@
 mod api;
 mod certificates;
 mod cluster;
+mod controllers;
 mod fields;
 mod guard;
 pub mod kubelet;
 mod process;
 pub mod rewriter;
+mod settle;
 
 pub use api::{ADMIN, ARGO, Actor, Answer, Api, CONTROLLER, FLUX, HUMAN, Verb, Write};
 pub use certificates::{Authority, client_trusting};
 pub use cluster::Cluster;
+pub use controllers::Disk;
 pub use fields::fields;
 pub use guard::{Guard, count, program};
-pub use process::{Outcome, Process, eventually, free_port, repository, run, tool};
+pub use process::{Outcome, Process, eventually, free_port, holds_within, repository, run, tool};
 
 pub fn yaml(text: &str) -> serde_json::Value {
     serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}"))

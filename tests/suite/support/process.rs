@@ -30,12 +30,20 @@ pub fn free_port() -> u16 {
 }
 
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(90);
+pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
+    assert!(holds_within(Duration::from_secs(90), holds), "gave up waiting until {what}");
+}
+
+pub fn holds_within(patience: Duration, mut holds: impl FnMut() -> bool) -> bool {
+    let (deadline, mut pause) = (Instant::now() + patience, Duration::from_millis(10));
     while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(50));
+        if Instant::now() >= deadline {
+            return false;
+        }
+        std::thread::sleep(pause);
+        pause = Duration::from_millis(200).min(pause * 3 / 2);
     }
+    true
 }
 
 #[derive(Debug)]

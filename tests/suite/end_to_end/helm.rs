@@ -1,0 +1,91 @@
+//! The real Helm under the preset, with volumes that the real binder deletes.
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::site::{assert_still_bound, await_bound, claim, with};
+use crate::support::kubelet::Release;
+use crate::support::{Cluster, Disk, Outcome, assert_has, eventually, run, save};
+
+/// A release with one bound claim.
+struct Installed<'a> {
+    cluster: &'a Cluster,
+    name: &'a str,
+    chart: TempDir,
+    disk: Disk,
+    bound: Value,
+}
+
+impl<'a> Installed<'a> {
+    fn new(cluster: &'a Cluster, name: &'a str) -> Self {
+        let mut release =
+            Self { cluster, name, chart: tempfile::tempdir().unwrap(), disk: Disk::new(), bound: Value::Null };
+        cluster.namespace(name);
+        cluster.apply(&release.disk.volume(name, name));
+        save(release.chart.path(), "Chart.yaml", &"{apiVersion: v2, name: app, version: 1.0.0}");
+        release.upgrade("{}").ok();
+        release.bound = await_bound(cluster, name);
+        release
+    }
+
+    fn upgrade(&self, patch: &str) -> Outcome {
+        save(self.chart.path(), "templates/claim.yaml", &with(claim(self.name), patch));
+        run(
+            self.cluster.client("helm").args(["upgrade", "--install", "-n", self.name, "app"]).arg(self.chart.path()),
+            "",
+        )
+    }
+
+    fn uninstall(&self) -> Outcome {
+        run(self.cluster.client("helm").args(["uninstall", "-n", self.name, "app"]), "")
+    }
+
+    #[track_caller]
+    fn is_intact(&self) {
+        assert_still_bound(self.cluster, &self.bound);
+        assert!(self.disk.has_data());
+    }
+
+    fn is_lost(&self) {
+        eventually(&format!("the data of {} is destroyed", self.name), || !self.disk.has_data());
+    }
+}
+
+const RENAMED: &str = "metadata: {name: data-v2}";
+
+#[test]
+#[ignore = "needs scripts/end-to-end"]
+fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
+    let cluster = Cluster::start();
+    let _controllers = cluster.controllers();
+    let [renamed, uninstalled] = ["bare-renamed", "bare-uninstalled"].map(|name| Installed::new(&cluster, name));
+    renamed.upgrade(RENAMED).ok();
+    uninstalled.uninstall().ok();
+    [renamed, uninstalled].iter().for_each(Installed::is_lost);
+
+    let values = "{config: {managers: {presets: [helm]}, deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
+    let release = Release::install(&cluster, values);
+    let [mut pod] = release.start();
+    let [renamed, uninstalled, allowed, unwatched] =
+        ["renamed", "uninstalled", "allowed", "unwatched"].map(|name| Installed::new(&cluster, name));
+
+    assert_has(&renamed.upgrade(RENAMED).exits(1).stderr, &["gitops-guard: ", "gitops-guard.io/deletions"]);
+    renamed.is_intact();
+
+    // Helm hides the text of this refusal, so the guard's own trace must show it.
+    assert_has(&uninstalled.uninstall().exits(1).stderr, &["failed to delete release"]);
+    uninstalled.is_intact();
+    eventually("the refusal is an Event", || {
+        cluster.get("/api/v1/namespaces/uninstalled/events").body.to_string().contains("gitops-guard.io/deletions")
+    });
+
+    allowed.upgrade("metadata: {annotations: {gitops-guard.io/deletions: allow}}").ok();
+    allowed.is_intact();
+    allowed.uninstall().ok();
+    allowed.is_lost();
+
+    pod.process.kill();
+    unwatched.uninstall().exits(1);
+    unwatched.is_intact();
+    run(cluster.client("helm").args(["uninstall", "-n", "guard", "gitops-guard"]), "").ok();
+}

@@ -1,0 +1,8 @@
+//! The chart beside a real Argo CD, Helm and kube-controller-manager. `scripts/end-to-end` runs these.
+
+mod argo;
+mod exports;
+mod helm;
+mod losses;
+mod repairs;
+mod site;
