@@ -9,6 +9,7 @@ mod cpu;
 mod growth;
 mod measure;
 mod memory;
+mod overload;
 mod write;
 
 /// The program's own, so that the floor has the same stack.
@@ -27,7 +28,7 @@ fn main() {
         ("write", write::run),
         ("growth", growth::run),
         ("watch", memory::watch),
-        ("overload", memory::overload),
+        ("overload", overload::run),
         ("soak", memory::soak),
         ("check", commands::check),
         ("scan", commands::scan),

@@ -1,9 +1,9 @@
-//! Memory in a large cluster, under overload, and over a long time.
+//! Memory in a large cluster, and over a long time.
 
 use serde_json::{Value, json};
 
-use crate::measure::{h2load, header, in_parallel, mebibytes, sample, seconds};
-use crate::support::{ADMIN, Cluster, Guard, Verb, good_review, run};
+use crate::measure::{header, in_parallel, mebibytes, sample, seconds};
+use crate::support::{ADMIN, Cluster, Guard, Verb, good_review};
 
 /// Unserved, which is all one to the guard, and spares the API server the building of a thousand OpenAPI documents.
 fn crd(number: usize, large: &Value) -> Value {
@@ -45,26 +45,6 @@ pub fn watch() {
     header(&["watched", "ready after", "peak memory"]);
     println!(
         "| 1,000 CRDs and 10,000 namespaces | {ready_after:.1} s | {:.0} MiB |",
-        mebibytes(&guard.process, "VmHWM").unwrap()
-    );
-}
-
-pub fn overload() {
-    let guard = Guard::start("", &[]);
-    let flood = |kilobytes: usize| {
-        let body = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&body, good_review() + &" ".repeat(kilobytes << 10)).unwrap();
-        run(h2load(&format!("{}/mutate", guard.url), body.path(), 250).args(["--duration", "20"]), "").ok();
-    };
-    std::thread::scope(|scope| {
-        scope.spawn(|| flood(1_000));
-        flood(30 << 10);
-    });
-    header(&["load", "answered", "told to retry", "peak memory"]);
-    println!(
-        "| 250 connections sending 30 MiB and 250 sending 1 MiB, for 20 s | {} | {} | {:.0} MiB |",
-        guard.count("gitops_guard_reviews_total"),
-        guard.count("gitops_guard_errors_total{reason=\"overloaded\""),
         mebibytes(&guard.process, "VmHWM").unwrap()
     );
 }

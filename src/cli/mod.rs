@@ -1,6 +1,7 @@
 //! The command line: one module to a command.
 
 mod check;
+mod doctor;
 pub(crate) mod options;
 mod review;
 mod rules;
@@ -12,7 +13,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
 use crate::object::text::printable;
-use crate::ops::{doctor, migrate, scan};
+use crate::ops::{migrate, scan};
 use crate::output::{self, Status};
 
 #[derive(Parser)]

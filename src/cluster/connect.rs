@@ -1,10 +1,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use anyhow::{Context, Result, anyhow, bail};
 use kube::{Client, Config};
 
+use super::kubeconfig::Selection;
 use crate::model::Release;
 
 /// For calls that a loop repeats anyway.
@@ -18,17 +18,11 @@ pub struct Cluster {
 impl Cluster {
     /// Finds the cluster as kubectl does.
     pub async fn from_kubeconfig(path: Option<&Path>, context: Option<&str>) -> Result<Self> {
-        let file = match path {
-            Some(path) => Kubeconfig::read_from(path)
-                .map_err(|error| unreadable(&error, &format!("--kubeconfig {}", path.display())))?,
-            None => match Kubeconfig::read() {
-                Ok(file) => file,
-                Err(_) if Self::is_in_pod() && context.is_none() => return Self::from_pod(),
-                Err(error) => return Err(unreadable(&error, "the kubeconfig; set KUBECONFIG or pass --kubeconfig")),
-            },
-        };
-        let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
-        Self::new(Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?)
+        match (Selection { path, context }).load().await? {
+            Some(config) => Self::new(config),
+            None if Self::is_in_pod() && context.is_none() => Self::from_pod(),
+            None => bail!("no kubeconfig exists; set KUBECONFIG or pass --kubeconfig"),
+        }
     }
 
     pub fn is_in_pod() -> bool {
@@ -54,14 +48,6 @@ impl Cluster {
         let minor = info.emulation_minor.filter(|minor| !minor.is_empty()).unwrap_or(info.minor);
         let release = format!("{}.{minor}", info.major).parse().or_else(|_| info.git_version.parse());
         release.with_context(|| format!("the API server reports version {}", info.git_version))
-    }
-}
-
-/// A parse error quotes the file, which holds credentials.
-fn unreadable(error: &kube::config::KubeconfigError, what: &str) -> anyhow::Error {
-    match error {
-        kube::config::KubeconfigError::ReadConfig(cause, _) => anyhow!("cannot read {what}: {cause}"),
-        _ => anyhow!("cannot read {what}: it is no valid kubeconfig"),
     }
 }
 

@@ -5,6 +5,7 @@ mod support;
 mod chart;
 mod check;
 mod cluster_commands;
+mod connect;
 mod differential;
 mod end_to_end;
 mod hardening;

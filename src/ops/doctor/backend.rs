@@ -10,7 +10,7 @@ use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::Check;
+use super::report::Check;
 use crate::cluster::{Cluster, Registration, Webhook};
 use crate::pki::{self, Validity};
 
