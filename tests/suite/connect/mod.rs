@@ -30,7 +30,7 @@ impl Site {
         let (folder, requests) = (tempfile::tempdir().unwrap(), Arc::<Mutex<Vec<Request>>>::default());
         let seen = requests.clone();
         let port = mock::serve_tls(&Authority::new(), folder.path(), move |port, stream| {
-            let Some(request) = Request::read(stream) else { return };
+            let Some(request) = Request::read(&mut *stream) else { return };
             let answer = match request.line.split(' ').nth(1).unwrap() {
                 "/.well-known/openid-configuration" => {
                     json!({"token_endpoint": format!("https://127.0.0.1:{port}/token")})
