@@ -1,5 +1,9 @@
 //! Failures that come from how a manifest is merged into the live object, and not from what Git says.
 
+pub mod leftover;
+mod long_annotation;
+pub mod unions;
+
 use super::Check;
 
-pub const CHECKS: &[Check] = &[];
+pub const CHECKS: &[Check] = &[leftover::CHECK, long_annotation::CHECK];

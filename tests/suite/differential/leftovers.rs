@@ -178,7 +178,8 @@ impl Play<'_> {
         }
         // What kubectl sends when it has no earlier manifest to find deletions by. The scenarios run kubectl itself.
         let mut patch = manifest.clone();
-        patch["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = json!(manifest.to_string());
+        patch["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] =
+            json!(manifest.to_string());
         let option = if dry_run { "&dryRun=All" } else { "" };
         let path = format!("{}?fieldManager={}{option}", self.cluster.path(manifest), ARGO.manager);
         self.cluster.call(as_who(ARGO), "PATCH", &path, "application/strategic-merge-patch+json", &patch)
@@ -188,7 +189,12 @@ impl Play<'_> {
         let Self { host, story, from, .. } = self;
         let (bare, warnings) = (bare.message(), guarded.guard_warnings());
         let switch = format!("{} to {}", from.value, host.value_in(manifest));
-        format!("{} {} {story:?} {switch}\n  bare: {bare}\n  guarded: {} {warnings}", host.kind, host.at, guarded.message())
+        format!(
+            "{} {} {story:?} {switch}\n  bare: {bare}\n  guarded: {} {warnings}",
+            host.kind,
+            host.at,
+            guarded.message()
+        )
     }
 }
 
@@ -199,15 +205,20 @@ fn unguarded(actor: Actor<'static>) -> Actor<'static> {
 /// Whether `stored` has every value of the manifest, and none where that has a null.
 fn contains(stored: &Value, manifest: &Value) -> bool {
     match (stored, manifest) {
-        (_, Value::Object(members)) => stored.is_object() && members.iter().all(|(key, part)| contains(&stored[key], part)),
-        (Value::Array(items), Value::Array(wanted)) => wanted.iter().all(|part| items.iter().any(|item| contains(item, part))),
+        (_, Value::Object(members)) => {
+            stored.is_object() && members.iter().all(|(key, part)| contains(&stored[key], part))
+        }
+        (Value::Array(items), Value::Array(wanted)) => {
+            wanted.iter().all(|part| items.iter().any(|item| contains(item, part)))
+        }
         _ => stored == manifest,
     }
 }
 
 /// The object, less its bookkeeping and what a dry run allocates anew.
 fn content(object: &Value) -> Value {
-    const VARYING: [&str; 6] = ["managedFields", "resourceVersion", "status", "nodePort", "healthCheckNodePort", "clusterIP"];
+    const VARYING: [&str; 6] =
+        ["managedFields", "resourceVersion", "status", "nodePort", "healthCheckNodePort", "clusterIP"];
     match object {
         Value::Object(members) => {
             let is_steady = |(key, _): &(&String, _)| !VARYING.iter().any(|varying| key.starts_with(varying));

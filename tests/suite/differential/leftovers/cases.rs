@@ -62,7 +62,8 @@ impl Union {
 
     pub fn hosts(&self) -> Vec<Host> {
         let in_pods = |parts: &[&str]| {
-            let places = |kind| Vec::from_iter(parts.iter().map(|part| (kind, format!("{}/spec{part}", template(kind)))));
+            let places =
+                |kind| Vec::from_iter(parts.iter().map(|part| (kind, format!("{}/spec{part}", template(kind)))));
             TEMPLATE_KINDS.into_iter().flat_map(places).collect()
         };
         let places: Vec<_> = match &*self.r#in {
@@ -87,7 +88,10 @@ impl Union {
 
 impl Host {
     pub fn named(&self, name: &str) -> Self {
-        Self { manifest: serde_json::from_str(&self.manifest.to_string().replace("$NAME", name)).unwrap(), ..self.clone() }
+        Self {
+            manifest: serde_json::from_str(&self.manifest.to_string().replace("$NAME", name)).unwrap(),
+            ..self.clone()
+        }
     }
 
     pub fn with(&self, states: &[&State]) -> Value {
@@ -137,9 +141,10 @@ fn plain(kind: &str) -> Value {
         "PodDisruptionBudget" => ("policy/v1", "{spec: {selector: {matchLabels: {app: a}}}}"),
         "Ingress" => ("networking.k8s.io/v1", "{}"),
         "IngressClass" => ("networking.k8s.io/v1", "{spec: {controller: example.com/a}}"),
-        "HorizontalPodAutoscaler" => {
-            ("autoscaling/v2", "{spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}}")
-        }
+        "HorizontalPodAutoscaler" => (
+            "autoscaling/v2",
+            "{spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}}",
+        ),
         "CustomResourceDefinition" => (
             "apiextensions.k8s.io/v1",
             "{metadata: {name: things.$NAME.example.com},

@@ -1,0 +1,271 @@
+//! A field that Git no longer has, and that a merge keeps beside its rival.
+//!
+//! A merge keeps what the sender does not own: a default, or what an earlier manager set. When the manifest switches to
+//! another member of a union, the object ends up with both, and the API server refuses it for ever.
+
+use foldhash::HashMap;
+
+use super::unions::{self, Place, Union, follow};
+use crate::model::constraint::MAX_DIFFERENCES;
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Write, last_applied};
+use crate::object::lookup::{by_identity, identity};
+use crate::object::managed::{self, Entry};
+use crate::object::patch::Edit;
+use crate::object::{Json, Kind, Pair, Path, Side, Step};
+use crate::rules::{Check, Context, Run};
+
+pub static LEFTOVER_FIELD: Rule = Rule {
+    id: "leftover-field",
+    class: Class::Repairable,
+    phases: &[Phase::Mutate],
+    operations: &[Operation::Update],
+    kinds: Kinds::All,
+    about: "A merge keeps a field that Git no longer has, beside one that excludes it, such as a probe's old handler. \
+            The guard drops the old field.",
+};
+
+pub const CHECK: Check = Check { rules: &[&LEFTOVER_FIELD], run: Run::Find(check) };
+
+/// A field that is as it was, beside a rival that the write sets.
+struct Suspect {
+    path: Path,
+    rival: Path,
+    /// Whether what remains of its parent would be invalid, once Git drops that too.
+    is_essential: bool,
+}
+
+fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
+    let write = &context.write;
+    let Some(root) = unions::root(write.kind) else { return Vec::new() };
+    let mut search = Search { write, found: Vec::new() };
+    search.visit(root, &Pair { path: Path::default(), live: write.live, sent: write.sent });
+    let mut suspects = search.found;
+    // The API server checks the pods of a StatefulSet only since 1.34, and only if they were valid before.
+    if write.kind == Kind::STATEFUL_SET
+        && !suspects.is_empty()
+        && (!write.is_at_least(34) || root.is_broken_in(write.live))
+    {
+        suspects.retain(|suspect| !suspect.path.starts_with(&Path::of("spec.template")));
+    }
+    // Dropping only some would be no repair.
+    if suspects.is_empty() || suspects.len() > MAX_DIFFERENCES {
+        return Vec::new();
+    }
+    last_applied::with_manifest(context.sent_metadata, |manifest| {
+        let left_over = suspects.into_iter().filter(|suspect| !is_in_manifest(context, manifest, suspect));
+        left_over.map(|suspect| finding(context, suspect)).collect()
+    })
+}
+
+struct Search<'w> {
+    write: &'w Write<'w>,
+    found: Vec<Suspect>,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, place: &Place, pair: &Pair<'_>) {
+        place.unions.iter().for_each(|union| self.judge(union, pair));
+        let differ =
+            |live: Json<'_>, sent: Json<'_>| live.is_present() && sent.is_present() && live.text() != sent.text();
+        for child in place.inside {
+            let (live, sent) = (pair.live.get(child.key), pair.sent.get(child.key));
+            if !differ(live, sent) || self.found.len() > MAX_DIFFERENCES {
+                continue;
+            }
+            let path = pair.path.clone().key(child.key);
+            let Some(item_key) = child.item_key else {
+                self.visit(child, &Pair { path, live, sent });
+                continue;
+            };
+            let live_items = by_identity(live, &[item_key]);
+            for (position, sent) in sent.items().enumerate() {
+                if let Some(&(was, live)) = live_items.get(&identity(sent, &[item_key]))
+                    && differ(live, sent)
+                {
+                    self.visit(child, &Pair { path: path.clone().item(was, position), live, sent });
+                }
+            }
+        }
+    }
+
+    fn judge(&mut self, union: &Union, pair: &Pair<'_>) {
+        let path = |keys: &[&str]| keys.iter().fold(pair.path.clone(), |path, key| path.key(key));
+        let is_as_it_was = |keys: &[&str]| {
+            let sent = follow(pair.sent, keys);
+            sent.is_present() && sent.text() == follow(pair.live, keys).text()
+        };
+        match *union {
+            Union::OneOf(members) | Union::Chosen(members) => {
+                let mut set = members.iter().filter(|member| pair.sent.get(member).is_present());
+                let (Some(&a), Some(&b), None) = (set.next(), set.next(), set.next()) else { return };
+                let (old, new) = if pair.live.get(a).is_absent() { (b, a) } else { (a, b) };
+                if pair.live.get(new).is_absent()
+                    && is_as_it_was(&[old])
+                    && !unions::may_be_dropped(self.write, new, pair.sent.get(new))
+                {
+                    let is_essential = matches!(union, Union::Chosen(_));
+                    self.found.push(Suspect { path: path(&[old]), rival: path(&[new]), is_essential });
+                }
+            }
+            Union::Tied { member, switch, needs } => {
+                if pair.live.at(switch).is(needs) && !pair.sent.at(switch).is(needs) && is_as_it_was(member) {
+                    let rival = path(&Vec::from_iter(switch.split('.')));
+                    self.found.push(Suspect { path: path(member), rival, is_essential: false });
+                }
+            }
+            Union::Ports { number, must_be_named } => {
+                let (live, sent) = (pair.live.get("ports"), pair.sent.get("ports"));
+                if live.text() != sent.text() {
+                    self.judge_ports(&Pair { path: path(&["ports"]), live, sent }, number, must_be_named);
+                }
+            }
+        }
+    }
+
+    fn judge_ports(&mut self, ports: &Pair<'_>, number: &str, must_be_named: bool) {
+        let keys = ["name", number, "protocol"];
+        let live = by_identity(ports.live, &keys);
+        let items = || ports.sent.items().enumerate();
+        let new = items().filter(|(_, port)| !live.contains_key(&identity(*port, &keys)));
+        let new: HashMap<_, _> = new.map(|(position, port)| (port.get("name").string(), position)).collect();
+        let first_new = new.values().min();
+        for (position, port) in items() {
+            let name = port.get("name").string();
+            let rival = match &*name {
+                "" => first_new.filter(|_| must_be_named),
+                _ => new.get(&name).or_else(|| new.get("").filter(|_| must_be_named)),
+            };
+            if let (Some(&rival), Some(&(was, old))) = (rival, live.get(&identity(port, &keys)))
+                && old.text() == port.text()
+            {
+                let [path, rival] = [(was, position), (rival, rival)].map(|(was, is)| ports.path.clone().item(was, is));
+                self.found.push(Suspect { path, rival, is_essential: false });
+            }
+        }
+    }
+}
+
+/// An apply shows its manifest in its entry of managedFields, or in the annotation. Any other patch shows none, and
+/// would have removed a field that its sender had set, unless the manifest still had it.
+fn is_in_manifest(context: &Context<'_>, recorded: Json<'_>, suspect: &Suspect) -> bool {
+    let write = &context.write;
+    let owns = |entry: &Entry<'_>, path| entry.owns(write.sent, Side::Sent, path);
+    let own = |operation| {
+        context.sent_entries().iter().filter(move |entry| entry.operation() == operation && context.is_author(entry))
+    };
+    let is_update = own(managed::Operation::Update).any(|entry| owns(entry, &suspect.rival));
+    let is_whole = context.sent_metadata.get("creationTimestamp").is_absent()
+        && context.live_metadata.get("creationTimestamp").is_present();
+    match own(managed::Operation::Apply).find(|entry| entry.manager == write.sender.field_manager) {
+        Some(apply) if !is_update => owns(apply, &suspect.path),
+        _ if is_whole => true,
+        _ if recorded.is_object() && context.rewrites_last_applied() => has(recorded, write.sent, &suspect.path),
+        // A create makes its sender the owner of the defaults too.
+        _ => suspect.path.keys().last() != Some("rollingUpdate") && !context.cluster_set(&suspect.path),
+    }
+}
+
+/// Whether `manifest` has what `sent` has at `path`.
+fn has(mut manifest: Json<'_>, mut sent: Json<'_>, path: &Path) -> bool {
+    const MERGE_KEYS: [&str; 4] = ["mountPath", "containerPort", "port", "name"];
+    for step in &path.0 {
+        sent = step.follow(sent, Side::Sent);
+        manifest = match step {
+            Step::Key(key) => manifest.get(key),
+            Step::Item { .. } => {
+                let key = [MERGE_KEYS.into_iter().find(|key| sent.get(key).is_present()).unwrap_or_default()];
+                manifest.items().find(|item| identity(*item, &key) == identity(sent, &key)).unwrap_or_default()
+            }
+        };
+    }
+    manifest.is_present()
+}
+
+fn finding<'a>(context: &Context<'a>, suspect: Suspect) -> Finding<'a> {
+    let Suspect { path, rival, is_essential } = suspect;
+    let shared = path.0.iter().zip(&rival.0).take_while(|(a, b)| a == b).count();
+    let (parent, rival) = (Path(path.0[..shared].into()), Path(rival.0[shared..].into()));
+    let gives_up_parent = |entry: &Entry<'_>| {
+        is_essential && !context.is_author(entry) && entry.owns(context.write.sent, Side::Sent, &path)
+    };
+    let mut repair = vec![Edit::Remove(path.clone())];
+    repair.extend(context.releases(&parent, gives_up_parent));
+    repair.extend(context.releases(&path, |entry| !gives_up_parent(entry)));
+    let problem = match rival.0.last() {
+        Some(Step::Item { .. }) => "is left over from before, beside the port that replaces it".to_owned(),
+        _ => format!("is left over from before, and cannot go with the new {rival}"),
+    };
+    Finding::at(&LEFTOVER_FIELD, path, problem, "Nothing has to change in Git").repaired_by(repair)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::LAST_APPLIED;
+    use crate::rules::trial::Trial;
+
+    fn probed(probe: &Value) -> Value {
+        json!({"spec": {"template": {"spec": {"containers": [{"name": "c", "livenessProbe": probe}]}}}})
+    }
+
+    fn entry(manager: &str, operation: &str, handler: &str) -> Value {
+        let container =
+            json!({r#"k:{"name":"c"}"#: {".": {}, "f:livenessProbe": {format!("f:{handler}"): {"f:port": {}}}}});
+        let fields = json!({"f:spec": {"f:template": {"f:spec": {"f:containers": container}}}});
+        json!({"manager": manager, "operation": operation, "fieldsV1": fields})
+    }
+
+    /// The probe gains a TCP handler beside its HTTP one.
+    fn switch(kind: Kind<'static>, metadata: &Value) -> Trial {
+        let mut sent = probed(&json!({"httpGet": {"port": 80}, "tcpSocket": {"port": 80}}));
+        sent["metadata"] = metadata.clone();
+        let mut live = probed(&json!({"httpGet": {"port": 80}}));
+        live["metadata"] = json!({"managedFields": [entry("kubectl-edit", "Update", "httpGet")]});
+        Trial { field_manager: "kustomize-controller", sent, ..Trial::new(kind, &live, &json!({})) }
+    }
+
+    fn applied(handler: &str) -> Value {
+        json!({"managedFields": [entry("kubectl-edit", "Update", "httpGet"), entry("kustomize-controller", "Apply", handler)]})
+    }
+
+    #[test]
+    fn an_apply_drops_the_old_handler_and_its_owners_claim_on_the_probe() {
+        let trial = switch(Kind::DEPLOYMENT, &applied("tcpSocket"));
+        let repaired = trial.repaired(&trial.find(&CHECK));
+        assert_eq!(repaired["spec"], probed(&json!({"tcpSocket": {"port": 80}}))["spec"]);
+        let entries = &repaired["metadata"]["managedFields"];
+        assert!(!entries[0].to_string().contains("Probe") && entries[1] == trial.sent["metadata"]["managedFields"][1]);
+    }
+
+    #[test]
+    fn what_the_manifest_has_is_no_leftover() {
+        let recorded = |probe: Value| json!({"annotations": {LAST_APPLIED: probed(&probe).to_string()}});
+        let count = |metadata: Value| switch(Kind::DEPLOYMENT, &metadata).find(&CHECK).len();
+        assert_eq!(count(applied("httpGet")), 0);
+        assert_eq!(count(recorded(json!({"httpGet": {}, "tcpSocket": {}}))), 0);
+        assert_eq!(count(recorded(json!({"httpGet": null, "tcpSocket": {}}))), 1);
+
+        let mut replace = switch(Kind::DEPLOYMENT, &json!({}));
+        replace.live["metadata"]["creationTimestamp"] = json!("2026-01-01T00:00:00Z");
+        assert!(replace.find(&CHECK).is_empty());
+    }
+
+    #[test]
+    fn a_stateful_set_is_left_alone_where_the_api_server_accepts_both() {
+        let set = || switch(Kind::STATEFUL_SET, &applied("tcpSocket"));
+        assert_eq!([Some(33), Some(34), None].map(|release| set().on(release).find(&CHECK).len()), [0, 1, 0]);
+        let mut was_invalid = set();
+        was_invalid.live["spec"]["template"]["spec"]["volumes"] = json!([{"name": "v", "secret": {}, "configMap": {}}]);
+        assert!(was_invalid.find(&CHECK).is_empty());
+    }
+
+    #[test]
+    fn a_port_gives_way_only_to_one_with_its_name() {
+        let service = |ports: &[(&str, u16)]| json!({"spec": {"ports": Value::from_iter(ports.iter().map(|(name, port)| json!({"name": name, "port": port})))}});
+        let (old, new, other) = (("http", 80), ("http", 8080), ("admin", 90));
+        let trial = Trial::new(Kind::SERVICE, &service(&[old, other]), &service(&[new, old, other]));
+        assert_eq!(trial.repaired(&trial.find(&CHECK)), service(&[new, other]));
+    }
+}
