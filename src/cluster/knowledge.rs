@@ -1,10 +1,11 @@
-//! What the guard learns from the cluster: its version, the namespaces' labels, the CRDs, and the claims and volumes.
+//! What the guard learns from the cluster: its version, the namespaces' labels, the CRDs, the other mutators, and
+//! the claims and volumes.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::PartialObjectMeta;
@@ -13,6 +14,7 @@ use kube::{Api, ResourceExt};
 
 use super::Cluster;
 use super::mirror::{Health, Index, Mirror};
+use super::mutators::{Mutator, Webhooks};
 use super::slim::{Extract, Slim};
 use super::storage::StorageWatch;
 use crate::metrics::Metrics;
@@ -34,6 +36,8 @@ pub struct Knowledge {
     modes: Mirror<Labelled<0>>,
     deletions: Mirror<Labelled<1>>,
     crds: Mirror<Definitions>,
+    webhooks: Mirror<Webhooks>,
+    policies: ArcSwap<Vec<Mutator>>,
     pub storage: StorageWatch,
 }
 
@@ -54,6 +58,15 @@ impl Knowledge {
         self.crds.read().0.get(&format!("{resource}.{group}")).cloned()
     }
 
+    pub fn definitions_are_stale(&self) -> bool {
+        !self.crds.health.is_current()
+    }
+
+    pub fn mutator_may_follow(&self, group: &str, resource: &str) -> bool {
+        let gets_it = |mutator: &Mutator| mutator.gets_updates_of(group, resource);
+        self.webhooks.read().later().any(gets_it) || self.policies.load().iter().any(gets_it)
+    }
+
     pub fn learned_count(&self) -> usize {
         self.crds.read().0.values().filter(|definition| !definition.learned.is_empty()).count()
     }
@@ -63,6 +76,7 @@ impl Knowledge {
         for health in [&self.release_health, &self.modes.health, &self.deletions.health, &self.crds.health] {
             health.attempted().await;
         }
+        self.webhooks.health.attempted().await;
         self.storage.attempted().await;
     }
 
@@ -73,6 +87,7 @@ impl Knowledge {
             self.follow_release(cluster, metrics),
             self.modes.follow(Api::all(client()), config().labels(MODE_KEY), metrics),
             self.deletions.follow(Api::all(client()), config().labels(DELETIONS_KEY), metrics),
+            self.webhooks.follow(Api::all(client()), config(), metrics),
             self.storage.follow(cluster, metrics),
             self.crds.follow(Api::all(client()), config().page_size(CRDS_PER_PAGE), metrics),
         );
@@ -85,6 +100,8 @@ impl Knowledge {
                     if self.release.swap(Some(release.into())).as_deref() != Some(&release) {
                         tracing::info!(kubernetes = %release, newest_known = %Release::NEWEST_KNOWN, "learned the version");
                     }
+                    // Few clusters serve this kind, and in three versions, so it is polled and not watched.
+                    self.policies.store(cluster.reinvoked_policies().await.into());
                     self.release_health.succeeded();
                     tokio::time::sleep(VERSION_INTERVAL).await;
                 }

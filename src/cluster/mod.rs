@@ -6,6 +6,7 @@ mod events;
 mod knowledge;
 mod kubeconfig;
 mod mirror;
+mod mutators;
 mod probe;
 mod proxy;
 mod registration;

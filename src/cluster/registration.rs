@@ -14,6 +14,9 @@ use super::Cluster;
 use super::connect::{bounded, unless_conflict};
 use crate::model::Phase;
 
+/// How the names of the guard's webhooks end.
+pub(super) const OWN_WEBHOOKS: &str = ".gitops-guard.io";
+
 #[derive(Clone, Debug)]
 pub struct Registration {
     pub phase: Phase,
@@ -29,6 +32,10 @@ pub struct Webhook {
 }
 
 impl Webhook {
+    pub fn is_ours(&self) -> bool {
+        self.name.ends_with(OWN_WEBHOOKS)
+    }
+
     pub fn ca_bundle(&self) -> &[u8] {
         self.client_config.ca_bundle.as_ref().map_or(&[], |bundle| &bundle.0)
     }

@@ -1,5 +1,5 @@
 use super::decision::{Action, Decision, Outcome, Refusal, Verdict};
-use crate::model::{Class, Finding, Operation, Phase, Rule, Write};
+use crate::model::{Class, Doubt, Finding, Operation, Phase, Rule, Write};
 use crate::object::Json;
 use crate::object::patch::{self, Inapplicable};
 use crate::policy::{DeletionMode, Mode, Policy};
@@ -52,12 +52,16 @@ fn check_shape(context: &Context<'_>) -> Result<(), MalformedObject> {
 }
 
 fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, LockHeld> {
-    let mut outcomes = Vec::new();
+    let mut outcomes = Vec::<Outcome<'a>>::new();
     for check in rules::checks() {
         let mut applying = check.rules.iter().filter(|rule| rule.applies_to(&context.write, context.phase));
         let findings = match check.run {
             Run::Gate(gate) if applying.next().is_some() => gate(context)?,
-            Run::Find(find) if applying.any(|rule| is_due(context, rule, &outcomes)) => find(context),
+            Run::Find(find) if applying.any(|rule| binds_sender(context, rule)) => find(context),
+            Run::AfterRepair(find) if outcomes.iter().any(lets_through) && applying.next().is_some() => {
+                let made = outcomes.iter().filter(|outcome| outcome.action.edits());
+                find(context, &Vec::from_iter(made.flat_map(|outcome| &outcome.finding.repair)))
+            }
             _ => continue,
         };
         judge(context, &mut outcomes, findings);
@@ -65,13 +69,13 @@ fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, LockHeld> {
     Ok(outcomes)
 }
 
-fn is_due(context: &Context<'_>, rule: &Rule, earlier: &[Outcome<'_>]) -> bool {
-    match rule.class {
-        Class::Policy | Class::Loss => true,
-        // A write in which only a frozen field was kept would have passed without the guard.
-        Class::Safeguard => earlier.iter().any(|it| it.action.edits() && it.finding.rule.class != Class::Policy),
-        Class::Repairable | Class::RealChange | Class::Advice | Class::Notice => context.tool.is_some(),
-    }
+fn binds_sender(context: &Context<'_>, rule: &Rule) -> bool {
+    context.tool.is_some() || matches!(rule.class, Class::Policy | Class::Loss)
+}
+
+/// A write in which only a frozen field was kept would have passed without the guard.
+fn lets_through(outcome: &Outcome<'_>) -> bool {
+    outcome.action.edits() && outcome.finding.rule.class != Class::Policy
 }
 
 /// Gives each finding its action, unless an earlier step has already restored that field.
@@ -107,7 +111,12 @@ fn action(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
         (Strip, RealChange) | (Repair | Strip, Policy) => if_repairable(Action::Kept),
         (Repair | Strip, Repairable | Safeguard) => if_repairable(Action::Repaired),
     };
-    Some(if finding.doubtful { Action::Warned } else { action })
+    Some(match finding.doubt {
+        // Whatever runs later can still set the field again.
+        Some(Doubt::LaterMutator) if action != Action::Denied => action,
+        Some(_) => Action::Warned,
+        None => action,
+    })
 }
 
 fn conclude<'a>(context: &Context<'a>, mut outcomes: Vec<Outcome<'a>>) -> Result<Decision<'a>, MalformedObject> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::{Action, Outcome};
-use crate::model::Class;
+use crate::model::{Class, Doubt};
 use crate::object::text::{printable, push_all};
 use crate::object::{Json, Kind};
 use crate::rules::data;
@@ -44,7 +44,11 @@ impl<'a> Message<'a> {
             Action::Repaired => "; repaired",
             Action::Kept => "; kept the live value",
             Action::Audited => "; not acted on, in audit mode",
-            Action::Warned if self.outcome.finding.doubtful => ", unless this newer Kubernetes allows it",
+            Action::Warned if let Some(doubt) = self.outcome.finding.doubt => match doubt {
+                Doubt::NewerRelease => ", unless this newer Kubernetes allows it",
+                Doubt::StaleDefinition => ", unless its CRD has changed since the guard last saw it",
+                Doubt::LaterMutator => ", unless a later mutator puts it right",
+            },
             Action::Warned | Action::Allowed if self.outcome.finding.rule.class == Class::Loss => "; not refused",
             Action::Denied | Action::Withheld | Action::Allowed | Action::Warned => "",
         };

@@ -17,8 +17,18 @@ pub struct Finding<'a> {
     pub remedy: Cow<'a, str>,
     /// Edits after which the object is valid, or none if the guard knows of no such edits.
     pub repair: Vec<Edit<'a>>,
-    /// Whether the API server might be newer than the rule, and accept the write.
-    pub doubtful: bool,
+    pub doubt: Option<Doubt>,
+}
+
+/// Why the API server might accept the write after all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// It is newer than the rule.
+    NewerRelease,
+    /// The CRD may have lost the rule since the guard last saw it.
+    StaleDefinition,
+    /// Another mutator may yet put the field right.
+    LaterMutator,
 }
 
 impl<'a> Finding<'a> {
@@ -29,7 +39,7 @@ impl<'a> Finding<'a> {
         remedy: impl Into<Cow<'a, str>>,
     ) -> Self {
         let Pair { path, live, sent } = pair;
-        Self { rule, path, live, sent, problem: problem.into(), remedy: remedy.into(), repair: vec![], doubtful: false }
+        Self { rule, path, live, sent, problem: problem.into(), remedy: remedy.into(), repair: vec![], doubt: None }
     }
 
     /// A finding whose problem says all that there is to say about the values.

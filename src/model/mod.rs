@@ -10,7 +10,7 @@ mod transitions;
 mod write;
 
 pub use constraint::Constraint;
-pub use finding::Finding;
+pub use finding::{Doubt, Finding};
 pub use last_applied::LAST_APPLIED;
 pub use owner::owner;
 pub use release::Release;

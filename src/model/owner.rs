@@ -16,6 +16,7 @@ pub fn owner(metadata: Json<'_>) -> Option<String> {
     };
     let owner = namespaced("HelmRelease", labels, "helm.toolkit.fluxcd.io/")
         .or_else(|| namespaced("Kustomization", labels, "kustomize.toolkit.fluxcd.io/"))
+        .or_else(|| namespaced("ResourceSet", labels, "resourceset.fluxcd.controlplane.io/"))
         .or_else(application)
         .or_else(|| named("Application", labels.get("argocd.argoproj.io/instance")))
         .or_else(|| named("Fleet bundle", annotations.get("objectset.rio.cattle.io/id")))

@@ -38,7 +38,8 @@ impl<'a> Json<'a> {
     pub const EMPTY_OBJECT: Json<'static> = Json::literal("{}");
     pub const EMPTY_ARRAY: Json<'static> = Json::literal("[]");
 
-    const fn literal(text: &'a str) -> Self {
+    /// `text` must be well-formed.
+    pub(super) const fn literal(text: &'a str) -> Self {
         Self { text, nodes: &[] }
     }
 

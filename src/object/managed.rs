@@ -38,6 +38,16 @@ impl<'a> Entry<'a> {
         self.whole.get("time").string()
     }
 
+    /// Whether both are the entry of one manager, before and after a write.
+    pub fn is_twin_of(&self, other: &Entry<'_>) -> bool {
+        const KEYS: [&str; 3] = ["operation", "subresource", "apiVersion"];
+        self.manager == other.manager && self.whole.pick(KEYS).map(Json::text) == other.whole.pick(KEYS).map(Json::text)
+    }
+
+    pub fn path(&self) -> Path {
+        Path::of("metadata.managedFields").item(self.index, self.index)
+    }
+
     pub fn fields(&self) -> Json<'a> {
         self.whole.get("fieldsV1")
     }
@@ -61,7 +71,7 @@ impl<'a> Entry<'a> {
             return None;
         }
         let last = levels.iter().rposition(|level| level.parent.members().nth(1).is_some()).unwrap_or(0);
-        let fields = Path::of("metadata.managedFields").item(self.index, self.index).key("fieldsV1");
+        let fields = self.path().key("fieldsV1");
         Some(levels.get(..=last)?.iter().fold(fields, |path, level| path.key(&level.key)))
     }
 

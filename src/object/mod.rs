@@ -3,6 +3,7 @@
 pub mod diff;
 mod json;
 mod kind;
+pub mod lookup;
 pub mod managed;
 pub mod patch;
 mod path;

@@ -13,6 +13,8 @@ use super::{Json, Pair, Path, Step};
 #[derive(Clone, Debug)]
 pub enum Edit<'a> {
     Set(Path, Json<'a>),
+    /// Sets a value that neither object has, given as JSON text.
+    SetNew(Path, String),
     /// Puts an item before the one that the path names, or else at the end.
     Insert(Path, Json<'a>),
     Remove(Path),
@@ -30,7 +32,7 @@ impl<'a> Edit<'a> {
     }
 
     pub fn path(&self) -> &Path {
-        let (Self::Set(path, _) | Self::Insert(path, _) | Self::Remove(path)) = self;
+        let (Self::Set(path, _) | Self::SetNew(path, _) | Self::Insert(path, _) | Self::Remove(path)) = self;
         path
     }
 }
@@ -73,6 +75,9 @@ impl<'e> Draft<'e> {
         }
         match (steps.last()?, edit) {
             (step, Edit::Set(_, value)) => node.child(step, &mut patch.pointer)?.set(step, *value, patch),
+            (step, Edit::SetNew(_, text)) => {
+                node.child(step, &mut patch.pointer)?.set(step, Json::literal(text), patch);
+            }
             (step @ Step::Key(_), Edit::Remove(_)) => {
                 if !std::mem::replace(node.child(step, &mut patch.pointer)?, Self::Closed(Json::ABSENT)).is_absent() {
                     patch.write(Operation::Remove);

@@ -64,6 +64,13 @@ pub fn object_name(kind: &str, namespace: &str, name: &str) -> String {
     [&*kind, " ", &namespace, if namespace.is_empty() { "" } else { "/" }, &name].concat()
 }
 
+/// `word` as one argument of a command that the reader may paste into a shell.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.:_=".contains(&byte));
+    let word = printable(word, 320);
+    if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 /// For one segment of a URL's path.
 pub fn percent_encoded(segment: &str) -> String {
     let encode = |byte: u8| match byte {
@@ -82,6 +89,11 @@ mod tests {
         let (text, mut json) = ("plain enough é \"\\\n\u{1}", String::new());
         push_escaped(&mut json, text);
         assert_eq!(serde_json::from_str::<String>(&format!("\"{json}\"")).unwrap(), text);
+    }
+
+    #[test]
+    fn a_name_stays_one_word_of_the_command() {
+        assert_eq!(["a.b-c", "a; rm 'b'"].map(shell_word), ["a.b-c", r"'a; rm '\''b'\'''"]);
     }
 
     #[test]

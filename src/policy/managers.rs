@@ -34,7 +34,7 @@ impl Tool {
 
     /// Whether the tool's server-side applies never carry a lock, so that a resourceVersion in one is the manifest's.
     pub fn applies_without_locks(self) -> bool {
-        matches!(self, Self::Flux | Self::ArgoCd | Self::Helm)
+        matches!(self, Self::Flux | Self::ArgoCd | Self::Helm | Self::Fleet)
     }
 }
 
@@ -84,6 +84,22 @@ static ACCOUNTS: LazyLock<Vec<(WildMatch, &Identity)>> = LazyLock::new(|| {
     };
     IDENTITIES.iter().flat_map(globs).collect()
 });
+
+/// Whether the sender reads, edits and writes back, so that a resourceVersion in its write is a lock. The configuration
+/// has no say: under a preset, a hook that runs kubectl would pass for a tool that applies manifests.
+pub fn edits_what_it_read(sender: &Sender<'_>) -> bool {
+    let named = |name: &str| any_tool_named(name).is_some_and(|tool| matches!(tool, Tool::ShellOperator | Tool::Kapp));
+    sender.field_manager == "kubectl-replace"
+        || named(&sender.field_manager)
+        || sender.service_account().is_some_and(named)
+}
+
+/// By field manager or by account, whether the configuration counts it or not.
+fn any_tool_named(name: &str) -> Option<Tool> {
+    let by_manager = IDENTITIES.iter().find(|identity| identity.field_managers.contains(&name));
+    let by_account = || ACCOUNTS.iter().find(|(glob, _)| glob.matches(name)).map(|(_, identity)| *identity);
+    by_manager.or_else(by_account).map(|identity| identity.tool)
+}
 
 /// A command-line tool that people use too, and so counts as a GitOps manager only on request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -144,6 +160,18 @@ impl Managers {
     /// field manager is recorded by its program's name, which is often that of its service account.
     pub fn is_author(&self, manager: &str, sender: &Sender<'_>) -> bool {
         self.is_field_manager(manager) || manager == sender.field_manager || sender.service_account() == Some(manager)
+    }
+
+    /// Whether `manager`, a name in managedFields, is neither a GitOps tool's nor kubectl's.
+    pub fn is_controller(&self, manager: &str, sender: &Sender<'_>) -> bool {
+        // The API server gives this name what it found in an object that had no managedFields.
+        const UNKNOWN: &str = "before-first-apply";
+        // Most entries are of the first, which spares them the globs.
+        manager == "kube-controller-manager"
+            || !(manager == UNKNOWN
+                || manager.starts_with("kubectl")
+                || self.is_author(manager, sender)
+                || any_tool_named(manager).is_some())
     }
 
     fn known_field_manager(&self, manager: &str) -> Option<&'static Identity> {

@@ -11,9 +11,7 @@ mod selectors;
 
 pub use config::{Audience, ConfigError, FreezeAction, Frozen, Policy, read_document};
 pub use deletions::DeletionMode;
-pub use managers::Tool;
+pub use managers::{Tool, edits_what_it_read};
 pub use mode::Mode;
 pub use opt_ins::Keep;
-#[cfg(test)]
-pub use overrides::FORCE_KEYS;
-pub use overrides::{DELETIONS_KEY, MODE_KEY, Mistake, NamespaceLabels, Settings};
+pub use overrides::{DELETIONS_KEY, FORCE_KEYS, MODE_KEY, Mistake, NamespaceLabels, Settings};

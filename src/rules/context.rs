@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use super::data::{self, Loss, Storage, Subject};
 use crate::model::{Constraint, Operation, Phase, Write, last_applied};
 use crate::object::managed::{self, Entry};
+use crate::object::patch::Edit;
 use crate::object::{Json, Objects, Path, Side, Step};
 use crate::policy::{NamespaceLabels, Policy, Settings, Tool};
 
@@ -21,6 +22,10 @@ pub struct Facts<'a> {
     pub crossplane_managed: bool,
     /// The transition rules of the object's CRD.
     pub learned: &'a [Constraint],
+    /// Whether the watch of CRDs is broken.
+    pub learned_is_stale: bool,
+    /// Whether another mutator of this resource may run after the guard.
+    pub mutator_may_follow: bool,
 }
 
 /// A write, with the policy that holds for it and the parts that most rules open.
@@ -34,6 +39,7 @@ pub struct Context<'a> {
     pub live_metadata: Json<'a>,
     pub sent_metadata: Json<'a>,
     live_entries: OnceCell<Vec<Entry<'a>>>,
+    sent_entries: OnceCell<Vec<Entry<'a>>>,
     loss: OnceCell<Option<Loss<'a>>>,
 }
 
@@ -54,6 +60,7 @@ impl<'a> Context<'a> {
             live_metadata,
             sent_metadata,
             live_entries: OnceCell::new(),
+            sent_entries: OnceCell::new(),
             loss: OnceCell::new(),
         }
     }
@@ -76,6 +83,16 @@ impl<'a> Context<'a> {
             data::loss(self.settings.policy, facts.storage, subject).filter(|_| !is_done)
         };
         self.loss.get_or_init(find).as_ref()
+    }
+
+    pub fn sent_entries(&self) -> &[Entry<'a>] {
+        self.sent_entries.get_or_init(|| managed::entries(self.sent_metadata))
+    }
+
+    /// The edits after which no entry that `is_meant` lists the sent value at `path`.
+    pub fn releases(&self, path: &Path, is_meant: impl Fn(&Entry<'a>) -> bool) -> impl Iterator<Item = Edit<'a>> {
+        let entries = self.sent_entries().iter().filter(move |entry| is_meant(entry));
+        entries.filter_map(|entry| entry.release_path(self.write.sent, Side::Sent, path)).map(Edit::Remove)
     }
 
     /// Whether the write brings a last-applied annotation of its own, and did not just inherit the live one.

@@ -10,7 +10,7 @@ pub mod identity;
 pub mod latent;
 pub mod merge;
 mod overrides;
-mod safeguards;
+pub mod safeguards;
 #[cfg(test)]
 pub mod trial;
 

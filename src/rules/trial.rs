@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Context, Facts};
+use super::{Check, Context, Facts, Run};
 use crate::model::{Finding, Operation, Phase, Release, Sender, Write};
 use crate::object::{Kind, patch};
 use crate::policy::Policy;
@@ -74,6 +74,16 @@ impl Trial {
     pub fn context(&self, phase: Phase) -> Context<'static> {
         let (policy, write) = (self.policy(), self.write());
         Context::new(policy, write, self.facts, phase, policy.managers.identify(write.sender))
+    }
+
+    /// What one check finds by itself, as if an earlier one had made a repair.
+    pub fn find(&self, check: &Check) -> Vec<Finding<'static>> {
+        let context = self.context(check.rules[0].phases[0]);
+        match check.run {
+            Run::Find(find) => find(&context),
+            Run::Gate(gate) => gate(&context).unwrap_or_default(),
+            Run::AfterRepair(find) => find(&context, &[]),
+        }
     }
 
     /// The sent object, after the repairs of `findings`.

@@ -57,6 +57,8 @@ impl Reviewer {
             storage,
             crossplane_managed: definition.as_ref().is_some_and(|definition| definition.crossplane_managed),
             learned: definition.as_deref().map_or(&[], |definition| definition.learned.rows(&request.version)),
+            learned_is_stale: definition.is_some() && self.knowledge.definitions_are_stale(),
+            mutator_may_follow: self.knowledge.mutator_may_follow(&request.group, &request.resource),
         };
         let decision = request.admit(&policy, self.knowledge.release(), facts, phase).inspect_err(|error| {
             let count = self.metrics.errors(Fault::Object);

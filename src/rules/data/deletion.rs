@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, owner};
-use crate::object::text::{object_name, printable};
+use crate::object::text::{object_name, shell_word};
 use crate::object::{Kind, Path};
 use crate::policy::{Audience, DELETIONS_KEY, DeletionMode};
 use crate::rules::{Check, Context, Run};
@@ -55,12 +55,6 @@ fn way_to_allow(context: &Context<'_>, namespace: &str, name: &str) -> Cow<'stat
         None if settings.policy.deletions.applies_to == Audience::Gitops => "An administrator can delete it".into(),
         None => "The guard's configuration lets nobody allow it".into(),
     }
-}
-
-fn shell_word(word: &str) -> String {
-    let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.:_".contains(&byte));
-    let word = printable(word, 320);
-    if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 #[cfg(test)]
@@ -119,10 +113,5 @@ mod tests {
         assert!(
             said[0].contains("the claim shop/db (volume pv-1, 2Gi). To allow it, run `kubectl annotate persistentv")
         );
-    }
-
-    #[test]
-    fn a_name_stays_one_word_of_the_command() {
-        assert_eq!(["a.b-c", "a; rm 'b'"].map(shell_word), ["a.b-c", r"'a; rm '\''b'\'''"]);
     }
 }

@@ -50,7 +50,6 @@ pub struct LostClaim<'s> {
 }
 
 /// Whether an object of this kind can hold data, apart from owning claims or being managed by Crossplane.
-#[allow(dead_code, reason = "for scan and check")]
 pub fn may_hold_data(policy: &Policy, kind: Kind<'_>) -> bool {
     BUILT_IN.contains(&kind)
         || kind == Kind::NAMESPACE

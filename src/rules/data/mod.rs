@@ -11,17 +11,12 @@ mod secrets;
 mod storage;
 
 pub use deleter::{binds_anyway, deleter};
+pub use deletion::DATA_DELETION;
 pub use holding::{REMEDY, holds_data};
-pub use loss::{Loss, Subject, loss};
+pub use loss::{Loss, Subject, loss, may_hold_data};
 pub use operators::is_crossplane_managed;
 pub use secrets::may_show;
 pub use storage::{Claim, ClaimKey, Claims, Storage, Volumes, is_retained};
-
-#[allow(unused_imports, reason = "for scan and check")]
-pub use {
-    deletion::DATA_DELETION,
-    loss::{BUILT_IN, may_hold_data},
-};
 
 use super::Check;
 

@@ -65,7 +65,6 @@ pub fn is_retained(volume: Json<'_>) -> bool {
 
 impl Storage<'_> {
     /// Takes note of a claim or a volume, and ignores any other kind.
-    #[allow(dead_code, reason = "for scan and check")]
     pub fn add(&mut self, kind: Kind<'_>, object: Json<'_>) {
         let [namespace, name] = object.get("metadata").pick(["namespace", "name"]).map(text);
         if kind == Kind::CLAIM {
@@ -76,7 +75,6 @@ impl Storage<'_> {
     }
 
     /// The `apiVersion` and `kind` of each owner of a claim.
-    #[allow(dead_code, reason = "for scan and check")]
     pub fn owners(&self) -> BTreeSet<(&str, &str)> {
         self.claims.values().flat_map(|claim| &claim.owners).map(|owner| (&*owner.api_version, &*owner.kind)).collect()
     }

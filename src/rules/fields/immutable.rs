@@ -5,12 +5,12 @@
 
 use foldhash::HashSet;
 
+use super::next_step::next_step;
 use super::table;
 use crate::model::constraint::{Changed, Constraint, MAX_DIFFERENCES, Omitted, Violation};
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Release, Rule};
-use crate::object::managed;
+use crate::model::{Class, Doubt, Finding, Kinds, Operation, Phase, Release, Rule};
+use crate::object::Pair;
 use crate::object::patch::Edit;
-use crate::object::{Pair, Side};
 use crate::rules::{Check, Context, Run, data};
 
 pub static OMITTED_FIELD: Rule = Rule {
@@ -37,9 +37,10 @@ pub const CHECK: Check = Check { rules: &[&OMITTED_FIELD, &IMMUTABLE_FIELD], run
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let write = &context.write;
-    let is_newer = write.release > Some(Release::NEWEST_KNOWN);
+    let is_newer = (write.release > Some(Release::NEWEST_KNOWN)).then_some(Doubt::NewerRelease);
+    let is_stale = context.facts.learned_is_stale.then_some(Doubt::StaleDefinition);
     let built_in = table::sections_for(write.kind).map(|section| (&section.rows[..], section.remedy, is_newer));
-    let learned = (context.facts.learned, "The CRD forbids this. Revert it in Git, or recreate the object", false);
+    let learned = (context.facts.learned, "The CRD forbids this. Revert it in Git, or recreate the object", is_stale);
 
     let (mut findings, mut seen) = (Vec::new(), HashSet::default());
     for (rows, remedy, outdated) in built_in.chain([learned]) {
@@ -49,23 +50,27 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
             for violation in violations.into_iter().filter(|violation| seen.insert(violation.pair.path.clone())) {
                 // Mending only some of the differences would be no repair.
                 let repair = if complete { row.restoration(write, &violation.pair) } else { Vec::new() };
-                findings.push(if !repair.is_empty() && is_filled_by_cluster(context, row, &violation) {
+                let finding = if !repair.is_empty() && is_filled_by_cluster(context, row, &violation) {
                     omission(context, row, violation.pair, repair)
                 } else {
-                    let holds_data = data::holds_data(context);
-                    let remedy = if holds_data && remedy_recreates(context) { data::REMEDY } else { remedy };
-                    let finding = Finding::new(&IMMUTABLE_FIELD, violation.pair, "cannot be changed", remedy);
-                    Finding { repair, doubtful: outdated && !holds_data, ..finding }
-                });
+                    let remedy = next_step(context, &violation.pair).unwrap_or(remedy.into());
+                    Finding::new(&IMMUTABLE_FIELD, violation.pair, "cannot be changed", remedy).repaired_by(repair)
+                };
+                findings.push(Finding { doubt: doubt(context, &finding, outdated), ..finding });
             }
         }
     }
     findings
 }
 
-/// The table's own data kinds come with a safe next step. Those of the configuration do not.
-fn remedy_recreates(context: &Context<'_>) -> bool {
-    context.settings.policy.names_data_kind(context.write.kind)
+/// A refusal that protects data stands, unless the rule itself may be gone.
+fn doubt(context: &Context<'_>, finding: &Finding<'_>, outdated: Option<Doubt>) -> Option<Doubt> {
+    let doubt = match outdated {
+        Some(Doubt::StaleDefinition) => return outdated,
+        Some(_) if *finding.rule == IMMUTABLE_FIELD => outdated,
+        _ => context.facts.mutator_may_follow.then_some(Doubt::LaterMutator),
+    };
+    doubt.filter(|_| !data::holds_data(context))
 }
 
 fn is_filled_by_cluster(context: &Context<'_>, row: &Constraint, violation: &Violation<'_>) -> bool {
@@ -85,11 +90,63 @@ fn omission<'a>(context: &Context<'a>, row: &Constraint, pair: Pair<'a>, mut rep
     }
     if row.omitted != Omitted::Assigned {
         // Sending an empty value has made the sender its owner. Left so, the next sync would look like a real change.
-        let claims = managed::entries(context.sent_metadata).into_iter().filter(|entry| context.is_author(entry));
-        repair.extend(
-            claims.filter_map(|entry| entry.release_path(context.write.sent, Side::Sent, &pair.path)).map(Edit::Remove),
-        );
+        repair.extend(context.releases(&pair.path, |entry| context.is_author(entry)));
     }
     let remedy = "Remove the empty value from the manifest in Git";
     Finding::new(&OMITTED_FIELD, pair, "was sent empty, but the cluster set it", remedy).repaired_by(repair)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::object::Kind;
+    use crate::rules::trial::Trial;
+
+    #[test]
+    fn a_larger_claim_template_gets_the_command() {
+        let set = |sizes: [&str; 2]| {
+            let template = |(name, size)| json!({"metadata": {"name": name}, "spec": {"resources": {"requests": {"storage": size}}}});
+            let templates = Value::from_iter(["data", "wal"].into_iter().zip(sizes).map(template));
+            json!({"metadata": {"namespace": "shop", "name": "db"}, "spec": {"volumeClaimTemplates": templates}})
+        };
+        let advice =
+            |sizes| Trial::new(Kind::STATEFUL_SET, &set(["1Gi", "1Gi"]), &set(sizes)).find(&CHECK).remove(0).remedy;
+        assert!(advice(["1Gi", "2Gi"]).contains("`gitops-guard resize db -n shop --to wal=2Gi`"));
+        assert!(advice(["3Gi", "2Gi"]).contains("--to data=3Gi --to wal=2Gi`"));
+        assert!(!advice(["500Mi", "1Gi"]).contains("resize"));
+    }
+
+    #[test]
+    fn a_job_gets_the_advice_of_its_tool() {
+        let label = |prefix: &str| json!({"labels": {format!("{prefix}/name"): "apps"}});
+        for (field_manager, metadata, expected) in [
+            ("argocd-controller", json!({"annotations": {"argocd.argoproj.io/hook": "PreSync"}}), "BeforeHookCreation"),
+            ("argocd-controller", json!({}), "a new name"),
+            ("kustomize-controller", label("kustomize.toolkit.fluxcd.io"), "kustomize.toolkit.fluxcd.io/force"),
+            ("flux-operator", label("resourceset.fluxcd.controlplane.io"), "fluxcd.controlplane.io/force"),
+            ("helm-controller", label("helm.toolkit.fluxcd.io"), "a new name"),
+        ] {
+            let live = json!({"metadata": metadata, "spec": {"completions": 1}});
+            let trial = Trial { field_manager, ..Trial::new(Kind::JOB, &live, &json!({"spec": {"completions": 2}})) };
+            assert!(trial.find(&CHECK)[0].remedy.contains(expected), "{field_manager} {metadata}");
+        }
+    }
+
+    #[test]
+    fn a_later_mutator_casts_doubt_except_on_data_and_a_stale_definition_on_all() {
+        let change = |kind, spec: &str| Trial::new(kind, &json!({"spec": {spec: "a"}}), &json!({"spec": {spec: "b"}}));
+        let doubt = |mut trial: Trial| {
+            trial.facts.mutator_may_follow = true;
+            trial.find(&CHECK)[0].doubt
+        };
+        assert_eq!(doubt(change(Kind::STATEFUL_SET, "serviceName")), Some(Doubt::LaterMutator));
+        assert_eq!(doubt(change(Kind::CLAIM, "storageClassName")), None);
+        let mut database = change(Kind::new("postgresql.cnpg.io", "Cluster"), "zone");
+        database.facts.learned = vec![Constraint::fixed(&["spec.zone"])].leak();
+        assert_eq!(doubt(database.clone()), None);
+        database.facts.learned_is_stale = true;
+        assert_eq!(doubt(database), Some(Doubt::StaleDefinition));
+    }
 }

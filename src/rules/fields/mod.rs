@@ -2,6 +2,7 @@
 
 mod frozen;
 pub mod immutable;
+mod next_step;
 pub mod opt_in;
 pub mod table;
 

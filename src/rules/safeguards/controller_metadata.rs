@@ -1,19 +1,15 @@
 //! What a repaired PUT would wipe.
 //!
 //! A PUT drops all that the manifest does not mention. When it passes only thanks to the guard, the guard answers for
-//! that too: a claim must not lose its protection finalizer, nor a volume its binding.
+//! that too: a CRD must not lose its injected caBundle, nor a claim its owner and its protection finalizer.
 
-use foldhash::HashSet;
-
-use crate::model::constraint::{MAX_DIFFERENCES, table_pattern};
+use super::unowned;
+use super::wiped::Wiped;
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule};
+use crate::object::managed::Entry;
 use crate::object::patch::Edit;
-use crate::object::{Document, Json, Kind, Pair, Path};
-use crate::rules::{Check, Context, Run};
-
-const REMEDY: &str = "Apply the object rather than replace it";
-const BINDING_PREFIXES: [&str; 3] =
-    ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
+use crate::object::{Json, Pair, Path, Step};
+use crate::rules::{Check, Context, Run, data};
 
 pub static CONTROLLER_METADATA: Rule = Rule {
     id: "controller-metadata",
@@ -22,107 +18,182 @@ pub static CONTROLLER_METADATA: Rule = Rule {
     operations: &[Operation::Update],
     kinds: Kinds::All,
     about: "A replace that passes only thanks to a repair would wipe what controllers put in the object. The guard \
-            keeps that.",
+            keeps whatever managedFields gives to a controller and the manifest does not set.",
 };
 
-pub const CHECK: Check = Check { rules: &[&CONTROLLER_METADATA], run: Run::Find(check) };
+pub const CHECK: Check = Check { rules: &[&CONTROLLER_METADATA], run: Run::AfterRepair(check) };
 
-fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let kind = context.write.kind;
-    let authored = Authored::of(context);
-    let mut findings = Vec::from_iter(finalizers(context, &authored));
-    if kind == Kind::CLAIM || kind == Kind::VOLUME {
-        findings.extend(binding_annotations(context, &authored));
-    }
-    if kind == Kind::VOLUME {
-        findings.extend(claim_reference(context));
-    }
-    if kind == Kind::SERVICE && !context.write.is_at_least(22) {
-        findings.extend(node_ports(context));
-    }
-    findings
-}
+const PROBLEM: &str = "would lose what controllers put there";
+const REMEDY: &str = "Apply the object rather than replace it";
+/// A write that would take more is refused, which bounds the patch.
+const MAX_VALUES: usize = 1_000;
 
-/// What GitOps managers put in the live metadata, and so may take away again.
-#[derive(Default)]
-struct Authored {
-    finalizers: HashSet<String>,
-    binding_annotations: HashSet<String>,
-}
+fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
+    let (managers, sender) = (&context.settings.policy.managers, context.write.sender);
+    let (controllers, authors): (Vec<_>, Vec<_>) =
+        context.live_entries().iter().partition(|entry| managers.is_controller(&entry.manager, sender));
+    let authored: Vec<_> = authors.into_iter().map(Entry::fields).collect();
 
-impl Authored {
-    fn of(context: &Context<'_>) -> Self {
-        let mut authored = Self::default();
-        for entry in context.live_entries().iter().filter(|entry| context.is_author(entry)) {
-            let [finalizers, annotations] = entry.fields().get("f:metadata").pick(["f:finalizers", "f:annotations"]);
-            let name = |field: &str| Some(Document::parse(field.strip_prefix("v:")?).ok()?.root().string().into());
-            authored.finalizers.extend(finalizers.members().filter_map(|(field, _)| name(&field)));
-            let binding = |field: &str| field.strip_prefix("f:").filter(|key| is_binding(key)).map(str::to_owned);
-            authored.binding_annotations.extend(annotations.members().filter_map(|(field, _)| binding(&field)));
+    let mut wiped = Wiped::new(context, made);
+    let mut ownership = Ownership { end: context.sent_entries().len(), edits: Vec::new() };
+    for entry in controllers.into_iter().filter(|entry| !entry.whole.get("subresource").is("status")) {
+        let twin = context.sent_entries().iter().find(|sent| sent.is_twin_of(entry));
+        if twin.is_none_or(|twin| twin.fields().text() != entry.fields().text())
+            && let Some(fields) = wiped.take_from(entry, &authored)
+        {
+            ownership.give_back(entry, twin, fields);
         }
-        authored
     }
-}
+    unowned::note(context, &authored, &mut wiped);
 
-fn finalizers<'a>(context: &Context<'a>, authored: &Authored) -> Option<Finding<'a>> {
-    let (live, sent) = (context.live_metadata.get("finalizers"), context.sent_metadata.get("finalizers"));
-    if live.is_blank() || live.text() == sent.text() {
-        return None;
+    let values: Vec<_> = wiped.values.into_iter().collect();
+    if values.len() > MAX_VALUES {
+        return vec![Finding::at(&CONTROLLER_METADATA, parent(&values[0].0), PROBLEM, REMEDY)];
     }
-    let kept: HashSet<_> = sent.items().map(Json::string).collect();
-    let is_lost = |name: &str| !kept.contains(name) && !authored.finalizers.contains(name);
-    let (path, end) = (Path::of("metadata.finalizers"), sent.items().count());
-    // The usual case takes one patch operation, and not one for the list and one for each item.
-    if sent.is_absent() && live.is_array() && live.items().all(|finalizer| is_lost(&finalizer.string())) {
-        return lost(Pair { path: path.clone(), live, sent }, vec![Edit::Set(path, live)]);
-    }
-    let dropped = live.items().filter(|finalizer| is_lost(&finalizer.string())).take(MAX_DIFFERENCES);
-    let repair = dropped.map(|finalizer| Edit::Insert(path.clone().item(end, end), finalizer)).collect();
-    lost(Pair { path, live, sent }, repair)
-}
-
-fn binding_annotations<'a>(context: &Context<'a>, authored: &Authored) -> Option<Finding<'a>> {
-    let (live, sent) = (context.live_metadata.get("annotations"), context.sent_metadata.get("annotations"));
-    let path = Path::of("metadata.annotations");
-    let binding = live.members().filter(|(key, _)| is_binding(key));
-    let repair: Vec<_> = binding
-        .take(MAX_DIFFERENCES)
-        .filter(|(key, _)| sent.get(key).is_absent() && !authored.binding_annotations.contains(&**key))
-        .map(|(key, value)| Edit::Set(path.clone().key(&key), value))
-        .collect();
-    let problem = "would lose the binding annotations that controllers put there";
-    (!repair.is_empty()).then(|| Finding::at(&CONTROLLER_METADATA, path, problem, REMEDY).repaired_by(repair))
-}
-
-fn is_binding(annotation: &str) -> bool {
-    BINDING_PREFIXES.iter().any(|prefix| annotation.starts_with(prefix))
-}
-
-/// A released volume is offered again by clearing this on purpose, so only a bound one keeps it.
-fn claim_reference<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
-    let pair = context.write.pair("spec.claimRef");
-    let same_claim = ["namespace", "name"].iter().all(|key| pair.live.get(key).text() == pair.sent.get(key).text());
-    let unbinds = pair.live.get("uid").is_present() && pair.sent.get("uid").is_absent();
-    let keep = context.write.live.at("status.phase").is("Bound") && unbinds && (pair.sent.is_absent() || same_claim);
-    let repair = Vec::from_iter(keep.then(|| Edit::restoring(&pair)));
-    lost(pair, repair)
-}
-
-/// Later API servers keep these by themselves.
-fn node_ports<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let mut findings = Vec::new();
-    if ["NodePort", "LoadBalancer"].iter().any(|kind| context.write.sent.at("spec.type").is(kind)) {
-        let pattern = table_pattern("spec.ports[*].nodePort");
-        context.objects.visit_changed(&pattern, &mut |pair| {
-            let repair =
-                Vec::from_iter((pair.sent.is_absent() && pair.live.is_present()).then(|| Edit::restoring(&pair)));
-            findings.extend(lost(pair, repair));
-        });
+    // What lies right under `metadata` or `spec` has a name that is worth giving.
+    let neighbours =
+        values.chunk_by(|(a, _), (b, _)| is_part(a) && a.0.len() == b.0.len() && b.starts_with(&parent(a)));
+    let mut findings: Vec<_> = neighbours.filter_map(|values| finding(context, values)).collect();
+    if let Some(last) = findings.iter_mut().rfind(|finding| !finding.repair.is_empty()) {
+        last.repair.append(&mut ownership.edits);
     }
     findings
 }
 
-fn lost<'a>(pair: Pair<'a>, repair: Vec<Edit<'a>>) -> Option<Finding<'a>> {
-    let problem = "would lose what controllers put there";
-    (!repair.is_empty()).then(|| Finding::new(&CONTROLLER_METADATA, pair, problem, REMEDY).repaired_by(repair))
+fn is_part(path: &Path) -> bool {
+    path.0.len() > 2 || !matches!(path.keys().next(), Some("metadata" | "spec"))
+}
+
+fn parent(path: &Path) -> Path {
+    Path(path.0[..(path.0.len() - 1).max(1)].into())
+}
+
+/// The API server has already struck the wiped fields from managedFields. Left so, the next replace would wipe them.
+struct Ownership<'a> {
+    end: usize,
+    edits: Vec<Edit<'a>>,
+}
+
+impl<'a> Ownership<'a> {
+    fn give_back(&mut self, live: &Entry<'a>, twin: Option<&Entry<'a>>, fields: String) {
+        let path = twin.map_or_else(|| Path::of("metadata.managedFields").item(self.end, self.end), Entry::path);
+        if twin.is_none() {
+            self.end += 1;
+            self.edits.push(Edit::Insert(path.clone(), live.whole));
+        }
+        if twin.is_some() || fields != live.fields().text() {
+            self.edits.push(Edit::SetNew(path.key("fieldsV1"), fields));
+        }
+    }
+}
+
+/// One finding for the values of one parent.
+fn finding<'a>(context: &Context<'a>, values: &[(Path, Json<'a>)]) -> Option<Finding<'a>> {
+    let (first, _) = values.first()?;
+    let is_whole = values.len() == 1 && matches!(first.0.last(), Some(Step::Key(_)));
+    let finding =
+        Finding::at(&CONTROLLER_METADATA, if is_whole { first.clone() } else { parent(first) }, PROBLEM, REMEDY);
+    // A patch reaches the audit log, so a Secret's values are kept by refusing the write.
+    if !values.iter().all(|(path, _)| data::may_show(context.write.kind, path)) {
+        return (!context.settings.overwrite_stale).then_some(finding);
+    }
+    let restore = |(path, live): &(Path, Json<'a>)| {
+        Edit::restoring(&Pair { path: path.clone(), live: *live, sent: Json::ABSENT })
+    };
+    Some(finding.repaired_by(values.iter().map(restore).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::object::Kind;
+    use crate::rules::trial::Trial;
+
+    const WIDGET: Kind<'static> = Kind::new("example.com", "Widget");
+
+    fn entry(manager: &str, fields: &Value) -> Value {
+        json!({"manager": manager, "operation": "Update", "fieldsV1": fields})
+    }
+
+    fn owned(mut object: Value, entries: &[Value]) -> Value {
+        object["metadata"]["managedFields"] = json!(entries);
+        object
+    }
+
+    fn replace(kind: Kind<'static>, live: &Value, sent: Value) -> Trial {
+        Trial { sent, ..Trial::new(kind, live, &json!({})) }
+    }
+
+    fn stored(trial: &Trial) -> Value {
+        trial.repaired(&trial.find(&CHECK))
+    }
+
+    #[test]
+    fn a_controllers_fields_stay_with_their_owner_and_an_authors_go() {
+        let spec = json!({"size": 1, "zone": "z", "byHand": 1, "old": 1, "block": {"mine": 1, "filled": 1}});
+        let operator = |fields| entry("operator", &json!({"f:spec": fields}));
+        let live = owned(
+            json!({"spec": spec}),
+            &[
+                entry("helm", &json!({"f:spec": {"f:old": {}, "f:block": {"f:mine": {}}}})),
+                entry("kubectl-edit", &json!({"f:spec": {"f:byHand": {}}})),
+                operator(json!({"f:size": {}, "f:zone": {}, "f:block": {"f:filled": {}}})),
+            ],
+        );
+        let expected = owned(json!({"spec": {"size": 2, "zone": "z"}}), &[operator(json!({"f:zone": {}}))]);
+        assert_eq!(stored(&replace(WIDGET, &live, json!({"metadata": {}, "spec": {"size": 2}}))), expected);
+    }
+
+    #[test]
+    fn items_go_back_to_their_places() {
+        let env = |names: &str| json!({"metadata": {}, "env": Value::from_iter(names.chars().map(|name| json!({"name": name})))});
+        let claims = |names: &str| json!({"f:env": Value::from_iter(names.chars().map(|name| (format!(r#"k:{{"name":"{name}"}}"#), json!({".": {}}))))});
+        let live = owned(
+            env("xaybz"),
+            &[entry("helm", &claims("ab")), entry("one", &claims("xz")), entry("two", &claims("y"))],
+        );
+        assert_eq!(stored(&replace(WIDGET, &live, env("abc")))["env"], env("xaybzc")["env"]);
+        assert_eq!(stored(&replace(WIDGET, &live, json!({"metadata": {}})))["env"], env("xyz")["env"]);
+    }
+
+    #[test]
+    fn nothing_comes_back_beside_its_rival() {
+        let conversion = |conversion: Value| json!({"metadata": {}, "spec": {"conversion": conversion}});
+        let injector = entry("injector", &json!({"f:spec": {"f:conversion": {"f:webhook": {"f:caBundle": {}}}}}));
+        let live = owned(conversion(json!({"strategy": "Webhook", "webhook": {"caBundle": "a"}})), &[injector]);
+        assert!(replace(Kind::CRD, &live, conversion(json!({"strategy": "None"}))).find(&CHECK).is_empty());
+
+        let controlled = |uid: &str| json!({"metadata": {"ownerReferences": [{"uid": uid, "controller": true}]}});
+        let operator = entry("operator", &json!({"f:metadata": {"f:ownerReferences": {r#"k:{"uid":"a"}"#: {}}}}));
+        assert!(replace(WIDGET, &owned(controlled("a"), &[operator]), controlled("b")).find(&CHECK).is_empty());
+    }
+
+    #[test]
+    fn what_nobody_owns_stays_unless_an_author_may_have_set_it() {
+        let annotations = json!({"pv.kubernetes.io/bind-completed": "yes", "injected": "1", "mine": "1"});
+        let live = json!({"metadata": {"finalizers": ["protection", "mine"], "annotations": annotations}});
+        let author = entry(
+            "helm",
+            &json!({"f:metadata": {"f:finalizers": {r#"v:"mine""#: {}}, "f:annotations": {"f:mine": {}}}}),
+        );
+        let kept = |live: &Value| stored(&replace(Kind::CLAIM, live, json!({"metadata": {}})))["metadata"].take();
+        assert_eq!(
+            kept(&owned(live.clone(), &[author])),
+            json!({"finalizers": ["protection"], "annotations": {"pv.kubernetes.io/bind-completed": "yes", "injected": "1"}})
+        );
+        assert_eq!(
+            kept(&live),
+            json!({"finalizers": ["protection", "mine"], "annotations": {"pv.kubernetes.io/bind-completed": "yes"}})
+        );
+    }
+
+    #[test]
+    fn a_secrets_values_are_kept_by_a_refusal() {
+        let live =
+            owned(json!({"data": {"tls.key": "a2V5"}}), &[entry("issuer", &json!({"f:data": {"f:tls.key": {}}}))]);
+        let findings = replace(Kind::SECRET, &live, json!({"metadata": {}, "data": {}})).find(&CHECK);
+        assert!(findings.len() == 1 && findings[0].repair.is_empty() && findings[0].live.is_absent());
+    }
 }
