@@ -2,9 +2,11 @@
 
 mod check;
 mod doctor;
-pub(crate) mod options;
+mod migrate;
+mod options;
 mod review;
 mod rules;
+mod scan;
 mod serve;
 
 use std::process::ExitCode;
@@ -13,7 +15,6 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
 use crate::object::text::printable;
-use crate::ops::{migrate, scan};
 use crate::output::{self, Status};
 
 #[derive(Parser)]

@@ -3,6 +3,7 @@
 mod ca_secret;
 mod connect;
 mod events;
+mod kinds;
 mod knowledge;
 mod kubeconfig;
 mod mirror;
@@ -18,7 +19,8 @@ mod trust;
 pub use ca_secret::SecretName;
 pub use connect::Cluster;
 pub use events::{Event, EventQueue};
+pub use kinds::Served;
 pub use knowledge::Knowledge;
 pub use registration::{Registration, Webhook};
-pub use resources::{Address, Detail, PatchOptions, Patched, Resource};
+pub use resources::{Address, Detail, FIELD_MANAGER, PatchOptions, Patched, Resource, Unavailable};
 pub use trust::{SelfManaged, Trust, TrustSource};

@@ -1,22 +1,23 @@
 //! Objects of any kind, as JSON text.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::api::{GetParams, ListParams, Patch, PatchParams};
 use kube::core::Request;
 use serde_json::Value;
 
-use super::Cluster;
-use super::connect::{bounded, plain};
+use super::connect::{Cluster, plain};
 use crate::object::text::percent_encoded;
 use crate::object::{Document, Json, Kind};
 
 /// The API server gives up on a request after a minute.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+/// How long an aggregated API may take over one page.
+const PAGE_PATIENCE: Duration = Duration::from_secs(10);
+/// The name under which the commands write.
+pub const FIELD_MANAGER: &str = "gitops-guard";
 
 #[derive(Clone, Debug)]
 pub struct Resource {
@@ -53,10 +54,28 @@ pub enum Patched {
     Gone,
 }
 
+/// An API version whose server does not answer.
+#[derive(Debug, thiserror::Error)]
+pub struct Unavailable(pub(super) String);
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Kind { group, .. }, version) = Kind::with_version(&self.0, "");
+        write!(f, "its API does not answer; `kubectl describe apiservice {version}.{group}` may show why")
+    }
+}
+
 impl Resource {
+    pub fn new(api_version: &str, kind_name: &str, plural: &str, namespaced: bool) -> Self {
+        Self { api_version: api_version.into(), kind_name: kind_name.into(), plural: plural.into(), namespaced }
+    }
+
     pub fn crds() -> Self {
-        let (api_version, plural) = ("apiextensions.k8s.io/v1".into(), "customresourcedefinitions".into());
-        Self { api_version, kind_name: Kind::CRD.name.into(), plural, namespaced: false }
+        Self::new("apiextensions.k8s.io/v1", Kind::CRD.name, "customresourcedefinitions", false)
+    }
+
+    pub fn claims() -> Self {
+        Self::new("v1", Kind::CLAIM.name, "persistentvolumeclaims", true)
     }
 
     pub fn kind(&self) -> Kind<'_> {
@@ -70,7 +89,7 @@ impl Resource {
     }
 }
 
-fn root(api_version: &str) -> &'static str {
+pub(super) fn root(api_version: &str) -> &'static str {
     if api_version.contains('/') { "apis" } else { "api" }
 }
 
@@ -81,46 +100,6 @@ impl fmt::Display for Resource {
 }
 
 impl Cluster {
-    /// Every kind that can be listed, in its preferred version, and an error for each version that cannot be read.
-    pub async fn discover(&self) -> Result<(Vec<Resource>, Vec<anyhow::Error>)> {
-        let groups = bounded(self.client.list_api_groups()).await.context("cannot list the API groups")?.groups;
-        let versions = groups.into_iter().flat_map(|group| group.preferred_version.into_iter().chain(group.versions));
-        let (mut resources, mut errors, mut asked, mut known) =
-            (Vec::new(), Vec::new(), HashSet::new(), HashSet::new());
-        for api_version in ["v1".to_owned()].into_iter().chain(versions.map(|version| version.group_version)) {
-            if asked.insert(api_version.clone()) {
-                match self.resources_of(&api_version).await {
-                    Ok(found) => {
-                        resources.extend(found.into_iter().filter(|resource| known.insert(resource.to_string())));
-                    }
-                    Err(error) => errors.push(error),
-                }
-            }
-        }
-        Ok((resources, errors))
-    }
-
-    /// The kinds of one API version that can be listed. None, if the cluster does not serve it.
-    pub async fn resources_of(&self, api_version: &str) -> Result<Vec<Resource>> {
-        let path = api_version.split('/').map(percent_encoded).collect::<Vec<_>>().join("/");
-        let request = hyper::Request::get(format!("/{}/{path}", root(api_version))).body(Vec::new())?;
-        let text = self.text_unless_gone(request).await.with_context(|| format!("cannot discover {api_version}"))?;
-        let list: APIResourceList =
-            text.map_or_else(|| Ok(APIResourceList::default()), |text| serde_json::from_str(&text))?;
-        let listable = list
-            .resources
-            .into_iter()
-            .filter(|found| !found.name.contains('/') && found.verbs.iter().any(|verb| verb == "list"));
-        Ok(listable
-            .map(|found| Resource {
-                api_version: api_version.to_owned(),
-                kind_name: found.kind,
-                plural: found.name,
-                namespaced: found.namespaced,
-            })
-            .collect())
-    }
-
     pub async fn get(&self, object: Address<'_>) -> Result<Option<String>> {
         self.text_unless_gone(
             object
@@ -146,11 +125,9 @@ impl Cluster {
                 Detail::Metadata => resource.request(namespace).list_metadata(&params)?,
                 Detail::Whole => resource.request(namespace).list(&params)?,
             };
-            let text = self
-                .text(request)
-                .await
-                .and_then(|text| text.map_err(plain))
-                .with_context(|| format!("cannot list {resource}"))?;
+            let call = async { self.text(request).await?.map_err(plain) };
+            let text = self.unless_down(&resource.api_version, PAGE_PATIENCE, call).await;
+            let text = text.with_context(|| format!("cannot list {resource}"))?;
             let page = Document::parse(&text)?;
             let [metadata, items] = page.root().pick(["metadata", "items"]);
             items.items().for_each(&mut visit);
@@ -163,9 +140,19 @@ impl Cluster {
 
     /// A merge patch. A resourceVersion in it is a lock.
     pub async fn patch(&self, object: Address<'_>, patch: &Value, options: PatchOptions) -> Result<Patched> {
+        Ok(self.patch_and_read(object, patch, options).await?.0)
+    }
+
+    /// Also gives the object as the API server stored it, or would have, if the patch was done.
+    pub async fn patch_and_read(
+        &self,
+        object: Address<'_>,
+        patch: &Value,
+        options: PatchOptions,
+    ) -> Result<(Patched, Option<String>)> {
         let params = PatchParams {
             dry_run: options.dry_run,
-            field_manager: Some("gitops-guard".into()),
+            field_manager: Some(FIELD_MANAGER.into()),
             ..PatchParams::default()
         };
         let (collection, name) = (object.resource.request(Some(object.namespace)), percent_encoded(object.name));
@@ -175,13 +162,39 @@ impl Cluster {
             collection.patch(&name, &params, &Patch::Merge(patch))?
         };
         match self.text(request).await? {
-            Err(kube::Error::Api(status)) if status.code == 409 => Ok(Patched::Conflict),
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Patched::Gone),
-            other => other.map(|_| Patched::Done).map_err(plain),
+            Err(kube::Error::Api(status)) if status.code == 409 => Ok((Patched::Conflict, None)),
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok((Patched::Gone, None)),
+            other => other.map(|stored| (Patched::Done, Some(stored))).map_err(plain),
         }
     }
 
-    async fn text_unless_gone(&self, request: hyper::Request<Vec<u8>>) -> Result<Option<String>> {
+    /// An aggregated API that is down hangs, or answers 503, which the client retries for minutes. So a call that is
+    /// slow goes on only if kube-apiserver itself serves the API.
+    pub(super) async fn unless_down<T>(
+        &self,
+        api_version: &str,
+        patience: Duration,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let is_down = async {
+            tokio::time::sleep(patience).await;
+            !self.serves_itself(api_version).await
+        };
+        tokio::select! {
+            result = call => result,
+            true = is_down => Err(Unavailable(api_version.to_owned()).into()),
+        }
+    }
+
+    async fn serves_itself(&self, api_version: &str) -> bool {
+        let (kind, version) = Kind::with_version(api_version, "");
+        let is_local = |text: String| Document::parse(&text).is_ok_and(|api| api.root().at("spec.service").is_absent());
+        let resource = Resource::new("apiregistration.k8s.io/v1", "APIService", "apiservices", false);
+        let service = Address { resource: &resource, namespace: "", name: &format!("{version}.{}", kind.group) };
+        kind.is_built_in() || self.get(service).await.ok().flatten().is_some_and(is_local)
+    }
+
+    pub(super) async fn text_unless_gone(&self, request: hyper::Request<Vec<u8>>) -> Result<Option<String>> {
         match self.text(request).await? {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             other => other.map(Some).map_err(plain),

@@ -1,7 +1,7 @@
 //! `gitops-guard migrate`
 //!
-//! An empty patch makes the API server store an object again, at the storage version. Nothing is remembered between
-//! runs, and the one step that cannot be undone comes last, so a run can be cut off anywhere.
+//! Any write makes the API server store an object again, at the storage version. Nothing is remembered between runs,
+//! and the one step that cannot be undone comes last, so a run can be cut off anywhere.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -11,33 +11,26 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::options::ClusterOptions;
+use super::rewrite::{Rewriter, read_crd, resource};
 use crate::cluster::{Address, Cluster, Detail, PatchOptions, Patched, Resource};
 use crate::object::text::object_name;
 use crate::object::{Document, Json};
 use crate::output::{self, Format, Status, counted};
-use crate::rules::latent::storage_version;
-use crate::schema::pruning::{dropped_property, pruned_field};
+use crate::rules::crd::{Definition, Route, Version, age_order};
+use crate::schema::pruning::pruned_field;
 
 const CONCURRENT_WRITES: usize = 8;
 const ATTEMPTS: usize = 5;
 /// After a CRD changes, each API server goes on storing the old version for a moment.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// The CRD's name, as in widgets.example.com
-    crd: String,
-    /// Have the API server check each rewrite, without changing anything
-    #[arg(long)]
-    dry_run: bool,
-    /// Go on although the storage version's schema lacks fields of an old version, which are then lost
-    #[arg(long)]
-    allow_pruning: bool,
-    #[arg(short, long, default_value = "human")]
-    output: Format,
-    #[command(flatten)]
-    connection: ClusterOptions,
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub crd: &'a str,
+    pub namespace: Option<&'a str>,
+    pub dry_run: bool,
+    pub allow_pruning: bool,
+    pub format: Format,
 }
 
 #[derive(Serialize)]
@@ -53,150 +46,114 @@ struct Report {
 }
 
 struct Migration<'a> {
-    arguments: &'a Arguments,
+    options: Options<'a>,
     cluster: &'a Cluster,
-    crd: Json<'a>,
+    crd: Definition<'a>,
 }
 
-pub async fn run(arguments: &Arguments) -> Result<Status> {
-    let cluster = arguments.connection.connect().await?;
-    let text = read_crd(&cluster, &arguments.crd).await?;
+pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
+    let text = read_existing_crd(cluster, options.crd).await?;
     let document = Document::parse(&text)?;
-    let migration = Migration { arguments, cluster: &cluster, crd: document.root() };
+    let crd = Definition(document.root());
+    let migration = Migration { options, cluster, crd };
     let mut report = Report {
-        crd: arguments.crd.clone(),
-        storage_version: storage_version(migration.crd).get("name").string().into_owned(),
-        stored_versions: migration
-            .crd
-            .at("status.storedVersions")
-            .items()
-            .map(|name| name.string().into_owned())
-            .collect(),
+        crd: options.crd.to_owned(),
+        storage_version: crd.storage().name().into_owned(),
+        stored_versions: crd.stored_names().map(String::from).collect(),
         rewritten: 0,
-        dry_run: arguments.dry_run,
+        dry_run: options.dry_run,
         errors: Vec::new(),
     };
-    if !report.is_migrated() {
-        if !arguments.allow_pruning {
-            migration.refuse_to_prune(&report).await?;
-        }
-        migration.rewrite_all(&mut report).await?;
-        if report.errors.is_empty() && !arguments.dry_run && arguments.connection.namespace.is_none() {
-            migration.trim(&report.storage_version).await?;
-            report.stored_versions = vec![report.storage_version.clone()];
-        }
+    match Route::of(crd) {
+        Some(route) => migration.rewrite_all(&route, &mut report).await?,
+        None => ensure!(report.is_trimmed(), "the CRD serves no version"),
     }
-    match arguments.output {
+    if !report.is_trimmed() && report.errors.is_empty() && !options.dry_run && options.namespace.is_none() {
+        migration.trim(&report.storage_version).await?;
+        report.stored_versions = vec![report.storage_version.clone()];
+    }
+    match options.format {
         Format::Json => output::json(&report)?,
         Format::Human => output::print(&report.text()?)?,
     }
-    Ok(Status::of((!report.is_migrated()).into(), report.errors.len()))
+    Ok(Status::of((!report.is_trimmed() || report.leaves_objects()).into(), report.errors.len()))
 }
 
-async fn read_crd(cluster: &Cluster, name: &str) -> Result<String> {
-    let crd = cluster
-        .get(Address { resource: &Resource::crds(), namespace: "", name })
-        .await
-        .with_context(|| format!("cannot read CRD {name}"))?;
+async fn read_existing_crd(cluster: &Cluster, name: &str) -> Result<String> {
+    let crd = read_crd(cluster, name).await?;
     crd.with_context(|| format!("the cluster has no CRD called {name}; `kubectl get crds` lists their names"))
 }
 
 impl Migration<'_> {
-    fn resource(&self, version: Json<'_>) -> Resource {
-        let [group, names, scope] = self.crd.get("spec").pick(["group", "names", "scope"]);
-        let [kind_name, plural] = names.pick(["kind", "plural"]).map(|name| name.string().into_owned());
-        Resource {
-            api_version: format!("{}/{}", group.string(), version.get("name").string()),
-            kind_name,
-            plural,
-            namespaced: scope.is("Namespaced"),
-        }
-    }
-
-    async fn refuse_to_prune(&self, report: &Report) -> Result<()> {
-        let spec = self.crd.get("spec");
-        if spec.at("conversion.strategy").is("Webhook") || spec.get("preserveUnknownFields").is_true() {
-            return Ok(());
-        }
-        let new = storage_version(self.crd).at("schema.openAPIV3Schema");
-        let is_stored = |version: &Json<'_>| report.stored_versions.iter().any(|name| version.get("name").is(name));
-        for version in spec.get("versions").items().filter(is_stored) {
-            let Some(property) = dropped_property(version.at("schema.openAPIV3Schema"), new) else { continue };
-            let mut evidence = None;
-            if version.get("served").is_true() {
-                let look = |object: Json<'_>| {
-                    let [namespace, name] = object.get("metadata").pick(["namespace", "name"]).map(Json::string);
-                    let describe =
-                        |field| format!("{} has {field}", object_name(&object.get("kind").string(), &namespace, &name));
-                    evidence = evidence.take().or_else(|| pruned_field(object, new).map(describe));
-                };
-                self.cluster
-                    .list(&self.resource(version), self.arguments.connection.namespace.as_deref(), Detail::Whole, look)
-                    .await?;
-            } else {
-                evidence = Some(format!(
-                    "objects stored as {}, which is not served, may have {property}",
-                    version.get("name").string()
-                ));
-            }
-            if let Some(evidence) = evidence {
-                bail!(
-                    "{evidence}, which {} lacks and a rewrite would drop; pass --allow-pruning to accept that",
-                    report.storage_version
-                );
-            }
-        }
-        Ok(())
-    }
-
-    async fn rewrite_all(&self, report: &mut Report) -> Result<()> {
-        let versions = [storage_version(self.crd)].into_iter().chain(self.crd.at("spec.versions").items());
-        let resource = self.resource(
-            versions
-                .into_iter()
-                .find(|version| version.get("served").is_true())
-                .context("the CRD serves no version")?,
-        );
-        if !self.arguments.dry_run {
+    async fn rewrite_all(&self, route: &Route<'_>, report: &mut Report) -> Result<()> {
+        let Options { dry_run, allow_pruning, .. } = self.options;
+        let is_upcoming = |version: Version<'_>| {
+            let is_newer = age_order(&version.name()) > age_order(&report.storage_version);
+            is_newer && version.is_served() && !self.crd.has_stored(version)
+        };
+        let rewriter =
+            Rewriter { allow_pruning, ..Rewriter::along(self.cluster, self.crd, route, is_upcoming, dry_run) };
+        if !report.is_trimmed() && !dry_run {
             tokio::time::sleep(SETTLING_TIME).await;
         }
-        // All names come first, since a list that is continued for minutes expires.
-        let mut names = Vec::new();
-        let note = |object: Json<'_>| {
-            names.push(object.get("metadata").pick(["namespace", "name"]).map(|part| part.string().into_owned()));
-        };
-        self.cluster.list(&resource, self.arguments.connection.namespace.as_deref(), Detail::Metadata, note).await?;
+        let names = self.names(&rewriter, report).await?;
+        if !names.is_empty() && !allow_pruning {
+            self.refuse_to_prune(route).await?;
+        }
 
         let progress = output::progress("rewriting", names.len());
-        let rewrites = stream::iter(&names)
-            .map(|[namespace, name]| self.rewrite(Address { resource: &resource, namespace, name }));
-        let mut rewrites = rewrites.buffer_unordered(CONCURRENT_WRITES);
+        let rewrite = async |[namespace, name]: &[String; 2]| {
+            let result = rewriter.rewrite([namespace, name], |_| Ok(Some(json!({})))).await;
+            result.with_context(|| {
+                format!("cannot rewrite {}", object_name(&rewriter.resource.kind_name, namespace, name))
+            })
+        };
+        let mut rewrites = stream::iter(&names).map(rewrite).buffer_unordered(CONCURRENT_WRITES);
         while let Some(result) = rewrites.next().await {
             progress.inc(1);
             match result {
-                Ok(patched) => report.rewritten += usize::from(patched == Patched::Done),
+                Ok(is_there) => report.rewritten += usize::from(is_there),
                 Err(error) => report.errors.push(format!("{error:#}")),
             }
         }
         Ok(())
     }
 
-    async fn rewrite(&self, object: Address<'_>) -> Result<Patched> {
-        let options = PatchOptions { dry_run: self.arguments.dry_run, status: false };
-        let attempts = async {
-            for _ in 0..ATTEMPTS {
-                match self.cluster.patch(object, &json!({}), options).await? {
-                    Patched::Conflict => {}
-                    // A webhook can answer 404 as well.
-                    Patched::Gone if self.cluster.get(object).await?.is_some() => {}
-                    settled => return Ok(settled),
-                }
+    /// The objects that may be stored as another version, or whose managedFields name one. All names come before any
+    /// write, since a list that is continued for minutes expires.
+    async fn names(&self, rewriter: &Rewriter<'_>, report: &Report) -> Result<Vec<[String; 2]>> {
+        let lasts = |entry: Json<'_>| rewriter.lasting_versions.iter().any(|name| entry.get("apiVersion").is(name));
+        let mut names = Vec::new();
+        let note = |object: Json<'_>| {
+            let [namespace, name, entries] = object.get("metadata").pick(["namespace", "name", "managedFields"]);
+            if !report.is_trimmed() || !entries.items().all(lasts) {
+                names.push([namespace, name].map(|part| part.string().into_owned()));
             }
-            bail!("the API server refused {ATTEMPTS} attempts")
         };
-        attempts.await.with_context(|| {
-            format!("cannot rewrite {}", object_name(&object.resource.kind_name, object.namespace, object.name))
-        })
+        self.cluster.list(&rewriter.resource, self.options.namespace, Detail::Metadata, note).await?;
+        Ok(names)
+    }
+
+    /// Stops before the first write, where the schemas tell that there would be a loss.
+    async fn refuse_to_prune(&self, route: &Route<'_>) -> Result<()> {
+        const WAY_OUT: &str = "pass --allow-pruning to accept that";
+        if let Some(blind_spot) = &route.blind_spot {
+            bail!("{blind_spot} and a rewrite would drop; serve that version, or {WAY_OUT}");
+        }
+        let storage = self.crd.storage();
+        for witness in route.witnesses.iter().filter(|_| !self.crd.converts_by_webhook()) {
+            let (resource, mut evidence) = (resource(self.crd, *witness), None);
+            let look = |object: Json<'_>| {
+                let [namespace, name] = object.get("metadata").pick(["namespace", "name"]).map(Json::string);
+                let describe = |field| format!("{} has {field}", object_name(&resource.kind_name, &namespace, &name));
+                evidence = evidence.take().or_else(|| pruned_field(object, storage.schema()).map(describe));
+            };
+            self.cluster.list(&resource, self.options.namespace, Detail::Whole, look).await?;
+            if let Some(evidence) = evidence {
+                bail!("{evidence}, which {} lacks and a rewrite would drop; {WAY_OUT}", storage.name());
+            }
+        }
+        Ok(())
     }
 
     /// Any change to the CRD's spec stops this, since the storage version may have changed and changed back.
@@ -204,12 +161,12 @@ impl Migration<'_> {
         fn incarnation(crd: Json<'_>) -> [&str; 2] {
             crd.get("metadata").pick(["uid", "generation"]).map(Json::text)
         }
-        let address = Address { resource: &Resource::crds(), namespace: "", name: &self.arguments.crd };
+        let address = Address { resource: &Resource::crds(), namespace: "", name: self.options.crd };
         for _ in 0..ATTEMPTS {
-            let text = read_crd(self.cluster, address.name).await?;
+            let text = read_existing_crd(self.cluster, address.name).await?;
             let now = Document::parse(&text)?;
             ensure!(
-                incarnation(now.root()) == incarnation(self.crd),
+                incarnation(now.root()) == incarnation(self.crd.0),
                 "the CRD changed during the migration, so nothing was trimmed; run it again"
             );
             let lock = now.root().at("metadata.resourceVersion").string();
@@ -224,8 +181,13 @@ impl Migration<'_> {
 }
 
 impl Report {
-    fn is_migrated(&self) -> bool {
+    fn is_trimmed(&self) -> bool {
         self.stored_versions.iter().all(|version| *version == self.storage_version)
+    }
+
+    /// Whether managedFields may still name other versions.
+    fn leaves_objects(&self) -> bool {
+        !self.errors.is_empty() || (self.dry_run && self.rewritten > 0)
     }
 
     fn text(&self) -> Result<String, std::fmt::Error> {
@@ -233,10 +195,10 @@ impl Report {
         let (verb, objects) =
             (if self.dry_run { "would rewrite" } else { "rewrote" }, counted(self.rewritten, "object"));
         writeln!(text, "{}: {verb} {objects} as {}", self.crd, self.storage_version)?;
-        let verdict = if self.is_migrated() {
-            "other versions can be dropped"
-        } else {
-            "it is trimmed only after a real run rewrites every object, in all namespaces"
+        let verdict = match (self.is_trimmed(), self.leaves_objects()) {
+            (true, false) => "other versions can be dropped",
+            (true, true) => "managedFields names other versions until a real run rewrites every object",
+            (false, _) => "it is trimmed only after a real run rewrites every object, in all namespaces",
         };
         writeln!(text, "status.storedVersions is [{}]; {verdict}", self.stored_versions.join(", "))?;
         Ok(text)

@@ -1,6 +1,10 @@
 //! The work of the commands that operators run.
 
+mod consent;
 pub mod doctor;
 pub mod migrate;
 pub mod review;
+mod rewrite;
 pub mod scan;
+
+pub use consent::Consent;

@@ -7,10 +7,10 @@ pub mod crd;
 pub mod data;
 pub mod fields;
 pub mod identity;
-pub mod latent;
 pub mod merge;
 mod overrides;
 pub mod safeguards;
+pub mod scan;
 #[cfg(test)]
 pub mod trial;
 

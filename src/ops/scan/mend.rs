@@ -1,68 +1,93 @@
-//! Mends the metadata of one object, under a resourceVersion lock.
+//! `scan --fix`
 
-use std::time::Duration;
+use std::rc::Rc;
 
 use anyhow::{Result, bail};
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::Scanner;
-use crate::cluster::{Address, PatchOptions, Patched};
+use super::report::{Affected, Report, Source};
+use super::scanner::Scanner;
 use crate::model::LAST_APPLIED;
 use crate::object::patch::{self, Edit};
+use crate::object::text::object_name;
 use crate::object::{Document, Path, Side, managed};
-use crate::rules::latent::{self, Hazard};
+use crate::ops::rewrite::Rewriter;
+use crate::output::{self, State};
+use crate::policy::Policy;
+use crate::rules::crd::{Definition, Route};
+use crate::rules::scan::{Inspector, OWNS_ASSIGNED_FIELD, POISONED_LAST_APPLIED, REMOVED_VERSION, cleaned_annotation};
 
-const ATTEMPTS: u32 = 8;
+const CONCURRENT_FIXES: usize = 8;
 
-impl Scanner {
-    /// Each attempt starts from a fresh read, so it acts only on what still holds.
-    pub(super) async fn mend(&self, object: Address<'_>, dry_run: bool) -> Result<()> {
-        for attempt in 0..ATTEMPTS {
-            tokio::time::sleep(Duration::from_millis(25) * attempt).await;
-            let Some(live) = self.cluster.get(object).await? else { return Ok(()) };
-            let Some(patch) = self.patch_for(object, &live)? else { return Ok(()) };
-            if self.cluster.patch(object, &patch, PatchOptions { dry_run, status: false }).await? != Patched::Conflict {
-                return Ok(());
+pub async fn mend_all(scanner: &Scanner<'_>, report: &mut Report, dry_run: bool) {
+    let mut objects = Vec::from_iter(report.fixable());
+    objects.sort_by_key(|object| object.source.resource.to_string());
+    let (progress, mut errors) = (output::progress("fixing", objects.len()), Vec::new());
+    for objects in objects.chunk_by_mut(|a, b| Rc::ptr_eq(&a.source, &b.source)) {
+        let source = Rc::clone(&objects[0].source);
+        let rewriter = match rewriter(scanner, &source, dry_run) {
+            Ok(rewriter) => rewriter,
+            Err(error) => {
+                errors.push(Some(format!("cannot fix {}: {error:#}", source.resource)));
+                continue;
             }
-        }
-        bail!("it changed during each of {ATTEMPTS} attempts")
-    }
-
-    fn patch_for(&self, object: Address<'_>, live: &str) -> Result<Option<Value>> {
-        let findings = latent::check(&self.policy, self.release, object.resource.kind(), Document::parse(live)?.root());
-        let (mut live, mut metadata): (Value, _) = (serde_json::from_str(live)?, json!({}));
-        for finding in findings {
-            match finding.hazard {
-                Hazard::OwnsAssignedField => {
-                    self.release_field(&mut live, &finding.path)?;
-                    metadata["managedFields"] = live["metadata"]["managedFields"].clone();
-                }
-                Hazard::PoisonedLastApplied => {
-                    let text = live["metadata"]["annotations"][LAST_APPLIED].as_str().unwrap_or_default();
-                    let mut manifest: Value = serde_json::from_str(text)?;
-                    json_patch::merge(&mut manifest, &json!({"metadata": {"resourceVersion": null, "uid": null}}));
-                    metadata["annotations"] = json!({LAST_APPLIED: format!("{manifest}\n")});
-                }
-                Hazard::OldStoredVersion => {}
+        };
+        let mend = async |object: &mut Affected| {
+            let [namespace, name] = object.place.clone();
+            let result = rewriter.rewrite([&namespace, &name], |live| changes(scanner.inspector(&source), live)).await;
+            progress.inc(1);
+            if result.is_ok() {
+                object.mark(if dry_run { State::WouldFix } else { State::Fixed });
             }
-        }
-        Ok((metadata != json!({})).then(|| {
-            metadata["resourceVersion"] = live["metadata"]["resourceVersion"].take();
-            json!({"metadata": metadata})
-        }))
+            let name = object_name(&source.resource.kind_name, &namespace, &name);
+            result.err().map(|error| format!("cannot fix {name}: {error:#}"))
+        };
+        errors.extend(
+            stream::iter(objects).map(|object| mend(object)).buffered(CONCURRENT_FIXES).collect::<Vec<_>>().await,
+        );
     }
+    report.errors.extend(errors.into_iter().flatten());
+}
 
-    /// One field at a time, since which parents are left empty depends on what has gone before.
-    fn release_field(&self, object: &mut Value, path: &Path) -> Result<()> {
-        let text = object.to_string();
-        let document = Document::parse(&text)?;
-        let entries = managed::entries(document.root().get("metadata"));
-        let authors = entries.iter().filter(|entry| self.policy.managers.is_field_manager(&entry.manager));
-        let edits: Vec<_> = authors
-            .filter_map(|entry| entry.release_path(document.root(), Side::Live, path))
-            .map(Edit::Remove)
-            .collect();
-        let operations: json_patch::Patch = serde_json::from_str(&patch::render(document.root(), edits.iter())?)?;
-        Ok(json_patch::patch(object, &operations)?)
+fn rewriter<'a>(scanner: &Scanner<'a>, source: &Source, dry_run: bool) -> Result<Rewriter<'a>> {
+    let document = source.crd.as_deref().map(Document::parse).transpose()?;
+    let crd = Definition(document.as_ref().map(Document::root).unwrap_or_default());
+    match Route::of(crd) {
+        None => Ok(Rewriter::new(scanner.cluster, source.resource.clone(), dry_run)),
+        Some(Route { blind_spot: Some(spot), .. }) => {
+            bail!("{spot} and a write would drop; run `gitops-guard migrate {}` first", source.resource)
+        }
+        Some(route) => Ok(Rewriter::along(scanner.cluster, crd, &route, |_| true, dry_run)),
     }
+}
+
+/// What to merge into the metadata, for the findings that still hold.
+fn changes(inspector: Inspector<'_>, live: &str) -> Result<Option<Value>> {
+    let findings = inspector.check(Document::parse(live)?.root());
+    let (mut live, mut metadata): (Value, _) = (serde_json::from_str(live)?, json!({}));
+    for finding in &findings {
+        if *finding.rule == OWNS_ASSIGNED_FIELD {
+            release_field(inspector.policy, &mut live, &finding.path)?;
+            metadata["managedFields"] = live["metadata"]["managedFields"].clone();
+        } else if *finding.rule == POISONED_LAST_APPLIED {
+            let text = live["metadata"]["annotations"][LAST_APPLIED].as_str().unwrap_or_default();
+            metadata["annotations"] = json!({LAST_APPLIED: cleaned_annotation(inspector.kind, text)?});
+        }
+    }
+    // The rewriter moves the entries of a removed version in any write.
+    let is_due = metadata != json!({}) || findings.iter().any(|finding| *finding.rule == REMOVED_VERSION);
+    Ok(is_due.then_some(metadata))
+}
+
+/// One field at a time, since which parents are left empty depends on what has gone before.
+fn release_field(policy: &Policy, object: &mut Value, path: &Path) -> Result<()> {
+    let text = object.to_string();
+    let document = Document::parse(&text)?;
+    let entries = managed::entries(document.root().get("metadata"));
+    let authors = entries.iter().filter(|entry| policy.managers.is_field_manager(&entry.manager));
+    let edits: Vec<_> =
+        authors.filter_map(|entry| entry.release_path(document.root(), Side::Live, path)).map(Edit::Remove).collect();
+    let operations: json_patch::Patch = serde_json::from_str(&patch::render(document.root(), edits.iter())?)?;
+    Ok(json_patch::patch(object, &operations)?)
 }

@@ -1,113 +1,118 @@
 //! What `scan` found, grouped by what syncs each object.
 
 use std::fmt::{self, Write};
+use std::rc::Rc;
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
-use crate::cluster::{Address, Resource};
+use super::at_risk::AtRisk;
+use crate::cluster::Resource;
+use crate::model::{Finding, Rule};
 use crate::object::text::object_name;
-use crate::output::{BOLD, Status, counted, error_lines};
-use crate::rules::latent::{Hazard, Latent};
+use crate::output::{BOLD, Diagnostic, Site, State, Status, counted, error_lines};
+use crate::rules::scan::OLD_STORED_VERSION;
+
+const NO_OWNER: &str = "No known owner";
 
 #[derive(Default)]
-pub struct Report<'a> {
+pub struct Report {
     pub scanned: usize,
-    /// In the order of their owners.
-    pub affected: Vec<Affected<'a>>,
+    pub affected: Vec<Affected>,
+    pub at_risk: Vec<AtRisk>,
     pub errors: Vec<String>,
 }
 
-pub struct Affected<'a> {
-    pub resource: &'a Resource,
-    pub namespace: String,
-    pub name: String,
-    pub owner: Option<String>,
-    pub findings: Vec<Latent>,
-    pub state: State,
+/// The kind of an affected object.
+pub struct Source {
+    pub resource: Resource,
+    /// Those that managedFields may name. Empty where it may name any.
+    pub api_versions: Vec<String>,
+    pub crd: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum State {
-    Found,
-    WouldFix,
-    Fixed,
+pub struct Affected {
+    pub source: Rc<Source>,
+    /// Its namespace and name.
+    pub place: [String; 2],
+    owner: Option<String>,
+    findings: Vec<Diagnostic>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Entry<'a> {
-    api_version: &'a str,
-    kind: &'a str,
-    namespace: &'a str,
-    name: &'a str,
-    rule: &'static str,
-    field: String,
-    message: &'a str,
-    fix: String,
-    state: State,
+fn is_fixable(finding: &Diagnostic) -> bool {
+    finding.rule != OLD_STORED_VERSION.id
 }
 
-impl Affected<'_> {
-    pub fn address(&self) -> Address<'_> {
-        Address { resource: self.resource, namespace: &self.namespace, name: &self.name }
+impl Affected {
+    pub fn new(source: Rc<Source>, place: [String; 2], owner: Option<String>, findings: Vec<Finding<'_>>) -> Self {
+        let diagnostic = |Finding { rule, path, problem, remedy, .. }| {
+            let (Resource { api_version, kind_name: kind, .. }, [namespace, name]) =
+                (source.resource.clone(), place.clone());
+            let object = object_name(&kind, &namespace, &name);
+            let site = Site::Cluster { api_version, kind, namespace, name };
+            Diagnostic::new(site, rule.id, object, path.to_string(), problem.into(), remedy.into())
+        };
+        let findings = findings.into_iter().map(diagnostic).collect();
+        Self { source, place, owner, findings }
     }
 
-    pub fn is_fixable(&self) -> bool {
-        self.findings.iter().any(|finding| finding.hazard != Hazard::OldStoredVersion)
+    pub fn has(&self, rule: &Rule) -> bool {
+        self.findings.iter().any(|finding| finding.rule == rule.id)
     }
 
-    fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.findings.iter().map(|Latent { hazard, path, problem }| Entry {
-            api_version: &self.resource.api_version,
-            kind: &self.resource.kind_name,
-            namespace: &self.namespace,
-            name: &self.name,
-            rule: hazard.into(),
-            field: path.to_string(),
-            message: problem,
-            fix: match hazard {
-                Hazard::OwnsAssignedField => "release the field in managedFields".to_owned(),
-                Hazard::PoisonedLastApplied => "clean the annotation; Git must not have these either".to_owned(),
-                Hazard::OldStoredVersion => format!("run `gitops-guard migrate {}`", self.name),
-            },
-            state: if *hazard == Hazard::OldStoredVersion { State::Found } else { self.state },
-        })
+    pub fn mark(&mut self, state: State) {
+        self.findings.iter_mut().filter(|finding| is_fixable(finding)).for_each(|finding| finding.state = state);
     }
 }
 
-impl fmt::Display for Affected<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        object_name(&self.resource.kind_name, &self.namespace, &self.name).fmt(f)
+impl Report {
+    pub fn sort_by_owner(&mut self) {
+        let order = |a: &Option<String>, b: &Option<String>| (a.is_none(), a).cmp(&(b.is_none(), b));
+        self.affected.sort_by(|a, b| order(&a.owner, &b.owner));
+        self.at_risk.sort_by(|a, b| order(&a.owner, &b.owner));
     }
-}
 
-impl Report<'_> {
-    fn groups(&self) -> impl Iterator<Item = &[Affected<'_>]> {
-        self.affected.chunk_by(|a, b| a.owner == b.owner)
+    pub fn fixable(&mut self) -> impl Iterator<Item = &mut Affected> {
+        self.affected.iter_mut().filter(|object| object.findings.iter().any(is_fixable))
+    }
+
+    fn finding_groups(&self) -> impl Iterator<Item = (Option<&str>, Vec<&Diagnostic>)> {
+        let groups = self.affected.chunk_by(|a, b| a.owner == b.owner);
+        groups.map(|group| (group[0].owner.as_deref(), group.iter().flat_map(|object| &object.findings).collect()))
+    }
+
+    fn data_groups(&self) -> impl Iterator<Item = (Option<&str>, &[AtRisk])> {
+        self.at_risk.chunk_by(|a, b| a.owner == b.owner).map(|group| (group[0].owner.as_deref(), group))
     }
 
     fn count(&self, state: State) -> usize {
-        self.affected.iter().flat_map(Affected::entries).filter(|entry| entry.state == state).count()
+        self.affected.iter().flat_map(|object| &object.findings).filter(|finding| finding.state == state).count()
     }
 
     pub fn status(&self) -> Status {
         Status::of(self.count(State::Found) + self.count(State::WouldFix), self.errors.len())
     }
 
+    pub fn data_at_risk(&self) -> Result<String, fmt::Error> {
+        let mut text = String::new();
+        for (owner, objects) in self.data_groups() {
+            writeln!(text, "{BOLD}Data at risk: {}{BOLD:#}", owner.unwrap_or(NO_OWNER))?;
+            objects.iter().try_for_each(|object| write!(text, "{object}"))?;
+            text.push('\n');
+        }
+        Ok(text)
+    }
+
     pub fn findings(&self, as_plan: bool) -> Result<String, fmt::Error> {
         let mut text = String::new();
-        for group in self.groups() {
-            writeln!(text, "{BOLD}{}{BOLD:#}", group[0].owner.as_deref().unwrap_or("No known owner"))?;
-            for object in group {
-                for (Entry { field, message, fix, .. }, finding) in object.entries().zip(&object.findings) {
-                    let lead = match finding.hazard {
-                        Hazard::OldStoredVersion => "to fix it,",
-                        _ if as_plan => "plan:",
-                        _ => "--fix will",
-                    };
-                    writeln!(text, "  {object}: {field} {message}\n    {lead} {fix}")?;
-                }
+        for (owner, findings) in self.finding_groups() {
+            writeln!(text, "{BOLD}{}{BOLD:#}", owner.unwrap_or(NO_OWNER))?;
+            for finding in findings {
+                let lead = match (is_fixable(finding), as_plan) {
+                    (false, _) => "to fix it,",
+                    (true, true) => "plan:",
+                    (true, false) => "--fix will",
+                };
+                write!(text, "{}", Diagnostic { remedy: format!("{lead} {}", finding.remedy), ..finding.clone() })?;
             }
             text.push('\n');
         }
@@ -126,27 +131,30 @@ impl Report<'_> {
         Ok(text + "\n")
     }
 
-    /// Entries are made as they are written, so that a large report is not in memory twice.
     pub fn by_owner(&self) -> impl Serialize {
-        struct Entries<'a>(&'a [Affected<'a>]);
-        impl Serialize for Entries<'_> {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_seq(self.0.iter().flat_map(Affected::entries))
-            }
-        }
         #[derive(Serialize)]
-        struct Group<'a> {
+        struct Findings<'a> {
             owner: Option<&'a str>,
-            findings: Entries<'a>,
+            findings: Vec<&'a Diagnostic>,
         }
         #[derive(Serialize)]
+        struct Data<'a> {
+            owner: Option<&'a str>,
+            objects: &'a [AtRisk],
+        }
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
         struct Whole<'a> {
             scanned: usize,
-            owners: Vec<Group<'a>>,
+            owners: Vec<Findings<'a>>,
+            data_at_risk: Vec<Data<'a>>,
             errors: &'a [String],
         }
-        let owners =
-            self.groups().map(|group| Group { owner: group[0].owner.as_deref(), findings: Entries(group) }).collect();
-        Whole { scanned: self.scanned, owners, errors: &self.errors }
+        Whole {
+            scanned: self.scanned,
+            owners: self.finding_groups().map(|(owner, findings)| Findings { owner, findings }).collect(),
+            data_at_risk: self.data_groups().map(|(owner, objects)| Data { owner, objects }).collect(),
+            errors: &self.errors,
+        }
     }
 }

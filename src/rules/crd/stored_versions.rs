@@ -2,13 +2,14 @@
 //!
 //! The API server answers 422, a forced sync then deletes the CRD, and every object of that kind goes with it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
+use super::definition::{Definition, Version, age_order};
+use super::kept_version::Keeper;
 use crate::model::constraint::MAX_DIFFERENCES;
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule};
-use crate::object::patch::Edit;
 use crate::object::text::printable;
-use crate::object::{Json, Kind, Path};
+use crate::object::{Kind, Path};
 use crate::rules::{Check, Context, Run};
 
 pub static STORED_VERSION: Rule = Rule {
@@ -24,57 +25,89 @@ pub static STORED_VERSION: Rule = Rule {
 pub const CHECK: Check = Check { rules: &[&STORED_VERSION], run: Run::Find(check) };
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let [live_versions, live_conversion] = context.write.live.get("spec").pick(["versions", "conversion"]);
-    let [sent_versions, sent_conversion] = context.write.sent.get("spec").pick(["versions", "conversion"]);
-    let sent_names: HashSet<_> = sent_versions.items().map(|version| version.get("name").string()).collect();
-    let stored = context.write.live.at("status.storedVersions").items().map(Json::string);
-    let dropped: Vec<_> = stored.filter(|name| !sent_names.contains(name)).take(MAX_DIFFERENCES).collect();
-    if dropped.is_empty() {
+    let (live, sent) = (Definition(context.write.live), Definition(context.write.sent));
+    let sent_names: HashSet<_> = sent.versions().map(Version::name).collect();
+    let missing: HashSet<_> = live.stored_names().filter(|name| !sent_names.contains(name)).collect();
+    if missing.is_empty() {
         return Vec::new();
     }
+    let dropped = Vec::from_iter(live.versions().filter(|it| missing.contains(&it.name())).take(MAX_DIFFERENCES));
 
-    let live: HashMap<_, _> = live_versions.items().map(|version| (version.get("name").string(), version)).collect();
-    // The new webhook may no longer know the old version, and dropping a webhook would leave it unconverted.
-    let by_webhook =
-        [live_conversion, sent_conversion].iter().any(|conversion| conversion.get("strategy").is("Webhook"));
+    let keeper = Keeper::new(live, sent);
+    let obstacle = if dropped.len() < missing.len() { Some("too many are dropped") } else { keeper.obstacle(&dropped) };
     let newest_sent = sent_names.iter().filter_map(|name| age_order(name)).max();
-    let crd = context.live_metadata.get("name").string();
-    let migrate = format!("run `gitops-guard migrate {}`", printable(&crd, 253));
-    let mut end = sent_versions.items().count();
+    let migrate = format!("run `gitops-guard migrate {}`", printable(&context.live_metadata.get("name").string(), 253));
 
-    let finding = |name: &std::borrow::Cow<'a, str>| {
-        let definition = live.get(name).copied().unwrap_or_default();
-        let is_storage = definition.get("storage").is_true();
-        let problem = format!("drops {}, which is in status.storedVersions", printable(name, 63));
+    let finding = |(position, version): (usize, Version<'a>)| {
+        let problem = format!("drops {}, which is in status.storedVersions", printable(&version.name(), 63));
         let finding = |remedy| Finding::at(&STORED_VERSION, Path::of("spec.versions"), problem, remedy);
-        if definition.is_object() && !is_storage && !by_webhook {
-            let remedy =
-                format!("A version that is kept unserved is a stopgap, which Argo CD may show as drift; {migrate}");
-            end += 1;
-            return finding(remedy).repaired_by(append_unserved(definition, end - 1));
-        }
-        finding(match (age_order(name), newest_sent) {
-            (Some(dropped), Some(sent)) if dropped > sent => {
-                "The manifest is older than the cluster; update the CRD in Git".to_owned()
+        let is_downgrade = newest_sent.is_some() && age_order(&version.name()) > newest_sent;
+        match obstacle {
+            None if !version.is_storage() => finding(format!(
+                "A version that is kept unserved is a stopgap, which Argo CD may show as drift; {migrate}"
+            ))
+            .repaired_by(keeper.edits(version, position)),
+            _ if is_downgrade => finding("The manifest is older than the cluster; update the CRD in Git".to_owned()),
+            Some(why) if !version.is_storage() => {
+                finding(format!("It cannot be kept, since {why}. A migration is due: {migrate}, then sync again"))
             }
-            _ if is_storage => format!("A migration is due: first sync a CRD that has both versions, then {migrate}"),
-            _ => format!("A migration is due: {migrate}, then sync again"),
-        })
+            _ => finding(format!("A migration is due: first sync a CRD that has both versions, then {migrate}")),
+        }
     };
-    dropped.iter().map(finding).collect()
+    (sent.versions().count()..).zip(dropped).map(finding).collect()
 }
 
-fn append_unserved(definition: Json<'_>, position: usize) -> Vec<Edit<'_>> {
-    let path = Path::of("spec.versions").item(position, position);
-    vec![Edit::Insert(path.clone(), definition), Edit::Set(path.key("served"), Json::FALSE)]
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
 
-/// Orders versions as projects release them: `v1alpha1`, `v1beta1`, `v1`, `v2alpha1`.
-fn age_order(name: &str) -> Option<(u32, u8, u32)> {
-    let name = name.strip_prefix('v')?;
-    match (name.split_once("alpha"), name.split_once("beta")) {
-        (Some((major, minor)), _) => Some((major.parse().ok()?, 0, minor.parse().ok()?)),
-        (_, Some((major, minor))) => Some((major.parse().ok()?, 1, minor.parse().ok()?)),
-        _ => Some((name.parse().ok()?, 2, 0)),
+    use super::*;
+    use crate::rules::trial::Trial;
+
+    fn version(name: &str, field: &str) -> Value {
+        let schema = json!({"openAPIV3Schema": {"properties": {field: {}}}});
+        json!({"name": name, "served": true, "storage": name == "v3", "schema": schema, "subresources": {field: {}}})
+    }
+
+    fn upgrade(spec: &Value) -> Trial {
+        let versions = [version("v1", "a"), version("v2", "b"), version("v3", "c")];
+        let live = json!({"spec": {"versions": versions}, "status": {"storedVersions": ["v1", "v2", "v3"]}});
+        Trial::new(Kind::CRD, &live, &json!({"spec": spec}))
+    }
+
+    fn kept(versions: &Value) -> Vec<Value> {
+        let trial = upgrade(&json!({"versions": versions}));
+        let repaired = trial.repaired(&check(&trial.context(Phase::Mutate)));
+        repaired["spec"]["versions"].as_array().unwrap()[versions.as_array().unwrap().len()..].to_vec()
+    }
+
+    #[test]
+    fn a_kept_version_takes_what_all_the_others_share() {
+        let unserved = |name| {
+            let mut kept = version(name, "c");
+            kept["served"] = json!(false);
+            kept
+        };
+        assert_eq!(kept(&json!([version("v3", "c")])), [unserved("v1"), unserved("v2")]);
+    }
+
+    #[test]
+    fn a_kept_version_has_its_own_schema_where_the_others_differ() {
+        let own = json!({"name": "v1", "served": false, "storage": false, "schema": version("v1", "a")["schema"]});
+        assert_eq!(kept(&json!([version("v2", "b"), version("v3", "c")])), [own]);
+    }
+
+    #[test]
+    fn what_cannot_be_kept_has_no_repair_and_says_why() {
+        let storage = |name| json!({"name": name, "storage": true});
+        for (spec, remedy) in [
+            (json!({"versions": [version("v3", "c")], "conversion": {"strategy": "Webhook"}}), "conversion webhook"),
+            (json!({"versions": [storage("v2"), storage("v3")]}), "exactly one storage version"),
+            (json!({"versions": [version("v1", "a"), storage("v2")]}), "older than the cluster"),
+            (json!({"versions": [version("v1", "a"), version("v2", "b"), storage("v4")]}), "has both versions"),
+        ] {
+            let findings = check(&upgrade(&spec).context(Phase::Mutate));
+            assert!(findings[0].repair.is_empty() && findings[0].remedy.contains(remedy), "{findings:?}");
+        }
     }
 }

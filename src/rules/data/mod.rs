@@ -14,7 +14,7 @@ pub use deleter::{binds_anyway, deleter};
 pub use deletion::DATA_DELETION;
 pub use holding::{REMEDY, holds_data};
 pub use loss::{Loss, Subject, loss, may_hold_data};
-pub use operators::is_crossplane_managed;
+pub use operators::{has_crossplane_categories, is_crossplane_managed};
 pub use secrets::may_show;
 pub use storage::{Claim, ClaimKey, Claims, Storage, Volumes, is_retained};
 

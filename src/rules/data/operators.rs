@@ -107,8 +107,11 @@ impl Row {
 
 /// Whether the CRD with this spec is one of Crossplane's managed resources.
 pub fn is_crossplane_managed(crd_spec: Json<'_>) -> bool {
-    let categories = crd_spec.at("names.categories");
-    ["crossplane", "managed"].iter().all(|wanted| categories.items().any(|category| category.is(wanted)))
+    has_crossplane_categories(&Vec::from_iter(crd_spec.at("names.categories").items().map(Json::string)))
+}
+
+pub fn has_crossplane_categories(categories: &[impl AsRef<str>]) -> bool {
+    ["crossplane", "managed"].iter().all(|wanted| categories.iter().any(|category| category.as_ref() == *wanted))
 }
 
 /// What the deletion of one of Crossplane's managed resources destroys. An explicit `Delete` among the management

@@ -1,74 +1,37 @@
-//! Failures that wait in a live object for its next sync.
+//! A GitOps manager that owns a field which the cluster assigned.
+//!
+//! The webhook repairs its applies, but Flux sends no real one after a clean dry run. So Flux stays the owner, and
+//! fails again on a day when the webhook is down.
 
-use strum::IntoStaticStr;
-
-use super::fields::table;
 use crate::model::constraint::Omitted;
-use crate::model::{LAST_APPLIED, Operation, Release, Sender, Write, last_applied};
+use crate::model::{Class, Finding, Kinds, Operation, Release, Rule, Sender, Write};
 use crate::object::managed::{self, Entry};
 use crate::object::text::printable;
 use crate::object::{Json, Kind, Objects, Path, Side, Step};
 use crate::policy::Policy;
+use crate::rules::fields::table;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Hazard {
-    /// A GitOps manager owns a field that the cluster assigned, so its next apply tries to clear it.
-    OwnsAssignedField,
-    /// The last-applied annotation has a resourceVersion or uid, which the next client-side apply tries to clear.
-    PoisonedLastApplied,
-    OldStoredVersion,
+pub static OWNS_ASSIGNED_FIELD: Rule = Rule {
+    id: "owns-assigned-field",
+    class: Class::Advice,
+    phases: &[],
+    operations: &[],
+    kinds: Kinds::All,
+    about: "A GitOps manager owns a field that the cluster fills in, so its next apply tries to clear it. \
+            `scan --fix` releases the field in managedFields.",
+};
+
+pub(super) fn exist_in(kind: Kind<'_>) -> bool {
+    table::sections_for(kind).flat_map(|section| &section.rows).any(|row| row.omitted == Omitted::Assigned)
 }
 
-#[derive(Debug)]
-pub struct Latent {
-    pub hazard: Hazard,
-    pub path: Path,
-    pub problem: String,
-}
-
-/// Whether [`check`] needs more of this kind than its metadata.
-pub fn needs_whole_object(kind: Kind<'_>) -> bool {
-    kind == Kind::CRD
-        || table::sections_for(kind).flat_map(|section| &section.rows).any(|row| row.omitted == Omitted::Assigned)
-}
-
-pub fn check(policy: &Policy, release: Release, kind: Kind<'_>, object: Json<'_>) -> Vec<Latent> {
-    let (mut found, stamps) = last_applied::with_manifest(object.get("metadata"), |manifest| {
-        let stamps = ["resourceVersion", "uid"].into_iter().filter(|key| !manifest.get("metadata").get(key).is_blank());
-        (owned_assignments(policy, release, kind, object, manifest), Vec::from_iter(stamps))
-    });
-    if !stamps.is_empty() {
-        let path = Path::of("metadata.annotations").key(LAST_APPLIED);
-        found.push(Latent {
-            hazard: Hazard::PoisonedLastApplied,
-            path,
-            problem: format!("holds a {}", stamps.join(" and a ")),
-        });
-    }
-    if kind == Kind::CRD {
-        let storage = storage_version(object).get("name").text();
-        let old = object.at("status.storedVersions").items().filter(|version| version.text() != storage);
-        found.extend(old.map(|version| Latent {
-            hazard: Hazard::OldStoredVersion,
-            path: Path::of("status.storedVersions"),
-            problem: format!("still has {}, so that version cannot be dropped", printable(&version.string(), 63)),
-        }));
-    }
-    found
-}
-
-pub fn storage_version(crd: Json<'_>) -> Json<'_> {
-    crd.at("spec.versions").items().find(|version| version.get("storage").is_true()).unwrap_or_default()
-}
-
-fn owned_assignments(
+pub(super) fn check(
     policy: &Policy,
     release: Release,
     kind: Kind<'_>,
     object: Json<'_>,
     manifest: Json<'_>,
-) -> Vec<Latent> {
+) -> Vec<Finding<'static>> {
     let (sender, release) = (Sender::default(), Some(release));
     let unchanged = Write {
         operation: Operation::Update,
@@ -115,13 +78,13 @@ fn owned_assignments(
     // A manager that took one assigned field by accident will have taken the others too.
     let took_one =
         !manifest.is_object() && paths.iter().any(|path| owner(&authors, path).is_some() && is_assigned(path));
-    let latent = |path: Path| {
+    let finding = |path: Path| {
         let manager = owner(&authors, &path).filter(|_| took_one || is_assigned(&path))?;
         let problem =
             format!("is one that the cluster fills in, but {manager} owns it and will try to clear it if Git lacks it");
-        Some(Latent { hazard: Hazard::OwnsAssignedField, path, problem })
+        Some(Finding::at(&OWNS_ASSIGNED_FIELD, path, problem, "release the field in managedFields"))
     };
-    paths.into_iter().filter_map(latent).collect()
+    paths.into_iter().filter_map(finding).collect()
 }
 
 /// Whether the volume controller found the claim already naming its volume.

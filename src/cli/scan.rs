@@ -1,0 +1,39 @@
+//! `gitops-guard scan`
+
+use anyhow::Result;
+
+use super::options::{ClusterOptions, PolicyOptions};
+use crate::ops::Consent;
+use crate::ops::scan::{self, Options};
+use crate::output::{Format, Status};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Release the ownership and clean the annotations. It changes metadata only, and asks first
+    #[arg(long)]
+    fix: bool,
+    /// Fix without asking
+    #[arg(short, long, requires = "fix")]
+    yes: bool,
+    /// Show the plan, and have the API server check it, without changing anything
+    #[arg(long, requires = "fix")]
+    dry_run: bool,
+    #[arg(short, long, default_value = "human")]
+    output: Format,
+    #[command(flatten)]
+    policy: PolicyOptions,
+    #[command(flatten)]
+    connection: ClusterOptions,
+}
+
+pub async fn run(arguments: &Arguments) -> Result<Status> {
+    let fix = arguments.fix.then(|| Consent::from_flags(arguments.yes, arguments.dry_run));
+    let policy = arguments.policy.load()?;
+    let options = Options {
+        policy: &policy,
+        namespace: arguments.connection.namespace.as_deref(),
+        fix,
+        format: arguments.output,
+    };
+    scan::run(&arguments.connection.connect().await?, options).await
+}
