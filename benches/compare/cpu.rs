@@ -85,10 +85,12 @@ pub fn run() {
         ("claim, 3.6 KB", "small.json", 40_000),
         ("Deployment, 21 KB", "medium.json", 20_000),
         ("CRD, 664 KB", "large.json", 1_600),
+        ("DELETE of a claim, 2.6 KB", "delete.json", 40_000),
     ];
     for (title, file, requests) in reviews {
+        let route = |url: &str| if file == "delete.json" { url.replace("/mutate", "/validate") } else { url.to_owned() };
         let rounds = [(); ROUNDS]
-            .map(|()| servers.map(|(server, url, discount)| load(server, url, file, requests / discount, 8)));
+            .map(|()| servers.map(|(server, url, discount)| load(server, &route(url), file, requests / discount, 8)));
         let [floor, guard, opa] = [0, 1, 2].map(|server| median(rounds.map(|round| round[server]).into()));
         println!(
             "| {title} | {floor:.0} µs | {guard:.0} µs | {opa:.0} µs | {:.2} | {:.1} |",

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::measure::{header, seconds};
 use crate::support::review;
 
-const TIME_FOR_EACH: Duration = Duration::from_secs(10);
+const TIME_FOR_EACH: Duration = Duration::from_secs(5);
 
 /// A configuration and a review, for a size.
 type Case = fn(usize) -> (String, Value);
@@ -42,6 +42,33 @@ fn managed_fields(size: usize) -> (String, Value) {
     )
 }
 
+fn image_volume(size: usize) -> (String, Value) {
+    let job = |folder: &str, source: &str| {
+        let mounts = Value::from_iter((0..size).map(|number| json!({"name": "v", "mountPath": format!("/{folder}/{number}")})));
+        let pod = json!({"containers": [{"name": "c", "image": folder, "volumeMounts": mounts}], "volumes": [{"name": "v", source: {}}]});
+        json!({"spec": {"template": {"spec": pod}}})
+    };
+    (String::new(), review("batch/v1", "Job", &job("a", "emptyDir"), &job("b", "image")))
+}
+
+fn leftover(size: usize) -> (String, Value) {
+    let deployment = |last: Value| {
+        let env = Value::from_iter((1..size).map(|number| json!({"name": format!("V{number}"), "value": "a"})).chain([last]));
+        json!({"spec": {"template": {"spec": {"containers": [{"name": "c", "env": env}]}}}})
+    };
+    let (old, both) = (json!({"name": "A", "value": "a"}), json!({"name": "A", "value": "a", "valueFrom": {}}));
+    (String::new(), review("apps/v1", "Deployment", &deployment(old), &deployment(both)))
+}
+
+fn controller_fields(size: usize) -> (String, Value) {
+    let keys = |prefix: &str, value: Value| Value::from_iter((0..size).map(|number| (format!("{prefix}{number}"), value.clone())));
+    let entry = json!({"manager": "operator", "fieldsV1": {"f:spec": keys("f:", json!({}))}});
+    let live = json!({"metadata": {"resourceVersion": "9", "managedFields": [entry]}, "spec": keys("", json!(1))});
+    let mut sent = json!({"metadata": {}, "spec": live["spec"]});
+    sent["spec"]["0"] = Value::Null;
+    (String::new(), review("a.test/v1", "App", &live, &sent))
+}
+
 fn frozen_fields(size: usize) -> (String, Value) {
     let rules = Value::from_iter(
         (0..size).map(|number| json!({"kind": "App", "path": format!("spec.f{number}"), "action": "keep"})),
@@ -53,10 +80,13 @@ fn frozen_fields(size: usize) -> (String, Value) {
 }
 
 pub fn run() {
-    let cases: [(&str, Case); 4] = [
+    let cases: [(&str, Case); 7] = [
         ("kilobytes of data, full of escapes", bytes),
         ("list items", list_items),
         ("managedFields entries", managed_fields),
+        ("mounts of a Job with an image volume", image_volume),
+        ("variables, one with a leftover", leftover),
+        ("fields that a controller owns", controller_fields),
         ("frozen fields", frozen_fields),
     ];
     header(&["how many", "100", "1,000", "10,000", "growth"]);

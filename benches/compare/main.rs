@@ -10,6 +10,7 @@ mod growth;
 mod measure;
 mod memory;
 mod overload;
+mod prune;
 mod write;
 
 /// The program's own, so that the floor has the same stack.
@@ -23,11 +24,13 @@ fn main() {
     {
         cpu::serve_floor(port.parse().unwrap(), &[certificate.into(), key.into()]);
     }
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 10] = [
         ("cpu", cpu::run),
         ("write", write::run),
+        ("prune", prune::run),
         ("growth", growth::run),
         ("watch", memory::watch),
+        ("claims", memory::claims),
         ("overload", overload::run),
         ("soak", memory::soak),
         ("check", commands::check),

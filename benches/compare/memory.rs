@@ -49,6 +49,37 @@ pub fn watch() {
     );
 }
 
+/// Each claim is bound and has an owner, and every other volume is retained.
+pub fn claims() {
+    const CLAIMS: usize = 20_000;
+    let cluster = Cluster::start();
+    let (api, template) = (&cluster.api, sample("delete.json")["request"]["oldObject"].take());
+    in_parallel(CLAIMS, |number| {
+        let (name, mut claim) = (format!("pvc-{number:036}"), template.clone());
+        let owner = json!({"apiVersion": "postgresql.cnpg.io/v1", "kind": "Cluster", "name": "db", "uid": name[4..]});
+        let metadata = json!({"name": format!("data-database-{number}"), "resourceVersion": null, "ownerReferences": [owner]});
+        json_patch::merge(&mut claim, &json!({"metadata": metadata, "spec": {"volumeName": name}}));
+        let mut made = api.write(Verb::Create.by(ADMIN), &claim).ok();
+        made["status"] = claim["status"].take();
+        api.write(Verb::Put.by(ADMIN).status(), &made).ok();
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "10Gi"}, "csi": {"driver": "a.test", "volumeHandle": name},
+            "persistentVolumeReclaimPolicy": if number % 2 == 0 { "Retain" } else { "Delete" },
+        });
+        let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec});
+        api.write(Verb::Create.by(ADMIN), &volume).ok();
+    });
+    let mut started = None;
+    let ready_after = seconds(|| started = Some(Guard::start("", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()])));
+    let (guard, mut review) = (started.unwrap(), sample("delete.json"));
+    review["request"]["kind"]["kind"] = json!("Namespace");
+    review["request"]["oldObject"] = json!({"metadata": {"name": "default"}});
+    assert!(guard.review("/validate", &review).to_string().contains(&format!("and {} more", CLAIMS / 2 - 3)));
+    header(&["watched", "ready after", "peak memory"]);
+    let peak = mebibytes(&guard.process, "VmHWM").unwrap();
+    println!("| 20,000 bound claims and their 20,000 volumes | {ready_after:.1} s | {peak:.0} MiB |");
+}
+
 pub fn soak() {
     const ROUND: usize = 100_000;
     let guard = Guard::launch(crate::support::program(), "", &[], Some(std::process::Stdio::null()));

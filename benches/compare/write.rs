@@ -12,20 +12,20 @@ const ROUNDS: usize = 10;
 const WRITES: usize = 40;
 
 /// The API server speaks HTTP/1.1 to a Service, as it does in a cluster, but not to a loopback URL.
-fn put_behind_service(cluster: &Cluster, guard: &Guard) {
+pub fn put_behind_service(cluster: &Cluster, guard: &Guard) {
     guard.authority.issue(guard.folder.path(), "gitops-guard.guard.svc");
     cluster.namespace("guard");
     cluster.apply(&yaml("{apiVersion: v1, kind: Service, metadata: {name: gitops-guard, namespace: guard}, spec: {type: ExternalName, externalName: 127.0.0.1}}"));
 }
 
-fn chart_webhooks(guard: &Guard, data_failure_policy: &str) -> Vec<Value> {
+pub fn chart_webhooks(guard: &Guard, setting: &str) -> Vec<Value> {
     let mut helm = tool("helm", None);
     helm.args([
         "template",
         "gitops-guard",
         "-n=guard",
         "-s=templates/webhooks.yaml",
-        &format!("--set=service.port={},webhook.dataFailurePolicy={data_failure_policy}", guard.port),
+        &format!("--set=service.port={},{setting}", guard.port),
     ]);
     let mut configurations =
         yaml_documents::<Value>(&run_command(helm.arg(repository("charts/gitops-guard")), "").ok());
@@ -53,12 +53,12 @@ pub fn run() {
         "{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {name: a}, spec: {policyName: baseline}}",
     );
     put_behind_service(&cluster, &guard);
-    let chart = chart_webhooks(&guard, "Ignore");
+    let chart = chart_webhooks(&guard, "config.deletions.mode=protect");
     let setups = [
         vec![sample("mutating-admission-policy.json"), binding],
         chart.clone(),
         calling_for_every_write(chart),
-        chart_webhooks(&guard, "Fail"),
+        chart_webhooks(&guard, "webhook.dataFailurePolicy=Fail"),
     ];
 
     let [claim, deployment] = ["small.json", "medium.json"].map(manifest);

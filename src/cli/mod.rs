@@ -33,7 +33,7 @@ enum Command {
     Review(review::Arguments),
     /// Check an installation end to end
     Doctor(doctor::Arguments),
-    /// Print the table of immutable fields
+    /// Print the table of immutable fields, or list the rules
     Rules(rules::Arguments),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },

@@ -63,6 +63,12 @@ impl<'a> Entry<'a> {
         levels.len() == path.0.len() || levels.last().is_some_and(atomic)
     }
 
+    /// What the entry lists inside the value at `path`.
+    pub fn fields_at(&self, object: Json<'_>, side: Side, path: &Path) -> Json<'a> {
+        let (levels, reached) = self.follow(object, side, path);
+        if levels.len() == path.0.len() { reached } else { Json::ABSENT }
+    }
+
     /// What to remove from the object so that this entry no longer lists `path`. Removing less could leave an empty
     /// parent behind, which would claim that parent.
     pub fn release_path(&self, object: Json<'_>, side: Side, path: &Path) -> Option<Path> {

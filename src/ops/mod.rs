@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod migrate;
 pub mod review;
 mod rewrite;
+pub mod rules;
 pub mod scan;
 
 pub use consent::Consent;

@@ -11,6 +11,7 @@ use serde::de::IgnoredAny;
 
 use super::reviewer::Reviewer;
 use crate::manifest;
+use crate::engine::read_policy;
 use crate::metrics::{Fault, Metrics};
 use crate::pki::{Identity, IdentityError, Served};
 use crate::policy::Policy;
@@ -18,7 +19,7 @@ use crate::policy::Policy;
 const INTERVAL: Duration = Duration::from_millis(500);
 
 pub fn load_policy(path: &Path) -> Result<Policy> {
-    let load = || anyhow::Ok(crate::engine::read_policy(&manifest::Source::read(path)?.text)?);
+    let load = || anyhow::Ok(read_policy(&manifest::Source::read(path)?.text)?);
     load().with_context(|| format!("cannot use --config {}", path.display()))
 }
 
@@ -89,7 +90,7 @@ pub async fn follow_policy(mut file: Snapshot, reviewer: Arc<Reviewer>) {
         let loaded = file.text().and_then(|text| {
             // A write in place empties the file first, and the defaults would lift whatever it protects.
             ensure!(!(has_settings && is_blank(&text)), "it has been emptied; write {{}} to ask for the defaults");
-            let policy = Policy::from_yaml(&text)?;
+            let policy = read_policy(&text)?;
             has_settings = !is_blank(&text);
             Ok(policy)
         });

@@ -15,7 +15,8 @@ use crate::support::{
 const CA_SECRET: &str = "/api/v1/namespaces/guard/secrets/gitops-guard-ca";
 
 fn reviews(pods: &[Pod]) -> u64 {
-    pods.iter().map(|pod| pod.count("gitops_guard_reviews_total")).sum()
+    // A replica that has had no review yet has no series.
+    pods.iter().filter_map(|pod| pod.count_if_any("gitops_guard_reviews_total")).reduce(|a, b| a + b).unwrap()
 }
 
 fn ca_bundles(cluster: &Cluster) -> Vec<Value> {
@@ -208,7 +209,7 @@ fn doctor_names_the_cause() {
     let [mut pod] = release.start();
     assert_has(&doctor(0), &["answers", "trusts it", "came back with the guard's warning"]);
 
-    let (_rewriter, mut later) = crate::support::rewriter::image_rewriter();
+    let (_rewriter, mut later) = crate::support::rewriter::image_rewriter("");
     later["metadata"]["name"] = json!("zzz-late");
     cluster.apply(&later);
     assert_has(&doctor(1), &["run after the guard", "zzz-late", "webhook.name"]);

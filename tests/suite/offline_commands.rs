@@ -46,6 +46,59 @@ fn rules_prints_one_kind_without_colour() {
 }
 
 #[test]
+fn rules_takes_kubectls_names_and_lists_the_rules() {
+    let title = |name| run(program().args(["rules", name]), "").ok().lines().next().unwrap().to_owned();
+    assert_eq!(["pvc", "persistentvolumeclaims"].map(title), ["PersistentVolumeClaim"; 2]);
+    assert_eq!(["sc", "storageclasses.storage.k8s.io"].map(title), ["StorageClass.storage.k8s.io"; 2]);
+    run(program().args(["rules", "sts.batch"]), "").exits(2);
+    assert_has(&run(program().args(["rules", "--list"]), "").ok(), &["leftover-field (webhook"]);
+}
+
+#[test]
+fn review_runs_the_validating_phase_and_takes_a_delete() {
+    let pinned =
+        crate::support::review("v1", "ConfigMap", &json!(null), &json!({"metadata": {"resourceVersion": "7"}}));
+    let folder = tempfile::tempdir().unwrap();
+    save(folder.path(), "policy", &"{rules: {resource-version-on-create: 'off'}, deletions: {mode: protect}}");
+    let review = |flags: &[&str], input: String| {
+        report(
+            run(
+                program().current_dir(folder.path()).args(["review", "-", "-o=json", "--config=policy"]).args(flags),
+                input,
+            ),
+            1,
+        )
+    };
+    assert_eq!(column(&review(&[], pinned.to_string()), "findings", "phase"), ["validate"]);
+
+    let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a, namespace: shop}}";
+    let captured = std::fs::read_to_string(repository("benches/data/delete.json")).unwrap();
+    for refused in [review(&["--delete"], claim.into()), review(&[], captured)] {
+        assert_eq!((&refused["code"], &refused["reason"]), (&json!(403), &json!("Forbidden")));
+        assert_eq!(column(&refused, "findings", "rule"), ["data-deletion"]);
+    }
+}
+
+#[test]
+fn review_learns_only_from_the_crd_of_the_objects_kind() {
+    let folder = tempfile::tempdir().unwrap();
+    let crd = |kind: &str, rule: &str| {
+        let schema = json!({"properties": {"zone": {"x-kubernetes-validations": [{"rule": rule}]}}});
+        let versions = json!([{"name": "v1", "schema": {"openAPIV3Schema": schema}}]);
+        json!({"kind": "CustomResourceDefinition", "spec": {"group": "a.test", "names": {"kind": kind}, "versions": versions}})
+    };
+    save(folder.path(), "both", &format!("{}\n---\n{}", crd("Disk", "self == oldSelf"), crd("Tape", "true")));
+    let review = |kind: &str| {
+        let object = |zone| json!({"apiVersion": "a.test/v1", "kind": kind, "metadata": {"name": "a"}, "zone": zone});
+        let manifests = format!("{}\n---\n{}", object("a"), object("b"));
+        run(program().current_dir(folder.path()).args(["review", "-", "--crd=both"]), manifests)
+    };
+    assert_has(&review("Disk").exits(1).stdout, &["422 Invalid", "zone cannot be changed"]);
+    review("Tape").ok();
+    assert_has(&review("Drum").exits(2).stderr, &["does not define Drum.a.test"]);
+}
+
+#[test]
 fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
         assert_has(&run(program().args(["completions", shell]), "").ok(), &["migrate", "git-base"]);

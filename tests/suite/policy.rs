@@ -45,7 +45,14 @@ fn watches_follow_the_cluster_and_recover_from_its_absence() {
     let answer = guard.review("/mutate", &crate::support::review("v1", "ConfigMap", &Value::Null, &pinned));
     assert_eq!((&answer["status"]["code"], guard.admin("/readyz").0), (&json!(403), 200));
 
+    let disk = |zone| json!({"metadata": {"resourceVersion": "1"}, "zone": zone});
+    let mut change = crate::support::review("example.com/v1", "Disk", &disk("a"), &disk("b"));
+    change["request"]["resource"] = json!({"resource": "disks"});
+    eventually("a rule that may have been lifted only warns", || guard.review("/mutate", &change)["allowed"] == true);
+    assert_has(&guard.review("/mutate", &change)["warnings"].to_string(), &["unless its CRD has changed"]);
+
     cluster.restart_server();
+    eventually("the rule is trusted again", || guard.review("/mutate", &change)["allowed"] == false);
     label_default_namespace(&cluster, Some("adit"));
     eventually("the mistake is quoted", || {
         cluster.probe(FLUX).guard_warnings().contains("\"adit\" in the namespace's label")

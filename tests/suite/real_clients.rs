@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::rewriter::{MIRROR, image_rewriter};
 use crate::support::{CONTROLLER, Cluster, FLUX, Verb, assert_has, eventually, run, save, tool, yaml};
 
 fn claim(spec: &str) -> Value {
@@ -72,19 +73,23 @@ fn flux_diffs_a_claim_whose_volume_name_it_owns() {
     eventually("the dry run is logged with its owner", || guard.log_lines().iter().any(is_traced));
 }
 
+fn job(image: &str) -> Value {
+    yaml(&format!(
+        "{{apiVersion: batch/v1, kind: Job, metadata: {{name: a}},
+           spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: c, image: '{image}'}}]}}}}}}}}"
+    ))
+}
+
+fn image(mut job: Value) -> Value {
+    job["spec"]["template"]["spec"]["containers"][0]["image"].take()
+}
+
 #[test]
 #[ignore = "needs a control plane"]
 fn a_job_that_another_webhook_rewrites_is_not_denied() {
     let cluster = Cluster::start();
     let guard = cluster.guard("");
-    let (_rewriter, registration) = crate::support::rewriter::image_rewriter();
-    let job = |image: &str| {
-        yaml(&format!(
-            "{{apiVersion: batch/v1, kind: Job, metadata: {{name: a}},
-               spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: c, image: '{image}'}}]}}}}}}}}"
-        ))
-    };
-    let image = |job: Value| job["spec"]["template"]["spec"]["containers"][0]["image"].clone();
+    let (_rewriter, registration) = image_rewriter(MIRROR);
     cluster.apply(&registration);
     eventually("images are rewritten", || {
         image(cluster.write(Verb::Apply.by(FLUX).dry(), &job("app:1")).ok()) == "mirror/app:1"
@@ -101,4 +106,28 @@ fn a_job_that_another_webhook_rewrites_is_not_denied() {
         &[r#"containers[0].image cannot be changed (live "mirror/app:1", sent "mirror/app:2")"#],
     );
     assert!(denials() > Some(0));
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_job_that_a_reinvoked_webhook_puts_right_is_not_denied() {
+    let cluster = Cluster::start();
+    let _guard = cluster.guard("");
+    // The first moves the image to a mirror, the second back, and the first again once the guard has run.
+    let (_first, mut again) = image_rewriter(MIRROR);
+    let (_second, mut undo) = image_rewriter("");
+    again["webhooks"][0]["reinvocationPolicy"] = json!("IfNeeded");
+    undo["metadata"]["name"] = json!("undo");
+    cluster.apply(&undo);
+    cluster.apply(&again);
+    eventually("both run", || image(cluster.write(Verb::Apply.by(FLUX).dry(), &job("app:1")).ok()) == "mirror/app:1");
+    cluster.write(Verb::Apply.by(FLUX), &job("app:1")).ok();
+
+    eventually("the guard knows of it", || {
+        let answer = cluster.write(Verb::Apply.by(FLUX), &job("app:1"));
+        answer.is_ok() && answer.guard_warnings().contains("unless a later mutator puts it right")
+    });
+    let changed = cluster.write(Verb::Apply.by(FLUX), &job("app:2"));
+    changed.refused(422, "Invalid", &["field is immutable"]);
+    assert!(!changed.message().contains("gitops-guard"));
 }

@@ -48,7 +48,7 @@ groups:
       - alert: GitOpsGuardProtectedData
         expr: sum(increase(gitops_guard_data_protections_total[30m])) > 0
         labels: {severity: warning}
-        annotations: {summary: A sync is blocked because forcing it would delete data.}
+        annotations: {summary: A sync is blocked because it would delete data.}
       - alert: GitOpsGuardRecurringRepairs
         expr: sum by (rule, manager) (increase(gitops_guard_findings_total{action=~"repaired|kept"}[2h])) > 0
         for: 12h

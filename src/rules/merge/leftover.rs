@@ -26,12 +26,22 @@ pub static LEFTOVER_FIELD: Rule = Rule {
 
 pub const CHECK: Check = Check { rules: &[&LEFTOVER_FIELD], run: Run::Find(check) };
 
-/// A field that is as it was, beside a rival that the write sets.
+/// A field that the live object has too, beside a rival that the write sets.
 struct Suspect {
     path: Path,
     rival: Path,
-    /// Whether what remains of its parent would be invalid, once Git drops that too.
-    is_essential: bool,
+    role: Role,
+    /// A merge may also have pruned the parts of it that the sender owned.
+    is_unchanged: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Plain,
+    /// What remains of its parent would be invalid, once Git drops that too.
+    Essential,
+    /// A block that the API server fills with defaults.
+    Defaulted,
 }
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
@@ -90,27 +100,31 @@ impl Search<'_> {
 
     fn judge(&mut self, union: &Union, pair: &Pair<'_>) {
         let path = |keys: &[&str]| keys.iter().fold(pair.path.clone(), |path, key| path.key(key));
-        let is_as_it_was = |keys: &[&str]| {
-            let sent = follow(pair.sent, keys);
-            sent.is_present() && sent.text() == follow(pair.live, keys).text()
+        let mut suspect = |keys: &[&str], rival: &[&str], role| {
+            let (live, sent) = (follow(pair.live, keys), follow(pair.sent, keys));
+            let is_unchanged = live.text() == sent.text();
+            if live.is_present() && (is_unchanged || sent.is_object()) {
+                self.found.push(Suspect { path: path(keys), rival: path(rival), role, is_unchanged });
+            }
         };
         match *union {
             Union::OneOf(members) | Union::Chosen(members) => {
                 let mut set = members.iter().filter(|member| pair.sent.get(member).is_present());
                 let (Some(&a), Some(&b), None) = (set.next(), set.next(), set.next()) else { return };
                 let (old, new) = if pair.live.get(a).is_absent() { (b, a) } else { (a, b) };
-                if pair.live.get(new).is_absent()
-                    && is_as_it_was(&[old])
-                    && !unions::may_be_dropped(self.write, new, pair.sent.get(new))
-                {
-                    let is_essential = matches!(union, Union::Chosen(_));
-                    self.found.push(Suspect { path: path(&[old]), rival: path(&[new]), is_essential });
+                if pair.live.get(new).is_absent() && !unions::may_be_dropped(self.write, new, pair.sent.get(new)) {
+                    suspect(&[old], &[new], if matches!(union, Union::Chosen(_)) { Role::Essential } else { Role::Plain });
                 }
             }
             Union::Tied { member, switch, needs } => {
-                if pair.live.at(switch).is(needs) && !pair.sent.at(switch).is(needs) && is_as_it_was(member) {
-                    let rival = path(&Vec::from_iter(switch.split('.')));
-                    self.found.push(Suspect { path: path(member), rival, is_essential: false });
+                if follow(pair.sent, member).is_absent() || pair.sent.at(switch).is(needs) {
+                    return;
+                }
+                let (switch, is_default) = (Vec::from_iter(switch.split('.')), needs == unions::DEFAULT_STRATEGY);
+                if follow(pair.live, &switch).is(needs) {
+                    suspect(member, &switch, if is_default { Role::Defaulted } else { Role::Plain });
+                } else if is_default && follow(pair.live, member).is_absent() {
+                    suspect(&switch, member, Role::Plain);
                 }
             }
             Union::Ports { number, must_be_named } => {
@@ -133,13 +147,13 @@ impl Search<'_> {
             let name = port.get("name").string();
             let rival = match &*name {
                 "" => first_new.filter(|_| must_be_named),
-                _ => new.get(&name).or_else(|| new.get("").filter(|_| must_be_named)),
+                _ => new.get(&name),
             };
             if let (Some(&rival), Some(&(was, old))) = (rival, live.get(&identity(port, &keys)))
                 && old.text() == port.text()
             {
                 let [path, rival] = [(was, position), (rival, rival)].map(|(was, is)| ports.path.clone().item(was, is));
-                self.found.push(Suspect { path, rival, is_essential: false });
+                self.found.push(Suspect { path, rival, role: Role::Plain, is_unchanged: true });
             }
         }
     }
@@ -157,11 +171,15 @@ fn is_in_manifest(context: &Context<'_>, recorded: Json<'_>, suspect: &Suspect) 
     let is_whole = context.sent_metadata.get("creationTimestamp").is_absent()
         && context.live_metadata.get("creationTimestamp").is_present();
     match own(managed::Operation::Apply).find(|entry| entry.manager == write.sender.field_manager) {
+        // A block that the manifest sets to null is listed too, with no fields.
+        Some(apply) if !is_update && suspect.role == Role::Defaulted => {
+            !apply.fields_at(write.sent, Side::Sent, &suspect.path).is_blank()
+        }
         Some(apply) if !is_update => owns(apply, &suspect.path),
         _ if is_whole => true,
         _ if recorded.is_object() && context.rewrites_last_applied() => has(recorded, write.sent, &suspect.path),
         // A create makes its sender the owner of the defaults too.
-        _ => suspect.path.keys().last() != Some("rollingUpdate") && !context.cluster_set(&suspect.path),
+        _ => !suspect.is_unchanged || (suspect.role != Role::Defaulted && !context.cluster_set(&suspect.path)),
     }
 }
 
@@ -182,11 +200,11 @@ fn has(mut manifest: Json<'_>, mut sent: Json<'_>, path: &Path) -> bool {
 }
 
 fn finding<'a>(context: &Context<'a>, suspect: Suspect) -> Finding<'a> {
-    let Suspect { path, rival, is_essential } = suspect;
+    let Suspect { path, rival, role, .. } = suspect;
     let shared = path.0.iter().zip(&rival.0).take_while(|(a, b)| a == b).count();
     let (parent, rival) = (Path(path.0[..shared].into()), Path(rival.0[shared..].into()));
     let gives_up_parent = |entry: &Entry<'_>| {
-        is_essential && !context.is_author(entry) && entry.owns(context.write.sent, Side::Sent, &path)
+        role == Role::Essential && !context.is_author(entry) && entry.owns(context.write.sent, Side::Sent, &path)
     };
     let mut repair = vec![Edit::Remove(path.clone())];
     repair.extend(context.releases(&parent, gives_up_parent));

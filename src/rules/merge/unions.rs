@@ -54,7 +54,8 @@ const VALUE_SOURCES: &[Union] =
     &[Chosen(&["fieldRef", "resourceFieldRef", "configMapKeyRef", "secretKeyRef", "fileKeyRef"])];
 const PROFILE: &[Union] = &[by_type(&["localhostProfile"], "Localhost")];
 const PROFILES: &[Place] = &[at("seccompProfile", PROFILE, &[]), at("appArmorProfile", PROFILE, &[])];
-const ROLLING_UPDATE: &[Union] = &[by_type(&["rollingUpdate"], "RollingUpdate")];
+pub const DEFAULT_STRATEGY: &str = "RollingUpdate";
+const ROLLING_UPDATE: &[Union] = &[by_type(&["rollingUpdate"], DEFAULT_STRATEGY)];
 
 const CONTAINER_PORTS: &[Union] = &[Ports { number: "containerPort", must_be_named: false }];
 const CONTAINER: &[Place] = &[

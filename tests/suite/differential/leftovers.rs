@@ -108,10 +108,10 @@ impl Play<'_> {
         assert!(planted.is_ok(), "{}", self.describe(&old, &planted, &planted));
 
         let both = self.host.with(&[self.from, self.to]);
-        if self.from.value.is_object() && !both.to_string().contains("null") {
+        let new = self.host.with(&[self.to]);
+        if self.from.value.is_object() && both != new && !both.to_string().contains("null") {
             self.judge(&both, Cure::Silence, tally);
         }
-        let new = self.host.with(&[self.to]);
         let cure = if is_gated(self.to) { Cure::Silence } else { Cure::Repair };
         if self.judge(&new, cure, tally) && removable && self.story != Story::ClientSide {
             self.judge(&self.host.manifest, Cure::Repair, tally);
@@ -162,7 +162,10 @@ impl Play<'_> {
         }
         let entries = repaired.body["metadata"]["managedFields"].as_array().unwrap();
         let earlier = entries.iter().filter(|entry| entry["manager"] == HUMAN.manager);
-        let claims: BTreeSet<_> = earlier.flat_map(|entry| idle_claims(&entry["fieldsV1"], &repaired.body)).collect();
+        let mut claims: BTreeSet<_> = earlier.flat_map(|entry| idle_claims(&entry["fieldsV1"], &repaired.body)).collect();
+        // The API server leaves such claims itself, on the fields of a Service that it clears.
+        let said = repaired.guard_warnings();
+        claims.retain(|claim| claim.starts_with("k:") || said.contains(&format!("{} is left over", &claim[2..])));
         if !claims.is_empty() {
             return Some(format!("managedFields still lists {claims:?}"));
         }

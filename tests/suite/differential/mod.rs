@@ -1,6 +1,7 @@
 //! Proves the first promise. Seeded updates of every kind in the table are dry-run against one real API server, once
 //! past the guard and once through it.
 
+mod damage;
 mod leftovers;
 mod mutation;
 mod seed;

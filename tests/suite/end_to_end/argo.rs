@@ -212,7 +212,7 @@ impl App<'_> {
         lines[lines.len().saturating_sub(8)..].join("\n")
     }
 
-    fn patch(&self, patch: &Value) {
+    pub fn patch(&self, patch: &Value) {
         let cluster = self.argo.cluster;
         cluster.call(ADMIN, "PATCH", &cluster.path(&self.manifest), "application/merge-patch+json", patch).ok();
     }

@@ -4,5 +4,6 @@ mod argo;
 mod exports;
 mod helm;
 mod losses;
+mod merges;
 mod repairs;
 mod site;

@@ -36,13 +36,15 @@ pub fn serve(runtime: &Runtime, port: u16, [certificate, key]: &[std::path::Path
     });
 }
 
-/// A mutating webhook that moves a Job's image to a mirror, and its registration.
-pub fn image_rewriter() -> (Runtime, Value) {
-    let rewrite = async |body: Bytes| {
+pub const MIRROR: &str = "mirror/";
+
+/// A mutating webhook that gives a Job's image this prefix in place of the mirror's, and its registration.
+pub fn image_rewriter(prefix: &'static str) -> (Runtime, Value) {
+    let rewrite = async move |body: Bytes| {
         let request = &serde_json::from_slice::<Value>(&body).unwrap()["request"];
         let path = "/spec/template/spec/containers/0/image";
-        let image = request["object"].pointer(path).unwrap().as_str().unwrap().trim_start_matches("mirror/");
-        let patch = json!([{"op": "replace", "path": path, "value": format!("mirror/{image}")}]).to_string();
+        let image = request["object"].pointer(path).unwrap().as_str().unwrap().trim_start_matches(MIRROR);
+        let patch = json!([{"op": "replace", "path": path, "value": format!("{prefix}{image}")}]).to_string();
         let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)});
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
         ([("Content-Type", "application/json")], review.to_string())

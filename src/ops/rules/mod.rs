@@ -1,0 +1,4 @@
+//! `gitops-guard rules`
+
+pub mod fields;
+pub mod list;

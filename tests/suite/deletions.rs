@@ -1,0 +1,166 @@
+//! Deletes through the chart's own webhooks.
+
+use serde_json::{Value, json};
+
+use crate::support::kubelet::{NAMESPACE, Pod, Release, helm_upgrade};
+use crate::support::{ADMIN, Actor, Answer, CONTROLLER, Cluster, FLUX, HUMAN, Verb, assert_has, eventually, run, yaml};
+
+const PROTECT: &str = "{config: {deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
+
+/// A claim that Flux has applied, bound to a volume of its name with this reclaim policy.
+fn bound_claim(cluster: &Cluster, namespace: &str, name: &str, policy: &str) -> Value {
+    let volume = yaml(&format!(
+        "{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: {name}}}, spec: {{accessModes: [ReadWriteOnce],
+           capacity: {{storage: 1Gi}}, persistentVolumeReclaimPolicy: {policy}, csi: {{driver: a.test, volumeHandle: a}}}}}}"
+    ));
+    let claim = yaml(&format!(
+        "{{apiVersion: v1, kind: PersistentVolumeClaim, status: {{phase: Bound}},
+           metadata: {{name: {name}, namespace: {namespace}, labels: {{kustomize.toolkit.fluxcd.io/name: apps}}}},
+           spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}, volumeName: {name}}}}}"
+    ));
+    cluster.apply(&volume);
+    cluster.write(Verb::Apply.by(FLUX), &claim).ok();
+    cluster.write(Verb::Patch.by(CONTROLLER).status(), &claim).ok();
+    claim
+}
+
+fn try_delete(cluster: &Cluster, actor: Actor, object: &Value) -> Answer {
+    cluster.write(Verb::Delete.by(actor).dry(), object)
+}
+
+fn mark(cluster: &Cluster, object: &Value, marks: &str, value: &str) {
+    let patch = json!({"metadata": {marks: {"gitops-guard.io/deletions": value}}});
+    cluster.call(ADMIN, "PATCH", &cluster.path(object), "application/merge-patch+json", &patch).ok();
+}
+
+fn namespace(cluster: &Cluster, name: &str) -> Value {
+    cluster
+        .write(Verb::Apply.by(FLUX), &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+        .ok()
+}
+
+fn deletes_seen(pod: &Pod) -> u64 {
+    let metrics = crate::support::kubelet::fetch(pod.metrics, "/metrics").unwrap().1;
+    let of_deletes = metrics.lines().filter(|line| line.contains("operation=\"DELETE\""));
+    crate::support::count(&Vec::from_iter(of_deletes).join("\n"), "gitops_guard_reviews_total")
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn protect_refuses_what_loses_data_and_holds_while_the_guard_is_down() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, PROTECT);
+    let [mut pod] = release.start();
+    let (shop, sandbox) = (namespace(&cluster, "shop"), namespace(&cluster, "sandbox"));
+    mark(&cluster, &sandbox, "labels", "allow");
+    let [claim, kept, allowed] = [("db", "Delete"), ("kept", "Retain"), ("allowed", "Delete")]
+        .map(|(name, policy)| bound_claim(&cluster, "shop", name, policy));
+    let scratch = bound_claim(&cluster, "sandbox", "scratch", "Delete");
+    mark(&cluster, &allowed, "annotations", "allow");
+
+    eventually("a retained volume is known", || try_delete(&cluster, FLUX, &kept).is_ok());
+    let said = ["volume db (1Gi)", "Kustomization /apps", "kubectl annotate persistentvolumeclaim db -n shop"];
+    cluster.write(Verb::Delete.by(FLUX), &claim).refused(403, "Forbidden", &said);
+    eventually("the claim is known", || try_delete(&cluster, FLUX, &shop).code == 403);
+    try_delete(&cluster, FLUX, &shop).refused(403, "Forbidden", &["shop/db"]);
+    let all = format!("{}?dryRun=All", cluster.collection(&claim));
+    cluster.call(FLUX, "DELETE", &all, "", &Value::Null).refused(403, "Forbidden", &["PersistentVolumeClaim shop/db"]);
+    cluster.write(Verb::Delete.by(FLUX), &allowed).ok();
+    eventually("both are Events", || {
+        let events = cluster.get("/api/v1/namespaces/shop/events").body.to_string();
+        events.contains("GitOpsWriteDenied") && events.contains("GitOpsDataLossAllowed")
+    });
+    assert!(pod.count("gitops_guard_data_protections_total") > 0);
+    assert!(pod.count("gitops_guard_findings_total{action=\"allowed\",dry_run=\"false\"") == 1);
+
+    let spared = [
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+        "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: c, image: a}]}}",
+        "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: a}, spec: {podSelector: {}}}",
+    ];
+    let spared = spared.map(|object| cluster.write(Verb::Apply.by(FLUX), &yaml(object)).ok());
+    let before = deletes_seen(&pod);
+    spared.iter().for_each(|object| drop(try_delete(&cluster, FLUX, object).ok()));
+    [HUMAN, Actor::named("collector")].into_iter().for_each(|actor| drop(try_delete(&cluster, actor, &claim).ok()));
+    assert_eq!(deletes_seen(&pod), before);
+
+    pod.process.kill();
+    for object in [&claim, &shop] {
+        try_delete(&cluster, FLUX, object).refused(500, "InternalError", &["protect.gitops-guard.io"]);
+    }
+    for (actor, object) in [(HUMAN, &claim), (FLUX, &scratch), (FLUX, &spared[0])] {
+        try_delete(&cluster, actor, object).ok();
+    }
+    mark(&cluster, &claim, "annotations", "allow");
+    try_delete(&cluster, FLUX, &claim).ok();
+    let mut helm = cluster.client("helm");
+    helm.args([
+        "uninstall",
+        "-n",
+        NAMESPACE,
+        "gitops-guard",
+        "--kube-as-user",
+        FLUX.user,
+        "--kube-as-group",
+        FLUX.group,
+    ]);
+    run(&mut helm, "").ok();
+    try_delete(&cluster, FLUX, &yaml("{apiVersion: v1, kind: Namespace, metadata: {name: guard}}")).ok();
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_values_decide_what_fails_closed() {
+    let cluster = Cluster::start();
+    namespace(&cluster, "shop");
+    let claim = bound_claim(&cluster, "shop", "db", "Delete");
+    let mut relabelled = claim.clone();
+    relabelled["metadata"]["labels"]["revision"] = json!("two");
+    // No replica runs, so a call that fails closed is a 500.
+    for (values, delete, update) in [
+        (PROTECT, 500, 200),
+        ("{config: {deletions: {mode: protect}}, webhook: {dataFailurePolicy: Ignore}}", 200, 200),
+        ("{config: {deletions: {mode: protect}}, webhook: {failurePolicy: Fail}}", 500, 500),
+        (
+            "{config: {deletions: {mode: protect}, exclude: {namespaces: ['sh*']}}, webhook: {failurePolicy: Fail}}",
+            200,
+            200,
+        ),
+        ("webhook: {failurePolicy: Fail}", 200, 500),
+        ("webhook: {failurePolicy: Fail, dataFailurePolicy: Ignore}", 200, 200),
+    ] {
+        let notes = helm_upgrade(&cluster, values).ok();
+        assert_eq!(notes.contains("Protection from deletes is OFF"), !values.contains("protect"), "{notes}");
+        eventually(&format!("{values} holds"), || {
+            let updated = cluster.write(Verb::Apply.by(FLUX).dry(), &relabelled);
+            (try_delete(&cluster, FLUX, &claim).code, updated.code) == (delete, update)
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn without_the_right_to_watch_volumes_every_bound_claim_holds_data() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, PROTECT);
+    let mut role = cluster.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/gitops-guard").ok();
+    role["rules"].as_array_mut().unwrap().retain(|rule| !rule.to_string().contains("persistentvolumes"));
+    cluster.write(Verb::Put.by(ADMIN), &role).ok();
+    let kept = bound_claim(&cluster, "default", "kept", "Retain");
+    let [pod] = release.start();
+    eventually("the webhook is trusted", || try_delete(&cluster, FLUX, &kept).code != 500);
+    try_delete(&cluster, FLUX, &kept).refused(403, "Forbidden", &["the volume kept"]);
+    assert_has(&pod.process.log(), &["cannot follow volumes"]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_released_configuration_refuses_no_delete() {
+    let cluster = Cluster::start();
+    let config = std::fs::read_to_string(crate::support::repository("tests/data/released/config.yaml")).unwrap();
+    let _guard = cluster.guard(&config);
+    let claim = bound_claim(&cluster, "default", "db", "Delete");
+    let answer = cluster.write(Verb::Delete.by(FLUX), &claim);
+    assert_has(&answer.guard_warnings(), &["would destroy the volume db", "not refused"]);
+    answer.ok();
+}
