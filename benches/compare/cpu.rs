@@ -88,7 +88,8 @@ pub fn run() {
         ("DELETE of a claim, 2.6 KB", "delete.json", 40_000),
     ];
     for (title, file, requests) in reviews {
-        let route = |url: &str| if file == "delete.json" { url.replace("/mutate", "/validate") } else { url.to_owned() };
+        let route =
+            |url: &str| if file == "delete.json" { url.replace("/mutate", "/validate") } else { url.to_owned() };
         let rounds = [(); ROUNDS]
             .map(|()| servers.map(|(server, url, discount)| load(server, &route(url), file, requests / discount, 8)));
         let [floor, guard, opa] = [0, 1, 2].map(|server| median(rounds.map(|round| round[server]).into()));

@@ -44,7 +44,8 @@ fn managed_fields(size: usize) -> (String, Value) {
 
 fn image_volume(size: usize) -> (String, Value) {
     let job = |folder: &str, source: &str| {
-        let mounts = Value::from_iter((0..size).map(|number| json!({"name": "v", "mountPath": format!("/{folder}/{number}")})));
+        let mounts =
+            Value::from_iter((0..size).map(|number| json!({"name": "v", "mountPath": format!("/{folder}/{number}")})));
         let pod = json!({"containers": [{"name": "c", "image": folder, "volumeMounts": mounts}], "volumes": [{"name": "v", source: {}}]});
         json!({"spec": {"template": {"spec": pod}}})
     };
@@ -53,7 +54,8 @@ fn image_volume(size: usize) -> (String, Value) {
 
 fn leftover(size: usize) -> (String, Value) {
     let deployment = |last: Value| {
-        let env = Value::from_iter((1..size).map(|number| json!({"name": format!("V{number}"), "value": "a"})).chain([last]));
+        let env =
+            Value::from_iter((1..size).map(|number| json!({"name": format!("V{number}"), "value": "a"})).chain([last]));
         json!({"spec": {"template": {"spec": {"containers": [{"name": "c", "env": env}]}}}})
     };
     let (old, both) = (json!({"name": "A", "value": "a"}), json!({"name": "A", "value": "a", "valueFrom": {}}));
@@ -61,7 +63,9 @@ fn leftover(size: usize) -> (String, Value) {
 }
 
 fn controller_fields(size: usize) -> (String, Value) {
-    let keys = |prefix: &str, value: Value| Value::from_iter((0..size).map(|number| (format!("{prefix}{number}"), value.clone())));
+    let keys = |prefix: &str, value: Value| {
+        Value::from_iter((0..size).map(|number| (format!("{prefix}{number}"), value.clone())))
+    };
     let entry = json!({"manager": "operator", "fieldsV1": {"f:spec": keys("f:", json!({}))}});
     let live = json!({"metadata": {"resourceVersion": "9", "managedFields": [entry]}, "spec": keys("", json!(1))});
     let mut sent = json!({"metadata": {}, "spec": live["spec"]});

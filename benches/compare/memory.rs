@@ -57,7 +57,8 @@ pub fn claims() {
     in_parallel(CLAIMS, |number| {
         let (name, mut claim) = (format!("pvc-{number:036}"), template.clone());
         let owner = json!({"apiVersion": "postgresql.cnpg.io/v1", "kind": "Cluster", "name": "db", "uid": name[4..]});
-        let metadata = json!({"name": format!("data-database-{number}"), "resourceVersion": null, "ownerReferences": [owner]});
+        let metadata =
+            json!({"name": format!("data-database-{number}"), "resourceVersion": null, "ownerReferences": [owner]});
         json_patch::merge(&mut claim, &json!({"metadata": metadata, "spec": {"volumeName": name}}));
         let mut made = api.write(Verb::Create.by(ADMIN), &claim).ok();
         made["status"] = claim["status"].take();
@@ -70,7 +71,8 @@ pub fn claims() {
         api.write(Verb::Create.by(ADMIN), &volume).ok();
     });
     let mut started = None;
-    let ready_after = seconds(|| started = Some(Guard::start("", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()])));
+    let ready_after =
+        seconds(|| started = Some(Guard::start("", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()])));
     let (guard, mut review) = (started.unwrap(), sample("delete.json"));
     review["request"]["kind"]["kind"] = json!("Namespace");
     review["request"]["oldObject"] = json!({"metadata": {"name": "default"}});

@@ -42,13 +42,16 @@ pub fn run() {
         let prune = |number| drop(cluster.write(Verb::Delete.by(FLUX), &config_map(&pruned, number)).ok());
         samples[0][column].push(seconds(|| (0..OBJECTS).for_each(prune)));
         // This call is all that the namespace controller makes for them, and it waits five seconds first.
-        let controller = crate::support::Actor { user: "system:serviceaccount:kube-system:namespace-controller", ..FLUX };
+        let controller =
+            crate::support::Actor { user: "system:serviceaccount:kube-system:namespace-controller", ..FLUX };
         let all = cluster.collection(&config_map(&emptied, 0));
         samples[1][column].push(seconds(|| drop(cluster.call(controller, "DELETE", &all, "", &Value::Null).ok())));
         setups[column].iter().for_each(|object| drop(cluster.write(Verb::Delete.by(ADMIN), object).ok()));
     }
     header(&["median time", "no guard", "under `protect`", "ratio"]);
-    for (title, row) in ["Flux prunes 1,000 ConfigMaps", "a namespace's 1,000 ConfigMaps are deleted"].iter().zip(samples) {
+    for (title, row) in
+        ["Flux prunes 1,000 ConfigMaps", "a namespace's 1,000 ConfigMaps are deleted"].iter().zip(samples)
+    {
         let [bare, guarded] = row.map(median);
         println!("| {title} | {bare:.2} s | {guarded:.2} s | {:.2} |", guarded / bare);
     }

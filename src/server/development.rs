@@ -57,5 +57,7 @@ webhooks:
 "#
         )
     };
-    [("Mutating", "mutate", "CREATE, UPDATE"), ("Validating", "validate", "CREATE, UPDATE, DELETE")].map(configuration).concat()
+    [("Mutating", "mutate", "CREATE, UPDATE"), ("Validating", "validate", "CREATE, UPDATE, DELETE")]
+        .map(configuration)
+        .concat()
 }

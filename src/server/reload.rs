@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
 
 use super::reviewer::Reviewer;
-use crate::manifest;
 use crate::engine::read_policy;
+use crate::manifest;
 use crate::metrics::{Fault, Metrics};
 use crate::pki::{Identity, IdentityError, Served};
 use crate::policy::Policy;

@@ -160,7 +160,7 @@ fn a_released_configuration_refuses_no_delete() {
     let config = std::fs::read_to_string(crate::support::repository("tests/data/released/config.yaml")).unwrap();
     let _guard = cluster.guard(&config);
     let claim = bound_claim(&cluster, "default", "db", "Delete");
-    let answer = cluster.write(Verb::Delete.by(FLUX), &claim);
+    let answer = cluster.write(Verb::Delete.by(Actor { user: "bot@ci.example.com", ..FLUX }), &claim);
     assert_has(&answer.guard_warnings(), &["would destroy the volume db", "not refused"]);
     answer.ok();
 }

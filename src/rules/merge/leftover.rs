@@ -113,7 +113,11 @@ impl Search<'_> {
                 let (Some(&a), Some(&b), None) = (set.next(), set.next(), set.next()) else { return };
                 let (old, new) = if pair.live.get(a).is_absent() { (b, a) } else { (a, b) };
                 if pair.live.get(new).is_absent() && !unions::may_be_dropped(self.write, new, pair.sent.get(new)) {
-                    suspect(&[old], &[new], if matches!(union, Union::Chosen(_)) { Role::Essential } else { Role::Plain });
+                    suspect(
+                        &[old],
+                        &[new],
+                        if matches!(union, Union::Chosen(_)) { Role::Essential } else { Role::Plain },
+                    );
                 }
             }
             Union::Tied { member, switch, needs } => {

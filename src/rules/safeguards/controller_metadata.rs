@@ -147,6 +147,15 @@ mod tests {
     }
 
     #[test]
+    fn a_block_stays_if_an_author_only_repeated_the_controller() {
+        let claim = |fields| json!({"f:spec": {"f:claimRef": fields}});
+        let entries =
+            [entry("helm", &claim(json!({"f:name": {}}))), entry("binder", &claim(json!({"f:name": {}, "f:uid": {}})))];
+        let live = owned(json!({"spec": {"claimRef": {"name": "a", "uid": "1"}}}), &entries);
+        assert_eq!(stored(&replace(Kind::VOLUME, &live, json!({"metadata": {}, "spec": {}})))["spec"], live["spec"]);
+    }
+
+    #[test]
     fn items_go_back_to_their_places() {
         let env = |names: &str| json!({"metadata": {}, "env": Value::from_iter(names.chars().map(|name| json!({"name": name})))});
         let claims = |names: &str| json!({"f:env": Value::from_iter(names.chars().map(|name| (format!(r#"k:{{"name":"{name}"}}"#), json!({".": {}}))))});

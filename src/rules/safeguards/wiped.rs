@@ -74,7 +74,11 @@ impl<'c, 'a> Wiped<'c, 'a> {
             };
             let authored: Vec<_> =
                 authored.iter_mut().map(|all| all.get(&field)).filter(|it| it.is_present()).collect();
-            if child.sent.is_absent() && (inner.is_blank() || authored.is_empty()) && self.fits(&child, &mut children) {
+            let is_controllers = || {
+                inner.is_blank()
+                    || authored.iter().all(|fields| !fields.is_blank() && is_within(*fields, inner, MAX_DEPTH))
+            };
+            if child.sent.is_absent() && is_controllers() && self.fits(&child, &mut children) {
                 self.is_affected = true;
                 self.note(child.path, child.live);
                 lasting.push_str(inner.text());
@@ -97,6 +101,15 @@ impl<'c, 'a> Wiped<'c, 'a> {
             _ => !siblings.has_rival_of(child.live),
         }
     }
+}
+
+/// Whether `outer` lists all that `fields` does, as it does where an author has only repeated a controller's values.
+fn is_within(fields: Json<'_>, outer: Json<'_>, depth: usize) -> bool {
+    let mut outer_members = Members::of(outer);
+    let mut parts = fields.members().filter(|(field, _)| field != ".");
+    outer.is_present()
+        && depth > 0
+        && parts.all(|(field, inner)| is_within(inner, outer_members.get(&field), depth - 1))
 }
 
 fn is_collection(value: &Pair<'_>) -> bool {

@@ -33,6 +33,8 @@ struct Tally {
     repaired_replaces: usize,
     kept_versions: usize,
     denied: usize,
+    /// Applies in the same second as a replace by their sender.
+    taken_for_locks: usize,
     faults: Vec<String>,
 }
 
@@ -133,6 +135,10 @@ fn judge(
     }
     if guarded.code == 403 && guarded.message().contains("gitops-guard: ") {
         tally.denied += 1;
+        return None;
+    }
+    if guarded.code == 409 && said.is_empty() {
+        tally.taken_for_locks += 1;
         return None;
     }
     if !guarded.is_ok() {

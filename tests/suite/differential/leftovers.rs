@@ -162,7 +162,8 @@ impl Play<'_> {
         }
         let entries = repaired.body["metadata"]["managedFields"].as_array().unwrap();
         let earlier = entries.iter().filter(|entry| entry["manager"] == HUMAN.manager);
-        let mut claims: BTreeSet<_> = earlier.flat_map(|entry| idle_claims(&entry["fieldsV1"], &repaired.body)).collect();
+        let mut claims: BTreeSet<_> =
+            earlier.flat_map(|entry| idle_claims(&entry["fieldsV1"], &repaired.body)).collect();
         // The API server leaves such claims itself, on the fields of a Service that it clears.
         let said = repaired.guard_warnings();
         claims.retain(|claim| claim.starts_with("k:") || said.contains(&format!("{} is left over", &claim[2..])));

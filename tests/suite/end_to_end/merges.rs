@@ -46,7 +46,8 @@ fn a_large_crd_and_a_new_probe_handler_end_synced_with_no_loop() {
     let argo = Argo::start(&cluster);
     let (crds, labelled) = (argo.app("crds", "{}"), with(large_crd(), "metadata: {labels: {dropped: later}}"));
     crds.sync(std::slice::from_ref(&labelled)).failed(&["Too long"]);
-    let settings = [("client-side", "{}"), ("server-side", "spec: {syncPolicy: {syncOptions: [ServerSideApply=true]}}")];
+    let settings =
+        [("client-side", "{}"), ("server-side", "spec: {syncPolicy: {syncOptions: [ServerSideApply=true]}}")];
     let apps = in_parallel(&settings, |(name, settings)| {
         let app = argo.app(name, settings);
         cluster.write(Verb::Create.by(HUMAN), &probed(name, "httpGet")).ok();
