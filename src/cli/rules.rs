@@ -25,7 +25,7 @@ pub fn run(arguments: &Arguments) -> Result<Status> {
 }
 
 fn every_rule() -> Vec<list::Entry> {
-    list::entries(&[("webhook", crate::rules::all().collect())])
+    list::entries(&[("webhook", crate::rules::all().collect()), ("scan", crate::rules::scan::RULES.to_vec())])
 }
 
 #[cfg(test)]
