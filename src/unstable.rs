@@ -1,12 +1,13 @@
-//! Entry points for this repository's benchmarks and fuzz targets. They may change in any release.
+//! Entry points for this repository's benchmarks, fuzz targets and differential test. They may change in any release.
 
 use crate::admission::{Request, answer};
 use crate::engine::read_policy;
 use crate::manifest::{self, Contents, Source};
-use crate::model::{Phase, Release};
-use crate::object::{Document, Pattern, Quantity};
+use crate::model::{Phase, Release, Write};
+use crate::object::{Document, Objects, Pattern, Quantity};
 use crate::policy::Policy;
 use crate::rules::Facts;
+use crate::rules::fields::table::{Section, TABLE, sections_for};
 
 const RELEASE: Option<Release> = Some(Release::NEWEST_KNOWN);
 
@@ -36,6 +37,42 @@ impl Reviewer {
                 .map_or(0, |decision| decision.outcomes.len())
         });
         Some(())
+    }
+}
+
+/// A row of the table of immutable fields.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Row {
+    /// `None` if it holds for every kind.
+    pub kind: Option<&'static str>,
+    place: usize,
+    field: String,
+}
+
+impl Row {
+    fn new(section: &Section, place: usize) -> Self {
+        Self { kind: section.kind.map(|kind| kind.name), place, field: section.rows[place].paths[0].to_string() }
+    }
+
+    #[must_use]
+    pub fn all(minor: u16) -> Vec<Self> {
+        let rows = TABLE.iter().flat_map(|section| (0..section.rows.len()).map(move |place| (section, place)));
+        rows.filter(|(section, place)| section.rows[*place].releases.contain(Some(Release(minor))))
+            .map(|(section, place)| Self::new(section, place))
+            .collect()
+    }
+
+    #[must_use]
+    pub fn broken_by(review: &str, minor: u16) -> Option<Vec<Self>> {
+        let document = Document::parse(review).ok()?;
+        let request = Request::read(document.root()).ok()?;
+        let Request { operation, dry_run, ref namespace, ref sender, live, sent, .. } = request;
+        let (kind, release) = (request.kind(), Some(Release(minor)));
+        let write = Write { operation, dry_run, kind, namespace, sender, live, sent, release };
+        let rows = sections_for(kind).flat_map(|section| (0..section.rows.len()).map(move |place| (section, place)));
+        let broken = rows
+            .filter(|(section, place)| !section.rows[*place].violations(&write, &Objects::new(live, sent)).is_empty());
+        Some(broken.map(|(section, place)| Self::new(section, place)).collect())
     }
 }
 

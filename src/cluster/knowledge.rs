@@ -13,6 +13,7 @@ use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 
 use super::Cluster;
+use super::feature_gates::GateWatch;
 use super::mirror::{Health, Index, Mirror};
 use super::mutators::{Mutator, Webhooks};
 use super::slim::{Extract, Slim};
@@ -38,6 +39,7 @@ pub struct Knowledge {
     crds: Mirror<Definitions>,
     webhooks: Mirror<Webhooks>,
     policies: ArcSwap<Vec<Mutator>>,
+    pub gates: GateWatch,
     pub storage: StorageWatch,
 }
 
@@ -85,6 +87,7 @@ impl Knowledge {
         let (client, config) = (|| cluster.client.clone(), watcher::Config::default);
         tokio::join!(
             self.follow_release(cluster, metrics),
+            self.gates.follow(cluster, || self.release()),
             self.modes.follow(Api::all(client()), config().labels(MODE_KEY), metrics),
             self.deletions.follow(Api::all(client()), config().labels(DELETIONS_KEY), metrics),
             self.webhooks.follow(Api::all(client()), config(), metrics),

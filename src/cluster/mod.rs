@@ -4,6 +4,7 @@ mod ca_secret;
 mod connect;
 mod events;
 mod kinds;
+mod feature_gates;
 mod knowledge;
 mod kubeconfig;
 mod mirror;

@@ -48,6 +48,7 @@ impl<'a> Message<'a> {
                 Doubt::NewerRelease => ", unless this newer Kubernetes allows it",
                 Doubt::StaleDefinition => ", unless its CRD has changed since the guard last saw it",
                 Doubt::LaterMutator => ", unless a later mutator puts it right",
+                Doubt::UnknownGate => ", unless a feature gate allows it",
             },
             Action::Warned | Action::Allowed if self.outcome.finding.rule.class == Class::Loss => "; not refused",
             Action::Denied | Action::Withheld | Action::Allowed | Action::Warned => "",

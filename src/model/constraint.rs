@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 
 use super::release::Releases;
-use super::{Release, Transitions, Write};
+use super::{Gate, Release, Transitions, Write};
 use crate::object::diff::{Comparison, Dialect, Exception};
 use crate::object::patch::Edit;
 use crate::object::{Json, Objects, Pair, Pattern};
@@ -68,6 +68,8 @@ type RelatedEdits = for<'a> fn(&Write<'a>, &Pair<'a>) -> Option<Vec<Edit<'a>>>;
 pub struct Constraint {
     pub paths: Vec<Pattern>,
     pub releases: Releases,
+    /// With this gate on, the constraint does not hold.
+    pub gate: Option<Gate>,
     pub added: Added,
     pub omitted: Omitted,
     pub changed: Changed,
@@ -163,6 +165,10 @@ impl Constraint {
 
     pub fn until(self, minor: u16) -> Self {
         Self { releases: Releases { until: Some(Release(minor)), ..self.releases }, ..self }
+    }
+
+    pub fn lifted_by(self, gate: Gate) -> Self {
+        Self { gate: Some(gate), ..self }
     }
 
     pub fn set_once(self) -> Self {

@@ -29,6 +29,8 @@ pub enum Doubt {
     StaleDefinition,
     /// Another mutator may yet put the field right.
     LaterMutator,
+    /// A feature gate lifts the rule, and may be on.
+    UnknownGate,
 }
 
 impl<'a> Finding<'a> {

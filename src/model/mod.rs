@@ -2,6 +2,7 @@
 
 pub mod constraint;
 mod finding;
+mod gate;
 pub mod last_applied;
 mod owner;
 mod release;
@@ -11,6 +12,7 @@ mod write;
 
 pub use constraint::Constraint;
 pub use finding::{Doubt, Finding};
+pub use gate::{FeatureGates, Gate};
 pub use last_applied::LAST_APPLIED;
 pub use owner::owner;
 pub use release::Release;

@@ -7,8 +7,8 @@ pub struct Release(pub u16);
 
 impl Release {
     pub const OLDEST_SUPPORTED: Self = Self(29);
-    /// The newest API server that the table has been tested against.
-    pub const NEWEST_KNOWN: Self = Self(34);
+    /// The newest release that the table was written for. `docs/kubernetes-versions.md` says which were tested.
+    pub const NEWEST_KNOWN: Self = Self(37);
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -33,7 +33,7 @@ impl<'a> Kind<'a> {
 
     /// Whether kube-apiserver itself serves the group. Some `k8s.io` groups, such as the Gateway API's, are CRDs.
     pub fn is_built_in(self) -> bool {
-        const K8S_IO: [&str; 18] = [
+        const K8S_IO: [&str; 19] = [
             "admissionregistration",
             "apiextensions",
             "apiregistration",
@@ -45,6 +45,7 @@ impl<'a> Kind<'a> {
             "events",
             "flowcontrol.apiserver",
             "internal.apiserver",
+            "lifecycle",
             "networking",
             "node",
             "rbac.authorization",

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use super::data::{self, Loss, Storage, Subject};
-use crate::model::{Constraint, Operation, Phase, Write, last_applied};
+use crate::model::{Constraint, FeatureGates, Operation, Phase, Write, last_applied};
 use crate::object::managed::{self, Entry};
 use crate::object::patch::Edit;
 use crate::object::{Json, Objects, Path, Side, Step};
@@ -26,6 +26,7 @@ pub struct Facts<'a> {
     pub learned_is_stale: bool,
     /// Whether another mutator of this resource may run after the guard.
     pub mutator_may_follow: bool,
+    pub feature_gates: Option<&'a FeatureGates>,
 }
 
 /// A write, with the policy that holds for it and the parts that most rules open.

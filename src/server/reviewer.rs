@@ -51,7 +51,9 @@ impl Reviewer {
         let namespace_deletions = self.knowledge.namespace_deletions(request.home());
         let is_custom = !request.kind().is_built_in();
         let definition = is_custom.then(|| self.knowledge.definition(&request.resource, &request.group)).flatten();
+        let feature_gates = self.knowledge.gates.current();
         let facts = Facts {
+            feature_gates: feature_gates.as_deref(),
             namespace_mode: namespace_mode.as_deref(),
             namespace_deletions: namespace_deletions.as_deref(),
             storage,

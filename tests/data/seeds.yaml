@@ -1,6 +1,7 @@
 # The objects of the differential test. $N is a number that is unique to each object.
 #
 #   needs     objects to apply first
+#   admitted  the fields that the manifest, `with` a merge patch, `gains` once the API server acts on those objects
 #   manifest  what Git holds
 #   states    one object each: `with` is merged into the manifest, and then the cluster binds it to a `node`, sends a
 #             `patch`, sets its `status`, or marks it `deleted`
@@ -196,6 +197,7 @@ needs:
 - {apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: pods}, imagePullSecrets: [{name: pull}]}
 - {apiVersion: v1, kind: LimitRange, metadata: {name: a, namespace: pods}, spec: {limits: [{type: Container, default: {memory: 1Gi}}]}}
 - {apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: kata}, handler: kata, overhead: {podFixed: {cpu: 100m}}, scheduling: {nodeSelector: {runtime: kata}, tolerations: [{key: kata, operator: Exists}]}}
+admitted: {with: {spec: {runtimeClassName: kata}}, gains: [/spec/overhead, /spec/imagePullSecrets, /spec/containers/0/resources/limits]}
 manifest:
   apiVersion: v1
   kind: Pod
@@ -210,7 +212,10 @@ states:
 - {node: a, with: {spec: {runtimeClassName: kata}}}
 - {with: {metadata: {annotations: {container.apparmor.security.beta.kubernetes.io/c: runtime/default}}, spec: {activeDeadlineSeconds: 9, tolerations: [{key: a, operator: Exists, effect: NoExecute, tolerationSeconds: 5}]}}}
 - {with: {spec: {schedulingGates: [{name: a}, {name: b}], nodeSelector: {a: a}}}}
+- {since: 34, with: {spec: {resources: {limits: {cpu: '2', memory: 4Gi}}}}}
 extras:
+- spec: {resources: null}
+- spec: {resources: {limits: {cpu: '3'}}}
 - spec: {nodeName: b}
 - spec: {nodeSelector: {b: b}}
 - spec: {activeDeadlineSeconds: 5}
@@ -262,6 +267,10 @@ extras: [{spec: {devices: {requests: [{name: a, exactly: {deviceClassName: a, to
 manifest: {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: s$N}, spec: {spec: {devices: {requests: [{name: a, exactly: {deviceClassName: a}}]}}}}
 ---
 manifest: {apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: s$N}, spec: {driver: a.test, nodeName: a, pool: {name: a, generation: 1, resourceSliceCount: 1}}}
+---
+manifest: {apiVersion: certificates.k8s.io/v1beta1, kind: ClusterTrustBundle, metadata: {name: 'a.test:a:s$N'}, spec: {signerName: a.test/a, trustBundle: "-----BEGIN CERTIFICATE-----\nMIHsMIGfoAMCAQICFAF/QAInkBAk8znMRWRjAVAbmleJMAUGAytlcDAMMQowCAYD\nVQQDDAFhMB4XDTI2MTIyNjA3NDM1NVoXDTM2MTIyMzA3NDM1NVowDDEKMAgGA1UE\nAwwBYTAqMAUGAytlcAMhAFDuxUPXAOONAHlWcsSCK9FJppihr64YTLoc0CvXtOko\noxMwETAPBgNVHRMBAf8EBTADAQH/MAUGAytlcANBAJ1uM4QUVtfmB9jOxPdDUlYw\nW24dzEW2+pmevWl+StngAIv3Clvr3yVr5aOlx2XVs9Hyg0IW4BfNl9kBfTuB/AY=\n-----END CERTIFICATE-----\n"}}
+---
+manifest: {apiVersion: storagemigration.k8s.io/v1alpha1, kind: StorageVersionMigration, metadata: {name: s$N}, spec: {resource: {group: apps, version: v1, resource: deployments}}}
 ---
 manifest:
   apiVersion: apiextensions.k8s.io/v1

@@ -157,7 +157,7 @@ fn restarts_and_rotations_lose_no_write() {
 #[test]
 #[ignore = "needs a control plane"]
 fn a_tailored_release_on_the_oldest_kubernetes() {
-    let (cluster, files) = (Cluster::start_with(Some("1.29.4"), &[]), tempfile::tempdir().unwrap());
+    let (cluster, files) = (Cluster::start_with(Some(Cluster::versions()[0]), &[]), tempfile::tempdir().unwrap());
     cluster.apply(&yaml("{apiVersion: v1, kind: Namespace, metadata: {name: guard, labels: {pod-security.kubernetes.io/enforce: restricted}}}"));
     Authority::new().issue(files.path(), "gitops-guard.guard.svc");
     run(

@@ -9,6 +9,7 @@ mod connect;
 mod deletions;
 mod differential;
 mod end_to_end;
+mod feature_gates;
 mod hardening;
 mod installation;
 mod layout;

@@ -32,6 +32,9 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
+  # To know the API server's feature gates, which only its metrics show.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
   {{- if .Values.events }}
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -92,6 +92,7 @@ impl From<&Constraint> for RowEntry {
         let conditions: Vec<_> = row.conditions.iter().map(|condition| condition.text).collect();
         let notes = [
             (!conditions.is_empty()).then(|| format!("If {}.", conditions.join(", and "))),
+            row.gate.map(|gate| format!("From {}, only with the feature gate {} off.", gate.since, gate.name)),
             row.finder.map(|finder| format!("Covers only {}.", finder.text)),
             row.exemption.map(|exemption| format!("Allows {}.", exemption.text)),
             (!free.is_empty()).then(|| format!("Apart from {}.", free.join(", "))),

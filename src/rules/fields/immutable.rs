@@ -45,6 +45,11 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let (mut findings, mut seen) = (Vec::new(), HashSet::default());
     for (rows, remedy, outdated) in built_in.chain([learned]) {
         for row in rows {
+            let outdated = match row.gate.map(|gate| gate.is_on(write.release, context.facts.feature_gates)) {
+                Some(Some(true)) => continue,
+                Some(None) => Some(Doubt::UnknownGate),
+                Some(Some(false)) | None => outdated,
+            };
             let violations = row.violations(&context.write, &context.objects);
             let complete = violations.len() <= MAX_DIFFERENCES;
             for violation in violations.into_iter().filter(|violation| seen.insert(violation.pair.path.clone())) {
@@ -66,7 +71,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
 /// A refusal that protects data stands, unless the rule itself may be gone.
 fn doubt(context: &Context<'_>, finding: &Finding<'_>, outdated: Option<Doubt>) -> Option<Doubt> {
     let doubt = match outdated {
-        Some(Doubt::StaleDefinition) => return outdated,
+        Some(Doubt::StaleDefinition | Doubt::UnknownGate) => return outdated,
         Some(_) if *finding.rule == IMMUTABLE_FIELD => outdated,
         _ => context.facts.mutator_may_follow.then_some(Doubt::LaterMutator),
     };

@@ -108,7 +108,10 @@ pub fn needs_version(write: &Write<'_>, sent: Json<'_>) -> bool {
         ("", "Service") => sent.is_blank() && !write.is_at_least(23),
         ("apiextensions.k8s.io" | "apiregistration.k8s.io" | "admissionregistration.k8s.io", _)
         | ("policy", "PodDisruptionBudget")
-        | ("coordination.k8s.io", "Lease")
+        | ("storagemigration.k8s.io" | "internal.apiserver.k8s.io", _)
+        | ("certificates.k8s.io", "ClusterTrustBundle" | "PodCertificateRequest")
+        | ("coordination.k8s.io", "Lease" | "LeaseCandidate")
+        | ("resource.k8s.io", "ResourcePoolStatusRequest")
         | ("node.k8s.io", "RuntimeClass")
         | ("storage.k8s.io", "CSIDriver" | "CSINode" | "CSIStorageCapacity" | "VolumeAttachment") => true,
         _ => !write.kind.is_built_in(),

@@ -4,19 +4,22 @@
 mod damage;
 mod leftovers;
 mod mutation;
+mod rows;
 mod seed;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
+use gitops_guard::unstable::Row;
 use mutation::Mutation;
 use regex::Regex;
+use rows::Recorder;
 use seed::Planted;
 use serde_json::{Value, json};
 
 use crate::support::kubelet::MUTATING;
-use crate::support::{Actor, Answer, Cluster, FLUX, Verb, program, repository, run};
+use crate::support::{Actor, Answer, Cluster, FLUX, Verb, repository};
 
 const UNGUARDED: Actor = Actor { group: "unguarded", ..FLUX };
 
@@ -35,50 +38,76 @@ struct Tally {
     immutability_failures: usize,
     repaired: usize,
     explained: usize,
+    confirmed_rows: BTreeSet<Row>,
     unexplained: BTreeSet<String>,
     harmed: Vec<String>,
     broken_repairs: Vec<String>,
 }
 
+/// The further cases that a row gets if the seeded ones have missed it.
+const CASES_FOR_A_ROW: usize = 3_000;
+
 #[test]
 #[ignore = "needs a control plane"]
 fn the_guard_harms_no_write() {
+    compare(&[], 3_000, 95);
+}
+
+/// What is behind a gate today is the behaviour of a later release.
+#[test]
+#[ignore = "needs a control plane"]
+fn the_guard_harms_no_write_with_every_feature_gate_on() {
+    let unconfirmed =
+        compare(&["--feature-gates=AllAlpha=true,AllBeta=true", "--runtime-config=api/all=true"], 1_500, 92);
+    assert!(unconfirmed.is_empty(), "no seed is of these kinds: {unconfirmed:?}");
+}
+
+/// Gives the rows that it could not try.
+fn compare(gates: &[&str], cases: u64, percent_understood: usize) -> Vec<Row> {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (cases, mut rng) = (number("CASES", 3_000), Rng::with_seed(number("SEED", 1)));
+    let (cases, mut rng) = (number("CASES", cases), Rng::with_seed(number("SEED", 1)));
     // Nothing calls a Service here, so the second family need not be on loopback.
     let flags = ["--enable-admission-plugins=ServiceAccount", "--service-cluster-ip-range=127.96.0.0/16,fd00:96::/112"];
-    let cluster = Cluster::start_with(None, &flags);
+    let cluster = Cluster::start_with(None, &[&flags, gates].concat());
     let guard = cluster.guard("");
     let planted = seed::plant(&cluster);
-    if cluster.minor >= 34 {
-        assert_covers_the_table(&planted);
-    }
+    assert_missing_versions_are_repaired(&cluster, &planted);
 
-    let mut tally = Tally::default();
+    let (mut tally, recorder) = (Tally::default(), Recorder::register(&cluster));
     let weighted: Vec<_> = planted.iter().flat_map(|object| std::iter::repeat_n(object, object.weight)).collect();
     for (number, object) in (0..cases).zip(weighted.iter().cycle()) {
         if number == cases / 2 {
             spare_unchanged_objects(&cluster);
         }
-        try_one(&cluster, object, &mut rng, &mut tally);
+        try_one(&cluster, &recorder, object, &mut rng, &mut tally);
     }
+    let mut further = Tally { confirmed_rows: std::mem::take(&mut tally.confirmed_rows), ..Tally::default() };
+    let untried = confirm_every_row(&cluster, &recorder, &planted, &mut rng, &mut further);
+    tally.harmed.extend(further.harmed);
+    tally.broken_repairs.extend(further.broken_repairs);
 
-    let Tally { passed_unguarded, immutability_failures, repaired, explained, unexplained, harmed, broken_repairs } =
-        tally;
+    let Tally {
+        passed_unguarded, immutability_failures, repaired, explained, unexplained, harmed, broken_repairs, ..
+    } = tally;
     println!(
-        "1.{}: {cases} cases on {} objects, {passed_unguarded} pass unguarded, {} harmed, {} broken repairs; \
-         of {immutability_failures} immutability failures {repaired} repaired and {explained} explained",
+        "1.{} {gates:?}: {cases} cases on {} objects, {passed_unguarded} pass unguarded, {} harmed, {} broken repairs; \
+         of {immutability_failures} immutability failures {repaired} repaired and {explained} explained; {} rows confirmed",
         cluster.minor,
         planted.len(),
         harmed.len(),
         broken_repairs.len(),
+        further.confirmed_rows.len(),
     );
     if std::env::var_os("UNEXPLAINED").is_some() {
         println!("{}", Vec::from_iter(unexplained).join("\n"));
     }
     assert!(harmed.is_empty() && broken_repairs.is_empty(), "{}\n{}", harmed.join("\n"), broken_repairs.join("\n"));
-    assert!(passed_unguarded as u64 > cases / 5 && (repaired + explained) * 100 >= immutability_failures * 95);
+    assert!(
+        passed_unguarded as u64 > cases / 5
+            && (repaired + explained) * 100 >= immutability_failures * percent_understood
+    );
     assert_eq!(guard.count("gitops_guard_errors_total{reason=\"object\""), 0, "{}", guard.process.log());
+    untried
 }
 
 /// Adds the chart's match condition, so that the promise is tried both with it and without.
@@ -91,14 +120,43 @@ fn spare_unchanged_objects(cluster: &Cluster) {
     cluster.call(UNGUARDED, "PATCH", MUTATING, "application/json-patch+json", &patch).ok();
 }
 
-fn assert_covers_the_table(planted: &[Planted]) {
-    let table: Value = serde_json::from_str(&run(program().args(["rules", "--output=json"]), "").ok()).unwrap();
-    for kind in table.as_array().unwrap().iter().filter_map(|section| section["kind"].as_str()) {
-        assert!(planted.iter().any(|object| object.manifest["kind"] == kind), "no seed is a {kind}");
+fn assert_missing_versions_are_repaired(cluster: &Cluster, planted: &[Planted]) {
+    for object in planted {
+        let put = |actor| cluster.write(Verb::Put.by(actor).dry(), &object.export);
+        if put(UNGUARDED).message().contains("must be specified for an update") {
+            assert!(put(FLUX).guard_warnings().contains("resourceVersion is missing"), "{}", object.name);
+        }
     }
 }
 
-fn try_one(cluster: &Cluster, object: &Planted, rng: &mut Rng, tally: &mut Tally) {
+/// The API server must refuse a write that breaks one row and no other, for each row. An older release lacks
+/// some of their fields, so only the newest is asked. Gives the rows whose kind has no object.
+fn confirm_every_row(
+    cluster: &Cluster,
+    recorder: &Recorder,
+    planted: &[Planted],
+    rng: &mut Rng,
+    tally: &mut Tally,
+) -> Vec<Row> {
+    let is_newest = Cluster::versions().last().unwrap().starts_with(&format!("1.{}.", cluster.minor));
+    let (mut untried, mut missed) = (Vec::new(), Vec::new());
+    for row in Row::all(cluster.minor.try_into().unwrap()).into_iter().filter(|_| is_newest) {
+        let kind = row.kind.unwrap_or("ConfigMap");
+        let objects = Vec::from_iter(planted.iter().filter(|object| object.manifest["kind"] == kind));
+        for object in objects.iter().cycle().take(CASES_FOR_A_ROW) {
+            if !tally.confirmed_rows.contains(&row) {
+                try_one(cluster, recorder, object, rng, tally);
+            }
+        }
+        if !tally.confirmed_rows.contains(&row) {
+            if objects.is_empty() { untried.push(row) } else { missed.push(row) }
+        }
+    }
+    assert!(missed.is_empty(), "no case breaks only this row; add one to the seeds: {missed:#?}");
+    untried
+}
+
+fn try_one(cluster: &Cluster, recorder: &Recorder, object: &Planted, rng: &mut Rng, tally: &mut Tally) {
     let verb = if rng.bool() { Verb::Put } else { Verb::Apply };
     let mut sent = if rng.u8(..3) == 0 { object.export.clone() } else { object.manifest.clone() };
     let count = [0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3][rng.usize(..13)];
@@ -113,6 +171,7 @@ fn try_one(cluster: &Cluster, object: &Planted, rng: &mut Rng, tally: &mut Tally
     }
 
     let [bare, guarded] = [UNGUARDED, FLUX].map(|actor| cluster.write(verb.by(actor).dry(), &sent));
+    let sole_row = recorder.take_sole_row();
     let cut = |text: &str| text.replace('\n', " ").chars().take(300).collect::<String>();
     let case = format!("{} {verb:?} {mutations:?}", object.name);
     let described = || {
@@ -148,6 +207,7 @@ fn try_one(cluster: &Cluster, object: &Planted, rng: &mut Rng, tally: &mut Tally
     }
     if IMMUTABILITY.is_match(bare.message()) {
         tally.immutability_failures += 1;
+        tally.confirmed_rows.extend(sole_row);
         if denied {
             tally.explained += 1;
         } else if !guarded.guard_warnings().is_empty() && !IMMUTABILITY.is_match(guarded.message()) {

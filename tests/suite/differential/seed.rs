@@ -11,11 +11,19 @@ use crate::support::{ADMIN, CONTROLLER, Cluster, Verb, Write, eventually, reposi
 struct Seed {
     #[serde(default)]
     needs: Vec<Value>,
+    admitted: Option<Probe>,
     manifest: Value,
     #[serde(default)]
     extras: Vec<Value>,
     states: Option<Vec<State>>,
     weight: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Probe {
+    with: Value,
+    gains: Vec<String>,
 }
 
 /// One object made from the manifest, and what the cluster then does to it.
@@ -43,12 +51,13 @@ pub struct Planted {
 /// Makes each state twice, by create and by apply, since the two leave different owners behind.
 pub fn plant(cluster: &Cluster) -> Vec<Planted> {
     let mut planted = Vec::new();
-    for seed in yaml_documents::<Seed>(&std::fs::read_to_string(repository("tests/data/seeds.yaml")).unwrap()) {
+    for mut seed in yaml_documents::<Seed>(&std::fs::read_to_string(repository("tests/data/seeds.yaml")).unwrap()) {
         for needed in &seed.needs {
             cluster.apply(needed);
-            std::thread::sleep(std::time::Duration::from_millis(300));
+            cluster.settle(needed);
         }
-        if seed.needs.is_empty() && !cluster.serves(&seed.manifest) {
+        await_admission(cluster, &seed);
+        if seed.needs.is_empty() && !serve_in_some_version(cluster, &mut seed.manifest) {
             continue;
         }
         let plain = [State::default()];
@@ -79,6 +88,30 @@ pub fn plant(cluster: &Cluster) -> Vec<Planted> {
         }
     }
     planted
+}
+
+/// A kind moves from an alpha or beta version to a stable one, and each API server serves only some of those.
+fn serve_in_some_version(cluster: &Cluster, manifest: &mut Value) -> bool {
+    let written = manifest["apiVersion"].as_str().unwrap().to_owned();
+    let Some((group, _)) = written.split_once('/').filter(|(_, version)| *version != "v1") else {
+        return cluster.serves(manifest);
+    };
+    ["v1", "v1beta1", "v1alpha1"].iter().any(|version| {
+        manifest["apiVersion"] = json!(format!("{group}/{version}"));
+        cluster.serves(manifest)
+    })
+}
+
+/// The admission plugins learn of what a seed needs by watch.
+fn await_admission(cluster: &Cluster, seed: &Seed) {
+    let Some(probe) = &seed.admitted else { return };
+    let mut sent = seed.manifest.clone();
+    json_patch::merge(&mut sent, &probe.with);
+    sent["metadata"]["name"] = json!("probe");
+    eventually("the admission plugins fill in their fields", || {
+        let admitted = cluster.write(Verb::Create.by(UNGUARDED).dry(), &sent).body;
+        probe.gains.iter().all(|pointer| admitted.pointer(pointer).is_some())
+    });
 }
 
 fn grow(cluster: &Cluster, manifest: &Value, state: &State) -> Value {

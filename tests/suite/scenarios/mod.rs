@@ -25,7 +25,7 @@ fn all_hold_on_the_newest_kubernetes() {
 #[test]
 #[ignore = "needs a control plane"]
 fn all_hold_on_the_oldest_supported_kubernetes() {
-    play_both_sides(Some("1.29.4"), "");
+    play_both_sides(Some(Cluster::versions()[0]), "");
 }
 
 #[test]

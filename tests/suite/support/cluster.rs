@@ -28,6 +28,11 @@ impl std::ops::Deref for Cluster {
 }
 
 impl Cluster {
+    /// The API servers to test on, oldest first. The newest is the default.
+    pub fn versions() -> Vec<&'static str> {
+        include_str!("../../kubernetes-versions").lines().collect()
+    }
+
     pub fn start() -> Self {
         Self::start_with(None, &[])
     }

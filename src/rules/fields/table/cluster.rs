@@ -21,6 +21,7 @@ pub fn sections() -> Vec<Section> {
         Section::new(Kind::new("resource.k8s.io", kind), RECREATE, [spec])
     };
     let slice = Constraint::fixed(&["spec.driver", "spec.nodeName", "spec.pool.name"]).never_kept();
+    let signer = Constraint::fixed(&["spec.signerName"]).never_kept();
     vec![
         Section::fixed("scheduling.k8s.io", "PriorityClass", &["value", "preemptionPolicy"]),
         Section::fixed("node.k8s.io", "RuntimeClass", &["handler"]),
@@ -43,6 +44,8 @@ pub fn sections() -> Vec<Section> {
         claim("ResourceClaim"),
         claim("ResourceClaimTemplate"),
         Section::new(Kind::new("resource.k8s.io", "ResourceSlice"), RECREATE, [slice]),
+        Section::new(Kind::new("certificates.k8s.io", "ClusterTrustBundle"), RECREATE, [signer]),
+        Section::fixed("storagemigration.k8s.io", "StorageVersionMigration", &["spec.resource"]),
         Section::new(Kind::CRD, crd_remedy, crd),
         every_kind(),
     ]
@@ -73,6 +76,7 @@ fn claim_is_ungated(write: &Write<'_>) -> bool {
         "\"tolerations\"",
         "\"capacity\"",
         "\"distinctAttribute\"",
+        "\"derivedAttributes\"",
         "\"controller\"",
     ];
     gated.iter().all(|name| live.contains(name) || !sent.contains(name))

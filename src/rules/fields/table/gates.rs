@@ -122,16 +122,11 @@ fn used_in(parent: &str, value: Json<'_>, depth: usize) -> u64 {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::super::sections_for;
     use super::*;
-    use crate::object::Objects;
-    use crate::rules::trial::Trial;
 
     fn is_refused(release: u16, live: &Value, edit: &Value) -> bool {
         let job = |spec| json!({"spec": {"template": {"spec": spec}}});
-        let write = Trial::new(Kind::JOB, &job(live), &job(edit)).on(Some(release)).write();
-        let mut rows = sections_for(Kind::JOB).flat_map(|section| &section.rows);
-        rows.any(|row| !row.violations(&write, &Objects::new(write.live, write.sent)).is_empty())
+        super::super::tests::is_refused(Kind::JOB, Some(release), &job(live), &job(edit))
     }
 
     #[test]

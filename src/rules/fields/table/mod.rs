@@ -7,6 +7,8 @@ mod network;
 mod pod;
 mod section;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod workloads;
 
 use std::sync::LazyLock;

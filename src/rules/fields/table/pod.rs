@@ -9,8 +9,9 @@ use crate::object::{Json, Kind, Pair};
 
 const RESOURCES: [&str; 2] = ["spec.containers[*].resources", "spec.initContainers[*].resources"];
 const PLACEMENT: [&str; 2] = ["spec.nodeSelector", "spec.affinity.nodeAffinity"];
-const OWN_ROWS: [&str; 5] = [
+const OWN_ROWS: [&str; 6] = [
     "spec.nodeName",
+    "spec.resources",
     "spec.activeDeadlineSeconds",
     "spec.terminationGracePeriodSeconds",
     "spec.tolerations",
@@ -31,6 +32,9 @@ pub fn sections() -> Vec<Section> {
         spec(&RESOURCES).when("in-place resizing is off, or has its own subresource", |write| {
             write.is_at_least(32) || !write.live.get("spec").text().contains("\"resizePolicy\"")
         }),
+        spec(&["spec.resources"]).may_be_omitted(),
+        // Later API servers put it back themselves.
+        Constraint::fixed(&["spec.resources"]).until(36).set_once().may_change(),
         spec(&PLACEMENT).when("the Pod has no scheduling gate", |write| !is_gated(write)),
         Constraint::fixed(&["spec.nodeSelector"])
             .allowing("new keys, under a scheduling gate", |_, pair| pair.live.is_absent()),

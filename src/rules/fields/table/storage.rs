@@ -1,6 +1,6 @@
 use super::section::Section;
-use crate::model::Write;
-use crate::model::constraint::Constraint;
+use crate::model::constraint::{Constraint, PreparedExemption};
+use crate::model::{Gate, Write};
 use crate::object::{Json, Kind, Pair, Quantity};
 
 const GROUP: &str = "storage.k8s.io";
@@ -35,15 +35,16 @@ fn claim() -> Section {
     let attributes = || Constraint::fixed(&["spec.volumeAttributesClassName"]).since(34).set_once();
     let rows = [
         Constraint::fixed(&["spec.volumeName"]).set_once().assigned(),
-        Constraint::fixed(&["spec.storageClassName"]).gated_before(26).assigned().allowing(
+        Constraint::fixed(&["spec.storageClassName"]).gated_before(26).assigned().allowing_by(
             "a first class that agrees with the class annotation",
-            |write, pair| {
+            |write| {
                 let annotation = class_annotation(write.live);
-                pair.live.is_absent() && (annotation.is_absent() || annotation.text() == pair.sent.text())
+                let agrees = move |class: Json<'_>| annotation.is_absent() || annotation.text() == class.text();
+                Box::new(move |pair| pair.live.is_absent() && agrees(pair.sent))
             },
         ),
         Constraint::fixed(&[&format!("metadata.annotations[\"{CLASS_ANNOTATION}\"]")])
-            .allowing("moving its value to storageClassName", moves_class_to_field),
+            .allowing_by("moving its value to storageClassName", moves_class_to_field),
         Constraint::fixed(&["spec.accessModes", "spec.volumeMode", "spec.selector"]).whole(),
         Constraint::fixed(&["spec.resources.limits", "spec.resources.requests"])
             .whole()
@@ -53,12 +54,12 @@ fn claim() -> Section {
             .whole()
             .allowing("leaving out one of the two, which mirror each other", is_mirrored_or_dropped),
         size().when("the claim is not bound", |write| !is_bound(write)),
-        size().allowing("a size above status.capacity, or above the live one", |write, pair| {
+        size().allowing_by("a size above status.capacity, or above the live one", |write| {
             let capacity = Quantity::of(write.live.at("status.capacity.storage"));
-            match (Quantity::of(pair.live), Quantity::of(pair.sent)) {
+            Box::new(move |pair| match (Quantity::of(pair.live), Quantity::of(pair.sent)) {
                 (Some(live), Some(sent)) => sent >= live || capacity.is_none_or(|capacity| sent > capacity),
                 _ => pair.sent.is_present(),
-            }
+            })
         }),
         attributes().when("the claim is not bound", |write| !is_bound(write)),
         attributes()
@@ -79,10 +80,13 @@ fn class_annotation(claim: Json<'_>) -> Json<'_> {
     claim.at("metadata.annotations").get(CLASS_ANNOTATION)
 }
 
-fn moves_class_to_field(write: &Write<'_>, annotation: &Pair<'_>) -> bool {
+fn moves_class_to_field<'a>(write: &Write<'a>) -> PreparedExemption<'a> {
     let class = write.pair("spec.storageClassName");
-    let moved = annotation.sent.is_absent() && class.live.is_absent() && class.sent.text() == annotation.live.text();
-    moved || (annotation.live.is_blank() && annotation.sent.is_blank())
+    Box::new(move |annotation| {
+        let moved =
+            annotation.sent.is_absent() && class.live.is_absent() && class.sent.text() == annotation.live.text();
+        moved || (annotation.live.is_blank() && annotation.sent.is_blank())
+    })
 }
 
 /// After admission the server fills each source field from the other, and drops new sources that it does not support.
@@ -135,7 +139,7 @@ fn volume() -> Section {
             pair.live.is_absent() && pair.path.keys().last() == Some("controllerExpandSecretRef")
         }),
         Constraint::fixed(&["spec.volumeMode"]),
-        Constraint::fixed(&["spec.nodeAffinity"]).until(34).set_once().whole().allowing(
+        Constraint::fixed(&["spec.nodeAffinity"]).lifted_by(Gate::VOLUME_AFFINITY).set_once().whole().allowing(
             "renaming a beta node label to the stable one",
             |_, pair| {
                 pair.path.keys().last() == Some("key")

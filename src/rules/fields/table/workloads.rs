@@ -3,8 +3,8 @@ use std::collections::HashMap;
 use super::gates;
 use super::pod::same_containers;
 use super::section::Section;
-use crate::model::Write;
 use crate::model::constraint::{Constraint, MAX_DIFFERENCES};
+use crate::model::{Release, Write};
 use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair, Path};
 
@@ -15,9 +15,8 @@ const GENERATED_LABELS: [&str; 4] = [
     "spec.template.metadata.labels[\"batch.kubernetes.io/job-name\"]",
 ];
 /// What a queue may set while a Job waits to start.
-const PLACEMENT: [&str; 6] = [
-    "spec.template.metadata.labels",
-    "spec.template.metadata.annotations",
+const PLACEMENT: [&str; 5] = [
+    "spec.template.metadata",
     "spec.template.spec.nodeSelector",
     "spec.template.spec.tolerations",
     "spec.template.spec.affinity.nodeAffinity",
@@ -94,13 +93,14 @@ fn job() -> Section {
             .except(&GENERATED_LABELS)
             .when("the Job is not suspended", |write| !is_suspended(write)),
         suspended(&["spec.template"]).except(&PLACEMENT).except(&RESOURCES),
-        suspended(&PLACEMENT).except(&GENERATED_LABELS).until(34).when("it has started", has_started),
-        suspended(&RESOURCES).until(34),
-        Constraint::fixed(&["spec.completions"]).allowing(
+        suspended(&PLACEMENT).except(&GENERATED_LABELS).when("it has started", has_started).when(STOPPING, stays_fixed),
+        suspended(&RESOURCES).when(STOPPING, stays_fixed),
+        Constraint::fixed(&["spec.completions"]).allowing_by(
             "an Indexed Job's completions, along with parallelism",
-            |write, pair| {
+            |write| {
                 let [mode, parallelism] = write.sent.get("spec").pick(["completionMode", "parallelism"]);
-                mode.is("Indexed") && pair.sent.is_present() && pair.sent.text() == parallelism.text()
+                let is_indexed = mode.is("Indexed");
+                Box::new(move |pair| is_indexed && pair.sent.is_present() && pair.sent.text() == parallelism.text())
             },
         ),
         Constraint::fixed(&["spec.completionMode"]).gated_before(24).never_kept(),
@@ -110,6 +110,11 @@ fn job() -> Section {
             (pair.live.is_present() || write.sent.at("spec.maxFailedIndexes").is_absent()).then(Vec::new)
         }),
         Constraint::fixed(&["spec.managedBy"]).gated_before(35),
+        Constraint::fixed(&["spec.scheduling"])
+            .since(37)
+            .set_once()
+            .except(&["spec.scheduling.schedulingPolicy.gang.minCount"])
+            .never_kept(),
     ];
     let remedy = "Give the Job a new name in Git, or delete it so that the next sync runs it again";
     Section::new(Kind::JOB, remedy, rows)
@@ -121,6 +126,16 @@ fn is_suspended(write: &Write<'_>) -> bool {
 
 fn has_started(write: &Write<'_>) -> bool {
     write.live.at("status.startTime").is_present()
+}
+
+const STOPPING: &str = "on 1.35 and later, it has not come to rest";
+
+/// From 1.35, feature gates can free the resources and the placement of a suspended Job that runs no pod.
+fn stays_fixed(write: &Write<'_>) -> bool {
+    let [active, conditions] = write.live.get("status").pick(["active", "conditions"]);
+    let has_stopped = || conditions.items().any(|it| it.get("type").is("Suspended") && it.get("status").is("True"));
+    let is_at_rest = active.as_integer().unwrap_or(0) == 0 && (!has_started(write) || has_stopped());
+    !is_at_rest || write.release.is_some_and(|release| release < Release(35))
 }
 
 /// A Job that has not started may turn manual and drop some generated labels in the same write.
