@@ -1,4 +1,4 @@
-# No image is published. Build and push one as docs/operations.md says, and name it here.
+# A released chart names the image of its release. With the chart from a clone, name one here; see docs/releases.md.
 image:
   repository: gitops-guard
   # The default is the chart's appVersion. A digest wins over a tag.
