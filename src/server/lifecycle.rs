@@ -1,4 +1,4 @@
-//! Runs the two listeners, and shuts them down without losing a review.
+//! Runs the listeners, and shuts them down without losing a review.
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ const MAX_REVIEW_THREADS: usize = 4;
 
 pub struct Server {
     pub webhook: TcpListener,
-    pub admin: TcpListener,
+    pub admin: Vec<TcpListener>,
     pub tls: rustls::ServerConfig,
     pub reviewer: Arc<Reviewer>,
     pub health: Arc<Health>,
@@ -31,8 +31,11 @@ impl Server {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let metrics = self.reviewer.metrics.clone();
         let stop = CancellationToken::new();
-        let admin =
-            Listener::new(self.admin, admin::routes(self.health.clone()), metrics.clone(), CancellationToken::new());
+        let admin = |socket| {
+            Listener::new(socket, admin::routes(self.health.clone()), metrics.clone(), CancellationToken::new())
+                .serve(None)
+        };
+        let admin = futures_util::future::try_join_all(self.admin.into_iter().map(admin));
         let webhook =
             Listener::new(self.webhook, routes::routes(self.reviewer, self.health.clone()), metrics, stop.clone());
 
@@ -42,7 +45,7 @@ impl Server {
             .max_blocking_threads(1)
             .enable_all()
             .build()?;
-        let probes = tokio::spawn(admin.serve(None));
+        let probes = tokio::spawn(admin);
         let mut serving = reviews.spawn(webhook.serve(Some(Arc::new(self.tls).into())));
 
         let shutdown = async {
@@ -61,7 +64,7 @@ impl Server {
         };
         let ended = tokio::select! {
             served = &mut serving => served.map(|served| served.context("cannot serve reviews")),
-            served = probes => served.map(|served| served.context("cannot serve probes and metrics")),
+            served = probes => served.map(|served| served.map(drop).context("cannot serve probes and metrics")),
             never = shutdown => never,
         };
         reviews.shutdown_background();

@@ -24,7 +24,7 @@ const LEARNING_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub struct Options {
     pub listen: SocketAddr,
-    pub metrics_listen: SocketAddr,
+    pub metrics_listen: Vec<SocketAddr>,
     pub config: Option<PathBuf>,
     pub kubeconfig: Option<PathBuf>,
     pub events: bool,
@@ -44,7 +44,9 @@ pub async fn serve(options: Options) -> Result<()> {
     let cluster = connect(&options).await?;
 
     let bind = |address, flag| TcpListener::bind(address).with_context(|| format!("cannot listen on {flag} {address}"));
-    let (webhook, admin) = (bind(options.listen, "--listen")?, bind(options.metrics_listen, "--metrics-listen")?);
+    let webhook = bind(options.listen, "--listen")?;
+    let admin = options.metrics_listen.iter().map(|address| bind(*address, "--metrics-listen"));
+    let admin = admin.collect::<Result<Vec<_>>>()?;
     let (tls, served) = options.certificates.start(webhook.local_addr()?, cluster.as_ref(), &metrics, &tasks)?;
 
     let knowledge = Arc::new(Knowledge::default());
@@ -66,7 +68,8 @@ pub async fn serve(options: Options) -> Result<()> {
         health.tasks.keep_running(Task::Watches, move || learn(cluster.clone(), learner.clone()));
     }
 
-    let (listen, metrics_listen) = (webhook.local_addr()?, admin.local_addr()?);
+    let (listen, metrics_listen) =
+        (webhook.local_addr()?, admin.first().context("--metrics-listen has no address")?.local_addr()?);
     tracing::info!(%listen, %metrics_listen, version = env!("CARGO_PKG_VERSION"), "serving");
     Server { webhook, admin, tls, reviewer, health, shutdown_delay: options.shutdown_delay }.run().await
 }

@@ -8,6 +8,7 @@ mod cluster_commands;
 mod connect;
 mod deletions;
 mod differential;
+mod doctor;
 mod end_to_end;
 mod feature_gates;
 mod hardening;

@@ -65,6 +65,8 @@ spec:
             - serve
             - "--listen=[$(POD_IP)]:{{ .Values.port }}"
             - "--metrics-listen=[$(POD_IP)]:{{ .Values.metricsPort }}"
+            {{- /* A port-forward, as by doctor, arrives on loopback. */}}
+            - --metrics-listen=127.0.0.1:{{ .Values.metricsPort }}
             - --config=/etc/gitops-guard/config/config.yaml
             - --webhook-configuration={{ include "gitops-guard.webhookName" . }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s

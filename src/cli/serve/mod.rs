@@ -15,9 +15,9 @@ pub struct Arguments {
     /// Where to serve /mutate and /validate, over HTTPS
     #[arg(long, env = "GITOPS_GUARD_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8443", value_parser = address)]
     listen: SocketAddr,
-    /// Where to serve /metrics, /healthz and /readyz, over HTTP
+    /// Where to serve /metrics, /healthz and /readyz, over HTTP; may be repeated
     #[arg(long, env = "GITOPS_GUARD_METRICS_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
-    metrics_listen: SocketAddr,
+    metrics_listen: Vec<SocketAddr>,
     /// The policy, in YAML; reloaded when it changes
     #[arg(long, env = "GITOPS_GUARD_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,

@@ -2,13 +2,14 @@
 
 mod backend;
 mod registration;
+mod replicas;
 mod report;
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 
-use self::registration::{is_ours, order, presence};
+use self::registration::{deletions, later_mutators, order, presence};
 use self::report::{Check, Grade};
 use crate::cluster::Cluster;
 use crate::model::Phase;
@@ -25,13 +26,19 @@ pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<S
     let ours: Vec<_> = mutating
         .iter()
         .chain(&validating)
-        .flat_map(|found| found.webhooks.iter().filter(|w| is_ours(w)).map(move |w| (found, w)))
+        .flat_map(|found| found.webhooks.iter().filter(|w| w.is_ours()).map(move |w| (found, w)))
         .collect();
     if !ours.is_empty() {
-        let (dry_run, mut seen) = (dry_run(cluster, namespace).await?, HashSet::new());
+        checks.push(later_mutators(cluster).await?);
+        checks.extend(deletions(&validating));
+        let dry_run = dry_run(cluster, namespace).await?;
+        let (passed, mut seen, mut asked) = (dry_run.grade == Grade::Ok, HashSet::new(), HashSet::new());
         for (registration, webhook) in ours {
             if seen.insert((backend::name(webhook), webhook.ca_bundle())) {
-                checks.extend(backend::check(cluster, registration, webhook, dry_run.grade == Grade::Ok).await);
+                checks.extend(backend::check(cluster, registration, webhook, passed).await);
+            }
+            if asked.insert(backend::name(webhook)) {
+                checks.extend(replicas::check(cluster, webhook, passed).await);
             }
         }
         checks.push(dry_run);

@@ -14,6 +14,8 @@ pub enum Grade {
     Ok,
     /// It could not be checked from here, which the dry run makes up for.
     Skipped,
+    /// Worth knowing, and may well be meant.
+    Note,
     Fault,
 }
 
@@ -36,6 +38,10 @@ impl Check {
         Self { grade: Grade::Skipped, ..Self::ok(name, detail) }
     }
 
+    pub fn note(name: &'static str, detail: String, fix: &'static str) -> Self {
+        Self { grade: Grade::Note, ..Self::fault(name, detail, fix) }
+    }
+
     pub fn fault(name: &'static str, detail: String, fix: &'static str) -> Self {
         Self { name, grade: Grade::Fault, detail, fix: Some(fix) }
     }
@@ -56,6 +62,7 @@ fn text(checks: &[Check]) -> Result<String, std::fmt::Error> {
         let (style, word) = match grade {
             Grade::Ok => (output::GOOD, "ok"),
             Grade::Skipped => (output::DOUBTFUL, "skip"),
+            Grade::Note => (output::DOUBTFUL, "note"),
             Grade::Fault => (output::BAD, "FAULT"),
         };
         writeln!(text, "{style}{word:<5}{style:#} {name:<12}  {}", printable(detail, 1_000))?;

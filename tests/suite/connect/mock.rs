@@ -28,7 +28,9 @@ pub fn serve_tls(authority: &Authority, folder: &Path, handle: impl Fn(u16, &mut
     let [certificate, key] = authority.issue(folder, "127.0.0.1");
     let (chain, key) =
         (vec![CertificateDer::from_pem_file(certificate).unwrap()], PrivateKeyDer::from_pem_file(key).unwrap());
-    let config = Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let versions = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let config = Arc::new(versions.with_no_client_auth().with_single_cert(chain, key).unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     serve(listener, move |stream| handle(port, &mut Tls::new(ServerConnection::new(config.clone()).unwrap(), stream)));

@@ -31,6 +31,7 @@ pub struct Pod {
     pub process: Process,
     pub webhook: SocketAddr,
     pub metrics: SocketAddr,
+    pub loopback: Ipv4Addr,
     readiness_path: String,
     _volumes: TempDir,
 }
@@ -65,6 +66,10 @@ impl<'a> Release<'a> {
         let (mut command, mut arguments) = (program(), Vec::from_iter(list("args").map(text)));
         let mut substitute =
             |from: &str, to: &str| arguments.iter_mut().for_each(|argument| *argument = argument.replace(from, to));
+        // Each pod has a loopback of its own.
+        let [.., process, number] = ip.octets();
+        let loopback = Ipv4Addr::new(127, 78, process, number);
+        substitute("=127.0.0.1:", &format!("={loopback}:"));
         for variable in list("env") {
             assert_eq!(variable["valueFrom"]["fieldRef"]["fieldPath"], "status.podIP");
             command.env(text(&variable["name"]), ip.to_string());
@@ -88,6 +93,7 @@ impl<'a> Release<'a> {
             process: Process::start(command.args(arguments).env("GITOPS_GUARD_KUBECONFIG", account)),
             webhook: port(&"webhook".into()),
             metrics: port(&probe["port"]),
+            loopback,
             readiness_path: text(&probe["path"]),
             _volumes: volumes,
         }
