@@ -96,11 +96,11 @@ pub fn compare_quantities(a: &str, b: &str) -> Option<std::cmp::Ordering> {
 #[must_use]
 pub fn fix_manifests(bytes: &[u8]) -> Option<Vec<u8>> {
     let Contents::Parsed(file) = Contents::of(Source::read_from(bytes).ok()?) else { return None };
-    let leftovers: Vec<_> = file.manifests.iter().flat_map(manifest::leftovers).collect();
+    let fields: Vec<_> = file.manifests.iter().flat_map(manifest::exported_fields).collect();
     for manifest in &file.manifests {
-        for offset in leftovers.iter().take(16).map(|leftover| manifest.offset_of(&leftover.path)) {
+        for offset in fields.iter().take(16).map(|field| manifest.offset_of(&field.finding.path)) {
             std::hint::black_box((file.position(offset), file.excerpt(offset)));
         }
     }
-    manifest::without(&file, &leftovers).map(|text| file.source.encode(&text))
+    manifest::without(&file, &fields).map(|text| file.source.encode(&text))
 }

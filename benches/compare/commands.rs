@@ -1,5 +1,8 @@
 //! `check` and `scan` at scale.
 
+use std::path::Path;
+use std::process::Command;
+
 use serde_json::json;
 
 use crate::measure::{header, in_parallel, manifest, mebibytes, median, seconds};
@@ -17,14 +20,67 @@ pub fn check() {
             &text.replace("NAME", &format!("app-{number}")),
         );
     }
-    let time = |command: &mut std::process::Command, proof: &str| {
+    let time = |command: &mut Command, proof: &str| {
         command.current_dir(folder.path()).env("KUBECONFIG", "/dev/null");
         median((0..3).map(|_| seconds(|| assert_has(&run(command, "").ok(), &[proof]))).collect())
     };
     let ours = time(program().args(["check", "."]), "10000 objects");
     let kubectl = time(tool("kubectl", None).args(["label", "--local", "-R", "-f=.", "-o=name", "a=b"]), "app-9999");
-    header(&["manifests", "check", "kubectl label --local"]);
-    println!("| 10,000 of {} KB | {ours:.1} s | {kubectl:.1} s |", text.len() / 1_000);
+    header(&["manifests", "check", "kubectl label --local", "ratio"]);
+    println!("| 10,000 of {} KB | {ours:.2} s | {kubectl:.1} s | {:.1} |", text.len() / 1_000, kubectl / ours);
+}
+
+/// A Flux repository in which each application is a Kustomization with a `HelmRelease` of one local chart.
+pub fn render() {
+    const APPLICATIONS: usize = 200;
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| save(folder.path(), name, &text);
+    let source = json!({"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"});
+    let kustomization = |name: &str, path: &str| {
+        let spec = json!({"path": path, "prune": true, "sourceRef": source});
+        let metadata = json!({"name": name, "namespace": "flux-system"});
+        json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata, "spec": spec}).to_string()
+    };
+    let write_release = |number: usize, replicas: u32| {
+        let spec =
+            json!({"chart": {"spec": {"chart": "./chart", "sourceRef": source}}, "values": {"replicas": replicas}});
+        let metadata = json!({"name": format!("app-{number}"), "namespace": "apps"});
+        let release = json!({"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": metadata, "spec": spec});
+        write(&format!("apps/{number}/release.yaml"), &release.to_string());
+    };
+    let mut deployment = manifest("medium.json");
+    json_patch::merge(
+        &mut deployment,
+        &json!({"metadata": {"name": "{{ .Release.Name }}"}, "spec": {"replicas": "COUNT"}}),
+    );
+    write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
+    write("chart/templates/deployment.yaml", &deployment.to_string().replace(r#""COUNT""#, " {{ .Values.replicas }} "));
+    write("clusters/home/apps.yaml", &kustomization("apps", "./roots"));
+    for number in 0..APPLICATIONS {
+        write(&format!("roots/{number}.yaml"), &kustomization(&format!("app-{number}"), &format!("./apps/{number}")));
+        write_release(number, 1);
+    }
+    for arguments in
+        ["init -q", "add .", "-c user.name=a -c user.email=a@example.com -c commit.gpgsign=false commit -qm base"]
+    {
+        run(Command::new("git").current_dir(folder.path()).args(arguments.split(' ')), "").ok();
+    }
+    let tools = ["helm", "kustomize"].map(|name| Path::new(tool(name, None).get_program()).with_file_name(""));
+    let path = std::env::var_os("PATH").unwrap();
+    let path = std::env::join_paths(tools.into_iter().chain(std::env::split_paths(&path))).unwrap();
+    let time = |base: &str, rendered: usize| {
+        let mut check = program();
+        check.current_dir(folder.path()).env("PATH", &path).args(["check", ".", "--render", base]);
+        let proof = format!("; {rendered} of {} roots rendered", 2 * APPLICATIONS + 1);
+        median((0..3).map(|_| seconds(|| assert_has(&run(&mut check, "").ok(), &[&proof]))).collect())
+    };
+    write_release(0, 2);
+    let one = time("--git-base=HEAD", 2);
+    // Against nothing, each application is rendered just once.
+    let nothing = tempfile::tempdir().unwrap();
+    let all = time(&format!("--against={}", nothing.path().display()), 2 * APPLICATIONS + 1);
+    header(&["applications", "one has changed", "all are new", "share"]);
+    println!("| {APPLICATIONS} | {one:.2} s | {all:.1} s | {:.1}% |", 100.0 * one / all);
 }
 
 pub fn scan() {

@@ -24,7 +24,7 @@ fn main() {
     {
         cpu::serve_floor(port.parse().unwrap(), &[certificate.into(), key.into()]);
     }
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("cpu", cpu::run),
         ("write", write::run),
         ("prune", prune::run),
@@ -34,6 +34,7 @@ fn main() {
         ("overload", overload::run),
         ("soak", memory::soak),
         ("check", commands::check),
+        ("render", commands::render),
         ("scan", commands::scan),
     ];
     // `cargo test --all-targets` runs this too, without the flag.

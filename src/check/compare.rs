@@ -1,204 +1,116 @@
-//! Pairs each manifest with what it would be applied over.
+//! Compares the desired state with its base: earlier files, a commit or a cluster.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
 
-use super::git;
-use super::inputs::{self, Loaded};
+use super::copies::{self, Files};
+use super::deletion::Deletions;
+use super::file::File;
+use super::git::{self, Blob, Revision};
+use super::inputs::{Exclusions, Input};
+use super::judge::Judge;
+use super::live::Live;
 use super::options::{Base, Options};
+use super::plain::Plain;
 use super::report::Report;
-use crate::cluster::{Address, Cluster, Resource};
-use crate::manifest::{Baseline, Contents, Identity, Manifest, Source, predict};
-use crate::model::Release;
-use crate::object::Kind;
-use crate::output::{self, Diagnostic, Site};
+use super::succession::Places;
+use super::{answers, render, rendered};
+use crate::cluster::Cluster;
 
-/// CRDs by group and kind.
-type Definitions = HashMap<(String, String), Value>;
+/// A base that has been found.
+pub enum Earlier<'a> {
+    Files(&'a [PathBuf]),
+    Commit(Revision, Vec<Blob>),
+    Cluster(&'a Cluster),
+}
 
-pub async fn run(options: &Options, base: &Base, files: &[Loaded], report: &mut Report) -> Result<()> {
-    let named = |manifest: &&Manifest| !manifest.identity.name.is_empty();
-    let manifests: Vec<_> = files
-        .iter()
-        .flat_map(|loaded| loaded.file.contents.manifests.iter().filter(named).map(move |manifest| (loaded, manifest)))
-        .collect();
-    let (mut definitions, mut release) = (Definitions::new(), options.release);
-    let mut base = if let Base::Cluster(cluster) = base {
-        release = release.or(Some(cluster.release().await?));
-        Baselines::Cluster(Live { cluster: cluster.clone(), resources: HashMap::new() })
+impl<'a> Earlier<'a> {
+    pub fn open(base: &'a Base, arguments: &[Input]) -> Result<Self> {
+        let name = match base {
+            Base::Files(paths) => return Ok(Self::Files(paths)),
+            Base::Cluster(cluster) => return Ok(Self::Cluster(cluster)),
+            Base::Revision(name) => name,
+        };
+        ensure!(!arguments.iter().any(Input::is_stdin), "--git-base needs files or folders, and not standard input");
+        let find = || Revision::branch_point(&git::top(arguments[0].folder())?, name);
+        let revision = find().with_context(|| format!("cannot find --git-base {name}"))?;
+        if let Some(outside) = arguments.iter().find(|it| !it.real.starts_with(&revision.top) && it.real.is_dir()) {
+            anyhow::bail!("--git-base takes one repository, and {} is outside it", outside.name());
+        }
+        let blobs = revision.blobs()?;
+        Ok(Self::Commit(revision, blobs))
+    }
+
+    /// Whether the path is only in the base.
+    pub fn had_removed(&self, argument: &Input) -> bool {
+        let Self::Commit(revision, blobs) = self else { return false };
+        let was_there = |path| blobs.iter().any(|blob| blob.path.starts_with(path));
+        !argument.real.exists() && argument.real.strip_prefix(&revision.top).is_ok_and(was_there)
+    }
+}
+
+pub async fn run(
+    options: &Options,
+    arguments: &[Input],
+    exclusions: &Exclusions,
+    base: Earlier<'_>,
+    files: Vec<File>,
+    report: &mut Report,
+) -> Result<()> {
+    let exported = std::mem::take(&mut report.found.findings);
+    let (mut release, mut places) = (options.release, Places::Same);
+    let ([earlier, later], origin) = match &base {
+        Earlier::Files(paths) => {
+            let named: Vec<_> = paths.iter().enumerate().map(|(number, path)| Input::named(path, number)).collect();
+            places = if named.len() == arguments.len() { Places::InStep } else { Places::Unrelated };
+            (
+                [Files::read(&named, exclusions, report), Files::of_files(arguments, files)],
+                render::Earlier::Folders(paths),
+            )
+        }
+        Earlier::Commit(revision, blobs) => {
+            if !revision.is_merge_base {
+                let message =
+                    "HEAD shares no commit with --git-base, so this compares with its tip; fetch more history";
+                report.warn(&arguments[0].name(), None, message);
+            }
+            (copies::around(revision, blobs, arguments, exclusions, files, report)?, render::Earlier::Commit(revision))
+        }
+        Earlier::Cluster(cluster) => {
+            release = release.or(Some(cluster.release().await?));
+            ([Files::default(), Files::of_files(arguments, files)], render::Earlier::Cluster)
+        }
+    };
+    let render = |settings| render::run(&options.paths, exclusions, origin, release, settings);
+    let rendering = options.render.as_ref().map(render).transpose()?;
+    let rendering = rendering.as_ref();
+
+    let (mut judge, mut deletions) = (Judge::new(&options.policy, release), Deletions::new(&options.policy));
+    for manifest in earlier.all().flat_map(|file| &file.contents.manifests) {
+        deletions.note(&manifest.identity, || manifest.to_value());
+    }
+    for manifest in earlier.all().chain(later.all()).flat_map(|file| &file.contents.manifests) {
+        judge.note(&manifest.identity, || manifest.to_value());
+    }
+    if let Some(rendering) = rendering {
+        rendering.before.iter().for_each(|it| deletions.note(&it.identity, || it.value.clone()));
+        rendering.before.iter().chain(&rendering.after).for_each(|it| judge.note(&it.identity, || it.value.clone()));
+        rendered::account(rendering, report);
+    }
+
+    if let Earlier::Cluster(cluster) = base {
+        let mut live = Live::new(cluster, options.namespace.as_deref(), judge);
+        live.compare_files(&later, rendering, report).await;
+        if let Some(rendering) = rendering {
+            live.compare_rendered(rendering, report).await;
+        }
     } else {
-        Baselines::Files(Earlier::load(options, base, &mut definitions, report)?)
-    };
-    let default_namespace = match &base {
-        Baselines::Cluster(live) => options.namespace.as_deref().unwrap_or(live.cluster.default_namespace()).to_owned(),
-        Baselines::Files(earlier) => earlier.default_namespace.clone(),
-    };
-    let mut namesakes = HashMap::<_, usize>::new();
-    for (_, manifest) in &manifests {
-        note_definition(manifest, &mut definitions);
-        *namesakes.entry(placed(&manifest.identity, &default_namespace)).or_default() += 1;
+        let plain = Plain { earlier: &earlier, later: &later, places, rendering, judge: &judge, deletions: &deletions };
+        plain.compare(options.namespace.as_deref().unwrap_or_default(), report);
+        rendering.inspect(|rendering| rendered::compare(rendering, &later, &judge, &deletions, report));
     }
-
-    for (Loaded { input, file }, manifest) in
-        output::progress("comparing", manifests.len()).wrap_iter(manifests.into_iter())
-    {
-        let identity = placed(&manifest.identity, &default_namespace);
-        let baseline = match &mut base {
-            Baselines::Files(earlier) => Ok(earlier.baseline(&identity, &input.relative, namesakes[&identity], report)),
-            Baselines::Cluster(live) => live.baseline(&manifest.api_version, &identity, &mut definitions).await,
-        };
-        let crd = definitions.get(&(identity.group, identity.kind));
-        let predict = |baseline| {
-            predict(&options.policy, release.unwrap_or(Release::NEWEST_KNOWN), baseline, manifest.to_value(), crd)
-        };
-        match baseline.and_then(|baseline| baseline.map(predict).transpose()) {
-            Ok(None) => {}
-            Ok(Some(predictions)) => {
-                report.summary.compared += 1;
-                report.found.findings.extend(predictions.into_iter().map(|found| {
-                    let (site, field) =
-                        (Site::File(file.place(manifest.offset_of(&found.path))), found.path.to_string());
-                    let problem = found.fault.strip_prefix(&field).unwrap_or(&found.fault).trim_start().to_owned();
-                    Diagnostic {
-                        loses_data: found.loses_data,
-                        guard_repairs: found.guard_repairs,
-                        ..Diagnostic::new(
-                            site,
-                            found.rule.id,
-                            manifest.identity.to_string(),
-                            field,
-                            problem,
-                            found.remedy,
-                        )
-                    }
-                }));
-            }
-            Err(error) => {
-                let position = file.contents.position(manifest.offset_of(&crate::object::Path::default()));
-                report.error(
-                    &input.name(),
-                    Some(position),
-                    &format!("cannot compare {}: {error:#}", manifest.identity),
-                );
-            }
-        }
-    }
+    let predicted = std::mem::replace(&mut report.found.findings, exported);
+    answers::apply(predicted, &earlier, &later, report);
     Ok(())
-}
-
-enum Baselines {
-    Files(Earlier),
-    Cluster(Live),
-}
-
-fn placed(identity: &Identity, default_namespace: &str) -> Identity {
-    let namespace = if identity.namespace.is_empty() { default_namespace } else { &identity.namespace };
-    Identity { namespace: namespace.to_owned(), ..identity.clone() }
-}
-
-fn note_definition(manifest: &Manifest, definitions: &mut Definitions) {
-    if manifest.identity.kind() == Kind::CRD {
-        let crd = manifest.to_value();
-        let [group, kind] = [&crd["spec"]["group"], &crd["spec"]["names"]["kind"]]
-            .map(|name| name.as_str().unwrap_or_default().to_owned());
-        definitions.insert((group, kind), crd);
-    }
-}
-
-struct Earlier {
-    default_namespace: String,
-    manifests: HashMap<Identity, Vec<(PathBuf, Manifest)>>,
-}
-
-impl Earlier {
-    fn load(options: &Options, base: &Base, definitions: &mut Definitions, report: &mut Report) -> Result<Self> {
-        let default_namespace = options.namespace.clone().unwrap_or_else(|| "default".to_owned());
-        let mut manifests = HashMap::<_, Vec<_>>::new();
-        let mut add = |relative: &Path, source| match Contents::of(source) {
-            Contents::Parsed(file) => {
-                for manifest in file.manifests {
-                    note_definition(&manifest, definitions);
-                    manifests
-                        .entry(placed(&manifest.identity, &default_namespace))
-                        .or_default()
-                        .push((relative.to_owned(), manifest));
-                }
-                None
-            }
-            Contents::Template => None,
-            Contents::Broken { line, column, problem } => Some(((line, column), problem)),
-        };
-        if let Base::Revision(revision) = base {
-            // History cannot be mended, so a file that was broken then is counted, and is no error.
-            git::visit_files(revision, &options.paths, |relative, blob| {
-                let is_read = Source::read_from(blob).is_ok_and(|source| add(relative, source).is_none());
-                report.summary.unreadable_in_base += usize::from(!is_read);
-            })?;
-        }
-        let against = if let Base::Files(paths) = base { &paths[..] } else { &[] };
-        for input in inputs::find(against, report) {
-            if let Some((position, problem)) = input.read(report).and_then(|source| add(&input.relative, source)) {
-                report.error(&input.name(), Some(position), &problem);
-            }
-        }
-        Ok(Self { default_namespace, manifests })
-    }
-
-    /// Overlays and their patches repeat an identity. Then only the one in the same file can be told to be the same.
-    fn baseline(
-        &self,
-        identity: &Identity,
-        relative: &Path,
-        namesakes: usize,
-        report: &mut Report,
-    ) -> Option<Baseline> {
-        let candidates = self.manifests.get(identity)?;
-        let is_unique = candidates.len() == 1 && namesakes == 1;
-        let paired: Vec<_> = candidates.iter().filter(|(path, _)| is_unique || path == relative).collect();
-        let [(_, manifest)] = paired[..] else {
-            report.summary.ambiguous += 1;
-            return None;
-        };
-        Some(Baseline::Manifest(manifest.to_value()))
-    }
-}
-
-struct Live {
-    cluster: Cluster,
-    resources: HashMap<String, Vec<Resource>>,
-}
-
-impl Live {
-    async fn baseline(
-        &mut self,
-        api_version: &str,
-        identity: &Identity,
-        definitions: &mut Definitions,
-    ) -> Result<Option<Baseline>> {
-        if !self.resources.contains_key(api_version) {
-            self.resources.insert(api_version.to_owned(), self.cluster.resources_of(api_version).await?);
-        }
-        let Some(resource) = self.resources[api_version].iter().find(|resource| resource.kind_name == identity.kind)
-        else {
-            return Ok(None);
-        };
-        let Some(live) =
-            self.cluster.get(Address { resource, namespace: &identity.namespace, name: &identity.name }).await?
-        else {
-            return Ok(None);
-        };
-        let key = (identity.group.clone(), identity.kind.clone());
-        if !identity.kind().is_built_in() && !definitions.contains_key(&key) {
-            let crd = self
-                .cluster
-                .get(Address { resource: &Resource::crds(), namespace: "", name: &resource.to_string() })
-                .await;
-            definitions
-                .insert(key, serde_json::from_str(crd.context("cannot read its CRD")?.as_deref().unwrap_or("null"))?);
-        }
-        Ok(Some(Baseline::Live(serde_json::from_str(&live)?)))
-    }
 }

@@ -1,74 +1,110 @@
-//! Reads manifests from an earlier Git revision.
+//! Lists and reads the files of a work tree and of a commit, and writes nothing.
 
-use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::manifest::has_manifest_extension;
+/// All paths here count from the top of the repository.
+pub struct Revision {
+    pub top: PathBuf,
+    pub commit: String,
+    /// False if the histories do not meet, as in a shallow clone. The commit is then the one that was named.
+    pub is_merge_base: bool,
+}
 
-/// Hands `visit` what `paths` held at `revision`, each file with its place under the path that was named.
-pub fn visit_files(revision: &str, paths: &[PathBuf], mut visit: impl FnMut(&Path, &mut dyn Read)) -> Result<()> {
-    ensure!(
-        !paths.is_empty() && paths.iter().all(|path| path != Path::new("-")),
-        "--git-base needs files or folders; use --against with standard input"
-    );
-    let mut seen = std::collections::HashSet::new();
-    for path in paths {
-        let (folder, name) = match (path.is_dir(), path.parent(), path.file_name()) {
-            (false, Some(parent), Some(name)) => (Path::new(".").join(parent), Path::new(name)),
-            _ => (path.clone(), Path::new(".")),
+pub struct Blob {
+    pub path: PathBuf,
+    pub id: String,
+    pub size: u64,
+    pub is_link: bool,
+}
+
+/// The top of the work tree that holds `folder`.
+pub fn top(folder: &Path) -> Result<PathBuf> {
+    Ok(Path::new(output(folder, &["rev-parse", "--show-toplevel"])?.trim_end_matches('\n')).canonicalize()?)
+}
+
+/// What is tracked, and what is new and not ignored.
+pub fn work_tree(top: &Path) -> Result<Vec<PathBuf>> {
+    paths(top, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"])
+}
+
+impl Revision {
+    /// Where the checked-out commit has branched off `name`. What `name` got since then is not this change's doing.
+    pub fn branch_point(top: &Path, name: &str) -> Result<Self> {
+        let tip = output(top, &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])?;
+        let merge_base = output(top, &["merge-base", tip.trim(), "HEAD"]).ok();
+        let commit = merge_base.as_ref().unwrap_or(&tip).trim().to_owned();
+        Ok(Self { top: top.to_owned(), commit, is_merge_base: merge_base.is_some() })
+    }
+
+    pub fn blobs(&self) -> Result<Vec<Blob>> {
+        let blob = |line: &str| {
+            let (details, path) = line.split_once('\t')?;
+            let [mode, "blob", id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+            Some(Blob { path: path.into(), id: id.to_owned(), size: size.parse().ok()?, is_link: mode == "120000" })
         };
-        let commit = git(&folder, &["rev-parse", "--verify", "--end-of-options", &format!("{revision}^{{commit}}")]);
-        let commit = commit.with_context(|| format!("cannot find --git-base {revision} for {}", path.display()))?;
-        let mut blobs = BTreeMap::new();
-        for line in git(&folder, &["ls-tree", "-r", "-z", commit.trim(), "--", &name.to_string_lossy()])?.split('\0') {
-            let Some((details, file)) = line.split_once('\t') else { continue };
-            // The mode tells files from symlinks and submodules.
-            if details.starts_with("100") && (has_manifest_extension(Path::new(file)) || name == Path::new(file)) {
-                blobs.insert(file.to_owned(), details.rsplit(' ').next().unwrap_or_default().to_owned());
-            }
-        }
-        blobs.retain(|file, _| seen.insert(std::path::absolute(folder.join(file)).unwrap_or_default()));
-        if blobs.is_empty() && !path.is_dir() {
-            // A new file may be an old one that was renamed.
-            let deleted =
-                git(&folder, &["diff", "--name-only", "-z", "--no-renames", "--diff-filter=D", commit.trim(), "--"])?;
-            let deleted =
-                deleted.split('\0').filter(|file| has_manifest_extension(Path::new(file)) && seen.insert(file.into()));
-            blobs.extend(deleted.map(|file| (file.to_owned(), format!("{}:{file}", commit.trim()))));
-        }
-        read_blobs(&folder, blobs, &mut visit)?;
+        let listing = output(&self.top, &["ls-tree", "-r", "-l", "-z", &self.commit])?;
+        Ok(listing.split_terminator('\0').filter_map(blob).collect())
     }
-    Ok(())
+
+    pub fn files_that_mention(&self, texts: &[&str]) -> Result<Vec<PathBuf>> {
+        let mut grep = command(&self.top, &["grep", "--no-color", "-l", "-z", "-F"]);
+        grep.args(texts.iter().flat_map(|text| ["-e", text])).args([&self.commit, "--", "*.yaml", "*.yml", "*.json"]);
+        let output = grep.output().context("cannot run git")?;
+        // 1 says that there is none.
+        ensure!(matches!(output.status.code(), Some(0 | 1)), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        let names = String::from_utf8_lossy(&output.stdout);
+        Ok(names.split('\0').filter_map(|name| Some(name.split_once(':')?.1.into())).collect())
+    }
+
+    /// What the work tree has added, changed or removed since.
+    pub fn changed_files(&self) -> Result<Vec<PathBuf>> {
+        // Unlike `git diff`, this never writes the index. So it also lists a file that was only touched.
+        let tracked = paths(&self.top, &["diff-index", "--name-only", "-z", "--no-renames", &self.commit, "--"])?;
+        Ok([tracked, paths(&self.top, &["ls-files", "-z", "--others", "--exclude-standard"])?].concat())
+    }
 }
 
-fn read_blobs(
-    folder: &Path,
-    blobs: BTreeMap<String, String>,
-    visit: &mut impl FnMut(&Path, &mut dyn Read),
-) -> Result<()> {
-    let mut child = command(folder, &["cat-file", "--batch"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let (mut requests, answers) = child.stdin.take().zip(child.stdout.take()).context("cannot talk to git")?;
-    let mut answers = BufReader::new(answers);
-    for (file, object) in blobs {
+fn paths(top: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>> {
+    Ok(output(top, arguments)?.split_terminator('\0').map(PathBuf::from).collect())
+}
+
+pub struct BlobReader {
+    child: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl BlobReader {
+    pub fn start(top: &Path) -> Result<Self> {
+        let mut git = command(top, &["cat-file", "--batch"]);
+        let mut child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot run git")?;
+        Ok(Self { answers: BufReader::new(child.stdout.take().context("cannot talk to git")?), child })
+    }
+
+    pub fn read(&mut self, id: &str) -> io::Result<Vec<u8>> {
+        let missing = || io::Error::other("git cannot read it");
+        self.child.stdin.as_mut().ok_or_else(missing)?.write_all(format!("{id}\n").as_bytes())?;
         let mut header = String::new();
-        writeln!(requests, "{object}")?;
-        answers.read_line(&mut header)?;
-        let size = header.trim_end().rsplit(' ').next().and_then(|size| size.parse().ok());
-        let mut blob = (&mut answers).take(size.with_context(|| format!("git cannot read {file}"))?);
-        visit(Path::new(&file), &mut blob);
-        std::io::copy(&mut blob, &mut std::io::sink())?;
-        answers.skip_until(b'\n')?;
+        self.answers.read_line(&mut header)?;
+        let size = header.split_whitespace().nth(2).and_then(|size| size.parse().ok()).ok_or_else(missing)?;
+        let mut bytes = vec![0; size];
+        self.answers.read_exact(&mut bytes)?;
+        self.answers.skip_until(b'\n')?;
+        Ok(bytes)
     }
-    drop(requests);
-    ensure!(child.wait()?.success(), "git cat-file failed");
-    Ok(())
 }
 
-fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
+impl Drop for BlobReader {
+    fn drop(&mut self) {
+        // Waiting closes its input, which ends it.
+        let _ = self.child.wait();
+    }
+}
+
+fn output(folder: &Path, arguments: &[&str]) -> Result<String> {
     let output = command(folder, arguments).output().context("cannot run git")?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
@@ -76,6 +112,6 @@ fn git(folder: &Path, arguments: &[&str]) -> Result<String> {
 
 fn command(folder: &Path, arguments: &[&str]) -> Command {
     let mut git = Command::new("git");
-    git.arg("--literal-pathspecs").arg("-C").arg(folder).args(arguments);
+    git.arg("-C").arg(folder).args(arguments);
     git
 }

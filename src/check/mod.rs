@@ -1,48 +1,69 @@
-//! Finds what would break a sync in manifests, before the merge.
+//! Finds what would break a sync or lose data, before the merge.
+//!
+//! `lint` looks at each file by itself. With a base, `compare` pairs each object with what it would be applied over:
+//! `plain` does so for files as they stand, and `rendered` for what `render` makes of the repository. `judge` turns a
+//! pair, or an object that is gone, into findings, and `answers` sets aside those that a comment answers.
 
+mod answers;
+mod catalogue;
+mod comments;
 mod compare;
+mod copies;
+mod deletion;
 mod file;
 mod git;
 mod inputs;
+mod judge;
+mod layout;
+mod lint;
+mod live;
+mod marks;
 mod options;
+mod plain;
+mod render;
+mod rendered;
 mod report;
+mod succession;
+mod sync;
+mod values;
 
-use std::io::Write;
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use file::File;
-use inputs::{Input, Loaded};
+use anyhow::{Result, ensure};
+pub use catalogue::rules;
+use inputs::{Exclusions, Input};
 pub use options::{Base, Options};
+pub use render::Settings as RenderSettings;
 use report::{Report, Totals};
 
-use crate::manifest::{self, Contents, Leftover, Source};
-use crate::output::{self, Diagnostic, Site, State, Status};
+use crate::output::{self, Status};
 
 pub async fn run(options: Options) -> Result<Status> {
+    let exclusions = Exclusions::new(&options.exclude)?;
+    let paths = inputs::or_stdin(&options.paths)?;
+    let arguments: Vec<_> = paths.iter().enumerate().map(|(number, path)| Input::named(path, number)).collect();
+    let earlier = options.base.as_ref().map(|base| compare::Earlier::open(base, &arguments)).transpose()?;
+
     let mut report = Report::default();
-    let inputs = inputs::find(&inputs::or_stdin(&options.paths)?, &mut report);
+    // A change may have removed the whole of what is named.
+    let is_removed = |argument: &Input| earlier.as_ref().is_some_and(|earlier| earlier.had_removed(argument));
+    let present: Vec<_> = arguments.iter().filter(|argument| !is_removed(argument)).cloned().collect();
+    let inputs = inputs::find(&present, &exclusions, &mut report);
     let is_filter = options.fix && inputs.iter().any(Input::is_stdin);
     ensure!(
         !is_filter || inputs.len() == 1,
         "--fix takes standard input alone, since it writes the result to standard output"
     );
-    let predicts = options.base.is_some();
+    let files = lint::run(&inputs, &options, &mut report)?;
+    if let Some(earlier) = earlier {
+        compare::run(&options, &arguments, &exclusions, earlier, files, &mut report).await?;
+    }
 
-    let mut files = Vec::new();
-    for input in output::progress("checking", inputs.len()).wrap_iter(inputs.into_iter()) {
-        let source = input.read(&mut report);
-        let unfixed = source.as_ref().filter(|_| is_filter).map(|source| source.encode(&source.text));
-        let file = source.and_then(|source| parse(&input, source, &mut report));
-        let fixed = file.as_ref().and_then(|file| check_file(&input, file, options.fix, &mut report));
-        if let Some(bytes) = fixed.or(unfixed) {
-            std::io::stdout().write_all(&bytes).context("cannot write to standard output")?;
-        }
-        files.extend(file.filter(|_| predicts).map(|file| Loaded { input, file }));
+    report.found.rules = rules().collect();
+    if options.format.is_for_forge() {
+        name_from_top(&mut report.found, &arguments[0]);
     }
-    if let Some(base) = &options.base {
-        compare::run(&options, base, &files, &mut report).await?;
-    }
-    let text = options.format.render(&report.found, &Totals(&report))?;
+    let text = options.format.render(&report.found, &Totals { report: &report, has_base: options.base.is_some() })?;
     if is_filter {
         anstream::eprint!("{text}");
     } else {
@@ -51,58 +72,11 @@ pub async fn run(options: Options) -> Result<Status> {
     Ok(report.found.status())
 }
 
-fn parse(input: &Input, source: Source, report: &mut Report) -> Option<File> {
-    report.summary.files += 1;
-    match if source.text.contains("{{") && input.is_in_chart() { Contents::Template } else { Contents::of(source) } {
-        Contents::Parsed(file) => {
-            report.summary.objects += file.manifests.len();
-            report.summary.skipped_documents += file.others;
-            return Some(File { name: input.name(), path: input.path.clone(), contents: file });
-        }
-        Contents::Template => report.summary.skipped_templates += 1,
-        Contents::Broken { line, column, problem } => report.error(&input.name(), Some((line, column)), &problem),
-    }
-    None
-}
-
-/// Gives the fixed bytes of standard input, which has no file to write them to.
-fn check_file(input: &Input, file: &File, fix: bool, report: &mut Report) -> Option<Vec<u8>> {
-    let (mut leftovers, mut findings) = (Vec::new(), Vec::new());
-    for manifest in &file.contents.manifests {
-        for leftover @ Leftover { what, .. } in manifest::leftovers(manifest) {
-            let site = Site::File(file.place(manifest.offset_of(&leftover.path)));
-            let (object, field) = (manifest.identity.to_string(), leftover.path.to_string());
-            findings.push(Diagnostic::new(
-                site,
-                what.into(),
-                object,
-                field,
-                what.problem().into(),
-                "Remove it; --fix does so".into(),
-            ));
-            leftovers.push(leftover);
+fn name_from_top(report: &mut output::Report, first: &Input) {
+    let Ok(top) = git::top(first.folder()) else { return };
+    for name in report.files_mut().filter(|name| *name != inputs::STDIN_NAME) {
+        if let Ok(inside) = inputs::resolved(Path::new(name)).strip_prefix(&top) {
+            *name = if inside.as_os_str().is_empty() { ".".to_owned() } else { inside.display().to_string() };
         }
     }
-    let mut for_stdout = None;
-    if fix && !leftovers.is_empty() {
-        match manifest::without(&file.contents, &leftovers) {
-            None => {
-                let remedy = "Remove it by hand; --fix left the file alone, since more than this would have changed";
-                findings.iter_mut().for_each(|finding| finding.remedy = remedy.into());
-            }
-            Some(text) => {
-                for_stdout = input.is_stdin().then(|| file.contents.source.encode(&text));
-                match if input.is_stdin() {
-                    Ok(())
-                } else {
-                    manifest::replace_file(&file.path, &file.contents.source, &text)
-                } {
-                    Ok(()) => findings.iter_mut().for_each(|finding| finding.state = State::Fixed),
-                    Err(error) => report.error(&input.name(), None, &format!("cannot fix it: {error:#}")),
-                }
-            }
-        }
-    }
-    report.found.findings.extend(findings);
-    for_stdout
 }

@@ -2,9 +2,12 @@
 
 use std::fmt;
 
+use anyhow::Result;
 use serde::Serialize;
 
-use crate::output::{self, Remark, counted};
+use super::render::Counts;
+use crate::manifest::Identity;
+use crate::output::{self, Diagnostic, Place, Remark, counted};
 
 #[derive(Default)]
 pub struct Report {
@@ -22,43 +25,90 @@ pub struct Summary {
     pub unreadable_in_base: usize,
     pub skipped_documents: usize,
     pub skipped_templates: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub render: Option<Counts>,
 }
 
 impl Report {
     pub fn error(&mut self, file: &str, position: Option<(usize, usize)>, message: &str) {
         self.found.errors.push(Remark::new(file, position, message));
     }
+
+    pub fn warn(&mut self, file: &str, position: Option<(usize, usize)>, message: &str) {
+        self.found.warnings.push(Remark::new(file, position, message));
+    }
+
+    /// Takes the outcome of comparing one object.
+    pub fn compared(&mut self, outcome: Result<Vec<Diagnostic>>, object: &Identity, place: impl FnOnce() -> Place) {
+        match outcome {
+            Ok(findings) => {
+                self.summary.compared += 1;
+                self.found.findings.extend(findings);
+            }
+            Err(error) => {
+                let Place { file, line, column, .. } = place();
+                self.error(&file, Some((line, column)), &format!("cannot compare {object}: {error:#}"));
+            }
+        }
+    }
+
+    /// Adds what was found in other files.
+    pub fn absorb(&mut self, Self { found, summary }: Self) {
+        self.found.findings.extend(found.findings);
+        self.found.accepted.extend(found.accepted);
+        self.found.errors.extend(found.errors);
+        self.summary.files += summary.files;
+        self.summary.objects += summary.objects;
+        self.summary.skipped_documents += summary.skipped_documents;
+        self.summary.skipped_templates += summary.skipped_templates;
+    }
 }
 
-pub struct Totals<'a>(pub &'a Report);
+pub struct Totals<'a> {
+    pub report: &'a Report,
+    pub has_base: bool,
+}
 
 impl Serialize for Totals<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.summary.serialize(serializer)
+        self.report.summary.serialize(serializer)
     }
 }
 
 impl fmt::Display for Totals<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Summary { files, objects, compared, ambiguous, unreadable_in_base, skipped_documents, skipped_templates } =
-            self.0.summary;
-        let (open, errors) = (self.0.found.open().count(), self.0.found.errors.len());
-        let fixed = self.0.found.findings.len() - open;
+        let Report { found, summary } = self.report;
+        let Summary {
+            files,
+            objects,
+            compared,
+            ambiguous,
+            unreadable_in_base,
+            skipped_documents,
+            skipped_templates,
+            render,
+        } = *summary;
+        let (open, errors, accepted) = (found.open().count(), found.errors.len(), found.accepted.len());
+        let fixed = found.findings.len() - open;
+        write!(f, "{} in {} of {}", counted(open, "finding"), counted(objects, "object"), counted(files, "file"))?;
         let details = [
             (fixed, format!("{fixed} fixed")),
+            (accepted, format!("{accepted} accepted")),
             (errors, counted(errors, "error")),
+            (usize::from(render.is_some()), render.unwrap_or_default().to_string()),
             (compared, format!("{compared} compared")),
             (ambiguous, format!("{ambiguous} not compared because several share an identity")),
             (unreadable_in_base, format!("{} unreadable in the base", counted(unreadable_in_base, "file"))),
             (skipped_documents, format!("{} skipped as no manifest", counted(skipped_documents, "document"))),
-            (skipped_templates, format!("{} skipped", counted(skipped_templates, "Helm template"))),
+            (skipped_templates, format!("{} skipped", counted(skipped_templates, "template"))),
         ];
-        let head =
-            format!("{} in {} of {}", counted(open, "finding"), counted(objects, "object"), counted(files, "file"));
-        let parts: Vec<_> = [head]
-            .into_iter()
-            .chain(details.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text))
-            .collect();
-        f.write_str(&parts.join("; "))
+        details.iter().filter(|(count, _)| *count > 0).try_for_each(|(_, text)| write!(f, "; {text}"))?;
+        if objects + open + errors + accepted == 0 && render.is_none_or(|counts| counts.roots == 0) {
+            f.write_str("; nothing was checked, since no manifest was found")
+        } else if self.has_base && compared == 0 {
+            f.write_str("; nothing was compared")
+        } else {
+            Ok(())
+        }
     }
 }

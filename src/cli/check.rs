@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::options::{ClusterOptions, PolicyOptions};
-use crate::check::{self, Base, Options};
+use crate::check::{self, Base, Options, RenderSettings};
 use crate::model::Release;
 use crate::output::{ReportFormat, Status};
 
@@ -14,18 +14,24 @@ pub struct Arguments {
     /// Files and folders, or - for standard input, which is the default when it is a pipe
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Leave out the files that match this pattern, which is written as in a .gitignore
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
     /// Remove what the server should set. Standard input is written, fixed, to standard output
     #[arg(long)]
     fix: bool,
     /// Predict the failures of applying PATH over these earlier manifests
     #[arg(long, value_name = "EARLIER", group = "baseline")]
     against: Vec<PathBuf>,
-    /// Predict the failures of applying PATH over what it held at this Git revision
+    /// Predict the failures of applying PATH over what it held where HEAD branched off this Git revision
     #[arg(long, value_name = "REF", group = "baseline")]
     git_base: Option<String>,
     /// Predict the failures of applying PATH to the cluster; this only reads
     #[arg(long, group = "baseline")]
     cluster: bool,
+    /// Render kustomizations, Helm releases and Applications as Flux and Argo CD would, and compare the results
+    #[arg(long, requires = "baseline")]
+    render: bool,
     /// The Kubernetes version to predict for; the default is the cluster's, or the newest known
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<Release>,
@@ -35,6 +41,8 @@ pub struct Arguments {
     policy: PolicyOptions,
     #[command(flatten)]
     connection: ClusterOptions,
+    #[command(flatten)]
+    rendering: RenderSettings,
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
@@ -48,9 +56,11 @@ pub async fn run(arguments: &Arguments) -> Result<Status> {
     };
     check::run(Options {
         paths: arguments.paths.clone(),
+        exclude: arguments.exclude.clone(),
         fix: arguments.fix,
         base,
-        policy: policy.for_prediction(),
+        render: arguments.render.then(|| arguments.rendering.clone()),
+        policy,
         release: arguments.kube_version,
         namespace: arguments.connection.namespace.clone(),
         format: arguments.output,

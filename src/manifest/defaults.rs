@@ -130,32 +130,3 @@ fn strip(members: &mut Map<String, Value>, parent: &str) {
         }
     });
 }
-
-/// Gives a custom resource its schema's defaults, and prunes what the schema does not know, as the API server does.
-pub fn normalise_custom(value: &mut Value, schema: &Value, is_root: bool) {
-    match value {
-        Value::Array(items) if schema["items"].is_object() => {
-            items.iter_mut().for_each(|item| normalise_custom(item, &schema["items"], false));
-        }
-        Value::Object(members) => {
-            members.retain(|_, member| !member.is_null());
-            for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-                if let Some(default) = property.get("default") {
-                    members.entry(key).or_insert_with(|| default.clone());
-                }
-            }
-            let is_resource = is_root || schema["x-kubernetes-embedded-resource"] == true;
-            members.retain(|key, member| match schema["properties"].get(key).or(schema.get("additionalProperties")) {
-                _ if is_resource && ["apiVersion", "kind", "metadata"].contains(&key.as_str()) => true,
-                Some(property) => {
-                    if property.is_object() {
-                        normalise_custom(member, property, false);
-                    }
-                    true
-                }
-                None => schema["x-kubernetes-preserve-unknown-fields"] == true,
-            });
-        }
-        _ => {}
-    }
-}

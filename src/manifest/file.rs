@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use super::node::Node;
+use super::source::Source;
 use super::yaml::{self, YamlError};
-use super::{Source, json_stream};
+use super::{block, json_stream, unparsed};
 use crate::object::text::{object_name, printable};
 use crate::object::{Kind, Path, Step};
 
@@ -18,7 +19,7 @@ pub fn has_manifest_extension(path: &std::path::Path) -> bool {
 
 pub enum Contents {
     Parsed(ManifestFile),
-    /// A Helm template that has not been rendered.
+    /// A template that has not been rendered.
     Template,
     Broken {
         line: usize,
@@ -55,7 +56,7 @@ pub struct Identity {
 }
 
 pub(super) fn parse_documents(text: &str) -> Result<Vec<Arc<Node>>, YamlError> {
-    json_stream::parse(text).map_or_else(|| yaml::parse(text), Ok)
+    block::parse(text).or_else(|| json_stream::parse(text)).map_or_else(|| yaml::parse(text), Ok)
 }
 
 impl Contents {
@@ -69,7 +70,7 @@ impl Contents {
             line_starts: OnceLock::new(),
             has_secret: OnceLock::new(),
         };
-        match parsed {
+        let error = match parsed {
             Ok(documents) => {
                 for (index, document) in documents.iter().enumerate() {
                     file.collect(document, format!("/{index}"), None);
@@ -77,29 +78,22 @@ impl Contents {
                 let is_templated = |Identity { kind, namespace, name, .. }: &Identity| {
                     [kind, namespace, name].iter().any(|part| part.contains("{{"))
                 };
-                let is_template = file.manifests.iter().any(|manifest| is_templated(&manifest.identity));
-                if is_template { Self::Template } else { Self::Parsed(ManifestFile { documents, ..file }) }
-            }
-            Err(YamlError { offset, problem }) => {
-                // Braces alone prove nothing: alerts and dashboards have them in strings.
-                let helm_words =
-                    [".Values", ".Release", ".Chart", ".Capabilities", "include \"", "define \"", "template \""];
-                let is_helm = |line: &str| {
-                    line.split_once("{{").is_some_and(|(_, action)| helm_words.iter().any(|word| action.contains(word)))
-                };
-                let is_action = |line: &str| line.starts_with("{{");
-                let breaks_at_braces = file
-                    .source
-                    .text
-                    .get(offset.saturating_sub(1)..)
-                    .is_some_and(|rest| rest.lines().take(1).any(|line| line.trim_start().starts_with("{{")));
-                if breaks_at_braces || file.source.text.lines().any(|line| is_helm(line) || is_action(line)) {
+                if file.manifests.iter().any(|manifest| is_templated(&manifest.identity)) {
                     return Self::Template;
                 }
-                let (line, column) = file.position(offset);
-                Self::Broken { line, column, problem: printable(&problem, 200).into_owned() }
+                match file.odd_space() {
+                    Some(error) => error,
+                    None => return Self::Parsed(ManifestFile { documents, ..file }),
+                }
             }
-        }
+            Err(error) if unparsed::is_template(&file.source.text, &error) => return Self::Template,
+            Err(_) if unparsed::is_other_json_with_comments(&file.source.text) => {
+                return Self::Parsed(ManifestFile { others: 1, ..file });
+            }
+            Err(error) => unparsed::odd_space_before(&file.source.text, &error).unwrap_or(error),
+        };
+        let (line, column) = file.position(error.offset);
+        Self::Broken { line, column, problem: printable(&error.problem, 200).into_owned() }
     }
 }
 
@@ -152,8 +146,8 @@ impl ManifestFile {
         (line, text.get(starts[line - 1]..offset).map_or(0, |before| before.chars().count()) + 1)
     }
 
-    /// The part of the line around `offset` that is fit to show, split there. In a file with a Secret that is only the
-    /// key, since data can share a line, or be shared through an alias.
+    /// The part of the line around `offset` that is fit to show, split there. Where a secret may be near, that is only
+    /// the key, since data can share a line, or be shared through an alias.
     pub fn excerpt(&self, offset: usize) -> (String, String) {
         const CONTEXT: usize = 80;
         let text = &self.source.text;
@@ -164,10 +158,10 @@ impl ManifestFile {
         let after =
             text[offset..text.floor_char_boundary(offset + 2 * CONTEXT)].split(['\n', '\r']).next().unwrap_or_default();
         let shown = |part: &str| printable(&part.replace('\t', " "), CONTEXT).into_owned();
-        if !*self
-            .has_secret
-            .get_or_init(|| self.manifests.iter().any(|manifest| manifest.identity.kind.contains("Secret")))
-        {
+        // By the text, since a Secret need not be a whole manifest.
+        let has_secret = *self.has_secret.get_or_init(|| text.contains("Secret") || text.contains("stringData"));
+        let line = [before, after].concat().to_lowercase();
+        if !has_secret && !["password", "secret", "token"].iter().any(|word| line.contains(word)) {
             return (shown(before), shown(after));
         }
         let (key, value) = after.split_once(':').unwrap_or_default();
@@ -175,8 +169,28 @@ impl ManifestFile {
         (" ".repeat(before.chars().count()), shown(&if is_stamp { after.to_owned() } else { format!("{key}: ...") }))
     }
 
+    fn odd_space(&self) -> Option<YamlError> {
+        let text = Some(&self.source.text).filter(|text| !text.is_ascii())?;
+        self.manifests.iter().find_map(|manifest| unparsed::odd_space_in_key(text, &manifest.node))
+    }
+
+    /// Whether SOPS has sealed it with a MAC, which any edit by another tool breaks.
+    pub fn is_sealed(&self) -> bool {
+        self.documents.iter().any(|document| document.at(&["sops", "mac"]).is_some())
+    }
+
+    /// Each comment after its `#`, with the offset of that sign.
+    pub fn comments(&self) -> Vec<(usize, &str)> {
+        yaml::comments(&self.source.text)
+    }
+
+    /// Its documents, whether they are manifests or not.
+    pub fn values(&self) -> impl Iterator<Item = Value> {
+        self.documents.iter().map(|document| document.to_value()).filter(|value| !value.is_null())
+    }
+
     pub fn into_values(self) -> Vec<Value> {
-        self.documents.iter().map(|document| document.to_value()).filter(|value| !value.is_null()).collect()
+        self.values().collect()
     }
 }
 

@@ -8,23 +8,24 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::file::parse_documents;
+use super::exported::ExportedField;
+use super::file::{ManifestFile, parse_documents};
 use super::node::{Entry, Mapping, Node, Written};
-use super::{Leftover, ManifestFile, Source};
+use super::source::Source;
 
 /// The text without these fields, or `None` if it cannot be shown to hold the same objects otherwise.
-pub fn without(file: &ManifestFile, leftovers: &[Leftover<'_>]) -> Option<String> {
+pub fn without(file: &ManifestFile, fields: &[ExportedField<'_>]) -> Option<String> {
     let mut expected: Value = file.documents.iter().map(|document| document.to_value()).collect();
     let mut doomed = BTreeMap::new();
-    for leftover in leftovers {
-        let object = expected.pointer_mut(&leftover.manifest.pointer)?;
-        let mut keys: Vec<_> = leftover.path.keys().collect();
-        doomed.insert(leftover.written.entry.span.start, leftover.written);
+    for field in fields {
+        let object = expected.pointer_mut(&field.manifest.pointer)?;
+        let mut keys: Vec<_> = field.finding.path.keys().collect();
+        doomed.insert(field.written.entry.span.start, field.written);
         // A block that loses its last key would turn into a null, so it goes too. The object's own metadata stays.
         while remove(object, &keys)? && keys.len() > 2 {
             keys.pop();
             let (key, parents) = keys.split_last()?;
-            let written = leftover.manifest.node.at(parents)?.find(key)?;
+            let written = field.manifest.node.at(parents)?.find(key)?;
             doomed.insert(written.entry.span.start, written);
         }
     }
@@ -109,13 +110,13 @@ pub fn replace_file(path: &Path, read: &Source, text: &str) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use crate::manifest::{Contents, Source, leftovers};
+    use crate::manifest::{Contents, Source, exported_fields};
 
     fn fixed(text: &str) -> Option<String> {
         let Contents::Parsed(file) = Contents::of(Source::read_from(text.as_bytes()).unwrap()) else {
             panic!("{text}")
         };
-        super::without(&file, &file.manifests.iter().flat_map(leftovers).collect::<Vec<_>>())
+        super::without(&file, &file.manifests.iter().flat_map(exported_fields).collect::<Vec<_>>())
     }
 
     /// What is between « and » must go.

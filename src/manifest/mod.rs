@@ -1,18 +1,22 @@
 //! Manifests as people save them: reading, checking, fixing and comparing them.
 
+mod block;
 mod defaults;
 mod exported;
 mod file;
 mod fix;
 mod json_stream;
+mod leftover;
 mod node;
 mod predict;
 mod scalar;
 mod source;
+pub mod unknown;
+mod unparsed;
 mod yaml;
 
-pub use exported::{Leftover, leftovers};
+pub use exported::{EXPORT_RULES, ExportedField, exported_fields};
 pub use file::{Contents, Identity, Manifest, ManifestFile, has_manifest_extension};
 pub use fix::{replace_file, without};
-pub use predict::{Baseline, as_applied, predict};
-pub use source::Source;
+pub use predict::{Baseline, PREDICTED_RULES, Prediction, as_applied, predict};
+pub use source::{MAX_FILE_BYTES, Source};

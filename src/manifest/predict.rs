@@ -3,15 +3,20 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::defaults::{normalise_built_in, normalise_custom};
+use super::defaults::normalise_built_in;
+use super::leftover::StayingBlock;
 use crate::engine::{Action, Message, Outcome, admit};
-use crate::model::{LAST_APPLIED, Operation, Phase, Release, Rule, Sender, Write};
-use crate::object::{Document, Kind, Path, Side, managed};
+use crate::model::{Finding, LAST_APPLIED, Operation, Phase, Release, Rule, Sender, Write};
+use crate::object::{Document, Kind, Side, managed};
 use crate::policy::{Policy, Tool};
 use crate::rules::Facts;
 use crate::rules::crd::stored_versions::STORED_VERSION;
 use crate::rules::fields::immutable::{IMMUTABLE_FIELD, OMITTED_FIELD};
+use crate::rules::merge::leftover::LEFTOVER_FIELD;
 use crate::schema::learned::Learned;
+use crate::schema::{Schema, prune_and_default};
+
+pub static PREDICTED_RULES: [&Rule; 4] = [&IMMUTABLE_FIELD, &OMITTED_FIELD, &STORED_VERSION, &LEFTOVER_FIELD];
 
 /// What a manifest would be applied over.
 pub enum Baseline {
@@ -21,10 +26,8 @@ pub enum Baseline {
 }
 
 pub struct Prediction {
-    pub rule: &'static Rule,
-    pub path: Path,
-    pub fault: String,
-    pub remedy: String,
+    /// Its problem has the values that are fit to show.
+    pub finding: Finding<'static>,
     /// Whether a forced sync would answer the failure by deleting data.
     pub loses_data: bool,
     pub guard_repairs: bool,
@@ -38,9 +41,11 @@ pub fn as_applied(kind: Kind<'_>, baseline: Baseline, mut sent: Value, crd: Opti
     let versions = crd.and_then(|crd| crd["spec"]["versions"].as_array()).into_iter().flatten();
     let schema =
         versions.into_iter().find(|entry| entry["name"] == version).map(|entry| &entry["schema"]["openAPIV3Schema"]);
+    let schema = schema.map(Value::to_string);
+    let schema = schema.as_deref().and_then(|schema| Document::parse(schema).ok());
     for object in [&mut live, &mut sent] {
-        match schema {
-            Some(schema) => normalise_custom(object, schema, true),
+        match &schema {
+            Some(schema) => prune_and_default(object, Schema::root(schema.root())),
             None if kind.is_built_in() && kind != Kind::CRD => normalise_built_in(object, kind),
             None => {}
         }
@@ -102,7 +107,10 @@ pub fn predict(
     let text = |key: &str| sent[key].as_str().unwrap_or_default().to_owned();
     let (api_version, kind_name) = (text("apiVersion"), text("kind"));
     let (kind, version) = Kind::with_version(&api_version, &kind_name);
-    let (live, mut sent) = as_applied(kind, baseline, sent, crd);
+    let (Baseline::Manifest(earlier) | Baseline::Live(earlier)) = &baseline;
+    let staying = StayingBlock::of(kind, earlier, matches!(baseline, Baseline::Manifest(_)), &sent);
+    let (mut live, mut sent) = as_applied(kind, baseline, sent, crd);
+    staying.inspect(|block| block.put_into(&mut live, &mut sent));
     // `check` reports these by themselves.
     let stamps = json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "uid": null}});
     json_patch::merge(&mut sent, &stamps);
@@ -118,33 +126,30 @@ pub fn predict(
     let decision = admit(policy, write, facts, Phase::Mutate)?;
 
     let entries = managed::entries(live.get("metadata"));
-    let git_set = |path| {
-        entries.is_empty()
-            || entries
-                .iter()
-                .any(|entry| policy.managers.is_field_manager(&entry.manager) && entry.owns(live, Side::Live, path))
-    };
+    let by_git = || entries.iter().filter(|entry| policy.managers.is_field_manager(&entry.manager));
+    let git_set = |path| entries.is_empty() || by_git().any(|entry| entry.owns(live, Side::Live, path));
+    // An update's entry also lists the defaults, and its sender's next patch clears them.
+    let git_removes = |path| by_git().any(|entry| entry.owns(live, Side::Live, path));
     let mut predictions = Vec::new();
     for outcome @ Outcome { finding, action } in &decision.outcomes {
         let is_failure = match finding.rule {
             // An apply removes only what Git had set.
             rule if *rule == OMITTED_FIELD => finding.sent.is_present() || git_set(&finding.path),
-            rule => [&IMMUTABLE_FIELD, &STORED_VERSION].contains(&rule),
+            rule if *rule == LEFTOVER_FIELD => !git_removes(&finding.path),
+            rule => PREDICTED_RULES.contains(&rule),
         };
         if is_failure && !may_pass(kind, outcome) {
             let message = Message { kind, outcome };
             let (fault, remedy) = match finding.rule {
                 rule if *rule == OMITTED_FIELD => {
-                    (format!("{} cannot be removed (live {})", finding.path, message.live()), "Put it back".to_owned())
+                    (format!("cannot be removed (live {})", message.live()), "Put it back".to_owned())
                 }
                 _ => (message.fault(), message.remedy().into_owned()),
             };
             let guard_repairs = matches!(action, Action::Repaired | Action::Withheld);
+            let problem = fault.strip_prefix(&finding.path.to_string()).unwrap_or(&fault).trim_start().to_owned();
             predictions.push(Prediction {
-                rule: finding.rule,
-                path: finding.path.clone(),
-                fault,
-                remedy,
+                finding: Finding::at(finding.rule, finding.path.clone(), problem, remedy),
                 loses_data: decision.holds_data,
                 guard_repairs,
             });

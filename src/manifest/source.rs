@@ -19,7 +19,7 @@ pub enum SourceError {
 }
 
 /// A file's text, and what it takes to write it back in the same form.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Source {
     pub text: String,
     encoding: &'static Encoding,
@@ -57,6 +57,10 @@ impl Source {
             return Err(SourceError::Encoding { line });
         }
         Ok(Self { text: text.into_owned(), encoding, has_byte_order_mark: Encoding::for_bom(&bytes).is_some() })
+    }
+
+    pub fn with_text(&self, text: String) -> Self {
+        Self { text, encoding: self.encoding, has_byte_order_mark: self.has_byte_order_mark }
     }
 
     /// Other text in this file's encoding.

@@ -42,7 +42,7 @@ struct Open {
 pub fn parse(text: &str) -> Result<Vec<Arc<Node>>, YamlError> {
     let (mut documents, mut open, mut anchors) = (Vec::new(), Vec::<Open>::new(), HashMap::<usize, Built>::new());
     let mut expansion = 0_usize;
-    let mut parser = Parser::new_from_str(text);
+    let mut parser = Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false });
     while let Some(next) = parser.next_event() {
         let (event, span) = next
             .map_err(|error| YamlError { offset: error.marker().byte_offset().unwrap_or(0), problem: error.info() })?;
@@ -91,6 +91,14 @@ pub fn parse(text: &str) -> Result<Vec<Arc<Node>>, YamlError> {
         }
     }
     Ok(documents)
+}
+
+/// Only a parser can tell a comment from a line of a script.
+pub fn comments(text: &str) -> Vec<(usize, &str)> {
+    let events = Parser::new_from_str(text).map_while(Result::ok);
+    let spans =
+        events.filter(|(event, _)| matches!(event, Event::Comment { .. })).filter_map(|(_, at)| at.byte_range());
+    spans.filter_map(|span| Some((span.start, text.get(span)?.strip_prefix('#')?))).collect()
 }
 
 fn leaf(text: &str, style: ScalarStyle, tag: Option<&Tag>, span: Range<usize>) -> Built {

@@ -3,12 +3,14 @@
 use serde::Serialize;
 
 use super::terminal::Status;
+use crate::model::{Finding, Rule};
 use crate::object::text::printable;
 
 /// It displays as in the human format, and is serialised as in the JSON format.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     pub site: Site,
+    /// The id of a [`Rule`].
     pub rule: &'static str,
     /// As in `Deployment shop/web`.
     pub object: String,
@@ -64,10 +66,31 @@ pub struct Remark {
     pub message: String,
 }
 
+/// A finding that the author has answered with a comment.
+#[derive(Serialize)]
+pub struct Accepted {
+    #[serde(flatten)]
+    pub finding: Diagnostic,
+    pub reason: String,
+}
+
 #[derive(Default)]
 pub struct Report {
+    /// The rules that were applied.
+    pub rules: Vec<&'static Rule>,
     pub findings: Vec<Diagnostic>,
+    pub accepted: Vec<Accepted>,
+    /// What was left unchecked. These do not change the exit code.
+    pub warnings: Vec<Remark>,
     pub errors: Vec<Remark>,
+}
+
+/// Whether a remark fails the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Level {
+    Warning,
+    Error,
 }
 
 impl Diagnostic {
@@ -85,6 +108,12 @@ impl Diagnostic {
         }
     }
 
+    /// Shows none of the finding's values, which may be a Secret's.
+    pub fn of(finding: &Finding<'_>, site: Site, object: String) -> Self {
+        let [problem, remedy] = [&finding.problem, &finding.remedy].map(|text| printable(text, 2_048).into_owned());
+        Self::new(site, finding.rule.id, object, finding.path.to_string(), problem, remedy)
+    }
+
     pub fn place(&self) -> Option<&Place> {
         if let Site::File(place) = &self.site { Some(place) } else { None }
     }
@@ -96,7 +125,10 @@ impl Diagnostic {
     /// The remedy, and what else the author should know.
     pub(super) fn advice(&self) -> impl Iterator<Item = &str> {
         let notes = [
-            (self.loses_data, "Unguarded, a forced sync answers this by deleting the object and its data"),
+            (
+                self.loses_data && !self.field.is_empty(),
+                "Unguarded, a forced sync answers this by deleting the object and its data",
+            ),
             (self.guard_repairs, "The webhook repairs this, where it is installed"),
         ];
         std::iter::once(&*self.remedy).chain(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)))
@@ -121,5 +153,20 @@ impl Report {
 
     pub fn status(&self) -> Status {
         Status::of(self.open().count(), self.errors.len())
+    }
+
+    pub(super) fn remarks(&self) -> impl Iterator<Item = (Level, &Remark)> {
+        let warnings = self.warnings.iter().map(|remark| (Level::Warning, remark));
+        warnings.chain(self.errors.iter().map(|remark| (Level::Error, remark)))
+    }
+
+    /// The name of the file in each finding and remark.
+    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let findings = self.findings.iter_mut().chain(self.accepted.iter_mut().map(|accepted| &mut accepted.finding));
+        let places = findings.filter_map(|finding| match &mut finding.site {
+            Site::File(place) => Some(&mut place.file),
+            Site::Cluster { .. } => None,
+        });
+        places.chain(self.warnings.iter_mut().chain(&mut self.errors).map(|remark| &mut remark.file))
     }
 }

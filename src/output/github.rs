@@ -14,8 +14,8 @@ impl fmt::Display for Annotations<'_> {
             let place = finding.place().map(place).unwrap_or_default();
             writeln!(f, "::error {place}title={}::{}", finding.rule, data(&finding.sentences()))?;
         }
-        for Remark { file, line, message, .. } in &self.0.errors {
-            writeln!(f, "::error file={},line={}::{}", property(file), line.unwrap_or(1), data(message))?;
+        for (level, Remark { file, line, message, .. }) in self.0.remarks() {
+            writeln!(f, "::{level} file={},line={}::{}", property(file), line.unwrap_or(1), data(message))?;
         }
         Ok(())
     }

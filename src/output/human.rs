@@ -4,8 +4,8 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::diagnostic::{Diagnostic, Excerpt, Place, Remark, Report, State};
-use super::terminal::{BAD, BOLD, GOOD};
+use super::diagnostic::{self, Accepted, Diagnostic, Excerpt, Place, Remark, Report, State};
+use super::terminal::{BAD, BOLD, DOUBTFUL, GOOD};
 use crate::object::text::printable;
 
 pub struct Human<'a>(pub &'a Report);
@@ -13,8 +13,14 @@ pub struct Human<'a>(pub &'a Report);
 impl fmt::Display for Human<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.findings.iter().try_for_each(|finding| finding.fmt(f))?;
-        for Remark { file, line, column, message } in &self.0.errors {
-            writeln!(f, "{} {BAD}error{BAD:#}: {message}", heading(file, line.zip(*column)))?;
+        for Accepted { finding, reason } in &self.0.accepted {
+            let place = finding.place().map(|place| heading(&place.file, Some((place.line, place.column))) + " ");
+            let Diagnostic { rule, object, .. } = finding;
+            writeln!(f, "{}{GOOD}accepted{GOOD:#}: {rule}: {object}: {reason}", place.unwrap_or_default())?;
+        }
+        for (level, Remark { file, line, column, message }) in self.0.remarks() {
+            let style = if level == diagnostic::Level::Error { BAD } else { DOUBTFUL };
+            writeln!(f, "{} {style}{level}{style:#}: {message}", heading(file, line.zip(*column)))?;
         }
         Ok(())
     }

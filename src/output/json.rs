@@ -3,17 +3,21 @@
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::diagnostic::{Diagnostic, Remark, Report, Site, State};
+use super::diagnostic::{Accepted, Diagnostic, Remark, Report, Site, State};
 
 pub fn render(report: &Report, summary: &impl Serialize) -> serde_json::Result<String> {
     #[derive(Serialize)]
     struct Whole<'a, S> {
         findings: &'a [Diagnostic],
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        accepted: &'a [Accepted],
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        warnings: &'a [Remark],
         errors: &'a [Remark],
         summary: S,
     }
-    let Report { findings, errors } = report;
-    Ok(serde_json::to_string_pretty(&Whole { findings, errors, summary })? + "\n")
+    let Report { findings, accepted, warnings, errors, .. } = report;
+    Ok(serde_json::to_string_pretty(&Whole { findings, accepted, warnings, errors, summary })? + "\n")
 }
 
 impl Serialize for Diagnostic {

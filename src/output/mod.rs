@@ -4,10 +4,11 @@ mod diagnostic;
 mod github;
 mod human;
 mod json;
+mod markdown;
 mod sarif;
 mod terminal;
 
-pub use diagnostic::{Diagnostic, Excerpt, Place, Remark, Report, Site, State};
+pub use diagnostic::{Accepted, Diagnostic, Excerpt, Place, Remark, Report, Site, State};
 pub use terminal::{BAD, BOLD, DOUBTFUL, Format, GOOD, Status, counted, error_lines, json, print, progress};
 
 /// The formats of a [`Report`].
@@ -18,9 +19,16 @@ pub enum ReportFormat {
     Sarif,
     /// Annotations for GitHub Actions
     Github,
+    /// A summary for a pull request's comment
+    Markdown,
 }
 
 impl ReportFormat {
+    /// Whether a forge reads it, which knows files by their paths from the repository's root.
+    pub fn is_for_forge(self) -> bool {
+        matches!(self, Self::Sarif | Self::Github | Self::Markdown)
+    }
+
     /// `summary` displays as the closing line, and is serialised as the JSON key of that name.
     pub fn render(
         self,
@@ -32,6 +40,7 @@ impl ReportFormat {
             Self::Json => json::render(report, summary)?,
             Self::Sarif => format!("{:#}\n", sarif::log(report)),
             Self::Github => format!("{}{summary}\n", github::Annotations(report)),
+            Self::Markdown => markdown::render(report, &summary.to_string()),
         })
     }
 }

@@ -1,16 +1,23 @@
-//! SARIF 2.1.0, for code scanning.
+//! SARIF 2.1.0, for code scanning. Accepted findings are left out, since GitHub shows suppressed results as alerts.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-use super::diagnostic::{Diagnostic, Remark, Report};
+use super::diagnostic::{Diagnostic, Level, Remark, Report};
+use crate::model::Rule;
 use crate::object::text::percent_encoded;
 
 pub fn log(report: &Report) -> Value {
-    let rules: BTreeSet<_> = report.open().map(|finding| finding.rule).collect();
-    let rules: Value = rules.into_iter().map(|id| json!({"id": id})).collect();
-    let notifications: Value = report.errors.iter().map(notification).collect();
+    let mut rules = report.rules.clone();
+    rules.retain(|rule| report.open().any(|finding| finding.rule == rule.id));
+    rules.sort_by_key(|rule| rule.id);
+    let rules: Value = rules.into_iter().map(descriptor).collect();
+    let notifications: Value = report.remarks().map(notification).collect();
+    let mut fingerprints = Fingerprints::default();
+    let results: Value = report.open().map(|finding| result(finding, &fingerprints.of(finding))).collect();
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -18,25 +25,82 @@ pub fn log(report: &Report) -> Value {
             "tool": {"driver": {"name": "gitops-guard", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
             "columnKind": "unicodeCodePoints",
             "invocations": [{"executionSuccessful": report.errors.is_empty(), "toolExecutionNotifications": notifications}],
-            "results": report.open().map(result).collect::<Value>(),
+            "results": results,
         }],
     })
 }
 
-fn result(finding: &Diagnostic) -> Value {
+fn descriptor(rule: &Rule) -> Value {
+    let markdown = rule.about.replace('{', "{{").replace('}', "}}");
+    let text = markdown.replace('`', "");
+    let summary = text.find(". ").map_or(&*text, |stop| &text[..=stop]);
+    json!({
+        "id": rule.id,
+        "shortDescription": {"text": summary},
+        "fullDescription": {"text": text},
+        "help": {"text": text, "markdown": markdown},
+        "defaultConfiguration": {"level": "error"},
+    })
+}
+
+fn result(finding: &Diagnostic, fingerprint: &str) -> Value {
     let location = match finding.place() {
         Some(place) => location(&place.file, place.line, place.column),
         None => json!({"logicalLocations": [{"name": finding.object, "kind": "resource"}]}),
     };
-    json!({"ruleId": finding.rule, "level": "error", "message": {"text": finding.sentences()}, "locations": [location]})
+    json!({
+        "ruleId": finding.rule,
+        "level": "error",
+        "message": message(&finding.sentences()),
+        "locations": [location],
+        "partialFingerprints": {"objectField/v1": fingerprint},
+    })
 }
 
-fn notification(error: &Remark) -> Value {
-    let location = location(&error.file, error.line.unwrap_or(1), error.column.unwrap_or(1));
-    json!({"level": "error", "message": {"text": error.message}, "locations": [location]})
+fn notification((level, remark): (Level, &Remark)) -> Value {
+    let location = location(&remark.file, remark.line.unwrap_or(1), remark.column.unwrap_or(1));
+    json!({"level": level.to_string(), "message": message(&remark.message), "locations": [location]})
+}
+
+/// Braces mark placeholders, and `[text](target)` is a link. Other brackets need no escape, and viewers would show one.
+fn message(text: &str) -> Value {
+    let text = text.replace('{', "{{").replace('}', "}}");
+    let has_link = text.contains("](");
+    json!({"text": if has_link { text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]") } else { text }})
 }
 
 fn location(file: &str, line: usize, column: usize) -> Value {
-    let uri = file.split('/').map(percent_encoded).collect::<Vec<_>>().join("/");
-    json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line, "startColumn": column}}})
+    let path = file.split('/').map(percent_encoded).collect::<Vec<_>>().join("/");
+    let artifact = if file.starts_with('/') {
+        json!({"uri": format!("file://{path}")})
+    } else {
+        json!({"uri": path, "uriBaseId": "%SRCROOT%"})
+    };
+    json!({"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line, "startColumn": column}}})
+}
+
+/// Names a finding by what it is about, so that it stays the same alert when lines move or values change.
+#[derive(Default)]
+struct Fingerprints(HashMap<String, usize>);
+
+impl Fingerprints {
+    fn of(&mut self, finding: &Diagnostic) -> String {
+        let file = finding.place().map_or("", |place| &place.file);
+        let digest = Sha256::digest([finding.rule, file, &finding.object, &finding.field].join("\0"));
+        let hash = BASE64_URL_SAFE_NO_PAD.encode(&digest[..12]);
+        let occurrence = self.0.entry(hash.clone()).or_default();
+        *occurrence += 1;
+        format!("{hash}:{occurrence}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_neither_a_placeholder_nor_a_link() {
+        assert_eq!(message("ports[0] is {0}")["text"], "ports[0] is {{0}}");
+        assert_eq!(message(r"\[a](https://example.com)")["text"], r"\\\[a\](https://example.com)");
+    }
 }

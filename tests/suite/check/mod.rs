@@ -1,5 +1,11 @@
 //! `check` on files.
 
+mod comparing;
+mod pull_request;
+mod remote_charts;
+mod rendering;
+mod untrusted;
+
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
@@ -114,7 +120,7 @@ fn never_shows_a_secret() {
     let secret = |value| json!({"apiVersion": "v1", "kind": "Secret", "immutable": true, "data": {"k": value}, "metadata": metadata});
     let folder = tempfile::tempdir().unwrap();
     save(folder.path(), "old.json", &secret("b2xkc2VjcmV0"));
-    for format in ["human", "json", "sarif", "github"] {
+    for format in ["human", "json", "sarif", "github", "markdown"] {
         let said =
             check(folder.path(), &format!("- --against old.json -o {format}"), &secret("bmV3c2VjcmV0").to_string())
                 .exits(1);
@@ -131,9 +137,16 @@ fn speaks_to_code_review() {
         &["::error file=a%2C b.yaml,line=7,col=3,title=uid::ConfigMap a: "],
     );
     let sarif = report(check(folder.path(), ". -o sarif", ""), 1);
-    let place = json!({"artifactLocation": {"uri": "a%2C%20b.yaml"}, "region": {"startLine": 6, "startColumn": 3}});
+    let place = json!({"artifactLocation": {"uri": "a%2C%20b.yaml", "uriBaseId": "%SRCROOT%"}, "region": {"startLine": 6, "startColumn": 3}});
     assert_eq!(sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"], place);
-    assert_eq!(sarif["runs"][0]["tool"]["driver"]["rules"], json!([{"id": "resource-version"}, {"id": "uid"}]));
+    let rule = &sarif["runs"][0]["tool"]["driver"]["rules"][1];
+    assert_eq!([&rule["id"], &rule["shortDescription"]["text"]], ["uid", "A manifest pins metadata.uid."]);
+
+    save(folder.path(), "a, b.yaml", &format!("# two\n# more lines\n{EXPORTED}"));
+    let moved = report(check(folder.path(), ". -o sarif", ""), 1);
+    let fingerprints = |log: &Value| column(&log["runs"][0], "results", "partialFingerprints");
+    assert_eq!(fingerprints(&moved), fingerprints(&sarif));
+    assert_ne!(fingerprints(&sarif)[0], fingerprints(&sarif)[1]);
 }
 
 #[test]

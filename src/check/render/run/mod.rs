@@ -1,0 +1,10 @@
+//! Runs jobs with the real kustomize and Helm.
+
+mod cache;
+mod objects;
+mod program;
+mod runner;
+mod variables;
+
+pub use objects::read as read_objects;
+pub use runner::Runner;
