@@ -4,6 +4,7 @@ mod check;
 mod doctor;
 mod migrate;
 mod options;
+mod resize;
 mod review;
 mod rules;
 mod scan;
@@ -29,6 +30,9 @@ enum Command {
     Scan(scan::Arguments),
     /// Rewrite a CRD's objects at its storage version, so that old versions can be dropped
     Migrate(migrate::Arguments),
+    /// Give a StatefulSet larger volumes, without restarting a pod
+    #[expect(clippy::doc_markdown, reason = "this is the help text")]
+    Resize(resize::Arguments),
     /// Show what the webhook would decide, offline
     Review(review::Arguments),
     /// Check an installation end to end
@@ -60,6 +64,7 @@ impl Command {
             Self::Check(arguments) => check::run(&arguments).await,
             Self::Scan(arguments) => scan::run(&arguments).await,
             Self::Migrate(arguments) => migrate::run(&arguments).await,
+            Self::Resize(arguments) => resize::run(&arguments).await,
             Self::Review(arguments) => review::run(&arguments),
             Self::Doctor(arguments) => doctor::run(&arguments).await,
             Self::Rules(arguments) => rules::run(&arguments),

@@ -25,7 +25,11 @@ pub fn run(arguments: &Arguments) -> Result<Status> {
 }
 
 fn every_rule() -> Vec<list::Entry> {
-    list::entries(&[("webhook", crate::rules::all().collect()), ("scan", crate::rules::scan::RULES.to_vec())])
+    list::entries(&[
+        ("webhook", crate::rules::all().collect()),
+        ("check", crate::check::rules().collect()),
+        ("scan", crate::rules::scan::RULES.to_vec()),
+    ])
 }
 
 #[cfg(test)]

@@ -3,8 +3,8 @@
 mod ca_secret;
 mod connect;
 mod events;
-mod kinds;
 mod feature_gates;
+mod kinds;
 mod knowledge;
 mod kubeconfig;
 mod mirror;
@@ -24,6 +24,6 @@ pub use events::{Event, EventQueue};
 pub use kinds::Served;
 pub use knowledge::Knowledge;
 pub use registration::{Registration, Webhook};
-pub use resources::{Address, Detail, FIELD_MANAGER, PatchOptions, Patched, Resource, Unavailable};
 pub use replicas::{Readiness, Replica};
+pub use resources::{Address, Detail, FIELD_MANAGER, PatchOptions, Patched, Resource, Unavailable};
 pub use trust::{SelfManaged, Trust, TrustSource};

@@ -4,11 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kube::api::{GetParams, ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use serde_json::Value;
 
-use super::connect::{Cluster, plain};
+use super::connect::{Cluster, plain, unless_conflict};
 use crate::object::text::percent_encoded;
 use crate::object::{Document, Json, Kind};
 
@@ -165,6 +165,31 @@ impl Cluster {
             Err(kube::Error::Api(status)) if status.code == 409 => Ok((Patched::Conflict, None)),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok((Patched::Gone, None)),
             other => other.map(|stored| (Patched::Done, Some(stored))).map_err(plain),
+        }
+    }
+
+    /// Gives the object as it was stored, or nothing if its name is taken.
+    pub async fn create(&self, object: Address<'_>, body: &Value, dry_run: bool) -> Result<Option<String>> {
+        let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
+        let request = object.resource.request(Some(object.namespace)).create(&params, serde_json::to_vec(body)?)?;
+        unless_conflict(self.text(request).await?).map_err(plain)
+    }
+
+    pub async fn delete(&self, object: Address<'_>) -> Result<()> {
+        self.delete_with(object, &DeleteParams::default()).await
+    }
+
+    /// Leaves what the object owns. It does nothing if the object no longer has this resourceVersion.
+    pub async fn delete_as_orphan(&self, object: Address<'_>, version: Option<&str>, dry_run: bool) -> Result<()> {
+        let lock = Preconditions { resource_version: version.map(str::to_owned), uid: None };
+        self.delete_with(object, &DeleteParams { dry_run, ..DeleteParams::orphan().preconditions(lock) }).await
+    }
+
+    async fn delete_with(&self, object: Address<'_>, params: &DeleteParams) -> Result<()> {
+        let request = object.resource.request(Some(object.namespace)).delete(&percent_encoded(object.name), params)?;
+        match self.text(request).await? {
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(()),
+            other => other.map(drop).map_err(plain),
         }
     }
 

@@ -3,6 +3,7 @@
 mod consent;
 pub mod doctor;
 pub mod migrate;
+pub mod resize;
 pub mod review;
 mod rewrite;
 pub mod rules;

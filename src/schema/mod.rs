@@ -6,5 +6,5 @@ mod node;
 pub mod pruning;
 mod stored;
 
-pub use node::{Member, Next, Schema};
+pub use node::Schema;
 pub use stored::prune_and_default;

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use tungstenite::Message;
 use tungstenite::handshake::server::{Request, Response};
 
-use crate::connect::mock;
 use crate::support::kubelet::{Release, fetch, helm_upgrade};
+use crate::support::mock;
 use crate::support::{ADMIN, Authority, Cluster, Verb, assert_has, eventually, rewriter, run, yaml};
 
 /// The status and the detail of each check with this name.
@@ -104,7 +104,7 @@ fn reinvoked_mutators_and_unprotected_deletions_are_notes() {
     let cluster = Cluster::start_with(None, &policies);
     let release = Release::install(&cluster, "");
     let _pods = release.start::<1>();
-    let (_rewriter, mut earlier) = rewriter::image_rewriter();
+    let (_rewriter, mut earlier) = rewriter::image_rewriter("");
     cluster.apply(&earlier);
     assert_has(&checks(&cluster, 0, "mutators")[0], &["ok none"]);
     assert_has(&checks(&cluster, 0, "deletions")[0], &["note protect is off: deletions.mode is warn"]);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::connect::mock::{self, Request};
+use crate::support::mock::{self, Request};
 use crate::support::{Authority, Cluster, Guard, assert_has, eventually, review, save};
 
 /// `Ok` is the gate's value.

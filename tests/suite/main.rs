@@ -18,6 +18,7 @@ mod offline_commands;
 mod policy;
 mod real_clients;
 mod released;
+mod resize;
 mod scenarios;
 mod serve;
 mod snapshots;

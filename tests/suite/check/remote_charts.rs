@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::pull_request::{CHART, PullRequest, application, release};
-use crate::connect::mock::{Request, serve};
+use crate::support::mock::{Request, serve};
 use crate::support::{assert_has, run, save, tool};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";

@@ -7,6 +7,7 @@ mod controllers;
 mod fields;
 mod guard;
 pub mod kubelet;
+pub mod mock;
 mod process;
 pub mod rewriter;
 mod settle;

@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use crate::support::Authority;
+use super::Authority;
 
 pub type Tls = StreamOwned<ServerConnection, TcpStream>;
 

@@ -1,7 +1,5 @@
 //! Commands find and reach a cluster as kubectl does. Each test plays the servers itself.
 
-pub mod mock;
-
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
@@ -12,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use self::mock::Request;
+use crate::support::mock::{self, Request};
 use crate::support::{Authority, Outcome, assert_has, program, run, save, tool};
 
 /// Neither Go nor the program takes this for loopback, so `HTTPS_PROXY` applies. Linux connects it to loopback.
