@@ -93,7 +93,8 @@ impl<'a> Succession<'a> {
         let (earlier, later, new) = (Rivals::of(&all[0]), Rivals::of(&all[1]), Rivals::of(&arrived));
         for entry in departed.into_iter().filter(|entry| entry.is_named) {
             let moved = new.of_entry(entry).find(|other| !cross_clusters([entry, *other]));
-            let stays = |other: &Entry| !cross_clusters([entry, *other]) && !cross_arguments([entry, *other], places);
+            let stays =
+                |other: &Entry| two_clusters([entry, *other]).is_none() && !cross_arguments([entry, *other], places);
             self.departures.push((entry, moved.or_else(|| later.of_entry(entry).find(stays))));
         }
         for entry in arrived.into_iter().filter(|entry| entry.is_named) {
@@ -161,16 +162,17 @@ fn cross_arguments(pair: [Entry; 2], places: Places) -> bool {
         && pair[0].file.input.argument != pair[1].file.input.argument
 }
 
-/// By the custom of a folder for each under `clusters`, unless the earlier one has only been renamed.
+/// Unless the earlier cluster's folder has only been renamed.
 fn cross_clusters(pair: [Entry; 2]) -> bool {
+    two_clusters(pair)
+        .is_some_and(|[earlier, later]| earlier.file_name().is_some_and(|name| later.with_file_name(name).is_dir()))
+}
+
+/// Their folders, by the custom of one for each under `clusters`.
+fn two_clusters(pair: [Entry<'_>; 2]) -> Option<[&Path; 2]> {
     let is_cluster = |folder: &&Path| folder.parent().is_some_and(|parent| parent.ends_with("clusters"));
-    let [Some(earlier), Some(later)] = pair.map(|entry| entry.file.input.real.ancestors().skip(1).find(is_cluster))
-    else {
-        return false;
-    };
-    let is_overlay_of_base =
-        [earlier, later].iter().any(|folder| folder.ends_with("base") || folder.ends_with("common"));
-    earlier.file_name() != later.file_name()
-        && !is_overlay_of_base
-        && earlier.file_name().is_some_and(|name| later.with_file_name(name).is_dir())
+    let [earlier, later] = pair.map(|entry| entry.file.input.real.ancestors().skip(1).find(is_cluster));
+    let folders = [earlier?, later?];
+    let is_overlay_of_base = folders.iter().any(|folder| folder.ends_with("base") || folder.ends_with("common"));
+    (folders[0].file_name() != folders[1].file_name() && !is_overlay_of_base).then_some(folders)
 }

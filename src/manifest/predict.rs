@@ -111,8 +111,9 @@ pub fn predict(
     let staying = StayingBlock::of(kind, earlier, matches!(baseline, Baseline::Manifest(_)), &sent);
     let (mut live, mut sent) = as_applied(kind, baseline, sent, crd);
     staying.inspect(|block| block.put_into(&mut live, &mut sent));
-    // `check` reports these by themselves.
-    let stamps = json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"], "uid": null}});
+    // An apply keeps the live stamps. `check` reports those in a manifest by themselves.
+    let [stamp, created] = ["resourceVersion", "creationTimestamp"].map(|key| &live["metadata"][key]);
+    let stamps = json!({"metadata": {"resourceVersion": stamp, "creationTimestamp": created, "uid": null}});
     json_patch::merge(&mut sent, &stamps);
 
     let texts = [live, sent, crd.map_or(Value::Null, |crd| crd["spec"].clone())].map(|value| value.to_string());

@@ -76,6 +76,60 @@ fn scan_ends_failures_for_good() {
 
 #[test]
 #[ignore = "needs a control plane"]
+fn scan_lists_the_data_at_risk_and_still_exits_clean() {
+    let cluster = Cluster::start();
+    for (name, policy) in [("doomed", "Delete"), ("retained", "Retain")] {
+        cluster.apply(&yaml(&format!(
+            "{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: {name}}}, spec: {{capacity: {{storage: 1Gi}},
+               accessModes: [ReadWriteOnce], persistentVolumeReclaimPolicy: {policy}, csi: {{driver: a, volumeHandle: b}}}}}}"
+        )));
+        let mut claim = claim(name, &format!("volumeName: {name}"));
+        cluster.write(Verb::Apply.by(FLUX), &claim).ok();
+        claim["status"] = json!({"phase": "Bound", "capacity": {"storage": "1Gi"}});
+        cluster.write(Verb::Patch.by(CONTROLLER).status(), &claim).ok();
+    }
+    save(cluster.folder.path(), "protect.yaml", &"deletions: {mode: protect}");
+    let scan = |flags: &[&str]| run(cluster.program().current_dir(cluster.folder.path()).arg("scan").args(flags), "");
+    let listing = scan(&["--fix", "--yes"]).ok();
+    assert_has(&listing, &["Kustomization flux/apps", "default/doomed: a delete destroys", "1Gi", "not protected"]);
+    assert!(!listing.contains("retained: a delete"), "{listing}");
+    let listed = &report(scan(&["--config=protect.yaml", "-o=json"]), 0)["dataAtRisk"][0];
+    assert_eq!(listed["owner"], "Kustomization flux/apps");
+    assert_eq!(column(listed, "objects", "protection"), ["protected"]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn scan_keeps_a_secret_out_of_the_audit_log_and_gets_past_a_broken_api() {
+    let folder = tempfile::tempdir().unwrap();
+    let policy = "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Request, verbs: [patch]}]}";
+    save(folder.path(), "policy", &yaml(policy));
+    let [policy, log] = ["policy", "log"].map(|name| folder.path().join(name).display().to_string());
+    let cluster = Cluster::start_with(None, &["--audit-policy-file", &policy, "--audit-log-path", &log]);
+    let secret = |data: &str| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: a}}, stringData: {data}}}");
+    let mut exported = yaml(&secret("{word: hunter2}"));
+    exported["metadata"]["uid"] = json!("1");
+    exported["metadata"]["annotations"] =
+        json!({"kubectl.kubernetes.io/last-applied-configuration": exported.to_string()});
+    cluster.write(Verb::Create.by(ADMIN), &exported).ok();
+    // Its Service does not exist, so the API server calls nobody.
+    cluster.apply(&yaml(
+        "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.broken.example.com}, spec: {
+          group: broken.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1,
+          service: {namespace: default, name: gone}, insecureSkipTLSVerify: true}}",
+    ));
+    eventually("the API is listed", || cluster.get("/apis").body.to_string().contains("broken.example.com"));
+
+    let outcome = run(cluster.program().args(["scan", "--fix", "--yes"]), "").exits(2).stdout;
+    assert_has(&outcome, &["1 fixed", "kubectl describe apiservice v1.broken.example.com"]);
+    let logged = std::fs::read_to_string(log).unwrap();
+    assert!(logged.contains("last-applied-configuration") && !logged.contains("hunter2"));
+    let applied = run(cluster.client("kubectl").args(["apply", "-f-"]), yaml(&secret("{word: hunter3}")).to_string());
+    assert_has(&applied.ok(), &["configured"]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
 fn migrate_survives_a_kill_and_loses_no_object() {
     const OBJECTS: usize = 2_000;
     let cluster = Cluster::start();
@@ -181,12 +235,8 @@ fn check_predicts_what_the_api_server_answers() {
                     "",
                 )
             });
-            let mut answer = cluster.write(Verb::Apply.by(FLUX), &object);
-            // That leftover default is no immutable field, and the scenario's own PUT does not meet it.
-            if step["do"] == "put" && answer.message().contains("rollingUpdate") {
-                answer = cluster.write(Verb::Put.by(FLUX), &object);
-            }
-            std::thread::sleep(std::time::Duration::from_secs_f64(step["wait"].as_f64().unwrap_or(0.0)));
+            let answer = cluster.write(Verb::Apply.by(FLUX), &object);
+            cluster.settle(&object);
             let disagreements = predicted.iter().filter(|outcome| outcome.code != i32::from(!answer.is_ok()));
             wrong.extend(disagreements.map(|outcome| format!("{}: {} {outcome:?}", scenario.name, answer.message())));
             match (answer.is_ok(), earlier) {

@@ -113,7 +113,7 @@ fn reinvoked_mutators_and_unprotected_deletions_are_notes() {
     cluster.apply(&earlier);
     cluster.apply(&yaml(
         "{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicy, metadata: {name: labels}, spec: {
-          reinvocationPolicy: IfNeeded, mutations: [{patchType: JSONPatch, jsonPatch: {expression: '[]'}}],
+          reinvocationPolicy: IfNeeded, mutations: [{patchType: JSONPatch, jsonPatch: {expression: '[JSONPatch{op: \"remove\", path: \"/a\"}]'}}],
           matchConstraints: {resourceRules: [{operations: [UPDATE], apiGroups: [apps], apiVersions: [v1], resources: ['*']}]}}}",
     ));
     helm_upgrade(&cluster, "config: {deletions: {mode: protect}}").ok();

@@ -15,7 +15,7 @@ const MAX_LITERALS: usize = 6;
 pub fn truth_tables(rule: &str) -> Vec<(Vec<String>, Transitions)> {
     let rule = syntax::parse(rule);
     let mut subjects: Vec<&[String]> = Vec::new();
-    visit(&rule, &mut |part| {
+    visit(&rule, Role::Condition, &mut |part, _| {
         if let Expression::Field(field) | Expression::Has(field) | Expression::Size(field) = part {
             for keys in (0..=field.keys.len()).map(|length| &field.keys[..length]) {
                 if subjects.len() < MAX_FIELDS && !subjects.contains(&keys) {
@@ -29,8 +29,9 @@ pub fn truth_tables(rule: &str) -> Vec<(Vec<String>, Transitions)> {
 
 fn table(rule: &Expression, subject: &[String]) -> Option<(Vec<String>, Transitions)> {
     let mut literals = Vec::new();
-    visit(rule, &mut |part| {
+    visit(rule, Role::Condition, &mut |part, role| {
         if let Some((field, literal)) = test_for_literal(part)
+            && (role == Role::Condition || is_condition(part))
             && field.keys == subject
             && literals.len() < MAX_LITERALS
             && !literals.contains(&literal)
@@ -41,7 +42,7 @@ fn table(rule: &Expression, subject: &[String]) -> Option<(Vec<String>, Transiti
     // The API server runs a rule only if both objects have `self`.
     let absent = (!subject.is_empty()).then_some(State::Absent);
     let states: Vec<_> = absent.into_iter().chain((0..literals.len()).map(State::Is)).chain([State::Other]).collect();
-    let may_pass = |live, sent, same| Case { subject, literals: &literals, live, sent, same }.outcome(rule).may_be_true;
+    let may_pass = |live, sent, same| Line { subject, literals: &literals, live, sent, same }.outcome(rule).may_be_true;
 
     let mut refused = Vec::new();
     // If even an unchanged value fails the rule, the change is not at fault, and the live value would be no repair.
@@ -54,16 +55,23 @@ fn table(rule: &Expression, subject: &[String]) -> Option<(Vec<String>, Transiti
     (!refused.is_empty()).then(|| (parents, Transitions { key, literals: literals.into(), refused: refused.into() }))
 }
 
-fn visit<'e>(expression: &'e Expression, see: &mut dyn FnMut(&'e Expression)) {
-    see(expression);
-    let parts = match expression {
-        Expression::Not(part) => std::slice::from_ref(&**part),
-        Expression::Equal(parts) => &parts[..],
-        Expression::Choice(parts) => &parts[..],
-        Expression::All(parts) | Expression::Any(parts) => parts,
-        _ => &[],
+/// A field by itself is known to be a boolean only where it is a condition.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Condition,
+    Operand,
+}
+
+fn visit<'e>(expression: &'e Expression, role: Role, see: &mut dyn FnMut(&'e Expression, Role)) {
+    see(expression, role);
+    let (parts, role) = match expression {
+        Expression::Not(part) => (std::slice::from_ref(&**part), Role::Condition),
+        Expression::Equal(parts) => (&parts[..], Role::Operand),
+        Expression::Choice(parts) => (&parts[..], Role::Condition),
+        Expression::All(parts) | Expression::Any(parts) => (&parts[..], Role::Condition),
+        _ => return,
     };
-    parts.iter().for_each(|part| visit(part, see));
+    parts.iter().for_each(|part| visit(part, role, see));
 }
 
 fn test_for_literal(expression: &Expression) -> Option<(&Field, Literal)> {
@@ -120,7 +128,7 @@ impl Outcome {
 }
 
 /// One line of a table. Both objects have the subject's parents.
-struct Case<'t> {
+struct Line<'t> {
     subject: &'t [String],
     literals: &'t [Literal],
     live: State,
@@ -128,7 +136,7 @@ struct Case<'t> {
     same: bool,
 }
 
-impl Case<'_> {
+impl Line<'_> {
     fn outcome(&self, condition: &Expression) -> Outcome {
         if let Some((field, literal)) = test_for_literal(condition) {
             return self.is(field, &literal);

@@ -1,5 +1,6 @@
 //! `check` on files.
 
+mod action;
 mod comparing;
 mod pull_request;
 mod remote_charts;

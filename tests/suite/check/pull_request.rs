@@ -45,7 +45,7 @@ impl PullRequest {
     pub fn commit(&self, files: Files) {
         for (name, text) in files {
             if text.is_empty() {
-                self.git(&format!("rm -rq {name}"));
+                run(Command::new("git").current_dir(self.path()).args(["rm", "-rq", name]), "").ok();
             } else {
                 save(self.path(), name, text);
             }

@@ -14,7 +14,7 @@ fn with_chart(file: &str, old: &str, new: &str) -> PullRequest {
 #[ignore = "needs Helm and kustomize"]
 fn builds_a_flux_kustomization_with_its_own_settings() {
     let component = "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, namePrefix: new-}";
-    let patch = "patches: [{target: {name: store}, patch: '[{op: add, path: /spec/volumeMode, value: Block}]'}]";
+    let patch = "patches: [{target: {name: store}, patch: '- {op: add, path: /spec/volumeMode, value: Block}'}]";
     let variable = |class| format!("postBuild: {{substitute: {{CLASS: {class}}}}}");
     for (old, new, expected) in [
         ("targetNamespace: a", "targetNamespace: b", "flux.yaml:8 data-deletion claim a/store"),
@@ -95,7 +95,7 @@ fn renders_a_helm_release_as_its_controller_does() {
         );
         release(LOCAL_CHART, "valuesFrom: [{kind: ConfigMap, name: v}]") + &map
     };
-    let patch = "postRenderers: [{kustomize: {patches: [{target: {name: store}, patch: '[{op: add, path: /spec/volumeMode, value: Block}]'}]}}]";
+    let patch = "postRenderers: [{kustomize: {patches: [{target: {name: store}, patch: '- {op: add, path: /spec/volumeMode, value: Block}'}]}}]";
     let plain = release(LOCAL_CHART, "");
     for (old, new, expected) in [
         (&values("quick"), values("slow"), "db.yaml:12 immutable-field claim shop/store spec.storageClassName"),
@@ -118,7 +118,7 @@ fn what_a_chart_makes_at_random_is_no_change() {
     let (old, new) = (release(LOCAL_CHART, ""), release(LOCAL_CHART, "values: {other: 1}"));
     let request =
         PullRequest::new(&[CHART[0], ("chart/templates/a.yaml", secret), ("db.yaml", &old)], &[("db.yaml", &new)]);
-    assert_has(&request.check(RENDER).ok(), &["1 of 1 root rendered; 1 compared"]);
+    assert_has(&request.check(RENDER).ok(), &["0 findings", "1 of 1 root rendered"]);
 }
 
 #[test]
@@ -170,8 +170,8 @@ fn what_cannot_be_rendered_is_neither_clean_nor_deleted() {
         assert_has(&request.check(RENDER).ok(), &["0 findings", "1 not rendered", "warning: ", reason]);
         assert_has(&request.check(". --render --require-render").exits(2).stdout, &["error: ", reason]);
     }
-    let other =
-        PullRequest::new(&[("db/Chart.yaml", CHART[0].1), ("db/templates/a.yaml", &claim("store", "slow"))], &[]);
+    let slow = CHART[2].1.replace("{{ .Values.class }}", "slow");
+    let other = PullRequest::new(&[("db/Chart.yaml", CHART[0].1), ("db/templates/a.yaml", &slow)], &[]);
     let mapped = format!(". --render --git-source charts={}", other.path().display());
     let expected = ["db.yaml:5 immutable-field claim shop/store spec.storageClassName"];
     assert_eq!(with_chart("db.yaml", &plain, &elsewhere).findings(&mapped), expected);

@@ -157,7 +157,8 @@ mod tests {
     fn a_field_that_the_live_pod_uses_is_not_dropped() {
         assert!(is_refused(34, &json!({"hostnameOverride": "a"}), &json!({"hostnameOverride": "b"})));
         let init = |policy| json!({"initContainers": [{"name": "i", "restartPolicy": policy}]});
-        assert!(is_refused(34, &init(Value::Null), &init(json!("Always"))));
-        assert!(!is_refused(34, &init(Value::Null), &init(json!("Never"))));
+        let plain = json!({"initContainers": [{"name": "i"}]});
+        assert!(is_refused(34, &plain, &init("Always")));
+        assert!(!is_refused(34, &plain, &init("Never")));
     }
 }
