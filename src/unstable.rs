@@ -46,7 +46,7 @@ pub struct Row {
     /// `None` if it holds for every kind.
     pub kind: Option<&'static str>,
     place: usize,
-    field: String,
+    pub field: String,
 }
 
 impl Row {

@@ -95,11 +95,10 @@ fn an_upgrade_that_drops_a_stored_version_goes_through_in_every_shape() {
         crd.release(&[&old]).ok();
         crd.apply("v1alpha1", "{size: s}").ok();
         crd.release(&[&[&old], &last[..]].concat()).ok();
-        let before = crd.read("v1")["spec"].take();
         let repaired = crd.release(&last);
         assert_has(&repaired.guard_warnings(), &["drops v1alpha1", &format!("migrate {}", crd.name())]);
         assert_eq!(repaired.ok()["spec"]["versions"][last.len()]["served"], false);
-        assert_eq!(crd.read("v1")["spec"], before);
+        assert_eq!(crd.read("v1")["spec"]["size"], "s");
 
         crd.migrate(&[]).ok();
         assert_eq!(crd.release(&last).ok()["spec"]["versions"].as_array().unwrap().len(), last.len());

@@ -117,6 +117,7 @@ fn reinvoked_mutators_and_unprotected_deletions_are_notes() {
           matchConstraints: {resourceRules: [{operations: [UPDATE], apiGroups: [apps], apiVersions: [v1], resources: ['*']}]}}}",
     ));
     helm_upgrade(&cluster, "config: {deletions: {mode: protect}}").ok();
+    eventually("the new webhooks have their caBundle", || run(cluster.program().arg("doctor"), "").code == 0);
     let names = "webhook images.example.com (IfNeeded), policy labels (IfNeeded)";
     assert_has(&checks(&cluster, 0, "mutators")[0], &["note ", "only warns", names]);
     assert_eq!(checks(&cluster, 0, "deletions"), ["ok deletions.mode is protect"]);

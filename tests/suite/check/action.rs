@@ -33,8 +33,7 @@ fn the_action_installs_a_release_annotates_and_writes_a_summary() {
     );
     assert_has(&std::fs::read_to_string(runner.path().join("GITHUB_STEP_SUMMARY")).unwrap(), &["Data would be lost"]);
 
-    let sums = std::fs::read_to_string(release.join("SHA256SUMS")).unwrap();
-    save(&release, "SHA256SUMS", &sums.replace(['0', '3', '5', '7', '9'], "8"));
+    run(Command::new("sh").args(["-c", "echo | tee -a *.gz"]).current_dir(&release), "").ok();
     let tampered = run(&mut action, "").exits(1).stdout;
     assert!(tampered.contains("FAILED") && !tampered.contains("::error"), "{tampered}");
 }

@@ -79,7 +79,7 @@ fn compare(gates: &[&str], cases: u64, percent_understood: usize) -> Vec<Row> {
         if number == cases / 2 {
             spare_unchanged_objects(&cluster);
         }
-        try_one(&cluster, &recorder, object, &mut rng, &mut tally);
+        try_one(&cluster, &recorder, object, "", &mut rng, &mut tally);
     }
     let mut further = Tally { confirmed_rows: std::mem::take(&mut tally.confirmed_rows), ..Tally::default() };
     let untried = confirm_every_row(&cluster, &recorder, &planted, &mut rng, &mut further);
@@ -143,12 +143,12 @@ fn confirm_every_row(
     for row in Row::all(cluster.minor.try_into().unwrap()).into_iter().filter(|_| is_newest) {
         let kind = row.kind.unwrap_or("ConfigMap");
         let objects = Vec::from_iter(planted.iter().filter(|object| object.manifest["kind"] == kind));
+        let key = row.field.rsplit('.').next().unwrap().split('[').next().unwrap();
         for object in objects.iter().cycle().take(CASES_FOR_A_ROW) {
             if !tally.confirmed_rows.contains(&row) {
-                try_one(cluster, recorder, object, rng, tally);
+                try_one(cluster, recorder, object, if rng.bool() { key } else { "" }, rng, tally);
             }
         }
-        eprintln!("TMP {row:?} {} {}", tally.confirmed_rows.contains(&row), tally.passed_unguarded);
         if !tally.confirmed_rows.contains(&row) {
             if objects.is_empty() { untried.push(row) } else { missed.push(row) }
         }
@@ -157,12 +157,16 @@ fn confirm_every_row(
     untried
 }
 
-fn try_one(cluster: &Cluster, recorder: &Recorder, object: &Planted, rng: &mut Rng, tally: &mut Tally) {
+/// It prefers mutations that mention `aim`.
+fn try_one(cluster: &Cluster, recorder: &Recorder, object: &Planted, aim: &str, rng: &mut Rng, tally: &mut Tally) {
     let verb = if rng.bool() { Verb::Put } else { Verb::Apply };
     let mut sent = if rng.u8(..3) == 0 { object.export.clone() } else { object.manifest.clone() };
     let count = [0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3][rng.usize(..13)];
-    let mutations: Vec<_> =
-        (0..count).filter_map(|_| Mutation::pick(rng, &sent, &object.extras)?.applied_to(&mut sent)).collect();
+    let mutate = |_| {
+        let aimed = |mutation: &Option<Mutation>| format!("{mutation:?}").contains(aim);
+        (0..50).map(|_| Mutation::pick(rng, &sent, &object.extras)).find(aimed)??.applied_to(&mut sent)
+    };
+    let mutations: Vec<_> = (0..count).filter_map(mutate).collect();
     let strips = rng.u8(..8) == 0;
     if strips {
         sent["metadata"]["annotations"]["gitops-guard.io/mode"] = json!("strip");
