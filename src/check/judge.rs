@@ -67,10 +67,11 @@ impl Judge {
 
         let mut predictions = predict(&self.policy, self.release, baseline, sent, self.definition(identity))?;
         predictions.retain(|it| (it.loses_data || !gets_past) && (leaves_over || *it.finding.rule != LEFTOVER_FIELD));
-        let diagnostic = |Prediction { finding, loses_data, guard_repairs }| Diagnostic {
-            loses_data,
-            guard_repairs,
-            ..Diagnostic::of(&finding, Site::File(place(&finding.path)), identity.to_string())
+        let diagnostic = |Prediction { finding, loses_data, guard_repairs }| {
+            // A leftover is in neither manifest. What changed is the strategy around it.
+            let parent = (*finding.rule == LEFTOVER_FIELD).then(|| finding.path.parent());
+            let site = Site::File(place(parent.as_ref().unwrap_or(&finding.path)));
+            Diagnostic { loses_data, guard_repairs, ..Diagnostic::of(&finding, site, identity.to_string()) }
         };
         Ok(predictions.into_iter().map(diagnostic).collect())
     }

@@ -20,10 +20,11 @@ pub fn is_template(text: &str, error: &YamlError) -> bool {
     let starts_with_mark = |line: &str| TEMPLATE_MARKS.iter().any(|mark| line.starts_with(mark));
     let line_start = text[..text.floor_char_boundary(error.offset)].rfind(['\n', '\r']).map_or(0, |end| end + 1);
     let at_error = &text[text.floor_char_boundary(error.offset.saturating_sub(1))..];
-    text[line_start..].lines().next().is_some_and(has_bare_mark)
+    let faulty_line = text[line_start..].lines().next().unwrap_or_default();
+    has_bare_mark(faulty_line)
         || at_error.trim_start_matches(' ').starts_with("{{")
         || text.lines().any(|line| is_helm(line) || starts_with_mark(line))
-        || (!names_a_type(text) && text.lines().any(has_bare_mark))
+        || (!names_a_type(text) && (faulty_line.contains("${") || text.lines().any(has_bare_mark)))
 }
 
 /// Such as an editor's settings. kubectl takes no comments in JSON, so a manifest that has them is broken.
@@ -94,6 +95,7 @@ mod tests {
             "hosts:\n  {% if a %}\n  - b\n  {% endif %}",
             "{# a comment #}\na: b",
             "a: {{ b }}/c",
+            "{\n  \"a\": ${B:-false}\n}",
             "a:\n<% if b %>\n  c: d\n<% end %>",
             "apiVersion: v1\nkind: A\nmetadata:\n  {% if a %}\n  name: b\n  {% endif %}",
         ] {

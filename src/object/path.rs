@@ -60,6 +60,10 @@ impl Path {
         self
     }
 
+    pub fn parent(&self) -> Self {
+        Self(self.0.split_last().map_or(&[][..], |(_, parent)| parent).into())
+    }
+
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.iter().filter_map(Step::as_key)
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::check::report;
-use crate::support::{Answer, Cluster, FLUX, Outcome, Verb, assert_has, eventually, run, yaml};
+use crate::support::{Actor, Answer, Cluster, FLUX, Outcome, Verb, assert_has, eventually, run, yaml};
 
 struct Crd<'a> {
     cluster: &'a Cluster,
@@ -127,6 +127,16 @@ fn what_cannot_be_kept_is_a_403() {
         "{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://127.0.0.1:1/'}}}",
     );
     cluster.write(Verb::Apply.by(FLUX), &converted).refused(403, "Forbidden", &["the conversion webhook"]);
+
+    converted["spec"]["versions"] = crd.manifest(&[&old, &new])["spec"]["versions"].take();
+    converted["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"] = json!("Cg==");
+    let answer = |group| cluster.write(Verb::Apply.by(Actor { group, ..FLUX }).dry(), &converted);
+    if cluster.minor >= 31 {
+        answer("unguarded").refused(422, "Invalid", &["unable to load root certificates"]);
+        answer(FLUX.group).refused(403, "Forbidden", &["caBundle holds no certificate"]);
+    } else {
+        answer(FLUX.group).ok();
+    }
 }
 
 #[test]

@@ -16,6 +16,11 @@ impl<'a> Definition<'a> {
         self.0.at("spec.versions").items().map(Version)
     }
 
+    pub fn is_established(self) -> bool {
+        let mut conditions = self.0.at("status.conditions").items();
+        conditions.any(|condition| condition.get("type").is("Established") && condition.get("status").is("True"))
+    }
+
     /// The version in which objects are written now.
     pub fn storage(self) -> Version<'a> {
         self.versions().find(|version| version.is_storage()).unwrap_or_default()

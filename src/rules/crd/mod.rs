@@ -1,6 +1,7 @@
 //! Upgrades of CRDs.
 
 mod definition;
+pub mod dummy_bundle;
 mod kept_version;
 mod route;
 pub mod stored_versions;
@@ -10,4 +11,4 @@ pub use route::Route;
 
 use super::Check;
 
-pub const CHECKS: &[Check] = &[stored_versions::CHECK];
+pub const CHECKS: &[Check] = &[stored_versions::CHECK, dummy_bundle::CHECK];

@@ -1,13 +1,12 @@
 //! Four failures that some owners want synced past. Each hides a difference from Git, so none is on by default.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-
 use crate::model::constraint::{MAX_DIFFERENCES, table_pattern};
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Write};
 use crate::object::diff::Comparison;
 use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair, Quantity};
 use crate::policy::{Keep, Mode};
+use crate::rules::crd::dummy_bundle::holds_certificate;
 use crate::rules::{Check, Context, Run};
 
 pub static OPT_IN: Rule = Rule {
@@ -94,9 +93,4 @@ fn ca_bundle<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
         let remedy = "Remove the dummy caBundle from the manifest in Git";
         Finding::new(&OPT_IN, pair, "holds no certificate, unlike the injected one", remedy).repaired_by_live_value()
     })
-}
-
-fn holds_certificate(bundle: Json<'_>) -> bool {
-    let pem = BASE64_STANDARD.decode(&*bundle.string()).unwrap_or_default();
-    memchr::memmem::find(&pem, b"-----BEGIN CERTIFICATE-----").is_some()
 }

@@ -67,7 +67,8 @@ fn stuck_syncs_go_through_and_end_synced() {
         let mut next = with(with(case.first.clone(), case.change), "metadata: {labels: {revision: two}}");
         next["metadata"]["namespace"] = json!(case.name);
         let operation = app.sync(std::slice::from_ref(&next));
-        operation.failed(&[]);
+        // It is an error if the dry run of the comparison already fails.
+        assert!(["Failed", "Error"].contains(&&*operation.phase), "{operation:?}");
         assert!(regex::Regex::new(case.error).unwrap().is_match(&operation.text), "{operation:?}");
         (app, next, bound, disk)
     });

@@ -1,7 +1,8 @@
 use super::section::{RECREATE, Section, added_items};
 use crate::model::Write;
 use crate::model::constraint::Constraint;
-use crate::object::{Json, Kind};
+use crate::object::Kind;
+use crate::rules::crd::Definition;
 
 pub fn sections() -> Vec<Section> {
     let node = [
@@ -64,8 +65,7 @@ fn every_kind() -> Section {
 }
 
 fn is_established(write: &Write<'_>) -> bool {
-    let mut conditions = write.live.at("status.conditions").items();
-    conditions.any(|condition| condition.get("type").is("Established") && condition.get("status").is("True"))
+    Definition(write.live).is_established()
 }
 
 fn claim_is_ungated(write: &Write<'_>) -> bool {
