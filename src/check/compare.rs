@@ -82,11 +82,12 @@ pub async fn run(
             ([Files::default(), Files::of_files(arguments, files)], render::Earlier::Cluster)
         }
     };
-    let render = |settings| render::run(&options.paths, exclusions, origin, release, settings);
+    let (mut judge, mut deletions) = (Judge::new(&options.policy, release), Deletions::new(&options.policy));
+    let render =
+        |settings| render::run(&options.paths, exclusions, origin, release, settings, &|it| deletions.may_lose(it));
     let rendering = options.render.as_ref().map(render).transpose()?;
     let rendering = rendering.as_ref();
 
-    let (mut judge, mut deletions) = (Judge::new(&options.policy, release), Deletions::new(&options.policy));
     for manifest in earlier.all().flat_map(|file| &file.contents.manifests) {
         deletions.note(&manifest.identity, || manifest.to_value());
     }

@@ -26,7 +26,6 @@ fn add_node(cluster: &Cluster, loopbacks: HashMap<&'static str, Ipv4Addr>) {
     let folder = tempfile::tempdir().unwrap();
     let port = mock::serve_tls(&Authority::new(), folder.path(), move |_, stream| {
         let mut target = String::new();
-        #[expect(clippy::result_large_err, reason = "the library chooses the type")]
         let accept = |request: &Request, mut response: Response| {
             target = request.uri().to_string();
             response.headers_mut().insert("Sec-WebSocket-Protocol", "v4.channel.k8s.io".parse().unwrap());

@@ -96,7 +96,9 @@ impl Blame {
                 let known = suspects.entry(path).or_default();
                 *known = nearness.max(*known);
             };
-            note(&side.states[index].file, OWN);
+            // Where a whole root goes, its declaration says more than any of its files.
+            let is_gone = after.is_none() && side.states[index].partner.is_none();
+            note(&side.states[index].file, if is_gone { 2 * OWN } else { OWN });
             for (node, nearness) in side.graph.lineage(index).zip([OWN, 1].into_iter().chain(std::iter::repeat(0))) {
                 node.plan.inputs.iter().for_each(|path| note(path, nearness));
                 let found =

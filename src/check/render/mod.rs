@@ -31,6 +31,7 @@ pub use settings::Settings;
 pub use sides::Earlier;
 
 use super::inputs::Exclusions;
+use crate::manifest::Identity;
 use crate::model::Release;
 
 pub fn run(
@@ -39,9 +40,10 @@ pub fn run(
     earlier: Earlier,
     release: Option<Release>,
     settings: &Settings,
+    may_hold_data: &dyn Fn(&Identity) -> bool,
 ) -> Result<Rendering> {
     let sides = sides::Sides::open(paths, exclusions, earlier, settings)?;
     let runner = run::Runner::new(settings, release)?;
     let pairing = schedule::render(&sides, &runner, settings)?;
-    outcome::conclude(sides, pairing, &runner, settings)
+    outcome::conclude(sides, pairing, &runner, settings, may_hold_data)
 }

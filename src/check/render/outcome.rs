@@ -19,17 +19,24 @@ use super::schedule;
 use super::settings::Settings;
 use super::sides::Sides;
 use crate::check::marks::Departure;
+use crate::manifest::Identity;
 use crate::object::text::printable;
 use crate::output::{Remark, counted};
 
-pub fn conclude(sides: Sides, pairing: Pairing, runner: &Runner, settings: &Settings) -> Result<Rendering> {
+pub fn conclude(
+    sides: Sides,
+    pairing: Pairing,
+    runner: &Runner,
+    settings: &Settings,
+    may_hold_data: &dyn Fn(&Identity) -> bool,
+) -> Result<Rendering> {
     check_clusters(&pairing, &sides, settings)?;
     let blame = Blame { sides, pairing };
     let again = render_again(&blame, runner)?;
     let mut outcome = Outcome { blame: &blame, pairing: &blame.pairing, again, gaps: Vec::new() };
     let counts = outcome.count();
     let after = outcome.later_objects();
-    let before = outcome.earlier_objects(&after);
+    let before = outcome.earlier_objects(&after, may_hold_data);
     let mut gaps = outcome.gaps;
     gaps.iter_mut().for_each(|gap| gap.is_error |= settings.require_render);
     let Pairing { before: earlier, after: later } = &blame.pairing;
@@ -244,7 +251,7 @@ impl<'a> Outcome<'a> {
         }
     }
 
-    fn earlier_objects(&mut self, later: &[Object]) -> Vec<Object> {
+    fn earlier_objects(&mut self, later: &[Object], may_hold_data: &dyn Fn(&Identity) -> bool) -> Vec<Object> {
         let Pairing { before, after } = self.pairing;
         let mut objects = Vec::new();
         for (index, node, state) in before.changed().filter(|(index, ..)| self.is_known(*index)) {
@@ -291,12 +298,14 @@ impl<'a> Outcome<'a> {
             } else {
                 heirs.entry(object.root.node).or_insert_with(|| self.possible_heir(object.root.node)).clone()
             };
-            let Some(doubt) = doubt.filter(|_| object.is_pruned) else { return true };
+            let Some(doubt) = doubt.filter(|_| object.is_pruned && may_hold_data(&object.identity)) else {
+                return true;
+            };
             *doubts.entry((object.root.node, doubt)).or_default() += 1;
             false
         });
         for ((earlier, heir), count) in doubts {
-            let message = format!("loses {}, which may live on in {heir}", counted(count, "object"));
+            let message = format!("loses {} with data, which may live on in {heir}", counted(count, "object"));
             let later = before.states[earlier].partner;
             self.gap(later.is_some(), later.unwrap_or(earlier), &message, false);
         }

@@ -4,7 +4,7 @@ use crate::model::constraint::{MAX_DIFFERENCES, table_pattern};
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Write};
 use crate::object::diff::Comparison;
 use crate::object::patch::Edit;
-use crate::object::{Json, Kind, Pair, Quantity};
+use crate::object::{Kind, Pair, Quantity};
 use crate::policy::{Keep, Mode};
 use crate::rules::crd::dummy_bundle::holds_certificate;
 use crate::rules::{Check, Context, Run};

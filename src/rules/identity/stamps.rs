@@ -106,9 +106,15 @@ fn uid<'a>(context: &Context<'a>, live: Json<'a>, sent: Json<'a>) -> Result<Opti
 pub fn needs_version(write: &Write<'_>, sent: Json<'_>) -> bool {
     match (write.kind.group, write.kind.name) {
         ("", "Service") => sent.is_blank() && !write.is_at_least(23),
-        ("apiextensions.k8s.io" | "apiregistration.k8s.io" | "admissionregistration.k8s.io", _)
+        (
+            "apiextensions.k8s.io"
+            | "apiregistration.k8s.io"
+            | "admissionregistration.k8s.io"
+            | "storagemigration.k8s.io"
+            | "internal.apiserver.k8s.io",
+            _,
+        )
         | ("policy", "PodDisruptionBudget")
-        | ("storagemigration.k8s.io" | "internal.apiserver.k8s.io", _)
         | ("certificates.k8s.io", "ClusterTrustBundle" | "PodCertificateRequest")
         | ("coordination.k8s.io", "Lease" | "LeaseCandidate")
         | ("resource.k8s.io", "ResourcePoolStatusRequest")

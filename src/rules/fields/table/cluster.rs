@@ -1,7 +1,7 @@
 use super::section::{RECREATE, Section, added_items};
 use crate::model::Write;
 use crate::model::constraint::Constraint;
-use crate::object::Kind;
+use crate::object::{Json, Kind};
 use crate::rules::crd::Definition;
 
 pub fn sections() -> Vec<Section> {
