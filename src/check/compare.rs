@@ -59,6 +59,7 @@ pub async fn run(
     report: &mut Report,
 ) -> Result<()> {
     let exported = std::mem::take(&mut report.found.findings);
+    let has_unread_files = !report.found.errors.is_empty();
     let (mut release, mut places) = (options.release, Places::Same);
     let ([earlier, later], origin) = match &base {
         Earlier::Files(paths) => {
@@ -107,7 +108,15 @@ pub async fn run(
             live.compare_rendered(rendering, report).await;
         }
     } else {
-        let plain = Plain { earlier: &earlier, later: &later, places, rendering, judge: &judge, deletions: &deletions };
+        let plain = Plain {
+            earlier: &earlier,
+            later: &later,
+            places,
+            has_unread_files,
+            rendering,
+            judge: &judge,
+            deletions: &deletions,
+        };
         plain.compare(options.namespace.as_deref().unwrap_or_default(), report);
         rendering.inspect(|rendering| rendered::compare(rendering, &later, &judge, &deletions, report));
     }

@@ -21,6 +21,7 @@ pub struct Plain<'a> {
     pub earlier: &'a Files,
     pub later: &'a Files,
     pub places: Places,
+    pub has_unread_files: bool,
     /// What it covers is compared there.
     pub rendering: Option<&'a Rendering>,
     pub judge: &'a Judge,
@@ -101,6 +102,9 @@ impl Plain<'_> {
                 Some(other) => format!("may live on as {} in {}", other.manifest.identity, other.file.input.name()),
                 None if self.places == Places::Same && path.is_file() && !parsed.contains(path) => {
                     "may live on in this file, which is now a template or unreadable".to_owned()
+                }
+                None if self.places != Places::Same && self.has_unread_files => {
+                    "may live on in a file that could not be read".to_owned()
                 }
                 None => {
                     report.found.findings.push(finding);

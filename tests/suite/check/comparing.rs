@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::pull_request::{NONE, PullRequest, claim, flux};
 use super::report;
-use crate::support::{Cluster, FLUX, Verb, assert_has, run, save};
+use crate::support::{Cluster, FLUX, Verb, assert_has, program, run, save};
 
 const NAMESPACE: &str = "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}";
 
@@ -55,6 +55,16 @@ fn what_the_base_keeps_is_no_deletion() {
     }
     let in_doubt = PullRequest::new(&[("a.yaml", &store)], &[("a.yaml", &store.replace("store", "'${APP}'"))]);
     assert_has(&in_doubt.check(".").ok(), &["warning: PersistentVolumeClaim shop/store holds data", "may live on as"]);
+}
+
+#[test]
+fn what_may_be_in_a_broken_file_is_no_deletion() {
+    let folder = tempfile::tempdir().unwrap();
+    save(folder.path(), "old.yaml", &claim("store", "quick"));
+    let mut check = program();
+    check.current_dir(folder.path()).args(["check", "-", "--against=old.yaml"]);
+    let said = run(&mut check, claim("store", "quick").replace("\n  ", "\n\t")).exits(2).stdout;
+    assert_has(&said, &["0 findings", "may live on in a file that could not be read"]);
 }
 
 #[test]
