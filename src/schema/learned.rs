@@ -70,7 +70,7 @@ fn constraint(
     // In a map, unlike in an object, CEL counts a null as present.
     let schema = keys.iter().map(String::as_str).chain(table.key.as_deref()).try_fold(schema, |schema, key| {
         match schema.member(key) {
-            Member::Described(property) if schema.values().is_none() => Some(property),
+            Member::Known(property) if schema.values().is_none() => Some(property),
             _ => None,
         }
     })?;

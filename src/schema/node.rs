@@ -20,7 +20,7 @@ pub struct Schema<'a> {
 /// What the API server does with a member of an object.
 #[derive(Clone, Copy, Debug)]
 pub enum Member<'a> {
-    Described(Schema<'a>),
+    Known(Schema<'a>),
     /// Stored as it is, with all that it holds.
     Kept,
     Pruned,
@@ -91,7 +91,7 @@ impl<'a> Schema<'a> {
         }
         let property = Some(self.json.get("properties").get(key)).filter(|json| json.is_present());
         match property.map(Self::inner).or_else(|| self.values()) {
-            Some(schema) => Member::Described(schema),
+            Some(schema) => Member::Known(schema),
             None if self.keeps_unknown() => Member::Kept,
             None => Member::Pruned,
         }

@@ -17,7 +17,7 @@ fn pruned_below(value: Json<'_>, schema: Schema<'_>, path: &Path) -> Option<Path
     let in_item = |(index, item)| pruned_below(item, schema.items(), &path.clone().item(index, index));
     value.items().enumerate().find_map(in_item).or_else(|| {
         value.members().find_map(|(key, member)| match schema.member(&key) {
-            Member::Described(schema) => pruned_below(member, schema, &path.clone().key(&key)),
+            Member::Known(schema) => pruned_below(member, schema, &path.clone().key(&key)),
             Member::Kept => None,
             Member::Pruned => Some(path.clone().key(&key)),
         })
@@ -37,15 +37,13 @@ fn dropped_below(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) -> Option<P
     let in_child = |(segment, child)| {
         let counterpart = match &segment {
             Segment::Key(key) => new.member(key),
-            Segment::AnyItem(_) | Segment::Index(_) => Member::Described(new.items()),
+            Segment::AnyItem(_) | Segment::Index(_) => Member::Known(new.items()),
             Segment::AnyKey if new.keeps_unknown() && new.values().is_none() => Member::Kept,
-            Segment::AnyKey => new.values().map_or(Member::Pruned, Member::Described),
+            Segment::AnyKey => new.values().map_or(Member::Pruned, Member::Known),
         };
         match counterpart {
             Member::Kept => None,
-            Member::Described(counterpart) if path.len() < MAX_DEPTH => {
-                dropped_below(child, counterpart, &below(segment))
-            }
+            Member::Known(counterpart) if path.len() < MAX_DEPTH => dropped_below(child, counterpart, &below(segment)),
             _ => Some(Pattern(below(segment))),
         }
     };

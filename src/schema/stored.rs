@@ -17,7 +17,7 @@ pub fn prune_and_default(value: &mut Value, schema: Schema<'_>) {
                 }
             }
             members.retain(|key, member| match schema.member(key) {
-                Member::Described(schema) => settle(member, schema),
+                Member::Known(schema) => settle(member, schema),
                 Member::Kept => true,
                 Member::Pruned => false,
             });
