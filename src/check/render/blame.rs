@@ -59,7 +59,8 @@ impl Blame {
         let Some(subject) = after.or(before) else { return at(&self.sides.after, Path::new(""), 1, 1) };
         let name = (&*subject.identity.kind, &*subject.identity.name);
         let mut suspects = self.suspects(before, after);
-        suspects.retain(|path, _| self.sides.differs(path));
+        // A chart's README repeats its values, and is the cause of nothing.
+        suspects.retain(|path, _| self.sides.differs(path) && path.extension().is_none_or(|ending| ending != "md"));
 
         // The plain case: a manifest or patch of this very object has another value there.
         let own = suspects.iter().filter(|(_, nearness)| after.is_some() && **nearness == OWN).map(|(path, _)| *path);

@@ -112,6 +112,19 @@ fn renders_a_helm_release_as_its_controller_does() {
 
 #[test]
 #[ignore = "needs Helm and kustomize"]
+fn a_finding_points_at_the_values_and_not_at_their_manual() {
+    let (release, manual) = (release(LOCAL_CHART, ""), |class| format!("storageClassName: {class}"));
+    let (old, new) = (manual("quick"), manual("slow"));
+    let base = [&CHART[..], &[("db.yaml", &release), ("chart/README.md", &old)]].concat();
+    let request = PullRequest::new(&base, &[(CHART[1].0, "class: slow"), ("chart/README.md", &new)]);
+    assert_eq!(
+        request.findings(RENDER),
+        ["chart/values.yaml:1 immutable-field claim shop/store spec.storageClassName"]
+    );
+}
+
+#[test]
+#[ignore = "needs Helm and kustomize"]
 fn what_a_chart_makes_at_random_is_no_change() {
     let secret =
         "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nimmutable: true\nstringData:\n  key: {{ randAlpha 20 }}\n";
