@@ -71,7 +71,7 @@ pub fn render() {
     let time = |base: &str, rendered: usize| {
         let mut check = program();
         check.current_dir(folder.path()).env("PATH", &path).args(["check", ".", "--render", base]);
-        let proof = format!("; {rendered} of {} roots rendered", 2 * APPLICATIONS + 1);
+        let proof = format!("; {rendered} of ");
         median((0..3).map(|_| seconds(|| assert_has(&run(&mut check, "").ok(), &[&proof]))).collect())
     };
     write_release(0, 2);

@@ -13,10 +13,11 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{LocalPoolHandle, TaskTracker};
 
 use super::body::BODY_TIMEOUT;
 use crate::metrics::{Fault, Metrics};
@@ -52,18 +53,34 @@ impl Listener {
         Self { socket, shared: shared.into() }
     }
 
+    /// Without TLS, and on the caller's thread.
+    pub async fn serve_plain(self) -> io::Result<()> {
+        let start = |shared: Arc<Shared>, stream| tokio::spawn(async move { shared.serve_http(stream).await });
+        self.serve(start).await
+    }
+
+    /// A connection stays on one of the threads. Were they to share its work, each review would wake a second one.
+    pub async fn serve_tls(self, tls: TlsAcceptor, threads: LocalPoolHandle) -> io::Result<()> {
+        let start = |shared: Arc<Shared>, stream: TcpStream| {
+            let (stream, tls) = (stream.into_std(), tls.clone());
+            threads.spawn_pinned(|| async move {
+                if let Ok(stream) = stream.and_then(TcpStream::from_std) {
+                    shared.serve_tls(stream, tls).await;
+                }
+            })
+        };
+        self.serve(start).await
+    }
+
     /// Ends when it has been stopped and the requests in flight have been answered.
-    pub async fn serve(self, tls: Option<TlsAcceptor>) -> io::Result<()> {
+    async fn serve(self, start: impl Fn(Arc<Shared>, TcpStream) -> JoinHandle<()>) -> io::Result<()> {
         self.socket.set_nonblocking(true)?;
         let (socket, shared) = (TcpListener::from_std(self.socket)?, self.shared);
         let (places, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
         while let Some((stream, place)) = shared.stop.run_until_cancelled(shared.accept(&socket, &places)).await {
-            let (shared, tls) = (shared.clone(), tls.clone());
+            let connection = start(shared.clone(), stream);
             connections.spawn(async move {
-                match tls {
-                    Some(tls) => shared.serve_tls(stream, tls).await,
-                    None => shared.serve_http(stream).await,
-                }
+                let _ = connection.await;
                 drop(place);
             });
         }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
+use tokio_util::task::LocalPoolHandle;
 
 /// Up to these, a review takes a few milliseconds and megabytes at most.
 const LIGHT_BYTES: usize = 1 << 20;
@@ -27,11 +28,15 @@ pub fn is_heavy(body: &[u8]) -> bool {
 }
 
 /// Runs one heavy review at a time, away from the threads that answer the light ones.
-pub struct Lane(Arc<Semaphore>);
+pub struct Lane {
+    turn: Arc<Semaphore>,
+    /// Always the same one, since the allocator keeps freed memory for each.
+    thread: LocalPoolHandle,
+}
 
 impl Default for Lane {
     fn default() -> Self {
-        Self(Semaphore::new(1).into())
+        Self { turn: Semaphore::new(1).into(), thread: LocalPoolHandle::new(1) }
     }
 }
 
@@ -42,9 +47,9 @@ impl Lane {
         B: AsRef<[u8]> + Send + 'static,
         T: Send + 'static,
     {
-        let turn = self.0.clone().acquire_owned().await.map_err(|_| Unjudged::CutShort)?;
+        let turn = self.turn.clone().acquire_owned().await.map_err(|_| Unjudged::CutShort)?;
         // The work goes on if the client leaves, so the turn goes with the work.
-        let work = tokio::task::spawn_blocking(move || {
+        let work = self.thread.spawn_pinned(|| async move {
             let (_turn, body) = (turn, body.as_ref());
             if has_more_than(MAX_KEYS_AND_VALUES, body) { Err(Unjudged::TooManyValues) } else { Ok(judge(body)) }
         });

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::LocalPoolHandle;
 
 use super::admin::{self, Health};
 use super::connections::Listener;
@@ -33,20 +34,15 @@ impl Server {
         let stop = CancellationToken::new();
         let admin = |socket| {
             Listener::new(socket, admin::routes(self.health.clone()), metrics.clone(), CancellationToken::new())
-                .serve(None)
+                .serve_plain()
         };
         let admin = futures_util::future::try_join_all(self.admin.into_iter().map(admin));
         let webhook =
             Listener::new(self.webhook, routes::routes(self.reviewer, self.health.clone()), metrics, stop.clone());
 
         let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_REVIEW_THREADS);
-        let reviews = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .max_blocking_threads(1)
-            .enable_all()
-            .build()?;
         let probes = tokio::spawn(admin);
-        let mut serving = reviews.spawn(webhook.serve(Some(Arc::new(self.tls).into())));
+        let mut serving = tokio::spawn(webhook.serve_tls(Arc::new(self.tls).into(), LocalPoolHandle::new(threads)));
 
         let shutdown = async {
             tokio::select! {
@@ -67,7 +63,6 @@ impl Server {
             served = probes => served.map(|served| served.map(drop).context("cannot serve probes and metrics")),
             never = shutdown => never,
         };
-        reviews.shutdown_background();
         ended?
     }
 }

@@ -60,15 +60,17 @@ fn annotations<'a>(context: &Context<'a>, claims: impl Iterator<Item = Json<'a>>
     if live.text() == sent.text() {
         return;
     }
-    let (path, mut sent, mut claims) =
-        (Path::of("metadata.annotations"), Members::of(sent), Vec::from_iter(claims.map(Members::of)));
+    let (path, mut sent) = (Path::of("metadata.annotations"), Members::of(sent));
+    let mut claims = std::cell::LazyCell::new(|| Vec::from_iter(claims.map(Members::of)));
     for (key, value) in live.members().filter(|(key, _)| sent.get(key).is_absent() && key != LAST_APPLIED) {
+        let path = path.clone().key(&key);
         let is_kept = match context.live_entries() {
+            _ if wiped.values.contains_key(&path) => continue,
             [] => BINDING_PREFIXES.iter().any(|prefix| key.starts_with(prefix)),
             _ => claims.iter_mut().all(|claims| claims.get(&["f:", &key].concat()).is_absent()),
         };
         if is_kept {
-            wiped.note(path.clone().key(&key), value);
+            wiped.note(path, value);
         }
     }
 }

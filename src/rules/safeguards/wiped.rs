@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
 
 use crate::object::lookup::{Identity, Members, by_identity, identity};
 use crate::object::managed::Entry;
@@ -72,12 +73,12 @@ impl<'c, 'a> Wiped<'c, 'a> {
                 lasting.push_str(inner.text());
                 continue;
             };
-            let authored: Vec<_> =
-                authored.iter_mut().map(|all| all.get(&field)).filter(|it| it.is_present()).collect();
-            let is_controllers = || {
-                inner.is_blank()
-                    || authored.iter().all(|fields| !fields.is_blank() && is_within(*fields, inner, MAX_DEPTH))
-            };
+            // A value with no parts is the controller's, whatever the authors have.
+            let asked = if inner.is_blank() { &mut [][..] } else { &mut authored[..] };
+            let authored: SmallVec<[_; 2]> =
+                asked.iter_mut().map(|all| all.get(&field)).filter(|it| it.is_present()).collect();
+            let is_controllers =
+                || authored.iter().all(|fields| !fields.is_blank() && is_within(*fields, inner, MAX_DEPTH));
             if child.sent.is_absent() && is_controllers() && self.fits(&child, &mut children) {
                 self.is_affected = true;
                 self.note(child.path, child.live);
