@@ -284,6 +284,17 @@ mod tests {
     }
 
     #[test]
+    fn a_source_that_the_api_server_has_dropped_or_may_drop_is_no_rival() {
+        let pod = |variable: &Value| json!({"spec": {"template": {"spec": {"containers": [{"name": "c", "env": [variable]}]}}}});
+        let count = |source: Value| {
+            let (live, sent) =
+                (json!({"name": "A", "value": "a"}), json!({"name": "A", "value": "a", "valueFrom": source}));
+            Trial::new(Kind::DEPLOYMENT, &pod(&live), &pod(&sent)).find(&CHECK).len()
+        };
+        assert_eq!([json!({"fieldRef": {}}), json!({"fileKeyRef": {}}), json!({})].map(count), [1, 0, 0]);
+    }
+
+    #[test]
     fn a_port_gives_way_only_to_one_with_its_name() {
         let service = |ports: &[(&str, u16)]| json!({"spec": {"ports": Value::from_iter(ports.iter().map(|(name, port)| json!({"name": name, "port": port})))}});
         let (old, new, other) = (("http", 80), ("http", 8080), ("admin", 90));

@@ -134,7 +134,8 @@ pub fn may_be_dropped(write: &Write<'_>, member: &str, value: Json<'_>) -> bool 
         "sleep" => !write.is_at_least(34),
         "image" => !write.is_at_least(36),
         "fileKeyRef" => true,
-        "valueFrom" => value.get("fileKeyRef").is_present(),
+        // A release that does not know the source has dropped it already.
+        "valueFrom" => value.is_blank() || value.get("fileKeyRef").is_present(),
         _ => false,
     }
 }

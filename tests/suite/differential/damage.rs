@@ -86,6 +86,7 @@ fn play(cluster: &Cluster, seed: &Seed, rng: &mut Rng, tally: &mut Tally) {
     let mut manifest = seed.manifest.clone();
     for round in 0..ROUNDS {
         manifest = seed.changes.get(round).map_or(manifest.clone(), |change| merged(manifest, change));
+        cluster.settle(&first);
         let live = cluster.read(&first).ok();
         let (verb, is_export) =
             [(Verb::Put, false), (Verb::Put, false), (Verb::Apply, true), (Verb::Apply, false)][rng.usize(..4)];

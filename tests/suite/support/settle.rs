@@ -19,6 +19,10 @@ impl Api {
         if !live["metadata"]["deletionTimestamp"].is_null() {
             return;
         }
+        eventually("the CRD's status has its names", || {
+            let now = self.read(crd).body;
+            now["status"]["acceptedNames"] == now["spec"]["names"]
+        });
         for version in live["spec"]["versions"].as_array().into_iter().flatten() {
             let parts = [&live["spec"]["group"], &version["name"], &live["spec"]["names"]["plural"]];
             let [group, name, plural] = parts.map(|part| part.as_str().unwrap());
