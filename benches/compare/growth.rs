@@ -58,7 +58,8 @@ fn leftover(size: usize) -> (String, Value) {
             Value::from_iter((1..size).map(|number| json!({"name": format!("V{number}"), "value": "a"})).chain([last]));
         json!({"spec": {"template": {"spec": {"containers": [{"name": "c", "env": env}]}}}})
     };
-    let (old, both) = (json!({"name": "A", "value": "a"}), json!({"name": "A", "value": "a", "valueFrom": {}}));
+    let (old, both) =
+        (json!({"name": "A", "value": "a"}), json!({"name": "A", "value": "a", "valueFrom": {"fieldRef": {}}}));
     (String::new(), review("apps/v1", "Deployment", &deployment(old), &deployment(both)))
 }
 

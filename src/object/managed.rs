@@ -38,10 +38,9 @@ impl<'a> Entry<'a> {
         self.whole.get("time").string()
     }
 
-    /// Whether both are the entry of one manager, before and after a write.
-    pub fn is_twin_of(&self, other: &Entry<'_>) -> bool {
-        const KEYS: [&str; 3] = ["operation", "subresource", "apiVersion"];
-        self.manager == other.manager && self.whole.pick(KEYS).map(Json::text) == other.whole.pick(KEYS).map(Json::text)
+    /// What the entry of one manager has in common before and after a write.
+    pub fn writer(&self) -> [&'a str; 4] {
+        self.whole.pick(["manager", "operation", "subresource", "apiVersion"]).map(Json::text)
     }
 
     pub fn path(&self) -> Path {

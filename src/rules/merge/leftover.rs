@@ -77,8 +77,17 @@ impl Search<'_> {
         place.unions.iter().for_each(|union| self.judge(union, pair));
         let differ =
             |live: Json<'_>, sent: Json<'_>| live.is_present() && sent.is_present() && live.text() != sent.text();
-        for child in place.inside {
-            let (live, sent) = (pair.live.get(child.key), pair.sent.get(child.key));
+        // A pod's parts lie below the index, where each lookup would read them again.
+        let [live, sent] = [pair.live, pair.sent].map(|object| {
+            let mut values = vec![Json::ABSENT; place.inside.len()];
+            for (key, value) in object.members().take_while(|_| !place.inside.is_empty()) {
+                if let Some(slot) = place.inside.iter().position(|child| child.key == key) {
+                    values[slot] = value;
+                }
+            }
+            values
+        });
+        for (child, (live, sent)) in place.inside.iter().zip(live.into_iter().zip(sent)) {
             if !differ(live, sent) || self.found.len() > MAX_DIFFERENCES {
                 continue;
             }

@@ -3,6 +3,8 @@
 //! A PUT drops all that the manifest does not mention. When it passes only thanks to the guard, the guard answers for
 //! that too: a CRD must not lose its injected caBundle, nor a claim its owner and its protection finalizer.
 
+use foldhash::HashMap;
+
 use super::unowned;
 use super::wiped::Wiped;
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule};
@@ -36,8 +38,9 @@ fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
 
     let mut wiped = Wiped::new(context, made);
     let mut ownership = Ownership { end: context.sent_entries().len(), edits: Vec::new() };
+    let twins: HashMap<_, _> = context.sent_entries().iter().map(|sent| (sent.writer(), sent)).collect();
     for entry in controllers.into_iter().filter(|entry| !entry.whole.get("subresource").is("status")) {
-        let twin = context.sent_entries().iter().find(|sent| sent.is_twin_of(entry));
+        let twin = twins.get(&entry.writer()).copied();
         if twin.is_none_or(|twin| twin.fields().text() != entry.fields().text())
             && let Some(fields) = wiped.take_from(entry, &authored)
         {
