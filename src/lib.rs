@@ -2,12 +2,14 @@
 //!
 //! The product is the `gitops-guard` program; see its README. [`run`] is the only stable item here.
 //!
-//! A module imports only from the groups above it, and the first four groups have no I/O and no clock.
+//! A module imports only from the groups above it, and the first five groups have no I/O and no clock.
 
 mod object;
 
 mod model;
 mod schema;
+
+mod gitops;
 
 mod policy;
 mod rules;

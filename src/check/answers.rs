@@ -19,8 +19,8 @@ pub fn apply(mut findings: Vec<Diagnostic>, earlier: &Files, later: &Files, repo
     let files: HashMap<_, _> = later.all().map(|file| (&file.input.real, file)).collect();
     let stdin = later.named.iter().find(|file| file.input.is_stdin());
 
-    let is_deletion = |finding: &Diagnostic| finding.rule == DATA_DELETION.id;
-    let deleted: HashSet<_> = findings.iter().filter(|it| is_deletion(it)).map(|it| &it.object).collect();
+    let is_deletion = |finding: &Diagnostic| *finding.rule == DATA_DELETION;
+    let deleted: HashSet<_> = findings.iter().filter(|it| is_deletion(it)).map(|it| it.object.to_string()).collect();
     // With no earlier files, there is no telling which comments are new.
     for (file, unused) in new.iter().filter(|(_, it)| !earlier.named.is_empty() && !deleted.contains(&it.object)) {
         let message = format!("this comment accepts nothing: no finding is about the deletion of {}", unused.object);
@@ -28,12 +28,12 @@ pub fn apply(mut findings: Vec<Diagnostic>, earlier: &Files, later: &Files, repo
     }
     let reason_for = |finding: &Diagnostic| {
         if is_deletion(finding) {
-            return reasons.get(&finding.object).copied();
+            return reasons.get(&finding.object.to_string()).copied();
         }
         let place = finding.place()?;
         let file = stdin.filter(|stdin| stdin.input.name() == place.file);
         let file = file.or_else(|| files.get(&resolved(Path::new(&place.file))).copied())?;
-        file.comments.reason_to_ignore(finding.rule, place.line)
+        file.comments.reason_to_ignore(finding.rule.id, place.line)
     };
     findings.sort_by_cached_key(|finding| finding.place().map(|place| (place.file.clone(), place.line)));
     for finding in findings {

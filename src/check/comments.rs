@@ -7,7 +7,6 @@
 
 use std::ops::Range;
 
-use super::catalogue;
 use crate::manifest::ManifestFile;
 use crate::object::text::printable;
 use crate::rules::data::DATA_DELETION;
@@ -88,7 +87,7 @@ fn ignorable(name: &str) -> Result<&'static str, String> {
     if name == DATA_DELETION.id {
         return Err(format!("a deletion is accepted by name: {}", acceptance_of("KIND NAME")));
     }
-    let known = || catalogue::rules().map(|rule| rule.id).filter(|id| *id != DATA_DELETION.id);
+    let known = || crate::rules::of_check().map(|rule| rule.id).filter(|id| *id != DATA_DELETION.id);
     known().find(|id| *id == name).ok_or_else(|| {
         format!("no rule is called {}; there are {}", printable(name, 64), known().collect::<Vec<_>>().join(", "))
     })

@@ -95,7 +95,7 @@ impl<'a> Deletions<'a> {
         );
         let problem = format!("{}, and deleting it would destroy {loss}", gone.how);
         let finding = Finding::at(&DATA_DELETION, Path::default(), problem, remedy);
-        Some(Diagnostic { loses_data: true, ..Diagnostic::of(&finding, Site::File(place()), identity.to_string()) })
+        Some(Diagnostic { loses_data: true, ..Diagnostic::of(&finding, Site::File(place()), identity.clone()) })
     }
 
     fn is_retained(&self, claim: &Gone) -> bool {

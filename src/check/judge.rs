@@ -71,7 +71,7 @@ impl Judge {
             // A leftover is in neither manifest. What changed is the strategy around it.
             let parent = (*finding.rule == LEFTOVER_FIELD).then(|| finding.path.parent());
             let site = Site::File(place(parent.as_ref().unwrap_or(&finding.path)));
-            Diagnostic { loses_data, guard_repairs, ..Diagnostic::of(&finding, site, identity.to_string()) }
+            Diagnostic { loses_data, guard_repairs, ..Diagnostic::of(&finding, site, identity.clone()) }
         };
         Ok(predictions.into_iter().map(diagnostic).collect())
     }

@@ -54,7 +54,7 @@ fn check(file: &File, fix: bool, report: &mut Report) -> Option<Source> {
         for field in exported_fields(manifest) {
             let place = file.place(field.offset());
             let reason = file.comments.reason_to_ignore(field.finding.rule.id, place.line);
-            let mut finding = Diagnostic::of(&field.finding, Site::File(place), manifest.identity.to_string());
+            let mut finding = Diagnostic::of(&field.finding, Site::File(place), manifest.identity.clone());
             finding.remedy += if field.loses_data { ". Left in, it can get this volume deleted" } else { "" };
             if let Some(reason) = reason {
                 ignored.push(Accepted { finding, reason: reason.to_owned() });

@@ -5,7 +5,6 @@
 //! pair, or an object that is gone, into findings, and `answers` sets aside those that a comment answers.
 
 mod answers;
-mod catalogue;
 mod comments;
 mod compare;
 mod copies;
@@ -30,7 +29,6 @@ mod values;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-pub use catalogue::rules;
 use inputs::{Exclusions, Input};
 pub use options::{Base, Options};
 pub use render::Settings as RenderSettings;
@@ -59,7 +57,6 @@ pub async fn run(options: Options) -> Result<Status> {
         compare::run(&options, &arguments, &exclusions, earlier, files, &mut report).await?;
     }
 
-    report.found.rules = rules().collect();
     if options.format.is_for_forge() {
         name_from_top(&mut report.found, &arguments[0]);
     }

@@ -74,7 +74,7 @@ fn plain_names<'a>(rendering: &Rendering, files: &'a Files) -> HashSet<(&'a str,
 }
 
 fn concealed(rendering: &Rendering, mut finding: Diagnostic) -> Diagnostic {
-    for text in [&mut finding.object, &mut finding.field, &mut finding.problem, &mut finding.remedy] {
+    for text in [&mut finding.object.name, &mut finding.object.namespace, &mut finding.problem, &mut finding.remedy] {
         *text = rendering.conceal(text);
     }
     finding

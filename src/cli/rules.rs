@@ -18,24 +18,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<Status> {
     if arguments.list {
-        list::print(&every_rule(), arguments.output)
+        list::print(arguments.output)
     } else {
         fields::print(arguments.kind.as_deref(), arguments.output)
-    }
-}
-
-fn every_rule() -> Vec<list::Entry> {
-    list::entries(&[
-        ("webhook", crate::rules::all().collect()),
-        ("check", crate::check::rules().collect()),
-        ("scan", crate::rules::scan::RULES.to_vec()),
-    ])
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_reference_page_is_current() {
-        crate::testing::assert_generated("docs/rule-list.md", &super::list::reference_page(&super::every_rule()));
     }
 }

@@ -5,77 +5,12 @@ use serde_json::Value;
 use super::file::Manifest;
 use super::node::{Node, Written};
 use super::unknown::is_unknown;
-use crate::model::{Class, Finding, Kinds, LAST_APPLIED, Rule};
+use crate::model::{Finding, LAST_APPLIED, Rule};
 use crate::object::{Document, Kind, Path};
-
-pub static EXPORT_RULES: [&Rule; 9] = [
-    &RESOURCE_VERSION,
-    &UID,
-    &MANAGED_FIELDS,
-    &LAST_APPLIED_STAMPS,
-    &JOB_SELECTOR,
-    &CLAIM_REFERENCE,
-    &BINDING_ANNOTATION,
-    &OWNER_REFERENCE,
-    &ASSIGNED_ADDRESS,
-];
-
-static RESOURCE_VERSION: Rule = rule(
-    "resource-version",
-    Kinds::All,
-    "A manifest pins `metadata.resourceVersion`. The API server takes it for a lock, and refuses every sync once \
-     anything else has written the object.",
-);
-static UID: Rule = rule(
-    "uid",
-    Kinds::All,
-    "A manifest pins `metadata.uid`. An apply fails wherever the object is new, or has been made again.",
-);
-static MANAGED_FIELDS: Rule = rule(
-    "managed-fields",
-    Kinds::All,
-    "A manifest has `metadata.managedFields`. The API server refuses a server-side apply that carries them.",
-);
-static LAST_APPLIED_STAMPS: Rule = rule(
-    "last-applied",
-    Kinds::All,
-    "A manifest's last-applied annotation carries a resourceVersion, a uid or managedFields. The next client-side \
-     apply tries to clear them, and fails.",
-);
-static JOB_SELECTOR: Rule = rule(
-    "job-selector",
-    Kinds::Only(&[Kind::JOB]),
-    "A Job has the selector and labels that were generated for one run. They name that run's uid, so no other Job \
-     can be created with them.",
-);
-static CLAIM_REFERENCE: Rule = rule(
-    "claim-ref",
-    Kinds::Only(&[Kind::VOLUME]),
-    "A volume names its claim by uid. Wherever the claim has another uid the volume is released, and with the \
-     policy `Delete` it is deleted.",
-);
-static BINDING_ANNOTATION: Rule = rule(
-    "binding-annotation",
-    Kinds::Only(&[Kind::CLAIM, Kind::VOLUME]),
-    "A claim or a volume has the annotations of a binding that was made in one cluster. A new claim that says it is \
-     bound gets no volume, and ends up `Lost`.",
-);
-static OWNER_REFERENCE: Rule = rule(
-    "owner-reference",
-    Kinds::All,
-    "A manifest names its owner by uid. Wherever no object has that uid, the garbage collector deletes it after \
-     each sync.",
-);
-static ASSIGNED_ADDRESS: Rule = rule(
-    "cluster-ip",
-    Kinds::Only(&[Kind::SERVICE]),
-    "An exported Service has the address that one cluster gave it. Elsewhere the address may be taken or out of \
-     range, and a Service that has another cannot change to it.",
-);
-
-const fn rule(id: &'static str, kinds: Kinds, about: &'static str) -> Rule {
-    Rule { id, class: Class::Advice, phases: &[], operations: &[], kinds, about }
-}
+use crate::rules::manifests::{
+    ASSIGNED_ADDRESS, BINDING_ANNOTATION, CLAIM_REFERENCE, JOB_SELECTOR, LAST_APPLIED_STAMPS, MANAGED_FIELDS,
+    OWNER_REFERENCE, RESOURCE_VERSION, UID,
+};
 
 const UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 const NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::node::Node;
 use super::source::Source;
 use super::yaml::{self, YamlError};
-use super::{block, json_stream, unparsed};
+use super::{json_stream, unparsed};
 use crate::object::text::{object_name, printable};
 use crate::object::{Kind, Path, Step};
 
@@ -56,7 +56,7 @@ pub struct Identity {
 }
 
 pub(super) fn parse_documents(text: &str) -> Result<Vec<Arc<Node>>, YamlError> {
-    block::parse(text).or_else(|| json_stream::parse(text)).map_or_else(|| yaml::parse(text), Ok)
+    json_stream::parse(text).map_or_else(|| yaml::parse(text), Ok)
 }
 
 impl Contents {

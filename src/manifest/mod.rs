@@ -1,6 +1,5 @@
 //! Manifests as people save them: reading, checking, fixing and comparing them.
 
-mod block;
 mod defaults;
 mod exported;
 mod file;
@@ -15,8 +14,8 @@ pub mod unknown;
 mod unparsed;
 mod yaml;
 
-pub use exported::{EXPORT_RULES, ExportedField, exported_fields};
+pub use exported::{ExportedField, exported_fields};
 pub use file::{Contents, Identity, Manifest, ManifestFile, has_manifest_extension};
 pub use fix::{replace_file, without};
-pub use predict::{Baseline, PREDICTED_RULES, Prediction, as_applied, predict};
+pub use predict::{Baseline, Prediction, as_applied, predict};
 pub use source::{MAX_FILE_BYTES, Source};

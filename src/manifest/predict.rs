@@ -6,17 +6,14 @@ use serde_json::{Value, json};
 use super::defaults::normalise_built_in;
 use super::leftover::StayingBlock;
 use crate::engine::{Action, Message, Outcome, admit};
-use crate::model::{Finding, LAST_APPLIED, Operation, Phase, Release, Rule, Sender, Write};
+use crate::model::{Finding, LAST_APPLIED, Operation, Phase, Release, Sender, Write};
 use crate::object::{Document, Kind, Side, managed};
 use crate::policy::{Policy, Tool};
-use crate::rules::Facts;
-use crate::rules::crd::stored_versions::STORED_VERSION;
-use crate::rules::fields::immutable::{IMMUTABLE_FIELD, OMITTED_FIELD};
+use crate::rules::fields::immutable::OMITTED_FIELD;
 use crate::rules::merge::leftover::LEFTOVER_FIELD;
+use crate::rules::{Facts, PREDICTED};
 use crate::schema::learned::Learned;
 use crate::schema::{Schema, prune_and_default};
-
-pub static PREDICTED_RULES: [&Rule; 4] = [&IMMUTABLE_FIELD, &OMITTED_FIELD, &STORED_VERSION, &LEFTOVER_FIELD];
 
 /// What a manifest would be applied over.
 pub enum Baseline {
@@ -137,7 +134,7 @@ pub fn predict(
             // An apply removes only what Git had set.
             rule if *rule == OMITTED_FIELD => finding.sent.is_present() || git_set(&finding.path),
             rule if *rule == LEFTOVER_FIELD => !git_removes(&finding.path),
-            rule => PREDICTED_RULES.contains(&rule),
+            rule => PREDICTED.contains(&rule),
         };
         if is_failure && !may_pass(kind, outcome) {
             let message = Message { kind, outcome };

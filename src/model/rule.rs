@@ -11,12 +11,20 @@ pub struct Rule {
     /// A configuration key, a metric label, an audit annotation's key and a SARIF rule id.
     pub id: &'static str,
     pub class: Class,
-    /// Empty for a rule that only a command applies.
-    pub phases: &'static [Phase],
-    pub operations: &'static [Operation],
-    pub kinds: Kinds,
+    pub scope: Scope,
     /// One paragraph of Markdown for the reference. Its first sentence stands alone as a summary.
     pub about: &'static str,
+}
+
+/// What a rule looks at.
+#[derive(Clone, Copy, Debug)]
+pub enum Scope {
+    /// The webhook applies it to these.
+    Writes { phases: &'static [Phase], operations: &'static [Operation], kinds: Kinds },
+    /// `check` applies it to a repository.
+    Manifests,
+    /// `scan` applies it to live objects.
+    Cluster,
 }
 
 /// What sort of fault a rule finds. With the mode, this decides what becomes of a finding.
@@ -46,9 +54,10 @@ pub enum Kinds {
 
 impl Rule {
     pub fn applies_to(&self, write: &Write<'_>, phase: Phase) -> bool {
-        self.phases.contains(&phase)
-            && self.operations.contains(&write.operation)
-            && match self.kinds {
+        let Scope::Writes { phases, operations, kinds } = self.scope else { return false };
+        phases.contains(&phase)
+            && operations.contains(&write.operation)
+            && match kinds {
                 Kinds::All => true,
                 Kinds::Only(kinds) => kinds.contains(&write.kind),
             }

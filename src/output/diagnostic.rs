@@ -3,19 +3,20 @@
 use serde::Serialize;
 
 use super::terminal::Status;
+use crate::manifest::Identity;
 use crate::model::{Finding, Rule};
+use crate::object::Path;
 use crate::object::text::printable;
 
 /// It displays as in the human format, and is serialised as in the JSON format.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     pub site: Site,
-    /// The id of a [`Rule`].
-    pub rule: &'static str,
-    /// As in `Deployment shop/web`.
-    pub object: String,
+    pub rule: &'static Rule,
+    pub severity: Severity,
+    pub object: Identity,
     /// Empty if the finding is about the whole object.
-    pub field: String,
+    pub field: Path,
     /// Continues a sentence that starts with the field.
     pub problem: String,
     /// The next step, with no full stop.
@@ -28,7 +29,7 @@ pub struct Diagnostic {
 #[derive(Clone, Debug)]
 pub enum Site {
     File(Place),
-    Cluster { api_version: String, kind: String, namespace: String, name: String },
+    Cluster { api_version: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -76,8 +77,6 @@ pub struct Accepted {
 
 #[derive(Default)]
 pub struct Report {
-    /// The rules that were applied.
-    pub rules: Vec<&'static Rule>,
     pub findings: Vec<Diagnostic>,
     pub accepted: Vec<Accepted>,
     /// What was left unchecked. These do not change the exit code.
@@ -85,21 +84,24 @@ pub struct Report {
     pub errors: Vec<Remark>,
 }
 
-/// Whether a remark fails the run.
+/// Whether it fails the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub(super) enum Level {
+pub enum Severity {
     Warning,
     Error,
 }
 
 impl Diagnostic {
-    pub fn new(site: Site, rule: &'static str, object: String, field: String, problem: String, remedy: String) -> Self {
+    /// Shows none of the finding's values, which may be a Secret's.
+    pub fn of(finding: &Finding<'_>, site: Site, object: Identity) -> Self {
+        let [problem, remedy] = [&finding.problem, &finding.remedy].map(|text| printable(text, 2_048).into_owned());
         Self {
             site,
-            rule,
+            rule: finding.rule,
+            severity: Severity::Error,
             object,
-            field,
+            field: finding.path.clone(),
             problem,
             remedy,
             state: State::Found,
@@ -108,25 +110,19 @@ impl Diagnostic {
         }
     }
 
-    /// Shows none of the finding's values, which may be a Secret's.
-    pub fn of(finding: &Finding<'_>, site: Site, object: String) -> Self {
-        let [problem, remedy] = [&finding.problem, &finding.remedy].map(|text| printable(text, 2_048).into_owned());
-        Self::new(site, finding.rule.id, object, finding.path.to_string(), problem, remedy)
-    }
-
     pub fn place(&self) -> Option<&Place> {
         if let Site::File(place) = &self.site { Some(place) } else { None }
     }
 
     pub(super) fn message(&self) -> String {
-        [&*self.field, if self.field.is_empty() { "" } else { " " }, &self.problem].concat()
+        if self.field.0.is_empty() { self.problem.clone() } else { format!("{} {}", self.field, self.problem) }
     }
 
     /// The remedy, and what else the author should know.
     pub(super) fn advice(&self) -> impl Iterator<Item = &str> {
         let notes = [
             (
-                self.loses_data && !self.field.is_empty(),
+                self.loses_data && !self.field.0.is_empty(),
                 "Unguarded, a forced sync answers this by deleting the object and its data",
             ),
             (self.guard_repairs, "The webhook repairs this, where it is installed"),
@@ -147,17 +143,27 @@ impl Remark {
 }
 
 impl Report {
+    /// The findings that fail the run, or did until they were fixed.
+    pub fn faults(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.findings.iter().filter(|finding| finding.severity == Severity::Error)
+    }
+
     pub fn open(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.findings.iter().filter(|finding| finding.state != State::Fixed)
+        self.faults().filter(|finding| finding.state != State::Fixed)
     }
 
     pub fn status(&self) -> Status {
         Status::of(self.open().count(), self.errors.len())
     }
 
-    pub(super) fn remarks(&self) -> impl Iterator<Item = (Level, &Remark)> {
-        let warnings = self.warnings.iter().map(|remark| (Level::Warning, remark));
-        warnings.chain(self.errors.iter().map(|remark| (Level::Error, remark)))
+    /// The warnings and errors. A finding that is only a warning is among them.
+    pub(super) fn remarks(&self) -> impl Iterator<Item = (Severity, Remark)> {
+        let mild = self.findings.iter().filter(|finding| finding.severity == Severity::Warning).filter_map(|finding| {
+            let place = finding.place()?;
+            Some(Remark::new(&place.file, Some((place.line, place.column)), &finding.sentences()))
+        });
+        let warnings = mild.chain(self.warnings.iter().cloned()).map(|remark| (Severity::Warning, remark));
+        warnings.chain(self.errors.iter().map(|remark| (Severity::Error, remark.clone())))
     }
 
     /// The name of the file in each finding and remark.

@@ -12,10 +12,10 @@ impl fmt::Display for Annotations<'_> {
             let place =
                 |Place { file, line, column, .. }: &Place| format!("file={},line={line},col={column},", property(file));
             let place = finding.place().map(place).unwrap_or_default();
-            writeln!(f, "::error {place}title={}::{}", finding.rule, data(&finding.sentences()))?;
+            writeln!(f, "::error {place}title={}::{}", finding.rule.id, data(&finding.sentences()))?;
         }
         for (level, Remark { file, line, message, .. }) in self.0.remarks() {
-            writeln!(f, "::{level} file={},line={}::{}", property(file), line.unwrap_or(1), data(message))?;
+            writeln!(f, "::{level} file={},line={}::{}", property(&file), line.unwrap_or(1), data(&message))?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::diagnostic::{self, Accepted, Diagnostic, Excerpt, Place, Remark, Report, State};
+use super::diagnostic::{Accepted, Diagnostic, Excerpt, Place, Remark, Report, Severity, State};
 use super::terminal::{BAD, BOLD, DOUBTFUL, GOOD};
 use crate::object::text::printable;
 
@@ -12,15 +12,15 @@ pub struct Human<'a>(pub &'a Report);
 
 impl fmt::Display for Human<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.findings.iter().try_for_each(|finding| finding.fmt(f))?;
+        self.0.faults().try_for_each(|finding| finding.fmt(f))?;
         for Accepted { finding, reason } in &self.0.accepted {
             let place = finding.place().map(|place| heading(&place.file, Some((place.line, place.column))) + " ");
-            let Diagnostic { rule, object, .. } = finding;
+            let (rule, object) = (finding.rule.id, &finding.object);
             writeln!(f, "{}{GOOD}accepted{GOOD:#}: {rule}: {object}: {reason}", place.unwrap_or_default())?;
         }
         for (level, Remark { file, line, column, message }) in self.0.remarks() {
-            let style = if level == diagnostic::Level::Error { BAD } else { DOUBTFUL };
-            writeln!(f, "{} {style}{level}{style:#}: {message}", heading(file, line.zip(*column)))?;
+            let style = if level == Severity::Error { BAD } else { DOUBTFUL };
+            writeln!(f, "{} {style}{level}{style:#}: {message}", heading(&file, line.zip(column)))?;
         }
         Ok(())
     }
@@ -28,7 +28,7 @@ impl fmt::Display for Human<'_> {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rule, object, .. } = self;
+        let (rule, object) = (self.rule.id, &self.object);
         // Objects of a cluster are listed under what syncs them.
         let Some(place) = self.place() else {
             writeln!(f, "  {object}: {}", self.message())?;

@@ -1,6 +1,6 @@
 //! Markdown for a pull request's comment. Whatever a manifest chose stays text: no link, tag or mention comes of it.
 
-use super::diagnostic::{Accepted, Diagnostic, Level, Remark, Report};
+use super::diagnostic::{Accepted, Diagnostic, Remark, Report, Severity};
 use super::terminal::counted;
 use crate::object::text::printable;
 
@@ -9,12 +9,12 @@ const MAX_BYTES: usize = 60_000;
 
 pub fn render(report: &Report, summary: &str) -> String {
     let (losses, others): (Vec<_>, Vec<_>) = report.open().partition(|finding| finding.loses_data);
-    let remarks = |wanted| report.remarks().filter(move |(level, _)| *level == wanted).map(|(_, found)| remark(found));
+    let remarks = |wanted| report.remarks().filter(move |(level, _)| *level == wanted).map(|(_, found)| remark(&found));
     let sections: [(_, Vec<_>); 5] = [
         ("Data would be lost", losses.into_iter().map(finding).collect()),
         ("A sync would fail", others.into_iter().map(finding).collect()),
-        ("Errors", remarks(Level::Error).collect()),
-        ("Not checked", remarks(Level::Warning).collect()),
+        ("Errors", remarks(Severity::Error).collect()),
+        ("Not checked", remarks(Severity::Warning).collect()),
         ("Accepted", report.accepted.iter().map(accepted).collect()),
     ];
     let (mut page, mut left_out) = (format!("### gitops-guard\n\n{}.\n", escaped(summary)), 0);
@@ -37,7 +37,7 @@ pub fn render(report: &Report, summary: &str) -> String {
 
 fn finding(finding: &Diagnostic) -> String {
     let advice: Vec<_> = finding.advice().map(prose).collect();
-    let field = if finding.field.is_empty() { String::new() } else { code(&finding.field) + " " };
+    let field = if finding.field.0.is_empty() { String::new() } else { code(&finding.field.to_string()) + " " };
     format!("- {}: {field}{}. {}.\n", heading(finding), escaped(&finding.problem), advice.join(". "))
 }
 
@@ -51,7 +51,7 @@ fn remark(Remark { file, line, message, .. }: &Remark) -> String {
 
 fn heading(finding: &Diagnostic) -> String {
     let at = finding.place().map(|at| format!(" at {}", place(&at.file, Some(at.line)))).unwrap_or_default();
-    format!("**{}** {}{at}", finding.rule, code(&finding.object))
+    format!("**{}** {}{at}", finding.rule.id, code(&finding.object.to_string()))
 }
 
 fn place(file: &str, line: Option<usize>) -> String {

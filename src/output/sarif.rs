@@ -1,20 +1,18 @@
 //! SARIF 2.1.0, for code scanning. Accepted findings are left out, since GitHub shows suppressed results as alerts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::diagnostic::{Diagnostic, Level, Remark, Report};
+use super::diagnostic::{Diagnostic, Remark, Report, Severity};
 use crate::model::Rule;
 use crate::object::text::percent_encoded;
 
 pub fn log(report: &Report) -> Value {
-    let mut rules = report.rules.clone();
-    rules.retain(|rule| report.open().any(|finding| finding.rule == rule.id));
-    rules.sort_by_key(|rule| rule.id);
-    let rules: Value = rules.into_iter().map(descriptor).collect();
+    let rules: BTreeMap<_, _> = report.open().map(|finding| (finding.rule.id, finding.rule)).collect();
+    let rules: Value = rules.into_values().map(descriptor).collect();
     let notifications: Value = report.remarks().map(notification).collect();
     let mut fingerprints = Fingerprints::default();
     let results: Value = report.open().map(|finding| result(finding, &fingerprints.of(finding))).collect();
@@ -46,10 +44,10 @@ fn descriptor(rule: &Rule) -> Value {
 fn result(finding: &Diagnostic, fingerprint: &str) -> Value {
     let location = match finding.place() {
         Some(place) => location(&place.file, place.line, place.column),
-        None => json!({"logicalLocations": [{"name": finding.object, "kind": "resource"}]}),
+        None => json!({"logicalLocations": [{"name": finding.object.to_string(), "kind": "resource"}]}),
     };
     json!({
-        "ruleId": finding.rule,
+        "ruleId": finding.rule.id,
         "level": "error",
         "message": message(&finding.sentences()),
         "locations": [location],
@@ -57,7 +55,7 @@ fn result(finding: &Diagnostic, fingerprint: &str) -> Value {
     })
 }
 
-fn notification((level, remark): (Level, &Remark)) -> Value {
+fn notification((level, remark): (Severity, Remark)) -> Value {
     let location = location(&remark.file, remark.line.unwrap_or(1), remark.column.unwrap_or(1));
     json!({"level": level.to_string(), "message": message(&remark.message), "locations": [location]})
 }
@@ -86,7 +84,8 @@ struct Fingerprints(HashMap<String, usize>);
 impl Fingerprints {
     fn of(&mut self, finding: &Diagnostic) -> String {
         let file = finding.place().map_or("", |place| &place.file);
-        let digest = Sha256::digest([finding.rule, file, &finding.object, &finding.field].join("\0"));
+        let digest =
+            Sha256::digest([finding.rule.id, file, &finding.object.to_string(), &finding.field.to_string()].join("\0"));
         let hash = BASE64_URL_SAFE_NO_PAD.encode(&digest[..12]);
         let occurrence = self.0.entry(hash.clone()).or_default();
         *occurrence += 1;

@@ -7,6 +7,7 @@ pub mod crd;
 pub mod data;
 pub mod fields;
 pub mod identity;
+pub mod manifests;
 pub mod merge;
 mod overrides;
 pub mod safeguards;
@@ -17,7 +18,7 @@ pub mod trial;
 pub use check::{Check, LockHeld, Run};
 pub use context::{Context, Facts};
 
-use crate::model::Rule;
+use crate::model::{Rule, Scope};
 
 /// In the order in which they run. Locks come first, and safeguards after all that can repair.
 const GROUPS: &[&[Check]] = &[
@@ -34,7 +35,28 @@ pub fn checks() -> impl Iterator<Item = &'static Check> {
     GROUPS.iter().copied().flatten()
 }
 
-/// The rules that the webhook applies.
+/// The webhook's rules whose findings `check` predicts.
+pub static PREDICTED: [&Rule; 5] = [
+    &fields::immutable::IMMUTABLE_FIELD,
+    &fields::immutable::OMITTED_FIELD,
+    &crd::stored_versions::STORED_VERSION,
+    &merge::leftover::LEFTOVER_FIELD,
+    &data::DATA_DELETION,
+];
+
+/// Every rule of every command. Each id is a key of the configuration.
 pub fn all() -> impl Iterator<Item = &'static Rule> {
-    checks().flat_map(|check| check.rules).copied()
+    checks().flat_map(|check| check.rules).chain(&manifests::EXPORTS).chain(scan::RULES).copied()
+}
+
+pub fn of_webhook() -> impl Iterator<Item = &'static Rule> {
+    all().filter(|rule| matches!(rule.scope, Scope::Writes { .. }))
+}
+
+pub fn of_check() -> impl Iterator<Item = &'static Rule> {
+    all().filter(|rule| matches!(rule.scope, Scope::Manifests)).chain(PREDICTED)
+}
+
+pub fn of_scan() -> impl Iterator<Item = &'static Rule> {
+    all().filter(|rule| matches!(rule.scope, Scope::Cluster))
 }

@@ -1,16 +1,18 @@
 //! A label or annotation of the guard's with a value that means nothing.
 
 use super::{Check, Context, Run};
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::Path;
 use crate::policy::Mistake;
 
 pub static INVALID_OVERRIDE: Rule = Rule {
     id: "invalid-override",
     class: Class::Notice,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Create, Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes {
+        phases: &[Phase::Mutate],
+        operations: &[Operation::Create, Operation::Update],
+        kinds: Kinds::All,
+    },
     about: "A `gitops-guard.io` label or annotation has a value that means nothing. The guard ignores it, and warns.",
 };
 

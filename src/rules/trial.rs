@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Check, Context, Facts, Run};
-use crate::model::{Finding, Operation, Phase, Release, Sender, Write};
+use crate::model::{Finding, Operation, Phase, Release, Scope, Sender, Write};
 use crate::object::{Kind, patch};
 use crate::policy::Policy;
 use crate::testing::{apply_patch, parse};
@@ -78,7 +78,8 @@ impl Trial {
 
     /// What one check finds by itself, as if an earlier one had made a repair.
     pub fn find(&self, check: &Check) -> Vec<Finding<'static>> {
-        let context = self.context(check.rules[0].phases[0]);
+        let Scope::Writes { phases, .. } = check.rules[0].scope else { panic!("no rule of the webhook") };
+        let context = self.context(phases[0]);
         match check.run {
             Run::Find(find) => find(&context),
             Run::Gate(gate) => gate(&context).unwrap_or_default(),

@@ -114,15 +114,15 @@ fn rows(lib: &str) -> Vec<Vec<&str>> {
 fn no_module_imports_from_below_and_no_two_import_each_other() {
     let (files, lib) = (source_files(), std::fs::read_to_string(repository("src/lib.rs")).unwrap());
     let sources = Sources::of(files.iter().map(|(name, code)| (&**name, &**code)));
-    assert!(rows(&lib).len() == 8 && sources.imports().len() > 500);
+    assert!(rows(&lib).len() == 9 && sources.imports().len() > 500);
     let faults = sources.faults(&rows(&lib));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
-fn the_first_four_rows_have_no_input_output_or_clock() {
+fn the_first_five_rows_have_no_input_output_or_clock() {
     let (files, lib) = (source_files(), std::fs::read_to_string(repository("src/lib.rs")).unwrap());
-    let pure = rows(&lib)[..4].concat();
+    let pure = rows(&lib)[..5].concat();
     let effect =
         Regex::new(r"\b(tokio|kube|tracing|SystemTime|Instant|println|std::(fs|io|net|env|process))\b").unwrap();
     for (module, code) in Sources::of(files.iter().map(|(name, code)| (&**name, &**code))).0 {

@@ -7,49 +7,60 @@ use serde::Serialize;
 
 use crate::model::Rule;
 use crate::output::{self, BOLD, Format, Status};
+use crate::rules;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+struct Listing {
     id: &'static str,
     applied_by: Vec<&'static str>,
     about: &'static str,
 }
 
-/// One entry for each id. Each list of rules comes with the name of what applies it.
-pub fn entries(lists: &[(&'static str, Vec<&'static Rule>)]) -> Vec<Entry> {
-    let mut entries = Vec::<Entry>::new();
-    for (applier, rule) in lists.iter().flat_map(|(applier, rules)| rules.iter().map(move |rule| (*applier, rule))) {
-        match entries.iter_mut().find(|entry| entry.id == rule.id) {
-            Some(entry) => entry.applied_by.push(applier),
-            None => entries.push(Entry { id: rule.id, applied_by: vec![applier], about: rule.about }),
-        }
-    }
-    entries
+fn listings() -> Vec<Listing> {
+    let appliers: [(_, Vec<_>); 3] = [
+        ("webhook", rules::of_webhook().collect()),
+        ("check", rules::of_check().collect()),
+        ("scan", rules::of_scan().collect()),
+    ];
+    let listing = |rule: &'static Rule| {
+        let applying = appliers.iter().filter(|(_, rules)| rules.contains(&rule));
+        Listing { id: rule.id, applied_by: applying.map(|(name, _)| *name).collect(), about: rule.about }
+    };
+    rules::all().map(listing).collect()
 }
 
-pub fn print(entries: &[Entry], format: Format) -> Result<Status> {
+pub fn print(format: Format) -> Result<Status> {
+    let listings = listings();
     let mut text = String::new();
-    for Entry { id, applied_by, about } in entries {
+    for Listing { id, applied_by, about } in &listings {
         writeln!(text, "{BOLD}{id}{BOLD:#} ({})\n  {about}", applied_by.join(", "))?;
     }
     match format {
         Format::Human => output::print(&text)?,
-        Format::Json => output::json(&entries)?,
+        Format::Json => output::json(&listings)?,
     }
     Ok(Status::Clean)
 }
 
 #[cfg(test)]
-pub fn reference_page(entries: &[Entry]) -> String {
-    let row = |Entry { id, applied_by, about }: &Entry| format!("| `{id}` | {} | {about} |\n", applied_by.join(", "));
-    let introduction = "# Every rule
+mod tests {
+    use super::*;
 
-`scripts/generate` writes this page from the rules' own declarations. `gitops-guard rules --list` prints the same. The id
-of a webhook's rule is a key under `rules` in the configuration, a metric label and the key of an audit annotation.
+    const INTRODUCTION: &str = "# Every rule
+
+`scripts/generate` writes this page from the rules' own declarations. `gitops-guard rules --list` prints the same. Each id
+is a key under `rules` in the configuration. That of a webhook's rule is also a metric label and the key of an audit
+annotation.
 
 | id | applied by | what it finds |
 | --- | --- | --- |
 ";
-    [introduction.to_owned()].into_iter().chain(entries.iter().map(row)).collect()
+
+    #[test]
+    fn the_reference_page_is_current() {
+        let row = |Listing { id, applied_by, about }| format!("| `{id}` | {} | {about} |\n", applied_by.join(", "));
+        let rows: String = listings().into_iter().map(row).collect();
+        crate::testing::assert_generated("docs/rule-list.md", &format!("{INTRODUCTION}{rows}"));
+    }
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::cluster::{Address, Cluster, Detail, Resource, Served};
-use crate::model::owner;
+use crate::gitops::owner;
 use crate::object::text::object_name;
 use crate::object::{Document, Json, Kind, managed};
 use crate::output::{BAD, GOOD};

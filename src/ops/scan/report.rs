@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::at_risk::AtRisk;
 use crate::cluster::Resource;
+use crate::manifest::Identity;
 use crate::model::{Finding, Rule};
-use crate::object::text::object_name;
+use crate::object::Kind;
 use crate::output::{BOLD, Diagnostic, Site, State, Status, counted, error_lines};
 use crate::rules::scan::OLD_STORED_VERSION;
 
@@ -39,24 +40,22 @@ pub struct Affected {
 }
 
 fn is_fixable(finding: &Diagnostic) -> bool {
-    finding.rule != OLD_STORED_VERSION.id
+    *finding.rule != OLD_STORED_VERSION
 }
 
 impl Affected {
     pub fn new(source: Rc<Source>, place: [String; 2], owner: Option<String>, findings: Vec<Finding<'_>>) -> Self {
-        let diagnostic = |Finding { rule, path, problem, remedy, .. }| {
-            let (Resource { api_version, kind_name: kind, .. }, [namespace, name]) =
-                (source.resource.clone(), place.clone());
-            let object = object_name(&kind, &namespace, &name);
-            let site = Site::Cluster { api_version, kind, namespace, name };
-            Diagnostic::new(site, rule.id, object, path.to_string(), problem.into(), remedy.into())
-        };
-        let findings = findings.into_iter().map(diagnostic).collect();
+        let (resource, [namespace, name]) = (&source.resource, place.clone());
+        let kind = Kind::with_version(&resource.api_version, &resource.kind_name).0;
+        let object = Identity { group: kind.group.to_owned(), kind: kind.name.to_owned(), namespace, name };
+        let site = Site::Cluster { api_version: resource.api_version.clone() };
+        let findings =
+            findings.into_iter().map(|finding| Diagnostic::of(&finding, site.clone(), object.clone())).collect();
         Self { source, place, owner, findings }
     }
 
     pub fn has(&self, rule: &Rule) -> bool {
-        self.findings.iter().any(|finding| finding.rule == rule.id)
+        self.findings.iter().any(|finding| finding.rule == rule)
     }
 
     pub fn mark(&mut self, state: State) {

@@ -5,16 +5,18 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::definition::Definition;
-use crate::model::{Class, Doubt, Finding, Kinds, Operation, Phase, Rule};
+use crate::model::{Class, Doubt, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::{Json, Kind};
 use crate::rules::{Check, Context, Run};
 
 pub static DUMMY_CA_BUNDLE: Rule = Rule {
     id: "dummy-ca-bundle",
     class: Class::RealChange,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::Only(&[Kind::CRD]),
+    scope: Scope::Writes {
+        phases: &[Phase::Mutate],
+        operations: &[Operation::Update],
+        kinds: Kinds::Only(&[Kind::CRD]),
+    },
     about: "A CRD that had no caBundle gets one with no certificate in it, which the API server refuses. The guard \
             denies the update with a 403.",
 };

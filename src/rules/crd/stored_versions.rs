@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use super::definition::{Definition, Version, age_order};
 use super::kept_version::Keeper;
 use crate::model::constraint::MAX_DIFFERENCES;
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::text::printable;
 use crate::object::{Kind, Path};
 use crate::rules::{Check, Context, Run};
@@ -15,9 +15,11 @@ use crate::rules::{Check, Context, Run};
 pub static STORED_VERSION: Rule = Rule {
     id: "stored-version",
     class: Class::Repairable,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::Only(&[Kind::CRD]),
+    scope: Scope::Writes {
+        phases: &[Phase::Mutate],
+        operations: &[Operation::Update],
+        kinds: Kinds::Only(&[Kind::CRD]),
+    },
     about: "A CRD drops a version in which objects may still be stored. The guard keeps that version, unserved, or \
             else denies the update with a 403.",
 };

@@ -5,7 +5,8 @@
 
 use std::borrow::Cow;
 
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, owner};
+use crate::gitops::owner;
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::text::{object_name, shell_word};
 use crate::object::{Kind, Path};
 use crate::policy::{Audience, DELETIONS_KEY, DeletionMode};
@@ -14,9 +15,7 @@ use crate::rules::{Check, Context, Run};
 pub static DATA_DELETION: Rule = Rule {
     id: "data-deletion",
     class: Class::Loss,
-    phases: &[Phase::Validate],
-    operations: &[Operation::Delete],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Validate], operations: &[Operation::Delete], kinds: Kinds::All },
     about: "A GitOps tool deletes an object whose data goes with it, such as a bound claim, a CRD or a database. The \
             guard warns, or with `deletions.mode: protect` refuses with a 403.",
 };

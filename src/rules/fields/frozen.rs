@@ -1,7 +1,7 @@
 //! Fields that the configuration freezes, although the API server would let them change.
 
 use crate::model::constraint::{Added, Constraint, MAX_DIFFERENCES};
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::diff::{Comparison, Dialect};
 use crate::policy::{Audience, FreezeAction, Frozen, Mode};
 use crate::rules::{Check, Context, Run, data};
@@ -9,9 +9,11 @@ use crate::rules::{Check, Context, Run, data};
 pub static FROZEN_FIELD: Rule = Rule {
     id: "frozen-field",
     class: Class::Policy,
-    phases: &[Phase::Mutate, Phase::Validate],
-    operations: &[Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes {
+        phases: &[Phase::Mutate, Phase::Validate],
+        operations: &[Operation::Update],
+        kinds: Kinds::All,
+    },
     about: "An update changes a field that the configuration freezes. The guard denies it, or with `action: keep` \
             puts the live value back.",
 };

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::next_step::next_step;
 use super::table;
 use crate::model::constraint::{Changed, Constraint, MAX_DIFFERENCES, Omitted, Violation};
-use crate::model::{Class, Doubt, Finding, Kinds, Operation, Phase, Release, Rule};
+use crate::model::{Class, Doubt, Finding, Kinds, Operation, Phase, Release, Rule, Scope};
 use crate::object::Pair;
 use crate::object::patch::Edit;
 use crate::rules::{Check, Context, Run, data};
@@ -16,9 +16,7 @@ use crate::rules::{Check, Context, Run, data};
 pub static OMITTED_FIELD: Rule = Rule {
     id: "omitted-field",
     class: Class::Repairable,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
     about: "An update lacks an immutable field that the cluster filled in, such as a claim's `volumeName`. The guard \
             puts the live value back.",
 };
@@ -26,9 +24,7 @@ pub static OMITTED_FIELD: Rule = Rule {
 pub static IMMUTABLE_FIELD: Rule = Rule {
     id: "immutable-field",
     class: Class::RealChange,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
     about: "An update changes a field that the API server does not let change. The guard denies it and names the \
             field, with a 403 if a recreate would lose data. In `strip` mode it keeps the live value.",
 };

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::model::owner;
+use crate::gitops::owner;
 use crate::object::text::shell_word;
 use crate::object::{Json, Kind, Pair, Quantity};
 use crate::policy::{FORCE_KEYS, Tool};

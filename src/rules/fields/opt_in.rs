@@ -1,7 +1,7 @@
 //! Four failures that some owners want synced past. Each hides a difference from Git, so none is on by default.
 
 use crate::model::constraint::{MAX_DIFFERENCES, table_pattern};
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Write};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, Write};
 use crate::object::diff::Comparison;
 use crate::object::patch::Edit;
 use crate::object::{Kind, Pair, Quantity};
@@ -12,9 +12,7 @@ use crate::rules::{Check, Context, Run};
 pub static OPT_IN: Rule = Rule {
     id: "opt-in",
     class: Class::Repairable,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
     about: "A write fails in one of the ways that its owner has asked to be synced past. Each such repair hides a \
             difference from Git, so none is on by default.",
 };

@@ -3,16 +3,18 @@
 //! An apply that creates the object passes, and so does one that pins the current version. The next one fails.
 
 use super::stamps::needs_version;
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, last_applied};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, last_applied};
 use crate::object::{Json, Pair, Path};
 use crate::rules::{Check, Context, Run};
 
 pub static PINNED_RESOURCE_VERSION: Rule = Rule {
     id: "pinned-resource-version",
     class: Class::Advice,
-    phases: &[Phase::Validate],
-    operations: &[Operation::Create, Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes {
+        phases: &[Phase::Validate],
+        operations: &[Operation::Create, Operation::Update],
+        kinds: Kinds::All,
+    },
     about: "A manifest pins a resourceVersion that the API server accepts this once. The next apply of it will \
             conflict, so the guard warns.",
 };

@@ -4,7 +4,7 @@
 //! nobody wrote since my read", so one is replaced only on evidence that it came from a manifest.
 
 use super::provenance::is_from_manifest;
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Write};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, Write};
 use crate::object::{Json, Kind, Pair, Path};
 use crate::policy::Mode;
 use crate::rules::fields::opt_in::OPT_IN;
@@ -16,27 +16,21 @@ const REMOVE_VERSION: &str = "Remove metadata.resourceVersion from the manifest 
 pub static RESOURCE_VERSION_ON_CREATE: Rule = Rule {
     id: "resource-version-on-create",
     class: Class::Repairable,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Create],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Create], kinds: Kinds::All },
     about: "A create carries a resourceVersion, which the API server refuses. The guard removes it.",
 };
 
 pub static MISSING_RESOURCE_VERSION: Rule = Rule {
     id: "missing-resource-version",
     class: Class::Repairable,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
     about: "An update has no resourceVersion, and its kind insists on one. The guard puts in the live version.",
 };
 
 pub static STALE_RESOURCE_VERSION: Rule = Rule {
     id: "stale-resource-version",
     class: Class::Repairable,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
     about: "An update has a stale resourceVersion that comes from the manifest, and so is no lock. The guard puts in \
             the live version.",
 };
@@ -44,9 +38,7 @@ pub static STALE_RESOURCE_VERSION: Rule = Rule {
 pub static FOREIGN_UID: Rule = Rule {
     id: "foreign-uid",
     class: Class::Repairable,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
     about: "An update has another object's uid, which comes from the manifest. The guard puts in the live uid.",
 };
 

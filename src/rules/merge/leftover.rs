@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::unions::{self, Place, Union, follow};
 use crate::model::constraint::MAX_DIFFERENCES;
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Write, last_applied};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, Write, last_applied};
 use crate::object::lookup::{by_identity, identity};
 use crate::object::managed::{self, Entry};
 use crate::object::patch::Edit;
@@ -17,9 +17,7 @@ use crate::rules::{Check, Context, Run};
 pub static LEFTOVER_FIELD: Rule = Rule {
     id: "leftover-field",
     class: Class::Repairable,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
     about: "A merge keeps a field that Git no longer has, beside one that excludes it, such as a probe's old handler. \
             The guard drops the old field.",
 };

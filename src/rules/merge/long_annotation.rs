@@ -3,7 +3,7 @@
 //! The next apply reads that copy only to learn which keys have left the manifest. So values can go, as long as keys
 //! stay, and whatever identifies an item of a list.
 
-use crate::model::{Class, Finding, Kinds, LAST_APPLIED, Operation, Phase, Rule, last_applied};
+use crate::model::{Class, Finding, Kinds, LAST_APPLIED, Operation, Phase, Rule, Scope, last_applied};
 use crate::object::patch::Edit;
 use crate::object::text::push_escaped;
 use crate::object::{Json, Kind, Path};
@@ -12,9 +12,11 @@ use crate::rules::{Check, Context, Run};
 pub static LONG_ANNOTATION: Rule = Rule {
     id: "long-annotation",
     class: Class::Repairable,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Create, Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes {
+        phases: &[Phase::Mutate],
+        operations: &[Operation::Create, Operation::Update],
+        kinds: Kinds::All,
+    },
     about: "A client-side apply records a manifest that takes the annotations past their limit of 256 KiB. The guard \
             shrinks that record to its keys.",
 };

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::unowned;
 use super::wiped::Wiped;
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::managed::Entry;
 use crate::object::patch::Edit;
 use crate::object::{Json, Pair, Path, Step};
@@ -16,9 +16,7 @@ use crate::rules::{Check, Context, Run, data};
 pub static CONTROLLER_METADATA: Rule = Rule {
     id: "controller-metadata",
     class: Class::Safeguard,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
     about: "A replace that passes only thanks to a repair would wipe what controllers put in the object. The guard \
             keeps whatever managedFields gives to a controller and the manifest does not set.",
 };

@@ -6,7 +6,7 @@
 
 use foldhash::HashSet;
 
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair, Path, managed};
 use crate::rules::{Check, Context, Run, data};
@@ -14,9 +14,11 @@ use crate::rules::{Check, Context, Run, data};
 pub static EXPORTED_REFERENCE: Rule = Rule {
     id: "exported-reference",
     class: Class::Safeguard,
-    phases: &[Phase::Mutate],
-    operations: &[Operation::Create, Operation::Update],
-    kinds: Kinds::All,
+    scope: Scope::Writes {
+        phases: &[Phase::Mutate],
+        operations: &[Operation::Create, Operation::Update],
+        kinds: Kinds::All,
+    },
     about: "An export that passes only thanks to a repair names a claim or an owner by a stale uid, for which \
             Kubernetes would delete the object. The guard keeps the live reference, or on a create drops the uid.",
 };

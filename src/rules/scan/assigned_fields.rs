@@ -4,7 +4,7 @@
 //! fails again on a day when the webhook is down.
 
 use crate::model::constraint::Omitted;
-use crate::model::{Class, Finding, Kinds, Operation, Release, Rule, Sender, Write};
+use crate::model::{Class, Finding, Operation, Release, Rule, Scope, Sender, Write};
 use crate::object::managed::{self, Entry};
 use crate::object::text::printable;
 use crate::object::{Json, Kind, Objects, Path, Side, Step};
@@ -14,9 +14,7 @@ use crate::rules::fields::table;
 pub static OWNS_ASSIGNED_FIELD: Rule = Rule {
     id: "owns-assigned-field",
     class: Class::Advice,
-    phases: &[],
-    operations: &[],
-    kinds: Kinds::All,
+    scope: Scope::Cluster,
     about: "A GitOps manager owns a field that the cluster fills in, so its next apply tries to clear it. \
             `scan --fix` releases the field in managedFields.",
 };

@@ -12,7 +12,8 @@ use crate::model::{Finding, Release, Rule, last_applied};
 use crate::object::{Json, Kind};
 use crate::policy::Policy;
 
-pub const RULES: &[&Rule] = &[&OWNS_ASSIGNED_FIELD, &POISONED_LAST_APPLIED, &REMOVED_VERSION, &OLD_STORED_VERSION];
+pub(super) const RULES: &[&Rule] =
+    &[&OWNS_ASSIGNED_FIELD, &POISONED_LAST_APPLIED, &REMOVED_VERSION, &OLD_STORED_VERSION];
 
 /// Checks the objects of one kind.
 #[derive(Clone, Copy)]

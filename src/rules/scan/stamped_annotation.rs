@@ -2,15 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::model::{Class, Finding, Kinds, LAST_APPLIED, Rule};
+use crate::model::{Class, Finding, LAST_APPLIED, Rule, Scope};
 use crate::object::{Json, Kind, Path};
 
 pub static POISONED_LAST_APPLIED: Rule = Rule {
     id: "poisoned-last-applied",
     class: Class::Advice,
-    phases: &[],
-    operations: &[],
-    kinds: Kinds::All,
+    scope: Scope::Cluster,
     about: "The last-applied annotation has a resourceVersion or uid, which the next client-side apply tries to \
             clear. `scan --fix` takes them out.",
 };

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Class, Finding, Kinds, Rule};
+use crate::model::{Class, Finding, Rule, Scope};
 use crate::object::text::printable;
-use crate::object::{Json, Kind, Path};
+use crate::object::{Json, Path};
 use crate::rules::crd::Definition;
 
 pub static OLD_STORED_VERSION: Rule = Rule {
     id: "old-stored-version",
     class: Class::Advice,
-    phases: &[],
-    operations: &[],
-    kinds: Kinds::Only(&[Kind::CRD]),
+    scope: Scope::Cluster,
     about: "A CRD's objects may still be stored in an old version, so it cannot drop that version. `migrate` \
             rewrites them.",
 };
@@ -20,9 +18,7 @@ pub static OLD_STORED_VERSION: Rule = Rule {
 pub static REMOVED_VERSION: Rule = Rule {
     id: "removed-version",
     class: Class::Advice,
-    phases: &[],
-    operations: &[],
-    kinds: Kinds::All,
+    scope: Scope::Cluster,
     about: "A custom resource's managedFields name a version that its CRD no longer has, so a server-side apply gets \
             a 500. `scan --fix` moves those entries to the storage version.",
 };

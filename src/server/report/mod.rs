@@ -14,8 +14,9 @@ use throttle::Throttle;
 use crate::admission::Request;
 use crate::cluster::{Event, EventQueue};
 use crate::engine::{Action, Decision, Message, Outcome, Refusal, Verdict};
+use crate::gitops::owner;
 use crate::metrics::Metrics;
-use crate::model::{Class, Operation, Phase, owner};
+use crate::model::{Class, Operation, Phase};
 use crate::object::text::printable;
 
 pub struct Reporter {

@@ -1,0 +1,5 @@
+//! What Flux, Argo CD and Helm declare, and what they mean by it.
+
+mod owner;
+
+pub use owner::owner;
