@@ -5,6 +5,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use kube::{Client, Config};
 
 use super::kubeconfig::Selection;
+use super::pinned;
 use crate::model::Release;
 
 /// For calls that a loop repeats anyway.
@@ -35,7 +36,8 @@ impl Cluster {
 
     fn new(mut config: Config) -> Result<Self> {
         config.connect_timeout = Some(CALL_TIMEOUT);
-        Ok(Self { client: Client::try_from(config).context("cannot set up a client for the cluster")? })
+        let client = pinned::client(&config).transpose().unwrap_or_else(|| Ok(Client::try_from(config)?));
+        Ok(Self { client: client.context("cannot set up a client for the cluster")? })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -59,6 +61,11 @@ pub(super) async fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> R
 pub(super) fn plain(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) => anyhow!("{}", status.message),
+        // rustls keeps this one of webpki's errors behind no type of its own.
+        other if format!("{other:?}").contains("CaUsedAsEndEntity") => anyhow!(
+            "the API server's certificate is marked as a CA's. That is accepted only if the kubeconfig trusts this very \
+             certificate, it names the server, and no proxy is used. Issue it with basicConstraints=CA:FALSE"
+        ),
         other => other.into(),
     }
 }

@@ -9,6 +9,7 @@ mod knowledge;
 mod kubeconfig;
 mod mirror;
 mod mutators;
+mod pinned;
 mod probe;
 mod proxy;
 mod registration;

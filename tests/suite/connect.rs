@@ -2,11 +2,12 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -25,9 +26,14 @@ struct Site {
 
 impl Site {
     fn start() -> Self {
+        Self::serving(|folder| Authority::new().issue(folder, "127.0.0.1"))
+    }
+
+    /// `issue` gives the files of the certificate and its key, and leaves `ca.crt` in the folder.
+    fn serving(issue: impl FnOnce(&Path) -> [PathBuf; 2]) -> Self {
         let (folder, requests) = (tempfile::tempdir().unwrap(), Arc::<Mutex<Vec<Request>>>::default());
         let seen = requests.clone();
-        let port = mock::serve_tls(&Authority::new(), folder.path(), move |port, stream| {
+        let port = mock::serve_tls_with(issue(folder.path()), move |port, stream| {
             let Some(request) = Request::read(&mut *stream) else { return };
             let answer = match request.line.split(' ').nth(1).unwrap() {
                 "/.well-known/openid-configuration" => {
@@ -82,10 +88,10 @@ impl Site {
         self.requests.lock().unwrap().last().unwrap().header("authorization").to_owned()
     }
 
-    fn kubectl(&self, variables: &[(&str, &str)]) {
+    fn kubectl(&self, variables: &[(&str, &str)]) -> Outcome {
         let mut kubectl = tool("kubectl", None);
         kubectl.args(["get", "--raw=/version"]);
-        self.run(kubectl, variables).ok();
+        self.run(kubectl, variables)
     }
 
     fn oidc_user(&self, id_token: &str) -> Value {
@@ -163,10 +169,49 @@ fn a_proxy_is_used_exactly_when_kubectl_uses_it() {
         ("127.0.0.1", &socks, &[], Some("socks5")),
     ] {
         site.configure(host, proxy_url, &json!({"token": "a"}));
-        site.kubectl(variables);
+        site.kubectl(variables).ok();
         assert_eq!(proxy.last_tunnel().as_deref(), tunnel, "kubectl: {host} {proxy_url} {variables:?}");
         assert_eq!(site.connect(variables), "Bearer a");
         assert_eq!(proxy.last_tunnel().as_deref(), tunnel, "{host} {proxy_url} {variables:?}");
+    }
+}
+
+/// A server whose certificate is a CA's for 127.0.0.1, and is also its `ca.crt`.
+fn site_with_its_own_ca(change: fn(&mut CertificateParams)) -> Site {
+    let site = Site::serving(|folder| {
+        let (mut params, key) = (CertificateParams::new(["127.0.0.1".into()]).unwrap(), KeyPair::generate().unwrap());
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        change(&mut params);
+        save(folder, "ca.crt", &params.self_signed(&key).unwrap().pem());
+        save(folder, "ca.key", &key.serialize_pem());
+        ["ca.crt", "ca.key"].map(|file| folder.join(file))
+    });
+    site.configure("127.0.0.1", "", &json!({"token": "a"}));
+    site
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn a_server_that_serves_its_own_ca_is_trusted_exactly_when_kubectl_trusts_it() {
+    let site = site_with_its_own_ca(|_| ());
+    site.kubectl(&[]).ok();
+    assert_eq!(site.connect(&[]), "Bearer a");
+
+    let impostor = site_with_its_own_ca(|_| ());
+    std::fs::copy(site.path("ca.crt"), impostor.path("ca.crt")).unwrap();
+    for (site, cause) in [
+        (impostor, "only if the kubeconfig trusts this very certificate"),
+        (site_with_its_own_ca(|params| params.subject_alt_names.clear()), "it names the server"),
+        (site_with_its_own_ca(|params| params.not_after = rcgen::date_time_ymd(2001, 1, 1)), "Expired"),
+        (site_with_its_own_ca(|params| params.not_before = rcgen::date_time_ymd(3001, 1, 1)), "NotValidYet"),
+        (
+            site_with_its_own_ca(|params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth]),
+            "InvalidPurpose",
+        ),
+    ] {
+        assert_has(&site.kubectl(&[]).exits(1).stderr, &["x509"]);
+        assert_has(&site.doctor(&[]).exits(2).stderr, &[cause]);
+        assert!(site.requests.lock().unwrap().is_empty());
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{TcpListener, TcpStream};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
@@ -25,7 +25,10 @@ pub fn serve(listener: TcpListener, handle: impl Fn(TcpStream) + Send + Sync + '
 
 /// Gives the port, to the caller and to `handle`, and leaves `ca.crt` in the folder.
 pub fn serve_tls(authority: &Authority, folder: &Path, handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static) -> u16 {
-    let [certificate, key] = authority.issue(folder, "127.0.0.1");
+    serve_tls_with(authority.issue(folder, "127.0.0.1"), handle)
+}
+
+pub fn serve_tls_with([certificate, key]: [PathBuf; 2], handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static) -> u16 {
     let (chain, key) =
         (vec![CertificateDer::from_pem_file(certificate).unwrap()], PrivateKeyDer::from_pem_file(key).unwrap());
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
