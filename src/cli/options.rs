@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::cluster::Cluster;
+use crate::object::Kind;
 use crate::policy::Policy;
 use crate::server::reload::load_policy;
 
@@ -25,6 +26,15 @@ pub struct ClusterOptions {
 impl ClusterOptions {
     pub async fn connect(&self) -> Result<Cluster> {
         Cluster::from_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+}
+
+/// Reads an object's name as kubectl does: alone, or behind its kind and a slash.
+pub fn named(kind: Kind<'static>) -> impl Fn(&str) -> Result<String, String> + Clone {
+    move |text| match text.split_once('/').unwrap_or((kind.name, text)) {
+        (called, _) if !kind.is_called(called) => Err(format!("{called} does not stand for {}", kind.name)),
+        (_, "") => Err("the name is missing".to_owned()),
+        (_, name) => Ok(name.to_owned()),
     }
 }
 

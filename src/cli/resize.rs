@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::options::ClusterOptions;
+use super::options::{ClusterOptions, named};
+use crate::object::Kind;
 use crate::ops::Consent;
 use crate::ops::resize::{self, Options, Target};
 use crate::output::{Format, Status};
@@ -10,7 +11,8 @@ use crate::output::{Format, Status};
 #[derive(clap::Args)]
 #[expect(clippy::doc_markdown, reason = "these lines are the help text")]
 pub struct Arguments {
-    /// The StatefulSet's name
+    /// The StatefulSet, as db or sts/db
+    #[arg(value_parser = named(Kind::STATEFUL_SET))]
     name: String,
     /// The new size, as in 20Gi. With several claim templates, name each one that grows, as in data=20Gi
     #[arg(long, value_name = "[TEMPLATE=]SIZE", required = true)]

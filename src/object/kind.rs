@@ -59,6 +59,39 @@ impl<'a> Kind<'a> {
     }
 }
 
+/// The short names that kubectl knows for the kinds that the commands take.
+const SHORT_NAMES: [(&str, &str); 15] = [
+    ("cm", "ConfigMap"),
+    ("crd", "CustomResourceDefinition"),
+    ("crds", "CustomResourceDefinition"),
+    ("deploy", "Deployment"),
+    ("ds", "DaemonSet"),
+    ("no", "Node"),
+    ("pc", "PriorityClass"),
+    ("po", "Pod"),
+    ("pv", "PersistentVolume"),
+    ("pvc", "PersistentVolumeClaim"),
+    ("quota", "ResourceQuota"),
+    ("rs", "ReplicaSet"),
+    ("sc", "StorageClass"),
+    ("sts", "StatefulSet"),
+    ("svc", "Service"),
+];
+
+impl Kind<'_> {
+    /// Takes a kind, its plural or its short name, in any case, and perhaps with its group.
+    pub fn is_called(self, wanted: &str) -> bool {
+        let wanted = wanted.to_ascii_lowercase();
+        let (name, group) = wanted.split_once('.').unwrap_or((&wanted, self.group));
+        let singular = self.name.to_ascii_lowercase();
+        let plural = match singular.strip_suffix('y') {
+            Some(stem) => format!("{stem}ies"),
+            None => format!("{singular}{}", if singular.ends_with('s') { "es" } else { "s" }),
+        };
+        group == self.group && (name == singular || name == plural || SHORT_NAMES.contains(&(name, self.name)))
+    }
+}
+
 impl fmt::Display for Kind<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.group {

@@ -160,6 +160,14 @@ fn the_command_of_the_denial_checks_first_and_then_grows_every_claim() {
     assert_has(&rigid.resize("--to 2Gi --yes").exits(2).stderr, &["data-db-0", "class rigid", "must support resize"]);
     assert_eq!(rigid.list("configmaps"), [] as [Value; 0]);
 
+    let held = Database::start(&cluster, "held", "elastic");
+    let finalizer = json!({"metadata": {"finalizers": ["example.com/backup"]}});
+    cluster.write(crate::support::Write { body: Some(&finalizer), ..Verb::Patch.by(HUMAN) }, &held.set()).ok();
+    let refused = run(cluster.program().args("resize sts/db -n held --to 2Gi --yes".split(' ')), "");
+    assert_has(&refused.exits(2).stderr, &["StatefulSet held/db", "has the finalizer example.com/backup"]);
+    assert_eq!(held.list("persistentvolumeclaims")[0]["spec"]["resources"]["requests"]["storage"], "1Gi");
+    assert!(held.list("configmaps").is_empty() && held.set()["metadata"]["deletionTimestamp"].is_null());
+
     let _guard = cluster.guard("deletions: {mode: protect, appliesTo: everyone}");
     let database = Database::start(&cluster, "shop", "elastic");
     let (survivors, identity, uid) =

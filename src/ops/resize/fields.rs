@@ -1,5 +1,6 @@
 //! Reading the objects of a resize. They stay untyped, so that a copy keeps the fields of any release.
 
+use anyhow::{Result, bail};
 use serde_json::Value;
 
 use crate::cluster::FIELD_MANAGER;
@@ -31,6 +32,17 @@ pub fn is_ours(entry: &Value) -> bool {
 
 pub fn is_terminating(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
+}
+
+/// A command that deletes an object in order to create it again cannot answer for someone else's finalizer.
+pub fn refuse_finalizers(object: &Value, title: &str) -> Result<()> {
+    const KUBERNETES: [&str; 3] = ["orphan", "foregroundDeletion", "kubernetes.io/pvc-protection"];
+    let mut names = items(&object["metadata"]["finalizers"]).iter().filter_map(Value::as_str);
+    let Some(name) = names.find(|name| !KUBERNETES.contains(name)) else { return Ok(()) };
+    bail!(
+        "{title} has the finalizer {name}, whose controller would hold up the delete or take it for a real one; \
+         remove the finalizer, and put it back afterwards"
+    )
 }
 
 pub fn retention(set: &Value) -> &Value {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::fields::{is_terminating, items, name_of};
+use super::fields::{is_terminating, items, name_of, refuse_finalizers};
 use super::saved::Saved;
 use super::size::{Size, Sizes};
 use crate::cluster::{Address, Cluster, Detail, Resource};
@@ -63,6 +63,7 @@ impl<'a> Site<'a> {
         let saved = saved.with_context(|| format!("ConfigMap {} is no saved copy", self.copy_name))?;
         if let Some(live) = live.as_ref().filter(|live| is_terminating(live)) {
             ensure!(saved.as_ref().is_some_and(|saved| saved.is_copy_of(live)), "someone else is deleting it");
+            refuse_finalizers(live, "the StatefulSet")?;
         }
         let mut state = State { live, saved, claims: Vec::new() };
         let templates = items(&state.subject()?["spec"]["volumeClaimTemplates"]);

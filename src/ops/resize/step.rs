@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::fields::{deletes_its_claims, is_ours, is_terminating, managers, owners, uid_of};
+use super::fields::{deletes_its_claims, is_ours, is_terminating, managers, owners, refuse_finalizers, uid_of};
 use super::saved::Saved;
 use super::size::{Size, Sizes};
 use super::state::{Claim, Site, State};
@@ -104,6 +104,7 @@ impl Step<'_> {
                 patch(site.claim(claim), locked(&claim.object, json!({"metadata": {"ownerReferences": owners}}))).await
             }
             Self::Orphan(live) => {
+                refuse_finalizers(live, "the StatefulSet")?;
                 let version = live["metadata"]["resourceVersion"].as_str();
                 cluster.delete_as_orphan(site.set(), version, dry_run).await
             }

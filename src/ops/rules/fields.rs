@@ -32,40 +32,9 @@ struct RowEntry {
     notes: Vec<String>,
 }
 
-/// The short names that kubectl knows for the kinds in the table.
-const SHORT_NAMES: [(&str, &str); 15] = [
-    ("cm", "ConfigMap"),
-    ("crd", "CustomResourceDefinition"),
-    ("crds", "CustomResourceDefinition"),
-    ("deploy", "Deployment"),
-    ("ds", "DaemonSet"),
-    ("no", "Node"),
-    ("pc", "PriorityClass"),
-    ("po", "Pod"),
-    ("pv", "PersistentVolume"),
-    ("pvc", "PersistentVolumeClaim"),
-    ("quota", "ResourceQuota"),
-    ("rs", "ReplicaSet"),
-    ("sc", "StorageClass"),
-    ("sts", "StatefulSet"),
-    ("svc", "Service"),
-];
-
-/// Takes a kind, its plural or its short name, in any case, and perhaps with its group.
-fn is_called(kind: Kind<'_>, wanted: &str) -> bool {
-    let wanted = wanted.to_ascii_lowercase();
-    let (name, group) = wanted.split_once('.').unwrap_or((&wanted, kind.group));
-    let singular = kind.name.to_ascii_lowercase();
-    let plural = match singular.strip_suffix('y') {
-        Some(stem) => format!("{stem}ies"),
-        None => format!("{singular}{}", if singular.ends_with('s') { "es" } else { "s" }),
-    };
-    group == kind.group && (name == singular || name == plural || SHORT_NAMES.contains(&(name, kind.name)))
-}
-
 pub fn print(wanted: Option<&str>, format: Format) -> Result<Status> {
     let is_wanted =
-        |section: &&Section| wanted.is_none_or(|wanted| section.kind.is_some_and(|kind| is_called(kind, wanted)));
+        |section: &&Section| wanted.is_none_or(|wanted| section.kind.is_some_and(|kind| kind.is_called(wanted)));
     let entries: Vec<_> = TABLE.iter().filter(is_wanted).map(KindEntry::from).collect();
     let wanted = wanted.unwrap_or_default();
     ensure!(!entries.is_empty(), "the table has no kind called {wanted}; `gitops-guard rules` lists those that it has");
