@@ -15,10 +15,14 @@ pub static FROZEN_FIELD: Rule = Rule {
         kinds: Kinds::All,
     },
     about: "An update changes a field that the configuration freezes. The guard denies it, or with `action: keep` \
-            puts the live value back.",
+            puts the live value back, unless that is a Secret's.",
 };
 
 pub const CHECK: Check = Check { rules: &[&FROZEN_FIELD], run: Run::Find(check) };
+
+const FROZEN: &str = "is frozen by the cluster's policy";
+const UNKEPT: &str =
+    "is frozen by the cluster's policy, and `keep` cannot put back a Secret's value, which would reach the audit log";
 
 /// Denials wait for the validating phase, since a later mutator may yet put the field right.
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
@@ -52,11 +56,35 @@ fn changes<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         let remedy = rule.message.as_deref().unwrap_or("Revert it, or ask the cluster's administrator");
         for pair in violations.into_iter().map(|violation| violation.pair) {
             if seen.insert((pair.path.clone(), keeps)) {
-                let repairable = keeps && data::may_show(write.kind, &pair.path);
-                let finding = Finding::new(&FROZEN_FIELD, pair, "is frozen by the cluster's policy", remedy);
-                findings.push(if repairable { finding.repaired_by_live_value() } else { finding });
+                let is_secret = pair.live.is_present() && !data::may_show(write.kind, &pair.path);
+                let problem = if keeps && is_secret { UNKEPT } else { FROZEN };
+                let finding = Finding::new(&FROZEN_FIELD, pair, problem, remedy);
+                findings.push(if keeps && !is_secret { finding.repaired_by_live_value() } else { finding });
             }
         }
     }
     findings
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::object::Kind;
+    use crate::rules::trial::Trial;
+
+    #[test]
+    fn on_a_secret_keep_repairs_what_needs_no_secret_value_and_says_why_it_denies_the_rest() {
+        let config =
+            "frozen: [{kind: Secret, path: data, action: keep}, {kind: Secret, path: metadata.labels.a, action: keep}]";
+        let live = json!({"metadata": {"labels": {"a": "1"}}, "data": {"old": "YQ=="}});
+        let trial = |edit: Value| Trial { config, ..Trial::new(Kind::SECRET, &live, &edit) };
+
+        let harmless = trial(json!({"metadata": {"labels": {"a": "2"}}, "data": {"new": "Yg=="}}));
+        assert_eq!(harmless.repaired(&harmless.find(&CHECK)), live);
+        let changed = trial(json!({"data": {"old": "Yg=="}}));
+        assert!(changed.find(&CHECK).is_empty());
+        assert_eq!(check(&changed.context(Phase::Validate))[0].problem, UNKEPT);
+    }
 }
