@@ -8,9 +8,11 @@ use foldhash::HashSet;
 use super::next_step::next_step;
 use super::table;
 use crate::model::constraint::{Changed, Constraint, MAX_DIFFERENCES, Omitted, Violation};
-use crate::model::{Class, Doubt, Finding, Kinds, Operation, Phase, Release, Rule, Scope};
-use crate::object::Pair;
+use crate::model::{Class, Doubt, Finding, Kinds, Operation, Phase, Release, Rule, Scope, last_applied};
 use crate::object::patch::Edit;
+use crate::object::{Pair, Path, Side};
+use crate::rules::merge::recorded::counterpart;
+use crate::rules::merge::standing::{Manifest, Standings};
 use crate::rules::{Check, Context, Run, data};
 
 pub static OMITTED_FIELD: Rule = Rule {
@@ -81,7 +83,20 @@ fn is_filled_by_cluster(context: &Context<'_>, row: &Constraint, violation: &Vio
     is_omission
         && (*is_whole_field || row.changed != Changed::RefusedAsWhole)
         && data::may_show(context.write.kind, &pair.path)
-        && (is_assigned || context.cluster_set(&pair.path))
+        && (is_assigned || (context.cluster_set(&pair.path) && !has_left_git(context, &pair.path)))
+}
+
+/// A client-side apply that adopts an object comes to own none of the values that it repeats. Only its record shows
+/// that Git had them.
+fn has_left_git(context: &Context<'_>, path: &Path) -> bool {
+    let live = context.write.live;
+    last_applied::with_manifest(context.live_metadata, |earlier| {
+        if counterpart(earlier, live, Side::Live, path).is_blank() {
+            return false;
+        }
+        let standings = Standings::new(context, Manifest::Whole(earlier));
+        !context.live_entries().iter().any(|entry| entry.owns(live, Side::Live, path) && standings.is_controller(entry))
+    })
 }
 
 fn omission<'a>(context: &Context<'a>, row: &Constraint, pair: Pair<'a>, mut repair: Vec<Edit<'a>>) -> Finding<'a> {

@@ -3,12 +3,17 @@
 //! A merge keeps what the sender does not own: a default, or what an earlier manager set. When the manifest switches to
 //! another member of a union, the object ends up with both, and the API server refuses it for ever.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 
+use super::recorded::counterpart;
+use super::standing::{Manifest, Standings};
 use super::unions::{self, Place, Union, follow};
+use super::verb::is_merge;
 use crate::model::constraint::MAX_DIFFERENCES;
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, Write, last_applied};
-use crate::object::lookup::{by_identity, identity};
+use crate::object::lookup::{Members, by_identity, identity};
 use crate::object::managed::{self, Entry};
 use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair, Path, Side, Step};
@@ -19,10 +24,12 @@ pub static LEFTOVER_FIELD: Rule = Rule {
     class: Class::Repairable,
     scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
     about: "A merge keeps a field that Git no longer has, beside one that excludes it, such as a probe's old handler. \
-            The guard drops the old field.",
+            The guard drops the old field, unless a live manager owns it.",
 };
 
 pub const CHECK: Check = Check { rules: &[&LEFTOVER_FIELD], run: Run::Find(check) };
+
+const MAX_DEPTH: usize = 8;
 
 /// A field that the live object has too, beside a rival that the write sets.
 struct Suspect {
@@ -40,6 +47,8 @@ enum Role {
     Essential,
     /// A block that the API server fills with defaults.
     Defaulted,
+    /// A port with no name, beside a named one that may be meant to join it.
+    Unnamed,
 }
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
@@ -59,9 +68,13 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     if suspects.is_empty() || suspects.len() > MAX_DIFFERENCES {
         return Vec::new();
     }
-    last_applied::with_manifest(context.sent_metadata, |manifest| {
-        let left_over = suspects.into_iter().filter(|suspect| !is_in_manifest(context, manifest, suspect));
-        left_over.map(|suspect| finding(context, suspect)).collect()
+    last_applied::with_manifest(context.sent_metadata, |recorded| {
+        suspects.retain(|suspect| !is_in_manifest(context, recorded, suspect));
+        let standings = Standings::new(context, manifest(context, recorded));
+        if suspects.iter().any(|suspect| is_held(context, &standings, suspect)) {
+            return Vec::new();
+        }
+        suspects.into_iter().map(|suspect| finding(context, suspect)).collect()
     })
 }
 
@@ -163,10 +176,24 @@ impl Search<'_> {
             if let (Some(&rival), Some(&(was, old))) = (rival, live.get(&identity(port, &keys)))
                 && old.text() == port.text()
             {
+                let role = if name.is_empty() && !new.contains_key("") { Role::Unnamed } else { Role::Plain };
                 let [path, rival] = [(was, position), (rival, rival)].map(|(was, is)| ports.path.clone().item(was, is));
-                self.found.push(Suspect { path, rival, role: Role::Plain, is_unchanged: true });
+                self.found.push(Suspect { path, rival, role, is_unchanged: true });
             }
         }
+    }
+}
+
+fn own_apply<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Entry<'a>> {
+    let is_own = |entry: &&Entry<'_>| entry.manager == context.write.sender.field_manager;
+    context.sent_entries().iter().filter(is_own).find(|entry| entry.operation() == managed::Operation::Apply)
+}
+
+fn manifest<'m, 'a: 'm>(context: &Context<'a>, recorded: Json<'m>) -> Manifest<'m> {
+    match own_apply(context) {
+        _ if recorded.is_object() && context.rewrites_last_applied() => Manifest::Whole(recorded),
+        Some(apply) => Manifest::Applied(apply.fields()),
+        None => Manifest::Unseen,
     }
 }
 
@@ -175,39 +202,51 @@ impl Search<'_> {
 fn is_in_manifest(context: &Context<'_>, recorded: Json<'_>, suspect: &Suspect) -> bool {
     let write = &context.write;
     let owns = |entry: &Entry<'_>, path| entry.owns(write.sent, Side::Sent, path);
-    let own = |operation| {
-        context.sent_entries().iter().filter(move |entry| entry.operation() == operation && context.is_author(entry))
-    };
-    let is_update = own(managed::Operation::Update).any(|entry| owns(entry, &suspect.rival));
+    let is_authors_update =
+        |entry: &&Entry<'_>| entry.operation() == managed::Operation::Update && context.is_author(entry);
+    let is_update = context.sent_entries().iter().filter(is_authors_update).any(|entry| owns(entry, &suspect.rival));
     let is_whole = context.sent_metadata.get("creationTimestamp").is_absent()
         && context.live_metadata.get("creationTimestamp").is_present();
-    match own(managed::Operation::Apply).find(|entry| entry.manager == write.sender.field_manager) {
+    match own_apply(context) {
         // A block that the manifest sets to null is listed too, with no fields.
         Some(apply) if !is_update && suspect.role == Role::Defaulted => {
             !apply.fields_at(write.sent, Side::Sent, &suspect.path).is_blank()
         }
         Some(apply) if !is_update => owns(apply, &suspect.path),
-        _ if is_whole => true,
-        _ if recorded.is_object() && context.rewrites_last_applied() => has(recorded, write.sent, &suspect.path),
+        _ if is_whole && !is_merge(context) => true,
+        _ if recorded.is_object() && context.rewrites_last_applied() => {
+            counterpart(recorded, write.sent, Side::Sent, &suspect.path).is_present()
+        }
         // A create makes its sender the owner of the defaults too.
         _ => !suspect.is_unchanged || (suspect.role != Role::Defaulted && !context.cluster_set(&suspect.path)),
     }
 }
 
-/// Whether `manifest` has what `sent` has at `path`.
-fn has(mut manifest: Json<'_>, mut sent: Json<'_>, path: &Path) -> bool {
-    const MERGE_KEYS: [&str; 4] = ["mountPath", "containerPort", "port", "name"];
-    for step in &path.0 {
-        sent = step.follow(sent, Side::Sent);
-        manifest = match step {
-            Step::Key(key) => manifest.get(key),
-            Step::Item { .. } => {
-                let key = [MERGE_KEYS.into_iter().find(|key| sent.get(key).is_present()).unwrap_or_default()];
-                manifest.items().find(|item| identity(*item, &key) == identity(sent, &key)).unwrap_or_default()
-            }
-        };
+/// Whether dropping the suspect would take it from someone who may still want it.
+fn is_held<'a>(context: &Context<'a>, standings: &Standings<'_, 'a>, suspect: &Suspect) -> bool {
+    let (live, path) = (context.write.live, &suspect.path);
+    let owners = context.live_entries().iter().filter(|entry| entry.owns(live, Side::Live, path));
+    let (active, former): (Vec<_>, Vec<_>) = owners.partition(|entry| standings.is_live(entry));
+    let takes_over = |entry: &&Entry<'a>| standings.is_sender(entry) || standings.is_superseded(entry);
+    if suspect.role == Role::Unnamed && !former.iter().any(takes_over) {
+        return true;
     }
-    manifest.is_present()
+    // What a controller has only filled in, such as a caBundle, goes with the block that someone else made.
+    let inside = |entry: &&Entry<'a>| entry.fields_at(live, Side::Live, path);
+    let made = Vec::from_iter(former.iter().map(inside).filter(|fields| !fields.is_blank()));
+    let has_filled_in = |entry: &&Entry<'a>| {
+        let filled = inside(entry);
+        let is_part = !made.is_empty() && filled.get(".").is_absent();
+        is_part && standings.is_controller(entry) && made.iter().all(|made| are_apart(filled, *made, MAX_DEPTH))
+    };
+    !active.iter().all(has_filled_in)
+}
+
+/// Whether two sets of fields list no value in common.
+fn are_apart(a: Json<'_>, b: Json<'_>, depth: usize) -> bool {
+    let mut others = Members::of(b);
+    let is_apart = |(field, inner): (Cow<'_, str>, _)| field == "." || are_apart(inner, others.get(&field), depth - 1);
+    b.is_absent() || (depth > 0 && !a.is_blank() && !b.is_blank() && a.members().all(is_apart))
 }
 
 fn finding<'a>(context: &Context<'a>, suspect: Suspect) -> Finding<'a> {
@@ -279,6 +318,16 @@ mod tests {
         let mut replace = switch(Kind::DEPLOYMENT, &json!({}));
         replace.live["metadata"]["creationTimestamp"] = json!("2026-01-01T00:00:00Z");
         assert!(replace.find(&CHECK).is_empty());
+    }
+
+    #[test]
+    fn what_a_live_manager_owns_is_no_leftover() {
+        for (manager, operation) in [("helm-controller", "Update"), ("db-operator", "Update"), ("tuner", "Apply")] {
+            let mut trial = switch(Kind::DEPLOYMENT, &applied("tcpSocket"));
+            trial.live["metadata"]["managedFields"] =
+                json!([entry("kustomize-controller", "Apply", "httpGet"), entry(manager, operation, "httpGet")]);
+            assert!(trial.find(&CHECK).is_empty(), "{manager}");
+        }
     }
 
     #[test]

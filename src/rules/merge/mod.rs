@@ -2,7 +2,10 @@
 
 pub mod leftover;
 mod long_annotation;
+pub mod recorded;
+pub mod standing;
 pub mod unions;
+pub mod verb;
 
 use super::Check;
 

@@ -1,9 +1,8 @@
 //! What a repaired PUT would wipe.
 //!
 //! A PUT drops all that the manifest does not mention. When it passes only thanks to the guard, the guard answers for
-//! that too: a CRD must not lose its injected caBundle, nor a claim its owner and its protection finalizer.
-
-use foldhash::HashMap;
+//! that too: a CRD must not lose its injected caBundle, nor a claim its owner and its protection finalizer. A patch
+//! drops only what its sender means to, so nothing is put back there.
 
 use super::unowned;
 use super::wiped::Wiped;
@@ -11,6 +10,8 @@ use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::managed::Entry;
 use crate::object::patch::Edit;
 use crate::object::{Json, Pair, Path, Step};
+use crate::rules::merge::standing::{Manifest, Standings};
+use crate::rules::merge::verb::is_merge;
 use crate::rules::{Check, Context, Run, data};
 
 pub static CONTROLLER_METADATA: Rule = Rule {
@@ -29,16 +30,18 @@ const REMEDY: &str = "Apply the object rather than replace it";
 const MAX_VALUES: usize = 1_000;
 
 fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
-    let (managers, sender) = (&context.settings.policy.managers, context.write.sender);
+    if is_merge(context) {
+        return Vec::new();
+    }
+    let standings = Standings::new(context, Manifest::Whole(context.write.sent));
     let (controllers, authors): (Vec<_>, Vec<_>) =
-        context.live_entries().iter().partition(|entry| managers.is_controller(&entry.manager, sender));
+        context.live_entries().iter().partition(|entry| standings.is_controller(entry));
     let authored: Vec<_> = authors.into_iter().map(Entry::fields).collect();
 
     let mut wiped = Wiped::new(context, made);
     let mut ownership = Ownership { end: context.sent_entries().len(), edits: Vec::new() };
-    let twins: HashMap<_, _> = context.sent_entries().iter().map(|sent| (sent.writer(), sent)).collect();
     for entry in controllers.into_iter().filter(|entry| !entry.whole.get("subresource").is("status")) {
-        let twin = twins.get(&entry.writer()).copied();
+        let twin = standings.twin(entry);
         if twin.is_none_or(|twin| twin.fields().text() != entry.fields().text())
             && let Some(fields) = wiped.take_from(entry, &authored)
         {
@@ -145,6 +148,14 @@ mod tests {
         );
         let expected = owned(json!({"spec": {"size": 2, "zone": "z"}}), &[operator(json!({"f:zone": {}}))]);
         assert_eq!(stored(&replace(WIDGET, &live, json!({"metadata": {}, "spec": {"size": 2}}))), expected);
+    }
+
+    #[test]
+    fn what_a_patch_removes_stays_removed() {
+        let live = json!({"metadata": {"uid": "a", "annotations": {"unowned": "1"}}, "spec": {"zone": "z"}});
+        let live = owned(live, &[entry("operator", &json!({"f:spec": {"f:zone": {}}}))]);
+        let removal = json!({"metadata": {"annotations": null}, "spec": {"zone": null}});
+        assert!(Trial::new(WIDGET, &live, &removal).find(&CHECK).is_empty());
     }
 
     #[test]

@@ -88,3 +88,24 @@ steps:
 - &apply {do: apply, as: flux, object: &crd {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.$NS.test, annotations: {gitops-guard.io/keep: ca-bundle}}, spec: {group: $NS.test, scope: Namespaced, names: {plural: things, kind: Thing}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}], conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://127.0.0.1:17399/c', caBundle: Cg==}}}}}}
 - {do: patch, as: operator, wait: 1, object: {<<: *crd, spec: {conversion: {webhook: {clientConfig: {caBundle: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0tCk1JSUJnakNDQVNpZ0F3SUJBZ0lVZklaTmZQNzRneXd6YklxWU9rYmNGdXBkbC8wd0NnWUlLb1pJemowRUF3SXcKRGpFTU1Bb0dBMVVFQXd3RGJHRmlNQjRYRFRJMk1USXlOVEV3TURVMU5sb1hEVE0yTVRJeU1qRXdNRFUxTmxvdwpEakVNTUFvR0ExVUVBd3dEYkdGaU1Ga3dFd1lIS29aSXpqMENBUVlJS29aSXpqMERBUWNEUWdBRW52OTFnM3VaCk1EQVM1V0hRYWNYMDc1RGt5aElzbkFBeUpaWHdMN2d0NmczT001TVo3R25SNmcrbVp1T2dCaVlmcERndkJkU08KY294ZWp3cWM2eWNsUHFOa01HSXdIUVlEVlIwT0JCWUVGSk1wQjYvZzcxVGlBdVZHRGd3Z1NLQ3kyMUswTUI4RwpBMVVkSXdRWU1CYUFGSk1wQjYvZzcxVGlBdVZHRGd3Z1NLQ3kyMUswTUE4R0ExVWRFd0VCL3dRRk1BTUJBZjh3CkR3WURWUjBSQkFnd0JvY0Vmd0FBQVRBS0JnZ3Foa2pPUFFRREFnTklBREJGQWlBQjhqN3JJRjdiaTFKS0h5NDMKYUxrQi80TGhWbHQ1aGF2eCt6UWhqcHdRYmdJaEFQQXhHU0lvOG0xRkprdmQyaVBFZ25janRDOHdBSndmd1IxNApud1I1WmRqdAotLS0tLUVORCBDRVJUSUZJQ0FURS0tLS0tCg==}}}}}}
 - {<<: *apply, bare: {code: 422, error: caBundle}, guarded: {warning: caBundle, unchanged: [/spec/conversion]}}
+---
+name: immutable-field-leaves-an-adopted-manifest
+story: Argo CD adopted a Job, and a commit removes a variable. That is a change, and not something that the cluster set.
+steps:
+- {do: create, as: admin, manager: Terraform,
+   object: &adopted {apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: a, env: [{name: DEBUG, value: '1'}]}]}}}}}
+- {do: kubectl-apply, as: argo, object: *adopted}
+- {do: kubectl-apply, as: argo,
+   object: {apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: a}]}}}},
+   bare: {error: field is immutable},
+   guarded: {error: 'env cannot be changed'}}
+---
+name: named-port-joins-a-persons-unnamed-one
+story: A partial manifest adds a metrics port to a Service that a person made. The serving port must stay.
+steps:
+- {do: create, as: human, object: {apiVersion: v1, kind: Service, metadata: {name: s}, spec: {selector: {app: a}, ports: [{port: 80}]}}}
+- {do: apply, as: flux, object: {apiVersion: v1, kind: Service, metadata: {name: s}, spec: {ports: [{name: metrics, port: 9090}]}},
+   both: {error: 'name: Required value', code: 422, quiet: true}}
+- {do: apply, as: flux, object: {apiVersion: v1, kind: Service, metadata: {name: s}, spec: {selector: {app: a}, ports: [{name: http, port: 8080}]}},
+   bare: {error: 'name: Required value', code: 422},
+   guarded: {warning: left over, absent: [/spec/ports/1], stored: {/spec/ports/0/port: 8080}}}

@@ -6,6 +6,7 @@ mod leftovers;
 mod mutation;
 mod rows;
 mod seed;
+mod twins;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
