@@ -24,6 +24,8 @@ pub enum Fault {
     Cluster,
     Event,
     LogDropped,
+    /// A volume could not be put in the trash, or taken out. Its data stays.
+    Trash,
 }
 
 /// The work that goes on in the background.
@@ -36,6 +38,7 @@ pub enum Task {
     Trust,
     Watches,
     Events,
+    Trash,
 }
 
 pub struct Metrics {
@@ -54,6 +57,13 @@ pub struct Metrics {
     pub certificate_start: IntGauge,
     pub ca_bundle_mismatch: IntGauge,
     pub learned_crds: IntGauge,
+    pub unseen_kinds: IntGauge,
+    pub uncovered_writes: IntCounter,
+    pub trash_entries: IntCounter,
+    pub trash_expiries: IntCounter,
+    pub empty_starts: IntCounter,
+    pub trash_volumes: IntGauge,
+    pub trash_bytes: IntGauge,
 }
 
 impl Metrics {
@@ -107,6 +117,16 @@ impl Metrics {
                 "1 while a webhook's caBundle does not trust this replica.",
             )?,
             learned_crds: gauge("learned_crds", "CRDs with transition rules that the guard knows.")?,
+            unseen_kinds: gauge("unseen_kinds", "Kinds that the judge of deletes needs and cannot follow.")?,
+            uncovered_writes: counter(
+                "uncovered_writes_total",
+                "GitOps writes under protect by a user whose deletes would not be judged.",
+            )?,
+            trash_entries: counter("trash_entries_total", "Volumes that this replica put in the trash.")?,
+            trash_expiries: counter("trash_expiries_total", "Volumes whose time this replica found to be up.")?,
+            empty_starts: counter("trash_empty_starts_total", "Claims created under the name of a kept volume.")?,
+            trash_volumes: gauge("trash_volumes", "Volumes in the cluster's trash.")?,
+            trash_bytes: gauge("trash_bytes", "The capacity of the volumes in the cluster's trash.")?,
             registry,
         };
         metrics.config_valid.set(1);

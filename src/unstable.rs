@@ -1,22 +1,21 @@
 //! Entry points for this repository's benchmarks, fuzz targets and differential test. They may change in any release.
 
 use crate::admission::{Request, answer};
-use crate::engine::read_policy;
+use crate::engine::{Knowledge, read_policy};
 use crate::manifest::{self, Contents, Source};
 use crate::model::{Phase, Release, Write};
 use crate::object::{Document, Objects, Pattern, Quantity};
 use crate::policy::Policy;
-use crate::rules::Facts;
 use crate::rules::fields::table::{Section, TABLE, sections_for};
 
 const RELEASE: Option<Release> = Some(Release::NEWEST_KNOWN);
 
-pub struct Reviewer(Policy);
+pub struct Reviewer(Policy, Knowledge);
 
 impl Reviewer {
     #[must_use]
     pub fn new(config: &str) -> Option<Self> {
-        read_policy(config).ok().map(Self)
+        read_policy(config).ok().map(|policy| Self(policy, Knowledge::empty()))
     }
 
     /// The answer to a review at `/mutate`, or `None` for a 400.
@@ -24,7 +23,18 @@ impl Reviewer {
     pub fn mutate(&self, body: &str) -> Option<Vec<u8>> {
         let document = Document::parse(body).ok()?;
         let request = Request::read(document.root()).ok()?;
-        Some(answer(&request, request.admit(&self.0, RELEASE, Facts::default(), Phase::Mutate).as_ref().ok()))
+        Some(answer(
+            &request,
+            request
+                .admit(
+                    &self.0,
+                    RELEASE,
+                    self.1.facts(request.kind(), &request.version, &request.namespace),
+                    Phase::Mutate,
+                )
+                .as_ref()
+                .ok(),
+        ))
     }
 
     /// Parses a review once, and hands `run` a function that decides on it and counts the findings.
@@ -33,7 +43,12 @@ impl Reviewer {
         let request = Request::read(document.root()).ok()?;
         run(&|| {
             request
-                .admit(&self.0, RELEASE, Facts::default(), Phase::Mutate)
+                .admit(
+                    &self.0,
+                    RELEASE,
+                    self.1.facts(request.kind(), &request.version, &request.namespace),
+                    Phase::Mutate,
+                )
                 .map_or(0, |decision| decision.outcomes.len())
         });
         Some(())

@@ -7,13 +7,19 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# The policy, as docs/configuration.md describes it. It reloads with no restart. The webhooks' match conditions are
-# built from it. Write "off" in quotes, or Helm reads it as false.
+# With `protect`, no GitOps tool deletes data unless someone has allowed it, and deleted volumes are kept for a while.
+# It stands for these values, and each can be overridden:
+#
+#   config:
+#     deletions: {mode: protect, appliesTo: synced}
+#     trash: {enabled: true}
+#   webhook: {keepOnPrune: true}
+profile: ""
+
+# The policy, as docs/configuration.md describes it. A change rolls the pods, so that it can be waited for. The
+# webhooks' match conditions are built from it. Write "off" in quotes, or Helm reads it as false.
 config:
   mode: repair
-  deletions:
-    # With protect, no GitOps tool deletes data unless someone has allowed it. With warn, the loss is only reported.
-    mode: warn
 
 webhook:
   # Mutating webhooks run in the order of these names, and the guard must be last. The default is zz-<full name>.
@@ -24,6 +30,9 @@ webhook:
   # fail closed when config.deletions.mode is protect. Ignore lets both through. Fail stops the writes, and the deletes
   # wherever they are protected. docs/deletions.md has a table.
   dataFailurePolicy: ""
+  # Whether the validating webhooks outlast a prune or an uninstall of the guard, by Argo CD, Flux or Helm. Deletes of
+  # data then fail until you delete them yourself. If null, the profile decides.
+  keepOnPrune: null
   timeoutSeconds: 3
   # The release's namespace, kube-system and kube-node-lease are always skipped.
   excludeNamespaces: []

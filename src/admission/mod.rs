@@ -4,4 +4,4 @@ mod request;
 mod response;
 
 pub use request::{BadReview, Request};
-pub use response::answer;
+pub use response::{answer, hold};

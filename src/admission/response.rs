@@ -12,6 +12,7 @@ use super::Request;
 use crate::engine::{Action, Decision, Message, Refusal, Verdict, defused};
 use crate::model::Rule;
 use crate::object::text::{push_all, push_escaped};
+use crate::rules::data::trash::keeping::HELD;
 
 /// Past about 4,096 characters in all, the API server cuts every warning to 256.
 const WARNING_BYTES: usize = 3_600;
@@ -86,6 +87,16 @@ pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8>
         push_audit_annotations(&mut json, &mut scratch, decision);
     }
     (json + "}}").into_bytes()
+}
+
+/// The reply to the release of a volume that is not yet in the trash. The binder takes a conflict quietly.
+pub fn hold(request: &Request<'_>) -> Vec<u8> {
+    let message = format!("gitops-guard: {HELD}");
+    let status = Status { status: "Failure", code: 409, reason: "Conflict", message, details: None };
+    let response = serde_json::json!({"uid": request.uid, "allowed": false, "status": status});
+    let review =
+        serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+    review.to_string().into_bytes()
 }
 
 fn push_warnings<'m>(

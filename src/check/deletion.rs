@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use super::comments::acceptance_of;
 use super::values::text;
+use crate::engine::{Action, Knowledge, foresee_delete};
 use crate::manifest::Identity;
-use crate::model::Finding;
+use crate::model::{Finding, Sender};
 use crate::object::{Document, Kind, Path};
 use crate::output::{Diagnostic, Place, Site};
-use crate::policy::{DELETIONS_KEY, DeletionMode, MODE_KEY, Mode, NamespaceLabels, Policy, Settings};
-use crate::rules::data::{DATA_DELETION, Subject, loss, may_hold_data};
+use crate::policy::{DELETIONS_KEY, MODE_KEY, Policy, Tool};
+use crate::rules::data::{DATA_DELETION, may_hold_data};
 
 const STORAGE_CLASS: Kind<'static> = Kind::new("storage.k8s.io", "StorageClass");
 
@@ -77,18 +78,21 @@ impl<'a> Deletions<'a> {
             return None;
         }
         let mut object = gone.value.clone();
-        json_patch::merge(&mut object, &json!({"status": {"phase": "Bound"}}));
+        json_patch::merge(
+            &mut object,
+            &json!({"metadata": {"namespace": identity.namespace}, "status": {"phase": "Bound"}}),
+        );
         let object = object.to_string();
         let document = Document::parse(&object).ok()?;
-        let loss = loss(self.policy, None, Subject::new(kind, document.root()))?;
-
         let labels = self.namespace_labels.get(&identity.namespace).unwrap_or(&Value::Null);
-        let labels = NamespaceLabels { mode: labels[MODE_KEY].as_str(), deletions: labels[DELETIONS_KEY].as_str() };
-        let settings = Settings::new(self.policy, kind, &identity.namespace, labels, document.root().get("metadata"));
-        if loss.mode(&settings) == DeletionMode::Allow || settings.mode(&DATA_DELETION) == Mode::Off {
+        let mut knowledge = Knowledge::empty();
+        knowledge.label(&identity.namespace, labels[MODE_KEY].as_str(), labels[DELETIONS_KEY].as_str());
+        let sender = Sender { field_manager: Tool::OWN_FIELD_MANAGER.into(), ..Sender::default() };
+        let loss = foresee_delete(self.policy, &knowledge, &sender, kind, document.root())?;
+        if loss.action? == Action::Allowed {
             return None;
         }
-        let loss = if kind == Kind::NAMESPACE { "everything in it".to_owned() } else { loss.to_string() };
+        let loss = if kind == Kind::NAMESPACE { "everything in it".to_owned() } else { loss.destroys };
         let remedy = format!(
             "Revert this, or first merge a change that keeps it from being pruned. If it may go, add `{}` to any YAML file",
             acceptance_of(&identity.to_string())

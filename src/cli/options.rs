@@ -47,6 +47,10 @@ pub struct PolicyOptions {
 
 impl PolicyOptions {
     pub fn load(&self) -> Result<Policy> {
-        Ok(self.config.as_deref().map(load_policy).transpose()?.unwrap_or_default())
+        Ok(self.given()?.unwrap_or_default())
+    }
+
+    pub fn given(&self) -> Result<Option<Policy>> {
+        self.config.as_deref().map(load_policy).transpose()
     }
 }

@@ -28,9 +28,9 @@ pub struct Arguments {
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
     let fix = arguments.fix.then(|| Consent::from_flags(arguments.yes, arguments.dry_run));
-    let policy = arguments.policy.load()?;
+    let policy = arguments.policy.given()?;
     let options = Options {
-        policy: &policy,
+        policy: policy.as_ref(),
         namespace: arguments.connection.namespace.as_deref(),
         fix,
         format: arguments.output,

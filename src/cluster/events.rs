@@ -1,6 +1,5 @@
 //! Writes Kubernetes Events from a bounded queue.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ObjectReference;
@@ -10,11 +9,11 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use prometheus::IntCounter;
-use tokio::sync::{Mutex, mpsc};
 
 use super::connect::{Cluster, bounded};
+use super::queue::Queue;
 
-const QUEUE_LENGTH: usize = 512;
+const QUEUE_LENGTH: usize = 2_048;
 const PAUSE: Duration = Duration::from_millis(40);
 const NOTE_BYTES: usize = 1_024;
 
@@ -32,22 +31,18 @@ pub struct Event {
 
 #[derive(Clone)]
 pub struct EventQueue {
-    sender: mpsc::Sender<Event>,
-    /// Shared, so that the queue outlives a writer that dies.
-    receiver: Arc<Mutex<mpsc::Receiver<Event>>>,
+    queue: Queue<Event>,
     lost: IntCounter,
 }
 
 impl EventQueue {
     pub fn new(lost: IntCounter) -> Self {
-        let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
-        Self { sender, receiver: Mutex::new(receiver).into(), lost }
+        Self { queue: Queue::new(QUEUE_LENGTH), lost }
     }
 
     /// Runs for ever.
     pub async fn write_to(self, cluster: Cluster) {
-        let mut receiver = self.receiver.lock().await;
-        while let Some(event) = receiver.recv().await {
+        while let Some(event) = self.queue.next().await {
             let home = if event.namespace.is_empty() { "default" } else { &event.namespace };
             let events = Api::<api::Event>::namespaced(cluster.client.clone(), home);
             if let Err(error) = bounded(events.create(&PostParams::default(), &event.into())).await {
@@ -63,7 +58,7 @@ impl EventQueue {
     /// Never waits. When the queue is full, the Event is lost and counted.
     pub fn push(&self, mut event: Event) {
         event.note.truncate(event.note.floor_char_boundary(NOTE_BYTES));
-        if self.sender.try_send(event).is_err() {
+        if !self.queue.offer(event) {
             self.lost.inc();
         }
     }

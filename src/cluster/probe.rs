@@ -7,7 +7,7 @@ use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use kube::Api;
-use kube::api::{ListParams, PostParams};
+use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
 use super::ca_secret::{CaSecret, SecretName};
@@ -20,6 +20,7 @@ use crate::policy::Tool;
 pub struct DryRun {
     pub warnings: Vec<String>,
     pub error: Option<String>,
+    pub is_forbidden: bool,
 }
 
 pub struct Backend {
@@ -60,16 +61,42 @@ impl Cluster {
 
     /// Dry-runs the create of a `ConfigMap` with a resourceVersion, which a working guard must speak up about.
     pub async fn probe(&self, namespace: &str) -> Result<DryRun> {
-        const LONGER_THAN_ANY_WEBHOOK: Duration = Duration::from_secs(40);
         let object = json!({"metadata": {"name": "gitops-guard-doctor", "resourceVersion": "1"}});
         let params = PostParams { dry_run: true, field_manager: Some(Tool::OWN_FIELD_MANAGER.into()) };
         let request = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/configmaps"))
             .create(&params, object.to_string().into())?;
+        self.dry_run(request).await
+    }
+
+    /// Dry-runs a merge patch of a volume, perhaps as another user.
+    pub async fn try_on_volume(
+        &self,
+        name: &str,
+        subresource: Option<&str>,
+        patch: &Value,
+        user: Option<&str>,
+    ) -> Result<DryRun> {
+        let field_manager = Some(Tool::COMMANDS_FIELD_MANAGER.into());
+        let params = PatchParams { dry_run: true, field_manager, ..PatchParams::default() };
+        let (volumes, patch) = (kube::core::Request::new("/api/v1/persistentvolumes"), Patch::Merge(patch));
+        let mut request = match subresource {
+            Some(subresource) => volumes.patch_subresource(subresource, name, &params, &patch)?,
+            None => volumes.patch(name, &params, &patch)?,
+        };
+        if let Some(user) = user {
+            request.headers_mut().insert("Impersonate-User", user.parse()?);
+        }
+        self.dry_run(request).await
+    }
+
+    async fn dry_run(&self, request: hyper::Request<Vec<u8>>) -> Result<DryRun> {
+        const LONGER_THAN_ANY_WEBHOOK: Duration = Duration::from_secs(40);
         let response =
             tokio::time::timeout(LONGER_THAN_ANY_WEBHOOK, self.client.send(request.map(Into::into))).await??;
         let (head, body) = response.into_parts();
         let status: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
         Ok(DryRun {
+            is_forbidden: head.status == hyper::StatusCode::FORBIDDEN,
             warnings: head
                 .headers
                 .get_all("Warning")

@@ -4,7 +4,8 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
+use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, WebhookClientConfig};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta, Patch, PatchParams};
 use serde::Deserialize;
@@ -29,11 +30,36 @@ pub struct Registration {
 pub struct Webhook {
     pub name: String,
     pub client_config: WebhookClientConfig,
+    failure_policy: Option<String>,
+    #[serde(default)]
+    rules: Vec<RuleWithOperations>,
+    #[serde(default)]
+    namespace_selector: LabelSelector,
 }
 
 impl Webhook {
     pub fn is_ours(&self) -> bool {
         self.name.ends_with(OWN_WEBHOOKS)
+    }
+
+    pub fn fails_closed(&self) -> bool {
+        self.failure_policy.as_deref() != Some("Ignore")
+    }
+
+    pub fn gets_deletes(&self) -> bool {
+        let mut operations = self.rules.iter().flat_map(|rule| rule.operations.iter().flatten());
+        operations.any(|operation| operation == "DELETE" || operation == "*")
+    }
+
+    pub fn gets_releases(&self) -> bool {
+        self.rules.iter().flat_map(|rule| rule.resources.iter().flatten()).any(|it| it == "persistentvolumes/status")
+    }
+
+    /// The namespaces that its selector leaves out by name.
+    pub fn skipped_namespaces(&self) -> impl Iterator<Item = &String> {
+        let requirements = self.namespace_selector.match_expressions.iter().flatten();
+        let by_name = requirements.filter(|it| it.key == "kubernetes.io/metadata.name" && it.operator == "NotIn");
+        by_name.flat_map(|requirement| requirement.values.iter().flatten())
     }
 
     pub fn ca_bundle(&self) -> &[u8] {
@@ -51,6 +77,15 @@ impl Registration {
 
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The Secret that the chart's current values take the certificates from.
+    pub fn ca_secret(&self) -> Option<&str> {
+        self.annotation("gitops-guard.io/ca-secret")
     }
 
     pub(super) fn read(phase: Phase, mut object: DynamicObject) -> Result<Self> {

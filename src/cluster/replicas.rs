@@ -1,7 +1,10 @@
 //! The pods behind the guard's Service, which a port-forward reaches from outside the cluster's network.
 
+use std::fmt;
+
 use anyhow::{Context, Result, anyhow};
 use http_body_util::{BodyExt, Empty, Limited};
+use hyper::StatusCode;
 use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
@@ -9,6 +12,7 @@ use k8s_openapi::api::core::v1::{Container, Pod, Service};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::connect::{CALL_TIMEOUT, Cluster, bounded, plain};
@@ -17,8 +21,12 @@ const READINESS_PATH: &str = "/readyz";
 const MAX_ANSWER_BYTES: usize = 4 << 10;
 
 pub struct Replica {
-    pub namespace: String,
-    pub name: String,
+    namespace: String,
+    name: String,
+    /// The user name of its service account.
+    pub user: String,
+    /// Whether it is being deleted. It may still serve.
+    pub is_leaving: bool,
     /// Why it is not running, if it is not.
     pub holdup: Option<String>,
     probe_port: Option<u16>,
@@ -30,16 +38,40 @@ pub enum Readiness {
     Unready(String),
 }
 
+/// What a replica answers at `/policy`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Enforcement {
+    /// Of the configuration in force.
+    pub digest: String,
+    /// Whether the file holds another, which the replica has rejected.
+    pub has_rejected_file: bool,
+    /// The kinds that it cannot follow.
+    pub unseen: Vec<String>,
+    /// How many writes it has seen from GitOps tools whose deletes it would not judge.
+    pub uncovered_writes: u64,
+}
+
 impl Replica {
     fn of(pod: &Pod) -> Self {
         let status = pod.status.clone().unwrap_or_default();
         let waiting = status.container_statuses.into_iter().flatten().find_map(|it| it.state?.waiting?.reason);
+        let namespace = pod.namespace().unwrap_or_default();
+        let account = pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref()).unwrap_or("default");
         Self {
-            namespace: pod.namespace().unwrap_or_default(),
+            user: format!("system:serviceaccount:{namespace}:{account}"),
+            is_leaving: pod.metadata.deletion_timestamp.is_some(),
+            namespace,
             name: pod.name_any(),
             holdup: waiting.or(status.phase.filter(|phase| phase != "Running")),
             probe_port: pod.spec.iter().flat_map(|spec| &spec.containers).find_map(probe_port),
         }
+    }
+}
+
+impl fmt::Display for Replica {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pod {}/{}", self.namespace, self.name)
     }
 }
 
@@ -55,17 +87,29 @@ fn probe_port(container: &Container) -> Option<u16> {
 }
 
 impl Cluster {
-    /// Leaves out those that are being deleted.
     pub async fn replicas(&self, reference: &ServiceReference) -> Result<Vec<Replica>> {
         let ServiceReference { namespace, name, .. } = reference;
         let service = bounded(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name)).await?;
         let Some(selector) = service.and_then(|service| service.spec?.selector) else { return Ok(Vec::new()) };
         let selector = ListParams::default().labels_from(&selector.into_iter().collect());
         let pods = bounded(Api::<Pod>::namespaced(self.client.clone(), namespace).list(&selector)).await?;
-        Ok(pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()).map(Replica::of).collect())
+        Ok(pods.iter().map(Replica::of).collect())
     }
 
     pub async fn readiness(&self, replica: &Replica) -> Result<Readiness> {
+        let (status, text) = self.ask(replica, READINESS_PATH).await?;
+        Ok(if status.is_success() { Readiness::Ready } else { Readiness::Unready(text.trim().to_owned()) })
+    }
+
+    /// `None` from a release that has no such route.
+    pub async fn enforcement(&self, replica: &Replica) -> Result<Option<Enforcement>> {
+        match self.ask(replica, "/policy").await? {
+            (StatusCode::NOT_FOUND, _) => Ok(None),
+            (_, text) => Ok(Some(serde_json::from_str(&text).context("its answer cannot be read")?)),
+        }
+    }
+
+    async fn ask(&self, replica: &Replica, path: &str) -> Result<(StatusCode, String)> {
         let port = replica.probe_port.context("it has no readiness probe of /readyz")?;
         let pods = Api::<Pod>::namespaced(self.client.clone(), &replica.namespace);
         let call = async {
@@ -74,21 +118,18 @@ impl Cluster {
             tokio::select! {
                 biased;
                 Some(error) = error => Err(anyhow!(error)),
-                readiness = ask(stream) => readiness,
+                answer = get(stream, path) => answer,
             }
         };
         tokio::time::timeout(CALL_TIMEOUT, call).await.context("the port-forward timed out")?
     }
 }
 
-async fn ask(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Readiness> {
+async fn get(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, path: &str) -> Result<(StatusCode, String)> {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    let request = hyper::Request::get(READINESS_PATH).header("Host", "localhost").body(Empty::<Bytes>::new())?;
-    let response = sender.send_request(request).await?;
-    if response.status().is_success() {
-        return Ok(Readiness::Ready);
-    }
-    let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await.map_err(|error| anyhow!(error))?;
-    Ok(Readiness::Unready(String::from_utf8_lossy(&body.to_bytes()).trim().to_owned()))
+    let request = hyper::Request::get(path).header("Host", "localhost").body(Empty::<Bytes>::new())?;
+    let (head, body) = sender.send_request(request).await?.into_parts();
+    let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(|error| anyhow!(error))?;
+    Ok((head.status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
 }

@@ -17,7 +17,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 /// How long an aggregated API may take over one page.
 const PAGE_PATIENCE: Duration = Duration::from_secs(10);
 /// The name under which the commands write.
-pub const FIELD_MANAGER: &str = "gitops-guard";
+pub const FIELD_MANAGER: &str = crate::policy::Tool::COMMANDS_FIELD_MANAGER;
 
 #[derive(Clone, Debug)]
 pub struct Resource {

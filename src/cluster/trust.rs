@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::ca_secret::{CaSecret, SecretName};
 use super::connect::Cluster;
+use super::handover::Handover;
 use super::registration::Registration;
 use crate::metrics::{Fault, Metrics};
 use crate::pki::{self, Authorities, Served};
@@ -16,6 +17,8 @@ const INTERVAL: Duration = Duration::from_secs(5);
 /// While something is amiss, as when Helm has yet to create the configurations, the first looks come sooner.
 const EAGER_INTERVAL: Duration = Duration::from_millis(500);
 const EAGER_LOOKS: u32 = 20;
+/// How long the replicas of an earlier source of certificates may take to go.
+const HANDOVER: Duration = Duration::from_mins(10);
 
 pub enum TrustSource {
     SelfManaged(SelfManaged),
@@ -49,6 +52,7 @@ struct Memory {
     published_since: Option<Instant>,
     /// The CA that signed the served certificate.
     signer: String,
+    handover: Option<Handover>,
 }
 
 impl Trust {
@@ -81,6 +85,10 @@ impl Trust {
             Some(name) => self.cluster.registrations_named(name).await?,
             None => Vec::new(),
         };
+        if memory.handover.is_none() {
+            let grace = if let TrustSource::SelfManaged(own) = &self.source { own.overlap } else { HANDOVER };
+            memory.handover = Handover::begin(&registrations, Instant::now() + grace);
+        }
         match &self.source {
             TrustSource::SelfManaged(own) => self.rotate(own, memory, &mut registrations).await?,
             TrustSource::File(path) => {
@@ -92,7 +100,7 @@ impl Trust {
                     memchr::memmem::find(&bundle, b"PRIVATE KEY").is_none(),
                     "--tls-ca must not hold a private key"
                 );
-                self.publish(&mut registrations, &bundle).await?;
+                self.publish(memory, &mut registrations, &bundle).await?;
             }
             TrustSource::External => {}
         }
@@ -112,7 +120,7 @@ impl Trust {
         let known = memory.authorities.replace(stored.clone());
         let since =
             memory.published_since.take().filter(|_| known.is_some_and(|known| known.entries() == stored.entries()));
-        if self.publish(registrations, stored.bundle().as_bytes()).await? {
+        if self.publish(memory, registrations, stored.bundle().as_bytes()).await? {
             memory.published_since = since.or(Some(Instant::now()));
         }
         let settled = memory.published_since.is_some_and(|since| since.elapsed() >= own.overlap);
@@ -123,10 +131,12 @@ impl Trust {
     }
 
     /// Returns whether every webhook had the bundle already.
-    async fn publish(&self, registrations: &mut [Registration], bundle: &[u8]) -> Result<bool> {
+    async fn publish(&self, memory: &Memory, registrations: &mut [Registration], own: &[u8]) -> Result<bool> {
         let mut had_it = true;
         for registration in registrations {
-            if registration.webhooks.iter().any(|webhook| webhook.ca_bundle() != bundle) {
+            let wanted = memory.handover.as_ref().map(|handover| handover.bundle(registration, own, Instant::now()));
+            let bundle = wanted.as_deref().unwrap_or(own);
+            if registration.webhooks.iter().any(|webhook| !pki::are_same_roots(webhook.ca_bundle(), bundle)) {
                 had_it = false;
                 let injected = self.cluster.inject(registration, bundle).await;
                 injected.inspect_err(|_| self.metrics.ca_bundle_mismatch.set(1))?;

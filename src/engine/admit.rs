@@ -1,8 +1,9 @@
 use super::decision::{Action, Decision, Outcome, Refusal, Verdict};
 use crate::model::{Class, Doubt, Finding, Operation, Phase, Rule, Write};
-use crate::object::Json;
 use crate::object::patch::{self, Inapplicable};
-use crate::policy::{DeletionMode, Mode, Policy};
+use crate::object::{Json, Kind};
+use crate::policy::{DeletionMode, Mode, Policy, Tool};
+use crate::rules::data::Deleter;
 use crate::rules::{self, Context, Facts, LockHeld, Run};
 
 /// An object that the rules cannot make sense of. The write is left to the API server.
@@ -21,8 +22,17 @@ pub fn admit<'a>(
     phase: Phase,
 ) -> Result<Decision<'a>, MalformedObject> {
     let (tool, binds_anyway) = match write.operation {
-        Operation::Delete => (rules::data::deleter(policy, &write), rules::data::binds_anyway(policy, write.sender)),
-        _ => (policy.managers.identify(write.sender), !policy.frozen.is_empty()),
+        Operation::Delete => {
+            let deleter = rules::data::deleter(policy, &write);
+            (deleter.and_then(Deleter::tool), deleter.is_some())
+        }
+        _ => {
+            let is_storage = write.kind == Kind::CLAIM || write.kind == Kind::VOLUME;
+            (
+                policy.managers.identify(write.sender),
+                !policy.frozen.is_empty() || (is_storage && phase == Phase::Validate),
+            )
+        }
     };
     if (tool.is_none() && !binds_anyway) || policy.excludes(write.kind, write.namespace) {
         return Ok(Decision::untouched(tool));
@@ -70,12 +80,12 @@ fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, LockHeld> {
 }
 
 fn binds_sender(context: &Context<'_>, rule: &Rule) -> bool {
-    context.tool.is_some() || matches!(rule.class, Class::Policy | Class::Loss)
+    context.tool.is_some() || matches!(rule.class, Class::Policy | Class::Loss | Class::Trash)
 }
 
-/// A write in which only a frozen field was kept would have passed without the guard.
+/// A write in which only a frozen field or a place in the trash was kept would have passed without the guard.
 fn lets_through(outcome: &Outcome<'_>) -> bool {
-    outcome.action.edits() && outcome.finding.rule.class != Class::Policy
+    outcome.action.edits() && !matches!(outcome.finding.rule.class, Class::Policy | Class::Trash)
 }
 
 /// Gives each finding its action, unless an earlier step has already restored that field.
@@ -94,7 +104,7 @@ fn judge<'a>(context: &Context<'a>, outcomes: &mut Vec<Outcome<'a>>, findings: V
 
 fn action(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
     use {
-        Class::{Advice, Loss, Notice, Policy, RealChange, Repairable, Safeguard},
+        Class::{Advice, Loss, Notice, Policy, RealChange, Repairable, Safeguard, Trash},
         Mode::{Audit, Off, Reject, Repair, Strip},
     };
     let if_repairable = |action| if finding.repair.is_empty() { Action::Denied } else { action };
@@ -102,13 +112,15 @@ fn action(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
         (Off, _) => return None,
         (_, Notice) | (Repair | Strip, Advice) => Action::Warned,
         (Audit, _) => return Some(Action::Audited),
-        (Repair | Strip | Reject, Loss) => match context.loss()?.mode(&context.settings) {
+        // People also delete a claim in order to get an empty one.
+        (_, Trash) if context.write.operation == Operation::Create => Action::Warned,
+        (Repair | Strip | Reject, Loss) => match context.deletion_mode()? {
             DeletionMode::Allow => Action::Allowed,
             DeletionMode::Warn => Action::Warned,
             DeletionMode::Protect => Action::Denied,
         },
         (Reject, _) | (Repair, RealChange) => Action::Denied,
-        (Strip, RealChange) | (Repair | Strip, Policy) => if_repairable(Action::Kept),
+        (Strip, RealChange) | (Repair | Strip, Policy | Trash) => if_repairable(Action::Kept),
         (Repair | Strip, Repairable | Safeguard) => if_repairable(Action::Repaired),
     };
     Some(match finding.doubt {
@@ -137,14 +149,22 @@ fn conclude<'a>(context: &Context<'a>, mut outcomes: Vec<Outcome<'a>>) -> Result
         Verdict::Allow
     };
     let holds_data = !outcomes.is_empty() && rules::data::holds_data(context);
-    Ok(Decision { tool: context.tool, outcomes, verdict, holds_data })
+    Ok(Decision { tool: context.tool, outcomes, verdict, holds_data, is_uncovered: is_uncovered(context) })
+}
+
+fn is_uncovered(context: &Context<'_>) -> bool {
+    let Context { write, settings, .. } = context;
+    settings.deletions == DeletionMode::Protect
+        && (context.phase, write.dry_run) == (Phase::Mutate, false)
+        && context.tool.is_some_and(|tool| tool != Tool::GitopsGuard)
+        && rules::data::escapes_protection(settings.policy, write.sender)
 }
 
 fn refusal(context: &Context<'_>, finding: &Finding<'_>) -> Refusal {
     let class = finding.rule.class;
     let is_real_change = class == Class::RealChange || (class == Class::Repairable && finding.repair.is_empty());
     match is_real_change {
-        false if class == Class::Loss => Refusal::DataProtection,
+        false if matches!(class, Class::Loss | Class::Trash) => Refusal::DataProtection,
         false => Refusal::Policy,
         true if rules::data::holds_data(context) && !context.settings.allow_recreate => Refusal::DataProtection,
         true => Refusal::Invalid,

@@ -11,11 +11,13 @@ pub struct Decision<'a> {
     pub verdict: Verdict,
     /// Whether there are findings, on an object whose deletion loses data.
     pub holds_data: bool,
+    /// Whether a GitOps tool writes under `protect`, as a user whose delete of the object would not be judged.
+    pub is_uncovered: bool,
 }
 
 impl Decision<'_> {
     pub fn untouched(tool: Option<Tool>) -> Self {
-        Self { tool, outcomes: Vec::new(), verdict: Verdict::Allow, holds_data: false }
+        Self { tool, outcomes: Vec::new(), verdict: Verdict::Allow, holds_data: false, is_uncovered: false }
     }
 
     /// Whether the write is refused with a 422 although it holds data, because a forced sync may recreate it.

@@ -5,14 +5,13 @@ use serde_json::{Value, json};
 
 use super::defaults::normalise_built_in;
 use super::leftover::StayingBlock;
-use crate::engine::{Action, Message, Outcome, admit};
+use crate::engine::{Action, Knowledge, Message, Outcome, admit};
 use crate::model::{Finding, LAST_APPLIED, Operation, Phase, Release, Sender, Write};
 use crate::object::{Document, Kind, Side, managed};
 use crate::policy::{Policy, Tool};
+use crate::rules::PREDICTED;
 use crate::rules::fields::immutable::OMITTED_FIELD;
 use crate::rules::merge::leftover::LEFTOVER_FIELD;
-use crate::rules::{Facts, PREDICTED};
-use crate::schema::learned::Learned;
 use crate::schema::{Schema, prune_and_default};
 
 /// What a manifest would be applied over.
@@ -113,12 +112,14 @@ pub fn predict(
     let stamps = json!({"metadata": {"resourceVersion": stamp, "creationTimestamp": created, "uid": null}});
     json_patch::merge(&mut sent, &stamps);
 
-    let texts = [live, sent, crd.map_or(Value::Null, |crd| crd["spec"].clone())].map(|value| value.to_string());
+    let texts =
+        [live, sent, crd.map_or(Value::Null, |crd| json!({"spec": crd["spec"]}))].map(|value| value.to_string());
     let (live, sent, crd) = (Document::parse(&texts[0])?, Document::parse(&texts[1])?, Document::parse(&texts[2])?);
-    let (live, sent, learned) = (live.root(), sent.root(), Learned::from_spec(crd.root()));
+    let (live, sent, mut knowledge) = (live.root(), sent.root(), Knowledge::empty());
+    knowledge.add(Kind::CRD, crd.root());
     let sender = Sender { field_manager: Tool::OWN_FIELD_MANAGER.into(), ..Sender::default() };
-    let (namespace, facts) =
-        (sent.at("metadata.namespace").string(), Facts { learned: learned.rows(version), ..Facts::default() });
+    let namespace = sent.at("metadata.namespace").string();
+    let facts = knowledge.facts(kind, version, &namespace);
     let (operation, release) = (Operation::Update, Some(release));
     let write = Write { operation, dry_run: false, kind, namespace: &namespace, sender: &sender, live, sent, release };
     let decision = admit(policy, write, facts, Phase::Mutate)?;

@@ -40,6 +40,8 @@ pub enum Class {
     Policy,
     /// The API server would accept the delete, and data would go with it. The setting `deletions` decides.
     Loss,
+    /// The write concerns a volume in the trash, which no mode empties.
+    Trash,
     /// The write passes, and a later one will not.
     Advice,
     /// A mistake in the guard's own labels and annotations, which is never a reason to deny.

@@ -26,6 +26,11 @@ impl Quantity {
         Some(Self(if text.starts_with('-') { -billionths } else { billionths }))
     }
 
+    /// In whole units, such as bytes.
+    pub fn whole(self) -> u64 {
+        u64::try_from(self.0.max(0) / 1_000_000_000).unwrap_or(u64::MAX)
+    }
+
     /// From a JSON string or number.
     pub fn of(value: super::Json<'_>) -> Option<Self> {
         Self::parse(&value.as_str().unwrap_or(value.text().into()))

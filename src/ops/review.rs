@@ -9,16 +9,13 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::admission::Request;
-use crate::engine::{Message, Verdict};
+use crate::engine::{Knowledge, Message, Verdict};
 use crate::manifest::{Baseline, Contents, Source, as_applied};
 use crate::model::{Phase, Release};
 use crate::object::text::printable;
 use crate::object::{Document, Kind};
 use crate::output::{self, BAD, DOUBTFUL, Format, GOOD, Status};
 use crate::policy::Policy;
-use crate::rules::Facts;
-use crate::rules::data::is_crossplane_managed;
-use crate::schema::learned::Learned;
 
 pub struct Options<'a> {
     pub files: &'a [PathBuf],
@@ -164,16 +161,11 @@ impl Replay {
     ) -> Result<()> {
         let document = Document::parse(review)?;
         let request = Request::read(document.root())?;
-        let spec = definition(crds, request.kind())?.map_or(&Value::Null, |crd| &crd["spec"]).to_string();
-        let spec = Document::parse(&spec)?;
-        let learned = Learned::from_spec(spec.root());
-        let facts = Facts {
-            namespace_mode: options.namespace_mode,
-            namespace_deletions: options.namespace_deletions,
-            crossplane_managed: is_crossplane_managed(spec.root()),
-            learned: learned.rows(&request.version),
-            ..Facts::default()
-        };
+        let crd = definition(crds, request.kind())?.unwrap_or(&Value::Null).to_string();
+        let mut knowledge = Knowledge::empty();
+        knowledge.add(Kind::CRD, Document::parse(&crd)?.root());
+        knowledge.label(&request.namespace, options.namespace_mode, options.namespace_deletions);
+        let facts = knowledge.facts(request.kind(), &request.version, &request.namespace);
         let decision = request
             .admit(policy, Some(options.release), facts, phase)
             .context("the webhook would allow this write unchecked")?;

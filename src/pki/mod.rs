@@ -10,4 +10,4 @@ pub use authority::Authority;
 pub use crypto::provider;
 pub use identity::{Identity, IdentityError, Served, Validity};
 pub use rotation::Authorities;
-pub use trust::{certificates, roots, trusts};
+pub use trust::{are_same_roots, certificates, roots, to_pem, trusts};

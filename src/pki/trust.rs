@@ -25,3 +25,13 @@ pub fn trusts(bundle: &[u8], chain: &[CertificateDer<'_>]) -> bool {
     // The API server also accepts a certificate that is itself in the bundle.
     certificates(bundle).contains(leaf) || ParsedCertificate::try_from(leaf).and_then(signed).is_ok()
 }
+
+/// Whether two bundles have the same certificates, in whatever order and spelling.
+pub fn are_same_roots(first: &[u8], second: &[u8]) -> bool {
+    let [first, second] = [first, second].map(certificates);
+    first.iter().all(|root| second.contains(root)) && second.iter().all(|root| first.contains(root))
+}
+
+pub fn to_pem(certificate: &CertificateDer<'_>) -> String {
+    pem::encode(&pem::Pem::new("CERTIFICATE", certificate.to_vec()))
+}

@@ -2,16 +2,20 @@
 
 use std::collections::HashMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use super::Mode;
-use super::deletions::DeletionMode;
+use super::deletions::{Deleters, DeletionMode};
 use super::managers::Managers;
 use super::nullable::default_if_null;
 use super::opt_ins::{Keep, Stale};
 use super::selectors::{FieldSelector, Glob, KindSelector};
+use super::trash::Trash;
+use crate::model::{Class, Rule};
 use crate::object::Kind;
 
 /// The configuration of gitops-guard. Every key is optional.
@@ -27,6 +31,8 @@ pub struct Policy {
     #[serde(deserialize_with = "default_if_null")]
     pub deletions: Deletions,
     #[serde(deserialize_with = "default_if_null")]
+    pub trash: Trash,
+    #[serde(deserialize_with = "default_if_null")]
     pub(super) overrides: Overrides,
     #[serde(deserialize_with = "default_if_null")]
     exclude: Exclude,
@@ -37,14 +43,17 @@ pub struct Policy {
     pub(super) opt_ins: Vec<OptIn>,
     #[serde(deserialize_with = "default_if_null")]
     pub frozen: Vec<Frozen>,
+    /// Tells this configuration from any other, so that `doctor` can see whether a replica has it.
+    #[serde(skip)]
+    pub digest: String,
 }
 
 /// Deletes that lose data.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Deletions {
-    pub(super) mode: DeletionMode,
-    pub applies_to: Audience,
+    pub mode: DeletionMode,
+    pub applies_to: Deleters,
 }
 
 /// Which labels and annotations count. All do by default.
@@ -152,17 +161,27 @@ pub enum ConfigError {
 pub fn read_document<T: DeserializeOwned + Default>(text: &str) -> Result<T, ConfigError> {
     let options = serde_saphyr::options! { with_snippet: false };
     let documents = serde_saphyr::from_multiple_with_options::<T>(text, options)
-        .map_err(|error| ConfigError::Invalid(error.to_string()))?;
+        .map_err(|error| ConfigError::Invalid(format!("{error}{}", odd_space(text).unwrap_or_default())))?;
     match documents.len() {
         0 | 1 => Ok(documents.into_iter().next().unwrap_or_default()),
         count => Err(ConfigError::SeveralDocuments(count)),
     }
 }
 
+/// Text that is pasted from a web page looks right, and YAML does not take its spaces for spaces.
+fn odd_space(text: &str) -> Option<String> {
+    let is_odd = |c: &char| (c.is_whitespace() && !c.is_ascii()) || *c == '\u{200b}';
+    let find = |(index, line): (usize, &str)| Some((index + 1, line.split('#').next()?.chars().find(is_odd)?));
+    let (line, space) = text.lines().enumerate().find_map(find)?;
+    let name = if space == '\u{a0}' { "a no-break space" } else { "an unusual space" };
+    Some(format!("; line {line} has {name} (U+{:04X}), so type a plain one there", u32::from(space)))
+}
+
 impl Policy {
     /// Takes any name under `rules`. The engine's `read_policy` knows which there are.
     pub fn from_yaml(text: &str) -> Result<Self, ConfigError> {
-        read_document(text)
+        let digest = BASE64_STANDARD.encode(Sha256::digest(text.trim()));
+        Ok(Self { digest, ..read_document(text)? })
     }
 
     /// For predicting the API server's answer, which no mode changes. Whoever applied an object counts as its author.
@@ -181,6 +200,19 @@ impl Policy {
     pub fn excludes(&self, kind: Kind<'_>, namespace: &str) -> bool {
         let namespaces = &self.exclude.namespaces;
         any_selects(&self.exclude.kinds, kind) || (!namespaces.is_empty() && within(namespaces, namespace))
+    }
+
+    /// Whether the trash takes a volume of this class, whose claim was in this namespace.
+    pub fn keeps_in_trash(&self, class: &str, namespace: &str) -> bool {
+        self.trash.covers(class, namespace)
+            && !self.excludes(Kind::VOLUME, "")
+            && !self.excludes(Kind::CLAIM, namespace)
+    }
+
+    /// The mode of a rule where no label or annotation says otherwise.
+    pub fn mode_of(&self, rule: &Rule) -> Mode {
+        let general = if rule.class == Class::Trash { Mode::Repair } else { self.mode };
+        self.rules.get(rule.id).copied().unwrap_or(general)
     }
 
     pub fn heeds_annotations(&self) -> bool {
@@ -216,6 +248,10 @@ mod tests {
             ("frozen:\n- kind: Pod\n  path: a..b", ["line ", "an empty key", "spec.containers[*].image"]),
             ("frozen:\n- {kind: Pod, path: metadata.resourceVersion}", ["line 2", "cannot be frozen", "API server"]),
             ("deletions:\n  mode: deny", ["line 2", "deny", "`allow`, `warn`, `protect`"]),
+            ("deletions:\n\u{a0} mode: protect", ["line 2", "no-break space", "U+00A0"]),
+            ("# a\u{a0}b\nmode:\u{a0}audit", ["line 2 has", "no-break space", "plain one"]),
+            ("trash:\n  atLeast: 60", ["line 2", "\"60\" is no time", "30m, 12h or 7d"]),
+            ("trash:\n  atMost: 0s", ["line 2", "\"0s\" is no time", "a second"]),
             ("dataKinds: [clusters]", ["line 1", "clusters", "Kind.group"]),
             ("mode: audit\n---\nmode: off", ["2 YAML documents", "configuration", "one"]),
         ] {

@@ -29,3 +29,17 @@ pub enum DeletionMode {
     /// Refuse it.
     Protect,
 }
+
+/// Whose deletes are judged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Deleters {
+    /// The known accounts of GitOps tools, and other service accounts if a GitOps tool wrote the object.
+    #[default]
+    Gitops,
+    /// Also anyone else, if a GitOps tool wrote the object.
+    Synced,
+    /// Anyone but the controllers of Kubernetes, whoever wrote the object.
+    Everyone,
+}

@@ -8,7 +8,7 @@ use strum::IntoStaticStr;
 use wildmatch::WildMatch;
 
 use super::nullable::default_if_null;
-use super::selectors::Glob;
+use super::selectors::{Glob, any_matches};
 use crate::model::Sender;
 
 /// A GitOps manager. This, and never a name that a client chose, labels the metrics.
@@ -31,6 +31,8 @@ pub enum Tool {
 
 impl Tool {
     pub const OWN_FIELD_MANAGER: &str = "gitops-guard-doctor";
+    /// The name under which the guard and its commands make real writes. It is no GitOps manager.
+    pub const COMMANDS_FIELD_MANAGER: &str = "gitops-guard";
 
     /// Whether the tool's server-side applies never carry a lock, so that a resourceVersion in one is the manifest's.
     pub fn applies_without_locks(self) -> bool {
@@ -186,10 +188,6 @@ impl Managers {
             _ => self.built_in,
         }
     }
-}
-
-fn any_matches(globs: &[Glob], name: &str) -> bool {
-    !name.is_empty() && globs.iter().any(|glob| glob.matches(name))
 }
 
 #[cfg(test)]

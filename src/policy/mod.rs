@@ -8,9 +8,10 @@ mod nullable;
 mod opt_ins;
 mod overrides;
 mod selectors;
+mod trash;
 
 pub use config::{Audience, ConfigError, FreezeAction, Frozen, Policy, read_document};
-pub use deletions::DeletionMode;
+pub use deletions::{Deleters, DeletionMode};
 pub use managers::{Tool, edits_what_it_read};
 pub use mode::Mode;
 pub use opt_ins::Keep;

@@ -51,6 +51,8 @@ pub struct Settings<'a> {
     pub overwrite_stale: bool,
     pub allow_recreate: bool,
     pub deletions: DeletionMode,
+    /// What the object itself says of its deletion.
+    pub own_deletions: Option<DeletionMode>,
     pub mistakes: Vec<Mistake>,
 }
 
@@ -69,6 +71,7 @@ impl<'a> Settings<'a> {
             overwrite_stale: false,
             allow_recreate: false,
             deletions: policy.deletions.mode,
+            own_deletions: None,
             mistakes: Vec::new(),
         };
         for opt_in in policy.opt_ins.iter().filter(|opt_in| opt_in.covers(kind, namespace)) {
@@ -89,8 +92,8 @@ impl<'a> Settings<'a> {
 
     /// The narrowest setting wins. Labels and annotations do not lift what the administrator has declared.
     pub fn mode(&self, rule: &Rule) -> Mode {
-        let configured = || self.policy.rules.get(rule.id).copied().unwrap_or(self.policy.mode);
-        self.mode_override.filter(|_| rule.class != Class::Policy).unwrap_or_else(configured)
+        let is_declared = matches!(rule.class, Class::Policy | Class::Trash);
+        self.mode_override.filter(|_| !is_declared).unwrap_or_else(|| self.policy.mode_of(rule))
     }
 
     fn read_labels(&mut self, labels: NamespaceLabels<'_>) {
@@ -112,7 +115,8 @@ impl<'a> Settings<'a> {
             self.read_opt_ins([keep, stale, recreate].map(Json::as_str), [forces, labels.pick(FORCE_KEYS)]);
         }
         let deletions = deletions.and_then(|mode| self.read(ANNOTATION, DELETIONS_KEY, &mode));
-        self.deletions = deletions.or(self.allow_recreate.then_some(DeletionMode::Allow)).unwrap_or(self.deletions);
+        self.own_deletions = deletions.or(self.allow_recreate.then_some(DeletionMode::Allow));
+        self.deletions = self.own_deletions.unwrap_or(self.deletions);
     }
 
     fn read_opt_ins(&mut self, [keep, stale, recreate]: [Option<Cow<'_, str>>; 3], forces: [[Json<'_>; 2]; 2]) {

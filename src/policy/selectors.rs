@@ -19,6 +19,11 @@ impl Glob {
     }
 }
 
+/// No glob matches a name that is not there.
+pub(super) fn any_matches(globs: &[Glob], name: &str) -> bool {
+    !name.is_empty() && globs.iter().any(|glob| glob.matches(name))
+}
+
 impl TryFrom<String> for Glob {
     type Error = &'static str;
 

@@ -2,32 +2,13 @@
 
 use std::cell::OnceCell;
 
-use super::data::{self, Loss, Storage, Subject};
-use crate::model::{Constraint, FeatureGates, Operation, Phase, Write, last_applied};
+use super::data::{self, Loss, Sight};
+use super::facts::Facts;
+use crate::model::{Operation, Phase, Write, last_applied};
 use crate::object::managed::{self, Entry};
 use crate::object::patch::Edit;
-use crate::object::{Json, Objects, Path, Side, Step};
-use crate::policy::{NamespaceLabels, Policy, Settings, Tool};
-
-/// What is known of the cluster, without asking it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Facts<'a> {
-    /// The value of the namespace's mode label.
-    pub namespace_mode: Option<&'a str>,
-    /// The value of the namespace's deletions label.
-    pub namespace_deletions: Option<&'a str>,
-    /// The cluster's claims and volumes, for a delete or a custom resource.
-    pub storage: Option<&'a Storage<'a>>,
-    /// Whether the object's CRD is one of Crossplane's managed resources.
-    pub crossplane_managed: bool,
-    /// The transition rules of the object's CRD.
-    pub learned: &'a [Constraint],
-    /// Whether the watch of CRDs is broken.
-    pub learned_is_stale: bool,
-    /// Whether another mutator of this resource may run after the guard.
-    pub mutator_may_follow: bool,
-    pub feature_gates: Option<&'a FeatureGates>,
-}
+use crate::object::{Json, Kind, Objects, Path, Side, Step};
+use crate::policy::{DeletionMode, NamespaceLabels, Policy, Settings, Tool};
 
 /// A write, with the policy that holds for it and the parts that most rules open.
 pub struct Context<'a> {
@@ -48,7 +29,11 @@ impl<'a> Context<'a> {
     pub fn new(policy: &'a Policy, write: Write<'a>, facts: Facts<'a>, phase: Phase, tool: Option<Tool>) -> Self {
         let objects = Objects::new(write.live, write.sent);
         let [live_metadata, sent_metadata] = objects.metadata;
-        let labels = NamespaceLabels { mode: facts.namespace_mode, deletions: facts.namespace_deletions };
+        let mut labels = NamespaceLabels { mode: facts.namespace_mode, deletions: facts.namespace_deletions };
+        if write.operation == Operation::Delete && facts.labels_sight == Sight::Blind {
+            // A label that lets data go may have been taken back since.
+            labels = NamespaceLabels { mode: None, deletions: labels.deletions.filter(|mode| *mode == "protect") };
+        }
         let marked = if write.operation == Operation::Delete { live_metadata } else { sent_metadata };
         let settings = Settings::new(policy, write.kind, write.namespace, labels, marked);
         Self {
@@ -70,20 +55,31 @@ impl<'a> Context<'a> {
         self.live_entries.get_or_init(|| managed::entries(self.live_metadata))
     }
 
-    /// What goes with the live object: in this delete, or in the one with which a forced sync answers a refusal.
     pub fn loss(&self) -> Option<&Loss<'a>> {
-        let Self { write, facts, .. } = self;
-        let find = || {
-            let is_delete = write.operation == Operation::Delete;
-            let subject = Subject {
-                crossplane_managed: facts.crossplane_managed,
-                orphans: is_delete && write.orphans(),
-                ..Subject::new(write.kind, write.live)
-            };
-            let is_done = is_delete && write.is_repeated_delete();
-            data::loss(self.settings.policy, facts.storage, subject).filter(|_| !is_done)
-        };
-        self.loss.get_or_init(find).as_ref()
+        self.loss.get_or_init(|| data::loss(&self.settings, &self.facts, &self.write)).as_ref()
+    }
+
+    /// What is to become of the loss, if there is one.
+    pub fn deletion_mode(&self) -> Option<DeletionMode> {
+        let mode = if self.may_be_protected_unseen() { DeletionMode::Protect } else { self.settings.deletions };
+        Some(self.loss()?.mode(&self.settings, mode))
+    }
+
+    /// Whether data would go, and the namespace may have a label against that. Where the guard has seen no data either,
+    /// a refusal would hold up every prune in a cluster that has asked for nothing.
+    pub fn may_be_protected_unseen(&self) -> bool {
+        self.facts.labels_sight == Sight::Blind
+            && self.settings.policy.heeds_labels()
+            && self.settings.own_deletions.is_none()
+            && !self.write.namespace.is_empty()
+            && self.write.kind != Kind::NAMESPACE
+            && self.loss().is_some_and(|loss| !loss.is_conjecture())
+    }
+
+    /// Whether the sent object is of a kind that can hold data.
+    pub fn may_hold_data(&self) -> bool {
+        self.facts.category.crossplane(self.write.sent).is_some()
+            || data::may_hold_data(self.settings.policy, self.write.kind)
     }
 
     pub fn sent_entries(&self) -> &[Entry<'a>] {

@@ -5,6 +5,7 @@ mod check;
 mod context;
 pub mod crd;
 pub mod data;
+mod facts;
 pub mod fields;
 pub mod identity;
 pub mod manifests;
@@ -16,7 +17,8 @@ pub mod scan;
 pub mod trial;
 
 pub use check::{Check, LockHeld, Run};
-pub use context::{Context, Facts};
+pub use context::Context;
+pub use facts::{Category, Facts};
 
 use crate::model::{Rule, Scope};
 

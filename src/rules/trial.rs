@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Check, Context, Facts, Run};
+use crate::engine::Knowledge;
 use crate::model::{Finding, Operation, Phase, Release, Scope, Sender, Write};
 use crate::object::{Kind, patch};
 use crate::policy::Policy;
@@ -34,7 +35,7 @@ impl Trial {
             field_manager: "",
             dry_run: false,
             release: Some(Release(34)),
-            facts: Facts::default(),
+            facts: Box::leak(Box::new(Knowledge::empty())).facts(kind, "v1", "shop"),
             live: live.clone(),
             sent,
         }

@@ -1,4 +1,4 @@
-//! Probes and metrics.
+//! Probes, metrics, and what the replica enforces.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,10 +11,12 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tracing_appender::non_blocking::ErrorCounter;
 
+use super::reviewer::Reviewer;
 use super::tasks::Supervisor;
-use crate::cluster::Knowledge;
+use crate::cluster::Enforcement;
 use crate::metrics::{Fault, Metrics, Task};
 use crate::pki::Served;
+use crate::rules::data::Fate;
 
 /// Why a replica is not ready.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +36,7 @@ enum Obstacle {
 pub struct Health {
     pub metrics: Arc<Metrics>,
     pub served: Arc<Served>,
-    pub knowledge: Arc<Knowledge>,
+    pub reviewer: Arc<Reviewer>,
     pub tasks: Supervisor,
     pub lost_log_lines: ErrorCounter,
     pub informed: AtomicBool,
@@ -63,7 +65,21 @@ impl Health {
     fn refresh_gauges(&self) {
         let metrics = &self.metrics;
         metrics.ready.set(self.obstacle().is_none().into());
-        metrics.learned_crds.set(self.knowledge.learned_count().try_into().unwrap_or(i64::MAX));
+        let watches = &self.reviewer.watches;
+        let (volumes, bytes) = watches.with_storage(|storage| {
+            storage.volumes.all().fold((0_u64, 0_u64), |(count, sum), (_, volume)| match volume.fate {
+                Fate::Kept { bytes, .. } => (count + 1, sum.saturating_add(bytes)),
+                _ => (count, sum),
+            })
+        });
+        for (gauge, value) in [
+            (&metrics.learned_crds, watches.learned_count() as u64),
+            (&metrics.unseen_kinds, watches.unseen().len() as u64),
+            (&metrics.trash_volumes, volumes),
+            (&metrics.trash_bytes, bytes),
+        ] {
+            gauge.set(value.try_into().unwrap_or(i64::MAX));
+        }
         if let Some(identity) = self.served.get() {
             let seconds =
                 |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |t| t.as_secs().cast_signed());
@@ -80,6 +96,7 @@ pub fn routes(health: Arc<Health>) -> Router {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
+        .route("/policy", get(enforcement))
         .with_state(health)
 }
 
@@ -88,6 +105,17 @@ async fn readiness(State(health): State<Arc<Health>>) -> (StatusCode, String) {
         None => (StatusCode::OK, "ok\n".into()),
         Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("{obstacle}\n")),
     }
+}
+
+async fn enforcement(State(health): State<Arc<Health>>) -> Response {
+    let Health { reviewer, metrics, .. } = &*health;
+    let enforcement = Enforcement {
+        digest: reviewer.policy.load().digest.clone(),
+        has_rejected_file: metrics.config_valid.get() == 0,
+        unseen: reviewer.watches.unseen().into_iter().map(Into::into).collect(),
+        uncovered_writes: metrics.uncovered_writes.get(),
+    };
+    ([(header::CONTENT_TYPE, "application/json")], serde_json::json!(enforcement).to_string()).into_response()
 }
 
 async fn metrics(State(health): State<Arc<Health>>) -> Response {
@@ -103,15 +131,19 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::cluster::Watches;
+    use crate::policy::Policy;
+    use crate::server::report::Reporter;
 
     #[tokio::test]
     async fn a_task_that_keeps_dying_makes_the_replica_unready() {
         let metrics = Arc::new(Metrics::new().unwrap());
+        let reporter = Reporter::new(metrics.clone(), None);
         let health = Arc::new(Health {
+            reviewer: Reviewer::new(Policy::default(), Watches::new(None), reporter, metrics.clone()).into(),
             tasks: Supervisor::new(metrics.clone()),
             metrics,
             served: Arc::default(),
-            knowledge: Arc::default(),
             lost_log_lines: tracing_appender::non_blocking(std::io::sink()).0.error_counter(),
             informed: true.into(),
             shutting_down: false.into(),

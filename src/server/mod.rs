@@ -15,6 +15,7 @@ mod reviewer;
 mod routes;
 mod start;
 mod tasks;
+mod trash;
 
 pub use certificates::{CertificateSource, Certificates};
 pub use start::{Options, serve};

@@ -5,24 +5,33 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use crate::admission::{BadReview, Request, answer};
-use crate::cluster::Knowledge;
+use crate::admission::{BadReview, Request, answer, hold};
+use crate::cluster::{Queue, Watches};
 use crate::metrics::{Fault, Metrics};
 use crate::model::{Operation, Phase};
-use crate::object::Document;
+use crate::object::{Document, Kind};
 use crate::policy::Policy;
-use crate::rules::Facts;
 use crate::rules::data::Storage;
+use crate::rules::data::trash::keeping;
 use crate::server::report::Reporter;
+
+/// The longest name of an object.
+const NAME_BYTES: usize = 253;
 
 pub struct Reviewer {
     pub policy: ArcSwap<Policy>,
-    pub knowledge: Arc<Knowledge>,
+    pub watches: Watches,
+    /// The volumes whose release waits for the trash. The binder asks again for any that finds no room.
+    pub held: Queue<String>,
     pub reporter: Reporter,
     pub metrics: Arc<Metrics>,
 }
 
 impl Reviewer {
+    pub fn new(policy: Policy, watches: Watches, reporter: Reporter, metrics: Arc<Metrics>) -> Self {
+        Self { policy: ArcSwap::from_pointee(policy), watches, held: Queue::new(4_096), reporter, metrics }
+    }
+
     pub fn review(&self, phase: Phase, body: &[u8]) -> Result<Vec<u8>, BadReview> {
         if body.is_empty() {
             return Err(BadReview::Empty);
@@ -37,39 +46,42 @@ impl Reviewer {
     }
 
     fn judge(&self, phase: Phase, request: &Request<'_>) -> Vec<u8> {
-        if request.operation == Operation::Delete || !request.kind().is_built_in() {
-            self.knowledge.storage.with(|storage| self.judge_with(phase, request, Some(storage)))
+        let kind = request.kind();
+        if kind == Kind::VOLUME && request.is_subresource && self.holds_release(request) {
+            return hold(request);
+        }
+        let concerns_storage = phase == Phase::Validate && (kind == Kind::VOLUME || kind == Kind::CLAIM);
+        if request.operation == Operation::Delete || concerns_storage || !kind.is_built_in() {
+            self.watches.with_storage(|storage| self.judge_with(phase, request, storage))
         } else {
-            self.judge_with(phase, request, None)
+            self.judge_with(phase, request, Storage::unconsulted())
         }
     }
 
-    fn judge_with(&self, phase: Phase, request: &Request<'_>, storage: Option<&Storage<'_>>) -> Vec<u8> {
-        let policy = self.policy.load();
-        let namespace_mode = self.knowledge.namespace_mode(&request.namespace);
-        // A Namespace brings its own label along, which is never behind.
-        let namespace_deletions = self.knowledge.namespace_deletions(request.home());
-        let is_custom = !request.kind().is_built_in();
-        let definition = is_custom.then(|| self.knowledge.definition(&request.resource, &request.group)).flatten();
-        let feature_gates = self.knowledge.gates.current();
-        let facts = Facts {
-            feature_gates: feature_gates.as_deref(),
-            namespace_mode: namespace_mode.as_deref(),
-            namespace_deletions: namespace_deletions.as_deref(),
-            storage,
-            crossplane_managed: definition.as_ref().is_some_and(|definition| definition.crossplane_managed),
-            learned: definition.as_deref().map_or(&[], |definition| definition.learned.rows(&request.version)),
-            learned_is_stale: definition.is_some() && self.knowledge.definitions_are_stale(),
-            mutator_may_follow: self.knowledge.mutator_may_follow(&request.group, &request.resource),
+    fn holds_release(&self, request: &Request<'_>) -> bool {
+        let holds = |storage: Storage<'_>| {
+            keeping::holds_release(&self.policy.load(), storage.claims, request.live, request.sent)
         };
-        let decision = request.admit(&policy, self.knowledge.release(), facts, phase).inspect_err(|error| {
-            let count = self.metrics.errors(Fault::Object);
-            count.inc();
-            if count.get() <= 16 || count.get().is_power_of_two() {
-                tracing::error!(object = request.object(), error = error.to_string(), "allowed a write unchecked");
-            }
-        });
-        self.reporter.record(phase, request, decision.as_ref().ok());
-        answer(request, decision.as_ref().ok())
+        let is_held = self.watches.with_storage(holds);
+        if is_held && !request.dry_run && request.name.len() <= NAME_BYTES {
+            self.held.offer(request.name.to_string());
+        }
+        is_held
+    }
+
+    fn judge_with(&self, phase: Phase, request: &Request<'_>, storage: Storage<'_>) -> Vec<u8> {
+        let policy = self.policy.load();
+        self.watches.with_sources(storage, [&request.group, &request.resource], |sources| {
+            let facts = sources.facts(request.kind(), &request.version, &request.namespace);
+            let decision = request.admit(&policy, self.watches.release(), facts, phase).inspect_err(|error| {
+                let count = self.metrics.errors(Fault::Object);
+                count.inc();
+                if count.get() <= 16 || count.get().is_power_of_two() {
+                    tracing::error!(object = request.object(), error = error.to_string(), "allowed a write unchecked");
+                }
+            });
+            self.reporter.record(phase, request, decision.as_ref().ok());
+            answer(request, decision.as_ref().ok())
+        })
     }
 }

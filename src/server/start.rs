@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use arc_swap::ArcSwap;
+use anyhow::{Context, Result, ensure};
 
 use super::admin::Health;
 use super::certificates::Certificates;
@@ -16,11 +15,13 @@ use super::reload::{self, Snapshot};
 use super::report::{LogFormat, Reporter, start_logging};
 use super::reviewer::Reviewer;
 use super::tasks::Supervisor;
-use crate::cluster::{Cluster, EventQueue, Knowledge};
+use super::trash::Trash;
+use crate::cluster::{Cluster, EventQueue, Watches};
 use crate::metrics::{Fault, Metrics, Task};
 
-/// A replica that cannot read the cluster still knows the built-in rules, so readiness waits no longer than this.
-const LEARNING_TIMEOUT: Duration = Duration::from_mins(1);
+/// A replica that cannot read the cluster still knows the built-in rules, and refuses the deletes that it cannot judge.
+/// So readiness waits no longer than this.
+const LEARNING_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Options {
     pub listen: SocketAddr,
@@ -42,6 +43,7 @@ pub async fn serve(options: Options) -> Result<()> {
     let metrics = Arc::new(Metrics::new()?);
     let tasks = Supervisor::new(metrics.clone());
     let cluster = connect(&options).await?;
+    ensure!(cluster.is_some() || !policy.trash.enabled, "the trash needs a cluster; run in a pod or pass --kubeconfig");
 
     let bind = |address, flag| TcpListener::bind(address).with_context(|| format!("cannot listen on {flag} {address}"));
     let webhook = bind(options.listen, "--listen")?;
@@ -49,21 +51,19 @@ pub async fn serve(options: Options) -> Result<()> {
     let admin = admin.collect::<Result<Vec<_>>>()?;
     let (tls, served) = options.certificates.start(webhook.local_addr()?, cluster.as_ref(), &metrics, &tasks)?;
 
-    let knowledge = Arc::new(Knowledge::default());
     let events = cluster.clone().filter(|_| options.events).map(|cluster| write_events(cluster, &metrics, &tasks));
-    let reviewer = Arc::new(Reviewer {
-        policy: ArcSwap::from_pointee(policy),
-        knowledge: knowledge.clone(),
-        reporter: Reporter::new(metrics.clone(), events),
-        metrics: metrics.clone(),
-    });
+    let reporter = Reporter::new(metrics.clone(), events);
+    let reviewer = Arc::new(Reviewer::new(policy, Watches::new(cluster.as_ref()), reporter, metrics.clone()));
     let (informed, shutting_down) = (cluster.is_none().into(), false.into());
-    let health = Arc::new(Health { metrics, served, knowledge, tasks, lost_log_lines, informed, shutting_down });
+    let health = Health { metrics, served, reviewer: reviewer.clone(), tasks, lost_log_lines, informed, shutting_down };
+    let health = Arc::new(health);
     if let Some(mut file) = config_file {
         let reviewer = reviewer.clone();
         health.tasks.keep_running(Task::ConfigReload, move || reload::follow_policy(file.take(), reviewer.clone()));
     }
     if let Some(cluster) = cluster {
+        let trash = Arc::new(Trash { cluster: cluster.clone(), reviewer: reviewer.clone() });
+        health.tasks.keep_running(Task::Trash, move || trash.clone().run());
         let learner = health.clone();
         health.tasks.keep_running(Task::Watches, move || learn(cluster.clone(), learner.clone()));
     }
@@ -91,8 +91,8 @@ fn write_events(cluster: Cluster, metrics: &Metrics, tasks: &Supervisor) -> Even
 
 async fn learn(cluster: Cluster, health: Arc<Health>) {
     let become_ready = async {
-        let _ = tokio::time::timeout(LEARNING_TIMEOUT, health.knowledge.attempted()).await;
+        let _ = tokio::time::timeout(LEARNING_TIMEOUT, health.reviewer.watches.answered()).await;
         health.informed.store(true, Ordering::Relaxed);
     };
-    tokio::join!(health.knowledge.follow(&cluster, &health.metrics), become_ready);
+    tokio::join!(health.reviewer.watches.follow(&cluster, &health.metrics), become_ready);
 }

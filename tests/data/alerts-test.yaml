@@ -15,6 +15,10 @@ tests:
       - {series: 'gitops_guard_review_duration_seconds_bucket{le="+Inf"}', values: 0+10x51}
       - {series: gitops_guard_config_valid, values: 1x20 0x30}
       - {series: gitops_guard_data_protections_total, values: 0x20 1x30}
+      - {series: gitops_guard_uncovered_writes_total, values: 0x20 1x30}
+      - {series: gitops_guard_unseen_kinds, values: 0x20 1x30}
+      - {series: gitops_guard_trash_empty_starts_total, values: 0x20 1x30}
+      - {series: 'gitops_guard_errors_total{reason="trash"}', values: 0x20 1+1x30}
     promql_expr_test:
       - {expr: 'ALERTS', eval_time: 19m, exp_samples: []}
       - expr: sum by (alertname, severity) (ALERTS{alertstate="firing"})
@@ -27,6 +31,10 @@ tests:
           - {value: 1, labels: '{alertname="GitOpsGuardSlowReviews", severity="warning"}'}
           - {value: 1, labels: '{alertname="GitOpsGuardBadConfiguration", severity="warning"}'}
           - {value: 1, labels: '{alertname="GitOpsGuardProtectedData", severity="warning"}'}
+          - {value: 1, labels: '{alertname="GitOpsGuardUncoveredDeleter", severity="warning"}'}
+          - {value: 1, labels: '{alertname="GitOpsGuardCannotSee", severity="warning"}'}
+          - {value: 1, labels: '{alertname="GitOpsGuardClaimStartsEmpty", severity="warning"}'}
+          - {value: 1, labels: '{alertname="GitOpsGuardTrashFailing", severity="warning"}'}
       - {expr: 'ALERTS{alertname="GitOpsGuardFailingOpen"}', eval_time: 60m, exp_samples: []}
   - interval: 4m
     input_series:

@@ -49,6 +49,24 @@ groups:
         expr: sum(increase(gitops_guard_data_protections_total[30m])) > 0
         labels: {severity: warning}
         annotations: {summary: A sync is blocked because it would delete data.}
+      - alert: GitOpsGuardUncoveredDeleter
+        expr: sum(increase(gitops_guard_uncovered_writes_total[1h])) > 0
+        labels: {severity: warning}
+        annotations: {summary: A GitOps tool could delete data unjudged. Set deletions.appliesTo to synced.}
+      - alert: GitOpsGuardCannotSee
+        expr: gitops_guard_unseen_kinds > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A replica cannot follow the cluster, and refuses deletes that may be harmless."}
+      - alert: GitOpsGuardClaimStartsEmpty
+        expr: sum(increase(gitops_guard_trash_empty_starts_total[1h])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "An application starts on an empty disk, and its data is in the trash. Run `gitops-guard trash`."}
+      - alert: GitOpsGuardTrashFailing
+        expr: sum(increase(gitops_guard_errors_total{reason="trash"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: Volumes cannot be put in the trash or taken out. Their data stays.}
       - alert: GitOpsGuardRecurringRepairs
         expr: sum by (rule, manager) (increase(gitops_guard_findings_total{action=~"repaired|kept"}[2h])) > 0
         for: 12h

@@ -47,19 +47,27 @@ matches({{ printf "^%s$" (include "gitops-guard.alternatives" .) | quote }})
 {{ join " || " $ways }}
 {{- end -}}
 
-{{- define "gitops-guard.isManager" -}}
+{{- define "gitops-guard.hasManagersName" -}}
 (has(request.options.fieldManager) && request.options.fieldManager.{{ include "gitops-guard.matches" (include "gitops-guard.managers" . | fromYaml).fieldManagers }})
+{{- end -}}
+
+{{- define "gitops-guard.isManager" -}}
+{{ include "gitops-guard.hasManagersName" . }}
 {{- with include "gitops-guard.isManagerUser" . }} || {{ . }}{{ end }}
 {{- end -}}
 
-{{/* Takes a list of Kind or Kind.group. The slash keeps a `*` in the kind from reaching into the group. */}}
-{{- define "gitops-guard.isKind" -}}
+{{/* These two take a list of Kind or Kind.group. The slash keeps a `*` in the kind from reaching into the group. */}}
+{{- define "gitops-guard.matchesKinds" -}}
 {{- $globs := list -}}
 {{- range . -}}
 {{- $parts := splitn "." 2 . -}}
 {{- $globs = append $globs (printf "%s/%s" $parts._0 ($parts._1 | default "*")) -}}
 {{- end -}}
-(request.kind.kind + "/" + (request.kind.group == "" ? "core" : request.kind.group)).{{ include "gitops-guard.matches" $globs }}
+{{ include "gitops-guard.matches" $globs }}
+{{- end -}}
+
+{{- define "gitops-guard.isKind" -}}
+(request.kind.kind + "/" + (request.kind.group == "" ? "core" : request.kind.group)).{{ include "gitops-guard.matchesKinds" . }}
 {{- end -}}
 
 {{/* Gives nothing if nothing is excluded. */}}
@@ -71,10 +79,11 @@ matches({{ printf "^%s$" (include "gitops-guard.alternatives" .) | quote }})
 {{ join " || " $ways }}
 {{- end -}}
 
-{{/* A match condition cannot read a CRD's categories, but every managed resource of Crossplane has spec.forProvider. */}}
+{{/* A match condition cannot read a CRD's categories, so it knows Crossplane's kinds by their fields. */}}
 {{- define "gitops-guard.isOperated" -}}
-{{ include "gitops-guard.isKind" (.Files.Get "files/kinds.yaml" | fromYaml).operators }}
-{{- print " || (oldObject != null && has(oldObject.spec) && type(oldObject.spec) == map && has(oldObject.spec.forProvider))" }}
+{{- $lists := .Files.Get "files/kinds.yaml" | fromYaml -}}
+{{ include "gitops-guard.isKind" $lists.operators }}
+{{- printf " || (oldObject != null && has(oldObject.spec) && type(oldObject.spec) == map && %s.exists(k, k in oldObject.spec))" (toJson $lists.crossplaneFields) }}
 {{- end -}}
 
 {{- define "gitops-guard.holdsData" -}}

@@ -4,4 +4,4 @@ metadata:
   {{- include "gitops-guard.metadata" . | nindent 2 }}
 data:
   config.yaml: |-
-    {{- toYaml .Values.config | nindent 4 }}
+    {{- include "gitops-guard.config" . | nindent 4 }}

@@ -24,10 +24,10 @@ spec:
     metadata:
       labels:
         {{- merge (include "gitops-guard.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- /* A mounted ConfigMap lags by a minute or more. A rollout can be waited for, and fails on a bad policy. */}}
+        {{- $policy := dict "gitops-guard.io/config-checksum" (include "gitops-guard.config" . | sha256sum) }}
+        {{- merge $policy (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "gitops-guard.fullname" . }}
       enableServiceLinks: false

@@ -32,6 +32,12 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
+  {{- if include "gitops-guard.hasTrash" . }}
+  # To retain a volume, and to give its policy back. volume-policy.yaml narrows this.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, patch]
+  {{- end }}
   # To know the API server's feature gates, which only its metrics show.
   - nonResourceURLs: [/metrics]
     verbs: [get]

@@ -11,7 +11,7 @@ annotations:
   {{- end }}
 {{- end -}}
 
-{{/* Takes the root, a path, operations, and perhaps more requirements on namespaces. */}}
+{{/* Takes the root, a path, operations on all kinds, rules for single core kinds, and more requirements on namespaces. */}}
 {{- define "gitops-guard.entry" -}}
 {{- $root := .root -}}
 admissionReviewVersions: [v1]
@@ -32,10 +32,12 @@ namespaceSelector:
     - {{ toJson . }}
     {{- end }}
 rules:
-  - operations: {{ toJson .operations }}
-    apiGroups: ["*"]
-    apiVersions: ["*"]
-    resources: ["*"]
+  {{- with .operations }}
+  - {operations: {{ toJson . }}, apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}
+  {{- end }}
+  {{- range $operation, $resources := .core }}
+  - {operations: [{{ $operation }}], apiGroups: [""], apiVersions: [v1], resources: {{ toJson $resources }}}
+  {{- end }}
 {{- end -}}
 
 {{/* Ends with the match conditions, so that each webhook can add its own. */}}
@@ -65,7 +67,7 @@ matchConditions:
 {{/* Takes the root, a share of the deletes, requirements on namespaces, and whether to skip cluster-scoped objects. */}}
 {{- define "gitops-guard.deletes" -}}
 failurePolicy: {{ ternary "Fail" "Ignore" (eq .share "critical") }}
-{{ include "gitops-guard.entry" (dict "root" .root "path" "/validate" "operations" (list "DELETE") "namespaces" .namespaces) }}
+{{ include "gitops-guard.entry" (dict "root" .root "path" "/validate" "operations" (list "DELETE") "core" (dict "UPDATE" (list "persistentvolumes")) "namespaces" .namespaces) }}
 matchConditions:
   - name: may-lose-data
     expression: {{ include "gitops-guard.deleteMatters" . | quote }}
@@ -101,8 +103,15 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "gitops-guard.registration" . | nindent 2 }}
-  {{- /* For doctor, which cannot read the policy. */}}
+  {{- /* For doctor, to see whether the conditions and the policy were made from the same values. */}}
     gitops-guard.io/deletions-mode: {{ include "gitops-guard.deletionsMode" . | quote }}
+    gitops-guard.io/deletions-apply-to: {{ include "gitops-guard.appliesTo" . | quote }}
+  {{- if include "gitops-guard.keepsOnPrune" . }}
+    # A commit that prunes the guard along with the applications then finds their deletes failing closed.
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    helm.sh/resource-policy: keep
+  {{- end }}
 webhooks:
   - name: validate.gitops-guard.io
     failurePolicy: {{ $webhook.failurePolicy }}
@@ -134,4 +143,16 @@ webhooks:
   {{- else }}
   - name: deletes.gitops-guard.io
     {{- include "gitops-guard.deletes" (dict "root" . "share" "all") | nindent 4 }}
+  {{- end }}
+  {{- if include "gitops-guard.hasTrash" . }}
+  # While this fails, a volume whose claim is gone stays Bound. That holds up no sync, claim or namespace.
+  - name: trash.gitops-guard.io
+    failurePolicy: Fail
+    {{- include "gitops-guard.entry" (dict "root" . "path" "/validate" "core" (dict "UPDATE" (list "persistentvolumes" "persistentvolumes/status"))) | nindent 4 }}
+    matchConditions:
+      - name: enters-or-leaves-the-trash
+        expression: {{ printf "has(request.subResource) && request.subResource == \"status\" ? %s : %s" (include "gitops-guard.releasesVolume" .) (include "gitops-guard.takesFromTrash" .) | quote }}
+  - name: new-claims.gitops-guard.io
+    failurePolicy: Ignore
+    {{- include "gitops-guard.entry" (dict "root" . "path" "/validate" "core" (dict "CREATE" (list "persistentvolumeclaims"))) | nindent 4 }}
   {{- end }}

@@ -114,8 +114,8 @@ async fn stored_trust(cluster: &Cluster, registration: &Registration, webhook: &
         return Check::fault("trust", format!("{} has no caBundle", webhook.name), RESTORE_BUNDLE);
     }
     let stored = async {
-        let secret = registration.metadata.annotations.as_ref().and_then(|all| all.get("gitops-guard.io/ca-secret"));
-        let secret = secret.and_then(|name| name.parse().ok()).context("the configuration names no Secret")?;
+        let secret = registration.ca_secret().and_then(|name| name.parse().ok());
+        let secret = secret.context("the configuration names no Secret")?;
         let pem = cluster
             .stored_certificates(&secret)
             .await?

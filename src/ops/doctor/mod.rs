@@ -1,23 +1,35 @@
 //! Checks an installation from its webhook configurations to a dry run, and changes nothing.
 
 mod backend;
+mod deletions;
+mod policy;
 mod registration;
 mod replicas;
 mod report;
+mod trash;
 
 use std::collections::HashSet;
 
 use anyhow::Result;
 
-use self::registration::{deletions, later_mutators, order, presence};
+use self::policy::Enforced;
+use self::registration::{is_ours, later_mutators, order, presence};
 use self::report::{Check, Grade};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Registration};
 use crate::model::Phase;
 use crate::output::{Format, Status};
+use crate::policy::Policy;
 use crate::rules::identity::stamps::SET_ON_CREATE;
 
 /// The dry run goes to `namespace`.
 pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<Status> {
+    // This waits for replicas that a rollout has replaced, so it comes first.
+    let installation = cluster.installation().await;
+    let enforced = match &installation {
+        Ok(Some(installation)) => policy::check(cluster, installation).await,
+        Ok(None) => Enforced::default(),
+        Err(error) => Enforced { checks: vec![Check::skipped("policy", format!("{error:#}"))], ..Enforced::default() },
+    };
     let (mutating, validating) =
         (cluster.registrations(Phase::Mutate).await?, cluster.registrations(Phase::Validate).await?);
     let mut checks = vec![presence(Phase::Mutate, &mutating), presence(Phase::Validate, &validating)];
@@ -30,7 +42,6 @@ pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<S
         .collect();
     if !ours.is_empty() {
         checks.push(later_mutators(cluster).await?);
-        checks.extend(deletions(&validating));
         let dry_run = dry_run(cluster, namespace).await?;
         let (passed, mut seen, mut asked) = (dry_run.grade == Grade::Ok, HashSet::new(), HashSet::new());
         for (registration, webhook) in ours {
@@ -43,7 +54,26 @@ pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<S
         }
         checks.push(dry_run);
     }
+    if let Some(registration) = validating.iter().find(|registration| is_ours(registration)) {
+        let policy = installation.ok().flatten().and_then(|installation| installation.policy.ok());
+        let is_sound = !checks.iter().any(Check::is_fault);
+        checks.extend(protection(cluster, registration, policy.as_ref(), enforced, is_sound).await);
+    }
     report::print(&checks, format)
+}
+
+async fn protection(
+    cluster: &Cluster,
+    registration: &Registration,
+    policy: Option<&Policy>,
+    enforced: Enforced,
+    is_sound: bool,
+) -> Vec<Check> {
+    let mut checks = deletions::check(registration, policy, &enforced, is_sound);
+    if let Some(policy) = policy {
+        checks.extend(trash::check(cluster, &registration.webhooks, policy, &enforced).await);
+    }
+    enforced.checks.into_iter().chain(checks).collect()
 }
 
 async fn dry_run(cluster: &Cluster, namespace: &str) -> Result<Check> {

@@ -6,9 +6,7 @@ use super::report::Check;
 use crate::cluster::{Cluster, Registration, Webhook};
 use crate::model::Phase;
 
-const DELETIONS_MODE: &str = "gitops-guard.io/deletions-mode";
-
-fn is_ours(registration: &Registration) -> bool {
+pub fn is_ours(registration: &Registration) -> bool {
     registration.webhooks.iter().any(Webhook::is_ours)
 }
 
@@ -54,17 +52,4 @@ pub async fn later_mutators(cluster: &Cluster) -> Result<Check> {
     );
     let fix = "none is needed, as the API server still refuses such a write and data is still protected; for the guard's own denials, give them reinvocationPolicy: Never and a name that sorts earlier";
     Ok(Check::note("mutators", detail, fix))
-}
-
-pub fn deletions(validating: &[Registration]) -> Option<Check> {
-    let annotations = &validating.iter().find(|registration| is_ours(registration))?.metadata.annotations;
-    Some(match annotations.as_ref().and_then(|all| all.get(DELETIONS_MODE)).map(String::as_str) {
-        Some("protect") => Check::ok("deletions", "deletions.mode is protect".into()),
-        Some(mode) => Check::note(
-            "deletions",
-            format!("protect is off: deletions.mode is {mode}, so by default a GitOps tool can delete data"),
-            "set the chart's config.deletions.mode to protect",
-        ),
-        None => Check::skipped("deletions", format!("the configuration has no annotation {DELETIONS_MODE}")),
-    })
 }

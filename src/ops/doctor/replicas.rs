@@ -11,7 +11,10 @@ pub async fn check(cluster: &Cluster, webhook: &Webhook, dry_run_passed: bool) -
     let Some(service) = &webhook.client_config.service else { return Vec::new() };
     match cluster.replicas(service).await {
         Ok(replicas) => {
-            let checks = replicas.iter().map(|replica| check_one(cluster, replica, dry_run_passed));
+            let checks = replicas
+                .iter()
+                .filter(|replica| !replica.is_leaving)
+                .map(|replica| check_one(cluster, replica, dry_run_passed));
             futures_util::stream::iter(checks).buffered(AT_ONCE).collect().await
         }
         Err(error) => vec![Check::skipped("replica", format!("the pods cannot be listed: {error:#}"))],
@@ -19,16 +22,15 @@ pub async fn check(cluster: &Cluster, webhook: &Webhook, dry_run_passed: bool) -
 }
 
 async fn check_one(cluster: &Cluster, replica: &Replica, dry_run_passed: bool) -> Check {
-    let pod = format!("Pod {}/{}", replica.namespace, replica.name);
     let (detail, fix) = match &replica.holdup {
-        Some(holdup) => (format!("{pod} is not running: {holdup}"), "`kubectl describe pod` says why"),
+        Some(holdup) => (format!("{replica} is not running: {holdup}"), "`kubectl describe pod` says why"),
         None => match cluster.readiness(replica).await {
-            Ok(Readiness::Ready) => return Check::ok("replica", format!("{pod} answers that it is ready")),
+            Ok(Readiness::Ready) => return Check::ok("replica", format!("{replica} answers that it is ready")),
             Ok(Readiness::Unready(cause)) => {
-                (format!("{pod} answers that it is not ready: {cause}"), "its log says more")
+                (format!("{replica} answers that it is not ready: {cause}"), "its log says more")
             }
             Err(error) => {
-                return Check::skipped("replica", format!("{pod} cannot be reached by port-forward: {error:#}"));
+                return Check::skipped("replica", format!("{replica} cannot be reached by port-forward: {error:#}"));
             }
         },
     };

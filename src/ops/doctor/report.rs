@@ -34,6 +34,10 @@ impl Check {
         Self { name, grade: Grade::Ok, detail, fix: None }
     }
 
+    pub fn is_fault(&self) -> bool {
+        self.grade == Grade::Fault
+    }
+
     pub fn skipped(name: &'static str, detail: String) -> Self {
         Self { grade: Grade::Skipped, ..Self::ok(name, detail) }
     }
@@ -48,7 +52,7 @@ impl Check {
 }
 
 pub fn print(checks: &[Check], format: Format) -> Result<Status> {
-    let faults = checks.iter().filter(|check| check.grade == Grade::Fault).count();
+    let faults = checks.iter().filter(|check| check.is_fault()).count();
     match format {
         Format::Json => output::json(&serde_json::json!({"healthy": faults == 0, "checks": checks}))?,
         Format::Human => output::print(&text(checks)?)?,

@@ -5,11 +5,13 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::at_risk::AtRisk;
+use super::at_risk::{AtRisk, allow_command};
+use super::released::Released;
 use crate::cluster::Resource;
 use crate::manifest::Identity;
 use crate::model::{Finding, Rule};
 use crate::object::Kind;
+use crate::object::text::printable;
 use crate::output::{BOLD, Diagnostic, Site, State, Status, counted, error_lines};
 use crate::rules::scan::OLD_STORED_VERSION;
 
@@ -20,6 +22,9 @@ pub struct Report {
     pub scanned: usize,
     pub affected: Vec<Affected>,
     pub at_risk: Vec<AtRisk>,
+    /// Whether the policy lets an annotation allow a delete.
+    pub offers_annotation: bool,
+    pub released: Vec<Released>,
     pub errors: Vec<String>,
 }
 
@@ -91,11 +96,24 @@ impl Report {
         Status::of(self.count(State::Found) + self.count(State::WouldFix), self.errors.len())
     }
 
-    pub fn data_at_risk(&self) -> Result<String, fmt::Error> {
-        let mut text = String::new();
+    fn allow_command(&self, objects: &[AtRisk]) -> Option<String> {
+        allow_command(objects).filter(|_| self.offers_annotation)
+    }
+
+    /// `basis` says which policy the verdicts come from.
+    pub fn data_at_risk(&self, basis: &str) -> Result<String, fmt::Error> {
+        let mut text = if self.at_risk.is_empty() { String::new() } else { format!("{}\n\n", printable(basis, 1_000)) };
         for (owner, objects) in self.data_groups() {
             writeln!(text, "{BOLD}Data at risk: {}{BOLD:#}", owner.unwrap_or(NO_OWNER))?;
             objects.iter().try_for_each(|object| write!(text, "{object}"))?;
+            if let Some(command) = self.allow_command(objects) {
+                writeln!(text, "  To let all of this be deleted, run: {}", printable(&command, usize::MAX))?;
+            }
+            text.push('\n');
+        }
+        if !self.released.is_empty() {
+            writeln!(text, "{BOLD}Released volumes{BOLD:#}")?;
+            self.released.iter().try_for_each(|volume| write!(text, "{volume}"))?;
             text.push('\n');
         }
         Ok(text)
@@ -137,9 +155,11 @@ impl Report {
             findings: Vec<&'a Diagnostic>,
         }
         #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
         struct Data<'a> {
             owner: Option<&'a str>,
             objects: &'a [AtRisk],
+            allow_command: Option<String>,
         }
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
@@ -147,12 +167,17 @@ impl Report {
             scanned: usize,
             owners: Vec<Findings<'a>>,
             data_at_risk: Vec<Data<'a>>,
+            released_volumes: &'a [Released],
             errors: &'a [String],
         }
         Whole {
             scanned: self.scanned,
             owners: self.finding_groups().map(|(owner, findings)| Findings { owner, findings }).collect(),
-            data_at_risk: self.data_groups().map(|(owner, objects)| Data { owner, objects }).collect(),
+            data_at_risk: self
+                .data_groups()
+                .map(|(owner, objects)| Data { owner, objects, allow_command: self.allow_command(objects) })
+                .collect(),
+            released_volumes: &self.released,
             errors: &self.errors,
         }
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::at_risk::{AtRisk, Surveyor};
+use super::at_risk::{AtRisk, Inventory};
 use super::report::{Affected, Report, Source};
 use crate::cluster::{Cluster, Detail, Served, Unavailable};
 use crate::gitops::owner;
@@ -13,13 +13,14 @@ use crate::model::Release;
 use crate::object::{Document, Json};
 use crate::ops::rewrite::read_crd;
 use crate::output;
-use crate::policy::Policy;
+use crate::policy::{DELETIONS_KEY, Policy};
 use crate::rules::crd::Definition;
 use crate::rules::scan::{Inspector, REMOVED_VERSION};
 
 pub struct Scanner<'a> {
     pub cluster: &'a Cluster,
     pub policy: &'a Policy,
+    pub skipped_namespaces: &'a [String],
     pub namespace: Option<&'a str>,
     pub release: Release,
 }
@@ -38,7 +39,8 @@ impl Scanner<'_> {
         // Events are many, and nothing syncs them.
         let is_event = |kind: &Served| kind.resource.kind_name == "Event" && kind.resource.kind().is_built_in();
         kinds.retain(|kind| !is_event(kind) && (kind.resource.namespaced || self.namespace.is_none()));
-        let surveyor = Surveyor::new(self.cluster, self.policy, self.namespace).await;
+        let inventory =
+            Inventory::new(self.cluster, self.policy, self.skipped_namespaces, self.namespace, &kinds).await;
 
         let mut report = Report { errors: errors.iter().map(|it| format!("{it:#}")).collect(), ..Report::default() };
         let (mut down, mut empty) = (HashSet::new(), HashSet::new());
@@ -48,7 +50,7 @@ impl Scanner<'_> {
                 continue;
             }
             progress.set_message(kind.resource.to_string());
-            match self.scan_kind(kind, &surveyor).await {
+            match self.scan_kind(kind, &inventory).await {
                 Ok(Found { objects: 0, .. }) => _ = empty.insert(kind.resource.to_string()),
                 Ok(found) => {
                     report.scanned += found.objects;
@@ -62,6 +64,8 @@ impl Scanner<'_> {
             }
         }
         report.at_risk.retain(|object| !object.crd_name().is_some_and(|name| empty.contains(name)));
+        report.released = inventory.released;
+        report.offers_annotation = self.policy.heeds_annotations();
         report.sort_by_owner();
         Ok(report)
     }
@@ -72,11 +76,11 @@ impl Scanner<'_> {
     }
 
     /// A CRD is large, and a user may have no right to it, so it is read only for a kind that has findings.
-    async fn scan_kind(&self, kind: &Served, surveyor: &Surveyor<'_>) -> Result<Found> {
+    async fn scan_kind(&self, kind: &Served, inventory: &Inventory<'_>) -> Result<Found> {
         let (resource, is_custom) = (kind.resource.clone(), !kind.resource.kind().is_built_in());
         let served = if is_custom { kind.api_versions.clone() } else { Vec::new() };
         let found =
-            self.read(kind, Source { resource: resource.clone(), api_versions: served, crd: None }, surveyor).await?;
+            self.read(kind, Source { resource: resource.clone(), api_versions: served, crd: None }, inventory).await?;
         if !is_custom || found.affected.is_empty() {
             return Ok(found);
         }
@@ -88,20 +92,20 @@ impl Scanner<'_> {
         let document = crd.as_deref().map(Document::parse).transpose()?;
         let definition = Definition(document.as_ref().map(Document::root).unwrap_or_default());
         let api_versions = definition.versions().map(|version| definition.api_version(version)).collect();
-        self.read(kind, Source { resource, api_versions, crd: crd.clone() }, surveyor).await
+        self.read(kind, Source { resource, api_versions, crd: crd.clone() }, inventory).await
     }
 
-    async fn read(&self, kind: &Served, source: Source, surveyor: &Surveyor<'_>) -> Result<Found> {
+    async fn read(&self, kind: &Served, source: Source, inventory: &Inventory<'_>) -> Result<Found> {
         let (source, mut found) = (Rc::new(source), Found::default());
         let inspector = self.inspector(&source);
-        let is_whole = inspector.needs_whole_object() || surveyor.needs_whole_object(kind);
-        let may_hold_data = surveyor.concerns(kind);
+        let is_whole = inspector.needs_whole_object() || inventory.needs_whole_object(kind);
+        let may_hold_data = inventory.concerns(kind);
         let visit = |object: Json<'_>| {
             let metadata = object.get("metadata");
             let place = metadata.pick(["namespace", "name"]).map(|part| part.string().into_owned());
             found.objects += 1;
-            if may_hold_data {
-                found.at_risk.extend(surveyor.assess(kind, object));
+            if may_hold_data || metadata.get("annotations").get(DELETIONS_KEY).is_present() {
+                found.at_risk.extend(inventory.assess(kind, object));
             }
             let findings = inspector.check(object);
             if !findings.is_empty() && !self.policy.excludes(inspector.kind, &place[0]) {

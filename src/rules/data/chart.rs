@@ -1,6 +1,7 @@
 //! The chart builds its match conditions from a copy of these lists.
 
-use super::deleter::FINISHERS;
+use super::crossplane::SPEC_FIELDS;
+use super::deleter::{NEVER_REFUSED, SWEEPERS};
 use super::loss::BUILT_IN;
 use super::operators::ROWS;
 use crate::policy::FORCE_KEYS;
@@ -17,7 +18,9 @@ fn the_chart_has_the_same_lists() {
         "# Generated from src/rules/data by scripts/generate.\n".to_owned(),
         list("builtIn", built_in.into()),
         list("operators", operators.collect()),
-        list("neverRefused", FINISHERS.map(Into::into).into()),
+        list("neverRefused", NEVER_REFUSED.map(Into::into).into()),
+        list("sweepers", SWEEPERS.map(Into::into).into()),
+        list("crossplaneFields", SPEC_FIELDS.map(|(field, _)| field.into()).into()),
         list("forceKeys", FORCE_KEYS.map(Into::into).into()),
     ];
     assert_generated("charts/gitops-guard/files/kinds.yaml", &text.concat());

@@ -1,43 +1,95 @@
 //! Whose delete it is. A DELETE names no field manager, so the evidence is the user, and who wrote the object.
 
-use crate::model::{Sender, Write};
-use crate::object::managed;
-use crate::policy::{Audience, Policy, Tool};
+use super::volume::is_released;
+use crate::model::{Operation, Sender, Write};
+use crate::object::{Kind, managed};
+use crate::policy::{Deleters, Policy, Tool};
 
-/// They finish what another delete has begun, and a refusal would leave that half done. No glob in `managers` can make
-/// them count.
-pub const FINISHERS: [&str; 5] = [
+/// They delete whatever is in a namespace, or belongs to an owner, that is going.
+pub const SWEEPERS: [&str; 3] = [
     "system:kube-controller-manager",
     "system:serviceaccount:kube-system:generic-garbage-collector",
     "system:serviceaccount:kube-system:namespace-controller",
+];
+/// They finish what another delete has begun, and a refusal would leave that half done.
+pub const NEVER_REFUSED: [&str; 2] = [
     "system:serviceaccount:kube-system:persistent-volume-binder",
     "system:serviceaccount:kube-system:statefulset-controller",
 ];
 
-fn is_of_kube_system(user: &str) -> bool {
-    user.starts_with("system:serviceaccount:kube-system:") || FINISHERS.contains(&user)
+/// A sender whose delete is judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deleter {
+    Manager(Tool),
+    /// Someone who counts only through `appliesTo`.
+    Other,
+    /// One of `SWEEPERS`, which is refused only what no trash can bring back.
+    Sweeper,
 }
 
-/// The GitOps manager that a delete comes from, if it does.
-pub fn deleter(policy: &Policy, write: &Write<'_>) -> Option<Tool> {
-    let Sender { user, groups, .. } = write.sender;
-    let identify = |sender: Sender<'_>| policy.managers.identify(&sender);
-    if is_of_kube_system(user) {
-        // Argo CD's account in a remote cluster is here. A group is too wide to tell it from the controllers.
-        return identify(Sender { user: user.clone(), ..Sender::default() }).filter(|_| !FINISHERS.contains(&&**user));
+impl Deleter {
+    pub fn tool(self) -> Option<Tool> {
+        if let Self::Manager(tool) = self { Some(tool) } else { None }
     }
-    identify(Sender { user: user.clone(), groups: groups.clone(), ..Sender::default() }).or_else(|| {
-        // Labels are no evidence, since operators copy them to what they create.
-        managed::entries(write.live.get("metadata"))
-            .into_iter()
-            .filter_map(|entry| identify(Sender { field_manager: entry.manager, ..Sender::default() }))
-            .find(|tool| matches!(tool, Tool::Helm | Tool::Kubectl) || write.sender.service_account().is_some())
-    })
 }
 
-/// Whether the settings hold for the delete of a sender who is no GitOps manager.
-pub fn binds_anyway(policy: &Policy, sender: &Sender<'_>) -> bool {
-    policy.deletions.applies_to == Audience::Everyone && !is_of_kube_system(&sender.user)
+/// Who sends this delete, or this update that amounts to one, if the settings hold for them.
+pub fn deleter(policy: &Policy, write: &Write<'_>) -> Option<Deleter> {
+    let writers = || {
+        // Labels are no evidence, since operators copy them to what they create.
+        let entries = managed::entries(write.live.get("metadata")).into_iter();
+        entries.filter_map(|entry| by_field_manager(policy, &entry.manager)).collect()
+    };
+    // A provisioner deletes the object of a released volume after the disk.
+    let is_spent = write.operation == Operation::Delete && write.kind == Kind::VOLUME && is_released(write.live);
+    let spares_accounts = is_spent && !super::trash::record::is_kept(write.live);
+    identify(policy, write.sender, writers, spares_accounts)
+}
+
+/// Whether a GitOps tool that sends this write could delete the object unjudged.
+pub fn escapes_protection(policy: &Policy, sender: &Sender<'_>) -> bool {
+    let writer = || Vec::from_iter(by_field_manager(policy, &sender.field_manager));
+    let deleting = || Sender { field_manager: "".into(), ..sender.clone() };
+    policy.deletions.applies_to == Deleters::Gitops && identify(policy, &deleting(), writer, false).is_none()
+}
+
+fn by_field_manager(policy: &Policy, name: &str) -> Option<Tool> {
+    policy.managers.identify(&Sender { field_manager: name.into(), ..Sender::default() })
+}
+
+fn identify(
+    policy: &Policy,
+    sender: &Sender<'_>,
+    writers: impl FnOnce() -> Vec<Tool>,
+    spares_accounts: bool,
+) -> Option<Deleter> {
+    let (user, applies_to) = (&*sender.user, policy.deletions.applies_to);
+    // No glob in `managers` can make these count.
+    if NEVER_REFUSED.contains(&user) {
+        return None;
+    }
+    if SWEEPERS.contains(&user) {
+        return (applies_to == Deleters::Synced && !writers().is_empty()).then_some(Deleter::Sweeper);
+    }
+    let is_of_kube_system = user.starts_with("system:serviceaccount:kube-system:");
+    let known = if is_of_kube_system {
+        // Argo CD's account in a remote cluster is here. A group is too wide to tell it from the controllers.
+        policy.managers.identify(&Sender { groups: Vec::new(), ..sender.clone() })
+    } else {
+        policy.managers.identify(sender)
+    };
+    let is_account = sender.service_account().is_some();
+    if known.is_some() || (is_account && spares_accounts) {
+        return known.map(Deleter::Manager);
+    }
+    let writers = writers();
+    let may_be = |tool: &&Tool| !is_of_kube_system && (is_account || matches!(tool, Tool::Helm | Tool::Kubectl));
+    let counts_anyway = match applies_to {
+        Deleters::Gitops => false,
+        Deleters::Synced => !writers.is_empty(),
+        Deleters::Everyone => !writers.is_empty() || !is_of_kube_system,
+    };
+    writers.iter().find(may_be).copied().map(Deleter::Manager).or(counts_anyway.then_some(Deleter::Other))
 }
 
 #[cfg(test)]
@@ -45,7 +97,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::object::Kind;
     use crate::rules::trial::Trial;
 
     fn trial(config: &'static str, user: &'static str, writer: &str) -> Trial {
@@ -68,9 +119,33 @@ mod tests {
             ("", "system:serviceaccount:kube-system:csi-provisioner", "kustomize-controller", None),
             ("managers: {presets: [helm]}", "jane", "helm", Some(Tool::Helm)),
             ("managers: {presets: [helm]}", "jane", "kubectl", None),
-            ("managers: {presets: [helm]}", FINISHERS[1], "helm", None),
+            ("managers: {presets: [helm]}", SWEEPERS[1], "helm", None),
             (anyone, "jane", "operator", Some(Tool::Custom)),
-            (anyone, FINISHERS[0], "operator", None),
+            (anyone, SWEEPERS[0], "operator", None),
+        ] {
+            let trial = trial(config, user, writer);
+            let found = deleter(trial.policy(), &trial.write());
+            assert_eq!(found, expected.map(Deleter::Manager), "{config}: {user}, written by {writer}");
+        }
+    }
+
+    #[test]
+    fn synced_and_everyone_add_the_senders_that_are_no_known_tool() {
+        use Deleter::{Other, Sweeper};
+        let (synced, everyone) = ("deletions: {appliesTo: synced}", "deletions: {appliesTo: everyone}");
+        let (remote, argo) = ("system:serviceaccount:kube-system:deployer", "argocd-controller");
+        for (config, user, writer, expected) in [
+            (synced, "arn:aws:sts::1:assumed-role/deploy", argo, Some(Other)),
+            (synced, remote, argo, Some(Other)),
+            (synced, "jane", "operator", None),
+            (synced, "jane", "helm", None),
+            (synced, SWEEPERS[2], argo, Some(Sweeper)),
+            (synced, SWEEPERS[2], "operator", None),
+            (synced, NEVER_REFUSED[1], argo, None),
+            (everyone, "jane", "operator", Some(Other)),
+            (everyone, remote, argo, Some(Other)),
+            (everyone, remote, "operator", None),
+            (everyone, SWEEPERS[0], argo, None),
         ] {
             let trial = trial(config, user, writer);
             assert_eq!(deleter(trial.policy(), &trial.write()), expected, "{config}: {user}, written by {writer}");
@@ -78,13 +153,26 @@ mod tests {
     }
 
     #[test]
-    fn everyone_leaves_out_the_controllers_of_kube_system() {
-        let binds = |config, user| {
-            let trial = trial(config, user, "operator");
-            binds_anyway(trial.policy(), trial.write().sender)
+    fn no_provisioner_is_refused_a_released_volume() {
+        for config in ["", "deletions: {appliesTo: synced}", "deletions: {appliesTo: everyone}"] {
+            let counts = |phase| {
+                let mut trial = trial(config, "system:serviceaccount:csi:provisioner", "argocd-controller");
+                (trial.kind, trial.live["status"]) = (Kind::VOLUME, json!({"phase": phase}));
+                deleter(trial.policy(), &trial.write()).is_some()
+            };
+            assert!(counts("Bound") && !counts("Released"), "{config}");
+        }
+    }
+
+    #[test]
+    fn a_tool_that_is_no_service_account_escapes_only_under_gitops() {
+        let escapes = |config, user: &'static str| {
+            let sender = Sender { user: user.into(), field_manager: "argocd-controller".into(), groups: Vec::new() };
+            escapes_protection(&Policy::from_yaml(config).unwrap(), &sender)
         };
-        let everyone = "deletions: {appliesTo: everyone}";
-        assert!(binds(everyone, "jane") && !binds("", "jane"));
-        assert!(!binds(everyone, FINISHERS[0]) && !binds(everyone, "system:serviceaccount:kube-system:any"));
+        assert!(escapes("", "kubernetes-admin") && escapes("", "system:serviceaccount:kube-system:deployer"));
+        assert!(!escapes("", "system:serviceaccount:team:deployer"));
+        assert!(!escapes("managers: {users: [kubernetes-admin]}", "kubernetes-admin"));
+        assert!(!escapes("deletions: {appliesTo: synced}", "kubernetes-admin"));
     }
 }

@@ -5,35 +5,79 @@
 
 use std::borrow::Cow;
 
+use super::deleter::{Deleter, deleter};
+use super::loss::Loss;
 use crate::gitops::owner;
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, Sender, Write};
 use crate::object::text::{object_name, shell_word};
-use crate::object::{Kind, Path};
-use crate::policy::{Audience, DELETIONS_KEY, DeletionMode};
+use crate::object::{Json, Kind, Path};
+use crate::policy::{DELETIONS_KEY, DeletionMode, Tool};
 use crate::rules::{Check, Context, Run};
 
 pub static DATA_DELETION: Rule = Rule {
     id: "data-deletion",
     class: Class::Loss,
-    scope: Scope::Writes { phases: &[Phase::Validate], operations: &[Operation::Delete], kinds: Kinds::All },
-    about: "A GitOps tool deletes an object whose data goes with it, such as a bound claim, a CRD or a database. The \
-            guard warns, or with `deletions.mode: protect` refuses with a 403.",
+    scope: Scope::Writes {
+        phases: &[Phase::Validate],
+        operations: &[Operation::Delete, Operation::Update],
+        kinds: Kinds::All,
+    },
+    about: "A GitOps tool deletes an object whose data goes with it, such as a bound claim, a CRD or a database. An \
+            update after which a volume is destroyed counts too. The guard warns, or with `deletions.mode: protect` \
+            refuses with a 403.",
 };
 
 pub const CHECK: Check = Check { rules: &[&DATA_DELETION], run: Run::Find(check) };
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let Some(loss) = context.loss() else { return Vec::new() };
-    let [namespace, name] = context.live_metadata.pick(["namespace", "name"]).map(crate::object::Json::string);
+    let Some((loss, mode)) = judged_loss(context).zip(context.deletion_mode()) else { return Vec::new() };
+    let [namespace, name] = context.live_metadata.pick(["namespace", "name"]).map(Json::string);
     let object = object_name(context.write.kind.name, &namespace, &name);
     let of_owner = owner(context.live_metadata).map(|owner| format!(" of {owner}")).unwrap_or_default();
-    let remedy = match loss.mode(&context.settings) {
-        DeletionMode::Protect => way_to_allow(context, &namespace, &name),
+    let remedy = match mode {
+        DeletionMode::Protect => {
+            format!("{}. {}", way_back(context, loss, &name), way_to_allow(context, &namespace, &name)).into()
+        }
+        DeletionMode::Warn if loss.is_all_new() => Cow::from("What it holds is new, so it is left to the trash"),
         DeletionMode::Warn => "To refuse such deletes, set deletions.mode to protect".into(),
         DeletionMode::Allow => "A label, an annotation or deletions.mode says that it may go".into(),
     };
-    let problem = format!("deleting {object}{of_owner} would destroy {loss}");
+    let act = if context.write.operation == Operation::Delete { "deleting" } else { "this change to" };
+    let problem = format!("{act} {object}{of_owner} would destroy {loss}");
     vec![Finding::at(&DATA_DELETION, Path::default(), problem, remedy)]
+}
+
+fn judged_loss<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Loss<'a>> {
+    let write = &context.write;
+    // The trash and its commands destroy a volume on purpose.
+    let may_destroy = write.kind == Kind::VOLUME && write.sender.field_manager != Tool::COMMANDS_FIELD_MANAGER;
+    if write.operation == Operation::Update && !may_destroy {
+        return None;
+    }
+    let loss = context.loss()?;
+    let is_storage = write.kind == Kind::CLAIM || write.kind == Kind::VOLUME;
+    let is_judged =
+        deleter(context.settings.policy, write)? != Deleter::Sweeper || (loss.is_irreplaceable() && !is_storage);
+    is_judged.then_some(loss)
+}
+
+/// What keeps the data. It comes first, because a refusal is most often the first news of a mistake.
+fn way_back(context: &Context<'_>, loss: &Loss<'_>, name: &str) -> Cow<'static, str> {
+    let write = &context.write;
+    let is_unseen = context.may_be_protected_unseen() && context.settings.deletions != DeletionMode::Protect;
+    match write.kind {
+        _ if is_unseen => "The guard cannot see just now whether its namespace protects it, so try again".into(),
+        _ if loss.is_conjecture() => {
+            "Try again once the guard can read the cluster, or revert the change in Git".into()
+        }
+        Kind::VOLUME => "To keep it, revert the change in Git, or give the volume the reclaim policy Retain".into(),
+        Kind::CLAIM => {
+            let [name, namespace] = [name, write.namespace].map(shell_word);
+            let command = format!("`gitops-guard move {name} -n {namespace} --to NAME`");
+            format!("To keep it, revert the change in Git, or after a rename run {command}").into()
+        }
+        _ => "To keep it, revert the change in Git".into(),
+    }
 }
 
 /// The narrowest way that the configuration leaves open.
@@ -44,14 +88,17 @@ fn way_to_allow(context: &Context<'_>, namespace: &str, name: &str) -> Cow<'stat
         let [kind, name] = [&kind.to_string().to_lowercase(), name].map(shell_word);
         format!("To allow it, run `kubectl {verb} {kind} {name}{place} {DELETIONS_KEY}=allow --overwrite`").into()
     };
-    let mut claims = context.loss().into_iter().flat_map(super::Loss::claims);
+    let person = Sender { user: "administrator".into(), ..Sender::default() };
+    let mut claims = context.loss().into_iter().flat_map(Loss::claims);
     match claims.find(|claim| claim.own_mode(settings) == Some(DeletionMode::Protect)) {
         Some(claim) => command("annotate", Kind::CLAIM, claim.namespace, claim.name),
         None if settings.policy.heeds_annotations() => command("annotate", kind, namespace, name),
         None if settings.policy.heeds_labels() && !context.write.namespace.is_empty() => {
             command("label", Kind::NAMESPACE, "", context.write.namespace)
         }
-        None if settings.policy.deletions.applies_to == Audience::Gitops => "An administrator can delete it".into(),
+        None if deleter(settings.policy, &Write { sender: &person, ..context.write }).is_none() => {
+            "An administrator can delete it".into()
+        }
         None => "The guard's configuration lets nobody allow it".into(),
     }
 }
@@ -61,9 +108,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::rules::data::Storage;
     use crate::rules::trial::Trial;
-    use crate::testing::parse;
 
     const PROTECT: &str = "deletions: {mode: protect}";
 
@@ -86,7 +131,8 @@ mod tests {
             json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "ops"});
         let trial = Trial { config: PROTECT, ..Trial::delete(Kind::CLAIM, &claim(&json!({"labels": labels}))) };
         let expected = "deleting PersistentVolumeClaim shop/db of Kustomization ops/apps would destroy the volume pv-1 \
-                        (2Gi). To allow it, run `kubectl annotate persistentvolumeclaim db -n shop \
+                        (2Gi). To keep it, revert the change in Git, or after a rename run `gitops-guard move db -n shop \
+                        --to NAME`. To allow it, run `kubectl annotate persistentvolumeclaim db -n shop \
                         gitops-guard.io/deletions=allow --overwrite`";
         assert_eq!(said(&trial), [expected]);
     }
@@ -96,21 +142,14 @@ mod tests {
         for (config, step) in [
             ("{deletions: {mode: protect}, overrides: {objectMode: false}}", "kubectl label namespace shop gitops-"),
             ("{deletions: {mode: protect}, overrides: {objectMode: false, namespaceMode: false}}", "An administrator"),
+            (
+                "{deletions: {mode: protect}, overrides: {objectMode: false, namespaceMode: false}, managers: {presets: [helm]}}",
+                "lets nobody allow it",
+            ),
         ] {
-            let said = said(&Trial { config, ..Trial::delete(Kind::CLAIM, &claim(&json!({}))) });
+            let claim = claim(&json!({"managedFields": [{"manager": "helm"}]}));
+            let said = said(&Trial { config, ..Trial::delete(Kind::CLAIM, &claim) });
             assert!(said[0].contains(step), "{said:?}");
         }
-    }
-
-    #[test]
-    fn a_claim_that_protects_itself_is_the_one_to_annotate() {
-        let mut storage = Storage::default();
-        storage.add(Kind::CLAIM, parse(claim(&json!({"annotations": {DELETIONS_KEY: "protect"}}))));
-        let mut trial = Trial::delete(Kind::NAMESPACE, &json!({"metadata": {"name": "shop"}}));
-        trial.facts.storage = Some(Box::leak(Box::new(storage)));
-        let said = said(&trial);
-        assert!(
-            said[0].contains("the claim shop/db (volume pv-1, 2Gi). To allow it, run `kubectl annotate persistentv")
-        );
     }
 }

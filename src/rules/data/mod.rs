@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod chart;
+mod crossplane;
 mod deleter;
 mod deletion;
 mod holding;
@@ -9,15 +10,18 @@ mod loss;
 mod operators;
 mod secrets;
 mod storage;
+pub mod trash;
+mod volume;
 
-pub use deleter::{binds_anyway, deleter};
+pub use crossplane::Crossplane;
+pub use deleter::{Deleter, deleter, escapes_protection};
 pub use deletion::DATA_DELETION;
 pub use holding::{REMEDY, holds_data};
-pub use loss::{Loss, Subject, loss, may_hold_data};
-pub use operators::{has_crossplane_categories, is_crossplane_managed};
+pub use loss::{Loss, claims_of_set, loss, may_hold_data};
 pub use secrets::may_show;
-pub use storage::{Claim, ClaimKey, Claims, Storage, Volumes, is_retained};
+pub use storage::{Claim, ClaimKey, Claims, Fate, Sight, Storage, Volume, Volumes};
+pub use volume::{ClaimRef, is_released, is_retained};
 
 use super::Check;
 
-pub const CHECKS: &[Check] = &[deletion::CHECK];
+pub const CHECKS: &[Check] = &[trash::KEPT_VOLUME_CHECK, trash::EMPTY_START_CHECK, deletion::CHECK];

@@ -23,10 +23,10 @@ enum When {
     Unless(&'static [(&'static str, &'static str)]),
     UnlessAnnotated(&'static str, &'static str),
     UnlessLabelled(&'static str),
-    StorageDeletesClaims,
+    Given(fn(Json<'_>) -> bool),
 }
 
-use When::{Always, Is, StorageDeletesClaims, Unless, UnlessAnnotated, UnlessLabelled};
+use When::{Always, Given, Is, Unless, UnlessAnnotated, UnlessLabelled};
 
 const fn row(group: &'static str, kinds: &'static [&'static str], holds: &'static str, destroys: When) -> Row {
     Row { group, kinds, holds, destroys }
@@ -34,7 +34,10 @@ const fn row(group: &'static str, kinds: &'static [&'static str], holds: &'stati
 
 const DATABASES: &str = "its databases";
 const DATABASE: &str = "its database";
-const CLOUD_RESOURCE: &str = "the cloud resource that it manages";
+pub(super) const CLOUD_RESOURCE: &str = "the cloud resource that it manages";
+const CLAIMS_OR_BACKUPS: &str = "the claims or backups that its finalizers name";
+const PERCONA: When =
+    Given(|object| object.at("metadata.finalizers").items().any(|it| percona_deletes_data(&it.string())));
 const PRESERVES_POOLS: (&str, &str) = ("spec.preservePoolsOnDelete", "true");
 
 #[rustfmt::skip]
@@ -55,7 +58,7 @@ pub const ROWS: &[Row] = &[
     row("elasticsearch.k8s.elastic.co", &["Elasticsearch"], "its indices",
         Unless(&[("spec.volumeClaimDeletePolicy", "DeleteOnScaledownOnly")])),
     row("kafka.strimzi.io", &["KafkaTopic"], "its topic", UnlessAnnotated("strimzi.io/managed", "false")),
-    row("kafka.strimzi.io", &["Kafka", "KafkaNodePool"], "its brokers' data", StorageDeletesClaims),
+    row("kafka.strimzi.io", &["Kafka", "KafkaNodePool"], "its brokers' data", Given(kafka_deletes_claims)),
     row("ceph.rook.io", &["CephCluster"], "its Ceph cluster", Always),
     row("ceph.rook.io", &["CephBlockPool"], "its pool", Always),
     row("ceph.rook.io", &["CephFilesystem"], "its file system",
@@ -73,6 +76,19 @@ pub const ROWS: &[Row] = &[
     row("*.cnrm.cloud.google.com", &["*"], CLOUD_RESOURCE,
         UnlessAnnotated("cnrm.cloud.google.com/deletion-policy", "abandon")),
     row("aiven.io", AIVEN, CLOUD_RESOURCE, UnlessAnnotated("controllers.aiven.io/deletion-policy", "Orphan")),
+    row("*.azure.com", &["*"], CLOUD_RESOURCE, Given(azure_deletes)),
+    // Crossplane deletes the composites before their CRD.
+    row("apiextensions.crossplane.io", &["CompositeResourceDefinition"], "every composite of its kind", Always),
+    // Its policy is on its storage class.
+    row("objectbucket.io", &["ObjectBucketClaim"], "its bucket", Always),
+    // It owns its DataVolumes, and they own the claims.
+    row("kubevirt.io", &["VirtualMachine"], "its disks", Given(|vm| !vm.at("spec.dataVolumeTemplates").is_blank())),
+    row("clickhouse.altinity.com", &["ClickHouseInstallation"], DATABASES,
+        Given(|installation| clickhouse_deletes_claims(installation.get("spec")))),
+    row("pxc.percona.com", &["PerconaXtraDBCluster", "PerconaXtraDBClusterBackup"], CLAIMS_OR_BACKUPS, PERCONA),
+    row("psmdb.percona.com", &["PerconaServerMongoDB", "PerconaServerMongoDBBackup"], CLAIMS_OR_BACKUPS, PERCONA),
+    row("ps.percona.com", &["PerconaServerMySQL", "PerconaServerMySQLBackup"], CLAIMS_OR_BACKUPS, PERCONA),
+    row("pgv2.percona.com", &["PerconaPGCluster"], CLAIMS_OR_BACKUPS, PERCONA),
     row("cluster.x-k8s.io", &["Cluster"], "its workload cluster", Always),
 ];
 
@@ -96,30 +112,41 @@ impl Row {
             Unless(settings) => !settings.iter().any(|(keys, value)| is(keys, value)),
             UnlessAnnotated(key, value) => !object.at("metadata.annotations").get(key).is(value),
             UnlessLabelled(key) => object.at("metadata.labels").get(key).is_absent(),
-            StorageDeletesClaims => ["spec.storage", "spec.kafka.storage", "spec.zookeeper.storage"]
-                .map(|keys| object.at(keys))
-                .into_iter()
-                .flat_map(|storage| storage.get("volumes").items().chain([storage]))
-                .any(|volume| volume.get("deleteClaim").is_true()),
+            Given(destroys) => destroys(object),
         }
     }
 }
 
-/// Whether the CRD with this spec is one of Crossplane's managed resources.
-pub fn is_crossplane_managed(crd_spec: Json<'_>) -> bool {
-    has_crossplane_categories(&Vec::from_iter(crd_spec.at("names.categories").items().map(Json::string)))
+fn kafka_deletes_claims(object: Json<'_>) -> bool {
+    ["spec.storage", "spec.kafka.storage", "spec.zookeeper.storage"]
+        .map(|keys| object.at(keys))
+        .into_iter()
+        .flat_map(|storage| storage.get("volumes").items().chain([storage]))
+        .any(|volume| volume.get("deleteClaim").is_true())
 }
 
-pub fn has_crossplane_categories(categories: &[impl AsRef<str>]) -> bool {
-    ["crossplane", "managed"].iter().all(|wanted| categories.iter().any(|category| category.as_ref() == *wanted))
+/// A template's own policy outranks the default, and templates from elsewhere may bring claims of their own.
+fn clickhouse_deletes_claims(spec: Json<'_>) -> bool {
+    let default = spec.at("defaults.storageManagement.reclaimPolicy");
+    let own = spec.at("templates.volumeClaimTemplates").items().map(|template| template.get("reclaimPolicy"));
+    let others = (!spec.get("useTemplates").is_blank()).then_some(default);
+    own.chain(others).any(|policy| !(if policy.is_blank() { default } else { policy }).is("Retain"))
 }
 
-/// What the deletion of one of Crossplane's managed resources destroys. An explicit `Delete` among the management
-/// policies outranks `deletionPolicy: Orphan`.
-pub fn crossplane_destroys(object: Json<'_>) -> Option<&'static str> {
-    let [policies, deletion] = object.get("spec").pick(["managementPolicies", "deletionPolicy"]);
-    let has = |action| policies.items().any(|policy| policy.is(action));
-    (has("Delete") || ((policies.is_absent() || has("*")) && !deletion.is("Orphan"))).then_some(CLOUD_RESOURCE)
+/// Older releases have these names without the prefix.
+fn percona_deletes_data(finalizer: &str) -> bool {
+    let finalizer = finalizer.strip_prefix("percona.com/").unwrap_or(finalizer);
+    finalizer.starts_with("delete-")
+        && ["-pvc", "-backup", "-backups", "-chunks"].iter().any(|it| finalizer.ends_with(it))
+}
+
+/// Other projects have groups under `azure.com` too. Only this operator names its versions after Azure's API dates.
+fn azure_deletes(object: Json<'_>) -> bool {
+    let policy = object.at("metadata.annotations").get("serviceoperator.azure.com/reconcile-policy");
+    let api_version = object.get("apiVersion").string();
+    ["/v1api", "/v1beta20", "/v20"].iter().any(|version| api_version.contains(version))
+        && !policy.is("skip")
+        && !policy.is("detach-on-delete")
 }
 
 #[cfg(test)]
@@ -178,6 +205,43 @@ mod tests {
     }
 
     #[test]
+    fn a_kind_with_a_condition_of_its_own_follows_its_operator() {
+        let finalized = |name: &str| json!({"metadata": {"finalizers": ["other", name]}});
+        let clickhouse = |default: Value, own: Value| {
+            let templates = json!({"volumeClaimTemplates": [{"reclaimPolicy": own}]});
+            json!({"spec": {"defaults": {"storageManagement": {"reclaimPolicy": default}}, "templates": templates}})
+        };
+        let azure = |version: &str, policy: Value| {
+            let annotations = json!({"serviceoperator.azure.com/reconcile-policy": policy});
+            json!({"apiVersion": format!("a.azure.com/{version}"), "metadata": {"annotations": annotations}})
+        };
+        let installation = "ClickHouseInstallation.clickhouse.altinity.com";
+        for (kind, object, expected) in [
+            ("PerconaXtraDBCluster.pxc.percona.com", finalized("percona.com/delete-pxc-pvc"), true),
+            ("PerconaXtraDBCluster.pxc.percona.com", finalized("percona.com/delete-pxc-pods-in-order"), false),
+            ("PerconaXtraDBClusterBackup.pxc.percona.com", finalized("delete-s3-backup"), true),
+            ("PerconaServerMongoDB.psmdb.percona.com", finalized("percona.com/delete-pitr-chunks"), true),
+            ("PerconaPGCluster.pgv2.percona.com", finalized("percona.com/delete-backups"), true),
+            ("PerconaServerMySQL.ps.percona.com", finalized("percona.com/delete-ssl"), false),
+            (installation, clickhouse(Value::Null, Value::Null), true),
+            (installation, clickhouse(json!("Retain"), Value::Null), false),
+            (installation, clickhouse(json!("Retain"), json!("Delete")), true),
+            (installation, clickhouse(json!("Delete"), json!("Retain")), false),
+            (installation, json!({"spec": {"useTemplates": [{"name": "disks"}]}}), true),
+            (installation, json!({"spec": {}}), false),
+            ("VirtualMachine.kubevirt.io", json!({"spec": {"dataVolumeTemplates": [{}]}}), true),
+            ("VirtualMachine.kubevirt.io", json!({"spec": {}}), false),
+            ("StorageAccount.storage.azure.com", azure("v1api20230101", Value::Null), true),
+            ("StorageAccount.storage.azure.com", azure("v20250601", json!("manage")), true),
+            ("StorageAccount.storage.azure.com", azure("v1api20230101", json!("detach-on-delete")), false),
+            ("AKSNodeClass.karpenter.azure.com", azure("v1beta1", Value::Null), false),
+            ("ObjectBucketClaim.objectbucket.io", json!({}), true),
+        ] {
+            assert_eq!(destroys(kind, &object), expected, "{kind} {object}");
+        }
+    }
+
+    #[test]
     fn the_neighbours_of_a_row_hold_nothing() {
         for kind in [
             "Pooler.postgresql.cnpg.io",
@@ -188,21 +252,5 @@ mod tests {
         ] {
             assert!(!destroys(kind, &json!({})), "{kind}");
         }
-    }
-
-    #[test]
-    fn crossplane_deletes_by_both_of_its_policies() {
-        for (spec, deletes) in [
-            (json!({}), true),
-            (json!({"deletionPolicy": "Delete", "managementPolicies": ["*"]}), true),
-            (json!({"deletionPolicy": "Orphan", "managementPolicies": ["*"]}), false),
-            (json!({"deletionPolicy": "Orphan", "managementPolicies": ["Observe", "Create", "Delete"]}), true),
-            (json!({"deletionPolicy": "Delete", "managementPolicies": ["Observe"]}), false),
-            (json!({"managementPolicies": []}), false),
-        ] {
-            assert_eq!(crossplane_destroys(parse(json!({"spec": spec}))).is_some(), deletes, "{spec}");
-        }
-        assert!(is_crossplane_managed(parse(json!({"names": {"categories": ["crossplane", "managed", "aws"]}}))));
-        assert!(!is_crossplane_managed(parse(json!({"names": {"categories": ["crossplane", "provider"]}}))));
     }
 }

@@ -74,9 +74,7 @@ fn owners<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
         return None;
     }
     let known: HashSet<_> = live.items().map(|owner| owner.get("uid").string()).collect();
-    let holds_data =
-        || context.facts.crossplane_managed || data::may_hold_data(context.settings.policy, context.write.kind);
-    let matters = context.write.operation == Operation::Update || holds_data();
+    let matters = context.write.operation == Operation::Update || context.may_hold_data();
     (matters && sent.items().any(|owner| !known.contains(&owner.get("uid").string()))).then(|| {
         let pair = Pair { path: Path::of("metadata.ownerReferences"), live, sent };
         Finding::at(&EXPORTED_REFERENCE, pair.path.clone(), PROBLEM, REMEDY).repaired_by(undo(context, &pair))

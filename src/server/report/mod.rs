@@ -2,6 +2,7 @@
 
 mod logging;
 mod throttle;
+mod trash;
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use crate::gitops::owner;
 use crate::metrics::Metrics;
 use crate::model::{Class, Operation, Phase};
 use crate::object::text::printable;
+use crate::rules::data::trash::CLAIM_STARTS_EMPTY;
 
 pub struct Reporter {
     metrics: Arc<Metrics>,
@@ -44,6 +46,9 @@ impl Reporter {
         let result = decision.map_or("error", |decision| decision.verdict.name());
         self.metrics.reviews.with_label_values(&[phase.into(), result, manager, operation, dry_run]).inc();
 
+        if decision.is_some_and(|decision| decision.is_uncovered) {
+            self.uncovered(&request.sender.user, manager);
+        }
         let Some(decision) = decision.filter(|decision| !decision.outcomes.is_empty()) else { return };
         if decision.verdict == Verdict::Deny(Refusal::DataProtection) {
             self.metrics.data_protections.inc();
@@ -60,6 +65,9 @@ impl Reporter {
             let (rule, action) = (outcome.finding.rule, decision.action_name(outcome));
             let message = Message { kind: request.kind(), outcome };
             let finding = self.hasher.hash_one((write, rule, action, &outcome.finding.path));
+            if *rule == CLAIM_STARTS_EMPTY && !request.dry_run {
+                self.metrics.empty_starts.inc();
+            }
             match self.log_throttle.admit(finding, now) {
                 Some(repeats) => log(request, message, action, manager, repeats),
                 None => self.metrics.suppressed_logs.inc(),
@@ -70,6 +78,15 @@ impl Reporter {
             {
                 events.push(event(request, message, reason(decision, outcome), manager));
             }
+        }
+    }
+
+    fn uncovered(&self, user: &str, manager: &str) {
+        self.metrics.uncovered_writes.inc();
+        if self.event_throttle.admit(self.hasher.hash_one(user), Instant::now()).is_some() {
+            let fix = "Set deletions.appliesTo to synced, or add the user to managers.users";
+            let user = &*printable(user, 253);
+            tracing::warn!(manager, user, fix, "a GitOps tool writes as a user whose deletes are not judged");
         }
     }
 }
@@ -102,6 +119,7 @@ fn log(request: &Request<'_>, message: Message<'_>, action: &str, manager: &str,
 
 fn reason(decision: &Decision<'_>, outcome: &Outcome<'_>) -> &'static str {
     match outcome.action {
+        _ if *outcome.finding.rule == CLAIM_STARTS_EMPTY => "ClaimStartsEmpty",
         Action::Repaired | Action::Kept => "GitOpsWriteRepaired",
         Action::Denied if !decision.allows_recreate() => "GitOpsWriteDenied",
         Action::Withheld | Action::Warned | Action::Audited if outcome.finding.rule.class != Class::Loss => {

@@ -1,0 +1,73 @@
+//! The settings of the trash.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::nullable::default_if_null;
+use super::selectors::{Glob, any_matches};
+
+/// Keeps a volume for a while after its claim is gone, so that it can be restored.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Trash {
+    pub enabled: bool,
+    /// The shortest time for which a volume is kept, as in 30m. The default is 1h.
+    at_least: Period,
+    /// The longest, unless atLeast is longer. In between, a volume is kept for as long as it had lived. The default is 7d.
+    at_most: Period,
+    #[serde(deserialize_with = "default_if_null")]
+    except: Except,
+}
+
+impl Default for Trash {
+    fn default() -> Self {
+        let [at_least, at_most] = [1, 7 * 24].map(|hours| Period(Duration::from_hours(hours)));
+        Self { enabled: false, at_least, at_most, except: Except::default() }
+    }
+}
+
+/// Volumes of these classes, or of claims in these namespaces, are not kept. Names are globs.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Except {
+    #[serde(deserialize_with = "default_if_null")]
+    storage_classes: Vec<Glob>,
+    #[serde(deserialize_with = "default_if_null")]
+    namespaces: Vec<Glob>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct Period(Duration);
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        const ALLOWED: std::ops::RangeInclusive<Duration> =
+            Duration::from_secs(1)..=Duration::from_hours(10 * 366 * 24);
+        let period = humantime::parse_duration(&text).ok().filter(|period| ALLOWED.contains(period));
+        period
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is no time between a second and ten years; write 30m, 12h or 7d"))
+    }
+}
+
+impl Trash {
+    pub fn at_least(&self) -> Duration {
+        self.at_least.0
+    }
+
+    /// How long a volume of this age is kept. One of unknown age gets the longest time.
+    pub fn time_for(&self, age: Option<Duration>) -> Duration {
+        age.unwrap_or(Duration::MAX).min(self.at_most.0).max(self.at_least.0)
+    }
+
+    pub(super) fn covers(&self, class: &str, namespace: &str) -> bool {
+        self.enabled
+            && !any_matches(&self.except.storage_classes, class)
+            && !any_matches(&self.except.namespaces, namespace)
+    }
+}
