@@ -3,12 +3,12 @@
 //! Each object has a twin with the same managers and the same commits, but with no fault, which is written past the
 //! guard. After every commit the two must be equal. The scenarios show that each fault is a real one.
 
-mod client;
+mod method;
 
 use std::collections::BTreeMap;
 
-use client::{Client, LAST_APPLIED, Route, add, key_of, patch, unguarded};
 use fastrand::Rng;
+use method::{LAST_APPLIED, Method, Route, add, key_of, patch, unguarded};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ enum Rival {
 struct Tally {
     writes: u64,
     passed_unguarded: u64,
-    repaired: BTreeMap<Client, u64>,
+    repaired: BTreeMap<Method, u64>,
     repaired_with_removals: u64,
     left_to_a_rival: u64,
     refused_otherwise: u64,
@@ -73,7 +73,7 @@ fn a_repaired_write_stores_what_it_would_have_stored_without_its_fault() {
     let wrong = std::mem::take(&mut tally.wrong);
     println!("1.{}: {} wrong objects, {tally:?}", cluster.minor, wrong.len());
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    assert!(tally.repaired.len() == Client::ALL.len() && tally.left_to_a_rival > 0);
+    assert!(tally.repaired.len() == Method::ALL.len() && tally.left_to_a_rival > 0);
     assert!(tally.repaired_with_removals > writes / 10 && tally.refused_otherwise < writes / 10);
     assert_eq!(guard.count("gitops_guard_errors_total{reason=\"object\""), 0, "{}", guard.process.log());
 }
@@ -88,7 +88,7 @@ struct Story<'a> {
     cluster: &'a Cluster,
     seed: &'a Seed,
     number: usize,
-    client: Client,
+    method: Method,
     creator: Option<Actor<'static>>,
     rival: Rival,
     /// The side of the switch at first, and the commit that leaves it.
@@ -108,17 +108,17 @@ struct Commit {
 
 impl<'a> Story<'a> {
     fn draw(cluster: &'a Cluster, seed: &'a Seed, number: usize, rng: &mut Rng) -> Self {
-        let client = rng.choice(Client::ALL).unwrap();
-        let has_rival = !seed.switch[0].is_null() && client != Client::Replace && rng.u8(..3) == 0;
+        let method = rng.choice(Method::ALL).unwrap();
+        let has_rival = !seed.switch[0].is_null() && method != Method::Replace && rng.u8(..3) == 0;
         let rival = if has_rival { rng.choice([Rival::Release, Rival::Operator]).unwrap() } else { Rival::Nobody };
         // In a replace of what holds data, a creator of an unknown name counts as a controller.
         let holds_data = seed.manifest["kind"] == "PersistentVolumeClaim";
-        let script = (client != Client::Replace || !holds_data).then_some(SCRIPT);
+        let script = (method != Method::Replace || !holds_data).then_some(SCRIPT);
         let creator = rng.choice([None, Some(HUMAN), Some(TERRAFORM), Some(TERRAFORM), script]).unwrap();
         let switches_at = if rival == Rival::Operator { COMMITS + 1 } else { rng.usize(1..=COMMITS) };
-        let may_inherit = creator.is_some() && rival == Rival::Nobody && client != Client::Replace;
-        let is_inherited = may_inherit && (client == Client::Patch || rng.bool());
-        Self { cluster, seed, number, client, creator, rival, side: rng.usize(..2), switches_at, is_inherited }
+        let may_inherit = creator.is_some() && rival == Rival::Nobody && method != Method::Replace;
+        let is_inherited = may_inherit && (method == Method::Patch || rng.bool());
+        Self { cluster, seed, number, method, creator, rival, side: rng.usize(..2), switches_at, is_inherited }
     }
 
     fn play(&self, rng: &mut Rng, tally: &mut Tally) {
@@ -127,15 +127,15 @@ impl<'a> Story<'a> {
         let mut sound = [Twin::Faulty, Twin::Sound].map(|twin| self.plant(twin, &earlier))[1].take();
         for number in 1..=COMMITS {
             let parts = Vec::from_iter(earlier.parts.iter().filter(|_| rng.u8(..3) > 0).cloned());
-            let can_pin = matches!(self.client, Client::ServerSide | Client::ClientSide);
+            let can_pin = matches!(self.method, Method::ServerSide | Method::ClientSide);
             let commit = Commit { number, parts, is_pinned: can_pin && rng.bool() };
             let [old, new] = [&earlier, &commit].map(|commit| self.manifest(Twin::Faulty, commit));
-            let bare = self.client.send(self.cluster, Route::DryRunPast, &old, &new);
+            let bare = self.method.send(self.cluster, Route::DryRunPast, &old, &new);
             // A replace that needs no repair wipes what the later commits are about.
-            if bare.is_ok() && self.client == Client::Replace {
+            if bare.is_ok() && self.method == Method::Replace {
                 break;
             }
-            let guarded = self.client.send(self.cluster, Route::Through, &old, &new);
+            let guarded = self.method.send(self.cluster, Route::Through, &old, &new);
             tally.writes += 1;
             let fault = if guarded.is_ok() && self.rival_is_overruled(&commit, &bare) {
                 Some("it dropped what a live manager owns".to_owned())
@@ -149,15 +149,15 @@ impl<'a> Story<'a> {
                 bare.is_ok().then(|| format!("it failed: {}", guarded.message()))
             };
             if let Some(fault) = fault {
-                let (client, rival, creator) = (self.client, self.rival, self.creator.map(|actor| actor.manager));
-                let case = format!("{} by {client:?} after {creator:?}, {rival:?}, commit {number}", new["kind"]);
+                let (method, rival, creator) = (self.method, self.rival, self.creator.map(|actor| actor.manager));
+                let case = format!("{} by {method:?} after {creator:?}, {rival:?}, commit {number}", new["kind"]);
                 tally.wrong.push(format!("{case}: {fault}\n  {}", guarded.guard_warnings()));
                 break;
             }
             match (bare.is_ok(), guarded.is_ok()) {
                 (true, _) => tally.passed_unguarded += 1,
                 (_, true) => {
-                    *tally.repaired.entry(self.client).or_default() += 1;
+                    *tally.repaired.entry(self.method).or_default() += 1;
                     tally.repaired_with_removals += u64::from(commit.parts.len() < earlier.parts.len());
                 }
                 _ if self.rival != Rival::Nobody && guarded.code == 422 => tally.left_to_a_rival += 1,
@@ -177,7 +177,7 @@ impl<'a> Story<'a> {
     fn rival_is_overruled(&self, commit: &Commit, bare: &Answer) -> bool {
         let is_contested = match self.rival {
             Rival::Nobody => false,
-            Rival::Release => commit.number == self.switches_at && self.client == Client::ServerSide,
+            Rival::Release => commit.number == self.switches_at && self.method == Method::ServerSide,
             Rival::Operator => commit.number == 1,
         };
         is_contested && !bare.is_ok()
@@ -186,23 +186,22 @@ impl<'a> Story<'a> {
     /// The object before the commits, as its last writer left it.
     fn plant(&self, twin: Twin, first: &Commit) -> Value {
         let (cluster, manifest) = (self.cluster, self.manifest(twin, first));
-        let creator = self.creator.unwrap_or(match self.client {
-            Client::ClientSide => crate::support::ARGO,
+        let creator = self.creator.unwrap_or(match self.method {
+            Method::ClientSide => crate::support::ARGO,
             _ => Actor::named("flux-helm"),
         });
-        if self.creator.is_some() || self.client != Client::ServerSide {
+        if self.creator.is_some() || self.method != Method::ServerSide {
             let mut made = manifest.clone();
             add(&mut made, &self.seed.switch[self.side_at(twin, 0)]);
             cluster.write(Verb::Create.by(unguarded(creator)), &made).ok();
         }
-        if self.client != Client::Replace {
-            let adopted = self.client.send(cluster, Route::Through, &Value::Null, &manifest);
+        if self.method != Method::Replace {
+            let adopted = self.method.send(cluster, Route::Through, &Value::Null, &manifest);
             assert!(adopted.is_ok(), "{}", adopted.message());
         }
         let side = |side: usize| self.partial(twin, &[&self.seed.switch[side % 2]]);
         let operator = unguarded(Actor::named("operator"));
         match self.rival {
-            Rival::Nobody => {}
             Rival::Release => {
                 let wanted = side(self.side_at(twin, 0));
                 cluster.write(Verb::Apply.by(unguarded(Actor::named("fleet"))), &wanted).ok();
@@ -210,7 +209,7 @@ impl<'a> Story<'a> {
             Rival::Operator if twin == Twin::Faulty => {
                 patch(cluster, operator, false, &side(self.side), &side(self.side + 1)).ok();
             }
-            Rival::Operator => {}
+            Rival::Nobody | Rival::Operator => {}
         }
         self.operate(twin)
     }
@@ -224,12 +223,12 @@ impl<'a> Story<'a> {
     /// A replace with no fault has the live version, and what cannot be left out. The operator then mends what it wiped.
     fn write_twin(&self, earlier: &Commit, commit: &Commit, live: &Value) -> Value {
         let [old, mut new] = [earlier, commit].map(|commit| self.manifest(Twin::Sound, commit));
-        if self.client != Client::Replace {
-            return self.client.send(self.cluster, Route::Past, &old, &new).ok();
+        if self.method != Method::Replace {
+            return self.method.send(self.cluster, Route::Past, &old, &new).ok();
         }
         new["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
         add(&mut new, &self.partial(Twin::Sound, &[&self.seed.fixed]));
-        self.client.send(self.cluster, Route::Past, &old, &new).ok();
+        self.method.send(self.cluster, Route::Past, &old, &new).ok();
         self.operate(Twin::Sound)
     }
 
@@ -262,7 +261,7 @@ impl<'a> Story<'a> {
 
     fn placeholders(&self, twin: Twin) -> [(&'static str, String); 2] {
         let name = if twin == Twin::Faulty { "faulty" } else { "sound" };
-        let words = if twin == Twin::Faulty && self.client == Client::ClientSide { 35_000 } else { 2 };
+        let words = if twin == Twin::Faulty && self.method == Method::ClientSide { 35_000 } else { 2 };
         [("$NAME", format!("{name}-{}", self.number)), ("$FILLER", "fill".repeat(words))]
     }
 

@@ -7,7 +7,7 @@ use crate::support::{ARGO, Actor, Answer, Cluster, FLUX, Verb, Write};
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Client {
+pub enum Method {
     ServerSide,
     ClientSide,
     /// Helm 3's, which records no manifest in the object.
@@ -22,7 +22,7 @@ pub enum Route {
     DryRunPast,
 }
 
-impl Client {
+impl Method {
     pub const ALL: [Self; 4] = [Self::ServerSide, Self::ClientSide, Self::Patch, Self::Replace];
 
     /// `earlier` is the manifest that it sent last, or null.
