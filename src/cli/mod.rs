@@ -9,6 +9,8 @@ mod review;
 mod rules;
 mod scan;
 mod serve;
+mod transfer;
+mod trash;
 
 use std::process::ExitCode;
 
@@ -33,6 +35,12 @@ enum Command {
     /// Give a StatefulSet larger volumes, without restarting a pod
     #[expect(clippy::doc_markdown, reason = "this is the help text")]
     Resize(resize::Arguments),
+    /// List the volumes that the trash keeps, in all namespaces unless -n is given, or destroy some now
+    Trash(trash::Arguments),
+    /// Give a claim the volume that it had before it was deleted
+    Restore(transfer::Restore),
+    /// Give the volume of a claim to one with another name or namespace
+    Move(transfer::Move),
     /// Show what the webhook would decide, offline
     Review(review::Arguments),
     /// Check an installation end to end
@@ -65,6 +73,9 @@ impl Command {
             Self::Scan(arguments) => scan::run(&arguments).await,
             Self::Migrate(arguments) => migrate::run(&arguments).await,
             Self::Resize(arguments) => resize::run(&arguments).await,
+            Self::Trash(arguments) => trash::run(&arguments).await,
+            Self::Restore(arguments) => arguments.run().await,
+            Self::Move(arguments) => arguments.run().await,
             Self::Review(arguments) => review::run(&arguments),
             Self::Doctor(arguments) => doctor::run(&arguments).await,
             Self::Rules(arguments) => rules::run(&arguments),

@@ -6,6 +6,8 @@ use anyhow::Result;
 
 use crate::cluster::Cluster;
 use crate::object::Kind;
+use crate::ops::{Consent, Manner};
+use crate::output::Format;
 use crate::policy::Policy;
 use crate::server::reload::load_policy;
 
@@ -26,6 +28,24 @@ pub struct ClusterOptions {
 impl ClusterOptions {
     pub async fn connect(&self) -> Result<Cluster> {
         Cluster::from_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct PlanOptions {
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// Check and show the plan, without changing anything
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+    #[arg(short, long, default_value = "human")]
+    output: Format,
+}
+
+impl PlanOptions {
+    pub fn manner(&self) -> Manner {
+        Manner { consent: Consent::from_flags(self.yes, self.dry_run), format: self.output }
     }
 }
 

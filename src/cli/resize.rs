@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 
-use super::options::{ClusterOptions, named};
+use super::options::{ClusterOptions, PlanOptions, named};
 use crate::object::Kind;
-use crate::ops::Consent;
 use crate::ops::resize::{self, Options, Target};
-use crate::output::{Format, Status};
+use crate::output::Status;
 
 #[derive(clap::Args)]
 #[expect(clippy::doc_markdown, reason = "these lines are the help text")]
@@ -17,14 +16,8 @@ pub struct Arguments {
     /// The new size, as in 20Gi. With several claim templates, name each one that grows, as in data=20Gi
     #[arg(long, value_name = "[TEMPLATE=]SIZE", required = true)]
     to: Vec<Target>,
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
-    /// Check and show the plan, without changing anything
-    #[arg(long, conflicts_with = "yes")]
-    dry_run: bool,
-    #[arg(short, long, default_value = "human")]
-    output: Format,
+    #[command(flatten)]
+    plan: PlanOptions,
     #[command(flatten)]
     connection: ClusterOptions,
 }
@@ -35,8 +28,7 @@ pub async fn run(arguments: &Arguments) -> Result<Status> {
         namespace: arguments.connection.namespace.as_deref().unwrap_or(cluster.default_namespace()),
         name: &arguments.name,
         targets: &arguments.to,
-        consent: Consent::from_flags(arguments.yes, arguments.dry_run),
-        format: arguments.output,
+        manner: arguments.plan.manner(),
     };
     resize::run(&cluster, options).await
 }

@@ -78,6 +78,10 @@ impl Resource {
         Self::new("v1", Kind::CLAIM.name, "persistentvolumeclaims", true)
     }
 
+    pub fn volumes() -> Self {
+        Self::new("v1", Kind::VOLUME.name, "persistentvolumes", false)
+    }
+
     pub fn kind(&self) -> Kind<'_> {
         Kind::with_version(&self.api_version, &self.kind_name).0
     }
@@ -183,6 +187,18 @@ impl Cluster {
     pub async fn delete_as_orphan(&self, object: Address<'_>, version: Option<&str>, dry_run: bool) -> Result<()> {
         let lock = Preconditions { resource_version: version.map(str::to_owned), uid: None };
         self.delete_with(object, &DeleteParams { dry_run, ..DeleteParams::orphan().preconditions(lock) }).await
+    }
+
+    /// It does nothing if the object no longer has this uid, or this resourceVersion.
+    pub async fn delete_exactly(
+        &self,
+        object: Address<'_>,
+        uid: &str,
+        version: Option<&str>,
+        dry_run: bool,
+    ) -> Result<()> {
+        let lock = Preconditions { resource_version: version.map(str::to_owned), uid: Some(uid.to_owned()) };
+        self.delete_with(object, &DeleteParams { dry_run, ..DeleteParams::default().preconditions(lock) }).await
     }
 
     async fn delete_with(&self, object: Address<'_>, params: &DeleteParams) -> Result<()> {

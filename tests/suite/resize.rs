@@ -1,14 +1,12 @@
 //! `resize` beside the real `StatefulSet` controller and garbage collector.
 
-use std::io::Write as _;
-use std::net::TcpListener;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use crate::check::report;
-use crate::support::mock::{Request, serve};
-use crate::support::{ADMIN, Cluster, FLUX, HUMAN, Outcome, Process, Verb, assert_has, eventually, run, save, yaml};
+use crate::relay::run_until;
+use crate::support::{Cluster, FLUX, HUMAN, Outcome, Process, Verb, assert_has, eventually, repository, run, yaml};
 
 /// A `StatefulSet` that deletes its claims, scaled down from three replicas to two, in a namespace of its own.
 struct Database<'a> {
@@ -107,38 +105,7 @@ impl<'a> Database<'a> {
 
     /// Kills a resize once the API server has taken this many of its writes. False if it ends before that.
     fn resize_and_kill_after(&self, writes: usize) -> bool {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = format!("http://{}", listener.local_addr().unwrap());
-        let (written, count) = mpsc::channel();
-        let cluster = Arc::downgrade(self.cluster);
-        serve(listener, move |mut stream| {
-            let (Some(request), Some(cluster)) = (Request::read(&stream), cluster.upgrade()) else { return };
-            let [method, path, _] = Vec::from_iter(request.line.split(' '))[..] else { return };
-            let body = serde_json::from_str(&request.body).unwrap_or(Value::Null);
-            let answer = cluster.call(ADMIN, method, path, request.header("content-type"), &body);
-            if method != "GET" && answer.is_ok() && !path.contains("dryRun") && body["dryRun"].is_null() {
-                let (release, released) = mpsc::channel::<()>();
-                written.send(release).unwrap();
-                let _ = released.recv();
-            }
-            let _ = write!(stream, "HTTP/1.0 {} X\r\n\r\n{}", answer.code, answer.body);
-        });
-        let config = json!({"current-context": "relay", "clusters": [{"name": "relay", "cluster": {"server": server}}],
-                            "contexts": [{"name": "relay", "context": {"cluster": "relay", "namespace": self.namespace}}]});
-        save(self.cluster.folder.path(), &self.namespace, &config);
-        let mut command = self.cluster.program();
-        command.args(["resize", "db", "--to=2Gi", "--yes", "--kubeconfig", &self.namespace]);
-        let (mut process, mut seen) = (Process::start(command.current_dir(self.cluster.folder.path())), 0);
-        eventually("the resize is killed or ends", || {
-            let held = count.try_recv();
-            seen += usize::from(held.is_ok());
-            if seen == writes {
-                process.kill();
-            }
-            process.child.try_wait().unwrap().is_some()
-        });
-        assert!(seen == writes || process.await_exit().success(), "{}", process.log());
-        seen == writes
+        run_until(self.cluster, &self.namespace, "resize db --to=2Gi --yes", |seen| seen == writes)
     }
 }
 
@@ -223,4 +190,23 @@ fn overtaken_by_a_sync_of_either_size_it_finishes() {
         database.resize("--to 2Gi --yes").ok();
         database.assert_resized(&survivors);
     }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn it_finishes_what_the_first_release_began() {
+    let cluster = Cluster::start();
+    cluster.namespace("shop");
+    let copy = yaml(&std::fs::read_to_string(repository("tests/data/released/unfinished-resize.json")).unwrap());
+    cluster.write(Verb::Create.by(HUMAN), &copy).ok();
+    run(cluster.program().args("resize db -n shop --to 2Gi --yes".split(' ')), "").ok();
+
+    let saved = yaml(copy["data"]["resize.json"].as_str().unwrap())["statefulSet"].take();
+    let mut set = cluster.get("/apis/apps/v1/namespaces/shop/statefulsets/db").ok();
+    let size = &mut set["spec"]["volumeClaimTemplates"][0]["spec"]["resources"]["requests"]["storage"];
+    assert_eq!(std::mem::replace(size, json!("1Gi")), "2Gi");
+    for part in ["/spec", "/metadata/labels", "/metadata/managedFields"] {
+        assert_eq!(set.pointer(part), saved.pointer(part), "{part}");
+    }
+    assert_eq!(cluster.read(&copy).code, 404);
 }

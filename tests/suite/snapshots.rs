@@ -38,7 +38,20 @@ fn offline(lines: &[&str], format: &str) -> String {
 #[test]
 fn help() {
     assert_snapshot!("help", transcript(program(), "--help", ""));
-    for command in ["serve", "check", "scan", "migrate", "review", "doctor", "rules", "completions"] {
+    for command in [
+        "serve",
+        "check",
+        "scan",
+        "migrate",
+        "resize",
+        "trash",
+        "restore",
+        "move",
+        "review",
+        "doctor",
+        "rules",
+        "completions",
+    ] {
         assert_snapshot!(format!("help_{command}"), transcript(program(), &format!("{command} --help"), ""));
     }
 }

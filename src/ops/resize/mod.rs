@@ -10,31 +10,23 @@ mod size;
 mod state;
 mod step;
 
-use std::fmt::Write;
-use std::time::Duration;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Serialize;
 pub use size::Target;
 use size::{Size, Sizes};
 use state::{Site, State};
 
-use super::consent::Consent;
+use super::procedure::{Manner, Plan};
 use crate::cluster::Cluster;
 use crate::object::text::object_name;
-use crate::output::{self, Format, Status};
-
-/// Some two minutes of waiting for a controller, or of losing races.
-const MAX_ROUNDS: usize = 1_000;
-const PAUSE: Duration = Duration::from_millis(100);
+use crate::output::Status;
 
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
     pub targets: &'a [Target],
-    pub consent: Consent,
-    pub format: Format,
+    pub manner: Manner,
 }
 
 #[derive(Serialize)]
@@ -57,7 +49,7 @@ struct Growing {
 }
 
 pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
-    let Options { namespace, name, consent, format, .. } = options;
+    let Options { namespace, name, manner, .. } = options;
     let (site, title) = (Site::new(cluster, namespace, name), object_name("StatefulSet", namespace, name));
     let prepare = async {
         let state = site.read().await?;
@@ -67,41 +59,17 @@ pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
     };
     let (mut state, sizes, plan) = prepare.await.with_context(|| format!("cannot resize {title}"))?;
 
-    let mut done = plan.is_empty();
-    if !done {
-        let text = format!("The plan for {title}:\n  {}\n", plan.join("\n  "));
-        match format {
-            Format::Human => output::print(&text)?,
-            Format::Json if consent == Consent::Ask => eprint!("{text}"),
-            Format::Json => {}
-        }
-        if consent != Consent::DryRun && consent.goes_on("resize", "Carry it out?")? {
-            let finished = carry_out(&site, &sizes).await;
-            state = finished.with_context(|| format!("{title} is not yet resized; run this again to finish"))?;
-            done = true;
-        }
-    }
-    let report = Report { namespace, stateful_set: name, sizes: &sizes, plan: &plan, done, growing: growing(&state) };
-    match format {
-        Format::Json => output::json(&report)?,
-        Format::Human => output::print(&report.text(&title)?)?,
-    }
-    Ok(Status::of((!done).into(), 0))
-}
-
-async fn carry_out(site: &Site<'_>, sizes: &Sizes) -> Result<State> {
-    let mut rounds = 0;
-    loop {
-        let state = site.read().await?;
-        let steps = step::next(&state, sizes);
-        let Some(first) = steps.first() else { return Ok(state) };
-        rounds += 1;
-        ensure!(rounds <= MAX_ROUNDS, "gave up at this step: {}", first.purpose(site));
+    let round = async || {
+        state = site.read().await?;
+        let steps = step::next(&state, &sizes);
         for step in &steps {
-            step.take(site, sizes, false).await?;
+            step.take(&site, &sizes, false).await?;
         }
-        tokio::time::sleep(PAUSE).await;
-    }
+        Ok(steps.first().map(|step| step.purpose(&site)))
+    };
+    let done = Plan { command: "resize", subject: &title, steps: &plan }.carry_out(manner, round).await?;
+    let report = Report { namespace, stateful_set: name, sizes: &sizes, plan: &plan, done, growing: growing(&state) };
+    manner.conclude(done, &report, &report.outcome(&title))
 }
 
 fn growing(state: &State) -> Vec<Growing> {
@@ -113,16 +81,13 @@ fn growing(state: &State) -> Vec<Growing> {
 }
 
 impl Report<'_> {
-    fn text(&self, title: &str) -> Result<String, std::fmt::Error> {
-        if !self.done {
-            return Ok("Nothing was changed.\n".to_owned());
-        }
+    fn outcome(&self, title: &str) -> Vec<String> {
         let sizes = Vec::from_iter(self.sizes.iter().map(|(template, size)| format!("{size} for {template}")));
-        let mut text = format!("{title} asks for {}. Put the same in Git, and sync.\n", sizes.join(" and "));
-        for Growing { claim, requested, capacity } in &self.growing {
+        let growing = self.growing.iter().map(|Growing { claim, requested, capacity }| {
             let capacity = capacity.as_ref().map_or("nothing".to_owned(), Size::to_string);
-            writeln!(text, "The claim {claim} is still growing: it has {capacity} of {requested}.")?;
-        }
-        Ok(text)
+            format!("The claim {claim} is still growing: it has {capacity} of {requested}.")
+        });
+        let asked = format!("{title} asks for {}. Put the same in Git, and sync.", sizes.join(" and "));
+        [asked].into_iter().chain(growing).collect()
     }
 }

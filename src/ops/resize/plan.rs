@@ -3,10 +3,12 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::fields::{deletes_its_claims, is_terminating, managers, retention};
+use super::fields::{deletes_its_claims, retention};
 use super::size::Sizes;
 use super::state::{Site, State};
 use super::step::Step;
+use crate::ops::procedure::objects::is_terminating;
+use crate::ops::procedure::ownership::managers;
 
 /// The main steps, in words.
 pub async fn rehearse(site: &Site<'_>, state: &State, sizes: &Sizes) -> Result<Vec<String>> {

@@ -6,8 +6,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::fields::{deletes_its_claims, is_ours, managers, name_of, owners, uid_of};
+use super::fields::{deletes_its_claims, is_ours};
 use super::size::Sizes;
+use crate::ops::procedure::objects::{name_of, owners, uid_of};
+use crate::ops::procedure::ownership::{lasting, managers, merged};
 
 const KEY: &str = "resize.json";
 
@@ -37,12 +39,12 @@ impl Saved {
     /// `live` as it would be without the steps that were taken since `earlier` was saved.
     pub fn of<'a>(live: &Value, claims: impl Iterator<Item = &'a Value>, earlier: Option<&Self>) -> Self {
         let mut set = json!({"metadata": live["metadata"], "spec": live["spec"]});
-        let mut entries = Vec::from_iter(managers(live).iter().filter(|it| it["subresource"] != "status").cloned());
+        let mut entries = lasting(live);
         if let Some(earlier) = earlier.filter(|_| entries.iter().any(is_ours)) {
             if deletes_its_claims(&earlier.stateful_set) {
                 set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] = json!("Delete");
             }
-            entries = merged(managers(&earlier.stateful_set), &entries);
+            entries = merged(managers(&earlier.stateful_set), &entries, is_ours);
         }
         let stamps = json!({"resourceVersion": null, "generation": null, "creationTimestamp": null});
         json_patch::merge(&mut set["metadata"], &stamps);
@@ -74,17 +76,4 @@ impl Saved {
         }
         set
     }
-
-    /// A create gives every field to its sender. These entries give them back, but for what was applied since.
-    pub fn managers_for(&self, successor: &Value) -> Vec<Value> {
-        let applied = Vec::from_iter(managers(successor).iter().filter(|it| it["operation"] == "Apply").cloned());
-        merged(&merged(&applied, managers(&self.stateful_set)), managers(successor))
-    }
-}
-
-/// One entry for each writer but the resize itself.
-fn merged(preferred: &[Value], others: &[Value]) -> Vec<Value> {
-    let same_writer = |a: &Value, b: &Value| ["manager", "operation", "subresource"].iter().all(|key| a[key] == b[key]);
-    let rest = others.iter().filter(|other| !preferred.iter().any(|entry| same_writer(entry, other)));
-    preferred.iter().chain(rest).filter(|entry| !is_ours(entry)).cloned().collect()
 }

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::fields::{items, name_of};
 use crate::object::Quantity;
+use crate::ops::procedure::objects::{items, name_of};
 
 /// A quantity, with the spelling that it came in.
 #[derive(Clone, Debug, Serialize)]

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::fields::{is_terminating, items, name_of, refuse_finalizers};
 use super::saved::Saved;
 use super::size::{Size, Sizes};
-use crate::cluster::{Address, Cluster, Detail, Resource};
+use crate::cluster::{Address, Cluster, Resource};
 use crate::object::Json;
+use crate::ops::procedure::objects::{is_terminating, items, name_of, read, refuse_finalizers, select};
 
 /// Where the objects of one resize are.
 pub struct Site<'a> {
@@ -58,8 +58,8 @@ impl<'a> Site<'a> {
     }
 
     pub async fn read(&self) -> Result<State> {
-        let live = self.object(self.set()).await?;
-        let saved = self.object(self.copy()).await?.as_ref().map(Saved::from_config_map).transpose();
+        let live = read(self.cluster, self.set()).await?;
+        let saved = read(self.cluster, self.copy()).await?.as_ref().map(Saved::from_config_map).transpose();
         let saved = saved.with_context(|| format!("ConfigMap {} is no saved copy", self.copy_name))?;
         if let Some(live) = live.as_ref().filter(|live| is_terminating(live)) {
             ensure!(saved.as_ref().is_some_and(|saved| saved.is_copy_of(live)), "someone else is deleting it");
@@ -67,23 +67,13 @@ impl<'a> Site<'a> {
         }
         let mut state = State { live, saved, claims: Vec::new() };
         let templates = items(&state.subject()?["spec"]["volumeClaimTemplates"]);
+        let template_of = |claim: &str| templates.iter().map(name_of).find(|it| is_claim_of(claim, it, self.name));
 
-        let mut found = Vec::new();
-        let note = |claim: Json<'_>| {
-            let name = claim.at("metadata.name").string();
-            let template = templates.iter().map(name_of).find(|template| is_claim_of(&name, template, self.name));
-            found.extend(template.map(|template| (template.to_owned(), serde_json::from_str(claim.text()))));
-        };
-        self.cluster.list(&self.claims, Some(self.namespace), Detail::Whole, note).await?;
-        for (template, object) in found {
-            state.claims.push(Claim { template, object: object? });
-        }
-        state.claims.retain(|claim| !is_terminating(&claim.object));
+        let is_wanted = |claim: Json<'_>| template_of(&claim.at("metadata.name").string()).is_some();
+        let found = select(self.cluster, &self.claims, Some(self.namespace), is_wanted).await?;
+        let claim = |object: Value| Some(Claim { template: template_of(name_of(&object))?.to_owned(), object });
+        state.claims = found.into_iter().filter(|claim| !is_terminating(claim)).filter_map(claim).collect();
         Ok(state)
-    }
-
-    async fn object(&self, address: Address<'_>) -> Result<Option<Value>> {
-        Ok(self.cluster.get(address).await?.as_deref().map(serde_json::from_str).transpose()?)
     }
 }
 

@@ -3,11 +3,13 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::fields::{deletes_its_claims, is_ours, is_terminating, managers, owners, refuse_finalizers, uid_of};
+use super::fields::{deletes_its_claims, is_ours};
 use super::saved::Saved;
 use super::size::{Size, Sizes};
 use super::state::{Claim, Site, State};
 use crate::cluster::{Address, PatchOptions};
+use crate::ops::procedure::objects::{is_terminating, locked, owners, refuse_finalizers, uid_of};
+use crate::ops::procedure::ownership::giving_back;
 
 pub enum Step<'a> {
     Grow(&'a Claim, &'a Size),
@@ -18,7 +20,8 @@ pub enum Step<'a> {
     SetOwners(&'a Claim, Vec<Value>),
     Orphan(&'a Value),
     Create(&'a Saved),
-    SetManagers(&'a Value, Vec<Value>),
+    /// Holds the patch.
+    SetManagers(Value),
     Forget,
     Await(&'static str),
 }
@@ -67,8 +70,8 @@ fn after_creation<'a>(state: &'a State, live: &'a Value, saved: &'a Saved) -> Ve
         (!present.iter().any(is_rival)).then(|| Step::SetOwners(claim, [present, &[reference]].concat()))
     };
     let mut steps = Vec::from_iter(state.claims.iter().filter_map(adopt));
-    if managers(live).iter().any(is_ours) {
-        steps.insert(0, Step::SetManagers(live, saved.managers_for(live)));
+    if let Some(patch) = giving_back(&saved.stateful_set, live, is_ours) {
+        steps.insert(0, Step::SetManagers(patch));
     }
     if steps.is_empty() { vec![Step::Forget] } else { steps }
 }
@@ -79,10 +82,6 @@ impl Step<'_> {
         let cluster = site.cluster;
         let patch = async |address: Address<'_>, patch: Value| {
             cluster.patch(address, &patch, PatchOptions { dry_run, status: false }).await.map(drop)
-        };
-        let locked = |object: &Value, mut patch: Value| {
-            patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
-            patch
         };
         let result = match self {
             Self::Grow(claim, size) => {
@@ -109,11 +108,7 @@ impl Step<'_> {
                 cluster.delete_as_orphan(site.set(), version, dry_run).await
             }
             Self::Create(saved) => cluster.create(site.set(), &saved.manifest(sizes), dry_run).await.map(drop),
-            Self::SetManagers(live, entries) => {
-                // An empty list would mean "unchanged", and one empty entry means "none".
-                let entries = if entries.is_empty() { json!([{}]) } else { json!(entries) };
-                patch(site.set(), locked(live, json!({"metadata": {"managedFields": entries}}))).await
-            }
+            Self::SetManagers(entries) => patch(site.set(), entries.clone()).await,
             Self::Forget => cluster.delete(site.copy()).await,
             Self::Await(_) => Ok(()),
         };

@@ -20,7 +20,7 @@ pub use holding::{REMEDY, holds_data};
 pub use loss::{Loss, claims_of_set, loss, may_hold_data};
 pub use secrets::may_show;
 pub use storage::{Claim, ClaimKey, Claims, Fate, Sight, Storage, Volume, Volumes};
-pub use volume::{ClaimRef, is_released, is_retained};
+pub use volume::{ClaimRef, RECLAIM_POLICY, is_released, is_retained};
 
 use super::Check;
 
