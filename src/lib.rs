@@ -23,6 +23,9 @@ mod pki;
 
 mod cluster;
 mod output;
+mod repo;
+
+mod render;
 
 mod check;
 mod ops;

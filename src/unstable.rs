@@ -110,7 +110,7 @@ pub fn compare_quantities(a: &str, b: &str) -> Option<std::cmp::Ordering> {
 /// What `check --fix` would write, after doing all that showing the findings takes.
 #[must_use]
 pub fn fix_manifests(bytes: &[u8]) -> Option<Vec<u8>> {
-    let Contents::Parsed(file) = Contents::of(Source::read_from(bytes).ok()?) else { return None };
+    let Contents::Parsed(file) = Contents::of(Source::decode(bytes).ok()?) else { return None };
     let fields: Vec<_> = file.manifests.iter().flat_map(manifest::exported_fields).collect();
     for manifest in &file.manifests {
         for offset in fields.iter().take(16).map(|field| manifest.offset_of(&field.finding.path)) {

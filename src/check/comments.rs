@@ -11,14 +11,14 @@ use crate::manifest::ManifestFile;
 use crate::object::text::printable;
 use crate::rules::data::DATA_DELETION;
 
-const MARK: &str = "gitops-guard:";
+pub const MARK: &str = "gitops-guard:";
 
 #[derive(Default)]
 pub struct Comments {
     ignores: Vec<Ignore>,
     pub acceptances: Vec<Acceptance>,
-    /// Each with its offset.
-    pub mistakes: Vec<(usize, String)>,
+    /// Each with its line and column.
+    pub mistakes: Vec<((usize, usize), String)>,
 }
 
 struct Ignore {
@@ -32,7 +32,7 @@ pub struct Acceptance {
     /// As a finding names it.
     pub object: String,
     pub reason: String,
-    pub offset: usize,
+    pub position: (usize, usize),
 }
 
 /// The comment that accepts the deletion of this object, less its reason.
@@ -45,8 +45,10 @@ impl Comments {
         let mut comments = Self::default();
         if file.source.text.contains(MARK) {
             for (offset, text) in file.comments() {
-                if let Some(Err(mistake)) = text.trim().strip_prefix(MARK).map(|words| comments.add(offset, words)) {
-                    comments.mistakes.push((offset, mistake));
+                if let Some(Err(mistake)) =
+                    text.trim().strip_prefix(MARK).map(|words| comments.add(offset, file.position(offset), words))
+                {
+                    comments.mistakes.push((file.position(offset), mistake));
                 }
             }
             measure_reach(&file.source.text, &mut comments.ignores);
@@ -59,7 +61,7 @@ impl Comments {
         self.ignores.iter().find(applies).map(|ignore| &*ignore.reason)
     }
 
-    fn add(&mut self, offset: usize, text: &str) -> Result<(), String> {
+    fn add(&mut self, offset: usize, position: (usize, usize), text: &str) -> Result<(), String> {
         let (request, reason) = text.split_once(" --").unwrap_or((text, ""));
         let words: Vec<_> = request.split([' ', '\t', ',']).filter(|word| !word.is_empty()).collect();
         let reason = Some(printable(reason.trim(), 300).into_owned()).filter(|text| !["", "REASON"].contains(&&**text));
@@ -69,7 +71,7 @@ impl Comments {
                 self.ignores.push(Ignore { rules, reason, offset, lines: 0..0 });
             }
             (["accept-deletion", kind, name], Some(reason)) => {
-                self.acceptances.push(Acceptance { object: format!("{kind} {name}"), reason, offset });
+                self.acceptances.push(Acceptance { object: format!("{kind} {name}"), reason, position });
             }
             (["ignore", ..], _) => {
                 return Err(format!("this comment needs a rule and a reason: # {MARK} ignore RULE -- REASON"));

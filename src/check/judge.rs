@@ -1,78 +1,218 @@
-//! The findings on one object that a change would update.
+//! Asks the webhook's engine about each pair, and puts its answers in the words of a pull request.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use anyhow::Result;
+use rayon::prelude::*;
 use serde_json::Value;
 
-use super::marks::{Marks, Tool, Update};
-use super::sync::Syncer;
-use super::values::text;
-use crate::manifest::{Baseline, Identity, Prediction, predict, unknown};
-use crate::model::Release;
-use crate::object::{Kind, Path};
-use crate::output::{Diagnostic, Place, Site};
-use crate::policy::Policy;
+use super::blame::Blame;
+use super::comments::acceptance_of;
+use super::options::Options;
+use super::pair::{Fate, Pair, Synced};
+use super::report::Report;
+use super::surroundings::Surroundings;
+use crate::engine::{Action, foresee_delete};
+use crate::gitops::{Method, Update};
+use crate::manifest::{Baseline, Prediction, predict, unknown};
+use crate::model::{Finding, Release, Sender};
+use crate::object::{Document, Kind, Path, Step};
+use crate::output::{Diagnostic, Place, Severity, Site};
+use crate::policy::{MODE_KEY, Policy, Tool};
+use crate::render::Rendering;
+use crate::repo::Change;
+use crate::rules::data::DATA_DELETION;
 use crate::rules::merge::leftover::LEFTOVER_FIELD;
 
-pub struct Judge {
-    policy: Policy,
+pub struct Judge<'a> {
+    options: &'a Options,
+    for_prediction: Policy,
     release: Release,
-    /// CRDs by group and kind.
-    definitions: HashMap<(String, String), Value>,
+    pub surroundings: LazyLock<Surroundings<'a>, Box<dyn FnOnce() -> Surroundings<'a> + Send + 'a>>,
+    pub blame: Blame<'a>,
 }
 
-pub struct Change<'a> {
-    pub identity: &'a Identity,
-    pub baseline: Baseline,
-    pub sent: Value,
-    pub syncer: &'a Syncer,
-}
-
-impl Judge {
-    pub fn new(policy: &Policy, release: Option<Release>) -> Self {
-        let release = release.unwrap_or(Release::NEWEST_KNOWN);
-        Self { policy: policy.clone().for_prediction(), release, definitions: HashMap::new() }
-    }
-
-    /// Takes note of a CRD, in place of any earlier one, and ignores any other kind.
-    pub fn note(&mut self, identity: &Identity, value: impl FnOnce() -> Value) {
-        if identity.kind() == Kind::CRD {
-            let crd = value();
-            let [group, kind] =
-                [&crd["spec"]["group"], &crd["spec"]["names"]["kind"]].map(|name| text(name).to_owned());
-            self.definitions.insert((group, kind), crd);
+impl<'a> Judge<'a> {
+    pub fn new(change: &'a Change, rendering: &'a Rendering, options: &'a Options, release: Release) -> Self {
+        let surroundings =
+            LazyLock::new(Box::new(|| Surroundings::of(change, rendering)) as Box<dyn FnOnce() -> _ + Send>);
+        Self {
+            options,
+            for_prediction: options.policy.clone().for_prediction(),
+            release,
+            surroundings,
+            blame: Blame(change),
         }
     }
 
-    pub fn define(&mut self, object: &Identity, crd: Value) {
-        self.definitions.insert((object.group.clone(), object.kind.clone()), crd);
+    pub fn all(&self, pairs: &[Pair<'a>], report: &mut Report) {
+        let parts: Vec<_> = pairs
+            .par_iter()
+            .fold(Report::default, |mut report, pair| {
+                self.one(pair, &mut report);
+                report
+            })
+            .collect();
+        parts.into_iter().for_each(|part| report.absorb(part));
+        // Overlays that share a file would each repeat its finding.
+        let mut seen = HashSet::new();
+        report.found.findings.retain(|it| {
+            let place = it.place().map(|place| (place.file.clone(), place.line));
+            self.options.applies(it.rule)
+                && seen.insert((it.rule, it.object.clone(), it.field.clone(), it.problem.clone(), place))
+        });
     }
 
-    pub fn definition(&self, object: &Identity) -> Option<&Value> {
-        self.definitions.get(&(object.group.clone(), object.kind.clone()))
+    fn one(&self, pair: &Pair<'a>, report: &mut Report) {
+        match *pair {
+            Pair::Created(_) => {}
+            Pair::Ambiguous => report.summary.ambiguous += 1,
+            Pair::Updated { before, after } if before.object.value == after.object.value => {
+                report.summary.compared += 1
+            }
+            Pair::Updated { before, after } => {
+                let (baseline, crd) =
+                    (Baseline::Manifest(before.object.value.clone()), self.surroundings.definition(after));
+                self.record(self.failures(Some(before), after, baseline, crd.as_ref()), after, report);
+            }
+            Pair::Removed { before, ref fate, is_pruned } => {
+                let loss = is_pruned
+                    .then(|| self.loss(before, before.object.identity.kind(), before.object.value.clone()))
+                    .flatten();
+                report.found.findings.extend(loss.map(|loss| self.deletion(before, fate, &loss)));
+            }
+            Pair::InDoubt { before, ref doubt } => {
+                if self.loss(before, before.object.identity.kind(), before.object.value.clone()).is_some() {
+                    let problem = format!("holds data and is removed, but may live on {doubt}");
+                    let finding = Finding::at(&DATA_DELETION, Path::default(), problem, "Make sure that it does");
+                    let place = self.blame.removal(before, None);
+                    report
+                        .found
+                        .findings
+                        .push(Diagnostic { severity: Severity::Warning, ..diagnostic(&finding, before, place) });
+                }
+            }
+        }
     }
 
-    pub fn findings(&self, change: Change, place: impl Fn(&Path) -> Place) -> Result<Vec<Diagnostic>> {
-        let Change { identity, baseline, mut sent, syncer } = change;
+    pub fn record(&self, outcome: Result<Vec<Diagnostic>>, after: Synced, report: &mut Report) {
+        match outcome {
+            Ok(findings) => {
+                report.summary.compared += 1;
+                report.found.findings.extend(findings.into_iter().filter(|it| self.options.applies(it.rule)));
+            }
+            Err(error) => {
+                let Place { file, line, column, .. } = self.blame.update(None, after, &Path::default());
+                report.error(
+                    &file,
+                    Some((line, column)),
+                    &format!("cannot compare {}: {error:#}", after.object.shown()),
+                );
+            }
+        }
+    }
+
+    /// Why the API server would refuse `after`, if it were applied over `baseline`.
+    pub fn failures(
+        &self,
+        before: Option<Synced>,
+        after: Synced,
+        baseline: Baseline,
+        crd: Option<&Value>,
+    ) -> Result<Vec<Diagnostic>> {
+        let (kind, sync, mut sent) = (after.object.identity.kind(), &after.root.plan.sync, after.object.value.clone());
         let (Baseline::Manifest(earlier) | Baseline::Live(earlier)) = &baseline;
-        let update = syncer.update(&sent);
-        if update == Update::Never || *earlier == sent {
+        let (update, method) = (sync.update(&sent), sync.method(&sent));
+        if update == Update::Never {
             return Ok(Vec::new());
         }
         // An object that is made anew gets past any failure, at the price of its data.
-        let gets_past = update != Update::InPlace || Marks::of(&sent, Tool::Unknown).turn_the_guard_off();
-        let leaves_over = syncer.applies_on_server(&sent);
-        unknown::assume_unchanged(identity.kind(), earlier, &mut sent);
+        let gets_past = update != Update::InPlace || sent["metadata"]["annotations"][MODE_KEY] == "off";
+        sync.respect_ignored(kind, earlier, &mut sent);
+        unknown::assume_unchanged(kind, earlier, &mut sent);
 
-        let mut predictions = predict(&self.policy, self.release, baseline, sent, self.definition(identity))?;
-        predictions.retain(|it| (it.loses_data || !gets_past) && (leaves_over || *it.finding.rule != LEFTOVER_FIELD));
-        let diagnostic = |Prediction { finding, loses_data, guard_repairs }| {
+        let mut predictions = predict(&self.for_prediction, self.release, baseline, sent, crd)?;
+        // A patch or a replace clears a union's other members, and so leaves nothing over.
+        predictions.retain(|it| {
+            (it.loses_data || !gets_past) && (method == Method::ServerSide || *it.finding.rule != LEFTOVER_FIELD)
+        });
+        let is_secret = before.iter().chain([&after]).any(|it| it.object.is_fed_by_secret());
+        let of_prediction = |Prediction { mut finding, loses_data, guard_repairs }| {
             // A leftover is in neither manifest. What changed is the strategy around it.
-            let parent = (*finding.rule == LEFTOVER_FIELD).then(|| finding.path.parent());
-            let site = Site::File(place(parent.as_ref().unwrap_or(&finding.path)));
-            Diagnostic { loses_data, guard_repairs, ..Diagnostic::of(&finding, site, identity.clone()) }
+            let changed = if *finding.rule == LEFTOVER_FIELD { finding.path.parent() } else { finding.path.clone() };
+            if is_secret {
+                let reveals = |step: &Step| {
+                    step.as_key()
+                        .is_some_and(|key| before.iter().chain([&after]).any(|it| it.object.reveals_secret(key)))
+                };
+                finding.path.0.truncate(finding.path.0.iter().position(reveals).unwrap_or(usize::MAX));
+                (finding.problem, finding.remedy) =
+                    ("cannot take its new value (from a Secret)".into(), "Revert this".into());
+            }
+            if self.options.rendering.render && !after.root.declaration.is_plain() {
+                finding.problem = format!("{}, in {}", finding.problem, after.root).into();
+            }
+            Diagnostic {
+                loses_data,
+                guard_repairs,
+                ..diagnostic(&finding, after, self.blame.update(before, after, &changed))
+            }
         };
-        Ok(predictions.into_iter().map(diagnostic).collect())
+        Ok(predictions.into_iter().map(of_prediction).collect())
     }
+
+    /// What is destroyed with `live`, which `it` is or owns, unless the settings let that go.
+    fn loss(&self, it: Synced, kind: Kind, mut live: Value) -> Option<String> {
+        let knowledge = self.surroundings.for_delete(it, kind, &mut live);
+        let (live, sender) =
+            (live.to_string(), Sender { field_manager: Tool::OWN_FIELD_MANAGER.into(), ..Sender::default() });
+        let loss =
+            foresee_delete(&self.options.policy, &knowledge, &sender, kind, Document::parse(&live).ok()?.root())?;
+        (loss.action? != Action::Allowed).then(|| match kind {
+            Kind::NAMESPACE => "everything in it".to_owned(),
+            _ if it.object.is_fed_by_secret() => "its data".to_owned(),
+            _ => loss.destroys,
+        })
+    }
+
+    fn deletion(&self, before: Synced, fate: &Fate, loss: &str) -> Diagnostic {
+        let root = before.root;
+        let (how, later) = match fate {
+            Fate::Replaced(after) => (format!("gives way to {}", after.object.shown()), Some(*after)),
+            Fate::Moved(after) if root.partner() == Some(after.root) => {
+                (format!("goes with {root}, which moves to another parent"), None)
+            }
+            Fate::Moved(after) => (format!("moves from {root} to {}", after.root), None),
+            Fate::Reinstalled(_) if before.object.is_fed_by_secret() => ("moves to another release".to_owned(), None),
+            Fate::Reinstalled([earlier, later]) => (format!("moves from the release {earlier} to {later}"), None),
+            Fate::Gone if before.own_file().is_some_and(|file| self.blame.0.differs(file)) => {
+                ("is removed".to_owned(), None)
+            }
+            Fate::Gone => (format!("is no longer rendered by {root}"), None),
+        };
+        let first = match (fate, root.plan.sync.annotation_to_keep()) {
+            (Fate::Moved(_) | Fate::Reinstalled(_), Some(mark)) => {
+                format!(
+                    "Move it in three commits: annotate it with `{mark}`; once that has synced, move it; then drop the annotation"
+                )
+            }
+            _ => "Revert this, or first merge a change that keeps it from being pruned".to_owned(),
+        };
+        let remedy = format!(
+            "{first}. If it may go, add `{}` to any YAML file",
+            acceptance_of(&before.object.shown().to_string())
+        );
+        let finding = Finding::at(
+            &DATA_DELETION,
+            Path::default(),
+            format!("{how}, and deleting it would destroy {loss}"),
+            remedy,
+        );
+        Diagnostic { loses_data: true, ..diagnostic(&finding, before, self.blame.removal(before, later)) }
+    }
+}
+
+fn diagnostic(finding: &Finding, about: Synced, place: Place) -> Diagnostic {
+    Diagnostic::of(finding, Site::File(place), about.object.shown())
 }

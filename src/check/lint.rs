@@ -1,98 +1,132 @@
-//! Checks one file by itself for exported fields, and removes them on request.
+//! Checks each file by itself for exported fields, and removes them on request.
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 
-use super::file::{File, read_source};
-use super::inputs::Input;
+use super::blame::place_in;
+use super::comments::Comments;
 use super::options::Options;
 use super::report::Report;
-use crate::manifest::{self, ExportedField, Source, exported_fields};
+use crate::manifest::{self, Contents, ExportedField, ManifestFile, exported_fields};
 use crate::output::{Accepted, Diagnostic, Site, State, progress};
+use crate::repo::{Change, File, STDIN, Tree, Unreadable};
 
 const SEALED: &str = "Remove it with `sops edit`; any other edit breaks the MAC of a SOPS file";
 const SHARED: &str = "Remove it by hand; --fix left the file alone, since more than this would have changed";
 
-/// Gives the files as they are afterwards, if there is a base to compare them with.
-pub fn run(inputs: &[Input], options: &Options, report: &mut Report) -> Result<Vec<File>> {
-    let bar = progress("checking", inputs.len());
-    let lint = |(mut files, mut report): (Vec<File>, Report), input| {
-        files.extend(one(input, options.fix, &mut report)?.filter(|_| options.base.is_some()));
+/// The change gets the files as they are afterwards.
+pub fn run(change: &mut Change, options: &Options) -> Result<Report> {
+    let paths = change.manifests(&change.after);
+    let bar = progress("checking", paths.len());
+    let lint = |(mut fixed, mut report): (Vec<_>, Report), (name, path): (&Path, Result<PathBuf, Unreadable>)| {
+        let mut lint = Lint { tree: &change.after, name: change.after.name(name), options, report: &mut report };
+        fixed.extend(lint.one(path)?);
         bar.inc(1);
-        Ok((files, report))
+        Ok((fixed, report))
     };
-    let parts: Vec<_> = inputs.par_iter().try_fold(Default::default, lint).collect::<Result<_>>()?;
-    let (files, reports): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-    reports.into_iter().for_each(|part| report.absorb(part));
-    Ok(files.into_iter().flatten().collect())
+    let parts: Vec<_> = paths.into_par_iter().try_fold(Default::default, lint).collect::<Result<_>>()?;
+    let mut report = Report::default();
+    for (fixed, part) in parts {
+        fixed.into_iter().for_each(|(path, file)| Arc::make_mut(&mut change.after).replace(&path, file));
+        report.absorb(part);
+    }
+    Ok(report)
 }
 
-/// With `fix`, standard input goes to standard output, fixed or not.
-fn one(input: &Input, fix: bool, report: &mut Report) -> Result<Option<File>> {
-    let Some(source) = read_source(input, report) else { return Ok(None) };
-    let unfixed = (fix && input.is_stdin()).then(|| source.clone());
-    let mut file = File::parse(input, source, report);
-    if let Some(fixed) = file.as_ref().and_then(|file| check(file, fix, report)) {
-        file = File::parse(input, fixed, &mut Report::default());
-    }
-    if let Some(unfixed) = &unfixed {
-        let source = file.as_ref().map_or(unfixed, |file| &file.contents.source);
-        std::io::stdout().write_all(&source.encode(&source.text)).context("cannot write to standard output")?;
-    }
-    Ok(file)
+struct Lint<'a> {
+    tree: &'a Tree,
+    name: String,
+    options: &'a Options,
+    report: &'a mut Report,
 }
 
-/// Gives the new text, if the file was fixed.
-fn check(file: &File, fix: bool, report: &mut Report) -> Option<Source> {
-    for (offset, mistake) in &file.comments.mistakes {
-        report.error(&file.input.name(), Some(file.contents.position(*offset)), mistake);
-    }
-    let (mut fields, mut findings, mut ignored) = (Vec::new(), Vec::new(), Vec::new());
-    for manifest in &file.contents.manifests {
-        for field in exported_fields(manifest) {
-            let place = file.place(field.offset());
-            let reason = file.comments.reason_to_ignore(field.finding.rule.id, place.line);
-            let mut finding = Diagnostic::of(&field.finding, Site::File(place), manifest.identity.clone());
-            finding.remedy += if field.loses_data { ". Left in, it can get this volume deleted" } else { "" };
-            if let Some(reason) = reason {
-                ignored.push(Accepted { finding, reason: reason.to_owned() });
-            } else {
-                findings.push(finding);
-                fields.push(field);
+impl Lint<'_> {
+    /// Gives the new file, if it was fixed. With `--fix`, standard input goes to standard output, fixed or not.
+    fn one(&mut self, path: Result<PathBuf, Unreadable>) -> Result<Option<(PathBuf, Arc<File>)>> {
+        let read = if self.options.base.is_some() { Tree::read } else { Tree::read_once };
+        let read = path.and_then(|path| Ok((read(self.tree, &path)?, path)));
+        let Ok((file, path)) = read.inspect_err(|error| self.report.error(&self.name, None, &error.of_file())) else {
+            return Ok(None);
+        };
+        self.report.summary.files += 1;
+        let is_template = self.tree.is_in_chart(&path) && file.contains("{{");
+        let mut fixed = None;
+        match if is_template { &Contents::Template } else { file.contents() } {
+            Contents::Template => self.report.summary.skipped_templates += 1,
+            Contents::Broken { line, column, problem } => {
+                self.report.error(&self.name, Some((*line, *column)), problem)
+            }
+            Contents::Parsed(parsed) => {
+                self.report.summary.objects += parsed.manifests.len();
+                self.report.summary.skipped_documents += parsed.others;
+                fixed = self.check(&path, parsed);
             }
         }
-    }
-    let mut fixed = None;
-    if !fields.is_empty() && file.contents.is_sealed() {
-        findings.iter_mut().for_each(|finding| finding.remedy = SEALED.into());
-    } else if !fields.is_empty() && fix {
-        match remove(file, &fields) {
-            Ok(None) => findings.iter_mut().for_each(|finding| finding.remedy = SHARED.into()),
-            Ok(Some(source)) => {
-                findings.iter_mut().for_each(|finding| finding.state = State::Fixed);
-                fixed = Some(source);
-            }
-            Err(error) => report.error(&file.input.name(), None, &format!("cannot fix it: {error:#}")),
+        if self.options.fix && self.name == STDIN {
+            std::io::stdout()
+                .write_all(&fixed.as_ref().unwrap_or(&file).bytes)
+                .context("cannot write to standard output")?;
         }
+        Ok(fixed.map(|file| (path, file)))
     }
-    // What stays in a fixed file has moved.
-    if let Some(source) = fixed.clone().filter(|_| !ignored.is_empty()) {
-        let mut again = Report::default();
-        File::parse(&file.input, source, &mut again).map(|file| check(&file, false, &mut again));
-        report.found.accepted.extend(again.found.accepted);
-    } else {
-        report.found.accepted.extend(ignored);
-    }
-    report.found.findings.extend(findings);
-    fixed
-}
 
-fn remove(file: &File, fields: &[ExportedField<'_>]) -> Result<Option<Source>> {
-    let Some(text) = manifest::without(&file.contents, fields) else { return Ok(None) };
-    if !file.input.is_stdin() {
-        manifest::replace_file(&file.input.path, &file.contents.source, &text)?;
+    fn check(&mut self, path: &Path, file: &ManifestFile) -> Option<Arc<File>> {
+        let comments = Comments::of(file);
+        for (position, mistake) in &comments.mistakes {
+            self.report.error(&self.name, Some(*position), mistake);
+        }
+        let (open, mut accepted) = self.find(file, &comments);
+        let ((mut findings, fields), mut fixed): ((Vec<_>, Vec<_>), _) = (open.into_iter().unzip(), None);
+        if !fields.is_empty() && file.is_sealed() {
+            findings.iter_mut().for_each(|finding| finding.remedy = SEALED.into());
+        } else if !fields.is_empty() && self.options.fix {
+            match self.remove(path, file, &fields) {
+                Ok(None) => findings.iter_mut().for_each(|finding| finding.remedy = SHARED.into()),
+                Ok(Some(file)) => {
+                    findings.iter_mut().for_each(|finding| finding.state = State::Fixed);
+                    // What stays in a fixed file has moved.
+                    accepted = file.parsed().map_or(accepted, |file| self.find(file, &Comments::of(file)).1);
+                    fixed = Some(file);
+                }
+                Err(error) => self.report.error(&self.name, None, &format!("cannot fix it: {error:#}")),
+            }
+        }
+        self.report.found.accepted.extend(accepted);
+        self.report.found.findings.extend(findings);
+        fixed
     }
-    Ok(Some(file.contents.source.with_text(text)))
+
+    fn find<'f>(
+        &self,
+        file: &'f ManifestFile,
+        comments: &Comments,
+    ) -> (Vec<(Diagnostic, ExportedField<'f>)>, Vec<Accepted>) {
+        let (mut open, mut accepted) = (Vec::new(), Vec::new());
+        for manifest in &file.manifests {
+            for field in exported_fields(manifest).into_iter().filter(|field| self.options.applies(field.finding.rule))
+            {
+                let place = place_in(self.name.clone(), file, field.offset());
+                let reason = comments.reason_to_ignore(field.finding.rule.id, place.line);
+                let mut finding = Diagnostic::of(&field.finding, Site::File(place), manifest.identity.clone());
+                finding.remedy += if field.loses_data { ". Left in, it can get this volume deleted" } else { "" };
+                match reason {
+                    Some(reason) => accepted.push(Accepted { finding, reason: reason.to_owned() }),
+                    None => open.push((finding, field)),
+                }
+            }
+        }
+        (open, accepted)
+    }
+
+    fn remove(&self, path: &Path, file: &ManifestFile, fields: &[ExportedField<'_>]) -> Result<Option<Arc<File>>> {
+        let Some(text) = manifest::without(file, fields) else { return Ok(None) };
+        if let Some(on_disk) = self.tree.on_disk(path).filter(|_| self.name != STDIN) {
+            manifest::replace_file(on_disk, &file.source, &text)?;
+        }
+        Ok(Some(File::new(file.source.encode(&text))))
+    }
 }

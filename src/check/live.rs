@@ -1,79 +1,83 @@
 //! Compares objects with those in a cluster, which it only reads.
 
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
-use super::copies::Files;
-use super::judge::{Change, Judge};
-use super::render::Rendering;
-use super::rendered;
+use super::judge::Judge;
+use super::options::Options;
+use super::pair::{Pair, Synced};
 use super::report::Report;
-use super::values::text;
 use crate::cluster::{Address, Cluster, Resource};
+use crate::gitops::or;
 use crate::manifest::unknown::is_unknown;
 use crate::manifest::{Baseline, Identity};
-use crate::object::Path;
-use crate::output::progress;
+use crate::output::{Diagnostic, progress};
 
-pub struct Live<'a> {
-    cluster: &'a Cluster,
-    default_namespace: &'a str,
-    judge: Judge,
-    resources: HashMap<String, Vec<Resource>>,
+pub async fn compare(cluster: &Cluster, pairs: &[Pair<'_>], judge: &Judge<'_>, options: &Options, report: &mut Report) {
+    let mut objects: Vec<_> =
+        pairs.iter().filter_map(|pair| if let Pair::Created(it) = pair { Some(*it) } else { None }).collect();
+    // Of two overlays that differ on an object, at most one is for the live cluster.
+    let mut versions = HashMap::<_, Vec<_>>::new();
+    objects
+        .iter()
+        .filter(|it| it.own_file().is_none())
+        .for_each(|it| versions.entry(&it.object.identity).or_default().push(it.object));
+    let is_disputed = |it: &mut Synced| {
+        versions.get(&it.object.identity).is_some_and(|all| all.iter().any(|other| other.value != all[0].value))
+    };
+    let disputed: Vec<_> = objects.extract_if(.., is_disputed).collect();
+    let mut told = BTreeSet::new();
+    for root in disputed.iter().map(|it| it.root).filter(|root| told.insert(root.index)) {
+        let message = format!("{root} has objects that another overlay has too; name one folder to compare them");
+        report.gap(&judge.blame.declaration(root), &message, options.rendering.require_render);
+    }
+    let default_namespace = options.namespace.as_deref().unwrap_or(cluster.default_namespace());
+    let mut live = Live { cluster, default_namespace, resources: HashMap::new(), definitions: HashMap::new() };
+    for it in progress("comparing", objects.len()).wrap_iter(objects.into_iter()) {
+        if let Some(outcome) = live.failures(it, judge).await.transpose() {
+            judge.record(outcome, it, report);
+        }
+    }
 }
 
-impl<'a> Live<'a> {
-    pub fn new(cluster: &'a Cluster, namespace: Option<&'a str>, judge: Judge) -> Self {
-        let default_namespace = namespace.unwrap_or(cluster.default_namespace());
-        Self { cluster, default_namespace, judge, resources: HashMap::new() }
-    }
+struct Live<'a> {
+    cluster: &'a Cluster,
+    default_namespace: &'a str,
+    resources: HashMap<String, Vec<Resource>>,
+    definitions: HashMap<String, Option<Value>>,
+}
 
-    pub async fn compare_files(&mut self, files: &Files, rendering: Option<&Rendering>, report: &mut Report) {
-        let is_applied = |path| !files.layout.is_patch(path) && !rendering.is_some_and(|it| it.covers(path));
-        let applied = files.named.iter().filter(|file| is_applied(&file.input.real));
-        let manifests: Vec<_> =
-            applied.flat_map(|file| file.contents.manifests.iter().map(move |it| (file, it))).collect();
-        for (file, manifest) in progress("comparing", manifests.len()).wrap_iter(manifests.into_iter()) {
-            let (identity, place) = (&manifest.identity, |field: &Path| file.place(manifest.offset_of(field)));
-            let Some(baseline) = self.baseline(&manifest.api_version, identity).await.transpose() else { continue };
-            let (sent, syncer) = (manifest.to_value(), &files.layout.syncer_of(&file.input.real));
-            let outcome =
-                baseline.and_then(|baseline| self.judge.findings(Change { identity, baseline, sent, syncer }, place));
-            report.compared(outcome, identity, || place(&Path::default()));
-        }
-    }
-
-    pub async fn compare_rendered(&mut self, rendering: &Rendering, report: &mut Report) {
-        for object in progress("comparing", rendering.after.len()).wrap_iter(rendering.after.iter()) {
-            let baseline = self.baseline(text(&object.value["apiVersion"]), &object.identity).await;
-            let Some(baseline) = baseline.transpose() else { continue };
-            let outcome =
-                baseline.and_then(|baseline| rendered::findings(rendering, &self.judge, None, baseline, object));
-            report.compared(outcome, &object.identity, || rendering.place(None, Some(object), &Path::default()));
-        }
-    }
-
-    async fn baseline(&mut self, api_version: &str, identity: &Identity) -> Result<Option<Baseline>> {
-        let (cluster, Identity { namespace, name, .. }) = (self.cluster, identity);
-        if name.is_empty() || is_unknown(name) || is_unknown(namespace) {
+impl Live<'_> {
+    /// None if the cluster has no such object.
+    async fn failures(&mut self, it: Synced<'_>, judge: &Judge<'_>) -> Result<Option<Vec<Diagnostic>>> {
+        let (cluster, identity @ Identity { namespace, name, .. }) = (self.cluster, &it.object.identity);
+        if is_unknown(name) || is_unknown(namespace) {
             return Ok(None);
         }
-        if !self.resources.contains_key(api_version) {
-            self.resources.insert(api_version.to_owned(), cluster.resources_of(api_version).await?);
-        }
-        let Some(resource) = self.resources[api_version].iter().find(|resource| resource.kind_name == identity.kind)
-        else {
+        let api_version = it.object.value["apiVersion"].as_str().unwrap_or_default();
+        let resources = match self.resources.entry(api_version.to_owned()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(cluster.resources_of(api_version).await?),
+        };
+        let Some(resource) = resources.iter().find(|resource| resource.kind_name == identity.kind) else {
             return Ok(None);
         };
-        let namespace = if namespace.is_empty() { self.default_namespace } else { namespace };
-        let Some(live) = cluster.get(Address { resource, namespace, name }).await? else { return Ok(None) };
-        if !identity.kind().is_built_in() && self.judge.definition(identity).is_none() {
-            let crd =
-                cluster.get(Address { resource: &Resource::crds(), namespace: "", name: &resource.to_string() }).await;
-            let crd = crd.context("cannot read its CRD")?;
-            self.judge.define(identity, serde_json::from_str(crd.as_deref().unwrap_or("null"))?);
+        let address = Address { resource, namespace: or(namespace, self.default_namespace), name };
+        let Some(live) = cluster.get(address).await? else { return Ok(None) };
+        let name = resource.to_string();
+        if !self.definitions.contains_key(&name) {
+            let mut crd = judge.surroundings.definition(it);
+            if crd.is_none() && !identity.kind().is_built_in() {
+                let text = cluster.get(Address { resource: &Resource::crds(), namespace: "", name: &name }).await;
+                crd = text.context("cannot read its CRD")?.map(|text| serde_json::from_str(&text)).transpose()?;
+            }
+            self.definitions.insert(name.clone(), crd);
         }
-        Ok(Some(Baseline::Live(serde_json::from_str(&live)?)))
+        judge
+            .failures(None, it, Baseline::Live(serde_json::from_str(&live)?), self.definitions[&name].as_ref())
+            .map(Some)
     }
 }

@@ -1,66 +1,62 @@
 //! Finds what would break a sync or lose data, before the merge.
 //!
-//! `lint` looks at each file by itself. With a base, `compare` pairs each object with what it would be applied over:
-//! `plain` does so for files as they stand, and `rendered` for what `render` makes of the repository. `judge` turns a
-//! pair, or an object that is gone, into findings, and `answers` sets aside those that a comment answers.
+//! `lint` looks at each file by itself. With a base, `render` makes objects of both trees, `pairing` says what becomes
+//! of each, and `judge` asks the webhook's engine about it. `blame` leads a finding back to the line that changed,
+//! `coverage` says what was not seen, and `answers` sets aside what a comment answers.
 
 mod answers;
+mod blame;
 mod comments;
-mod compare;
-mod copies;
-mod deletion;
-mod file;
-mod git;
-mod inputs;
+mod coverage;
 mod judge;
-mod layout;
 mod lint;
 mod live;
-mod marks;
 mod options;
-mod plain;
-mod render;
-mod rendered;
+mod pair;
+mod pairing;
 mod report;
-mod succession;
-mod sync;
-mod values;
+mod surroundings;
 
+use std::io::IsTerminal;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use inputs::{Exclusions, Input};
+use judge::Judge;
 pub use options::{Base, Options};
-pub use render::Settings as RenderSettings;
-use report::{Report, Totals};
+use report::Report;
 
+use crate::model::Release;
 use crate::output::{self, Status};
+use crate::render;
+use crate::repo::paths::{resolved, shown};
+use crate::repo::{Change, Earlier, STDIN, git};
 
 pub async fn run(options: Options) -> Result<Status> {
-    let exclusions = Exclusions::new(&options.exclude)?;
-    let paths = inputs::or_stdin(&options.paths)?;
-    let arguments: Vec<_> = paths.iter().enumerate().map(|(number, path)| Input::named(path, number)).collect();
-    let earlier = options.base.as_ref().map(|base| compare::Earlier::open(base, &arguments)).transpose()?;
-
-    let mut report = Report::default();
-    // A change may have removed the whole of what is named.
-    let is_removed = |argument: &Input| earlier.as_ref().is_some_and(|earlier| earlier.had_removed(argument));
-    let present: Vec<_> = arguments.iter().filter(|argument| !is_removed(argument)).cloned().collect();
-    let inputs = inputs::find(&present, &exclusions, &mut report);
-    let is_filter = options.fix && inputs.iter().any(Input::is_stdin);
     ensure!(
-        !is_filter || inputs.len() == 1,
+        !options.paths.is_empty() || !std::io::stdin().is_terminal(),
+        "name the files or folders to check, or pipe manifests in"
+    );
+    let paths = if options.paths.is_empty() { &["-".into()] } else { &options.paths[..] };
+    let is_filter = options.fix && paths.iter().any(|path| path == Path::new("-"));
+    ensure!(
+        !is_filter || paths.len() == 1,
         "--fix takes standard input alone, since it writes the result to standard output"
     );
-    let files = lint::run(&inputs, &options, &mut report)?;
-    if let Some(earlier) = earlier {
-        compare::run(&options, &arguments, &exclusions, earlier, files, &mut report).await?;
+    let earlier = match &options.base {
+        Some(Base::Files(paths)) => Earlier::Files(paths),
+        Some(Base::Revision(name)) => Earlier::Revision(name),
+        Some(Base::Cluster(_)) | None => Earlier::Nothing,
+    };
+    let mut change = Change::open(paths, earlier, &options.exclude, options.rendering.render)?;
+    let mut report = lint::run(&mut change, &options)?;
+    if options.base.is_some() {
+        compare(&change, &options, &mut report).await?;
     }
 
     if options.format.is_for_forge() {
-        name_from_top(&mut report.found, &arguments[0]);
+        name_from_top(&mut report.found, &change.after.top);
     }
-    let text = options.format.render(&report.found, &Totals { report: &report, has_base: options.base.is_some() })?;
+    let text = options.format.render(&report.found, &report)?;
     if is_filter {
         anstream::eprint!("{text}");
     } else {
@@ -69,11 +65,31 @@ pub async fn run(options: Options) -> Result<Status> {
     Ok(report.found.status())
 }
 
-fn name_from_top(report: &mut output::Report, first: &Input) {
-    let Ok(top) = git::top(first.folder()) else { return };
-    for name in report.files_mut().filter(|name| *name != inputs::STDIN_NAME) {
-        if let Ok(inside) = inputs::resolved(Path::new(name)).strip_prefix(&top) {
-            *name = if inside.as_os_str().is_empty() { ".".to_owned() } else { inside.display().to_string() };
+async fn compare(change: &Change, options: &Options, report: &mut Report) -> Result<()> {
+    let cluster = if let Some(Base::Cluster(cluster)) = &options.base { Some(cluster) } else { None };
+    let release = match (options.release, cluster) {
+        (None, Some(cluster)) => cluster.release().await?,
+        (release, _) => release.unwrap_or(Release::NEWEST_KNOWN),
+    };
+    let rendering = render::render(change, &options.rendering, release)?;
+    coverage::account(change, &rendering, &options.rendering, report)?;
+    let pairs = pairing::pairs(change, &rendering, options);
+    let judge = Judge::new(change, &rendering, options, release);
+    let mut compared = Report::default();
+    match cluster {
+        Some(cluster) => live::compare(cluster, &pairs, &judge, options, &mut compared).await,
+        None => judge.all(&pairs, &mut compared),
+    }
+    answers::apply(change, &mut compared);
+    report.absorb(compared);
+    Ok(())
+}
+
+fn name_from_top(report: &mut output::Report, folder: &Path) {
+    let Ok(top) = git::top(folder) else { return };
+    for name in report.files_mut().filter(|name| *name != STDIN) {
+        if let Ok(inside) = resolved(Path::new(name)).strip_prefix(&top) {
+            *name = shown(inside);
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::render::Settings;
 use crate::cluster::Cluster;
-use crate::model::Release;
+use crate::model::{Release, Rule};
 use crate::output::ReportFormat;
 use crate::policy::Policy;
+use crate::render::Settings;
 
 pub struct Options {
     /// Files and folders. None, or `-`, is standard input.
@@ -15,12 +15,19 @@ pub struct Options {
     pub exclude: Vec<String>,
     pub fix: bool,
     pub base: Option<Base>,
-    pub render: Option<Settings>,
+    pub rendering: Settings,
     pub policy: Policy,
     pub release: Option<Release>,
     /// For manifests that name none.
     pub namespace: Option<String>,
     pub format: ReportFormat,
+}
+
+impl Options {
+    /// The webhook's general mode says what it does about a fault, and not whether there is one.
+    pub fn applies(&self, rule: &Rule) -> bool {
+        !self.policy.switches_off(rule)
+    }
 }
 
 /// What the manifests would be applied over.

@@ -2,17 +2,16 @@
 
 use std::fmt;
 
-use anyhow::Result;
 use serde::Serialize;
 
-use super::render::Counts;
-use crate::manifest::Identity;
-use crate::output::{self, Diagnostic, Place, Remark, counted};
+use crate::output::{self, Place, Remark, counted};
 
+/// It displays as the closing line, and is serialised as its summary.
 #[derive(Default)]
 pub struct Report {
     pub found: output::Report,
     pub summary: Summary,
+    pub has_base: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -29,6 +28,16 @@ pub struct Summary {
     pub render: Option<Counts>,
 }
 
+/// Each root is in one of the last three.
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Counts {
+    pub roots: usize,
+    pub rendered: usize,
+    pub unchanged: usize,
+    pub not_rendered: usize,
+}
+
 impl Report {
     pub fn error(&mut self, file: &str, position: Option<(usize, usize)>, message: &str) {
         self.found.errors.push(Remark::new(file, position, message));
@@ -38,25 +47,19 @@ impl Report {
         self.found.warnings.push(Remark::new(file, position, message));
     }
 
-    /// Takes the outcome of comparing one object.
-    pub fn compared(&mut self, outcome: Result<Vec<Diagnostic>>, object: &Identity, place: impl FnOnce() -> Place) {
-        match outcome {
-            Ok(findings) => {
-                self.summary.compared += 1;
-                self.found.findings.extend(findings);
-            }
-            Err(error) => {
-                let Place { file, line, column, .. } = place();
-                self.error(&file, Some((line, column)), &format!("cannot compare {object}: {error:#}"));
-            }
-        }
+    /// Something that was not seen in full.
+    pub fn gap(&mut self, place: &Place, message: &str, is_error: bool) {
+        (if is_error { Self::error } else { Self::warn })(self, &place.file, Some((place.line, place.column)), message);
     }
 
     /// Adds what was found in other files.
-    pub fn absorb(&mut self, Self { found, summary }: Self) {
+    pub fn absorb(&mut self, Self { found, summary, .. }: Self) {
         self.found.findings.extend(found.findings);
         self.found.accepted.extend(found.accepted);
         self.found.errors.extend(found.errors);
+        self.found.warnings.extend(found.warnings);
+        self.summary.compared += summary.compared;
+        self.summary.ambiguous += summary.ambiguous;
         self.summary.files += summary.files;
         self.summary.objects += summary.objects;
         self.summary.skipped_documents += summary.skipped_documents;
@@ -64,20 +67,15 @@ impl Report {
     }
 }
 
-pub struct Totals<'a> {
-    pub report: &'a Report,
-    pub has_base: bool,
-}
-
-impl Serialize for Totals<'_> {
+impl Serialize for Report {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.report.summary.serialize(serializer)
+        self.summary.serialize(serializer)
     }
 }
 
-impl fmt::Display for Totals<'_> {
+impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report { found, summary } = self.report;
+        let Self { found, summary, .. } = self;
         let Summary {
             files,
             objects,
@@ -89,7 +87,7 @@ impl fmt::Display for Totals<'_> {
             render,
         } = *summary;
         let (open, errors, accepted) = (found.open().count(), found.errors.len(), found.accepted.len());
-        let fixed = found.findings.len() - open;
+        let fixed = found.faults().count() - open;
         write!(f, "{} in {} of {}", counted(open, "finding"), counted(objects, "object"), counted(files, "file"))?;
         let details = [
             (fixed, format!("{fixed} fixed")),
@@ -110,5 +108,13 @@ impl fmt::Display for Totals<'_> {
         } else {
             Ok(())
         }
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {} rendered", self.rendered, counted(self.roots, "root"))?;
+        let others = [(self.unchanged, "unchanged"), (self.not_rendered, "not rendered")];
+        others.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
     }
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::options::{ClusterOptions, PolicyOptions};
-use crate::check::{self, Base, Options, RenderSettings};
+use crate::check::{self, Base, Options};
 use crate::model::Release;
 use crate::output::{ReportFormat, Status};
+use crate::render;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,9 +30,6 @@ pub struct Arguments {
     /// Predict the failures of applying PATH to the cluster; this only reads
     #[arg(long, group = "baseline")]
     cluster: bool,
-    /// Render kustomizations, Helm releases and Applications as Flux and Argo CD would, and compare the results
-    #[arg(long, requires = "baseline")]
-    render: bool,
     /// The Kubernetes version to predict for; the default is the cluster's, or the newest known
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<Release>,
@@ -42,7 +40,7 @@ pub struct Arguments {
     #[command(flatten)]
     connection: ClusterOptions,
     #[command(flatten)]
-    rendering: RenderSettings,
+    rendering: render::Settings,
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
@@ -59,7 +57,7 @@ pub async fn run(arguments: &Arguments) -> Result<Status> {
         exclude: arguments.exclude.clone(),
         fix: arguments.fix,
         base,
-        render: arguments.render.then(|| arguments.rendering.clone()),
+        rendering: arguments.rendering.clone(),
         policy,
         release: arguments.kube_version,
         namespace: arguments.connection.namespace.clone(),

@@ -34,6 +34,8 @@ pub struct ManifestFile {
     pub manifests: Vec<Manifest>,
     /// How many documents are YAML of some other kind.
     pub others: usize,
+    /// What its aliases add when it is turned into values.
+    pub aliased_bytes: usize,
     line_starts: OnceLock<Vec<usize>>,
     has_secret: OnceLock<bool>,
 }
@@ -46,7 +48,7 @@ pub struct Manifest {
     pub identity: Identity,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Identity {
     pub group: String,
     pub kind: String,
@@ -55,8 +57,8 @@ pub struct Identity {
     pub name: String,
 }
 
-pub(super) fn parse_documents(text: &str) -> Result<Vec<Arc<Node>>, YamlError> {
-    json_stream::parse(text).map_or_else(|| yaml::parse(text), Ok)
+pub(super) fn parse_documents(text: &str) -> Result<(Vec<Arc<Node>>, usize), YamlError> {
+    json_stream::parse(text).map_or_else(|| yaml::parse(text), |documents| Ok((documents, 0)))
 }
 
 impl Contents {
@@ -67,11 +69,12 @@ impl Contents {
             documents: Vec::new(),
             manifests: Vec::new(),
             others: 0,
+            aliased_bytes: 0,
             line_starts: OnceLock::new(),
             has_secret: OnceLock::new(),
         };
         let error = match parsed {
-            Ok(documents) => {
+            Ok((documents, aliased_bytes)) => {
                 for (index, document) in documents.iter().enumerate() {
                     file.collect(document, format!("/{index}"), None);
                 }
@@ -83,7 +86,7 @@ impl Contents {
                 }
                 match file.odd_space() {
                     Some(error) => error,
-                    None => return Self::Parsed(ManifestFile { documents, ..file }),
+                    None => return Self::Parsed(ManifestFile { documents, aliased_bytes, ..file }),
                 }
             }
             Err(error) if unparsed::is_template(&file.source.text, &error) => return Self::Template,
@@ -189,6 +192,12 @@ impl ManifestFile {
         self.documents.iter().map(|document| document.to_value()).filter(|value| !value.is_null())
     }
 
+    /// The `name` of each item of the list at `keys`, in any document.
+    pub fn names_at<'a>(&'a self, keys: &'a [&str]) -> impl Iterator<Item = &'a str> {
+        let lists = self.documents.iter().filter_map(|document| document.at(keys));
+        lists.flat_map(Node::items).filter_map(|item| item.get("name")?.as_str())
+    }
+
     pub fn into_values(self) -> Vec<Value> {
         self.values().collect()
     }
@@ -200,6 +209,10 @@ impl Manifest {
         value["apiVersion"] = self.api_version.as_str().into();
         value["kind"] = self.identity.kind.as_str().into();
         value
+    }
+
+    pub fn text_at(&self, keys: &[&str]) -> Option<&str> {
+        self.node.at(keys)?.as_str()
     }
 
     /// Where the field is written or, if it is not, the nearest of its parents.

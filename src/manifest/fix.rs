@@ -30,7 +30,7 @@ pub fn without(file: &ManifestFile, fields: &[ExportedField<'_>]) -> Option<Stri
         }
     }
     let text = cut(&file.source.text, &doomed);
-    let actual: Value = parse_documents(&text).ok()?.iter().map(|document| Node::to_value(document)).collect();
+    let actual: Value = parse_documents(&text).ok()?.0.iter().map(|document| Node::to_value(document)).collect();
     (actual == expected).then_some(text)
 }
 
@@ -113,9 +113,7 @@ mod tests {
     use crate::manifest::{Contents, Source, exported_fields};
 
     fn fixed(text: &str) -> Option<String> {
-        let Contents::Parsed(file) = Contents::of(Source::read_from(text.as_bytes()).unwrap()) else {
-            panic!("{text}")
-        };
+        let Contents::Parsed(file) = Contents::of(Source::decode(text.as_bytes()).unwrap()) else { panic!("{text}") };
         super::without(&file, &file.manifests.iter().flat_map(exported_fields).collect::<Vec<_>>())
     }
 

@@ -18,4 +18,4 @@ pub use exported::{ExportedField, exported_fields};
 pub use file::{Contents, Identity, Manifest, ManifestFile, has_manifest_extension};
 pub use fix::{replace_file, without};
 pub use predict::{Baseline, Prediction, as_applied, predict};
-pub use source::{MAX_FILE_BYTES, Source};
+pub use source::{MAX_FILE_BYTES, Source, TooLarge, read_argument};

@@ -7,10 +7,10 @@ use super::defaults::normalise_built_in;
 use super::leftover::StayingBlock;
 use crate::engine::{Action, Knowledge, Message, Outcome, admit};
 use crate::model::{Finding, LAST_APPLIED, Operation, Phase, Release, Sender, Write};
-use crate::object::{Document, Kind, Side, managed};
+use crate::object::{Document, Json, Kind, Path, Side, managed};
 use crate::policy::{Policy, Tool};
 use crate::rules::PREDICTED;
-use crate::rules::fields::immutable::OMITTED_FIELD;
+use crate::rules::fields::immutable::{IMMUTABLE_FIELD, OMITTED_FIELD};
 use crate::rules::merge::leftover::LEFTOVER_FIELD;
 use crate::schema::{Schema, prune_and_default};
 
@@ -126,35 +126,48 @@ pub fn predict(
 
     let entries = managed::entries(live.get("metadata"));
     let by_git = || entries.iter().filter(|entry| policy.managers.is_field_manager(&entry.manager));
-    let git_set = |path| entries.is_empty() || by_git().any(|entry| entry.owns(live, Side::Live, path));
+    let git_set = |path: &Path| entries.is_empty() || by_git().any(|entry| entry.owns(live, Side::Live, path));
     // An update's entry also lists the defaults, and its sender's next patch clears them.
-    let git_removes = |path| by_git().any(|entry| entry.owns(live, Side::Live, path));
-    let mut predictions = Vec::new();
-    for outcome @ Outcome { finding, action } in &decision.outcomes {
-        let is_failure = match finding.rule {
-            // An apply removes only what Git had set.
-            rule if *rule == OMITTED_FIELD => finding.sent.is_present() || git_set(&finding.path),
-            rule if *rule == LEFTOVER_FIELD => !git_removes(&finding.path),
-            rule => PREDICTED.contains(&rule),
-        };
-        if is_failure && !may_pass(kind, outcome) {
-            let message = Message { kind, outcome };
-            let (fault, remedy) = match finding.rule {
-                rule if *rule == OMITTED_FIELD => {
-                    (format!("cannot be removed (live {})", message.live()), "Put it back".to_owned())
-                }
-                _ => (message.fault(), message.remedy().into_owned()),
-            };
-            let guard_repairs = matches!(action, Action::Repaired | Action::Withheld);
-            let problem = fault.strip_prefix(&finding.path.to_string()).unwrap_or(&fault).trim_start().to_owned();
-            predictions.push(Prediction {
-                finding: Finding::at(finding.rule, finding.path.clone(), problem, remedy),
-                loses_data: decision.holds_data,
-                guard_repairs,
-            });
+    let git_removes = |path: &Path| by_git().any(|entry| entry.owns(live, Side::Live, path));
+    let is_failure = |Outcome { finding, .. }: &&Outcome| match finding.rule {
+        // An apply removes only what Git had set.
+        rule if *rule == OMITTED_FIELD => finding.sent.is_present() || git_set(&finding.path),
+        rule if *rule == LEFTOVER_FIELD => !git_removes(&finding.path),
+        rule => PREDICTED.contains(&rule),
+    };
+    let failures: Vec<_> = decision.outcomes.iter().filter(is_failure).filter(|it| !may_pass(kind, it)).collect();
+    let in_one_selector = |a: &&Outcome, b: &&Outcome| selector_of(a).is_some() && selector_of(a) == selector_of(b);
+    let prediction = |group: &[&Outcome]| {
+        let mut finding = group[0].finding.clone();
+        if let Some(path) = selector_of(group[0]).filter(|_| group.len() > 1) {
+            let [live, sent] = [live, sent].map(|object| path.keys().fold(object, Json::get));
+            finding =
+                Finding { rule: &IMMUTABLE_FIELD, path, live, sent, problem: "cannot be changed".into(), ..finding };
         }
-    }
-    Ok(predictions)
+        let outcome = &Outcome { finding, action: group[0].action };
+        let (message, finding) = (Message { kind, outcome }, &outcome.finding);
+        let (problem, remedy) = if *finding.rule == OMITTED_FIELD {
+            (format!("cannot be removed (live {})", message.live()), "Put it back".to_owned())
+        } else if finding.live.is_present() || finding.sent.is_present() {
+            (
+                format!("{} (live {}, sent {})", finding.problem, message.live(), message.sent()),
+                message.remedy().into_owned(),
+            )
+        } else {
+            (finding.problem.to_string(), message.remedy().into_owned())
+        };
+        Prediction {
+            finding: Finding::at(finding.rule, finding.path.clone(), problem, remedy),
+            loses_data: decision.holds_data,
+            guard_repairs: group.iter().all(|it| matches!(it.action, Action::Repaired | Action::Withheld)),
+        }
+    };
+    Ok(failures.chunk_by(in_one_selector).map(prediction).collect())
+}
+
+/// Changes to one selector are one problem, with one remedy.
+fn selector_of(outcome: &Outcome<'_>) -> Option<Path> {
+    Some(Path::of("spec.selector")).filter(|selector| outcome.finding.path.starts_with(selector))
 }
 
 /// Differences between manifests that an apply can get past.

@@ -9,13 +9,31 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub enum SourceError {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("it is larger than 64 MiB")]
-    TooLarge,
-    #[error("line {line} is neither UTF-8 nor UTF-16")]
-    Encoding { line: usize },
+#[error("it is larger than 64 MiB")]
+pub struct TooLarge;
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line} is neither UTF-8 nor UTF-16")]
+pub struct Undecodable {
+    pub line: usize,
+}
+
+/// As on a command line, where `-` is standard input.
+pub fn read_argument(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut bytes, limit) = (Vec::new(), MAX_FILE_BYTES + 1);
+    let size = if path == Path::new("-") {
+        io::stdin().take(limit).read_to_end(&mut bytes)? as u64
+    } else {
+        let file = File::open(path)?;
+        match file.metadata()?.len() {
+            size @ ..=MAX_FILE_BYTES => {
+                bytes.reserve(usize::try_from(size).unwrap_or_default());
+                file.take(limit).read_to_end(&mut bytes)? as u64
+            }
+            size => size,
+        }
+    };
+    if size < limit { Ok(bytes) } else { Err(io::Error::other(TooLarge)) }
 }
 
 /// A file's text, and what it takes to write it back in the same form.
@@ -33,34 +51,17 @@ impl From<String> for Source {
 }
 
 impl Source {
-    pub fn read(path: &Path) -> Result<Self, SourceError> {
-        let file = File::open(path)?;
-        if file.metadata()?.len() > MAX_FILE_BYTES {
-            return Err(SourceError::TooLarge);
-        }
-        Self::read_from(file)
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        Ok(Self::decode(&read_argument(path)?)?)
     }
 
-    /// As on a command line, where `-` is standard input.
-    pub fn read_argument(path: &Path) -> Result<Self, SourceError> {
-        if path == Path::new("-") { Self::read_from(io::stdin()) } else { Self::read(path) }
-    }
-
-    pub fn read_from(reader: impl Read) -> Result<Self, SourceError> {
-        let mut bytes = Vec::with_capacity(8 << 10);
-        if reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-            return Err(SourceError::TooLarge);
-        }
-        let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
+    pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
+        let (text, encoding, is_malformed) = UTF_8.decode(bytes);
         if is_malformed {
             let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
-            return Err(SourceError::Encoding { line });
+            return Err(Undecodable { line });
         }
-        Ok(Self { text: text.into_owned(), encoding, has_byte_order_mark: Encoding::for_bom(&bytes).is_some() })
-    }
-
-    pub fn with_text(&self, text: String) -> Self {
-        Self { text, encoding: self.encoding, has_byte_order_mark: self.has_byte_order_mark }
+        Ok(Self { text: text.into_owned(), encoding, has_byte_order_mark: Encoding::for_bom(bytes).is_some() })
     }
 
     /// Other text in this file's encoding.
@@ -84,7 +85,7 @@ mod tests {
     #[test]
     fn writes_back_the_bytes_that_it_read() {
         for bytes in [&b"a\xC3\xA9"[..], b"\xEF\xBB\xBFa\xC3\xA9", b"\xFF\xFEa\0\xE9\0", b"\xFE\xFF\0a\0\xE9"] {
-            let source = Source::read_from(bytes).unwrap();
+            let source = Source::decode(bytes).unwrap();
             assert_eq!(source.text, "aé");
             assert_eq!(source.encode(&source.text), bytes);
         }
@@ -92,6 +93,6 @@ mod tests {
 
     #[test]
     fn names_the_line_that_it_cannot_decode() {
-        assert_eq!(Source::read_from(&b"a\n\xE9\n"[..]).unwrap_err().to_string(), "line 2 is neither UTF-8 nor UTF-16");
+        assert_eq!(Source::decode(&b"a\n\xE9\n"[..]).unwrap_err().to_string(), "line 2 is neither UTF-8 nor UTF-16");
     }
 }

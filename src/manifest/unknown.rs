@@ -2,9 +2,8 @@
 
 use serde_json::{Map, Value};
 
+use crate::gitops::substitutes_in;
 use crate::object::Kind;
-
-const SUBSTITUTE: &str = "kustomize.toolkit.fluxcd.io/substitute";
 
 pub fn is_unknown(text: &str) -> bool {
     Outline::of(text).is_some()
@@ -31,7 +30,7 @@ pub fn may_be_equal(a: &str, b: &str) -> bool {
 
 /// Gives `sent` the earlier value wherever the two may turn out the same.
 pub fn assume_unchanged(kind: Kind<'_>, earlier: &Value, sent: &mut Value) {
-    let is_literal = ["annotations", "labels"].iter().any(|map| sent["metadata"][map][SUBSTITUTE] == "disabled");
+    let is_literal = !substitutes_in(sent);
     let is_encrypted = [earlier, &*sent].iter().any(|object| object.get("sops").is_some());
     let (Value::Object(earlier), Value::Object(sent)) = (earlier, sent) else { return };
     if is_literal && !is_encrypted {
@@ -146,7 +145,7 @@ mod tests {
         assert_eq!(sent, json!({"spec": {"count": 2, "gone": "${A}", "list": ["a", "c"], "real": "b"}}));
 
         let mut literal = written.clone();
-        literal["metadata"] = json!({"annotations": {SUBSTITUTE: "disabled"}});
+        literal["metadata"] = json!({"annotations": {"kustomize.toolkit.fluxcd.io/substitute": "disabled"}});
         assume_unchanged(Kind::JOB, &earlier, &mut literal);
         assert_eq!(literal["spec"], written["spec"]);
     }

@@ -39,7 +39,8 @@ struct Open {
     is_flow: bool,
 }
 
-pub fn parse(text: &str) -> Result<Vec<Arc<Node>>, YamlError> {
+/// The documents, and how many bytes their aliases stand for.
+pub fn parse(text: &str) -> Result<(Vec<Arc<Node>>, usize), YamlError> {
     let (mut documents, mut open, mut anchors) = (Vec::new(), Vec::<Open>::new(), HashMap::<usize, Built>::new());
     let mut expansion = 0_usize;
     let mut parser = Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false });
@@ -90,7 +91,7 @@ pub fn parse(text: &str) -> Result<Vec<Arc<Node>>, YamlError> {
             None => documents.push(built.node),
         }
     }
-    Ok(documents)
+    Ok((documents, expansion))
 }
 
 /// Only a parser can tell a comment from a line of a script.

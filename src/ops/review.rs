@@ -81,7 +81,7 @@ fn definition<'a>(crds: Option<&'a [Value]>, kind: Kind<'_>) -> Result<Option<&'
 }
 
 fn read(path: &Path) -> Result<Source> {
-    Source::read_argument(path).with_context(|| format!("cannot read {}", path.display()))
+    Source::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn documents(path: &Path, source: Source) -> Result<Vec<Value>> {

@@ -215,6 +215,10 @@ impl Policy {
         self.rules.get(rule.id).copied().unwrap_or(general)
     }
 
+    pub fn switches_off(&self, rule: &Rule) -> bool {
+        self.rules.get(rule.id) == Some(&Mode::Off)
+    }
+
     pub fn heeds_annotations(&self) -> bool {
         self.overrides.object_mode
     }

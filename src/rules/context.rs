@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use super::data::{self, Loss, Sight};
+use super::data::{Loss, Sight, loss, may_hold_data};
 use super::facts::Facts;
 use crate::model::{Operation, Phase, Write, last_applied};
 use crate::object::managed::{self, Entry};
@@ -56,7 +56,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn loss(&self) -> Option<&Loss<'a>> {
-        self.loss.get_or_init(|| data::loss(&self.settings, &self.facts, &self.write)).as_ref()
+        self.loss.get_or_init(|| loss(&self.settings, &self.facts, &self.write)).as_ref()
     }
 
     /// What is to become of the loss, if there is one.
@@ -79,7 +79,7 @@ impl<'a> Context<'a> {
     /// Whether the sent object is of a kind that can hold data.
     pub fn may_hold_data(&self) -> bool {
         self.facts.category.crossplane(self.write.sent).is_some()
-            || data::may_hold_data(self.settings.policy, self.write.kind)
+            || may_hold_data(self.settings.policy, self.write.kind)
     }
 
     pub fn sent_entries(&self) -> &[Entry<'a>] {

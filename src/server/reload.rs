@@ -60,7 +60,7 @@ impl Snapshot {
     /// The first file as it was seen. Read again, it might be in the middle of its next write.
     fn text(&self) -> Result<String> {
         let bytes = self.contents[0].as_deref().context("it is missing or cannot be read")?;
-        Ok(manifest::Source::read_from(bytes)?.text)
+        Ok(manifest::Source::decode(bytes)?.text)
     }
 
     /// Waits for new contents that stay the same between two looks, since a file may be half written.

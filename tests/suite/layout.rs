@@ -11,6 +11,7 @@ use crate::support::repository;
 type Module = Vec<String>;
 
 static TESTS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)#\[cfg\(test\)\]\nmod \w+ \{.*").unwrap());
+static TEST_FILE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"#\[cfg\(test\)\]\n(?:pub )?mod (\w+);").unwrap());
 static TEXT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"(?m)^\s*//.*$|"(?:[^"\\\n]|\\.)*""#).unwrap());
 static USE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\buse ([^;]+);").unwrap());
 static INLINE_PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b[a-z_]+(?:::\w+)+").unwrap());
@@ -24,7 +25,14 @@ impl Sources {
             let path = name.trim_end_matches(".rs").split('/').filter(|part| *part != "mod").map(String::from);
             (path.collect(), TEXT.replace_all(&TESTS.replace(code, ""), "").into_owned())
         };
-        Self(files.into_iter().map(module).collect())
+        let files = Vec::from_iter(files);
+        let mut modules: BTreeMap<Module, String> = files.iter().copied().map(module).collect();
+        for (parent, code) in files.iter().map(|file| (module(*file).0, file.1)) {
+            TEST_FILE
+                .captures_iter(code)
+                .for_each(|it| drop(modules.remove(&[&parent[..], &[it[1].to_owned()]].concat())));
+        }
+        Self(modules)
     }
 
     /// The file that defines what `path` names in `from`, behind any re-exports.
@@ -65,10 +73,10 @@ impl Sources {
             let (from_row, to_row) = (row(from)?, row(to)?);
             let what = if to_row > from_row {
                 "from a row below"
-            } else if imports.contains(&(to.clone(), from.clone())) {
-                "which imports it"
-            } else if from[0] != to[0] && tops.contains(&(to.first(), from.first())) {
-                "whose module imports its own"
+            } else if leads(&imports, to, from) {
+                "which leads back to it"
+            } else if from[0] != to[0] && leads(&tops, &to.first(), &from.first()) {
+                "whose module leads back to its own"
             } else {
                 return None;
             };
@@ -76,6 +84,31 @@ impl Sources {
         };
         imports.iter().filter_map(fault).collect()
     }
+}
+
+/// Whether any chain of imports goes from one to the other.
+fn leads<T: Ord>(imports: &BTreeSet<(T, T)>, from: &T, to: &T) -> bool {
+    let (mut reached, mut waiting) = (BTreeSet::from([from]), vec![from]);
+    while let Some(at) = waiting.pop() {
+        let next = imports.iter().skip_while(|(from, _)| from < at).take_while(|(from, _)| from == at);
+        waiting.extend(next.map(|(_, to)| to).filter(|to| reached.insert(to)));
+    }
+    reached.contains(to)
+}
+
+/// What a file uses that has input, output or a clock, under whatever name it is imported.
+fn effects(code: &str) -> Vec<String> {
+    static EFFECT: LazyLock<Regex> = LazyLock::new(|| {
+        let crates = "tokio|kube|hyper|tracing|tempfile|ignore|anstream|indicatif";
+        let clocks = r"SystemTime|Instant|(Timestamp|Zoned)::now";
+        Regex::new(&format!(r"^(({crates})(::|$)|std(::(fs|io|net|env|process|thread|os|as)\b|$))|\b({clocks})\b"))
+            .unwrap()
+    });
+    static CALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(e?print(ln)?|dbg)!|\b[A-Z]\w+::now\b").unwrap());
+    let body = USE.replace_all(code, "");
+    let paths =
+        imported(code).map(|path| path.join("::")).chain(INLINE_PATH.find_iter(&body).map(|it| it.as_str().into()));
+    paths.filter(|path| EFFECT.is_match(path)).chain(CALL.find_iter(&body).map(|it| it.as_str().into())).collect()
 }
 
 /// Each path of the `use` items in `code`.
@@ -111,10 +144,10 @@ fn rows(lib: &str) -> Vec<Vec<&str>> {
 }
 
 #[test]
-fn no_module_imports_from_below_and_no_two_import_each_other() {
+fn no_module_imports_from_below_and_no_files_import_each_other_in_a_circle() {
     let (files, lib) = (source_files(), std::fs::read_to_string(repository("src/lib.rs")).unwrap());
     let sources = Sources::of(files.iter().map(|(name, code)| (&**name, &**code)));
-    assert!(rows(&lib).len() == 9 && sources.imports().len() > 500);
+    assert!(rows(&lib).len() == 10 && sources.imports().len() > 500);
     let faults = sources.faults(&rows(&lib));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
@@ -123,24 +156,38 @@ fn no_module_imports_from_below_and_no_two_import_each_other() {
 fn the_first_five_rows_have_no_input_output_or_clock() {
     let (files, lib) = (source_files(), std::fs::read_to_string(repository("src/lib.rs")).unwrap());
     let pure = rows(&lib)[..5].concat();
-    let effect =
-        Regex::new(r"\b(tokio|kube|tracing|SystemTime|Instant|println|std::(fs|io|net|env|process))\b").unwrap();
     for (module, code) in Sources::of(files.iter().map(|(name, code)| (&**name, &**code))).0 {
-        let is_test = module == ["engine", "properties"];
-        assert!(!pure.contains(&&*module[0]) || is_test || !effect.is_match(&code), "{module:?}");
+        assert!(!pure.contains(&&*module[0]) || effects(&code).is_empty(), "{module:?}: {:?}", effects(&code));
     }
 }
 
 #[test]
 fn each_kind_of_fault_is_seen_through_reexports() {
     let sources = Sources::of([
-        ("low/mod.rs", "pub use a::A; pub use b::{B, C};"),
+        ("low/mod.rs", "pub use a::A; pub use b::{B, C}; pub use c::D;"),
         ("low/a.rs", "use super::{self, C}; fn f() { crate::high::run() }"),
-        ("low/b.rs", "use crate::low::A;"),
+        ("low/b.rs", "use crate::low::D;"),
+        ("low/c.rs", "use super::A;"),
         ("high.rs", "// use crate::low::A;"),
     ]);
     let faults = sources.faults(&[vec!["low"], vec!["high"]]);
-    for expected in ["low/a imports high, from a row below", "low/a imports low/b, which imports it"] {
+    for expected in ["low/a imports high, from a row below", "low/a imports low/b, which leads back to it"] {
         assert!(faults.contains(&expected.to_owned()), "{faults:?}");
     }
+}
+
+#[test]
+fn input_and_output_are_seen_however_they_are_imported() {
+    for code in [
+        "use std::{fmt, fs};",
+        "use std::{io::{self}};",
+        "use std as s;",
+        "use tokio;",
+        "std::env::var()",
+        "dbg!(a)",
+        "Timestamp::now()",
+    ] {
+        assert!(!effects(code).is_empty(), "{code}");
+    }
+    assert_eq!(effects("use std::{fmt, time::Duration}; use jiff::Timestamp;"), [""; 0]);
 }

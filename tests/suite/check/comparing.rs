@@ -25,7 +25,7 @@ fn whatever_takes_data_away_is_a_deletion() {
         &[("kustomization.yaml", "resources: [a.yaml]"), ("a.yaml", &here)],
         &[("kustomization.yaml", "resources: []")],
     );
-    assert_eq!(delisted.findings("."), ["a.yaml:1 data-deletion claim a/store"]);
+    assert_eq!(delisted.findings("."), ["kustomization.yaml:1 data-deletion claim a/store"]);
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn what_the_base_keeps_is_no_deletion() {
         assert_eq!(PullRequest::new(&[("app/a.yaml", &store)], change).findings("app"), NONE, "{change:?}");
     }
     let in_doubt = PullRequest::new(&[("a.yaml", &store)], &[("a.yaml", &store.replace("store", "'${APP}'"))]);
-    assert_has(&in_doubt.check(".").ok(), &["warning: PersistentVolumeClaim shop/store holds data", "may live on as"]);
+    assert_has(&in_doubt.check(".").ok(), &["warning: PersistentVolumeClaim shop/store: holds data", "may live on as"]);
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! `check` on files.
 
 mod action;
+mod agreement;
 mod comparing;
 mod pull_request;
 mod remote_charts;
 mod rendering;
+mod settings;
 mod untrusted;
 
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -60,11 +62,12 @@ fn fixes_files_in_the_form_that_they_were_saved() {
         ("mark.yaml", &|text| format!("\u{feff}{text}").into()),
         ("several.yaml", &|text| format!("---\n---\n{text}---\n# nothing\n---\n{text}...\n").into()),
     ];
-    let (folder, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let elsewhere = tempfile::tempdir_in(folder.path()).unwrap();
     forms.iter().for_each(|(name, form)| std::fs::write(folder.path().join(name), form(EXPORTED)).unwrap());
     save(elsewhere.path(), "target", &EXPORTED);
     std::fs::set_permissions(elsewhere.path().join("target"), PermissionsExt::from_mode(0o640)).unwrap();
-    symlink(elsewhere.path().join("target"), folder.path().join("link.yaml")).unwrap();
+    symlink(Path::new(elsewhere.path().file_name().unwrap()).join("target"), folder.path().join("link.yaml")).unwrap();
 
     assert_has(&check(folder.path(), ". --fix", "").ok(), &["12 fixed"]);
     forms

@@ -1,4 +1,4 @@
-//! A pull request in a repository of its own, and the cases in `tests/data/pull-requests.yaml`.
+//! A pull request in a repository of its own, and the cases in `tests/data/pull-requests`.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -137,6 +137,9 @@ struct Case {
     old: BTreeMap<String, Option<String>>,
     new: BTreeMap<String, Option<String>>,
     meanwhile: BTreeMap<String, Option<String>>,
+    /// The files of tagged commits before `old`, and the repository's own address.
+    tags: BTreeMap<String, BTreeMap<String, Option<String>>>,
+    origin: Option<String>,
     args: String,
     exit: i32,
     says: Vec<String>,
@@ -148,27 +151,38 @@ fn listed(files: &BTreeMap<String, Option<String>>) -> Vec<(&str, &str)> {
     files.iter().map(|(name, text)| (&**name, text.as_deref().unwrap_or_default())).collect()
 }
 
-fn play(renders: bool) {
-    let cases: Vec<Case> =
-        yaml_documents(&std::fs::read_to_string(repository("tests/data/pull-requests.yaml")).unwrap());
-    for case in cases.iter().filter(|case| case.args.contains("--render") == renders) {
-        let request = PullRequest::new(&listed(&case.old), &listed(&case.new));
-        request.git("checkout -q base");
-        request.commit(&listed(&case.meanwhile));
+impl Case {
+    fn fault(&self) -> Option<String> {
+        let request = PullRequest(tempfile::tempdir().unwrap());
+        request.git("init -q -b base");
+        self.origin.iter().for_each(|url| drop(request.git(&format!("remote add origin {url}"))));
+        for (tag, files) in &self.tags {
+            request.commit(&listed(files));
+            request.git(&format!("tag {tag}"));
+        }
+        request.commit(&listed(&self.old));
+        request.git("branch request");
+        request.commit(&listed(&self.meanwhile));
         request.git("checkout -q request");
-        let Outcome { code, stdout, stderr } = run(&mut request.command(&case.args), "");
+        request.commit(&listed(&self.new));
+        let Outcome { code, stdout, stderr } = run(&mut request.command(&self.args), "");
         let says = |pattern: &String| Regex::new(pattern).unwrap().is_match(&format!("{stdout}{stderr}"));
-        let is_kept = |name: &String| std::fs::read_to_string(request.path().join(name)).ok() == case.new[name];
-        assert!(
-            code == case.exit
-                && case.says.iter().all(says)
-                && !case.says_not.iter().any(says)
-                && case.keeps.iter().all(is_kept),
-            "{}: {}\nexit {code}\n{stdout}{stderr}",
-            case.name,
-            case.story
-        );
+        let is_kept = |name: &String| std::fs::read_to_string(request.path().join(name)).ok() == self.new[name];
+        let passes = code == self.exit
+            && self.says.iter().all(says)
+            && !self.says_not.iter().any(says)
+            && self.keeps.iter().all(is_kept);
+        (!passes).then(|| format!("{}: {}\nexit {code}\n{stdout}{stderr}", self.name, self.story))
     }
+}
+
+fn play(renders: bool) {
+    let files = std::fs::read_dir(repository("tests/data/pull-requests")).unwrap();
+    let texts = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+    let cases =
+        texts.flat_map(|text| yaml_documents::<Case>(&text)).filter(|case| case.args.contains("--render") == renders);
+    let faults: Vec<_> = cases.filter_map(|case| case.fault()).collect();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]

@@ -1,0 +1,137 @@
+//! Argo CD's objects, as far as they decide what is rendered and pruned.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Application {
+    pub project: String,
+    pub destination: Destination,
+    /// Not yet a [`Source`], since a file in its folder can override any part of it.
+    source: Value,
+    sources: Vec<Value>,
+    source_hydrator: Hydrator,
+    pub sync_policy: SyncPolicy,
+    pub ignore_differences: Vec<IgnoredDifference>,
+}
+
+impl Application {
+    pub fn sources(&self) -> &[Value] {
+        let one = std::slice::from_ref(self.source_hydrator.dry_source.as_ref().unwrap_or(&self.source));
+        if self.sources.is_empty() { one } else { &self.sources }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Hydrator {
+    dry_source: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Destination {
+    pub name: String,
+    pub server: String,
+    pub namespace: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SyncPolicy {
+    pub automated: Option<Automated>,
+    pub sync_options: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Automated {
+    pub enabled: Option<bool>,
+    pub prune: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IgnoredDifference {
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub json_pointers: Vec<String>,
+    pub jq_path_expressions: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Source {
+    #[serde(rename = "repoURL")]
+    pub repo_url: String,
+    pub target_revision: String,
+    pub path: String,
+    pub chart: String,
+    pub r#ref: String,
+    pub helm: Helm,
+    pub kustomize: Kustomize,
+    pub directory: Directory,
+    pub plugin: Value,
+}
+
+/// Each of a source's three blocks counts as left out if it equals its default.
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Helm {
+    pub release_name: String,
+    pub namespace: String,
+    pub value_files: Vec<String>,
+    pub ignore_missing_value_files: bool,
+    pub values: String,
+    pub values_object: Value,
+    pub parameters: Vec<Parameter>,
+    pub file_parameters: Vec<Parameter>,
+    pub skip_crds: bool,
+    pub kube_version: String,
+    pub api_versions: Vec<String>,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Parameter {
+    pub name: String,
+    pub value: String,
+    pub path: String,
+    pub force_string: bool,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "the fields are Argo CD's")]
+pub struct Kustomize {
+    pub namespace: String,
+    pub name_prefix: String,
+    pub name_suffix: String,
+    pub images: Vec<String>,
+    pub replicas: Vec<Replicas>,
+    pub patches: Vec<Value>,
+    pub components: Vec<String>,
+    pub ignore_missing_components: bool,
+    pub common_labels: BTreeMap<String, String>,
+    pub label_without_selector: bool,
+    pub label_include_templates: bool,
+    pub common_annotations: BTreeMap<String, String>,
+    pub common_annotations_envsubst: bool,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+pub struct Replicas {
+    pub name: String,
+    pub count: String,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+pub struct Directory {
+    pub recurse: bool,
+    pub include: String,
+    pub exclude: String,
+    pub jsonnet: BTreeMap<String, Value>,
+}

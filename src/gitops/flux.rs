@@ -1,0 +1,169 @@
+//! Flux's objects, as far as they decide what is rendered and pruned.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::kustomize::Image;
+use super::spec::Metadata;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "the fields are Flux's")]
+pub struct Kustomization {
+    pub source_ref: Reference,
+    pub path: String,
+    pub prune: bool,
+    pub deletion_policy: String,
+    pub suspend: bool,
+    pub force: bool,
+    pub ignore: Vec<IgnoreRule>,
+    pub kube_config: KubeConfig,
+    pub target_namespace: String,
+    pub name_prefix: String,
+    pub name_suffix: String,
+    pub components: Vec<String>,
+    pub ignore_missing_components: bool,
+    pub common_metadata: Metadata,
+    pub post_build: PostBuild,
+}
+
+/// What a Kustomization and a post-renderer both add to a kustomization.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Patches {
+    pub patches: Vec<Patch>,
+    pub patches_strategic_merge: Vec<Value>,
+    pub patches_json6902: Vec<Patch>,
+    pub images: Vec<Image>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Patch {
+    pub patch: Value,
+    pub target: Value,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Reference {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KubeConfig {
+    pub secret_ref: Reference,
+    pub config_map_ref: Reference,
+}
+
+#[derive(Default, Deserialize)]
+pub struct IgnoreRule {
+    pub paths: Vec<String>,
+    pub target: Selector,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Selector {
+    pub group: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PostBuild {
+    pub substitute: BTreeMap<String, String>,
+    pub substitute_from: Vec<Reference>,
+    pub substitute_strategy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HelmRelease {
+    pub chart: Nested<HelmChart>,
+    pub chart_ref: Option<Reference>,
+    pub release_name: String,
+    pub target_namespace: String,
+    pub storage_namespace: String,
+    pub suspend: bool,
+    pub kube_config: KubeConfig,
+    pub upgrade: Upgrade,
+    pub values_from: Vec<ValuesReference>,
+    pub values: Value,
+    pub post_renderers: Vec<PostRenderer>,
+    pub common_metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Nested<T> {
+    pub spec: T,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HelmChart {
+    pub chart: String,
+    pub version: String,
+    pub source_ref: Reference,
+    pub values_files: Vec<String>,
+    pub values_file: Option<String>,
+    pub ignore_missing_values_files: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Upgrade {
+    pub crds: String,
+    pub force: bool,
+    pub server_side_apply: String,
+    pub chart_name_change_strategy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ValuesReference {
+    pub kind: String,
+    pub name: String,
+    pub values_key: String,
+    pub target_path: String,
+    pub literal: bool,
+    pub optional: bool,
+}
+
+#[derive(Default, Deserialize)]
+pub struct PostRenderer {
+    pub kustomize: Patches,
+}
+
+/// A `GitRepository`, `OCIRepository` or `HelmRepository`.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Repository {
+    pub url: String,
+    pub r#ref: Revision,
+    pub insecure: bool,
+    pub ignore: Option<String>,
+    pub sparse_checkout: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Revision {
+    pub branch: String,
+    pub tag: String,
+    pub semver: String,
+    pub name: String,
+    pub commit: String,
+    pub digest: String,
+}
+
+/// A `ConfigMap` or Secret that a reference leads to.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Data {
+    pub data: BTreeMap<String, String>,
+    pub string_data: BTreeMap<String, String>,
+}

@@ -1,0 +1,49 @@
+//! The parts of a kustomization that are read before kustomize sees it.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Image {
+    pub name: String,
+    pub new_name: String,
+    pub new_tag: String,
+    pub digest: String,
+}
+
+/// An item of `helmCharts`.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HelmChart {
+    pub name: String,
+    pub repo: String,
+    pub version: String,
+    pub chart_home: String,
+    pub release_name: String,
+    pub name_template: String,
+    pub namespace: String,
+    pub values_file: String,
+    pub values_inline: Value,
+    pub values_merge: String,
+    pub additional_values_files: Vec<String>,
+    #[serde(rename = "includeCRDs")]
+    pub include_crds: bool,
+    pub skip_hooks: bool,
+    pub kube_version: String,
+    pub api_versions: Vec<String>,
+}
+
+/// A `Chart.yaml`, or a lock beside it.
+#[derive(Default, Deserialize)]
+pub struct ChartFile {
+    pub name: String,
+    pub dependencies: Vec<Dependency>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Dependency {
+    pub name: String,
+    pub repository: String,
+    pub version: String,
+}

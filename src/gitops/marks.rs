@@ -1,0 +1,81 @@
+//! The annotations with which a manifest tells a GitOps tool how to apply it, and whether to prune it.
+
+use serde_json::Value;
+
+/// What applies and prunes an object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reconciler {
+    Kustomization,
+    ResourceSet,
+    HelmRelease,
+    Application,
+    ApplicationSet,
+    #[default]
+    Unknown,
+}
+
+/// Whether Flux fills in the variables of this object.
+pub fn substitutes_in(object: &Value) -> bool {
+    !Marks { object, reader: Reconciler::Kustomization }.flux("substitute", "disabled")
+}
+
+/// A mark counts only if the object's reconciler reads it. For an unknown one, all do.
+pub(super) struct Marks<'a> {
+    pub object: &'a Value,
+    pub reader: Reconciler,
+}
+
+impl<'a> Marks<'a> {
+    pub fn is_unmanaged(&self) -> bool {
+        self.flux("reconcile", "disabled")
+            || self.flux("ssa", "Ignore")
+            || self.argo_hook() == "Skip"
+            || self.annotation(&[], "config.kubernetes.io/local-config") == "true"
+    }
+
+    pub fn is_hook(&self) -> bool {
+        let helm = self.annotation(&[Reconciler::HelmRelease, Reconciler::Application], "helm.sh/hook");
+        // Helm 2's way to install a CRD, which no tool takes for a hook any more.
+        !["", "crd-install"].contains(&helm) || !self.argo_hook().is_empty()
+    }
+
+    pub fn helm_keeps(&self, reader: Reconciler) -> bool {
+        self.annotation(&[reader], "helm.sh/resource-policy") == "keep"
+    }
+
+    pub fn kapp_strategy(&self) -> &'a str {
+        self.annotation(&[], "kapp.k14s.io/update-strategy")
+    }
+
+    pub fn sync_options(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.annotation(&[Reconciler::Application], "argocd.argoproj.io/sync-options").split(',').map(str::trim)
+    }
+
+    /// Flux reads its keys from the labels as well, in any case.
+    pub fn flux(&self, name: &str, value: &str) -> bool {
+        let groups = [
+            (Reconciler::Kustomization, "kustomize.toolkit.fluxcd.io"),
+            (Reconciler::ResourceSet, "fluxcd.controlplane.io"),
+        ];
+        let keys =
+            groups.iter().filter(|(reader, _)| self.is_read_by(&[*reader])).map(|(_, group)| format!("{group}/{name}"));
+        let mut marks = keys.flat_map(|key| ["annotations", "labels"].map(|map| &self.object["metadata"][map][&key]));
+        marks.any(|mark| mark.as_str().is_some_and(|mark| mark.eq_ignore_ascii_case(value)))
+    }
+
+    fn argo_hook(&self) -> &'a str {
+        self.annotation(&[Reconciler::Application], "argocd.argoproj.io/hook")
+    }
+
+    fn annotation(&self, readers: &[Reconciler], key: &str) -> &'a str {
+        self.object["metadata"]["annotations"][key]
+            .as_str()
+            .filter(|_| self.is_read_by(readers))
+            .unwrap_or_default()
+            .trim()
+    }
+
+    fn is_read_by(&self, readers: &[Reconciler]) -> bool {
+        self.reader == Reconciler::Unknown || readers.contains(&self.reader)
+    }
+}

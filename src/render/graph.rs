@@ -1,0 +1,207 @@
+//! The roots of one side, as far as the jobs that have run reveal them.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::cluster::Cluster;
+use super::declaration::Declaration;
+use super::discovery::Entrypoint;
+use super::failure::Failure;
+use super::job::{Job, Output};
+use super::object::Object;
+use super::plan::{self, Destination, Plan, Reference, Sources};
+use crate::gitops::Reconciler;
+use crate::repo::Exhausted;
+use crate::repo::paths::{folder_of, shown};
+
+const MAX_DECLARED_ROOTS: usize = 20_000;
+/// Of those that read the very same files as two of the roots above them.
+const MAX_RECURSIVE_ROOTS: usize = 50;
+
+pub type Outputs = HashMap<Arc<Job>, Result<Arc<Output>, Failure>>;
+
+/// The cluster that a root is in, and its name there.
+type Key = ((Arc<str>, Option<Arc<Path>>), String);
+
+type Supply = (usize, Arc<Object>);
+
+pub struct Node {
+    pub declaration: Declaration,
+    /// The file that it descends from.
+    pub entrypoint: PathBuf,
+    pub(super) parent: Option<usize>,
+    pub(super) home: Cluster,
+    /// Where its objects go.
+    pub target: Cluster,
+    pub plan: Arc<Plan>,
+    /// None while its job has not run.
+    pub(super) output: Option<Result<Arc<Output>, Failure>>,
+}
+
+/// A parent comes before its children.
+#[derive(Default)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+    pub by_key: HashMap<Key, usize>,
+    /// What a root can refer to, by kind and name, each with the node that renders it.
+    pub supplies: HashMap<(String, String), Vec<Supply>>,
+    /// Entrypoints that a root turned out to include.
+    included: HashSet<PathBuf>,
+}
+
+impl Node {
+    pub(super) fn key(&self) -> Key {
+        (self.home.key(), self.declaration.key())
+    }
+
+    pub fn rendered(&self) -> Option<&Output> {
+        self.output.as_ref()?.as_deref().ok()
+    }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.output.as_ref()?.as_ref().err()
+    }
+
+    pub fn objects(&self) -> &[Arc<Object>] {
+        self.rendered().map_or(&[], |output| &output.objects)
+    }
+
+    /// The job that has yet to run. A build that fails gives way to its manifests as they stand, since the roots among
+    /// them go on syncing.
+    pub(super) fn waiting(&self, outputs: &Outputs) -> Option<&Arc<Job>> {
+        self.job_that_reveals().filter(|job| !outputs.contains_key(*job))
+    }
+
+    fn job_that_reveals(&self) -> Option<&Arc<Job>> {
+        if self.failure().is_some() { Some(&self.plan.as_written) } else { self.plan.job.as_ref().ok() }
+    }
+
+    /// Whether it applies the file that it comes from, as Flux's bootstrap folder does.
+    pub fn applies_itself(&self) -> bool {
+        self.parent.is_some() && self.plan.inputs.contains(&self.entrypoint)
+    }
+}
+
+impl Graph {
+    /// The graph that follows from this one and the jobs that have run, and whether it plans anything anew.
+    pub fn next(&self, tops: &[Entrypoint], sources: &Sources, outputs: &Outputs) -> Result<(Self, bool), Exhausted> {
+        let mut next = Self { included: self.included_entrypoints(), ..Self::default() };
+        let tops = tops.iter().filter(|top| !next.included.contains(&top.file));
+        let mut waiting: VecDeque<_> =
+            tops.map(|top| (top.declaration.clone(), top.file.clone(), None, top.cluster.clone())).collect();
+        let (limit, mut recursive, mut is_new) = (waiting.len() + MAX_DECLARED_ROOTS, 0, false);
+        while let Some((declaration, entrypoint, parent, home)) = waiting.pop_front() {
+            let key = (home.key(), declaration.key());
+            if next.by_key.contains_key(&key) {
+                continue;
+            }
+            let earlier = self.by_key.get(&key).map(|index| &self.nodes[*index]);
+            let is_as_written = parent.is_some_and(|parent: usize| next.nodes[parent].declaration.is_plain());
+            let declaration = earlier.filter(|_| is_as_written).and_then(as_it_applies_itself).unwrap_or(declaration);
+            let lookup = |reference: &Reference| self.find(&home, reference).map(|(_, object)| object.clone());
+            let kept = earlier.filter(|earlier| {
+                earlier.declaration == declaration
+                    && earlier.plan.lookups.iter().all(|(reference, found)| lookup(reference) == *found)
+            });
+            let plan =
+                kept.map_or_else(|| Arc::new(plan::plan(&declaration, sources, &lookup)), |kept| kept.plan.clone());
+            let output =
+                plan.job.as_ref().map_or_else(|failure| Some(Err(failure.clone())), |job| outputs.get(job).cloned());
+            is_new |= kept.is_none_or(|kept| kept.output.is_some() != output.is_some());
+            let target = match &plan.destination {
+                Destination::Here => home.clone(),
+                Destination::Named(name) => Cluster::remote(name),
+                // The name of a kubeconfig means something only in the cluster that has it.
+                Destination::KubeConfig(name) => Cluster::remote(&format!("{}:{name}", home.name)),
+            };
+            let (node, index) =
+                (Node { declaration, entrypoint, parent, home, target, plan, output }, next.nodes.len());
+
+            let above = std::iter::successors(parent, |above| next.nodes[*above].parent);
+            let alike = above
+                .filter(|above| !node.plan.inputs.is_empty() && next.nodes[*above].plan.inputs == node.plan.inputs);
+            recursive += usize::from(alike.count() >= 2);
+            if recursive > MAX_RECURSIVE_ROOTS {
+                return Err(Exhausted("its roots declare more and more copies of themselves"));
+            } else if index >= limit {
+                return Err(Exhausted("it declares more than 20,000 roots"));
+            }
+            let revealed = node.job_that_reveals().and_then(|job| outputs.get(job)?.as_ref().ok());
+            let objects = revealed.map_or(&[][..], |output| &output.objects);
+            waiting.extend(
+                children(&node, objects)
+                    .into_iter()
+                    .map(|(child, home)| (child, node.entrypoint.clone(), Some(index), home)),
+            );
+            for object in objects {
+                for (kind, name) in object.supplies() {
+                    next.supplies.entry((kind.to_owned(), name.to_owned())).or_default().push((index, object.clone()));
+                }
+            }
+            next.by_key.insert(key, index);
+            next.nodes.push(node);
+        }
+        is_new |= next.nodes.len() != self.nodes.len() || next.supplies.len() != self.supplies.len();
+        Ok((next, is_new))
+    }
+
+    /// An entrypoint stays out once it is found, and cannot put out another: two could otherwise take turns for ever.
+    fn included_entrypoints(&self) -> HashSet<PathBuf> {
+        let tops: HashSet<_> = self.nodes.iter().map(|node| &node.entrypoint).collect();
+        let mut included = self.included.clone();
+        for node in self.nodes.iter().filter(|node| node.parent.is_some()) {
+            if !included.contains(&node.entrypoint) {
+                included
+                    .extend(node.plan.inputs.iter().filter(|it| **it != node.entrypoint && tops.contains(it)).cloned());
+            }
+        }
+        included
+    }
+
+    /// The object that a root in `home` gets for a reference, and the node that renders it.
+    pub fn find(&self, home: &Cluster, reference: &Reference) -> Option<&Supply> {
+        let named = self.supplies.get(&(reference.kind.clone(), reference.name.clone()))?;
+        let within = |is_near: &dyn Fn(&Cluster) -> bool| {
+            let fits = |(index, object): &&(usize, Arc<Object>)| {
+                let namespaces = [&object.identity.namespace, &reference.namespace];
+                is_near(&self.nodes[*index].target)
+                    && (namespaces[0] == namespaces[1] || namespaces.iter().any(|namespace| namespace.is_empty()))
+            };
+            named.iter().filter(fits).collect::<Vec<_>>()
+        };
+        // What a root applies comes after the file as it is written.
+        if let Some(own) = within(&|cluster| cluster.key() == home.key()).last() {
+            return Some(own);
+        }
+        // Sources often have a folder of their own. But one overlay's values say nothing about another's.
+        let is_source = !matches!(&*reference.kind, "ConfigMap" | "Secret");
+        let others =
+            within(&|cluster| is_source || (cluster.name == home.name && !(cluster.is_guess && home.is_guess)));
+        others.first().copied().filter(|(_, first)| others.iter().all(|(_, other)| other == first))
+    }
+}
+
+/// The roots among a node's objects, each with the cluster that it is in.
+fn children(node: &Node, objects: &[Arc<Object>]) -> Vec<(Declaration, Cluster)> {
+    let children = objects.iter().filter_map(Declaration::of);
+    // A kustomization whose own Kustomization builds it is a cluster, and only that build has the variables.
+    let folder = folder_of(&node.entrypoint);
+    let builds_it = |child: &Declaration| {
+        let path = child.object().and_then(|it| it.value["spec"]["path"].as_str()).unwrap_or("?");
+        child.reconciler() == Reconciler::Kustomization && Path::new(path.trim_start_matches("./")) == folder
+    };
+    match children.clone().find(builds_it).filter(|_| matches!(node.declaration, Declaration::Kustomization(_))) {
+        Some(own) if !node.target.is_guess => {
+            vec![(own, Cluster { name: shown(folder).into(), ..node.target.clone() })]
+        }
+        Some(own) => vec![(own, node.target.clone())],
+        None => children.map(|child| (child, node.target.clone())).collect(),
+    }
+}
+
+/// A root that includes its own file may patch itself.
+fn as_it_applies_itself(node: &Node) -> Option<Declaration> {
+    let own = node.declaration.object()?;
+    node.objects().iter().find(|object| object.identity == own.identity).and_then(Declaration::of)
+}

@@ -1,0 +1,84 @@
+//! An object as its tool would send it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::gitops::{Metadata, or};
+use crate::manifest::{Identity, Manifest};
+
+/// The built-in kinds that have no namespace. For others, kustomize too assumes that they have one.
+const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
+    ClusterTrustBundle CustomResourceDefinition DeviceClass FlowSchema IPAddress IngressClass MutatingAdmissionPolicy \
+    MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass \
+    PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy \
+    ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass";
+
+/// Shorter values, such as `1`, would be found in every name.
+const MIN_SECRET_LENGTH: usize = 3;
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub identity: Identity,
+    pub value: Value,
+    /// Its file and its place among the manifests there, if no program has had a hand in it.
+    pub written_at: Option<(PathBuf, usize)>,
+    /// Whether it comes from a chart's `crds` folder, from which Helm deletes nothing.
+    pub is_from_crds_folder: bool,
+    /// The values of Secrets that went into it, in any form and by way of any other object.
+    pub(super) secrets: BTreeSet<String>,
+}
+
+impl Object {
+    /// `added` has the namespace for an object that names none, and Flux's common labels and annotations.
+    pub(super) fn new(manifest: &Manifest, added: &Metadata) -> Self {
+        let (mut identity, mut value) = (manifest.identity.clone(), manifest.to_value());
+        let is_cluster_scoped =
+            identity.kind().is_built_in() && CLUSTER_SCOPED.split(' ').any(|kind| kind == identity.kind);
+        identity.namespace = if is_cluster_scoped { "" } else { or(&identity.namespace, &added.namespace) }.to_owned();
+        let namespace = Some(&identity.namespace).filter(|namespace| !namespace.is_empty());
+        json_patch::merge(&mut value["metadata"], &json!({"namespace": namespace}));
+        for (part, pairs) in [("labels", &added.labels), ("annotations", &added.annotations)] {
+            if !pairs.is_empty() {
+                json_patch::merge(&mut value["metadata"][part], &json!(pairs));
+            }
+        }
+        Self { identity, value, written_at: None, is_from_crds_folder: false, secrets: BTreeSet::new() }
+    }
+
+    /// If so, none of its values may be shown: a template can turn a Secret's into anything.
+    pub fn is_fed_by_secret(&self) -> bool {
+        !self.secrets.is_empty()
+    }
+
+    /// For its name or one of its keys, without which a finding would say nothing.
+    pub fn reveals_secret(&self, name: &str) -> bool {
+        self.secrets.iter().any(|secret| secret.len() >= MIN_SECRET_LENGTH && name.contains(secret))
+    }
+
+    /// Its identity, fit for a message.
+    pub fn shown(&self) -> Identity {
+        let Identity { group, kind, namespace, name } = &self.identity;
+        let [kind, namespace, name] = [kind, namespace, name]
+            .map(|part| if self.reveals_secret(part) { "(from a Secret)" } else { part }.to_owned());
+        Identity { group: group.clone(), kind, namespace, name }
+    }
+
+    /// The kinds and names by which a root can refer to it.
+    pub(super) fn supplies(&self) -> Vec<(&str, &str)> {
+        match (&*self.identity.group, &*self.identity.kind) {
+            ("source.toolkit.fluxcd.io", kind) | ("", kind @ ("ConfigMap" | "Secret")) => {
+                vec![(kind, &self.identity.name)]
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Where it is written makes no difference to the cluster.
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value && self.secrets == other.secrets
+    }
+}

@@ -1,0 +1,38 @@
+//! The flags of `--render`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Rendering")]
+pub struct Settings {
+    /// Render kustomizations, Helm releases and Applications as Flux and Argo CD would, and compare the results
+    #[arg(long, requires = "baseline")]
+    pub render: bool,
+    /// Use no network: take remote charts from the cache, and list those that it lacks
+    #[arg(long, requires = "render")]
+    pub offline: bool,
+    /// Where to keep remote charts; the default is gitops-guard/charts in the user's cache folder
+    #[arg(long, value_name = "DIR", requires = "render")]
+    pub chart_cache: Option<PathBuf>,
+    /// Read a source from this folder. SOURCE is a repository's URL, or a Flux source's NAME or NAMESPACE/NAME
+    #[arg(long, value_name = "SOURCE=DIR", value_parser = mapping, requires = "render")]
+    pub git_source: Vec<(String, PathBuf)>,
+    /// Tell charts that the cluster serves these, such as monitoring.coreos.com/v1
+    #[arg(long, value_name = "VERSIONS", value_delimiter = ',', requires = "render")]
+    pub api_versions: Vec<String>,
+    /// Check only what goes to this cluster of the repository, such as clusters/production or in-cluster
+    #[arg(long, value_name = "NAME", requires = "render")]
+    pub only_cluster: Option<String>,
+    /// How long one run of kustomize or Helm may take
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = humantime::parse_duration, requires = "render")]
+    pub render_timeout: Duration,
+    /// Exit with 2 if anything that changed could not be rendered in full
+    #[arg(long, requires = "render")]
+    pub require_render: bool,
+}
+
+fn mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let parts = text.split_once('=').filter(|(source, folder)| !source.is_empty() && !folder.is_empty());
+    parts.map(|(source, folder)| (source.to_owned(), folder.into())).ok_or("write it as SOURCE=DIR")
+}
