@@ -1,14 +1,15 @@
 //! Argo CD's application controller and repository server, reading Git repositories on this machine.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::git::Repository;
 use crate::support::kubelet::fetch;
-use crate::support::{ADMIN, Cluster, Process, Verb, free_port, holds_within, run, save, tool, yaml, yaml_documents};
+use crate::support::{ADMIN, Cluster, Process, Verb, free_port, holds_within, save, tool, yaml, yaml_documents};
 
 const PATIENCE: Duration = Duration::from_mins(4);
 const SETUP: &str = "
@@ -74,19 +75,17 @@ impl<'a> Argo<'a> {
 
     /// An Application with a repository and a namespace of its name. `patch` is merged into it, in YAML.
     pub fn app(&self, name: &str, patch: &str) -> App<'_> {
-        let repository = self.folder.path().join("git").join(name);
-        std::fs::create_dir_all(&repository).unwrap();
+        let repository = Repository::init(self.folder.path().join("git").join(name));
         let mut manifest = json!({
             "apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
             "metadata": {"name": name, "namespace": "argocd", "finalizers": ["resources-finalizer.argocd.argoproj.io"]},
             "spec": {
-                "project": "default", "source": {"repoURL": format!("file://{}", repository.display()), "path": "."},
+                "project": "default", "source": {"repoURL": format!("file://{}", repository.path.display()), "path": "."},
                 "destination": {"server": "https://kubernetes.default.svc", "namespace": name},
             },
         });
         json_patch::merge(&mut manifest, &yaml(patch));
         let app = App { argo: self, name: name.to_owned(), manifest, repository };
-        app.git(&["init", "-q"]);
         app.commit(&[]);
         self.cluster.namespace(name);
         self.cluster.apply(&app.manifest);
@@ -121,7 +120,7 @@ pub struct App<'a> {
     pub argo: &'a Argo<'a>,
     pub name: String,
     manifest: Value,
-    repository: PathBuf,
+    repository: Repository,
 }
 
 /// How a sync ended.
@@ -146,20 +145,11 @@ impl Operation {
 }
 
 impl App<'_> {
-    fn git(&self, arguments: &[&str]) -> String {
-        let mut git = Command::new("git");
-        git.current_dir(&self.repository).env("GIT_CONFIG_GLOBAL", "/dev/null");
-        run(git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]).args(arguments), "").ok()
-    }
-
     /// Makes `objects` all that Git holds, beside a `ConfigMap` that keeps it from being empty. Returns the revision.
     pub fn commit(&self, objects: &[Value]) -> String {
         let anchor = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: anchor}}");
-        let documents = Vec::from_iter([&anchor].into_iter().chain(objects).map(Value::to_string));
-        save(&self.repository, "all.yaml", &documents.join("\n---\n"));
-        self.git(&["add", "."]);
-        self.git(&["commit", "-q", "--allow-empty", "-m", "Change"]);
-        self.git(&["rev-parse", "HEAD"]).trim().to_owned()
+        self.repository.write("all.yaml", [&anchor].into_iter().chain(objects));
+        self.repository.commit()
     }
 
     /// Commits, and starts a sync that prunes, with the Application's sync options.
@@ -192,6 +182,13 @@ impl App<'_> {
 
     pub fn delete(&self) {
         self.argo.cluster.write(Verb::Delete.by(ADMIN), &self.manifest).ok();
+    }
+
+    /// Lets a deleted Application go without its objects, and applies it again.
+    pub fn recreate(&self) {
+        self.patch(&json!({"metadata": {"finalizers": null}}));
+        self.await_that("it is gone", |app| app["code"] == 404);
+        self.argo.cluster.apply(&self.manifest);
     }
 
     /// Returns the Application as it then is.

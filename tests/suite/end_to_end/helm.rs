@@ -5,7 +5,7 @@ use tempfile::TempDir;
 
 use super::site::{assert_still_bound, await_bound, claim, with};
 use crate::support::kubelet::Release;
-use crate::support::{Cluster, Disk, Outcome, assert_has, eventually, run, save};
+use crate::support::{Cluster, Disk, Outcome, assert_has, eventually, run, save, yaml};
 
 /// A release with one bound claim.
 struct Installed<'a> {
@@ -37,7 +37,11 @@ impl<'a> Installed<'a> {
     }
 
     fn uninstall(&self) -> Outcome {
-        run(self.cluster.client("helm").args(["uninstall", "-n", self.name, "app"]), "")
+        self.helm(&["uninstall", "app"])
+    }
+
+    fn helm(&self, arguments: &[&str]) -> Outcome {
+        run(self.cluster.client("helm").args(["-n", self.name]).args(arguments), "")
     }
 
     #[track_caller]
@@ -88,4 +92,62 @@ fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
     unwatched.uninstall().exits(1);
     unwatched.is_intact();
     run(cluster.client("helm").args(["uninstall", "-n", "guard", "gitops-guard"]), "").ok();
+}
+
+#[test]
+#[ignore = "needs scripts/end-to-end"]
+fn a_rollback_mends_a_release_that_is_stuck_uninstalling() {
+    let cluster = Cluster::start();
+    let _controllers = cluster.controllers();
+    let values = "{config: {managers: {presets: [helm]}, deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
+    let release = Release::install(&cluster, values);
+    let [_pod] = release.start();
+    let stuck = Installed::new(&cluster, "stuck");
+    let settings = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: stuck}}");
+    save(stuck.chart.path(), "templates/settings.yaml", &settings);
+    stuck.upgrade("{}").ok();
+
+    stuck.uninstall().exits(1);
+    assert_has(&stuck.helm(&["status", "app"]).ok(), &["STATUS: uninstalling", "REVISION: 2"]);
+    assert_eq!(cluster.read(&settings).code, 404, "what holds no data is gone");
+    assert_has(&stuck.upgrade("{}").exits(1).stderr, &["has no deployed releases"]);
+
+    // With no revision, it would go to the one before.
+    stuck.helm(&["rollback", "app", "2"]).ok();
+    cluster.read(&settings).ok();
+    stuck.upgrade("metadata: {labels: {next: upgrade}}").ok();
+    stuck.is_intact();
+}
+
+#[test]
+#[ignore = "needs scripts/end-to-end"]
+fn under_the_profile_a_failed_install_cleans_up_and_can_be_tried_again() {
+    let cluster = Cluster::start();
+    let _controllers = cluster.controllers();
+    let values = "{profile: protect, config: {managers: {presets: [helm]}}, webhook: {timeoutSeconds: 25}}";
+    let release = Release::install(&cluster, values);
+    let [_pod] = release.start();
+    let (chart, disks) = (tempfile::tempdir().unwrap(), [Disk::new(), Disk::new()]);
+    let install = |timeout| {
+        let arguments = ["install", "-n", "shop", "--rollback-on-failure", "--timeout", timeout, "app"];
+        run(cluster.client("helm").args(arguments).arg(chart.path()), "")
+    };
+    cluster.namespace("shop");
+    let first = cluster.apply(&disks[0].volume("first", "shop"));
+    save(chart.path(), "Chart.yaml", &"{apiVersion: v2, name: app, version: 1.0.0}");
+    save(chart.path(), "templates/claim.yaml", &claim("shop"));
+    let never_ready =
+        "{apiVersion: v1, kind: Pod, metadata: {name: app}, spec: {containers: [{name: c, image: 'app:1'}]}}";
+    save(chart.path(), "templates/pod.yaml", &yaml(never_ready));
+
+    assert_has(&install("15s").exits(1).stderr, &["has been uninstalled"]);
+    assert_eq!(cluster.read(&claim("shop")).code, 404);
+    eventually("the volume is released", || cluster.read(&first).ok()["status"]["phase"] == "Released");
+
+    cluster.apply(&disks[1].volume("second", "shop"));
+    std::fs::remove_file(chart.path().join("templates/pod.yaml")).unwrap();
+    install("2m").ok();
+    await_bound(&cluster, "second");
+    assert_eq!(cluster.read(&first).ok()["spec"]["persistentVolumeReclaimPolicy"], "Retain");
+    assert!(disks[0].has_data());
 }

@@ -174,3 +174,25 @@ fn a_deletion_goes_through_once_it_is_allowed() {
     app.sync(&[]).succeeded();
     eventually("the volume is deleted", || !disk.has_data());
 }
+
+#[test]
+#[ignore = "needs scripts/end-to-end"]
+fn an_application_that_is_stuck_deleting_comes_back_on_its_data() {
+    let cluster = Cluster::start();
+    let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
+    let release = Release::install(&cluster, PROTECT);
+    let [_pod] = release.start();
+    let stake = Stake::lay(&argo, Loss::ApplicationDeleted, "stuck");
+    let anchor = yaml(&format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: anchor, namespace: {}}}}}",
+        stake.app.name
+    ));
+    stake.is_refused();
+    assert_eq!(cluster.read(&anchor).code, 404, "what holds no data is gone");
+
+    stake.app.recreate();
+    stake.app.sync(&[claim(&stake.app.name)]).succeeded();
+    assert_eq!(stake.app.compare(), "Synced");
+    cluster.read(&anchor).ok();
+    assert_still_bound(&cluster, &stake.claim);
+}

@@ -1,7 +1,9 @@
-//! The chart beside a real Argo CD, Helm and kube-controller-manager. `scripts/end-to-end` runs these.
+//! The chart beside a real Argo CD, Flux, Helm and kube-controller-manager. `scripts/end-to-end` runs these.
 
 mod argo;
 mod exports;
+mod flux;
+mod git;
 mod helm;
 mod losses;
 mod merges;

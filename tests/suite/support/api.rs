@@ -124,11 +124,31 @@ impl Answer {
 pub struct Api {
     pub(super) url: String,
     pub(super) token: String,
-    pub(super) client: ureq::Agent,
-    pub(super) resources: Mutex<HashMap<String, (String, bool)>>,
+    client: ureq::Agent,
+    resources: Mutex<HashMap<String, (String, bool)>>,
 }
 
 impl Api {
+    pub fn new(url: String, token: String, client: ureq::Agent) -> Self {
+        Self { url, token, client, resources: Mutex::default() }
+    }
+
+    /// Lets every `Actor` do anything.
+    pub fn authorize_actors(&self) {
+        self.apply(&super::yaml(
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: testers},
+              roleRef: {kind: ClusterRole, name: cluster-admin},
+              subjects: [{kind: Group, name: testers}, {kind: Group, name: unguarded}]}",
+        ));
+        eventually("the actors are authorized", || self.call(FLUX, "GET", "/api/v1/nodes", "", &Value::Null).is_ok());
+    }
+
+    /// A dry run that passes with or without a guard, and that a guard warns of.
+    pub fn probe(&self, actor: Actor) -> Answer {
+        let probe = super::yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: probe, resourceVersion: '1'}}");
+        self.write(Verb::Create.by(actor).dry(), &probe)
+    }
+
     pub fn get(&self, path: &str) -> Answer {
         self.call(ADMIN, "GET", path, "application/json", &Value::Null)
     }

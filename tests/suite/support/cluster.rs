@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Actor, Api, Authority, FLUX, Guard, Process, Verb, eventually, free_port, program, tool, yaml};
+use super::{Api, Authority, FLUX, Guard, Process, eventually, free_port, program, tool};
 
 /// etcd and kube-apiserver. There is no kubelet, and no controller unless a test starts some.
 pub struct Cluster {
@@ -77,7 +77,7 @@ impl Cluster {
                 Some("--disable-admission-plugins=ServiceAccount")
             })
             .args(flags);
-        let api = Api { url, token, client: authority.client(), resources: std::sync::Mutex::default() };
+        let api = Api::new(url, token, authority.client());
         let mut server = Process::start(&mut command);
         server.await_ready(|| api.get("/readyz").is_ok() && api.get("/api/v1/namespaces/default").is_ok());
 
@@ -88,15 +88,6 @@ impl Cluster {
         cluster
     }
 
-    fn authorize_actors(&self) {
-        self.apply(&yaml(
-            "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: testers},
-              roleRef: {kind: ClusterRole, name: cluster-admin},
-              subjects: [{kind: Group, name: testers}, {kind: Group, name: unguarded}]}",
-        ));
-        eventually("the actors are authorized", || self.call(FLUX, "GET", "/api/v1/nodes", "", &Value::Null).is_ok());
-    }
-
     pub fn restart_server(&mut self) {
         self.server.kill();
         self.server = Process::start(&mut self.server_command);
@@ -105,6 +96,11 @@ impl Cluster {
 
     pub fn kubeconfig(&self) -> PathBuf {
         self.folder.path().join("kubeconfig")
+    }
+
+    /// The administrator's, with no reference to a file.
+    pub fn portable_kubeconfig(&self) -> String {
+        super::run(self.client("kubectl").args(["config", "view", "--flatten"]), "").ok()
     }
 
     fn write_kubeconfig(&self, name: &str, token: &str) -> PathBuf {
@@ -168,11 +164,5 @@ impl Cluster {
             "apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("{kind}WebhookConfiguration"),
             "metadata": {"name": "zz-gitops-guard"}, "webhooks": [webhook],
         })
-    }
-
-    /// A dry run that passes with or without a guard, and that a guard warns of.
-    pub fn probe(&self, actor: Actor) -> super::Answer {
-        let probe = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: probe, resourceVersion: '1'}}");
-        self.write(Verb::Create.by(actor).dry(), &probe)
     }
 }

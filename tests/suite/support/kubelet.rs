@@ -44,6 +44,11 @@ pub fn helm_upgrade(cluster: &Cluster, values: &str) -> Outcome {
 impl<'a> Release<'a> {
     pub fn install(cluster: &'a Cluster, values: &str) -> Self {
         helm_upgrade(cluster, values).ok();
+        Self::adopt(cluster)
+    }
+
+    /// For a release that another tool has installed.
+    pub fn adopt(cluster: &'a Cluster) -> Self {
         let service = cluster.get("/api/v1/namespaces/guard/services/gitops-guard").ok();
         let address =
             format!("{}:{}", service["spec"]["clusterIP"].as_str().unwrap(), service["spec"]["ports"][0]["port"]);
