@@ -44,6 +44,30 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: scripts/end-to-end
 
+  real-pods:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          fetch-depth: 0 # for the released charts
+      - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
+        with:
+          init-shell: none
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Start a cluster that has the images
+        run: |
+          current=gitops-guard:$(scripts/release-version)
+          last=$(tail -n 1 tests/released-commits)
+          docker build -t "$current" .
+          git archive "$last" | docker build -t "gitops-guard:$last" -
+          docker pull busybox:1.37
+          docker tag busybox:1.37 busybox:local
+          kind create cluster --kubeconfig "$RUNNER_TEMP/kind" --wait 3m
+          kind load docker-image "$current" "gitops-guard:$last" busybox:local
+      - run: KUBECONFIG="$RUNNER_TEMP/kind" scripts/real-pods kind-kind --nocapture
+
   install:
     runs-on: ubuntu-24.04
     timeout-minutes: 30

@@ -18,6 +18,7 @@ mod layout;
 mod offline_commands;
 mod policy;
 mod real_clients;
+mod real_pods;
 mod relay;
 mod released;
 mod resize;

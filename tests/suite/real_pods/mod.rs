@@ -1,0 +1,5 @@
+//! The chart under a real kubelet and kube-proxy. `scripts/real-pods` runs these.
+
+mod on_a_node;
+mod throwaway;
+mod workload;

@@ -1,0 +1,80 @@
+//! What goes on in the cluster while the guard is changed: a stream of writes, and a database.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::throwaway::{GUARD, SHOP, Throwaway};
+use crate::support::{FLUX, Verb, eventually, yaml};
+
+/// Runs `change` while Flux applies a pinned resourceVersion, which fails whenever the guard is not reached.
+#[track_caller]
+pub fn under_writes(cluster: &Throwaway, what: &str, change: impl FnOnce() + Send) {
+    let mut object =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "written", "namespace": SHOP}});
+    cluster.write(Verb::Apply.by(FLUX), &object).ok();
+    object["metadata"]["resourceVersion"] = json!("7");
+    let (start, mut failures, mut writes) = (Instant::now(), Vec::new(), 0);
+    std::thread::scope(|scope| {
+        let changing = scope.spawn(change);
+        while !changing.is_finished() {
+            writes += 1;
+            object["data"] = json!({"write": format!("{what} {writes}")});
+            let answer = cluster.write(Verb::Apply.by(FLUX), &object);
+            if !answer.is_ok() {
+                failures.push(format!("after {:.1?}: {} {}", start.elapsed(), answer.code, answer.message()));
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    });
+    println!("{what}: {} of {writes} writes failed, in {:.0?}", failures.len(), start.elapsed());
+    assert!(writes > 0 && failures.is_empty(), "{what}: from {:?} to {:?}", failures.first(), failures.last());
+}
+
+/// A volume on the node. Only under `/tmp` does the binder delete one.
+pub fn add_volume(cluster: &Throwaway, name: &str) -> Value {
+    let path = format!("/tmp/{GUARD}-test-{}", fastrand::u64(..));
+    cluster.apply(&json!({
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name, "labels": {"test": GUARD}},
+        "spec": {
+            "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "by-hand",
+            "persistentVolumeReclaimPolicy": "Delete", "hostPath": {"path": path, "type": "DirectoryOrCreate"},
+        },
+    }))
+}
+
+/// Has Flux create a claim, and waits until it is bound.
+pub fn add_claim(cluster: &Throwaway, name: &str) -> Value {
+    add_volume(cluster, name);
+    let claim = json!({
+        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name, "namespace": SHOP},
+        "spec": {"accessModes": ["ReadWriteOnce"], "storageClassName": "by-hand", "resources": {"requests": {"storage": "1Gi"}}},
+    });
+    cluster.write(Verb::Apply.by(FLUX), &claim).ok();
+    eventually("the claim is bound", || cluster.read(&claim).ok()["status"]["phase"] == "Bound");
+    claim
+}
+
+/// On an empty disk it makes up its rows. It logs the rows that it has.
+pub fn database() -> Value {
+    yaml(
+        "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: shop}, spec: {
+          serviceName: db, selector: {matchLabels: {app: db}},
+          template: {metadata: {labels: {app: db}}, spec: {terminationGracePeriodSeconds: 1, containers: [{
+            name: db, image: 'busybox:local', volumeMounts: [{name: data, mountPath: /data}],
+            command: [/bin/sh, -c, '[ -e /data/rows ] || cat /proc/sys/kernel/random/uuid >/data/rows; cat /data/rows; sleep 3600']}]}},
+          volumeClaimTemplates: [{metadata: {name: data}, spec: {
+            accessModes: [ReadWriteOnce], storageClassName: by-hand, resources: {requests: {storage: 1Gi}}}}]}}",
+    )
+}
+
+/// Waits until the database runs on other rows than these, and returns them.
+#[track_caller]
+pub fn rows_other_than(cluster: &Throwaway, earlier: &str) -> String {
+    let mut rows = String::new();
+    eventually("the database runs on other rows", || {
+        rows = cluster.kubectl("logs -n shop db-0").stdout;
+        rows.trim().len() == 36 && rows != earlier
+    });
+    rows
+}
