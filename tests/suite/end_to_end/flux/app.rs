@@ -118,7 +118,9 @@ impl<'a> App<'a> {
     pub fn reconcile(&self, owner: &Value, options: &[&str]) -> Readiness {
         let token = self.request(owner, &[&["requestedAt"], options].concat());
         let live = self.await_that(owner, "it is reconciled", |live| {
-            live["status"]["lastHandledReconcileAt"] == token && ready(live)["status"] != "Unknown"
+            // A release with a new name is installed in the round after the old one's uninstall.
+            let is_under_way = ready(live)["status"] == "Unknown" || ready(live)["reason"] == "UninstallSucceeded";
+            live["status"]["lastHandledReconcileAt"] == token && !is_under_way
         });
         Readiness { is_ready: ready(&live)["status"] == "True", text: format!("{}: {}", self.name, messages(&live)) }
     }
