@@ -30,7 +30,8 @@ pub fn check() {
     println!("| 10,000 of {} KB | {ours:.2} s | {kubectl:.1} s | {:.1} |", text.len() / 1_000, kubectl / ours);
 }
 
-/// A Flux repository in which each application is a Kustomization with a `HelmRelease` of one local chart.
+/// A Flux repository in which each application is a Kustomization with a `HelmRelease` of one local chart, and
+/// then the same applications in an `ApplicationSet`.
 pub fn render() {
     const APPLICATIONS: usize = 200;
     let folder = tempfile::tempdir().unwrap();
@@ -60,11 +61,26 @@ pub fn render() {
         write(&format!("roots/{number}.yaml"), &kustomization(&format!("app-{number}"), &format!("./apps/{number}")));
         write_release(number, 1);
     }
-    for arguments in
-        ["init -q", "add .", "-c user.name=a -c user.email=a@example.com -c commit.gpgsign=false commit -qm base"]
-    {
-        run(Command::new("git").current_dir(folder.path()).args(arguments.split(' ')), "").ok();
-    }
+    let set = json!({
+        "apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": {"name": "all", "namespace": "argocd"},
+        "spec": {
+            "goTemplate": true, "generators": [{"git": {"repoURL": "own", "files": [{"path": "values/*.json"}]}}],
+            "template": {"metadata": {"name": "app-{{ .number }}"}, "spec": {
+                "destination": {"name": "in-cluster", "namespace": "apps"},
+                "source": {"repoURL": "own", "path": "chart", "helm": {"valueFiles": ["/{{ .path.path }}/{{ .path.filename }}"]}},
+            }},
+        },
+    });
+    let write_values = |number: usize, replicas: u32| {
+        write(&format!("values/{number}.json"), &json!({"number": number, "replicas": replicas}).to_string())
+    };
+    let commit = || {
+        for arguments in
+            ["init -q", "add .", "-c user.name=a -c user.email=a@example.com -c commit.gpgsign=false commit -qm base"]
+        {
+            run(Command::new("git").current_dir(folder.path()).args(arguments.split(' ')), "").ok();
+        }
+    };
     let tools = ["helm", "kustomize"].map(|name| Path::new(tool(name, None).get_program()).with_file_name(""));
     let path = std::env::var_os("PATH").unwrap();
     let path = std::env::join_paths(tools.into_iter().chain(std::env::split_paths(&path))).unwrap();
@@ -74,13 +90,24 @@ pub fn render() {
         let proof = format!("; {rendered} of ");
         median((0..3).map(|_| seconds(|| assert_has(&run(&mut check, "").ok(), &[&proof]))).collect())
     };
-    write_release(0, 2);
-    let one = time("--git-base=HEAD", 2);
     // Against nothing, each application is rendered just once.
     let nothing = tempfile::tempdir().unwrap();
-    let all = time(&format!("--against={}", nothing.path().display()), 2 * APPLICATIONS + 1);
+    let measure = |layout: &str, [of_one, of_all]: [usize; 2]| {
+        let (one, all) =
+            (time("--git-base=HEAD", of_one), time(&format!("--against={}", nothing.path().display()), of_all));
+        println!("| {APPLICATIONS} {layout} | {one:.2} s | {all:.1} s | {:.1}% |", 100.0 * one / all);
+    };
     header(&["applications", "one has changed", "all are new", "share"]);
-    println!("| {APPLICATIONS} | {one:.2} s | {all:.1} s | {:.1}% |", 100.0 * one / all);
+    commit();
+    write_release(0, 2);
+    measure("under Flux", [2, 2 * APPLICATIONS + 1]);
+
+    ["clusters", "roots", "apps"].iter().for_each(|name| std::fs::remove_dir_all(folder.path().join(name)).unwrap());
+    write("set.json", &set.to_string());
+    (0..APPLICATIONS).for_each(|number| write_values(number, 1));
+    commit();
+    write_values(0, 2);
+    measure("in an ApplicationSet", [1, APPLICATIONS + 1]);
 }
 
 pub fn scan() {

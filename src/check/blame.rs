@@ -197,3 +197,24 @@ fn follow<'a>(value: &'a Value, field: &Field) -> &'a Value {
 fn at(tree: &Tree, path: &Path, line: usize, column: usize) -> Place {
     Place { file: tree.name(path), line, column, excerpt: None }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_line_with_the_value_outranks_the_line_with_the_key_and_any_other() {
+        let tree = |text| Tree::of(&[("values.yaml", text)]);
+        let words = |word: &str| BTreeSet::from([word.to_owned()]);
+        let clues = Clues { removed: words("quick"), added: words("slow"), keys: vec!["class".to_owned()] };
+        for (later, line, is_quoted) in [
+            ("# slow\nsize: 2\nclass: b\ntier: slow", 4, true),
+            ("# a\nsize: 2\nclass: b\ntier: quick", 3, false),
+            ("# slow\nsize: 2\nclass: a\ntier: quick", 2, false),
+        ] {
+            let change = Change::between(tree("# a\nsize: 1\nclass: a\ntier: quick"), tree(later));
+            let (_, place) = Blame(&change).likeliest_line(Path::new("values.yaml"), &clues).unwrap();
+            assert_eq!((place.line, place.excerpt.is_some()), (line, is_quoted), "{later}");
+        }
+    }
+}

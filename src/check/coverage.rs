@@ -50,8 +50,21 @@ pub fn account(change: &Change, rendering: &Rendering, settings: &Settings, repo
     };
     let is_counted = |root: &Root| root.side == Side::After || (root.partner().is_none() && root.obstacle().is_none());
     for root in rendering.both().filter(|root| root.is_asked_for() && !root.declaration.is_plain()).filter(is_counted) {
+        if root.is_tentative() && (root.failure().is_some() || root.obstacle().is_some()) {
+            continue;
+        }
         let is_rendered = root.failure().is_none() && root.obstacle().is_none();
         *(if is_rendered { &mut counts.rendered } else { &mut counts.not_rendered }) += 1;
+        let earlier = root.partner().and_then(|it| it.node().rendered());
+        let unset = root
+            .rendered()
+            .into_iter()
+            .flat_map(|it| &it.unset)
+            .filter(|name| earlier.is_none_or(|it| !it.unset.contains(*name)));
+        for name in unset.filter(|_| root.side == Side::After && !root.state().is_unused) {
+            let message = format!("{root} uses ${{{name}}}, which is not set. That fails the build from Flux 2.9 on");
+            report.gap(&Blame(change).declaration(root), &message, false);
+        }
         if let Some((message, is_error)) = gap(root) {
             report.gap(
                 &Blame(change).declaration(root),
@@ -75,7 +88,11 @@ fn gap(root: Root) -> Option<(String, bool)> {
     match root.obstacle() {
         Some(Obstacle::Failed(failure)) => {
             // A kustomization that nothing includes may never have been meant to build alone.
-            let worked = root.partner().map_or(root.is_managed(), |earlier| earlier.rendered().is_some());
+            let worked = root.partner().map_or(
+                root.is_managed()
+                    && root.parent().and_then(|it| it.node().rendered()).is_some_and(|it| it.omissions.is_empty()),
+                |earlier| earlier.rendered().is_some(),
+            );
             let has_variables = root.declaration.object().is_some_and(|own| own.value.to_string().contains("${"));
             let is_broken = matches!(failure, Failure::Broken(_) | Failure::Refused { .. }) && worked && !has_variables;
             Some((
@@ -88,6 +105,9 @@ fn gap(root: Root) -> Option<(String, bool)> {
         }
         Some(Obstacle::Hidden(what)) => {
             Some((format!("was not compared: the change touches {what}, which Git does not show"), false))
+        }
+        Some(Obstacle::Revision(name)) => {
+            Some((format!("was not compared: its revision changes, and this clone has no tag or commit {name}"), false))
         }
         Some(Obstacle::Above) => None,
         None => {

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::blame::Blame;
 use super::comments::acceptance_of;
+use super::data;
 use super::options::Options;
 use super::pair::{Fate, Pair, Synced};
 use super::report::Report;
@@ -18,7 +19,7 @@ use crate::gitops::{Method, Update};
 use crate::manifest::{Baseline, Prediction, predict, unknown};
 use crate::model::{Finding, Release, Sender};
 use crate::object::{Document, Kind, Path, Step};
-use crate::output::{Diagnostic, Place, Severity, Site};
+use crate::output::{Diagnostic, Place, Severity, Site, counted};
 use crate::policy::{MODE_KEY, Policy, Tool};
 use crate::render::Rendering;
 use crate::repo::Change;
@@ -68,22 +69,34 @@ impl<'a> Judge<'a> {
         match *pair {
             Pair::Created(_) => {}
             Pair::Ambiguous => report.summary.ambiguous += 1,
-            Pair::Updated { before, after } if before.object.value == after.object.value => {
-                report.summary.compared += 1
-            }
             Pair::Updated { before, after } => {
-                let (baseline, crd) =
-                    (Baseline::Manifest(before.object.value.clone()), self.surroundings.definition(after));
-                self.record(self.failures(Some(before), after, baseline, crd.as_ref()), after, report);
+                if before.object.value == after.object.value {
+                    report.summary.compared += 1;
+                } else {
+                    let (baseline, crd) =
+                        (Baseline::Manifest(before.object.value.clone()), self.surroundings.definition(after));
+                    self.record(self.failures(Some(before), after, baseline, crd.as_ref()), after, report);
+                }
+                report
+                    .found
+                    .findings
+                    .extend(self.scale_down(before, after).into_iter().chain(self.regenerated(before, after)));
             }
             Pair::Removed { before, ref fate, is_pruned } => {
-                let loss = is_pruned
-                    .then(|| self.loss(before, before.object.identity.kind(), before.object.value.clone()))
-                    .flatten();
-                report.found.findings.extend(loss.map(|loss| self.deletion(before, fate, &loss)));
+                if let Some(loss) = is_pruned.then(|| self.own_loss(before)).flatten() {
+                    report.found.findings.push(self.deletion(before, fate, &loss));
+                } else if let Fate::Replaced(after) = *fate
+                    && let Some(finding) = data::starts_empty(before.object, after.object)
+                {
+                    let place = self.blame.removal(before, Some(after));
+                    report
+                        .found
+                        .findings
+                        .push(Diagnostic { severity: Severity::Warning, ..diagnostic(&finding, before, place) });
+                }
             }
             Pair::InDoubt { before, ref doubt } => {
-                if self.loss(before, before.object.identity.kind(), before.object.value.clone()).is_some() {
+                if self.own_loss(before).is_some() {
                     let problem = format!("holds data and is removed, but may live on {doubt}");
                     let finding = Finding::at(&DATA_DELETION, Path::default(), problem, "Make sure that it does");
                     let place = self.blame.removal(before, None);
@@ -141,6 +154,13 @@ impl<'a> Judge<'a> {
         let of_prediction = |Prediction { mut finding, loses_data, guard_repairs }| {
             // A leftover is in neither manifest. What changed is the strategy around it.
             let changed = if *finding.rule == LEFTOVER_FIELD { finding.path.parent() } else { finding.path.clone() };
+            if *finding.rule == DATA_DELETION {
+                finding.remedy = format!(
+                    "Revert this. If it may go, add `{}` to any YAML file",
+                    acceptance_of(&after.object.shown().to_string())
+                )
+                .into();
+            }
             if is_secret {
                 let reveals = |step: &Step| {
                     step.as_key()
@@ -160,6 +180,40 @@ impl<'a> Judge<'a> {
             }
         };
         Ok(predictions.into_iter().map(of_prediction).collect())
+    }
+
+    fn scale_down(&self, before: Synced, after: Synced) -> Option<Diagnostic> {
+        let ordinals = data::scaled_away(before.object, after.object)
+            .filter(|_| after.root.plan.sync.update(&after.object.value) != Update::Never)?;
+        data::claims_of(before.object, ordinals.start).find_map(|claim| self.loss(before, Kind::CLAIM, claim))?;
+        let pods = counted(usize::try_from(ordinals.end - ordinals.start).unwrap_or(usize::MAX), "pod");
+        let problem = format!("is scaled down under whenScaled: Delete, which would destroy the volumes of {pods}");
+        let remedy = format!(
+            "Revert this, or set whenScaled to Retain. If they may go, add `{}` to any YAML file",
+            acceptance_of(&after.object.shown().to_string())
+        );
+        let place = self.blame.update(Some(before), after, &Path::of("spec.replicas"));
+        Some(Diagnostic {
+            loses_data: true,
+            ..diagnostic(&Finding::at(&DATA_DELETION, Path::default(), problem, remedy), after, place)
+        })
+    }
+
+    fn regenerated(&self, before: Synced, after: Synced) -> Option<Diagnostic> {
+        let finding = data::regenerated(before, after)?;
+        let holds_data = |it: Synced| {
+            let is_storage = it.object.identity.kind() == Kind::CLAIM || data::claims_of(it.object, 0).next().is_some();
+            is_storage || (!it.object.identity.kind().is_built_in() && self.own_loss(it).is_some())
+        };
+        let is_old = self.options.only_new && data::regenerated(before, before).is_some();
+        let severity = if is_old { Severity::Warning } else { Severity::Error };
+        Synced::all_of(before.root)
+            .any(holds_data)
+            .then(|| Diagnostic { severity, ..diagnostic(&finding, after, self.blame.declaration(after.root)) })
+    }
+
+    fn own_loss(&self, it: Synced) -> Option<String> {
+        self.loss(it, it.object.identity.kind(), it.object.value.clone())
     }
 
     /// What is destroyed with `live`, which `it` is or owns, unless the settings let that go.

@@ -1,5 +1,6 @@
 //! Checks each file by itself for exported fields, and removes them on request.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,7 +12,9 @@ use super::blame::place_in;
 use super::comments::Comments;
 use super::options::Options;
 use super::report::Report;
-use crate::manifest::{self, Contents, ExportedField, ManifestFile, exported_fields};
+use crate::manifest::{self, Contents, ExportedField, Identity, ManifestFile, exported_fields, has_manifest_extension};
+use crate::model::Rule;
+use crate::object::Path as Field;
 use crate::output::{Accepted, Diagnostic, Site, State, progress};
 use crate::repo::{Change, File, STDIN, Tree, Unreadable};
 
@@ -21,10 +24,22 @@ const SHARED: &str = "Remove it by hand; --fix left the file alone, since more t
 /// The change gets the files as they are afterwards.
 pub fn run(change: &mut Change, options: &Options) -> Result<Report> {
     let paths = change.manifests(&change.after);
+    let known = if options.only_new { known_in_base(change) } else { Known::new() };
     let bar = progress("checking", paths.len());
     let lint = |(mut fixed, mut report): (Vec<_>, Report), (name, path): (&Path, Result<PathBuf, Unreadable>)| {
-        let mut lint = Lint { tree: &change.after, name: change.after.name(name), options, report: &mut report };
+        let is_old = options.only_new && !change.differs(path.as_deref().unwrap_or(name));
+        let errors = report.found.errors.len();
+        let mut lint = Lint {
+            tree: &change.after,
+            name: change.after.name(name),
+            options,
+            known: (!is_old).then_some(&known),
+            report: &mut report,
+        };
         fixed.extend(lint.one(path)?);
+        if is_old {
+            report.found.errors.truncate(errors);
+        }
         bar.inc(1);
         Ok((fixed, report))
     };
@@ -37,7 +52,30 @@ pub fn run(change: &mut Change, options: &Options) -> Result<Report> {
     Ok(report)
 }
 
+/// The findings of the files that have changed, as they were.
+type Known = HashSet<(&'static Rule, Identity, Field)>;
+
+fn known_in_base(change: &Change) -> Known {
+    let paths = change
+        .before
+        .files()
+        .filter(|path| change.differs(path) && (has_manifest_extension(path) || change.names(path)));
+    let mut known = Known::new();
+    for file in paths.filter_map(|path| change.before.read(path).ok()) {
+        for manifest in file.parsed().iter().flat_map(|it| &it.manifests) {
+            known.extend(
+                exported_fields(manifest)
+                    .into_iter()
+                    .map(|it| (it.finding.rule, manifest.identity.clone(), it.finding.path)),
+            );
+        }
+    }
+    known
+}
+
 struct Lint<'a> {
+    /// None if all that the file has is old.
+    known: Option<&'a Known>,
     tree: &'a Tree,
     name: String,
     options: &'a Options,
@@ -107,8 +145,12 @@ impl Lint<'_> {
     ) -> (Vec<(Diagnostic, ExportedField<'f>)>, Vec<Accepted>) {
         let (mut open, mut accepted) = (Vec::new(), Vec::new());
         for manifest in &file.manifests {
-            for field in exported_fields(manifest).into_iter().filter(|field| self.options.applies(field.finding.rule))
-            {
+            let is_wanted = |ExportedField { finding, .. }: &ExportedField| {
+                let is_new =
+                    |known: &Known| !known.contains(&(finding.rule, manifest.identity.clone(), finding.path.clone()));
+                self.options.applies(finding.rule) && self.known.is_some_and(is_new)
+            };
+            for field in exported_fields(manifest).into_iter().filter(is_wanted) {
                 let place = place_in(self.name.clone(), file, field.offset());
                 let reason = comments.reason_to_ignore(field.finding.rule.id, place.line);
                 let mut finding = Diagnostic::of(&field.finding, Site::File(place), manifest.identity.clone());

@@ -8,6 +8,8 @@ mod answers;
 mod blame;
 mod comments;
 mod coverage;
+mod data;
+mod files;
 mod judge;
 mod lint;
 mod live;
@@ -15,6 +17,7 @@ mod options;
 mod pair;
 mod pairing;
 mod report;
+mod roots;
 mod surroundings;
 
 use std::io::IsTerminal;
@@ -33,10 +36,11 @@ use crate::repo::{Change, Earlier, STDIN, git};
 
 pub async fn run(options: Options) -> Result<Status> {
     ensure!(
-        !options.paths.is_empty() || !std::io::stdin().is_terminal(),
+        !options.paths.is_empty() || options.rendering.list_roots || !std::io::stdin().is_terminal(),
         "name the files or folders to check, or pipe manifests in"
     );
-    let paths = if options.paths.is_empty() { &["-".into()] } else { &options.paths[..] };
+    let default = [if options.rendering.list_roots { "." } else { "-" }.into()];
+    let paths = if options.paths.is_empty() { &default } else { &options.paths[..] };
     let is_filter = options.fix && paths.iter().any(|path| path == Path::new("-"));
     ensure!(
         !is_filter || paths.len() == 1,
@@ -48,6 +52,11 @@ pub async fn run(options: Options) -> Result<Status> {
         Some(Base::Cluster(_)) | None => Earlier::Nothing,
     };
     let mut change = Change::open(paths, earlier, &options.exclude, options.rendering.render)?;
+    options.rendering.root.iter().try_for_each(|file| change.add_to_both(file))?;
+    if options.rendering.list_roots {
+        let rendering = render::render(&change, &options.rendering, options.release.unwrap_or(Release::NEWEST_KNOWN))?;
+        return roots::list(&change, &rendering, options.format);
+    }
     let mut report = lint::run(&mut change, &options)?;
     if options.base.is_some() {
         compare(&change, &options, &mut report).await?;
@@ -73,6 +82,9 @@ async fn compare(change: &Change, options: &Options, report: &mut Report) -> Res
     };
     let rendering = render::render(change, &options.rendering, release)?;
     coverage::account(change, &rendering, &options.rendering, report)?;
+    if change.has_before {
+        files::account(change, &rendering, &options.rendering, report);
+    }
     let pairs = pairing::pairs(change, &rendering, options);
     let judge = Judge::new(change, &rendering, options, release);
     let mut compared = Report::default();

@@ -14,6 +14,7 @@ pub struct Options {
     /// Patterns as in a `.gitignore`.
     pub exclude: Vec<String>,
     pub fix: bool,
+    pub only_new: bool,
     pub base: Option<Base>,
     pub rendering: Settings,
     pub policy: Policy,

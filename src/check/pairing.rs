@@ -19,9 +19,16 @@ const MAX_SUFFIX: usize = 8;
 type Sides<'a> = [Vec<Synced<'a>>; 2];
 
 pub fn pairs<'a>(change: &'a Change, rendering: &'a Rendering, options: &'a Options) -> Vec<Pair<'a>> {
-    let default_namespace = options.namespace.as_deref().unwrap_or_default();
-    let mut pairing =
-        Pairing { change, rendering, default_namespace, renders: options.rendering.render, pairs: Vec::new() };
+    of_rendering(change, rendering, options.namespace.as_deref().unwrap_or_default(), options.rendering.render)
+}
+
+fn of_rendering<'a>(
+    change: &'a Change,
+    rendering: &'a Rendering,
+    default_namespace: &'a str,
+    renders: bool,
+) -> Vec<Pair<'a>> {
+    let mut pairing = Pairing { change, rendering, default_namespace, renders, pairs: Vec::new() };
     let mut namesakes = BTreeMap::<_, [Sides; 2]>::new();
     for root in rendering.both().filter(|root| !root.state().is_superseded) {
         let is_open = root.state().is_changed && root.obstacle().is_none();
@@ -234,4 +241,49 @@ fn successor<'a>(before: Synced<'a>, arrivals: &[Synced<'a>]) -> Option<Synced<'
     let likeness =
         |it: &&Synced| (it.object.identity.name == before.object.identity.name, it.own_file() == before.own_file());
     near.rev().max_by_key(likeness).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Release;
+    use crate::render::{Settings, render};
+    use crate::repo::Tree;
+
+    const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a}}";
+
+    /// Each side has the claim in these files.
+    fn paired(sides: [&str; 2]) -> String {
+        let [before, after] =
+            sides.map(|paths| Tree::of(&Vec::from_iter(paths.split_whitespace().map(|path| (path, CLAIM)))));
+        let change = Change::between(before, after);
+        let rendering = render(&change, &Settings::default(), Release::NEWEST_KNOWN).unwrap();
+        let describe = |pair: &Pair| match pair {
+            Pair::Created(after) => format!("created {}", after.root),
+            Pair::Updated { before, after } => format!("{} is {}", before.root, after.root),
+            Pair::Removed { before, .. } => format!("removed {}", before.root),
+            Pair::InDoubt { before, doubt } => format!("{} {doubt}", before.root),
+            Pair::Ambiguous => "ambiguous".to_owned(),
+        };
+        Vec::from_iter(of_rendering(&change, &rendering, "", false).iter().map(describe)).join(", ")
+    }
+
+    #[test]
+    fn the_likeliest_pairs_are_taken_within_a_cluster() {
+        for (sides, expected) in [
+            (["a.yaml", "b/c.yaml"], "a.yaml is b/c.yaml"),
+            (["x/a/c.yaml x/b/c.yaml", "y/a/c.yaml y/b/c.yaml"], "x/a/c.yaml is y/a/c.yaml, x/b/c.yaml is y/b/c.yaml"),
+            (
+                ["clusters/a/c.yaml", "clusters/b/c.yaml"],
+                "clusters/a/c.yaml for clusters/a is clusters/b/c.yaml for clusters/b",
+            ),
+            (["clusters/a/c.yaml clusters/b/c.yaml", "clusters/b/c.yaml"], "removed clusters/a/c.yaml for clusters/a"),
+            (["a/c.yaml b/c.yaml", "b/c.yaml"], "a/c.yaml as PersistentVolumeClaim a in b/c.yaml"),
+            (["a.yaml b.yaml", "b.yaml"], ""),
+            (["a.yaml", "a.yaml b.yaml"], "ambiguous"),
+            (["", "a.yaml"], "created a.yaml"),
+        ] {
+            assert_eq!(paired(sides), expected, "{sides:?}");
+        }
+    }
 }

@@ -26,6 +26,16 @@ pub struct Summary {
     pub skipped_templates: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub render: Option<Counts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed_files: Option<ChangedFiles>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChangedFiles {
+    pub compared: usize,
+    pub feed_nothing: usize,
+    pub not_seen: Vec<String>,
 }
 
 /// Each root is in one of the last three.
@@ -85,9 +95,16 @@ impl fmt::Display for Report {
             skipped_documents,
             skipped_templates,
             render,
+            ref changed_files,
         } = *summary;
         let (open, errors, accepted) = (found.open().count(), found.errors.len(), found.accepted.len());
         let fixed = found.faults().count() - open;
+        let (not_seen, feed_nothing, changed) = changed_files.as_ref().map_or((0, 0, 0), |it| {
+            (it.not_seen.len(), it.feed_nothing, it.compared + it.feed_nothing + it.not_seen.len())
+        });
+        if not_seen > 0 {
+            write!(f, "Incomplete: {not_seen} of {} not seen; ", counted(changed, "changed file"))?;
+        }
         write!(f, "{} in {} of {}", counted(open, "finding"), counted(objects, "object"), counted(files, "file"))?;
         let details = [
             (fixed, format!("{fixed} fixed")),
@@ -95,6 +112,7 @@ impl fmt::Display for Report {
             (errors, counted(errors, "error")),
             (usize::from(render.is_some()), render.unwrap_or_default().to_string()),
             (compared, format!("{compared} compared")),
+            (feed_nothing, format!("{} that nothing syncs", counted(feed_nothing, "changed file"))),
             (ambiguous, format!("{ambiguous} not compared because several share an identity")),
             (unreadable_in_base, format!("{} unreadable in the base", counted(unreadable_in_base, "file"))),
             (skipped_documents, format!("{} skipped as no manifest", counted(skipped_documents, "document"))),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::options::{ClusterOptions, PolicyOptions};
 use crate::check::{self, Base, Options};
@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Predict the failures of applying PATH to the cluster; this only reads
     #[arg(long, group = "baseline")]
     cluster: bool,
+    /// Leave out the findings that the base has too
+    #[arg(long, requires = "baseline", conflicts_with = "cluster")]
+    only_new: bool,
     /// The Kubernetes version to predict for; the default is the cluster's, or the newest known
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<Release>,
@@ -52,12 +55,15 @@ pub async fn run(arguments: &Arguments) -> Result<Status> {
     } else {
         Some(Base::Files(arguments.against.clone()))
     };
+    let render::Settings { render, list_roots, .. } = arguments.rendering;
+    ensure!(!render || list_roots || base.is_some(), "--render needs --git-base, --against or --cluster");
     check::run(Options {
         paths: arguments.paths.clone(),
         exclude: arguments.exclude.clone(),
         fix: arguments.fix,
-        base,
-        rendering: arguments.rendering.clone(),
+        only_new: arguments.only_new,
+        base: base.filter(|_| !list_roots),
+        rendering: render::Settings { render: render || list_roots, ..arguments.rendering.clone() },
         policy,
         release: arguments.kube_version,
         namespace: arguments.connection.namespace.clone(),

@@ -135,3 +135,100 @@ pub struct Directory {
     pub exclude: String,
     pub jsonnet: BTreeMap<String, Value>,
 }
+
+/// The finalizer with which an Application takes its objects along.
+pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApplicationSet {
+    pub go_template: bool,
+    /// Not yet [`Generator`]s, since one can be a template that another fills in.
+    pub generators: Vec<Value>,
+    pub template: Value,
+    pub template_patch: String,
+    pub sync_policy: SetSyncPolicy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SetSyncPolicy {
+    pub preserve_resources_on_deletion: bool,
+    pub applications_sync: String,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Generator {
+    pub list: Option<ListGenerator>,
+    pub git: Option<GitGenerator>,
+    pub clusters: Option<ClusterGenerator>,
+    pub matrix: Option<Combination>,
+    pub merge: Option<Combination>,
+    pub selector: Selector,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListGenerator {
+    pub elements: Vec<Value>,
+    pub elements_yaml: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GitGenerator {
+    #[serde(rename = "repoURL")]
+    pub repo_url: String,
+    pub revision: String,
+    pub directories: Vec<PathPattern>,
+    pub files: Vec<PathPattern>,
+    pub path_param_prefix: String,
+    pub values: Value,
+}
+
+#[derive(Default, Deserialize)]
+pub struct PathPattern {
+    pub path: String,
+    pub exclude: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterGenerator {
+    pub selector: Selector,
+    pub flat_list: bool,
+    pub values: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Combination {
+    pub generators: Vec<Value>,
+    pub merge_keys: Vec<String>,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Selector {
+    pub match_labels: BTreeMap<String, String>,
+    match_expressions: Vec<Requirement>,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+struct Requirement {
+    key: String,
+    operator: String,
+    values: Vec<String>,
+}
+
+impl Selector {
+    pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
+        let is_met = |Requirement { key, operator, values }: &Requirement| match &**operator {
+            "Exists" => labels.contains_key(key),
+            "DoesNotExist" => !labels.contains_key(key),
+            operator => labels.get(key).is_some_and(|value| values.contains(value)) == (operator == "In"),
+        };
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(is_met)
+    }
+}

@@ -167,3 +167,51 @@ pub struct Data {
     pub data: BTreeMap<String, String>,
     pub string_data: BTreeMap<String, String>,
 }
+
+#[derive(Default, Deserialize)]
+pub struct ArtifactGenerator {
+    pub sources: Vec<AliasedSource>,
+    pub artifacts: Vec<Artifact>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct AliasedSource {
+    pub alias: String,
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Artifact {
+    pub name: String,
+    pub copy: Vec<Copy>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Copy {
+    pub from: String,
+    pub to: String,
+    pub exclude: Vec<String>,
+    pub strategy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceSet {
+    pub inputs: Vec<Value>,
+    pub inputs_from: Vec<Reference>,
+    pub input_strategy: Reference,
+    pub resources: Vec<Value>,
+    pub resources_template: String,
+    pub common_metadata: Metadata,
+}
+
+pub const INPUT_PROVIDER: &str = "ResourceSetInputProvider";
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InputProvider {
+    pub r#type: String,
+    pub default_values: Value,
+}

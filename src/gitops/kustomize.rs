@@ -38,6 +38,7 @@ pub struct HelmChart {
 #[derive(Default, Deserialize)]
 pub struct ChartFile {
     pub name: String,
+    pub r#type: String,
     pub dependencies: Vec<Dependency>,
 }
 

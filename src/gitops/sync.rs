@@ -84,7 +84,7 @@ impl SyncPolicy {
         let has = |option: &str| options.iter().any(|set| set == option);
         // With no automated sync Git says nothing, and the next person to sync is asked to prune.
         let prunes = spec.sync_policy.automated.as_ref().is_none_or(|it| it.enabled == Some(false) || it.prune);
-        let cascades = metadata.finalizers.iter().any(|it| it.starts_with("resources-finalizer.argocd.argoproj.io"));
+        let cascades = metadata.finalizers.iter().any(|it| it.starts_with(argo::CASCADE));
         let ignored = spec.ignore_differences.iter().filter(|_| has("RespectIgnoreDifferences=true")).map(|rule| {
             let [group, kind, namespace, name] =
                 [&rule.group, &rule.kind, &rule.namespace, &rule.name].map(Clone::clone);
@@ -102,6 +102,11 @@ impl SyncPolicy {
         };
         let (reconciler, ignored) = (Reconciler::Application, ignored.collect());
         Self { reconciler, orphans: orphans(prunes, cascades), forces: false, method, options, ignored }
+    }
+
+    pub fn of_application_set(spec: &argo::ApplicationSet) -> Self {
+        let prunes = !["create-only", "create-update"].contains(&&*spec.sync_policy.applications_sync);
+        Self { orphans: orphans(prunes, true), ..Self::of(Reconciler::ApplicationSet) }
     }
 
     pub fn of(reconciler: Reconciler) -> Self {

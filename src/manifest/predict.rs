@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::defaults::normalise_built_in;
 use super::leftover::StayingBlock;
 use crate::engine::{Action, Knowledge, Message, Outcome, admit};
-use crate::model::{Finding, LAST_APPLIED, Operation, Phase, Release, Sender, Write};
+use crate::model::{Class, Finding, LAST_APPLIED, Operation, Phase, Release, Sender, Write};
 use crate::object::{Document, Json, Kind, Path, Side, managed};
 use crate::policy::{Policy, Tool};
 use crate::rules::PREDICTED;
@@ -75,6 +75,7 @@ fn settle(kind: Kind<'_>, live: &mut Value, sent: &Value) {
     let spec = &live["spec"];
     let added = match kind {
         Kind::CLAIM => json!({"status": {"phase": "Bound", "capacity": spec["resources"]["requests"]}}),
+        Kind::VOLUME if spec["claimRef"].is_object() => json!({"status": {"phase": "Bound"}}),
         Kind::CRD => {
             let storage =
                 spec["versions"].as_array().into_iter().flatten().filter(|version| version["storage"] == true);
@@ -122,7 +123,14 @@ pub fn predict(
     let facts = knowledge.facts(kind, version, &namespace);
     let (operation, release) = (Operation::Update, Some(release));
     let write = Write { operation, dry_run: false, kind, namespace: &namespace, sender: &sender, live, sent, release };
-    let decision = admit(policy, write, facts, Phase::Mutate)?;
+    let mut decision = admit(policy, write, facts, Phase::Mutate)?;
+    if kind == Kind::VOLUME {
+        let later = admit(policy, write, facts, Phase::Validate)?.outcomes.into_iter();
+        let losses: Vec<_> =
+            later.filter(|it| it.finding.rule.class == Class::Loss && it.action != Action::Allowed).collect();
+        decision.holds_data |= !losses.is_empty();
+        decision.outcomes.extend(losses);
+    }
 
     let entries = managed::entries(live.get("metadata"));
     let by_git = || entries.iter().filter(|entry| policy.managers.is_field_manager(&entry.manager));

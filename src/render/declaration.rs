@@ -13,7 +13,19 @@ use crate::repo::paths::{folder_of, shown};
 pub enum Declaration {
     Object(Reconciler, Arc<Object>),
     Kustomization(PathBuf),
+    /// A chart that no root names, by its `Chart.yaml`.
+    Chart(PathBuf, Variant),
     Plain(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Variant {
+    /// Its own values, where it has no others.
+    Only,
+    /// Its own values, which may never have been meant to do by themselves.
+    Bare,
+    /// Those and a `values-NAME.yaml`.
+    With(PathBuf),
 }
 
 /// Whether the file may declare a root that reads other folders. It may be a template, so this goes by the text.
@@ -59,6 +71,7 @@ impl fmt::Display for Declaration {
         match self {
             Self::Object(_, object) => object.shown().fmt(f),
             Self::Kustomization(file) => write!(f, "kustomization {}", shown(folder_of(file))),
+            Self::Chart(file, _) => write!(f, "chart {}", shown(folder_of(file))),
             Self::Plain(file) => file.display().fmt(f),
         }
     }

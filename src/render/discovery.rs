@@ -7,10 +7,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::cluster::Cluster;
-use super::declaration::{Declaration, may_declare_folders};
+use super::declaration::{Declaration, Variant, may_declare_folders};
 use super::object::Object;
-use super::plan::{self, Sources};
-use crate::gitops::Metadata;
+use super::plan::{self, Plan, Sources};
+use crate::gitops::kustomize::ChartFile;
+use crate::gitops::{self, Metadata, Reconciler};
 use crate::manifest::has_manifest_extension;
 use crate::repo::paths::{folder_of, is_kustomization};
 use crate::repo::{Change, File, Tree};
@@ -24,18 +25,23 @@ pub struct Entrypoint {
 /// The files that may be or hold roots, each with the roots that it declares as it is written.
 pub type Candidates<'a> = BTreeMap<&'a Path, Vec<Declaration>>;
 
-pub fn candidates<'a>(change: &Change, tree: &'a Tree) -> Candidates<'a> {
+pub fn candidates<'a>(change: &Change, tree: &'a Tree, takes_charts: bool) -> Candidates<'a> {
     let named: HashSet<_> = change.arguments().collect();
     let candidate = |path: &'a Path| {
         let file = tree.read(path).ok().filter(|file| !(tree.is_in_chart(path) && file.contains("{{")))?;
         if is_kustomization(path) {
             return Some((path, vec![Declaration::Kustomization(path.to_owned())]));
         }
+        if takes_charts && path.ends_with("Chart.yaml") {
+            return Some((path, vec![Declaration::Chart(path.to_owned(), Variant::Only)]));
+        }
         let parsed = may_declare_folders(&file).then(|| file.parsed().ok()).flatten();
         let parsed = parsed.filter(|parsed| change.budget.spend(parsed.aliased_bytes, 0).is_ok());
         let manifests =
             parsed.into_iter().flat_map(|parsed| &parsed.manifests).filter(|it| !it.identity.kind().is_built_in());
         let roots = manifests.filter_map(|it| Declaration::of(&Arc::new(Object::new(it, &Metadata::default()))));
+        // A set takes a program to expand, and reads no folder itself.
+        let roots = roots.filter(|it| matches!(it.reconciler(), Reconciler::Kustomization | Reconciler::Application));
         file.contains("kind").then(|| (path, roots.collect()))
     };
     let is_wanted = |path: &&Path| has_manifest_extension(path) || is_kustomization(path) || named.contains(path);
@@ -56,7 +62,7 @@ pub fn entrypoints(candidates: &Candidates, sources: &Sources) -> Vec<Entrypoint
         inputs.filter(|it| !resources.contains(it) && !is_kustomization(it)).map(PathBuf::as_path).collect();
     let includes = |path: &Path| {
         let plans = plans.get(path).filter(|_| !patches.contains(path)).into_iter().flatten();
-        plans.flat_map(|plan| &plan.inputs).map(PathBuf::as_path)
+        plans.flat_map(Plan::includes).map(PathBuf::as_path)
     };
     let reach = |start| {
         let (mut reached, mut waiting) = (HashSet::from([start]), vec![start]);
@@ -98,5 +104,32 @@ pub fn entrypoints(candidates: &Candidates, sources: &Sources) -> Vec<Entrypoint
             cluster: Cluster::of_file(tree, file, is_overlay),
         }
     };
-    files.into_iter().map(entrypoint).collect()
+    let is_chart = |file: &&Path| matches!(candidates[file][..], [Declaration::Chart(..)]);
+    let (charts, others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_chart);
+    others.into_iter().map(entrypoint).chain(charts.into_iter().flat_map(|file| variants(sources, file))).collect()
+}
+
+/// A chart with its own values, and with each `values-NAME.yaml` beside it as the cluster NAME.
+fn variants(sources: &Sources, file: &Path) -> Vec<Entrypoint> {
+    let (tree, folder) = (&*sources.tree, folder_of(file));
+    let about = tree
+        .read(file)
+        .ok()
+        .and_then(|it| Some(gitops::read::<ChartFile>(it.documents(&sources.change.budget).ok()?.first()?)));
+    if about.is_none_or(|about| about.r#type == "library") {
+        return Vec::new();
+    }
+    let own = Cluster::of_file(tree, file, true);
+    let entrypoint = |variant, cluster| Entrypoint {
+        file: file.into(),
+        declaration: Declaration::Chart(file.into(), variant),
+        cluster,
+    };
+    let with = |path: &Path| {
+        let name = plan::environment(path).filter(|_| folder_of(path) == folder)?;
+        Some(entrypoint(Variant::With(path.into()), Cluster { name: name.into(), is_guess: false, ..own.clone() }))
+    };
+    let others: Vec<_> = tree.under(folder).filter_map(with).collect();
+    let bare = entrypoint(if others.is_empty() { Variant::Only } else { Variant::Bare }, own.clone());
+    std::iter::once(bare).chain(others).collect()
 }

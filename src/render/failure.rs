@@ -30,6 +30,10 @@ impl Failure {
         Self::Unknown(format!("it needs the remote file {}", without_credentials(url)))
     }
 
+    pub(super) fn is_fatal(&self) -> bool {
+        matches!(self, Self::MissingProgram(_) | Self::Exhausted(_))
+    }
+
     pub(super) fn concealed_if(self, may_quote_secret: bool) -> Self {
         let hidden = || "the reason is not shown, as it may quote a Secret".to_owned();
         match self {
@@ -64,6 +68,8 @@ pub enum Omission {
     File(std::path::PathBuf),
     /// Helm values, which can change any object. The digest tells two ciphertexts apart.
     Values { source: String, digest: u64 },
+    /// A tag or commit that the clone lacks, for which the working tree stands in.
+    Revision(String),
     /// One value, for which `${NAME}` stands in.
     Variable(String),
 }
@@ -80,6 +86,7 @@ impl fmt::Display for Omission {
             Self::Objects(source) => f.write_str(source),
             Self::File(_) => f.write_str("a file that could not be read"),
             Self::Values { source, .. } => write!(f, "the values of {source}"),
+            Self::Revision(name) => write!(f, "the revision {name}, which this clone lacks"),
             Self::Variable(name) => write!(f, "the value of ${{{name}}}"),
         }
     }

@@ -1,8 +1,10 @@
 //! The roots of one side, as far as the jobs that have run reveal them.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use rayon::prelude::*;
 
 use super::cluster::Cluster;
 use super::declaration::Declaration;
@@ -19,10 +21,15 @@ const MAX_DECLARED_ROOTS: usize = 20_000;
 /// Of those that read the very same files as two of the roots above them.
 const MAX_RECURSIVE_ROOTS: usize = 50;
 
+const MAX_RETURNS: u8 = 3;
+
 pub type Outputs = HashMap<Arc<Job>, Result<Arc<Output>, Failure>>;
 
 /// The cluster that a root is in, and its name there.
 type Key = ((Arc<str>, Option<Arc<Path>>), String);
+
+/// A root with its entrypoint, its parent and the cluster that it is in.
+type Declared = (Declaration, PathBuf, Option<usize>, Cluster);
 
 type Supply = (usize, Arc<Object>);
 
@@ -48,6 +55,8 @@ pub struct Graph {
     pub supplies: HashMap<(String, String), Vec<Supply>>,
     /// Entrypoints that a root turned out to include.
     included: HashSet<PathBuf>,
+    /// How often each has come back, since the root that included it was itself put out.
+    returns: HashMap<PathBuf, u8>,
 }
 
 impl Node {
@@ -86,74 +95,99 @@ impl Node {
 impl Graph {
     /// The graph that follows from this one and the jobs that have run, and whether it plans anything anew.
     pub fn next(&self, tops: &[Entrypoint], sources: &Sources, outputs: &Outputs) -> Result<(Self, bool), Exhausted> {
-        let mut next = Self { included: self.included_entrypoints(), ..Self::default() };
+        let mut next =
+            Self { included: self.included_entrypoints(tops), returns: self.returns.clone(), ..Self::default() };
+        for file in &self.included - &next.included {
+            *next.returns.entry(file).or_default() += 1;
+        }
         let tops = tops.iter().filter(|top| !next.included.contains(&top.file));
-        let mut waiting: VecDeque<_> =
+        let mut waiting: Vec<_> =
             tops.map(|top| (top.declaration.clone(), top.file.clone(), None, top.cluster.clone())).collect();
         let (limit, mut recursive, mut is_new) = (waiting.len() + MAX_DECLARED_ROOTS, 0, false);
-        while let Some((declaration, entrypoint, parent, home)) = waiting.pop_front() {
-            let key = (home.key(), declaration.key());
-            if next.by_key.contains_key(&key) {
-                continue;
-            }
-            let earlier = self.by_key.get(&key).map(|index| &self.nodes[*index]);
-            let is_as_written = parent.is_some_and(|parent: usize| next.nodes[parent].declaration.is_plain());
-            let declaration = earlier.filter(|_| is_as_written).and_then(as_it_applies_itself).unwrap_or(declaration);
-            let lookup = |reference: &Reference| self.find(&home, reference).map(|(_, object)| object.clone());
-            let kept = earlier.filter(|earlier| {
-                earlier.declaration == declaration
-                    && earlier.plan.lookups.iter().all(|(reference, found)| lookup(reference) == *found)
+        while !waiting.is_empty() {
+            let mut seen = HashSet::new();
+            waiting.retain(|(declaration, .., home)| {
+                let key = (home.key(), declaration.key());
+                !next.by_key.contains_key(&key) && seen.insert(key)
             });
-            let plan =
-                kept.map_or_else(|| Arc::new(plan::plan(&declaration, sources, &lookup)), |kept| kept.plan.clone());
-            let output =
-                plan.job.as_ref().map_or_else(|failure| Some(Err(failure.clone())), |job| outputs.get(job).cloned());
-            is_new |= kept.is_none_or(|kept| kept.output.is_some() != output.is_some());
-            let target = match &plan.destination {
-                Destination::Here => home.clone(),
-                Destination::Named(name) => Cluster::remote(name),
-                // The name of a kubeconfig means something only in the cluster that has it.
-                Destination::KubeConfig(name) => Cluster::remote(&format!("{}:{name}", home.name)),
-            };
-            let (node, index) =
-                (Node { declaration, entrypoint, parent, home, target, plan, output }, next.nodes.len());
-
-            let above = std::iter::successors(parent, |above| next.nodes[*above].parent);
-            let alike = above
-                .filter(|above| !node.plan.inputs.is_empty() && next.nodes[*above].plan.inputs == node.plan.inputs);
-            recursive += usize::from(alike.count() >= 2);
-            if recursive > MAX_RECURSIVE_ROOTS {
-                return Err(Exhausted("its roots declare more and more copies of themselves"));
-            } else if index >= limit {
+            if next.nodes.len() + waiting.len() > limit {
                 return Err(Exhausted("it declares more than 20,000 roots"));
             }
-            let revealed = node.job_that_reveals().and_then(|job| outputs.get(job)?.as_ref().ok());
-            let objects = revealed.map_or(&[][..], |output| &output.objects);
-            waiting.extend(
-                children(&node, objects)
-                    .into_iter()
-                    .map(|(child, home)| (child, node.entrypoint.clone(), Some(index), home)),
-            );
-            for object in objects {
-                for (kind, name) in object.supplies() {
-                    next.supplies.entry((kind.to_owned(), name.to_owned())).or_default().push((index, object.clone()));
+            let level =
+                std::mem::take(&mut waiting).into_par_iter().map(|root| self.node(root, &next, sources, outputs));
+            for (node, is_changed) in level.collect::<Vec<_>>() {
+                let (index, parent) = (next.nodes.len(), node.parent);
+                is_new |= is_changed;
+                let above = std::iter::successors(parent, |above| next.nodes[*above].parent);
+                let alike = above
+                    .filter(|above| !node.plan.inputs.is_empty() && next.nodes[*above].plan.inputs == node.plan.inputs);
+                recursive += usize::from(alike.count() >= 2);
+                if recursive > MAX_RECURSIVE_ROOTS {
+                    return Err(Exhausted("its roots declare more and more copies of themselves"));
                 }
+                let revealed = node.job_that_reveals().and_then(|job| outputs.get(job)?.as_ref().ok());
+                let objects = revealed.map_or(&[][..], |output| &output.objects);
+                waiting.extend(
+                    children(&node, objects)
+                        .into_iter()
+                        .map(|(child, home)| (child, node.entrypoint.clone(), Some(index), home)),
+                );
+                for object in objects {
+                    for (kind, name) in object.supplies() {
+                        next.supplies
+                            .entry((kind.to_owned(), name.to_owned()))
+                            .or_default()
+                            .push((index, object.clone()));
+                    }
+                }
+                next.by_key.insert(node.key(), index);
+                next.nodes.push(node);
             }
-            next.by_key.insert(key, index);
-            next.nodes.push(node);
         }
-        is_new |= next.nodes.len() != self.nodes.len() || next.supplies.len() != self.supplies.len();
+        is_new |= next.included != self.included
+            || next.nodes.len() != self.nodes.len()
+            || next.supplies.len() != self.supplies.len();
         Ok((next, is_new))
     }
 
-    /// An entrypoint stays out once it is found, and cannot put out another: two could otherwise take turns for ever.
-    fn included_entrypoints(&self) -> HashSet<PathBuf> {
-        let tops: HashSet<_> = self.nodes.iter().map(|node| &node.entrypoint).collect();
-        let mut included = self.included.clone();
+    /// A node of the next graph, and whether it differs from what this one has.
+    fn node(
+        &self,
+        (declaration, entrypoint, parent, home): Declared,
+        next: &Self,
+        sources: &Sources,
+        outputs: &Outputs,
+    ) -> (Node, bool) {
+        let earlier = self.by_key.get(&(home.key(), declaration.key())).map(|index| &self.nodes[*index]);
+        let is_as_written = parent.is_some_and(|parent| next.nodes[parent].declaration.is_plain());
+        let declaration = earlier.filter(|_| is_as_written).and_then(as_it_applies_itself).unwrap_or(declaration);
+        let lookup = |reference: &Reference| self.find(&home, reference).map(|(_, object)| object.clone());
+        let kept = earlier.filter(|earlier| {
+            earlier.declaration == declaration
+                && earlier.plan.lookups.iter().all(|(reference, found)| lookup(reference) == *found)
+        });
+        let plan = kept.map_or_else(|| Arc::new(plan::plan(&declaration, sources, &lookup)), |kept| kept.plan.clone());
+        let output =
+            plan.job.as_ref().map_or_else(|failure| Some(Err(failure.clone())), |job| outputs.get(job).cloned());
+        let is_changed = kept.is_none_or(|kept| kept.output.is_some() != output.is_some());
+        let target = match &plan.destination {
+            Destination::Here => home.clone(),
+            Destination::Named(name) => Cluster::remote(name),
+            // The name of a kubeconfig means something only in the cluster that has it.
+            Destination::KubeConfig(name) => Cluster::remote(&format!("{}:{name}", home.name)),
+        };
+        (Node { declaration, entrypoint, parent, home, target, plan, output }, is_changed)
+    }
+
+    /// One that is put out cannot put out another, and comes back only so often: some could otherwise take turns for ever.
+    fn included_entrypoints(&self, tops: &[Entrypoint]) -> HashSet<PathBuf> {
+        let tops: HashSet<_> = tops.iter().map(|top| &top.file).collect();
+        let mut included: HashSet<_> =
+            self.included.iter().filter(|it| self.returns.get(*it) >= Some(&MAX_RETURNS)).cloned().collect();
         for node in self.nodes.iter().filter(|node| node.parent.is_some()) {
             if !included.contains(&node.entrypoint) {
                 included
-                    .extend(node.plan.inputs.iter().filter(|it| **it != node.entrypoint && tops.contains(it)).cloned());
+                    .extend(node.plan.includes().filter(|it| **it != node.entrypoint && tops.contains(it)).cloned());
             }
         }
         included

@@ -47,6 +47,7 @@ pub struct Build {
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of Helm's")]
 pub struct Template {
     pub chart: Chart,
     pub release: String,
@@ -55,6 +56,7 @@ pub struct Template {
     pub replaces_defaults: bool,
     pub values: Vec<Values>,
     pub parameters: Vec<Parameter>,
+    pub is_upgrade: bool,
     pub includes_crds: bool,
     pub includes_hooks: bool,
     pub kube_version: String,
@@ -111,6 +113,17 @@ pub struct Output {
     pub omissions: BTreeSet<Omission>,
     /// The name in `Chart.yaml`.
     pub chart: String,
+    /// Whether a chart asks the cluster for what is there.
+    pub looks_up: bool,
+    /// The variables that it uses with no value and no default.
+    pub unset: BTreeSet<String>,
+}
+
+impl Step {
+    /// Objects that are in no file.
+    pub fn generated(objects: Vec<Value>) -> Self {
+        Self::Manifests([(PathBuf::new(), File::json(&objects.into()))].into())
+    }
 }
 
 impl Job {

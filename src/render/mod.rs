@@ -21,10 +21,12 @@ mod root;
 mod run;
 mod schedule;
 mod settings;
+mod templates;
 
 pub use cluster::{Cluster, IN_CLUSTER};
 pub use failure::{Failure, Omission};
 pub use object::Object;
+pub use random::RANDOM;
 pub use rendering::Rendering;
 pub use root::{Obstacle, Root, Side};
 pub use schedule::render;

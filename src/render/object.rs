@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use crate::gitops::flux::INPUT_PROVIDER;
 use crate::gitops::{Metadata, or};
 use crate::manifest::{Identity, Manifest};
 
@@ -70,6 +71,11 @@ impl Object {
         match (&*self.identity.group, &*self.identity.kind) {
             ("source.toolkit.fluxcd.io", kind) | ("", kind @ ("ConfigMap" | "Secret")) => {
                 vec![(kind, &self.identity.name)]
+            }
+            ("fluxcd.controlplane.io", kind @ INPUT_PROVIDER) => vec![(kind, &self.identity.name)],
+            ("source.extensions.fluxcd.io", "ArtifactGenerator") => {
+                let artifacts = self.value["spec"]["artifacts"].as_array().into_iter().flatten();
+                artifacts.filter_map(|it| Some(("ExternalArtifact", it["name"].as_str()?))).collect()
             }
             _ => Vec::new(),
         }

@@ -97,17 +97,20 @@ fn states(graph: &Graph, other: &Graph, tree: &Tree, change: &Change) -> Vec<Sta
     let built: HashSet<_> =
         flux.flat_map(|node| &node.plan.folder).filter(|it| !it.as_os_str().is_empty()).map(PathBuf::as_path).collect();
     let kustomized: HashSet<_> = all().flat_map(|node| &node.plan.kustomized).map(PathBuf::as_path).collect();
-    let applied: HashSet<_> =
-        graph.nodes.iter().filter(|node| node.applies_itself()).map(|node| &node.entrypoint).collect();
+    let top_of = |node: &Node| std::iter::successors(node.parent, |above| graph.nodes[*above].parent).last();
+    let applied: HashSet<_> = graph.nodes.iter().filter(|node| node.applies_itself()).filter_map(top_of).collect();
+    let pinned: HashSet<_> = graph.nodes.iter().flat_map(|node| &node.plan.pinned).map(PathBuf::as_path).collect();
     // What such a root starts or ceases to read was not applied by anything else.
     let lasting = other.nodes.iter().filter(|node| node.parent.is_some() || graph.by_key.contains_key(&node.key()));
     let dropped: HashSet<_> =
-        lasting.flat_map(|node| node.plan.inputs.iter().filter(|it| **it != node.entrypoint)).collect();
+        lasting.flat_map(|node| node.plan.includes().filter(|it| **it != node.entrypoint)).collect();
 
     let (mut states, mut is_declared_in_scope, mut declared) =
         (Vec::<State>::new(), Vec::<bool>::new(), HashMap::new());
     for node in &graph.nodes {
-        let top = &node.entrypoint;
+        let (top, is_superseded) = (&node.entrypoint, applied.contains(&states.len()));
+        // Only a later promotion brings it to a cluster.
+        let is_held_back = node.parent.is_none() && top.ancestors().any(|folder| pinned.contains(folder));
         let (file, is_unused) = if let Some((parent, own)) = node.parent.zip(node.declaration.object()) {
             let files = declared.entry(parent).or_insert_with(|| declaring_files(&graph.nodes[parent], tree));
             let file = files.get(&(own.identity.kind.clone(), own.identity.name.clone()));
@@ -115,14 +118,15 @@ fn states(graph: &Graph, other: &Graph, tree: &Tree, change: &Change) -> Vec<Sta
         } else {
             let is_unlisted = node.declaration.is_plain() && kustomized.contains(folder_of(top));
             let is_left_out = is_unlisted || top.ancestors().any(|folder| built.contains(folder));
-            (top.clone(), !applied.contains(top) && (is_left_out || dropped.contains(top)))
+            (top.clone(), !is_superseded && (is_held_back || is_left_out || dropped.contains(top)))
         };
         let is_declared = change.names(&file) || node.parent.is_some_and(|parent| is_declared_in_scope[parent]);
         is_declared_in_scope.push(is_declared);
         let inputs = &node.plan.inputs;
         let is_excluded = change.excludes(&file) || (!inputs.is_empty() && inputs.iter().all(|it| change.excludes(it)));
-        let is_in_scope = !is_excluded && (is_declared || inputs.iter().any(|input| change.names(input)));
-        let is_superseded = node.parent.is_none() && applied.contains(top);
+        let is_in_scope =
+            !is_excluded && !is_held_back && (is_declared || inputs.iter().any(|input| change.names(input)));
+
         states.push(State { partner: None, is_changed: true, is_in_scope, is_unused, is_superseded, file });
     }
     states
@@ -130,7 +134,7 @@ fn states(graph: &Graph, other: &Graph, tree: &Tree, change: &Change) -> Vec<Sta
 
 fn differ([before, after]: [&Node; 2], change: &Change) -> bool {
     before.declaration != after.declaration
-        || before.plan.job != after.plan.job
+        || before.plan.job != after.plan.job || before.plan.revisions != after.plan.revisions
         // With no job to compare, any file that it would have read may matter.
         || (after.plan.job.is_err()
             && (before.plan.lookups != after.plan.lookups

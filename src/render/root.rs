@@ -5,9 +5,11 @@ use std::ops::Deref;
 use std::path::PathBuf;
 
 use super::cluster::{Cluster, IN_CLUSTER};
+use super::declaration::{Declaration, Variant};
 use super::failure::{Failure, Omission};
 use super::graph::{Graph, Node};
 use super::object::Object;
+use super::plan::Revision;
 use crate::gitops::{Reconciler, Removal};
 use crate::object::text::printable;
 
@@ -45,6 +47,8 @@ pub enum Obstacle<'a> {
     FailedInBase(&'a Failure),
     /// The change touches something that Git does not show.
     Hidden(&'a Omission),
+    /// It moves to or from a revision for which the working tree stands in.
+    Revision(&'a str),
     /// A root above it builds on only one side.
     Above,
 }
@@ -97,6 +101,11 @@ impl<'a> Root<'a> {
         if self.side == Side::Before {
             return partner.map_or_else(|| self.parent()?.hides_children().then_some(Obstacle::Above), Self::obstacle);
         }
+        let promoted = || {
+            let (earlier, later) = (&partner?.node().plan.revisions, &self.node().plan.revisions);
+            let moved = later.difference(earlier).chain(earlier.difference(later));
+            moved.map(Revision::name).find(|name| *name != Revision::Default.name()).map(Obstacle::Revision)
+        };
         let differing = || {
             let mut differing =
                 partner?.node().rendered()?.omissions.symmetric_difference(&self.node().rendered()?.omissions);
@@ -105,6 +114,7 @@ impl<'a> Root<'a> {
         (self.node().failure().map(Obstacle::Failed))
             .or_else(|| partner?.node().failure().map(Obstacle::FailedInBase))
             .or_else(differing)
+            .or_else(promoted)
             .or_else(|| self.parent()?.hides_children().then_some(Obstacle::Above))
     }
 
@@ -132,6 +142,20 @@ impl<'a> Root<'a> {
             // Nothing is left to prune a root that applied itself.
             (Some(own), Some(parent), None) => !self.applies_itself() && parent.prunes(own),
             (.., later) => later.is_none() && !self.state().is_unused,
+        }
+    }
+
+    /// Whether it comes of a chart's bare values, beside which there are others.
+    pub fn is_tentative(self) -> bool {
+        self.lineage().any(|root| matches!(root.declaration, Declaration::Chart(_, Variant::Bare)))
+    }
+
+    pub fn shown_cluster(self) -> &'a str {
+        let name = &self.node().target.name;
+        if self.declaration.object().is_some_and(|own| own.reveals_secret(name)) {
+            "a cluster from a Secret"
+        } else {
+            name
         }
     }
 
@@ -182,12 +206,8 @@ impl PartialEq for Root<'_> {
 
 impl fmt::Display for Root<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_secret = self.declaration.object().is_some_and(|own| own.reveals_secret(&self.target.name));
-        let cluster = if &*self.target.name == IN_CLUSTER || is_secret {
-            String::new()
-        } else {
-            format!(" for {}", self.target.name)
-        };
+        let cluster =
+            if self.shown_cluster() == IN_CLUSTER { String::new() } else { format!(" for {}", self.shown_cluster()) };
         f.write_str(&printable(&format!("{}{cluster}", self.declaration), 600))
     }
 }

@@ -8,14 +8,15 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::declaration::may_declare_folders;
-use super::failure::Failure;
-use super::graph::{Graph, Outputs};
+
+use super::graph::{Graph, Node, Outputs};
 use super::job::Job;
-use super::plan::{Sources, chart_inputs, open_mapped};
+use super::plan::{Shared, Sources, chart_inputs};
 use super::rendering::Rendering;
 use super::root::{Root, Side};
 use super::run::Runner;
 use super::settings::Settings;
+use super::templates::Templates;
 use super::{discovery, random};
 use crate::gitops::Reconciler;
 use crate::manifest::has_manifest_extension;
@@ -30,10 +31,14 @@ const MAX_ROUNDS: usize = 200;
 type Jobs = HashSet<Arc<Job>>;
 
 pub fn render(change: &Change, settings: &Settings, release: Release) -> Result<Rendering> {
-    let (mapped, runner) = (open_mapped(settings, change)?, Runner::new(settings, release, &change.budget)?);
+    let runner = Runner::new(settings, release, &change.budget)?;
+    let templates = Templates::new(&runner, &change.budget);
+    let shared = Shared::new(change, settings, &templates)?;
+    // There is no telling which of a chart's values a live cluster has.
+    let takes_charts = settings.render && (change.has_before || settings.list_roots);
     let discover = |tree| {
-        let candidates = discovery::candidates(change, Arc::as_ref(tree));
-        let sources = Sources::new(change, tree, &mapped, settings.render, candidates.values().flatten());
+        let candidates = discovery::candidates(change, Arc::as_ref(tree), takes_charts);
+        let sources = Sources::new(change, tree, &shared, settings.render, candidates.values().flatten());
         (discovery::entrypoints(&candidates, &sources), sources)
     };
     let (earlier, later) = rayon::join(|| discover(&change.before), || discover(&change.after));
@@ -46,6 +51,10 @@ pub fn render(change: &Change, settings: &Settings, release: Release) -> Result<
         let ((next_before, is_before_new), (next_after, is_after_new)) = (next.0?, next.1?);
         change.budget.spend(0, 0)?;
         (before, after) = (next_before, next_after);
+        if let Some(fatal) = before.nodes.iter().chain(&after.nodes).filter_map(Node::failure).find(|it| it.is_fatal())
+        {
+            return Err(fatal.clone().into());
+        }
         if is_before_new || is_after_new {
             continue;
         }
@@ -55,12 +64,12 @@ pub fn render(change: &Change, settings: &Settings, release: Release) -> Result<
         let kinds: [&dyn Fn() -> Jobs; 5] = [
             &|| schedule.suppliers(),
             &|| schedule.parents(),
-            &|| schedule.changed(change),
             &|| schedule.consumers(&changed_paths),
+            &|| schedule.changed(change),
             &|| schedule.namesakes(),
         ];
         let Some(jobs) = kinds.iter().map(|kind| kind()).find(|jobs| !jobs.is_empty()) else {
-            return without_random_values(rendering, change, &runner);
+            return if settings.list_roots { Ok(rendering) } else { without_random_values(rendering, change, &runner) };
         };
         outputs.extend(run(jobs, &runner)?);
         [(before, _), (after, _)] = rendering.sides;
@@ -74,7 +83,7 @@ fn run(jobs: Jobs, runner: &Runner) -> Result<Outputs> {
         let output = runner.run(&job);
         bar.inc(1);
         match output {
-            Err(fatal @ (Failure::MissingProgram(_) | Failure::Exhausted(_))) => Err(fatal.into()),
+            Err(fatal) if fatal.is_fatal() => Err(fatal.into()),
             output => Ok((job, output.map(Arc::new))),
         }
     };
@@ -212,4 +221,21 @@ fn changed_paths(sides: [&Sources; 2]) -> BTreeSet<String> {
         }
     }
     paths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::repo::Tree;
+
+    #[test]
+    fn only_what_changed_or_may_share_its_objects_is_built() {
+        let claim = |name| format!("{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: {name}}}}}");
+        let (a, b) = (claim("a"), claim("b"));
+        let lasting = [("copy.yaml", &*a), ("other.yaml", &b)];
+        let change = Change::between(Tree::of(&[lasting[0], lasting[1], ("gone.yaml", &a)]), Tree::of(&lasting));
+        let rendering = render(&change, &Settings::default(), Release::NEWEST_KNOWN).unwrap();
+        let built = rendering.roots(Side::Before).filter(|root| root.rendered().is_some());
+        assert_eq!(Vec::from_iter(built.map(|root| root.to_string())), ["copy.yaml", "gone.yaml"]);
+    }
 }

@@ -97,6 +97,20 @@ impl Change {
         }
     }
 
+    /// Puts a file from elsewhere in both trees.
+    pub fn add_to_both(&mut self, file: &Path) -> Result<()> {
+        let real = confined(file)?;
+        ensure!(real.is_file(), "{} is no file", file.display());
+        if !real.strip_prefix(&self.after.top).is_ok_and(|inside| self.after.is_file(inside)) {
+            let place = PathBuf::from(format!("<root {}>.yaml", self.after.arguments.len()));
+            let has_before = self.has_before;
+            for tree in [&mut self.after].into_iter().chain(has_before.then_some(&mut self.before)) {
+                mount(Arc::make_mut(tree), place.clone(), file, false)?;
+            }
+        }
+        Ok(())
+    }
+
     /// The paths that the command line names.
     pub fn arguments(&self) -> impl Iterator<Item = &Path> {
         self.after.arguments.iter().map(|(place, _)| &**place)

@@ -2,7 +2,7 @@
 
 use crate::model::{Class, Rule, Scope};
 
-pub static EXPORTS: [&Rule; 9] = [
+pub(super) static RULES: [&Rule; 11] = [
     &RESOURCE_VERSION,
     &UID,
     &MANAGED_FIELDS,
@@ -12,6 +12,8 @@ pub static EXPORTS: [&Rule; 9] = [
     &BINDING_ANNOTATION,
     &OWNER_REFERENCE,
     &ASSIGNED_ADDRESS,
+    &STARTS_EMPTY,
+    &REGENERATED_SECRET,
 ];
 
 pub static RESOURCE_VERSION: Rule = rule(
@@ -54,6 +56,17 @@ pub static ASSIGNED_ADDRESS: Rule = rule(
     "cluster-ip",
     "An exported Service has the address that one cluster gave it. Elsewhere the address may be taken or out of \
      range, and a Service that has another cannot change to it.",
+);
+
+pub static STARTS_EMPTY: Rule = rule(
+    "starts-empty",
+    "A StatefulSet gets another name or namespace. Its claims stay behind, and the new one starts with empty volumes. \
+     This is a warning.",
+);
+pub static REGENERATED_SECRET: Rule = rule(
+    "regenerated-secret",
+    "A chart makes a Secret's value at random, in a release that holds data. The sync replaces it, and a database \
+     keeps the old password. Argo CD renders with no `lookup`, so that does not help there.",
 );
 
 const fn rule(id: &'static str, about: &'static str) -> Rule {

@@ -48,7 +48,7 @@ pub static PREDICTED: [&Rule; 5] = [
 
 /// Every rule of every command. Each id is a key of the configuration.
 pub fn all() -> impl Iterator<Item = &'static Rule> {
-    checks().flat_map(|check| check.rules).chain(&manifests::EXPORTS).chain(scan::RULES).copied()
+    checks().flat_map(|check| check.rules).chain(&manifests::RULES).chain(scan::RULES).copied()
 }
 
 pub fn of_webhook() -> impl Iterator<Item = &'static Rule> {

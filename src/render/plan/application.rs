@@ -62,7 +62,7 @@ impl Source<'_> {
             let url = if url.contains("://") { url.clone() } else { format!("oci://{url}") };
             return self.helm(context, Remote::new(&url, chart, &self.spec.target_revision).into(), None);
         }
-        let (tree, folder) = context.checkout(&Origin::argo(&self.spec), &self.spec.path)?;
+        let (tree, folder) = context.checkout(&Origin::argo(url, &self.spec.target_revision), &self.spec.path)?;
         let (tree, folder, mut written) = (&*tree, &*folder, written.clone());
         if !tree.is_folder(folder) {
             return Err(Failure::Broken(format!("its path {} does not exist", shown(folder))));
@@ -80,6 +80,7 @@ impl Source<'_> {
         let is_kustomized =
             self.spec.kustomize != argo::Kustomize::default() || kustomization::find(tree, folder).is_some();
         if !self.spec.plugin.is_null() {
+            context.plan.opaque.extend(tree.home_of_folder(folder));
             Err(Failure::Unknown("it uses a plugin, which is not run".to_owned()))
         } else if self.spec.helm != argo::Helm::default()
             || (!is_directory && !is_kustomized && tree.is_file(&folder.join("Chart.yaml")))
@@ -113,6 +114,7 @@ impl Source<'_> {
                 && include.as_ref().is_none_or(|include| include.is_match(name))
                 && !exclude.as_ref().is_some_and(|exclude| exclude.is_match(name));
             if is_wanted && extension == "jsonnet" {
+                context.read(tree, path)?;
                 context.omit_objects(format!("the Jsonnet of {}", path.display()));
             } else if is_wanted {
                 let path = tree.resolve(folder, name)?;
@@ -127,6 +129,7 @@ impl Source<'_> {
     }
 
     fn helm(&self, context: &mut Context, chart: Chart, place: Place) -> Result<Step, Failure> {
+        context.plan.has_chart = true;
         let (options, mut values) = (&self.spec.helm, Vec::new());
         for path in &options.value_files {
             values.extend(self.files(context, path, place, options.ignore_missing_value_files)?);
@@ -179,7 +182,9 @@ impl Source<'_> {
         });
         let (lender, top) = (
             lent.as_ref()
-                .map(|(source, path)| context.checkout(&Origin::argo(source), fixed_folder(path)))
+                .map(|(source, path)| {
+                    context.checkout(&Origin::argo(&source.repo_url, &source.target_revision), fixed_folder(path))
+                })
                 .transpose()?,
             Path::new(""),
         );
@@ -225,6 +230,6 @@ pub fn fixed_folder(pattern: &str) -> &str {
     fixed.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-fn matcher(glob: Result<Glob, globset::Error>) -> Result<GlobMatcher, Failure> {
+pub fn matcher(glob: Result<Glob, globset::Error>) -> Result<GlobMatcher, Failure> {
     glob.map(|glob| glob.compile_matcher()).map_err(|error| Failure::Broken(error.to_string()))
 }

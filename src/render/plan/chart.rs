@@ -7,14 +7,17 @@ use super::context::Context;
 use super::sources::Sources;
 use crate::gitops;
 use crate::gitops::kustomize::{ChartFile, Dependency};
+use crate::manifest::has_manifest_extension;
+use crate::render::declaration::Variant;
 use crate::render::failure::Failure;
-use crate::render::job::{Chart, Remote};
+use crate::render::job::{Chart, Remote, Step, Template, Values};
 use crate::repo::Tree;
 use crate::repo::paths::shown;
 
 const MAX_CHARTS: usize = 200;
 
 pub fn local(context: &mut Context, tree: &Tree, folder: &Path) -> Result<Chart, Failure> {
+    context.plan.has_chart = true;
     if !context.sources.renders {
         return Err(Failure::Unknown("it is a chart".to_owned()));
     }
@@ -26,7 +29,14 @@ pub fn local(context: &mut Context, tree: &Tree, folder: &Path) -> Result<Chart,
         }
         let about: ChartFile = gitops::read(&context.read_document(tree, &tree.resolve(&folder, "Chart.yaml")?)?);
         let files = tree.walk(&folder)?;
-        for (name, path) in &files {
+        // A change to one cluster's values then leaves the others unchanged.
+        let is_template = |name: &Path| name.iter().any(|it| it == "templates");
+        let reads_files =
+            files.iter().any(|(name, path)| is_template(name) && tree.read(path).is_ok_and(|it| it.contains(".Files")));
+        let is_inert = |name: &Path| {
+            !is_template(name) && (environment(name).is_some() || name.extension().is_some_and(|it| it == "md"))
+        };
+        for (name, path) in files.iter().filter(|(name, _)| reads_files || !is_inert(name)) {
             chart.files.insert(place.join(name), context.read(tree, path)?);
         }
         let mut dependencies_in = |name: &str| match tree.resolve(&folder, name) {
@@ -54,6 +64,26 @@ pub fn local(context: &mut Context, tree: &Tree, folder: &Path) -> Result<Chart,
         }
     }
     Ok(chart)
+}
+
+/// The NAME of a `values-NAME.yaml`.
+pub fn environment(path: &Path) -> Option<&str> {
+    path.file_stem().filter(|_| has_manifest_extension(path))?.to_str()?.strip_prefix("values-")
+}
+
+/// A chart that no root names.
+pub fn alone(context: &mut Context, folder: &Path, variant: &Variant) -> Result<Vec<Step>, Failure> {
+    let tree = &context.sources.tree;
+    let values =
+        if let Variant::With(path) = variant { vec![Values::Given(context.read(tree, path)?)] } else { Vec::new() };
+    let chart = local(context, tree, folder)?;
+    Ok(vec![Step::Helm(Template {
+        chart,
+        values,
+        release: "release-name".to_owned(),
+        includes_crds: true,
+        ..Template::default()
+    })])
 }
 
 /// The files of the chart in `folder`, and of the charts that it depends on.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::sources::{Origin, Sources};
+use super::sources::{Found, Origin, Revision, Sources};
 use crate::gitops::{self, SyncPolicy, flux, or};
 use crate::object::text::object_name;
 use crate::render::failure::{Failure, Omission};
@@ -35,6 +35,15 @@ pub struct Plan {
     /// The folder that Flux builds for it, and those whose kustomizations it read.
     pub folder: Option<PathBuf>,
     pub kustomized: Vec<PathBuf>,
+    /// Files that bear on it and are applied by something else.
+    pub consulted: BTreeSet<PathBuf>,
+    /// The folders that it takes from a tag or a commit, and those that it builds with a plugin.
+    pub pinned: Vec<PathBuf>,
+    pub opaque: Vec<PathBuf>,
+    /// Those for which the working tree stands in.
+    pub revisions: BTreeSet<Revision>,
+    /// Whether it has a chart or a template.
+    pub has_chart: bool,
     /// What it asked the cluster for, and got.
     pub lookups: Vec<(Reference, Option<Arc<Object>>)>,
 }
@@ -77,6 +86,15 @@ pub struct Context<'a> {
     resources: Files,
 }
 
+impl Plan {
+    /// The files that are no roots of their own, since it reads them. A chart that it cannot even start on still is one.
+    pub fn includes(&self) -> impl Iterator<Item = &PathBuf> {
+        self.inputs
+            .iter()
+            .filter(|_| !(self.has_chart && self.resources.is_empty() && matches!(self.job, Err(Failure::Broken(_)))))
+    }
+}
+
 impl Reference {
     pub fn new(reference: &flux::Reference, from: &Object) -> Self {
         let namespace = or(&reference.namespace, &from.identity.namespace).to_owned();
@@ -112,6 +130,11 @@ impl<'a> Context<'a> {
             resources: BTreeSet::new(),
             folder: None,
             kustomized: Vec::new(),
+            consulted: BTreeSet::new(),
+            pinned: Vec::new(),
+            opaque: Vec::new(),
+            revisions: BTreeSet::new(),
+            has_chart: false,
             lookups: Vec::new(),
         };
         Self { sources, lookup, job: Job::default(), plan, resources: Files::new() }
@@ -190,19 +213,21 @@ impl<'a> Context<'a> {
 
     /// The files of a source, and where `path` is among them.
     pub fn checkout(&mut self, origin: &Origin, path: &str) -> Result<(Arc<Tree>, PathBuf), Failure> {
-        let tree = self.sources.find(origin, path)?;
+        let tree = match self.sources.find(origin, path)? {
+            Found::Pinned(tree) => {
+                self.plan.pinned.extend(tree.resolve(Path::new(""), path).ok().filter(|it| it.parent().is_some()));
+                tree
+            }
+            Found::Current(tree, revision) => {
+                if let Revision::Fixed(name) = &revision {
+                    self.job.omissions.insert(Omission::Revision(name.clone()));
+                }
+                self.plan.revisions.insert(revision);
+                tree
+            }
+        };
         // Both tools take a leading slash for the top of the source.
         let path = tree.resolve(Path::new(""), path.trim_start_matches('/'))?;
         Ok((tree, path))
-    }
-
-    pub fn flux_checkout(
-        &mut self,
-        source: &Reference,
-        path: &str,
-    ) -> Result<(Arc<Tree>, PathBuf, flux::Repository), Failure> {
-        let spec = self.find(source).map(|object| gitops::read(&object.value["spec"])).unwrap_or_default();
-        let (tree, path) = self.checkout(&Origin::flux(&source.kind, &source.namespace, &source.name, &spec), path)?;
-        Ok((tree, path, spec))
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use ignore::gitignore::GitignoreBuilder;
 use serde_json::Value;
 
+use super::artifact::{self, Artifact};
 use super::context::{Context, Datum, Destination, Reference};
 use super::kustomization::{self, Kustomization};
 use super::overlay;
@@ -25,13 +26,14 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
     context.plan.sync = SyncPolicy::of_kustomization(&spec);
     context.plan.destination = Destination::of_flux(&spec.kube_config, object);
     context.plan.namespace.clone_from(&spec.target_namespace);
-    let (tree, folder, source) = context.flux_checkout(&Reference::new(&spec.source_ref, object), &spec.path)?;
+    let Artifact { tree, ignore } = artifact::of(context, &Reference::new(&spec.source_ref, object), &spec.path)?;
+    let folder = tree.resolve(Path::new(""), spec.path.trim_start_matches('/'))?;
     if !tree.is_folder(&folder) {
         return Err(Failure::Broken(format!("its path {} does not exist", shown(&folder))));
     }
     let mut fields = match kustomization::read(context, &tree, &folder)? {
         Some(fields) => fields,
-        None => generate(context, &tree, &folder, source.ignore.as_deref())?,
+        None => generate(context, &tree, &folder, ignore.as_deref())?,
     };
     context.plan.folder = tree.home_of_folder(&folder);
     overlay::rename(&mut fields, [&spec.target_namespace, &spec.name_prefix, &spec.name_suffix]);

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::context::{Context, Datum, Destination, HelmRelease, Reference};
 use super::kustomization::Kustomization;
-use super::{chart, overlay};
+use super::{artifact, chart, overlay};
 use crate::gitops::{self, Metadata, SyncPolicy, flux, or};
 use crate::render::failure::{Failure, Omission};
 use crate::render::job::{Parameter, Remote, Step, Template, Values, sha256};
@@ -23,6 +23,7 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
     );
     context.plan.release =
         Some(HelmRelease { name, takes_any_chart: spec.upgrade.chart_name_change_strategy == "InPlaceUpdate" });
+    context.plan.has_chart = true;
     context.plan.sync = SyncPolicy::of_release(&spec);
     context.plan.destination = Destination::of_flux(&spec.kube_config, object);
     namespace.clone_into(&mut context.plan.namespace);
@@ -32,10 +33,11 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
         None => from_source(context, object, &spec.chart.spec)?,
         Some(reference) => from_reference(context, &Reference::new(reference, object))?,
     };
+    let mut inline = spec.values.clone();
     for source in &spec.values_from {
-        add_values(context, &mut template, source, object);
+        add_values(context, &mut template, &mut inline, source, object);
     }
-    template.values.extend(spec.values.is_object().then(|| Values::Given(File::json(&spec.values))));
+    template.values.extend(inline.is_object().then(|| Values::Given(File::json(&inline))));
     let post_renderer = |step: &flux::PostRenderer| {
         let mut fields = Kustomization::new();
         overlay::flux(&mut fields, &step.kustomize);
@@ -44,6 +46,7 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
     Ok(vec![Step::Helm(Template {
         release,
         namespace: namespace.to_owned(),
+        is_upgrade: true,
         // Unless it is told to replace them, an upgrade leaves the CRDs of the `crds` folder alone.
         includes_crds: spec.upgrade.crds == "CreateReplace",
         post_renderers: spec.post_renderers.iter().map(post_renderer).collect(),
@@ -67,8 +70,8 @@ fn release_name(object: &Object, spec: &flux::HelmRelease) -> String {
 
 fn from_reference(context: &mut Context, reference: &Reference) -> Result<Template, Failure> {
     if reference.kind == "ExternalArtifact" {
-        let (tree, folder, _) = context.flux_checkout(reference, "")?;
-        return Ok(Template { chart: chart::local(context, &tree, &folder)?, ..Template::default() });
+        let tree = artifact::of(context, reference, "")?.tree;
+        return Ok(Template { chart: chart::local(context, &tree, Path::new(""))?, ..Template::default() });
     }
     let source = context.require(reference)?;
     if reference.kind == "HelmChart" {
@@ -88,7 +91,8 @@ fn from_source(context: &mut Context, owner: &Object, spec: &flux::HelmChart) ->
             Remote { is_plain_http: source.insecure, ..Remote::new(&source.url, &spec.chart, &spec.version) }.into();
         template.values = files.map(|path| Values::InChart { path: path.clone(), is_optional }).collect();
     } else {
-        let (tree, folder, _) = context.flux_checkout(&reference, &spec.chart)?;
+        let tree = artifact::of(context, &reference, &spec.chart)?.tree;
+        let folder = tree.resolve(Path::new(""), spec.chart.trim_start_matches('/'))?;
         if tree.is_file(&folder) {
             return Err(Failure::Unknown(format!("its chart {} is an archive", spec.chart)));
         }
@@ -104,7 +108,13 @@ fn from_source(context: &mut Context, owner: &Object, spec: &flux::HelmChart) ->
     Ok(template)
 }
 
-fn add_values(context: &mut Context, template: &mut Template, source: &flux::ValuesReference, from: &Object) {
+fn add_values(
+    context: &mut Context,
+    template: &mut Template,
+    inline: &mut Value,
+    source: &flux::ValuesReference,
+    from: &Object,
+) {
     let reference =
         Reference { kind: source.kind.clone(), namespace: from.identity.namespace.clone(), name: source.name.clone() };
     let (key, name) = (or(&source.values_key, "values.yaml"), source.target_path.clone());
@@ -118,6 +128,17 @@ fn add_values(context: &mut Context, template: &mut Template, source: &flux::Val
             }
             match ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote)) {
                 _ if name.is_empty() => template.values.push(Values::Given(file)),
+                quoted
+                    if let Some(value) =
+                        as_value(&name, quoted.filter(|_| !source.literal), &value, source.literal) =>
+                {
+                    let nested = name.rsplit('.').fold(value, |value, key| json!({key: value}));
+                    template.values.push(Values::Given(File::json(&nested)));
+                    // helm-controller sets it in the very map of the release's own values, if those have one there.
+                    if name.split_once('.').is_some_and(|(first, _)| inline[first].is_object()) {
+                        json_patch::merge(inline, &nested);
+                    }
+                }
                 _ if source.literal => {
                     template.parameters.push(Parameter::File { name, contents: Values::Given(file) })
                 }
@@ -135,4 +156,19 @@ fn add_values(context: &mut Context, template: &mut Template, source: &flux::Val
             context.job.omissions.insert(Omission::Variable(variable));
         }
     }
+}
+
+/// What `--set` would make of a plain path and value. As values, they keep their place among the other sources.
+fn as_value(path: &str, quoted: Option<&str>, written: &str, is_literal: bool) -> Option<Value> {
+    const MAX_PATH: usize = 200;
+    if path.len() > MAX_PATH
+        || path.contains(['[', '\\', ',', '='])
+        || (!is_literal && written.contains(['{', '\\', ',']))
+    {
+        return None;
+    }
+    let typed = serde_json::from_str(written)
+        .ok()
+        .filter(|it: &Value| !it.is_f64() && !it.is_array() && written == written.trim());
+    Some(typed.filter(|_| quoted.is_none() && !is_literal).unwrap_or_else(|| quoted.unwrap_or(written).into()))
 }

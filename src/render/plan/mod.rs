@@ -1,6 +1,8 @@
-//! Turns a root into a job, as its tool would read it. No program runs here.
+//! Turns a root into a job, as its tool would read it. Only the templates of sets take a program here.
 
 mod application;
+mod application_set;
+mod artifact;
 mod chart;
 mod context;
 mod flux;
@@ -8,14 +10,15 @@ mod helm_release;
 mod inflation;
 mod kustomization;
 mod overlay;
+mod resource_set;
 mod sources;
 
 use std::path::Path;
 
-pub use chart::inputs as chart_inputs;
+pub use chart::{environment, inputs as chart_inputs};
 use context::{Context, Lookup};
 pub use context::{Destination, Plan, Reference};
-pub use sources::{Sources, open_mapped};
+pub use sources::{Revision, Shared, Sources};
 
 use super::declaration::Declaration;
 use super::failure::Failure;
@@ -30,7 +33,17 @@ pub fn plan(root: &Declaration, sources: &Sources, lookup: Lookup) -> Plan {
         Declaration::Object(Reconciler::Kustomization, object) => flux::plan(&mut context, object),
         Declaration::Object(Reconciler::HelmRelease, object) => helm_release::plan(&mut context, object),
         Declaration::Object(Reconciler::Application, object) => application::plan(&mut context, object),
-        Declaration::Object(..) => Err(Failure::Unknown("only a cluster can run its generators".to_owned())),
+        Declaration::Object(Reconciler::ApplicationSet, object) if sources.renders => {
+            application_set::plan(&mut context, object)
+        }
+        Declaration::Object(Reconciler::ResourceSet, object) if sources.renders => {
+            resource_set::plan(&mut context, object)
+        }
+        Declaration::Object(..) => {
+            context.plan.has_chart = true;
+            Ok(Vec::new())
+        }
+        Declaration::Chart(file, variant) => chart::alone(&mut context, folder_of(file), variant),
         Declaration::Kustomization(file) => overlay(&mut context, folder_of(file)),
         Declaration::Plain(path) => context.read_resource(&sources.tree, path).map(|_| Vec::new()),
     };

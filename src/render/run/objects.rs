@@ -24,16 +24,14 @@ pub fn read(file: &File, job: &Job, budget: &Budget) -> Result<Vec<Object>, Fail
 
 pub fn add_written(path: &Path, file: &File, job: &Job, budget: &Budget, output: &mut Output) -> Result<(), Failure> {
     let objects = read(file, job, budget)?.into_iter().enumerate();
-    output.objects.extend(objects.map(|(index, it)| Arc::new(Object { written_at: Some((path.into(), index)), ..it })));
+    output.objects.extend(
+        objects
+            .map(|(index, it)| Arc::new(Object { written_at: path.file_name().map(|_| (path.into(), index)), ..it })),
+    );
     Ok(())
 }
 
-pub fn of_printed(
-    printed: &str,
-    job: &Job,
-    budget: &Budget,
-    omissions: &mut BTreeSet<Omission>,
-) -> Result<Vec<Object>, Failure> {
+pub fn of_printed(printed: &str, job: &Job, budget: &Budget, output: &mut Output) -> Result<Vec<Object>, Failure> {
     let objects_of = |document: &str| match read(&File::new(document), job, budget) {
         Err(Failure::Broken(problem)) => {
             Err(Failure::Broken(format!("it renders as text that is no YAML ({problem})")))
@@ -51,7 +49,10 @@ pub fn of_printed(
             // Flux substitutes in the text, so a variable can become a number or a list.
             let mut unknown = BTreeSet::new();
             let substituted = variables::substitute(document, known, &mut unknown);
-            omissions.extend(unknown.into_iter().map(Omission::Variable));
+            let (hidden, unset): (Vec<_>, Vec<_>) =
+                unknown.into_iter().partition(|it| known.is_open || known.encrypted.contains_key(it));
+            output.omissions.extend(hidden.into_iter().map(Omission::Variable));
+            output.unset.extend(unset);
             objects =
                 objects_of(&substituted.map_err(|fault| Failure::Broken(format!("{} {fault}", object.identity)))?)?;
             let used =

@@ -1,6 +1,6 @@
 //! Gives each step a new folder with nothing but its files, and runs its program there.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -75,12 +75,11 @@ impl<'a> Runner<'a> {
                 }
                 return Ok(());
             }
-            Step::Kustomize(build) => self.build(build, &mut output.omissions)?,
+            Step::Kustomize(build) => self.build(build, output)?,
             Step::Helm(template) => {
-                let (printed, chart) = self.template(template)?;
-                output.chart = chart;
+                let printed = self.template(template, output)?;
                 let (crds, rest) = objects::split_crds(&printed);
-                let crds = objects::of_printed(&crds, job, self.budget, &mut output.omissions)?;
+                let crds = objects::of_printed(&crds, job, self.budget, output)?;
                 output
                     .objects
                     .extend(crds.into_iter().map(|crd| Arc::new(Object { is_from_crds_folder: true, ..crd })));
@@ -92,20 +91,20 @@ impl<'a> Runner<'a> {
                 })?
             }
         };
-        let objects = objects::of_printed(&printed, job, self.budget, &mut output.omissions)?;
+        let objects = objects::of_printed(&printed, job, self.budget, output)?;
         output.objects.extend(objects.into_iter().map(Arc::new));
         Ok(())
     }
 
-    fn build(&self, build: &Build, omissions: &mut BTreeSet<Omission>) -> Result<String, Failure> {
+    fn build(&self, build: &Build, output: &mut Output) -> Result<String, Failure> {
         let mut files = build.files.clone();
         for (path, template) in &build.charts {
-            let printed = match self.template(template) {
+            let printed = match self.template(template, output) {
                 Err(Failure::Unknown(reason)) => {
-                    omissions.insert(Omission::Objects(format!("one chart ({reason})")));
+                    output.omissions.insert(Omission::Objects(format!("one chart ({reason})")));
                     String::new()
                 }
-                other => other?.0,
+                other => other?,
             };
             files.insert(path.clone(), File::new(printed));
         }
@@ -135,14 +134,16 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// What Helm prints, and the chart's name. Text from the repository follows either an `=` or the `--`.
-    fn template(&self, template: &Template) -> Result<(String, String), Failure> {
+    /// What Helm prints. Text from the repository follows either an `=` or the `--`.
+    fn template(&self, template: &Template, output: &mut Output) -> Result<String, Failure> {
         let mut chart = template.chart.files.clone();
         for (place, remote) in &template.chart.remotes {
             chart.extend(self.cache.files(remote)?.iter().map(|(path, file)| (place.join(path), file.clone())));
         }
         let about = chart.get(Path::new("Chart.yaml")).and_then(|file| file.documents(self.budget).ok()?.first());
-        let name = about.map(gitops::read::<ChartFile>).unwrap_or_default().name;
+        output.chart = about.map(gitops::read::<ChartFile>).unwrap_or_default().name;
+        output.looks_up |=
+            chart.iter().any(|(path, file)| path.iter().any(|it| it == "templates") && file.mentions("lookup"));
         let (mut files, mut flags) = (Files::new(), Vec::new());
         let mut add = |values: &Values| {
             let name = format!("values-{}", files.len());
@@ -172,6 +173,7 @@ impl<'a> Runner<'a> {
         let mut helm = program::helm(stage.path());
         // A chart's schema can refer to any file or URL.
         helm.args(["template", "--skip-tests", "--skip-schema-validation"]).args(flags);
+        helm.args(template.is_upgrade.then_some("--is-upgrade"));
         helm.args(template.includes_crds.then_some("--include-crds"));
         helm.args((!template.includes_hooks).then_some("--no-hooks"));
         helm.args((!template.namespace.is_empty()).then(|| format!("--namespace={}", template.namespace)));
@@ -182,7 +184,7 @@ impl<'a> Runner<'a> {
         let api_versions = template.api_versions.iter().chain(&self.settings.api_versions);
         helm.args(api_versions.map(|version| format!("--api-versions={version}")));
         helm.args(["--", &template.release, "./chart"]);
-        Ok((program::output(&mut helm, "helm", self.settings.render_timeout)?, name))
+        program::output(&mut helm, "helm", self.settings.render_timeout)
     }
 }
 

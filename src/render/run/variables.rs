@@ -20,6 +20,7 @@ pub enum Fault {
     TooLarge,
 }
 
+/// `unknown` gets the names that have no value here, and no default that applies.
 pub fn substitute(text: &str, variables: &Variables, unknown: &mut BTreeSet<String>) -> Result<String, Fault> {
     expand(text, variables, unknown, 0)
 }
@@ -53,6 +54,7 @@ fn expand(
             unknown.insert(name.to_owned());
             expanded.extend(["${", length, name, &expand(operation, variables, unknown, depth + 1)?, "}"]);
         } else {
+            unknown.extend((value.is_none() && default(operation).is_none()).then(|| name.to_owned()));
             let value = value.map_or("", String::as_str);
             let is_unused_default = !value.is_empty() && default(operation).is_some();
             let operation = if is_unused_default { "" } else { operation };
@@ -157,13 +159,13 @@ mod tests {
             ("${HOST#*.} ${HOST##*.} ${HOST%.*} ${HOST%%.*}", "b.c c a.b a"),
         ];
         for (text, expected) in cases {
-            assert_eq!(with(false, text), Ok((expected.to_owned(), vec![])));
+            assert_eq!(with(false, text).unwrap().0, expected);
         }
     }
 
     #[test]
     fn keeps_what_only_the_cluster_knows() {
-        assert_eq!(with(false, "${KEY}${NONE}"), Ok(("${KEY}".into(), vec!["KEY".into()])));
+        assert_eq!(with(false, "${KEY}${NONE}"), Ok(("${KEY}".into(), vec!["KEY".into(), "NONE".into()])));
         assert_eq!(with(true, "${CLAIM:=${APP}}"), Ok(("${CLAIM:=shop}".into(), vec!["CLAIM".into()])));
     }
 

@@ -3,6 +3,8 @@
 mod action;
 mod agreement;
 mod comparing;
+mod discovery;
+mod flux_build;
 mod pull_request;
 mod remote_charts;
 mod rendering;

@@ -73,7 +73,8 @@ impl PullRequest {
         let outcome = self.check(&format!("{arguments} -o json"));
         assert!(outcome.code < 2, "{outcome:?}");
         let report: Value = serde_json::from_str(&outcome.stdout).unwrap();
-        assert!(report["warnings"].is_null(), "{report:#}");
+        let mut warnings = report["warnings"].as_array().into_iter().flatten();
+        assert!(warnings.all(|it| it["message"].as_str().unwrap().contains("it takes --render")), "{report:#}");
         let line = |it: &Value| {
             let [file, rule, object, field] = ["file", "rule", "object", "field"].map(|key| it[key].as_str().unwrap());
             format!("{file}:{} {rule} {object} {field}", it["line"])

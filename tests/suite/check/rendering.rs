@@ -173,11 +173,11 @@ fn renders_each_kind_of_argo_source() {
 fn what_cannot_be_rendered_is_neither_clean_nor_deleted() {
     let plain = release(LOCAL_CHART, "");
     let elsewhere = plain.replace("./chart", "./db").replace("flux-system", "charts");
-    let generator = "{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: all}}";
+    let generator = "{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: all}, spec: {generators: [{plugin: {}}]}}";
     for (new, reason) in [
         (&*release(LOCAL_CHART, "valuesFrom: [{kind: Secret, name: live}]"), "the values of Secret shop/live"),
         (&elsewhere, "its source charts is another repository"),
-        (generator, "only a cluster can run its generators"),
+        (generator, "asks a service outside Git"),
     ] {
         let request = with_chart("db.yaml", &plain, new);
         assert_has(&request.check(RENDER).ok(), &["0 findings", "1 not rendered", "warning: ", reason]);

@@ -1,0 +1,158 @@
+//! Roots that only a generator or a flag gives, and what a run says that it has seen.
+
+use serde_json::json;
+
+use super::pull_request::{CHART, NONE, PullRequest, application, claim, flux};
+use super::{column, report};
+use crate::support::{assert_has, run, save};
+
+const RENDER: &str = ". --render --offline";
+
+fn set(more: &str, name: &str) -> String {
+    let source = "source: {repoURL: r, path: app}, syncPolicy: {automated: {prune: true}}";
+    format!(
+        "apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nmetadata: {{name: all, namespace: argocd}}\nspec:\n  {more}\n  \
+         template: {{metadata: {{name: \"{name}\"}}, spec: {{destination: {{name: in-cluster, namespace: \"{name}\"}}, {source}}}}}\n"
+    )
+}
+
+fn roots(request: &PullRequest, arguments: &str) -> Vec<String> {
+    let listed =
+        json!({"all": report(run(&mut request.command(&format!("{RENDER} --list-roots -o json {arguments}")), ""), 0)});
+    let name = |(root, cluster): (serde_json::Value, serde_json::Value)| {
+        format!("{}: {}", cluster.as_str().unwrap(), root.as_str().unwrap())
+    };
+    column(&listed, "all", "root").into_iter().zip(column(&listed, "all", "cluster")).map(name).collect()
+}
+
+#[test]
+#[ignore = "needs Helm and kustomize"]
+fn each_generator_gives_its_applications() {
+    let cluster = |name: &str| {
+        let labels = json!({"argocd.argoproj.io/secret-type": "cluster", "tier": name});
+        let data = json!({"name": name, "server": format!("https://{name}.invalid"), "config": "hunter2"});
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}, "stringData": data})
+    };
+    let (clusters, store) = (json!([cluster("east"), cluster("west")]).to_string(), claim("store", "quick"));
+    let files = [
+        ("clusters.json", &*clusters),
+        ("app/a.yaml", &store),
+        ("teams/A_1/east.json", r#"{"size": 2}"#),
+        ("teams/b/west.json", "[{size: 3}, {size: 4}]"),
+    ];
+    for (generators, name, expected) in [
+        (
+            "generators: [{git: {repoURL: r, directories: [{path: 'teams/*'}, {path: teams/b, exclude: true}]}}]",
+            "{{path[0]}}-{{path.basenameNormalized}}",
+            "teams-a-1",
+        ),
+        (
+            "goTemplate: true\n  generators: [{git: {repoURL: r, files: [{path: 'teams/**/*.json'}]}}]",
+            "{{ normalize .path.basename }}-{{ .size }}",
+            "a-1-2 b-3 b-4",
+        ),
+        ("generators: [{clusters: {}}]", "{{name}}", "east in-cluster west"),
+        (
+            "generators: [{clusters: {selector: {matchLabels: {tier: west}}, values: {a: 'x-{{name}}'}}}]",
+            "{{values.a}}",
+            "x-west",
+        ),
+        (
+            "goTemplate: true\n  generators: [{matrix: {generators: [{list: {elements: [{at: west}]}}, {git: {repoURL: r, files: [{path: 'teams/*/{{ .at }}.json'}]}}]}}]",
+            "{{ .at }}-{{ .size }}",
+            "west-3 west-4",
+        ),
+        (
+            "generators: [{merge: {mergeKeys: [a], generators: [{list: {elements: [{a: p, b: q}, {a: r, b: s}]}}, {list: {elements: [{a: r, b: t}, {a: u}]}}]}, \
+             selector: {matchExpressions: [{key: b, operator: NotIn, values: [q]}]}}]",
+            "{{a}}-{{b}}",
+            "r-t",
+        ),
+        (
+            "goTemplate: true\n  templatePatch: 'metadata: {name: {{ .a }}}'\n  generators: [{list: {elements: [{a: patched}]}}]",
+            "other",
+            "patched",
+        ),
+    ] {
+        let request = PullRequest::new(&files, &[("set.yaml", &set(generators, name))]);
+        let listed = roots(&request, "");
+        let names: Vec<_> =
+            listed.iter().filter_map(|root| root.strip_prefix("in-cluster: Application argocd/")).collect();
+        assert_eq!(names.join(" "), expected, "{generators}");
+    }
+}
+
+#[test]
+#[ignore = "needs Helm and kustomize"]
+fn each_file_of_values_is_a_cluster_until_a_root_names_the_chart() {
+    let base = [&CHART[..], &[("chart/values-a.yaml", "class: a"), ("chart/values-b.yaml", "class: b")]].concat();
+    let request = PullRequest::new(&base, &[("chart/values-b.yaml", "class: c")]);
+    assert_eq!(roots(&request, ""), ["a: chart chart", "b: chart chart", "in-cluster: chart chart"]);
+    assert_has(&request.check(RENDER).exits(1).stdout, &["in chart chart for b", "1 of 3 roots rendered"]);
+
+    let outside = tempfile::tempdir().unwrap();
+    save(
+        outside.path(),
+        "root",
+        &application("shop", "source: {repoURL: r, path: chart, helm: {valueFiles: [values-a.yaml]}}"),
+    );
+    let root = format!("--root {}", outside.path().join("root").display());
+    assert_eq!(roots(&request, &root), ["in-cluster: Application argocd/db"]);
+    assert_eq!(request.findings(&format!("{RENDER} {root}")), NONE);
+}
+
+#[test]
+#[ignore = "needs Helm and kustomize"]
+fn every_changed_file_is_accounted_for() {
+    let change = [("app/a.yaml", &*claim("store", "quick")), ("README.md", "text"), ("lib/a.jsonnet", "{}")];
+    let request =
+        PullRequest::new(&[("flux.yaml", &flux("shop", "./app", "")), ("app/b.yaml", &claim("b", "quick"))], &change);
+    let counts = &report(request.check(&format!("{RENDER} -o json")), 0)["summary"]["changedFiles"];
+    assert_eq!(*counts, json!({"compared": 1, "feedNothing": 1, "notSeen": ["lib/a.jsonnet"]}));
+    for format in ["human", "github", "markdown", "sarif"] {
+        assert_has(&request.check(&format!("{RENDER} -o {format}")).ok(), &["this change was not seen", "Jsonnet"]);
+    }
+    assert_has(
+        &request.check(&format!("{RENDER} --require-render")).exits(2).stdout,
+        &["Incomplete: 1 of 3 changed files"],
+    );
+    let unrendered = PullRequest::new(&CHART, &[("chart/values.yaml", "class: slow")]);
+    assert_has(
+        &unrendered.check(".").ok(),
+        &["chart/values.yaml: warning: this change was not seen: it takes --render"],
+    );
+}
+
+#[test]
+fn only_new_leaves_out_what_the_base_has_too() {
+    let old = claim("a, uid: b", "quick");
+    let change = [("a.yaml", ""), ("moved.yaml", &*old.replace("uid", "resourceVersion: '1', uid"))];
+    let request = PullRequest::new(&[("a.yaml", &old), ("broken.yaml", "a: [")], &change);
+    assert_eq!(request.findings(". --only-new"), ["moved.yaml:4 resource-version claim a metadata.resourceVersion"]);
+    assert_has(&request.check(".").exits(2).stdout, &["2 findings", "1 error"]);
+}
+
+#[test]
+fn an_update_that_destroys_a_volume_is_a_deletion() {
+    let volume = |policy: &str| {
+        let spec = json!({"persistentVolumeReclaimPolicy": policy, "claimRef": {"namespace": "shop", "name": "store"}});
+        json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "v"}, "spec": spec}).to_string()
+    };
+    let base = [("v.json", &*volume("Retain")), ("a.yaml", &claim("store, namespace: shop", "quick"))];
+    assert_eq!(PullRequest::new(&base, &[("a.yaml", "")]).findings("."), NONE);
+    let both = PullRequest::new(&base, &[("a.yaml", ""), ("v.json", &volume("Delete"))]);
+    assert_eq!(both.findings("."), ["a.yaml:1 data-deletion claim shop/store"]);
+}
+
+#[test]
+#[ignore = "needs Helm and kustomize"]
+fn a_root_that_lacks_its_values_does_not_hide_the_chart() {
+    let first = application(
+        "shop",
+        "source: {repoURL: r, path: chart, helm: {valueFiles: ['values-{{ .Values.stage }}.yaml']}}",
+    );
+    let others =
+        [("first/Chart.yaml", CHART[0].1), ("first/templates/a.yaml", &*first), ("chart/values-a.yaml", "class: a")];
+    let request = PullRequest::new(&[&CHART[..], &others].concat(), &[("chart/values-a.yaml", "class: b")]);
+    assert_has(&request.check(RENDER).exits(1).stdout, &["spec.storageClassName", "in chart chart for a"]);
+}
