@@ -28,7 +28,7 @@ webhook:
   failurePolicy: Ignore
   # The same for kinds that hold data. If empty, their writes follow failurePolicy, and their deletes by GitOps tools
   # fail closed when config.deletions.mode is protect. Ignore lets both through. Fail stops the writes, and the deletes
-  # wherever they are protected. docs/deletions.md has a table.
+  # wherever they are protected. docs/keep-data.md has the details.
   dataFailurePolicy: ""
   # Whether the validating webhooks outlast a prune or an uninstall of the guard, by Argo CD, Flux or Helm. Deletes of
   # data then fail until you delete them yourself. If null, the profile decides.
