@@ -11,6 +11,7 @@ mod measure;
 mod memory;
 mod overload;
 mod prune;
+mod trash;
 mod write;
 
 /// The program's own, so that the floor has the same stack.
@@ -24,10 +25,11 @@ fn main() {
     {
         cpu::serve_floor(port.parse().unwrap(), &[certificate.into(), key.into()]);
     }
-    let parts: [(&str, fn()); 11] = [
+    let parts: [(&str, fn()); 12] = [
         ("cpu", cpu::run),
         ("write", write::run),
         ("prune", prune::run),
+        ("trash", trash::run),
         ("growth", growth::run),
         ("watch", memory::watch),
         ("claims", memory::claims),

@@ -66,9 +66,12 @@ pub fn claims() {
         let spec = json!({
             "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "10Gi"}, "csi": {"driver": "a.test", "volumeHandle": name},
             "persistentVolumeReclaimPolicy": if number % 2 == 0 { "Retain" } else { "Delete" },
+            "claimRef": {"namespace": "default", "name": made["metadata"]["name"], "uid": made["metadata"]["uid"]},
         });
         let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec});
-        api.write(Verb::Create.by(ADMIN), &volume).ok();
+        let mut volume = api.write(Verb::Create.by(ADMIN), &volume).ok();
+        volume["status"] = json!({"phase": "Bound"});
+        api.write(Verb::Put.by(ADMIN).status(), &volume).ok();
     });
     let mut started = None;
     let ready_after =

@@ -14,7 +14,9 @@ use crate::support::{self, Guard, good_review, program, review};
 fn flood(guard: &Guard, body: &str, flags: &str) -> u32 {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, body).unwrap();
-    let mut h2load = Command::new("h2load");
+    // h2load buffers a body for each connection and stream. Past this cap it fails, and the machine does not.
+    let mut h2load = Command::new("prlimit");
+    h2load.args([&format!("--as={}", 6_u64 << 30), "h2load"]);
     h2load.args(flags.split(' ')).args(["--duration=10", &format!("{}/mutate", guard.url), "-d"]).arg(file.path());
     let report = support::run(&mut h2load, "").ok();
     report.split_once("status codes: ").unwrap().1.split(' ').next().unwrap().parse().unwrap()
@@ -46,10 +48,10 @@ pub fn run() {
     let (crd, padded) =
         (sample("large.json").to_string(), |kilobytes: usize| good_review() + &" ".repeat(kilobytes << 10));
     header(&["load, for 10 s", "answered", "told to retry", "peak memory"]);
-    row("250 connections sending 30 MiB and 250 sending 1 MiB", |guard| {
+    row("100 connections sending 30 MiB and 250 sending 1 MiB", |guard| {
         std::thread::scope(|scope| {
             let smaller = scope.spawn(|| flood(guard, &padded(1_000), "--h1 -c250"));
-            flood(guard, &padded(30 << 10), "--h1 -c250") + smaller.join().unwrap()
+            flood(guard, &padded(30 << 10), "--h1 -c100") + smaller.join().unwrap()
         })
     });
     row("60 connections changing 55,000 keys, in 1.2 MiB", |guard| flood(guard, &many_keys(55_000), "--h1 -c60"));

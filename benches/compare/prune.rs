@@ -21,14 +21,14 @@ fn fill(cluster: &Cluster, namespace: &str) {
 }
 
 fn protect(cluster: &Cluster) -> Guard {
-    let guard = Guard::start("deletions: {mode: protect}", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+    let guard = Guard::start("deletions: {mode: protect, appliesTo: synced}", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
     put_behind_service(cluster, &guard);
     let crd = cluster.apply(&yaml(
         "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.a.test},
           spec: {group: a.test, scope: Cluster, names: {plural: things, kind: Thing},
                  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}",
     ));
-    for webhooks in chart_webhooks(&guard, "config.deletions.mode=protect") {
+    for webhooks in chart_webhooks(&guard, "profile=protect") {
         cluster.apply(&webhooks);
     }
     eventually("the registration holds", || cluster.write(Verb::Delete.by(FLUX).dry(), &crd).code == 403);

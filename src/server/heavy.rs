@@ -50,8 +50,13 @@ impl Lane {
         let turn = self.turn.clone().acquire_owned().await.map_err(|_| Unjudged::CutShort)?;
         // The work goes on if the client leaves, so the turn goes with the work.
         let work = self.thread.spawn_pinned(|| async move {
-            let (_turn, body) = (turn, body.as_ref());
-            if has_more_than(MAX_KEYS_AND_VALUES, body) { Err(Unjudged::TooManyValues) } else { Ok(judge(body)) }
+            let _turn = turn;
+            let fits = !has_more_than(MAX_KEYS_AND_VALUES, body.as_ref());
+            let verdict = fits.then(|| judge(body.as_ref())).ok_or(Unjudged::TooManyValues);
+            drop(body);
+            // The allocator would keep the freed pages for seconds, and they count against the container's limit.
+            mimalloc::collect(true);
+            verdict
         });
         work.await.map_err(|_| Unjudged::CutShort)?
     }

@@ -1,0 +1,78 @@
+//! What the trash costs the deletion of many claims at once.
+
+use serde_json::{Value, json};
+
+use crate::measure::{header, in_parallel, median, seconds};
+use crate::support::{ADMIN, Cluster, FLUX, Guard, Verb, eventually};
+use crate::write::{chart_webhooks, put_behind_service};
+
+const ROUNDS: usize = 3;
+const CLAIMS: usize = 1_000;
+
+fn claim(namespace: &str, number: usize) -> Value {
+    let volume = format!("{namespace}-{number}");
+    let metadata = json!({"name": volume, "namespace": namespace, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": volume});
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
+}
+
+/// No provisioner runs, so without the guard a volume ends as `Released` too.
+fn fill(cluster: &Cluster, namespace: &str) {
+    let api = &cluster.api;
+    api.namespace(namespace);
+    in_parallel(CLAIMS, |number| {
+        let name = format!("{namespace}-{number}");
+        let metadata = json!({"name": name, "labels": {"round": namespace}, "annotations": {"pv.kubernetes.io/provisioned-by": "a.test"}});
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": {"driver": "a.test", "volumeHandle": name},
+            "persistentVolumeReclaimPolicy": "Delete",
+        });
+        let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec});
+        api.write(Verb::Create.by(ADMIN), &volume).ok();
+        api.write(Verb::Create.by(FLUX), &claim(namespace, number)).ok();
+    });
+    await_volumes(cluster, namespace, "Bound");
+}
+
+fn await_volumes(cluster: &Cluster, round: &str, phase: &str) -> Vec<Value> {
+    let mut volumes = Vec::new();
+    eventually(&format!("the volumes are {phase}"), || {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let listed = cluster.get(&format!("/api/v1/persistentvolumes?labelSelector=round={round}")).ok();
+        volumes.clone_from(listed["items"].as_array().unwrap());
+        volumes.iter().all(|volume| volume["status"]["phase"] == phase)
+    });
+    volumes
+}
+
+pub fn run() {
+    let clusters = [(); 2].map(|()| Cluster::start());
+    let _controllers = clusters.each_ref().map(Cluster::controllers);
+    let guard = Guard::start("trash: {enabled: true}", &["--kubeconfig", clusters[1].kubeconfig().to_str().unwrap()]);
+    put_behind_service(&clusters[1], &guard);
+    chart_webhooks(&guard, "config.trash.enabled=true").iter().for_each(|webhooks| drop(clusters[1].apply(webhooks)));
+    eventually("the registration holds", || clusters[1].probe(FLUX).guard_warnings().contains("repaired"));
+
+    let mut samples: [[Vec<f64>; 2]; 2] = Default::default();
+    for round in 0..ROUNDS {
+        let namespace = format!("round-{round}");
+        for side in [round % 2, 1 - round % 2] {
+            let (cluster, mut volumes) = (&clusters[side], Vec::new());
+            fill(cluster, &namespace);
+            let (api, left) = (&cluster.api, format!("{}?limit=1", cluster.collection(&claim(&namespace, 0))));
+            let gone = seconds(|| {
+                in_parallel(CLAIMS, |number| drop(api.write(Verb::Delete.by(FLUX), &claim(&namespace, number)).ok()));
+                eventually("the claims are gone", || cluster.get(&left).ok()["items"][0].is_null());
+            });
+            samples[0][side].push(gone);
+            samples[1][side].push(gone + seconds(|| volumes = await_volumes(cluster, &namespace, "Released")));
+            let kept = volumes.iter().filter(|volume| volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain");
+            assert_eq!(kept.count(), side * CLAIMS);
+        }
+    }
+    header(&["median time", "no guard", "with the trash", "ratio"]);
+    for (title, row) in ["1,000 claims are gone", "their volumes are released, and all kept"].iter().zip(samples) {
+        let [bare, guarded] = row.map(median);
+        println!("| {title} | {bare:.1} s | {guarded:.1} s | {:.2} |", guarded / bare);
+    }
+}
