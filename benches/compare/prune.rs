@@ -21,7 +21,10 @@ fn fill(cluster: &Cluster, namespace: &str) {
 }
 
 fn protect(cluster: &Cluster) -> Guard {
-    let guard = Guard::start("deletions: {mode: protect, appliesTo: synced}", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+    let guard = Guard::start(
+        "deletions: {mode: protect, appliesTo: synced}",
+        &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()],
+    );
     put_behind_service(cluster, &guard);
     let crd = cluster.apply(&yaml(
         "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: things.a.test},

@@ -11,8 +11,10 @@ const CLAIMS: usize = 1_000;
 
 fn claim(namespace: &str, number: usize) -> Value {
     let volume = format!("{namespace}-{number}");
-    let metadata = json!({"name": volume, "namespace": namespace, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": volume});
+    let metadata =
+        json!({"name": volume, "namespace": namespace, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": volume});
     json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Check, Context, Facts, Run};
-use crate::engine::Knowledge;
+use super::data::{Sight, Storage};
+use super::{Category, Check, Context, Facts, Run};
 use crate::model::{Finding, Operation, Phase, Release, Scope, Sender, Write};
 use crate::object::{Kind, patch};
 use crate::policy::Policy;
@@ -35,7 +35,18 @@ impl Trial {
             field_manager: "",
             dry_run: false,
             release: Some(Release(34)),
-            facts: Box::leak(Box::new(Knowledge::empty())).facts(kind, "v1", "shop"),
+            facts: Facts {
+                namespace_mode: None,
+                namespace_deletions: None,
+                labels_sight: Sight::Partial,
+                storage: Storage::unconsulted(),
+                category: Category::Ordinary,
+                learned: &[],
+                learned_is_stale: false,
+                mutator_may_follow: false,
+                feature_gates: None,
+                now: None,
+            },
             live: live.clone(),
             sent,
         }

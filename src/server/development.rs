@@ -38,7 +38,7 @@ pub fn issue(listen: SocketAddr, names: &[String], folder: Option<&Path>, served
 
 fn registration(address: SocketAddr, authority: &str) -> String {
     let bundle = BASE64_STANDARD.encode(authority);
-    let configuration = |(kind, route, operations)| {
+    let configuration = |(kind, route, operations, resources)| {
         format!(
             r#"---
 apiVersion: admissionregistration.k8s.io/v1
@@ -50,14 +50,17 @@ webhooks:
     sideEffects: NoneOnDryRun
     failurePolicy: Ignore
     timeoutSeconds: 3
-    rules: [{{operations: [{operations}], apiGroups: ["*"], apiVersions: ["*"], resources: ["*"]}}]
+    rules: [{{operations: [{operations}], apiGroups: ["*"], apiVersions: ["*"], resources: [{resources}]}}]
     clientConfig:
       url: https://{address}/{route}
       caBundle: {bundle}
 "#
         )
     };
-    [("Mutating", "mutate", "CREATE, UPDATE"), ("Validating", "validate", "CREATE, UPDATE, DELETE")]
-        .map(configuration)
-        .concat()
+    [
+        ("Mutating", "mutate", "CREATE, UPDATE", r#""*""#),
+        ("Validating", "validate", "CREATE, UPDATE, DELETE", r#""*", persistentvolumes/status"#),
+    ]
+    .map(configuration)
+    .concat()
 }

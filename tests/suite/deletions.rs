@@ -1,11 +1,17 @@
 //! Deletes through the chart's own webhooks.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::support::kubelet::{NAMESPACE, Pod, Release, helm_upgrade};
-use crate::support::{ADMIN, Actor, Answer, CONTROLLER, Cluster, FLUX, HUMAN, Verb, assert_has, eventually, run, yaml};
+use crate::support::{
+    ADMIN, Actor, Answer, CONTROLLER, Cluster, FLUX, Guard, HUMAN, Verb, assert_has, eventually, review, run, yaml,
+};
 
 const PROTECT: &str = "{config: {deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
+
+const CONFIG_MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: uncovered}}";
 
 /// A claim that Flux has applied, bound to a volume of its name with this reclaim policy.
 fn bound_claim(cluster: &Cluster, namespace: &str, name: &str, policy: &str) -> Value {
@@ -63,6 +69,12 @@ fn protect_refuses_what_loses_data_and_holds_while_the_guard_is_down() {
     cluster.write(Verb::Delete.by(FLUX), &claim).refused(403, "Forbidden", &said);
     eventually("the claim is known", || try_delete(&cluster, FLUX, &shop).code == 403);
     try_delete(&cluster, FLUX, &shop).refused(403, "Forbidden", &["shop/db"]);
+    let scanned = run(cluster.program().args(["scan", "-n=shop"]), "").exits(1).stdout;
+    let allow = "kubectl annotate -n shop persistentvolumeclaim/db gitops-guard.io/deletions=allow --overwrite";
+    assert_has(&scanned, &["judged by ConfigMap guard/gitops-guard", "protected: the guard refuses", allow]);
+    cluster.write(Verb::Apply.by(Actor { user: "kubernetes-admin", ..FLUX }), &yaml(CONFIG_MAP)).ok();
+    assert_eq!(pod.count("gitops_guard_uncovered_writes_total"), 1);
+    eventually("the cure is logged", || pod.process.log().contains("Set deletions.appliesTo to synced"));
     let all = format!("{}?dryRun=All", cluster.collection(&claim));
     cluster.call(FLUX, "DELETE", &all, "", &Value::Null).refused(403, "Forbidden", &["PersistentVolumeClaim shop/db"]);
     cluster.write(Verb::Delete.by(FLUX), &allowed).ok();
@@ -163,4 +175,48 @@ fn a_released_configuration_refuses_no_delete() {
     let answer = cluster.write(Verb::Delete.by(Actor { user: "bot@ci.example.com", ..FLUX }), &claim);
     assert_has(&answer.guard_warnings(), &["would destroy the volume db", "not refused"]);
     answer.ok();
+}
+
+fn review_delete(guard: &Guard, api_version: &str, kind: &str, object: &str) -> Value {
+    let mut review = review(api_version, kind, &yaml(object), &Value::Null);
+    review["request"]["operation"] = json!("DELETE");
+    guard.review("/validate", &review)
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_replica_that_cannot_see_lets_no_data_go() {
+    let cluster = Cluster::start();
+    cluster.apply(&yaml("{apiVersion: v1, kind: ServiceAccount, metadata: {name: nobody}}"));
+    let start =
+        |config, kubeconfig: std::path::PathBuf| Guard::start(config, &["--kubeconfig", kubeconfig.to_str().unwrap()]);
+    let powerless = || cluster.service_account_kubeconfig("default", "nobody");
+    let refusal = |answer: Value| {
+        assert_eq!(
+            (&answer["status"]["code"], &answer["status"]["reason"]),
+            (&json!(403), &json!("Forbidden")),
+            "{answer}"
+        );
+        answer["status"]["message"].to_string()
+    };
+    let widget = |guard: &Guard, spec| review_delete(guard, "a.test/v1", "Widget", spec);
+
+    let protecting = start("deletions: {mode: protect}", powerless());
+    assert_has(&refusal(widget(&protecting, "spec: {forProvider: {}}")), &["the cloud resource"]);
+    assert_has(&refusal(widget(&protecting, "spec: {}")), &["any claims that it owns", "Try again"]);
+    assert_eq!(protecting.count("gitops_guard_unseen_kinds"), 4);
+    let warning = start("", powerless());
+    let claim = review_delete(&warning, "v1", "PersistentVolumeClaim", "status: {phase: Bound}");
+    assert_has(&refusal(claim), &["whether its namespace protects it"]);
+    assert_eq!(widget(&warning, "spec: {}")["allowed"], true);
+
+    let seeing = start("deletions: {mode: protect}", cluster.kubeconfig());
+    assert_eq!(widget(&seeing, "spec: {}")["allowed"], true);
+    let signal = |name: &str| {
+        run(Command::new("sh").args(["-c", &format!("kill -{name} {}", cluster.server.child.id())]), "").ok()
+    };
+    signal("STOP");
+    eventually("the silent watches are distrusted", || widget(&seeing, "spec: {}")["allowed"] == false);
+    signal("CONT");
+    eventually("it sees again", || widget(&seeing, "spec: {}")["allowed"] == true);
 }

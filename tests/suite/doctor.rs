@@ -10,7 +10,7 @@ use tungstenite::handshake::server::{Request, Response};
 
 use crate::support::kubelet::{Release, fetch, helm_upgrade};
 use crate::support::mock;
-use crate::support::{ADMIN, Authority, Cluster, Verb, assert_has, eventually, rewriter, run, yaml};
+use crate::support::{ADMIN, Authority, Cluster, Disk, Verb, assert_has, eventually, rewriter, run, yaml};
 
 /// The status and the detail of each check with this name.
 #[track_caller]
@@ -119,5 +119,45 @@ fn reinvoked_mutators_and_unprotected_deletions_are_notes() {
     eventually("the new webhooks have their caBundle", || run(cluster.program().arg("doctor"), "").code == 0);
     let names = "webhook images.example.com (IfNeeded), policy labels (IfNeeded)";
     assert_has(&checks(&cluster, 0, "mutators")[0], &["note ", "only warns", names]);
-    assert_eq!(checks(&cluster, 0, "deletions"), ["ok deletions.mode is protect"]);
+    assert_has(&checks(&cluster, 0, "deletions")[0], &["skipped", "not shown to be in force"]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn protection_is_reported_only_when_every_replica_enforces_it() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, "shutdownDelaySeconds: 1");
+    let [old] = release.start();
+    let values = "{profile: protect, webhook: {dataFailurePolicy: Ignore}}";
+    helm_upgrade(&cluster, values).ok();
+    let [new] = release.start();
+    add_node(&cluster, HashMap::from([("old", old.loopback), ("new", new.loopback)]));
+    add_pod(&cluster, "old", "phase: Running");
+    add_pod(&cluster, "new", "phase: Running");
+    assert_eq!(checks(&cluster, 1, "policy"), ["fault Pod guard/old still enforces an earlier policy"]);
+    assert_has(&checks(&cluster, 1, "deletions")[0], &["skipped", "not shown to be in force"]);
+
+    release.retire(old);
+    cluster.call(ADMIN, "DELETE", "/api/v1/namespaces/guard/pods/old", "", &Value::Null).ok();
+    let found = checks(&cluster, 0, "deletions");
+    assert_eq!(found[0], "ok deletions.mode is protect");
+    assert_has(&found[1..].concat(), &["note deletes fail open", "note Helm's own command is not covered"]);
+    let disk = Disk::new();
+    let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a},
+                  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}";
+    let (claim, mut volume) = (cluster.apply(&yaml(claim)), disk.volume("a", "a"));
+    volume["spec"]["claimRef"] = json!({"namespace": "default", "name": "a", "uid": claim["metadata"]["uid"]});
+    volume["status"] = json!({"phase": "Bound"});
+    cluster.apply(&volume);
+    cluster.write(Verb::Patch.by(ADMIN).status(), &volume).ok();
+    assert_has(&checks(&cluster, 0, "trash")[0], &["ok the guard held a dry run", "may retain it"]);
+    let mut role = cluster.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/gitops-guard").ok();
+    let rules = role["rules"].clone();
+    role["rules"].as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["persistentvolumes"]));
+    cluster.write(Verb::Put.by(ADMIN), &role).ok();
+    assert_has(&checks(&cluster, 1, "trash")[0], &["fault the guard cannot retain volume a", "cannot patch"]);
+    cluster.write(Verb::Patch.by(ADMIN), &json!({"apiVersion": role["apiVersion"], "kind": role["kind"], "metadata": {"name": "gitops-guard"}, "rules": rules})).ok();
+
+    helm_upgrade(&cluster, "{profile: protect, config: {dataKinds: [clusters]}}").ok();
+    assert_has(&checks(&cluster, 1, "policy")[0], &["fault ConfigMap guard/gitops-guard is invalid", "is no kind"]);
 }

@@ -154,20 +154,42 @@ fn restarts_and_rotations_lose_no_write() {
     println!("{written:?} writes, none lost");
 }
 
+/// In the Secret `own`.
+fn store_own_certificate(cluster: &Cluster) {
+    let files = tempfile::tempdir().unwrap();
+    Authority::new().issue(files.path(), "gitops-guard.guard.svc");
+    let create = ["create", "secret", "generic", "own", "-n", NAMESPACE, "--from-file"];
+    run(cluster.client("kubectl").args(create).arg(files.path()), "").ok();
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_change_of_certificate_mode_keeps_the_old_ca_in_the_bundle() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, "");
+    let [old] = release.start();
+    store_own_certificate(&cluster);
+    helm_upgrade(&cluster, "certificates: {mode: files, files: {secretName: own}}").ok();
+    let [new] = release.start();
+    helm_upgrade(&cluster, "").ok();
+    let roots = |bundle: &Value| {
+        let pem = BASE64_STANDARD.decode(bundle.as_str().unwrap()).unwrap();
+        String::from_utf8(pem).unwrap().matches("BEGIN CERTIFICATE").count()
+    };
+    eventually("both CAs are trusted", || ca_bundles(&cluster).iter().all(|bundle| roots(bundle) == 2));
+    let [newest] = release.start();
+    assert!(ca_bundles(&cluster).iter().all(|bundle| roots(bundle) == 2));
+    eventually("each is trusted", || {
+        [&old, &new, &newest].iter().all(|pod| pod.count("gitops_guard_ca_bundle_mismatch") == 0)
+    });
+}
+
 #[test]
 #[ignore = "needs a control plane"]
 fn a_tailored_release_on_the_oldest_kubernetes() {
-    let (cluster, files) = (Cluster::start_with(Some(Cluster::versions()[0]), &[]), tempfile::tempdir().unwrap());
+    let cluster = Cluster::start_with(Some(Cluster::versions()[0]), &[]);
     cluster.apply(&yaml("{apiVersion: v1, kind: Namespace, metadata: {name: guard, labels: {pod-security.kubernetes.io/enforce: restricted}}}"));
-    Authority::new().issue(files.path(), "gitops-guard.guard.svc");
-    run(
-        cluster
-            .client("kubectl")
-            .args(["create", "secret", "generic", "own", "-n", NAMESPACE, "--from-file"])
-            .arg(files.path()),
-        "",
-    )
-    .ok();
+    store_own_certificate(&cluster);
     let values = "
         certificates: {mode: files, files: {secretName: own}}
         webhook: {dataFailurePolicy: Fail}

@@ -68,6 +68,25 @@ fn the_configuration_opens_whole() {
 }
 
 #[test]
+fn the_keys_of_deletions_refuse_what_they_did_and_nothing_harmless() {
+    let guard = Guard::start(&fixture("config-deletions.yaml"), &[]);
+    let code = |user: &str, manifest: &str, live: &str| {
+        let request = format!("{{operation: DELETE, userInfo: {{username: '{user}'}}, oldObject: {live}}}");
+        guard.review("/validate", &update(manifest, "{}", &request))["status"]["code"].take()
+    };
+    let bound = "{metadata: {managedFields: [{manager: kustomize-controller}]}, status: {phase: Bound}}";
+    assert_eq!(code("jane", "claim", bound), 403);
+    for (user, manifest, live) in [
+        ("jane", "claim", "{status: {phase: Pending}}"),
+        ("jane", "deployment", "{}"),
+        ("jane", "widget", "{}"),
+        ("system:serviceaccount:kube-system:namespace-controller", "claim", bound),
+    ] {
+        assert_eq!(code(user, manifest, live), Value::Null, "{user} {manifest}");
+    }
+}
+
+#[test]
 #[ignore = "needs helm"]
 fn the_values_open_whole() {
     let render = |flags: &[&str]| {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::policy::Enforced;
 use super::report::Check;
 use crate::cluster::{Cluster, Detail, Resource, Webhook};
-use crate::object::{Json, Kind};
+use crate::object::Json;
 use crate::policy::Policy;
 use crate::rules::data::trash::keeping::{self, HELD};
 use crate::rules::data::trash::record::{self, Record};
@@ -74,7 +74,7 @@ impl Volumes {
                 wanted.push((name, record.claim, patch));
             }
         };
-        let resource = Resource::new("v1", Kind::VOLUME.name, "persistentvolumes", false);
+        let resource = Resource::volumes();
         cluster.list(&resource, None, Detail::Whole, note).await?;
         let (mut existing, mut owned_by_pods) = (HashSet::new(), HashSet::new());
         let note = |claim: Json<'_>| {

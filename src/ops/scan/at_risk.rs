@@ -64,7 +64,7 @@ impl<'a> Inventory<'a> {
         let (mut knowledge, mut released) = (Knowledge::empty(), Vec::new());
         knowledge.now = Some(jiff::Timestamp::now());
         kinds.iter().for_each(|kind| knowledge.categorize(kind.resource.kind(), &kind.categories));
-        let volumes = Resource::new("v1", Kind::VOLUME.name, "persistentvolumes", false);
+        let volumes = Resource::volumes();
         let note = |volume: Json<'_>| {
             knowledge.add(Kind::VOLUME, volume);
             released.extend(Released::of(volume, namespace));
@@ -161,8 +161,8 @@ fn is_spared_from_prunes(metadata: Json<'_>) -> bool {
 pub fn allow_command(objects: &[AtRisk]) -> Option<String> {
     let mut by_namespace = BTreeMap::<&str, Vec<String>>::new();
     for object in objects.iter().filter(|object| object.protection == Protection::Protected) {
-        let target = format!("{}/{}", object.kind().to_string().to_lowercase(), object.name);
-        by_namespace.entry(&object.namespace).or_default().push(shell_word(&target));
+        let target = [&object.kind().to_string().to_lowercase(), &object.name].map(|word| shell_word(word)).join("/");
+        by_namespace.entry(&object.namespace).or_default().push(target);
     }
     // kubectl ignores the namespace for a cluster-scoped object, so those join any other.
     if by_namespace.len() > 1

@@ -1,0 +1,3 @@
+deletions:
+  mode: protect
+  appliesTo: everyone
