@@ -1,4 +1,4 @@
-# A released chart names the image of its release. With the chart from a clone, name one here; see docs/releases.md.
+# A released chart names the image of its release. With the chart from a clone, name one here; see docs/install.md.
 image:
   repository: gitops-guard
   # The default is the chart's appVersion. A digest wins over a tag.
