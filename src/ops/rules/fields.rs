@@ -124,7 +124,7 @@ out or emptied:
 | word | meaning |
 | --- | --- |
 | allowed | the write goes on to the API server untouched |
-| denied | 422, or 403 for a [kind that holds data](deletions.md#what-holds-data) |
+| denied | 422, or 403 for a [kind that holds data](keep-data.md#what-holds-data) |
 | kept | the live value is put back |
 | by owner | kept if no GitOps manager set the field, and denied otherwise |
 
