@@ -11,6 +11,7 @@ mod measure;
 mod memory;
 mod overload;
 mod prune;
+mod rehearsal;
 mod trash;
 mod write;
 
@@ -25,7 +26,7 @@ fn main() {
     {
         cpu::serve_floor(port.parse().unwrap(), &[certificate.into(), key.into()]);
     }
-    let parts: [(&str, fn()); 12] = [
+    let parts: [(&str, fn()); 13] = [
         ("cpu", cpu::run),
         ("write", write::run),
         ("prune", prune::run),
@@ -37,6 +38,7 @@ fn main() {
         ("soak", memory::soak),
         ("check", commands::check),
         ("render", commands::render),
+        ("rehearse", rehearsal::rehearse),
         ("scan", commands::scan),
     ];
     // `cargo test --all-targets` runs this too, without the flag.

@@ -187,7 +187,7 @@ fn written(tree: &Tree, path: &Path, object: &Identity, field: &Field) -> Option
     Some((place_in(tree.name(path), file, manifest.offset_of(field)), follow(&manifest.to_value(), field).clone()))
 }
 
-fn follow<'a>(value: &'a Value, field: &Field) -> &'a Value {
+pub fn follow<'a>(value: &'a Value, field: &Field) -> &'a Value {
     field.0.iter().fold(value, |value, step| match step {
         Step::Key(key) => &value[key.as_str()],
         Step::Item { sent, .. } => &value[*sent],

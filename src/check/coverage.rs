@@ -14,7 +14,8 @@ use crate::repo::Change;
 pub fn account(change: &Change, rendering: &Rendering, settings: &Settings, report: &mut Report) -> Result<()> {
     report.has_base = true;
     if !change.is_from_merge_base {
-        let message = "HEAD shares no commit with --git-base, so this compares with its tip; fetch more history";
+        let message =
+            "HEAD shares no commit with --git-base, so this compares with its tip; fetch more history (fetch-depth)";
         report.warn(&change.after.name(change.arguments().next().unwrap_or(".".as_ref())), None, message);
     }
     for (name, path) in change.manifests(&change.before).into_iter().filter(|(name, _)| change.differs(name)) {

@@ -212,7 +212,7 @@ impl<'a> Judge<'a> {
             .then(|| Diagnostic { severity, ..diagnostic(&finding, after, self.blame.declaration(after.root)) })
     }
 
-    fn own_loss(&self, it: Synced) -> Option<String> {
+    pub fn own_loss(&self, it: Synced) -> Option<String> {
         self.loss(it, it.object.identity.kind(), it.object.value.clone())
     }
 

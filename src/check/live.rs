@@ -1,4 +1,4 @@
-//! Compares objects with those in a cluster, which it only reads.
+//! Compares objects with those in a cluster, in which it stores nothing.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::judge::Judge;
 use super::options::Options;
 use super::pair::{Pair, Synced};
+use super::rehearsal;
 use super::report::Report;
 use crate::cluster::{Address, Cluster, Resource};
 use crate::gitops::or;
@@ -36,10 +37,13 @@ pub async fn compare(cluster: &Cluster, pairs: &[Pair<'_>], judge: &Judge<'_>, o
     }
     let default_namespace = options.namespace.as_deref().unwrap_or(cluster.default_namespace());
     let mut live = Live { cluster, default_namespace, resources: HashMap::new(), definitions: HashMap::new() };
-    for it in progress("comparing", objects.len()).wrap_iter(objects.into_iter()) {
+    for it in progress("comparing", objects.len()).wrap_iter(objects.iter().copied()) {
         if let Some(outcome) = live.failures(it, judge).await.transpose() {
             judge.record(outcome, it, report);
         }
+    }
+    if options.rehearse {
+        rehearsal::on_cluster(cluster, &objects, judge, options, report).await;
     }
 }
 

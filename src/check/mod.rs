@@ -2,20 +2,24 @@
 //!
 //! `lint` looks at each file by itself. With a base, `render` makes objects of both trees, `pairing` says what becomes
 //! of each, and `judge` asks the webhook's engine about it. `blame` leads a finding back to the line that changed,
-//! `coverage` says what was not seen, and `answers` sets aside what a comment answers.
+//! `coverage` says what was not seen, and `answers` sets aside what a comment answers. `rehearsal` asks a real API
+//! server as well, and `diff` shows the pairs.
 
 mod answers;
 mod blame;
 mod comments;
 mod coverage;
 mod data;
+mod diff;
 mod files;
 mod judge;
 mod lint;
 mod live;
 mod options;
+mod outputs;
 mod pair;
 mod pairing;
+mod rehearsal;
 mod report;
 mod roots;
 mod surroundings;
@@ -26,13 +30,14 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use judge::Judge;
 pub use options::{Base, Options};
+pub use outputs::Outputs;
 use report::Report;
 
+use crate::cluster::Throwaway;
 use crate::model::Release;
 use crate::output::{self, Status};
 use crate::render;
-use crate::repo::paths::{resolved, shown};
-use crate::repo::{Change, Earlier, STDIN, git};
+use crate::repo::{Change, Earlier};
 
 pub async fn run(options: Options) -> Result<Status> {
     ensure!(
@@ -51,21 +56,20 @@ pub async fn run(options: Options) -> Result<Status> {
         Some(Base::Revision(name)) => Earlier::Revision(name),
         Some(Base::Cluster(_)) | None => Earlier::Nothing,
     };
+    let is_local = !matches!(earlier, Earlier::Nothing);
+    let throwaway = (options.rehearse && is_local).then(Throwaway::start).transpose()?;
     let mut change = Change::open(paths, earlier, &options.exclude, options.rendering.render)?;
     options.rendering.root.iter().try_for_each(|file| change.add_to_both(file))?;
     if options.rendering.list_roots {
         let rendering = render::render(&change, &options.rendering, options.release.unwrap_or(Release::NEWEST_KNOWN))?;
-        return roots::list(&change, &rendering, options.format);
+        return roots::list(&change, &rendering, options.outputs.format);
     }
     let mut report = lint::run(&mut change, &options)?;
     if options.base.is_some() {
-        compare(&change, &options, &mut report).await?;
+        compare(&change, throwaway, &options, &mut report).await?;
     }
 
-    if options.format.is_for_forge() {
-        name_from_top(&mut report.found, &change.after.top);
-    }
-    let text = options.format.render(&report.found, &report)?;
+    let text = options.outputs.write(&mut report, &change.after.top)?;
     if is_filter {
         anstream::eprint!("{text}");
     } else {
@@ -74,7 +78,7 @@ pub async fn run(options: Options) -> Result<Status> {
     Ok(report.found.status())
 }
 
-async fn compare(change: &Change, options: &Options, report: &mut Report) -> Result<()> {
+async fn compare(change: &Change, throwaway: Option<Throwaway>, options: &Options, report: &mut Report) -> Result<()> {
     let cluster = if let Some(Base::Cluster(cluster)) = &options.base { Some(cluster) } else { None };
     let release = match (options.release, cluster) {
         (None, Some(cluster)) => cluster.release().await?,
@@ -92,16 +96,14 @@ async fn compare(change: &Change, options: &Options, report: &mut Report) -> Res
         Some(cluster) => live::compare(cluster, &pairs, &judge, options, &mut compared).await,
         None => judge.all(&pairs, &mut compared),
     }
+    if let Some(server) = throwaway {
+        rehearsal::on_throwaway(server, (&pairs, &rendering), &judge, options, &mut compared).await?;
+    }
+    compared.found.findings.retain(|finding| options.applies(finding.rule));
+    if options.diff {
+        report.found.diffs = diff::of(&pairs);
+    }
     answers::apply(change, &mut compared);
     report.absorb(compared);
     Ok(())
-}
-
-fn name_from_top(report: &mut output::Report, folder: &Path) {
-    let Ok(top) = git::top(folder) else { return };
-    for name in report.files_mut().filter(|name| *name != STDIN) {
-        if let Ok(inside) = resolved(Path::new(name)).strip_prefix(&top) {
-            *name = shown(inside);
-        }
-    }
 }

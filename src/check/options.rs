@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::outputs::Outputs;
 use crate::cluster::Cluster;
 use crate::model::{Release, Rule};
-use crate::output::ReportFormat;
 use crate::policy::Policy;
 use crate::render::Settings;
 
@@ -16,12 +16,16 @@ pub struct Options {
     pub fix: bool,
     pub only_new: bool,
     pub base: Option<Base>,
+    pub rehearse: bool,
+    /// As whom to rehearse on a live cluster.
+    pub user: Option<String>,
     pub rendering: Settings,
     pub policy: Policy,
     pub release: Option<Release>,
     /// For manifests that name none.
     pub namespace: Option<String>,
-    pub format: ReportFormat,
+    pub outputs: Outputs,
+    pub diff: bool,
 }
 
 impl Options {

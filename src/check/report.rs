@@ -1,5 +1,6 @@
 //! What a run has found and counted.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
@@ -28,6 +29,31 @@ pub struct Summary {
     pub render: Option<Counts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed_files: Option<ChangedFiles>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<Rehearsed>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rehearsed {
+    /// The throwaway API server's release, if one was asked.
+    pub kubernetes: Option<String>,
+    pub rehearsed: usize,
+    pub not_rehearsed: BTreeMap<Unjudged, usize>,
+}
+
+/// Why the rehearsal says nothing of an object.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "camelCase")]
+pub enum Unjudged {
+    #[strum(to_string = "with no CRD in Git")]
+    NoDefinition,
+    #[strum(to_string = "with a value that Git does not show")]
+    UnknownValue,
+    #[strum(to_string = "refused in the base too")]
+    RefusedInBase,
+    #[strum(to_string = "waiting for a namespace, CRD or other object of this change")]
+    Waiting,
 }
 
 #[derive(Default, Serialize)]
@@ -68,6 +94,7 @@ impl Report {
         self.found.accepted.extend(found.accepted);
         self.found.errors.extend(found.errors);
         self.found.warnings.extend(found.warnings);
+        self.summary.rehearsal = self.summary.rehearsal.take().or(summary.rehearsal);
         self.summary.compared += summary.compared;
         self.summary.ambiguous += summary.ambiguous;
         self.summary.files += summary.files;
@@ -96,6 +123,7 @@ impl fmt::Display for Report {
             skipped_templates,
             render,
             ref changed_files,
+            ref rehearsal,
         } = *summary;
         let (open, errors, accepted) = (found.open().count(), found.errors.len(), found.accepted.len());
         let fixed = found.faults().count() - open;
@@ -112,6 +140,7 @@ impl fmt::Display for Report {
             (errors, counted(errors, "error")),
             (usize::from(render.is_some()), render.unwrap_or_default().to_string()),
             (compared, format!("{compared} compared")),
+            (usize::from(rehearsal.is_some()), rehearsal.as_ref().map(Rehearsed::to_string).unwrap_or_default()),
             (feed_nothing, format!("{} that nothing syncs", counted(feed_nothing, "changed file"))),
             (ambiguous, format!("{ambiguous} not compared because several share an identity")),
             (unreadable_in_base, format!("{} unreadable in the base", counted(unreadable_in_base, "file"))),
@@ -126,6 +155,14 @@ impl fmt::Display for Report {
         } else {
             Ok(())
         }
+    }
+}
+
+impl fmt::Display for Rehearsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} rehearsed", self.rehearsed)?;
+        self.kubernetes.iter().try_for_each(|release| write!(f, " on Kubernetes {release}"))?;
+        self.not_rehearsed.iter().try_for_each(|(why, count)| write!(f, ", but not {count} {why}"))
     }
 }
 

@@ -91,13 +91,20 @@ impl<'a> Surroundings<'a> {
     }
 
     pub fn definition(&self, it: Synced) -> Option<Value> {
-        let kind = Some(it.object.identity.kind()).filter(|kind| !kind.is_built_in())?;
-        Some(
-            self.find(Kind::CRD, &format!("{}/{}", kind.group, kind.name), &it.root.cluster().name)
-                .last()?
-                .manifest
-                .value(),
-        )
+        Some(self.definitions(it).last()?.manifest.value())
+    }
+
+    pub fn earlier_definition(&self, it: Synced) -> Option<Value> {
+        Some(self.definitions(it).iter().rfind(|crd| crd.side == Side::Before)?.manifest.value())
+    }
+
+    fn definitions(&self, it: Synced) -> Vec<&Declared<'a>> {
+        let (kind, cluster) = (it.object.identity.kind(), &it.root.cluster().name);
+        if kind.is_built_in() {
+            Vec::new()
+        } else {
+            self.find(Kind::CRD, &format!("{}/{}", kind.group, kind.name), cluster)
+        }
     }
 
     /// What the webhook would know when `live`, which `it` is or owns, is deleted. Git does not show what is bound,

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::options::{ClusterOptions, PolicyOptions};
-use crate::check::{self, Base, Options};
+use crate::check::{self, Base, Options, Outputs};
 use crate::model::Release;
-use crate::output::{ReportFormat, Status};
+use crate::output::Status;
 use crate::render;
 
 #[derive(clap::Args)]
@@ -36,8 +36,17 @@ pub struct Arguments {
     /// The Kubernetes version to predict for; the default is the cluster's, or the newest known
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<Release>,
-    #[arg(short, long, default_value = "human")]
-    output: ReportFormat,
+    /// Send each changed object as a dry run to a throwaway API server, or with --cluster each object to the cluster
+    #[arg(long, requires = "baseline")]
+    rehearse: bool,
+    /// Send the cluster's dry runs as this user, such as the GitOps tool's service account
+    #[arg(long = "as", value_name = "USER", requires = "rehearse", conflicts_with_all = ["against", "git_base"])]
+    user: Option<String>,
+    /// Show what changes in each application's objects
+    #[arg(long, requires = "baseline", conflicts_with = "cluster")]
+    diff: bool,
+    #[command(flatten)]
+    outputs: Outputs,
     #[command(flatten)]
     policy: PolicyOptions,
     #[command(flatten)]
@@ -47,6 +56,10 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
+    check(arguments).await.inspect_err(|error| arguments.outputs.write_failure(error))
+}
+
+async fn check(arguments: &Arguments) -> Result<Status> {
     let policy = arguments.policy.load()?;
     let base = if arguments.cluster {
         Some(Base::Cluster(arguments.connection.connect().await?))
@@ -63,11 +76,18 @@ pub async fn run(arguments: &Arguments) -> Result<Status> {
         fix: arguments.fix,
         only_new: arguments.only_new,
         base: base.filter(|_| !list_roots),
-        rendering: render::Settings { render: render || list_roots, ..arguments.rendering.clone() },
+        rehearse: arguments.rehearse,
+        user: arguments.user.clone(),
+        rendering: render::Settings {
+            render: render || list_roots,
+            follows_definitions: arguments.rehearse,
+            ..arguments.rendering.clone()
+        },
         policy,
         release: arguments.kube_version,
         namespace: arguments.connection.namespace.clone(),
-        format: arguments.output,
+        outputs: arguments.outputs.clone(),
+        diff: arguments.diff,
     })
     .await
 }

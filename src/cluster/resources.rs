@@ -13,7 +13,7 @@ use crate::object::text::percent_encoded;
 use crate::object::{Document, Json, Kind};
 
 /// The API server gives up on a request after a minute.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 /// How long an aggregated API may take over one page.
 const PAGE_PATIENCE: Duration = Duration::from_secs(10);
 /// The name under which the commands write.
@@ -86,7 +86,7 @@ impl Resource {
         Kind::with_version(&self.api_version, &self.kind_name).0
     }
 
-    fn request(&self, namespace: Option<&str>) -> Request {
+    pub(super) fn request(&self, namespace: Option<&str>) -> Request {
         let root = root(&self.api_version);
         let scope = namespace.filter(|_| self.namespaced).map(|name| format!("/namespaces/{}", percent_encoded(name)));
         Request::new(format!("/{root}/{}{}/{}", self.api_version, scope.unwrap_or_default(), self.plural))

@@ -91,6 +91,7 @@ pub struct HelmRelease {
     pub storage_namespace: String,
     pub suspend: bool,
     pub kube_config: KubeConfig,
+    pub install: Install,
     pub upgrade: Upgrade,
     pub values_from: Vec<ValuesReference>,
     pub values: Value,
@@ -112,6 +113,12 @@ pub struct HelmChart {
     pub values_files: Vec<String>,
     pub values_file: Option<String>,
     pub ignore_missing_values_files: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Install {
+    pub create_namespace: bool,
 }
 
 #[derive(Default, Deserialize)]

@@ -38,6 +38,7 @@ pub enum Removal {
 #[derive(Clone, Debug, Default)]
 pub struct SyncPolicy {
     pub reconciler: Reconciler,
+    pub creates_namespace: bool,
     /// When it leaves an object in the cluster.
     orphans: Vec<Removal>,
     forces: bool,
@@ -76,7 +77,8 @@ impl SyncPolicy {
             "disabled" => Method::ClientSide,
             _ => Method::ServerSide,
         };
-        Self { orphans: orphans(true, !spec.suspend), method, ..Self::of(Reconciler::HelmRelease) }
+        let creates_namespace = spec.install.create_namespace;
+        Self { creates_namespace, orphans: orphans(true, !spec.suspend), method, ..Self::of(Reconciler::HelmRelease) }
     }
 
     pub fn of_application(metadata: &Metadata, spec: &argo::Application) -> Self {
@@ -101,7 +103,16 @@ impl SyncPolicy {
             _ => Method::ClientSide,
         };
         let (reconciler, ignored) = (Reconciler::Application, ignored.collect());
-        Self { reconciler, orphans: orphans(prunes, cascades), forces: false, method, options, ignored }
+        let creates_namespace = has("CreateNamespace=true");
+        Self {
+            reconciler,
+            creates_namespace,
+            orphans: orphans(prunes, cascades),
+            forces: false,
+            method,
+            options,
+            ignored,
+        }
     }
 
     pub fn of_application_set(spec: &argo::ApplicationSet) -> Self {

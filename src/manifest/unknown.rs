@@ -83,7 +83,7 @@ fn align(earlier: &Value, sent: &mut Value) {
     }
 }
 
-fn is_wholly_unknown(value: &Value) -> bool {
+pub fn is_wholly_unknown(value: &Value) -> bool {
     value.as_str().and_then(Outline::of).is_some_and(|outline| outline.head.is_empty() && outline.tail.is_empty())
 }
 

@@ -75,6 +75,14 @@ pub struct Accepted {
     pub reason: String,
 }
 
+/// What changes in the objects of one root.
+#[derive(Serialize)]
+pub struct Diff {
+    pub application: String,
+    /// A unified diff of each object, under a comment that names it. It is fit to print.
+    pub text: String,
+}
+
 #[derive(Default)]
 pub struct Report {
     pub findings: Vec<Diagnostic>,
@@ -82,6 +90,7 @@ pub struct Report {
     /// What was left unchecked. These do not change the exit code.
     pub warnings: Vec<Remark>,
     pub errors: Vec<Remark>,
+    pub diffs: Vec<Diff>,
 }
 
 /// Whether it fails the run.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::diagnostic::{Accepted, Diagnostic, Excerpt, Place, Remark, Report, Severity, State};
+use super::diagnostic::{Accepted, Diagnostic, Diff, Excerpt, Place, Remark, Report, Severity, State};
 use super::terminal::{BAD, BOLD, DOUBTFUL, GOOD};
 use crate::object::text::printable;
 
@@ -12,6 +12,9 @@ pub struct Human<'a>(pub &'a Report);
 
 impl fmt::Display for Human<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Diff { application, text } in &self.0.diffs {
+            writeln!(f, "{BOLD}{application}{BOLD:#}\n{text}")?;
+        }
         self.0.faults().try_for_each(|finding| finding.fmt(f))?;
         for Accepted { finding, reason } in &self.0.accepted {
             let place = finding.place().map(|place| heading(&place.file, Some((place.line, place.column))) + " ");

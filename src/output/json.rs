@@ -3,7 +3,7 @@
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::diagnostic::{Accepted, Diagnostic, Remark, Report, Severity, Site, State};
+use super::diagnostic::{Accepted, Diagnostic, Diff, Remark, Report, Severity, Site, State};
 
 pub fn render(report: &Report, summary: &impl Serialize) -> serde_json::Result<String> {
     #[derive(Serialize)]
@@ -14,12 +14,14 @@ pub fn render(report: &Report, summary: &impl Serialize) -> serde_json::Result<S
         #[serde(skip_serializing_if = "<[_]>::is_empty")]
         warnings: Vec<Remark>,
         errors: &'a [Remark],
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        diffs: &'a [Diff],
         summary: S,
     }
-    let (Report { accepted, errors, .. }, findings) = (report, report.faults().collect());
+    let (Report { accepted, errors, diffs, .. }, findings) = (report, report.faults().collect());
     let warnings =
         report.remarks().filter(|(severity, _)| *severity == Severity::Warning).map(|(_, remark)| remark).collect();
-    Ok(serde_json::to_string_pretty(&Whole { findings, accepted, warnings, errors, summary })? + "\n")
+    Ok(serde_json::to_string_pretty(&Whole { findings, accepted, warnings, errors, diffs, summary })? + "\n")
 }
 
 impl Serialize for Diagnostic {

@@ -8,7 +8,8 @@ mod markdown;
 mod sarif;
 mod terminal;
 
-pub use diagnostic::{Accepted, Diagnostic, Excerpt, Place, Remark, Report, Severity, Site, State};
+pub use diagnostic::{Accepted, Diagnostic, Diff, Excerpt, Place, Remark, Report, Severity, Site, State};
+pub use markdown::failure_page;
 pub use terminal::{BAD, BOLD, DOUBTFUL, Format, GOOD, Status, counted, error_lines, json, print, progress};
 
 /// The formats of a [`Report`].

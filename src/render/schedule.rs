@@ -61,12 +61,13 @@ pub fn render(change: &Change, settings: &Settings, release: Release) -> Result<
         let rendering = Rendering::new(before, after, change, settings);
         let schedule = Schedule { rendering: &rendering, outputs: &outputs };
         // Each kind of job is known only when those before it have run.
-        let kinds: [&dyn Fn() -> Jobs; 5] = [
+        let kinds: [&dyn Fn() -> Jobs; 6] = [
             &|| schedule.suppliers(),
             &|| schedule.parents(),
             &|| schedule.consumers(&changed_paths),
             &|| schedule.changed(change),
             &|| schedule.namesakes(),
+            &|| if settings.follows_definitions { schedule.users_of_definitions() } else { Jobs::new() },
         ];
         let Some(jobs) = kinds.iter().map(|kind| kind()).find(|jobs| !jobs.is_empty()) else {
             return if settings.list_roots { Ok(rendering) } else { without_random_values(rendering, change, &runner) };
@@ -191,6 +192,23 @@ impl<'a> Schedule<'a> {
                 && job.manifests().flat_map(|file| file.names()).any(|(kind, _)| kind == Kind::NAMESPACE.name)
         });
         self.holding(near(), &wanted).into_iter().chain(renaming).collect()
+    }
+
+    /// Those that may have an object of a CRD that changes or goes, or a `HelmRelease` whose chart may.
+    fn users_of_definitions(&self) -> Jobs {
+        let mut kinds = HashSet::new();
+        for root in self.rendering.roots(Side::Before).filter(|root| root.is_asked_for() && root.obstacle().is_none()) {
+            let later = root.partner().map_or(&[][..], |later| later.node().objects());
+            let crds = root.node().objects().iter().filter(|it| it.identity.kind() == Kind::CRD && !later.contains(it));
+            let specs = crds.map(|crd| &crd.value["spec"]);
+            kinds.extend(specs.filter_map(|spec| spec["group"].as_str().zip(spec["names"]["kind"].as_str())));
+        }
+        self.waiting(self.rendering.both().filter(|_| !kinds.is_empty()), |job| {
+            job.files().any(|file| {
+                file.mentions("HelmRelease")
+                    || kinds.iter().any(|(group, kind)| file.contains(group) && file.mentions(kind))
+            })
+        })
     }
 
     fn holding(&self, roots: impl Iterator<Item = Root<'a>>, wanted: &HashSet<(&str, &str)>) -> Jobs {

@@ -36,6 +36,9 @@ pub struct Settings {
     /// Exit with 2 if anything that changed was not seen in full
     #[arg(long, requires = "renders")]
     pub require_render: bool,
+    /// Whether to render, too, the roots that may have objects of a CRD that changes.
+    #[arg(skip)]
+    pub follows_definitions: bool,
 }
 
 fn mapping(text: &str) -> Result<(String, PathBuf), &'static str> {

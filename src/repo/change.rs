@@ -54,7 +54,10 @@ impl Change {
         }
         let (mut before, mut is_from_merge_base) = (Tree::at(earlier_top.as_ref().unwrap_or(&top)), true);
         if let Earlier::Revision(name) = earlier {
-            let tip = git::commit(&top, name).with_context(|| format!("cannot find --git-base {name}"))?;
+            let tip = git::commit(&top, name).with_context(|| {
+                let advice = " in this shallow clone; fetch its history, with `fetch-depth: 0` in actions/checkout";
+                format!("cannot find --git-base {name}{}", if git::is_shallow(&top) { advice } else { "" })
+            })?;
             let merge_base = git::merge_base(&top, &tip);
             is_from_merge_base = merge_base.is_some();
             before = Tree::of_commit(&top, &merge_base.unwrap_or(tip), Some(&after))?;

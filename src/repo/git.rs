@@ -34,6 +34,10 @@ pub fn merge_base(top: &Path, tip: &str) -> Option<String> {
     output(top, &["merge-base", tip, "HEAD"]).ok()
 }
 
+pub fn is_shallow(top: &Path) -> bool {
+    output(top, &["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == "true")
+}
+
 pub fn remotes(top: &Path) -> Vec<String> {
     let settings = output(top, &["config", "--get-regexp", r"^remote\..*\.url$"]).unwrap_or_default();
     settings.lines().filter_map(|line| Some(line.split_once(' ')?.1.to_owned())).collect()

@@ -2,7 +2,7 @@
 
 use crate::model::{Class, Rule, Scope};
 
-pub(super) static RULES: [&Rule; 11] = [
+pub(super) static RULES: [&Rule; 12] = [
     &RESOURCE_VERSION,
     &UID,
     &MANAGED_FIELDS,
@@ -14,6 +14,7 @@ pub(super) static RULES: [&Rule; 11] = [
     &ASSIGNED_ADDRESS,
     &STARTS_EMPTY,
     &REGENERATED_SECRET,
+    &API_REFUSAL,
 ];
 
 pub static RESOURCE_VERSION: Rule = rule(
@@ -68,6 +69,8 @@ pub static REGENERATED_SECRET: Rule = rule(
     "A chart makes a Secret's value at random, in a release that holds data. The sync replaces it, and a database \
      keeps the old password. Argo CD renders with no `lookup`, so that does not help there.",
 );
+pub static API_REFUSAL: Rule =
+    rule("api-refusal", "An API server refuses the object as a dry run. Only `check --rehearse` asks one.");
 
 const fn rule(id: &'static str, about: &'static str) -> Rule {
     Rule { id, class: Class::Advice, scope: Scope::Manifests, about }

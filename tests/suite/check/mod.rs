@@ -2,10 +2,13 @@
 
 mod action;
 mod agreement;
+mod comment;
 mod comparing;
 mod discovery;
 mod flux_build;
 mod pull_request;
+mod rehearsal;
+mod rehearsal_live;
 mod remote_charts;
 mod rendering;
 mod settings;

@@ -17,10 +17,14 @@ pub type Files<'a> = &'a [(&'a str, &'a str)];
 
 pub struct PullRequest(tempfile::TempDir);
 
-static PATH: LazyLock<OsString> = LazyLock::new(|| {
-    let folders = ["helm", "kustomize"].map(|name| Path::new(tool(name, None).get_program()).with_file_name(""));
-    std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
-});
+static PATH: LazyLock<OsString> = LazyLock::new(|| path_with(&["helm", "kustomize"]));
+static PATH_TO_REHEARSE: LazyLock<OsString> =
+    LazyLock::new(|| path_with(&["helm", "kustomize", "etcd", "kube-apiserver"]));
+
+fn path_with(programs: &[&str]) -> OsString {
+    let folders = programs.iter().map(|name| Path::new(tool(name, None).get_program()).with_file_name(""));
+    std::env::join_paths(folders.chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
+}
 
 impl PullRequest {
     pub fn new(base: Files, change: Files) -> Self {
@@ -59,6 +63,9 @@ impl PullRequest {
         command.current_dir(self.path()).arg("check").args(arguments.split_whitespace());
         if arguments.contains("--render") {
             command.env("PATH", &*PATH).env("XDG_CACHE_HOME", self.path().join(".git/cache"));
+        }
+        if arguments.contains("--rehearse") {
+            command.env("PATH", &*PATH_TO_REHEARSE);
         }
         command
     }
@@ -177,22 +184,30 @@ impl Case {
     }
 }
 
-fn play(renders: bool) {
+/// Plays the cases whose most demanding flag is this one.
+fn play(flag: Option<&str>) {
     let files = std::fs::read_dir(repository("tests/data/pull-requests")).unwrap();
     let texts = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
-    let cases =
-        texts.flat_map(|text| yaml_documents::<Case>(&text)).filter(|case| case.args.contains("--render") == renders);
+    let cases = texts
+        .flat_map(|text| yaml_documents::<Case>(&text))
+        .filter(|case| ["--rehearse", "--render"].into_iter().find(|it| case.args.contains(it)) == flag);
     let faults: Vec<_> = cases.filter_map(|case| case.fault()).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
 fn plain_cases() {
-    play(false);
+    play(None);
 }
 
 #[test]
 #[ignore = "needs Helm and kustomize"]
 fn rendered_cases() {
-    play(true);
+    play(Some("--render"));
+}
+
+#[test]
+#[ignore = "needs Helm, kustomize and a control plane"]
+fn rehearsed_cases() {
+    play(Some("--rehearse"));
 }
