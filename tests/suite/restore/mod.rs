@@ -36,6 +36,11 @@ fn under_protect_a_swap_puts_the_displaced_volume_in_the_trash_even_with_the_gua
     assert_has(&shop.guard("restore data").exits(2).stderr, &["pass --yes or --dry-run"]);
     let plan = shop.guard("restore pvc/data --dry-run").exits(1).stdout;
     assert_has(&plan, &["reserve the volume shop-0", "delete the pod shop/data", "shop-1 in the trash", "Nothing was"]);
+    let mark = |value: Value| json!({"metadata": {"annotations": {"gitops-guard.io/deletions": value}}});
+    shop.edit(HUMAN, &shop.claim("data"), &mark(json!("protect")));
+    let refused = shop.guard("restore data --yes").exits(2).stderr;
+    assert_has(&refused, &["cannot restore", "cannot delete the claim shop/data", "gitops-guard.io/deletions=allow"]);
+    shop.edit(HUMAN, &shop.claim("data"), &mark(Value::Null));
     assert!(cluster.read(&pod).is_ok() && shop.phase(&old) == "Released" && shop.policy(&empty) == "Delete");
 
     assert_has(&shop.guard("restore data --yes").ok(), &["has the volume shop-0", "shop-1, is in the trash until"]);
