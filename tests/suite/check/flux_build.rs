@@ -23,8 +23,15 @@ fn files() -> Vec<(&'static str, String)> {
         ("loose/nested/kustomization.yml", "{resources: [e.yaml], namePrefix: in-}".into()),
         ("loose/nested/e.yaml", map("e", ", namespace: own")),
         ("loose/nested/unlisted.yaml", map("f", "")),
-        ("built/kustomization.yaml", "{resources: [../loose/a.yaml, ../loose/deep/job.yaml], namespace: a, nameSuffix: -b, images: [{name: a, newName: b, newTag: '2'}]}".into()),
-        ("part/kustomization.yaml", "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, resources: [g.yaml]}".into()),
+        // It sets no image, since Flux 2.8 replaces such an entry and 2.9 merges into it.
+        (
+            "built/kustomization.yaml",
+            "{resources: [../loose/a.yaml, ../loose/deep/job.yaml], namespace: a, nameSuffix: -b}".into(),
+        ),
+        (
+            "part/kustomization.yaml",
+            "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, resources: [g.yaml]}".into(),
+        ),
         ("part/g.yaml", map("g", "")),
     ]
 }
@@ -39,7 +46,7 @@ fn a_kustomization_renders_as_flux_builds_it() {
         "images: [{name: a, newName: z}]",
         "images: [{name: a, digest: 'sha256:00'}]",
         "components: [../part]",
-        "patches: [{target: {kind: ConfigMap}, patch: '[{op: add, path: /data/p, value: \"${A}\"}]'}]",
+        "patches: [{target: {kind: ConfigMap}, patch: '- {op: add, path: /data/p, value: \"${A}\"}'}]",
         "postBuild: {substitute: {A: a}}",
         "postBuild: {substitute: {A: a, B: ''}}",
     ];

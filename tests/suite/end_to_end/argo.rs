@@ -119,8 +119,8 @@ fn component(name: &str, folder: &Path) -> Command {
 pub struct App<'a> {
     pub argo: &'a Argo<'a>,
     pub name: String,
-    manifest: Value,
-    repository: Repository,
+    pub manifest: Value,
+    pub repository: Repository,
 }
 
 /// How a sync ended.

@@ -7,5 +7,6 @@ mod git;
 mod helm;
 mod losses;
 mod merges;
+mod rendering;
 mod repairs;
 mod site;
