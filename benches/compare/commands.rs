@@ -72,7 +72,7 @@ pub fn render() {
         },
     });
     let write_values = |number: usize, replicas: u32| {
-        write(&format!("values/{number}.json"), &json!({"number": number, "replicas": replicas}).to_string())
+        write(&format!("values/{number}.json"), &json!({"number": number, "replicas": replicas}).to_string());
     };
     let commit = || {
         for arguments in

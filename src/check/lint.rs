@@ -96,7 +96,7 @@ impl Lint<'_> {
         match if is_template { &Contents::Template } else { file.contents() } {
             Contents::Template => self.report.summary.skipped_templates += 1,
             Contents::Broken { line, column, problem } => {
-                self.report.error(&self.name, Some((*line, *column)), problem)
+                self.report.error(&self.name, Some((*line, *column)), problem);
             }
             Contents::Parsed(parsed) => {
                 self.report.summary.objects += parsed.manifests.len();

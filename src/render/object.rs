@@ -37,7 +37,8 @@ impl Object {
         let (mut identity, mut value) = (manifest.identity.clone(), manifest.to_value());
         let is_cluster_scoped =
             identity.kind().is_built_in() && CLUSTER_SCOPED.split(' ').any(|kind| kind == identity.kind);
-        identity.namespace = if is_cluster_scoped { "" } else { or(&identity.namespace, &added.namespace) }.to_owned();
+        if is_cluster_scoped { "" } else { or(&manifest.identity.namespace, &added.namespace) }
+            .clone_into(&mut identity.namespace);
         let namespace = Some(&identity.namespace).filter(|namespace| !namespace.is_empty());
         json_patch::merge(&mut value["metadata"], &json!({"namespace": namespace}));
         for (part, pairs) in [("labels", &added.labels), ("annotations", &added.annotations)] {

@@ -20,6 +20,7 @@ pub enum Side {
 }
 
 #[derive(Clone, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
 pub struct State {
     /// The same root on the other side.
     pub(super) partner: Option<usize>,

@@ -138,7 +138,7 @@ pub fn flattened(parameters: &Value) -> BTreeMap<String, String> {
         match value {
             Value::Object(members) => members.iter().for_each(|(key, value)| add(&format!("{name}.{key}"), value, all)),
             Value::Array(items) => {
-                items.iter().enumerate().for_each(|(index, it)| add(&format!("{name}.{index}"), it, all))
+                items.iter().enumerate().for_each(|(index, it)| add(&format!("{name}.{index}"), it, all));
             }
             _ => {
                 let name = match (name.rsplit_once("path.segments."), name.strip_suffix("path.path")) {

@@ -192,9 +192,10 @@ fn mount_earlier(before: &mut Tree, paths: &[PathBuf], after: &Tree) -> Result<(
         let is_in_step = paths.len() == after.arguments.len();
         let (later, _) = &after.arguments[if is_in_step { number } else { 0 }];
         let folder = if after.is_file(later) { folder_of(later) } else { later };
-        let place = match is_in_step && path.is_dir() != after.is_file(later) {
-            true => later.clone(),
-            false => folder.join(format!("<{number}>")).join(path.file_name().unwrap_or_default()),
+        let place = if is_in_step && path.is_dir() != after.is_file(later) {
+            later.clone()
+        } else {
+            folder.join(format!("<{number}>")).join(path.file_name().unwrap_or_default())
         };
         mount(before, place, path, false)?;
     }

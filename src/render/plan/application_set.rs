@@ -65,7 +65,7 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
 fn overlay(template: &mut Value, own: &Value) {
     match (template, own) {
         (Value::Object(template), Value::Object(own)) => {
-            own.iter().for_each(|(key, it)| overlay(template.entry(key).or_insert(Value::Null), it))
+            own.iter().for_each(|(key, it)| overlay(template.entry(key).or_insert(Value::Null), it));
         }
         (_, own) if own.is_null() || own == "" => {}
         (template, own) => template.clone_from(own),

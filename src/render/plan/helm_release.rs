@@ -140,7 +140,7 @@ fn add_values(
                     }
                 }
                 _ if source.literal => {
-                    template.parameters.push(Parameter::File { name, contents: Values::Given(file) })
+                    template.parameters.push(Parameter::File { name, contents: Values::Given(file) });
                 }
                 Some(value) => template.parameters.push(Parameter::Text { name, value: value.to_owned() }),
                 None => template.parameters.push(Parameter::Typed { name, value }),

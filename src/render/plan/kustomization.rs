@@ -123,8 +123,8 @@ impl Stager<'_, '_> {
         }
         let globals: HelmChart = gitops::read(&fields.remove("helmGlobals").unwrap_or_default());
         for mut chart in charts.iter().map(gitops::read::<HelmChart>) {
-            chart.chart_home = or(&chart.chart_home, &globals.chart_home).to_owned();
-            chart.namespace = or(&chart.namespace, fields.get("namespace").map_or("", text)).to_owned();
+            chart.chart_home = or(&chart.chart_home, &globals.chart_home).into();
+            chart.namespace = or(&chart.namespace, fields.get("namespace").map_or("", text)).into();
             let (name, template) = (
                 self.put(folder, Path::new("chart.yaml"), File::new("")),
                 inflation::plan(self.context, self.tree, folder, chart),

@@ -65,7 +65,7 @@ impl<'a> Runner<'a> {
                 for (path, file) in files {
                     match objects::add_written(path, file, job, self.budget, output) {
                         Err(Failure::Broken(_)) if matches!(step, Step::AsWritten(_)) => {
-                            output.omissions.extend([Omission::File(path.clone())])
+                            output.omissions.extend([Omission::File(path.clone())]);
                         }
                         Err(Failure::Broken(problem)) => {
                             return Err(Failure::Broken(format!("{}: {problem}", path.display())));
