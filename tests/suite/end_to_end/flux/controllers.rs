@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::end_to_end::git;
@@ -14,6 +14,16 @@ use crate::support::{Cluster, Process, free_port, run, yaml_documents};
 
 pub const NAMESPACE: &str = "flux-system";
 const CONTROLLERS: [&str; 3] = ["source-controller", "kustomize-controller", "helm-controller"];
+
+/// For the spec of a Kustomization or `HelmRelease`. The remote cluster is the same one, reached as an administrator.
+pub const AS_TENANT: &str = "serviceAccountName: tenant";
+pub const AS_REMOTE: &str = "kubeConfig: {secretRef: {name: remote}}";
+const TENANT: &str = "
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: tenant, namespace: flux-system}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: tenant},
+ roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: tenant, namespace: flux-system}]}
+";
 
 pub struct Flux<'a> {
     pub cluster: &'a Cluster,
@@ -33,6 +43,11 @@ impl<'a> Flux<'a> {
         for object in yaml_documents::<Value>(&manifests).iter().filter(|object| !is_for_pods(object)) {
             cluster.settle(&cluster.apply(object));
         }
+        yaml_documents(TENANT).iter().for_each(|object| drop(cluster.apply(object)));
+        cluster.apply(&json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "remote", "namespace": NAMESPACE},
+            "stringData": {"value": cluster.portable_kubeconfig()},
+        }));
 
         let folder = tempfile::tempdir().unwrap();
         let controllers = CONTROLLERS.map(|name| {
@@ -60,6 +75,12 @@ impl<'a> Flux<'a> {
             folder,
             mispredictions: Mutex::default(),
         }
+    }
+
+    /// Runs a line of the manual with the program `flux`.
+    #[track_caller]
+    pub fn command(&self, line: &str) {
+        run(self.cluster.client("flux").args(line.split(' ')), "").ok();
     }
 
     pub fn repository_path(&self, name: &str) -> PathBuf {

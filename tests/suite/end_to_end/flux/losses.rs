@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::app::messages;
+use super::app::{App, Via, messages};
 use super::controllers::Flux;
-use super::stake::{LOSSES, Loss, Stake};
+use super::stake::{LOSSES, Loss, Stake, invalid_service};
 use crate::end_to_end::site::{assert_still_bound, await_bound, claim, in_parallel, with};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, Disk, assert_has, eventually, run};
@@ -70,7 +70,7 @@ impl Stake<'_> {
                 return successor;
             }
             Loss::KustomizationDeleted => {
-                app.patch(&app.owner, "spec: {suspend: true}");
+                app.flux.command(&format!("suspend kustomization {}", app.name));
                 app.await_gone(&app.owner);
                 self.revert().sync().ready();
             }
@@ -85,7 +85,7 @@ impl Stake<'_> {
                     messages(live).contains("'uninstalling'")
                 });
                 self.forget_release();
-                app.reconcile(&app.owner, &["resetAt"]).ready();
+                app.flux.command(&format!("reconcile helmrelease {} --reset", app.name));
             }
             _ => self.revert().sync().ready(),
         }
@@ -199,4 +199,24 @@ fn a_refused_delete_goes_through_once_it_is_allowed() {
         }
         eventually(&format!("the data of {loss:?} is destroyed"), || !stake.disk.has_data());
     });
+}
+
+#[test]
+#[ignore = "needs scripts/end-to-end and Flux's controllers"]
+fn the_remediation_that_the_manual_recommends_deletes_no_claim() {
+    let cluster = Cluster::start();
+    let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
+    let spec = "spec: {install: {strategy: {name: RetryOnFailure}}, upgrade: {remediation: {retries: 1}}}";
+    let (app, disk) = (App::new(&flux, "shop", Via::HelmRelease, spec), Disk::new());
+    let (good, bad) = ([claim("shop")], [claim("shop"), invalid_service("shop")]);
+    cluster.apply(&disk.volume("shop", "shop"));
+
+    app.commit(&bad).sync().failed(&["must be between 1 and 65535"]);
+    let bound = await_bound(&cluster, "shop");
+    app.commit(&good).sync().ready();
+    app.commit(&bad).push();
+    app.await_that(&app.owner, "it is rolled back", |live| messages(live).contains("RollbackSucceeded"));
+    app.commit(&good).sync().ready();
+    assert_still_bound(&cluster, &bound);
+    assert!(disk.has_data());
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::app::{App, Via};
-use super::controllers::Flux;
+use super::controllers::{AS_REMOTE, AS_TENANT, Flux};
 use crate::end_to_end::site::{assert_still_bound, await_bound, claim, in_parallel, with};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, Disk, run, yaml};
@@ -15,6 +15,8 @@ enum Writer {
     /// A release from before Flux 2.8, which goes on patching client-side.
     HelmPatch,
     HelmReplace,
+    Tenant,
+    RemoteHelm,
 }
 
 impl Writer {
@@ -28,6 +30,8 @@ impl Writer {
         let (via, spec) = match self {
             Self::Kustomize => (Via::Kustomization, String::new()),
             Self::Helm => (Via::HelmRelease, helm.to_owned()),
+            Self::Tenant => (Via::Kustomization, AS_TENANT.to_owned()),
+            Self::RemoteHelm => (Via::HelmRelease, format!("{helm}, {AS_REMOTE}")),
             Self::HelmPatch => (Via::HelmRelease, client_side),
             Self::HelmReplace => (Via::HelmRelease, format!("{client_side}, upgrade: {{force: true}}")),
         };
@@ -144,7 +148,8 @@ fn stuck_syncs_go_through_and_end_ready_with_no_loop() {
     let cases = [Writer::Kustomize, Writer::Helm, Writer::HelmPatch, Writer::HelmReplace].map(|writer| {
         [Fault::Pinned, Fault::VolumeName, Fault::CrdVersion, Fault::Leftover].map(|fault| (writer, fault))
     });
-    let stuck = in_parallel(cases.as_flattened(), |&(writer, fault)| {
+    let under_other_users = [(Writer::Tenant, Fault::VolumeName), (Writer::RemoteHelm, Fault::Pinned)];
+    let stuck = in_parallel(&[cases.as_flattened(), &under_other_users].concat(), |&(writer, fault)| {
         let (name, disk) = (format!("{writer:?}-{fault:?}").to_lowercase(), Disk::new());
         let (app, [first, second], (rule, error)) = (writer.app(&flux, &name), fault.commits(&name), fault.symptoms());
         cluster.apply(&disk.volume(&name, &name));
@@ -155,9 +160,9 @@ fn stuck_syncs_go_through_and_end_ready_with_no_loop() {
         let bound = (fault == Fault::VolumeName).then(|| await_bound(&cluster, &name));
         let unguarded = app.commit(std::slice::from_ref(&second)).flagged(rule).sync();
         if fault.stops(writer) {
-            unguarded.failed(&[error])
+            unguarded.failed(&[error]);
         } else {
-            unguarded.ready()
+            unguarded.ready();
         }
         (app, writer, fault, second, bound, disk)
     });
@@ -168,7 +173,7 @@ fn stuck_syncs_go_through_and_end_ready_with_no_loop() {
         let (rule, error) = fault.symptoms();
         let pin = rule.filter(|_| *fault == Fault::Pinned);
         let mut owner = app.owner.clone();
-        if *writer != Writer::Kustomize && fault.stops(*writer) {
+        if owner["kind"] == "HelmRelease" && fault.stops(*writer) {
             // A HelmRelease that has used up its retries does not try again by itself.
             app.reconcile(&owner, &[]).failed(&["RetriesExceeded"]);
         }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::app::{App, Commit, Via};
-use super::controllers::{Flux, NAMESPACE};
+use super::controllers::{AS_REMOTE, AS_TENANT, Flux};
 use crate::end_to_end::site::{await_bound, claim, with};
-use crate::support::{Disk, yaml, yaml_documents};
+use crate::support::{Disk, yaml};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Loss {
@@ -47,13 +47,6 @@ impl Loss {
     }
 }
 
-const TENANT: &str = "
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: tenant, namespace: flux-system}}
----
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: tenant},
- roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: tenant, namespace: flux-system}]}
-";
-
 /// An application whose volume is bound.
 pub struct Stake<'a> {
     pub loss: Loss,
@@ -69,17 +62,8 @@ impl<'a> Stake<'a> {
         let (via, spec) = match loss {
             Loss::ForcedClassChange | Loss::ForcedLabelTypo => (Via::Kustomization, "force: true"),
             Loss::Pruned | Loss::KustomizationRenamed | Loss::KustomizationDeleted => (Via::Kustomization, ""),
-            Loss::PrunedByTenant => {
-                yaml_documents(TENANT).iter().for_each(|object| drop(cluster.apply(object)));
-                (Via::Kustomization, "serviceAccountName: tenant")
-            }
-            Loss::PrunedRemotely => {
-                cluster.apply(&json!({
-                    "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "remote", "namespace": NAMESPACE},
-                    "stringData": {"value": cluster.portable_kubeconfig()},
-                }));
-                (Via::Kustomization, "kubeConfig: {secretRef: {name: remote}}")
-            }
+            Loss::PrunedByTenant => (Via::Kustomization, AS_TENANT),
+            Loss::PrunedRemotely => (Via::Kustomization, AS_REMOTE),
             Loss::DroppedFromChart | Loss::ReleasePruned | Loss::ReleaseRenamed | Loss::ReleaseNameChanged => {
                 (Via::HelmRelease, "")
             }
@@ -159,6 +143,6 @@ fn hook(namespace: &str) -> Value {
     ))
 }
 
-fn invalid_service(namespace: &str) -> Value {
+pub fn invalid_service(namespace: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web", "namespace": namespace}, "spec": {"ports": [{"port": 70_000}]}})
 }
