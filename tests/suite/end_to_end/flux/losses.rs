@@ -122,9 +122,9 @@ impl Stake<'_> {
         }
 
         // After the revert, the application has a new claim with an empty volume.
+        self.revert().sync().ready();
         let empty = Disk::new();
         cluster.apply(&empty.volume(&format!("{}-empty", app.name), &app.name));
-        self.revert().sync().ready();
         await_bound(cluster, &format!("{}-empty", app.name));
         let listed = run(cluster.program().args(["trash", "-n", &app.name]), "").ok();
         assert_has(&listed, &["data", &app.name]);
