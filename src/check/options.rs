@@ -8,6 +8,7 @@ use crate::model::{Release, Rule};
 use crate::policy::Policy;
 use crate::render::Settings;
 
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Options {
     /// Files and folders. None, or `-`, is standard input.
     pub paths: Vec<PathBuf>,

@@ -11,6 +11,7 @@ use crate::output::Status;
 use crate::render;
 
 #[derive(clap::Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Arguments {
     /// Files and folders, or - for standard input, which is the default when it is a pipe
     #[arg(value_name = "PATH")]

@@ -27,7 +27,7 @@ enum Command {
     /// Serve the mutating and validating admission webhooks
     Serve(Box<serve::Arguments>),
     /// Find what would break a sync in manifests, before the merge
-    Check(check::Arguments),
+    Check(Box<check::Arguments>),
     /// Find failures that wait in a cluster's objects, in all namespaces unless -n is given
     Scan(scan::Arguments),
     /// Rewrite a CRD's objects at its storage version, so that old versions can be dropped

@@ -13,7 +13,7 @@ use super::resources::Address;
 use super::sending::{Answer, Sending};
 use super::tether::{Tethered, find};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_mins(2);
 
 /// Its addresses are sockets in the private folder. etcd wants their names to look like a host and a port.
 const ETCD: &[&str] = &[

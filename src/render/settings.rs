@@ -5,6 +5,7 @@ use std::time::Duration;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Rendering", group = clap::ArgGroup::new("renders").multiple(true))]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Settings {
     /// Render kustomizations, Helm releases and Applications as Flux and Argo CD would, and compare the results
     #[arg(long, group = "renders")]

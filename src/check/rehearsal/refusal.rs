@@ -170,7 +170,7 @@ mod tests {
         for (text, expected) in [
             ("spec.ports[1].name", "spec.ports[1].name"),
             (r#".spec.ports[port=2,protocol="TCP"].name"#, "spec.ports[1].name"),
-            (r#".spec.ports[port=3].name"#, "spec.ports"),
+            (".spec.ports[port=3].name", "spec.ports"),
             (r#".spec.other[name="hunter2"].value"#, "spec.other"),
             ("data[tls.crt]", r#"data["tls.crt"]"#),
             (".labels.a.io/b", r#"labels["a.io/b"]"#),

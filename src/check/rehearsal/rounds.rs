@@ -98,7 +98,8 @@ async fn play_round(stage: &mut Stage<'_>, trials: &[Trial<'_>], default: &str) 
     }
     for (trial, earlier) in trials.iter().zip(&earlier).filter(|(trial, it)| it.stored.is_some() && !is_crd(trial)) {
         if let Some(resource) = stage.resource(&trial.after.object.value).or(earlier.resource.as_ref()) {
-            stage.cluster().delete(Player { stage, default }.address(trial, resource)).await?;
+            // The API server keeps its own objects, such as the system's priority classes.
+            drop(stage.cluster().delete(Player { stage, default }.address(trial, resource)).await);
         }
     }
     Ok(outcomes.into_values().collect())

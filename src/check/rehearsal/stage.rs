@@ -10,7 +10,7 @@ use super::draft::sendable;
 use crate::cluster::{Address, Cluster, Resource, Sending, Served, Throwaway, Verb};
 use crate::object::Kind;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 const POLL: Duration = Duration::from_millis(20);
 
 pub struct Stage<'t> {

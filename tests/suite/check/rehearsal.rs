@@ -85,7 +85,8 @@ fn each_tool_sends_in_its_own_way_and_a_fault_is_reported_once() {
     let farm = object("example.com/v1/Farm", "f", "spec: {size: 1}");
     let earlier = [deployment("d", "", ""), claim("data", "quick")].join("---\n");
     let later = [
-        deployment("d", "env: [{name: A}, {name: A}]", "replica: 2"),
+        deployment("d", "", "replica: 2"),
+        deployment("e", "env: [{name: A}, {name: A}]", ""),
         claim("data", "slow"),
         object("ConfigMap", "large", &format!("data: {{a: {}}}", "a".repeat(300_000))),
     ]
@@ -108,7 +109,7 @@ fn each_tool_sends_in_its_own_way_and_a_fault_is_reported_once() {
     let expected = [
         "api-refusal ConfigMap argo/large metadata.annotations",
         "api-refusal Deployment flux/d spec.replica",
-        "api-refusal Deployment flux/d spec.template.spec.containers[0].env",
+        "api-refusal Deployment flux/e spec.template.spec.containers[0].env",
         "api-refusal Farm flux/f spec.size",
         "immutable-field PersistentVolumeClaim argo/data spec.storageClassName",
         "immutable-field PersistentVolumeClaim flux/data spec.storageClassName",
