@@ -21,18 +21,12 @@ pub fn admit<'a>(
     facts: Facts<'a>,
     phase: Phase,
 ) -> Result<Decision<'a>, MalformedObject> {
-    let (tool, binds_anyway) = match write.operation {
-        Operation::Delete => {
-            let deleter = rules::data::deleter(policy, &write);
-            (deleter.and_then(Deleter::tool), deleter.is_some())
-        }
-        _ => {
-            let is_storage = write.kind == Kind::CLAIM || write.kind == Kind::VOLUME;
-            (
-                policy.managers.identify(write.sender),
-                !policy.frozen.is_empty() || (is_storage && phase == Phase::Validate),
-            )
-        }
+    let (tool, binds_anyway) = if write.operation == Operation::Delete {
+        let deleter = rules::data::deleter(policy, &write);
+        (deleter.and_then(Deleter::tool), deleter.is_some())
+    } else {
+        let is_storage = write.kind == Kind::CLAIM || write.kind == Kind::VOLUME;
+        (policy.managers.identify(write.sender), !policy.frozen.is_empty() || (is_storage && phase == Phase::Validate))
     };
     if (tool.is_none() && !binds_anyway) || policy.excludes(write.kind, write.namespace) {
         return Ok(Decision::untouched(tool));
