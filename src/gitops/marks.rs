@@ -2,6 +2,26 @@
 
 use serde_json::Value;
 
+use crate::object::Json;
+
+/// With the value `enabled`, they tell kustomize-controller and flux-operator to delete what they cannot update.
+pub const FORCE_KEYS: [&str; 2] = ["kustomize.toolkit.fluxcd.io/force", "fluxcd.controlplane.io/force"];
+
+/// Whether one of the values that an object has under `FORCE_KEYS`, as annotations or labels, switches that on.
+pub fn is_forced(values: &[Json<'_>]) -> bool {
+    values.iter().any(|value| value.string().eq_ignore_ascii_case("enabled"))
+}
+
+/// Whether a live object tells any tool not to prune it.
+pub fn is_spared_from_prunes(metadata: Json<'_>) -> bool {
+    let read = |key| serde_json::from_str::<Value>(metadata.get(key).text()).unwrap_or_default();
+    let object = serde_json::json!({"metadata": {"labels": read("labels"), "annotations": read("annotations")}});
+    let marks = Marks { object: &object, reader: Reconciler::Unknown };
+    marks.flux("prune", "disabled")
+        || marks.sync_options().any(|option| option == "Prune=false")
+        || marks.helm_keeps(Reconciler::HelmRelease)
+}
+
 /// What applies and prunes an object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Reconciler {

@@ -8,7 +8,7 @@ mod owner;
 mod spec;
 mod sync;
 
-pub use marks::{Reconciler, substitutes_in};
+pub use marks::{FORCE_KEYS, Reconciler, is_forced, is_spared_from_prunes, substitutes_in};
 pub use owner::owner;
 pub use spec::{Metadata, or, read, scalars};
 pub use sync::{Method, Removal, SyncPolicy, Update};

@@ -15,4 +15,4 @@ pub use deletions::{Deleters, DeletionMode};
 pub use managers::{Tool, edits_what_it_read};
 pub use mode::Mode;
 pub use opt_ins::Keep;
-pub use overrides::{DELETIONS_KEY, FORCE_KEYS, MODE_KEY, Mistake, NamespaceLabels, Settings};
+pub use overrides::{DELETIONS_KEY, MODE_KEY, Mistake, NamespaceLabels, Settings};

@@ -7,6 +7,7 @@ use strum::{EnumString, VariantNames};
 
 use super::opt_ins::{Keep, Stale};
 use super::{DeletionMode, Mode, Policy};
+use crate::gitops::{FORCE_KEYS, is_forced};
 use crate::model::{Class, Rule};
 use crate::object::text::printable;
 use crate::object::{Json, Kind};
@@ -16,8 +17,6 @@ pub const DELETIONS_KEY: &str = "gitops-guard.io/deletions";
 const KEEP_KEY: &str = "gitops-guard.io/keep";
 const STALE_KEY: &str = "gitops-guard.io/stale-resource-version";
 const RECREATE_KEY: &str = "gitops-guard.io/allow-recreate";
-/// Of Flux's kustomize-controller, and of flux-operator.
-pub const FORCE_KEYS: [&str; 2] = ["kustomize.toolkit.fluxcd.io/force", "fluxcd.controlplane.io/force"];
 
 const ANNOTATION: &str = "the annotation";
 
@@ -125,8 +124,8 @@ impl<'a> Settings<'a> {
             self.keep.extend(keep);
         }
         self.overwrite_stale |= stale.and_then(|value| self.read::<Stale>(ANNOTATION, STALE_KEY, &value)).is_some();
-        // Flux reads its keys from the labels as well, in any case. An explicit "false" of ours outranks it.
-        let forced = || forces.as_flattened().iter().any(|force| force.string().eq_ignore_ascii_case("enabled"));
+        // An explicit "false" of ours outranks Flux's keys.
+        let forced = || is_forced(forces.as_flattened());
         let recreate = recreate.and_then(|value| self.read::<Switch>(ANNOTATION, RECREATE_KEY, &value));
         self.allow_recreate = recreate.map_or_else(forced, |switch| switch == Switch::True);
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::released::Released;
 use crate::cluster::{Address, Cluster, Detail, Resource, Served};
 use crate::engine::{Action, ForeseenLoss, Knowledge, foresee_delete};
-use crate::gitops::owner;
+use crate::gitops::{is_spared_from_prunes, owner};
 use crate::model::Sender;
 use crate::object::text::{object_name, shell_word};
 use crate::object::{Document, Json, Kind, managed};
@@ -144,17 +144,6 @@ fn is_synced(policy: &Policy, metadata: Json<'_>) -> bool {
     writers.iter().any(|entry| policy.managers.is_field_manager(&entry.manager) || entry.manager == "helm")
         // Controllers copy a tool's labels to what they create, so those count only where there is nothing better.
         || (writers.is_empty() && owner(metadata).is_some())
-}
-
-fn is_spared_from_prunes(metadata: Json<'_>) -> bool {
-    let [labels, annotations] = metadata.pick(["labels", "annotations"]);
-    let by_flux =
-        |marks: Json<'_>| marks.get("kustomize.toolkit.fluxcd.io/prune").string().eq_ignore_ascii_case("disabled");
-    let argo_options = annotations.get("argocd.argoproj.io/sync-options").string();
-    by_flux(labels)
-        || by_flux(annotations)
-        || argo_options.split(',').any(|option| option.trim() == "Prune=false")
-        || annotations.get("helm.sh/resource-policy").is("keep")
 }
 
 /// The command after which the guard refuses none of these deletes.

@@ -4,7 +4,7 @@ use super::crossplane::SPEC_FIELDS;
 use super::deleter::{NEVER_REFUSED, SWEEPERS};
 use super::loss::BUILT_IN;
 use super::operators::ROWS;
-use crate::policy::FORCE_KEYS;
+use crate::gitops::FORCE_KEYS;
 use crate::testing::assert_generated;
 
 #[test]

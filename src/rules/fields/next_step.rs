@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
+use crate::gitops::FORCE_KEYS;
 use crate::gitops::owner;
 use crate::object::text::shell_word;
 use crate::object::{Json, Kind, Pair, Quantity};
-use crate::policy::{FORCE_KEYS, Tool};
+use crate::policy::Tool;
 use crate::rules::{Context, data};
 
 pub fn next_step(context: &Context<'_>, change: &Pair<'_>) -> Option<Cow<'static, str>> {
