@@ -199,8 +199,12 @@ fn try_one(cluster: &Cluster, recorder: &Recorder, object: &Planted, aim: &str, 
 
     if bare.is_ok() {
         tally.passed_unguarded += 1;
+        // No seed's claim exists, so a binder would destroy such a volume, and a warning of that is no harm.
+        let spec = &bare.body["spec"];
+        let is_doomed = spec["claimRef"]["uid"].is_string() && spec["persistentVolumeReclaimPolicy"] != "Retain";
+        let is_true_alarm = |warning: &str| is_doomed && warning.contains("would destroy the volume");
         if !guarded.is_ok()
-            || !guarded.guard_warnings().is_empty()
+            || !guarded.guard_warnings().lines().all(is_true_alarm)
             || outcome(&bare, object) != outcome(&guarded, object)
         {
             tally.harmed.push(described());
