@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::measure::{header, in_parallel, median, seconds};
+use crate::measure::{header, in_parallel, seconds};
 use crate::support::{ADMIN, Cluster, FLUX, Guard, Verb, eventually};
 use crate::write::{chart_webhooks, put_behind_service};
 
-const ROUNDS: usize = 3;
+const NAMESPACE: &str = "shop";
 const CLAIMS: usize = 1_000;
 
 fn claim(namespace: &str, number: usize) -> Value {
@@ -55,26 +55,24 @@ pub fn run() {
     chart_webhooks(&guard, "config.trash.enabled=true").iter().for_each(|webhooks| drop(clusters[1].apply(webhooks)));
     eventually("the registration holds", || clusters[1].probe(FLUX).guard_warnings().contains("repaired"));
 
-    let mut samples: [[Vec<f64>; 2]; 2] = Default::default();
-    for round in 0..ROUNDS {
-        let namespace = format!("round-{round}");
-        for side in [round % 2, 1 - round % 2] {
-            let (cluster, mut volumes) = (&clusters[side], Vec::new());
-            fill(cluster, &namespace);
-            let (api, left) = (&cluster.api, format!("{}?limit=1", cluster.collection(&claim(&namespace, 0))));
-            let gone = seconds(|| {
-                in_parallel(CLAIMS, |number| drop(api.write(Verb::Delete.by(FLUX), &claim(&namespace, number)).ok()));
-                eventually("the claims are gone", || cluster.get(&left).ok()["items"][0].is_null());
-            });
-            samples[0][side].push(gone);
-            samples[1][side].push(gone + seconds(|| volumes = await_volumes(cluster, &namespace, "Released")));
-            let kept = volumes.iter().filter(|volume| volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain");
-            assert_eq!(kept.count(), side * CLAIMS);
-        }
+    let [bare, guarded] = [(&clusters[0], 0), (&clusters[1], CLAIMS)].map(|(cluster, kept)| delete_all(cluster, kept));
+    header(&["time until", "no guard", "with the trash", "ratio"]);
+    for (row, title) in ["1,000 claims are gone", "their volumes are released, and all kept"].iter().enumerate() {
+        println!("| {title} | {:.1} s | {:.1} s | {:.2} |", bare[row], guarded[row], guarded[row] / bare[row]);
     }
-    header(&["median time", "no guard", "with the trash", "ratio"]);
-    for (title, row) in ["1,000 claims are gone", "their volumes are released, and all kept"].iter().zip(samples) {
-        let [bare, guarded] = row.map(median);
-        println!("| {title} | {bare:.1} s | {guarded:.1} s | {:.2} |", guarded / bare);
-    }
+}
+
+/// Gives the time until the claims are gone, and until their volumes are released.
+fn delete_all(cluster: &Cluster, expected_kept: usize) -> [f64; 2] {
+    fill(cluster, NAMESPACE);
+    let (api, left) = (&cluster.api, format!("{}?limit=1", cluster.collection(&claim(NAMESPACE, 0))));
+    let gone = seconds(|| {
+        in_parallel(CLAIMS, |number| drop(api.write(Verb::Delete.by(FLUX), &claim(NAMESPACE, number)).ok()));
+        eventually("the claims are gone", || cluster.get(&left).ok()["items"][0].is_null());
+    });
+    let mut volumes = Vec::new();
+    let released = seconds(|| volumes = await_volumes(cluster, NAMESPACE, "Released"));
+    let kept = volumes.iter().filter(|volume| volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain");
+    assert_eq!(kept.count(), expected_kept);
+    [gone, gone + released]
 }
