@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::measure::{header, in_parallel, seconds};
+use crate::measure::{header, in_parallel, median, seconds};
 use crate::support::{ADMIN, Cluster, FLUX, Guard, Verb, eventually};
 use crate::write::{chart_webhooks, put_behind_service};
 
 const NAMESPACE: &str = "shop";
 const CLAIMS: usize = 1_000;
+const ROUNDS: usize = 3;
 
 fn claim(namespace: &str, number: usize) -> Value {
     let volume = format!("{namespace}-{number}");
@@ -48,18 +49,28 @@ fn await_volumes(cluster: &Cluster, round: &str, phase: &str) -> Vec<Value> {
 }
 
 pub fn run() {
-    let clusters = [(); 2].map(|()| Cluster::start());
-    let _controllers = clusters.each_ref().map(Cluster::controllers);
-    let guard = Guard::start("trash: {enabled: true}", &["--kubeconfig", clusters[1].kubeconfig().to_str().unwrap()]);
-    put_behind_service(&clusters[1], &guard);
-    chart_webhooks(&guard, "config.trash.enabled=true").iter().for_each(|webhooks| drop(clusters[1].apply(webhooks)));
-    eventually("the registration holds", || clusters[1].probe(FLUX).guard_warnings().contains("repaired"));
-
-    let [bare, guarded] = [(&clusters[0], 0), (&clusters[1], CLAIMS)].map(|(cluster, kept)| delete_all(cluster, kept));
+    let rounds = [(); ROUNDS].map(|()| [false, true].map(on_new_cluster));
     header(&["time until", "no guard", "with the trash", "ratio"]);
     for (row, title) in ["1,000 claims are gone", "their volumes are released, and all kept"].iter().enumerate() {
-        println!("| {title} | {:.1} s | {:.1} s | {:.2} |", bare[row], guarded[row], guarded[row] / bare[row]);
+        let [bare, guarded] = [0, 1].map(|side| median(rounds.map(|round| round[side][row]).into()));
+        println!("| {title} | {bare:.1} s | {guarded:.1} s | {:.2} |", guarded / bare);
     }
+}
+
+/// Only one control plane runs at a time, since the binder of an idle one keeps going over its volumes.
+fn on_new_cluster(has_trash: bool) -> [f64; 2] {
+    let cluster = Cluster::start();
+    let _controllers = cluster.controllers();
+    let _guard = has_trash.then(|| {
+        let guard = Guard::start("trash: {enabled: true}", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+        put_behind_service(&cluster, &guard);
+        chart_webhooks(&guard, "config.trash.enabled=true").iter().for_each(|webhooks| drop(cluster.apply(webhooks)));
+        eventually("the registration holds", || cluster.probe(FLUX).guard_warnings().contains("repaired"));
+        guard
+    });
+    let times = delete_all(&cluster, if has_trash { CLAIMS } else { 0 });
+    eprintln!("with the trash: {has_trash}, seconds: {times:.1?}");
+    times
 }
 
 /// Gives the time until the claims are gone, and until their volumes are released.
