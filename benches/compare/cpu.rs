@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use axum::body::Bytes;
-
 use crate::measure::{cpu_seconds, h2load, header, mebibytes, median};
 use crate::support::{Guard, Process, assert_has, free_port, good_review, repository, run as run_command, tool};
 
@@ -14,15 +12,9 @@ const OPA_DISCOUNT: u32 = 16;
 
 /// The guard's HTTP and TLS stack, reading the body and answering a constant.
 pub fn serve_floor(port: u16, files: &[PathBuf; 2]) -> ! {
-    let constant =
-        async |_: Bytes| r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"allowed":true}}"#;
+    let constant = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"allowed":true}}"#;
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    crate::support::rewriter::serve(
-        &runtime,
-        port,
-        files,
-        axum::Router::new().route("/", axum::routing::post(constant)),
-    );
+    crate::support::rewriter::serve(&runtime, port, files, |_| constant.into());
     loop {
         std::thread::park();
     }

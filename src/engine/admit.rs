@@ -1,7 +1,7 @@
 use super::decision::{Action, Decision, Outcome, Refusal, Verdict};
 use crate::model::{Class, Doubt, Finding, Operation, Phase, Rule, Write};
+use crate::object::Json;
 use crate::object::patch::{self, Inapplicable};
-use crate::object::{Json, Kind};
 use crate::policy::{DeletionMode, Mode, Policy, Tool};
 use crate::rules::data::Deleter;
 use crate::rules::{self, Context, Facts, LockHeld, Run};
@@ -25,8 +25,8 @@ pub fn admit<'a>(
         let deleter = rules::data::deleter(policy, &write);
         (deleter.and_then(Deleter::tool), deleter.is_some())
     } else {
-        let is_storage = write.kind == Kind::CLAIM || write.kind == Kind::VOLUME;
-        (policy.managers.identify(write.sender), !policy.frozen.is_empty() || (is_storage && phase == Phase::Validate))
+        let may_lose_data = phase == Phase::Validate && write.kind.is_claim_or_volume();
+        (policy.managers.identify(write.sender), !policy.frozen.is_empty() || may_lose_data)
     };
     if (tool.is_none() && !binds_anyway) || policy.excludes(write.kind, write.namespace) {
         return Ok(Decision::untouched(tool));

@@ -27,7 +27,7 @@ pub fn foresee_delete(
     let (operation, sent) = (Operation::Delete, Json::ABSENT);
     let write = Write { operation, dry_run: true, kind, namespace: &namespace, sender, live, sent, release: None };
     let facts = knowledge.facts(kind, "", &namespace);
-    let destroys = Context::new(policy, write, facts, Phase::Validate, None).loss()?.to_string();
+    let destroys = Context::new(policy, write, facts, Phase::Validate, None).loss()?.text().into_owned();
     let decision = admit(policy, write, facts, Phase::Validate).ok()?;
     Some(ForeseenLoss { destroys, action: decision.outcomes.first().map(|outcome| outcome.action) })
 }

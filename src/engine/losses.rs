@@ -75,7 +75,7 @@ fn delete(config: &'static str, kind: Kind<'static>, object: &Value) -> Trial {
 }
 
 fn lost(trial: &Trial) -> String {
-    trial.context(Phase::Validate).loss().map(ToString::to_string).unwrap_or_default()
+    trial.context(Phase::Validate).loss().map(|loss| loss.text().into_owned()).unwrap_or_default()
 }
 
 fn said(trial: &Trial) -> Option<(Action, String)> {

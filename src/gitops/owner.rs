@@ -5,14 +5,15 @@ use crate::object::text::printable;
 pub fn owner(metadata: Json<'_>) -> Option<String> {
     let [labels, annotations] = metadata.pick(["labels", "annotations"]);
     let namespaced = |kind: &str, marks: Json<'_>, prefix: &str| {
-        let name = marks.get(&format!("{prefix}name")).as_str()?;
-        Some(format!("{kind} {}/{name}", marks.get(&format!("{prefix}namespace")).string()))
+        let mark = |ending| marks.members().find(|(key, _)| key.strip_prefix(prefix) == Some(ending));
+        let name = mark("name")?.1.as_str()?;
+        Some([kind, " ", &mark("namespace").unwrap_or_default().1.string(), "/", &name].concat())
     };
-    let named = |kind: &str, mark: Json<'_>| Some(format!("{kind} {}", mark.as_str()?));
+    let named = |kind: &str, mark: Json<'_>| Some([kind, " ", &mark.as_str()?].concat());
     let application = || {
         let id = annotations.get("argocd.argoproj.io/tracking-id").as_str()?;
         // Argo CD joins an application's namespace and name with an underscore.
-        Some(format!("Application {}", id.split(':').next()?.replace('_', "/")))
+        Some(["Application ", &id.split(':').next()?.replace('_', "/")].concat())
     };
     let owner = namespaced("HelmRelease", labels, "helm.toolkit.fluxcd.io/")
         .or_else(|| namespaced("Kustomization", labels, "kustomize.toolkit.fluxcd.io/"))

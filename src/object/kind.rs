@@ -31,6 +31,10 @@ impl<'a> Kind<'a> {
         (Self { name, group }, version)
     }
 
+    pub fn is_claim_or_volume(self) -> bool {
+        self == Kind::CLAIM || self == Kind::VOLUME
+    }
+
     /// Whether kube-apiserver itself serves the group. Some `k8s.io` groups, such as the Gateway API's, are CRDs.
     pub fn is_built_in(self) -> bool {
         const K8S_IO: [&str; 19] = [

@@ -135,7 +135,7 @@ fn deletion(options: &Options<'_>, mut live: Value) -> String {
     let type_of = |key: &str| live[key].as_str().unwrap_or_default().to_owned();
     let (api_version, name) = (type_of("apiVersion"), type_of("kind"));
     let (kind, version) = Kind::with_version(&api_version, &name);
-    if (kind == Kind::CLAIM || kind == Kind::VOLUME) && live["status"]["phase"].is_null() {
+    if kind.is_claim_or_volume() && live["status"]["phase"].is_null() {
         live["status"] = json!({"phase": "Bound"});
     }
     if live["metadata"]["managedFields"].is_null() {

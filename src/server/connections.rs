@@ -1,15 +1,17 @@
 //! Accepts connections, and bounds their number and the time that each may waste.
 
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use axum::Router;
+use axum::http::Request;
+use axum::response::Response;
+use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
-use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
@@ -35,33 +37,47 @@ const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 /// When connections run out, those that have been quiet for this long make room.
 const QUIET_WHEN_CROWDED: Duration = Duration::from_secs(1);
 
-pub struct Listener {
-    socket: std::net::TcpListener,
-    shared: Arc<Shared>,
+/// What answers the requests of a listener.
+pub trait Routes:
+    Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send + 'static> + Send + Sync + 'static
+{
 }
 
-struct Shared {
-    routes: TowerToHyperService<Router>,
+impl<S> Routes for S where
+    S: Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send + 'static>
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+pub struct Listener<R> {
+    socket: std::net::TcpListener,
+    shared: Arc<Shared<R>>,
+}
+
+struct Shared<R> {
+    routes: R,
     metrics: Arc<Metrics>,
     stop: CancellationToken,
     crowded: Notify,
 }
 
-impl Listener {
-    pub fn new(socket: std::net::TcpListener, routes: Router, metrics: Arc<Metrics>, stop: CancellationToken) -> Self {
-        let shared = Shared { routes: TowerToHyperService::new(routes), metrics, stop, crowded: Notify::new() };
+impl<R: Routes> Listener<R> {
+    pub fn new(socket: std::net::TcpListener, routes: R, metrics: Arc<Metrics>, stop: CancellationToken) -> Self {
+        let shared = Shared { routes, metrics, stop, crowded: Notify::new() };
         Self { socket, shared: shared.into() }
     }
 
     /// Without TLS, and on the caller's thread.
     pub async fn serve_plain(self) -> io::Result<()> {
-        let start = |shared: Arc<Shared>, stream| tokio::spawn(async move { shared.serve_http(stream).await });
+        let start = |shared: Arc<Shared<R>>, stream| tokio::spawn(async move { shared.serve_http(stream).await });
         self.serve(start).await
     }
 
     /// A connection stays on one of the threads. Were they to share its work, each review would wake a second one.
     pub async fn serve_tls(self, tls: TlsAcceptor, threads: LocalPoolHandle) -> io::Result<()> {
-        let start = |shared: Arc<Shared>, stream: TcpStream| {
+        let start = |shared: Arc<Shared<R>>, stream: TcpStream| {
             let (stream, tls) = (stream.into_std(), tls.clone());
             threads.spawn_pinned(|| async move {
                 if let Ok(stream) = stream.and_then(TcpStream::from_std) {
@@ -73,7 +89,7 @@ impl Listener {
     }
 
     /// Ends when it has been stopped and the requests in flight have been answered.
-    async fn serve(self, start: impl Fn(Arc<Shared>, TcpStream) -> JoinHandle<()>) -> io::Result<()> {
+    async fn serve(self, start: impl Fn(Arc<Shared<R>>, TcpStream) -> JoinHandle<()>) -> io::Result<()> {
         self.socket.set_nonblocking(true)?;
         let (socket, shared) = (TcpListener::from_std(self.socket)?, self.shared);
         let (places, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
@@ -91,7 +107,7 @@ impl Listener {
     }
 }
 
-impl Shared {
+impl<R: Routes> Shared<R> {
     async fn accept(&self, socket: &TcpListener, places: &Arc<Semaphore>) -> (TcpStream, OwnedSemaphorePermit) {
         const PAUSE: Duration = Duration::from_millis(100);
         loop {

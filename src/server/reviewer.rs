@@ -50,7 +50,7 @@ impl Reviewer {
         if kind == Kind::VOLUME && request.is_subresource && self.holds_release(request) {
             return hold(request);
         }
-        let concerns_storage = phase == Phase::Validate && (kind == Kind::VOLUME || kind == Kind::CLAIM);
+        let concerns_storage = phase == Phase::Validate && kind.is_claim_or_volume();
         if request.operation == Operation::Delete || concerns_storage || !kind.is_built_in() {
             self.watches.with_storage(|storage| self.judge_with(phase, request, storage))
         } else {

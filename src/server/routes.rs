@@ -1,17 +1,19 @@
 //! `/mutate` and `/validate`.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
 use axum::body::Body;
-use axum::extract::{Request, State};
-use axum::http::{HeaderValue, StatusCode, Version, header};
+use axum::http::{HeaderValue, Method, Request, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
+use futures_util::FutureExt;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
 
 use super::admin::Health;
 use super::body::{BodyError, Budget};
+use super::connections::Routes;
 use super::heavy::{Lane, Unjudged, is_heavy};
 use super::reviewer::Reviewer;
 use crate::metrics::Fault;
@@ -24,17 +26,22 @@ struct Shared {
     heavy: Lane,
 }
 
-pub fn routes(reviewer: Arc<Reviewer>, health: Arc<Health>) -> Router {
-    let route = |phase| {
-        post(move |State(shared), request: Request| handle(shared, phase, request.version(), request.into_body()))
-    };
-    Router::new()
-        .route("/mutate", route(Phase::Mutate))
-        .route("/validate", route(Phase::Validate))
-        .with_state(Arc::new(Shared { reviewer, health, budget: Budget::default(), heavy: Lane::default() }))
+/// Two paths need no router, which allocates several times for each request.
+pub fn routes(reviewer: Arc<Reviewer>, health: Arc<Health>) -> impl Routes {
+    let shared = Arc::new(Shared { reviewer, health, budget: Budget::default(), heavy: Lane::default() });
+    service_fn(move |request| handle(shared.clone(), request).map(Ok::<_, Infallible>))
 }
 
-async fn handle(shared: Arc<Shared>, phase: Phase, version: Version, body: Body) -> Response {
+async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> Response {
+    let phase = match request.uri().path() {
+        "/mutate" => Phase::Mutate,
+        "/validate" => Phase::Validate,
+        _ => return StatusCode::NOT_FOUND.into_response(),
+    };
+    if request.method() != Method::POST {
+        return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response();
+    }
+    let (version, body) = (request.version(), Body::new(request.into_body()));
     let (started, metrics) = (Instant::now(), &shared.reviewer.metrics);
     let mut response = match review(&shared, phase, version, body).await {
         Ok(answer) => {

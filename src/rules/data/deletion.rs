@@ -33,7 +33,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let Some((loss, mode)) = judged_loss(context).zip(context.deletion_mode()) else { return Vec::new() };
     let [namespace, name] = context.live_metadata.pick(["namespace", "name"]).map(Json::string);
     let object = object_name(context.write.kind.name, &namespace, &name);
-    let of_owner = owner(context.live_metadata).map(|owner| format!(" of {owner}")).unwrap_or_default();
+    let owner = owner(context.live_metadata).unwrap_or_default();
     let remedy = match mode {
         DeletionMode::Protect => {
             format!("{}. {}", way_back(context, loss, &name), way_to_allow(context, &namespace, &name)).into()
@@ -43,7 +43,8 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         DeletionMode::Allow => "A label, an annotation or deletions.mode says that it may go".into(),
     };
     let act = if context.write.operation == Operation::Delete { "deleting" } else { "this change to" };
-    let problem = format!("{act} {object}{of_owner} would destroy {loss}");
+    let of = if owner.is_empty() { "" } else { " of " };
+    let problem = [act, " ", &object, of, &owner, " would destroy ", &loss.text()].concat();
     vec![Finding::at(&DATA_DELETION, Path::default(), problem, remedy)]
 }
 
@@ -55,9 +56,8 @@ fn judged_loss<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Loss<'a>> {
         return None;
     }
     let loss = context.loss()?;
-    let is_storage = write.kind == Kind::CLAIM || write.kind == Kind::VOLUME;
-    let is_judged =
-        deleter(context.settings.policy, write)? != Deleter::Sweeper || (loss.is_irreplaceable() && !is_storage);
+    let is_judged = deleter(context.settings.policy, write)? != Deleter::Sweeper
+        || (loss.is_irreplaceable() && !write.kind.is_claim_or_volume());
     is_judged.then_some(loss)
 }
 

@@ -1,7 +1,6 @@
 //! What data goes with an object. Deletes, the 403s that stop a forced sync, `check` and `scan` all ask here.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use jiff::Timestamp;
 
@@ -16,11 +15,11 @@ use crate::policy::{DeletionMode, Policy, Settings};
 use crate::rules::facts::Facts;
 
 const NAMED_CLAIMS: usize = 3;
+const SHOWN_BYTES: usize = 600;
 
 /// The built-in kinds that can hold data by themselves.
 pub const BUILT_IN: [Kind<'static>; 4] = [Kind::CLAIM, Kind::VOLUME, Kind::CRD, Kind::STATEFUL_SET];
 
-/// Displays as the end of a sentence that has "would destroy".
 #[derive(Debug)]
 pub struct Loss<'s> {
     /// What the object itself holds.
@@ -218,8 +217,8 @@ fn is_named_by_set(set: Json<'_>, claim: &str) -> bool {
 }
 
 fn volume(name: &str, size: &str) -> String {
-    let name = if name.is_empty() { "its volume".to_owned() } else { format!("the volume {name}") };
-    if size.is_empty() { name } else { format!("{name} ({size})") }
+    let noun = if name.is_empty() { "its volume" } else { "the volume " };
+    if size.is_empty() { [noun, name].concat() } else { [noun, name, " (", size, ")"].concat() }
 }
 
 fn volume_and_claim(object: Json<'_>) -> String {
@@ -257,16 +256,12 @@ impl<'s> Loss<'s> {
         let own = self.own.as_ref().map(|(_, holding)| unless_new(*holding == Holding::NewVolume));
         of_claims.chain(own).max().unwrap_or(mode)
     }
-}
 
-impl LostClaim<'_> {
-    pub(super) fn own_mode(self, settings: &Settings<'_>) -> Option<DeletionMode> {
-        self.claim.deletions.filter(|_| settings.policy.heeds_annotations())
-    }
-}
-
-impl fmt::Display for Loss<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// The end of a sentence that has "would destroy".
+    pub fn text(&self) -> Cow<'_, str> {
+        if let (Some((own, _)), []) = (&self.own, &self.claims[..]) {
+            return printable(own, SHOWN_BYTES);
+        }
         let named = |LostClaim { namespace, name, claim: Claim { volume, size, .. }, .. }: LostClaim<'_>| {
             let volume = if volume.is_empty() { String::new() } else { format!("volume {volume}, ") };
             format!("{namespace}/{name} ({volume}{size})")
@@ -276,11 +271,13 @@ impl fmt::Display for Loss<'_> {
             claims = format!("{claims} and {} more", self.claims.len() - NAMED_CLAIMS);
         }
         let noun = if self.claims.len() == 1 { "the claim" } else { "the claims" };
-        let text = match &self.own {
-            Some((own, _)) if self.claims.is_empty() => own.to_string(),
-            Some((own, _)) => format!("{own}, with {noun} {claims}"),
-            None => format!("{noun} {claims}"),
-        };
-        f.write_str(&printable(&text, 600))
+        let with_own = self.own.as_ref().map(|(own, _)| format!("{own}, with ")).unwrap_or_default();
+        printable(&format!("{with_own}{noun} {claims}"), SHOWN_BYTES).into_owned().into()
+    }
+}
+
+impl LostClaim<'_> {
+    pub(super) fn own_mode(self, settings: &Settings<'_>) -> Option<DeletionMode> {
+        self.claim.deletions.filter(|_| settings.policy.heeds_annotations())
     }
 }

@@ -61,6 +61,7 @@ impl Reporter {
         for alike in decision.outcomes.chunk_by(|a, b| (a.finding.rule, a.action) == (b.finding.rule, b.action)) {
             self.metrics.findings.with_label_values(&labels(&alike[0])).inc_by(alike.len() as u64);
         }
+        let mut suppressed = 0;
         for outcome in &decision.outcomes {
             let (rule, action) = (outcome.finding.rule, decision.action_name(outcome));
             let message = Message { kind: request.kind(), outcome };
@@ -70,7 +71,7 @@ impl Reporter {
             }
             match self.log_throttle.admit(finding, now) {
                 Some(repeats) => log(request, message, action, manager, repeats),
-                None => self.metrics.suppressed_logs.inc(),
+                None => suppressed += 1,
             }
             if let Some(events) =
                 self.events.as_ref().filter(|_| !request.dry_run && outcome.action != Action::Withheld)
@@ -79,6 +80,7 @@ impl Reporter {
                 events.push(event(request, message, reason(decision, outcome), manager));
             }
         }
+        self.metrics.suppressed_logs.inc_by(suppressed);
     }
 
     fn uncovered(&self, user: &str, manager: &str) {

@@ -21,16 +21,16 @@ impl Recorder {
     pub fn register(cluster: &Cluster) -> Self {
         let (last, server) = (Arc::<Mutex<Option<String>>>::default(), Runtime::new().unwrap());
         let kept = last.clone();
-        let record = async move |review: String| {
+        let record = move |body: hyper::body::Bytes| {
+            let review = String::from_utf8(body.into()).unwrap();
             let response =
                 json!({"uid": serde_json::from_str::<Value>(&review).unwrap()["request"]["uid"], "allowed": true});
             *kept.lock().unwrap() = Some(review);
             let answer = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-            ([("Content-Type", "application/json")], answer.to_string())
+            answer.to_string().into()
         };
         let (authority, folder, port) = (Authority::new(), tempfile::tempdir().unwrap(), free_port());
-        let routes = axum::Router::new().route("/", axum::routing::post(record));
-        rewriter::serve(&server, port, &authority.issue(folder.path(), "127.0.0.1"), routes);
+        rewriter::serve(&server, port, &authority.issue(folder.path(), "127.0.0.1"), record);
         cluster.apply(&json!({
             "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
             "metadata": {"name": "recorder"},

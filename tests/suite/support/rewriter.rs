@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
-use axum::body::Bytes;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::TryFutureExt;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::service::TowerToHyperService;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
@@ -11,8 +12,17 @@ use tokio::runtime::Runtime;
 
 use super::Authority;
 
-/// Serves `routes` over TLS and HTTP/1.1 until the runtime is dropped.
-pub fn serve(runtime: &Runtime, port: u16, [certificate, key]: &[std::path::PathBuf; 2], routes: axum::Router) {
+/// Answers each body with JSON, over TLS and HTTP/1.1, until the runtime is dropped.
+pub fn serve(
+    runtime: &Runtime,
+    port: u16,
+    [certificate, key]: &[std::path::PathBuf; 2],
+    answer: impl Fn(Bytes) -> Bytes + Clone + Send + Sync + 'static,
+) {
+    let service = hyper::service::service_fn(move |request: hyper::Request<Incoming>| {
+        let (answer, head) = (answer.clone(), hyper::Response::builder().header("content-type", "application/json"));
+        request.into_body().collect().map_ok(move |body| head.body(Full::new(answer(body.to_bytes()))).unwrap())
+    });
     let (chain, key) =
         (CertificateDer::from_pem_file(certificate).unwrap(), PrivateKeyDer::from_pem_file(key).unwrap());
     let tls = rustls::ServerConfig::builder_with_provider(super::certificates::provider())
@@ -24,7 +34,7 @@ pub fn serve(runtime: &Runtime, port: u16, [certificate, key]: &[std::path::Path
     runtime.spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).unwrap();
-            let (handshake, service) = (tls.accept(stream), TowerToHyperService::new(routes.clone()));
+            let (handshake, service) = (tls.accept(stream), service.clone());
             tokio::spawn(async move {
                 let stream = TokioIo::new(handshake.await.ok()?);
                 hyper_util::server::conn::auto::Builder::new(TokioExecutor::new())
@@ -40,23 +50,18 @@ pub const MIRROR: &str = "mirror/";
 
 /// A mutating webhook that gives a Job's image this prefix in place of the mirror's, and its registration.
 pub fn image_rewriter(prefix: &'static str) -> (Runtime, Value) {
-    let rewrite = async move |body: Bytes| {
+    let rewrite = move |body: Bytes| {
         let request = &serde_json::from_slice::<Value>(&body).unwrap()["request"];
         let path = "/spec/template/spec/containers/0/image";
         let image = request["object"].pointer(path).unwrap().as_str().unwrap().trim_start_matches(MIRROR);
         let patch = json!([{"op": "replace", "path": path, "value": format!("{prefix}{image}")}]).to_string();
         let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)});
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-        ([("Content-Type", "application/json")], review.to_string())
+        review.to_string().into()
     };
     let (runtime, authority, folder, port) =
         (Runtime::new().unwrap(), Authority::new(), tempfile::tempdir().unwrap(), super::free_port());
-    serve(
-        &runtime,
-        port,
-        &authority.issue(folder.path(), "127.0.0.1"),
-        axum::Router::new().route("/", axum::routing::post(rewrite)),
-    );
+    serve(&runtime, port, &authority.issue(folder.path(), "127.0.0.1"), rewrite);
     let registration = json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": "mirror"},
         "webhooks": [{
