@@ -4,7 +4,7 @@
 //! on, this takes the one that has most to do with the finding.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -121,11 +121,8 @@ impl Blame<'_> {
     fn clues_to_removal(&self, Synced { root, object }: Synced) -> Clues {
         let mut removed = BTreeSet::from([object.identity.name.clone(), object.identity.namespace.clone()]);
         removed.extend(root.lineage().filter_map(|it| Some(it.declaration.object()?.identity.name.clone())));
-        let holders = root
-            .plan
-            .inputs
-            .iter()
-            .filter(|path| self.0.before.read(path).is_ok_and(|it| it.mentions(&object.identity.kind)));
+        let holds = |path: &&PathBuf| self.0.before.read(path).is_ok_and(|it| it.mentions(&object.identity.kind));
+        let holders = root.plan.inputs.iter().filter(holds);
         removed.extend(holders.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())));
         let keys = ["name", "namespace", "targetNamespace", "releaseName", "namePrefix", "nameSuffix", "enabled"];
         Clues { removed, keys: keys.map(str::to_owned).into(), ..Clues::default() }

@@ -35,12 +35,9 @@ pub fn account(change: &Change, rendering: &Rendering, settings: &Settings, repo
     }
     let unchanged = || rendering.roots(Side::After).filter(|root| root.state().is_in_scope && !root.state().is_changed);
     let as_written = unchanged().filter(|root| !settings.render || root.declaration.is_plain());
-    let files: HashSet<_> = as_written
-        .flat_map(|root| &root.node().plan.resources)
-        .filter(|it| change.names(it) && !change.excludes(it))
-        .collect();
-    let files = files.into_iter().filter_map(|path| change.after.read(path).ok());
-    report.summary.compared += files.filter_map(|file| Some(file.parsed().ok()?.manifests.len())).sum::<usize>();
+    let files: HashSet<_> = as_written.flat_map(|root| &root.node().plan.resources).collect();
+    let files = files.into_iter().filter(|it| change.names(it) && !change.excludes(it));
+    report.summary.compared += files.flat_map(|it| change.after.read(it)).map(|it| it.manifests().len()).sum::<usize>();
     if !settings.render {
         return Ok(());
     }
@@ -57,21 +54,15 @@ pub fn account(change: &Change, rendering: &Rendering, settings: &Settings, repo
         let is_rendered = root.failure().is_none() && root.obstacle().is_none();
         *(if is_rendered { &mut counts.rendered } else { &mut counts.not_rendered }) += 1;
         let earlier = root.partner().and_then(|it| it.node().rendered());
-        let unset = root
-            .rendered()
-            .into_iter()
-            .flat_map(|it| &it.unset)
-            .filter(|name| earlier.is_none_or(|it| !it.unset.contains(*name)));
+        let unset = root.rendered().into_iter().flat_map(|it| &it.unset);
+        let unset = unset.filter(|name| earlier.is_none_or(|it| !it.unset.contains(*name)));
+        let mut tell =
+            |what, is_error| report.gap(&Blame(change).declaration(root), &format!("{root} {what}"), is_error);
         for name in unset.filter(|_| root.side == Side::After && !root.state().is_unused) {
-            let message = format!("{root} uses ${{{name}}}, which is not set. That fails the build from Flux 2.9 on");
-            report.gap(&Blame(change).declaration(root), &message, false);
+            tell(format!("uses ${{{name}}}, which is not set. That fails the build from Flux 2.9 on"), false);
         }
-        if let Some((message, is_error)) = gap(root) {
-            report.gap(
-                &Blame(change).declaration(root),
-                &format!("{root} {message}"),
-                is_error || settings.require_render,
-            );
+        if let Some((what, is_error)) = gap(root) {
+            tell(what, is_error || settings.require_render);
         }
     }
     report.summary.render = Some(Counts { roots: counts.rendered + counts.unchanged + counts.not_rendered, ..counts });
@@ -82,9 +73,8 @@ pub fn account(change: &Change, rendering: &Rendering, settings: &Settings, repo
 fn gap(root: Root) -> Option<(String, bool)> {
     let is_unavailable = |failure: &Failure| matches!(failure, Failure::Unavailable(_));
     if root.side == Side::Before {
-        return root
-            .failure()
-            .map(|it| (format!("is gone, and was not rendered in the base: {it}"), is_unavailable(it)));
+        let failure = root.failure()?;
+        return Some((format!("is gone, and was not rendered in the base: {failure}"), is_unavailable(failure)));
     }
     match root.obstacle() {
         Some(Obstacle::Failed(failure)) => {
@@ -96,10 +86,8 @@ fn gap(root: Root) -> Option<(String, bool)> {
             );
             let has_variables = root.declaration.object().is_some_and(|own| own.value.to_string().contains("${"));
             let is_broken = matches!(failure, Failure::Broken(_) | Failure::Refused { .. }) && worked && !has_variables;
-            Some((
-                format!("was not rendered: {failure}"),
-                (is_broken || is_unavailable(failure)) && !root.state().is_unused,
-            ))
+            let is_error = (is_broken || is_unavailable(failure)) && !root.state().is_unused;
+            Some((format!("was not rendered: {failure}"), is_error))
         }
         Some(Obstacle::FailedInBase(failure)) => {
             Some((format!("was not rendered in the base: {failure}"), is_unavailable(failure)))
@@ -120,11 +108,8 @@ fn gap(root: Root) -> Option<(String, bool)> {
 
 fn check_clusters(change: &Change, rendering: &Rendering, settings: &Settings) -> Result<()> {
     let names = |is_wanted: fn(&Root) -> bool| -> BTreeSet<_> {
-        rendering
-            .both()
-            .filter(|root| !root.declaration.is_plain() && is_wanted(root))
-            .map(|root| root.target.name.to_string())
-            .collect()
+        let roots = rendering.both().filter(|root| !root.declaration.is_plain() && is_wanted(root));
+        roots.map(|root| root.target.name.to_string()).collect()
     };
     let list = |names: &BTreeSet<String>| printable(&Vec::from_iter(names.clone()).join(", "), 1_000).into_owned();
     let (all, asked) = (names(|_| true), names(|root| root.is_asked_for() && !root.state().is_unused));

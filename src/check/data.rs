@@ -48,19 +48,12 @@ pub fn starts_empty(before: &Object, after: &Object) -> Option<Finding<'static>>
     let (earlier, later) = (&before.identity.namespace, &after.identity.namespace);
     let namespace = if earlier.is_empty() { String::new() } else { format!(" -n {}", shell_word(earlier)) };
     let to = if earlier == later { to } else { format!("{}/{to}", shell_word(later)) };
-    let command = if before.is_fed_by_secret() || after.is_fed_by_secret() {
-        String::new()
-    } else {
-        format!(" {from}{namespace} --to {to}")
-    };
+    let may_show = !before.is_fed_by_secret() && !after.is_fed_by_secret();
+    let command = if may_show { format!(" {from}{namespace} --to {to}") } else { String::new() };
     let problem =
         format!("gives way to {}, which starts with empty volumes while the old claims stay behind", after.shown());
-    Some(Finding::at(
-        &STARTS_EMPTY,
-        Path::default(),
-        problem,
-        format!("To keep the data, run `gitops-guard move{command}` for each claim"),
-    ))
+    let remedy = format!("To keep the data, run `gitops-guard move{command}` for each claim");
+    Some(Finding::at(&STARTS_EMPTY, Path::default(), problem, remedy))
 }
 
 /// A value that the chart makes anew in this sync, and that something may have stored.
@@ -90,10 +83,6 @@ pub fn regenerated(before: Synced, after: Synced) -> Option<Finding<'static>> {
         Some(Path::of(map).key(key))
     })?;
     let problem = format!("is made anew by this sync of {root}, whose data may need the old value");
-    Some(Finding::at(
-        &REGENERATED_SECRET,
-        path,
-        problem,
-        "Give the chart the value, or the name of a Secret that exists",
-    ))
+    let remedy = "Give the chart the value, or the name of a Secret that exists";
+    Some(Finding::at(&REGENERATED_SECRET, path, problem, remedy))
 }

@@ -31,24 +31,19 @@ pub fn account(change: &Change, rendering: &Rendering, settings: &Settings, repo
     let mut readers = HashMap::<_, Vec<_>>::new();
     for root in rendering.both().filter(|root| !root.state().is_unused) {
         let (plan, declared_in) = (&root.node().plan, &root.state().file);
-        plan.inputs
-            .iter()
-            .chain(&plan.consulted)
-            .chain([declared_in])
-            .for_each(|path| readers.entry(&**path).or_default().push(root));
+        let paths = plan.inputs.iter().chain(&plan.consulted).chain([declared_in]);
+        paths.for_each(|path| readers.entry(&**path).or_default().push(root));
     }
     let all = || [&change.before, &change.after].into_iter().flat_map(|tree| tree.files());
     let helmfiles =
         all().filter(|path| language(path) == Some("helmfile") && path.to_string_lossy().contains("helmfile"));
+    let opaque = rendering.both().flat_map(|root| root.node().plan.opaque.iter().map(move |it| (&**it, root)));
     let files = Files {
         change,
         renders: settings.render,
         readers,
         helmfiles: helmfiles.map(folder_of).collect(),
-        opaque: rendering
-            .both()
-            .flat_map(|root| root.node().plan.opaque.iter().map(move |folder| (&**folder, root)))
-            .collect(),
+        opaque: opaque.collect(),
         unexpanded: rendering.both().find(|root| {
             let is_set = matches!(root.declaration.reconciler(), Reconciler::ApplicationSet | Reconciler::ResourceSet);
             is_set && !root.state().is_unused && root.rendered().is_none_or(|it| !it.omissions.is_empty())
@@ -94,7 +89,7 @@ impl Files<'_> {
         let (plain, roots): (Vec<&Root>, Vec<_>) = readers.iter().partition(|root| root.declaration.is_plain());
         let versions = [&self.change.before, &self.change.after].map(|tree| tree.read(path).ok());
         let versions = || versions.iter().flatten();
-        let has_manifests = versions().any(|file| file.parsed().is_ok_and(|it| !it.manifests.is_empty()));
+        let has_manifests = versions().any(|file| !file.manifests().is_empty());
         let not_seen = |reason: &str| State::NotSeen(Some(reason.to_owned()));
         let is_hidden = |root: &&&Root| root.is_asked_for() && (root.failure().is_some() || root.obstacle().is_some());
         let is_template =
@@ -143,9 +138,6 @@ impl Files<'_> {
 fn language(path: &Path) -> Option<&'static str> {
     let name = path.file_name()?.to_str()?;
     let in_folder = folder_of(path).ends_with("helmfile.d").then_some("helmfile");
-    LANGUAGES
-        .iter()
-        .find(|(_, endings)| endings.iter().any(|ending| name.ends_with(ending)))
-        .map(|(name, _)| *name)
-        .or(in_folder)
+    let by_ending = LANGUAGES.iter().find(|(_, endings)| endings.iter().any(|ending| name.ends_with(ending)));
+    by_ending.map(|(name, _)| *name).or(in_folder)
 }

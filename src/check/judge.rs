@@ -11,14 +11,14 @@ use super::blame::Blame;
 use super::comments::acceptance_of;
 use super::data;
 use super::options::Options;
-use super::pair::{Fate, Pair, Synced};
+use super::pair::{Fate, Pair, Synced, shown_part};
 use super::report::Report;
 use super::surroundings::Surroundings;
 use crate::engine::{Action, foresee_delete};
 use crate::gitops::{Method, Update};
 use crate::manifest::{Baseline, Prediction, predict, unknown};
 use crate::model::{Finding, Release, Sender};
-use crate::object::{Document, Kind, Path, Step};
+use crate::object::{Document, Kind, Path};
 use crate::output::{Diagnostic, Place, Severity, Site, counted};
 use crate::policy::{MODE_KEY, Policy, Tool};
 use crate::render::Rendering;
@@ -60,8 +60,7 @@ impl<'a> Judge<'a> {
         let mut seen = HashSet::new();
         report.found.findings.retain(|it| {
             let place = it.place().map(|place| (place.file.clone(), place.line));
-            self.options.applies(it.rule)
-                && seen.insert((it.rule, it.object.clone(), it.field.clone(), it.problem.clone(), place))
+            seen.insert((it.rule, it.object.clone(), it.field.clone(), it.problem.clone(), place))
         });
     }
 
@@ -70,42 +69,23 @@ impl<'a> Judge<'a> {
             Pair::Created(_) => {}
             Pair::Ambiguous => report.summary.ambiguous += 1,
             Pair::Updated { before, after } => {
-                if before.object.value == after.object.value {
-                    report.summary.compared += 1;
-                } else {
-                    let (baseline, crd) =
-                        (Baseline::Manifest(before.object.value.clone()), self.surroundings.definition(after));
-                    self.record(self.failures(Some(before), after, baseline, crd.as_ref()), after, report);
-                }
-                report
-                    .found
-                    .findings
-                    .extend(self.scale_down(before, after).into_iter().chain(self.regenerated(before, after)));
+                let failures = (before.object.value != after.object.value).then(|| {
+                    let crd = self.surroundings.definition(after);
+                    self.failures(Some(before), after, Baseline::Manifest(before.object.value.clone()), crd.as_ref())
+                });
+                self.record(failures.unwrap_or(Ok(Vec::new())), after, report);
+                let losses = [self.scale_down(before, after), self.regenerated(before, after)];
+                report.found.findings.extend(losses.into_iter().flatten());
             }
             Pair::Removed { before, ref fate, is_pruned } => {
-                if let Some(loss) = is_pruned.then(|| self.own_loss(before)).flatten() {
-                    report.found.findings.push(self.deletion(before, fate, &loss));
-                } else if let Fate::Replaced(after) = *fate
-                    && let Some(finding) = data::starts_empty(before.object, after.object)
-                {
-                    let place = self.blame.removal(before, Some(after));
-                    report
-                        .found
-                        .findings
-                        .push(Diagnostic { severity: Severity::Warning, ..diagnostic(&finding, before, place) });
-                }
+                let deletion = is_pruned.then(|| self.deletion(before, fate)).flatten();
+                report.found.findings.extend(deletion.or_else(|| self.empty_start(before, fate)));
             }
-            Pair::InDoubt { before, ref doubt } => {
-                if self.own_loss(before).is_some() {
-                    let problem = format!("holds data and is removed, but may live on {doubt}");
-                    let finding = Finding::at(&DATA_DELETION, Path::default(), problem, "Make sure that it does");
-                    let place = self.blame.removal(before, None);
-                    report
-                        .found
-                        .findings
-                        .push(Diagnostic { severity: Severity::Warning, ..diagnostic(&finding, before, place) });
-                }
-            }
+            Pair::InDoubt { before, ref doubt } => report.found.findings.extend(self.own_loss(before).map(|_| {
+                let problem = format!("holds data and is removed, but may live on {doubt}");
+                let finding = Finding::at(&DATA_DELETION, Path::default(), problem, "Make sure that it does");
+                diagnostic(&finding, before, self.blame.removal(before, None), Severity::Warning)
+            })),
         }
     }
 
@@ -116,12 +96,8 @@ impl<'a> Judge<'a> {
                 report.found.findings.extend(findings.into_iter().filter(|it| self.options.applies(it.rule)));
             }
             Err(error) => {
-                let Place { file, line, column, .. } = self.blame.update(None, after, &Path::default());
-                report.error(
-                    &file,
-                    Some((line, column)),
-                    &format!("cannot compare {}: {error:#}", after.object.shown()),
-                );
+                let message = format!("cannot compare {}: {error:#}", after.object.shown());
+                report.gap(&self.blame.update(None, after, &Path::default()), &message, true);
             }
         }
     }
@@ -155,29 +131,18 @@ impl<'a> Judge<'a> {
             // A leftover is in neither manifest. What changed is the strategy around it.
             let changed = if *finding.rule == LEFTOVER_FIELD { finding.path.parent() } else { finding.path.clone() };
             if *finding.rule == DATA_DELETION {
-                finding.remedy = format!(
-                    "Revert this. If it may go, add `{}` to any YAML file",
-                    acceptance_of(&after.object.shown().to_string())
-                )
-                .into();
+                finding.remedy = format!("Revert this. If it may go, {}", way_to_accept(after)).into();
             }
             if is_secret {
-                let reveals = |step: &Step| {
-                    step.as_key()
-                        .is_some_and(|key| before.iter().chain([&after]).any(|it| it.object.reveals_secret(key)))
-                };
-                finding.path.0.truncate(finding.path.0.iter().position(reveals).unwrap_or(usize::MAX));
+                finding.path = shown_part(&finding.path, &[before, Some(after)]);
                 (finding.problem, finding.remedy) =
                     ("cannot take its new value (from a Secret)".into(), "Revert this".into());
             }
             if self.options.rendering.render && !after.root.declaration.is_plain() {
                 finding.problem = format!("{}, in {}", finding.problem, after.root).into();
             }
-            Diagnostic {
-                loses_data,
-                guard_repairs,
-                ..diagnostic(&finding, after, self.blame.update(before, after, &changed))
-            }
+            let place = self.blame.update(before, after, &changed);
+            Diagnostic { loses_data, guard_repairs, ..diagnostic(&finding, after, place, Severity::Error) }
         };
         Ok(predictions.into_iter().map(of_prediction).collect())
     }
@@ -188,15 +153,14 @@ impl<'a> Judge<'a> {
         data::claims_of(before.object, ordinals.start).find_map(|claim| self.loss(before, Kind::CLAIM, claim))?;
         let pods = counted(usize::try_from(ordinals.end - ordinals.start).unwrap_or(usize::MAX), "pod");
         let problem = format!("is scaled down under whenScaled: Delete, which would destroy the volumes of {pods}");
-        let remedy = format!(
-            "Revert this, or set whenScaled to Retain. If they may go, add `{}` to any YAML file",
-            acceptance_of(&after.object.shown().to_string())
-        );
-        let place = self.blame.update(Some(before), after, &Path::of("spec.replicas"));
-        Some(Diagnostic {
-            loses_data: true,
-            ..diagnostic(&Finding::at(&DATA_DELETION, Path::default(), problem, remedy), after, place)
-        })
+        let remedy = format!("Revert this, or set whenScaled to Retain. If they may go, {}", way_to_accept(after));
+        Some(loss_of_data(problem, remedy, after, self.blame.update(Some(before), after, &Path::of("spec.replicas"))))
+    }
+
+    fn empty_start(&self, before: Synced, fate: &Fate) -> Option<Diagnostic> {
+        let Fate::Replaced(after) = *fate else { return None };
+        let finding = data::starts_empty(before.object, after.object)?;
+        Some(diagnostic(&finding, before, self.blame.removal(before, Some(after)), Severity::Warning))
     }
 
     fn regenerated(&self, before: Synced, after: Synced) -> Option<Diagnostic> {
@@ -207,9 +171,8 @@ impl<'a> Judge<'a> {
         };
         let is_old = self.options.only_new && data::regenerated(before, before).is_some();
         let severity = if is_old { Severity::Warning } else { Severity::Error };
-        Synced::all_of(before.root)
-            .any(holds_data)
-            .then(|| Diagnostic { severity, ..diagnostic(&finding, after, self.blame.declaration(after.root)) })
+        let may_need_it = Synced::all_of(before.root).any(holds_data);
+        may_need_it.then(|| diagnostic(&finding, after, self.blame.declaration(after.root), severity))
     }
 
     pub fn own_loss(&self, it: Synced) -> Option<String> {
@@ -230,8 +193,8 @@ impl<'a> Judge<'a> {
         })
     }
 
-    fn deletion(&self, before: Synced, fate: &Fate, loss: &str) -> Diagnostic {
-        let root = before.root;
+    fn deletion(&self, before: Synced, fate: &Fate) -> Option<Diagnostic> {
+        let (root, loss) = (before.root, self.own_loss(before)?);
         let (how, later) = match fate {
             Fate::Replaced(after) => (format!("gives way to {}", after.object.shown()), Some(*after)),
             Fate::Moved(after) if root.partner() == Some(after.root) => {
@@ -246,27 +209,26 @@ impl<'a> Judge<'a> {
             Fate::Gone => (format!("is no longer rendered by {root}"), None),
         };
         let first = match (fate, root.plan.sync.annotation_to_keep()) {
-            (Fate::Moved(_) | Fate::Reinstalled(_), Some(mark)) => {
-                format!(
-                    "Move it in three commits: annotate it with `{mark}`; once that has synced, move it; then drop the annotation"
-                )
-            }
+            (Fate::Moved(_) | Fate::Reinstalled(_), Some(mark)) => format!(
+                "Move it in three commits: annotate it with `{mark}`; once that has synced, move it; then drop the annotation"
+            ),
             _ => "Revert this, or first merge a change that keeps it from being pruned".to_owned(),
         };
-        let remedy = format!(
-            "{first}. If it may go, add `{}` to any YAML file",
-            acceptance_of(&before.object.shown().to_string())
-        );
-        let finding = Finding::at(
-            &DATA_DELETION,
-            Path::default(),
-            format!("{how}, and deleting it would destroy {loss}"),
-            remedy,
-        );
-        Diagnostic { loses_data: true, ..diagnostic(&finding, before, self.blame.removal(before, later)) }
+        let problem = format!("{how}, and deleting it would destroy {loss}");
+        let remedy = format!("{first}. If it may go, {}", way_to_accept(before));
+        Some(loss_of_data(problem, remedy, before, self.blame.removal(before, later)))
     }
 }
 
-fn diagnostic(finding: &Finding, about: Synced, place: Place) -> Diagnostic {
-    Diagnostic::of(finding, Site::File(place), about.object.shown())
+fn way_to_accept(it: Synced) -> String {
+    format!("add `{}` to any YAML file", acceptance_of(&it.object.shown().to_string()))
+}
+
+fn loss_of_data(problem: String, remedy: String, about: Synced, place: Place) -> Diagnostic {
+    let finding = Finding::at(&DATA_DELETION, Path::default(), problem, remedy);
+    Diagnostic { loses_data: true, ..diagnostic(&finding, about, place, Severity::Error) }
+}
+
+fn diagnostic(finding: &Finding, about: Synced, place: Place, severity: Severity) -> Diagnostic {
+    Diagnostic { severity, ..Diagnostic::of(finding, Site::File(place), about.object.shown()) }
 }

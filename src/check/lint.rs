@@ -29,14 +29,8 @@ pub fn run(change: &mut Change, options: &Options) -> Result<Report> {
     let lint = |(mut fixed, mut report): (Vec<_>, Report), (name, path): (&Path, Result<PathBuf, Unreadable>)| {
         let is_old = options.only_new && !change.differs(path.as_deref().unwrap_or(name));
         let errors = report.found.errors.len();
-        let mut lint = Lint {
-            tree: &change.after,
-            name: change.after.name(name),
-            options,
-            known: (!is_old).then_some(&known),
-            report: &mut report,
-        };
-        fixed.extend(lint.one(path)?);
+        let (tree, known) = (&*change.after, (!is_old).then_some(&known));
+        fixed.extend(Lint { tree, name: tree.name(name), options, known, report: &mut report }.one(path)?);
         if is_old {
             report.found.errors.truncate(errors);
         }
@@ -56,19 +50,12 @@ pub fn run(change: &mut Change, options: &Options) -> Result<Report> {
 type Known = HashSet<(&'static Rule, Identity, Field)>;
 
 fn known_in_base(change: &Change) -> Known {
-    let paths = change
-        .before
-        .files()
-        .filter(|path| change.differs(path) && (has_manifest_extension(path) || change.names(path)));
+    let is_wanted = |path: &&Path| change.differs(path) && (has_manifest_extension(path) || change.names(path));
     let mut known = Known::new();
-    for file in paths.filter_map(|path| change.before.read(path).ok()) {
-        for manifest in file.parsed().iter().flat_map(|it| &it.manifests) {
-            known.extend(
-                exported_fields(manifest)
-                    .into_iter()
-                    .map(|it| (it.finding.rule, manifest.identity.clone(), it.finding.path)),
-            );
-        }
+    for file in change.before.files().filter(is_wanted).filter_map(|path| change.before.read(path).ok()) {
+        let fields =
+            file.manifests().iter().flat_map(|it| exported_fields(it).into_iter().map(move |field| (it, field)));
+        known.extend(fields.map(|(it, field)| (field.finding.rule, it.identity.clone(), field.finding.path)));
     }
     known
 }
@@ -105,9 +92,8 @@ impl Lint<'_> {
             }
         }
         if self.options.fix && self.name == STDIN {
-            std::io::stdout()
-                .write_all(&fixed.as_ref().unwrap_or(&file).bytes)
-                .context("cannot write to standard output")?;
+            let bytes = &fixed.as_ref().unwrap_or(&file).bytes;
+            std::io::stdout().write_all(bytes).context("cannot write to standard output")?;
         }
         Ok(fixed.map(|file| (path, file)))
     }

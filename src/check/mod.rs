@@ -8,6 +8,7 @@
 mod answers;
 mod blame;
 mod comments;
+mod counterparts;
 mod coverage;
 mod data;
 mod diff;
@@ -89,7 +90,8 @@ async fn compare(change: &Change, throwaway: Option<Throwaway>, options: &Option
     if change.has_before {
         files::account(change, &rendering, &options.rendering, report);
     }
-    let pairs = pairing::pairs(change, &rendering, options);
+    let namespace = options.namespace.as_deref().unwrap_or_default();
+    let pairs = pairing::pairs(change, &rendering, namespace, options.rendering.render);
     let judge = Judge::new(change, &rendering, options, release);
     let mut compared = Report::default();
     match cluster {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::object::Path as Field;
 use crate::render::{Object, Root};
 
 /// An object, with the root that syncs it and so its cluster, its tool and its files.
@@ -52,4 +53,10 @@ impl<'a> Synced<'a> {
     pub fn own_file(self) -> Option<&'a Path> {
         self.object.written_at.as_ref().map(|(file, _)| &**file)
     }
+}
+
+/// The part of `field` that is fit to show, for these versions of an object.
+pub fn shown_part(field: &Field, versions: &[Option<Synced>; 2]) -> Field {
+    let reveals = |key| versions.iter().flatten().any(|it| it.object.reveals_secret(key));
+    Field(field.0.iter().take_while(|step| !step.as_key().is_some_and(reveals)).cloned().collect())
 }

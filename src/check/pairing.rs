@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
-use super::options::Options;
 use super::pair::{Fate, Pair, Synced};
 use crate::manifest::unknown::{is_unknown, may_be_equal};
 use crate::object::Kind;
@@ -18,17 +17,9 @@ const MAX_SUFFIX: usize = 8;
 
 type Sides<'a> = [Vec<Synced<'a>>; 2];
 
-pub fn pairs<'a>(change: &'a Change, rendering: &'a Rendering, options: &'a Options) -> Vec<Pair<'a>> {
-    of_rendering(change, rendering, options.namespace.as_deref().unwrap_or_default(), options.rendering.render)
-}
-
-fn of_rendering<'a>(
-    change: &'a Change,
-    rendering: &'a Rendering,
-    default_namespace: &'a str,
-    renders: bool,
-) -> Vec<Pair<'a>> {
-    let mut pairing = Pairing { change, rendering, default_namespace, renders, pairs: Vec::new() };
+/// `namespace` is for the objects that name none, and may be empty.
+pub fn pairs<'a>(change: &'a Change, rendering: &'a Rendering, namespace: &'a str, renders: bool) -> Vec<Pair<'a>> {
+    let mut pairing = Pairing { change, rendering, default_namespace: namespace, renders, pairs: Vec::new() };
     let mut namesakes = BTreeMap::<_, [Sides; 2]>::new();
     for root in rendering.both().filter(|root| !root.state().is_superseded) {
         let is_open = root.state().is_changed && root.obstacle().is_none();
@@ -48,12 +39,8 @@ fn of_rendering<'a>(
         rendering.roots(Side::After).flat_map(|root| newly_unseen(root).map(move |what| (root, what))).collect();
     for [[departed, arrived], [earlier, later]] in namesakes.values() {
         let mut seen = HashSet::new();
-        for before in departed
-            .iter()
-            .copied()
-            .filter(|it| pairing.is_asked_for(*it) && !it.root.state().is_unused)
-            .collect::<Vec<_>>()
-        {
+        let in_use = departed.iter().copied().filter(|it| !it.root.state().is_unused);
+        for before in Vec::from_iter(in_use.filter(|it| pairing.is_asked_for(*it))) {
             let arrivals = arrivals.get(&before.object.identity.kind()).map_or(&[][..], Vec::as_slice);
             let is_pruned = before.root.prunes(before.object);
             if later.iter().any(|it| pairing.stays(before, *it))
@@ -61,15 +48,11 @@ fn of_rendering<'a>(
             {
                 continue;
             }
-            let doubt = is_pruned.then(|| pairing.doubt(before, later, arrivals, &unseen)).flatten();
-            pairing.pairs.push(doubt.map_or_else(
-                || Pair::Removed {
-                    before,
-                    fate: successor(before, arrivals).map_or(Fate::Gone, Fate::Replaced),
-                    is_pruned,
-                },
-                |doubt| Pair::InDoubt { before, doubt },
-            ));
+            let fate = successor(before, arrivals).map_or(Fate::Gone, Fate::Replaced);
+            pairing.pairs.push(match is_pruned.then(|| pairing.doubt(before, later, arrivals, &unseen)).flatten() {
+                Some(doubt) => Pair::InDoubt { before, doubt },
+                None => Pair::Removed { before, fate, is_pruned },
+            });
         }
         for after in arrived.iter().copied().filter(|it| pairing.is_asked_for(*it)).collect::<Vec<_>>() {
             let may_be_it = |before: &Synced| after.root.declaration.is_plain() && pairing.is_one(*before, after);
@@ -265,7 +248,7 @@ mod tests {
             Pair::InDoubt { before, doubt } => format!("{} {doubt}", before.root),
             Pair::Ambiguous => "ambiguous".to_owned(),
         };
-        Vec::from_iter(of_rendering(&change, &rendering, "", false).iter().map(describe)).join(", ")
+        Vec::from_iter(pairs(&change, &rendering, "", false).iter().map(describe)).join(", ")
     }
 
     #[test]

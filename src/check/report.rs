@@ -113,18 +113,8 @@ impl Serialize for Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { found, summary, .. } = self;
-        let Summary {
-            files,
-            objects,
-            compared,
-            ambiguous,
-            unreadable_in_base,
-            skipped_documents,
-            skipped_templates,
-            render,
-            ref changed_files,
-            ref rehearsal,
-        } = *summary;
+        let Summary { files, objects, compared, ambiguous, render, ref changed_files, ref rehearsal, .. } = *summary;
+        let Summary { unreadable_in_base, skipped_documents, skipped_templates, .. } = *summary;
         let (open, errors, accepted) = (found.open().count(), found.errors.len(), found.accepted.len());
         let fixed = found.faults().count() - open;
         let (not_seen, feed_nothing, changed) = changed_files.as_ref().map_or((0, 0, 0), |it| {

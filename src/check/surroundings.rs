@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::pair::Synced;
 use crate::engine::Knowledge;
-use crate::manifest::{Identity, Manifest, has_manifest_extension};
+use crate::gitops::or;
+use crate::manifest::{Identity, Manifest};
 use crate::object::{Document, Kind};
 use crate::policy::{DELETIONS_KEY, MODE_KEY};
 use crate::render::{Cluster, IN_CLUSTER, Rendering, Side};
@@ -35,7 +36,7 @@ enum Held<'a> {
 impl Held<'_> {
     fn value(&self) -> Value {
         match self {
-            Self::Written(file, index) => file.parsed().map(|it| it.manifests[*index].to_value()).unwrap_or_default(),
+            Self::Written(file, index) => file.manifests()[*index].to_value(),
             Self::Rendered(value) => (*value).clone(),
         }
     }
@@ -45,11 +46,10 @@ impl<'a> Surroundings<'a> {
     pub fn of(change: &Change, rendering: &'a Rendering) -> Self {
         let mut all = Self(HashMap::new());
         for (side, tree) in [(Side::Before, &change.before), (Side::After, &change.after)] {
-            let files = tree.files().filter(|path| has_manifest_extension(path) && !tree.is_in_chart(path));
-            let files = files.filter_map(|path| Some((path, tree.read(path).ok()?)));
+            let files = tree.manifest_files().filter(|(path, _)| !tree.is_in_chart(path));
             for (path, file) in files.filter(|(_, file)| KINDS.iter().any(|kind| file.mentions(kind.name))) {
                 let cluster = Cluster::of_file(tree, path, false).name;
-                for (index, manifest) in file.parsed().iter().flat_map(|it| &it.manifests).enumerate() {
+                for (index, manifest) in file.manifests().iter().enumerate() {
                     let declared =
                         Declared { side, cluster: cluster.clone(), manifest: Held::Written(file.clone(), index) };
                     all.add(&manifest.identity, |keys| Manifest::text_at(manifest, keys), &declared);
@@ -57,16 +57,9 @@ impl<'a> Surroundings<'a> {
             }
         }
         for Synced { root, object } in rendering.both().flat_map(Synced::all_of) {
-            let declared = Declared {
-                side: root.side,
-                cluster: root.cluster().name.clone(),
-                manifest: Held::Rendered(&object.value),
-            };
-            all.add(
-                &object.identity,
-                |keys| keys.iter().fold(&object.value, |value, key| &value[key]).as_str(),
-                &declared,
-            );
+            let (cluster, manifest) = (root.cluster().name.clone(), Held::Rendered(&object.value));
+            let text = |keys: &[&str]| keys.iter().fold(&object.value, |value, key| &value[key]).as_str();
+            all.add(&object.identity, text, &Declared { side: root.side, cluster, manifest });
         }
         all
     }
@@ -100,11 +93,8 @@ impl<'a> Surroundings<'a> {
 
     fn definitions(&self, it: Synced) -> Vec<&Declared<'a>> {
         let (kind, cluster) = (it.object.identity.kind(), &it.root.cluster().name);
-        if kind.is_built_in() {
-            Vec::new()
-        } else {
-            self.find(Kind::CRD, &format!("{}/{}", kind.group, kind.name), cluster)
-        }
+        let name = format!("{}/{}", kind.group, kind.name);
+        if kind.is_built_in() { Vec::new() } else { self.find(Kind::CRD, &name, cluster) }
     }
 
     /// What the webhook would know when `live`, which `it` is or owns, is deleted. Git does not show what is bound,
@@ -122,10 +112,8 @@ impl<'a> Surroundings<'a> {
         self.definition(it).into_iter().for_each(|crd| add(Kind::CRD, crd));
         if kind == Kind::CLAIM && self.is_retained(live, namespace, cluster) {
             json_patch::merge(live, &json!({"spec": {"volumeName": "retained"}}));
-            add(
-                Kind::VOLUME,
-                json!({"metadata": {"name": "retained"}, "spec": {"persistentVolumeReclaimPolicy": "Retain"}}),
-            );
+            let spec = json!({"persistentVolumeReclaimPolicy": "Retain"});
+            add(Kind::VOLUME, json!({"metadata": {"name": "retained"}, "spec": spec}));
         }
         json_patch::merge(live, &json!({"status": {"phase": "Bound"}}));
         knowledge
@@ -137,19 +125,12 @@ impl<'a> Surroundings<'a> {
         let volumes = volumes.iter().map(|name| self.find(Kind::VOLUME, name, cluster)).find(|found| !found.is_empty());
         // A volume's policy can change with the claim's removal. A class's does not reach the volumes that it has made.
         let policies: Vec<_> = if let Some(volumes) = volumes.filter(|found| found[0].side == Side::Before) {
-            volumes
-                .iter()
-                .map(|it| {
-                    it.manifest.value()["spec"]["persistentVolumeReclaimPolicy"].as_str().unwrap_or("Retain")
-                        == "Retain"
-                })
-                .collect()
+            let policy = |it: &&Declared| text(&it.manifest.value()["spec"]["persistentVolumeReclaimPolicy"]);
+            volumes.iter().map(|it| or(&policy(it), "Retain") == "Retain").collect()
         } else {
             let classes = self.find(STORAGE_CLASS, &text(&claim["spec"]["storageClassName"]), cluster).into_iter();
-            classes
-                .filter(|it| it.side == Side::Before)
-                .map(|it| it.manifest.value()["reclaimPolicy"] == "Retain")
-                .collect()
+            let earlier = classes.filter(|it| it.side == Side::Before);
+            earlier.map(|it| it.manifest.value()["reclaimPolicy"] == "Retain").collect()
         };
         !policies.is_empty() && !policies.contains(&false)
     }

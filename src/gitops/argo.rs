@@ -6,7 +6,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Application {
     pub project: String,
     pub destination: Destination,
@@ -15,7 +14,8 @@ pub struct Application {
     sources: Vec<Value>,
     source_hydrator: Hydrator,
     pub sync_policy: SyncPolicy,
-    pub ignore_differences: Vec<IgnoredDifference>,
+    /// Each is both a `flux::Selector` and [`IgnoredFields`].
+    pub ignore_differences: Vec<Value>,
 }
 
 impl Application {
@@ -26,7 +26,6 @@ impl Application {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Hydrator {
     dry_source: Option<Value>,
 }
@@ -39,7 +38,6 @@ pub struct Destination {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct SyncPolicy {
     pub automated: Option<Automated>,
     pub sync_options: Vec<String>,
@@ -52,18 +50,12 @@ pub struct Automated {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct IgnoredDifference {
-    pub group: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
+pub struct IgnoredFields {
     pub json_pointers: Vec<String>,
     pub jq_path_expressions: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Source {
     #[serde(rename = "repoURL")]
     pub repo_url: String,
@@ -79,7 +71,6 @@ pub struct Source {
 
 /// Each of a source's three blocks counts as left out if it equals its default.
 #[derive(Default, Deserialize, PartialEq)]
-#[serde(rename_all = "camelCase")]
 pub struct Helm {
     pub release_name: String,
     pub namespace: String,
@@ -95,7 +86,6 @@ pub struct Helm {
 }
 
 #[derive(Default, Deserialize, PartialEq)]
-#[serde(rename_all = "camelCase")]
 pub struct Parameter {
     pub name: String,
     pub value: String,
@@ -104,7 +94,6 @@ pub struct Parameter {
 }
 
 #[derive(Default, Deserialize, PartialEq)]
-#[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are Argo CD's")]
 pub struct Kustomize {
     pub namespace: String,
@@ -140,7 +129,6 @@ pub struct Directory {
 pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct ApplicationSet {
     pub go_template: bool,
     /// Not yet [`Generator`]s, since one can be a template that another fills in.
@@ -151,7 +139,6 @@ pub struct ApplicationSet {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct SetSyncPolicy {
     pub preserve_resources_on_deletion: bool,
     pub applications_sync: String,
@@ -168,14 +155,12 @@ pub struct Generator {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct ListGenerator {
     pub elements: Vec<Value>,
     pub elements_yaml: String,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct GitGenerator {
     #[serde(rename = "repoURL")]
     pub repo_url: String,
@@ -193,7 +178,6 @@ pub struct PathPattern {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct ClusterGenerator {
     pub selector: Selector,
     pub flat_list: bool,
@@ -201,14 +185,12 @@ pub struct ClusterGenerator {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Combination {
     pub generators: Vec<Value>,
     pub merge_keys: Vec<String>,
 }
 
 #[derive(Default, Deserialize, PartialEq)]
-#[serde(rename_all = "camelCase")]
 pub struct Selector {
     pub match_labels: BTreeMap<String, String>,
     match_expressions: Vec<Requirement>,

@@ -1,15 +1,16 @@
 //! Flux's objects, as far as they decide what is rendered and pruned.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::kustomize::Image;
-use super::spec::Metadata;
+use super::spec::{Metadata, or};
+use crate::object::text::object_name;
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are Flux's")]
 pub struct Kustomization {
     pub source_ref: Reference,
@@ -31,7 +32,6 @@ pub struct Kustomization {
 
 /// What a Kustomization and a post-renderer both add to a kustomization.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Patches {
     pub patches: Vec<Patch>,
     pub patches_strategic_merge: Vec<Value>,
@@ -45,15 +45,27 @@ pub struct Patch {
     pub target: Value,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Hash)]
 pub struct Reference {
     pub kind: String,
     pub namespace: String,
     pub name: String,
 }
 
+impl Reference {
+    /// What it means in an object of this namespace.
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { namespace: or(&self.namespace, namespace).to_owned(), ..self.clone() }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&object_name(&self.kind, &self.namespace, &self.name))
+    }
+}
+
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct KubeConfig {
     pub secret_ref: Reference,
     pub config_map_ref: Reference,
@@ -74,7 +86,6 @@ pub struct Selector {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct PostBuild {
     pub substitute: BTreeMap<String, String>,
     pub substitute_from: Vec<Reference>,
@@ -82,7 +93,6 @@ pub struct PostBuild {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct HelmRelease {
     pub chart: Nested<HelmChart>,
     pub chart_ref: Option<Reference>,
@@ -105,7 +115,6 @@ pub struct Nested<T> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct HelmChart {
     pub chart: String,
     pub version: String,
@@ -116,13 +125,11 @@ pub struct HelmChart {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Install {
     pub create_namespace: bool,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Upgrade {
     pub crds: String,
     pub force: bool,
@@ -131,7 +138,6 @@ pub struct Upgrade {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct ValuesReference {
     pub kind: String,
     pub name: String,
@@ -148,7 +154,6 @@ pub struct PostRenderer {
 
 /// A `GitRepository`, `OCIRepository` or `HelmRepository`.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Repository {
     pub url: String,
     pub r#ref: Revision,
@@ -169,7 +174,6 @@ pub struct Revision {
 
 /// A `ConfigMap` or Secret that a reference leads to.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Data {
     pub data: BTreeMap<String, String>,
     pub string_data: BTreeMap<String, String>,
@@ -177,16 +181,9 @@ pub struct Data {
 
 #[derive(Default, Deserialize)]
 pub struct ArtifactGenerator {
-    pub sources: Vec<AliasedSource>,
+    /// Each is a [`Reference`] with an `alias`.
+    pub sources: Vec<Value>,
     pub artifacts: Vec<Artifact>,
-}
-
-#[derive(Default, Deserialize)]
-pub struct AliasedSource {
-    pub alias: String,
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -204,7 +201,6 @@ pub struct Copy {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct ResourceSet {
     pub inputs: Vec<Value>,
     pub inputs_from: Vec<Reference>,
@@ -217,7 +213,6 @@ pub struct ResourceSet {
 pub const INPUT_PROVIDER: &str = "ResourceSetInputProvider";
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct InputProvider {
     pub r#type: String,
     pub default_values: Value,

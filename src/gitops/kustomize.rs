@@ -4,7 +4,6 @@ use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct Image {
     pub name: String,
     pub new_name: String,
@@ -14,7 +13,6 @@ pub struct Image {
 
 /// An item of `helmCharts`.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
 pub struct HelmChart {
     pub name: String,
     pub repo: String,

@@ -88,11 +88,8 @@ impl<'a> Marks<'a> {
     }
 
     fn annotation(&self, readers: &[Reconciler], key: &str) -> &'a str {
-        self.object["metadata"]["annotations"][key]
-            .as_str()
-            .filter(|_| self.is_read_by(readers))
-            .unwrap_or_default()
-            .trim()
+        let value = self.object["metadata"]["annotations"][key].as_str().unwrap_or_default();
+        if self.is_read_by(readers) { value.trim() } else { "" }
     }
 
     fn is_read_by(&self, readers: &[Reconciler]) -> bool {

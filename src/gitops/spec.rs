@@ -1,5 +1,5 @@
 //! Reads a manifest into a type. Before patches and variables a field may hold anything, so one of the wrong shape
-//! counts as left out, and a number counts as its text.
+//! counts as left out, and a number counts as its text. A field `a_b` is read from the key `aB`.
 
 use std::collections::BTreeMap;
 
@@ -80,7 +80,11 @@ impl<'a> Deserializer<'a> for Lenient<'a> {
     }
 
     fn deserialize_struct<V: Visitor<'a>>(self, _: &str, fields: Names, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_map(MapDeserializer::new(fields.iter().map(|field| (*field, Lenient(&self.0[field])))))
+        let key = |field: &str| {
+            let capitalized = |word: &str| word[..1].to_ascii_uppercase() + &word[1..];
+            field.split('_').map(str::to_owned).reduce(|key, word| key + &capitalized(&word)).unwrap_or_default()
+        };
+        visitor.visit_map(MapDeserializer::new(fields.iter().map(|field| (*field, Lenient(&self.0[key(field)])))))
     }
 
     serde::forward_to_deserialize_any! {
@@ -100,5 +104,16 @@ mod tests {
             serde_json::json!({"name": 1.5, "labels": {"a": true}, "annotations": "${A}", "finalizers": null});
         let labels = [("a".to_owned(), "true".to_owned())].into();
         assert_eq!(read::<Metadata>(&written), Metadata { name: "1.5".into(), labels, ..Metadata::default() });
+    }
+
+    #[test]
+    fn fields_are_read_in_camel_case() {
+        let written =
+            serde_json::json!({"repoURL": "a", "target_revision": "b", "helm": {"ignoreMissingValueFiles": true}});
+        let source: crate::gitops::argo::Source = read(&written);
+        assert_eq!(
+            (&*source.repo_url, &*source.target_revision, source.helm.ignore_missing_value_files),
+            ("a", "", true)
+        );
     }
 }

@@ -50,10 +50,7 @@ pub struct SyncPolicy {
 }
 
 fn orphans(is_pruned: bool, is_cascaded: bool) -> Vec<Removal> {
-    [(!is_pruned).then_some(Removal::Alone), (!is_cascaded).then_some(Removal::WithRoot)]
-        .into_iter()
-        .flatten()
-        .collect()
+    (!is_pruned).then_some(Removal::Alone).into_iter().chain((!is_cascaded).then_some(Removal::WithRoot)).collect()
 }
 
 impl SyncPolicy {
@@ -88,31 +85,19 @@ impl SyncPolicy {
         let prunes = spec.sync_policy.automated.as_ref().is_none_or(|it| it.enabled == Some(false) || it.prune);
         let cascades = metadata.finalizers.iter().any(|it| it.starts_with(argo::CASCADE));
         let ignored = spec.ignore_differences.iter().filter(|_| has("RespectIgnoreDifferences=true")).map(|rule| {
-            let [group, kind, namespace, name] =
-                [&rule.group, &rule.kind, &rule.namespace, &rule.name].map(Clone::clone);
+            let argo::IgnoredFields { json_pointers, jq_path_expressions } = read(rule);
             // Of jq, only a plain path is understood.
-            let plain = rule
-                .jq_path_expressions
-                .iter()
-                .map(|path| path.replace("[]?", "/*").replace("[]", "/*").replace('.', "/"));
-            (flux::Selector { group, kind, namespace, name }, rule.json_pointers.iter().cloned().chain(plain).collect())
+            let pointer = |path: &String| path.replace("[]?", "/*").replace("[]", "/*").replace('.', "/");
+            (read(rule), json_pointers.into_iter().chain(jq_path_expressions.iter().map(pointer)).collect())
         });
         let method = match (has("Replace=true"), has("ServerSideApply=true")) {
             (true, _) => Method::Replace,
             (_, true) => Method::ServerSide,
             _ => Method::ClientSide,
         };
-        let (reconciler, ignored) = (Reconciler::Application, ignored.collect());
-        let creates_namespace = has("CreateNamespace=true");
-        Self {
-            reconciler,
-            creates_namespace,
-            orphans: orphans(prunes, cascades),
-            forces: false,
-            method,
-            options,
-            ignored,
-        }
+        let (creates_namespace, ignored) = (has("CreateNamespace=true"), ignored.collect());
+        let orphans = orphans(prunes, cascades);
+        Self { creates_namespace, orphans, method, options, ignored, ..Self::of(Reconciler::Application) }
     }
 
     pub fn of_application_set(spec: &argo::ApplicationSet) -> Self {

@@ -107,12 +107,9 @@ impl ManifestFile {
         let typed = text(&["apiVersion"]).zip(text(&["kind"])).or(listed);
         let list = typed.and_then(|(version, kind)| Some((version, kind.strip_suffix("List")?))).zip(node.get("items"));
         if let Some((item_type, items)) = list {
+            let listed = Some(item_type).filter(|(_, kind)| !kind.is_empty());
             for (index, item) in items.items().iter().enumerate() {
-                self.collect(
-                    item,
-                    format!("{pointer}/items/{index}"),
-                    Some(item_type).filter(|(_, kind)| !kind.is_empty()),
-                );
+                self.collect(item, format!("{pointer}/items/{index}"), listed);
             }
         } else if node.items().iter().any(|item| item.get("apiVersion").is_some()) {
             for (index, item) in node.items().iter().enumerate() {
@@ -121,18 +118,9 @@ impl ManifestFile {
         } else if let Some((api_version, kind)) = typed.filter(|_| node.get("metadata").is_some()) {
             let [namespace, name] =
                 ["namespace", "name"].map(|key| text(&["metadata", key]).unwrap_or_default().to_owned());
-            let identity = Identity {
-                group: Kind::with_version(api_version, kind).0.group.to_owned(),
-                kind: kind.to_owned(),
-                namespace,
-                name,
-            };
-            self.manifests.push(Manifest {
-                node: node.clone(),
-                pointer,
-                api_version: api_version.to_owned(),
-                identity,
-            });
+            let group = Kind::with_version(api_version, kind).0.group.to_owned();
+            let identity = Identity { group, kind: kind.to_owned(), namespace, name };
+            self.manifests.push(Manifest { node: node.clone(), pointer, api_version: api_version.into(), identity });
         } else if !matches!(**node, Node::Scalar(Value::Null)) {
             self.others += 1;
         }
@@ -154,12 +142,10 @@ impl ManifestFile {
     pub fn excerpt(&self, offset: usize) -> (String, String) {
         const CONTEXT: usize = 80;
         let text = &self.source.text;
-        let before = text[text.ceil_char_boundary(offset.saturating_sub(CONTEXT))..offset]
-            .rsplit(['\n', '\r'])
-            .next()
-            .unwrap_or_default();
-        let after =
-            text[offset..text.floor_char_boundary(offset + 2 * CONTEXT)].split(['\n', '\r']).next().unwrap_or_default();
+        let before = &text[text.ceil_char_boundary(offset.saturating_sub(CONTEXT))..offset];
+        let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
+        let after = &text[offset..text.floor_char_boundary(offset + 2 * CONTEXT)];
+        let after = after.split(['\n', '\r']).next().unwrap_or_default();
         let shown = |part: &str| printable(&part.replace('\t', " "), CONTEXT).into_owned();
         // By the text, since a Secret need not be a whole manifest.
         let has_secret = *self.has_secret.get_or_init(|| text.contains("Secret") || text.contains("stringData"));
@@ -196,10 +182,6 @@ impl ManifestFile {
     pub fn names_at<'a>(&'a self, keys: &'a [&str]) -> impl Iterator<Item = &'a str> {
         let lists = self.documents.iter().filter_map(|document| document.at(keys));
         lists.flat_map(Node::items).filter_map(|item| item.get("name")?.as_str())
-    }
-
-    pub fn into_values(self) -> Vec<Value> {
-        self.values().collect()
     }
 }
 

@@ -67,10 +67,8 @@ fn comma_after(text: &str, entry: &Entry) -> Option<usize> {
 
 /// JSON allows no comma after the entry that becomes the last.
 fn dangling_comma(text: &str, mapping: &Mapping, doomed: &BTreeMap<usize, Written<'_>>) -> Option<Range<usize>> {
-    let last = mapping
-        .entries
-        .last()
-        .filter(|last| doomed.contains_key(&last.span.start) && comma_after(text, last).is_none())?;
+    let is_cut_bare = |last: &&Entry| doomed.contains_key(&last.span.start) && comma_after(text, last).is_none();
+    let last = mapping.entries.last().filter(is_cut_bare)?;
     let survivor = mapping.entries.iter().rfind(|entry| !doomed.contains_key(&entry.span.start))?;
     let comma = comma_after(text, survivor)?;
     let on_one_line = !text[comma..last.span.start].contains(['\n', '\r']);

@@ -28,12 +28,8 @@ fn build(text: &str, json: Json<'_>, depth: usize) -> Option<Arc<Node>> {
         let entries = json.members().map(|(key, value)| {
             let start = end + text[end..].find('"')?;
             end = start_of(value) + value.text().len();
-            Some(Entry {
-                key: key.into_owned(),
-                is_merge: false,
-                value: build(text, value, depth + 1)?,
-                span: start..end,
-            })
+            let value = build(text, value, depth + 1)?;
+            Some(Entry { key: key.into_owned(), is_merge: false, value, span: start..end })
         });
         Node::Mapping(Mapping { entries: entries.collect::<Option<_>>()?, is_flow: true })
     } else {

@@ -33,10 +33,8 @@ impl StayingBlock {
     }
 
     pub fn put_into(&self, live: &mut Value, sent: &mut Value) {
-        json_patch::merge(
-            live,
-            &json!({"spec": {self.strategy: {"type": "RollingUpdate", "rollingUpdate": self.block}}}),
-        );
+        let rolling = json!({"type": "RollingUpdate", "rollingUpdate": self.block});
+        json_patch::merge(live, &json!({"spec": {self.strategy: rolling}}));
         json_patch::merge(sent, &json!({"spec": {self.strategy: {"rollingUpdate": self.block}}}));
     }
 }

@@ -154,15 +154,11 @@ pub fn predict(
         }
         let outcome = &Outcome { finding, action: group[0].action };
         let (message, finding) = (Message { kind, outcome }, &outcome.finding);
-        let (problem, remedy) = if *finding.rule == OMITTED_FIELD {
-            (format!("cannot be removed (live {})", message.live()), "Put it back".to_owned())
-        } else if finding.live.is_present() || finding.sent.is_present() {
-            (
-                format!("{} (live {}, sent {})", finding.problem, message.live(), message.sent()),
-                message.remedy().into_owned(),
-            )
-        } else {
-            (finding.problem.to_string(), message.remedy().into_owned())
+        let (live, sent) = (message.live(), message.sent());
+        let (problem, remedy) = match finding.live.is_present() || finding.sent.is_present() {
+            _ if *finding.rule == OMITTED_FIELD => (format!("cannot be removed (live {live})"), "Put it back".into()),
+            true => (format!("{} (live {live}, sent {sent})", finding.problem), message.remedy().into_owned()),
+            false => (finding.problem.to_string(), message.remedy().into_owned()),
         };
         Prediction {
             finding: Finding::at(finding.rule, finding.path.clone(), problem, remedy),

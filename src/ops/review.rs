@@ -86,7 +86,7 @@ fn read(path: &Path) -> Result<Source> {
 
 fn documents(path: &Path, source: Source) -> Result<Vec<Value>> {
     match Contents::of(source) {
-        Contents::Parsed(file) => Ok(file.into_values()),
+        Contents::Parsed(file) => Ok(file.values().collect()),
         Contents::Template => bail!("{} is a Helm template; render it first", path.display()),
         Contents::Broken { line, column, problem } => bail!("{}:{line}:{column}: {problem}", path.display()),
     }

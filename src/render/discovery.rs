@@ -98,11 +98,8 @@ pub fn entrypoints(candidates: &Candidates, sources: &Sources) -> Vec<Entrypoint
     let entrypoint = |file: &Path| {
         let declare = if is_kustomization(file) { Declaration::Kustomization } else { Declaration::Plain };
         let is_overlay = is_kustomization(file) || parts.iter().any(|part| file.starts_with(part));
-        Entrypoint {
-            file: file.into(),
-            declaration: declare(file.into()),
-            cluster: Cluster::of_file(tree, file, is_overlay),
-        }
+        let cluster = Cluster::of_file(tree, file, is_overlay);
+        Entrypoint { file: file.into(), declaration: declare(file.into()), cluster }
     };
     let is_chart = |file: &&Path| matches!(candidates[file][..], [Declaration::Chart(..)]);
     let (charts, others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_chart);
@@ -112,11 +109,8 @@ pub fn entrypoints(candidates: &Candidates, sources: &Sources) -> Vec<Entrypoint
 /// A chart with its own values, and with each `values-NAME.yaml` beside it as the cluster NAME.
 fn variants(sources: &Sources, file: &Path) -> Vec<Entrypoint> {
     let (tree, folder) = (&*sources.tree, folder_of(file));
-    let about = tree
-        .read(file)
-        .ok()
-        .and_then(|it| Some(gitops::read::<ChartFile>(it.documents(&sources.change.budget).ok()?.first()?)));
-    if about.is_none_or(|about| about.r#type == "library") {
+    let read = |it: Arc<File>| Some(gitops::read::<ChartFile>(it.documents(&sources.change.budget).ok()?.first()?));
+    if tree.read(file).ok().and_then(read).is_none_or(|about| about.r#type == "library") {
         return Vec::new();
     }
     let own = Cluster::of_file(tree, file, true);

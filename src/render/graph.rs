@@ -12,8 +12,8 @@ use super::discovery::Entrypoint;
 use super::failure::Failure;
 use super::job::{Job, Output};
 use super::object::Object;
-use super::plan::{self, Destination, Plan, Reference, Sources};
-use crate::gitops::Reconciler;
+use super::plan::{self, Destination, Plan, Sources};
+use crate::gitops::{Reconciler, flux::Reference};
 use crate::repo::Exhausted;
 use crate::repo::paths::{folder_of, shown};
 
@@ -127,17 +127,11 @@ impl Graph {
                 }
                 let revealed = node.job_that_reveals().and_then(|job| outputs.get(job)?.as_ref().ok());
                 let objects = revealed.map_or(&[][..], |output| &output.objects);
-                waiting.extend(
-                    children(&node, objects)
-                        .into_iter()
-                        .map(|(child, home)| (child, node.entrypoint.clone(), Some(index), home)),
-                );
+                let declared = |(child, home)| (child, node.entrypoint.clone(), Some(index), home);
+                waiting.extend(children(&node, objects).into_iter().map(declared));
                 for object in objects {
-                    for (kind, name) in object.supplies() {
-                        next.supplies
-                            .entry((kind.to_owned(), name.to_owned()))
-                            .or_default()
-                            .push((index, object.clone()));
+                    for name in object.supplies().into_iter().map(|(kind, name)| (kind.to_owned(), name.to_owned())) {
+                        next.supplies.entry(name).or_default().push((index, object.clone()));
                     }
                 }
                 next.by_key.insert(node.key(), index);

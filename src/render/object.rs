@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::gitops::flux::INPUT_PROVIDER;
 use crate::gitops::{Metadata, or};
 use crate::manifest::{Identity, Manifest};
+use crate::object::Kind;
 
 /// The built-in kinds that have no namespace. For others, kustomize too assumes that they have one.
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
@@ -47,6 +48,16 @@ impl Object {
             }
         }
         Self { identity, value, written_at: None, is_from_crds_folder: false, secrets: BTreeSet::new() }
+    }
+
+    pub fn api_version(&self) -> &str {
+        self.value["apiVersion"].as_str().unwrap_or_default()
+    }
+
+    /// For a CRD, the kind of its objects.
+    pub fn defines(&self) -> Option<Kind<'_>> {
+        let spec = self.value.get("spec").filter(|_| self.identity.kind() == Kind::CRD)?;
+        Some(Kind::new(spec["group"].as_str()?, spec["names"]["kind"].as_str()?))
     }
 
     /// If so, none of its values may be shown: a template can turn a Secret's into anything.

@@ -22,13 +22,8 @@ impl Rendering {
     pub(super) fn new(before: Graph, after: Graph, change: &Change, settings: &Settings) -> Self {
         let states = [states(&before, &after, &change.before, change), states(&after, &before, &change.after, change)];
         let clusters = [&before, &after].map(|graph| graph.nodes.iter().map(|node| node.target.name.clone()).collect());
-        let later_folders = after
-            .nodes
-            .iter()
-            .zip(&states[1])
-            .filter(|(_, it)| !it.is_unused)
-            .map(|(node, _)| node.target.folder.clone());
-        let (later_folders, [earlier, later]) = (later_folders.collect(), states);
+        let in_use = after.nodes.iter().zip(&states[1]).filter(|(_, it)| !it.is_unused);
+        let (later_folders, [earlier, later]) = (in_use.map(|(node, _)| node.target.folder.clone()).collect(), states);
         let mut rendering = Self { sides: [(before, earlier), (after, later)], clusters, later_folders };
         let partners = rendering.partners();
         let later_of: HashMap<_, _> = partners.iter().copied().collect();

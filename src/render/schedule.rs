@@ -8,7 +8,6 @@ use anyhow::Result;
 use rayon::prelude::*;
 
 use super::declaration::may_declare_folders;
-
 use super::graph::{Graph, Node, Outputs};
 use super::job::Job;
 use super::plan::{Shared, Sources, chart_inputs};
@@ -123,10 +122,8 @@ impl<'a> Schedule<'a> {
     fn suppliers(&self) -> Jobs {
         let missing =
             self.rendering.both().flat_map(|root| &root.node().plan.lookups).filter(|(_, found)| found.is_none());
-        self.holding(
-            self.rendering.both(),
-            &missing.map(|(reference, _)| (&*reference.kind, &*reference.name)).collect(),
-        )
+        let wanted = missing.map(|(reference, _)| (&*reference.kind, &*reference.name)).collect();
+        self.holding(self.rendering.both(), &wanted)
     }
 
     /// Those that may declare roots with folders of their own. What these read cannot be known otherwise.
@@ -142,11 +139,8 @@ impl<'a> Schedule<'a> {
     /// A root that is out of scope may still declare or supply one that is in it.
     fn changed(&self, change: &Change) -> Jobs {
         let may_matter = |root: &Root| change.has_before && root.declaration.reconciler() != Reconciler::HelmRelease;
-        let roots = self
-            .rendering
-            .both()
-            .filter(|root| root.state().is_changed && (root.state().is_in_scope || may_matter(root)));
-        self.waiting(roots, |_| true)
+        let changed = self.rendering.both().filter(|root| root.state().is_changed);
+        self.waiting(changed.filter(|root| root.state().is_in_scope || may_matter(root)), |_| true)
     }
 
     /// Those with a `HelmRelease` that may use a chart, a source or values that have changed.
@@ -173,12 +167,8 @@ impl<'a> Schedule<'a> {
                 root.partner().iter().flat_map(|it| it.node().objects()).map(|it| &it.identity).collect();
             // A generated ConfigMap leaves at each change, and holds no data.
             let matters = root.side == Side::Before || root.declaration.is_plain();
-            for object in root
-                .node()
-                .objects()
-                .iter()
-                .filter(|it| matters && !lasting.contains(&it.identity) && it.supplies().is_empty())
-            {
+            let own = root.node().objects().iter().filter(|it| matters && !lasting.contains(&it.identity));
+            for object in own.filter(|it| it.supplies().is_empty()) {
                 wanted.insert((&*object.identity.kind, &*object.identity.name));
                 clusters.insert(root.cluster().name.clone());
             }
@@ -199,14 +189,12 @@ impl<'a> Schedule<'a> {
         let mut kinds = HashSet::new();
         for root in self.rendering.roots(Side::Before).filter(|root| root.is_asked_for() && root.obstacle().is_none()) {
             let later = root.partner().map_or(&[][..], |later| later.node().objects());
-            let crds = root.node().objects().iter().filter(|it| it.identity.kind() == Kind::CRD && !later.contains(it));
-            let specs = crds.map(|crd| &crd.value["spec"]);
-            kinds.extend(specs.filter_map(|spec| spec["group"].as_str().zip(spec["names"]["kind"].as_str())));
+            kinds.extend(root.node().objects().iter().filter_map(|it| it.defines().filter(|_| !later.contains(it))));
         }
         self.waiting(self.rendering.both().filter(|_| !kinds.is_empty()), |job| {
             job.files().any(|file| {
                 file.mentions("HelmRelease")
-                    || kinds.iter().any(|(group, kind)| file.contains(group) && file.mentions(kind))
+                    || kinds.iter().any(|kind| file.contains(kind.group) && file.mentions(kind.name))
             })
         })
     }

@@ -56,25 +56,20 @@ impl<'a> Templates<'a> {
         });
         let results = match language {
             _ if texts.is_empty() || parameters.is_empty() => return Ok(vec![template.clone(); parameters.len()]),
-            Language::Names => parameters
-                .iter()
-                .map(flattened)
-                .flat_map(|known| Vec::from_iter(texts.iter().map(|it| look_up(it, &known))))
-                .collect(),
+            Language::Names => {
+                let looked_up = |known| Vec::from_iter(texts.iter().map(|it| look_up(it, &known)));
+                parameters.iter().map(flattened).flat_map(looked_up).collect()
+            }
             Language::Go | Language::Inputs => {
                 self.evaluate(texts.iter().map(|text| for_helm(language, text)), parameters)?
             }
         };
+        let is_one_action = |text: &str| text.starts_with("<<") && text.ends_with(">>") && !text.contains('\n');
         let copy = |results: &[String]| {
             let results: HashMap<_, _> = texts.iter().map(String::as_str).zip(results).collect();
             map_texts(template, &mut |text| match results.get(text) {
                 // flux-operator fills in YAML text, so a whole value can become a number or a list.
-                Some(result)
-                    if language == Language::Inputs
-                        && text.starts_with("<<")
-                        && text.ends_with(">>")
-                        && !text.contains('\n') =>
-                {
+                Some(result) if language == Language::Inputs && is_one_action(text) => {
                     self.documents(result).ok().and_then(|all| all.into_iter().next()).unwrap_or_default()
                 }
                 result => result.map_or(text, |it| it).into(),

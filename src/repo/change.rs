@@ -139,17 +139,12 @@ impl Change {
     /// The manifests that are named and not excluded, each with where its links lead. One that is named by itself
     /// counts whatever its extension.
     pub fn manifests<'a>(&'a self, tree: &'a Tree) -> Vec<(&'a Path, Result<PathBuf, Unreadable>)> {
-        let found = self.arguments().flat_map(|named| {
-            tree.is_file(named)
-                .then_some(named)
-                .into_iter()
-                .chain(tree.under(named).filter(|it| has_manifest_extension(it)))
-        });
+        let below = |named| tree.under(named).filter(|it| has_manifest_extension(it));
+        let found = self.arguments().flat_map(|it| tree.is_file(it).then_some(it).into_iter().chain(below(it)));
         let found = found.filter(|path| !self.excludes(path)).map(|path| (path, tree.resolve(Path::new(""), path)));
         let mut seen = HashSet::new();
-        found
-            .filter(|(_, real)| real.as_ref().map_or(true, |real| !tree.is_folder(real) && seen.insert(real.clone())))
-            .collect()
+        let mut is_new_file = |real: &PathBuf| !tree.is_folder(real) && seen.insert(real.clone());
+        found.filter(|(_, real)| real.as_ref().map_or(true, &mut is_new_file)).collect()
     }
 
     pub fn differs(&self, path: &Path) -> bool {

@@ -8,7 +8,7 @@ use foldhash::quality::FixedState;
 use serde_json::Value;
 
 use super::budget::Budget;
-use crate::manifest::{Contents, ManifestFile, Source};
+use crate::manifest::{Contents, Manifest, ManifestFile, Source};
 
 /// How SOPS begins a value.
 pub const ENCRYPTED: &str = "ENC[AES256_GCM,";
@@ -44,6 +44,11 @@ impl File {
             Contents::Broken { line, problem, .. } => Err(format!("line {line}: {problem}")),
             Contents::Template => Err("it is a template".to_owned()),
         }
+    }
+
+    /// None if it does not parse.
+    pub fn manifests(&self) -> &[Manifest] {
+        self.parsed().map_or(&[], |file| &file.manifests)
     }
 
     pub fn documents(&self, budget: &Budget) -> Result<&[Value], String> {

@@ -12,7 +12,7 @@ use ignore::WalkBuilder;
 use super::file::File;
 use super::git::{self, Blob, BlobReader};
 use super::paths::{relative, resolved, shown};
-use crate::manifest::{MAX_FILE_BYTES, TooLarge, read_argument};
+use crate::manifest::{MAX_FILE_BYTES, TooLarge, has_manifest_extension, read_argument};
 
 const MAX_LINKS: usize = 16;
 const MAX_WALK: usize = 100_000;
@@ -182,6 +182,11 @@ impl Tree {
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.items.iter().filter(|(_, item)| matches!(item, Item::File(_))).map(|(path, _)| path.as_path())
+    }
+
+    /// The readable files that have a manifest's extension.
+    pub fn manifest_files(&self) -> impl Iterator<Item = (&Path, Arc<File>)> {
+        self.files().filter(|path| has_manifest_extension(path)).filter_map(|path| Some((path, self.read(path).ok()?)))
     }
 
     /// Each file below `folder` as it is named from there, and where it is once links are followed.

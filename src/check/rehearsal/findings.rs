@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use super::refusal::{Cause, Reason};
 use super::trial::{Outcome, Trial};
 use crate::check::judge::Judge;
-use crate::check::pair::Synced;
+use crate::check::pair::{Synced, shown_part};
 use crate::check::report::{Rehearsed, Report};
 use crate::gitops::Update;
 use crate::manifest::Identity;
 use crate::model::{Finding, Release};
-use crate::object::{Kind, Path, Step};
+use crate::object::{Kind, Path};
 use crate::output::{Diagnostic, Place, Site};
 use crate::rules::manifests::API_REFUSAL;
 
@@ -30,8 +30,8 @@ pub fn record(played: Vec<(Trial, Outcome)>, release: Option<Release>, judge: &J
             Outcome::Passed => counts.rehearsed += 1,
             Outcome::Unjudged(why) => *counts.not_rehearsed.entry(why).or_default() += 1,
             Outcome::Failed(error) => {
-                let Place { file, line, column, .. } = place(&trial, &Path::default(), judge);
-                report.error(&file, Some((line, column)), &format!("cannot rehearse {object}: {error:#}"));
+                let place = place(&trial, &Path::default(), judge);
+                report.gap(&place, &format!("cannot rehearse {object}: {error:#}"), true);
             }
             Outcome::Refused(causes) => {
                 counts.rehearsed += 1;
@@ -62,11 +62,9 @@ fn explains(field: &Path, cause: &Cause) -> bool {
 
 fn diagnostic(trial: &Trial, cause: &Cause, judge: &Judge) -> Diagnostic {
     let Synced { root, object } = trial.after;
-    let versions = || trial.before.iter().chain([&trial.after]).map(|it| it.object);
-    let (mut field, mut words) = (cause.field.clone(), shortened(&cause.words));
-    if trial.kind() == Kind::SECRET || versions().any(crate::render::Object::is_fed_by_secret) {
-        let reveals = |step: &Step| step.as_key().is_some_and(|key| versions().any(|it| it.reveals_secret(key)));
-        field.0.truncate(field.0.iter().position(reveals).unwrap_or(usize::MAX));
+    let versions = [trial.before, Some(trial.after)];
+    let (field, mut words) = (shown_part(&cause.field, &versions), shortened(&cause.words));
+    if trial.kind() == Kind::SECRET || versions.iter().flatten().any(|it| it.object.is_fed_by_secret()) {
         words = format!("{} (its words may quote a Secret)", cause.reason);
     }
     let within = if root.declaration.is_plain() { String::new() } else { format!(", in {root}") };
@@ -109,9 +107,6 @@ fn shortened(words: &str) -> String {
     if words.len() <= head + tail {
         return words;
     }
-    format!(
-        "{} ... {}",
-        &words[..words.floor_char_boundary(head)],
-        &words[words.ceil_char_boundary(words.len() - tail)..]
-    )
+    let (head, tail) = (words.floor_char_boundary(head), words.ceil_char_boundary(words.len() - tail));
+    format!("{} ... {}", &words[..head], &words[tail..])
 }

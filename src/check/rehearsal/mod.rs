@@ -14,11 +14,12 @@ mod trial;
 
 use anyhow::Result;
 
+use super::counterparts::Counterparts;
 use super::judge::Judge;
 use super::options::Options;
 use super::pair::{Pair, Synced};
 use super::report::Report;
-use crate::cluster::{Cluster, Throwaway};
+use crate::cluster::Throwaway;
 use crate::render::Rendering;
 
 /// `report` has the guard's own findings, which are not repeated.
@@ -49,14 +50,12 @@ pub async fn on_throwaway<'a>(
     Ok(())
 }
 
-pub async fn on_cluster(
-    cluster: &Cluster,
-    objects: &[Synced<'_>],
+pub async fn on_cluster<'a>(
+    counterparts: &Counterparts<'a>,
+    objects: &[Synced<'a>],
     judge: &Judge<'_>,
     options: &Options,
     report: &mut Report,
 ) {
-    let default_namespace = options.namespace.as_deref().unwrap_or(cluster.default_namespace());
-    let played = live::Live::new(cluster, default_namespace, options.user.as_deref()).play(objects).await;
-    findings::record(played, None, judge, report);
+    findings::record(live::play(counterparts, objects, options.user.as_deref()).await, None, judge, report);
 }

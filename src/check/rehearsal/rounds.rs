@@ -128,10 +128,8 @@ impl<'s> Player<'s> {
         let manifest = &before.object.value;
         let Some(resource) = self.stage.resource(manifest) else {
             let is_known = trial.kind().is_built_in() || trial.definitions[0].is_some();
-            return Ok(Earlier {
-                causes: Vec::from_iter(is_known.then(|| Cause::not_served(manifest))),
-                ..Earlier::default()
-            });
+            let causes = Vec::from_iter(is_known.then(|| Cause::not_served(manifest)));
+            return Ok(Earlier { causes, ..Earlier::default() });
         };
         let (address, tool) = (self.address(trial, resource), Tool::of(trial.after, None, None));
         let body = Self::body(address, manifest);

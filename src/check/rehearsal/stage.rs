@@ -161,10 +161,8 @@ impl<'t> Stage<'t> {
         let (served, _) = self.cluster().discover().await?;
         let versions = served.iter().flat_map(|kind| kind.api_versions.iter().map(|version| (version, &kind.resource)));
         let entry = |(version, resource): (&String, &Resource)| {
-            (
-                (version.clone(), resource.kind_name.clone()),
-                Resource { api_version: version.clone(), ..resource.clone() },
-            )
+            let versioned = Resource { api_version: version.clone(), ..resource.clone() };
+            ((version.clone(), resource.kind_name.clone()), versioned)
         };
         self.resources = versions.map(entry).collect();
         Ok(served)

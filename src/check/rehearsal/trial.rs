@@ -47,8 +47,7 @@ impl<'a> Trial<'a> {
 
     pub fn has_unknown_name(&self) -> bool {
         let object = self.after.object;
-        let api_version = object.value["apiVersion"].as_str().unwrap_or_default();
-        [api_version, &object.identity.kind, &object.identity.name].into_iter().any(is_unknown)
+        [object.api_version(), &object.identity.kind, &object.identity.name].into_iter().any(is_unknown)
     }
 
     /// The later manifest, with the `earlier` value wherever the tool would keep that or the two may be the same.
@@ -109,10 +108,8 @@ pub fn of_change<'a>(pairs: &[Pair<'a>], rendering: &'a Rendering, judge: &Judge
             Pair::Removed { before, fate: Fate::Gone | Fate::Replaced(_), is_pruned: true } => Some((before, None)),
             _ => None,
         };
-        if let Some((before, after)) = occasion.filter(|(before, _)| before.object.identity.kind() == Kind::CRD) {
-            let spec = &before.object.value["spec"];
-            let [group, name] = [&spec["group"], &spec["names"]["kind"]].map(|it| it.as_str().unwrap_or_default());
-            occasions.entry(Kind::new(group, name)).or_default().push((before, after));
+        if let Some((kind, occasion)) = occasion.and_then(|(crd, _)| crd.object.defines()).zip(occasion) {
+            occasions.entry(kind).or_default().push(occasion);
         }
     }
     let occasion_for = |it: Synced<'a>| {

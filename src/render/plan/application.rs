@@ -134,12 +134,8 @@ impl Source<'_> {
         for path in &options.value_files {
             values.extend(self.files(context, path, place, options.ignore_missing_value_files)?);
         }
-        let inline = if options.values_object.is_object() {
-            File::json(&options.values_object)
-        } else {
-            File::new(&*options.values)
-        };
-        values.push(Values::Given(inline));
+        let as_object = options.values_object.is_object().then(|| File::json(&options.values_object));
+        values.push(Values::Given(as_object.unwrap_or_else(|| File::new(&*options.values))));
         let parameter = |parameter: &argo::Parameter| {
             let (name, value) = (parameter.name.clone(), self.expand(&parameter.value));
             let is_list = value.starts_with('{') && value.ends_with('}');
@@ -180,14 +176,10 @@ impl Source<'_> {
             let mut sources = self.application.sources().iter().map(gitops::read::<argo::Source>);
             Some((sources.find(|source| source.r#ref == name)?, self.expand(path)))
         });
-        let (lender, top) = (
-            lent.as_ref()
-                .map(|(source, path)| {
-                    context.checkout(&Origin::argo(&source.repo_url, &source.target_revision), fixed_folder(path))
-                })
-                .transpose()?,
-            Path::new(""),
-        );
+        let checkout = |(source, path): &(argo::Source, String)| {
+            context.checkout(&Origin::argo(&source.repo_url, &source.target_revision), fixed_folder(path))
+        };
+        let (lender, top) = (lent.as_ref().map(checkout).transpose()?, Path::new(""));
         let path = lent.map_or_else(|| self.expand(path), |(_, path)| path);
         let Some((tree, folder)) = lender.as_ref().map(|(tree, _)| (&**tree, top)).or(place) else {
             return Ok(vec![Values::InChart { path, is_optional }]);
@@ -196,9 +188,8 @@ impl Source<'_> {
         let (pattern, mut paths) = (path.to_string_lossy(), Vec::<PathBuf>::new());
         if pattern.contains(GLOB) {
             let glob = matcher(GlobBuilder::new(&pattern).literal_separator(true).build())?;
-            paths.extend(
-                tree.under(Path::new(fixed_folder(&pattern))).filter(|path| glob.is_match(path)).map(Path::to_owned),
-            );
+            let candidates = tree.under(Path::new(fixed_folder(&pattern)));
+            paths.extend(candidates.filter(|path| glob.is_match(path)).map(Path::to_owned));
         }
         if paths.is_empty() && (!is_optional || tree.is_file(&path)) {
             paths.push(path.clone());

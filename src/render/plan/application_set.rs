@@ -11,14 +11,14 @@ use super::application::{fixed_folder, matcher};
 use super::context::Context;
 use super::sources::Origin;
 use crate::gitops::{self, Metadata, SyncPolicy, argo, flux};
+use crate::manifest::Manifest;
 use crate::manifest::unknown::is_unknown;
-use crate::manifest::{Manifest, has_manifest_extension};
 use crate::object::Kind;
 use crate::render::cluster::IN_CLUSTER;
 use crate::render::failure::Failure;
 use crate::render::job::Step;
 use crate::render::object::Object;
-use crate::render::templates::{Language, flattened};
+use crate::render::templates::{Language, Templates, flattened};
 use crate::repo::Exhausted;
 
 const MAX_APPLICATIONS: usize = 5_000;
@@ -31,7 +31,7 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
     let (templates, mut applications) = (context.sources.shared.templates, Vec::new());
     let language = if spec.go_template { Language::Go } else { Language::Names };
     for written in &spec.generators {
-        let parameters = match (Generators { context, language }).parameters(written, &json!({}), 0) {
+        let parameters = match (Generators { context, templates, language }).parameters(written, &json!({}), 0) {
             Err(Failure::Unknown(reason)) if spec.generators.len() > 1 => {
                 context.omit_objects(format!("one generator ({reason})"));
                 continue;
@@ -51,10 +51,8 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
                 finalizers.push(argo::CASCADE.to_owned());
             }
             let metadata = json!({"namespace": object.identity.namespace, "finalizers": finalizers});
-            json_patch::merge(
-                &mut application,
-                &json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata}),
-            );
+            let fixed = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata});
+            json_patch::merge(&mut application, &fixed);
             applications.push(application);
         }
     }
@@ -74,6 +72,7 @@ fn overlay(template: &mut Value, own: &Value) {
 
 struct Generators<'a, 'b> {
     context: &'a mut Context<'b>,
+    templates: &'b Templates<'b>,
     language: Language,
 }
 
@@ -84,11 +83,9 @@ impl Generators<'_, '_> {
         let (mut all, values) = match (list, git, clusters, matrix, merge) {
             _ if depth > 2 => return Err(Failure::Broken("its generators are nested too deeply".to_owned())),
             (Some(list), ..) => {
-                let more = self.context.sources.shared.templates.documents(&list.elements_yaml)?;
-                (
-                    list.elements.into_iter().chain(more.iter().flat_map(gitops::read::<Vec<Value>>)).collect(),
-                    Value::Null,
-                )
+                let more = self.templates.documents(&list.elements_yaml)?;
+                let more = more.iter().flat_map(gitops::read::<Vec<Value>>);
+                (list.elements.into_iter().chain(more).collect(), Value::Null)
             }
             (_, Some(git), ..) => (self.git(&git)?, git.values),
             (_, _, Some(clusters), ..) => (self.clusters(&clusters), clusters.values),
@@ -98,8 +95,7 @@ impl Generators<'_, '_> {
         };
         if values.is_object() {
             let known: Vec<_> = all.iter().map(|own| merged(outer, own)).collect();
-            let values =
-                self.context.sources.shared.templates.fill(self.language, &json!({"values": values}), &known)?;
+            let values = self.templates.fill(self.language, &json!({"values": values}), &known)?;
             all.iter_mut().zip(values).for_each(|(own, values)| json_patch::merge(own, &values));
         }
         all.retain(|own| selector.selects(&flattened(own)));
@@ -115,14 +111,12 @@ impl Generators<'_, '_> {
         // These wait for the second generator's own parameters.
         let values =
             ["/git/values", "/clusters/values"].map(|pointer| (pointer, second.pointer_mut(pointer).map(Value::take)));
-        let seconds = self.context.sources.shared.templates.fill(self.language, &second, &firsts)?;
+        let seconds = self.templates.fill(self.language, &second, &firsts)?;
         for (outer, mut second) in firsts.iter().zip(seconds) {
             for (pointer, values) in &values {
-                second
-                    .pointer_mut(pointer)
-                    .zip(values.as_ref())
-                    .into_iter()
-                    .for_each(|(place, values)| place.clone_from(values));
+                if let Some((place, values)) = second.pointer_mut(pointer).zip(values.as_ref()) {
+                    place.clone_from(values);
+                }
             }
             all.extend(self.parameters(&second, outer, depth + 1)?.iter().map(|own| merged(own, outer)));
             within_budget(all.len())?;
@@ -135,17 +129,13 @@ impl Generators<'_, '_> {
             let known = flattened(parameters);
             Vec::from_iter(spec.merge_keys.iter().map(|key| known.get(key).cloned()))
         };
-        let all = spec
-            .generators
-            .iter()
-            .map(|it| self.parameters(it, &json!({}), depth + 1))
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut all = all.into_iter();
-        let mut base = all.next().unwrap_or_default();
+        let mut all = spec.generators.iter().map(|it| self.parameters(it, &json!({}), depth + 1));
+        let mut base = all.next().transpose()?.unwrap_or_default();
         for overrides in all {
-            let overrides: HashMap<_, _> = overrides.into_iter().map(|it| (key(&it), it)).collect();
-            base.iter_mut()
-                .for_each(|own| overrides.get(&key(own)).into_iter().for_each(|it| json_patch::merge(own, it)));
+            let overrides: HashMap<_, _> = overrides?.into_iter().map(|it| (key(&it), it)).collect();
+            for own in &mut base {
+                overrides.get(&key(own)).into_iter().for_each(|it| json_patch::merge(own, it));
+            }
         }
         Ok(base)
     }
@@ -161,11 +151,8 @@ impl Generators<'_, '_> {
             // Folders are matched as by Go's `path.Match`, and files as by `git ls-files`.
             let glob = matcher(GlobBuilder::new(&pattern.replace("**", "*")).literal_separator(picks_folders).build())?;
             let is_shown = |path: &&Path| !path.iter().any(|name| name.as_encoded_bytes().starts_with(b"."));
-            let folders = tree
-                .under(&top)
-                .flat_map(|path| path.ancestors().skip(1))
-                .filter(|it| it.parent().is_some())
-                .filter(is_shown);
+            let above = tree.under(&top).flat_map(|path| path.ancestors().skip(1));
+            let folders = above.filter(|it| it.parent().is_some()).filter(is_shown);
             let paths: BTreeSet<_> = if picks_folders { folders.collect() } else { tree.under(&top).collect() };
             for path in paths.into_iter().filter(|path| glob.is_match(path)) {
                 if *exclude {
@@ -186,11 +173,8 @@ impl Generators<'_, '_> {
                 "filename": filename, "filenameNormalized": normalized(&filename),
             }});
             let about = if spec.path_param_prefix.is_empty() { about } else { json!({&spec.path_param_prefix: about}) };
-            match if picks_folders {
-                Value::Null
-            } else {
-                self.context.read_document(tree, &tree.resolve(Path::new(""), path)?)?
-            } {
+            let mut read = || self.context.read_document(tree, &tree.resolve(Path::new(""), path)?);
+            match if picks_folders { Value::Null } else { read()? } {
                 Value::Array(sets) => all.extend(sets.iter().map(|own| merged(own, &about))),
                 own => all.push(merged(&own, &about)),
             }
@@ -201,24 +185,17 @@ impl Generators<'_, '_> {
     /// The clusters whose Secrets are in Git. Only their names and addresses are read.
     fn clusters(&mut self, spec: &argo::ClusterGenerator) -> Vec<Value> {
         let (tree, mut known) = (&self.context.sources.tree, BTreeMap::new());
-        for path in tree.files().filter(|path| has_manifest_extension(path) && !tree.is_in_chart(path)) {
-            let Some(file) = tree.read(path).ok().filter(|file| file.contains(SECRET_TYPE)) else { continue };
-            for secret in file
-                .parsed()
-                .iter()
-                .flat_map(|it| &it.manifests)
-                .filter(|it| it.identity.kind() == Kind::SECRET)
-                .map(Manifest::to_value)
-            {
-                let (Metadata { labels, annotations, .. }, data) =
-                    (gitops::read(&secret["metadata"]), gitops::read::<flux::Data>(&secret));
+        let files = tree.manifest_files().filter(|(path, file)| !tree.is_in_chart(path) && file.contains(SECRET_TYPE));
+        for (path, file) in files {
+            let secrets = file.manifests().iter().filter(|it| it.identity.kind() == Kind::SECRET);
+            for secret in secrets.map(Manifest::to_value) {
+                let Metadata { labels, annotations, .. } = gitops::read(&secret["metadata"]);
+                let data: flux::Data = gitops::read(&secret);
                 let decoded = |key| String::from_utf8(BASE64_STANDARD.decode(data.data.get(key)?).ok()?).ok();
                 let [name, server, project] = ["name", "server", "project"]
                     .map(|key| data.string_data.get(key).cloned().or_else(|| decoded(key)).unwrap_or_default());
-                if labels.get(SECRET_TYPE).is_some_and(|it| it == "cluster")
-                    && !server.is_empty()
-                    && !is_unknown(&server)
-                {
+                let is_cluster = labels.get(SECRET_TYPE).is_some_and(|it| it == "cluster");
+                if is_cluster && !server.is_empty() && !is_unknown(&server) {
                     self.context.plan.consulted.insert(path.to_owned());
                     known.insert(name, (server, project, labels, annotations));
                 }
@@ -248,16 +225,11 @@ fn merged(base: &Value, overrides: &Value) -> Value {
 }
 
 fn normalized(name: &str) -> String {
-    name.to_lowercase()
-        .replace(|it: char| !it.is_ascii_alphanumeric() && it != '.', "-")
-        .trim_matches(['-', '.'])
-        .to_owned()
+    let dashed = name.to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric() && it != '.', "-");
+    dashed.trim_matches(['-', '.']).to_owned()
 }
 
 fn within_budget(applications: usize) -> Result<(), Failure> {
-    if applications > MAX_APPLICATIONS {
-        Err(Exhausted("a set has more than 5,000 applications").into())
-    } else {
-        Ok(())
-    }
+    let exhausted = Exhausted("a set has more than 5,000 applications");
+    if applications > MAX_APPLICATIONS { Err(exhausted.into()) } else { Ok(()) }
 }

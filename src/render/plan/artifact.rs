@@ -6,11 +6,13 @@ use std::sync::Arc;
 use globset::GlobBuilder;
 
 use super::application::{fixed_folder, matcher};
-use super::context::{Context, Reference};
+use super::context::Context;
 use super::sources::Origin;
+use crate::gitops::flux::Reference;
 use crate::gitops::{self, flux};
 use crate::render::failure::Failure;
 use crate::repo::Tree;
+use crate::repo::paths::folder_of;
 
 pub struct Artifact {
     pub tree: Arc<Tree>,
@@ -20,26 +22,18 @@ pub struct Artifact {
 
 /// The files of a Flux source, of which a root wants `path`.
 pub fn of(context: &mut Context, source: &Reference, path: &str) -> Result<Artifact, Failure> {
-    match context.find(source) {
-        Some(found) if found.identity.kind == "ArtifactGenerator" => {
-            let spec: flux::ArtifactGenerator = gitops::read(&found.value["spec"]);
-            let mut artifact = Tree::default();
-            for copy in spec.artifacts.iter().filter(|it| it.name == source.name).flat_map(|it| &it.copy) {
-                let (alias, from) = copy.from.trim_start_matches('@').split_once('/').unwrap_or_default();
-                let aliased = spec.sources.iter().find(|it| it.alias == alias);
-                let flux::AliasedSource { kind, namespace, name, .. } =
-                    aliased.ok_or_else(|| Failure::Broken(format!("{source} has no source {alias}")))?;
-                let reference = Reference {
-                    kind: kind.clone(),
-                    namespace: gitops::or(namespace, &source.namespace).to_owned(),
-                    name: name.clone(),
-                };
-                add(&mut artifact, &of_repository(context, &reference, fixed_folder(from))?.tree, from, copy)?;
-            }
-            Ok(Artifact { tree: artifact.into(), ignore: None })
-        }
-        _ => of_repository(context, source, path),
+    let Some(generator) = context.find(source).filter(|it| it.identity.kind == "ArtifactGenerator") else {
+        return of_repository(context, source, path);
+    };
+    let (spec, mut artifact) = (gitops::read::<flux::ArtifactGenerator>(&generator.value["spec"]), Tree::default());
+    for copy in spec.artifacts.iter().filter(|it| it.name == source.name).flat_map(|it| &it.copy) {
+        let (alias, from) = copy.from.trim_start_matches('@').split_once('/').unwrap_or_default();
+        let aliased = spec.sources.iter().find(|it| it["alias"] == alias).map(gitops::read::<Reference>);
+        let aliased = aliased.ok_or_else(|| Failure::Broken(format!("{source} has no source {alias}")))?;
+        let repository = of_repository(context, &aliased.within(&source.namespace), fixed_folder(from))?;
+        add(&mut artifact, &repository.tree, from, copy)?;
     }
+    Ok(Artifact { tree: artifact.into(), ignore: None })
 }
 
 fn of_repository(context: &mut Context, source: &Reference, path: &str) -> Result<Artifact, Failure> {
@@ -69,11 +63,8 @@ fn add(artifact: &mut Tree, source: &Tree, from: &str, copy: &flux::Copy) -> Res
         artifact.copy(source, from, target);
         return Ok(());
     }
-    let top = if source.is_folder(from) {
-        from.parent().unwrap_or(from)
-    } else {
-        Path::new(fixed_folder(from.to_str().unwrap_or_default()))
-    };
+    let fixed = Path::new(fixed_folder(from.to_str().unwrap_or_default()));
+    let top = if source.is_folder(from) { folder_of(from) } else { fixed };
     for path in source.under(top).filter(|path| path.ancestors().any(|it| pattern.is_match(it))) {
         let inside = path.strip_prefix(top).unwrap_or(path);
         let names = [path, inside, Path::new(path.file_name().unwrap_or_default())];

@@ -76,14 +76,8 @@ pub fn alone(context: &mut Context, folder: &Path, variant: &Variant) -> Result<
     let tree = &context.sources.tree;
     let values =
         if let Variant::With(path) = variant { vec![Values::Given(context.read(tree, path)?)] } else { Vec::new() };
-    let chart = local(context, tree, folder)?;
-    Ok(vec![Step::Helm(Template {
-        chart,
-        values,
-        release: "release-name".to_owned(),
-        includes_crds: true,
-        ..Template::default()
-    })])
+    let (chart, release) = (local(context, tree, folder)?, "release-name".to_owned());
+    Ok(vec![Step::Helm(Template { chart, values, release, includes_crds: true, ..Template::default() })])
 }
 
 /// The files of the chart in `folder`, and of the charts that it depends on.

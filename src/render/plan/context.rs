@@ -1,7 +1,6 @@
 //! What a plan may read, and the record of what it did read.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,8 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::sources::{Found, Origin, Revision, Sources};
-use crate::gitops::{self, SyncPolicy, flux, or};
-use crate::object::text::object_name;
+use crate::gitops::flux::{self, Reference};
+use crate::gitops::{self, SyncPolicy, or};
 use crate::render::failure::{Failure, Omission};
 use crate::render::job::{Files, Job, Step};
 use crate::render::object::Object;
@@ -60,13 +59,6 @@ pub struct HelmRelease {
     pub takes_any_chart: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Reference {
-    pub kind: String,
-    pub namespace: String,
-    pub name: String,
-}
-
 /// A value of a `ConfigMap` or Secret.
 pub enum Datum {
     /// With the values of Secrets that are in it.
@@ -89,22 +81,8 @@ pub struct Context<'a> {
 impl Plan {
     /// The files that are no roots of their own, since it reads them. A chart that it cannot even start on still is one.
     pub fn includes(&self) -> impl Iterator<Item = &PathBuf> {
-        self.inputs
-            .iter()
-            .filter(|_| !(self.has_chart && self.resources.is_empty() && matches!(self.job, Err(Failure::Broken(_)))))
-    }
-}
-
-impl Reference {
-    pub fn new(reference: &flux::Reference, from: &Object) -> Self {
-        let namespace = or(&reference.namespace, &from.identity.namespace).to_owned();
-        Self { kind: reference.kind.clone(), namespace, name: reference.name.clone() }
-    }
-}
-
-impl fmt::Display for Reference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&object_name(&self.kind, &self.namespace, &self.name))
+        let is_unstarted = self.has_chart && self.resources.is_empty() && matches!(self.job, Err(Failure::Broken(_)));
+        self.inputs.iter().filter(move |_| !is_unstarted)
     }
 }
 
@@ -202,11 +180,8 @@ impl<'a> Context<'a> {
         });
         let datum = |text: String| {
             let secrets = object.secrets.iter().cloned().chain(is_secret.then(|| text.trim().to_owned())).collect();
-            if text.contains(ENCRYPTED) {
-                Datum::Encrypted { digest: digest(&text) }
-            } else {
-                Datum::Clear(text, secrets)
-            }
+            let is_clear = !text.contains(ENCRYPTED);
+            if is_clear { Datum::Clear(text, secrets) } else { Datum::Encrypted { digest: digest(&text) } }
         };
         Some(decoded.chain(string_data).map(|(key, text)| (key, datum(text))).collect())
     }

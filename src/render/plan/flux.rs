@@ -7,7 +7,7 @@ use ignore::gitignore::GitignoreBuilder;
 use serde_json::Value;
 
 use super::artifact::{self, Artifact};
-use super::context::{Context, Datum, Destination, Reference};
+use super::context::{Context, Datum, Destination};
 use super::kustomization::{self, Kustomization};
 use super::overlay;
 use crate::gitops::{self, Metadata, SyncPolicy, flux};
@@ -26,7 +26,8 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
     context.plan.sync = SyncPolicy::of_kustomization(&spec);
     context.plan.destination = Destination::of_flux(&spec.kube_config, object);
     context.plan.namespace.clone_from(&spec.target_namespace);
-    let Artifact { tree, ignore } = artifact::of(context, &Reference::new(&spec.source_ref, object), &spec.path)?;
+    let Artifact { tree, ignore } =
+        artifact::of(context, &spec.source_ref.within(&object.identity.namespace), &spec.path)?;
     let folder = tree.resolve(Path::new(""), spec.path.trim_start_matches('/'))?;
     if !tree.is_folder(&folder) {
         return Err(Failure::Broken(format!("its path {} does not exist", shown(&folder))));
@@ -82,7 +83,8 @@ fn generate(context: &mut Context, tree: &Tree, folder: &Path, ignore: Option<&s
 
 /// Only those that the build mentions, so that a change to one does not make every root count as changed.
 fn variables(context: &mut Context, object: &Object, spec: &flux::PostBuild, build: &Build) -> Option<Variables> {
-    let sources: Vec<_> = spec.substitute_from.iter().map(|it| context.data(&Reference::new(it, object))).collect();
+    let sources: Vec<_> =
+        spec.substitute_from.iter().map(|it| context.data(&it.within(&object.identity.namespace))).collect();
     let mut variables = Variables { is_open: sources.iter().any(Option::is_none), ..Variables::default() };
     let inline =
         spec.substitute.iter().map(|(name, value)| (name.clone(), Datum::Clear(value.clone(), BTreeSet::new())));

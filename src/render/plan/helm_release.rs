@@ -4,9 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::context::{Context, Datum, Destination, HelmRelease, Reference};
+use super::context::{Context, Datum, Destination, HelmRelease};
 use super::kustomization::Kustomization;
 use super::{artifact, chart, overlay};
+use crate::gitops::flux::Reference;
 use crate::gitops::{self, Metadata, SyncPolicy, flux, or};
 use crate::render::failure::{Failure, Omission};
 use crate::render::job::{Parameter, Remote, Step, Template, Values, sha256};
@@ -17,10 +18,8 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
     let spec: flux::HelmRelease = gitops::read(&object.value["spec"]);
     let (namespace, release) = (or(&spec.target_namespace, &object.identity.namespace), release_name(object, &spec));
     let storage = or(&spec.storage_namespace, &object.identity.namespace);
-    let name = format!(
-        "{namespace}/{release}{}",
-        if storage == namespace { String::new() } else { format!(" (stored in {storage})") }
-    );
+    let stored = if storage == namespace { String::new() } else { format!(" (stored in {storage})") };
+    let name = format!("{namespace}/{release}{stored}");
     context.plan.release =
         Some(HelmRelease { name, takes_any_chart: spec.upgrade.chart_name_change_strategy == "InPlaceUpdate" });
     context.plan.has_chart = true;
@@ -31,7 +30,7 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
 
     let mut template = match &spec.chart_ref {
         None => from_source(context, object, &spec.chart.spec)?,
-        Some(reference) => from_reference(context, &Reference::new(reference, object))?,
+        Some(reference) => from_reference(context, &reference.within(&object.identity.namespace))?,
     };
     let mut inline = spec.values.clone();
     for source in &spec.values_from {
@@ -83,7 +82,8 @@ fn from_reference(context: &mut Context, reference: &Reference) -> Result<Templa
 }
 
 fn from_source(context: &mut Context, owner: &Object, spec: &flux::HelmChart) -> Result<Template, Failure> {
-    let (reference, is_optional) = (Reference::new(&spec.source_ref, owner), spec.ignore_missing_values_files);
+    let (reference, is_optional) =
+        (spec.source_ref.within(&owner.identity.namespace), spec.ignore_missing_values_files);
     let (files, mut template) = (spec.values_files.iter().chain(&spec.values_file), Template::default());
     if reference.kind == "HelmRepository" {
         let source: flux::Repository = gitops::read(&context.require(&reference)?.value["spec"]);
@@ -126,12 +126,10 @@ fn add_values(
                 let documents = file.documents(&context.sources.change.budget).unwrap_or_default();
                 context.job.secrets.extend(documents.iter().flat_map(gitops::scalars).chain(secrets));
             }
-            match ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote)) {
+            let quoted = ['"', '\''].iter().find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote));
+            match quoted {
                 _ if name.is_empty() => template.values.push(Values::Given(file)),
-                quoted
-                    if let Some(value) =
-                        as_value(&name, quoted.filter(|_| !source.literal), &value, source.literal) =>
-                {
+                _ if let Some(value) = as_value(&name, quoted, &value, source.literal) => {
                     let nested = name.rsplit('.').fold(value, |value, key| json!({key: value}));
                     template.values.push(Values::Given(File::json(&nested)));
                     // helm-controller sets it in the very map of the release's own values, if those have one there.
@@ -161,14 +159,11 @@ fn add_values(
 /// What `--set` would make of a plain path and value. As values, they keep their place among the other sources.
 fn as_value(path: &str, quoted: Option<&str>, written: &str, is_literal: bool) -> Option<Value> {
     const MAX_PATH: usize = 200;
-    if path.len() > MAX_PATH
-        || path.contains(['[', '\\', ',', '='])
-        || (!is_literal && written.contains(['{', '\\', ',']))
-    {
-        return None;
-    }
-    let typed = serde_json::from_str(written)
-        .ok()
-        .filter(|it: &Value| !it.is_f64() && !it.is_array() && written == written.trim());
-    Some(typed.filter(|_| quoted.is_none() && !is_literal).unwrap_or_else(|| quoted.unwrap_or(written).into()))
+    let has_syntax = path.contains(['[', '\\', ',', '=']) || (!is_literal && written.contains(['{', '\\', ',']));
+    let is_scalar = |it: &Value| !it.is_f64() && !it.is_array() && written == written.trim();
+    (path.len() <= MAX_PATH && !has_syntax).then(|| match quoted {
+        _ if is_literal => written.into(),
+        Some(text) => text.into(),
+        None => serde_json::from_str(written).ok().filter(is_scalar).unwrap_or_else(|| written.into()),
+    })
 }

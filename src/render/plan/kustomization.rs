@@ -125,10 +125,8 @@ impl Stager<'_, '_> {
         for mut chart in charts.iter().map(gitops::read::<HelmChart>) {
             chart.chart_home = or(&chart.chart_home, &globals.chart_home).into();
             chart.namespace = or(&chart.namespace, fields.get("namespace").map_or("", text)).into();
-            let (name, template) = (
-                self.put(folder, Path::new("chart.yaml"), File::new("")),
-                inflation::plan(self.context, self.tree, folder, chart),
-            );
+            let name = self.put(folder, Path::new("chart.yaml"), File::new(""));
+            let template = inflation::plan(self.context, self.tree, folder, chart);
             let (place, template) = (self.staged(folder).join(&name[2..]), self.keep(template));
             self.build.charts.extend(template.map(|template| (place, template)));
             append(&mut fields, "resources", [name.into()]);

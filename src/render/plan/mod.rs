@@ -17,7 +17,7 @@ use std::path::Path;
 
 pub use chart::{environment, inputs as chart_inputs};
 use context::{Context, Lookup};
-pub use context::{Destination, Plan, Reference};
+pub use context::{Destination, Plan};
 pub use sources::{Revision, Shared, Sources};
 
 use super::declaration::Declaration;

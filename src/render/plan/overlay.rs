@@ -17,16 +17,9 @@ pub fn rename(fields: &mut Kustomization, values: [&String; 3]) {
     fields.extend(given.map(|(field, value)| (field.to_owned(), json!(value))));
 }
 
-pub fn add_components(
-    fields: &mut Kustomization,
-    components: &[String],
-    are_optional: bool,
-    tree: &Tree,
-    folder: &Path,
-) {
-    let is_wanted =
-        |name: &&String| !are_optional || tree.resolve(folder, name).is_ok_and(|path| tree.is_folder(&path));
-    append(fields, "components", components.iter().filter(is_wanted).map(|name| json!(name)));
+pub fn add_components(fields: &mut Kustomization, names: &[String], are_optional: bool, tree: &Tree, folder: &Path) {
+    let is_there = |name: &String| tree.resolve(folder, name).is_ok_and(|path| tree.is_folder(&path));
+    append(fields, "components", names.iter().filter(|name| !are_optional || is_there(name)).map(|name| json!(name)));
 }
 
 /// Merges `item` into that of the same name, or adds it. A null removes a member.

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::context::{Context, Reference};
+use super::context::Context;
+use crate::gitops::flux::Reference;
 use crate::gitops::{self, Metadata, Reconciler, SyncPolicy, Update, flux};
 use crate::render::failure::Failure;
 use crate::render::job::Step;
@@ -20,7 +21,8 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
     }
     let mut inputs = spec.inputs;
     for reference in &spec.inputs_from {
-        let reference = Reference { kind: flux::INPUT_PROVIDER.to_owned(), ..Reference::new(reference, object) };
+        let reference =
+            Reference { kind: flux::INPUT_PROVIDER.to_owned(), ..reference.within(&object.identity.namespace) };
         let provider: flux::InputProvider = gitops::read(&context.require(&reference)?.value["spec"]);
         if provider.r#type != "Static" {
             return Err(Failure::Unknown(format!("{reference} asks a service outside Git")));

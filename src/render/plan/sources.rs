@@ -7,13 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::Context;
 
 use crate::gitops::{self, Reconciler, argo, flux, or};
-use crate::manifest::has_manifest_extension;
 use crate::manifest::unknown::is_unknown;
 use crate::render::declaration::Declaration;
 use crate::render::failure::Failure;
 use crate::render::settings::Settings;
 use crate::render::templates::Templates;
-use crate::repo::{Change, Tree, git};
+use crate::repo::{Change, File, Tree, git};
 
 /// What both sides have in common.
 pub struct Shared<'a> {
@@ -69,9 +68,8 @@ pub enum Found {
 impl Revision {
     fn named(name: &str) -> Self {
         let short = name.trim_start_matches("refs/heads/");
-        let is_version = short
-            .trim_start_matches(['v', '>', '<', '=', '^', '~', ' '])
-            .starts_with(|it: char| it.is_ascii_digit() || it == '*');
+        let bare = short.trim_start_matches(['v', '>', '<', '=', '^', '~', ' ']);
+        let is_version = bare.starts_with(|it: char| it.is_ascii_digit() || it == '*');
         match short {
             "" | "HEAD" | "main" | "master" => Self::Default,
             _ if is_version || is_commit(short) || name.starts_with("refs/tags/") => {
@@ -100,23 +98,15 @@ impl Origin {
             (name, _) => Revision::named(name),
         };
         let url = if is_git && !is_unknown(&spec.url) { plain_url(&spec.url) } else { String::new() };
-        Self {
-            names: vec![name.to_owned(), format!("{namespace}/{name}"), plain_url(&spec.url)],
-            url,
-            is_git,
-            revision,
-        }
+        let names = vec![name.to_owned(), format!("{namespace}/{name}"), plain_url(&spec.url)];
+        Self { names, url, is_git, revision }
     }
 
     pub fn argo(url: &str, revision: &str) -> Self {
-        let (is_git, known) =
-            (!url.starts_with("oci://"), if is_unknown(url) { String::new() } else { plain_url(url) });
-        Self {
-            names: vec![plain_url(url)],
-            url: known,
-            is_git,
-            revision: if is_git { Revision::named(revision) } else { Revision::Default },
-        }
+        let is_git = !url.starts_with("oci://");
+        let revision = if is_git { Revision::named(revision) } else { Revision::Default };
+        let known = if is_unknown(url) { String::new() } else { plain_url(url) };
+        Self { names: vec![plain_url(url)], url: known, is_git, revision }
     }
 }
 
@@ -134,23 +124,8 @@ impl<'a> Shared<'a> {
         };
         let mapped = settings.git_source.iter().map(open).collect::<anyhow::Result<_>>()?;
         remotes = remotes.iter().map(|url| path_on_host(&plain_url(url)).to_owned()).collect();
-        let files = tree
-            .files()
-            .filter(|path| !remotes.is_empty() && has_manifest_extension(path))
-            .filter_map(|path| tree.read(path).ok());
-        let is_used = files
-            .filter(|file| ["repoURL", "repoUrl", "GitRepository"].iter().any(|word| file.contains(word)))
-            .any(|file| {
-                let text = String::from_utf8_lossy(&file.bytes);
-                let lines = text
-                    .lines()
-                    .filter_map(|line| line.split_once(": ").filter(|(key, _)| key.to_lowercase().ends_with("url")));
-                let mut urls =
-                    lines.map(|(_, url)| url).chain(text.split([' ', ',', '}']).filter(|_| text.contains("{repoURL")));
-                urls.any(|url| {
-                    remotes.iter().any(|own| own == path_on_host(&plain_url(url.trim().trim_matches(['"', '\'']))))
-                })
-            });
+        let is_own = |url: &str| remotes.iter().any(|own| own == path_on_host(&plain_url(url)));
+        let is_used = !remotes.is_empty() && tree.manifest_files().any(|(_, file)| names_repository(&file, is_own));
         remotes.retain(|_| is_used);
         Ok(Self { templates, mapped, remotes, pinned: Mutex::default() })
     }
@@ -181,12 +156,8 @@ impl<'a> Sources<'a> {
                 }
                 Declaration::Object(Reconciler::Application, object) => {
                     let spec: argo::Application = gitops::read(&object.value["spec"]);
-                    named.extend(
-                        spec.sources()
-                            .iter()
-                            .map(gitops::read)
-                            .map(|it: argo::Source| (plain_url(&it.repo_url), it.path)),
-                    );
+                    let sources = spec.sources().iter().map(gitops::read::<argo::Source>);
+                    named.extend(sources.map(|it| (plain_url(&it.repo_url), it.path)));
                 }
                 _ => {}
             }
@@ -224,6 +195,17 @@ impl<'a> Sources<'a> {
         }
         Ok(pinned.map_or_else(|| Found::Current(self.tree.clone(), origin.revision.clone()), Found::Pinned))
     }
+}
+
+/// It goes by the text, since the file may be a template or a chart's values.
+fn names_repository(file: &File, is_wanted: impl Fn(&str) -> bool) -> bool {
+    let text = String::from_utf8_lossy(&file.bytes);
+    let members = text.lines().filter_map(|line| line.split_once(": "));
+    let in_blocks = members.filter(|(key, _)| key.to_lowercase().ends_with("url")).map(|(_, url)| url);
+    let has_flow = text.contains("{repoURL");
+    let mut urls = in_blocks.chain(text.split([' ', ',', '}']).filter(|_| has_flow));
+    ["repoURL", "repoUrl", "GitRepository"].iter().any(|word| file.contains(word))
+        && urls.any(|url| is_wanted(url.trim().trim_matches(['"', '\''])))
 }
 
 /// Every repository has a top, so that path proves nothing. Nor does one that leads out.

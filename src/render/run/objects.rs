@@ -15,19 +15,13 @@ use crate::repo::{Budget, ENCRYPTED, File};
 pub fn read(file: &File, job: &Job, budget: &Budget) -> Result<Vec<Object>, Failure> {
     let parsed = file.parsed().map_err(Failure::Broken)?;
     budget.spend(parsed.aliased_bytes, file.bytes.len())?;
-    Ok(parsed
-        .manifests
-        .iter()
-        .map(|it| Object { secrets: job.secrets.clone(), ..Object::new(it, &job.added) })
-        .collect())
+    let object = |manifest| Object { secrets: job.secrets.clone(), ..Object::new(manifest, &job.added) };
+    Ok(parsed.manifests.iter().map(object).collect())
 }
 
 pub fn add_written(path: &Path, file: &File, job: &Job, budget: &Budget, output: &mut Output) -> Result<(), Failure> {
-    let objects = read(file, job, budget)?.into_iter().enumerate();
-    output.objects.extend(
-        objects
-            .map(|(index, it)| Arc::new(Object { written_at: path.file_name().map(|_| (path.into(), index)), ..it })),
-    );
+    let placed = |(index, it)| Arc::new(Object { written_at: path.file_name().map(|_| (path.into(), index)), ..it });
+    output.objects.extend(read(file, job, budget)?.into_iter().enumerate().map(placed));
     Ok(())
 }
 
@@ -61,14 +55,10 @@ pub fn of_printed(printed: &str, job: &Job, budget: &Budget, output: &mut Output
         }
         all.extend(objects);
     }
-    let secrets = all
-        .iter()
-        .filter(|it| job.copies_values && it.identity.kind() == Kind::SECRET)
-        .map(|it| gitops::read(&it.value));
-    let copied: Vec<_> =
-        secrets.flat_map(|it: flux::Data| it.data.into_values().chain(it.string_data.into_values())).collect();
-    all.iter_mut()
-        .for_each(|object| object.secrets.extend(copied.iter().filter(|it| !it.contains(ENCRYPTED)).cloned()));
+    let secrets = all.iter().filter(|it| job.copies_values && it.identity.kind() == Kind::SECRET);
+    let data = secrets.map(|it| gitops::read::<flux::Data>(&it.value)).flat_map(|it| [it.data, it.string_data]);
+    let copied: Vec<_> = data.flatten().map(|(_, value)| value).filter(|it| !it.contains(ENCRYPTED)).collect();
+    all.iter_mut().for_each(|object| object.secrets.extend(copied.iter().cloned()));
     Ok(all)
 }
 
