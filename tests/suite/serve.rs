@@ -47,6 +47,19 @@ fn speaks_both_versions_of_http() {
 }
 
 #[test]
+fn takes_only_posts_to_its_two_paths() {
+    let guard = Guard::start("", &[]);
+    for (flags, expected) in [
+        (["--request-target", "/validate?timeout=3s"], "200 "),
+        (["--request-target", "/mutate/more"], "404 "),
+        (["--request", "PUT"], "405 POST"),
+    ] {
+        let flags = [&flags[..], &["-o", "/dev/null", "-w", "%{http_code} %header{allow}"]].concat();
+        assert_eq!(curl(&guard, &flags).ok(), expected);
+    }
+}
+
+#[test]
 fn a_repair_leaves_a_warning_an_annotation_a_metric_and_a_log_line() {
     let guard = Guard::start("", &[]);
     let answer = guard.review("/mutate", &good_review());
