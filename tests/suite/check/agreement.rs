@@ -7,28 +7,63 @@ use crate::support::{ADMIN, Cluster, FLUX, Verb, program, run, save};
 
 const KEY: &str = "gitops-guard.io/deletions";
 
+fn crd(group: &str, kind: &str, categories: &[&str]) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural, "categories": categories},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+    });
+    let metadata = json!({"name": format!("{plural}.{group}")});
+    json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})
+}
+
+/// Some hold data by their kind, some by a setting, and some only if they are marked.
+fn samples() -> Vec<Value> {
+    let claim =
+        json!({"accessModes": ["ReadWriteOnce"], "volumeName": "v", "resources": {"requests": {"storage": "1Gi"}}});
+    let set = json!({
+        "selector": {"matchLabels": {"a": "b"}}, "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
+        "template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}},
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
+    });
+    let samples = [
+        ("v1", "PersistentVolumeClaim", claim),
+        ("apps/v1", "StatefulSet", set),
+        ("v1", "Service", json!({"type": "ExternalName", "externalName": "a.test"})),
+        ("postgresql.cnpg.io/v1", "Database", json!({"databaseReclaimPolicy": "delete"})),
+        ("postgresql.cnpg.io/v1", "Database", json!({"databaseReclaimPolicy": "retain"})),
+        ("rds.example.com/v1", "Instance", json!({"forProvider": {}})),
+        ("rds.example.com/v1", "Instance", json!({"forProvider": {}, "deletionPolicy": "Orphan"})),
+    ];
+    samples.map(|(version, kind, spec)| json!({"apiVersion": version, "kind": kind, "spec": spec})).into()
+}
+
 #[test]
 #[ignore = "needs a control plane"]
 fn the_three_commands_agree_on_what_a_delete_loses() {
     let (cluster, mut random) = (Cluster::start(), fastrand::Rng::with_seed(20));
     let mut marks =
         || random.choice([json!({}), json!({KEY: "allow"}), json!({KEY: "warn"}), json!({KEY: "protect"})]).unwrap();
-    let claim =
-        json!({"accessModes": ["ReadWriteOnce"], "volumeName": "v", "resources": {"requests": {"storage": "1Gi"}}});
+    let crds =
+        [crd("postgresql.cnpg.io", "Database", &[]), crd("rds.example.com", "Instance", &["crossplane", "managed"])];
+    crds.iter().for_each(|crd| cluster.settle(&cluster.apply(crd)));
     let (mut namespaces, mut objects) = (Vec::new(), Vec::new());
-    for number in 0..12 {
+    for (number, mut object) in samples().into_iter().cycle().take(28).enumerate() {
         let (name, labels) = (format!("team-{number}"), marks());
         namespaces.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}));
-        let metadata = json!({"name": "a", "namespace": name, "annotations": marks()});
-        let object = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim});
+        object["metadata"] = json!({"name": "a", "namespace": name, "annotations": marks()});
         cluster.write(Verb::Apply.by(ADMIN), &namespaces[number]).ok();
         let mut live = cluster.write(Verb::Apply.by(FLUX), &object).ok();
-        live["status"] = json!({"phase": "Bound"});
-        cluster.write(Verb::Put.by(ADMIN).status(), &live).ok();
+        if object["kind"] == "PersistentVolumeClaim" {
+            live["status"] = json!({"phase": "Bound"});
+            cluster.write(Verb::Put.by(ADMIN).status(), &live).ok();
+        }
         objects.push(object);
     }
-    let base = [("namespaces.json", &*json!(namespaces).to_string()), ("claims.json", &json!(objects).to_string())];
-    let (request, mut verdicts) = (PullRequest::new(&base, &[("claims.json", "")]), Vec::new());
+    let lasting = json!([&namespaces[..], &crds].concat()).to_string();
+    let base = [("lasting.json", &*lasting), ("objects.json", &json!(objects).to_string())];
+    let (request, mut verdicts) = (PullRequest::new(&base, &[("objects.json", "")]), Vec::new());
     for config in [
         "deletions: {mode: protect}",
         "deletions: {mode: allow}",
