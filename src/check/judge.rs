@@ -113,7 +113,7 @@ impl<'a> Judge<'a> {
         let (kind, sync, mut sent) = (after.object.identity.kind(), &after.root.plan.sync, after.object.value.clone());
         let (Baseline::Manifest(earlier) | Baseline::Live(earlier)) = &baseline;
         let (update, method) = (sync.update(&sent), sync.method(&sent));
-        if update == Update::Never {
+        if matches!(update, Update::Never | Update::Beside) {
             return Ok(Vec::new());
         }
         // An object that is made anew gets past any failure, at the price of its data.

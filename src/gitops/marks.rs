@@ -59,6 +59,11 @@ impl<'a> Marks<'a> {
         !["", "crd-install"].contains(&helm) || !self.argo_hook().is_empty()
     }
 
+    /// With only a `generateName`, each sync makes another object.
+    pub fn is_nameless(&self) -> bool {
+        self.object["metadata"]["name"].is_null()
+    }
+
     pub fn helm_keeps(&self, reader: Reconciler) -> bool {
         self.annotation(&[reader], "helm.sh/resource-policy") == "keep"
     }

@@ -15,6 +15,8 @@ pub enum Update {
     Forced,
     /// It deletes and creates the object at each sync.
     Anew,
+    /// It creates one more object at each sync, with a generated name.
+    Beside,
     Never,
 }
 
@@ -122,6 +124,7 @@ impl SyncPolicy {
             || (self.reconciler == Reconciler::Application && object["kind"] == Kind::CRD.name)
             || marks.is_unmanaged()
             || marks.is_hook()
+            || marks.is_nameless()
             || marks.flux("prune", "disabled")
             || marks.helm_keeps(Reconciler::HelmRelease)
             || (may_be(Removal::Alone) && is_withheld("Prune="))
@@ -145,6 +148,8 @@ impl SyncPolicy {
         let (kapp, is_forced) = (marks.kapp_strategy(), marks.sync_options().any(|option| option == "Force=true"));
         if marks.is_unmanaged() || marks.flux("ssa", "IfNotPresent") || kapp == "skip" {
             Update::Never
+        } else if marks.is_nameless() {
+            Update::Beside
         } else if marks.is_hook() || (is_forced && self.method(object) == Method::Replace) || kapp == "always-replace" {
             Update::Anew
         } else if self.forces || is_forced || marks.flux("force", "enabled") || kapp == "fallback-on-replace" {

@@ -36,6 +36,8 @@ impl Object {
     /// `added` has the namespace for an object that names none, and Flux's common labels and annotations.
     pub(super) fn new(manifest: &Manifest, added: &Metadata) -> Self {
         let (mut identity, mut value) = (manifest.identity.clone(), manifest.to_value());
+        // Its prefix is all that tells such an object from the others.
+        identity.name = or(&identity.name, manifest.text_at(&["metadata", "generateName"]).unwrap_or_default()).into();
         let is_cluster_scoped =
             identity.kind().is_built_in() && CLUSTER_SCOPED.split(' ').any(|kind| kind == identity.kind);
         if is_cluster_scoped { "" } else { or(&manifest.identity.namespace, &added.namespace) }

@@ -137,7 +137,9 @@ impl<'s> Player<'s> {
         let converts = trial.kind().is_built_in() || manifest["apiVersion"] == trial.after.object.value["apiVersion"];
         let stored = match trial.kind() {
             Kind::CRD => self.stage.definition(manifest).cloned(),
-            _ if converts => self.stage.store(address, &body, tool.field_manager).await?,
+            _ if converts && !body["metadata"]["name"].is_null() => {
+                self.stage.store(address, &body, tool.field_manager).await?
+            }
             _ => None,
         };
         let existing = stored.as_ref().map(|stored| Existing { stored, manifest: &body });

@@ -65,7 +65,7 @@ impl<'a> Tool<'a> {
         body: &Value,
         existing: Option<Existing<'_>>,
     ) -> Result<Verdict> {
-        let existing = existing.filter(|_| self.update != Update::Anew);
+        let existing = existing.filter(|_| !self.creates());
         let mut verdict = self.send(cluster, address, body, existing).await?;
         let Err(causes) = &mut verdict else { return Ok(verdict) };
         let is_invalid = |cause: &Cause| !matches!(cause.reason, Reason::MissingRight | Reason::Denied);
@@ -86,6 +86,10 @@ impl<'a> Tool<'a> {
         Ok(if causes.is_empty() { second } else { verdict })
     }
 
+    fn creates(self) -> bool {
+        matches!(self.update, Update::Anew | Update::Beside)
+    }
+
     async fn send(
         self,
         cluster: &Cluster,
@@ -98,7 +102,7 @@ impl<'a> Tool<'a> {
             json_patch::merge(&mut body, &json!({"metadata": {"annotations": {LAST_APPLIED: manifest.to_string()}}}));
         }
         let verb = match (self.method, existing) {
-            _ if self.update == Update::Anew || address.name.is_empty() => Verb::Create,
+            _ if self.creates() => Verb::Create,
             (Method::ServerSide, _) => Verb::Apply { force: FORCING.contains(&self.field_manager) },
             (_, None) => Verb::Create,
             (Method::ClientSide, Some(existing)) => {

@@ -80,6 +80,24 @@ fn what_only_the_throwaway_would_refuse_is_no_finding() {
 }
 
 #[test]
+#[ignore = "needs a control plane"]
+fn an_object_with_a_generated_name_is_sent_as_a_create() {
+    let jobs = |image: &str, restart: &str| {
+        let spec =
+            |more: &str| format!("spec: {{template: {{spec: {{containers: [{{name: c, image: {image}}}], {more}}}}}}}");
+        let jobs = [("good-", "restartPolicy: Never"), ("bad-", restart)];
+        jobs.map(|(name, more)| object("batch/v1/Job", name, &spec(more)).replacen("name:", "generateName:", 1))
+            .concat()
+    };
+    let gone = claim("scratch-", "quick").replace("{name:", "{generateName:");
+    let base = [("a.yaml", &*jobs("a", "restartPolicy: Never")), ("b.yaml", &gone)];
+    let request = PullRequest::new(&base, &[("a.yaml", &jobs("b", "restartPolicy: Always")), ("b.yaml", "")]);
+    let report = report(request.check(". --rehearse -o json"), 1);
+    assert_eq!(findings(&report), ["api-refusal Job bad- spec.template.spec.restartPolicy"]);
+    assert_eq!(report["summary"]["rehearsal"]["rehearsed"], 2);
+}
+
+#[test]
 #[ignore = "needs kustomize and a control plane"]
 fn each_tool_sends_in_its_own_way_and_a_fault_is_reported_once() {
     let farm = object("example.com/v1/Farm", "f", "spec: {size: 1}");
