@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
+use std::path::Path;
 
 use super::pair::{Fate, Pair, Synced};
 use crate::manifest::unknown::{is_unknown, may_be_equal};
@@ -188,6 +189,12 @@ impl<'a> Pairing<'a> {
         };
         if let Some(other) = arrivals.iter().find(may_be_it).or_else(|| namesakes.iter().find(is_copy)) {
             return Some(format!("as {} in {}", other.object.shown(), other.root));
+        }
+        // A tool that misses its file of values stops, and prunes nothing.
+        let is_given_up = |files: [&Path; 2]| files.map(|it| self.change.after.is_file(it)) == [true, false];
+        let is_orphan = before.root.lineage().all(|root| root.partner().is_none());
+        if is_orphan && before.root.environment().is_some_and(is_given_up) {
+            return Some(format!("in the cluster {}, whose values leave Git", before.root.shown_cluster()));
         }
         let namespace = if identity.kind() == Kind::NAMESPACE { &identity.name } else { &identity.namespace };
         let may_hold_it = |(root, omission): &&(Root, Option<&Omission>)| {

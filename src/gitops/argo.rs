@@ -204,6 +204,12 @@ struct Requirement {
 }
 
 impl Selector {
+    /// The labels without which it selects nothing.
+    pub fn required_keys(&self) -> impl Iterator<Item = &str> {
+        let required = self.match_expressions.iter().filter(|it| ["In", "Exists"].contains(&&*it.operator));
+        self.match_labels.keys().chain(required.map(|it| &it.key)).map(String::as_str)
+    }
+
     pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
         let is_met = |Requirement { key, operator, values }: &Requirement| match &**operator {
             "Exists" => labels.contains_key(key),
@@ -213,4 +219,10 @@ impl Selector {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(is_met)
     }
+}
+
+/// As in a generator's `nameNormalized`.
+pub fn normalized(name: &str) -> String {
+    let dashed = name.to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric() && it != '.', "-");
+    dashed.trim_matches(['-', '.']).to_owned()
 }

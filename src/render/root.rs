@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::cluster::{Cluster, IN_CLUSTER};
 use super::declaration::{Declaration, Variant};
@@ -149,6 +149,14 @@ impl<'a> Root<'a> {
     /// Whether it comes of a chart's bare values, beside which there are others.
     pub fn is_tentative(self) -> bool {
         self.lineage().any(|root| matches!(root.declaration, Declaration::Chart(_, Variant::Bare)))
+    }
+
+    /// The chart and its `values-NAME.yaml`, if it comes of those.
+    pub fn environment(self) -> Option<[&'a Path; 2]> {
+        let Declaration::Chart(chart, Variant::With(values)) = &self.lineage().last()?.node().declaration else {
+            return None;
+        };
+        Some([chart, values])
     }
 
     pub fn shown_cluster(self) -> &'a str {

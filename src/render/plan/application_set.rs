@@ -3,18 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use globset::GlobBuilder;
 use serde_json::{Value, json};
 
 use super::application::{fixed_folder, matcher};
+use super::clusters;
 use super::context::Context;
 use super::sources::Origin;
-use crate::gitops::{self, Metadata, SyncPolicy, argo, flux};
-use crate::manifest::Manifest;
-use crate::manifest::unknown::is_unknown;
-use crate::object::Kind;
-use crate::render::cluster::IN_CLUSTER;
+use crate::gitops::argo::{self, normalized};
+use crate::gitops::{self, Metadata, SyncPolicy};
 use crate::render::failure::Failure;
 use crate::render::job::Step;
 use crate::render::object::Object;
@@ -22,8 +19,6 @@ use crate::render::templates::{Language, Templates, flattened};
 use crate::repo::Exhausted;
 
 const MAX_APPLICATIONS: usize = 5_000;
-const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
-const OWN_SERVER: &str = "https://kubernetes.default.svc";
 
 pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure> {
     let spec: argo::ApplicationSet = gitops::read(&object.value["spec"]);
@@ -31,7 +26,8 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
     let (templates, mut applications) = (context.sources.shared.templates, Vec::new());
     let language = if spec.go_template { Language::Go } else { Language::Names };
     for written in &spec.generators {
-        let parameters = match (Generators { context, templates, language }).parameters(written, &json!({}), 0) {
+        let mut generators = Generators { context, templates, language, listed: BTreeSet::new() };
+        let parameters = match generators.parameters(written, &json!({}), 0) {
             Err(Failure::Unknown(reason)) if spec.generators.len() > 1 => {
                 context.omit_objects(format!("one generator ({reason})"));
                 continue;
@@ -74,6 +70,8 @@ struct Generators<'a, 'b> {
     context: &'a mut Context<'b>,
     templates: &'b Templates<'b>,
     language: Language,
+    /// The clusters that the overrides of a merge name.
+    listed: BTreeSet<String>,
 }
 
 impl Generators<'_, '_> {
@@ -88,7 +86,7 @@ impl Generators<'_, '_> {
                 (list.elements.into_iter().chain(more).collect(), Value::Null)
             }
             (_, Some(git), ..) => (self.git(&git)?, git.values),
-            (_, _, Some(clusters), ..) => (self.clusters(&clusters), clusters.values),
+            (_, _, Some(spec), ..) => (clusters::parameters(self.context, &spec, &self.listed), spec.values),
             (.., Some(matrix), _) => (self.matrix(&matrix.generators, depth)?, Value::Null),
             (.., Some(merge)) => (self.merge(&merge, depth)?, Value::Null),
             _ => return Err(Failure::Unknown("its generator asks a service outside Git".to_owned())),
@@ -129,10 +127,15 @@ impl Generators<'_, '_> {
             let known = flattened(parameters);
             Vec::from_iter(spec.merge_keys.iter().map(|key| known.get(key).cloned()))
         };
-        let mut all = spec.generators.iter().map(|it| self.parameters(it, &json!({}), depth + 1));
-        let mut base = all.next().transpose()?.unwrap_or_default();
-        for overrides in all {
-            let overrides: HashMap<_, _> = overrides?.into_iter().map(|it| (key(&it), it)).collect();
+        let Some((base, others)) = spec.generators.split_first() else { return Ok(Vec::new()) };
+        let others =
+            others.iter().map(|it| self.parameters(it, &json!({}), depth + 1)).collect::<Result<Vec<_>, _>>()?;
+        if let Some(key) = spec.merge_keys.iter().find(|key| ["name", "nameNormalized"].contains(&key.as_str())) {
+            self.listed.extend(others.iter().flatten().filter_map(|it| Some(it[key].as_str()?.to_owned())));
+        }
+        let mut base = self.parameters(base, &json!({}), depth + 1)?;
+        for overrides in others {
+            let overrides: HashMap<_, _> = overrides.into_iter().map(|it| (key(&it), it)).collect();
             for own in &mut base {
                 overrides.get(&key(own)).into_iter().for_each(|it| json_patch::merge(own, it));
             }
@@ -181,52 +184,12 @@ impl Generators<'_, '_> {
         }
         Ok(all)
     }
-
-    /// The clusters whose Secrets are in Git. Only their names and addresses are read.
-    fn clusters(&mut self, spec: &argo::ClusterGenerator) -> Vec<Value> {
-        let (tree, mut known) = (&self.context.sources.tree, BTreeMap::new());
-        let files = tree.manifest_files().filter(|(path, file)| !tree.is_in_chart(path) && file.contains(SECRET_TYPE));
-        for (path, file) in files {
-            let secrets = file.manifests().iter().filter(|it| it.identity.kind() == Kind::SECRET);
-            for secret in secrets.map(Manifest::to_value) {
-                let Metadata { labels, annotations, .. } = gitops::read(&secret["metadata"]);
-                let data: flux::Data = gitops::read(&secret);
-                let decoded = |key| String::from_utf8(BASE64_STANDARD.decode(data.data.get(key)?).ok()?).ok();
-                let [name, server, project] = ["name", "server", "project"]
-                    .map(|key| data.string_data.get(key).cloned().or_else(|| decoded(key)).unwrap_or_default());
-                let is_cluster = labels.get(SECRET_TYPE).is_some_and(|it| it == "cluster");
-                if is_cluster && !server.is_empty() && !is_unknown(&server) {
-                    self.context.plan.consulted.insert(path.to_owned());
-                    known.insert(name, (server, project, labels, annotations));
-                }
-            }
-        }
-        // With none in Git, one cluster that the selector would take stands in for them.
-        let labels = if known.is_empty() { spec.selector.match_labels.clone() } else { BTreeMap::new() };
-        if known.is_empty() {
-            self.context.omit_objects("the clusters that only Argo CD knows".to_owned());
-        }
-        let has_own = known.values().any(|(server, ..)| server == OWN_SERVER);
-        let own = (!has_own && (known.is_empty() || spec.selector == argo::Selector::default()))
-            .then(|| (IN_CLUSTER.to_owned(), (OWN_SERVER.to_owned(), String::new(), labels, BTreeMap::new())));
-        known.retain(|_, (_, _, labels, _)| spec.selector.selects(labels));
-        let all = known.into_iter().chain(own).map(|(name, (server, project, labels, annotations))| {
-            let metadata = json!({"labels": labels, "annotations": annotations});
-            json!({"name": name, "nameNormalized": normalized(&name), "server": server, "project": project, "metadata": metadata})
-        });
-        if spec.flat_list { vec![json!({"clusters": Value::from_iter(all)})] } else { all.collect() }
-    }
 }
 
 fn merged(base: &Value, overrides: &Value) -> Value {
     let mut merged = base.clone();
     json_patch::merge(&mut merged, overrides);
     merged
-}
-
-fn normalized(name: &str) -> String {
-    let dashed = name.to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric() && it != '.', "-");
-    dashed.trim_matches(['-', '.']).to_owned()
 }
 
 fn within_budget(applications: usize) -> Result<(), Failure> {

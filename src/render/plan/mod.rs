@@ -4,12 +4,14 @@ mod application;
 mod application_set;
 mod artifact;
 mod chart;
+mod clusters;
 mod context;
 mod flux;
 mod helm_release;
 mod inflation;
 mod kustomization;
 mod overlay;
+mod registered;
 mod resource_set;
 mod sources;
 

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::Context;
 
+use super::registered::{self, Registered};
 use crate::gitops::{self, Reconciler, argo, flux, or};
 use crate::manifest::unknown::is_unknown;
 use crate::render::declaration::Declaration;
@@ -21,6 +22,8 @@ pub struct Shared<'a> {
     /// The repository's own paths on its hosts, if its manifests use any. Those of a fork may not.
     remotes: Vec<String>,
     pinned: Mutex<HashMap<String, Option<Arc<Tree>>>>,
+    /// Before the change, and after it.
+    registered: OnceLock<[Vec<Registered>; 2]>,
 }
 
 pub struct Sources<'a> {
@@ -127,7 +130,7 @@ impl<'a> Shared<'a> {
         let is_own = |url: &str| remotes.iter().any(|own| own == path_on_host(&plain_url(url)));
         let is_used = !remotes.is_empty() && tree.manifest_files().any(|(_, file)| names_repository(&file, is_own));
         remotes.retain(|_| is_used);
-        Ok(Self { templates, mapped, remotes, pinned: Mutex::default() })
+        Ok(Self { templates, mapped, remotes, pinned: Mutex::default(), registered: OnceLock::new() })
     }
 
     fn pinned(&self, top: &Path, name: &str) -> Option<Arc<Tree>> {
@@ -173,6 +176,13 @@ impl<'a> Sources<'a> {
             }
         };
         Self { change, shared, tree: tree.clone(), renders, mapped: shared.mapped.iter().map(open).collect(), own }
+    }
+
+    /// Those of this side, and those of the other.
+    pub fn registered(&self) -> [&[Registered]; 2] {
+        let Change { before, after, .. } = self.change;
+        let [earlier, later] = self.shared.registered.get_or_init(|| [before, after].map(|it| registered::all_in(it)));
+        if Arc::ptr_eq(&self.tree, after) { [later, earlier] } else { [earlier, later] }
     }
 
     /// The files of `origin`, of which a root wants `path`.

@@ -84,6 +84,46 @@ fn each_generator_gives_its_applications() {
 
 #[test]
 #[ignore = "needs Helm and kustomize"]
+fn clusters_that_only_argo_cd_knows_get_stand_ins() {
+    let own = |labels: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Secret, metadata: {{name: a, labels: {{argocd.argoproj.io/secret-type: cluster, {labels}}}}}, \
+             stringData: {{name: hub, server: 'https://kubernetes.default.svc'}}}}"
+        )
+    };
+    let members = "{clusters: {selector: {matchLabels: {member: 'yes'}}, values: {dir: base}}}";
+    let list = "{list: {elements: [{nameNormalized: east, values.dir: big}, {nameNormalized: hub, values.dir: own}]}}";
+    let merged = set(
+        &format!("generators: [{{merge: {{mergeKeys: [nameNormalized], generators: [{members}, {list}]}}}}]"),
+        "{{name}}-{{values.dir}}",
+    );
+    let store = claim("store", "quick");
+    for (labels, expected) in [("", "east-big in-cluster-base"), ("member: 'yes'", "east-big hub-own")] {
+        let request = PullRequest::new(&[("hub.yaml", &own(labels)), ("app/a.yaml", &store)], &[("set.yaml", &merged)]);
+        let listed = roots(&request, "");
+        let names = listed.iter().filter_map(|root| root.strip_prefix("in-cluster: Application argocd/"));
+        assert_eq!(Vec::from_iter(names).join(" "), expected, "{labels}");
+        assert_has(&request.check(RENDER).stdout, &["without the clusters that only Argo CD knows"]);
+    }
+
+    let plain = set(&format!("generators: [{members}]"), "store");
+    let base = [("hub.yaml", &*own("member: 'yes'")), ("app/a.yaml", &store), ("set.yaml", &plain)];
+    let found = PullRequest::new(&base, &[("hub.yaml", &own(""))]).findings(RENDER);
+    assert!(matches!(&found[..], [one] if one.ends_with("data-deletion claim store/store")), "{found:?}");
+}
+
+#[test]
+#[ignore = "needs Helm and kustomize"]
+fn a_cluster_whose_values_leave_git_is_not_emptied() {
+    let base = [&CHART[..], &[("chart/values-a.yaml", "class: a"), ("chart/values-b.yaml", "class: b")]].concat();
+    let text = PullRequest::new(&base, &[("chart/values-b.yaml", "")]).check(RENDER).exits(0).stdout;
+    assert_has(&text, &["PersistentVolumeClaim store", "may live on in the cluster b, whose values leave Git"]);
+    let text = PullRequest::new(&base, &[("chart", "")]).check(RENDER).exits(1).stdout;
+    assert_has(&text, &["data-deletion", "is no longer rendered by chart chart for b"]);
+}
+
+#[test]
+#[ignore = "needs Helm and kustomize"]
 fn each_file_of_values_is_a_cluster_until_a_root_names_the_chart() {
     let base = [&CHART[..], &[("chart/values-a.yaml", "class: a"), ("chart/values-b.yaml", "class: b")]].concat();
     let request = PullRequest::new(&base, &[("chart/values-b.yaml", "class: c")]);
