@@ -41,19 +41,37 @@ pub fn scaled_away(before: &Object, after: &Object) -> Option<std::ops::Range<u6
     })
 }
 
+/// `after` takes the place of `before`, and does not get its volumes.
 pub fn starts_empty(before: &Object, after: &Object) -> Option<Finding<'static>> {
-    let [from, to] =
-        [before, after].map(|set| Some(shell_word(claims_of(set, 0).next()?["metadata"]["name"].as_str()?)));
-    let (from, to) = (from?, to?);
-    let (earlier, later) = (&before.identity.namespace, &after.identity.namespace);
+    let volume = |it: &Object| gitops::read::<String>(&it.value["spec"]["volumeName"]);
+    let has_its_volume = !volume(before).is_empty() && volume(before) == volume(after);
+    let (problem, remedy) = if before.identity.kind() == Kind::CLAIM && has_its_volume {
+        let command = command("restore", [before, after], [&before.identity.name, &after.identity.name]);
+        ("stays pending, since its volume is the old claim's", format!("Once the old claim is gone, run `{command}`"))
+    } else {
+        let [from, to] =
+            [before, after].map(|set| claims_of(set, 0).next()?["metadata"]["name"].as_str().map(String::from));
+        let command = command("move", [before, after], [&from?, &to?]);
+        let remedy = format!("To keep the data, run `{command}` for each claim");
+        ("starts with empty volumes while the old claims stay behind", remedy)
+    };
+    Some(Finding::at(
+        &STARTS_EMPTY,
+        Path::default(),
+        format!("gives way to {}, which {problem}", after.shown()),
+        remedy,
+    ))
+}
+
+/// The command that hands the volume of one claim to another, in the namespaces of these objects.
+fn command(verb: &str, objects: [&Object; 2], claims: [&str; 2]) -> String {
+    if objects.iter().any(|it| it.is_fed_by_secret()) {
+        return format!("gitops-guard {verb}");
+    }
+    let ([earlier, later], [from, to]) = (objects.map(|it| &it.identity.namespace), claims.map(shell_word));
     let namespace = if earlier.is_empty() { String::new() } else { format!(" -n {}", shell_word(earlier)) };
     let to = if earlier == later { to } else { format!("{}/{to}", shell_word(later)) };
-    let may_show = !before.is_fed_by_secret() && !after.is_fed_by_secret();
-    let command = if may_show { format!(" {from}{namespace} --to {to}") } else { String::new() };
-    let problem =
-        format!("gives way to {}, which starts with empty volumes while the old claims stay behind", after.shown());
-    let remedy = format!("To keep the data, run `gitops-guard move{command}` for each claim");
-    Some(Finding::at(&STARTS_EMPTY, Path::default(), problem, remedy))
+    format!("gitops-guard {verb} {from}{namespace} --to {to}")
 }
 
 /// A value that the chart makes anew in this sync, and that something may have stored.

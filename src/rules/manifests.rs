@@ -62,7 +62,7 @@ pub static ASSIGNED_ADDRESS: Rule = rule(
 pub static STARTS_EMPTY: Rule = rule(
     "starts-empty",
     "A StatefulSet gets another name or namespace. Its claims stay behind, and the new one starts with empty volumes. \
-     This is a warning.",
+     Or a claim gets another name and keeps its `volumeName`, and so stays pending. This is a warning.",
 );
 pub static REGENERATED_SECRET: Rule = rule(
     "regenerated-secret",

@@ -151,3 +151,32 @@ fn predicts_a_leftover_where_the_api_server_refuses() {
     }
     assert!(refused >= 3, "{refused}");
 }
+
+#[test]
+fn a_renamed_claim_is_told_that_its_retained_volume_is_taken() {
+    let volume =
+        "{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {persistentVolumeReclaimPolicy: Retain}}";
+    let pinned =
+        |name: &str, volume: &str| claim(&format!("{name}, namespace: shop"), "quick") + "  volumeName: " + volume;
+    let said = |later: &str| {
+        let base = [("volume.yaml", volume), ("claim.yaml", &pinned("old", "v"))];
+        PullRequest::new(&base, &[("claim.yaml", &pinned("new", later))]).check(".").exits(0).stdout
+    };
+    assert_has(&said("v"), &["warning", "stays pending", "`gitops-guard restore old -n shop --to new`"]);
+    assert!(!said("other").contains("warning"));
+}
+
+#[test]
+fn an_update_after_which_a_volume_is_destroyed_is_a_deletion() {
+    let volume = |claim: &str, policy: &str| {
+        let spec = format!(
+            "{{persistentVolumeReclaimPolicy: {policy}, claimRef: {{namespace: shop, name: {claim}, uid: '${{UID}}'}}}}"
+        );
+        format!("{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: v}}, spec: {spec}}}")
+    };
+    let findings = |policy| {
+        PullRequest::new(&[("v.yaml", &volume("old", policy))], &[("v.yaml", &volume("new", policy))]).findings(".")
+    };
+    assert_eq!(findings("Delete"), ["v.yaml:1 data-deletion PersistentVolume v"]);
+    assert_eq!(findings("Retain"), NONE);
+}
