@@ -219,7 +219,7 @@ fn newly_unseen(root: Root<'_>) -> impl Iterator<Item = Option<&Omission>> {
     let (earlier, is_used) = (root.partner().map(Root::node), root.state().is_changed && !root.state().is_unused);
     let whole = root.failure().is_some() && earlier.is_none_or(|earlier| earlier.failure().is_none());
     let is_new = move |omission: &&Omission| {
-        matches!(omission, Omission::Objects(_) | Omission::File(_))
+        matches!(omission, Omission::Objects(_) | Omission::Clusters | Omission::File(_))
             && earlier.and_then(|it| it.rendered()).is_none_or(|earlier| !earlier.omissions.contains(omission))
     };
     let parts = root.node().rendered().into_iter().flat_map(|output| &output.omissions).filter(is_new);

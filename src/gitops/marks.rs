@@ -61,7 +61,7 @@ impl<'a> Marks<'a> {
 
     /// With only a `generateName`, each sync makes another object.
     pub fn is_nameless(&self) -> bool {
-        self.object["metadata"]["name"].is_null()
+        self.object["metadata"]["name"].is_null() && self.object["metadata"]["generateName"].is_string()
     }
 
     pub fn helm_keeps(&self, reader: Reconciler) -> bool {

@@ -64,6 +64,8 @@ impl From<std::io::Error> for Failure {
 pub enum Omission {
     /// Something that adds objects, such as a remote base.
     Objects(String),
+    /// The clusters of an `ApplicationSet` that Git does not have, for which others stand in.
+    Clusters,
     /// A manifest that is a template, or is broken.
     File(std::path::PathBuf),
     /// Helm values, which can change any object. The digest tells two ciphertexts apart.
@@ -84,6 +86,7 @@ impl fmt::Display for Omission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Objects(source) => f.write_str(source),
+            Self::Clusters => f.write_str("the clusters that only Argo CD knows"),
             Self::File(_) => f.write_str("a file that could not be read"),
             Self::Values { source, .. } => write!(f, "the values of {source}"),
             Self::Revision(name) => write!(f, "the revision {name}, which this clone lacks"),

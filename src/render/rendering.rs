@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cluster::Cluster;
+use super::failure::{Failure, Omission};
 use super::graph::{Graph, Node};
 use super::root::{Root, Side, State};
 use super::settings::Settings;
@@ -119,12 +120,19 @@ fn states(graph: &Graph, other: &Graph, tree: &Tree, change: &Change) -> Vec<Sta
         is_declared_in_scope.push(is_declared);
         let inputs = &node.plan.inputs;
         let is_excluded = change.excludes(&file) || (!inputs.is_empty() && inputs.iter().all(|it| change.excludes(it)));
-        let is_in_scope =
-            !is_excluded && !is_held_back && (is_declared || inputs.iter().any(|input| change.names(input)));
-
+        let is_named = is_declared || inputs.iter().any(|input| change.names(input));
+        let is_in_scope = is_named && !is_excluded && !is_held_back && !is_for_absent_cluster(node, graph);
         states.push(State { partner: None, is_changed: true, is_in_scope, is_unused, is_superseded, file });
     }
     states
+}
+
+/// One list often serves several Argo CDs. A stand-in for which there is no folder is another's cluster.
+fn is_for_absent_cluster(node: &Node, graph: &Graph) -> bool {
+    let set = node.parent.and_then(|parent| graph.nodes[parent].rendered());
+    matches!(node.failure(), Some(Failure::Broken(_)))
+        && node.plan.inputs.is_empty()
+        && set.is_some_and(|set| set.omissions.contains(&Omission::Clusters))
 }
 
 fn differ([before, after]: [&Node; 2], change: &Change) -> bool {

@@ -9,6 +9,7 @@ use super::registered::Registered;
 use crate::gitops::Metadata;
 use crate::gitops::argo::{self, normalized};
 use crate::render::cluster::IN_CLUSTER;
+use crate::render::failure::Omission;
 
 const OWN_SERVER: &str = "https://kubernetes.default.svc";
 
@@ -25,7 +26,7 @@ pub fn parameters(context: &mut Context, spec: &argo::ClusterGenerator, listed: 
     let unknown = listed.iter().filter(|name| (are_elsewhere || in_git.iter().all(is_own)) && !is_known(name));
     let mut stand_ins: Vec<_> = unknown.map(|name| [&**name; 2]).collect();
     if are_elsewhere || !stand_ins.is_empty() {
-        context.omit_objects("the clusters that only Argo CD knows".to_owned());
+        context.job.omissions.insert(Omission::Clusters);
     }
     if are_elsewhere || (*selector == argo::Selector::default() && !in_git.iter().any(is_own)) {
         stand_ins.push([IN_CLUSTER, OWN_SERVER]);

@@ -106,6 +106,18 @@ fn clusters_that_only_argo_cd_knows_get_stand_ins() {
         assert_has(&request.check(RENDER).stdout, &["without the clusters that only Argo CD knows"]);
     }
 
+    let by_folder = merged.replace("path: app", "path: '{{values.dir}}'");
+    let request = PullRequest::new(&[("big/a.yaml", &store)], &[("set.yaml", &by_folder)]);
+    assert_eq!(
+        roots(&request, "--git-source r=."),
+        ["in-cluster: Application argocd/east-big", "in-cluster: ApplicationSet argocd/all"]
+    );
+    let request = PullRequest::new(&[("big/a.yaml", &store), ("set.yaml", &by_folder)], &[("big", "")]);
+    assert_has(
+        &request.check(&format!("{RENDER} --git-source r=.")).exits(2).stdout,
+        &["east-big was not rendered: its path big does not exist"],
+    );
+
     let plain = set(&format!("generators: [{members}]"), "store");
     let base = [("hub.yaml", &*own("member: 'yes'")), ("app/a.yaml", &store), ("set.yaml", &plain)];
     let found = PullRequest::new(&base, &[("hub.yaml", &own(""))]).findings(RENDER);
