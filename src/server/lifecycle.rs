@@ -40,7 +40,9 @@ impl Server {
         let webhook =
             Listener::new(self.webhook, routes::routes(self.reviewer, self.health.clone()), metrics, stop.clone());
 
-        let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, MAX_REVIEW_THREADS);
+        // One core is left to this thread. Threads that take turns on a core spoil each other's caches.
+        let cores = std::thread::available_parallelism().map_or(2, usize::from);
+        let threads = (cores - 1).clamp(1, MAX_REVIEW_THREADS);
         let probes = tokio::spawn(admin);
         let mut serving = tokio::spawn(webhook.serve_tls(Arc::new(self.tls).into(), LocalPoolHandle::new(threads)));
 
