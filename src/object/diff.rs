@@ -1,6 +1,8 @@
 //! Semantic comparison. A difference is reported only where the API server is sure to see one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::iter::{self, Peekable};
 
 use super::pattern::paired_items;
 use super::{Json, Pair, Path, Pattern, Quantity, Step};
@@ -100,11 +102,11 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn compare_objects(&mut self, live: Json<'a>, sent: Json<'a>, counts: fn(Json<'a>, Json<'a>) -> bool) {
-        let mut members: BTreeMap<_, _> = live.members().map(|(key, value)| (key, (value, Json::ABSENT))).collect();
-        for (key, value) in sent.members() {
-            members.entry(key).or_default().1 = value;
-        }
-        for (key, (live, sent)) in members {
+        let mut sides = [live, sent].map(sorted_members);
+        while let Some(key) = sides.iter_mut().filter_map(|side| Some(&side.peek()?.0)).min().cloned() {
+            // Of two members with one key, the last counts.
+            let value = |side: &mut Sorted<'a>| Some(iter::from_fn(|| side.next_if(|it| it.0 == key)).last()?.1);
+            let [live, sent] = sides.each_mut().map(|side| value(side).unwrap_or_default());
             if live.text() != sent.text() && counts(live, sent) {
                 self.descend(Step::Key(key.into()), live, sent);
             }
@@ -180,6 +182,16 @@ impl<'a> Walk<'_, 'a> {
     fn report(&mut self, live: Json<'a>, sent: Json<'a>) {
         (self.visit)(Pair { path: self.path.clone(), live, sent });
     }
+}
+
+type Sorted<'a> = Peekable<std::vec::IntoIter<(Cow<'a, str>, Json<'a>)>>;
+
+/// These lists set the peak memory of a review with very many keys, so they get no room to spare.
+fn sorted_members(object: Json<'_>) -> Sorted<'_> {
+    let mut members = Vec::with_capacity(object.members().count());
+    members.extend(object.members());
+    members.sort_by(|a, b| a.0.cmp(&b.0));
+    members.into_iter().peekable()
 }
 
 /// Finds the named items of `shorter` in `longer`, in order. Gives each item of `longer` with a position in `shorter`
