@@ -126,7 +126,7 @@ impl Constraint {
     /// The edits that put the live value back and leave the object valid. Empty if there are none.
     pub fn restoration<'a>(&self, write: &Write<'a>, pair: &Pair<'a>) -> Vec<Edit<'a>> {
         let related_edits = self.related_edits.map_or(Some(Vec::new()), |related_edits| related_edits(write, pair));
-        related_edits.map_or_else(Vec::new, |more| std::iter::once(Edit::restoring(pair)).chain(more).collect())
+        related_edits.map_or_else(Vec::new, |more| std::iter::once(Edit::restoring(pair.clone())).chain(more).collect())
     }
 
     /// The constraint's field, if the API server refuses what the write does to it.

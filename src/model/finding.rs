@@ -59,7 +59,7 @@ impl<'a> Finding<'a> {
     }
 
     pub fn repaired_by_live_value(self) -> Self {
-        let edit = Edit::restoring(&Pair { path: self.path.clone(), live: self.live, sent: self.sent });
+        let edit = Edit::restoring(Pair { path: self.path.clone(), live: self.live, sent: self.sent });
         self.repaired_by(vec![edit])
     }
 }

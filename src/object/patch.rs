@@ -22,12 +22,11 @@ pub enum Edit<'a> {
 
 impl<'a> Edit<'a> {
     /// The edit that makes the sent value the live one.
-    pub fn restoring(pair: &Pair<'a>) -> Self {
-        let path = pair.path.clone();
+    pub fn restoring(Pair { path, live, sent }: Pair<'a>) -> Self {
         match path.0.last() {
-            _ if pair.live.is_absent() => Self::Remove(path),
-            Some(Step::Item { .. }) if pair.sent.text().is_empty() => Self::Insert(path, pair.live),
-            _ => Self::Set(path, pair.live),
+            _ if live.is_absent() => Self::Remove(path),
+            Some(Step::Item { .. }) if sent.text().is_empty() => Self::Insert(path, live),
+            _ => Self::Set(path, live),
         }
     }
 

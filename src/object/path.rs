@@ -41,8 +41,20 @@ impl Step {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Path(pub SmallVec<[Step; 3]>);
+
+/// A repair copies many short paths, and `SmallVec` copies each as if it were of unknown length.
+impl Clone for Path {
+    fn clone(&self) -> Self {
+        let spare = Step::Item { live: 0, sent: 0 };
+        Self(match &self.0[..] {
+            [a, b] => SmallVec::from_buf_and_len([a.clone(), b.clone(), spare], 2),
+            [a, b, c] => SmallVec::from_buf([a.clone(), b.clone(), c.clone()]),
+            steps => steps.into(),
+        })
+    }
+}
 
 impl Path {
     /// From keys that are joined by dots.

@@ -4,6 +4,8 @@
 //! that too: a CRD must not lose its injected caBundle, nor a claim its owner and its protection finalizer. A patch
 //! drops only what its sender means to, so nothing is put back there.
 
+use smallvec::SmallVec;
+
 use super::unowned;
 use super::wiped::Wiped;
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
@@ -34,9 +36,9 @@ fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
         return Vec::new();
     }
     let standings = Standings::new(context, Manifest::Whole(context.write.sent));
-    let (controllers, authors): (Vec<_>, Vec<_>) =
+    let (controllers, authors): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
         context.live_entries().iter().partition(|entry| standings.is_controller(entry));
-    let authored: Vec<_> = authors.into_iter().map(Entry::fields).collect();
+    let authored: SmallVec<[_; 2]> = authors.into_iter().map(Entry::fields).collect();
 
     let mut wiped = Wiped::new(context, made);
     let mut ownership = Ownership { end: context.sent_entries().len(), edits: Vec::new() };
@@ -52,11 +54,10 @@ fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
 
     let values: Vec<_> = wiped.values.into_iter().collect();
     if values.len() > MAX_VALUES {
-        return vec![Finding::at(&CONTROLLER_METADATA, parent(&values[0].0), PROBLEM, REMEDY)];
+        return vec![Finding::at(&CONTROLLER_METADATA, Path(parent(&values[0].0).into()), PROBLEM, REMEDY)];
     }
     // What lies right under `metadata` or `spec` has a name that is worth giving.
-    let neighbours =
-        values.chunk_by(|(a, _), (b, _)| is_part(a) && a.0.len() == b.0.len() && b.starts_with(&parent(a)));
+    let neighbours = values.chunk_by(|(a, _), (b, _)| is_part(a) && a.0.len() == b.0.len() && parent(a) == parent(b));
     let mut findings: Vec<_> = neighbours.filter_map(|values| finding(context, values)).collect();
     if let Some(last) = findings.iter_mut().rfind(|finding| !finding.repair.is_empty()) {
         last.repair.append(&mut ownership.edits);
@@ -68,8 +69,8 @@ fn is_part(path: &Path) -> bool {
     path.0.len() > 2 || !matches!(path.keys().next(), Some("metadata" | "spec"))
 }
 
-fn parent(path: &Path) -> Path {
-    Path(path.0[..(path.0.len() - 1).max(1)].into())
+fn parent(path: &Path) -> &[Step] {
+    &path.0[..(path.0.len() - 1).max(1)]
 }
 
 /// The API server has already struck the wiped fields from managedFields. Left so, the next replace would wipe them.
@@ -95,15 +96,14 @@ impl<'a> Ownership<'a> {
 fn finding<'a>(context: &Context<'a>, values: &[(Path, Json<'a>)]) -> Option<Finding<'a>> {
     let (first, _) = values.first()?;
     let is_whole = values.len() == 1 && matches!(first.0.last(), Some(Step::Key(_)));
-    let finding =
-        Finding::at(&CONTROLLER_METADATA, if is_whole { first.clone() } else { parent(first) }, PROBLEM, REMEDY);
+    let path = if is_whole { first.clone() } else { Path(parent(first).into()) };
+    let finding = Finding::at(&CONTROLLER_METADATA, path, PROBLEM, REMEDY);
     // A patch reaches the audit log, so a Secret's values are kept by refusing the write.
     if !values.iter().all(|(path, _)| data::may_show(context.write.kind, path)) {
         return (!context.settings.overwrite_stale).then_some(finding);
     }
-    let restore = |(path, live): &(Path, Json<'a>)| {
-        Edit::restoring(&Pair { path: path.clone(), live: *live, sent: Json::ABSENT })
-    };
+    let restore =
+        |(path, live): &(Path, Json<'a>)| Edit::restoring(Pair { path: path.clone(), live: *live, sent: Json::ABSENT });
     Some(finding.repaired_by(values.iter().map(restore).collect()))
 }
 

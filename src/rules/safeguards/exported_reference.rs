@@ -94,7 +94,10 @@ fn account<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
 
 /// If the sender went on owning the field, cleaning the manifest would remove the live value.
 fn undo<'a>(context: &Context<'a>, pair: &Pair<'a>) -> Vec<Edit<'a>> {
-    [Edit::restoring(pair)].into_iter().chain(context.releases(&pair.path, |entry| context.is_author(entry))).collect()
+    [Edit::restoring(pair.clone())]
+        .into_iter()
+        .chain(context.releases(&pair.path, |entry| context.is_author(entry)))
+        .collect()
 }
 
 #[cfg(test)]

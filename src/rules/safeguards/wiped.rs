@@ -63,7 +63,7 @@ impl<'c, 'a> Wiped<'c, 'a> {
     fn walk(&mut self, fields: Json<'a>, authored: &[Json<'a>], parent: &Pair<'a>, lasting: &mut String) -> bool {
         let start = lasting.len();
         let mut children = Children::of(parent, fields);
-        let mut authored: Vec<_> = authored.iter().copied().map(Members::of).collect();
+        let mut authored: SmallVec<[_; 2]> = authored.iter().copied().map(Members::of).collect();
         for (field, inner) in fields.members() {
             let before = lasting.len();
             lasting.push_str(if before == start { "{\"" } else { ",\"" });

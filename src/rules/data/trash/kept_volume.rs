@@ -44,7 +44,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
             "Run `gitops-guard restore` to use the volume again, or `gitops-guard trash --empty` to destroy it";
         let finding = Finding::at(&KEPT_VOLUME, pair.path.clone(), "cannot change while it is in the trash", remedy);
         // An owner of the kept `Retain` would pass for someone who has asked for it.
-        let repair = [Edit::restoring(&pair)].into_iter().chain(context.releases(&pair.path, |_| true));
+        let repair = [Edit::restoring(pair.clone())].into_iter().chain(context.releases(&pair.path, |_| true));
         finding.repaired_by(repair.filter(|_| context.phase == Phase::Mutate).collect())
     };
     changes.into_iter().flatten().map(finding).collect()

@@ -68,6 +68,6 @@ fn is_headless(service: Json<'_>) -> bool {
 /// Only a headless Service may have no ports.
 fn other_addresses<'a>(write: &Write<'a>, _: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
     let valid = is_headless(write.live) || !write.sent.at("spec.ports").is_blank();
-    let addresses = write.differs("spec.clusterIPs").then(|| Edit::restoring(&write.pair("spec.clusterIPs")));
+    let addresses = write.differs("spec.clusterIPs").then(|| Edit::restoring(write.pair("spec.clusterIPs")));
     valid.then(|| addresses.into_iter().collect())
 }

@@ -51,7 +51,7 @@ fn selected_labels<'a>(write: &Write<'a>, _: &Pair<'a>) -> Option<Vec<Edit<'a>>>
     let keys = exact.members().map(|(key, _)| key).chain(expressions.items().map(|term| term.get("key").string()));
     let restore = |key: std::borrow::Cow<'a, str>| {
         let [live, sent] = [&live, &sent].map(|labels| labels.get(&key).copied().unwrap_or_default());
-        (live.text() != sent.text()).then(|| Edit::restoring(&Pair { path: labels.path.clone().key(&key), live, sent }))
+        (live.text() != sent.text()).then(|| Edit::restoring(Pair { path: labels.path.clone().key(&key), live, sent }))
     };
     Some(keys.filter_map(restore).take(MAX_DIFFERENCES + 1).collect::<Vec<_>>())
         .filter(|edits| edits.len() <= MAX_DIFFERENCES)
