@@ -9,6 +9,7 @@ mod report;
 mod trash;
 
 use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -20,6 +21,8 @@ use crate::model::Phase;
 use crate::output::{Format, Status};
 use crate::policy::Policy;
 use crate::rules::identity::stamps::SET_ON_CREATE;
+
+const ROUTING_DELAY: Duration = Duration::from_secs(5);
 
 /// The dry run goes to `namespace`.
 pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<Status> {
@@ -42,7 +45,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<S
         .collect();
     if !ours.is_empty() {
         checks.push(later_mutators(cluster).await?);
-        let dry_run = dry_run(cluster, namespace).await?;
+        let dry_run = patient_dry_run(cluster, namespace).await?;
         let (passed, mut seen, mut asked) = (dry_run.grade == Grade::Ok, HashSet::new(), HashSet::new());
         for (registration, webhook) in ours {
             if seen.insert((backend::name(webhook), webhook.ca_bundle())) {
@@ -74,6 +77,18 @@ async fn protection(
         checks.extend(trash::check(cluster, &registration.webhooks, policy, &enforced).await);
     }
     enforced.checks.into_iter().chain(checks).collect()
+}
+
+/// `helm --wait` returns when the pods are ready, which is a moment before their Service leads to them.
+async fn patient_dry_run(cluster: &Cluster, namespace: &str) -> Result<Check> {
+    let started = Instant::now();
+    loop {
+        let check = dry_run(cluster, namespace).await?;
+        if !check.is_fault() || started.elapsed() > ROUTING_DELAY {
+            return Ok(check);
+        }
+        tokio::time::sleep(ROUTING_DELAY / 10).await;
+    }
 }
 
 async fn dry_run(cluster: &Cluster, namespace: &str) -> Result<Check> {
