@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fmt::{self, Write};
 use std::str::FromStr;
 
+use compact_str::CompactString;
+
 use super::path::push_key;
 use super::{Json, Path, Step};
 
@@ -11,7 +13,7 @@ const MAX_SEGMENTS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Segment {
-    Key(Box<str>),
+    Key(CompactString),
     AnyKey,
     Index(usize),
     /// Items are paired by these keys. With no keys they are paired by `name`, or else by position.
@@ -21,7 +23,7 @@ pub enum Segment {
 impl Segment {
     fn matches(&self, step: &Step) -> bool {
         match (self, step) {
-            (Self::Key(wanted), Step::Key(key)) => **wanted == **key,
+            (Self::Key(wanted), Step::Key(key)) => wanted == key,
             (Self::Index(index), Step::Item { live, .. }) => index == live,
             (Self::AnyKey, Step::Key(_)) | (Self::AnyItem(_), Step::Item { .. }) => true,
             _ => false,
@@ -77,8 +79,8 @@ impl<'a> Objects<'a> {
     /// pass over list items that the sent object lacks.
     pub fn visit_changed(&self, pattern: &Pattern, visit: &mut dyn FnMut(Pair<'a>)) {
         let (key, [live, sent]) = match &pattern.0[..] {
-            [Segment::Key(key), _, ..] if &**key == "spec" => (key, self.spec),
-            [Segment::Key(key), _, ..] if &**key == "metadata" => (key, self.metadata),
+            [Segment::Key(key), _, ..] if key == "spec" => (key, self.spec),
+            [Segment::Key(key), _, ..] if key == "metadata" => (key, self.metadata),
             segments => return walk(segments, self.whole[0], self.whole[1], None, visit),
         };
         walk(&pattern.0[1..], live, sent, Some(&Trail { before: None, key: Some(key), positions: (0, 0) }), visit);

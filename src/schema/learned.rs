@@ -63,8 +63,9 @@ fn constraint(
     resets_status: bool,
 ) -> Option<Constraint> {
     let parent: Vec<_> = path.iter().cloned().chain(keys.iter().map(|key| Segment::Key(key.as_str().into()))).collect();
-    let mut field: Vec<_> = parent.iter().cloned().chain(table.key.clone().map(Segment::Key)).collect();
-    if !matches!(field.first()?, Segment::Key(key) if !(resets_status && &**key == "status")) {
+    let mut field: Vec<_> =
+        parent.iter().cloned().chain(table.key.as_deref().map(|key| Segment::Key(key.into()))).collect();
+    if !matches!(field.first()?, Segment::Key(key) if !(resets_status && key == "status")) {
         return None;
     }
     // In a map, unlike in an object, CEL counts a null as present.
@@ -123,7 +124,7 @@ mod tests {
     fn fields(schema: &Value, subresources: &Value) -> Vec<String> {
         let version = json!({"name": "v1", "subresources": subresources, "schema": {"openAPIV3Schema": schema}});
         let field = |row: &Constraint| {
-            let key = row.transitions.as_ref().unwrap().key.clone().map(Segment::Key);
+            let key = row.transitions.as_ref().unwrap().key.as_deref().map(|key| Segment::Key(key.into()));
             Pattern(row.paths[0].0.iter().cloned().chain(key).collect()).to_string()
         };
         Learned::from_spec(parse(json!({"versions": [version]}))).rows("v1").iter().map(field).collect()

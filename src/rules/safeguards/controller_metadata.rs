@@ -52,12 +52,13 @@ fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
     }
     unowned::note(context, &authored, &mut wiped);
 
-    let values: Vec<_> = wiped.values.into_iter().collect();
+    let mut values: Vec<_> = wiped.values.into_iter().collect();
     if values.len() > MAX_VALUES {
         return vec![Finding::at(&CONTROLLER_METADATA, Path(parent(&values[0].0).into()), PROBLEM, REMEDY)];
     }
     // What lies right under `metadata` or `spec` has a name that is worth giving.
-    let neighbours = values.chunk_by(|(a, _), (b, _)| is_part(a) && a.0.len() == b.0.len() && parent(a) == parent(b));
+    let neighbours =
+        values.chunk_by_mut(|(a, _), (b, _)| is_part(a) && a.0.len() == b.0.len() && parent(a) == parent(b));
     let mut findings: Vec<_> = neighbours.filter_map(|values| finding(context, values)).collect();
     if let Some(last) = findings.iter_mut().rfind(|finding| !finding.repair.is_empty()) {
         last.repair.append(&mut ownership.edits);
@@ -92,8 +93,8 @@ impl<'a> Ownership<'a> {
     }
 }
 
-/// One finding for the values of one parent.
-fn finding<'a>(context: &Context<'a>, values: &[(Path, Json<'a>)]) -> Option<Finding<'a>> {
+/// One finding for the values of one parent, whose paths it takes.
+fn finding<'a>(context: &Context<'a>, values: &mut [(Path, Json<'a>)]) -> Option<Finding<'a>> {
     let (first, _) = values.first()?;
     let is_whole = values.len() == 1 && matches!(first.0.last(), Some(Step::Key(_)));
     let path = if is_whole { first.clone() } else { Path(parent(first).into()) };
@@ -102,9 +103,10 @@ fn finding<'a>(context: &Context<'a>, values: &[(Path, Json<'a>)]) -> Option<Fin
     if !values.iter().all(|(path, _)| data::may_show(context.write.kind, path)) {
         return (!context.settings.overwrite_stale).then_some(finding);
     }
-    let restore =
-        |(path, live): &(Path, Json<'a>)| Edit::restoring(Pair { path: path.clone(), live: *live, sent: Json::ABSENT });
-    Some(finding.repaired_by(values.iter().map(restore).collect()))
+    let restore = |(path, live): &mut (Path, Json<'a>)| {
+        Edit::restoring(Pair { path: std::mem::take(path), live: *live, sent: Json::ABSENT })
+    };
+    Some(finding.repaired_by(values.iter_mut().map(restore).collect()))
 }
 
 #[cfg(test)]
