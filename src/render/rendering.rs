@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::cluster::Cluster;
-use super::failure::{Failure, Omission};
+use super::failure::Failure;
 use super::graph::{Graph, Node};
 use super::root::{Root, Side, State};
 use super::settings::Settings;
@@ -129,10 +129,10 @@ fn states(graph: &Graph, other: &Graph, tree: &Tree, change: &Change) -> Vec<Sta
 
 /// One list often serves several Argo CDs. A stand-in for which there is no folder is another's cluster.
 fn is_for_absent_cluster(node: &Node, graph: &Graph) -> bool {
-    let set = node.parent.and_then(|parent| graph.nodes[parent].rendered());
+    let Some((set, own)) = node.parent.zip(node.declaration.object()) else { return false };
     matches!(node.failure(), Some(Failure::Broken(_)))
         && node.plan.inputs.is_empty()
-        && set.is_some_and(|set| set.omissions.contains(&Omission::Clusters))
+        && graph.nodes[set].plan.guessed.contains(&own.identity.name)
 }
 
 fn differ([before, after]: [&Node; 2], change: &Change) -> bool {

@@ -27,22 +27,26 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
     let language = if spec.go_template { Language::Go } else { Language::Names };
     for written in &spec.generators {
         let mut generators = Generators { context, templates, language, listed: BTreeSet::new() };
-        let parameters = match generators.parameters(written, &json!({}), 0) {
+        let (parameters, stand_ins): (Vec<_>, Vec<_>) = match generators.parameters(written, &json!({}), 0) {
             Err(Failure::Unknown(reason)) if spec.generators.len() > 1 => {
                 context.omit_objects(format!("one generator ({reason})"));
                 continue;
             }
-            parameters => parameters?,
+            parameters => parameters?.into_iter().map(clusters::unmarked).unzip(),
         };
         let mut template = spec.template.clone();
         let own = written.as_object().into_iter().flatten().map(|(_, generator)| &generator["template"]);
         own.filter(|it| it.is_object()).for_each(|it| overlay(&mut template, it));
-        for mut filled in templates.fill(language, &json!([template, spec.template_patch]), &parameters)? {
+        let all = templates.fill(language, &json!([template, spec.template_patch]), &parameters)?;
+        for (mut filled, is_stand_in) in all.into_iter().zip(stand_ins) {
             let mut application = filled[0].take();
             for patch in templates.documents(filled[1].as_str().unwrap_or_default())? {
                 json_patch::merge(&mut application, &patch);
             }
-            let Metadata { mut finalizers, .. } = gitops::read(&application["metadata"]);
+            let Metadata { name, mut finalizers, .. } = gitops::read(&application["metadata"]);
+            if is_stand_in && !folders(&application).eq(folders(&template)) {
+                context.plan.guessed.insert(name);
+            }
             if finalizers.is_empty() && !spec.sync_policy.preserve_resources_on_deletion {
                 finalizers.push(argo::CASCADE.to_owned());
             }
@@ -53,6 +57,11 @@ pub fn plan(context: &mut Context, object: &Object) -> Result<Vec<Step>, Failure
         }
     }
     Ok(vec![Step::generated(applications)])
+}
+
+fn folders(application: &Value) -> impl Iterator<Item = &Value> {
+    let spec = &application["spec"];
+    spec["sources"].as_array().into_iter().flatten().chain([&spec["source"]]).map(|source| &source["path"])
 }
 
 /// A generator's template has to spell out every required field, and leaves empty those that it does not mean.

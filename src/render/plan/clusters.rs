@@ -12,6 +12,8 @@ use crate::render::cluster::IN_CLUSTER;
 use crate::render::failure::Omission;
 
 const OWN_SERVER: &str = "https://kubernetes.default.svc";
+/// Marks the parameters of a stand-in, through any matrix or merge.
+const STAND_IN: &str = "gitops-guard.io/stand-in";
 
 /// `listed` has the names for which a merge around the generator has values.
 pub fn parameters(context: &mut Context, spec: &argo::ClusterGenerator, listed: &BTreeSet<String>) -> Vec<Value> {
@@ -33,9 +35,22 @@ pub fn parameters(context: &mut Context, spec: &argo::ClusterGenerator, listed: 
     }
     let stand_in = |[name, server]: [&str; 2]| {
         let metadata = Metadata { labels: selector.match_labels.clone(), ..Metadata::default() };
-        Registered { name: name.into(), server: server.into(), metadata, ..Registered::default() }.parameters()
+        let mut parameters =
+            Registered { name: name.into(), server: server.into(), metadata, ..Registered::default() }.parameters();
+        parameters[STAND_IN] = true.into();
+        parameters
     };
     let selected = in_git.iter().filter(|it| selector.selects(&it.metadata.labels)).map(Registered::parameters);
     let all = selected.chain(stand_ins.into_iter().map(stand_in));
-    if spec.flat_list { vec![json!({"clusters": Value::from_iter(all)})] } else { all.collect() }
+    if spec.flat_list {
+        vec![json!({"clusters": Value::from_iter(all.map(|own| unmarked(own).0))})]
+    } else {
+        all.collect()
+    }
+}
+
+/// The parameters as a template gets them, and whether they are a stand-in's.
+pub fn unmarked(mut parameters: Value) -> (Value, bool) {
+    let mark = parameters.as_object_mut().and_then(|members| members.remove(STAND_IN));
+    (parameters, mark.is_some())
 }

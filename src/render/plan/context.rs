@@ -41,6 +41,8 @@ pub struct Plan {
     pub opaque: Vec<PathBuf>,
     /// Those for which the working tree stands in.
     pub revisions: BTreeSet<Revision>,
+    /// The applications of a set that are for a stand-in, and whose folder differs from one to the next.
+    pub guessed: BTreeSet<String>,
     /// Whether it has a chart or a template.
     pub has_chart: bool,
     /// What it asked the cluster for, and got.
@@ -112,6 +114,7 @@ impl<'a> Context<'a> {
             pinned: Vec::new(),
             opaque: Vec::new(),
             revisions: BTreeSet::new(),
+            guessed: BTreeSet::new(),
             has_chart: false,
             lookups: Vec::new(),
         };

@@ -209,13 +209,15 @@ impl<'a> Sources<'a> {
 
 /// It goes by the text, since the file may be a template or a chart's values.
 fn names_repository(file: &File, is_wanted: impl Fn(&str) -> bool) -> bool {
+    if !["repoURL", "repoUrl", "GitRepository"].iter().any(|word| file.contains(word)) {
+        return false;
+    }
     let text = String::from_utf8_lossy(&file.bytes);
     let members = text.lines().filter_map(|line| line.split_once(": "));
     let in_blocks = members.filter(|(key, _)| key.to_lowercase().ends_with("url")).map(|(_, url)| url);
     let has_flow = text.contains("{repoURL");
     let mut urls = in_blocks.chain(text.split([' ', ',', '}']).filter(|_| has_flow));
-    ["repoURL", "repoUrl", "GitRepository"].iter().any(|word| file.contains(word))
-        && urls.any(|url| is_wanted(url.trim().trim_matches(['"', '\''])))
+    urls.any(|url| is_wanted(url.trim().trim_matches(['"', '\''])))
 }
 
 /// Every repository has a top, so that path proves nothing. Nor does one that leads out.

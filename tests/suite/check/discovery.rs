@@ -118,6 +118,16 @@ fn clusters_that_only_argo_cd_knows_get_stand_ins() {
         &["east-big was not rendered: its path big does not exist"],
     );
 
+    let typo = "{list: {elements: [{name: west, values.dir: typo}]}}";
+    let beside =
+        set(&format!("generators: [{members}, {typo}]"), "{{name}}").replace("path: app", "path: '{{values.dir}}'");
+    let fixed = set(&format!("generators: [{members}]"), "{{name}}").replace("path: app", "path: typo");
+    for (mistyped, name) in [(beside, "west"), (fixed, "in-cluster")] {
+        let request = PullRequest::new(&[("big/a.yaml", &store)], &[("set.yaml", &mistyped)]);
+        let text = request.check(&format!("{RENDER} --git-source r=.")).exits(0).stdout;
+        assert_has(&text, &[&format!("{name} was not rendered: its path typo does not exist")]);
+    }
+
     let plain = set(&format!("generators: [{members}]"), "store");
     let base = [("hub.yaml", &*own("member: 'yes'")), ("app/a.yaml", &store), ("set.yaml", &plain)];
     let found = PullRequest::new(&base, &[("hub.yaml", &own(""))]).findings(RENDER);
