@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 use tungstenite::Message;
@@ -94,6 +96,27 @@ fn each_replica_is_asked_by_port_forward() {
     let found = checks(&cluster, 1, "replica");
     assert_has(&found[0], &["skipped Pod guard/a cannot be reached by port-forward", "refused"]);
     assert_eq!(found[1], "fault Pod guard/b answers that it is not ready: shutting down");
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_dry_run_is_a_fault_only_if_it_keeps_failing() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, "");
+    let _pods = release.start::<1>();
+    let failures = Arc::new(AtomicUsize::new(usize::MAX));
+    let left = failures.clone();
+    let (_server, flaky) = rewriter::webhook("flaky", ["", "configmaps"], move |_| {
+        let fails = left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+        json!({"allowed": !fails, "status": {"message": "no route yet"}})
+    });
+    cluster.apply(&flaky);
+    eventually("the webhook is called", || run(cluster.program().arg("doctor"), "").code == 1);
+    assert_has(&checks(&cluster, 1, "dry run")[0], &["fault the API server refused it", "no route yet"]);
+
+    failures.store(2, SeqCst);
+    assert_has(&checks(&cluster, 0, "dry run")[0], &["ok ", "came back with the guard's warning"]);
+    assert_eq!(failures.load(SeqCst), 0);
 }
 
 #[test]

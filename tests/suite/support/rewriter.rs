@@ -46,29 +46,41 @@ pub fn serve(
     });
 }
 
-pub const MIRROR: &str = "mirror/";
-
-/// A mutating webhook that gives a Job's image this prefix in place of the mirror's, and its registration.
-pub fn image_rewriter(prefix: &'static str) -> (Runtime, Value) {
-    let rewrite = move |body: Bytes| {
+/// A mutating webhook for the writes of one resource, and its registration. `respond` gives all but the uid.
+pub fn webhook(
+    name: &str,
+    [group, resource]: [&str; 2],
+    respond: impl Fn(&Value) -> Value + Clone + Send + Sync + 'static,
+) -> (Runtime, Value) {
+    let answer = move |body: Bytes| {
         let request = &serde_json::from_slice::<Value>(&body).unwrap()["request"];
-        let path = "/spec/template/spec/containers/0/image";
-        let image = request["object"].pointer(path).unwrap().as_str().unwrap().trim_start_matches(MIRROR);
-        let patch = json!([{"op": "replace", "path": path, "value": format!("{prefix}{image}")}]).to_string();
-        let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)});
+        let mut response = respond(&request["object"]);
+        response["uid"] = request["uid"].clone();
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
         review.to_string().into()
     };
     let (runtime, authority, folder, port) =
         (Runtime::new().unwrap(), Authority::new(), tempfile::tempdir().unwrap(), super::free_port());
-    serve(&runtime, port, &authority.issue(folder.path(), "127.0.0.1"), rewrite);
+    serve(&runtime, port, &authority.issue(folder.path(), "127.0.0.1"), answer);
     let registration = json!({
-        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": "mirror"},
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": name},
         "webhooks": [{
-            "name": "images.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
-            "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": ["batch"], "apiVersions": ["v1"], "resources": ["jobs"]}],
+            "name": format!("{name}.example.com"), "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "rules": [{"operations": ["CREATE", "UPDATE"], "apiGroups": [group], "apiVersions": ["v1"], "resources": [resource]}],
             "clientConfig": {"url": format!("https://127.0.0.1:{port}/"), "caBundle": BASE64_STANDARD.encode(authority.pem())},
         }],
     });
     (runtime, registration)
+}
+
+pub const MIRROR: &str = "mirror/";
+
+/// Gives a Job's image this prefix in place of the mirror's.
+pub fn image_rewriter(prefix: &'static str) -> (Runtime, Value) {
+    webhook("images", ["batch", "jobs"], move |job| {
+        let path = "/spec/template/spec/containers/0/image";
+        let image = job.pointer(path).unwrap().as_str().unwrap().trim_start_matches(MIRROR);
+        let patch = json!([{"op": "replace", "path": path, "value": format!("{prefix}{image}")}]).to_string();
+        json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)})
+    })
 }
