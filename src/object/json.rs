@@ -98,20 +98,23 @@ impl<'a> Json<'a> {
         if self.nodes.is_empty() || !self.is_object() {
             return self.get_by_reading(key);
         }
-        let mut at = 0;
-        while let Some(node) = self.nodes.get(at) {
-            let end = at + 1 + node.descendants as usize;
-            if node.has_key(self.text, key) {
-                return node.value(self.text, &self.nodes[at + 1..end]);
+        let mut nodes = self.nodes;
+        while let Some((node, rest)) = nodes.split_first() {
+            if node.key_has_escape {
+                return self.get_by_reading(key);
             }
-            at = end;
+            let own;
+            (own, nodes) = rest.split_at(node.descendants as usize);
+            if node.has_plain_key(self.text, key) {
+                return node.value(self.text, own);
+            }
         }
         Json::ABSENT
     }
 
     #[inline(never)]
     fn get_by_reading(self, key: &str) -> Self {
-        self.children(b'{').find(|child| child.node.has_key(self.text, key)).map_or(Json::ABSENT, Child::value)
+        self.children(b'{').find(|child| child.key() == key).map_or(Json::ABSENT, Child::value)
     }
 
     /// Several keys in one pass.
@@ -174,17 +177,17 @@ impl fmt::Debug for Json<'_> {
     }
 }
 
-/// Most keys are covered by two overlapping words, which spares a call to `memcmp`.
+/// Keys are short, so a call to `memcmp` would cost more than comparing them word by word.
 #[inline]
 pub(super) fn same_key(a: &[u8], b: &[u8]) -> bool {
-    fn ends<const N: usize>(key: &[u8]) -> [Option<&[u8; N]>; 2] {
-        [key.first_chunk(), key.last_chunk()]
+    fn by_words<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.last_chunk::<N>() == b.last_chunk() && a.as_chunks::<N>().0.iter().zip(b.as_chunks().0).all(|(a, b)| a == b)
     }
     match a.len() {
         length if length != b.len() => false,
-        4..8 => ends::<4>(a) == ends(b),
-        8..=16 => ends::<8>(a) == ends(b),
-        _ => a == b,
+        0..4 => by_words::<1>(a, b),
+        4..8 => by_words::<4>(a, b),
+        _ => by_words::<8>(a, b),
     }
 }
 
@@ -226,17 +229,9 @@ impl<'a> Child<'a> {
 #[expect(clippy::inline_always, reason = "these are the inner loop of every lookup")]
 impl Node {
     #[inline(always)]
-    fn has_key(&self, parent: &str, key: &str) -> bool {
+    fn has_plain_key(&self, parent: &str, key: &str) -> bool {
         let [start, end] = self.key.map(|at| at as usize);
-        if self.key_has_escape {
-            return self.has_escaped_key(parent, key);
-        }
         end - start == key.len() + 2 && same_key(&parent.as_bytes()[start + 1..][..key.len()], key.as_bytes())
-    }
-
-    #[cold]
-    fn has_escaped_key(&self, parent: &str, key: &str) -> bool {
-        self.key(parent) == key
     }
 
     #[inline(always)]
@@ -273,8 +268,8 @@ mod tests {
 
     #[test]
     fn keys_that_differ_in_any_one_byte_are_told_apart() {
-        for key in (0..20).map(|length| vec![b'a'; length]) {
-            assert!(same_key(&key, &key) && !same_key(&key, &[b'a'; 20]));
+        for key in (0..40).map(|length| vec![b'a'; length]) {
+            assert!(same_key(&key, &key) && !same_key(&key, &[b'a'; 40]));
             for at in 0..key.len() {
                 assert!(!same_key(&key, &[&key[..at], b"b", &key[at + 1..]].concat()));
             }
@@ -284,6 +279,7 @@ mod tests {
     #[test]
     fn accessors_are_total() {
         let root = testing::parse(r#" {"a\u002eb": {"c": [ ]}, "n": null, "s": "\ud800"} "#);
+        assert_eq!(root.get("a.b").get("c").text(), "[ ]");
         assert!(root.get("a.b").get("c").is_blank());
         assert!(root.get("n").is_absent());
         assert!(root.get("s").get("x").item(3).is_absent());
@@ -292,7 +288,7 @@ mod tests {
 
     #[test]
     fn a_container_that_is_too_full_for_the_index_reads_the_same() {
-        let value = serde_json::json!({"a": [[[{"full": vec![[1, 2]; 300], "next": {"k": "v"}}]]], "b": 1});
+        let value = serde_json::json!({"a": [[[{"full": vec![[1, 2]; 3_000], "next": {"k": "v"}}]]], "b": 1});
         assert_eq!(rebuild(testing::parse(format!("{value:#}"))), value);
     }
 
@@ -301,7 +297,8 @@ mod tests {
 
         #[test]
         fn reads_what_serde_json_wrote(value in testing::any_json()) {
-            for text in [value.to_string(), format!("{value:#}")] {
+            // A long text is indexed less deeply.
+            for text in [value.to_string(), format!("{value:#}"), value.to_string() + &" ".repeat(9_000)] {
                 prop_assert_eq!(&rebuild(Document::parse(&text).unwrap().root()), &value);
             }
         }

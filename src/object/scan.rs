@@ -5,13 +5,28 @@
 
 #![expect(clippy::inline_always, reason = "a call for each token would cost more than reading it")]
 
+use std::ops::Range;
+
+use smallvec::SmallVec;
 use wide::u8x16;
 
 /// The API server forwards objects nested 10,000 deep, and a review wraps them in a few more levels.
 const MAX_DEPTH: usize = 10_016;
-/// How many nodes a container at each depth may put in the index. One that is fuller or deeper is read when it is
-/// opened, which bounds the size of the index.
-const INDEX_LIMITS: [usize; 6] = [1 << 18, 1 << 16, 1 << 14, 1 << 12, 1 << 10, 1 << 8];
+const REMEMBERED: usize = 8;
+
+/// What to index of a text.
+struct Plan {
+    /// How many nodes a container at each depth may put in the index. One that is fuller or deeper is read when it is
+    /// opened, which bounds the size of the index.
+    limits: &'static [usize],
+    /// The depth at which to look for repeated containers. Their nodes are copied, so no limit may drop any of those.
+    repeats_at: usize,
+}
+
+const LONG: Plan = Plan { limits: &[1 << 18, 1 << 16, 1 << 14, 1 << 12, 1 << 10, 1 << 8], repeats_at: 6 };
+/// Most of a short review is managedFields, which costs less to index than to read twice.
+const SHORT: Plan = Plan { limits: &[SHORT_BYTES; 12], repeats_at: 5 };
+const SHORT_BYTES: usize = 8 << 10;
 
 /// It never quotes the input, which may be a Secret.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +43,7 @@ pub enum SyntaxError {
 type Scanned<T = usize> = Result<T, Box<SyntaxError>>;
 
 /// A member or an item. Its places are relative to the start of its parent, and the nodes of its children follow it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Node {
     /// With its quotes. Empty for an item.
     pub key: [u32; 2],
@@ -47,15 +62,17 @@ pub struct Token {
 /// Checks that `bytes` hold one JSON value, and gives the nodes of its children.
 pub fn index(bytes: &[u8]) -> Result<Vec<Node>, SyntaxError> {
     u32::try_from(bytes.len()).map_err(|_| SyntaxError::TooLong)?;
-    let mut index = Index { nodes: Vec::with_capacity((bytes.len() / 16).min(1_024)), checked: Vec::new() };
+    let plan = if bytes.len() <= SHORT_BYTES { SHORT } else { LONG };
+    let mut index = Index { plan, nodes: Vec::with_capacity((bytes.len() / 16).min(1_024)), checked: SmallVec::new() };
     let end = token(bytes, index.value(bytes, token(bytes, 0), 0).map_err(|error| *error)?).at;
     if end == bytes.len() { Ok(index.nodes) } else { Err(*expected("the end of the text", end)) }
 }
 
 struct Index<'a> {
+    plan: Plan,
     nodes: Vec<Node>,
-    /// The first few large containers below the indexed levels.
-    checked: Vec<&'a [u8]>,
+    /// The first few large containers that may be repeated, each with its nodes.
+    checked: SmallVec<[(&'a [u8], Range<usize>); REMEMBERED]>,
 }
 
 impl<'a> Index<'a> {
@@ -63,18 +80,21 @@ impl<'a> Index<'a> {
     fn value(&mut self, bytes: &'a [u8], value: Token, depth: usize) -> Scanned {
         match value.first {
             b'"' => Ok(string_end(bytes, value.at)?.0),
-            b'{' | b'[' if depth < INDEX_LIMITS.len() => self.container(bytes, value, depth),
-            b'{' | b'[' => self.deep_container(bytes, value),
+            b'{' | b'[' if bytes.get(value.at + 1) == Some(&closer_of(value)) => Ok(value.at + 2),
+            b'{' | b'[' if depth == self.plan.repeats_at => self.repeatable_container(bytes, value, depth),
+            b'{' | b'[' => self.container(bytes, value, depth),
             _ => literal_end(bytes, value.at),
         }
     }
 
     fn container(&mut self, bytes: &'a [u8], opener: Token, depth: usize) -> Scanned {
+        let Some(limit) = self.plan.limits.get(depth) else { return value_end(bytes, opener, depth) };
         let (first, closer, mut next) = (self.nodes.len(), closer_of(opener), token(bytes, opener.at + 1));
         if next.first == closer {
             return Ok(next.at + 1);
         }
-        while self.nodes.len() - first <= INDEX_LIMITS[depth] {
+        let last = first + limit;
+        while self.nodes.len() <= last {
             let (slot, (node, value)) = (self.nodes.len(), begin_child(bytes, opener, next)?);
             self.nodes.push(node);
             let end = self.value(bytes, value, depth + 1)?;
@@ -92,15 +112,16 @@ impl<'a> Index<'a> {
 
     /// Most of an update's old object repeats the new one, and comparing text is far cheaper than checking it again.
     #[inline(never)]
-    fn deep_container(&mut self, bytes: &'a [u8], opener: Token) -> Scanned {
-        const WORTHWHILE_BYTES: usize = 256;
-        const REMEMBERED: usize = 8;
-        if let Some(twin) = self.checked.iter().find(|checked| bytes[opener.at..].starts_with(checked)) {
+    fn repeatable_container(&mut self, bytes: &'a [u8], opener: Token, depth: usize) -> Scanned {
+        const WORTHWHILE_BYTES: usize = 192;
+        if let Some((twin, nodes)) = self.checked.iter().find(|(text, _)| bytes[opener.at..].starts_with(text)) {
+            self.nodes.extend_from_within(nodes.clone());
             return Ok(opener.at + twin.len());
         }
-        let end = value_end(bytes, opener, INDEX_LIMITS.len())?;
+        let (first, end) = (self.nodes.len(), self.container(bytes, opener, depth)?);
         if end - opener.at >= WORTHWHILE_BYTES && self.checked.len() < REMEMBERED {
-            self.checked.push(&bytes[opener.at..end]);
+            let nodes = if first == self.nodes.len() { 0..0 } else { first..self.nodes.len() };
+            self.checked.push((&bytes[opener.at..end], nodes));
         }
         Ok(end)
     }
@@ -323,14 +344,17 @@ mod tests {
 
     #[test]
     fn a_repeated_container_is_taken_on_trust_only_if_every_byte_is_the_same() {
-        let deep = |text: &str| format!("[[[[[[{text}]]]]]]");
-        let container = format!(r#"{{"a":"{}"}}"#, "b".repeat(300));
-        let ends = |text: &str| index(deep(text).as_bytes()).map(|nodes| nodes.last().unwrap().value[1] as usize);
-        assert_eq!(ends(&format!("{container},{container}")), Ok(2 * container.len() + 2));
-        assert_eq!(
-            ends(&format!("{container},{}", container.replace('}', "]"))),
-            Err(*expected("a comma or a closing bracket", 2 * container.len() + 6))
-        );
+        for (depth, length) in [(SHORT.repeats_at, 300), (LONG.repeats_at, SHORT_BYTES)] {
+            let container = format!(r#"{{"a":["{}"],"c":1}}"#, "b".repeat(length));
+            let after = |second: &str| {
+                index(format!("{}{container},{second}{}", "[".repeat(depth), "]".repeat(depth)).as_bytes())
+            };
+            assert_eq!(after(&container).unwrap(), after(&container.replace('1', "2")).unwrap());
+            assert_eq!(
+                after(&container.replace('}', "]")),
+                Err(*expected("a comma or a closing bracket", 2 * container.len() + depth))
+            );
+        }
     }
 
     #[test]
