@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use super::unowned;
-use super::wiped::Wiped;
+use super::wiped::{Lasting, Wiped};
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::managed::Entry;
 use crate::object::patch::Edit;
@@ -45,14 +45,14 @@ fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
     for entry in controllers.into_iter().filter(|entry| !entry.whole.get("subresource").is("status")) {
         let twin = standings.twin(entry);
         if twin.is_none_or(|twin| twin.fields().text() != entry.fields().text())
-            && let Some(fields) = wiped.take_from(entry, &authored)
+            && let Some(lasting) = wiped.take_from(entry, &authored)
         {
-            ownership.give_back(entry, twin, fields);
+            ownership.give_back(entry, twin, &lasting);
         }
     }
     unowned::note(context, &authored, &mut wiped);
 
-    let mut values: Vec<_> = wiped.values.into_iter().collect();
+    let mut values = wiped.into_values();
     if values.len() > MAX_VALUES {
         return vec![Finding::at(&CONTROLLER_METADATA, Path(parent(&values[0].0).into()), PROBLEM, REMEDY)];
     }
@@ -81,13 +81,14 @@ struct Ownership<'a> {
 }
 
 impl<'a> Ownership<'a> {
-    fn give_back(&mut self, live: &Entry<'a>, twin: Option<&Entry<'a>>, fields: String) {
+    fn give_back(&mut self, live: &Entry<'a>, twin: Option<&Entry<'a>>, lasting: &Lasting) {
         let path = twin.map_or_else(|| Path::of("metadata.managedFields").item(self.end, self.end), Entry::path);
         if twin.is_none() {
             self.end += 1;
             self.edits.push(Edit::Insert(path.clone(), live.whole));
         }
-        if twin.is_some() || fields != live.fields().text() {
+        if twin.is_some() || !matches!(lasting, Lasting::All) {
+            let fields = lasting.text(live.fields()).unwrap_or("{}").to_owned();
             self.edits.push(Edit::SetNew(path.key("fieldsV1"), fields));
         }
     }

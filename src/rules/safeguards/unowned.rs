@@ -2,6 +2,7 @@
 //! managedFields.
 
 use foldhash::HashSet;
+use smallvec::SmallVec;
 
 use super::wiped::Wiped;
 use crate::model::LAST_APPLIED;
@@ -62,17 +63,16 @@ fn annotations<'a>(context: &Context<'a>, claims: impl Iterator<Item = Json<'a>>
     }
     let (path, mut sent) = (Path::of("metadata.annotations"), Members::of(sent));
     let mut claims = std::cell::LazyCell::new(|| Vec::from_iter(claims.map(Members::of)));
-    for (key, value) in live.members().filter(|(key, _)| sent.get(key).is_absent() && key != LAST_APPLIED) {
-        let path = path.clone().key(&key);
-        let is_kept = match context.live_entries() {
-            _ if wiped.values.contains_key(&path) => continue,
+    let kept = {
+        let noted: SmallVec<[_; 8]> = wiped.keys_in(&path).collect();
+        let mut is_kept = |key: &str| match context.live_entries() {
+            _ if sent.get(key).is_present() || key == LAST_APPLIED || noted.binary_search(&key).is_ok() => false,
             [] => BINDING_PREFIXES.iter().any(|prefix| key.starts_with(prefix)),
-            _ => claims.iter_mut().all(|claims| claims.get(&["f:", &key].concat()).is_absent()),
+            _ => claims.iter_mut().all(|claims| claims.get(&["f:", key].concat()).is_absent()),
         };
-        if is_kept {
-            wiped.note(path, value);
-        }
-    }
+        Vec::from_iter(live.members().filter(|(key, _)| is_kept(key)))
+    };
+    kept.into_iter().for_each(|(key, value)| wiped.note(path.clone().key(&key), value));
 }
 
 /// Without its claim's uid, a bound volume would be offered again.

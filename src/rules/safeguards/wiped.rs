@@ -18,12 +18,45 @@ const MAX_DEPTH: usize = 32;
 /// the manifest now lacks, a controller's part makes no sense alone.
 const COLLECTIONS: [&str; 5] = ["metadata", "labels", "annotations", "data", "binaryData"];
 
+/// How much of a set of fields its controller goes on owning.
+pub enum Lasting {
+    All,
+    /// As JSON text.
+    Part(String),
+    Nothing,
+}
+
+impl Lasting {
+    /// `reduced` has the members of which less than all lasts, by their positions.
+    fn of(fields: Json<'_>, reduced: Vec<(usize, Self)>) -> Self {
+        if reduced.is_empty() {
+            return Self::All;
+        }
+        let (mut text, mut reduced) = (String::new(), reduced.into_iter().peekable());
+        for (position, (field, inner)) in fields.members().enumerate() {
+            let lasting = reduced.next_if(|(at, _)| *at == position).map_or(Self::All, |(_, less)| less);
+            let Some(inner) = lasting.text(inner) else { continue };
+            text.push_str(if text.is_empty() { "{\"" } else { ",\"" });
+            push_escaped(&mut text, &field);
+            text.extend(["\":", inner]);
+        }
+        if text.is_empty() { Self::Nothing } else { Self::Part(text + "}") }
+    }
+
+    pub fn text<'t>(&'t self, all: Json<'t>) -> Option<&'t str> {
+        match self {
+            Self::All => Some(all.text()),
+            Self::Part(text) => Some(text),
+            Self::Nothing => None,
+        }
+    }
+}
+
 pub struct Wiped<'c, 'a> {
     context: &'c Context<'a>,
     made: &'c [&'c Edit<'a>],
     unions: Option<&'static Place>,
-    /// The live values to put back, in the order in which a list had them.
-    pub values: BTreeMap<Path, Json<'a>>,
+    values: BTreeMap<Path, Json<'a>>,
     /// Whether the entry at hand lists any of them.
     is_affected: bool,
 }
@@ -35,21 +68,32 @@ impl<'c, 'a> Wiped<'c, 'a> {
 
     /// Notes what the write takes from `controller`. If that is anything, gives the fields that it should go on owning.
     /// `authored` has the fields of each entry that is no controller's.
-    pub fn take_from(&mut self, controller: &Entry<'a>, authored: &[Json<'a>]) -> Option<String> {
+    pub fn take_from(&mut self, controller: &Entry<'a>, authored: &[Json<'a>]) -> Option<Lasting> {
         let write = self.context.write;
-        let mut lasting = String::with_capacity(controller.fields().text().len());
         self.is_affected = false;
         let whole = Pair { path: Path::default(), live: write.live, sent: write.sent };
-        self.walk(controller.fields(), authored, &whole, &mut lasting);
+        let lasting = self.walk(controller.fields(), authored, &whole);
         self.is_affected.then_some(lasting)
     }
 
-    /// Notes a value, unless it is part of one that is put back already.
+    /// Notes a value, unless a repair has dealt with it.
     pub fn note(&mut self, path: Path, live: Json<'a>) {
-        let is_inside = self.values.range(..=&path).next_back().is_some_and(|(outer, _)| path.starts_with(outer));
-        if !is_inside && !self.made.iter().any(|edit| covers(edit.path(), &path)) {
+        if !self.made.iter().any(|edit| covers(edit.path(), &path)) {
             self.values.insert(path, live);
         }
+    }
+
+    /// The members of the map at `path` that are noted, in order.
+    pub fn keys_in(&self, path: &Path) -> impl Iterator<Item = &str> {
+        let inside = self.values.range(path..).map(|(noted, _)| noted).take_while(|noted| noted.starts_with(path));
+        inside.filter_map(|noted| noted.0.get(path.0.len())?.as_key())
+    }
+
+    /// The live values to put back, in the order in which a list had them. None is part of another.
+    pub fn into_values(self) -> Vec<(Path, Json<'a>)> {
+        let mut values = Vec::from_iter(self.values);
+        values.dedup_by(|(path, _), (outer, _)| path.starts_with(outer));
+        values
     }
 
     /// Notes an item of the list at `list`, to go to its `end`, unless it has a place already.
@@ -59,20 +103,12 @@ impl<'c, 'a> Wiped<'c, 'a> {
         }
     }
 
-    /// Appends the part of `fields` that lasts, and says whether there is any.
-    fn walk(&mut self, fields: Json<'a>, authored: &[Json<'a>], parent: &Pair<'a>, lasting: &mut String) -> bool {
-        let start = lasting.len();
+    fn walk(&mut self, fields: Json<'a>, authored: &[Json<'a>], parent: &Pair<'a>) -> Lasting {
         let mut children = Children::of(parent, fields);
         let mut authored: SmallVec<[_; 2]> = authored.iter().copied().map(Members::of).collect();
-        for (field, inner) in fields.members() {
-            let before = lasting.len();
-            lasting.push_str(if before == start { "{\"" } else { ",\"" });
-            push_escaped(lasting, &field);
-            lasting.push_str("\":");
-            let Some(child) = children.changed(&field) else {
-                lasting.push_str(inner.text());
-                continue;
-            };
+        let mut reduced = Vec::new();
+        for (position, (field, inner)) in fields.members().enumerate() {
+            let Some(child) = children.changed(&field) else { continue };
             // A value with no parts is the controller's, whatever the authors have.
             let asked = if inner.is_blank() { &mut [][..] } else { &mut authored[..] };
             let authored: SmallVec<[_; 2]> =
@@ -82,17 +118,16 @@ impl<'c, 'a> Wiped<'c, 'a> {
             if child.sent.is_absent() && is_controllers() && self.fits(&child, &mut children) {
                 self.is_affected = true;
                 self.note(child.path, child.live);
-                lasting.push_str(inner.text());
                 continue;
             }
             let opens = child.sent.is_present() || (is_collection(&child) && !authored.is_empty());
-            if !(opens && child.path.0.len() < MAX_DEPTH && self.walk(inner, &authored, &child, lasting)) {
-                lasting.truncate(before);
+            let goes_on = opens && !inner.is_blank() && child.path.0.len() < MAX_DEPTH;
+            match if goes_on { self.walk(inner, &authored, &child) } else { Lasting::Nothing } {
+                Lasting::All => {}
+                less => reduced.push((position, less)),
             }
         }
-        let has_any = lasting.len() > start;
-        lasting.push_str(if has_any { "}" } else { "{}" });
-        has_any
+        Lasting::of(fields, reduced)
     }
 
     /// Whether the object stays valid with the live value beside what the manifest has.
