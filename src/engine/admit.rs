@@ -1,3 +1,5 @@
+use smallvec::SmallVec;
+
 use super::decision::{Action, Decision, Outcome, Refusal, Verdict};
 use crate::model::{Class, Doubt, Finding, Operation, Phase, Rule, Write};
 use crate::object::Json;
@@ -64,7 +66,7 @@ fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, LockHeld> {
             Run::Find(find) if applying.any(|rule| binds_sender(context, rule)) => find(context),
             Run::AfterRepair(find) if outcomes.iter().any(lets_through) && applying.next().is_some() => {
                 let made = outcomes.iter().filter(|outcome| outcome.action.edits());
-                find(context, &Vec::from_iter(made.flat_map(|outcome| &outcome.finding.repair)))
+                find(context, &SmallVec::<[_; 8]>::from_iter(made.flat_map(|outcome| &outcome.finding.repair)))
             }
             _ => continue,
         };

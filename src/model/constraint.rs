@@ -3,6 +3,8 @@
 
 use std::cell::OnceCell;
 
+use smallvec::SmallVec;
+
 use super::release::Releases;
 use super::{Gate, Release, Transitions, Write};
 use crate::object::diff::{Comparison, Dialect, Exception};
@@ -91,8 +93,8 @@ pub struct Violation<'a> {
 
 impl Constraint {
     /// At most one more than [`MAX_DIFFERENCES`].
-    pub fn violations<'a>(&self, write: &Write<'a>, objects: &Objects<'a>) -> Vec<Violation<'a>> {
-        let mut found = Vec::new();
+    pub fn violations<'a>(&self, write: &Write<'a>, objects: &Objects<'a>) -> SmallVec<[Violation<'a>; 1]> {
+        let mut found = SmallVec::new();
         if !self.releases.contain(write.release) {
             return found;
         }

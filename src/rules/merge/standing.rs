@@ -17,6 +17,8 @@ use crate::rules::{Context, data};
 const RUNNING: [&str; 4] = ["manager", "operator", "controller", "provisioner"];
 /// How the names of Terraform's and Pulumi's field managers start.
 const INSTALLERS: [&str; 4] = ["Terraform", "terraform-provider", "HashiCorp", "pulumi"];
+/// Up to this many are cheaper to search than to hash.
+const FEW_ENTRIES: usize = 16;
 const MAX_DEPTH: usize = 16;
 
 /// As much of the sender's manifest as a write shows.
@@ -31,19 +33,22 @@ pub enum Manifest<'m> {
 pub struct Standings<'c, 'a> {
     context: &'c Context<'a>,
     manifest: Manifest<'c>,
-    twins: HashMap<[&'a str; 4], &'c Entry<'a>>,
+    twins: OnceCell<HashMap<[&'a str; 4], &'c Entry<'a>>>,
     last_sync: OnceCell<Option<Cow<'a, str>>>,
 }
 
 impl<'c, 'a> Standings<'c, 'a> {
     pub fn new(context: &'c Context<'a>, manifest: Manifest<'c>) -> Self {
-        let twins = context.sent_entries().iter().map(|sent| (sent.writer(), sent)).collect();
-        Self { context, manifest, twins, last_sync: OnceCell::new() }
+        Self { context, manifest, twins: OnceCell::new(), last_sync: OnceCell::new() }
     }
 
     /// A live entry, as the write leaves it.
     pub fn twin(&self, live: &Entry<'a>) -> Option<&'c Entry<'a>> {
-        self.twins.get(&live.writer()).copied()
+        let (sent, writer) = (self.context.sent_entries(), live.writer());
+        if sent.len() <= FEW_ENTRIES {
+            return sent.iter().rfind(|sent| sent.manager == live.manager && sent.writer() == writer);
+        }
+        self.twins.get_or_init(|| sent.iter().map(|sent| (sent.writer(), sent)).collect()).get(&writer).copied()
     }
 
     pub fn is_sender(&self, entry: &Entry<'_>) -> bool {

@@ -13,6 +13,7 @@ mod workloads;
 
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
 pub use section::Section;
 
 use crate::object::Kind;
@@ -23,6 +24,12 @@ pub static TABLE: LazyLock<Vec<Section>> = LazyLock::new(|| {
     parts.iter().flat_map(|sections| sections()).collect()
 });
 
+/// Under no kind are the sections that hold for all.
+static BY_KIND: LazyLock<HashMap<Option<Kind<'static>>, Vec<&Section>>> = LazyLock::new(|| {
+    let holding_for = |kind| TABLE.iter().filter(|section| section.kind.is_none() || section.kind == kind).collect();
+    TABLE.iter().map(|section| (section.kind, holding_for(section.kind))).collect()
+});
+
 pub fn sections_for(kind: Kind<'_>) -> impl Iterator<Item = &'static Section> {
-    TABLE.iter().filter(move |section| section.kind.is_none_or(|own| own == kind))
+    BY_KIND.get(&Some(kind)).or_else(|| BY_KIND.get(&None)).into_iter().flatten().copied()
 }
