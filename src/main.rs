@@ -1,4 +1,4 @@
-/// With the system's allocator, a small review takes a tenth more CPU time.
+/// A review makes many small allocations, which cost more CPU time with the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -12,7 +12,7 @@ pub enum BadReview {
     #[error("the body is empty; expected an AdmissionReview")]
     Empty,
     #[error("the body is not UTF-8")]
-    Encoding(#[from] std::str::Utf8Error),
+    Encoding(#[from] simdutf8::basic::Utf8Error),
     #[error(transparent)]
     Syntax(#[from] SyntaxError),
     #[error("the body is not an AdmissionReview of admission.k8s.io/v1")]

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
 use axum::http::Version;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
+use hyper::body::{Body, Bytes, Incoming};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -78,7 +78,7 @@ impl AsRef<[u8]> for Received {
 }
 
 impl Budget {
-    pub async fn read(&self, mut body: Body, version: Version) -> Result<Received, BodyError> {
+    pub async fn read(&self, mut body: Incoming, version: Version) -> Result<Received, BodyError> {
         let stated = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let first = next_chunk(&mut body).now_or_never().transpose()?.flatten().unwrap_or_default();
         if body.is_end_stream() {
@@ -91,7 +91,7 @@ impl Budget {
     async fn read_rest(
         &self,
         first: Bytes,
-        mut body: Body,
+        mut body: Incoming,
         stated: Option<usize>,
         version: Version,
     ) -> Result<Buffered, BodyError> {
@@ -109,7 +109,7 @@ impl Budget {
         result
     }
 
-    async fn buffer(&self, first: Bytes, body: &mut Body, stated: Option<usize>) -> Result<Buffered, BodyError> {
+    async fn buffer(&self, first: Bytes, body: &mut Incoming, stated: Option<usize>) -> Result<Buffered, BodyError> {
         if stated > Some(MAX_BODY) {
             return Err(BodyError::TooLarge);
         }
@@ -170,13 +170,13 @@ fn take(pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
     pool.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
 }
 
-async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, BodyError> {
+async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, BodyError> {
     let frame = body.frame().await.transpose().map_err(|_| BodyError::Broken)?;
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
 /// A client that is still sending when the connection closes gets a reset, and never sees the refusal.
-async fn discard(body: &mut Body) {
+async fn discard(body: &mut Incoming) {
     const PATIENCE: Duration = Duration::from_millis(500);
     let mut left = 2 * MAX_BODY;
     let drain = async {

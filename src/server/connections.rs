@@ -146,7 +146,7 @@ impl<R: Routes> Shared<R> {
             self.routes.call(request)
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http1().max_buf_size(READ_BUFFER);
+        builder.http1().max_buf_size(READ_BUFFER).auto_date_header(false);
         // With room for every stream's window, one that waits for memory does not block the others.
         builder
             .http2()

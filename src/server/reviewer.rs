@@ -36,7 +36,7 @@ impl Reviewer {
         if body.is_empty() {
             return Err(BadReview::Empty);
         }
-        let document = Document::parse(std::str::from_utf8(body)?)?;
+        let document = Document::parse(simdutf8::basic::from_utf8(body)?)?;
         let request = Request::read(document.root())?;
         // A bug of ours must not fail a write, even under a failure policy of Fail.
         Ok(catch_unwind(AssertUnwindSafe(|| self.judge(phase, &request))).unwrap_or_else(|_| {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::body::Body;
+use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, Request, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
@@ -41,13 +41,16 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> Response {
     if request.method() != Method::POST {
         return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response();
     }
-    let (version, body) = (request.version(), Body::new(request.into_body()));
+    let (Parts { version, mut headers, .. }, body) = request.into_parts();
+    // The answer takes over the map's memory.
+    headers.clear();
     let (started, metrics) = (Instant::now(), &shared.reviewer.metrics);
     let mut response = match review(&shared, phase, version, body).await {
         Ok(answer) => {
             metrics.duration(phase).observe(started.elapsed().as_secs_f64());
+            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
             let mut response = Response::new(answer.into());
-            response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            *response.headers_mut() = headers;
             response
         }
         Err(Refused { fault, cause }) => {
@@ -88,7 +91,7 @@ impl From<Unjudged> for Refused {
     }
 }
 
-async fn review(shared: &Shared, phase: Phase, version: Version, body: Body) -> Result<Vec<u8>, Refused> {
+async fn review(shared: &Shared, phase: Phase, version: Version, body: Incoming) -> Result<Vec<u8>, Refused> {
     let body = shared.budget.read(body, version).await?;
     let answer = if is_heavy(body.as_ref()) {
         let reviewer = shared.reviewer.clone();
