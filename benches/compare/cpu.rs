@@ -6,7 +6,8 @@ use std::process::Command;
 use crate::measure::{cpu_seconds, h2load, header, mebibytes, median};
 use crate::support::{Guard, Process, assert_has, free_port, good_review, repository, run as run_command, tool};
 
-const ROUNDS: usize = 5;
+/// On a shared machine, the median of five differs by a tenth from run to run.
+const ROUNDS: usize = 15;
 /// OPA gets this many times fewer requests, so that each server works for a similar time.
 const OPA_DISCOUNT: u32 = 16;
 
