@@ -123,12 +123,15 @@ impl Drop for Throwaway {
         let of_guard = format!("-l app.kubernetes.io/instance={GUARD}");
         let registrations = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
         let policies = "validatingadmissionpolicybindings,validatingadmissionpolicies";
-        self.kubectl(&format!("delete {registrations},{policies},clusterrolebindings,clusterroles {of_guard}"));
-        self.kubectl(&format!("delete namespace {SHOP} {GUARD} --timeout=2m"));
-        self.kubectl(&format!("delete persistentvolumes -l test={GUARD} --timeout=1m"));
-        self.kubectl(
-            "delete -n kube-system clusterrolebinding/tester clusterrolebinding/testers serviceaccount/tester",
-        );
+        let outcomes = [
+            format!("{registrations},{policies},clusterrolebindings,clusterroles {of_guard}"),
+            format!("namespace {SHOP} {GUARD}"),
+            format!("persistentvolumes -l test={GUARD}"),
+            "-n kube-system clusterrolebinding/tester clusterrolebinding/testers serviceaccount/tester".into(),
+        ]
+        // If one of them is not found, kubectl does not wait for the others.
+        .map(|objects| self.kubectl(&format!("delete --ignore-not-found --timeout=2m {objects}")));
+        assert!(std::thread::panicking() || outcomes.iter().all(|it| it.code == 0), "not emptied: {outcomes:?}");
     }
 }
 
