@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::argo::Argo;
 use super::site::{assert_still_bound, await_bound, claim, in_parallel, with};
 use crate::support::kubelet::Release;
-use crate::support::{Cluster, Disk, yaml};
+use crate::support::{Cluster, Disk, await_next_second, yaml};
 
 const SERVER_SIDE: &str = "spec: {syncPolicy: {syncOptions: [ServerSideApply=true]}}";
 const REPLACE: &str = "spec: {syncPolicy: {syncOptions: [Replace=true]}}";
@@ -79,6 +79,8 @@ fn stuck_syncs_go_through_and_end_synced() {
         app.sync(std::slice::from_ref(next)).succeeded();
         assert_eq!(cluster.read(next).ok()["metadata"]["labels"]["revision"], "two");
         bound.iter().for_each(|claim| assert_still_bound(&cluster, claim));
+        // In the second of the sync, the dry run of a pinned version cannot be told from a lock.
+        await_next_second();
         assert_eq!(app.compare(), "Synced", "{}", app.name);
     });
 }

@@ -1,7 +1,7 @@
 //! The format is in `tests/scenarios/README.md`.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::expectation::Expectation;
 use super::kubectl;
 use crate::support::{
-    ADMIN, Actor, Answer, Cluster, Verb, Write, eventually, holds_within, repository, yaml_documents,
+    ADMIN, Actor, Answer, Cluster, Verb, Write, await_next_second, holds_within, repository, yaml_documents,
 };
 
 const LONGEST_LAG: Duration = Duration::from_secs(15);
@@ -177,11 +177,4 @@ impl<'a> Story<'a> {
         };
         self.cluster.write(Write { verb: step.r#do, actor, dry_run, subresource: &step.subresource, body }, address)
     }
-}
-
-/// managedFields tells the order of two writes only if they came in different seconds.
-fn await_next_second() {
-    let second = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let start = second();
-    eventually("the next second begins", || second() > start);
 }

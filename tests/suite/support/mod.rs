@@ -18,7 +18,7 @@ pub use cluster::Cluster;
 pub use controllers::Disk;
 pub use fields::fields;
 pub use guard::{Guard, count, program};
-pub use process::{Outcome, Process, eventually, free_port, holds_within, repository, run, tool};
+pub use process::{Outcome, Process, await_next_second, eventually, free_port, holds_within, repository, run, tool};
 
 pub fn yaml(text: &str) -> serde_json::Value {
     serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}"))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -32,6 +32,13 @@ pub fn free_port() -> u16 {
 #[track_caller]
 pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
     assert!(holds_within(Duration::from_secs(90), holds), "gave up waiting until {what}");
+}
+
+/// managedFields tells the order of two writes only if they came in different seconds.
+pub fn await_next_second() {
+    let second = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let start = second();
+    eventually("the next second begins", || second() > start);
 }
 
 pub fn holds_within(patience: Duration, mut holds: impl FnMut() -> bool) -> bool {
