@@ -34,10 +34,15 @@ fn review(criterion: &mut Criterion) {
 fn parse(criterion: &mut Criterion) {
     const PATH: &str = "request.object.spec.versions";
     fn open<'a>(text: &'a str, key: &str) -> &'a str {
-        serde_json::from_str::<HashMap<&str, &RawValue>>(text).unwrap().get(key).map_or("", |value| value.get())
+        serde_json::from_str::<HashMap<&str, &RawValue>>(text)
+            .unwrap()
+            .get(key)
+            .map_or("", |value| value.get())
     }
     for (size, body) in REVIEWS {
-        criterion.bench_function(&format!("parse/scanner/{size}"), |run| run.iter(|| size_at(black_box(body), PATH)));
+        criterion.bench_function(&format!("parse/scanner/{size}"), |run| {
+            run.iter(|| size_at(black_box(body), PATH))
+        });
         criterion.bench_function(&format!("parse/raw-value/{size}"), |run| {
             run.iter(|| PATH.split('.').fold(black_box(body), open));
         });

@@ -2,7 +2,8 @@
 
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
+    TextEncoder,
 };
 use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
 
@@ -71,16 +72,25 @@ impl Metrics {
         let registry = Registry::new();
         let options = |name: &str, help: &str| Opts::new(name, help).namespace("gitops_guard");
         let counter = |name, help| register(&registry, IntCounter::with_opts(options(name, help)));
-        let counters = |name, help, labels: &[_]| register(&registry, IntCounterVec::new(options(name, help), labels));
+        let counters = |name, help, labels: &[_]| {
+            register(&registry, IntCounterVec::new(options(name, help), labels))
+        };
         let gauge = |name, help| register(&registry, IntGauge::with_opts(options(name, help)));
 
-        let build = options("build_info", "The running version.").const_label("version", env!("CARGO_PKG_VERSION"));
+        let build = options("build_info", "The running version.")
+            .const_label("version", env!("CARGO_PKG_VERSION"));
         register(&registry, IntGauge::with_opts(build))?.set(1);
         #[cfg(target_os = "linux")]
-        registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))?;
-        let duration =
-            HistogramOpts::from(options("review_duration_seconds", "Time from a request's headers to its answer."))
-                .buckets(vec![0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 3.0]);
+        registry.register(Box::new(
+            prometheus::process_collector::ProcessCollector::for_self(),
+        ))?;
+        let duration = HistogramOpts::from(options(
+            "review_duration_seconds",
+            "Time from a request's headers to its answer.",
+        ))
+        .buckets(vec![
+            0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 3.0,
+        ]);
         let durations = register(&registry, HistogramVec::new(duration, &["phase"]))?;
         let duration = |phase: Phase| durations.with_label_values(&[<&str>::from(phase)]);
 
@@ -97,17 +107,33 @@ impl Metrics {
             )?,
             mutate_duration: duration(Phase::Mutate),
             validate_duration: duration(Phase::Validate),
-            data_protections: counter("data_protections_total", "Writes denied with 403 to prevent a loss of data.")?,
-            suppressed_logs: counter("suppressed_logs_total", "Repeated findings that were counted and not logged.")?,
-            errors: counters("errors_total", "Requests refused and work that failed.", &["reason"])?,
+            data_protections: counter(
+                "data_protections_total",
+                "Writes denied with 403 to prevent a loss of data.",
+            )?,
+            suppressed_logs: counter(
+                "suppressed_logs_total",
+                "Repeated findings that were counted and not logged.",
+            )?,
+            errors: counters(
+                "errors_total",
+                "Requests refused and work that failed.",
+                &["reason"],
+            )?,
             task_restarts: counters(
                 "task_restarts_total",
                 "Background tasks that died and were restarted.",
                 &["task"],
             )?,
             ready: gauge("ready", "1 while this replica is ready.")?,
-            config_valid: gauge("config_valid", "0 while the configuration file is bad and the last good one holds.")?,
-            certificate_expiry: gauge("certificate_expiry_timestamp_seconds", "When the serving certificate expires.")?,
+            config_valid: gauge(
+                "config_valid",
+                "0 while the configuration file is bad and the last good one holds.",
+            )?,
+            certificate_expiry: gauge(
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires.",
+            )?,
             certificate_start: gauge(
                 "certificate_start_timestamp_seconds",
                 "When the serving certificate became valid.",
@@ -116,17 +142,35 @@ impl Metrics {
                 "ca_bundle_mismatch",
                 "1 while a webhook's caBundle does not trust this replica.",
             )?,
-            learned_crds: gauge("learned_crds", "CRDs with transition rules that the guard knows.")?,
-            unseen_kinds: gauge("unseen_kinds", "Kinds that the judge of deletes needs and cannot follow.")?,
+            learned_crds: gauge(
+                "learned_crds",
+                "CRDs with transition rules that the guard knows.",
+            )?,
+            unseen_kinds: gauge(
+                "unseen_kinds",
+                "Kinds that the judge of deletes needs and cannot follow.",
+            )?,
             uncovered_writes: counter(
                 "uncovered_writes_total",
                 "GitOps writes under protect by a user whose deletes would not be judged.",
             )?,
-            trash_entries: counter("trash_entries_total", "Volumes that this replica put in the trash.")?,
-            trash_expiries: counter("trash_expiries_total", "Volumes whose time this replica found to be up.")?,
-            empty_starts: counter("trash_empty_starts_total", "Claims created under the name of a kept volume.")?,
+            trash_entries: counter(
+                "trash_entries_total",
+                "Volumes that this replica put in the trash.",
+            )?,
+            trash_expiries: counter(
+                "trash_expiries_total",
+                "Volumes whose time this replica found to be up.",
+            )?,
+            empty_starts: counter(
+                "trash_empty_starts_total",
+                "Claims created under the name of a kept volume.",
+            )?,
             trash_volumes: gauge("trash_volumes", "Volumes in the cluster's trash.")?,
-            trash_bytes: gauge("trash_bytes", "The capacity of the volumes in the cluster's trash.")?,
+            trash_bytes: gauge(
+                "trash_bytes",
+                "The capacity of the volumes in the cluster's trash.",
+            )?,
             registry,
         };
         metrics.config_valid.set(1);
@@ -156,7 +200,10 @@ impl Metrics {
     }
 }
 
-fn register<C: Collector + Clone + 'static>(registry: &Registry, made: prometheus::Result<C>) -> prometheus::Result<C> {
+fn register<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    made: prometheus::Result<C>,
+) -> prometheus::Result<C> {
     let collector = made?;
     registry.register(Box::new(collector.clone()))?;
     Ok(collector)

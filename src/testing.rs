@@ -19,12 +19,18 @@ pub fn parse(text: impl ToString) -> Json<'static> {
 pub fn apply_patch(object: &Value, patch: &str) -> Value {
     let mut patched = object.clone();
     let operations: json_patch::Patch = serde_json::from_str(patch).unwrap();
-    json_patch::patch(&mut patched, &operations).unwrap_or_else(|error| panic!("{error}: {patch} on {object}"));
+    json_patch::patch(&mut patched, &operations)
+        .unwrap_or_else(|error| panic!("{error}: {patch} on {object}"));
     patched
 }
 
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 pub fn any_json() -> impl Strategy<Value = Value> {
@@ -49,5 +55,8 @@ pub fn assert_generated(path: &str, text: &str) {
     if std::env::var_os("GENERATE").is_some() {
         std::fs::write(&file, text).unwrap();
     }
-    assert!(std::fs::read_to_string(file).unwrap() == text, "{path} is out of date; run scripts/generate");
+    assert!(
+        std::fs::read_to_string(file).unwrap() == text,
+        "{path} is out of date; run scripts/generate"
+    );
 }

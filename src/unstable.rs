@@ -15,7 +15,9 @@ pub struct Reviewer(Policy, Knowledge);
 impl Reviewer {
     #[must_use]
     pub fn new(config: &str) -> Option<Self> {
-        read_policy(config).ok().map(|policy| Self(policy, Knowledge::empty()))
+        read_policy(config)
+            .ok()
+            .map(|policy| Self(policy, Knowledge::empty()))
     }
 
     /// The answer to a review at `/mutate`, or `None` for a 400.
@@ -29,7 +31,8 @@ impl Reviewer {
                 .admit(
                     &self.0,
                     RELEASE,
-                    self.1.facts(request.kind(), &request.version, &request.namespace),
+                    self.1
+                        .facts(request.kind(), &request.version, &request.namespace),
                     Phase::Mutate,
                 )
                 .as_ref()
@@ -46,7 +49,8 @@ impl Reviewer {
                 .admit(
                     &self.0,
                     RELEASE,
-                    self.1.facts(request.kind(), &request.version, &request.namespace),
+                    self.1
+                        .facts(request.kind(), &request.version, &request.namespace),
                     Phase::Mutate,
                 )
                 .map_or(0, |decision| decision.outcomes.len())
@@ -66,12 +70,18 @@ pub struct Row {
 
 impl Row {
     fn new(section: &Section, place: usize) -> Self {
-        Self { kind: section.kind.map(|kind| kind.name), place, field: section.rows[place].paths[0].to_string() }
+        Self {
+            kind: section.kind.map(|kind| kind.name),
+            place,
+            field: section.rows[place].paths[0].to_string(),
+        }
     }
 
     #[must_use]
     pub fn all(minor: u16) -> Vec<Self> {
-        let rows = TABLE.iter().flat_map(|section| (0..section.rows.len()).map(move |place| (section, place)));
+        let rows = TABLE
+            .iter()
+            .flat_map(|section| (0..section.rows.len()).map(move |place| (section, place)));
         rows.filter(|(section, place)| section.rows[*place].releases.contain(Some(Release(minor))))
             .map(|(section, place)| Self::new(section, place))
             .collect()
@@ -81,13 +91,38 @@ impl Row {
     pub fn broken_by(review: &str, minor: u16) -> Option<Vec<Self>> {
         let document = Document::parse(review).ok()?;
         let request = Request::read(document.root()).ok()?;
-        let Request { operation, dry_run, ref namespace, ref sender, live, sent, .. } = request;
+        let Request {
+            operation,
+            dry_run,
+            ref namespace,
+            ref sender,
+            live,
+            sent,
+            ..
+        } = request;
         let (kind, release) = (request.kind(), Some(Release(minor)));
-        let write = Write { operation, dry_run, kind, namespace, sender, live, sent, release };
-        let rows = sections_for(kind).flat_map(|section| (0..section.rows.len()).map(move |place| (section, place)));
-        let broken = rows
-            .filter(|(section, place)| !section.rows[*place].violations(&write, &Objects::new(live, sent)).is_empty());
-        Some(broken.map(|(section, place)| Self::new(section, place)).collect())
+        let write = Write {
+            operation,
+            dry_run,
+            kind,
+            namespace,
+            sender,
+            live,
+            sent,
+            release,
+        };
+        let rows = sections_for(kind)
+            .flat_map(|section| (0..section.rows.len()).map(move |place| (section, place)));
+        let broken = rows.filter(|(section, place)| {
+            !section.rows[*place]
+                .violations(&write, &Objects::new(live, sent))
+                .is_empty()
+        });
+        Some(
+            broken
+                .map(|(section, place)| Self::new(section, place))
+                .collect(),
+        )
     }
 }
 
@@ -99,7 +134,9 @@ pub fn size_at(json: &str, keys: &str) -> Option<usize> {
 
 #[must_use]
 pub fn reprint_pattern(text: &str) -> Option<String> {
-    text.parse::<Pattern>().ok().map(|pattern| pattern.to_string())
+    text.parse::<Pattern>()
+        .ok()
+        .map(|pattern| pattern.to_string())
 }
 
 #[must_use]
@@ -110,10 +147,20 @@ pub fn compare_quantities(a: &str, b: &str) -> Option<std::cmp::Ordering> {
 /// What `check --fix` would write, after doing all that showing the findings takes.
 #[must_use]
 pub fn fix_manifests(bytes: &[u8]) -> Option<Vec<u8>> {
-    let Contents::Parsed(file) = Contents::of(Source::decode(bytes).ok()?) else { return None };
-    let fields: Vec<_> = file.manifests.iter().flat_map(manifest::exported_fields).collect();
+    let Contents::Parsed(file) = Contents::of(Source::decode(bytes).ok()?) else {
+        return None;
+    };
+    let fields: Vec<_> = file
+        .manifests
+        .iter()
+        .flat_map(manifest::exported_fields)
+        .collect();
     for manifest in &file.manifests {
-        for offset in fields.iter().take(16).map(|field| manifest.offset_of(&field.finding.path)) {
+        for offset in fields
+            .iter()
+            .take(16)
+            .map(|field| manifest.offset_of(&field.finding.path))
+        {
             std::hint::black_box((file.position(offset), file.excerpt(offset)));
         }
     }

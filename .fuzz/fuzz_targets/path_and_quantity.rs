@@ -8,10 +8,16 @@ use gitops_guard::unstable::{compare_quantities, reprint_pattern};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     // Printing escapes and shortens keys, and a quote in one is not escaped.
-    let is_plain = text.len() < 300 && text.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\'');
+    let is_plain = text.len() < 300
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && byte != b'\'');
     if let Some(printed) = reprint_pattern(text).filter(|_| is_plain) {
         assert_eq!(reprint_pattern(&printed).as_ref(), Some(&printed));
     }
     let (a, b) = text.split_once(' ').unwrap_or((text, "1"));
-    assert_eq!(compare_quantities(a, b), compare_quantities(b, a).map(Ordering::reverse));
+    assert_eq!(
+        compare_quantities(a, b),
+        compare_quantities(b, a).map(Ordering::reverse)
+    );
 });

@@ -21,13 +21,26 @@ pub fn check() {
         );
     }
     let time = |command: &mut Command, proof: &str| {
-        command.current_dir(folder.path()).env("KUBECONFIG", "/dev/null");
-        median((0..3).map(|_| seconds(|| assert_has(&run(command, "").ok(), &[proof]))).collect())
+        command
+            .current_dir(folder.path())
+            .env("KUBECONFIG", "/dev/null");
+        median(
+            (0..3)
+                .map(|_| seconds(|| assert_has(&run(command, "").ok(), &[proof])))
+                .collect(),
+        )
     };
     let ours = time(program().args(["check", "."]), "10000 objects");
-    let kubectl = time(tool("kubectl", None).args(["label", "--local", "-R", "-f=.", "-o=name", "a=b"]), "app-9999");
+    let kubectl = time(
+        tool("kubectl", None).args(["label", "--local", "-R", "-f=.", "-o=name", "a=b"]),
+        "app-9999",
+    );
     header(&["manifests", "check", "kubectl label --local", "ratio"]);
-    println!("| 10,000 of {} KB | {ours:.2} s | {kubectl:.1} s | {:.1} |", text.len() / 1_000, kubectl / ours);
+    println!(
+        "| 10,000 of {} KB | {ours:.2} s | {kubectl:.1} s | {:.1} |",
+        text.len() / 1_000,
+        kubectl / ours
+    );
 }
 
 /// A Flux repository in which each application is a Kustomization with a `HelmRelease` of one local chart, and
@@ -36,15 +49,15 @@ pub fn render() {
     const APPLICATIONS: usize = 200;
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| save(folder.path(), name, &text);
-    let source = json!({"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"});
+    let source =
+        json!({"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"});
     let kustomization = |name: &str, path: &str| {
         let spec = json!({"path": path, "prune": true, "sourceRef": source});
         let metadata = json!({"name": name, "namespace": "flux-system"});
         json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": metadata, "spec": spec}).to_string()
     };
     let write_release = |number: usize, replicas: u32| {
-        let spec =
-            json!({"chart": {"spec": {"chart": "./chart", "sourceRef": source}}, "values": {"replicas": replicas}});
+        let spec = json!({"chart": {"spec": {"chart": "./chart", "sourceRef": source}}, "values": {"replicas": replicas}});
         let metadata = json!({"name": format!("app-{number}"), "namespace": "apps"});
         let release = json!({"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": metadata, "spec": spec});
         write(&format!("apps/{number}/release.yaml"), &release.to_string());
@@ -54,11 +67,22 @@ pub fn render() {
         &mut deployment,
         &json!({"metadata": {"name": "{{ .Release.Name }}"}, "spec": {"replicas": "COUNT"}}),
     );
-    write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
-    write("chart/templates/deployment.yaml", &deployment.to_string().replace(r#""COUNT""#, " {{ .Values.replicas }} "));
+    write(
+        "chart/Chart.yaml",
+        "apiVersion: v2\nname: app\nversion: 1.0.0\n",
+    );
+    write(
+        "chart/templates/deployment.yaml",
+        &deployment
+            .to_string()
+            .replace(r#""COUNT""#, " {{ .Values.replicas }} "),
+    );
     write("clusters/home/apps.yaml", &kustomization("apps", "./roots"));
     for number in 0..APPLICATIONS {
-        write(&format!("roots/{number}.yaml"), &kustomization(&format!("app-{number}"), &format!("./apps/{number}")));
+        write(
+            &format!("roots/{number}.yaml"),
+            &kustomization(&format!("app-{number}"), &format!("./apps/{number}")),
+        );
         write_release(number, 1);
     }
     let set = json!({
@@ -72,37 +96,63 @@ pub fn render() {
         },
     });
     let write_values = |number: usize, replicas: u32| {
-        write(&format!("values/{number}.json"), &json!({"number": number, "replicas": replicas}).to_string());
+        write(
+            &format!("values/{number}.json"),
+            &json!({"number": number, "replicas": replicas}).to_string(),
+        );
     };
     let commit = || {
-        for arguments in
-            ["init -q", "add .", "-c user.name=a -c user.email=a@example.com -c commit.gpgsign=false commit -qm base"]
-        {
-            run(Command::new("git").current_dir(folder.path()).args(arguments.split(' ')), "").ok();
+        for arguments in [
+            "init -q",
+            "add .",
+            "-c user.name=a -c user.email=a@example.com -c commit.gpgsign=false commit -qm base",
+        ] {
+            run(
+                Command::new("git")
+                    .current_dir(folder.path())
+                    .args(arguments.split(' ')),
+                "",
+            )
+            .ok();
         }
     };
-    let tools = ["helm", "kustomize"].map(|name| Path::new(tool(name, None).get_program()).with_file_name(""));
+    let tools = ["helm", "kustomize"]
+        .map(|name| Path::new(tool(name, None).get_program()).with_file_name(""));
     let path = std::env::var_os("PATH").unwrap();
     let path = std::env::join_paths(tools.into_iter().chain(std::env::split_paths(&path))).unwrap();
     let time = |base: &str, rendered: usize| {
         let mut check = program();
-        check.current_dir(folder.path()).env("PATH", &path).args(["check", ".", "--render", base]);
+        check
+            .current_dir(folder.path())
+            .env("PATH", &path)
+            .args(["check", ".", "--render", base]);
         let proof = format!("; {rendered} of ");
-        median((0..3).map(|_| seconds(|| assert_has(&run(&mut check, "").ok(), &[&proof]))).collect())
+        median(
+            (0..3)
+                .map(|_| seconds(|| assert_has(&run(&mut check, "").ok(), &[&proof])))
+                .collect(),
+        )
     };
     // Against nothing, each application is rendered just once.
     let nothing = tempfile::tempdir().unwrap();
     let measure = |layout: &str, [of_one, of_all]: [usize; 2]| {
-        let (one, all) =
-            (time("--git-base=HEAD", of_one), time(&format!("--against={}", nothing.path().display()), of_all));
-        println!("| {APPLICATIONS} {layout} | {one:.2} s | {all:.1} s | {:.1}% |", 100.0 * one / all);
+        let (one, all) = (
+            time("--git-base=HEAD", of_one),
+            time(&format!("--against={}", nothing.path().display()), of_all),
+        );
+        println!(
+            "| {APPLICATIONS} {layout} | {one:.2} s | {all:.1} s | {:.1}% |",
+            100.0 * one / all
+        );
     };
     header(&["applications", "one has changed", "all are new", "share"]);
     commit();
     write_release(0, 2);
     measure("under Flux", [2, 2 * APPLICATIONS + 1]);
 
-    ["clusters", "roots", "apps"].iter().for_each(|name| std::fs::remove_dir_all(folder.path().join(name)).unwrap());
+    ["clusters", "roots", "apps"]
+        .iter()
+        .for_each(|name| std::fs::remove_dir_all(folder.path().join(name)).unwrap());
     write("set.json", &set.to_string());
     (0..APPLICATIONS).for_each(|number| write_values(number, 1));
     commit();
@@ -122,9 +172,17 @@ pub fn scan() {
         )
         .ok();
     });
-    header(&["objects, each with a finding", "output", "time", "peak memory"]);
+    header(&[
+        "objects, each with a finding",
+        "output",
+        "time",
+        "peak memory",
+    ]);
     for format in ["human", "json"] {
-        let (mut process, mut peak) = (Process::start(cluster.program().args(["scan", "-o", format])), 0.0);
+        let (mut process, mut peak) = (
+            Process::start(cluster.program().args(["scan", "-o", format])),
+            0.0,
+        );
         let time = seconds(|| {
             while let Some(so_far) = mebibytes(&process, "VmHWM") {
                 peak = so_far;
@@ -132,7 +190,10 @@ pub fn scan() {
             }
         });
         assert_eq!(
-            (process.await_exit().code(), process.log().matches("holds a resourceVersion").count()),
+            (
+                process.await_exit().code(),
+                process.log().matches("holds a resourceVersion").count()
+            ),
             (Some(1), 20_000)
         );
         println!("| 20,000 | {format} | {time:.1} s | {peak:.0} MiB |");

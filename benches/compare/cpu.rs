@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::measure::{cpu_seconds, h2load, header, mebibytes, median};
-use crate::support::{Guard, Process, assert_has, free_port, good_review, repository, run as run_command, tool};
+use crate::support::{
+    Guard, Process, assert_has, free_port, good_review, repository, run as run_command, tool,
+};
 
 /// On a shared machine, the median of five differs by a tenth from run to run.
 const ROUNDS: usize = 15;
@@ -71,9 +73,20 @@ pub fn run() {
     floor.await_ready(|| answers(&urls[0], "allowed"));
     opa.await_ready(|| answers(&urls[2], "JSONPatch"));
     assert!(answers(&urls[1], "JSONPatch"));
-    let servers = [(&floor, &urls[0], 1), (&guard.process, &urls[1], 1), (&opa, &urls[2], OPA_DISCOUNT)];
+    let servers = [
+        (&floor, &urls[0], 1),
+        (&guard.process, &urls[1], 1),
+        (&opa, &urls[2], OPA_DISCOUNT),
+    ];
 
-    header(&["review", "floor", "guard", "OPA", "guard / floor", "OPA / guard"]);
+    header(&[
+        "review",
+        "floor",
+        "guard",
+        "OPA",
+        "guard / floor",
+        "OPA / guard",
+    ]);
     let reviews = [
         ("claim, 3.6 KB", "small.json", 40_000),
         ("Deployment, 21 KB", "medium.json", 20_000),
@@ -81,11 +94,20 @@ pub fn run() {
         ("DELETE of a claim, 2.6 KB", "delete.json", 40_000),
     ];
     for (title, file, requests) in reviews {
-        let route =
-            |url: &str| if file == "delete.json" { url.replace("/mutate", "/validate") } else { url.to_owned() };
-        let rounds = [(); ROUNDS]
-            .map(|()| servers.map(|(server, url, discount)| load(server, &route(url), file, requests / discount, 8)));
-        let [floor, guard, opa] = [0, 1, 2].map(|server| median(rounds.map(|round| round[server]).into()));
+        let route = |url: &str| {
+            if file == "delete.json" {
+                url.replace("/mutate", "/validate")
+            } else {
+                url.to_owned()
+            }
+        };
+        let rounds = [(); ROUNDS].map(|()| {
+            servers.map(|(server, url, discount)| {
+                load(server, &route(url), file, requests / discount, 8)
+            })
+        });
+        let [floor, guard, opa] =
+            [0, 1, 2].map(|server| median(rounds.map(|round| round[server]).into()));
         println!(
             "| {title} | {floor:.0} µs | {guard:.0} µs | {opa:.0} µs | {:.2} | {:.1} |",
             guard / floor,
@@ -97,7 +119,10 @@ pub fn run() {
     header(&["peak memory", "floor", "guard", "OPA", "OPA / guard"]);
     let peaks = |title: &str| {
         let [floor, guard, opa] = servers.map(|(server, ..)| mebibytes(server, "VmHWM").unwrap());
-        println!("| {title} | {floor:.0} MiB | {guard:.0} MiB | {opa:.0} MiB | {:.1} |", opa / guard);
+        println!(
+            "| {title} | {floor:.0} MiB | {guard:.0} MiB | {opa:.0} MiB | {:.1} |",
+            opa / guard
+        );
     };
     peaks("after the runs above, on 8 connections");
     for (server, url, discount) in servers {

@@ -14,8 +14,12 @@ const TIME_FOR_EACH: Duration = Duration::from_secs(5);
 type Case = fn(usize) -> (String, Value);
 
 fn bytes(size: usize) -> (String, Value) {
-    let map = |last| json!({"immutable": true, "data": {"a": "<\n".repeat(size * 1_000 / 3) + last}});
-    (String::new(), review("v1", "ConfigMap", &map("a"), &map("b")))
+    let map =
+        |last| json!({"immutable": true, "data": {"a": "<\n".repeat(size * 1_000 / 3) + last}});
+    (
+        String::new(),
+        review("v1", "ConfigMap", &map("a"), &map("b")),
+    )
 }
 
 fn list_items(size: usize) -> (String, Value) {
@@ -25,7 +29,10 @@ fn list_items(size: usize) -> (String, Value) {
         ));
         json!({"spec": {"suspend": true, "template": {"spec": {"containers": containers}}}})
     };
-    (String::new(), review("batch/v1", "Job", &job("a"), &job("b")))
+    (
+        String::new(),
+        review("batch/v1", "Job", &job("a"), &job("b")),
+    )
 }
 
 fn managed_fields(size: usize) -> (String, Value) {
@@ -44,23 +51,36 @@ fn managed_fields(size: usize) -> (String, Value) {
 
 fn image_volume(size: usize) -> (String, Value) {
     let job = |folder: &str, source: &str| {
-        let mounts =
-            Value::from_iter((0..size).map(|number| json!({"name": "v", "mountPath": format!("/{folder}/{number}")})));
+        let mounts = Value::from_iter(
+            (0..size)
+                .map(|number| json!({"name": "v", "mountPath": format!("/{folder}/{number}")})),
+        );
         let pod = json!({"containers": [{"name": "c", "image": folder, "volumeMounts": mounts}], "volumes": [{"name": "v", source: {}}]});
         json!({"spec": {"template": {"spec": pod}}})
     };
-    (String::new(), review("batch/v1", "Job", &job("a", "emptyDir"), &job("b", "image")))
+    (
+        String::new(),
+        review("batch/v1", "Job", &job("a", "emptyDir"), &job("b", "image")),
+    )
 }
 
 fn leftover(size: usize) -> (String, Value) {
     let deployment = |last: Value| {
-        let env =
-            Value::from_iter((1..size).map(|number| json!({"name": format!("V{number}"), "value": "a"})).chain([last]));
+        let env = Value::from_iter(
+            (1..size)
+                .map(|number| json!({"name": format!("V{number}"), "value": "a"}))
+                .chain([last]),
+        );
         json!({"spec": {"template": {"spec": {"containers": [{"name": "c", "env": env}]}}}})
     };
-    let (old, both) =
-        (json!({"name": "A", "value": "a"}), json!({"name": "A", "value": "a", "valueFrom": {"fieldRef": {}}}));
-    (String::new(), review("apps/v1", "Deployment", &deployment(old), &deployment(both)))
+    let (old, both) = (
+        json!({"name": "A", "value": "a"}),
+        json!({"name": "A", "value": "a", "valueFrom": {"fieldRef": {}}}),
+    );
+    (
+        String::new(),
+        review("apps/v1", "Deployment", &deployment(old), &deployment(both)),
+    )
 }
 
 fn controller_fields(size: usize) -> (String, Value) {
@@ -75,12 +95,18 @@ fn controller_fields(size: usize) -> (String, Value) {
 }
 
 fn frozen_fields(size: usize) -> (String, Value) {
-    let rules = Value::from_iter(
-        (0..size).map(|number| json!({"kind": "App", "path": format!("spec.f{number}"), "action": "keep"})),
-    );
+    let rules =
+        Value::from_iter((0..size).map(
+            |number| json!({"kind": "App", "path": format!("spec.f{number}"), "action": "keep"}),
+        ));
     (
         json!({"frozen": rules}).to_string(),
-        review("a.test/v1", "App", &json!({"spec": {"f0": 1}}), &json!({"spec": {"f0": 2}})),
+        review(
+            "a.test/v1",
+            "App",
+            &json!({"spec": {"f0": 1}}),
+            &json!({"spec": {"f0": 2}}),
+        ),
     )
 }
 
@@ -99,7 +125,11 @@ pub fn run() {
         let inputs = [100, 1_000, 10_000].map(|size| {
             let (config, review) = case(size);
             let (reviewer, body) = (Reviewer::new(&config).unwrap(), review.to_string());
-            assert!(String::from_utf8(reviewer.mutate(&body).unwrap()).unwrap().contains("gitops-guard: "));
+            assert!(
+                String::from_utf8(reviewer.mutate(&body).unwrap())
+                    .unwrap()
+                    .contains("gitops-guard: ")
+            );
             (reviewer, body)
         });
         let mut fastest = [f64::MAX; 3];

@@ -42,9 +42,16 @@ fn main() {
         ("scan", commands::scan),
     ];
     // `cargo test --all-targets` runs this too, without the flag.
-    let (flags, wanted): (Vec<_>, Vec<_>) =
-        arguments.iter().map(String::as_str).partition(|argument| argument.starts_with("--"));
-    assert!(wanted.iter().all(|name| parts.iter().any(|(part, _)| part == name)), "no such part: {wanted:?}");
+    let (flags, wanted): (Vec<_>, Vec<_>) = arguments
+        .iter()
+        .map(String::as_str)
+        .partition(|argument| argument.starts_with("--"));
+    assert!(
+        wanted
+            .iter()
+            .all(|name| parts.iter().any(|(part, _)| part == name)),
+        "no such part: {wanted:?}"
+    );
     for (name, run) in parts {
         if flags.contains(&"--bench") && (wanted.is_empty() || wanted.contains(&name)) {
             println!("\n## {name}\n");

@@ -23,12 +23,31 @@ pub fn cpu_seconds(process: &Process) -> f64 {
 /// `VmHWM` is the peak and `VmRSS` the present. `None` once the process has exited.
 pub fn mebibytes(process: &Process, key: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.child.id())).ok()?;
-    Some(status.split_once(key)?.1.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
+    Some(
+        status
+            .split_once(key)?
+            .1
+            .split_whitespace()
+            .nth(1)?
+            .parse::<f64>()
+            .ok()?
+            / 1024.0,
+    )
 }
 
 pub fn h2load(url: &str, body: &Path, connections: u32) -> Command {
     let mut h2load = Command::new("h2load");
-    h2load.args(["--h1", "-H", "Content-Type: application/json", "-c", &connections.to_string(), url, "-d"]).arg(body);
+    h2load
+        .args([
+            "--h1",
+            "-H",
+            "Content-Type: application/json",
+            "-c",
+            &connections.to_string(),
+            url,
+            "-d",
+        ])
+        .arg(body);
     h2load
 }
 
@@ -44,7 +63,11 @@ pub fn median(mut samples: Vec<f64>) -> f64 {
 }
 
 pub fn header(columns: &[&str]) {
-    println!("| {} |\n|{}", columns.join(" | "), " --- |".repeat(columns.len()));
+    println!(
+        "| {} |\n|{}",
+        columns.join(" | "),
+        " --- |".repeat(columns.len())
+    );
 }
 
 /// Does `count` pieces of work on four threads.
@@ -58,13 +81,18 @@ pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
 }
 
 pub fn sample(name: &str) -> Value {
-    serde_json::from_str(&std::fs::read_to_string(crate::support::repository("benches/data").join(name)).unwrap())
-        .unwrap()
+    serde_json::from_str(
+        &std::fs::read_to_string(crate::support::repository("benches/data").join(name)).unwrap(),
+    )
+    .unwrap()
 }
 
 /// The object of a sample review, as Git would hold it.
 pub fn manifest(file: &str) -> Value {
     let mut object = sample(file)["request"]["object"].take();
-    json_patch::merge(&mut object, &json!({"metadata": {"managedFields": null}, "status": null}));
+    json_patch::merge(
+        &mut object,
+        &json!({"metadata": {"managedFields": null}, "status": null}),
+    );
     object
 }

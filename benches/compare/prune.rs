@@ -17,7 +17,12 @@ fn config_map(namespace: &str, number: usize) -> Value {
 fn fill(cluster: &Cluster, namespace: &str) {
     let api = &cluster.api;
     api.namespace(namespace);
-    in_parallel(OBJECTS, |number| drop(api.write(Verb::Apply.by(FLUX), &config_map(namespace, number)).ok()));
+    in_parallel(OBJECTS, |number| {
+        drop(
+            api.write(Verb::Apply.by(FLUX), &config_map(namespace, number))
+                .ok(),
+        )
+    });
 }
 
 fn protect(cluster: &Cluster) -> Guard {
@@ -34,7 +39,9 @@ fn protect(cluster: &Cluster) -> Guard {
     for webhooks in chart_webhooks(&guard, "profile=protect") {
         cluster.apply(&webhooks);
     }
-    eventually("the registration holds", || cluster.write(Verb::Delete.by(FLUX).dry(), &crd).code == 403);
+    eventually("the registration holds", || {
+        cluster.write(Verb::Delete.by(FLUX).dry(), &crd).code == 403
+    });
     guard
 }
 
@@ -43,32 +50,48 @@ pub fn run() {
     let clusters = [(); 2].map(|()| Cluster::start());
     let _controllers = clusters.each_ref().map(Cluster::controllers);
     let _guard = protect(&clusters[1]);
-    let namespace_controller = Actor { user: "system:serviceaccount:kube-system:namespace-controller", ..FLUX };
+    let namespace_controller = Actor {
+        user: "system:serviceaccount:kube-system:namespace-controller",
+        ..FLUX
+    };
 
     let mut samples: [[Vec<f64>; 2]; 3] = Default::default();
     for round in 0..ROUNDS {
-        let [pruned, deleted, emptied] = ["pruned", "deleted", "emptied"].map(|name| format!("{name}-{round}"));
+        let [pruned, deleted, emptied] =
+            ["pruned", "deleted", "emptied"].map(|name| format!("{name}-{round}"));
         for cluster in &clusters {
-            [&pruned, &deleted, &emptied].into_iter().for_each(|namespace| fill(cluster, namespace));
+            [&pruned, &deleted, &emptied]
+                .into_iter()
+                .for_each(|namespace| fill(cluster, namespace));
         }
         let turns = [round % 2, 1 - round % 2];
         let mut pruning = [0.0; 2];
         for (number, side) in (0..OBJECTS).flat_map(|number| turns.map(|side| (number, side))) {
             let object = config_map(&pruned, number);
-            pruning[side] += seconds(|| drop(clusters[side].write(Verb::Delete.by(FLUX), &object).ok()));
+            pruning[side] +=
+                seconds(|| drop(clusters[side].write(Verb::Delete.by(FLUX), &object).ok()));
         }
         for side in turns {
             let cluster = &clusters[side];
             samples[0][side].push(pruning[side]);
-            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": deleted}});
+            let namespace =
+                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": deleted}});
             samples[1][side].push(seconds(|| {
                 cluster.write(Verb::Delete.by(FLUX), &namespace).ok();
-                eventually("the namespace is gone", || cluster.read(&namespace).code == 404);
+                eventually("the namespace is gone", || {
+                    cluster.read(&namespace).code == 404
+                });
             }));
         }
         for side in turns {
             let all = clusters[side].collection(&config_map(&emptied, 0));
-            let empty = || drop(clusters[side].call(namespace_controller, "DELETE", &all, "", &Value::Null).ok());
+            let empty = || {
+                drop(
+                    clusters[side]
+                        .call(namespace_controller, "DELETE", &all, "", &Value::Null)
+                        .ok(),
+                )
+            };
             samples[2][side].push(seconds(empty));
         }
     }
@@ -82,6 +105,9 @@ pub fn run() {
     .zip(samples)
     {
         let [bare, guarded] = row.map(median);
-        println!("| {title} | {bare:.2} s | {guarded:.2} s | {:.2} |", guarded / bare);
+        println!(
+            "| {title} | {bare:.2} s | {guarded:.2} s | {:.2} |",
+            guarded / bare
+        );
     }
 }

@@ -28,16 +28,30 @@ pub fn rehearse() {
         &mut deployment,
         &json!({"metadata": {"name": "{{ .Release.Name }}"}, "spec": {"replicas": "N"}}),
     );
-    write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
+    write(
+        "chart/Chart.yaml",
+        "apiVersion: v2\nname: app\nversion: 1.0.0\n",
+    );
     write(
         "chart/templates/deployment.yaml",
-        &deployment.to_string().replace(r#""replicas":"N""#, r#""replicas": {{ .Values.replicas }} "#),
+        &deployment.to_string().replace(
+            r#""replicas":"N""#,
+            r#""replicas": {{ .Values.replicas }} "#,
+        ),
     );
     (0..APPLICATIONS).for_each(|number| write_application(number, 1));
-    for arguments in
-        ["init -q", "add .", "-c user.name=a -c user.email=a@example.com -c commit.gpgsign=false commit -qm base"]
-    {
-        run(Command::new("git").current_dir(folder.path()).args(arguments.split(' ')), "").ok();
+    for arguments in [
+        "init -q",
+        "add .",
+        "-c user.name=a -c user.email=a@example.com -c commit.gpgsign=false commit -qm base",
+    ] {
+        run(
+            Command::new("git")
+                .current_dir(folder.path())
+                .args(arguments.split(' ')),
+            "",
+        )
+        .ok();
     }
     write_application(0, 2);
 
@@ -56,7 +70,19 @@ pub fn rehearse() {
     };
     let time = |once: &dyn Fn() -> f64| median((0..5).map(|_| once()).collect());
     let start = time(&|| seconds(|| drop(Cluster::start())));
-    let (render, both) = (time(&|| check(&[], "; 1 of ")), time(&|| check(&["--rehearse"], "; 1 rehearsed on ")));
-    header(&["applications", "start an API server", "`--render`", "`--render --rehearse`", "ratio to their sum"]);
-    println!("| {APPLICATIONS} | {start:.1} s | {render:.2} s | {both:.1} s | {:.2} |", both / (start + render));
+    let (render, both) = (
+        time(&|| check(&[], "; 1 of ")),
+        time(&|| check(&["--rehearse"], "; 1 rehearsed on ")),
+    );
+    header(&[
+        "applications",
+        "start an API server",
+        "`--render`",
+        "`--render --rehearse`",
+        "ratio to their sum",
+    ]);
+    println!(
+        "| {APPLICATIONS} | {start:.1} s | {render:.2} s | {both:.1} s | {:.2} |",
+        both / (start + render)
+    );
 }

@@ -12,10 +12,8 @@ const ROUNDS: usize = 3;
 
 fn claim(namespace: &str, number: usize) -> Value {
     let volume = format!("{namespace}-{number}");
-    let metadata =
-        json!({"name": volume, "namespace": namespace, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
-    let spec =
-        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": volume});
+    let metadata = json!({"name": volume, "namespace": namespace, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}});
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": volume});
     json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
 }
 
@@ -32,7 +30,8 @@ fn fill(cluster: &Cluster, namespace: &str) {
         });
         let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec});
         api.write(Verb::Create.by(ADMIN), &volume).ok();
-        api.write(Verb::Create.by(FLUX), &claim(namespace, number)).ok();
+        api.write(Verb::Create.by(FLUX), &claim(namespace, number))
+            .ok();
     });
     await_volumes(cluster, namespace, "Bound");
 }
@@ -41,9 +40,15 @@ fn await_volumes(cluster: &Cluster, round: &str, phase: &str) -> Vec<Value> {
     let mut volumes = Vec::new();
     eventually(&format!("the volumes are {phase}"), || {
         std::thread::sleep(std::time::Duration::from_secs(1));
-        let listed = cluster.get(&format!("/api/v1/persistentvolumes?labelSelector=round={round}")).ok();
+        let listed = cluster
+            .get(&format!(
+                "/api/v1/persistentvolumes?labelSelector=round={round}"
+            ))
+            .ok();
         volumes.clone_from(listed["items"].as_array().unwrap());
-        volumes.iter().all(|volume| volume["status"]["phase"] == phase)
+        volumes
+            .iter()
+            .all(|volume| volume["status"]["phase"] == phase)
     });
     volumes
 }
@@ -51,9 +56,19 @@ fn await_volumes(cluster: &Cluster, round: &str, phase: &str) -> Vec<Value> {
 pub fn run() {
     let rounds = [(); ROUNDS].map(|()| [false, true].map(on_new_cluster));
     header(&["time until", "no guard", "with the trash", "ratio"]);
-    for (row, title) in ["1,000 claims are gone", "their volumes are released, and all kept"].iter().enumerate() {
-        let [bare, guarded] = [0, 1].map(|side| median(rounds.map(|round| round[side][row]).into()));
-        println!("| {title} | {bare:.1} s | {guarded:.1} s | {:.2} |", guarded / bare);
+    for (row, title) in [
+        "1,000 claims are gone",
+        "their volumes are released, and all kept",
+    ]
+    .iter()
+    .enumerate()
+    {
+        let [bare, guarded] =
+            [0, 1].map(|side| median(rounds.map(|round| round[side][row]).into()));
+        println!(
+            "| {title} | {bare:.1} s | {guarded:.1} s | {:.2} |",
+            guarded / bare
+        );
     }
 }
 
@@ -62,10 +77,17 @@ fn on_new_cluster(has_trash: bool) -> [f64; 2] {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
     let _guard = has_trash.then(|| {
-        let guard = Guard::start("trash: {enabled: true}", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+        let guard = Guard::start(
+            "trash: {enabled: true}",
+            &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()],
+        );
         put_behind_service(&cluster, &guard);
-        chart_webhooks(&guard, "config.trash.enabled=true").iter().for_each(|webhooks| drop(cluster.apply(webhooks)));
-        eventually("the registration holds", || cluster.probe(FLUX).guard_warnings().contains("repaired"));
+        chart_webhooks(&guard, "config.trash.enabled=true")
+            .iter()
+            .for_each(|webhooks| drop(cluster.apply(webhooks)));
+        eventually("the registration holds", || {
+            cluster.probe(FLUX).guard_warnings().contains("repaired")
+        });
         guard
     });
     let times = delete_all(&cluster, if has_trash { CLAIMS } else { 0 });
@@ -76,14 +98,26 @@ fn on_new_cluster(has_trash: bool) -> [f64; 2] {
 /// Gives the time until the claims are gone, and until their volumes are released.
 fn delete_all(cluster: &Cluster, expected_kept: usize) -> [f64; 2] {
     fill(cluster, NAMESPACE);
-    let (api, left) = (&cluster.api, format!("{}?limit=1", cluster.collection(&claim(NAMESPACE, 0))));
+    let (api, left) = (
+        &cluster.api,
+        format!("{}?limit=1", cluster.collection(&claim(NAMESPACE, 0))),
+    );
     let gone = seconds(|| {
-        in_parallel(CLAIMS, |number| drop(api.write(Verb::Delete.by(FLUX), &claim(NAMESPACE, number)).ok()));
-        eventually("the claims are gone", || cluster.get(&left).ok()["items"][0].is_null());
+        in_parallel(CLAIMS, |number| {
+            drop(
+                api.write(Verb::Delete.by(FLUX), &claim(NAMESPACE, number))
+                    .ok(),
+            )
+        });
+        eventually("the claims are gone", || {
+            cluster.get(&left).ok()["items"][0].is_null()
+        });
     });
     let mut volumes = Vec::new();
     let released = seconds(|| volumes = await_volumes(cluster, NAMESPACE, "Released"));
-    let kept = volumes.iter().filter(|volume| volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain");
+    let kept = volumes
+        .iter()
+        .filter(|volume| volume["spec"]["persistentVolumeReclaimPolicy"] == "Retain");
     assert_eq!(kept.count(), expected_kept);
     [gone, gone + released]
 }

@@ -6,14 +6,18 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::measure::{header, manifest, median, sample, seconds};
-use crate::support::{ADMIN, Cluster, FLUX, Guard, Verb, repository, run as run_command, tool, yaml, yaml_documents};
+use crate::support::{
+    ADMIN, Cluster, FLUX, Guard, Verb, repository, run as run_command, tool, yaml, yaml_documents,
+};
 
 const ROUNDS: usize = 10;
 const WRITES: usize = 40;
 
 /// The API server speaks HTTP/1.1 to a Service, as it does in a cluster, but not to a loopback URL.
 pub fn put_behind_service(cluster: &Cluster, guard: &Guard) {
-    guard.authority.issue(guard.folder.path(), "gitops-guard.guard.svc");
+    guard
+        .authority
+        .issue(guard.folder.path(), "gitops-guard.guard.svc");
     cluster.namespace("guard");
     cluster.apply(&yaml("{apiVersion: v1, kind: Service, metadata: {name: gitops-guard, namespace: guard}, spec: {type: ExternalName, externalName: 127.0.0.1}}"));
 }
@@ -29,7 +33,9 @@ pub fn chart_webhooks(guard: &Guard, setting: &str) -> Vec<Value> {
     ]);
     let mut configurations =
         yaml_documents::<Value>(&run_command(helm.arg(repository("charts/gitops-guard")), "").ok());
-    for webhook in configurations.iter_mut().flat_map(|configuration| configuration["webhooks"].as_array_mut().unwrap())
+    for webhook in configurations
+        .iter_mut()
+        .flat_map(|configuration| configuration["webhooks"].as_array_mut().unwrap())
     {
         webhook["clientConfig"]["caBundle"] = json!(BASE64_STANDARD.encode(guard.authority.pem()));
         webhook["failurePolicy"] = json!("Fail");
@@ -39,16 +45,24 @@ pub fn chart_webhooks(guard: &Guard, setting: &str) -> Vec<Value> {
 
 fn calling_for_every_write(mut configurations: Vec<Value>) -> Vec<Value> {
     for webhook in configurations[0]["webhooks"].as_array_mut().unwrap() {
-        webhook["matchConditions"].as_array_mut().unwrap().retain(|condition| condition["name"] != "changes-something");
+        webhook["matchConditions"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|condition| condition["name"] != "changes-something");
     }
     configurations
 }
 
 pub fn run() {
-    let flags =
-        ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
+    let flags = [
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ];
     let cluster = Cluster::start_with(Some("1.34.3"), &flags);
-    let guard = Guard::start("", &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+    let guard = Guard::start(
+        "",
+        &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()],
+    );
     let binding = yaml(
         "{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {name: a}, spec: {policyName: baseline}}",
     );
@@ -67,7 +81,10 @@ pub fn run() {
     }
     cluster
         .write(
-            crate::support::Write { body: Some(&json!({"spec": {"volumeName": "pv"}})), ..Verb::Patch.by(ADMIN) },
+            crate::support::Write {
+                body: Some(&json!({"spec": {"volumeName": "pv"}})),
+                ..Verb::Patch.by(ADMIN)
+            },
             &claim,
         )
         .ok();
@@ -77,10 +94,16 @@ pub fn run() {
         object
     };
     let workloads: [(&str, &dyn Fn() -> Value); 3] = [
-        ("repaired PUT of the claim", &|| cluster.write(Verb::Put.by(FLUX), &changed(&claim)).ok()),
-        ("dry-run apply of the Deployment, unchanged", &|| cluster.write(Verb::Apply.by(FLUX).dry(), &deployment).ok()),
+        ("repaired PUT of the claim", &|| {
+            cluster.write(Verb::Put.by(FLUX), &changed(&claim)).ok()
+        }),
+        ("dry-run apply of the Deployment, unchanged", &|| {
+            cluster.write(Verb::Apply.by(FLUX).dry(), &deployment).ok()
+        }),
         ("dry-run apply of the Deployment, changed", &|| {
-            cluster.write(Verb::Apply.by(FLUX).dry(), &changed(&deployment)).ok()
+            cluster
+                .write(Verb::Apply.by(FLUX).dry(), &changed(&deployment))
+                .ok()
         }),
     ];
 

@@ -43,7 +43,8 @@ impl<'a> Request<'a> {
     pub fn read(review: Json<'a>) -> Result<Self, BadReview> {
         let [api_version, review_kind, request] = review.pick(["apiVersion", "kind", "request"]);
         let is_other = |sent: Json<'_>, expected| sent.is_present() && !sent.is(expected);
-        if is_other(api_version, "admission.k8s.io/v1") || is_other(review_kind, "AdmissionReview") {
+        if is_other(api_version, "admission.k8s.io/v1") || is_other(review_kind, "AdmissionReview")
+        {
             return Err(BadReview::OtherType);
         }
         if !request.is_object() {
@@ -65,9 +66,16 @@ impl<'a> Request<'a> {
         };
         let is_delete = operation == Operation::Delete;
         // The items of a deletecollection come with no name.
-        let name = if is_delete && name.is_blank() { live.at("metadata.name") } else { name };
+        let name = if is_delete && name.is_blank() {
+            live.at("metadata.name")
+        } else {
+            name
+        };
         Ok(Self {
-            uid: uid.as_str().filter(|uid| !uid.is_empty()).ok_or(BadReview::Missing("request.uid"))?,
+            uid: uid
+                .as_str()
+                .filter(|uid| !uid.is_empty())
+                .ok_or(BadReview::Missing("request.uid"))?,
             group,
             version,
             kind_name,
@@ -83,7 +91,11 @@ impl<'a> Request<'a> {
                 field_manager: options.get("fieldManager").string(),
             },
             sent: if is_delete { options } else { sent },
-            live: if operation == Operation::Update || is_delete { live } else { Json::ABSENT },
+            live: if operation == Operation::Update || is_delete {
+                live
+            } else {
+                Json::ABSENT
+            },
         })
     }
 
@@ -99,14 +111,21 @@ impl<'a> Request<'a> {
         phase: Phase,
     ) -> Result<Decision<'a>, MalformedObject> {
         // An aggregated API server may send no object with a delete.
-        let is_idle_delete = self.operation == Operation::Delete && (phase == Phase::Mutate || self.live.is_absent());
+        let is_idle_delete = self.operation == Operation::Delete
+            && (phase == Phase::Mutate || self.live.is_absent());
         if self.is_subresource || self.operation == Operation::Other || is_idle_delete {
             return Ok(Decision::untouched(None));
         }
         if self.operation == Operation::Update && self.live.is_absent() {
             return Err(MalformedObject::NotAnObject("old object"));
         }
-        let Self { operation, dry_run, live, sent, .. } = *self;
+        let Self {
+            operation,
+            dry_run,
+            live,
+            sent,
+            ..
+        } = *self;
         let write = Write {
             operation,
             dry_run,
@@ -122,7 +141,11 @@ impl<'a> Request<'a> {
 
     /// The namespace that the object is in. A review of a Namespace gives its name as both.
     pub fn home(&self) -> &str {
-        if self.kind() == Kind::NAMESPACE { "" } else { &self.namespace }
+        if self.kind() == Kind::NAMESPACE {
+            ""
+        } else {
+            &self.namespace
+        }
     }
 
     pub fn object(&self) -> String {

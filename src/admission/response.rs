@@ -58,10 +58,15 @@ struct Cause {
 pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8> {
     let decision = decision.filter(|decision| !decision.outcomes.is_empty());
     let mut json = String::with_capacity(if decision.is_some() { 3_072 } else { 192 });
-    json.push_str(r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":""#);
+    json.push_str(
+        r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":""#,
+    );
     push_escaped(&mut json, &request.uid);
     let outcomes = decision.map_or(&[][..], |decision| &decision.outcomes);
-    let messages = outcomes.iter().map(|outcome| Message { kind: request.kind(), outcome });
+    let messages = outcomes.iter().map(|outcome| Message {
+        kind: request.kind(),
+        outcome,
+    });
     match decision.map_or(&Verdict::Allow, |decision| &decision.verdict) {
         Verdict::Allow => json.push_str(r#"","allowed":true"#),
         Verdict::Patch(patch) => {
@@ -70,7 +75,10 @@ pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8>
             json.push('"');
         }
         Verdict::Deny(refusal) => {
-            let denied: Vec<_> = messages.clone().filter(|message| message.outcome.action == Action::Denied).collect();
+            let denied: Vec<_> = messages
+                .clone()
+                .filter(|message| message.outcome.action == Action::Denied)
+                .collect();
             json.push_str(r#"","allowed":false,"status":"#);
             json.push_str(&serde_json::json!(status(request, *refusal, &denied)).to_string());
         }
@@ -92,10 +100,15 @@ pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8>
 /// The reply to the release of a volume that is not yet in the trash. The binder takes a conflict quietly.
 pub fn hold(request: &Request<'_>) -> Vec<u8> {
     let message = format!("gitops-guard: {HELD}");
-    let status = Status { status: "Failure", code: 409, reason: "Conflict", message, details: None };
+    let status = Status {
+        status: "Failure",
+        code: 409,
+        reason: "Conflict",
+        message,
+        details: None,
+    };
     let response = serde_json::json!({"uid": request.uid, "allowed": false, "status": status});
-    let review =
-        serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
+    let review = serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
     review.to_string().into_bytes()
 }
 
@@ -114,7 +127,10 @@ fn push_warnings<'m>(
         push_all!(line, " (", object, ")");
         let (left, written) = (count - position, json.len() - start);
         if written > 0 && written + line.len() > WARNING_BYTES {
-            let _ = write!(json, r#","gitops-guard: {left} more findings are in the guard's log""#);
+            let _ = write!(
+                json,
+                r#","gitops-guard: {left} more findings are in the guard's log""#
+            );
             break;
         }
         if is_denial {
@@ -140,7 +156,11 @@ fn push_audit_annotations(json: &mut String, text: &mut String, decision: &Decis
         }
         rules.push(rule);
         text.clear();
-        for outcome in outcomes.iter().filter(|outcome| outcome.finding.rule == rule).take(NAMED_FIELDS) {
+        for outcome in outcomes
+            .iter()
+            .filter(|outcome| outcome.finding.rule == rule)
+            .take(NAMED_FIELDS)
+        {
             push_all!(text, ", ", decision.action_name(outcome), " ");
             outcome.finding.path.push_to(text);
         }
@@ -162,7 +182,11 @@ fn status<'a>(request: &'a Request<'_>, refusal: Refusal, denied: &[Message<'_>]
     }
     let mut remedies: Vec<_> = named.iter().map(|message| message.remedy()).collect();
     remedies.dedup();
-    let message = format!("gitops-guard: {}. {}.", faults.join("; "), remedies.join(". "));
+    let message = format!(
+        "gitops-guard: {}. {}.",
+        faults.join("; "),
+        remedies.join(". ")
+    );
 
     // For a 422, kubectl prints the causes and not the message.
     let cause = |message: &Message<'_>| Cause {
@@ -172,9 +196,23 @@ fn status<'a>(request: &'a Request<'_>, refusal: Refusal, denied: &[Message<'_>]
     };
     let (message, details) = if refusal == Refusal::Invalid {
         let causes = named.iter().map(cause).collect();
-        (message, Some(Details { group: &request.group, kind: &request.kind_name, name: &request.name, causes }))
+        (
+            message,
+            Some(Details {
+                group: &request.group,
+                kind: &request.kind_name,
+                name: &request.name,
+                causes,
+            }),
+        )
     } else {
         (defused(message), None)
     };
-    Status { status: "Failure", code: refusal.code(), reason: refusal.reason(), message, details }
+    Status {
+        status: "Failure",
+        code: refusal.code(),
+        reason: refusal.reason(),
+        message,
+        details,
+    }
 }

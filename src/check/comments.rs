@@ -45,8 +45,10 @@ impl Comments {
         let mut comments = Self::default();
         if file.source.text.contains(MARK) {
             for (offset, text) in file.comments() {
-                if let Some(Err(mistake)) =
-                    text.trim().strip_prefix(MARK).map(|words| comments.add(offset, file.position(offset), words))
+                if let Some(Err(mistake)) = text
+                    .trim()
+                    .strip_prefix(MARK)
+                    .map(|words| comments.add(offset, file.position(offset), words))
                 {
                     comments.mistakes.push((file.position(offset), mistake));
                 }
@@ -57,27 +59,52 @@ impl Comments {
     }
 
     pub fn reason_to_ignore(&self, rule: &str, line: usize) -> Option<&str> {
-        let applies = |ignore: &&Ignore| ignore.lines.contains(&line) && ignore.rules.contains(&rule);
-        self.ignores.iter().find(applies).map(|ignore| &*ignore.reason)
+        let applies =
+            |ignore: &&Ignore| ignore.lines.contains(&line) && ignore.rules.contains(&rule);
+        self.ignores
+            .iter()
+            .find(applies)
+            .map(|ignore| &*ignore.reason)
     }
 
     fn add(&mut self, offset: usize, position: (usize, usize), text: &str) -> Result<(), String> {
         let (request, reason) = text.split_once(" --").unwrap_or((text, ""));
-        let words: Vec<_> = request.split([' ', '\t', ',']).filter(|word| !word.is_empty()).collect();
-        let reason = Some(printable(reason.trim(), 300).into_owned()).filter(|text| !["", "REASON"].contains(&&**text));
+        let words: Vec<_> = request
+            .split([' ', '\t', ','])
+            .filter(|word| !word.is_empty())
+            .collect();
+        let reason = Some(printable(reason.trim(), 300).into_owned())
+            .filter(|text| !["", "REASON"].contains(&&**text));
         match (&words[..], reason) {
             (["ignore", names @ ..], Some(reason)) if !names.is_empty() => {
-                let rules = names.iter().map(|name| ignorable(name)).collect::<Result<_, _>>()?;
-                self.ignores.push(Ignore { rules, reason, offset, lines: 0..0 });
+                let rules = names
+                    .iter()
+                    .map(|name| ignorable(name))
+                    .collect::<Result<_, _>>()?;
+                self.ignores.push(Ignore {
+                    rules,
+                    reason,
+                    offset,
+                    lines: 0..0,
+                });
             }
             (["accept-deletion", kind, name], Some(reason)) => {
-                self.acceptances.push(Acceptance { object: format!("{kind} {name}"), reason, position });
+                self.acceptances.push(Acceptance {
+                    object: format!("{kind} {name}"),
+                    reason,
+                    position,
+                });
             }
             (["ignore", ..], _) => {
-                return Err(format!("this comment needs a rule and a reason: # {MARK} ignore RULE -- REASON"));
+                return Err(format!(
+                    "this comment needs a rule and a reason: # {MARK} ignore RULE -- REASON"
+                ));
             }
             (["accept-deletion", ..], _) => {
-                return Err(format!("this comment needs an object and a reason: {}", acceptance_of("KIND NAME")));
+                return Err(format!(
+                    "this comment needs an object and a reason: {}",
+                    acceptance_of("KIND NAME")
+                ));
             }
             _ => {}
         }
@@ -87,11 +114,22 @@ impl Comments {
 
 fn ignorable(name: &str) -> Result<&'static str, String> {
     if name == DATA_DELETION.id {
-        return Err(format!("a deletion is accepted by name: {}", acceptance_of("KIND NAME")));
+        return Err(format!(
+            "a deletion is accepted by name: {}",
+            acceptance_of("KIND NAME")
+        ));
     }
-    let known = || crate::rules::of_check().map(|rule| rule.id).filter(|id| *id != DATA_DELETION.id);
+    let known = || {
+        crate::rules::of_check()
+            .map(|rule| rule.id)
+            .filter(|id| *id != DATA_DELETION.id)
+    };
     known().find(|id| *id == name).ok_or_else(|| {
-        format!("no rule is called {}; there are {}", printable(name, 64), known().collect::<Vec<_>>().join(", "))
+        format!(
+            "no rule is called {}; there are {}",
+            printable(name, 64),
+            known().collect::<Vec<_>>().join(", ")
+        )
     })
 }
 
@@ -110,12 +148,24 @@ fn measure_reach(text: &str, ignores: &mut [Ignore]) {
         // A list may be written at its key's own indentation.
         let is_separator = line.starts_with("---");
         let depth = 2 * (line.len() - content.len()) + 1 + usize::from(content.starts_with('-'));
-        while let Some((index, _)) = open.pop_if(|(_, opened_at)| is_separator || depth <= *opened_at) {
+        while let Some((index, _)) =
+            open.pop_if(|(_, opened_at)| is_separator || depth <= *opened_at)
+        {
             ignores[index].lines.end = number;
         }
-        while let Some(ignore) = ignores.get_mut(opened).filter(|ignore| ignore.offset < end && !is_separator) {
+        while let Some(ignore) = ignores
+            .get_mut(opened)
+            .filter(|ignore| ignore.offset < end && !is_separator)
+        {
             ignore.lines = number..usize::MAX;
-            open.push((opened, if is_first && ignore.offset < start { 0 } else { depth }));
+            open.push((
+                opened,
+                if is_first && ignore.offset < start {
+                    0
+                } else {
+                    depth
+                },
+            ));
             opened += 1;
         }
         is_first = is_separator;
@@ -130,7 +180,9 @@ mod tests {
     const IGNORE: &str = "# gitops-guard: ignore uid -- why";
 
     fn comments(text: &str) -> Comments {
-        let Contents::Parsed(file) = Contents::of(Source::from(text.replace('@', IGNORE))) else { panic!("{text}") };
+        let Contents::Parsed(file) = Contents::of(Source::from(text.replace('@', IGNORE))) else {
+            panic!("{text}")
+        };
         Comments::of(&file)
     }
 
@@ -146,7 +198,11 @@ mod tests {
         ] {
             let comments = comments(text);
             let is_covered = |line: &usize| comments.reason_to_ignore("uid", *line) == Some("why");
-            assert_eq!(Vec::from_iter((1..=text.lines().count()).filter(is_covered)), expected, "{text}");
+            assert_eq!(
+                Vec::from_iter((1..=text.lines().count()).filter(is_covered)),
+                expected,
+                "{text}"
+            );
             assert!((1..9).all(|line| comments.reason_to_ignore("claim-ref", line).is_none()));
         }
     }
@@ -156,13 +212,22 @@ mod tests {
         for (comment, expected) in [
             ("ignore uid", "needs a rule and a reason"),
             ("ignore -- why", "needs a rule and a reason"),
-            ("ignore uids -- why", "no rule is called uids; there are resource-version, uid"),
+            (
+                "ignore uids -- why",
+                "no rule is called uids; there are resource-version, uid",
+            ),
             ("ignore data-deletion -- why", "accepted by name"),
-            ("accept-deletion Namespace a -- REASON", "needs an object and a reason"),
+            (
+                "accept-deletion Namespace a -- REASON",
+                "needs an object and a reason",
+            ),
         ] {
             let mistakes = comments(&format!("a: 1 # {MARK} {comment}")).mistakes;
             assert!(mistakes[0].1.contains(expected), "{mistakes:?}");
         }
-        assert_eq!(comments("# gitops-guard: the webhook's own values\na: 1").mistakes, []);
+        assert_eq!(
+            comments("# gitops-guard: the webhook's own values\na: 1").mistakes,
+            []
+        );
     }
 }

@@ -31,13 +31,24 @@ pub fn account(change: &Change, rendering: &Rendering, settings: &Settings, repo
     let mut readers = HashMap::<_, Vec<_>>::new();
     for root in rendering.both().filter(|root| !root.state().is_unused) {
         let (plan, declared_in) = (&root.node().plan, &root.state().file);
-        let paths = plan.inputs.iter().chain(&plan.consulted).chain([declared_in]);
+        let paths = plan
+            .inputs
+            .iter()
+            .chain(&plan.consulted)
+            .chain([declared_in]);
         paths.for_each(|path| readers.entry(&**path).or_default().push(root));
     }
-    let all = || [&change.before, &change.after].into_iter().flat_map(|tree| tree.files());
-    let helmfiles =
-        all().filter(|path| language(path) == Some("helmfile") && path.to_string_lossy().contains("helmfile"));
-    let opaque = rendering.both().flat_map(|root| root.node().plan.opaque.iter().map(move |it| (&**it, root)));
+    let all = || {
+        [&change.before, &change.after]
+            .into_iter()
+            .flat_map(|tree| tree.files())
+    };
+    let helmfiles = all().filter(|path| {
+        language(path) == Some("helmfile") && path.to_string_lossy().contains("helmfile")
+    });
+    let opaque = rendering
+        .both()
+        .flat_map(|root| root.node().plan.opaque.iter().map(move |it| (&**it, root)));
     let files = Files {
         change,
         renders: settings.render,
@@ -45,19 +56,34 @@ pub fn account(change: &Change, rendering: &Rendering, settings: &Settings, repo
         helmfiles: helmfiles.map(folder_of).collect(),
         opaque: opaque.collect(),
         unexpanded: rendering.both().find(|root| {
-            let is_set = matches!(root.declaration.reconciler(), Reconciler::ApplicationSet | Reconciler::ResourceSet);
-            is_set && !root.state().is_unused && root.rendered().is_none_or(|it| !it.omissions.is_empty())
+            let is_set = matches!(
+                root.declaration.reconciler(),
+                Reconciler::ApplicationSet | Reconciler::ResourceSet
+            );
+            is_set
+                && !root.state().is_unused
+                && root.rendered().is_none_or(|it| !it.omissions.is_empty())
         }),
     };
-    let (mut counts, mut unexplained) = (ChangedFiles::default(), Vec::<(String, Vec<String>)>::new());
-    for path in change.changed_files().into_iter().filter(|path| change.names(path) && !change.excludes(path)) {
+    let (mut counts, mut unexplained) =
+        (ChangedFiles::default(), Vec::<(String, Vec<String>)>::new());
+    for path in change
+        .changed_files()
+        .into_iter()
+        .filter(|path| change.names(path) && !change.excludes(path))
+    {
         match files.state(path) {
             State::Compared => counts.compared += 1,
             State::FeedsNothing => counts.feed_nothing += 1,
             State::NotSeen(reason) => {
                 let name = change.after.name(path);
                 counts.not_seen.push(name.clone());
-                match (unexplained.iter_mut().find(|(known, _)| Some(known) == reason.as_ref()), reason) {
+                match (
+                    unexplained
+                        .iter_mut()
+                        .find(|(known, _)| Some(known) == reason.as_ref()),
+                    reason,
+                ) {
                     (Some((_, names)), _) => names.push(name),
                     (None, reason) => unexplained.extend(reason.map(|reason| (reason, vec![name]))),
                 }
@@ -65,9 +91,17 @@ pub fn account(change: &Change, rendering: &Rendering, settings: &Settings, repo
         }
     }
     for (reason, names) in unexplained {
-        let others = if names.len() > 1 { format!("; nor that to {}", names[1..].join(", ")) } else { String::new() };
+        let others = if names.len() > 1 {
+            format!("; nor that to {}", names[1..].join(", "))
+        } else {
+            String::new()
+        };
         let message = format!("this change was not seen: {reason}{others}");
-        (if settings.require_render { Report::error } else { Report::warn })(report, &names[0], None, &message);
+        (if settings.require_render {
+            Report::error
+        } else {
+            Report::warn
+        })(report, &names[0], None, &message);
     }
     report.summary.changed_files = Some(counts);
 }
@@ -86,19 +120,30 @@ struct Files<'a> {
 impl Files<'_> {
     fn state(&self, path: &Path) -> State {
         let readers = self.readers.get(path).map_or(&[][..], Vec::as_slice);
-        let (plain, roots): (Vec<&Root>, Vec<_>) = readers.iter().partition(|root| root.declaration.is_plain());
+        let (plain, roots): (Vec<&Root>, Vec<_>) =
+            readers.iter().partition(|root| root.declaration.is_plain());
         let versions = [&self.change.before, &self.change.after].map(|tree| tree.read(path).ok());
         let versions = || versions.iter().flatten();
         let has_manifests = versions().any(|file| !file.manifests().is_empty());
         let not_seen = |reason: &str| State::NotSeen(Some(reason.to_owned()));
-        let is_hidden = |root: &&&Root| root.is_asked_for() && (root.failure().is_some() || root.obstacle().is_some());
-        let is_template =
-            versions().any(|file| matches!(file.contents(), Contents::Template) && file.contains("apiVersion"));
+        let is_hidden = |root: &&&Root| {
+            root.is_asked_for() && (root.failure().is_some() || root.obstacle().is_some())
+        };
+        let is_template = versions().any(|file| {
+            matches!(file.contents(), Contents::Template) && file.contains("apiVersion")
+        });
         if !self.renders && self.needs_rendering(path, readers) {
             not_seen("it takes --render")
-        } else if roots.iter().filter(is_hidden).any(|root| !root.is_tentative()) {
+        } else if roots
+            .iter()
+            .filter(is_hidden)
+            .any(|root| !root.is_tentative())
+        {
             State::NotSeen(None)
-        } else if let Some(root) = roots.first().filter(|_| roots.iter().all(|root| is_hidden(&root))) {
+        } else if let Some(root) = roots
+            .first()
+            .filter(|_| roots.iter().all(|root| is_hidden(&root)))
+        {
             not_seen(&format!("{root} was not rendered"))
         } else if let Some(language) = language(path) {
             not_seen(&format!("nothing here evaluates {language}"))
@@ -108,36 +153,58 @@ impl Files<'_> {
             not_seen(&format!("{root} builds this folder with a plugin"))
         } else if !plain.is_empty() && is_template {
             not_seen("it is a template that no chart holds")
-        } else if !has_manifest_extension(path) || path.iter().any(|name| name.as_encoded_bytes().starts_with(b".")) {
+        } else if !has_manifest_extension(path)
+            || path
+                .iter()
+                .any(|name| name.as_encoded_bytes().starts_with(b"."))
+        {
             State::FeedsNothing
-        } else if !has_manifests && path.ancestors().any(|folder| self.helmfiles.contains(folder)) {
+        } else if !has_manifests
+            && path
+                .ancestors()
+                .any(|folder| self.helmfiles.contains(folder))
+        {
             not_seen("nothing here evaluates helmfile")
         } else {
             self.unexpanded
                 .filter(|_| self.renders)
-                .map_or(State::FeedsNothing, |root| not_seen(&format!("it may feed {root}")))
+                .map_or(State::FeedsNothing, |root| {
+                    not_seen(&format!("it may feed {root}"))
+                })
         }
     }
 
     /// Whether it is part of a chart or a kustomization, and no manifest that is applied as it stands.
     fn needs_rendering(&self, path: &Path, readers: &[Root]) -> bool {
         let is_chart = |folder: &Path| {
-            [&self.change.before, &self.change.after].iter().any(|it| it.is_file(&folder.join("Chart.yaml")))
+            [&self.change.before, &self.change.after]
+                .iter()
+                .any(|it| it.is_file(&folder.join("Chart.yaml")))
         };
-        let is_release = |root: &Root| root.state().is_changed && root.side == Side::After && root.plan.has_chart;
-        let is_resource = readers.iter().any(|root| root.plan.resources.contains(path));
+        let is_release = |root: &Root| {
+            root.state().is_changed && root.side == Side::After && root.plan.has_chart
+        };
+        let is_resource = readers
+            .iter()
+            .any(|root| root.plan.resources.contains(path));
         (has_manifest_extension(path) || path.extension().is_some_and(|it| it == "tpl"))
             && path.ancestors().any(is_chart)
             && !is_resource
             || is_kustomization(path)
             || (!readers.is_empty() && !is_resource)
-            || readers.iter().any(|root| root.state().file == path && is_release(root))
+            || readers
+                .iter()
+                .any(|root| root.state().file == path && is_release(root))
     }
 }
 
 fn language(path: &Path) -> Option<&'static str> {
     let name = path.file_name()?.to_str()?;
-    let in_folder = folder_of(path).ends_with("helmfile.d").then_some("helmfile");
-    let by_ending = LANGUAGES.iter().find(|(_, endings)| endings.iter().any(|ending| name.ends_with(ending)));
+    let in_folder = folder_of(path)
+        .ends_with("helmfile.d")
+        .then_some("helmfile");
+    let by_ending = LANGUAGES
+        .iter()
+        .find(|(_, endings)| endings.iter().any(|ending| name.ends_with(ending)));
     by_ending.map(|(name, _)| *name).or(in_folder)
 }

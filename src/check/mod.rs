@@ -42,11 +42,22 @@ use crate::repo::{Change, Earlier};
 
 pub async fn run(options: Options) -> Result<Status> {
     ensure!(
-        !options.paths.is_empty() || options.rendering.list_roots || !std::io::stdin().is_terminal(),
+        !options.paths.is_empty()
+            || options.rendering.list_roots
+            || !std::io::stdin().is_terminal(),
         "name the files or folders to check, or pipe manifests in"
     );
-    let default = [if options.rendering.list_roots { "." } else { "-" }.into()];
-    let paths = if options.paths.is_empty() { &default } else { &options.paths[..] };
+    let default = [if options.rendering.list_roots {
+        "."
+    } else {
+        "-"
+    }
+    .into()];
+    let paths = if options.paths.is_empty() {
+        &default
+    } else {
+        &options.paths[..]
+    };
     let is_filter = options.fix && paths.iter().any(|path| path == Path::new("-"));
     ensure!(
         !is_filter || paths.len() == 1,
@@ -58,11 +69,21 @@ pub async fn run(options: Options) -> Result<Status> {
         Some(Base::Cluster(_)) | None => Earlier::Nothing,
     };
     let is_local = !matches!(earlier, Earlier::Nothing);
-    let throwaway = (options.rehearse && is_local).then(Throwaway::start).transpose()?;
+    let throwaway = (options.rehearse && is_local)
+        .then(Throwaway::start)
+        .transpose()?;
     let mut change = Change::open(paths, earlier, &options.exclude, options.rendering.render)?;
-    options.rendering.root.iter().try_for_each(|file| change.add_to_both(file))?;
+    options
+        .rendering
+        .root
+        .iter()
+        .try_for_each(|file| change.add_to_both(file))?;
     if options.rendering.list_roots {
-        let rendering = render::render(&change, &options.rendering, options.release.unwrap_or(Release::NEWEST_KNOWN))?;
+        let rendering = render::render(
+            &change,
+            &options.rendering,
+            options.release.unwrap_or(Release::NEWEST_KNOWN),
+        )?;
         return roots::list(&change, &rendering, options.outputs.format);
     }
     let mut report = lint::run(&mut change, &options)?;
@@ -79,8 +100,17 @@ pub async fn run(options: Options) -> Result<Status> {
     Ok(report.found.status())
 }
 
-async fn compare(change: &Change, throwaway: Option<Throwaway>, options: &Options, report: &mut Report) -> Result<()> {
-    let cluster = if let Some(Base::Cluster(cluster)) = &options.base { Some(cluster) } else { None };
+async fn compare(
+    change: &Change,
+    throwaway: Option<Throwaway>,
+    options: &Options,
+    report: &mut Report,
+) -> Result<()> {
+    let cluster = if let Some(Base::Cluster(cluster)) = &options.base {
+        Some(cluster)
+    } else {
+        None
+    };
     let release = match (options.release, cluster) {
         (None, Some(cluster)) => cluster.release().await?,
         (release, _) => release.unwrap_or(Release::NEWEST_KNOWN),
@@ -99,9 +129,13 @@ async fn compare(change: &Change, throwaway: Option<Throwaway>, options: &Option
         None => judge.all(&pairs, &mut compared),
     }
     if let Some(server) = throwaway {
-        rehearsal::on_throwaway(server, (&pairs, &rendering), &judge, options, &mut compared).await?;
+        rehearsal::on_throwaway(server, (&pairs, &rendering), &judge, options, &mut compared)
+            .await?;
     }
-    compared.found.findings.retain(|finding| options.applies(finding.rule));
+    compared
+        .found
+        .findings
+        .retain(|finding| options.applies(finding.rule));
     if options.diff {
         report.found.diffs = diff::of(&pairs);
     }

@@ -11,7 +11,12 @@ use crate::repo::{STDIN, git};
 
 #[derive(Clone, clap::Args)]
 pub struct Outputs {
-    #[arg(short = 'o', long = "output", value_name = "OUTPUT", default_value = "human")]
+    #[arg(
+        short = 'o',
+        long = "output",
+        value_name = "OUTPUT",
+        default_value = "human"
+    )]
     pub format: ReportFormat,
     /// Write the report to a file as well, such as sarif=results.sarif
     #[arg(long = "output-file", value_name = "OUTPUT=FILE", value_parser = destination)]
@@ -19,8 +24,12 @@ pub struct Outputs {
 }
 
 fn destination(text: &str) -> Result<(ReportFormat, PathBuf), String> {
-    let (format, file) = text.split_once('=').filter(|(_, file)| !file.is_empty()).ok_or("write it as OUTPUT=FILE")?;
-    let format = clap::ValueEnum::from_str(format, false).map_err(|_| format!("--output has no format {format}"))?;
+    let (format, file) = text
+        .split_once('=')
+        .filter(|(_, file)| !file.is_empty())
+        .ok_or("write it as OUTPUT=FILE")?;
+    let format = clap::ValueEnum::from_str(format, false)
+        .map_err(|_| format!("--output has no format {format}"))?;
     Ok((format, file.into()))
 }
 
@@ -29,7 +38,10 @@ impl Outputs {
     pub(super) fn write(&self, report: &mut Report, folder: &Path) -> Result<String> {
         let mut printed = String::new();
         for is_for_forge in [false, true] {
-            let mut wanted = self.all().filter(|(format, _)| format.is_for_forge() == is_for_forge).peekable();
+            let mut wanted = self
+                .all()
+                .filter(|(format, _)| format.is_for_forge() == is_for_forge)
+                .peekable();
             if is_for_forge && wanted.peek().is_some() {
                 name_from_top(&mut report.found, folder);
             }
@@ -47,13 +59,19 @@ impl Outputs {
     /// Whoever reads the comment does not see the log. The caller reports the error itself, whatever happens here.
     pub fn write_failure(&self, error: &anyhow::Error) {
         let page = output::failure_page(&format!("{error:#}"));
-        for (_, file) in self.all().filter(|(format, _)| matches!(format, ReportFormat::Markdown)) {
+        for (_, file) in self
+            .all()
+            .filter(|(format, _)| matches!(format, ReportFormat::Markdown))
+        {
             drop(file.map_or_else(|| output::print(&page), |file| save(file, &page)));
         }
     }
 
     fn all(&self) -> impl Iterator<Item = (ReportFormat, Option<&Path>)> {
-        self.files.iter().map(|(format, file)| (*format, Some(&**file))).chain([(self.format, None)])
+        self.files
+            .iter()
+            .map(|(format, file)| (*format, Some(&**file)))
+            .chain([(self.format, None)])
     }
 }
 

@@ -46,7 +46,10 @@ pub enum Fate<'a> {
 
 impl<'a> Synced<'a> {
     pub fn all_of(root: Root<'a>) -> impl Iterator<Item = Self> {
-        root.node().objects().iter().map(move |object| Self { root, object })
+        root.node()
+            .objects()
+            .iter()
+            .map(move |object| Self { root, object })
     }
 
     /// Unless a program has had a hand in it.
@@ -57,6 +60,18 @@ impl<'a> Synced<'a> {
 
 /// The part of `field` that is fit to show, for these versions of an object.
 pub fn shown_part(field: &Field, versions: &[Option<Synced>; 2]) -> Field {
-    let reveals = |key| versions.iter().flatten().any(|it| it.object.reveals_secret(key));
-    Field(field.0.iter().take_while(|step| !step.as_key().is_some_and(reveals)).cloned().collect())
+    let reveals = |key| {
+        versions
+            .iter()
+            .flatten()
+            .any(|it| it.object.reveals_secret(key))
+    };
+    Field(
+        field
+            .0
+            .iter()
+            .take_while(|step| !step.as_key().is_some_and(reveals))
+            .cloned()
+            .collect(),
+    )
 }

@@ -80,12 +80,19 @@ impl Report {
     }
 
     pub fn warn(&mut self, file: &str, position: Option<(usize, usize)>, message: &str) {
-        self.found.warnings.push(Remark::new(file, position, message));
+        self.found
+            .warnings
+            .push(Remark::new(file, position, message));
     }
 
     /// Something that was not seen in full.
     pub fn gap(&mut self, place: &Place, message: &str, is_error: bool) {
-        (if is_error { Self::error } else { Self::warn })(self, &place.file, Some((place.line, place.column)), message);
+        (if is_error { Self::error } else { Self::warn })(
+            self,
+            &place.file,
+            Some((place.line, place.column)),
+            message,
+        );
     }
 
     /// Adds what was found in other files.
@@ -113,32 +120,101 @@ impl Serialize for Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { found, summary, .. } = self;
-        let Summary { files, objects, compared, ambiguous, render, ref changed_files, ref rehearsal, .. } = *summary;
-        let Summary { unreadable_in_base, skipped_documents, skipped_templates, .. } = *summary;
-        let (open, errors, accepted) = (found.open().count(), found.errors.len(), found.accepted.len());
+        let Summary {
+            files,
+            objects,
+            compared,
+            ambiguous,
+            render,
+            ref changed_files,
+            ref rehearsal,
+            ..
+        } = *summary;
+        let Summary {
+            unreadable_in_base,
+            skipped_documents,
+            skipped_templates,
+            ..
+        } = *summary;
+        let (open, errors, accepted) = (
+            found.open().count(),
+            found.errors.len(),
+            found.accepted.len(),
+        );
         let fixed = found.faults().count() - open;
         let (not_seen, feed_nothing, changed) = changed_files.as_ref().map_or((0, 0, 0), |it| {
-            (it.not_seen.len(), it.feed_nothing, it.compared + it.feed_nothing + it.not_seen.len())
+            (
+                it.not_seen.len(),
+                it.feed_nothing,
+                it.compared + it.feed_nothing + it.not_seen.len(),
+            )
         });
         if not_seen > 0 {
-            write!(f, "Incomplete: {not_seen} of {} not seen; ", counted(changed, "changed file"))?;
+            write!(
+                f,
+                "Incomplete: {not_seen} of {} not seen; ",
+                counted(changed, "changed file")
+            )?;
         }
-        write!(f, "{} in {} of {}", counted(open, "finding"), counted(objects, "object"), counted(files, "file"))?;
+        write!(
+            f,
+            "{} in {} of {}",
+            counted(open, "finding"),
+            counted(objects, "object"),
+            counted(files, "file")
+        )?;
         let details = [
             (fixed, format!("{fixed} fixed")),
             (accepted, format!("{accepted} accepted")),
             (errors, counted(errors, "error")),
-            (usize::from(render.is_some()), render.unwrap_or_default().to_string()),
+            (
+                usize::from(render.is_some()),
+                render.unwrap_or_default().to_string(),
+            ),
             (compared, format!("{compared} compared")),
-            (usize::from(rehearsal.is_some()), rehearsal.as_ref().map(Rehearsed::to_string).unwrap_or_default()),
-            (feed_nothing, format!("{} that nothing syncs", counted(feed_nothing, "changed file"))),
-            (ambiguous, format!("{ambiguous} not compared because several share an identity")),
-            (unreadable_in_base, format!("{} unreadable in the base", counted(unreadable_in_base, "file"))),
-            (skipped_documents, format!("{} skipped as no manifest", counted(skipped_documents, "document"))),
-            (skipped_templates, format!("{} skipped", counted(skipped_templates, "template"))),
+            (
+                usize::from(rehearsal.is_some()),
+                rehearsal
+                    .as_ref()
+                    .map(Rehearsed::to_string)
+                    .unwrap_or_default(),
+            ),
+            (
+                feed_nothing,
+                format!(
+                    "{} that nothing syncs",
+                    counted(feed_nothing, "changed file")
+                ),
+            ),
+            (
+                ambiguous,
+                format!("{ambiguous} not compared because several share an identity"),
+            ),
+            (
+                unreadable_in_base,
+                format!(
+                    "{} unreadable in the base",
+                    counted(unreadable_in_base, "file")
+                ),
+            ),
+            (
+                skipped_documents,
+                format!(
+                    "{} skipped as no manifest",
+                    counted(skipped_documents, "document")
+                ),
+            ),
+            (
+                skipped_templates,
+                format!("{} skipped", counted(skipped_templates, "template")),
+            ),
         ];
-        details.iter().filter(|(count, _)| *count > 0).try_for_each(|(_, text)| write!(f, "; {text}"))?;
-        if objects + open + errors + accepted == 0 && render.is_none_or(|counts| counts.roots == 0) {
+        details
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(_, text)| write!(f, "; {text}"))?;
+        if objects + open + errors + accepted == 0 && render.is_none_or(|counts| counts.roots == 0)
+        {
             f.write_str("; nothing was checked, since no manifest was found")
         } else if self.has_base && compared == 0 {
             f.write_str("; nothing was compared")
@@ -151,15 +227,30 @@ impl fmt::Display for Report {
 impl fmt::Display for Rehearsed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} rehearsed", self.rehearsed)?;
-        self.kubernetes.iter().try_for_each(|release| write!(f, " on Kubernetes {release}"))?;
-        self.not_rehearsed.iter().try_for_each(|(why, count)| write!(f, ", but not {count} {why}"))
+        self.kubernetes
+            .iter()
+            .try_for_each(|release| write!(f, " on Kubernetes {release}"))?;
+        self.not_rehearsed
+            .iter()
+            .try_for_each(|(why, count)| write!(f, ", but not {count} {why}"))
     }
 }
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {} rendered", self.rendered, counted(self.roots, "root"))?;
-        let others = [(self.unchanged, "unchanged"), (self.not_rendered, "not rendered")];
-        others.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+        write!(
+            f,
+            "{} of {} rendered",
+            self.rendered,
+            counted(self.roots, "root")
+        )?;
+        let others = [
+            (self.unchanged, "unchanged"),
+            (self.not_rendered, "not rendered"),
+        ];
+        others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .try_for_each(|(count, what)| write!(f, ", {count} {what}"))
     }
 }

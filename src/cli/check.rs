@@ -57,7 +57,9 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
-    check(arguments).await.inspect_err(|error| arguments.outputs.write_failure(error))
+    check(arguments)
+        .await
+        .inspect_err(|error| arguments.outputs.write_failure(error))
 }
 
 async fn check(arguments: &Arguments) -> Result<Status> {
@@ -69,8 +71,13 @@ async fn check(arguments: &Arguments) -> Result<Status> {
     } else {
         Some(Base::Files(arguments.against.clone()))
     };
-    let render::Settings { render, list_roots, .. } = arguments.rendering;
-    ensure!(!render || list_roots || base.is_some(), "--render needs --git-base, --against or --cluster");
+    let render::Settings {
+        render, list_roots, ..
+    } = arguments.rendering;
+    ensure!(
+        !render || list_roots || base.is_some(),
+        "--render needs --git-base, --against or --cluster"
+    );
     check::run(Options {
         paths: arguments.paths.clone(),
         exclude: arguments.exclude.clone(),

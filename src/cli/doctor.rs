@@ -15,6 +15,15 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
-    let namespace = arguments.connection.namespace.as_deref().unwrap_or("default");
-    doctor::run(&arguments.connection.connect().await?, namespace, arguments.output).await
+    let namespace = arguments
+        .connection
+        .namespace
+        .as_deref()
+        .unwrap_or("default");
+    doctor::run(
+        &arguments.connection.connect().await?,
+        namespace,
+        arguments.output,
+    )
+    .await
 }

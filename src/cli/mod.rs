@@ -55,11 +55,18 @@ enum Command {
 #[must_use]
 pub fn run() -> ExitCode {
     let command = Command::parse();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let status = runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(command.run()));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    let status = runtime
+        .map_err(Into::into)
+        .and_then(|runtime| runtime.block_on(command.run()));
     let report = |error: anyhow::Error| {
         let bad = output::BAD;
-        anstream::eprintln!("{bad}error{bad:#}: {}", printable(&format!("{error:#}"), 2_000));
+        anstream::eprintln!(
+            "{bad}error{bad:#}: {}",
+            printable(&format!("{error:#}"), 2_000)
+        );
         Status::Error
     };
     status.unwrap_or_else(report).into()

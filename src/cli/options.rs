@@ -45,14 +45,19 @@ pub struct PlanOptions {
 
 impl PlanOptions {
     pub fn manner(&self) -> Manner {
-        Manner { consent: Consent::from_flags(self.yes, self.dry_run), format: self.output }
+        Manner {
+            consent: Consent::from_flags(self.yes, self.dry_run),
+            format: self.output,
+        }
     }
 }
 
 /// Reads an object's name as kubectl does: alone, or behind its kind and a slash.
 pub fn named(kind: Kind<'static>) -> impl Fn(&str) -> Result<String, String> + Clone {
     move |text| match text.split_once('/').unwrap_or((kind.name, text)) {
-        (called, _) if !kind.is_called(called) => Err(format!("{called} does not stand for {}", kind.name)),
+        (called, _) if !kind.is_called(called) => {
+            Err(format!("{called} does not stand for {}", kind.name))
+        }
         (_, "") => Err("the name is missing".to_owned()),
         (_, name) => Ok(name.to_owned()),
     }

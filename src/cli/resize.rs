@@ -25,7 +25,11 @@ pub struct Arguments {
 pub async fn run(arguments: &Arguments) -> Result<Status> {
     let cluster = arguments.connection.connect().await?;
     let options = Options {
-        namespace: arguments.connection.namespace.as_deref().unwrap_or(cluster.default_namespace()),
+        namespace: arguments
+            .connection
+            .namespace
+            .as_deref()
+            .unwrap_or(cluster.default_namespace()),
         name: &arguments.name,
         targets: &arguments.to,
         manner: arguments.plan.manner(),

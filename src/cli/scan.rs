@@ -27,7 +27,9 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
-    let fix = arguments.fix.then(|| Consent::from_flags(arguments.yes, arguments.dry_run));
+    let fix = arguments
+        .fix
+        .then(|| Consent::from_flags(arguments.yes, arguments.dry_run));
     let policy = arguments.policy.given()?;
     let options = Options {
         policy: policy.as_ref(),

@@ -54,10 +54,19 @@ impl Move {
 impl Shared {
     async fn run(&self, command: Command, to: Option<&Target>) -> Result<Status> {
         let cluster = self.connection.connect().await?;
-        let namespace = self.connection.namespace.as_deref().unwrap_or(cluster.default_namespace());
+        let namespace = self
+            .connection
+            .namespace
+            .as_deref()
+            .unwrap_or(cluster.default_namespace());
         let from = Place::new(namespace, &self.claim);
         let to = to.map_or_else(|| from.clone(), |target| target.seen_from(namespace));
-        let request = Request { command, from, to, volume: self.volume.as_deref() };
+        let request = Request {
+            command,
+            from,
+            to,
+            volume: self.volume.as_deref(),
+        };
         transfer::run(&cluster, &request, self.plan.manner()).await
     }
 }

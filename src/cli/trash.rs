@@ -27,10 +27,17 @@ pub struct Arguments {
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
     let cluster = arguments.connection.connect().await?;
-    let (namespace, manner) = (arguments.connection.namespace.as_deref(), arguments.plan.manner());
+    let (namespace, manner) = (
+        arguments.connection.namespace.as_deref(),
+        arguments.plan.manner(),
+    );
     if !arguments.empty {
         return trash::list(&cluster, namespace, manner.format).await;
     }
-    let choice = if arguments.all { Choice::All } else { Choice::Named(&arguments.volumes) };
+    let choice = if arguments.all {
+        Choice::All
+    } else {
+        Choice::Named(&arguments.volumes)
+    };
     trash::empty(&cluster, namespace, choice, manner).await
 }

@@ -23,9 +23,14 @@ impl FromStr for SecretName {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text.split_once('/').filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
+        let parts = text
+            .split_once('/')
+            .filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
         let (namespace, name) = parts.ok_or("expected NAMESPACE/NAME")?;
-        Ok(Self { namespace: namespace.to_owned(), name: name.to_owned() })
+        Ok(Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        })
     }
 }
 
@@ -45,8 +50,14 @@ pub(super) struct CaSecret {
 impl CaSecret {
     pub async fn read(cluster: &Cluster, name: &SecretName) -> Result<Self> {
         let api = Api::namespaced(cluster.client.clone(), &name.namespace);
-        let found = bounded(api.get_opt(&name.name)).await.with_context(|| format!("cannot read Secret {name}"))?;
-        Ok(Self { api, name: name.clone(), secret: found.unwrap_or_default() })
+        let found = bounded(api.get_opt(&name.name))
+            .await
+            .with_context(|| format!("cannot read Secret {name}"))?;
+        Ok(Self {
+            api,
+            name: name.clone(),
+            secret: found.unwrap_or_default(),
+        })
     }
 
     pub fn value(&self, key: &str) -> Option<String> {
@@ -54,7 +65,12 @@ impl CaSecret {
     }
 
     pub fn authorities(&self) -> Result<Option<Authorities>> {
-        let advice = || format!("Secret {} is damaged; restore it, or delete it to get a new CA", self.name);
+        let advice = || {
+            format!(
+                "Secret {} is damaged; restore it, or delete it to get a new CA",
+                self.name
+            )
+        };
         Authorities::read(|key| self.value(key)).with_context(advice)
     }
 
@@ -62,16 +78,32 @@ impl CaSecret {
     pub async fn write(mut self, authorities: &Authorities) -> Result<()> {
         let data = self.secret.data.get_or_insert_default();
         data.retain(|key, _| !Authorities::KEYS.contains(&key.as_str()));
-        data.extend(authorities.entries().into_iter().map(|(key, pem)| (key.to_owned(), ByteString(pem.into()))));
+        data.extend(
+            authorities
+                .entries()
+                .into_iter()
+                .map(|(key, pem)| (key.to_owned(), ByteString(pem.into()))),
+        );
         self.secret.metadata.name = Some(self.name.name.clone());
-        let params = PostParams { field_manager: Some("gitops-guard".into()), ..PostParams::default() };
+        let params = PostParams {
+            field_manager: Some("gitops-guard".into()),
+            ..PostParams::default()
+        };
         let write = async {
             unless_conflict(match self.secret.metadata.resource_version {
-                Some(_) => self.api.replace(&self.name.name, &params, &self.secret).await,
+                Some(_) => {
+                    self.api
+                        .replace(&self.name.name, &params, &self.secret)
+                        .await
+                }
                 None => self.api.create(&params, &self.secret).await,
             })
         };
-        if bounded(write).await.with_context(|| format!("cannot write Secret {}", self.name))?.is_some() {
+        if bounded(write)
+            .await
+            .with_context(|| format!("cannot write Secret {}", self.name))?
+            .is_some()
+        {
             let keys = Vec::from_iter(authorities.entries().into_keys()).join(", ");
             tracing::info!(keys, "wrote Secret {}", self.name);
         }

@@ -36,8 +36,12 @@ impl Cluster {
 
     fn new(mut config: Config) -> Result<Self> {
         config.connect_timeout = Some(CALL_TIMEOUT);
-        let client = pinned::client(&config).transpose().unwrap_or_else(|| Ok(Client::try_from(config)?));
-        Ok(Self { client: client.context("cannot set up a client for the cluster")? })
+        let client = pinned::client(&config)
+            .transpose()
+            .unwrap_or_else(|| Ok(Client::try_from(config)?));
+        Ok(Self {
+            client: client.context("cannot set up a client for the cluster")?,
+        })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -46,15 +50,25 @@ impl Cluster {
 
     /// The release whose behaviour the API server has, which may be an emulated one.
     pub async fn release(&self) -> Result<Release> {
-        let info = bounded(self.client.apiserver_version()).await.context("cannot reach the API server")?;
-        let minor = info.emulation_minor.filter(|minor| !minor.is_empty()).unwrap_or(info.minor);
-        let release = format!("{}.{minor}", info.major).parse().or_else(|_| info.git_version.parse());
+        let info = bounded(self.client.apiserver_version())
+            .await
+            .context("cannot reach the API server")?;
+        let minor = info
+            .emulation_minor
+            .filter(|minor| !minor.is_empty())
+            .unwrap_or(info.minor);
+        let release = format!("{}.{minor}", info.major)
+            .parse()
+            .or_else(|_| info.git_version.parse());
         release.with_context(|| format!("the API server reports version {}", info.git_version))
     }
 }
 
 pub(super) async fn bounded<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    tokio::time::timeout(CALL_TIMEOUT, call).await.context("the API server did not answer in time")?.map_err(plain)
+    tokio::time::timeout(CALL_TIMEOUT, call)
+        .await
+        .context("the API server did not answer in time")?
+        .map_err(plain)
 }
 
 /// The API server's own words, without the client's dump of the whole status.

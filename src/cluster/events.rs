@@ -37,15 +37,23 @@ pub struct EventQueue {
 
 impl EventQueue {
     pub fn new(lost: IntCounter) -> Self {
-        Self { queue: Queue::new(QUEUE_LENGTH), lost }
+        Self {
+            queue: Queue::new(QUEUE_LENGTH),
+            lost,
+        }
     }
 
     /// Runs for ever.
     pub async fn write_to(self, cluster: Cluster) {
         while let Some(event) = self.queue.next().await {
-            let home = if event.namespace.is_empty() { "default" } else { &event.namespace };
+            let home = if event.namespace.is_empty() {
+                "default"
+            } else {
+                &event.namespace
+            };
             let events = Api::<api::Event>::namespaced(cluster.client.clone(), home);
-            if let Err(error) = bounded(events.create(&PostParams::default(), &event.into())).await {
+            if let Err(error) = bounded(events.create(&PostParams::default(), &event.into())).await
+            {
                 self.lost.inc();
                 if self.lost.get().is_power_of_two() {
                     tracing::warn!(error = format!("{error:#}"), "cannot write an Event");
@@ -57,7 +65,9 @@ impl EventQueue {
 
     /// Never waits. When the queue is full, the Event is lost and counted.
     pub fn push(&self, mut event: Event) {
-        event.note.truncate(event.note.floor_char_boundary(NOTE_BYTES));
+        event
+            .note
+            .truncate(event.note.floor_char_boundary(NOTE_BYTES));
         if !self.queue.offer(event) {
             self.lost.inc();
         }
@@ -67,14 +77,19 @@ impl EventQueue {
 impl From<Event> for api::Event {
     fn from(event: Event) -> Self {
         Self {
-            metadata: ObjectMeta { generate_name: Some("gitops-guard-".into()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                generate_name: Some("gitops-guard-".into()),
+                ..ObjectMeta::default()
+            },
             event_time: Some(MicroTime(Timestamp::now())),
             type_: Some("Warning".into()),
             reason: Some(event.reason.into()),
             action: Some(event.rule.into()),
             note: Some(event.note),
             reporting_controller: Some("gitops-guard.io/webhook".into()),
-            reporting_instance: Some(std::env::var("HOSTNAME").unwrap_or_else(|_| "gitops-guard".into())),
+            reporting_instance: Some(
+                std::env::var("HOSTNAME").unwrap_or_else(|_| "gitops-guard".into()),
+            ),
             regarding: Some(ObjectReference {
                 api_version: Some(event.api_version),
                 kind: Some(event.kind),

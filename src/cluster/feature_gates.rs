@@ -48,16 +48,22 @@ impl Cluster {
     async fn feature_gates(&self) -> Result<FeatureGates> {
         let request = hyper::Request::get("/metrics").body(Vec::new())?;
         let call = async { read(self.client.request_stream(request).await.map_err(plain)?).await };
-        tokio::time::timeout(CALL_TIMEOUT, call).await.context("the API server did not answer in time")?
+        tokio::time::timeout(CALL_TIMEOUT, call)
+            .await
+            .context("the API server did not answer in time")?
     }
 }
 
 async fn read(metrics: impl AsyncBufRead) -> Result<FeatureGates> {
-    let gates = metrics.lines().try_filter_map(|line| std::future::ready(Ok(gate(&line))));
+    let gates = metrics
+        .lines()
+        .try_filter_map(|line| std::future::ready(Ok(gate(&line))));
     Ok(gates.try_collect().await?)
 }
 
 fn gate(line: &str) -> Option<(String, bool)> {
-    let (name, rest) = line.strip_prefix("kubernetes_feature_enabled{name=\"")?.split_once('"')?;
+    let (name, rest) = line
+        .strip_prefix("kubernetes_feature_enabled{name=\"")?
+        .split_once('"')?;
     Some((name.to_owned(), rest.rsplit_once("} ")?.1 != "0"))
 }

@@ -18,7 +18,11 @@ pub struct Handover {
 impl Handover {
     pub fn begin(registrations: &[Registration], ends: Instant) -> Option<Self> {
         let secret = registrations.first()?.ca_secret().map(Into::into);
-        Some(Self { secret, inherited: registrations.iter().flat_map(roots).collect(), ends })
+        Some(Self {
+            secret,
+            inherited: registrations.iter().flat_map(roots).collect(),
+            ends,
+        })
     }
 
     /// The caBundle that a replica with the bundle `own` wants. It never puts back what another has taken out.
@@ -26,7 +30,9 @@ impl Handover {
         let is_being_replaced = registration.ca_secret() != self.secret.as_deref();
         let (mut bundle, mut known) = (own.to_vec(), pki::certificates(own));
         for root in roots(registration) {
-            if !known.contains(&root) && (is_being_replaced || (now < self.ends && self.inherited.contains(&root))) {
+            if !known.contains(&root)
+                && (is_being_replaced || (now < self.ends && self.inherited.contains(&root)))
+            {
                 bundle.extend(format!("\n{}", pki::to_pem(&root)).bytes());
                 known.push(root);
             }
@@ -36,5 +42,8 @@ impl Handover {
 }
 
 fn roots(registration: &Registration) -> impl Iterator<Item = CertificateDer<'static>> {
-    registration.webhooks.iter().flat_map(|webhook| pki::certificates(webhook.ca_bundle()))
+    registration
+        .webhooks
+        .iter()
+        .flat_map(|webhook| pki::certificates(webhook.ca_bundle()))
 }

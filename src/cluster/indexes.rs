@@ -25,7 +25,12 @@ impl<const LABEL: usize> Index for Labelled<LABEL> {
 
     fn put(&mut self, namespace: Self::Object) {
         self.remove(&namespace);
-        self.0.extend(namespace.labels().get(LABELS[LABEL]).map(|value| (namespace.name_any().into(), value.into())));
+        self.0.extend(
+            namespace
+                .labels()
+                .get(LABELS[LABEL])
+                .map(|value| (namespace.name_any().into(), value.into())),
+        );
     }
 
     fn remove(&mut self, namespace: &Self::Object) {
@@ -69,11 +74,23 @@ impl Index for Claims {
     const SOURCE: &str = "claims";
 
     fn put(&mut self, claim: Self::Object) {
-        self.set((claim.namespace().unwrap_or_default().into(), claim.name_any().into()), claim.kept);
+        self.set(
+            (
+                claim.namespace().unwrap_or_default().into(),
+                claim.name_any().into(),
+            ),
+            claim.kept,
+        );
     }
 
     fn remove(&mut self, claim: &Self::Object) {
-        self.set((claim.namespace().unwrap_or_default().into(), claim.name_any().into()), None);
+        self.set(
+            (
+                claim.namespace().unwrap_or_default().into(),
+                claim.name_any().into(),
+            ),
+            None,
+        );
     }
 }
 

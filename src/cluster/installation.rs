@@ -25,17 +25,31 @@ impl Cluster {
     /// `None` if no guard is registered. It fails if one is, and its policy cannot be read.
     pub async fn installation(&self) -> Result<Option<Installation>> {
         let all = self.registrations(Phase::Validate).await?.into_iter();
-        let webhooks = Vec::from_iter(all.flat_map(|Registration { webhooks, .. }| webhooks).filter(Webhook::is_ours));
-        let Some(first) = webhooks.first() else { return Ok(None) };
+        let webhooks = Vec::from_iter(
+            all.flat_map(|Registration { webhooks, .. }| webhooks)
+                .filter(Webhook::is_ours),
+        );
+        let Some(first) = webhooks.first() else {
+            return Ok(None);
+        };
         // The chart gives the ConfigMap the name of the Service.
         let service = first.client_config.service.clone();
-        let service = service.context("the webhook is called by URL, so its policy cannot be found")?;
-        let ServiceReference { namespace, name, .. } = &service;
+        let service =
+            service.context("the webhook is called by URL, so its policy cannot be found")?;
+        let ServiceReference {
+            namespace, name, ..
+        } = &service;
         let source = format!("ConfigMap {namespace}/{name}");
-        let found = bounded(Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get(name)).await;
+        let found =
+            bounded(Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get(name)).await;
         let found = found.with_context(|| format!("cannot read {source}"))?;
         let text = found.data.and_then(|mut data| data.remove("config.yaml"));
         let policy = read_policy(&text.with_context(|| format!("{source} has no config.yaml"))?);
-        Ok(Some(Installation { webhooks, service, source, policy }))
+        Ok(Some(Installation {
+            webhooks,
+            service,
+            source,
+            policy,
+        }))
     }
 }

@@ -20,8 +20,15 @@ pub(super) struct Selection<'a> {
 impl Selection<'_> {
     /// `None` if there is no kubeconfig at all.
     pub async fn load(self) -> Result<Option<Config>> {
-        let Some(config) = self.configure().await? else { return Ok(None) };
-        if config.auth_info.auth_provider.as_ref().is_some_and(|provider| provider.name == "oidc") {
+        let Some(config) = self.configure().await? else {
+            return Ok(None);
+        };
+        if config
+            .auth_info
+            .auth_provider
+            .as_ref()
+            .is_some_and(|provider| provider.name == "oidc")
+        {
             self.let_kubectl_refresh().await;
             return self.configure().await;
         }
@@ -29,12 +36,24 @@ impl Selection<'_> {
     }
 
     async fn configure(self) -> Result<Option<Config>> {
-        let Some(file) = self.read()? else { return Ok(None) };
+        let Some(file) = self.read()? else {
+            return Ok(None);
+        };
         let proxy_url = self.proxy_url(&file);
-        let options = KubeConfigOptions { context: self.context.map(str::to_owned), ..KubeConfigOptions::default() };
-        let mut config = Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?;
+        let options = KubeConfigOptions {
+            context: self.context.map(str::to_owned),
+            ..KubeConfigOptions::default()
+        };
+        let mut config = Config::from_custom_kubeconfig(file, &options)
+            .await
+            .context("cannot use the kubeconfig")?;
         config.proxy_url = proxy::choose(proxy_url, &config)?;
-        if let Some(provider) = config.auth_info.auth_provider.as_mut().filter(|provider| provider.name == "oidc") {
+        if let Some(provider) = config
+            .auth_info
+            .auth_provider
+            .as_mut()
+            .filter(|provider| provider.name == "oidc")
+        {
             // A public client has none, and the kube client insists on the key.
             provider.config.entry("client-secret".into()).or_default();
         }
@@ -44,8 +63,15 @@ impl Selection<'_> {
     /// The first file that sets a value wins. Only a file that `--kubeconfig` names must exist.
     fn read(self) -> Result<Option<Kubeconfig>> {
         let mut merged: Option<Kubeconfig> = None;
-        for path in self.path.map_or_else(default_paths, |path| vec![path.into()]) {
-            let name = format!("{}kubeconfig {}", if self.path.is_some() { "--" } else { "the " }, path.display());
+        for path in self
+            .path
+            .map_or_else(default_paths, |path| vec![path.into()])
+        {
+            let name = format!(
+                "{}kubeconfig {}",
+                if self.path.is_some() { "--" } else { "the " },
+                path.display()
+            );
             // A parse error quotes the file, which holds credentials.
             let invalid = |_| anyhow!("cannot read {name}: it is no valid kubeconfig");
             let mut file = match Kubeconfig::read_from(&path) {
@@ -64,8 +90,18 @@ impl Selection<'_> {
 
     fn proxy_url(self, file: &Kubeconfig) -> Option<String> {
         let name = self.context.or(file.current_context.as_deref())?;
-        let context = file.contexts.iter().find(|context| context.name == name)?.context.as_ref()?;
-        let cluster = file.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?;
+        let context = file
+            .contexts
+            .iter()
+            .find(|context| context.name == name)?
+            .context
+            .as_ref()?;
+        let cluster = file
+            .clusters
+            .iter()
+            .find(|cluster| cluster.name == context.cluster)?
+            .cluster
+            .as_ref()?;
         cluster.proxy_url.clone().filter(|url| !url.is_empty())
     }
 
@@ -74,9 +110,18 @@ impl Selection<'_> {
     async fn let_kubectl_refresh(self) {
         let mut kubectl = tokio::process::Command::new("kubectl");
         kubectl.args(["get", "--raw=/version", "--request-timeout=10s"]);
-        kubectl.args(self.path.iter().flat_map(|path| ["--kubeconfig".as_ref(), path.as_os_str()]));
+        kubectl.args(
+            self.path
+                .iter()
+                .flat_map(|path| ["--kubeconfig".as_ref(), path.as_os_str()]),
+        );
         kubectl.args(self.context.map(|context| format!("--context={context}")));
-        let _ = kubectl.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status().await;
+        let _ = kubectl
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .status()
+            .await;
     }
 }
 

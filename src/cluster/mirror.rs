@@ -65,7 +65,11 @@ impl<I: Index> Mirror<I> {
     async fn list_and_watch(&self, api: &Api<I::Object>) -> Result<std::convert::Infallible> {
         let mut version = self.list(api).await?;
         let label_selector = I::LABEL.map(Into::into);
-        let params = WatchParams { label_selector, timeout: Some(WATCH_SECONDS), ..WatchParams::default() };
+        let params = WatchParams {
+            label_selector,
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
         loop {
             self.health.succeeded();
             // An API server that ends each watch at once must not be asked in a tight loop.
@@ -93,7 +97,11 @@ impl<I: Index> Mirror<I> {
     /// Gives the resourceVersion to watch from.
     async fn list(&self, api: &Api<I::Object>) -> Result<String> {
         let (mut listed, label_selector) = (I::default(), I::LABEL.map(Into::into));
-        let mut params = ListParams { label_selector, limit: Some(I::PAGE), ..ListParams::default() };
+        let mut params = ListParams {
+            label_selector,
+            limit: Some(I::PAGE),
+            ..ListParams::default()
+        };
         loop {
             let page = patiently(api.list(&params)).await?;
             page.items.into_iter().for_each(|object| listed.put(object));
@@ -119,7 +127,10 @@ fn refusal(error: kube::Error) -> anyhow::Error {
 }
 
 async fn patiently<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
-    timeout(PATIENCE, call).await.context("the API server has fallen silent")?.map_err(refusal)
+    timeout(PATIENCE, call)
+        .await
+        .context("the API server has fallen silent")?
+        .map_err(refusal)
 }
 
 /// How the reading of one source goes.
@@ -137,7 +148,11 @@ struct Attempts {
 
 impl Health {
     pub fn sight(&self, now: Instant) -> Sight {
-        let Attempts { succeeded_at, is_current, .. } = *self.0.borrow();
+        let Attempts {
+            succeeded_at,
+            is_current,
+            ..
+        } = *self.0.borrow();
         match succeeded_at.filter(|at| now < *at + TRUST) {
             None => Sight::Blind,
             Some(_) if is_current => Sight::Whole,
@@ -147,28 +162,58 @@ impl Health {
 
     /// Ends when the source has been read once, or the API server has forbidden it.
     pub async fn answered(&self) {
-        let _ = self.0.subscribe().wait_for(|attempts| attempts.is_answered).await;
+        let _ = self
+            .0
+            .subscribe()
+            .wait_for(|attempts| attempts.is_answered)
+            .await;
     }
 
     pub fn succeeded(&self) {
         let succeeded_at = Some(Instant::now());
-        self.0
-            .send_modify(|before| *before = Attempts { is_answered: true, succeeded_at, is_current: true, ..*before });
+        self.0.send_modify(|before| {
+            *before = Attempts {
+                is_answered: true,
+                succeeded_at,
+                is_current: true,
+                ..*before
+            }
+        });
     }
 
     /// Reports the failure, and waits before the next attempt.
     pub async fn failed(&self, source: &str, error: &anyhow::Error, metrics: &Metrics) {
         // A list that works does not end a run of failures, since the watch after it may fail every time.
         let before = *self.0.borrow();
-        let in_a_run = before.failed_at.is_some_and(|at| at.elapsed() < 8 * LONGEST_RETRY);
-        let failures = if in_a_run { before.failures.saturating_add(1) } else { 1 };
-        let (is_answered, failed_at) = (before.is_answered || error.is::<Forbidden>(), Some(Instant::now()));
-        self.0.send_replace(Attempts { is_answered, is_current: false, failures, failed_at, ..before });
+        let in_a_run = before
+            .failed_at
+            .is_some_and(|at| at.elapsed() < 8 * LONGEST_RETRY);
+        let failures = if in_a_run {
+            before.failures.saturating_add(1)
+        } else {
+            1
+        };
+        let (is_answered, failed_at) = (
+            before.is_answered || error.is::<Forbidden>(),
+            Some(Instant::now()),
+        );
+        self.0.send_replace(Attempts {
+            is_answered,
+            is_current: false,
+            failures,
+            failed_at,
+            ..before
+        });
         metrics.errors(Fault::Cluster).inc();
         if failures.is_power_of_two() {
-            tracing::warn!(error = format!("{error:#}"), failures, "cannot follow {source}; retrying");
+            tracing::warn!(
+                error = format!("{error:#}"),
+                failures,
+                "cannot follow {source}; retrying"
+            );
         }
-        tokio::time::sleep(LONGEST_RETRY.min(Duration::from_millis(250).saturating_mul(failures))).await;
+        tokio::time::sleep(LONGEST_RETRY.min(Duration::from_millis(250).saturating_mul(failures)))
+            .await;
     }
 }
 
@@ -182,8 +227,20 @@ mod tests {
         let in_seconds = |seconds| health.sight(Instant::now() + Duration::from_secs(seconds));
         assert_eq!(in_seconds(0), Sight::Blind);
         health.succeeded();
-        assert_eq!([in_seconds(0), in_seconds(30)], [Sight::Whole, Sight::Blind]);
-        health.failed("claims", &anyhow::anyhow!("reset"), &Metrics::new().unwrap()).await;
-        assert_eq!([in_seconds(0), in_seconds(30)], [Sight::Lapsed, Sight::Blind]);
+        assert_eq!(
+            [in_seconds(0), in_seconds(30)],
+            [Sight::Whole, Sight::Blind]
+        );
+        health
+            .failed(
+                "claims",
+                &anyhow::anyhow!("reset"),
+                &Metrics::new().unwrap(),
+            )
+            .await;
+        assert_eq!(
+            [in_seconds(0), in_seconds(30)],
+            [Sight::Lapsed, Sight::Blind]
+        );
     }
 }

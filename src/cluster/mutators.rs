@@ -24,11 +24,24 @@ pub struct Mutator {
 
 impl Mutator {
     fn new(name: Json<'_>, reinvocation_policy: Json<'_>, rules: Json<'_>) -> Self {
-        let names = |list: Json<'_>| list.items().map(|name| name.string().into_owned()).collect();
-        let updates =
-            rules.items().filter(|rule| rule.get("operations").items().any(|it| it.is("UPDATE") || it.is("*")));
-        let updates = updates.map(|rule| rule.pick(["apiGroups", "resources"]).map(names)).collect();
-        Self { name: name.string().into_owned(), is_reinvoked: reinvocation_policy.is("IfNeeded"), updates }
+        let names = |list: Json<'_>| {
+            list.items()
+                .map(|name| name.string().into_owned())
+                .collect()
+        };
+        let updates = rules.items().filter(|rule| {
+            rule.get("operations")
+                .items()
+                .any(|it| it.is("UPDATE") || it.is("*"))
+        });
+        let updates = updates
+            .map(|rule| rule.pick(["apiGroups", "resources"]).map(names))
+            .collect();
+        Self {
+            name: name.string().into_owned(),
+            is_reinvoked: reinvocation_policy.is("IfNeeded"),
+            updates,
+        }
     }
 
     pub fn gets_updates(&self) -> bool {
@@ -36,8 +49,14 @@ impl Mutator {
     }
 
     pub fn gets_updates_of(&self, group: &str, resource: &str) -> bool {
-        let has = |names: &[String], wanted| names.iter().any(|name| [wanted, "*", "*/*"].contains(&&**name));
-        self.updates.iter().any(|[groups, resources]| has(groups, group) && has(resources, resource))
+        let has = |names: &[String], wanted| {
+            names
+                .iter()
+                .any(|name| [wanted, "*", "*/*"].contains(&&**name))
+        };
+        self.updates
+            .iter()
+            .any(|[groups, resources]| has(groups, group) && has(resources, resource))
     }
 }
 
@@ -62,10 +81,17 @@ impl Webhooks {
     /// Those that come after the guard, or that run again.
     pub fn later(&self) -> impl Iterator<Item = &Mutator> {
         let is_own = |mutator: &Mutator| mutator.name.ends_with(OWN_WEBHOOKS);
-        let own = self.0.iter().rev().find(|(_, mutators)| mutators.iter().any(is_own)).map(|(name, _)| name);
+        let own = self
+            .0
+            .iter()
+            .rev()
+            .find(|(_, mutators)| mutators.iter().any(is_own))
+            .map(|(name, _)| name);
         self.0.iter().flat_map(move |(name, mutators)| {
             let comes_after = own.is_some_and(|own| name > own);
-            mutators.iter().filter(move |mutator| !is_own(mutator) && (comes_after || mutator.is_reinvoked))
+            mutators
+                .iter()
+                .filter(move |mutator| !is_own(mutator) && (comes_after || mutator.is_reinvoked))
         })
     }
 }
@@ -85,9 +111,17 @@ impl Index for Webhooks {
 
 impl Cluster {
     pub async fn mutating_webhooks(&self) -> Result<Webhooks> {
-        let resource = admission_resource("v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+        let resource = admission_resource(
+            "v1",
+            "MutatingWebhookConfiguration",
+            "mutatingwebhookconfigurations",
+        );
         let mut all = Webhooks::default();
-        let note = |it: Json<'_>| _ = all.0.insert(it.at("metadata.name").string().into(), Extract::extract(it));
+        let note = |it: Json<'_>| {
+            _ = all
+                .0
+                .insert(it.at("metadata.name").string().into(), Extract::extract(it))
+        };
         self.list(&resource, None, Detail::Whole, note).await?;
         Ok(all)
     }
@@ -97,11 +131,25 @@ impl Cluster {
         let mut found = Vec::new();
         for version in ["v1", "v1beta1", "v1alpha1"] {
             let note = |policy: Json<'_>| {
-                let [reinvocation, matching] = policy.get("spec").pick(["reinvocationPolicy", "matchConstraints"]);
-                found.push(Mutator::new(policy.at("metadata.name"), reinvocation, matching.get("resourceRules")));
+                let [reinvocation, matching] = policy
+                    .get("spec")
+                    .pick(["reinvocationPolicy", "matchConstraints"]);
+                found.push(Mutator::new(
+                    policy.at("metadata.name"),
+                    reinvocation,
+                    matching.get("resourceRules"),
+                ));
             };
-            let resource = admission_resource(version, "MutatingAdmissionPolicy", "mutatingadmissionpolicies");
-            if self.list(&resource, None, Detail::Whole, note).await.is_ok() {
+            let resource = admission_resource(
+                version,
+                "MutatingAdmissionPolicy",
+                "mutatingadmissionpolicies",
+            );
+            if self
+                .list(&resource, None, Detail::Whole, note)
+                .await
+                .is_ok()
+            {
                 break;
             }
         }
@@ -112,7 +160,12 @@ impl Cluster {
 
 fn admission_resource(version: &str, kind_name: &str, plural: &str) -> Resource {
     let api_version = format!("admissionregistration.k8s.io/{version}");
-    Resource { api_version, kind_name: kind_name.into(), plural: plural.into(), namespaced: false }
+    Resource {
+        api_version,
+        kind_name: kind_name.into(),
+        plural: plural.into(),
+        namespaced: false,
+    }
 }
 
 #[cfg(test)]
@@ -125,7 +178,8 @@ mod tests {
     #[test]
     fn a_mutator_may_follow_if_it_sorts_later_or_is_reinvoked_and_gets_the_update() {
         let configuration = |(name, webhook, policy, operation): (&str, &str, &str, &str)| {
-            let rules = json!([{"operations": [operation], "apiGroups": ["batch"], "resources": ["*"]}]);
+            let rules =
+                json!([{"operations": [operation], "apiGroups": ["batch"], "resources": ["*"]}]);
             let webhooks = json!({"webhooks": [{"name": webhook, "reinvocationPolicy": policy, "rules": rules}]});
             (name.to_owned(), Extract::extract(parse(webhooks)))
         };
@@ -137,8 +191,16 @@ mod tests {
             ("z", "later", "Never", "*"),
         ];
         let all = Webhooks(all.map(configuration).into());
-        let following =
-            |group| Vec::from_iter(all.later().filter(|it| it.gets_updates_of(group, "jobs")).map(|it| &*it.name));
-        assert_eq!((following("batch"), following("apps")), (vec!["again", "later"], vec![]));
+        let following = |group| {
+            Vec::from_iter(
+                all.later()
+                    .filter(|it| it.gets_updates_of(group, "jobs"))
+                    .map(|it| &*it.name),
+            )
+        };
+        assert_eq!(
+            (following("batch"), following("apps")),
+            (vec!["again", "later"], vec![])
+        );
     }
 }

@@ -21,30 +21,61 @@ use tower::{BoxError, ServiceBuilder};
 /// `None` unless a trusted certificate names the server, and the way to it is direct. The kube client takes no
 /// verifier, so this puts its layers around another connector.
 pub(super) fn client(config: &Config) -> Result<Option<Client>> {
-    let trusted = Vec::from_iter(config.root_cert.iter().flatten().cloned().map(CertificateDer::from));
-    let host = config.tls_server_name.as_deref().or(config.cluster_url.host()).unwrap_or_default();
-    let Ok(name) = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()) else { return Ok(None) };
-    let may_be_served = trusted.iter().any(|certificate| check_name(certificate, &name).is_ok());
+    let trusted = Vec::from_iter(
+        config
+            .root_cert
+            .iter()
+            .flatten()
+            .cloned()
+            .map(CertificateDer::from),
+    );
+    let host = config
+        .tls_server_name
+        .as_deref()
+        .or(config.cluster_url.host())
+        .unwrap_or_default();
+    let Ok(name) = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()) else {
+        return Ok(None);
+    };
+    let may_be_served = trusted
+        .iter()
+        .any(|certificate| check_name(certificate, &name).is_ok());
     if !may_be_served || config.proxy_url.is_some() || config.accept_invalid_certs {
         return Ok(None);
     }
 
     let (mut tls, mut roots) = (config.rustls_client_config()?, RootCertStore::empty());
     roots.add_parsable_certificates(trusted.iter().cloned());
-    let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), tls.crypto_provider().clone()).build()?;
-    tls.dangerous().set_certificate_verifier(Arc::new(Verifier { trusted, chains }));
+    let chains =
+        WebPkiServerVerifier::builder_with_provider(roots.into(), tls.crypto_provider().clone())
+            .build()?;
+    tls.dangerous()
+        .set_certificate_verifier(Arc::new(Verifier { trusted, chains }));
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_connect_timeout(config.connect_timeout);
-    let https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    let https = https.with_server_name_resolver(FixedServerNameResolver::new(name)).enable_http1().wrap_connector(tcp);
+    let https = HttpsConnectorBuilder::new()
+        .with_tls_config(tls)
+        .https_or_http();
+    let https = https
+        .with_server_name_resolver(FixedServerNameResolver::new(name))
+        .enable_http1()
+        .wrap_connector(tcp);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.default_retry.then(|| RetryLayer::new(RetryPolicy::server_retry())))
+        .option_layer(
+            config
+                .default_retry
+                .then(|| RetryLayer::new(RetryPolicy::server_retry())),
+        )
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(https));
+        .service(
+            legacy::Client::builder(TokioExecutor::new())
+                .pool_timer(TokioTimer::new())
+                .build(https),
+        );
     Ok(Some(Client::new(service, &config.default_namespace)))
 }
 
@@ -53,8 +84,11 @@ fn check_name(certificate: &CertificateDer, name: &ServerName) -> Result<(), rus
 }
 
 fn check_may_serve(certificate: &CertificateDer, now: UnixTime) -> Result<(), CertificateError> {
-    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).map_err(|_| CertificateError::BadEncoding)?;
-    let purposes = parsed.extended_key_usage().map_err(|_| CertificateError::BadEncoding)?;
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate)
+        .map_err(|_| CertificateError::BadEncoding)?;
+    let purposes = parsed
+        .extended_key_usage()
+        .map_err(|_| CertificateError::BadEncoding)?;
     let now = now.as_secs().cast_signed();
     if now < parsed.validity().not_before.timestamp() {
         Err(CertificateError::NotValidYet)
@@ -83,7 +117,9 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if !self.trusted.iter().any(|trusted| trusted == served) {
-            return self.chains.verify_server_cert(served, intermediates, name, ocsp_response, now);
+            return self
+                .chains
+                .verify_server_cert(served, intermediates, name, ocsp_response, now);
         }
         check_may_serve(served, now)?;
         check_name(served, name).map(|()| ServerCertVerified::assertion())
@@ -95,7 +131,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains.verify_tls12_signature(message, certificate, signature)
+        self.chains
+            .verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -104,7 +141,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains.verify_tls13_signature(message, certificate, signature)
+        self.chains
+            .verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -33,24 +33,41 @@ impl Cluster {
     pub async fn registrations(&self, phase: Phase) -> Result<Vec<Registration>> {
         let list = bounded(self.registration_api(phase).list(&ListParams::default())).await;
         let list = list.with_context(|| format!("cannot list {}s", Registration::kind(phase)))?;
-        list.items.into_iter().map(|object| Registration::read(phase, object)).collect()
+        list.items
+            .into_iter()
+            .map(|object| Registration::read(phase, object))
+            .collect()
     }
 
     /// `None` if the Service does not exist.
     pub async fn backend(&self, reference: &ServiceReference) -> Result<Option<Backend>> {
-        let ServiceReference { namespace, name, .. } = reference;
-        let Some(service) = bounded(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name)).await?
+        let ServiceReference {
+            namespace, name, ..
+        } = reference;
+        let Some(service) =
+            bounded(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name))
+                .await?
         else {
             return Ok(None);
         };
-        let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
-        let slices =
-            bounded(Api::<EndpointSlice>::namespaced(self.client.clone(), namespace).list(&of_service)).await?;
-        let is_ready = |endpoint: &&Endpoint| endpoint.conditions.as_ref().and_then(|all| all.ready) != Some(false);
+        let of_service =
+            ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
+        let slices = bounded(
+            Api::<EndpointSlice>::namespaced(self.client.clone(), namespace).list(&of_service),
+        )
+        .await?;
+        let is_ready = |endpoint: &&Endpoint| {
+            endpoint.conditions.as_ref().and_then(|all| all.ready) != Some(false)
+        };
         let ready = |slice: &EndpointSlice| slice.endpoints.iter().filter(is_ready).count();
         let ready_endpoints = (!slices.items.is_empty()).then(|| slices.iter().map(ready).sum());
-        let cluster_ip = service.spec.and_then(|spec| spec.external_name.or(spec.cluster_ip));
-        Ok(Some(Backend { cluster_ip, ready_endpoints }))
+        let cluster_ip = service
+            .spec
+            .and_then(|spec| spec.external_name.or(spec.cluster_ip));
+        Ok(Some(Backend {
+            cluster_ip,
+            ready_endpoints,
+        }))
     }
 
     /// The certificates in the Secret that the guard serves from: its own if it has one, or else its CA's.
@@ -62,9 +79,13 @@ impl Cluster {
     /// Dry-runs the create of a `ConfigMap` with a resourceVersion, which a working guard must speak up about.
     pub async fn probe(&self, namespace: &str) -> Result<DryRun> {
         let object = json!({"metadata": {"name": "gitops-guard-doctor", "resourceVersion": "1"}});
-        let params = PostParams { dry_run: true, field_manager: Some(Tool::OWN_FIELD_MANAGER.into()) };
-        let request = kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/configmaps"))
-            .create(&params, object.to_string().into())?;
+        let params = PostParams {
+            dry_run: true,
+            field_manager: Some(Tool::OWN_FIELD_MANAGER.into()),
+        };
+        let request =
+            kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/configmaps"))
+                .create(&params, object.to_string().into())?;
         self.dry_run(request).await
     }
 
@@ -77,24 +98,37 @@ impl Cluster {
         user: Option<&str>,
     ) -> Result<DryRun> {
         let field_manager = Some(Tool::COMMANDS_FIELD_MANAGER.into());
-        let params = PatchParams { dry_run: true, field_manager, ..PatchParams::default() };
-        let (volumes, patch) = (kube::core::Request::new("/api/v1/persistentvolumes"), Patch::Merge(patch));
+        let params = PatchParams {
+            dry_run: true,
+            field_manager,
+            ..PatchParams::default()
+        };
+        let (volumes, patch) = (
+            kube::core::Request::new("/api/v1/persistentvolumes"),
+            Patch::Merge(patch),
+        );
         let mut request = match subresource {
             Some(subresource) => volumes.patch_subresource(subresource, name, &params, &patch)?,
             None => volumes.patch(name, &params, &patch)?,
         };
         if let Some(user) = user {
-            request.headers_mut().insert("Impersonate-User", user.parse()?);
+            request
+                .headers_mut()
+                .insert("Impersonate-User", user.parse()?);
         }
         self.dry_run(request).await
     }
 
     async fn dry_run(&self, request: hyper::Request<Vec<u8>>) -> Result<DryRun> {
         const LONGER_THAN_ANY_WEBHOOK: Duration = Duration::from_secs(40);
-        let response =
-            tokio::time::timeout(LONGER_THAN_ANY_WEBHOOK, self.client.send(request.map(Into::into))).await??;
+        let response = tokio::time::timeout(
+            LONGER_THAN_ANY_WEBHOOK,
+            self.client.send(request.map(Into::into)),
+        )
+        .await??;
         let (head, body) = response.into_parts();
-        let status: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
+        let status: Value =
+            serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
         Ok(DryRun {
             is_forbidden: head.status == hyper::StatusCode::FORBIDDEN,
             warnings: head
@@ -103,8 +137,11 @@ impl Cluster {
                 .iter()
                 .map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned())
                 .collect(),
-            error: (!head.status.is_success())
-                .then(|| status["message"].as_str().map_or_else(|| head.status.to_string(), str::to_owned)),
+            error: (!head.status.is_success()).then(|| {
+                status["message"]
+                    .as_str()
+                    .map_or_else(|| head.status.to_string(), str::to_owned)
+            }),
         })
     }
 }

@@ -13,7 +13,10 @@ pub struct Queue<T> {
 impl<T> Queue<T> {
     pub fn new(length: usize) -> Self {
         let (sender, receiver) = mpsc::channel(length);
-        Self { sender, receiver: Mutex::new(receiver).into() }
+        Self {
+            sender,
+            receiver: Mutex::new(receiver).into(),
+        }
     }
 
     /// Never waits. Returns whether there was room.
@@ -28,6 +31,9 @@ impl<T> Queue<T> {
 
 impl<T> Clone for Queue<T> {
     fn clone(&self) -> Self {
-        Self { sender: self.sender.clone(), receiver: self.receiver.clone() }
+        Self {
+            sender: self.sender.clone(),
+            receiver: self.receiver.clone(),
+        }
     }
 }

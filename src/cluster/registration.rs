@@ -47,23 +47,33 @@ impl Webhook {
     }
 
     pub fn gets_deletes(&self) -> bool {
-        let mut operations = self.rules.iter().flat_map(|rule| rule.operations.iter().flatten());
+        let mut operations = self
+            .rules
+            .iter()
+            .flat_map(|rule| rule.operations.iter().flatten());
         operations.any(|operation| operation == "DELETE" || operation == "*")
     }
 
     pub fn gets_releases(&self) -> bool {
-        self.rules.iter().flat_map(|rule| rule.resources.iter().flatten()).any(|it| it == "persistentvolumes/status")
+        self.rules
+            .iter()
+            .flat_map(|rule| rule.resources.iter().flatten())
+            .any(|it| it == "persistentvolumes/status")
     }
 
     /// The namespaces that its selector leaves out by name.
     pub fn skipped_namespaces(&self) -> impl Iterator<Item = &String> {
         let requirements = self.namespace_selector.match_expressions.iter().flatten();
-        let by_name = requirements.filter(|it| it.key == "kubernetes.io/metadata.name" && it.operator == "NotIn");
+        let by_name = requirements
+            .filter(|it| it.key == "kubernetes.io/metadata.name" && it.operator == "NotIn");
         by_name.flat_map(|requirement| requirement.values.iter().flatten())
     }
 
     pub fn ca_bundle(&self) -> &[u8] {
-        self.client_config.ca_bundle.as_ref().map_or(&[], |bundle| &bundle.0)
+        self.client_config
+            .ca_bundle
+            .as_ref()
+            .map_or(&[], |bundle| &bundle.0)
     }
 }
 
@@ -80,7 +90,11 @@ impl Registration {
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+        self.metadata
+            .annotations
+            .as_ref()?
+            .get(key)
+            .map(String::as_str)
     }
 
     /// The Secret that the chart's current values take the certificates from.
@@ -90,7 +104,11 @@ impl Registration {
 
     pub(super) fn read(phase: Phase, mut object: DynamicObject) -> Result<Self> {
         let webhooks: Option<_> = serde_json::from_value(object.data["webhooks"].take())?;
-        Ok(Self { phase, metadata: object.metadata, webhooks: webhooks.unwrap_or_default() })
+        Ok(Self {
+            phase,
+            metadata: object.metadata,
+            webhooks: webhooks.unwrap_or_default(),
+        })
     }
 }
 
@@ -102,7 +120,11 @@ impl fmt::Display for Registration {
 
 impl Cluster {
     pub(super) fn registration_api(&self, phase: Phase) -> Api<DynamicObject> {
-        let kind = GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", Registration::kind(phase));
+        let kind = GroupVersionKind::gvk(
+            "admissionregistration.k8s.io",
+            "v1",
+            Registration::kind(phase),
+        );
         Api::all_with(self.client.clone(), &ApiResource::from_gvk(&kind))
     }
 
@@ -111,23 +133,41 @@ impl Cluster {
         let mut found = Vec::new();
         for phase in [Phase::Mutate, Phase::Validate] {
             let object = bounded(self.registration_api(phase).get_opt(name)).await;
-            let object = object.with_context(|| format!("cannot read {} {name}", Registration::kind(phase)))?;
-            found.extend(object.map(|object| Registration::read(phase, object)).transpose()?);
+            let object = object
+                .with_context(|| format!("cannot read {} {name}", Registration::kind(phase)))?;
+            found.extend(
+                object
+                    .map(|object| Registration::read(phase, object))
+                    .transpose()?,
+            );
         }
         Ok(found)
     }
 
     /// Gives every webhook the bundle, unless the configuration has changed since it was read.
-    pub(super) async fn inject(&self, registration: &mut Registration, bundle: &[u8]) -> Result<()> {
+    pub(super) async fn inject(
+        &self,
+        registration: &mut Registration,
+        bundle: &[u8],
+    ) -> Result<()> {
         let bundle = ByteString(bundle.to_vec());
-        let entry = |webhook: &Webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}});
+        let entry =
+            |webhook: &Webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}});
         let patch = Patch::Strategic(json!({
             "metadata": {"resourceVersion": registration.metadata.resource_version},
             "webhooks": registration.webhooks.iter().map(entry).collect::<Vec<_>>(),
         }));
-        let (api, params) = (self.registration_api(registration.phase), PatchParams::apply("gitops-guard"));
-        let patched = bounded(async { unless_conflict(api.patch(registration.name(), &params, &patch).await) }).await;
-        if let Some(object) = patched.with_context(|| format!("cannot set the caBundle of {registration}"))? {
+        let (api, params) = (
+            self.registration_api(registration.phase),
+            PatchParams::apply("gitops-guard"),
+        );
+        let patched = bounded(async {
+            unless_conflict(api.patch(registration.name(), &params, &patch).await)
+        })
+        .await;
+        if let Some(object) =
+            patched.with_context(|| format!("cannot set the caBundle of {registration}"))?
+        {
             *registration = Registration::read(registration.phase, object)?;
             tracing::info!("set the caBundle of {registration}");
         }

@@ -55,16 +55,28 @@ pub struct Enforcement {
 impl Replica {
     fn of(pod: &Pod) -> Self {
         let status = pod.status.clone().unwrap_or_default();
-        let waiting = status.container_statuses.into_iter().flatten().find_map(|it| it.state?.waiting?.reason);
+        let waiting = status
+            .container_statuses
+            .into_iter()
+            .flatten()
+            .find_map(|it| it.state?.waiting?.reason);
         let namespace = pod.namespace().unwrap_or_default();
-        let account = pod.spec.as_ref().and_then(|spec| spec.service_account_name.as_deref()).unwrap_or("default");
+        let account = pod
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.service_account_name.as_deref())
+            .unwrap_or("default");
         Self {
             user: format!("system:serviceaccount:{namespace}:{account}"),
             is_leaving: pod.metadata.deletion_timestamp.is_some(),
             namespace,
             name: pod.name_any(),
             holdup: waiting.or(status.phase.filter(|phase| phase != "Running")),
-            probe_port: pod.spec.iter().flat_map(|spec| &spec.containers).find_map(probe_port),
+            probe_port: pod
+                .spec
+                .iter()
+                .flat_map(|spec| &spec.containers)
+                .find_map(probe_port),
         }
     }
 }
@@ -80,56 +92,98 @@ fn probe_port(container: &Container) -> Option<u16> {
     let port = match &probe.port {
         IntOrString::Int(number) => *number,
         IntOrString::String(name) => {
-            container.ports.iter().flatten().find(|port| port.name.as_ref() == Some(name))?.container_port
+            container
+                .ports
+                .iter()
+                .flatten()
+                .find(|port| port.name.as_ref() == Some(name))?
+                .container_port
         }
     };
-    port.try_into().ok().filter(|_| probe.path.as_deref() == Some(READINESS_PATH))
+    port.try_into()
+        .ok()
+        .filter(|_| probe.path.as_deref() == Some(READINESS_PATH))
 }
 
 impl Cluster {
     pub async fn replicas(&self, reference: &ServiceReference) -> Result<Vec<Replica>> {
-        let ServiceReference { namespace, name, .. } = reference;
-        let service = bounded(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name)).await?;
-        let Some(selector) = service.and_then(|service| service.spec?.selector) else { return Ok(Vec::new()) };
+        let ServiceReference {
+            namespace, name, ..
+        } = reference;
+        let service =
+            bounded(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name))
+                .await?;
+        let Some(selector) = service.and_then(|service| service.spec?.selector) else {
+            return Ok(Vec::new());
+        };
         let selector = ListParams::default().labels_from(&selector.into_iter().collect());
-        let pods = bounded(Api::<Pod>::namespaced(self.client.clone(), namespace).list(&selector)).await?;
+        let pods =
+            bounded(Api::<Pod>::namespaced(self.client.clone(), namespace).list(&selector)).await?;
         Ok(pods.iter().map(Replica::of).collect())
     }
 
     pub async fn readiness(&self, replica: &Replica) -> Result<Readiness> {
         let (status, text) = self.ask(replica, READINESS_PATH).await?;
-        Ok(if status.is_success() { Readiness::Ready } else { Readiness::Unready(text.trim().to_owned()) })
+        Ok(if status.is_success() {
+            Readiness::Ready
+        } else {
+            Readiness::Unready(text.trim().to_owned())
+        })
     }
 
     /// `None` from a release that has no such route.
     pub async fn enforcement(&self, replica: &Replica) -> Result<Option<Enforcement>> {
         match self.ask(replica, "/policy").await? {
             (StatusCode::NOT_FOUND, _) => Ok(None),
-            (_, text) => Ok(Some(serde_json::from_str(&text).context("its answer cannot be read")?)),
+            (_, text) => Ok(Some(
+                serde_json::from_str(&text).context("its answer cannot be read")?,
+            )),
         }
     }
 
     async fn ask(&self, replica: &Replica, path: &str) -> Result<(StatusCode, String)> {
-        let port = replica.probe_port.context("it has no readiness probe of /readyz")?;
+        let port = replica
+            .probe_port
+            .context("it has no readiness probe of /readyz")?;
         let pods = Api::<Pod>::namespaced(self.client.clone(), &replica.namespace);
         let call = async {
-            let mut forward = pods.portforward(&replica.name, &[port]).await.map_err(plain)?;
-            let (stream, error) = forward.take_stream(port).zip(forward.take_error(port)).context("no port is open")?;
+            let mut forward = pods
+                .portforward(&replica.name, &[port])
+                .await
+                .map_err(plain)?;
+            let (stream, error) = forward
+                .take_stream(port)
+                .zip(forward.take_error(port))
+                .context("no port is open")?;
             tokio::select! {
                 biased;
                 Some(error) = error => Err(anyhow!(error)),
                 answer = get(stream, path) => answer,
             }
         };
-        tokio::time::timeout(CALL_TIMEOUT, call).await.context("the port-forward timed out")?
+        tokio::time::timeout(CALL_TIMEOUT, call)
+            .await
+            .context("the port-forward timed out")?
     }
 }
 
-async fn get(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, path: &str) -> Result<(StatusCode, String)> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+async fn get(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    path: &str,
+) -> Result<(StatusCode, String)> {
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
-    let request = hyper::Request::get(path).header("Host", "localhost").body(Empty::<Bytes>::new())?;
+    let request = hyper::Request::get(path)
+        .header("Host", "localhost")
+        .body(Empty::<Bytes>::new())?;
     let (head, body) = sender.send_request(request).await?.into_parts();
-    let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(|error| anyhow!(error))?;
-    Ok((head.status, String::from_utf8_lossy(&body.to_bytes()).into_owned()))
+    let body = Limited::new(body, MAX_ANSWER_BYTES)
+        .collect()
+        .await
+        .map_err(|error| anyhow!(error))?;
+    Ok((
+        head.status,
+        String::from_utf8_lossy(&body.to_bytes()).into_owned(),
+    ))
 }

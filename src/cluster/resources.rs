@@ -4,7 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{
+    DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+};
 use kube::core::Request;
 use serde_json::Value;
 
@@ -61,17 +63,30 @@ pub struct Unavailable(pub(super) String);
 impl fmt::Display for Unavailable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Kind { group, .. }, version) = Kind::with_version(&self.0, "");
-        write!(f, "its API does not answer; `kubectl describe apiservice {version}.{group}` may show why")
+        write!(
+            f,
+            "its API does not answer; `kubectl describe apiservice {version}.{group}` may show why"
+        )
     }
 }
 
 impl Resource {
     pub fn new(api_version: &str, kind_name: &str, plural: &str, namespaced: bool) -> Self {
-        Self { api_version: api_version.into(), kind_name: kind_name.into(), plural: plural.into(), namespaced }
+        Self {
+            api_version: api_version.into(),
+            kind_name: kind_name.into(),
+            plural: plural.into(),
+            namespaced,
+        }
     }
 
     pub fn crds() -> Self {
-        Self::new("apiextensions.k8s.io/v1", Kind::CRD.name, "customresourcedefinitions", false)
+        Self::new(
+            "apiextensions.k8s.io/v1",
+            Kind::CRD.name,
+            "customresourcedefinitions",
+            false,
+        )
     }
 
     pub fn claims() -> Self {
@@ -88,13 +103,24 @@ impl Resource {
 
     pub(super) fn request(&self, namespace: Option<&str>) -> Request {
         let root = root(&self.api_version);
-        let scope = namespace.filter(|_| self.namespaced).map(|name| format!("/namespaces/{}", percent_encoded(name)));
-        Request::new(format!("/{root}/{}{}/{}", self.api_version, scope.unwrap_or_default(), self.plural))
+        let scope = namespace
+            .filter(|_| self.namespaced)
+            .map(|name| format!("/namespaces/{}", percent_encoded(name)));
+        Request::new(format!(
+            "/{root}/{}{}/{}",
+            self.api_version,
+            scope.unwrap_or_default(),
+            self.plural
+        ))
     }
 }
 
 pub(super) fn root(api_version: &str) -> &'static str {
-    if api_version.contains('/') { "apis" } else { "api" }
+    if api_version.contains('/') {
+        "apis"
+    } else {
+        "api"
+    }
 }
 
 impl fmt::Display for Resource {
@@ -123,19 +149,26 @@ impl Cluster {
         mut visit: impl FnMut(Json<'_>),
     ) -> Result<()> {
         // A CRD can be over a megabyte.
-        let mut params = ListParams::default().limit(if resource.kind() == Kind::CRD { 5 } else { 100 });
+        let mut params =
+            ListParams::default().limit(if resource.kind() == Kind::CRD { 5 } else { 100 });
         loop {
             let request = match detail {
                 Detail::Metadata => resource.request(namespace).list_metadata(&params)?,
                 Detail::Whole => resource.request(namespace).list(&params)?,
             };
             let call = async { self.text(request).await?.map_err(plain) };
-            let text = self.unless_down(&resource.api_version, PAGE_PATIENCE, call).await;
+            let text = self
+                .unless_down(&resource.api_version, PAGE_PATIENCE, call)
+                .await;
             let text = text.with_context(|| format!("cannot list {resource}"))?;
             let page = Document::parse(&text)?;
             let [metadata, items] = page.root().pick(["metadata", "items"]);
             items.items().for_each(&mut visit);
-            match metadata.get("continue").as_str().filter(|token| !token.is_empty()) {
+            match metadata
+                .get("continue")
+                .as_str()
+                .filter(|token| !token.is_empty())
+            {
                 Some(token) => params = params.continue_token(&token),
                 None => return Ok(()),
             }
@@ -143,7 +176,12 @@ impl Cluster {
     }
 
     /// A merge patch. A resourceVersion in it is a lock.
-    pub async fn patch(&self, object: Address<'_>, patch: &Value, options: PatchOptions) -> Result<Patched> {
+    pub async fn patch(
+        &self,
+        object: Address<'_>,
+        patch: &Value,
+        options: PatchOptions,
+    ) -> Result<Patched> {
         Ok(self.patch_and_read(object, patch, options).await?.0)
     }
 
@@ -159,7 +197,10 @@ impl Cluster {
             field_manager: Some(FIELD_MANAGER.into()),
             ..PatchParams::default()
         };
-        let (collection, name) = (object.resource.request(Some(object.namespace)), percent_encoded(object.name));
+        let (collection, name) = (
+            object.resource.request(Some(object.namespace)),
+            percent_encoded(object.name),
+        );
         let request = if options.status {
             collection.patch_subresource("status", &name, &params, &Patch::Merge(patch))?
         } else {
@@ -168,14 +209,27 @@ impl Cluster {
         match self.text(request).await? {
             Err(kube::Error::Api(status)) if status.code == 409 => Ok((Patched::Conflict, None)),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok((Patched::Gone, None)),
-            other => other.map(|stored| (Patched::Done, Some(stored))).map_err(plain),
+            other => other
+                .map(|stored| (Patched::Done, Some(stored)))
+                .map_err(plain),
         }
     }
 
     /// Gives the object as it was stored, or nothing if its name is taken.
-    pub async fn create(&self, object: Address<'_>, body: &Value, dry_run: bool) -> Result<Option<String>> {
-        let params = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) };
-        let request = object.resource.request(Some(object.namespace)).create(&params, serde_json::to_vec(body)?)?;
+    pub async fn create(
+        &self,
+        object: Address<'_>,
+        body: &Value,
+        dry_run: bool,
+    ) -> Result<Option<String>> {
+        let params = PostParams {
+            dry_run,
+            field_manager: Some(FIELD_MANAGER.into()),
+        };
+        let request = object
+            .resource
+            .request(Some(object.namespace))
+            .create(&params, serde_json::to_vec(body)?)?;
         unless_conflict(self.text(request).await?).map_err(plain)
     }
 
@@ -184,9 +238,24 @@ impl Cluster {
     }
 
     /// Leaves what the object owns. It does nothing if the object no longer has this resourceVersion.
-    pub async fn delete_as_orphan(&self, object: Address<'_>, version: Option<&str>, dry_run: bool) -> Result<()> {
-        let lock = Preconditions { resource_version: version.map(str::to_owned), uid: None };
-        self.delete_with(object, &DeleteParams { dry_run, ..DeleteParams::orphan().preconditions(lock) }).await
+    pub async fn delete_as_orphan(
+        &self,
+        object: Address<'_>,
+        version: Option<&str>,
+        dry_run: bool,
+    ) -> Result<()> {
+        let lock = Preconditions {
+            resource_version: version.map(str::to_owned),
+            uid: None,
+        };
+        self.delete_with(
+            object,
+            &DeleteParams {
+                dry_run,
+                ..DeleteParams::orphan().preconditions(lock)
+            },
+        )
+        .await
     }
 
     /// It does nothing if the object no longer has this uid, or this resourceVersion.
@@ -197,12 +266,25 @@ impl Cluster {
         version: Option<&str>,
         dry_run: bool,
     ) -> Result<()> {
-        let lock = Preconditions { resource_version: version.map(str::to_owned), uid: Some(uid.to_owned()) };
-        self.delete_with(object, &DeleteParams { dry_run, ..DeleteParams::default().preconditions(lock) }).await
+        let lock = Preconditions {
+            resource_version: version.map(str::to_owned),
+            uid: Some(uid.to_owned()),
+        };
+        self.delete_with(
+            object,
+            &DeleteParams {
+                dry_run,
+                ..DeleteParams::default().preconditions(lock)
+            },
+        )
+        .await
     }
 
     async fn delete_with(&self, object: Address<'_>, params: &DeleteParams) -> Result<()> {
-        let request = object.resource.request(Some(object.namespace)).delete(&percent_encoded(object.name), params)?;
+        let request = object
+            .resource
+            .request(Some(object.namespace))
+            .delete(&percent_encoded(object.name), params)?;
         match self.text(request).await? {
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(()),
             other => other.map(drop).map_err(plain),
@@ -229,13 +311,27 @@ impl Cluster {
 
     async fn serves_itself(&self, api_version: &str) -> bool {
         let (kind, version) = Kind::with_version(api_version, "");
-        let is_local = |text: String| Document::parse(&text).is_ok_and(|api| api.root().at("spec.service").is_absent());
-        let resource = Resource::new("apiregistration.k8s.io/v1", "APIService", "apiservices", false);
-        let service = Address { resource: &resource, namespace: "", name: &format!("{version}.{}", kind.group) };
+        let is_local = |text: String| {
+            Document::parse(&text).is_ok_and(|api| api.root().at("spec.service").is_absent())
+        };
+        let resource = Resource::new(
+            "apiregistration.k8s.io/v1",
+            "APIService",
+            "apiservices",
+            false,
+        );
+        let service = Address {
+            resource: &resource,
+            namespace: "",
+            name: &format!("{version}.{}", kind.group),
+        };
         kind.is_built_in() || self.get(service).await.ok().flatten().is_some_and(is_local)
     }
 
-    pub(super) async fn text_unless_gone(&self, request: hyper::Request<Vec<u8>>) -> Result<Option<String>> {
+    pub(super) async fn text_unless_gone(
+        &self,
+        request: hyper::Request<Vec<u8>>,
+    ) -> Result<Option<String>> {
         match self.text(request).await? {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             other => other.map(Some).map_err(plain),

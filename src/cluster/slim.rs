@@ -24,10 +24,23 @@ impl<'de, T: Extract> Deserialize<'de> for Slim<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = Box::<RawValue>::deserialize(deserializer)?;
         let document = Document::parse(text.get()).map_err(D::Error::custom)?;
-        let identity = document.root().get("metadata").pick(["namespace", "name", "resourceVersion"]);
-        let [namespace, name, resource_version] = identity.map(|value| value.as_str().map(Into::into));
-        let metadata = ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() };
-        Ok(Self { metadata, kept: T::extract(document.root()) })
+        let identity =
+            document
+                .root()
+                .get("metadata")
+                .pick(["namespace", "name", "resourceVersion"]);
+        let [namespace, name, resource_version] =
+            identity.map(|value| value.as_str().map(Into::into));
+        let metadata = ObjectMeta {
+            name,
+            namespace,
+            resource_version,
+            ..ObjectMeta::default()
+        };
+        Ok(Self {
+            metadata,
+            kept: T::extract(document.root()),
+        })
     }
 }
 

@@ -77,43 +77,83 @@ impl Throwaway {
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let folder = builder.prefix("gitops-guard-").tempdir()?;
-        let etcd = Tethered::start(&etcd, folder.path(), ETCD, &[("ETCD_UNSUPPORTED_ARCH", "arm64")])?;
+        let etcd = Tethered::start(
+            &etcd,
+            folder.path(),
+            ETCD,
+            &[("ETCD_UNSUPPORTED_ARCH", "arm64")],
+        )?;
 
         let serving = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
         let mut token = [0; 24];
-        crate::pki::provider().secure_random.fill(&mut token).ok().context("cannot get random bytes")?;
+        crate::pki::provider()
+            .secure_random
+            .fill(&mut token)
+            .ok()
+            .context("cannot get random bytes")?;
         let token = BASE64_URL_SAFE_NO_PAD.encode(token);
         std::fs::write(folder.path().join("tls.crt"), serving.cert.pem())?;
-        std::fs::write(folder.path().join("tls.key"), serving.signing_key.serialize_pem())?;
-        std::fs::write(folder.path().join("tokens.csv"), format!("{token},gitops-guard,1,system:masters"))?;
+        std::fs::write(
+            folder.path().join("tls.key"),
+            serving.signing_key.serialize_pem(),
+        )?;
+        std::fs::write(
+            folder.path().join("tokens.csv"),
+            format!("{token},gitops-guard,1,system:masters"),
+        )?;
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let port = format!("--secure-port={}", address.port());
-        let api_server = Tethered::start(&api_server, folder.path(), &[API_SERVER, &[&port]].concat(), &[])?;
+        let api_server = Tethered::start(
+            &api_server,
+            folder.path(),
+            &[API_SERVER, &[&port]].concat(),
+            &[],
+        )?;
 
         let mut config = Config::new(format!("https://{address}").parse()?);
         (config.root_cert, config.default_retry) = (Some(vec![serving.cert.der().to_vec()]), false);
         config.auth_info.token = Some(token.into());
-        let cluster = Cluster { client: Client::try_from(config)? };
-        Ok(Self { cluster, programs: [("kube-apiserver", api_server), ("etcd", etcd)], _folder: folder })
+        let cluster = Cluster {
+            client: Client::try_from(config)?,
+        };
+        Ok(Self {
+            cluster,
+            programs: [("kube-apiserver", api_server), ("etcd", etcd)],
+            _folder: folder,
+        })
     }
 
     pub async fn ready(&mut self) -> Result<()> {
         let started = Instant::now();
-        while bounded(self.cluster.client.request_text(hyper::Request::get("/readyz").body(Vec::new())?)).await.is_err()
+        while bounded(
+            self.cluster
+                .client
+                .request_text(hyper::Request::get("/readyz").body(Vec::new())?),
+        )
+        .await
+        .is_err()
         {
             for (name, program) in self.programs.iter_mut().rev() {
                 if let Some(words) = program.last_words() {
                     bail!("{name} ended before the rehearsal began: {words}");
                 }
             }
-            ensure!(started.elapsed() < PATIENCE, "kube-apiserver was not ready for the rehearsal in two minutes");
+            ensure!(
+                started.elapsed() < PATIENCE,
+                "kube-apiserver was not ready for the rehearsal in two minutes"
+            );
             tokio::time::sleep(Duration::from_millis(40)).await;
         }
         Ok(())
     }
 
     /// Any other cluster takes only dry runs.
-    pub async fn store(&self, object: Address<'_>, body: &Value, sending: Sending<'_>) -> Result<Answer> {
+    pub async fn store(
+        &self,
+        object: Address<'_>,
+        body: &Value,
+        sending: Sending<'_>,
+    ) -> Result<Answer> {
         self.cluster.send(object, body, sending, false).await
     }
 }

@@ -66,16 +66,31 @@ impl Trust {
         loop {
             let looked = self.look(&mut memory).await;
             // The certificate is renewed from memory, so it does not expire while the API server is away.
-            let result = self.renew(&mut memory).and(looked).map(|registrations| self.is_trusted(&registrations));
-            unsettled_looks = if matches!(result, Ok(true)) { 0 } else { unsettled_looks.saturating_add(1) };
+            let result = self
+                .renew(&mut memory)
+                .and(looked)
+                .map(|registrations| self.is_trusted(&registrations));
+            unsettled_looks = if matches!(result, Ok(true)) {
+                0
+            } else {
+                unsettled_looks.saturating_add(1)
+            };
             if let Err(error) = result {
                 self.metrics.errors(Fault::Certificate).inc();
                 if unsettled_looks.is_power_of_two() || unsettled_looks % 64 == 0 {
-                    tracing::error!(error = format!("{error:#}"), "cannot maintain the certificates; retrying");
+                    tracing::error!(
+                        error = format!("{error:#}"),
+                        "cannot maintain the certificates; retrying"
+                    );
                 }
             }
             let eager = (1..=EAGER_LOOKS).contains(&unsettled_looks);
-            tokio::time::sleep(if eager { EAGER_INTERVAL.min(interval) } else { interval }).await;
+            tokio::time::sleep(if eager {
+                EAGER_INTERVAL.min(interval)
+            } else {
+                interval
+            })
+            .await;
         }
     }
 
@@ -86,16 +101,28 @@ impl Trust {
             None => Vec::new(),
         };
         if memory.handover.is_none() {
-            let grace = if let TrustSource::SelfManaged(own) = &self.source { own.overlap } else { HANDOVER };
+            let grace = if let TrustSource::SelfManaged(own) = &self.source {
+                own.overlap
+            } else {
+                HANDOVER
+            };
             memory.handover = Handover::begin(&registrations, Instant::now() + grace);
         }
         match &self.source {
             TrustSource::SelfManaged(own) => self.rotate(own, memory, &mut registrations).await?,
             TrustSource::File(path) => {
-                let bundle = std::fs::read(path).with_context(|| format!("cannot read --tls-ca {}", path.display()))?;
-                let fits = self.served.get().is_some_and(|identity| pki::trusts(&bundle, identity.chain()));
+                let bundle = std::fs::read(path)
+                    .with_context(|| format!("cannot read --tls-ca {}", path.display()))?;
+                let fits = self
+                    .served
+                    .get()
+                    .is_some_and(|identity| pki::trusts(&bundle, identity.chain()));
                 self.is_trusted(&registrations);
-                ensure!(fits, "--tls-ca {} does not trust the certificate in --tls-cert", path.display());
+                ensure!(
+                    fits,
+                    "--tls-ca {} does not trust the certificate in --tls-cert",
+                    path.display()
+                );
                 ensure!(
                     memchr::memmem::find(&bundle, b"PRIVATE KEY").is_none(),
                     "--tls-ca must not hold a private key"
@@ -107,8 +134,16 @@ impl Trust {
         Ok(registrations)
     }
 
-    async fn rotate(&self, own: &SelfManaged, memory: &mut Memory, registrations: &mut [Registration]) -> Result<()> {
-        let (secret, now) = (CaSecret::read(&self.cluster, &own.secret).await?, SystemTime::now());
+    async fn rotate(
+        &self,
+        own: &SelfManaged,
+        memory: &mut Memory,
+        registrations: &mut [Registration],
+    ) -> Result<()> {
+        let (secret, now) = (
+            CaSecret::read(&self.cluster, &own.secret).await?,
+            SystemTime::now(),
+        );
         let Some(stored) = secret.authorities()? else {
             // A deleted Secret asks for a new CA. Replicas that run get there by overlap, and lose no request.
             let first = match &memory.authorities {
@@ -118,12 +153,19 @@ impl Trust {
             return secret.write(&first).await;
         };
         let known = memory.authorities.replace(stored.clone());
-        let since =
-            memory.published_since.take().filter(|_| known.is_some_and(|known| known.entries() == stored.entries()));
-        if self.publish(memory, registrations, stored.bundle().as_bytes()).await? {
+        let since = memory
+            .published_since
+            .take()
+            .filter(|_| known.is_some_and(|known| known.entries() == stored.entries()));
+        if self
+            .publish(memory, registrations, stored.bundle().as_bytes())
+            .await?
+        {
             memory.published_since = since.or(Some(Instant::now()));
         }
-        let settled = memory.published_since.is_some_and(|since| since.elapsed() >= own.overlap);
+        let settled = memory
+            .published_since
+            .is_some_and(|since| since.elapsed() >= own.overlap);
         match stored.advance(now, own.ca_lifetime, settled)? {
             Some(next) => secret.write(&next).await,
             None => Ok(()),
@@ -131,12 +173,24 @@ impl Trust {
     }
 
     /// Returns whether every webhook had the bundle already.
-    async fn publish(&self, memory: &Memory, registrations: &mut [Registration], own: &[u8]) -> Result<bool> {
+    async fn publish(
+        &self,
+        memory: &Memory,
+        registrations: &mut [Registration],
+        own: &[u8],
+    ) -> Result<bool> {
         let mut had_it = true;
         for registration in registrations {
-            let wanted = memory.handover.as_ref().map(|handover| handover.bundle(registration, own, Instant::now()));
+            let wanted = memory
+                .handover
+                .as_ref()
+                .map(|handover| handover.bundle(registration, own, Instant::now()));
             let bundle = wanted.as_deref().unwrap_or(own);
-            if registration.webhooks.iter().any(|webhook| !pki::are_same_roots(webhook.ca_bundle(), bundle)) {
+            if registration
+                .webhooks
+                .iter()
+                .any(|webhook| !pki::are_same_roots(webhook.ca_bundle(), bundle))
+            {
                 had_it = false;
                 let injected = self.cluster.inject(registration, bundle).await;
                 injected.inspect_err(|_| self.metrics.ca_bundle_mismatch.set(1))?;
@@ -146,15 +200,19 @@ impl Trust {
     }
 
     fn renew(&self, memory: &mut Memory) -> Result<()> {
-        let (TrustSource::SelfManaged(own), Some(authorities)) = (&self.source, &memory.authorities) else {
+        let (TrustSource::SelfManaged(own), Some(authorities)) =
+            (&self.source, &memory.authorities)
+        else {
             return Ok(());
         };
         let (authority, now) = (&authorities.current, SystemTime::now());
         let is_fresh = self.served.get().is_some_and(|identity| {
-            identity.validity.left(now) > own.leaf_lifetime / 2 || identity.validity.end >= authority.validity.end
+            identity.validity.left(now) > own.leaf_lifetime / 2
+                || identity.validity.end >= authority.validity.end
         });
         if !is_fresh || memory.signer != authority.certificate {
-            self.served.set(authority.issue(&own.names, now, own.leaf_lifetime)?);
+            self.served
+                .set(authority.issue(&own.names, now, own.leaf_lifetime)?);
             memory.signer.clone_from(&authority.certificate);
             tracing::info!("issued a serving certificate");
         }
@@ -162,8 +220,12 @@ impl Trust {
     }
 
     fn is_trusted(&self, registrations: &[Registration]) -> bool {
-        let Some(identity) = self.served.get() else { return false };
-        let mut webhooks = registrations.iter().flat_map(|registration| &registration.webhooks);
+        let Some(identity) = self.served.get() else {
+            return false;
+        };
+        let mut webhooks = registrations
+            .iter()
+            .flat_map(|registration| &registration.webhooks);
         let trusted = webhooks.all(|webhook| pki::trusts(webhook.ca_bundle(), identity.chain()));
         self.metrics.ca_bundle_mismatch.set((!trusted).into());
         trusted && (self.configuration.is_none() || !registrations.is_empty())

@@ -21,7 +21,10 @@ pub struct DatedVolume {
 impl Cluster {
     /// `None` if it is gone.
     pub async fn dated_volume(&self, name: &str) -> Result<Option<DatedVolume>> {
-        let request = hyper::Request::get(format!("/api/v1/persistentvolumes/{}", percent_encoded(name)));
+        let request = hyper::Request::get(format!(
+            "/api/v1/persistentvolumes/{}",
+            percent_encoded(name)
+        ));
         let request = request.body(kube::client::Body::empty())?;
         let (head, body) = bounded(self.client.send(request)).await?.into_parts();
         let text = String::from_utf8(bounded(body.collect_bytes()).await?.into())?;
@@ -30,15 +33,26 @@ impl Cluster {
             404 => return Ok(None),
             _ => bail!("the API server answered the read with {}", head.status),
         }
-        let date = head.headers.get(hyper::header::DATE).context("the API server's answer has no date")?;
-        Ok(Some(DatedVolume { text, read_at: DateTimeParser::new().parse_timestamp(date.as_bytes())? }))
+        let date = head
+            .headers
+            .get(hyper::header::DATE)
+            .context("the API server's answer has no date")?;
+        Ok(Some(DatedVolume {
+            text,
+            read_at: DateTimeParser::new().parse_timestamp(date.as_bytes())?,
+        }))
     }
 
     /// A merge patch with a lock. Returns whether the lock held.
     pub async fn patch_volume(&self, name: &str, patch: &Value) -> Result<bool> {
-        let params = PatchParams { field_manager: Some(Tool::COMMANDS_FIELD_MANAGER.into()), ..PatchParams::default() };
+        let params = PatchParams {
+            field_manager: Some(Tool::COMMANDS_FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
         let volumes = Api::<PersistentVolume>::all(self.client.clone());
-        let patched = bounded(async { unless_conflict(volumes.patch(name, &params, &Patch::Merge(patch)).await) });
+        let patched = bounded(async {
+            unless_conflict(volumes.patch(name, &params, &Patch::Merge(patch)).await)
+        });
         Ok(patched.await?.is_some())
     }
 }

@@ -38,7 +38,10 @@ pub struct Watches {
 
 impl Watches {
     pub fn new(cluster: Option<&Cluster>) -> Self {
-        Self { has_cluster: cluster.is_some(), ..Self::default() }
+        Self {
+            has_cluster: cluster.is_some(),
+            ..Self::default()
+        }
     }
 
     pub fn release(&self) -> Option<Release> {
@@ -46,14 +49,24 @@ impl Watches {
     }
 
     fn sight(&self, health: &Health, now: Instant) -> Sight {
-        if self.has_cluster { health.sight(now) } else { Sight::Partial }
+        if self.has_cluster {
+            health.sight(now)
+        } else {
+            Sight::Partial
+        }
     }
 
     /// The watches of claims and volumes wait meanwhile, and they are the busy ones. So most reviews do without.
     pub fn with_storage<T>(&self, work: impl FnOnce(Storage<'_>) -> T) -> T {
         let (claims, volumes, now) = (self.claims.read(), self.volumes.read(), Instant::now());
-        let [claims_sight, volumes_sight] = [&self.claims.health, &self.volumes.health].map(|it| self.sight(it, now));
-        work(Storage { claims: &claims, volumes: &volumes, claims_sight, volumes_sight })
+        let [claims_sight, volumes_sight] =
+            [&self.claims.health, &self.volumes.health].map(|it| self.sight(it, now));
+        work(Storage {
+            claims: &claims,
+            volumes: &volumes,
+            claims_sight,
+            volumes_sight,
+        })
     }
 
     /// For a write to this resource.
@@ -64,7 +77,8 @@ impl Watches {
         work: impl FnOnce(Sources<'_>) -> T,
     ) -> T {
         let gets_it = |mutator: &Mutator| mutator.gets_updates_of(group, resource);
-        let mutator_may_follow = self.webhooks.read().later().any(gets_it) || self.policies.load().iter().any(gets_it);
+        let mutator_may_follow =
+            self.webhooks.read().later().any(gets_it) || self.policies.load().iter().any(gets_it);
         let now = Instant::now();
         work(Sources {
             modes: &self.modes.read().0,
@@ -92,14 +106,32 @@ impl Watches {
             (Volumes::SOURCE, &self.volumes.health),
         ];
         let now = Instant::now();
-        sources.into_iter().filter(|(_, health)| health.sight(now) == Sight::Blind).map(|(name, _)| name).collect()
+        sources
+            .into_iter()
+            .filter(|(_, health)| health.sight(now) == Sight::Blind)
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// Ends when each source has been read once, or is forbidden.
     pub async fn answered(&self) {
-        let Self { modes, deletions, crds, webhooks, claims, volumes, .. } = self;
-        let watched =
-            [&modes.health, &deletions.health, &crds.health, &webhooks.health, &claims.health, &volumes.health];
+        let Self {
+            modes,
+            deletions,
+            crds,
+            webhooks,
+            claims,
+            volumes,
+            ..
+        } = self;
+        let watched = [
+            &modes.health,
+            &deletions.health,
+            &crds.health,
+            &webhooks.health,
+            &claims.health,
+            &volumes.health,
+        ];
         for health in watched.into_iter().chain([&self.release_health]) {
             health.answered().await;
         }
@@ -128,11 +160,16 @@ impl Watches {
                         tracing::info!(kubernetes = %release, newest_known = %Release::NEWEST_KNOWN, "learned the version");
                     }
                     // Few clusters serve this kind, and in three versions, so it is polled and not watched.
-                    self.policies.store(cluster.reinvoked_policies().await.into());
+                    self.policies
+                        .store(cluster.reinvoked_policies().await.into());
                     self.release_health.succeeded();
                     tokio::time::sleep(VERSION_INTERVAL).await;
                 }
-                Err(error) => self.release_health.failed("the Kubernetes version", &error, metrics).await,
+                Err(error) => {
+                    self.release_health
+                        .failed("the Kubernetes version", &error, metrics)
+                        .await
+                }
             }
         }
     }

@@ -28,7 +28,10 @@ pub fn admit<'a>(
         (deleter.and_then(Deleter::tool), deleter.is_some())
     } else {
         let may_lose_data = phase == Phase::Validate && write.kind.is_claim_or_volume();
-        (policy.managers.identify(write.sender), !policy.frozen.is_empty() || may_lose_data)
+        (
+            policy.managers.identify(write.sender),
+            !policy.frozen.is_empty() || may_lose_data,
+        )
     };
     if (tool.is_none() && !binds_anyway) || policy.excludes(write.kind, write.namespace) {
         return Ok(Decision::untouched(tool));
@@ -41,8 +44,14 @@ pub fn admit<'a>(
 }
 
 fn check_shape(context: &Context<'_>) -> Result<(), MalformedObject> {
-    let Write { live, sent, kind, .. } = context.write;
-    let [live_spec, sent_spec] = if kind.is_built_in() { context.objects.spec } else { [Json::ABSENT; 2] };
+    let Write {
+        live, sent, kind, ..
+    } = context.write;
+    let [live_spec, sent_spec] = if kind.is_built_in() {
+        context.objects.spec
+    } else {
+        [Json::ABSENT; 2]
+    };
     let parts = [
         ("old object", live),
         ("object's metadata", context.sent_metadata),
@@ -50,7 +59,10 @@ fn check_shape(context: &Context<'_>) -> Result<(), MalformedObject> {
         ("object's spec", sent_spec),
         ("old object's spec", live_spec),
     ];
-    match parts.iter().find(|(_, part)| part.is_present() && !part.is_object()) {
+    match parts
+        .iter()
+        .find(|(_, part)| part.is_present() && !part.is_object())
+    {
         _ if !sent.is_object() => Err(MalformedObject::NotAnObject("object")),
         Some((name, _)) => Err(MalformedObject::NotAnObject(name)),
         None => Ok(()),
@@ -60,13 +72,23 @@ fn check_shape(context: &Context<'_>) -> Result<(), MalformedObject> {
 fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, LockHeld> {
     let mut outcomes = Vec::<Outcome<'a>>::new();
     for check in rules::checks() {
-        let mut applying = check.rules.iter().filter(|rule| rule.applies_to(&context.write, context.phase));
+        let mut applying = check
+            .rules
+            .iter()
+            .filter(|rule| rule.applies_to(&context.write, context.phase));
         let findings = match check.run {
             Run::Gate(gate) if applying.next().is_some() => gate(context)?,
             Run::Find(find) if applying.any(|rule| binds_sender(context, rule)) => find(context),
-            Run::AfterRepair(find) if outcomes.iter().any(lets_through) && applying.next().is_some() => {
+            Run::AfterRepair(find)
+                if outcomes.iter().any(lets_through) && applying.next().is_some() =>
+            {
                 let made = outcomes.iter().filter(|outcome| outcome.action.edits());
-                find(context, &SmallVec::<[_; 8]>::from_iter(made.flat_map(|outcome| &outcome.finding.repair)))
+                find(
+                    context,
+                    &SmallVec::<[_; 8]>::from_iter(
+                        made.flat_map(|outcome| &outcome.finding.repair),
+                    ),
+                )
             }
             _ => continue,
         };
@@ -88,8 +110,9 @@ fn lets_through(outcome: &Outcome<'_>) -> bool {
 fn judge<'a>(context: &Context<'a>, outcomes: &mut Vec<Outcome<'a>>, findings: Vec<Finding<'a>>) {
     let earlier = outcomes.len();
     for finding in findings {
-        let restored =
-            |outcome: &Outcome<'_>| outcome.action.edits() && finding.path.starts_with(&outcome.finding.path);
+        let restored = |outcome: &Outcome<'_>| {
+            outcome.action.edits() && finding.path.starts_with(&outcome.finding.path)
+        };
         if !outcomes[..earlier].iter().any(restored)
             && let Some(action) = action(context, &finding)
         {
@@ -103,7 +126,13 @@ fn action(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
         Class::{Advice, Loss, Notice, Policy, RealChange, Repairable, Safeguard, Trash},
         Mode::{Audit, Off, Reject, Repair, Strip},
     };
-    let if_repairable = |action| if finding.repair.is_empty() { Action::Denied } else { action };
+    let if_repairable = |action| {
+        if finding.repair.is_empty() {
+            Action::Denied
+        } else {
+            action
+        }
+    };
     let action = match (context.settings.mode(finding.rule), finding.rule.class) {
         (Off, _) => return None,
         (_, Notice) | (Repair | Strip, Advice) => Action::Warned,
@@ -127,29 +156,46 @@ fn action(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
     })
 }
 
-fn conclude<'a>(context: &Context<'a>, mut outcomes: Vec<Outcome<'a>>) -> Result<Decision<'a>, MalformedObject> {
-    let refusals =
-        outcomes.iter().filter(|outcome| outcome.action == Action::Denied).map(|o| refusal(context, &o.finding));
+fn conclude<'a>(
+    context: &Context<'a>,
+    mut outcomes: Vec<Outcome<'a>>,
+) -> Result<Decision<'a>, MalformedObject> {
+    let refusals = outcomes
+        .iter()
+        .filter(|outcome| outcome.action == Action::Denied)
+        .map(|o| refusal(context, &o.finding));
     let verdict = if let Some(refusal) = refusals.max() {
-        outcomes.retain(|outcome| !(outcome.action.edits() && outcome.finding.rule.class == Class::Safeguard));
+        outcomes.retain(|outcome| {
+            !(outcome.action.edits() && outcome.finding.rule.class == Class::Safeguard)
+        });
         outcomes
             .iter_mut()
             .filter(|outcome| outcome.action.edits())
             .for_each(|outcome| outcome.action = Action::Withheld);
         Verdict::Deny(refusal)
     } else if outcomes.iter().any(|outcome| outcome.action.edits()) {
-        let edits =
-            outcomes.iter().filter(|outcome| outcome.action.edits()).flat_map(|outcome| &outcome.finding.repair);
+        let edits = outcomes
+            .iter()
+            .filter(|outcome| outcome.action.edits())
+            .flat_map(|outcome| &outcome.finding.repair);
         Verdict::Patch(patch::render(context.write.sent, edits)?)
     } else {
         Verdict::Allow
     };
     let holds_data = !outcomes.is_empty() && rules::data::holds_data(context);
-    Ok(Decision { tool: context.tool, outcomes, verdict, holds_data, is_uncovered: is_uncovered(context) })
+    Ok(Decision {
+        tool: context.tool,
+        outcomes,
+        verdict,
+        holds_data,
+        is_uncovered: is_uncovered(context),
+    })
 }
 
 fn is_uncovered(context: &Context<'_>) -> bool {
-    let Context { write, settings, .. } = context;
+    let Context {
+        write, settings, ..
+    } = context;
     settings.deletions == DeletionMode::Protect
         && (context.phase, write.dry_run) == (Phase::Mutate, false)
         && context.tool.is_some_and(|tool| tool != Tool::GitopsGuard)
@@ -158,11 +204,14 @@ fn is_uncovered(context: &Context<'_>) -> bool {
 
 fn refusal(context: &Context<'_>, finding: &Finding<'_>) -> Refusal {
     let class = finding.rule.class;
-    let is_real_change = class == Class::RealChange || (class == Class::Repairable && finding.repair.is_empty());
+    let is_real_change =
+        class == Class::RealChange || (class == Class::Repairable && finding.repair.is_empty());
     match is_real_change {
         false if matches!(class, Class::Loss | Class::Trash) => Refusal::DataProtection,
         false => Refusal::Policy,
-        true if rules::data::holds_data(context) && !context.settings.allow_recreate => Refusal::DataProtection,
+        true if rules::data::holds_data(context) && !context.settings.allow_recreate => {
+            Refusal::DataProtection
+        }
         true => Refusal::Invalid,
     }
 }

@@ -32,7 +32,10 @@ impl TryFrom<String> for RuleId {
             return Ok(Self(id));
         }
         let known: Vec<_> = rules::all().map(|rule| format!("`{}`", rule.id)).collect();
-        Err(format!("unknown rule `{id}`, expected one of {}", known.join(", ")))
+        Err(format!(
+            "unknown rule `{id}`, expected one of {}",
+            known.join(", ")
+        ))
     }
 }
 
@@ -43,9 +46,19 @@ mod tests {
 
     #[test]
     fn a_name_that_is_no_rules_gets_its_line_and_the_names_that_are() {
-        assert!(read_policy("rules:\n  foreign-uid: audit\nmode: strip").is_ok() && read_policy("rules:").is_ok());
-        let error = read_policy("rules:\n  stale: audit").unwrap_err().to_string();
-        assert!(["line 2", "`stale`", "`stale-resource-version`"].iter().all(|part| error.contains(part)), "{error}");
+        assert!(
+            read_policy("rules:\n  foreign-uid: audit\nmode: strip").is_ok()
+                && read_policy("rules:").is_ok()
+        );
+        let error = read_policy("rules:\n  stale: audit")
+            .unwrap_err()
+            .to_string();
+        assert!(
+            ["line 2", "`stale`", "`stale-resource-version`"]
+                .iter()
+                .all(|part| error.contains(part)),
+            "{error}"
+        );
     }
 
     #[test]
@@ -57,8 +70,12 @@ mod tests {
     #[test]
     fn the_published_schemas_are_current() {
         // Helm 3 reads no later draft, and the chart's schema holds this one whole.
-        let settings = schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-        let mut schema = settings.into_generator().into_root_schema_for::<Policy>().to_value();
+        let settings = schemars::generate::SchemaSettings::draft07()
+            .with(|settings| settings.inline_subschemas = true);
+        let mut schema = settings
+            .into_generator()
+            .into_root_schema_for::<Policy>()
+            .to_value();
         let modes = &mut schema["properties"]["rules"];
         let mode = std::mem::replace(&mut modes["additionalProperties"], false.into());
         modes["properties"] = rules::all().map(|rule| (rule.id, mode.clone())).collect();
@@ -66,9 +83,13 @@ mod tests {
         assert_generated("docs/config.schema.json", &format!("{schema:#}\n"));
 
         let mut values: serde_json::Value =
-            serde_json::from_str(include_str!("../../charts/gitops-guard/values.schema.json")).unwrap();
+            serde_json::from_str(include_str!("../../charts/gitops-guard/values.schema.json"))
+                .unwrap();
         schema.as_object_mut().unwrap().remove("$schema");
         values["properties"]["config"] = schema;
-        assert_generated("charts/gitops-guard/values.schema.json", &format!("{values:#}\n"));
+        assert_generated(
+            "charts/gitops-guard/values.schema.json",
+            &format!("{values:#}\n"),
+        );
     }
 }

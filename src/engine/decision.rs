@@ -17,7 +17,13 @@ pub struct Decision<'a> {
 
 impl Decision<'_> {
     pub fn untouched(tool: Option<Tool>) -> Self {
-        Self { tool, outcomes: Vec::new(), verdict: Verdict::Allow, holds_data: false, is_uncovered: false }
+        Self {
+            tool,
+            outcomes: Vec::new(),
+            verdict: Verdict::Allow,
+            holds_data: false,
+            is_uncovered: false,
+        }
     }
 
     /// Whether the write is refused with a 422 although it holds data, because a forced sync may recreate it.
@@ -88,7 +94,11 @@ impl Refusal {
     }
 
     pub fn reason(self) -> &'static str {
-        if self == Self::Invalid { "Invalid" } else { "Forbidden" }
+        if self == Self::Invalid {
+            "Invalid"
+        } else {
+            "Forbidden"
+        }
     }
 }
 

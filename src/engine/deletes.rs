@@ -10,14 +10,22 @@ use crate::rules::trial::Trial;
 const PROTECT: &str = "deletions: {mode: protect}";
 
 fn claim(config: &'static str, metadata: &Value) -> Trial {
-    let live = json!({"metadata": metadata, "spec": {"volumeName": "pv"}, "status": {"phase": "Bound"}});
-    Trial { config, ..Trial::delete(Kind::CLAIM, &live) }
+    let live =
+        json!({"metadata": metadata, "spec": {"volumeName": "pv"}, "status": {"phase": "Bound"}});
+    Trial {
+        config,
+        ..Trial::delete(Kind::CLAIM, &live)
+    }
 }
 
 fn action(trial: &Trial) -> Option<Action> {
     let decision = trial.try_decide(Phase::Validate).unwrap();
     let action = decision.outcomes.first().map(|outcome| outcome.action);
-    let expected = if action == Some(Action::Denied) { Verdict::Deny(Refusal::DataProtection) } else { Verdict::Allow };
+    let expected = if action == Some(Action::Denied) {
+        Verdict::Deny(Refusal::DataProtection)
+    } else {
+        Verdict::Allow
+    };
     assert_eq!(decision.verdict, expected);
     action
 }
@@ -28,14 +36,23 @@ fn only_protect_refuses_and_only_audit_off_and_exclude_lift_it() {
     for (config, expected) in [
         ("", Some(Warned)),
         ("mode: reject", Some(Warned)),
-        ("{mode: strip, rules: {data-deletion: reject}}", Some(Warned)),
+        (
+            "{mode: strip, rules: {data-deletion: reject}}",
+            Some(Warned),
+        ),
         ("deletions: {mode: allow}", Some(Allowed)),
         (PROTECT, Some(Denied)),
         ("{mode: strip, deletions: {mode: protect}}", Some(Denied)),
         ("{mode: audit, deletions: {mode: protect}}", Some(Audited)),
-        ("{mode: audit, rules: {data-deletion: repair}, deletions: {mode: protect}}", Some(Denied)),
+        (
+            "{mode: audit, rules: {data-deletion: repair}, deletions: {mode: protect}}",
+            Some(Denied),
+        ),
         ("{mode: off, deletions: {mode: protect}}", None),
-        ("{exclude: {namespaces: [shop]}, deletions: {mode: protect}}", None),
+        (
+            "{exclude: {namespaces: [shop]}, deletions: {mode: protect}}",
+            None,
+        ),
     ] {
         assert_eq!(action(&claim(config, &json!({}))), expected, "{config}");
     }
@@ -53,28 +70,68 @@ fn the_narrowest_setting_wins() {
         (PROTECT, Some("allow"), deletions("protect"), Denied),
         (PROTECT, Some("protect"), deletions("allow"), Allowed),
         (PROTECT, Some("alow"), deletions("true"), Denied),
-        (PROTECT, None, json!({"gitops-guard.io/allow-recreate": "true"}), Allowed),
+        (
+            PROTECT,
+            None,
+            json!({"gitops-guard.io/allow-recreate": "true"}),
+            Allowed,
+        ),
         (PROTECT, None, force.clone(), Allowed),
-        (PROTECT, None, json!({"fluxcd.controlplane.io/force": "enabled"}), Allowed),
-        (PROTECT, None, json!({"argocd.argoproj.io/sync-options": "Force=true"}), Denied),
-        ("", None, json!({"gitops-guard.io/allow-recreate": "true", "gitops-guard.io/deletions": "protect"}), Denied),
+        (
+            PROTECT,
+            None,
+            json!({"fluxcd.controlplane.io/force": "enabled"}),
+            Allowed,
+        ),
+        (
+            PROTECT,
+            None,
+            json!({"argocd.argoproj.io/sync-options": "Force=true"}),
+            Denied,
+        ),
+        (
+            "",
+            None,
+            json!({"gitops-guard.io/allow-recreate": "true", "gitops-guard.io/deletions": "protect"}),
+            Denied,
+        ),
         (strict, Some("allow"), deletions("allow"), Denied),
         (strict, None, force, Denied),
     ] {
         let mut trial = claim(config, &json!({"annotations": annotations}));
         trial.facts.namespace_deletions = label;
-        assert_eq!(action(&trial), Some(expected), "{config} {label:?} {annotations}");
+        assert_eq!(
+            action(&trial),
+            Some(expected),
+            "{config} {label:?} {annotations}"
+        );
     }
     let namespace = json!({"metadata": {"name": "shop", "labels": deletions("protect")}});
-    assert_eq!(action(&Trial::delete(Kind::NAMESPACE, &namespace)), Some(Denied));
+    assert_eq!(
+        action(&Trial::delete(Kind::NAMESPACE, &namespace)),
+        Some(Denied)
+    );
 }
 
 #[test]
 fn a_person_is_refused_only_under_everyone() {
-    let by_jane = |config| action(&Trial { user: "jane", ..claim(config, &json!({})) });
+    let by_jane = |config| {
+        action(&Trial {
+            user: "jane",
+            ..claim(config, &json!({}))
+        })
+    };
     assert_eq!(by_jane(PROTECT), None);
-    assert_eq!(by_jane("{deletions: {mode: protect}, frozen: [{kind: Pod, path: a, appliesTo: everyone}]}"), None);
-    assert_eq!(by_jane("deletions: {mode: protect, appliesTo: everyone}"), Some(Action::Denied));
+    assert_eq!(
+        by_jane(
+            "{deletions: {mode: protect}, frozen: [{kind: Pod, path: a, appliesTo: everyone}]}"
+        ),
+        None
+    );
+    assert_eq!(
+        by_jane("deletions: {mode: protect, appliesTo: everyone}"),
+        Some(Action::Denied)
+    );
 }
 
 #[test]
@@ -86,28 +143,54 @@ fn options_and_earlier_deletes_decide_whether_dependents_go() {
         (json!({}), json!({"propagationPolicy": "Orphan"}), false),
         (json!({}), json!({"orphanDependents": true}), false),
         (json!({"finalizers": orphan}), json!({}), false),
-        (json!({"finalizers": orphan}), json!({"orphanDependents": false}), true),
+        (
+            json!({"finalizers": orphan}),
+            json!({"orphanDependents": false}),
+            true,
+        ),
         (json!({"deletionTimestamp": begun}), json!({}), false),
-        (json!({"deletionTimestamp": begun, "finalizers": orphan}), json!({}), false),
-        (json!({"deletionTimestamp": begun, "finalizers": orphan}), json!({"propagationPolicy": "Background"}), true),
+        (
+            json!({"deletionTimestamp": begun, "finalizers": orphan}),
+            json!({}),
+            false,
+        ),
+        (
+            json!({"deletionTimestamp": begun, "finalizers": orphan}),
+            json!({"propagationPolicy": "Background"}),
+            true,
+        ),
     ] {
-        let spec =
-            json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}, "volumeClaimTemplates": [{}]});
+        let spec = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}, "volumeClaimTemplates": [{}]});
         let live = json!({"metadata": metadata, "spec": spec});
-        let mut trial = Trial { config: PROTECT, ..Trial::delete(Kind::STATEFUL_SET, &live) };
+        let mut trial = Trial {
+            config: PROTECT,
+            ..Trial::delete(Kind::STATEFUL_SET, &live)
+        };
         json_patch::merge(&mut trial.sent, &options);
-        assert_eq!(action(&trial), is_refused.then_some(Action::Denied), "{metadata} {options}");
+        assert_eq!(
+            action(&trial),
+            is_refused.then_some(Action::Denied),
+            "{metadata} {options}"
+        );
     }
 }
 
 #[test]
 fn a_recreate_that_was_allowed_is_not_recorded_as_a_denial() {
     let name = |annotations: Value| {
-        let edit = json!({"metadata": {"annotations": annotations}, "spec": {"storageClassName": "b"}});
-        let trial = Trial::new(Kind::CLAIM, &json!({"spec": {"storageClassName": "a"}}), &edit);
+        let edit =
+            json!({"metadata": {"annotations": annotations}, "spec": {"storageClassName": "b"}});
+        let trial = Trial::new(
+            Kind::CLAIM,
+            &json!({"spec": {"storageClassName": "a"}}),
+            &edit,
+        );
         let decision = trial.try_decide(Phase::Mutate).unwrap();
         decision.action_name(&decision.outcomes[0])
     };
     assert_eq!(name(json!({})), "denied");
-    assert_eq!(name(json!({"gitops-guard.io/allow-recreate": "true"})), "recreate-allowed");
+    assert_eq!(
+        name(json!({"gitops-guard.io/allow-recreate": "true"})),
+        "recreate-allowed"
+    );
 }

@@ -23,11 +23,33 @@ pub fn foresee_delete(
     kind: Kind<'_>,
     live: Json<'_>,
 ) -> Option<ForeseenLoss> {
-    let namespace = live.get("metadata").get(if kind == Kind::NAMESPACE { "name" } else { "namespace" }).string();
+    let namespace = live
+        .get("metadata")
+        .get(if kind == Kind::NAMESPACE {
+            "name"
+        } else {
+            "namespace"
+        })
+        .string();
     let (operation, sent) = (Operation::Delete, Json::ABSENT);
-    let write = Write { operation, dry_run: true, kind, namespace: &namespace, sender, live, sent, release: None };
+    let write = Write {
+        operation,
+        dry_run: true,
+        kind,
+        namespace: &namespace,
+        sender,
+        live,
+        sent,
+        release: None,
+    };
     let facts = knowledge.facts(kind, "", &namespace);
-    let destroys = Context::new(policy, write, facts, Phase::Validate, None).loss()?.text().into_owned();
+    let destroys = Context::new(policy, write, facts, Phase::Validate, None)
+        .loss()?
+        .text()
+        .into_owned();
     let decision = admit(policy, write, facts, Phase::Validate).ok()?;
-    Some(ForeseenLoss { destroys, action: decision.outcomes.first().map(|outcome| outcome.action) })
+    Some(ForeseenLoss {
+        destroys,
+        action: decision.outcomes.first().map(|outcome| outcome.action),
+    })
 }

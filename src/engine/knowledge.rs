@@ -32,7 +32,10 @@ impl Definition {
         let spec = crd.get("spec");
         let categories = Vec::from_iter(spec.at("names.categories").items().map(Json::string));
         Self {
-            kind: (spec.get("group").string().into(), spec.at("names.kind").string().into()),
+            kind: (
+                spec.get("group").string().into(),
+                spec.at("names.kind").string().into(),
+            ),
             learned: Learned::from_spec(spec),
             crossplane: Crossplane::of_categories(&categories),
         }
@@ -49,7 +52,10 @@ impl Definitions {
     }
 
     pub fn with_transition_rules(&self) -> usize {
-        self.0.values().filter(|definition| !definition.learned.is_empty()).count()
+        self.0
+            .values()
+            .filter(|definition| !definition.learned.is_empty())
+            .count()
     }
 }
 
@@ -71,7 +77,13 @@ impl<'a> Sources<'a> {
     /// As in a review, the namespace of a Namespace is its own name.
     pub fn facts(self, kind: Kind<'_>, version: &str, namespace: &str) -> Facts<'a> {
         let is_custom = !kind.is_built_in();
-        let definition = is_custom.then(|| self.definitions.0.get(&(kind.group.into(), kind.name.into()))).flatten();
+        let definition = is_custom
+            .then(|| {
+                self.definitions
+                    .0
+                    .get(&(kind.group.into(), kind.name.into()))
+            })
+            .flatten();
         let label = |labels: &'a Labels| labels.get(namespace).map(CompactString::as_str);
         Facts {
             namespace_mode: label(self.modes),
@@ -80,7 +92,9 @@ impl<'a> Sources<'a> {
             labels_sight: self.labels_sight,
             storage: self.storage,
             category: match definition {
-                Some(definition) => definition.crossplane.map_or(Category::Ordinary, Category::Crossplane),
+                Some(definition) => definition
+                    .crossplane
+                    .map_or(Category::Ordinary, Category::Crossplane),
                 None if is_custom => Category::Unknown,
                 None => Category::Ordinary,
             },
@@ -109,20 +123,36 @@ pub struct Knowledge {
 impl Knowledge {
     pub fn empty() -> Self {
         let (modes, deletions, definitions, claims, volumes) = Default::default();
-        Self { modes, deletions, definitions, claims, volumes, claims_sight: Sight::Partial, now: None }
+        Self {
+            modes,
+            deletions,
+            definitions,
+            claims,
+            volumes,
+            claims_sight: Sight::Partial,
+            now: None,
+        }
     }
 
     /// Takes note of a Namespace, a CRD, a claim or a volume, in place of an earlier one of its name. A claim counts
     /// only if its status says that it is bound.
     pub fn add(&mut self, kind: Kind<'_>, object: Json<'_>) {
-        let [namespace, name] = object.get("metadata").pick(["namespace", "name"]).map(Json::string);
+        let [namespace, name] = object
+            .get("metadata")
+            .pick(["namespace", "name"])
+            .map(Json::string);
         match kind {
             Kind::NAMESPACE => {
-                let [mode, deletions] = object.at("metadata.labels").pick([MODE_KEY, DELETIONS_KEY]).map(Json::as_str);
+                let [mode, deletions] = object
+                    .at("metadata.labels")
+                    .pick([MODE_KEY, DELETIONS_KEY])
+                    .map(Json::as_str);
                 self.label(&name, mode.as_deref(), deletions.as_deref());
             }
             Kind::CRD => self.definitions.insert(Definition::of(object)),
-            Kind::CLAIM => self.claims.set((namespace.into(), name.into()), Claim::if_bound(object)),
+            Kind::CLAIM => self
+                .claims
+                .set((namespace.into(), name.into()), Claim::if_bound(object)),
             Kind::VOLUME => self.volumes.set(name.into(), Some(Volume::of(object))),
             _ => {}
         }
@@ -138,19 +168,38 @@ impl Knowledge {
 
     /// Takes note of a kind whose CRD is known only by its categories, as discovery gives them.
     pub fn categorize(&mut self, kind: Kind<'_>, categories: &[String]) {
-        let (learned, crossplane) = (Learned::from_spec(Json::ABSENT), Crossplane::of_categories(categories));
-        self.definitions.insert(Definition { kind: (kind.group.into(), kind.name.into()), learned, crossplane });
+        let (learned, crossplane) = (
+            Learned::from_spec(Json::ABSENT),
+            Crossplane::of_categories(categories),
+        );
+        self.definitions.insert(Definition {
+            kind: (kind.group.into(), kind.name.into()),
+            learned,
+            crossplane,
+        });
     }
 
     pub fn sources(&self) -> Sources<'_> {
-        let Self { modes, deletions, definitions, claims, volumes, .. } = self;
+        let Self {
+            modes,
+            deletions,
+            definitions,
+            claims,
+            volumes,
+            ..
+        } = self;
         Sources {
             modes,
             deletions,
             labels_sight: Sight::Partial,
             definitions,
             definitions_sight: Sight::Partial,
-            storage: Storage { claims, volumes, claims_sight: self.claims_sight, volumes_sight: Sight::Partial },
+            storage: Storage {
+                claims,
+                volumes,
+                claims_sight: self.claims_sight,
+                volumes_sight: Sight::Partial,
+            },
             mutator_may_follow: false,
             feature_gates: None,
             now: self.now,

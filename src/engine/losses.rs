@@ -12,7 +12,8 @@ use crate::testing::parse;
 
 const WIDGET: Kind<'static> = Kind::new("example.com", "Widget");
 const PROTECT: &str = "deletions: {mode: protect}";
-const WITH_TRASH: &str = "{deletions: {mode: protect}, trash: {enabled: true, except: {storageClasses: [local]}}}";
+const WITH_TRASH: &str =
+    "{deletions: {mode: protect}, trash: {enabled: true, except: {storageClasses: [local]}}}";
 const HALF_AN_HOUR_AGO: &str = "2026-12-01T11:30:00Z";
 
 fn merged(mut object: Value, edit: &Value) -> Value {
@@ -48,26 +49,50 @@ fn cluster() -> Knowledge {
     for claim in [
         claim("shop", "a", &owned),
         claim("shop", "kept", &owned),
-        claim("shop", "going", &json!({"deletionTimestamp": HALF_AN_HOUR_AGO})),
-        claim("allowed", "b", &json!({"annotations": {DELETIONS_KEY: "allow"}})),
-        claim("insisting", "c", &json!({"annotations": {DELETIONS_KEY: "protect"}})),
+        claim(
+            "shop",
+            "going",
+            &json!({"deletionTimestamp": HALF_AN_HOUR_AGO}),
+        ),
+        claim(
+            "allowed",
+            "b",
+            &json!({"annotations": {DELETIONS_KEY: "allow"}}),
+        ),
+        claim(
+            "insisting",
+            "c",
+            &json!({"annotations": {DELETIONS_KEY: "protect"}}),
+        ),
         claim("new", "d", &json!({"creationTimestamp": HALF_AN_HOUR_AGO})),
         claim("sets", "data-db-3", &json!({})),
         claim("sets", "data-safe-0", &json!({})),
     ] {
         knowledge.add(Kind::CLAIM, parse(claim));
     }
-    let pruned =
-        merged(volume("pruned", "Delete", "Bound"), &json!({"metadata": {"deletionTimestamp": HALF_AN_HOUR_AGO}}));
+    let pruned = merged(
+        volume("pruned", "Delete", "Bound"),
+        &json!({"metadata": {"deletionTimestamp": HALF_AN_HOUR_AGO}}),
+    );
     let [kept, safe] = ["kept", "data-safe-0"].map(|claim| volume(claim, "Retain", "Bound"));
-    for volume in [volume("a", "Delete", "Bound"), volume("going", "Delete", "Bound"), kept, safe, pruned] {
+    for volume in [
+        volume("a", "Delete", "Bound"),
+        volume("going", "Delete", "Bound"),
+        kept,
+        safe,
+        pruned,
+    ] {
         knowledge.add(Kind::VOLUME, parse(volume));
     }
     knowledge
 }
 
 fn within(knowledge: Knowledge, config: &'static str, trial: Trial) -> Trial {
-    Trial { config, facts: Box::leak(Box::new(knowledge)).facts(trial.kind, "v1", "shop"), ..trial }
+    Trial {
+        config,
+        facts: Box::leak(Box::new(knowledge)).facts(trial.kind, "v1", "shop"),
+        ..trial
+    }
 }
 
 fn delete(config: &'static str, kind: Kind<'static>, object: &Value) -> Trial {
@@ -75,12 +100,21 @@ fn delete(config: &'static str, kind: Kind<'static>, object: &Value) -> Trial {
 }
 
 fn lost(trial: &Trial) -> String {
-    trial.context(Phase::Validate).loss().map(|loss| loss.text().into_owned()).unwrap_or_default()
+    trial
+        .context(Phase::Validate)
+        .loss()
+        .map(|loss| loss.text().into_owned())
+        .unwrap_or_default()
 }
 
 fn said(trial: &Trial) -> Option<(Action, String)> {
     let decision = trial.try_decide(Phase::Validate).unwrap();
-    decision.outcomes.first().map(|it| (it.action, format!("{}. {}", it.finding.problem, it.finding.remedy)))
+    decision.outcomes.first().map(|it| {
+        (
+            it.action,
+            format!("{}. {}", it.finding.problem, it.finding.remedy),
+        )
+    })
 }
 
 fn action(trial: &Trial) -> Option<Action> {
@@ -93,35 +127,80 @@ fn named(name: &str) -> Value {
 
 #[test]
 fn each_kind_loses_what_goes_with_it() {
-    let owner = |namespace: &str, uid: &str| json!({"metadata": {"namespace": namespace, "uid": uid}});
+    let owner =
+        |namespace: &str, uid: &str| json!({"metadata": {"namespace": namespace, "uid": uid}});
     let the_claim = "the claim shop/a (volume pv-a, 2Gi)";
     let marked = json!({"metadata": {"annotations": {DELETIONS_KEY: "protect"}}});
     for (kind, object, expected) in [
-        (Kind::CLAIM, claim("shop", "a", &json!({})), "the volume pv-a (2Gi)"),
-        (Kind::CLAIM, claim("shop", "unseen", &json!({})), "the volume pv-unseen (2Gi)"),
+        (
+            Kind::CLAIM,
+            claim("shop", "a", &json!({})),
+            "the volume pv-a (2Gi)",
+        ),
+        (
+            Kind::CLAIM,
+            claim("shop", "unseen", &json!({})),
+            "the volume pv-unseen (2Gi)",
+        ),
         (Kind::CLAIM, claim("shop", "kept", &json!({})), ""),
         (Kind::CLAIM, json!({"status": {"phase": "Pending"}}), ""),
-        (Kind::VOLUME, volume("a", "Delete", "Released"), "the volume pv-a of the claim shop/a"),
+        (
+            Kind::VOLUME,
+            volume("a", "Delete", "Released"),
+            "the volume pv-a of the claim shop/a",
+        ),
         (Kind::VOLUME, volume("a", "Delete", "Available"), ""),
         (Kind::VOLUME, volume("a", "Retain", "Bound"), ""),
-        (Kind::CRD, json!({"spec": {"names": {"kind": "Widget"}}}), "every Widget in the cluster"),
+        (
+            Kind::CRD,
+            json!({"spec": {"names": {"kind": "Widget"}}}),
+            "every Widget in the cluster",
+        ),
         (Kind::NAMESPACE, named("shop"), the_claim),
         (Kind::NAMESPACE, named("sho"), ""),
-        (Kind::STATEFUL_SET, set("db", 0, "Delete"), "the claim sets/data-db-3 (volume pv-data-db-3, 2Gi)"),
+        (
+            Kind::STATEFUL_SET,
+            set("db", 0, "Delete"),
+            "the claim sets/data-db-3 (volume pv-data-db-3, 2Gi)",
+        ),
         (Kind::STATEFUL_SET, set("db", 4, "Retain"), ""),
         (Kind::STATEFUL_SET, set("b", 0, "Delete"), ""),
         (Kind::STATEFUL_SET, set("safe", 1, "Delete"), ""),
-        (Kind::STATEFUL_SET, set("starting", 1, "Delete"), "its pods' volumes"),
+        (
+            Kind::STATEFUL_SET,
+            set("starting", 1, "Delete"),
+            "its pods' volumes",
+        ),
         (WIDGET, owner("shop", "u1"), the_claim),
         (WIDGET, owner("", "u1"), the_claim),
         (WIDGET, owner("shop", "u2"), ""),
-        (WIDGET, json!({"spec": {"forProvider": {}}}), "the cloud resource that it manages"),
+        (
+            WIDGET,
+            json!({"spec": {"forProvider": {}}}),
+            "the cloud resource that it manages",
+        ),
         (Kind::POD, owner("shop", "u1"), ""),
-        (Kind::SECRET, marked, "an object that is marked as protected"),
-        (Kind::new("a.io", "Ledger"), named("a"), "the data that it holds"),
-        (Kind::new("postgresql.cnpg.io", "Cluster"), owner("shop", "u1"), &format!("its databases, with {the_claim}")),
+        (
+            Kind::SECRET,
+            marked,
+            "an object that is marked as protected",
+        ),
+        (
+            Kind::new("a.io", "Ledger"),
+            named("a"),
+            "the data that it holds",
+        ),
+        (
+            Kind::new("postgresql.cnpg.io", "Cluster"),
+            owner("shop", "u1"),
+            &format!("its databases, with {the_claim}"),
+        ),
     ] {
-        assert_eq!(lost(&delete("dataKinds: [Ledger]", kind, &object)), expected, "{kind} {object}");
+        assert_eq!(
+            lost(&delete("dataKinds: [Ledger]", kind, &object)),
+            expected,
+            "{kind} {object}"
+        );
     }
 }
 
@@ -129,43 +208,71 @@ fn each_kind_loses_what_goes_with_it() {
 fn a_crd_outranks_the_fields_that_look_like_crossplanes() {
     let lost = |categories: &[&str], object: Value| {
         let mut knowledge = cluster();
-        let spec = json!({"group": "example.com", "names": {"kind": "Widget", "categories": categories}});
+        let spec =
+            json!({"group": "example.com", "names": {"kind": "Widget", "categories": categories}});
         knowledge.add(Kind::CRD, parse(json!({"spec": spec})));
         lost(&within(knowledge, "", Trial::delete(WIDGET, &object)))
     };
     assert_eq!(lost(&[], json!({"spec": {"forProvider": {}}})), "");
-    assert_eq!(lost(&["composite"], named("a")), "the resources that it composes");
+    assert_eq!(
+        lost(&["composite"], named("a")),
+        "the resources that it composes"
+    );
 }
 
 #[test]
 fn an_orphaning_delete_spares_only_dependents() {
-    let object =
-        merged(set("db", 1, "Delete"), &json!({"metadata": {"namespace": "shop", "name": "shop", "uid": "u1"}}));
+    let object = merged(
+        set("db", 1, "Delete"),
+        &json!({"metadata": {"namespace": "shop", "name": "shop", "uid": "u1"}}),
+    );
     let loses = |kind| {
         let mut trial = delete("", kind, &object);
         trial.sent["propagationPolicy"] = json!("Orphan");
         !lost(&trial).is_empty()
     };
     assert!(!loses(WIDGET) && !loses(Kind::STATEFUL_SET));
-    assert!(loses(Kind::NAMESPACE) && loses(Kind::CRD) && loses(Kind::new("longhorn.io", "Volume")));
+    assert!(
+        loses(Kind::NAMESPACE) && loses(Kind::CRD) && loses(Kind::new("longhorn.io", "Volume"))
+    );
 }
 
 #[test]
 fn a_long_list_of_claims_is_cut() {
     let mut knowledge = cluster();
-    (0..500).for_each(|n| knowledge.add(Kind::CLAIM, parse(claim("big", &format!("c{n}"), &json!({})))));
-    let text = lost(&within(knowledge, "", Trial::delete(Kind::NAMESPACE, &named("big"))));
-    assert!(text.starts_with("the claims big/c0 (volume pv-c0, 2Gi), big/c1 ") && text.ends_with(" and 497 more"));
+    (0..500).for_each(|n| {
+        knowledge.add(
+            Kind::CLAIM,
+            parse(claim("big", &format!("c{n}"), &json!({}))),
+        )
+    });
+    let text = lost(&within(
+        knowledge,
+        "",
+        Trial::delete(Kind::NAMESPACE, &named("big")),
+    ));
+    assert!(
+        text.starts_with("the claims big/c0 (volume pv-c0, 2Gi), big/c1 ")
+            && text.ends_with(" and 497 more")
+    );
 }
 
 #[test]
 fn a_claims_own_annotation_counts_inside_a_namespace() {
     let of = |config, name| said(&delete(config, Kind::NAMESPACE, &named(name))).unwrap();
     assert_eq!(of(PROTECT, "allowed").0, Action::Allowed);
-    assert_eq!(of("{deletions: {mode: protect}, overrides: {objectMode: false}}", "allowed").0, Action::Denied);
+    assert_eq!(
+        of(
+            "{deletions: {mode: protect}, overrides: {objectMode: false}}",
+            "allowed"
+        )
+        .0,
+        Action::Denied
+    );
     let (action, text) = of("", "insisting");
     assert!(
-        action == Action::Denied && text.contains("`kubectl annotate persistentvolumeclaim c -n insisting"),
+        action == Action::Denied
+            && text.contains("`kubectl annotate persistentvolumeclaim c -n insisting"),
         "{text}"
     );
 }
@@ -174,47 +281,152 @@ fn a_claims_own_annotation_counts_inside_a_namespace() {
 fn what_a_replica_cannot_see_is_not_let_go() {
     use Action::{Denied, Warned};
     let kept = claim("shop", "kept", &json!({}));
-    let allowed = claim("shop", "a", &json!({"annotations": {DELETIONS_KEY: "allow"}}));
+    let allowed = claim(
+        "shop",
+        "a",
+        &json!({"annotations": {DELETIONS_KEY: "allow"}}),
+    );
     for (config, sight, label, kind, object, expected) in [
-        (PROTECT, Sight::Lapsed, None, Kind::CLAIM, &kept, Some(Denied)),
-        (PROTECT, Sight::Lapsed, None, Kind::NAMESPACE, &named("empty"), Some(Denied)),
-        (PROTECT, Sight::Lapsed, None, Kind::STATEFUL_SET, &set("b", 0, "Delete"), Some(Denied)),
+        (
+            PROTECT,
+            Sight::Lapsed,
+            None,
+            Kind::CLAIM,
+            &kept,
+            Some(Denied),
+        ),
+        (
+            PROTECT,
+            Sight::Lapsed,
+            None,
+            Kind::NAMESPACE,
+            &named("empty"),
+            Some(Denied),
+        ),
+        (
+            PROTECT,
+            Sight::Lapsed,
+            None,
+            Kind::STATEFUL_SET,
+            &set("b", 0, "Delete"),
+            Some(Denied),
+        ),
         (PROTECT, Sight::Lapsed, None, WIDGET, &named("a"), None),
-        (PROTECT, Sight::Blind, None, WIDGET, &named("a"), Some(Denied)),
+        (
+            PROTECT,
+            Sight::Blind,
+            None,
+            WIDGET,
+            &named("a"),
+            Some(Denied),
+        ),
         (PROTECT, Sight::Blind, None, Kind::SECRET, &named("a"), None),
-        (PROTECT, Sight::Blind, Some("allow"), Kind::CLAIM, &kept, Some(Denied)),
+        (
+            PROTECT,
+            Sight::Blind,
+            Some("allow"),
+            Kind::CLAIM,
+            &kept,
+            Some(Denied),
+        ),
         ("", Sight::Lapsed, None, Kind::CLAIM, &kept, Some(Warned)),
         ("", Sight::Blind, None, Kind::CLAIM, &kept, Some(Denied)),
-        ("", Sight::Blind, None, Kind::CLAIM, &allowed, Some(Action::Allowed)),
-        ("overrides: {namespaceMode: false}", Sight::Blind, None, Kind::CLAIM, &kept, Some(Warned)),
-        ("", Sight::Blind, Some("protect"), WIDGET, &named("a"), Some(Denied)),
+        (
+            "",
+            Sight::Blind,
+            None,
+            Kind::CLAIM,
+            &allowed,
+            Some(Action::Allowed),
+        ),
+        (
+            "overrides: {namespaceMode: false}",
+            Sight::Blind,
+            None,
+            Kind::CLAIM,
+            &kept,
+            Some(Warned),
+        ),
+        (
+            "",
+            Sight::Blind,
+            Some("protect"),
+            WIDGET,
+            &named("a"),
+            Some(Denied),
+        ),
         ("", Sight::Blind, None, WIDGET, &named("a"), Some(Warned)),
     ] {
         let mut trial = delete(config, kind, object);
         let facts = &mut trial.facts;
-        (facts.labels_sight, facts.storage.claims_sight, facts.storage.volumes_sight) = (sight, sight, sight);
+        (
+            facts.labels_sight,
+            facts.storage.claims_sight,
+            facts.storage.volumes_sight,
+        ) = (sight, sight, sight);
         facts.namespace_deletions = label;
-        assert_eq!(action(&trial), expected, "{config} {sight:?} {label:?} {kind} {object}");
+        assert_eq!(
+            action(&trial),
+            expected,
+            "{config} {sight:?} {label:?} {kind} {object}"
+        );
     }
 }
 
 #[test]
 fn a_new_claim_is_left_to_the_trash_if_that_takes_it() {
     use Action::{Denied, Warned};
-    let new = |name, edit: Value| merged(claim("shop", name, &json!({"creationTimestamp": HALF_AN_HOUR_AGO})), &edit);
-    let new_set = merged(set("starting", 1, "Delete"), &json!({"metadata": {"creationTimestamp": HALF_AN_HOUR_AGO}}));
+    let new = |name, edit: Value| {
+        merged(
+            claim(
+                "shop",
+                name,
+                &json!({"creationTimestamp": HALF_AN_HOUR_AGO}),
+            ),
+            &edit,
+        )
+    };
+    let new_set = merged(
+        set("starting", 1, "Delete"),
+        &json!({"metadata": {"creationTimestamp": HALF_AN_HOUR_AGO}}),
+    );
     for (config, kind, object, expected) in [
         (WITH_TRASH, Kind::CLAIM, new("a", json!({})), Warned),
         (WITH_TRASH, Kind::NAMESPACE, named("new"), Warned),
         (WITH_TRASH, Kind::STATEFUL_SET, new_set, Warned),
         (WITH_TRASH, Kind::NAMESPACE, named("shop"), Denied),
         (PROTECT, Kind::CLAIM, new("a", json!({})), Denied),
-        (WITH_TRASH, Kind::CLAIM, new("a", json!({"metadata": {"creationTimestamp": "2026-12-01T11:00:00Z"}})), Denied),
-        (WITH_TRASH, Kind::CLAIM, new("a", json!({"metadata": {"annotations": {DELETIONS_KEY: "protect"}}})), Denied),
-        (WITH_TRASH, Kind::CLAIM, new("a", json!({"spec": {"storageClassName": "local"}})), Denied),
+        (
+            WITH_TRASH,
+            Kind::CLAIM,
+            new(
+                "a",
+                json!({"metadata": {"creationTimestamp": "2026-12-01T11:00:00Z"}}),
+            ),
+            Denied,
+        ),
+        (
+            WITH_TRASH,
+            Kind::CLAIM,
+            new(
+                "a",
+                json!({"metadata": {"annotations": {DELETIONS_KEY: "protect"}}}),
+            ),
+            Denied,
+        ),
+        (
+            WITH_TRASH,
+            Kind::CLAIM,
+            new("a", json!({"spec": {"storageClassName": "local"}})),
+            Denied,
+        ),
         (WITH_TRASH, Kind::CLAIM, new("pruned", json!({})), Denied),
     ] {
-        assert_eq!(action(&delete(config, kind, &object)), Some(expected), "{config} {object}");
+        assert_eq!(
+            action(&delete(config, kind, &object)),
+            Some(expected),
+            "{config} {object}"
+        );
     }
 }
 
@@ -222,45 +434,139 @@ fn a_new_claim_is_left_to_the_trash_if_that_takes_it() {
 fn an_update_that_has_the_binder_destroy_a_volume_is_a_delete() {
     let policy = |name: &str| json!({"spec": {"persistentVolumeReclaimPolicy": name}});
     let reference = |edit: Value| json!({"spec": {"claimRef": edit}});
-    let update = |live: &Value, edit: &Value| within(cluster(), PROTECT, Trial::new(Kind::VOLUME, live, edit));
+    let update = |live: &Value, edit: &Value| {
+        within(cluster(), PROTECT, Trial::new(Kind::VOLUME, live, edit))
+    };
     for (live, edit, is_refused) in [
         (volume("gone", "Retain", "Released"), policy("Delete"), true),
-        (volume("gone", "Retain", "Released"), policy("Recycle"), true),
+        (
+            volume("gone", "Retain", "Released"),
+            policy("Recycle"),
+            true,
+        ),
         (volume("going", "Retain", "Bound"), policy("Delete"), true),
-        (volume("a", "Delete", "Bound"), reference(json!({"name": "b"})), true),
-        (volume("a", "Delete", "Bound"), reference(json!({"namespace": "other"})), true),
-        (volume("kept", "Retain", "Bound"), merged(policy("Delete"), &reference(json!({"name": "b"}))), true),
+        (
+            volume("a", "Delete", "Bound"),
+            reference(json!({"name": "b"})),
+            true,
+        ),
+        (
+            volume("a", "Delete", "Bound"),
+            reference(json!({"namespace": "other"})),
+            true,
+        ),
+        (
+            volume("kept", "Retain", "Bound"),
+            merged(policy("Delete"), &reference(json!({"name": "b"}))),
+            true,
+        ),
         (volume("kept", "Retain", "Bound"), policy("Delete"), false),
-        (volume("kept", "Retain", "Bound"), reference(json!({"name": "b"})), false),
-        (volume("a", "Delete", "Bound"), merged(policy("Retain"), &reference(json!({"name": "b"}))), false),
-        (volume("gone", "Delete", "Released"), policy("Retain"), false),
-        (volume("gone", "Delete", "Released"), json!({"metadata": {"labels": {"a": "b"}}}), false),
-        (volume("gone", "Retain", "Released"), merged(reference(json!({"uid": null})), &policy("Delete")), false),
+        (
+            volume("kept", "Retain", "Bound"),
+            reference(json!({"name": "b"})),
+            false,
+        ),
+        (
+            volume("a", "Delete", "Bound"),
+            merged(policy("Retain"), &reference(json!({"name": "b"}))),
+            false,
+        ),
+        (
+            volume("gone", "Delete", "Released"),
+            policy("Retain"),
+            false,
+        ),
+        (
+            volume("gone", "Delete", "Released"),
+            json!({"metadata": {"labels": {"a": "b"}}}),
+            false,
+        ),
+        (
+            volume("gone", "Retain", "Released"),
+            merged(reference(json!({"uid": null})), &policy("Delete")),
+            false,
+        ),
     ] {
-        assert_eq!(action(&update(&live, &edit)), is_refused.then_some(Action::Denied), "{live} {edit}");
+        assert_eq!(
+            action(&update(&live, &edit)),
+            is_refused.then_some(Action::Denied),
+            "{live} {edit}"
+        );
     }
     let doomed = update(&volume("gone", "Retain", "Released"), &policy("Delete"));
-    assert!(said(&doomed).unwrap().1.starts_with("this change to PersistentVolume pv-gone would destroy the volume"));
-    assert_eq!(action(&Trial { user: "jane", ..doomed.clone() }), None);
-    assert_eq!(action(&Trial { field_manager: Tool::COMMANDS_FIELD_MANAGER, ..doomed }), None);
+    assert!(
+        said(&doomed)
+            .unwrap()
+            .1
+            .starts_with("this change to PersistentVolume pv-gone would destroy the volume")
+    );
+    assert_eq!(
+        action(&Trial {
+            user: "jane",
+            ..doomed.clone()
+        }),
+        None
+    );
+    assert_eq!(
+        action(&Trial {
+            field_manager: Tool::COMMANDS_FIELD_MANAGER,
+            ..doomed
+        }),
+        None
+    );
 }
 
 #[test]
 fn a_sweeper_is_refused_only_what_no_trash_brings_back() {
-    let synced = json!({"metadata": {"uid": "u1", "managedFields": [{"manager": "argocd-controller"}]}});
-    let marked = merged(synced.clone(), &json!({"metadata": {"annotations": {DELETIONS_KEY: "protect"}}}));
+    let synced =
+        json!({"metadata": {"uid": "u1", "managedFields": [{"manager": "argocd-controller"}]}});
+    let marked = merged(
+        synced.clone(),
+        &json!({"metadata": {"annotations": {DELETIONS_KEY: "protect"}}}),
+    );
     for (kind, object, is_refused) in [
-        (Kind::new("rds.services.k8s.aws", "DBInstance"), synced.clone(), true),
-        (Kind::new("rds.services.k8s.aws", "DBInstance"), named("a"), false),
+        (
+            Kind::new("rds.services.k8s.aws", "DBInstance"),
+            synced.clone(),
+            true,
+        ),
+        (
+            Kind::new("rds.services.k8s.aws", "DBInstance"),
+            named("a"),
+            false,
+        ),
         (Kind::SECRET, marked.clone(), true),
         (WIDGET, synced.clone(), false),
-        (Kind::CLAIM, merged(claim("shop", "a", &json!({})), &marked), false),
-        (Kind::CLAIM, merged(claim("shop", "kept", &json!({})), &marked), false),
-        (Kind::VOLUME, merged(volume("a", "Delete", "Bound"), &synced), false),
+        (
+            Kind::CLAIM,
+            merged(claim("shop", "a", &json!({})), &marked),
+            false,
+        ),
+        (
+            Kind::CLAIM,
+            merged(claim("shop", "kept", &json!({})), &marked),
+            false,
+        ),
+        (
+            Kind::VOLUME,
+            merged(volume("a", "Delete", "Bound"), &synced),
+            false,
+        ),
     ] {
-        let trial = delete("deletions: {mode: protect, appliesTo: synced}", kind, &object);
-        let trial = Trial { user: "system:serviceaccount:kube-system:namespace-controller", ..trial };
-        assert_eq!(action(&trial), is_refused.then_some(Action::Denied), "{kind} {object}");
+        let trial = delete(
+            "deletions: {mode: protect, appliesTo: synced}",
+            kind,
+            &object,
+        );
+        let trial = Trial {
+            user: "system:serviceaccount:kube-system:namespace-controller",
+            ..trial
+        };
+        assert_eq!(
+            action(&trial),
+            is_refused.then_some(Action::Denied),
+            "{kind} {object}"
+        );
     }
 }
 
@@ -268,15 +574,37 @@ fn a_sweeper_is_refused_only_what_no_trash_brings_back() {
 fn anyones_new_claim_is_told_of_the_data_under_its_name() {
     let warning = |config, name: &str| {
         let mut knowledge = cluster();
-        knowledge.add(Kind::VOLUME, parse(include_str!("../../tests/data/released/kept-volume.json")));
-        let create = Trial { user: "jane", ..Trial::new(Kind::CLAIM, &Value::Null, &named(name)) };
-        let decision = within(knowledge, config, create).try_decide(Phase::Validate).unwrap();
+        knowledge.add(
+            Kind::VOLUME,
+            parse(include_str!("../../tests/data/released/kept-volume.json")),
+        );
+        let create = Trial {
+            user: "jane",
+            ..Trial::new(Kind::CLAIM, &Value::Null, &named(name))
+        };
+        let decision = within(knowledge, config, create)
+            .try_decide(Phase::Validate)
+            .unwrap();
         let outcome = decision.outcomes.first()?;
-        assert_eq!((outcome.finding.rule, outcome.action), (&trash::CLAIM_STARTS_EMPTY, Action::Warned));
+        assert_eq!(
+            (outcome.finding.rule, outcome.action),
+            (&trash::CLAIM_STARTS_EMPTY, Action::Warned)
+        );
         Some(outcome.finding.remedy.to_string())
     };
     let restore = "To bring that back, run `gitops-guard restore db -n shop --volume pvc-81f2`";
     assert_eq!(warning(WITH_TRASH, "db").unwrap(), restore);
-    assert!(warning(WITH_TRASH, "going").unwrap().contains("--volume pv-going"));
-    assert_eq!([warning("", "going"), warning(WITH_TRASH, "a"), warning(WITH_TRASH, "pruned")], [None, None, None]);
+    assert!(
+        warning(WITH_TRASH, "going")
+            .unwrap()
+            .contains("--volume pv-going")
+    );
+    assert_eq!(
+        [
+            warning("", "going"),
+            warning(WITH_TRASH, "a"),
+            warning(WITH_TRASH, "pruned")
+        ],
+        [None, None, None]
+    );
 }

@@ -46,11 +46,15 @@ impl<'a> Message<'a> {
             Action::Audited => "; not acted on, in audit mode",
             Action::Warned if let Some(doubt) = self.outcome.finding.doubt => match doubt {
                 Doubt::NewerRelease => ", unless this newer Kubernetes allows it",
-                Doubt::StaleDefinition => ", unless its CRD has changed since the guard last saw it",
+                Doubt::StaleDefinition => {
+                    ", unless its CRD has changed since the guard last saw it"
+                }
                 Doubt::LaterMutator => ", unless a later mutator puts it right",
                 Doubt::UnknownGate => ", unless a feature gate allows it",
             },
-            Action::Warned | Action::Allowed if self.outcome.finding.rule.class == Class::Loss => "; not refused",
+            Action::Warned | Action::Allowed if self.outcome.finding.rule.class == Class::Loss => {
+                "; not refused"
+            }
             Action::Denied | Action::Withheld | Action::Allowed | Action::Warned => "",
         };
         self.push_fault(text);
@@ -60,7 +64,11 @@ impl<'a> Message<'a> {
     fn push_fault(self, text: &mut String) {
         let finding = &self.outcome.finding;
         finding.path.push_to(text);
-        push_all!(text, if finding.path.0.is_empty() { "" } else { " " }, &finding.problem);
+        push_all!(
+            text,
+            if finding.path.0.is_empty() { "" } else { " " },
+            &finding.problem
+        );
         if finding.live.is_present() || finding.sent.is_present() {
             push_all!(text, " (live ", &self.live(), ", sent ", &self.sent(), ")");
         }

@@ -21,16 +21,27 @@ const CONFIGS: [&str; 4] = [
 ];
 
 static LIVE: LazyLock<Vec<Value>> = LazyLock::new(|| {
-    let text = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/seeds.yaml")).unwrap();
+    let text = std::fs::read_to_string(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/data/seeds.yaml"
+    ))
+    .unwrap();
     let mut objects = Vec::new();
     for seed in serde_saphyr::from_multiple::<Value>(&text).unwrap() {
-        for state in seed["states"].as_array().cloned().unwrap_or(vec![json!({})]) {
+        for state in seed["states"]
+            .as_array()
+            .cloned()
+            .unwrap_or(vec![json!({})])
+        {
             let mut object = seed["manifest"].clone();
             let stamps = json!({
                 "metadata": {"resourceVersion": "9", "finalizers": ["a", "b"]},
                 "status": state.get("status").unwrap_or(&json!({"storedVersions": ["v1"]})),
             });
-            for patch in [&state["with"], &state["patch"], &stamps].into_iter().filter(|patch| patch.is_object()) {
+            for patch in [&state["with"], &state["patch"], &stamps]
+                .into_iter()
+                .filter(|patch| patch.is_object())
+            {
                 json_patch::merge(&mut object, patch);
             }
             objects.push(object);
@@ -51,7 +62,9 @@ fn writes(
     )
 }
 
-fn write((object, config, release, edits): (Index, Index, u16, Vec<(Index, Option<Value>)>)) -> Trial {
+fn write(
+    (object, config, release, edits): (Index, Index, u16, Vec<(Index, Option<Value>)>),
+) -> Trial {
     let live = object.get(&LIVE);
     let mut sent = live.clone();
     for (field, value) in edits {
@@ -62,7 +75,10 @@ fn write((object, config, release, edits): (Index, Index, u16, Vec<(Index, Optio
                 .to_string(),
         );
     }
-    let (kind, _) = Kind::with_version(live["apiVersion"].as_str().unwrap(), live["kind"].as_str().unwrap());
+    let (kind, _) = Kind::with_version(
+        live["apiVersion"].as_str().unwrap(),
+        live["kind"].as_str().unwrap(),
+    );
     Trial {
         config: CONFIGS[config.index(CONFIGS.len())],
         user: "system:serviceaccount:a:flux",
@@ -73,7 +89,10 @@ fn write((object, config, release, edits): (Index, Index, u16, Vec<(Index, Optio
 
 /// Positions shift when items come and go, so paths are compared by their keys.
 fn overlap(a: &Path, b: &Path) -> bool {
-    a.0.iter().map(Step::as_key).zip(b.0.iter().map(Step::as_key)).all(|(a, b)| a == b)
+    a.0.iter()
+        .map(Step::as_key)
+        .zip(b.0.iter().map(Step::as_key))
+        .all(|(a, b)| a == b)
 }
 
 /// What a restored field takes along to keep the object valid.
@@ -83,43 +102,67 @@ fn is_related(changed: &Path, reported: &Path) -> bool {
         ("spec.clusterIPs", "spec.clusterIP"),
         ("spec.podReplacementPolicy", "spec.podFailurePolicy"),
     ];
-    pairs.iter().any(|(related, field)| overlap(changed, &Path::of(related)) && overlap(reported, &Path::of(field)))
+    pairs.iter().any(|(related, field)| {
+        overlap(changed, &Path::of(related)) && overlap(reported, &Path::of(field))
+    })
 }
 
 #[test]
 fn a_patch_applies_touches_only_what_was_reported_and_leaves_nothing_to_do() {
     let patches = std::cell::Cell::new(0);
     let values = prop::sample::select(vec![json!(""), json!("other"), json!("1Gi"), json!(7)]);
-    let checked = proptest::test_runner::TestRunner::new(seeded(6_000)).run(&writes(values), |parts| {
-        let write = write(parts);
-        let Ok(Decision { verdict: Verdict::Patch(patch), outcomes, .. }) = write.try_decide(Phase::Mutate) else {
-            return Ok(());
-        };
-        patches.set(patches.get() + 1);
-        let patched = apply_patch(&write.sent, &patch);
+    let checked =
+        proptest::test_runner::TestRunner::new(seeded(6_000)).run(&writes(values), |parts| {
+            let write = write(parts);
+            let Ok(Decision {
+                verdict: Verdict::Patch(patch),
+                outcomes,
+                ..
+            }) = write.try_decide(Phase::Mutate)
+            else {
+                return Ok(());
+            };
+            patches.set(patches.get() + 1);
+            let patched = apply_patch(&write.sent, &patch);
 
-        let reported: Vec<_> =
-            outcomes.iter().filter(|o| o.action.edits()).map(|outcome| &outcome.finding.path).collect();
-        let whole = Pair { path: Path::default(), live: parse(&write.sent), sent: parse(&patched) };
-        Comparison::default().visit_differences(whole, &mut |Pair { path, .. }| {
-            assert!(
-                reported.iter().any(|reported| overlap(&path, reported) || is_related(&path, reported)),
-                "{path} in {patch}"
+            let reported: Vec<_> = outcomes
+                .iter()
+                .filter(|o| o.action.edits())
+                .map(|outcome| &outcome.finding.path)
+                .collect();
+            let whole = Pair {
+                path: Path::default(),
+                live: parse(&write.sent),
+                sent: parse(&patched),
+            };
+            Comparison::default().visit_differences(whole, &mut |Pair { path, .. }| {
+                assert!(
+                    reported
+                        .iter()
+                        .any(|reported| overlap(&path, reported) || is_related(&path, reported)),
+                    "{path} in {patch}"
+                );
+            });
+
+            let again = Trial {
+                sent: patched,
+                ..write
+            };
+            prop_assert_eq!(
+                again.try_decide(Phase::Mutate).unwrap().verdict,
+                Verdict::Allow,
+                "after {} on {}",
+                patch,
+                again.sent
             );
+            Ok(())
         });
-
-        let again = Trial { sent: patched, ..write };
-        prop_assert_eq!(
-            again.try_decide(Phase::Mutate).unwrap().verdict,
-            Verdict::Allow,
-            "after {} on {}",
-            patch,
-            again.sent
-        );
-        Ok(())
-    });
     checked.unwrap();
-    assert!(patches.get() > 1_000, "only {} patches were tried", patches.get());
+    assert!(
+        patches.get() > 1_000,
+        "only {} patches were tried",
+        patches.get()
+    );
 }
 
 proptest! {

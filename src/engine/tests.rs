@@ -16,17 +16,34 @@ impl Trial {
     }
 
     fn actions(&self) -> Vec<Action> {
-        self.try_decide(Phase::Mutate).unwrap().outcomes.iter().map(|outcome| outcome.action).collect()
+        self.try_decide(Phase::Mutate)
+            .unwrap()
+            .outcomes
+            .iter()
+            .map(|outcome| outcome.action)
+            .collect()
     }
 
     fn patched(&self) -> Value {
-        let Verdict::Patch(patch) = self.verdict(Phase::Mutate) else { panic!("no patch: {:?}", self.actions()) };
+        let Verdict::Patch(patch) = self.verdict(Phase::Mutate) else {
+            panic!("no patch: {:?}", self.actions())
+        };
         apply_patch(&self.sent, &patch)
     }
 
     fn lines(&self, phase: Phase) -> Vec<String> {
         let decision = self.try_decide(phase).unwrap();
-        decision.outcomes.iter().map(|outcome| Message { kind: self.kind, outcome }.to_string()).collect()
+        decision
+            .outcomes
+            .iter()
+            .map(|outcome| {
+                Message {
+                    kind: self.kind,
+                    outcome,
+                }
+                .to_string()
+            })
+            .collect()
     }
 }
 
@@ -37,7 +54,11 @@ fn claim(edit: &Value) -> Trial {
 
 fn selector_change() -> Trial {
     let live = json!({"spec": {"selector": {"matchLabels": {"app": "old"}}}});
-    Trial::new(Kind::DEPLOYMENT, &live, &json!({"spec": {"selector": {"matchLabels": {"app": "new"}}}}))
+    Trial::new(
+        Kind::DEPLOYMENT,
+        &live,
+        &json!({"spec": {"selector": {"matchLabels": {"app": "new"}}}}),
+    )
 }
 
 #[test]
@@ -50,17 +71,42 @@ fn each_mode_treats_omissions_and_changes_as_documented() {
         ("mode: audit", &[Audited], &[Audited]),
         ("mode: off", &[], &[]),
     ] {
-        assert_eq!(Trial { config, ..claim(&json!({"spec": {"volumeName": null}})) }.actions(), omitted, "{config}");
-        assert_eq!(Trial { config, ..selector_change() }.actions(), changed, "{config}");
+        assert_eq!(
+            Trial {
+                config,
+                ..claim(&json!({"spec": {"volumeName": null}}))
+            }
+            .actions(),
+            omitted,
+            "{config}"
+        );
+        assert_eq!(
+            Trial {
+                config,
+                ..selector_change()
+            }
+            .actions(),
+            changed,
+            "{config}"
+        );
     }
-    let rejected = Trial { config: "mode: reject", ..claim(&json!({"spec": {"volumeName": null}})) };
-    assert_eq!(rejected.verdict(Phase::Mutate), Verdict::Deny(Refusal::Policy));
+    let rejected = Trial {
+        config: "mode: reject",
+        ..claim(&json!({"spec": {"volumeName": null}}))
+    };
+    assert_eq!(
+        rejected.verdict(Phase::Mutate),
+        Verdict::Deny(Refusal::Policy)
+    );
 }
 
 #[test]
 fn the_narrowest_mode_wins_unless_overrides_are_off() {
     let action = |config, namespace_mode, annotation: Option<&str>| {
-        let mut write = Trial { config, ..selector_change() };
+        let mut write = Trial {
+            config,
+            ..selector_change()
+        };
         write.facts.namespace_mode = namespace_mode;
         write.sent["metadata"] = json!({"annotations": {"gitops-guard.io/mode": annotation}});
         write.actions()
@@ -68,11 +114,26 @@ fn the_narrowest_mode_wins_unless_overrides_are_off() {
     let by_rule = "{mode: off, rules: {immutable-field: audit}}";
     assert_eq!(action(by_rule, None, None), [Action::Audited]);
     assert_eq!(action(by_rule, Some("strip"), None), [Action::Kept]);
-    assert_eq!(action(by_rule, Some("strip"), Some("repair")), [Action::Denied]);
-    assert_eq!(action("", Some("strip"), Some("of")), [Action::Kept, Action::Warned]);
-    assert_eq!(action("overrides: {objectMode: false}", Some("strip"), Some("off")), [Action::Kept]);
-    assert_eq!(action("overrides: {namespaceMode: false}", Some("off"), None), [Action::Denied]);
-    assert_eq!(action("exclude: {namespaces: ['sh*']}", None, Some("repair")), []);
+    assert_eq!(
+        action(by_rule, Some("strip"), Some("repair")),
+        [Action::Denied]
+    );
+    assert_eq!(
+        action("", Some("strip"), Some("of")),
+        [Action::Kept, Action::Warned]
+    );
+    assert_eq!(
+        action("overrides: {objectMode: false}", Some("strip"), Some("off")),
+        [Action::Kept]
+    );
+    assert_eq!(
+        action("overrides: {namespaceMode: false}", Some("off"), None),
+        [Action::Denied]
+    );
+    assert_eq!(
+        action("exclude: {namespaces: ['sh*']}", None, Some("repair")),
+        []
+    );
 }
 
 #[test]
@@ -91,19 +152,43 @@ fn a_denied_write_claims_no_repair() {
 #[test]
 fn data_is_protected_until_its_owner_says_otherwise() {
     let refusal = |config, metadata: Value| {
-        Trial { config, ..claim(&json!({"metadata": metadata, "spec": {"storageClassName": "slow"}})) }
-            .verdict(Phase::Mutate)
+        Trial {
+            config,
+            ..claim(&json!({"metadata": metadata, "spec": {"storageClassName": "slow"}}))
+        }
+        .verdict(Phase::Mutate)
     };
-    let (protected, invalid) = (Verdict::Deny(Refusal::DataProtection), Verdict::Deny(Refusal::Invalid));
+    let (protected, invalid) = (
+        Verdict::Deny(Refusal::DataProtection),
+        Verdict::Deny(Refusal::Invalid),
+    );
     let forced = json!({"kustomize.toolkit.fluxcd.io/force": "enabled"});
     let allowed = |value| json!({"gitops-guard.io/allow-recreate": value});
     assert_eq!(refusal("", json!({})), protected);
-    assert_eq!(refusal("", json!({"annotations": allowed("true")})), invalid);
+    assert_eq!(
+        refusal("", json!({"annotations": allowed("true")})),
+        invalid
+    );
     assert_eq!(refusal("", json!({"labels": forced})), invalid);
-    assert_eq!(refusal("", json!({"labels": forced, "annotations": allowed("false")})), protected);
-    assert_eq!(refusal("overrides: {optIns: false}", json!({"annotations": allowed("true")})), protected);
+    assert_eq!(
+        refusal(
+            "",
+            json!({"labels": forced, "annotations": allowed("false")})
+        ),
+        protected
+    );
+    assert_eq!(
+        refusal(
+            "overrides: {optIns: false}",
+            json!({"annotations": allowed("true")})
+        ),
+        protected
+    );
 
-    let configured = Trial { config: "dataKinds: [Deployment.apps]", ..selector_change() };
+    let configured = Trial {
+        config: "dataKinds: [Deployment.apps]",
+        ..selector_change()
+    };
     assert_eq!(configured.verdict(Phase::Mutate), protected);
     assert!(!configured.lines(Phase::Mutate)[0].contains("recreate"));
 }
@@ -111,15 +196,32 @@ fn data_is_protected_until_its_owner_says_otherwise() {
 #[test]
 fn on_a_newer_kubernetes_only_data_protections_deny() {
     assert_eq!(selector_change().on(Some(99)).actions(), [Action::Warned]);
-    assert_eq!(claim(&json!({"spec": {"storageClassName": "slow"}})).on(Some(99)).actions(), [Action::Denied]);
-    assert_eq!(claim(&json!({"spec": {"volumeName": null}})).on(Some(99)).actions(), [Action::Repaired]);
+    assert_eq!(
+        claim(&json!({"spec": {"storageClassName": "slow"}}))
+            .on(Some(99))
+            .actions(),
+        [Action::Denied]
+    );
+    assert_eq!(
+        claim(&json!({"spec": {"volumeName": null}}))
+            .on(Some(99))
+            .actions(),
+        [Action::Repaired]
+    );
 }
 
 #[test]
 fn where_versions_disagree_an_unknown_one_gets_no_answer() {
     let limit = |value: u8| json!({"spec": {"revisionHistoryLimit": value}});
-    let actions = |release| Trial::new(Kind::STATEFUL_SET, &limit(10), &limit(3)).on(release).actions();
-    assert_eq!([Some(32), Some(33), None].map(actions), [vec![Action::Denied], vec![], vec![]]);
+    let actions = |release| {
+        Trial::new(Kind::STATEFUL_SET, &limit(10), &limit(3))
+            .on(release)
+            .actions()
+    };
+    assert_eq!(
+        [Some(32), Some(33), None].map(actions),
+        [vec![Action::Denied], vec![], vec![]]
+    );
     assert_eq!(selector_change().on(None).actions(), [Action::Denied]);
 }
 
@@ -134,51 +236,98 @@ fn frozen_fields_are_kept_or_denied_whatever_the_annotations_say() {
     let config = "frozen:
         - {kind: App, path: spec.replicas, action: keep, appliesTo: everyone}
         - {kind: App, path: 'spec.containers[*].image', message: Use the release pipeline}";
-    let write = Trial { config, ..Trial::new(Kind::new("example.com", "App"), &live, &edit) };
-    let write = Trial { sent: write.patched(), ..write };
+    let write = Trial {
+        config,
+        ..Trial::new(Kind::new("example.com", "App"), &live, &edit)
+    };
+    let write = Trial {
+        sent: write.patched(),
+        ..write
+    };
     assert_eq!(write.sent["spec"]["replicas"], 2);
-    assert_eq!(write.verdict(Phase::Validate), Verdict::Deny(Refusal::Policy));
-    let line =
-        r#"spec.containers[1].image is frozen by the cluster's policy (live "1", sent "2"). Use the release pipeline."#;
+    assert_eq!(
+        write.verdict(Phase::Validate),
+        Verdict::Deny(Refusal::Policy)
+    );
+    let line = r#"spec.containers[1].image is frozen by the cluster's policy (live "1", sent "2"). Use the release pipeline."#;
     assert_eq!(write.lines(Phase::Validate), [line]);
-    assert_eq!(Trial { user: "jane", ..write }.verdict(Phase::Validate), Verdict::Allow);
+    assert_eq!(
+        Trial {
+            user: "jane",
+            ..write
+        }
+        .verdict(Phase::Validate),
+        Verdict::Allow
+    );
 }
 
 #[test]
 fn opt_ins_can_come_from_the_configuration() {
     let live = json!({"metadata": {"resourceVersion": "9"}});
-    let stale =
-        |config| Trial { config, ..Trial::new(Kind::SECRET, &live, &json!({"metadata": {"resourceVersion": "8"}})) };
-    assert_eq!(stale("optIns: [{kinds: [Secret], staleResourceVersion: overwrite}]").patched(), live);
-    assert_eq!(stale("optIns: [{namespaces: [other], staleResourceVersion: overwrite}]").actions(), []);
+    let stale = |config| Trial {
+        config,
+        ..Trial::new(
+            Kind::SECRET,
+            &live,
+            &json!({"metadata": {"resourceVersion": "8"}}),
+        )
+    };
+    assert_eq!(
+        stale("optIns: [{kinds: [Secret], staleResourceVersion: overwrite}]").patched(),
+        live
+    );
+    assert_eq!(
+        stale("optIns: [{namespaces: [other], staleResourceVersion: overwrite}]").actions(),
+        []
+    );
 
     let smaller = claim(&json!({"spec": {"resources": {"requests": {"storage": "1Gi"}}}}));
-    let smaller = Trial { config: "optIns: [{keep: [claim-size]}]", ..smaller };
-    assert_eq!((smaller.patched(), smaller.actions()), (smaller.live.clone(), vec![Action::Repaired]));
+    let smaller = Trial {
+        config: "optIns: [{keep: [claim-size]}]",
+        ..smaller
+    };
+    assert_eq!(
+        (smaller.patched(), smaller.actions()),
+        (smaller.live.clone(), vec![Action::Repaired])
+    );
 }
 
 #[test]
 fn no_secret_value_reaches_a_message_or_a_patch() {
     let secret = |value| json!({"immutable": true, "metadata": {"annotations": {"copy": value}}, "data": {"a": value, "b": value}});
-    let config = "{mode: strip, frozen: [{kind: Secret, path: metadata.annotations, action: keep}]}";
-    let mut write = Trial { config, ..Trial::new(Kind::SECRET, &secret("b2xk"), &secret("bmV3")) };
+    let config =
+        "{mode: strip, frozen: [{kind: Secret, path: metadata.annotations, action: keep}]}";
+    let mut write = Trial {
+        config,
+        ..Trial::new(Kind::SECRET, &secret("b2xk"), &secret("bmV3"))
+    };
     write.sent["data"].as_object_mut().unwrap().remove("b");
-    assert_eq!(write.verdict(Phase::Mutate), Verdict::Deny(Refusal::Invalid));
+    assert_eq!(
+        write.verdict(Phase::Mutate),
+        Verdict::Deny(Refusal::Invalid)
+    );
     let said = [write.lines(Phase::Mutate), write.lines(Phase::Validate)].concat();
     assert_eq!(said.len(), 3);
     assert!(
-        said.iter().all(|line| line.contains("live hidden") && !line.contains("b2xk") && !line.contains("bmV3")),
+        said.iter().all(|line| line.contains("live hidden")
+            && !line.contains("b2xk")
+            && !line.contains("bmV3")),
         "{said:?}"
     );
 }
 
 #[test]
 fn an_object_of_the_wrong_shape_is_an_error() {
-    let error = claim(&json!({"spec": "text"})).try_decide(Phase::Mutate).unwrap_err();
+    let error = claim(&json!({"spec": "text"}))
+        .try_decide(Phase::Mutate)
+        .unwrap_err();
     assert_eq!(error.to_string(), "the object's spec is not a JSON object");
 }
 
 #[test]
 fn defusing_leaves_neither_of_fluxs_triggers() {
-    assert_eq!(defused("this IS immutable field é".into()), "this IS_immutable_field é");
+    assert_eq!(
+        defused("this IS immutable field é".into()),
+        "this IS_immutable_field é"
+    );
 }

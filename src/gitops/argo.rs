@@ -20,8 +20,17 @@ pub struct Application {
 
 impl Application {
     pub fn sources(&self) -> &[Value] {
-        let one = std::slice::from_ref(self.source_hydrator.dry_source.as_ref().unwrap_or(&self.source));
-        if self.sources.is_empty() { one } else { &self.sources }
+        let one = std::slice::from_ref(
+            self.source_hydrator
+                .dry_source
+                .as_ref()
+                .unwrap_or(&self.source),
+        );
+        if self.sources.is_empty() {
+            one
+        } else {
+            &self.sources
+        }
     }
 }
 
@@ -206,23 +215,39 @@ struct Requirement {
 impl Selector {
     /// The labels without which it selects nothing.
     pub fn required_keys(&self) -> impl Iterator<Item = &str> {
-        let required = self.match_expressions.iter().filter(|it| ["In", "Exists"].contains(&&*it.operator));
-        self.match_labels.keys().chain(required.map(|it| &it.key)).map(String::as_str)
+        let required = self
+            .match_expressions
+            .iter()
+            .filter(|it| ["In", "Exists"].contains(&&*it.operator));
+        self.match_labels
+            .keys()
+            .chain(required.map(|it| &it.key))
+            .map(String::as_str)
     }
 
     pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
-        let is_met = |Requirement { key, operator, values }: &Requirement| match &**operator {
+        let is_met = |Requirement {
+                          key,
+                          operator,
+                          values,
+                      }: &Requirement| match &**operator {
             "Exists" => labels.contains_key(key),
             "DoesNotExist" => !labels.contains_key(key),
-            operator => labels.get(key).is_some_and(|value| values.contains(value)) == (operator == "In"),
+            operator => {
+                labels.get(key).is_some_and(|value| values.contains(value)) == (operator == "In")
+            }
         };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        self.match_labels
+            .iter()
+            .all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(is_met)
     }
 }
 
 /// As in a generator's `nameNormalized`.
 pub fn normalized(name: &str) -> String {
-    let dashed = name.to_lowercase().replace(|it: char| !it.is_ascii_alphanumeric() && it != '.', "-");
+    let dashed = name
+        .to_lowercase()
+        .replace(|it: char| !it.is_ascii_alphanumeric() && it != '.', "-");
     dashed.trim_matches(['-', '.']).to_owned()
 }

@@ -55,7 +55,10 @@ pub struct Reference {
 impl Reference {
     /// What it means in an object of this namespace.
     pub fn within(&self, namespace: &str) -> Self {
-        Self { namespace: or(&self.namespace, namespace).to_owned(), ..self.clone() }
+        Self {
+            namespace: or(&self.namespace, namespace).to_owned(),
+            ..self.clone()
+        }
     }
 }
 

@@ -5,18 +5,26 @@ use serde_json::Value;
 use crate::object::Json;
 
 /// With the value `enabled`, they tell kustomize-controller and flux-operator to delete what they cannot update.
-pub const FORCE_KEYS: [&str; 2] = ["kustomize.toolkit.fluxcd.io/force", "fluxcd.controlplane.io/force"];
+pub const FORCE_KEYS: [&str; 2] = [
+    "kustomize.toolkit.fluxcd.io/force",
+    "fluxcd.controlplane.io/force",
+];
 
 /// Whether one of the values that an object has under `FORCE_KEYS`, as annotations or labels, switches that on.
 pub fn is_forced(values: &[Json<'_>]) -> bool {
-    values.iter().any(|value| value.string().eq_ignore_ascii_case("enabled"))
+    values
+        .iter()
+        .any(|value| value.string().eq_ignore_ascii_case("enabled"))
 }
 
 /// Whether a live object tells any tool not to prune it.
 pub fn is_spared_from_prunes(metadata: Json<'_>) -> bool {
     let read = |key| serde_json::from_str::<Value>(metadata.get(key).text()).unwrap_or_default();
     let object = serde_json::json!({"metadata": {"labels": read("labels"), "annotations": read("annotations")}});
-    let marks = Marks { object: &object, reader: Reconciler::Unknown };
+    let marks = Marks {
+        object: &object,
+        reader: Reconciler::Unknown,
+    };
     marks.flux("prune", "disabled")
         || marks.sync_options().any(|option| option == "Prune=false")
         || marks.helm_keeps(Reconciler::HelmRelease)
@@ -36,7 +44,11 @@ pub enum Reconciler {
 
 /// Whether Flux fills in the variables of this object.
 pub fn substitutes_in(object: &Value) -> bool {
-    !Marks { object, reader: Reconciler::Kustomization }.flux("substitute", "disabled")
+    !Marks {
+        object,
+        reader: Reconciler::Kustomization,
+    }
+    .flux("substitute", "disabled")
 }
 
 /// A mark counts only if the object's reconciler reads it. For an unknown one, all do.
@@ -54,14 +66,18 @@ impl<'a> Marks<'a> {
     }
 
     pub fn is_hook(&self) -> bool {
-        let helm = self.annotation(&[Reconciler::HelmRelease, Reconciler::Application], "helm.sh/hook");
+        let helm = self.annotation(
+            &[Reconciler::HelmRelease, Reconciler::Application],
+            "helm.sh/hook",
+        );
         // Helm 2's way to install a CRD, which no tool takes for a hook any more.
         !["", "crd-install"].contains(&helm) || !self.argo_hook().is_empty()
     }
 
     /// With only a `generateName`, each sync makes another object.
     pub fn is_nameless(&self) -> bool {
-        self.object["metadata"]["name"].is_null() && self.object["metadata"]["generateName"].is_string()
+        self.object["metadata"]["name"].is_null()
+            && self.object["metadata"]["generateName"].is_string()
     }
 
     pub fn helm_keeps(&self, reader: Reconciler) -> bool {
@@ -73,7 +89,12 @@ impl<'a> Marks<'a> {
     }
 
     pub fn sync_options(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.annotation(&[Reconciler::Application], "argocd.argoproj.io/sync-options").split(',').map(str::trim)
+        self.annotation(
+            &[Reconciler::Application],
+            "argocd.argoproj.io/sync-options",
+        )
+        .split(',')
+        .map(str::trim)
     }
 
     /// Flux reads its keys from the labels as well, in any case.
@@ -82,10 +103,17 @@ impl<'a> Marks<'a> {
             (Reconciler::Kustomization, "kustomize.toolkit.fluxcd.io"),
             (Reconciler::ResourceSet, "fluxcd.controlplane.io"),
         ];
-        let keys =
-            groups.iter().filter(|(reader, _)| self.is_read_by(&[*reader])).map(|(_, group)| format!("{group}/{name}"));
-        let mut marks = keys.flat_map(|key| ["annotations", "labels"].map(|map| &self.object["metadata"][map][&key]));
-        marks.any(|mark| mark.as_str().is_some_and(|mark| mark.eq_ignore_ascii_case(value)))
+        let keys = groups
+            .iter()
+            .filter(|(reader, _)| self.is_read_by(&[*reader]))
+            .map(|(_, group)| format!("{group}/{name}"));
+        let mut marks = keys.flat_map(|key| {
+            ["annotations", "labels"].map(|map| &self.object["metadata"][map][&key])
+        });
+        marks.any(|mark| {
+            mark.as_str()
+                .is_some_and(|mark| mark.eq_ignore_ascii_case(value))
+        })
     }
 
     fn argo_hook(&self) -> &'a str {
@@ -93,8 +121,14 @@ impl<'a> Marks<'a> {
     }
 
     fn annotation(&self, readers: &[Reconciler], key: &str) -> &'a str {
-        let value = self.object["metadata"]["annotations"][key].as_str().unwrap_or_default();
-        if self.is_read_by(readers) { value.trim() } else { "" }
+        let value = self.object["metadata"]["annotations"][key]
+            .as_str()
+            .unwrap_or_default();
+        if self.is_read_by(readers) {
+            value.trim()
+        } else {
+            ""
+        }
     }
 
     fn is_read_by(&self, readers: &[Reconciler]) -> bool {

@@ -67,24 +67,45 @@ impl<'a> Deserializer<'a> for Lenient<'a> {
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_seq<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_seq(SeqDeserializer::new(self.0.as_array().into_iter().flatten().map(Lenient)))
+        visitor.visit_seq(SeqDeserializer::new(
+            self.0.as_array().into_iter().flatten().map(Lenient),
+        ))
     }
 
     fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
         let members = self.0.as_object().into_iter().flatten();
-        visitor.visit_map(MapDeserializer::new(members.map(|(key, value)| (&**key, Lenient(value)))))
+        visitor.visit_map(MapDeserializer::new(
+            members.map(|(key, value)| (&**key, Lenient(value))),
+        ))
     }
 
-    fn deserialize_struct<V: Visitor<'a>>(self, _: &str, fields: Names, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'a>>(
+        self,
+        _: &str,
+        fields: Names,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let key = |field: &str| {
             let capitalized = |word: &str| word[..1].to_ascii_uppercase() + &word[1..];
-            field.split('_').map(str::to_owned).reduce(|key, word| key + &capitalized(&word)).unwrap_or_default()
+            field
+                .split('_')
+                .map(str::to_owned)
+                .reduce(|key, word| key + &capitalized(&word))
+                .unwrap_or_default()
         };
-        visitor.visit_map(MapDeserializer::new(fields.iter().map(|field| (*field, Lenient(&self.0[key(field)])))))
+        visitor.visit_map(MapDeserializer::new(
+            fields
+                .iter()
+                .map(|field| (*field, Lenient(&self.0[key(field)]))),
+        ))
     }
 
     serde::forward_to_deserialize_any! {
@@ -100,19 +121,28 @@ mod tests {
 
     #[test]
     fn a_field_of_the_wrong_shape_spoils_no_other() {
-        let written =
-            serde_json::json!({"name": 1.5, "labels": {"a": true}, "annotations": "${A}", "finalizers": null});
+        let written = serde_json::json!({"name": 1.5, "labels": {"a": true}, "annotations": "${A}", "finalizers": null});
         let labels = [("a".to_owned(), "true".to_owned())].into();
-        assert_eq!(read::<Metadata>(&written), Metadata { name: "1.5".into(), labels, ..Metadata::default() });
+        assert_eq!(
+            read::<Metadata>(&written),
+            Metadata {
+                name: "1.5".into(),
+                labels,
+                ..Metadata::default()
+            }
+        );
     }
 
     #[test]
     fn fields_are_read_in_camel_case() {
-        let written =
-            serde_json::json!({"repoURL": "a", "target_revision": "b", "helm": {"ignoreMissingValueFiles": true}});
+        let written = serde_json::json!({"repoURL": "a", "target_revision": "b", "helm": {"ignoreMissingValueFiles": true}});
         let source: crate::gitops::argo::Source = read(&written);
         assert_eq!(
-            (&*source.repo_url, &*source.target_revision, source.helm.ignore_missing_value_files),
+            (
+                &*source.repo_url,
+                &*source.target_revision,
+                source.helm.ignore_missing_value_files
+            ),
             ("a", "", true)
         );
     }

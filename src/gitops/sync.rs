@@ -52,7 +52,11 @@ pub struct SyncPolicy {
 }
 
 fn orphans(is_pruned: bool, is_cascaded: bool) -> Vec<Removal> {
-    (!is_pruned).then_some(Removal::Alone).into_iter().chain((!is_cascaded).then_some(Removal::WithRoot)).collect()
+    (!is_pruned)
+        .then_some(Removal::Alone)
+        .into_iter()
+        .chain((!is_cascaded).then_some(Removal::WithRoot))
+        .collect()
 }
 
 impl SyncPolicy {
@@ -65,7 +69,11 @@ impl SyncPolicy {
         Self {
             orphans: orphans(spec.prune, cascades && !spec.suspend),
             forces: spec.force,
-            ignored: spec.ignore.iter().map(|rule| (rule.target.clone(), rule.paths.clone())).collect(),
+            ignored: spec
+                .ignore
+                .iter()
+                .map(|rule| (rule.target.clone(), rule.paths.clone()))
+                .collect(),
             ..Self::of(Reconciler::Kustomization)
         }
     }
@@ -77,21 +85,50 @@ impl SyncPolicy {
             _ => Method::ServerSide,
         };
         let creates_namespace = spec.install.create_namespace;
-        Self { creates_namespace, orphans: orphans(true, !spec.suspend), method, ..Self::of(Reconciler::HelmRelease) }
+        Self {
+            creates_namespace,
+            orphans: orphans(true, !spec.suspend),
+            method,
+            ..Self::of(Reconciler::HelmRelease)
+        }
     }
 
     pub fn of_application(metadata: &Metadata, spec: &argo::Application) -> Self {
         let options = spec.sync_policy.sync_options.clone();
         let has = |option: &str| options.iter().any(|set| set == option);
         // With no automated sync Git says nothing, and the next person to sync is asked to prune.
-        let prunes = spec.sync_policy.automated.as_ref().is_none_or(|it| it.enabled == Some(false) || it.prune);
-        let cascades = metadata.finalizers.iter().any(|it| it.starts_with(argo::CASCADE));
-        let ignored = spec.ignore_differences.iter().filter(|_| has("RespectIgnoreDifferences=true")).map(|rule| {
-            let argo::IgnoredFields { json_pointers, jq_path_expressions } = read(rule);
-            // Of jq, only a plain path is understood.
-            let pointer = |path: &String| path.replace("[]?", "/*").replace("[]", "/*").replace('.', "/");
-            (read(rule), json_pointers.into_iter().chain(jq_path_expressions.iter().map(pointer)).collect())
-        });
+        let prunes = spec
+            .sync_policy
+            .automated
+            .as_ref()
+            .is_none_or(|it| it.enabled == Some(false) || it.prune);
+        let cascades = metadata
+            .finalizers
+            .iter()
+            .any(|it| it.starts_with(argo::CASCADE));
+        let ignored = spec
+            .ignore_differences
+            .iter()
+            .filter(|_| has("RespectIgnoreDifferences=true"))
+            .map(|rule| {
+                let argo::IgnoredFields {
+                    json_pointers,
+                    jq_path_expressions,
+                } = read(rule);
+                // Of jq, only a plain path is understood.
+                let pointer = |path: &String| {
+                    path.replace("[]?", "/*")
+                        .replace("[]", "/*")
+                        .replace('.', "/")
+                };
+                (
+                    read(rule),
+                    json_pointers
+                        .into_iter()
+                        .chain(jq_path_expressions.iter().map(pointer))
+                        .collect(),
+                )
+            });
         let method = match (has("Replace=true"), has("ServerSideApply=true")) {
             (true, _) => Method::Replace,
             (_, true) => Method::ServerSide,
@@ -99,23 +136,45 @@ impl SyncPolicy {
         };
         let (creates_namespace, ignored) = (has("CreateNamespace=true"), ignored.collect());
         let orphans = orphans(prunes, cascades);
-        Self { creates_namespace, orphans, method, options, ignored, ..Self::of(Reconciler::Application) }
+        Self {
+            creates_namespace,
+            orphans,
+            method,
+            options,
+            ignored,
+            ..Self::of(Reconciler::Application)
+        }
     }
 
     pub fn of_application_set(spec: &argo::ApplicationSet) -> Self {
-        let prunes = !["create-only", "create-update"].contains(&&*spec.sync_policy.applications_sync);
-        Self { orphans: orphans(prunes, true), ..Self::of(Reconciler::ApplicationSet) }
+        let prunes =
+            !["create-only", "create-update"].contains(&&*spec.sync_policy.applications_sync);
+        Self {
+            orphans: orphans(prunes, true),
+            ..Self::of(Reconciler::ApplicationSet)
+        }
     }
 
     pub fn of(reconciler: Reconciler) -> Self {
-        Self { reconciler, ..Self::default() }
+        Self {
+            reconciler,
+            ..Self::default()
+        }
     }
 
     pub fn deletes(&self, object: &Value, removal: Removal) -> bool {
-        let marks = Marks { object, reader: self.reconciler };
+        let marks = Marks {
+            object,
+            reader: self.reconciler,
+        };
         let is_withheld = |key: &str| {
-            let mut options = marks.sync_options().chain(self.options.iter().map(String::as_str));
-            matches!(options.find_map(|option| option.strip_prefix(key)), Some("false" | "confirm"))
+            let mut options = marks
+                .sync_options()
+                .chain(self.options.iter().map(String::as_str));
+            matches!(
+                options.find_map(|option| option.strip_prefix(key)),
+                Some("false" | "confirm")
+            )
         };
         // A folder that is gone may or may not have taken its Application along.
         let may_be = |cause| removal == cause || self.reconciler == Reconciler::Unknown;
@@ -138,21 +197,36 @@ impl SyncPolicy {
             Reconciler::Kustomization => Some("kustomize.toolkit.fluxcd.io/prune: disabled"),
             Reconciler::ResourceSet => Some("fluxcd.controlplane.io/prune: disabled"),
             Reconciler::HelmRelease => Some("helm.sh/resource-policy: keep"),
-            Reconciler::Application => Some("argocd.argoproj.io/sync-options: Prune=false,Delete=false"),
+            Reconciler::Application => {
+                Some("argocd.argoproj.io/sync-options: Prune=false,Delete=false")
+            }
             Reconciler::ApplicationSet | Reconciler::Unknown => None,
         }
     }
 
     pub fn update(&self, object: &Value) -> Update {
-        let marks = Marks { object, reader: self.reconciler };
-        let (kapp, is_forced) = (marks.kapp_strategy(), marks.sync_options().any(|option| option == "Force=true"));
+        let marks = Marks {
+            object,
+            reader: self.reconciler,
+        };
+        let (kapp, is_forced) = (
+            marks.kapp_strategy(),
+            marks.sync_options().any(|option| option == "Force=true"),
+        );
         if marks.is_unmanaged() || marks.flux("ssa", "IfNotPresent") || kapp == "skip" {
             Update::Never
         } else if marks.is_nameless() {
             Update::Beside
-        } else if marks.is_hook() || (is_forced && self.method(object) == Method::Replace) || kapp == "always-replace" {
+        } else if marks.is_hook()
+            || (is_forced && self.method(object) == Method::Replace)
+            || kapp == "always-replace"
+        {
             Update::Anew
-        } else if self.forces || is_forced || marks.flux("force", "enabled") || kapp == "fallback-on-replace" {
+        } else if self.forces
+            || is_forced
+            || marks.flux("force", "enabled")
+            || kapp == "fallback-on-replace"
+        {
             Update::Forced
         } else {
             Update::InPlace
@@ -160,7 +234,14 @@ impl SyncPolicy {
     }
 
     pub fn method(&self, object: &Value) -> Method {
-        let has = |wanted| Marks { object, reader: self.reconciler }.sync_options().any(|option| option == wanted);
+        let has = |wanted| {
+            Marks {
+                object,
+                reader: self.reconciler,
+            }
+            .sync_options()
+            .any(|option| option == wanted)
+        };
         match self.method {
             method if method == Method::Replace || has("Replace=true") => Method::Replace,
             _ if has("ServerSideApply=false") => Method::ClientSide,
@@ -171,34 +252,51 @@ impl SyncPolicy {
 
     /// Gives `sent` the live value wherever the tool is told to ignore a difference.
     pub fn respect_ignored(&self, kind: Kind<'_>, live: &Value, sent: &mut Value) {
-        let Metadata { name, namespace, .. } = read(&sent["metadata"]);
-        let fits =
-            |pattern: &str, text: &str| wildmatch::WildMatch::new(&or(pattern, "*").replace(".*", "*")).matches(text);
+        let Metadata {
+            name, namespace, ..
+        } = read(&sent["metadata"]);
+        let fits = |pattern: &str, text: &str| {
+            wildmatch::WildMatch::new(&or(pattern, "*").replace(".*", "*")).matches(text)
+        };
         for (target, pointers) in &self.ignored {
-            let parts = [(&target.group, kind.group), (&target.kind, kind.name), (&target.name, &name)];
+            let parts = [
+                (&target.group, kind.group),
+                (&target.kind, kind.name),
+                (&target.name, &name),
+            ];
             if parts.iter().all(|(pattern, text)| fits(pattern, text))
                 && (namespace.is_empty() || fits(&target.namespace, &namespace))
             {
-                pointers.iter().for_each(|pointer| restore(live, sent, &Vec::from_iter(pointer.split('/').skip(1))));
+                pointers.iter().for_each(|pointer| {
+                    restore(live, sent, &Vec::from_iter(pointer.split('/').skip(1)))
+                });
             }
         }
     }
 }
 
 fn restore(live: &Value, sent: &mut Value, keys: &[&str]) {
-    let Some((key, rest)) = keys.split_first() else { return sent.clone_from(live) };
+    let Some((key, rest)) = keys.split_first() else {
+        return sent.clone_from(live);
+    };
     match (live, sent) {
         (Value::Array(live), Value::Array(sent)) => {
-            let items = live.iter().zip(sent).enumerate().filter(|(index, _)| *key == "*" || key.parse() == Ok(*index));
+            let items = live
+                .iter()
+                .zip(sent)
+                .enumerate()
+                .filter(|(index, _)| *key == "*" || key.parse() == Ok(*index));
             items.for_each(|(_, (live, sent))| restore(live, sent, rest));
         }
-        (Value::Object(live), Value::Object(sent)) => match key.replace("~1", "/").replace("~0", "~") {
-            key if !live.contains_key(&key) && rest.is_empty() => drop(sent.remove(&key)),
-            key if live.contains_key(&key) && (rest.is_empty() || sent.contains_key(&key)) => {
-                restore(&live[&key], sent.entry(&key).or_insert(Value::Null), rest);
+        (Value::Object(live), Value::Object(sent)) => {
+            match key.replace("~1", "/").replace("~0", "~") {
+                key if !live.contains_key(&key) && rest.is_empty() => drop(sent.remove(&key)),
+                key if live.contains_key(&key) && (rest.is_empty() || sent.contains_key(&key)) => {
+                    restore(&live[&key], sent.entry(&key).or_insert(Value::Null), rest);
+                }
+                _ => {}
             }
-            _ => {}
-        },
+        }
         _ => {}
     }
 }
@@ -223,17 +321,31 @@ mod tests {
     #[test]
     fn the_settings_decide_what_is_deleted() {
         let flux = |spec| SyncPolicy::of_kustomization(&read(&spec));
-        let argo =
-            |metadata, policy| SyncPolicy::of_application(&read(&metadata), &read(&json!({"syncPolicy": policy})));
-        let cascading = json!({"finalizers": ["resources-finalizer.argocd.argoproj.io/background"]});
+        let argo = |metadata, policy| {
+            SyncPolicy::of_application(&read(&metadata), &read(&json!({"syncPolicy": policy})))
+        };
+        let cascading =
+            json!({"finalizers": ["resources-finalizer.argocd.argoproj.io/background"]});
         for (policy, expected) in [
             (flux(json!({"prune": true})), [true, true]),
-            (flux(json!({"prune": false, "deletionPolicy": "Delete"})), [false, true]),
-            (flux(json!({"prune": true, "deletionPolicy": "Orphan"})), [true, false]),
-            (SyncPolicy::of_release(&read(&json!({"suspend": true}))), [true, false]),
+            (
+                flux(json!({"prune": false, "deletionPolicy": "Delete"})),
+                [false, true],
+            ),
+            (
+                flux(json!({"prune": true, "deletionPolicy": "Orphan"})),
+                [true, false],
+            ),
+            (
+                SyncPolicy::of_release(&read(&json!({"suspend": true}))),
+                [true, false],
+            ),
             (argo(json!({}), json!({})), [true, false]),
             (argo(cascading, json!({"automated": {}})), [false, true]),
-            (argo(json!({}), json!({"syncOptions": ["Prune=false"]})), [false, false]),
+            (
+                argo(json!({}), json!({"syncOptions": ["Prune=false"]})),
+                [false, false],
+            ),
         ] {
             assert_eq!(deleted(&policy, &json!({})), expected, "{policy:?}");
         }
@@ -242,16 +354,50 @@ mod tests {
     #[test]
     fn only_the_tool_that_reads_a_mark_keeps_the_object() {
         for (key, value, reconciler, expected) in [
-            ("kustomize.toolkit.fluxcd.io/prune", "Disabled", Kustomization, [false, false]),
-            ("kustomize.toolkit.fluxcd.io/prune", "disabled", HelmRelease, [true, true]),
-            ("helm.sh/resource-policy", "keep", HelmRelease, [false, false]),
-            ("helm.sh/resource-policy", "keep", Kustomization, [true, true]),
-            ("helm.sh/resource-policy", "keep", Application, [true, false]),
-            (OPTIONS, "Validate=false, Prune=false", Application, [false, true]),
+            (
+                "kustomize.toolkit.fluxcd.io/prune",
+                "Disabled",
+                Kustomization,
+                [false, false],
+            ),
+            (
+                "kustomize.toolkit.fluxcd.io/prune",
+                "disabled",
+                HelmRelease,
+                [true, true],
+            ),
+            (
+                "helm.sh/resource-policy",
+                "keep",
+                HelmRelease,
+                [false, false],
+            ),
+            (
+                "helm.sh/resource-policy",
+                "keep",
+                Kustomization,
+                [true, true],
+            ),
+            (
+                "helm.sh/resource-policy",
+                "keep",
+                Application,
+                [true, false],
+            ),
+            (
+                OPTIONS,
+                "Validate=false, Prune=false",
+                Application,
+                [false, true],
+            ),
             (OPTIONS, "Delete=false", Application, [true, false]),
             (OPTIONS, "Prune=false", Unknown, [false, false]),
         ] {
-            assert_eq!(deleted(&SyncPolicy::of(reconciler), &annotated(key, value)), expected, "{key} {reconciler:?}");
+            assert_eq!(
+                deleted(&SyncPolicy::of(reconciler), &annotated(key, value)),
+                expected,
+                "{key} {reconciler:?}"
+            );
         }
     }
 
@@ -259,13 +405,37 @@ mod tests {
     fn tells_how_an_object_is_updated() {
         for (key, value, reconciler, expected) in [
             ("helm.sh/hook", "pre-upgrade", Application, Update::Anew),
-            ("helm.sh/hook", "pre-upgrade", Kustomization, Update::InPlace),
-            ("kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent", Kustomization, Update::Never),
-            ("fluxcd.controlplane.io/force", "enabled", Unknown, Update::Forced),
-            (OPTIONS, "Force=true,Replace=true", Application, Update::Anew),
+            (
+                "helm.sh/hook",
+                "pre-upgrade",
+                Kustomization,
+                Update::InPlace,
+            ),
+            (
+                "kustomize.toolkit.fluxcd.io/ssa",
+                "IfNotPresent",
+                Kustomization,
+                Update::Never,
+            ),
+            (
+                "fluxcd.controlplane.io/force",
+                "enabled",
+                Unknown,
+                Update::Forced,
+            ),
+            (
+                OPTIONS,
+                "Force=true,Replace=true",
+                Application,
+                Update::Anew,
+            ),
             (OPTIONS, "Replace=true", Application, Update::InPlace),
         ] {
-            assert_eq!(SyncPolicy::of(reconciler).update(&annotated(key, value)), expected, "{key}: {value}");
+            assert_eq!(
+                SyncPolicy::of(reconciler).update(&annotated(key, value)),
+                expected,
+                "{key}: {value}"
+            );
         }
     }
 }

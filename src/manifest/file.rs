@@ -13,8 +13,11 @@ use crate::object::text::{object_name, printable};
 use crate::object::{Kind, Path, Step};
 
 pub fn has_manifest_extension(path: &std::path::Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|extension| {
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+    })
 }
 
 pub enum Contents {
@@ -78,25 +81,48 @@ impl Contents {
                 for (index, document) in documents.iter().enumerate() {
                     file.collect(document, format!("/{index}"), None);
                 }
-                let is_templated = |Identity { kind, namespace, name, .. }: &Identity| {
-                    [kind, namespace, name].iter().any(|part| part.contains("{{"))
+                let is_templated = |Identity {
+                                        kind,
+                                        namespace,
+                                        name,
+                                        ..
+                                    }: &Identity| {
+                    [kind, namespace, name]
+                        .iter()
+                        .any(|part| part.contains("{{"))
                 };
-                if file.manifests.iter().any(|manifest| is_templated(&manifest.identity)) {
+                if file
+                    .manifests
+                    .iter()
+                    .any(|manifest| is_templated(&manifest.identity))
+                {
                     return Self::Template;
                 }
                 match file.odd_space() {
                     Some(error) => error,
-                    None => return Self::Parsed(ManifestFile { documents, aliased_bytes, ..file }),
+                    None => {
+                        return Self::Parsed(ManifestFile {
+                            documents,
+                            aliased_bytes,
+                            ..file
+                        });
+                    }
                 }
             }
-            Err(error) if unparsed::is_template(&file.source.text, &error) => return Self::Template,
+            Err(error) if unparsed::is_template(&file.source.text, &error) => {
+                return Self::Template;
+            }
             Err(_) if unparsed::is_other_json_with_comments(&file.source.text) => {
                 return Self::Parsed(ManifestFile { others: 1, ..file });
             }
             Err(error) => unparsed::odd_space_before(&file.source.text, &error).unwrap_or(error),
         };
         let (line, column) = file.position(error.offset);
-        Self::Broken { line, column, problem: printable(&error.problem, 200).into_owned() }
+        Self::Broken {
+            line,
+            column,
+            problem: printable(&error.problem, 200).into_owned(),
+        }
     }
 }
 
@@ -105,22 +131,38 @@ impl ManifestFile {
     fn collect(&mut self, node: &Arc<Node>, pointer: String, listed: Option<(&str, &str)>) {
         let text = |keys: &[&str]| node.at(keys).and_then(Node::as_str);
         let typed = text(&["apiVersion"]).zip(text(&["kind"])).or(listed);
-        let list = typed.and_then(|(version, kind)| Some((version, kind.strip_suffix("List")?))).zip(node.get("items"));
+        let list = typed
+            .and_then(|(version, kind)| Some((version, kind.strip_suffix("List")?)))
+            .zip(node.get("items"));
         if let Some((item_type, items)) = list {
             let listed = Some(item_type).filter(|(_, kind)| !kind.is_empty());
             for (index, item) in items.items().iter().enumerate() {
                 self.collect(item, format!("{pointer}/items/{index}"), listed);
             }
-        } else if node.items().iter().any(|item| item.get("apiVersion").is_some()) {
+        } else if node
+            .items()
+            .iter()
+            .any(|item| item.get("apiVersion").is_some())
+        {
             for (index, item) in node.items().iter().enumerate() {
                 self.collect(item, format!("{pointer}/{index}"), None);
             }
         } else if let Some((api_version, kind)) = typed.filter(|_| node.get("metadata").is_some()) {
-            let [namespace, name] =
-                ["namespace", "name"].map(|key| text(&["metadata", key]).unwrap_or_default().to_owned());
+            let [namespace, name] = ["namespace", "name"]
+                .map(|key| text(&["metadata", key]).unwrap_or_default().to_owned());
             let group = Kind::with_version(api_version, kind).0.group.to_owned();
-            let identity = Identity { group, kind: kind.to_owned(), namespace, name };
-            self.manifests.push(Manifest { node: node.clone(), pointer, api_version: api_version.into(), identity });
+            let identity = Identity {
+                group,
+                kind: kind.to_owned(),
+                namespace,
+                name,
+            };
+            self.manifests.push(Manifest {
+                node: node.clone(),
+                pointer,
+                api_version: api_version.into(),
+                identity,
+            });
         } else if !matches!(**node, Node::Scalar(Value::Null)) {
             self.others += 1;
         }
@@ -130,11 +172,23 @@ impl ManifestFile {
     pub fn position(&self, offset: usize) -> (usize, usize) {
         let text = &self.source.text;
         let starts = self.line_starts.get_or_init(|| {
-            let ends_line = |(at, end): &(usize, &str)| *end == "\n" || !text[at + 1..].starts_with('\n');
-            std::iter::once(0).chain(text.match_indices(['\n', '\r']).filter(ends_line).map(|(at, _)| at + 1)).collect()
+            let ends_line =
+                |(at, end): &(usize, &str)| *end == "\n" || !text[at + 1..].starts_with('\n');
+            std::iter::once(0)
+                .chain(
+                    text.match_indices(['\n', '\r'])
+                        .filter(ends_line)
+                        .map(|(at, _)| at + 1),
+                )
+                .collect()
         });
         let line = starts.partition_point(|start| *start <= offset);
-        (line, text.get(starts[line - 1]..offset).map_or(0, |before| before.chars().count()) + 1)
+        (
+            line,
+            text.get(starts[line - 1]..offset)
+                .map_or(0, |before| before.chars().count())
+                + 1,
+        )
     }
 
     /// The part of the line around `offset` that is fit to show, split there. Where a secret may be near, that is only
@@ -148,24 +202,41 @@ impl ManifestFile {
         let after = after.split(['\n', '\r']).next().unwrap_or_default();
         let shown = |part: &str| printable(&part.replace('\t', " "), CONTEXT).into_owned();
         // By the text, since a Secret need not be a whole manifest.
-        let has_secret = *self.has_secret.get_or_init(|| text.contains("Secret") || text.contains("stringData"));
+        let has_secret = *self
+            .has_secret
+            .get_or_init(|| text.contains("Secret") || text.contains("stringData"));
         let line = [before, after].concat().to_lowercase();
-        if !has_secret && !["password", "secret", "token"].iter().any(|word| line.contains(word)) {
+        if !has_secret
+            && !["password", "secret", "token"]
+                .iter()
+                .any(|word| line.contains(word))
+        {
             return (shown(before), shown(after));
         }
         let (key, value) = after.split_once(':').unwrap_or_default();
         let is_stamp = matches!(key, "resourceVersion" | "uid") && !value.contains([',', '#', '}']);
-        (" ".repeat(before.chars().count()), shown(&if is_stamp { after.to_owned() } else { format!("{key}: ...") }))
+        (
+            " ".repeat(before.chars().count()),
+            shown(&if is_stamp {
+                after.to_owned()
+            } else {
+                format!("{key}: ...")
+            }),
+        )
     }
 
     fn odd_space(&self) -> Option<YamlError> {
         let text = Some(&self.source.text).filter(|text| !text.is_ascii())?;
-        self.manifests.iter().find_map(|manifest| unparsed::odd_space_in_key(text, &manifest.node))
+        self.manifests
+            .iter()
+            .find_map(|manifest| unparsed::odd_space_in_key(text, &manifest.node))
     }
 
     /// Whether SOPS has sealed it with a MAC, which any edit by another tool breaks.
     pub fn is_sealed(&self) -> bool {
-        self.documents.iter().any(|document| document.at(&["sops", "mac"]).is_some())
+        self.documents
+            .iter()
+            .any(|document| document.at(&["sops", "mac"]).is_some())
     }
 
     /// Each comment after its `#`, with the offset of that sign.
@@ -175,13 +246,21 @@ impl ManifestFile {
 
     /// Its documents, whether they are manifests or not.
     pub fn values(&self) -> impl Iterator<Item = Value> {
-        self.documents.iter().map(|document| document.to_value()).filter(|value| !value.is_null())
+        self.documents
+            .iter()
+            .map(|document| document.to_value())
+            .filter(|value| !value.is_null())
     }
 
     /// The `name` of each item of the list at `keys`, in any document.
     pub fn names_at<'a>(&'a self, keys: &'a [&str]) -> impl Iterator<Item = &'a str> {
-        let lists = self.documents.iter().filter_map(|document| document.at(keys));
-        lists.flat_map(Node::items).filter_map(|item| item.get("name")?.as_str())
+        let lists = self
+            .documents
+            .iter()
+            .filter_map(|document| document.at(keys));
+        lists
+            .flat_map(Node::items)
+            .filter_map(|item| item.get("name")?.as_str())
     }
 }
 
@@ -200,13 +279,22 @@ impl Manifest {
     /// Where the field is written or, if it is not, the nearest of its parents.
     pub fn offset_of(&self, path: &Path) -> usize {
         let start = |node: &Node| {
-            if let Node::Mapping(mapping) = node { mapping.entries.first().map(|entry| entry.span.start) } else { None }
+            if let Node::Mapping(mapping) = node {
+                mapping.entries.first().map(|entry| entry.span.start)
+            } else {
+                None
+            }
         };
         let (mut node, mut offset) = (&*self.node, start(&self.node).unwrap_or(0));
         for step in &path.0 {
             let next = match step {
-                Step::Key(key) => node.find(key).map(|written| (&*written.entry.value, written.entry.span.start)),
-                Step::Item { sent, .. } => node.items().get(*sent).map(|item| (&**item, start(item).unwrap_or(offset))),
+                Step::Key(key) => node
+                    .find(key)
+                    .map(|written| (&*written.entry.value, written.entry.span.start)),
+                Step::Item { sent, .. } => node
+                    .items()
+                    .get(*sent)
+                    .map(|item| (&**item, start(item).unwrap_or(offset))),
             };
             let Some(next) = next else { break };
             (node, offset) = next;

@@ -13,7 +13,11 @@ pub struct StayingBlock {
 impl StayingBlock {
     pub fn of(kind: Kind<'_>, earlier: &Value, is_manifest: bool, sent: &Value) -> Option<Self> {
         let (strategy, rival, default) = match kind {
-            Kind::DEPLOYMENT => ("strategy", "Recreate", json!({"maxSurge": "25%", "maxUnavailable": "25%"})),
+            Kind::DEPLOYMENT => (
+                "strategy",
+                "Recreate",
+                json!({"maxSurge": "25%", "maxUnavailable": "25%"}),
+            ),
             Kind::STATEFUL_SET => ("updateStrategy", "OnDelete", json!({"partition": 0})),
             _ => return None,
         };
@@ -23,18 +27,24 @@ impl StayingBlock {
         }
         let block = if is_manifest {
             // A StatefulSet gets the block only along with its default type.
-            let is_defaulted =
-                earlier["rollingUpdate"].is_null() && (kind == Kind::DEPLOYMENT || earlier["type"].is_null());
+            let is_defaulted = earlier["rollingUpdate"].is_null()
+                && (kind == Kind::DEPLOYMENT || earlier["type"].is_null());
             is_defaulted.then_some(default)
         } else {
             earlier.get("rollingUpdate").cloned()
         };
-        Some(Self { strategy, block: block? })
+        Some(Self {
+            strategy,
+            block: block?,
+        })
     }
 
     pub fn put_into(&self, live: &mut Value, sent: &mut Value) {
         let rolling = json!({"type": "RollingUpdate", "rollingUpdate": self.block});
         json_patch::merge(live, &json!({"spec": {self.strategy: rolling}}));
-        json_patch::merge(sent, &json!({"spec": {self.strategy: {"rollingUpdate": self.block}}}));
+        json_patch::merge(
+            sent,
+            &json!({"spec": {self.strategy: {"rollingUpdate": self.block}}}),
+        );
     }
 }

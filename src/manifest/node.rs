@@ -39,19 +39,32 @@ pub struct Written<'a> {
 
 impl Node {
     pub fn items(&self) -> &[Arc<Self>] {
-        if let Self::Sequence(items) = self { items } else { &[] }
+        if let Self::Sequence(items) = self {
+            items
+        } else {
+            &[]
+        }
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        if let Self::Scalar(value) = self { value.as_str() } else { None }
+        if let Self::Scalar(value) = self {
+            value.as_str()
+        } else {
+            None
+        }
     }
 
     /// As in kubectl, what is written last wins, even if it is a merge. Within one merge the first source wins.
     pub fn find(&self, key: &str) -> Option<Written<'_>> {
-        let Self::Mapping(mapping) = self else { return None };
+        let Self::Mapping(mapping) = self else {
+            return None;
+        };
         mapping.entries.iter().rev().find_map(|entry| {
             if entry.is_merge {
-                entry.value.merge_sources().find_map(|source| source.find(key))
+                entry
+                    .value
+                    .merge_sources()
+                    .find_map(|source| source.find(key))
             } else {
                 (entry.key == key).then_some(Written { mapping, entry })
             }
@@ -68,7 +81,9 @@ impl Node {
 
     pub fn merge_sources(&self) -> impl DoubleEndedIterator<Item = &Self> {
         let alone = (!matches!(self, Self::Sequence(_))).then_some(self);
-        alone.into_iter().chain(self.items().iter().map(|item| &**item))
+        alone
+            .into_iter()
+            .chain(self.items().iter().map(|item| &**item))
     }
 
     pub fn to_value(&self) -> Value {
@@ -87,7 +102,11 @@ impl Node {
         let Self::Mapping(mapping) = self else { return };
         for entry in &mapping.entries {
             if entry.is_merge {
-                entry.value.merge_sources().rev().for_each(|source| source.write_members(members));
+                entry
+                    .value
+                    .merge_sources()
+                    .rev()
+                    .for_each(|source| source.write_members(members));
             } else {
                 members.insert(entry.key.clone(), entry.value.to_value());
             }

@@ -33,7 +33,11 @@ pub fn read_argument(path: &Path) -> io::Result<Vec<u8>> {
             size => size,
         }
     };
-    if size < limit { Ok(bytes) } else { Err(io::Error::other(TooLarge)) }
+    if size < limit {
+        Ok(bytes)
+    } else {
+        Err(io::Error::other(TooLarge))
+    }
 }
 
 /// A file's text, and what it takes to write it back in the same form.
@@ -46,7 +50,11 @@ pub struct Source {
 
 impl From<String> for Source {
     fn from(text: String) -> Self {
-        Self { text, encoding: UTF_8, has_byte_order_mark: false }
+        Self {
+            text,
+            encoding: UTF_8,
+            has_byte_order_mark: false,
+        }
     }
 }
 
@@ -58,15 +66,32 @@ impl Source {
     pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
         let (text, encoding, is_malformed) = UTF_8.decode(bytes);
         if is_malformed {
-            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
+            let line = text
+                .split(char::REPLACEMENT_CHARACTER)
+                .next()
+                .unwrap_or_default()
+                .split('\n')
+                .count();
             return Err(Undecodable { line });
         }
-        Ok(Self { text: text.into_owned(), encoding, has_byte_order_mark: Encoding::for_bom(bytes).is_some() })
+        Ok(Self {
+            text: text.into_owned(),
+            encoding,
+            has_byte_order_mark: Encoding::for_bom(bytes).is_some(),
+        })
     }
 
     /// Other text in this file's encoding.
     pub fn encode(&self, text: &str) -> Vec<u8> {
-        let text = [if self.has_byte_order_mark { "\u{feff}" } else { "" }, text].concat();
+        let text = [
+            if self.has_byte_order_mark {
+                "\u{feff}"
+            } else {
+                ""
+            },
+            text,
+        ]
+        .concat();
         // encoding_rs writes no UTF-16.
         if self.encoding == UTF_16LE {
             text.encode_utf16().flat_map(u16::to_le_bytes).collect()
@@ -84,7 +109,12 @@ mod tests {
 
     #[test]
     fn writes_back_the_bytes_that_it_read() {
-        for bytes in [&b"a\xC3\xA9"[..], b"\xEF\xBB\xBFa\xC3\xA9", b"\xFF\xFEa\0\xE9\0", b"\xFE\xFF\0a\0\xE9"] {
+        for bytes in [
+            &b"a\xC3\xA9"[..],
+            b"\xEF\xBB\xBFa\xC3\xA9",
+            b"\xFF\xFEa\0\xE9\0",
+            b"\xFE\xFF\0a\0\xE9",
+        ] {
             let source = Source::decode(bytes).unwrap();
             assert_eq!(source.text, "aé");
             assert_eq!(source.encode(&source.text), bytes);
@@ -93,6 +123,9 @@ mod tests {
 
     #[test]
     fn names_the_line_that_it_cannot_decode() {
-        assert_eq!(Source::decode(&b"a\n\xE9\n"[..]).unwrap_err().to_string(), "line 2 is neither UTF-8 nor UTF-16");
+        assert_eq!(
+            Source::decode(&b"a\n\xE9\n"[..]).unwrap_err().to_string(),
+            "line 2 is neither UTF-8 nor UTF-16"
+        );
     }
 }

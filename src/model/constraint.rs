@@ -93,7 +93,11 @@ pub struct Violation<'a> {
 
 impl Constraint {
     /// At most one more than [`MAX_DIFFERENCES`].
-    pub fn violations<'a>(&self, write: &Write<'a>, objects: &Objects<'a>) -> SmallVec<[Violation<'a>; 1]> {
+    pub fn violations<'a>(
+        &self,
+        write: &Write<'a>,
+        objects: &Objects<'a>,
+    ) -> SmallVec<[Violation<'a>; 1]> {
         let mut found = SmallVec::new();
         if !self.releases.contain(write.release) {
             return found;
@@ -106,11 +110,16 @@ impl Constraint {
         };
         for pattern in &self.paths {
             objects.visit_changed(pattern, &mut |value| {
-                let Some(field) = self.refused(write, value) else { return };
+                let Some(field) = self.refused(write, value) else {
+                    return;
+                };
                 let depth = field.path.0.len();
                 let mut collect = |pair: Pair<'a>| {
                     if found.len() <= MAX_DIFFERENCES && !is_exempt(&pair) {
-                        found.push(Violation { is_whole_field: pair.path.0.len() == depth, pair });
+                        found.push(Violation {
+                            is_whole_field: pair.path.0.len() == depth,
+                            pair,
+                        });
                     }
                 };
                 match self.finder {
@@ -119,7 +128,12 @@ impl Constraint {
                 }
             });
         }
-        if !found.is_empty() && !self.conditions.iter().all(|condition| (condition.code)(write)) {
+        if !found.is_empty()
+            && !self
+                .conditions
+                .iter()
+                .all(|condition| (condition.code)(write))
+        {
             found.clear();
         }
         found
@@ -127,8 +141,14 @@ impl Constraint {
 
     /// The edits that put the live value back and leave the object valid. Empty if there are none.
     pub fn restoration<'a>(&self, write: &Write<'a>, pair: &Pair<'a>) -> Vec<Edit<'a>> {
-        let related_edits = self.related_edits.map_or(Some(Vec::new()), |related_edits| related_edits(write, pair));
-        related_edits.map_or_else(Vec::new, |more| std::iter::once(Edit::restoring(pair.clone())).chain(more).collect())
+        let related_edits = self
+            .related_edits
+            .map_or(Some(Vec::new()), |related_edits| related_edits(write, pair));
+        related_edits.map_or_else(Vec::new, |more| {
+            std::iter::once(Edit::restoring(pair.clone()))
+                .chain(more)
+                .collect()
+        })
     }
 
     /// The constraint's field, if the API server refuses what the write does to it.
@@ -137,7 +157,10 @@ impl Constraint {
             return transitions.refused(value);
         }
         let unset = |value: Json<'_>| {
-            value.is_absent() || (self.comparison.dialect == Dialect::BuiltIn && value.is_array() && value.is_blank())
+            value.is_absent()
+                || (self.comparison.dialect == Dialect::BuiltIn
+                    && value.is_array()
+                    && value.is_blank())
         };
         let is_refused = if unset(value.live) {
             match self.added {
@@ -158,52 +181,94 @@ impl Constraint {
 impl Constraint {
     /// Fields that can be neither set, changed nor left out after the create.
     pub fn fixed(paths: &[&str]) -> Self {
-        Self { paths: paths.iter().map(|path| table_pattern(path)).collect(), ..Self::default() }
+        Self {
+            paths: paths.iter().map(|path| table_pattern(path)).collect(),
+            ..Self::default()
+        }
     }
 
     pub fn since(self, minor: u16) -> Self {
-        Self { releases: Releases { since: Some(Release(minor)), ..self.releases }, ..self }
+        Self {
+            releases: Releases {
+                since: Some(Release(minor)),
+                ..self.releases
+            },
+            ..self
+        }
     }
 
     pub fn until(self, minor: u16) -> Self {
-        Self { releases: Releases { until: Some(Release(minor)), ..self.releases }, ..self }
+        Self {
+            releases: Releases {
+                until: Some(Release(minor)),
+                ..self.releases
+            },
+            ..self
+        }
     }
 
     pub fn lifted_by(self, gate: Gate) -> Self {
-        Self { gate: Some(gate), ..self }
+        Self {
+            gate: Some(gate),
+            ..self
+        }
     }
 
     pub fn set_once(self) -> Self {
-        Self { added: Added::Accepted, ..self }
+        Self {
+            added: Added::Accepted,
+            ..self
+        }
     }
 
     pub fn gated_before(self, minor: u16) -> Self {
-        Self { added: Added::RefusedSince(Release(minor)), ..self }
+        Self {
+            added: Added::RefusedSince(Release(minor)),
+            ..self
+        }
     }
 
     pub fn assigned(self) -> Self {
-        Self { omitted: Omitted::Assigned, ..self }
+        Self {
+            omitted: Omitted::Assigned,
+            ..self
+        }
     }
 
     pub fn may_be_omitted(self) -> Self {
-        Self { omitted: Omitted::Accepted, ..self }
+        Self {
+            omitted: Omitted::Accepted,
+            ..self
+        }
     }
 
     pub fn whole(self) -> Self {
-        Self { changed: Changed::RefusedAsWhole, ..self }
+        Self {
+            changed: Changed::RefusedAsWhole,
+            ..self
+        }
     }
 
     pub fn may_change(self) -> Self {
-        Self { changed: Changed::Accepted, ..self }
+        Self {
+            changed: Changed::Accepted,
+            ..self
+        }
     }
 
     pub fn except(mut self, paths: &[&str]) -> Self {
-        self.comparison.exceptions.extend(paths.iter().map(|path| (table_pattern(path), Exception::Free)));
+        self.comparison.exceptions.extend(
+            paths
+                .iter()
+                .map(|path| (table_pattern(path), Exception::Free)),
+        );
         self
     }
 
     pub fn unordered(mut self) -> Self {
-        self.comparison.exceptions.extend(self.paths.iter().map(|path| (path.clone(), Exception::Set)));
+        self.comparison
+            .exceptions
+            .extend(self.paths.iter().map(|path| (path.clone(), Exception::Set)));
         self
     }
 
@@ -213,19 +278,41 @@ impl Constraint {
     }
 
     pub fn allowing(self, text: &'static str, code: fn(&Write<'_>, &Pair<'_>) -> bool) -> Self {
-        Self { exemption: Some(Documented { text, code: Exemption::Each(code) }), ..self }
+        Self {
+            exemption: Some(Documented {
+                text,
+                code: Exemption::Each(code),
+            }),
+            ..self
+        }
     }
 
-    pub fn allowing_by(self, text: &'static str, prepare: for<'a> fn(&Write<'a>) -> PreparedExemption<'a>) -> Self {
-        Self { exemption: Some(Documented { text, code: Exemption::Prepared(prepare) }), ..self }
+    pub fn allowing_by(
+        self,
+        text: &'static str,
+        prepare: for<'a> fn(&Write<'a>) -> PreparedExemption<'a>,
+    ) -> Self {
+        Self {
+            exemption: Some(Documented {
+                text,
+                code: Exemption::Prepared(prepare),
+            }),
+            ..self
+        }
     }
 
     pub fn only(self, text: &'static str, code: Finder) -> Self {
-        Self { finder: Some(Documented { text, code }), ..self }
+        Self {
+            finder: Some(Documented { text, code }),
+            ..self
+        }
     }
 
     pub fn kept_with(self, related_edits: RelatedEdits) -> Self {
-        Self { related_edits: Some(related_edits), ..self }
+        Self {
+            related_edits: Some(related_edits),
+            ..self
+        }
     }
 
     /// For fields that the rest of the object depends on too closely.
@@ -235,5 +322,6 @@ impl Constraint {
 }
 
 pub fn table_pattern(text: &str) -> Pattern {
-    text.parse().expect("the table's paths are constants, which its tests parse")
+    text.parse()
+        .expect("the table's paths are constants, which its tests parse")
 }

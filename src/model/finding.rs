@@ -41,7 +41,16 @@ impl<'a> Finding<'a> {
         remedy: impl Into<Cow<'a, str>>,
     ) -> Self {
         let Pair { path, live, sent } = pair;
-        Self { rule, path, live, sent, problem: problem.into(), remedy: remedy.into(), repair: vec![], doubt: None }
+        Self {
+            rule,
+            path,
+            live,
+            sent,
+            problem: problem.into(),
+            remedy: remedy.into(),
+            repair: vec![],
+            doubt: None,
+        }
     }
 
     /// A finding whose problem says all that there is to say about the values.
@@ -51,7 +60,16 @@ impl<'a> Finding<'a> {
         problem: impl Into<Cow<'a, str>>,
         remedy: impl Into<Cow<'a, str>>,
     ) -> Self {
-        Self::new(rule, Pair { path, live: Json::ABSENT, sent: Json::ABSENT }, problem, remedy)
+        Self::new(
+            rule,
+            Pair {
+                path,
+                live: Json::ABSENT,
+                sent: Json::ABSENT,
+            },
+            problem,
+            remedy,
+        )
     }
 
     pub fn repaired_by(self, repair: Vec<Edit<'a>>) -> Self {
@@ -59,7 +77,11 @@ impl<'a> Finding<'a> {
     }
 
     pub fn repaired_by_live_value(self) -> Self {
-        let edit = Edit::restoring(Pair { path: self.path.clone(), live: self.live, sent: self.sent });
+        let edit = Edit::restoring(Pair {
+            path: self.path.clone(),
+            live: self.live,
+            sent: self.sent,
+        });
         self.repaired_by(vec![edit])
     }
 }

@@ -15,12 +15,19 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub const VOLUME_AFFINITY: Self = Self { name: "MutablePVNodeAffinity", since: Release(35) };
+    pub const VOLUME_AFFINITY: Self = Self {
+        name: "MutablePVNodeAffinity",
+        since: Release(35),
+    };
     /// An older API server need not be asked for its gates.
     pub const OLDEST: Release = Self::VOLUME_AFFINITY.since;
 
     /// `None` if that is not known.
     pub fn is_on(self, release: Option<Release>, gates: Option<&FeatureGates>) -> Option<bool> {
-        if release.is_some_and(|release| release < self.since) { Some(false) } else { gates?.get(self.name).copied() }
+        if release.is_some_and(|release| release < self.since) {
+            Some(false)
+        } else {
+            gates?.get(self.name).copied()
+        }
     }
 }

@@ -11,5 +11,10 @@ pub fn annotation(metadata: Json<'_>) -> Json<'_> {
 /// Hands `look` the manifest, which is absent if the annotation is missing or is not JSON.
 pub fn with_manifest<T>(metadata: Json<'_>, look: impl FnOnce(Json<'_>) -> T) -> T {
     let text = annotation(metadata).string();
-    look(Document::parse(&text).as_ref().map(Document::root).unwrap_or_default())
+    look(
+        Document::parse(&text)
+            .as_ref()
+            .map(Document::root)
+            .unwrap_or_default(),
+    )
 }

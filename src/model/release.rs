@@ -20,7 +20,11 @@ impl FromStr for Release {
 
     /// Takes `1.34`, and vendors' spellings such as `v1.34.3-eks-1` and `1.34+`.
     fn from_str(text: &str) -> Result<Self, ReleaseError> {
-        let minor = text.strip_prefix('v').unwrap_or(text).strip_prefix("1.").ok_or(ReleaseError)?;
+        let minor = text
+            .strip_prefix('v')
+            .unwrap_or(text)
+            .strip_prefix("1.")
+            .ok_or(ReleaseError)?;
         let digits = minor.split(['.', '+', '-']).next().unwrap_or_default();
         digits.parse().map(Self).map_err(|_| ReleaseError)
     }
@@ -42,8 +46,11 @@ pub struct Releases {
 impl Releases {
     /// With no known release, only what holds for all supported ones counts.
     pub fn contain(self, release: Option<Release>) -> bool {
-        self.since.is_none_or(|since| since <= release.unwrap_or(Release::OLDEST_SUPPORTED))
-            && self.until.is_none_or(|until| release.is_some_and(|release| release <= until))
+        self.since
+            .is_none_or(|since| since <= release.unwrap_or(Release::OLDEST_SUPPORTED))
+            && self
+                .until
+                .is_none_or(|until| release.is_some_and(|release| release <= until))
     }
 }
 

@@ -20,7 +20,11 @@ pub struct Rule {
 #[derive(Clone, Copy, Debug)]
 pub enum Scope {
     /// The webhook applies it to these.
-    Writes { phases: &'static [Phase], operations: &'static [Operation], kinds: Kinds },
+    Writes {
+        phases: &'static [Phase],
+        operations: &'static [Operation],
+        kinds: Kinds,
+    },
     /// `check` applies it to a repository.
     Manifests,
     /// `scan` applies it to live objects.
@@ -56,7 +60,14 @@ pub enum Kinds {
 
 impl Rule {
     pub fn applies_to(&self, write: &Write<'_>, phase: Phase) -> bool {
-        let Scope::Writes { phases, operations, kinds } = self.scope else { return false };
+        let Scope::Writes {
+            phases,
+            operations,
+            kinds,
+        } = self.scope
+        else {
+            return false;
+        };
         phases.contains(&phase)
             && operations.contains(&write.operation)
             && match kinds {

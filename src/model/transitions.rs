@@ -47,19 +47,30 @@ impl Transitions {
         let field = match &self.key {
             None => value,
             Some(_) if !value.live.is_object() || !value.sent.is_object() => return None,
-            Some(key) => Pair { path: value.path.key(key), live: value.live.get(key), sent: value.sent.get(key) },
+            Some(key) => Pair {
+                path: value.path.key(key),
+                live: value.live.get(key),
+                sent: value.sent.get(key),
+            },
         };
-        self.refused.contains(&(self.state_of(field.live), self.state_of(field.sent))).then_some(field)
+        self.refused
+            .contains(&(self.state_of(field.live), self.state_of(field.sent)))
+            .then_some(field)
     }
 
     pub fn compares_values(&self) -> bool {
-        self.refused.iter().any(|(live, sent)| *live != State::Absent && *sent != State::Absent)
+        self.refused
+            .iter()
+            .any(|(live, sent)| *live != State::Absent && *sent != State::Absent)
     }
 
     fn state_of(&self, value: Json<'_>) -> State {
         if value.is_absent() {
             return State::Absent;
         }
-        self.literals.iter().position(|literal| literal.matches(value)).map_or(State::Other, State::Is)
+        self.literals
+            .iter()
+            .position(|literal| literal.matches(value))
+            .map_or(State::Other, State::Is)
     }
 }

@@ -35,7 +35,10 @@ pub struct Sender<'a> {
 
 impl Sender<'_> {
     pub fn service_account(&self) -> Option<&str> {
-        self.user.strip_prefix("system:serviceaccount:")?.split_once(':').map(|(_, name)| name)
+        self.user
+            .strip_prefix("system:serviceaccount:")?
+            .split_once(':')
+            .map(|(_, name)| name)
     }
 }
 
@@ -58,7 +61,11 @@ pub struct Write<'a> {
 impl<'a> Write<'a> {
     /// The two values at keys that are joined by dots.
     pub fn pair(&self, keys: &str) -> Pair<'a> {
-        Pair { path: Path::of(keys), live: self.live.at(keys), sent: self.sent.at(keys) }
+        Pair {
+            path: Path::of(keys),
+            live: self.live.at(keys),
+            sent: self.sent.at(keys),
+        }
     }
 
     pub fn differs(&self, keys: &str) -> bool {
@@ -76,11 +83,15 @@ impl<'a> Write<'a> {
 
     /// Whether an earlier delete has done all that this one can. A second delete can still revoke an orphaning.
     pub fn is_repeated_delete(&self) -> bool {
-        self.live.at("metadata.deletionTimestamp").is_present() && (!self.has_orphan_finalizer() || self.orphans())
+        self.live.at("metadata.deletionTimestamp").is_present()
+            && (!self.has_orphan_finalizer() || self.orphans())
     }
 
     fn has_orphan_finalizer(&self) -> bool {
-        self.live.at("metadata.finalizers").items().any(|finalizer| finalizer.is("orphan"))
+        self.live
+            .at("metadata.finalizers")
+            .items()
+            .any(|finalizer| finalizer.is("orphan"))
     }
 
     pub fn is_at_least(&self, minor: u16) -> bool {

@@ -44,12 +44,24 @@ pub struct Comparison {
 impl Comparison {
     /// Reports the deepest places inside `pair` at which its two values differ.
     pub fn visit_differences<'a>(&self, pair: Pair<'a>, visit: &mut dyn FnMut(Pair<'a>)) {
-        Walk { comparison: self, path: pair.path, visit }.compare(pair.live, pair.sent);
+        Walk {
+            comparison: self,
+            path: pair.path,
+            visit,
+        }
+        .compare(pair.live, pair.sent);
     }
 
     pub fn equal(&self, live: Json<'_>, sent: Json<'_>) -> bool {
         let mut equal = true;
-        self.visit_differences(Pair { path: Path::default(), live, sent }, &mut |_| equal = false);
+        self.visit_differences(
+            Pair {
+                path: Path::default(),
+                live,
+                sent,
+            },
+            &mut |_| equal = false,
+        );
         equal
     }
 }
@@ -62,20 +74,33 @@ struct Walk<'w, 'a> {
 
 impl<'a> Walk<'_, 'a> {
     fn compare(&mut self, live: Json<'a>, sent: Json<'a>) {
-        if live.text() == sent.text() || (self.is_unset(live) && self.is_unset(sent)) || self.path.0.len() > MAX_DEPTH {
+        if live.text() == sent.text()
+            || (self.is_unset(live) && self.is_unset(sent))
+            || self.path.0.len() > MAX_DEPTH
+        {
             return;
         }
         let exceptions = &self.comparison.exceptions;
-        let exception = exceptions.iter().find(|(pattern, _)| pattern.matches(&self.path));
+        let exception = exceptions
+            .iter()
+            .find(|(pattern, _)| pattern.matches(&self.path));
         let both_lists = live.is_array() && sent.is_array();
         match exception.map(|(_, exception)| exception) {
             Some(Exception::Free) => {}
             Some(Exception::Opaque) if live.is_present() && sent.is_present() => {}
-            Some(Exception::Float) if live.text().parse::<f64>().is_ok_and(|live| sent.text().parse() == Ok(live)) => {}
+            Some(Exception::Float)
+                if live
+                    .text()
+                    .parse::<f64>()
+                    .is_ok_and(|live| sent.text().parse() == Ok(live)) => {}
             Some(Exception::Set) if both_lists => self.compare_sets(live, sent),
             Some(Exception::Keyed(keys)) if both_lists => self.compare_keyed(live, sent, keys),
-            Some(Exception::Counted) if live.is_object() && live.members().count() == sent.members().count() => {
-                self.compare_objects(live, sent, |live, sent| live.is_present() && sent.is_present());
+            Some(Exception::Counted)
+                if live.is_object() && live.members().count() == sent.members().count() =>
+            {
+                self.compare_objects(live, sent, |live, sent| {
+                    live.is_present() && sent.is_present()
+                });
             }
             _ if both_lists => self.compare_lists(live, sent),
             _ if self.opens_as_objects(live, sent) => self.compare_objects(live, sent, |_, _| true),
@@ -85,7 +110,8 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn is_unset(&self, value: Json<'_>) -> bool {
-        value.is_absent() || (self.comparison.dialect == Dialect::BuiltIn && value.is_array() && value.is_blank())
+        value.is_absent()
+            || (self.comparison.dialect == Dialect::BuiltIn && value.is_array() && value.is_blank())
     }
 
     /// An object that one side lacks is opened only if it may be there just to hold something that is free.
@@ -101,11 +127,23 @@ impl<'a> Walk<'_, 'a> {
         lone.is_object() && self.comparison.exceptions.iter().any(holds_free)
     }
 
-    fn compare_objects(&mut self, live: Json<'a>, sent: Json<'a>, counts: fn(Json<'a>, Json<'a>) -> bool) {
+    fn compare_objects(
+        &mut self,
+        live: Json<'a>,
+        sent: Json<'a>,
+        counts: fn(Json<'a>, Json<'a>) -> bool,
+    ) {
         let mut sides = [live, sent].map(sorted_members);
-        while let Some(key) = sides.iter_mut().filter_map(|side| Some(&side.peek()?.0)).min().cloned() {
+        while let Some(key) = sides
+            .iter_mut()
+            .filter_map(|side| Some(&side.peek()?.0))
+            .min()
+            .cloned()
+        {
             // Of two members with one key, the last counts.
-            let value = |side: &mut Sorted<'a>| Some(iter::from_fn(|| side.next_if(|it| it.0 == key)).last()?.1);
+            let value = |side: &mut Sorted<'a>| {
+                Some(iter::from_fn(|| side.next_if(|it| it.0 == key)).last()?.1)
+            };
             let [live, sent] = sides.each_mut().map(|side| value(side).unwrap_or_default());
             if live.text() != sent.text() && counts(live, sent) {
                 self.descend(Step::Key(key.into()), live, sent);
@@ -126,7 +164,14 @@ impl<'a> Walk<'_, 'a> {
             return self.report(live, sent);
         }
         for ((live_index, live), (sent_index, sent)) in pairs {
-            self.descend(Step::Item { live: live_index, sent: sent_index }, live, sent);
+            self.descend(
+                Step::Item {
+                    live: live_index,
+                    sent: sent_index,
+                },
+                live,
+                sent,
+            );
         }
     }
 
@@ -134,25 +179,55 @@ impl<'a> Walk<'_, 'a> {
         let (live_count, sent_count) = (live.items().count(), sent.items().count());
         if live_count == sent_count {
             for (index, (live, sent)) in live.items().zip(sent.items()).enumerate() {
-                self.descend(Step::Item { live: index, sent: index }, live, sent);
+                self.descend(
+                    Step::Item {
+                        live: index,
+                        sent: index,
+                    },
+                    live,
+                    sent,
+                );
             }
             return;
         }
-        let (longer, shorter) = if live_count > sent_count { (live, sent) } else { (sent, live) };
+        let (longer, shorter) = if live_count > sent_count {
+            (live, sent)
+        } else {
+            (sent, live)
+        };
         let Some(aligned) = align(longer, shorter) else {
             return self.report(live, sent);
         };
         for (long_index, (long_item, short_index, short_item)) in aligned.into_iter().enumerate() {
             if live_count > sent_count {
-                self.descend(Step::Item { live: long_index, sent: short_index }, long_item, short_item);
+                self.descend(
+                    Step::Item {
+                        live: long_index,
+                        sent: short_index,
+                    },
+                    long_item,
+                    short_item,
+                );
             } else {
-                self.descend(Step::Item { live: short_index, sent: long_index }, short_item, long_item);
+                self.descend(
+                    Step::Item {
+                        live: short_index,
+                        sent: long_index,
+                    },
+                    short_item,
+                    long_item,
+                );
             }
         }
     }
 
     fn same_scalar(&self, live: Json<'_>, sent: Json<'_>) -> bool {
-        let holds_quantities = |key| matches!(key, "resources" | "overhead" | "capacity" | "sizeLimit" | "divisor");
+        let holds_quantities = |key| {
+            matches!(
+                key,
+                "resources" | "overhead" | "capacity" | "sizeLimit" | "divisor"
+            )
+        };
         if self.comparison.dialect == Dialect::BuiltIn
             && self.path.keys().any(holds_quantities)
             && let (Some(live), Some(sent)) = (Quantity::of(live), Quantity::of(sent))
@@ -163,13 +238,16 @@ impl<'a> Walk<'_, 'a> {
             return live == sent;
         }
         match (live.text().parse::<f64>(), sent.text().parse::<f64>()) {
-            (Ok(live), Ok(sent)) => live.partial_cmp(&sent).is_some_and(std::cmp::Ordering::is_eq),
+            (Ok(live), Ok(sent)) => live
+                .partial_cmp(&sent)
+                .is_some_and(std::cmp::Ordering::is_eq),
             _ => live.as_str().is_some_and(|live| sent.is(&live)),
         }
     }
 
     fn descend(&mut self, step: Step, live: Json<'a>, sent: Json<'a>) {
-        let lone_item = matches!(step, Step::Item { .. }) && live.text().is_empty() != sent.text().is_empty();
+        let lone_item =
+            matches!(step, Step::Item { .. }) && live.text().is_empty() != sent.text().is_empty();
         self.path.0.push(step);
         if lone_item {
             self.report(live, sent);
@@ -180,7 +258,11 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn report(&mut self, live: Json<'a>, sent: Json<'a>) {
-        (self.visit)(Pair { path: self.path.clone(), live, sent });
+        (self.visit)(Pair {
+            path: self.path.clone(),
+            live,
+            sent,
+        });
     }
 }
 
@@ -198,7 +280,10 @@ fn sorted_members(object: Json<'_>) -> Sorted<'_> {
 /// and the item there, which is absent if it has no match.
 fn align<'a>(longer: Json<'a>, shorter: Json<'a>) -> Option<Vec<(Json<'a>, usize, Json<'a>)>> {
     let identity = |item: Json<'a>| item.pick(["name", "mountPath"]).map(Json::text);
-    let mut wanted = shorter.items().map(|item| (identity(item), item)).peekable();
+    let mut wanted = shorter
+        .items()
+        .map(|item| (identity(item), item))
+        .peekable();
     let (mut aligned, mut position) = (Vec::new(), 0);
     for item in longer.items() {
         let name = Some(identity(item)).filter(|[name, _]| !name.is_empty())?;
@@ -214,10 +299,29 @@ mod tests {
     use super::*;
     use crate::testing::parse;
 
-    fn differences(dialect: Dialect, exceptions: &[(&str, Exception)], live: &str, sent: &str) -> Vec<String> {
-        let exceptions = exceptions.iter().map(|(path, e)| (path.parse().unwrap(), e.clone())).collect();
-        let (mut paths, pair) = (Vec::new(), Pair { path: Path::default(), live: parse(live), sent: parse(sent) });
-        Comparison { dialect, exceptions }.visit_differences(pair, &mut |pair| paths.push(pair.path.to_string()));
+    fn differences(
+        dialect: Dialect,
+        exceptions: &[(&str, Exception)],
+        live: &str,
+        sent: &str,
+    ) -> Vec<String> {
+        let exceptions = exceptions
+            .iter()
+            .map(|(path, e)| (path.parse().unwrap(), e.clone()))
+            .collect();
+        let (mut paths, pair) = (
+            Vec::new(),
+            Pair {
+                path: Path::default(),
+                live: parse(live),
+                sent: parse(sent),
+            },
+        );
+        Comparison {
+            dialect,
+            exceptions,
+        }
+        .visit_differences(pair, &mut |pair| paths.push(pair.path.to_string()));
         paths
     }
 
@@ -226,21 +330,39 @@ mod tests {
         let live = r#"{"resources":{"cpu":"1"},"env":"1k","list":[],"s":"\u003c","n":1}"#;
         let sent = r#"{"resources":{"cpu":"1000m"},"env":"1000","s":"<","n":1.0}"#;
         assert_eq!(differences(Dialect::BuiltIn, &[], live, sent), ["env"]);
-        assert_eq!(differences(Dialect::Custom, &[], live, sent), ["env", "list", "resources.cpu"]);
+        assert_eq!(
+            differences(Dialect::Custom, &[], live, sent),
+            ["env", "list", "resources.cpu"]
+        );
     }
 
     #[test]
     fn names_the_item_that_came_or_went() {
-        let (long, short) = (r#"{"l":[{"name":"a"},{"name":"b","v":1}]}"#, r#"{"l":[{"name":"b","v":2}]}"#);
-        assert_eq!(differences(Dialect::BuiltIn, &[], long, short), ["l[0]", "l[0].v"]);
-        assert_eq!(differences(Dialect::BuiltIn, &[], short, long), ["l[0]", "l[1].v"]);
-        assert_eq!(differences(Dialect::BuiltIn, &[], r#"{"l":[1,2]}"#, r#"{"l":[1]}"#), ["l"]);
+        let (long, short) = (
+            r#"{"l":[{"name":"a"},{"name":"b","v":1}]}"#,
+            r#"{"l":[{"name":"b","v":2}]}"#,
+        );
+        assert_eq!(
+            differences(Dialect::BuiltIn, &[], long, short),
+            ["l[0]", "l[0].v"]
+        );
+        assert_eq!(
+            differences(Dialect::BuiltIn, &[], short, long),
+            ["l[0]", "l[1].v"]
+        );
+        assert_eq!(
+            differences(Dialect::BuiltIn, &[], r#"{"l":[1,2]}"#, r#"{"l":[1]}"#),
+            ["l"]
+        );
     }
 
     #[test]
     fn exceptions_hold_inside_a_parent_that_one_side_lacks() {
         let exceptions = [("a.free", Exception::Free), ("set", Exception::Set)];
         let sent = r#"{"a":{"free":1,"fixed":1},"set":[2,1]}"#;
-        assert_eq!(differences(Dialect::BuiltIn, &exceptions, r#"{"set":[1,2]}"#, sent), ["a.fixed"]);
+        assert_eq!(
+            differences(Dialect::BuiltIn, &exceptions, r#"{"set":[1,2]}"#, sent),
+            ["a.fixed"]
+        );
     }
 }

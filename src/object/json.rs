@@ -13,11 +13,17 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str) -> Result<Self, SyntaxError> {
-        Ok(Self { nodes: scan::index(text.as_bytes())?, text: text.trim() })
+        Ok(Self {
+            nodes: scan::index(text.as_bytes())?,
+            text: text.trim(),
+        })
     }
 
     pub fn root(&self) -> Json<'_> {
-        Json { text: self.text, nodes: &self.nodes }
+        Json {
+            text: self.text,
+            nodes: &self.nodes,
+        }
     }
 }
 
@@ -114,7 +120,9 @@ impl<'a> Json<'a> {
 
     #[inline(never)]
     fn get_by_reading(self, key: &str) -> Self {
-        self.children(b'{').find(|child| child.key() == key).map_or(Json::ABSENT, Child::value)
+        self.children(b'{')
+            .find(|child| child.key() == key)
+            .map_or(Json::ABSENT, Child::value)
     }
 
     /// Several keys in one pass.
@@ -122,7 +130,10 @@ impl<'a> Json<'a> {
         let mut values = [Json::ABSENT; N];
         for child in self.children(b'{') {
             let name = child.key();
-            if let Some(slot) = keys.iter().position(|key| same_key(key.as_bytes(), name.as_bytes())) {
+            if let Some(slot) = keys
+                .iter()
+                .position(|key| same_key(key.as_bytes(), name.as_bytes()))
+            {
                 values[slot] = child.value();
             }
         }
@@ -139,7 +150,8 @@ impl<'a> Json<'a> {
     }
 
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        self.children(b'{').map(|child| (child.key(), child.value()))
+        self.children(b'{')
+            .map(|child| (child.key(), child.value()))
     }
 
     pub fn items(self) -> impl Iterator<Item = Self> {
@@ -148,18 +160,32 @@ impl<'a> Json<'a> {
 
     #[inline]
     fn children(self, opener: u8) -> impl Iterator<Item = Child<'a>> {
-        let Self { text: parent, nodes: mut indexed } =
-            if self.text.as_bytes().first() == Some(&opener) { self } else { Json::ABSENT };
+        let Self {
+            text: parent,
+            nodes: mut indexed,
+        } = if self.text.as_bytes().first() == Some(&opener) {
+            self
+        } else {
+            Json::ABSENT
+        };
         let mut read_up_to = (indexed.is_empty() && !parent.is_empty()).then_some(0);
         std::iter::from_fn(move || {
             let Some((&node, rest)) = indexed.split_first() else {
                 let node = scan::next_child(parent.as_bytes(), read_up_to?)?;
                 read_up_to = Some(node.value[1] as usize);
-                return Some(Child { parent, node, nodes: &[] });
+                return Some(Child {
+                    parent,
+                    node,
+                    nodes: &[],
+                });
             };
             let nodes;
             (nodes, indexed) = rest.split_at(node.descendants as usize);
-            Some(Child { parent, node, nodes })
+            Some(Child {
+                parent,
+                node,
+                nodes,
+            })
         })
     }
 }
@@ -181,7 +207,12 @@ impl fmt::Debug for Json<'_> {
 #[inline]
 pub(super) fn same_key(a: &[u8], b: &[u8]) -> bool {
     fn by_words<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        a.last_chunk::<N>() == b.last_chunk() && a.as_chunks::<N>().0.iter().zip(b.as_chunks().0).all(|(a, b)| a == b)
+        a.last_chunk::<N>() == b.last_chunk()
+            && a.as_chunks::<N>()
+                .0
+                .iter()
+                .zip(b.as_chunks().0)
+                .all(|(a, b)| a == b)
     }
     match a.len() {
         length if length != b.len() => false,
@@ -226,25 +257,36 @@ impl<'a> Child<'a> {
     }
 }
 
-#[expect(clippy::inline_always, reason = "these are the inner loop of every lookup")]
+#[expect(
+    clippy::inline_always,
+    reason = "these are the inner loop of every lookup"
+)]
 impl Node {
     #[inline(always)]
     fn has_plain_key(&self, parent: &str, key: &str) -> bool {
         let [start, end] = self.key.map(|at| at as usize);
-        end - start == key.len() + 2 && same_key(&parent.as_bytes()[start + 1..][..key.len()], key.as_bytes())
+        end - start == key.len() + 2
+            && same_key(&parent.as_bytes()[start + 1..][..key.len()], key.as_bytes())
     }
 
     #[inline(always)]
     fn key<'a>(&self, parent: &'a str) -> Cow<'a, str> {
         let [start, end] = self.key.map(|at| at as usize);
         let inner = &parent[start + 1..end - 1];
-        if self.key_has_escape { unescape(&parent[start..end], inner) } else { Cow::Borrowed(inner) }
+        if self.key_has_escape {
+            unescape(&parent[start..end], inner)
+        } else {
+            Cow::Borrowed(inner)
+        }
     }
 
     #[inline(always)]
     fn value<'a>(&self, parent: &'a str, nodes: &'a [Self]) -> Json<'a> {
         let [start, end] = self.value.map(|at| at as usize);
-        Json { text: &parent[start..end], nodes }
+        Json {
+            text: &parent[start..end],
+            nodes,
+        }
     }
 }
 
@@ -258,11 +300,16 @@ mod tests {
 
     fn rebuild(json: Json) -> Value {
         if json.is_object() {
-            json.members().map(|(key, value)| (key.into_owned(), rebuild(value))).collect()
+            json.members()
+                .map(|(key, value)| (key.into_owned(), rebuild(value)))
+                .collect()
         } else if json.is_array() {
             json.items().map(rebuild).collect()
         } else {
-            json.as_str().map_or_else(|| serde_json::from_str(json.text()).unwrap(), |s| s.into_owned().into())
+            json.as_str().map_or_else(
+                || serde_json::from_str(json.text()).unwrap(),
+                |s| s.into_owned().into(),
+            )
         }
     }
 
@@ -271,7 +318,10 @@ mod tests {
         for key in (0..40).map(|length| vec![b'a'; length]) {
             assert!(same_key(&key, &key) && !same_key(&key, &[b'a'; 40]));
             for at in 0..key.len() {
-                assert!(!same_key(&key, &[&key[..at], b"b", &key[at + 1..]].concat()));
+                assert!(!same_key(
+                    &key,
+                    &[&key[..at], b"b", &key[at + 1..]].concat()
+                ));
             }
         }
     }

@@ -59,7 +59,11 @@ impl<'a> Kind<'a> {
             "storagemigration",
         ];
         // A CRD's group must contain a dot.
-        !self.group.contains('.') || self.group.strip_suffix(".k8s.io").is_some_and(|group| K8S_IO.contains(&group))
+        !self.group.contains('.')
+            || self
+                .group
+                .strip_suffix(".k8s.io")
+                .is_some_and(|group| K8S_IO.contains(&group))
     }
 }
 
@@ -90,9 +94,13 @@ impl Kind<'_> {
         let singular = self.name.to_ascii_lowercase();
         let plural = match singular.strip_suffix('y') {
             Some(stem) => format!("{stem}ies"),
-            None => format!("{singular}{}", if singular.ends_with('s') { "es" } else { "s" }),
+            None => format!(
+                "{singular}{}",
+                if singular.ends_with('s') { "es" } else { "s" }
+            ),
         };
-        group == self.group && (name == singular || name == plural || SHORT_NAMES.contains(&(name, self.name)))
+        group == self.group
+            && (name == singular || name == plural || SHORT_NAMES.contains(&(name, self.name)))
     }
 }
 

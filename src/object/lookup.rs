@@ -17,7 +17,11 @@ pub struct Members<'a> {
 
 impl<'a> Members<'a> {
     pub fn of(object: Json<'a>) -> Self {
-        Self { object, searches: 0, hashed: None }
+        Self {
+            object,
+            searches: 0,
+            hashed: None,
+        }
     }
 
     pub fn get(&mut self, key: &str) -> Json<'a> {
@@ -25,7 +29,11 @@ impl<'a> Members<'a> {
             self.searches += 1;
             return self.object.get(key);
         }
-        self.hashed.get_or_insert_with(|| self.object.members().collect()).get(key).copied().unwrap_or_default()
+        self.hashed
+            .get_or_insert_with(|| self.object.members().collect())
+            .get(key)
+            .copied()
+            .unwrap_or_default()
     }
 }
 
@@ -35,12 +43,24 @@ pub type Identity<'a> = Vec<Cow<'a, str>>;
 /// The values of `keys` in `item`. With no keys, an item is its own identity.
 pub fn identity<'a>(item: Json<'a>, keys: &[impl AsRef<str>]) -> Identity<'a> {
     let plain = |value: Json<'a>| value.as_str().unwrap_or(value.text().into());
-    if keys.is_empty() { vec![plain(item)] } else { keys.iter().map(|key| plain(item.get(key.as_ref()))).collect() }
+    if keys.is_empty() {
+        vec![plain(item)]
+    } else {
+        keys.iter()
+            .map(|key| plain(item.get(key.as_ref())))
+            .collect()
+    }
 }
 
 /// Each item of `list` with its position, by [`identity`].
-pub fn by_identity<'a>(list: Json<'a>, keys: &[impl AsRef<str>]) -> HashMap<Identity<'a>, (usize, Json<'a>)> {
-    list.items().enumerate().map(|(position, item)| (identity(item, keys), (position, item))).collect()
+pub fn by_identity<'a>(
+    list: Json<'a>,
+    keys: &[impl AsRef<str>],
+) -> HashMap<Identity<'a>, (usize, Json<'a>)> {
+    list.items()
+        .enumerate()
+        .map(|(position, item)| (identity(item, keys), (position, item)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -59,7 +79,13 @@ mod tests {
 
     #[test]
     fn an_identity_does_not_depend_on_escapes() {
-        let items = by_identity(parse(r#"[{"k":1,"n":"a"},{"k":1,"n":"\u003c"}]"#), &["n", "k"]);
-        assert_eq!(items[&identity(parse(r#"{"n":"<","k":1}"#), &["n", "k"])].0, 1);
+        let items = by_identity(
+            parse(r#"[{"k":1,"n":"a"},{"k":1,"n":"\u003c"}]"#),
+            &["n", "k"],
+        );
+        assert_eq!(
+            items[&identity(parse(r#"{"n":"<","k":1}"#), &["n", "k"])].0,
+            1
+        );
     }
 }

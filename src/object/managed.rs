@@ -18,8 +18,17 @@ pub struct Entry<'a> {
 }
 
 pub fn entries(metadata: Json<'_>) -> Vec<Entry<'_>> {
-    let entry = |(index, whole)| Entry { index, manager: Json::get(whole, "manager").string(), whole };
-    metadata.get("managedFields").items().enumerate().map(entry).collect()
+    let entry = |(index, whole)| Entry {
+        index,
+        manager: Json::get(whole, "manager").string(),
+        whole,
+    };
+    metadata
+        .get("managedFields")
+        .items()
+        .enumerate()
+        .map(entry)
+        .collect()
 }
 
 /// One step down a set of fields.
@@ -30,7 +39,11 @@ struct Level<'a> {
 
 impl<'a> Entry<'a> {
     pub fn operation(&self) -> Operation {
-        if self.whole.get("operation").is("Apply") { Operation::Apply } else { Operation::Update }
+        if self.whole.get("operation").is("Apply") {
+            Operation::Apply
+        } else {
+            Operation::Update
+        }
     }
 
     /// RFC 3339 in UTC, to the second, so later times sort later.
@@ -40,7 +53,9 @@ impl<'a> Entry<'a> {
 
     /// What the entry of one manager has in common before and after a write.
     pub fn writer(&self) -> [&'a str; 4] {
-        self.whole.pick(["manager", "operation", "subresource", "apiVersion"]).map(Json::text)
+        self.whole
+            .pick(["manager", "operation", "subresource", "apiVersion"])
+            .map(Json::text)
     }
 
     pub fn path(&self) -> Path {
@@ -56,16 +71,30 @@ impl<'a> Entry<'a> {
         let (levels, reached) = self.follow(object, side, path);
         // An atomic value and a struct that was sent empty look alike. These are the structs that clients send empty.
         let sent_empty = |key: &str| {
-            matches!(key, "f:spec" | "f:metadata" | "f:resources" | "f:securityContext" | "f:labels" | "f:annotations")
+            matches!(
+                key,
+                "f:spec"
+                    | "f:metadata"
+                    | "f:resources"
+                    | "f:securityContext"
+                    | "f:labels"
+                    | "f:annotations"
+            )
         };
-        let atomic = |level: &Level<'_>| level.key.starts_with("f:") && !sent_empty(&level.key) && reached.is_blank();
+        let atomic = |level: &Level<'_>| {
+            level.key.starts_with("f:") && !sent_empty(&level.key) && reached.is_blank()
+        };
         levels.len() == path.0.len() || levels.last().is_some_and(atomic)
     }
 
     /// What the entry lists inside the value at `path`.
     pub fn fields_at(&self, object: Json<'_>, side: Side, path: &Path) -> Json<'a> {
         let (levels, reached) = self.follow(object, side, path);
-        if levels.len() == path.0.len() { reached } else { Json::ABSENT }
+        if levels.len() == path.0.len() {
+            reached
+        } else {
+            Json::ABSENT
+        }
     }
 
     /// What to remove from the object so that this entry no longer lists `path`. Removing less could leave an empty
@@ -75,9 +104,17 @@ impl<'a> Entry<'a> {
         if levels.len() < path.0.len() {
             return None;
         }
-        let last = levels.iter().rposition(|level| level.parent.members().nth(1).is_some()).unwrap_or(0);
+        let last = levels
+            .iter()
+            .rposition(|level| level.parent.members().nth(1).is_some())
+            .unwrap_or(0);
         let fields = self.path().key("fieldsV1");
-        Some(levels.get(..=last)?.iter().fold(fields, |path, level| path.key(&level.key)))
+        Some(
+            levels
+                .get(..=last)?
+                .iter()
+                .fold(fields, |path, level| path.key(&level.key)),
+        )
     }
 
     fn follow(&self, mut value: Json<'_>, side: Side, path: &Path) -> (Vec<Level<'a>>, Json<'a>) {
@@ -89,7 +126,10 @@ impl<'a> Entry<'a> {
                 Step::Item { .. } => names_item(key, value),
             });
             let Some((key, child)) = found else { break };
-            levels.push(Level { key, parent: fields });
+            levels.push(Level {
+                key,
+                parent: fields,
+            });
             fields = child;
         }
         (levels, fields)
@@ -98,9 +138,16 @@ impl<'a> Entry<'a> {
 
 /// List items are named by their keys, as in `k:{"name":"a"}`, or by their value, as in `v:"a"`.
 fn names_item(field: &str, item: Json<'_>) -> bool {
-    let same = |a: Json<'_>, b: Json<'_>| a.text() == b.text() || a.as_str().is_some_and(|a| b.is(&a));
-    match field.split_at_checked(2).map(|(prefix, json)| (prefix, Document::parse(json))) {
-        Some(("k:", Ok(keys))) => keys.root().members().all(|(key, value)| same(value, item.get(&key))),
+    let same =
+        |a: Json<'_>, b: Json<'_>| a.text() == b.text() || a.as_str().is_some_and(|a| b.is(&a));
+    match field
+        .split_at_checked(2)
+        .map(|(prefix, json)| (prefix, Document::parse(json)))
+    {
+        Some(("k:", Ok(keys))) => keys
+            .root()
+            .members()
+            .all(|(key, value)| same(value, item.get(&key))),
         Some(("v:", Ok(value))) => same(value.root(), item),
         _ => false,
     }
@@ -115,7 +162,8 @@ mod tests {
 
     fn pod() -> Json<'static> {
         let container = json!({r#"k:{"name":"a"}"#: {".": {}, "f:args": {}, "f:resources": {}}});
-        let fields = json!({"f:metadata": {"f:labels": {"f:x": {}}}, "f:spec": {"f:containers": container}});
+        let fields =
+            json!({"f:metadata": {"f:labels": {"f:x": {}}}, "f:spec": {"f:containers": container}});
         let spec = json!({"containers": [{"name": "injected"}, {"name": "a", "args": ["x"]}]});
         parse(json!({"metadata": {"managedFields": [{"fieldsV1": fields}]}, "spec": spec}))
     }
@@ -132,8 +180,14 @@ mod tests {
 
     #[test]
     fn a_release_takes_the_parents_that_it_would_leave_empty() {
-        let released =
-            entries(pod().get("metadata"))[0].release_path(pod(), Side::Live, &Path::of("metadata.labels.x"));
-        assert_eq!(released.unwrap().to_string(), r#"metadata.managedFields[0].fieldsV1["f:metadata"]"#);
+        let released = entries(pod().get("metadata"))[0].release_path(
+            pod(),
+            Side::Live,
+            &Path::of("metadata.labels.x"),
+        );
+        assert_eq!(
+            released.unwrap().to_string(),
+            r#"metadata.managedFields[0].fieldsV1["f:metadata"]"#
+        );
     }
 }

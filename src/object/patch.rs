@@ -31,7 +31,10 @@ impl<'a> Edit<'a> {
     }
 
     pub fn path(&self) -> &Path {
-        let (Self::Set(path, _) | Self::SetNew(path, _) | Self::Insert(path, _) | Self::Remove(path)) = self;
+        let (Self::Set(path, _)
+        | Self::SetNew(path, _)
+        | Self::Insert(path, _)
+        | Self::Remove(path)) = self;
         path
     }
 }
@@ -41,13 +44,21 @@ impl<'a> Edit<'a> {
 pub struct Inapplicable(Path);
 
 /// RFC 6902 text for the edits.
-pub fn render<'a: 'e, 'e>(sent: Json<'a>, edits: impl Iterator<Item = &'e Edit<'a>>) -> Result<String, Inapplicable> {
+pub fn render<'a: 'e, 'e>(
+    sent: Json<'a>,
+    edits: impl Iterator<Item = &'e Edit<'a>>,
+) -> Result<String, Inapplicable> {
     let mut draft = Draft::Closed(sent);
-    let mut patch = Writer { text: String::with_capacity(768), pointer: String::with_capacity(96) };
+    let mut patch = Writer {
+        text: String::with_capacity(768),
+        pointer: String::with_capacity(96),
+    };
     patch.text.push('[');
     for edit in edits {
         patch.pointer.clear();
-        draft.apply(edit, &mut patch).ok_or_else(|| Inapplicable(edit.path().clone()))?;
+        draft
+            .apply(edit, &mut patch)
+            .ok_or_else(|| Inapplicable(edit.path().clone()))?;
     }
     Ok(patch.text + "]")
 }
@@ -69,22 +80,41 @@ impl<'e> Draft<'e> {
                 if matches!(edit, Edit::Remove(_)) {
                     return Some(());
                 }
-                node.set(step, if next.as_key().is_some() { Json::EMPTY_OBJECT } else { Json::EMPTY_ARRAY }, patch);
+                node.set(
+                    step,
+                    if next.as_key().is_some() {
+                        Json::EMPTY_OBJECT
+                    } else {
+                        Json::EMPTY_ARRAY
+                    },
+                    patch,
+                );
             }
         }
         match (steps.last()?, edit) {
-            (step, Edit::Set(_, value)) => node.child(step, &mut patch.pointer)?.set(step, *value, patch),
+            (step, Edit::Set(_, value)) => node
+                .child(step, &mut patch.pointer)?
+                .set(step, *value, patch),
             (step, Edit::SetNew(_, text)) => {
-                node.child(step, &mut patch.pointer)?.set(step, Json::literal(text), patch);
+                node.child(step, &mut patch.pointer)?
+                    .set(step, Json::literal(text), patch);
             }
             (step @ Step::Key(_), Edit::Remove(_)) => {
-                if !std::mem::replace(node.child(step, &mut patch.pointer)?, Self::Closed(Json::ABSENT)).is_absent() {
+                if !std::mem::replace(
+                    node.child(step, &mut patch.pointer)?,
+                    Self::Closed(Json::ABSENT),
+                )
+                .is_absent()
+                {
                     patch.write(Operation::Remove);
                 }
             }
             (Step::Item { sent, .. }, Edit::Insert(_, value)) => {
                 let items = node.items()?;
-                let position = items.iter().position(|(was, _)| *was >= Some(*sent)).unwrap_or(items.len());
+                let position = items
+                    .iter()
+                    .position(|(was, _)| *was >= Some(*sent))
+                    .unwrap_or(items.len());
                 items.insert(position, (None, Self::Closed(*value)));
                 write!(patch.pointer, "/{position}").ok()?;
                 patch.write(Operation::Add(*value));
@@ -103,7 +133,11 @@ impl<'e> Draft<'e> {
 
     fn set(&mut self, step: &Step, value: Json<'e>, patch: &mut Writer) {
         *self = Self::Closed(value);
-        patch.write(if step.as_key().is_some() { Operation::Add(value) } else { Operation::Replace(value) });
+        patch.write(if step.as_key().is_some() {
+            Operation::Add(value)
+        } else {
+            Operation::Replace(value)
+        });
     }
 
     fn is_absent(&self) -> bool {
@@ -131,9 +165,13 @@ impl<'e> Draft<'e> {
         {
             *self = Self::Object(value, Vec::new());
         }
-        let Self::Object(sent, reached) = self else { return None };
-        let position =
-            reached.iter().position(|(name, _)| same_key(name.as_bytes(), key.as_bytes())).unwrap_or_else(|| {
+        let Self::Object(sent, reached) = self else {
+            return None;
+        };
+        let position = reached
+            .iter()
+            .position(|(name, _)| same_key(name.as_bytes(), key.as_bytes()))
+            .unwrap_or_else(|| {
                 reached.push((key, Self::Closed(sent.get(key))));
                 reached.len() - 1
             });
@@ -144,9 +182,19 @@ impl<'e> Draft<'e> {
         if let Self::Closed(value) = *self
             && value.is_array()
         {
-            *self = Self::Array(value.items().enumerate().map(|(at, item)| (Some(at), Self::Closed(item))).collect());
+            *self = Self::Array(
+                value
+                    .items()
+                    .enumerate()
+                    .map(|(at, item)| (Some(at), Self::Closed(item)))
+                    .collect(),
+            );
         }
-        if let Self::Array(items) = self { Some(items) } else { None }
+        if let Self::Array(items) = self {
+            Some(items)
+        } else {
+            None
+        }
     }
 }
 
@@ -158,7 +206,11 @@ fn push_token(pointer: &mut String, mut key: &str) {
     }
     while let Some(at) = memchr::memchr2(b'~', b'/', key.as_bytes()) {
         push_escaped(pointer, &key[..at]);
-        pointer.push_str(if key.as_bytes()[at] == b'~' { "~0" } else { "~1" });
+        pointer.push_str(if key.as_bytes()[at] == b'~' {
+            "~0"
+        } else {
+            "~1"
+        });
         key = &key[at + 1..];
     }
     push_escaped(pointer, key);
@@ -166,8 +218,16 @@ fn push_token(pointer: &mut String, mut key: &str) {
 
 /// Positions past the sent list name the items that were appended to it, in order.
 fn position_of(items: &[(Option<usize>, Draft<'_>)], sent: usize) -> Option<usize> {
-    let appended = || items.get(sent).filter(|(was, _)| was.is_none()).map(|_| sent);
-    items.iter().position(|(was, _)| *was == Some(sent)).or_else(appended)
+    let appended = || {
+        items
+            .get(sent)
+            .filter(|(was, _)| was.is_none())
+            .map(|_| sent)
+    };
+    items
+        .iter()
+        .position(|(was, _)| *was == Some(sent))
+        .or_else(appended)
 }
 
 #[derive(Clone, Copy)]
@@ -218,7 +278,10 @@ mod tests {
     fn makes_each_missing_parent_once_and_escapes_keys() {
         let set = |key| Edit::Set(Path::of("a.b").key(key), Json::FALSE);
         let edits = [set("x/~\"\n"), set("y"), Edit::Remove(Path::of("gone.too"))];
-        assert_eq!(edited(&json!({"a": null}), &edits), json!({"a": {"b": {"x/~\"\n": false, "y": false}}}));
+        assert_eq!(
+            edited(&json!({"a": null}), &edits),
+            json!({"a": {"b": {"x/~\"\n": false, "y": false}}})
+        );
     }
 
     #[test]
@@ -231,12 +294,22 @@ mod tests {
             Edit::Set(item(1).key("k"), Json::FALSE),
             Edit::Insert(item(2), parse("3")),
         ];
-        assert_eq!(edited(&json!({"l": ["a", {}]}), &edits), json!({"l": [1, 2, {"k": false}, 3]}));
+        assert_eq!(
+            edited(&json!({"l": ["a", {}]}), &edits),
+            json!({"l": [1, 2, {"k": false}, 3]})
+        );
     }
 
     #[test]
     fn refuses_an_edit_that_would_not_apply() {
-        let error = render(parse(r#"{"a":"text"}"#), [Edit::Set(Path::of("a.b"), Json::FALSE)].iter()).unwrap_err();
-        assert_eq!(error.to_string(), "the object does not have the shape that a.b needs");
+        let error = render(
+            parse(r#"{"a":"text"}"#),
+            [Edit::Set(Path::of("a.b"), Json::FALSE)].iter(),
+        )
+        .unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "the object does not have the shape that a.b needs"
+        );
     }
 }

@@ -27,9 +27,8 @@ impl Step {
     pub fn follow<'a>(&self, parent: Json<'a>, side: Side) -> Json<'a> {
         match (self, side) {
             (Self::Key(key), _) => parent.get(key),
-            (Self::Item { live: index, .. }, Side::Live) | (Self::Item { sent: index, .. }, Side::Sent) => {
-                parent.item(*index)
-            }
+            (Self::Item { live: index, .. }, Side::Live)
+            | (Self::Item { sent: index, .. }, Side::Sent) => parent.item(*index),
         }
     }
 
@@ -73,7 +72,12 @@ impl Path {
     }
 
     pub fn parent(&self) -> Self {
-        Self(self.0.split_last().map_or(&[][..], |(_, parent)| parent).into())
+        Self(
+            self.0
+                .split_last()
+                .map_or(&[][..], |(_, parent)| parent)
+                .into(),
+        )
     }
 
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {

@@ -57,7 +57,11 @@ impl Pattern {
     }
 
     fn agrees_with(&self, path: &Path) -> bool {
-        self.0.iter().zip(&path.0).rev().all(|(segment, step)| segment.matches(step))
+        self.0
+            .iter()
+            .zip(&path.0)
+            .rev()
+            .all(|(segment, step)| segment.matches(step))
     }
 }
 
@@ -72,7 +76,11 @@ pub struct Objects<'a> {
 impl<'a> Objects<'a> {
     pub fn new(live: Json<'a>, sent: Json<'a>) -> Self {
         let open = |key| [live.get(key), sent.get(key)];
-        Self { whole: [live, sent], metadata: open("metadata"), spec: open("spec") }
+        Self {
+            whole: [live, sent],
+            metadata: open("metadata"),
+            spec: open("spec"),
+        }
     }
 
     /// Visits each match whose two values are not the same text. Wildcards range over what the live object has, and
@@ -83,7 +91,17 @@ impl<'a> Objects<'a> {
             [Segment::Key(key), _, ..] if key == "metadata" => (key, self.metadata),
             segments => return walk(segments, self.whole[0], self.whole[1], None, visit),
         };
-        walk(&pattern.0[1..], live, sent, Some(&Trail { before: None, key: Some(key), positions: (0, 0) }), visit);
+        walk(
+            &pattern.0[1..],
+            live,
+            sent,
+            Some(&Trail {
+                before: None,
+                key: Some(key),
+                positions: (0, 0),
+            }),
+            visit,
+        );
     }
 }
 
@@ -95,7 +113,14 @@ struct Trail<'t> {
 }
 
 fn path_of(trail: Option<&Trail<'_>>) -> Path {
-    let Some(&Trail { before, key, positions: (live, sent) }) = trail else { return Path::default() };
+    let Some(&Trail {
+        before,
+        key,
+        positions: (live, sent),
+    }) = trail
+    else {
+        return Path::default();
+    };
     match key {
         Some(key) => path_of(before).key(key),
         None => path_of(before).item(live, sent),
@@ -110,20 +135,41 @@ fn walk<'a>(
     visit: &mut dyn FnMut(Pair<'a>),
 ) {
     let Some((segment, rest)) = segments.split_first() else {
-        return visit(Pair { path: path_of(before), live, sent });
+        return visit(Pair {
+            path: path_of(before),
+            live,
+            sent,
+        });
     };
     let mut follow = |key: Option<&str>, positions, live: Json<'a>, sent: Json<'a>| {
         if live.text() != sent.text() {
-            walk(rest, live, sent, Some(&Trail { before, key, positions }), visit);
+            walk(
+                rest,
+                live,
+                sent,
+                Some(&Trail {
+                    before,
+                    key,
+                    positions,
+                }),
+                visit,
+            );
         }
     };
     match segment {
         Segment::Key(key) => follow(Some(key), (0, 0), live.get(key), sent.get(key)),
-        Segment::Index(index) => follow(None, (*index, *index), live.item(*index), sent.item(*index)),
+        Segment::Index(index) => {
+            follow(None, (*index, *index), live.item(*index), sent.item(*index))
+        }
         Segment::AnyKey => {
             let sent: HashMap<_, _> = sent.members().collect();
             for (key, live) in live.members() {
-                follow(Some(&key), (0, 0), live, sent.get(&key).copied().unwrap_or_default());
+                follow(
+                    Some(&key),
+                    (0, 0),
+                    live,
+                    sent.get(&key).copied().unwrap_or_default(),
+                );
             }
         }
         Segment::AnyItem(keys) => {
@@ -137,20 +183,38 @@ fn walk<'a>(
 type Indexed<'a> = (usize, Json<'a>);
 
 /// The items that both lists have. Items with the same identity are paired in order.
-pub(super) fn paired_items<'a>(live: Json<'a>, sent: Json<'a>, keys: &[Box<str>]) -> Vec<(Indexed<'a>, Indexed<'a>)> {
+pub(super) fn paired_items<'a>(
+    live: Json<'a>,
+    sent: Json<'a>,
+    keys: &[Box<str>],
+) -> Vec<(Indexed<'a>, Indexed<'a>)> {
     let identity = |item: Json<'a>| -> Vec<&'a str> {
-        if keys.is_empty() { vec![item.get("name").text()] } else { keys.iter().map(|k| item.get(k).text()).collect() }
+        if keys.is_empty() {
+            vec![item.get("name").text()]
+        } else {
+            keys.iter().map(|k| item.get(k).text()).collect()
+        }
     };
     let mut unpaired: HashMap<_, std::collections::VecDeque<_>> = HashMap::new();
     for (index, item) in sent.items().enumerate() {
-        unpaired.entry(identity(item)).or_default().push_back((index, item));
+        unpaired
+            .entry(identity(item))
+            .or_default()
+            .push_back((index, item));
     }
-    let pair = |(index, item)| Some(((index, item), unpaired.get_mut(&identity(item))?.pop_front()?));
+    let pair = |(index, item)| {
+        Some((
+            (index, item),
+            unpaired.get_mut(&identity(item))?.pop_front()?,
+        ))
+    };
     live.items().enumerate().filter_map(pair).collect()
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{problem} in the path `{text}`; write paths like spec.containers[*].image or metadata.labels[\"a.io/b\"]")]
+#[error(
+    "{problem} in the path `{text}`; write paths like spec.containers[*].image or metadata.labels[\"a.io/b\"]"
+)]
 pub struct PatternError {
     problem: &'static str,
     text: String,
@@ -160,7 +224,10 @@ impl FromStr for Pattern {
     type Err = PatternError;
 
     fn from_str(text: &str) -> Result<Self, PatternError> {
-        let fail = |problem| PatternError { problem, text: super::text::printable(text, 200).into_owned() };
+        let fail = |problem| PatternError {
+            problem,
+            text: super::text::printable(text, 200).into_owned(),
+        };
         let (mut segments, mut rest) = (Vec::new(), text);
         while segments.is_empty() || !rest.is_empty() {
             let segment;
@@ -185,7 +252,9 @@ fn bare(text: &str) -> Result<(Segment, &str), &'static str> {
     match text.split_at(text.find(['.', '[']).unwrap_or(text.len())) {
         ("", _) => Err("an empty key"),
         ("*", rest) => Ok((Segment::AnyKey, rest)),
-        (key, _) if key.contains([']', '"', '\'', '*', '/', '\\', ' ']) => Err("a key that needs brackets and quotes"),
+        (key, _) if key.contains([']', '"', '\'', '*', '/', '\\', ' ']) => {
+            Err("a key that needs brackets and quotes")
+        }
         (key, rest) => Ok((Segment::Key(key.into()), rest)),
     }
 }
@@ -199,7 +268,10 @@ fn bracketed(text: &str) -> Result<(Segment, &str), &'static str> {
     }
     match text.split_once(']').ok_or("an unclosed bracket")? {
         ("*", rest) => Ok((Segment::AnyItem(Box::default()), rest)),
-        (index, rest) => Ok((Segment::Index(index.parse().map_err(|_| "an index that is no number")?), rest)),
+        (index, rest) => Ok((
+            Segment::Index(index.parse().map_err(|_| "an index that is no number")?),
+            rest,
+        )),
     }
 }
 
@@ -225,10 +297,18 @@ mod tests {
 
     #[test]
     fn reads_what_it_prints() {
-        for text in ["spec", "spec.containers[*].ports[0]", r#"metadata.labels["a.io/b"]"#, "data.*"] {
+        for text in [
+            "spec",
+            "spec.containers[*].ports[0]",
+            r#"metadata.labels["a.io/b"]"#,
+            "data.*",
+        ] {
             assert_eq!(text.parse::<Pattern>().unwrap().to_string(), text);
         }
-        assert_eq!(".a['b.c']".parse::<Pattern>().unwrap().to_string(), r#"a["b.c"]"#);
+        assert_eq!(
+            ".a['b.c']".parse::<Pattern>().unwrap().to_string(),
+            r#"a["b.c"]"#
+        );
     }
 
     #[test]
@@ -241,9 +321,16 @@ mod tests {
             ("a[x]", "an index that is no number"),
             ("a[0]b", "a missing dot"),
             ("[0]", "no key at the start"),
-            ("metadata.labels.a.io/b", "a key that needs brackets and quotes"),
+            (
+                "metadata.labels.a.io/b",
+                "a key that needs brackets and quotes",
+            ),
         ] {
-            assert_eq!(text.parse::<Pattern>().unwrap_err().problem, problem, "{text}");
+            assert_eq!(
+                text.parse::<Pattern>().unwrap_err().problem,
+                problem,
+                "{text}"
+            );
         }
     }
 
@@ -252,7 +339,8 @@ mod tests {
         let changed = |live, sent| {
             let mut paths = Vec::new();
             let pattern: Pattern = "l[*].v".parse().unwrap();
-            Objects::new(parse(live), parse(sent)).visit_changed(&pattern, &mut |pair| paths.push(pair.path));
+            Objects::new(parse(live), parse(sent))
+                .visit_changed(&pattern, &mut |pair| paths.push(pair.path));
             paths
         };
         let live = r#"{"l":[{"name":"a","v":1},{"name":"b","v":2},{"name":"c","v":3}]}"#;

@@ -3,7 +3,10 @@
 //! `serde_json`'s `RawValue` reads a value again for each level that is opened, and sets no limit on nesting. The
 //! `parse` group in `benches/review.rs` measures the two side by side.
 
-#![expect(clippy::inline_always, reason = "a call for each token would cost more than reading it")]
+#![expect(
+    clippy::inline_always,
+    reason = "a call for each token would cost more than reading it"
+)]
 
 use std::ops::Range;
 
@@ -23,9 +26,15 @@ struct Plan {
     repeats_at: usize,
 }
 
-const LONG: Plan = Plan { limits: &[1 << 18, 1 << 16, 1 << 14, 1 << 12, 1 << 10, 1 << 8], repeats_at: 6 };
+const LONG: Plan = Plan {
+    limits: &[1 << 18, 1 << 16, 1 << 14, 1 << 12, 1 << 10, 1 << 8],
+    repeats_at: 6,
+};
 /// Most of a short review is managedFields, which costs less to index than to read twice.
-const SHORT: Plan = Plan { limits: &[SHORT_BYTES; 12], repeats_at: 5 };
+const SHORT: Plan = Plan {
+    limits: &[SHORT_BYTES; 12],
+    repeats_at: 5,
+};
 const SHORT_BYTES: usize = 8 << 10;
 
 /// It never quotes the input, which may be a Secret.
@@ -62,10 +71,28 @@ pub struct Token {
 /// Checks that `bytes` hold one JSON value, and gives the nodes of its children.
 pub fn index(bytes: &[u8]) -> Result<Vec<Node>, SyntaxError> {
     u32::try_from(bytes.len()).map_err(|_| SyntaxError::TooLong)?;
-    let plan = if bytes.len() <= SHORT_BYTES { SHORT } else { LONG };
-    let mut index = Index { plan, nodes: Vec::with_capacity((bytes.len() / 16).min(1_024)), checked: SmallVec::new() };
-    let end = token(bytes, index.value(bytes, token(bytes, 0), 0).map_err(|error| *error)?).at;
-    if end == bytes.len() { Ok(index.nodes) } else { Err(*expected("the end of the text", end)) }
+    let plan = if bytes.len() <= SHORT_BYTES {
+        SHORT
+    } else {
+        LONG
+    };
+    let mut index = Index {
+        plan,
+        nodes: Vec::with_capacity((bytes.len() / 16).min(1_024)),
+        checked: SmallVec::new(),
+    };
+    let end = token(
+        bytes,
+        index
+            .value(bytes, token(bytes, 0), 0)
+            .map_err(|error| *error)?,
+    )
+    .at;
+    if end == bytes.len() {
+        Ok(index.nodes)
+    } else {
+        Err(*expected("the end of the text", end))
+    }
 }
 
 struct Index<'a> {
@@ -81,15 +108,23 @@ impl<'a> Index<'a> {
         match value.first {
             b'"' => Ok(string_end(bytes, value.at)?.0),
             b'{' | b'[' if bytes.get(value.at + 1) == Some(&closer_of(value)) => Ok(value.at + 2),
-            b'{' | b'[' if depth == self.plan.repeats_at => self.repeatable_container(bytes, value, depth),
+            b'{' | b'[' if depth == self.plan.repeats_at => {
+                self.repeatable_container(bytes, value, depth)
+            }
             b'{' | b'[' => self.container(bytes, value, depth),
             _ => literal_end(bytes, value.at),
         }
     }
 
     fn container(&mut self, bytes: &'a [u8], opener: Token, depth: usize) -> Scanned {
-        let Some(limit) = self.plan.limits.get(depth) else { return value_end(bytes, opener, depth) };
-        let (first, closer, mut next) = (self.nodes.len(), closer_of(opener), token(bytes, opener.at + 1));
+        let Some(limit) = self.plan.limits.get(depth) else {
+            return value_end(bytes, opener, depth);
+        };
+        let (first, closer, mut next) = (
+            self.nodes.len(),
+            closer_of(opener),
+            token(bytes, opener.at + 1),
+        );
         if next.first == closer {
             return Ok(next.at + 1);
         }
@@ -99,7 +134,8 @@ impl<'a> Index<'a> {
             self.nodes.push(node);
             let end = self.value(bytes, value, depth + 1)?;
             let descendants = narrow(self.nodes.len() - slot - 1);
-            (self.nodes[slot].value[1], self.nodes[slot].descendants) = (narrow(end - opener.at), descendants);
+            (self.nodes[slot].value[1], self.nodes[slot].descendants) =
+                (narrow(end - opener.at), descendants);
             next = match token(bytes, end) {
                 Token { first: b',', at } => token(bytes, at + 1),
                 Token { first, at } if first == closer => return Ok(at + 1),
@@ -114,13 +150,21 @@ impl<'a> Index<'a> {
     #[inline(never)]
     fn repeatable_container(&mut self, bytes: &'a [u8], opener: Token, depth: usize) -> Scanned {
         const WORTHWHILE_BYTES: usize = 192;
-        if let Some((twin, nodes)) = self.checked.iter().find(|(text, _)| bytes[opener.at..].starts_with(text)) {
+        if let Some((twin, nodes)) = self
+            .checked
+            .iter()
+            .find(|(text, _)| bytes[opener.at..].starts_with(text))
+        {
             self.nodes.extend_from_within(nodes.clone());
             return Ok(opener.at + twin.len());
         }
         let (first, end) = (self.nodes.len(), self.container(bytes, opener, depth)?);
         if end - opener.at >= WORTHWHILE_BYTES && self.checked.len() < REMEMBERED {
-            let nodes = if first == self.nodes.len() { 0..0 } else { first..self.nodes.len() };
+            let nodes = if first == self.nodes.len() {
+                0..0
+            } else {
+                first..self.nodes.len()
+            };
             self.checked.push((&bytes[opener.at..end], nodes));
         }
         Ok(end)
@@ -129,7 +173,8 @@ impl<'a> Index<'a> {
 
 /// The child that follows the bracket or comma at `before`, in a container that `index` has accepted and left out.
 pub fn next_child(container: &[u8], before: usize) -> Option<Node> {
-    let next = Some(token(container, token(container, before).at + 1)).filter(|next| next.at + 1 < container.len())?;
+    let next = Some(token(container, token(container, before).at + 1))
+        .filter(|next| next.at + 1 < container.len())?;
     let (mut node, value) = begin_child(container, token(container, 0), next).ok()?;
     node.value[1] = narrow(value_end(container, value, 0).ok()?);
     Some(node)
@@ -138,10 +183,22 @@ pub fn next_child(container: &[u8], before: usize) -> Option<Node> {
 /// Gives the node, which lacks its end, and the start of its value.
 #[inline(always)]
 fn begin_child(bytes: &[u8], parent: Token, start: Token) -> Scanned<(Node, Token)> {
-    let (key_end, key_has_escape, value) =
-        if parent.first == b'{' { key(bytes, start)? } else { (start.at, false, start) };
-    let [key_start, key_end, value_start] = [start.at, key_end, value.at].map(|at| narrow(at - parent.at));
-    Ok((Node { key: [key_start, key_end], key_has_escape, value: [value_start, 0], descendants: 0 }, value))
+    let (key_end, key_has_escape, value) = if parent.first == b'{' {
+        key(bytes, start)?
+    } else {
+        (start.at, false, start)
+    };
+    let [key_start, key_end, value_start] =
+        [start.at, key_end, value.at].map(|at| narrow(at - parent.at));
+    Ok((
+        Node {
+            key: [key_start, key_end],
+            key_has_escape,
+            value: [value_start, 0],
+            descendants: 0,
+        },
+        value,
+    ))
 }
 
 /// Reads a whole value, with no recursion.
@@ -179,7 +236,11 @@ fn value_end(bytes: &[u8], mut value: Token, depth: usize) -> Scanned {
                 (b'}', true) | (b']', false) => (end, open) = (at + 1, open - 1),
                 _ => return Err(expected("a comma or a closing bracket", at)),
             }
-            objects = if open % 64 == 0 { spilled.pop().unwrap_or(0) } else { objects >> 1 };
+            objects = if open % 64 == 0 {
+                spilled.pop().unwrap_or(0)
+            } else {
+                objects >> 1
+            };
         };
     }
 }
@@ -201,7 +262,11 @@ fn key(bytes: &[u8], start: Token) -> Scanned<(usize, bool, Token)> {
 #[inline(always)]
 fn string_end(bytes: &[u8], start: usize) -> Scanned<(usize, bool)> {
     let at = plain_run_end(bytes, start + 1);
-    if bytes.get(at) == Some(&b'"') { Ok((at + 1, false)) } else { Ok((escaped_string_end(bytes, at)?, true)) }
+    if bytes.get(at) == Some(&b'"') {
+        Ok((at + 1, false))
+    } else {
+        Ok((escaped_string_end(bytes, at)?, true))
+    }
 }
 
 #[inline(never)]
@@ -209,8 +274,16 @@ fn escaped_string_end(bytes: &[u8], mut at: usize) -> Scanned {
     loop {
         let length = match bytes.get(at..).unwrap_or_default() {
             [b'"', ..] => return Ok(at + 1),
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => 6,
+            [
+                b'\\',
+                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
+                ..,
+            ] => 2,
+            [b'\\', b'u', a, b, c, d, ..]
+                if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) =>
+            {
+                6
+            }
             _ => return Err(expected("a closing quote or a valid escape", at)),
         };
         at = plain_run_end(bytes, at + length);
@@ -235,7 +308,10 @@ fn short_run_end(bytes: &[u8], at: usize) -> usize {
     let rest = bytes.get(at..).unwrap_or_default();
     at + match bytes.last_chunk() {
         Some(last) => ((stops_in(last) | 1 << 16) >> (16 - rest.len())).trailing_zeros() as usize,
-        None => rest.iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count(),
+        None => rest
+            .iter()
+            .take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\')
+            .count(),
     }
 }
 
@@ -245,12 +321,22 @@ fn stops_in(chunk: &[u8; 16]) -> u32 {
     let chunk = u8x16::from_array(*chunk);
     // Flipping this bit puts the quote just above the control characters, and the space above the quote.
     let flipped = chunk ^ u8x16::splat(2);
-    (flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | chunk.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
+    (flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | chunk.simd_eq(u8x16::splat(b'\\')))
+        .to_bitmask()
 }
 
 fn literal_end(bytes: &[u8], start: usize) -> Scanned {
-    let past = |at: usize, any_of: &[u8]| bytes.get(at).is_some_and(|byte| any_of.contains(byte)).then_some(at + 1);
-    let digits = |at: usize| match bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
+    let past = |at: usize, any_of: &[u8]| {
+        bytes
+            .get(at)
+            .is_some_and(|byte| any_of.contains(byte))
+            .then_some(at + 1)
+    };
+    let digits = |at: usize| match bytes[at..]
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count()
+    {
         0 => Err(expected("a digit", at)),
         count => Ok(at + count),
     };
@@ -266,7 +352,11 @@ fn literal_end(bytes: &[u8], start: usize) -> Scanned {
         }
         _ => return Err(expected("a value", start)),
     };
-    if bytes[start..].starts_with(word.as_bytes()) { Ok(start + word.len()) } else { Err(expected(word, start)) }
+    if bytes[start..].starts_with(word.as_bytes()) {
+        Ok(start + word.len())
+    } else {
+        Err(expected(word, start))
+    }
 }
 
 /// The next token from `at` on. The API server sends no white space, so that is the slow way.
@@ -283,7 +373,10 @@ fn token_after_space(bytes: &[u8], mut at: usize) -> Token {
     while matches!(bytes.get(at), Some(b' ' | b'\n' | b'\r' | b'\t')) {
         at += 1;
     }
-    Token { first: bytes.get(at).copied().unwrap_or(0), at }
+    Token {
+        first: bytes.get(at).copied().unwrap_or(0),
+        at,
+    }
 }
 
 /// In ASCII each closing bracket comes two after its opening one.
@@ -291,7 +384,10 @@ fn closer_of(opener: Token) -> u8 {
     opener.first + 2
 }
 
-#[expect(clippy::cast_possible_truncation, reason = "`index` refuses text whose offsets do not fit")]
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "`index` refuses text whose offsets do not fit"
+)]
 fn narrow(offset: usize) -> u32 {
     offset as u32
 }
@@ -310,9 +406,24 @@ mod tests {
 
     #[test]
     fn names_the_fault_and_its_place() {
-        assert_eq!(index(br#"{"a" 1}"#).unwrap_err().to_string(), "malformed JSON: expected a colon at byte 5");
-        assert_eq!(index(b"[1]]").unwrap_err(), SyntaxError::Expected { expected: "the end of the text", at: 3 });
-        assert_eq!(index(b"").unwrap_err(), SyntaxError::Expected { expected: "a value", at: 0 });
+        assert_eq!(
+            index(br#"{"a" 1}"#).unwrap_err().to_string(),
+            "malformed JSON: expected a colon at byte 5"
+        );
+        assert_eq!(
+            index(b"[1]]").unwrap_err(),
+            SyntaxError::Expected {
+                expected: "the end of the text",
+                at: 3
+            }
+        );
+        assert_eq!(
+            index(b"").unwrap_err(),
+            SyntaxError::Expected {
+                expected: "a value",
+                at: 0
+            }
+        );
     }
 
     #[test]
@@ -320,23 +431,39 @@ mod tests {
         let (open, close) = (r#"[{"a":[ "#.repeat(50), "]}]".repeat(50));
         assert!(index(format!("{open}{close}").as_bytes()).is_ok());
         for at in 0..close.len() {
-            let swapped =
-                format!("{open}{}{}{}", &close[..at], if &close[at..=at] == "]" { "}" } else { "]" }, &close[at + 1..]);
+            let swapped = format!(
+                "{open}{}{}{}",
+                &close[..at],
+                if &close[at..=at] == "]" { "}" } else { "]" },
+                &close[at + 1..]
+            );
             assert_eq!(
                 index(swapped.as_bytes()).unwrap_err(),
-                *expected(if at == 0 { "a value" } else { "a comma or a closing bracket" }, open.len() + at)
+                *expected(
+                    if at == 0 {
+                        "a value"
+                    } else {
+                        "a comma or a closing bracket"
+                    },
+                    open.len() + at
+                )
             );
         }
     }
 
     #[test]
     fn stops_a_string_at_exactly_the_bytes_that_need_a_look() {
-        for (byte, length) in (0..=u8::MAX).flat_map(|byte| [12, 16, 40].map(|length| (byte, length))) {
+        for (byte, length) in
+            (0..=u8::MAX).flat_map(|byte| [12, 16, 40].map(|length| (byte, length)))
+        {
             let stops = byte < b' ' || byte == b'"' || byte == b'\\';
             for position in 0..length {
                 let mut text = vec![b' '; length];
                 text[position] = byte;
-                assert_eq!(plain_run_end(&text, 0), if stops { position } else { length });
+                assert_eq!(
+                    plain_run_end(&text, 0),
+                    if stops { position } else { length }
+                );
                 assert_eq!(plain_run_end(&text, position + 1), length);
             }
         }
@@ -347,12 +474,25 @@ mod tests {
         for (depth, length) in [(SHORT.repeats_at, 300), (LONG.repeats_at, SHORT_BYTES)] {
             let container = format!(r#"{{"a":["{}"],"c":1}}"#, "b".repeat(length));
             let after = |second: &str| {
-                index(format!("{}{container},{second}{}", "[".repeat(depth), "]".repeat(depth)).as_bytes())
+                index(
+                    format!(
+                        "{}{container},{second}{}",
+                        "[".repeat(depth),
+                        "]".repeat(depth)
+                    )
+                    .as_bytes(),
+                )
             };
-            assert_eq!(after(&container).unwrap(), after(&container.replace('1', "2")).unwrap());
+            assert_eq!(
+                after(&container).unwrap(),
+                after(&container.replace('1', "2")).unwrap()
+            );
             assert_eq!(
                 after(&container.replace('}', "]")),
-                Err(*expected("a comma or a closing bracket", 2 * container.len() + depth))
+                Err(*expected(
+                    "a comma or a closing bracket",
+                    2 * container.len() + depth
+                ))
             );
         }
     }
@@ -361,7 +501,10 @@ mod tests {
     fn limits_nesting() {
         let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
         assert!(index(nested(MAX_DEPTH).as_bytes()).is_ok());
-        assert_eq!(index(nested(MAX_DEPTH + 1).as_bytes()).unwrap_err(), SyntaxError::TooDeep);
+        assert_eq!(
+            index(nested(MAX_DEPTH + 1).as_bytes()).unwrap_err(),
+            SyntaxError::TooDeep
+        );
     }
 
     proptest! {

@@ -5,14 +5,20 @@ use std::borrow::Cow;
 /// At most `limit` bytes of `text`, with every character that could break a line or steer a terminal escaped.
 pub fn printable(text: &str, limit: usize) -> Cow<'_, str> {
     // With no early exit, this compiles to vector instructions.
-    if text.len() <= limit && text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~')) {
+    if text.len() <= limit
+        && text
+            .bytes()
+            .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
+    {
         return Cow::Borrowed(text);
     }
     let kept = &text[..text.floor_char_boundary(limit)];
     let mut shown = String::with_capacity(kept.len() + 3);
     for character in kept.chars() {
         match character {
-            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => shown.extend(character.escape_unicode()),
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown.extend(character.escape_unicode())
+            }
             _ if character.is_control() => shown.extend(character.escape_default()),
             _ => shown.push(character),
         }
@@ -61,20 +67,35 @@ pub fn push_escaped(json: &mut String, mut text: &str) {
 /// As in `Deployment shop/web`. The namespace is empty for a cluster-scoped object.
 pub fn object_name(kind: &str, namespace: &str, name: &str) -> String {
     let [kind, namespace, name] = [kind, namespace, name].map(|part| printable(part, 253));
-    [&*kind, " ", &namespace, if namespace.is_empty() { "" } else { "/" }, &name].concat()
+    [
+        &*kind,
+        " ",
+        &namespace,
+        if namespace.is_empty() { "" } else { "/" },
+        &name,
+    ]
+    .concat()
 }
 
 /// `word` as one argument of a command that the reader may paste into a shell.
 pub fn shell_word(word: &str) -> String {
-    let is_plain = word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.:_=".contains(&byte));
+    let is_plain = word
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"-.:_=".contains(&byte));
     let word = printable(word, 320);
-    if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    if is_plain {
+        word.into_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }
 
 /// For one segment of a URL's path.
 pub fn percent_encoded(segment: &str) -> String {
     let encode = |byte: u8| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' => char::from(byte).to_string(),
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' => {
+            char::from(byte).to_string()
+        }
         _ => format!("%{byte:02X}"),
     };
     segment.bytes().map(encode).collect()
@@ -88,17 +109,26 @@ mod tests {
     fn escapes_as_json_does() {
         let (text, mut json) = ("plain enough é \"\\\n\u{1}", String::new());
         push_escaped(&mut json, text);
-        assert_eq!(serde_json::from_str::<String>(&format!("\"{json}\"")).unwrap(), text);
+        assert_eq!(
+            serde_json::from_str::<String>(&format!("\"{json}\"")).unwrap(),
+            text
+        );
     }
 
     #[test]
     fn a_name_stays_one_word_of_the_command() {
-        assert_eq!(["a.b-c", "a; rm 'b'"].map(shell_word), ["a.b-c", r"'a; rm '\''b'\'''"]);
+        assert_eq!(
+            ["a.b-c", "a; rm 'b'"].map(shell_word),
+            ["a.b-c", r"'a; rm '\''b'\'''"]
+        );
     }
 
     #[test]
     fn escapes_and_cuts() {
-        assert_eq!(printable("a\nb\t\u{1b}[31m\u{2028}é", 99), r"a\nb\t\u{1b}[31m\u{2028}é");
+        assert_eq!(
+            printable("a\nb\t\u{1b}[31m\u{2028}é", 99),
+            r"a\nb\t\u{1b}[31m\u{2028}é"
+        );
         assert_eq!(printable("aéé", 4), "aé...");
     }
 }

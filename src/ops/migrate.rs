@@ -55,7 +55,11 @@ pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
     let text = read_existing_crd(cluster, options.crd).await?;
     let document = Document::parse(&text)?;
     let crd = Definition(document.root());
-    let migration = Migration { options, cluster, crd };
+    let migration = Migration {
+        options,
+        cluster,
+        crd,
+    };
     let mut report = Report {
         crd: options.crd.to_owned(),
         storage_version: crd.storage().name().into_owned(),
@@ -68,7 +72,11 @@ pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
         Some(route) => migration.rewrite_all(&route, &mut report).await?,
         None => ensure!(report.is_trimmed(), "the CRD serves no version"),
     }
-    if !report.is_trimmed() && report.errors.is_empty() && !options.dry_run && options.namespace.is_none() {
+    if !report.is_trimmed()
+        && report.errors.is_empty()
+        && !options.dry_run
+        && options.namespace.is_none()
+    {
         migration.trim(&report.storage_version).await?;
         report.stored_versions = vec![report.storage_version.clone()];
     }
@@ -76,23 +84,34 @@ pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
         Format::Json => output::json(&report)?,
         Format::Human => output::print(&report.text()?)?,
     }
-    Ok(Status::of((!report.is_trimmed() || report.leaves_objects()).into(), report.errors.len()))
+    Ok(Status::of(
+        (!report.is_trimmed() || report.leaves_objects()).into(),
+        report.errors.len(),
+    ))
 }
 
 async fn read_existing_crd(cluster: &Cluster, name: &str) -> Result<String> {
     let crd = read_crd(cluster, name).await?;
-    crd.with_context(|| format!("the cluster has no CRD called {name}; `kubectl get crds` lists their names"))
+    crd.with_context(|| {
+        format!("the cluster has no CRD called {name}; `kubectl get crds` lists their names")
+    })
 }
 
 impl Migration<'_> {
     async fn rewrite_all(&self, route: &Route<'_>, report: &mut Report) -> Result<()> {
-        let Options { dry_run, allow_pruning, .. } = self.options;
+        let Options {
+            dry_run,
+            allow_pruning,
+            ..
+        } = self.options;
         let is_upcoming = |version: Version<'_>| {
             let is_newer = age_order(&version.name()) > age_order(&report.storage_version);
             is_newer && version.is_served() && !self.crd.has_stored(version)
         };
-        let rewriter =
-            Rewriter { allow_pruning, ..Rewriter::along(self.cluster, self.crd, route, is_upcoming, dry_run) };
+        let rewriter = Rewriter {
+            allow_pruning,
+            ..Rewriter::along(self.cluster, self.crd, route, is_upcoming, dry_run)
+        };
         if !report.is_trimmed() && !dry_run {
             tokio::time::sleep(SETTLING_TIME).await;
         }
@@ -103,12 +122,19 @@ impl Migration<'_> {
 
         let progress = output::progress("rewriting", names.len());
         let rewrite = async |[namespace, name]: &[String; 2]| {
-            let result = rewriter.rewrite([namespace, name], |_| Ok(Some(json!({})))).await;
+            let result = rewriter
+                .rewrite([namespace, name], |_| Ok(Some(json!({}))))
+                .await;
             result.with_context(|| {
-                format!("cannot rewrite {}", object_name(&rewriter.resource.kind_name, namespace, name))
+                format!(
+                    "cannot rewrite {}",
+                    object_name(&rewriter.resource.kind_name, namespace, name)
+                )
             })
         };
-        let mut rewrites = stream::iter(&names).map(rewrite).buffer_unordered(CONCURRENT_WRITES);
+        let mut rewrites = stream::iter(&names)
+            .map(rewrite)
+            .buffer_unordered(CONCURRENT_WRITES);
         while let Some(result) = rewrites.next().await {
             progress.inc(1);
             match result {
@@ -122,15 +148,30 @@ impl Migration<'_> {
     /// The objects that may be stored as another version, or whose managedFields name one. All names come before any
     /// write, since a list that is continued for minutes expires.
     async fn names(&self, rewriter: &Rewriter<'_>, report: &Report) -> Result<Vec<[String; 2]>> {
-        let lasts = |entry: Json<'_>| rewriter.lasting_versions.iter().any(|name| entry.get("apiVersion").is(name));
+        let lasts = |entry: Json<'_>| {
+            rewriter
+                .lasting_versions
+                .iter()
+                .any(|name| entry.get("apiVersion").is(name))
+        };
         let mut names = Vec::new();
         let note = |object: Json<'_>| {
-            let [namespace, name, entries] = object.get("metadata").pick(["namespace", "name", "managedFields"]);
+            let [namespace, name, entries] =
+                object
+                    .get("metadata")
+                    .pick(["namespace", "name", "managedFields"]);
             if !report.is_trimmed() || !entries.items().all(lasts) {
                 names.push([namespace, name].map(|part| part.string().into_owned()));
             }
         };
-        self.cluster.list(&rewriter.resource, self.options.namespace, Detail::Metadata, note).await?;
+        self.cluster
+            .list(
+                &rewriter.resource,
+                self.options.namespace,
+                Detail::Metadata,
+                note,
+            )
+            .await?;
         Ok(names)
     }
 
@@ -141,16 +182,35 @@ impl Migration<'_> {
             bail!("{blind_spot} and a rewrite would drop; serve that version, or {WAY_OUT}");
         }
         let storage = self.crd.storage();
-        for witness in route.witnesses.iter().filter(|_| !self.crd.converts_by_webhook()) {
+        for witness in route
+            .witnesses
+            .iter()
+            .filter(|_| !self.crd.converts_by_webhook())
+        {
             let (resource, mut evidence) = (resource(self.crd, *witness), None);
             let look = |object: Json<'_>| {
-                let [namespace, name] = object.get("metadata").pick(["namespace", "name"]).map(Json::string);
-                let describe = |field| format!("{} has {field}", object_name(&resource.kind_name, &namespace, &name));
-                evidence = evidence.take().or_else(|| pruned_field(object, storage.schema()).map(describe));
+                let [namespace, name] = object
+                    .get("metadata")
+                    .pick(["namespace", "name"])
+                    .map(Json::string);
+                let describe = |field| {
+                    format!(
+                        "{} has {field}",
+                        object_name(&resource.kind_name, &namespace, &name)
+                    )
+                };
+                evidence = evidence
+                    .take()
+                    .or_else(|| pruned_field(object, storage.schema()).map(describe));
             };
-            self.cluster.list(&resource, self.options.namespace, Detail::Whole, look).await?;
+            self.cluster
+                .list(&resource, self.options.namespace, Detail::Whole, look)
+                .await?;
             if let Some(evidence) = evidence {
-                bail!("{evidence}, which {} lacks and a rewrite would drop; {WAY_OUT}", storage.name());
+                bail!(
+                    "{evidence}, which {} lacks and a rewrite would drop; {WAY_OUT}",
+                    storage.name()
+                );
             }
         }
         Ok(())
@@ -159,9 +219,15 @@ impl Migration<'_> {
     /// Any change to the CRD's spec stops this, since the storage version may have changed and changed back.
     async fn trim(&self, storage: &str) -> Result<()> {
         fn incarnation(crd: Json<'_>) -> [&str; 2] {
-            crd.get("metadata").pick(["uid", "generation"]).map(Json::text)
+            crd.get("metadata")
+                .pick(["uid", "generation"])
+                .map(Json::text)
         }
-        let address = Address { resource: &Resource::crds(), namespace: "", name: self.options.crd };
+        let address = Address {
+            resource: &Resource::crds(),
+            namespace: "",
+            name: self.options.crd,
+        };
         for _ in 0..ATTEMPTS {
             let text = read_existing_crd(self.cluster, address.name).await?;
             let now = Document::parse(&text)?;
@@ -171,7 +237,17 @@ impl Migration<'_> {
             );
             let lock = now.root().at("metadata.resourceVersion").string();
             let patch = json!({"metadata": {"resourceVersion": lock}, "status": {"storedVersions": [storage]}});
-            let patched = self.cluster.patch(address, &patch, PatchOptions { dry_run: false, status: true }).await;
+            let patched = self
+                .cluster
+                .patch(
+                    address,
+                    &patch,
+                    PatchOptions {
+                        dry_run: false,
+                        status: true,
+                    },
+                )
+                .await;
             if patched.context("cannot trim status.storedVersions")? == Patched::Done {
                 return Ok(());
             }
@@ -182,7 +258,9 @@ impl Migration<'_> {
 
 impl Report {
     fn is_trimmed(&self) -> bool {
-        self.stored_versions.iter().all(|version| *version == self.storage_version)
+        self.stored_versions
+            .iter()
+            .all(|version| *version == self.storage_version)
     }
 
     /// Whether managedFields may still name other versions.
@@ -192,15 +270,33 @@ impl Report {
 
     fn text(&self) -> Result<String, std::fmt::Error> {
         let mut text = output::error_lines(&self.errors);
-        let (verb, objects) =
-            (if self.dry_run { "would rewrite" } else { "rewrote" }, counted(self.rewritten, "object"));
-        writeln!(text, "{}: {verb} {objects} as {}", self.crd, self.storage_version)?;
+        let (verb, objects) = (
+            if self.dry_run {
+                "would rewrite"
+            } else {
+                "rewrote"
+            },
+            counted(self.rewritten, "object"),
+        );
+        writeln!(
+            text,
+            "{}: {verb} {objects} as {}",
+            self.crd, self.storage_version
+        )?;
         let verdict = match (self.is_trimmed(), self.leaves_objects()) {
             (true, false) => "other versions can be dropped",
-            (true, true) => "managedFields names other versions until a real run rewrites every object",
-            (false, _) => "it is trimmed only after a real run rewrites every object, in all namespaces",
+            (true, true) => {
+                "managedFields names other versions until a real run rewrites every object"
+            }
+            (false, _) => {
+                "it is trimmed only after a real run rewrites every object, in all namespaces"
+            }
         };
-        writeln!(text, "status.storedVersions is [{}]; {verdict}", self.stored_versions.join(", "))?;
+        writeln!(
+            text,
+            "status.storedVersions is [{}]; {verdict}",
+            self.stored_versions.join(", ")
+        )?;
         Ok(text)
     }
 }

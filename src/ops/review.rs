@@ -50,13 +50,24 @@ struct Entry {
 }
 
 pub fn run(policy: &Policy, options: &Options<'_>) -> Result<Status> {
-    let crds = options.crd.map(|path| documents(path, read(path)?)).transpose()?;
+    let crds = options
+        .crd
+        .map(|path| documents(path, read(path)?))
+        .transpose()?;
     let review = read_review(options, crds.as_deref())?;
 
-    let mut replay = Replay { allowed: true, ..Replay::default() };
+    let mut replay = Replay {
+        allowed: true,
+        ..Replay::default()
+    };
     replay.add(options, policy, crds.as_deref(), &review, Phase::Mutate)?;
     if replay.allowed {
-        let review = replay.patch.as_deref().map(|patch| patched(&review, patch)).transpose()?.unwrap_or(review);
+        let review = replay
+            .patch
+            .as_deref()
+            .map(|patch| patched(&review, patch))
+            .transpose()?
+            .unwrap_or(review);
         replay.add(options, policy, crds.as_deref(), &review, Phase::Validate)?;
     }
     match options.output {
@@ -68,16 +79,28 @@ pub fn run(policy: &Policy, options: &Options<'_>) -> Result<Status> {
 
 /// The review as the validating phase gets it.
 fn patched(review: &str, patch: &RawValue) -> Result<String> {
-    let mut review: Value = serde_json::from_str(review).context("cannot apply the patch to the review")?;
-    json_patch::patch(&mut review["request"]["object"], &serde_json::from_str::<json_patch::Patch>(patch.get())?)?;
+    let mut review: Value =
+        serde_json::from_str(review).context("cannot apply the patch to the review")?;
+    json_patch::patch(
+        &mut review["request"]["object"],
+        &serde_json::from_str::<json_patch::Patch>(patch.get())?,
+    )?;
     Ok(review.to_string())
 }
 
 /// The definition of `kind` among the documents that `--crd` gave.
 fn definition<'a>(crds: Option<&'a [Value]>, kind: Kind<'_>) -> Result<Option<&'a Value>> {
-    let defines = |crd: &&Value| crd["spec"]["group"] == kind.group && crd["spec"]["names"]["kind"] == kind.name;
-    let missing = || format!("the file given with --crd does not define {}", printable(&kind.to_string(), 320));
-    crds.map(|crds| crds.iter().find(defines).with_context(missing)).transpose()
+    let defines = |crd: &&Value| {
+        crd["spec"]["group"] == kind.group && crd["spec"]["names"]["kind"] == kind.name
+    };
+    let missing = || {
+        format!(
+            "the file given with --crd does not define {}",
+            printable(&kind.to_string(), 320)
+        )
+    };
+    crds.map(|crds| crds.iter().find(defines).with_context(missing))
+        .transpose()
 }
 
 fn read(path: &Path) -> Result<Source> {
@@ -88,7 +111,11 @@ fn documents(path: &Path, source: Source) -> Result<Vec<Value>> {
     match Contents::of(source) {
         Contents::Parsed(file) => Ok(file.values().collect()),
         Contents::Template => bail!("{} is a Helm template; render it first", path.display()),
-        Contents::Broken { line, column, problem } => bail!("{}:{line}:{column}: {problem}", path.display()),
+        Contents::Broken {
+            line,
+            column,
+            problem,
+        } => bail!("{}:{line}:{column}: {problem}", path.display()),
     }
 }
 
@@ -98,28 +125,46 @@ fn read_review(options: &Options<'_>, crds: Option<&[Value]>) -> Result<String> 
         let source = read(path)?;
         // A captured review goes to the rules as it is, however deep it nests.
         if options.files.len() == 1
-            && Document::parse(&source.text).is_ok_and(|json| json.root().get("request").is_object())
+            && Document::parse(&source.text)
+                .is_ok_and(|json| json.root().get("request").is_object())
         {
             return Ok(source.text);
         }
         all.extend(documents(path, source)?);
     }
-    let is_manifest =
-        |value: &Value| value["apiVersion"].is_string() && value["kind"].is_string() && value["metadata"].is_object();
-    let identity = |manifest: &Value| (manifest["kind"].clone(), manifest["metadata"]["name"].clone());
+    let is_manifest = |value: &Value| {
+        value["apiVersion"].is_string()
+            && value["kind"].is_string()
+            && value["metadata"].is_object()
+    };
+    let identity = |manifest: &Value| {
+        (
+            manifest["kind"].clone(),
+            manifest["metadata"]["name"].clone(),
+        )
+    };
     let (old, new) = match &all[..] {
         [review] if review["kind"] == "AdmissionReview" => return Ok(review.to_string()),
-        [object] if options.delete && is_manifest(object) => return Ok(deletion(options, object.clone())),
+        [object] if options.delete && is_manifest(object) => {
+            return Ok(deletion(options, object.clone()));
+        }
         _ if options.delete => bail!("expected one manifest to delete"),
-        [old, new] if is_manifest(old) && is_manifest(new) && identity(old) == identity(new) => (old.clone(), new),
+        [old, new] if is_manifest(old) && is_manifest(new) && identity(old) == identity(new) => {
+            (old.clone(), new)
+        }
         _ => bail!(
             "expected one AdmissionReview, or an old and a new manifest of the same object; for a deletion, add --delete"
         ),
     };
-    let (kind, version) =
-        Kind::with_version(new["apiVersion"].as_str().unwrap_or_default(), new["kind"].as_str().unwrap_or_default());
-    let baseline =
-        if old["metadata"]["managedFields"].is_array() { Baseline::Live(old) } else { Baseline::Manifest(old) };
+    let (kind, version) = Kind::with_version(
+        new["apiVersion"].as_str().unwrap_or_default(),
+        new["kind"].as_str().unwrap_or_default(),
+    );
+    let baseline = if old["metadata"]["managedFields"].is_array() {
+        Baseline::Live(old)
+    } else {
+        Baseline::Manifest(old)
+    };
     let (live, sent) = as_applied(kind, baseline, new.clone(), definition(crds, kind)?);
     let request = json!({
         "uid": "replay", "operation": "UPDATE", "kind": {"group": kind.group, "version": version, "kind": kind.name},
@@ -141,7 +186,11 @@ fn deletion(options: &Options<'_>, mut live: Value) -> String {
     if live["metadata"]["managedFields"].is_null() {
         live["metadata"]["managedFields"] = json!([{"manager": options.field_manager}]);
     }
-    let user = if options.user.is_empty() { "system:serviceaccount:default:default" } else { options.user };
+    let user = if options.user.is_empty() {
+        "system:serviceaccount:default:default"
+    } else {
+        options.user
+    };
     let request = json!({
         "uid": "replay", "operation": "DELETE", "kind": {"group": kind.group, "version": version, "kind": kind.name},
         "namespace": live["metadata"][if kind == Kind::NAMESPACE { "name" } else { "namespace" }],
@@ -161,27 +210,41 @@ impl Replay {
     ) -> Result<()> {
         let document = Document::parse(review)?;
         let request = Request::read(document.root())?;
-        let crd = definition(crds, request.kind())?.unwrap_or(&Value::Null).to_string();
+        let crd = definition(crds, request.kind())?
+            .unwrap_or(&Value::Null)
+            .to_string();
         let mut knowledge = Knowledge::empty();
         knowledge.add(Kind::CRD, Document::parse(&crd)?.root());
-        knowledge.label(&request.namespace, options.namespace_mode, options.namespace_deletions);
+        knowledge.label(
+            &request.namespace,
+            options.namespace_mode,
+            options.namespace_deletions,
+        );
         let facts = knowledge.facts(request.kind(), &request.version, &request.namespace);
         let decision = request
             .admit(policy, Some(options.release), facts, phase)
             .context("the webhook would allow this write unchecked")?;
         (self.object, self.manager) = (request.object(), decision.tool.map(Into::into));
-        self.findings.extend(decision.outcomes.iter().map(|outcome| Entry {
-            phase: phase.into(),
-            rule: outcome.finding.rule.id,
-            action: decision.action_name(outcome),
-            field: outcome.finding.path.to_string(),
-            message: Message { kind: request.kind(), outcome }.to_string(),
-        }));
+        self.findings
+            .extend(decision.outcomes.iter().map(|outcome| {
+                Entry {
+                    phase: phase.into(),
+                    rule: outcome.finding.rule.id,
+                    action: decision.action_name(outcome),
+                    field: outcome.finding.path.to_string(),
+                    message: Message {
+                        kind: request.kind(),
+                        outcome,
+                    }
+                    .to_string(),
+                }
+            }));
         match decision.verdict {
             Verdict::Allow => {}
             Verdict::Patch(patch) => self.patch = Some(RawValue::from_string(patch)?),
             Verdict::Deny(refusal) => {
-                (self.allowed, self.code, self.reason) = (false, Some(refusal.code()), Some(refusal.reason()));
+                (self.allowed, self.code, self.reason) =
+                    (false, Some(refusal.code()), Some(refusal.reason()));
             }
         }
         Ok(())
@@ -193,10 +256,20 @@ impl Replay {
             (None, Some(_)) => format!("{DOUBTFUL}allowed with a patch{DOUBTFUL:#}"),
             (None, None) => format!("{GOOD}allowed{GOOD:#}"),
         };
-        let mut text = format!("{}, sent by {}: {verdict}\n", self.object, self.manager.unwrap_or("no GitOps manager"));
-        self.findings.iter().try_for_each(|Entry { rule, message, .. }| writeln!(text, "  {rule}: {message}"))?;
+        let mut text = format!(
+            "{}, sent by {}: {verdict}\n",
+            self.object,
+            self.manager.unwrap_or("no GitOps manager")
+        );
+        self.findings
+            .iter()
+            .try_for_each(|Entry { rule, message, .. }| writeln!(text, "  {rule}: {message}"))?;
         if let Some(patch) = &self.patch {
-            writeln!(text, "patch: {}", printable(&patch.get().replace(['\n', '\r', '\t'], " "), usize::MAX))?;
+            writeln!(
+                text,
+                "patch: {}",
+                printable(&patch.get().replace(['\n', '\r', '\t'], " "), usize::MAX)
+            )?;
         }
         Ok(text)
     }

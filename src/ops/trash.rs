@@ -81,15 +81,32 @@ fn is_in(volume: Json<'_>, namespace: Option<&str>) -> bool {
 }
 
 pub async fn list(cluster: &Cluster, namespace: Option<&str>, format: Format) -> Result<Status> {
-    let has_journal = |volume: Json<'_>| volume.at("metadata.annotations").get(JOURNAL_KEY).is_present();
-    let is_wanted = |volume: Json<'_>| is_in(volume, namespace) && (is_kept(volume) || has_journal(volume));
+    let has_journal = |volume: Json<'_>| {
+        volume
+            .at("metadata.annotations")
+            .get(JOURNAL_KEY)
+            .is_present()
+    };
+    let is_wanted =
+        |volume: Json<'_>| is_in(volume, namespace) && (is_kept(volume) || has_journal(volume));
     let found = select(cluster, &Resource::volumes(), None, is_wanted).await?;
-    let mut volumes = Vec::from_iter(found.iter().filter(|volume| view(volume, is_kept)).map(Kept::of));
+    let mut volumes = Vec::from_iter(
+        found
+            .iter()
+            .filter(|volume| view(volume, is_kept))
+            .map(Kept::of),
+    );
     volumes.sort_by_cached_key(|kept| (kept.claim.to_string(), kept.since));
     let unfinished = |volume: &Value| {
-        Journal::of(volume).ok()?.filter(|journal| !journal.finished).map(|it| it.command_line(name_of(volume)))
+        Journal::of(volume)
+            .ok()?
+            .filter(|journal| !journal.finished)
+            .map(|it| it.command_line(name_of(volume)))
     };
-    let listing = Listing { volumes, unfinished: found.iter().filter_map(unfinished).collect() };
+    let listing = Listing {
+        volumes,
+        unfinished: found.iter().filter_map(unfinished).collect(),
+    };
     match format {
         Format::Json => output::json(&listing)?,
         Format::Human => output::print(&listing.text()?)?,
@@ -99,47 +116,89 @@ pub async fn list(cluster: &Cluster, namespace: Option<&str>, format: Format) ->
 
 impl Listing {
     fn text(&self) -> Result<String, std::fmt::Error> {
-        let row = |Kept { claim, volume, size, since, until, note }: &Kept| {
+        let row = |Kept {
+                       claim,
+                       volume,
+                       size,
+                       since,
+                       until,
+                       note,
+                   }: &Kept| {
             let since = since.map_or("unknown".to_owned(), |since| since.to_string());
-            let until =
-                until.map_or_else(|| format!("not set: {}", note.as_deref().unwrap_or_default()), |it| it.to_string());
-            [&claim.to_string(), volume, size, &since, &until].map(|cell| printable(cell, 400).into_owned())
+            let until = until.map_or_else(
+                || format!("not set: {}", note.as_deref().unwrap_or_default()),
+                |it| it.to_string(),
+            );
+            [&claim.to_string(), volume, size, &since, &until]
+                .map(|cell| printable(cell, 400).into_owned())
         };
         let head = ["CLAIM", "VOLUME", "SIZE", "SINCE", "UNTIL"].map(str::to_owned);
         let rows = Vec::from_iter([head].into_iter().chain(self.volumes.iter().map(row)));
-        let [a, b, c, d] = [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+        let [a, b, c, d] =
+            [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
         let mut text = String::new();
         if self.volumes.is_empty() {
             writeln!(text, "The trash keeps no volume.")?;
         } else {
             for [claim, volume, size, since, until] in &rows {
-                writeln!(text, "{claim:a$}  {volume:b$}  {size:c$}  {since:d$}  {until}")?;
+                writeln!(
+                    text,
+                    "{claim:a$}  {volume:b$}  {size:c$}  {since:d$}  {until}"
+                )?;
             }
         }
         for command in &self.unfinished {
-            writeln!(text, "A run was cut off. To finish it, run {}.", printable(command, 1_000))?;
+            writeln!(
+                text,
+                "A run was cut off. To finish it, run {}.",
+                printable(command, 1_000)
+            )?;
         }
         Ok(text)
     }
 }
 
-pub async fn empty(cluster: &Cluster, namespace: Option<&str>, choice: Choice<'_>, manner: Manner) -> Result<Status> {
+pub async fn empty(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    choice: Choice<'_>,
+    manner: Manner,
+) -> Result<Status> {
     let volumes = Resource::volumes();
     let (doomed, mut outcome) = match choice {
         Choice::All => {
             let is_wanted = |volume: Json<'_>| is_in(volume, namespace) && is_kept(volume);
             let found = select(cluster, &volumes, None, is_wanted).await?;
-            let stays = |it: &Value| Some(format!("The volume {} stays: {}.", name_of(it), view(it, hindrance)?));
+            let stays = |it: &Value| {
+                Some(format!(
+                    "The volume {} stays: {}.",
+                    name_of(it),
+                    view(it, hindrance)?
+                ))
+            };
             let notes = found.iter().filter_map(stays).collect();
-            (found.into_iter().filter(|volume| view(volume, hindrance).is_none()).collect(), notes)
+            (
+                found
+                    .into_iter()
+                    .filter(|volume| view(volume, hindrance).is_none())
+                    .collect(),
+                notes,
+            )
         }
         Choice::Named(names) => named(cluster, &volumes, namespace, names).await?,
     };
     let mut plan = Vec::new();
     for volume in &doomed {
         destroy(cluster, &volumes, volume, true).await?;
-        let Kept { claim, volume, size, .. } = Kept::of(volume);
-        plan.push(format!("destroy the volume {volume} ({size}) of the claim {claim}, and its data, for good"));
+        let Kept {
+            claim,
+            volume,
+            size,
+            ..
+        } = Kept::of(volume);
+        plan.push(format!(
+            "destroy the volume {volume} ({size}) of the claim {claim}, and its data, for good"
+        ));
     }
 
     // Each round takes all that is left, so that only a lost race costs a pause.
@@ -150,14 +209,33 @@ pub async fn empty(cluster: &Cluster, namespace: Option<&str>, choice: Choice<'_
                 left.extend(read_again(cluster, &volumes, &volume).await?);
             }
         }
-        Ok(left.first().map(|volume| format!("destroy the volume {}", name_of(volume))))
+        Ok(left
+            .first()
+            .map(|volume| format!("destroy the volume {}", name_of(volume))))
     };
-    let done = Plan { command: "trash --empty", subject: "the trash", steps: &plan }.carry_out(manner, round).await?;
+    let done = Plan {
+        command: "trash --empty",
+        subject: "the trash",
+        steps: &plan,
+    }
+    .carry_out(manner, round)
+    .await?;
     outcome.push(match doomed.len() {
         0 => "There is nothing to destroy.".to_owned(),
-        count => format!("Gave {} back to be destroyed. The storage driver does that.", counted(count, "volume")),
+        count => format!(
+            "Gave {} back to be destroyed. The storage driver does that.",
+            counted(count, "volume")
+        ),
     });
-    manner.conclude(done, &Emptying { volumes: doomed.iter().map(name_of).collect(), plan: &plan, done }, &outcome)
+    manner.conclude(
+        done,
+        &Emptying {
+            volumes: doomed.iter().map(name_of).collect(),
+            plan: &plan,
+            done,
+        },
+        &outcome,
+    )
 }
 
 /// A run that was cut off has destroyed some of them already, so only a list with none that exists is an error.
@@ -170,7 +248,16 @@ async fn named(
     let (mut doomed, mut notes, mut missing) = (Vec::new(), Vec::new(), 0);
     let names = std::collections::BTreeSet::from_iter(names);
     for name in &names {
-        match read(cluster, Address { resource, namespace: "", name }).await? {
+        match read(
+            cluster,
+            Address {
+                resource,
+                namespace: "",
+                name,
+            },
+        )
+        .await?
+        {
             None => {
                 missing += 1;
                 notes.push(format!("There is no volume {name}."));
@@ -191,7 +278,10 @@ async fn named(
             }
         }
     }
-    ensure!(missing < names.len(), "there is no such volume, or no longer; `gitops-guard trash` lists what is kept");
+    ensure!(
+        missing < names.len(),
+        "there is no such volume, or no longer; `gitops-guard trash` lists what is kept"
+    );
     Ok((doomed, notes))
 }
 
@@ -200,20 +290,63 @@ fn is_going(volume: Json<'_>) -> bool {
 }
 
 /// Under a lock, so that a volume that was restored since it was read is safe.
-async fn destroy(cluster: &Cluster, resource: &Resource, volume: &Value, dry_run: bool) -> Result<Patched> {
+async fn destroy(
+    cluster: &Cluster,
+    resource: &Resource,
+    volume: &Value,
+    dry_run: bool,
+) -> Result<Patched> {
     let name = name_of(volume);
-    let patch = view(volume, |volume| Some(Record::in_force(volume)?.giving_back(volume))).context("it has no record");
-    let address = Address { resource, namespace: "", name };
-    let patched = async { cluster.patch(address, &patch?, PatchOptions { dry_run, status: false }).await };
-    patched.await.with_context(|| format!("cannot destroy the volume {name}"))
+    let patch = view(volume, |volume| {
+        Some(Record::in_force(volume)?.giving_back(volume))
+    })
+    .context("it has no record");
+    let address = Address {
+        resource,
+        namespace: "",
+        name,
+    };
+    let patched = async {
+        cluster
+            .patch(
+                address,
+                &patch?,
+                PatchOptions {
+                    dry_run,
+                    status: false,
+                },
+            )
+            .await
+    };
+    patched
+        .await
+        .with_context(|| format!("cannot destroy the volume {name}"))
 }
 
 /// The volume, if it is still to be destroyed. The user has agreed to that only for what the plan showed.
-async fn read_again(cluster: &Cluster, resource: &Resource, planned: &Value) -> Result<Option<Value>> {
+async fn read_again(
+    cluster: &Cluster,
+    resource: &Resource,
+    planned: &Value,
+) -> Result<Option<Value>> {
     let name = name_of(planned);
-    let now = read(cluster, Address { resource, namespace: "", name }).await?;
-    let Some(now) = now.filter(|volume| !view(volume, is_going)) else { return Ok(None) };
-    let is_same = view(&now, Record::in_force) == view(planned, Record::in_force) && view(&now, hindrance).is_none();
-    ensure!(is_same, "the volume {name} has been restored or changed since the plan was made, and is left alone");
+    let now = read(
+        cluster,
+        Address {
+            resource,
+            namespace: "",
+            name,
+        },
+    )
+    .await?;
+    let Some(now) = now.filter(|volume| !view(volume, is_going)) else {
+        return Ok(None);
+    };
+    let is_same = view(&now, Record::in_force) == view(planned, Record::in_force)
+        && view(&now, hindrance).is_none();
+    ensure!(
+        is_same,
+        "the volume {name} has been restored or changed since the plan was made, and is left alone"
+    );
     Ok(Some(now))
 }

@@ -104,7 +104,8 @@ pub enum Severity {
 impl Diagnostic {
     /// Shows none of the finding's values, which may be a Secret's.
     pub fn of(finding: &Finding<'_>, site: Site, object: Identity) -> Self {
-        let [problem, remedy] = [&finding.problem, &finding.remedy].map(|text| printable(text, 2_048).into_owned());
+        let [problem, remedy] =
+            [&finding.problem, &finding.remedy].map(|text| printable(text, 2_048).into_owned());
         Self {
             site,
             rule: finding.rule,
@@ -120,11 +121,19 @@ impl Diagnostic {
     }
 
     pub fn place(&self) -> Option<&Place> {
-        if let Site::File(place) = &self.site { Some(place) } else { None }
+        if let Site::File(place) = &self.site {
+            Some(place)
+        } else {
+            None
+        }
     }
 
     pub(super) fn message(&self) -> String {
-        if self.field.0.is_empty() { self.problem.clone() } else { format!("{} {}", self.field, self.problem) }
+        if self.field.0.is_empty() {
+            self.problem.clone()
+        } else {
+            format!("{} {}", self.field, self.problem)
+        }
     }
 
     /// The remedy, and what else the author should know.
@@ -134,31 +143,51 @@ impl Diagnostic {
                 self.loses_data && !self.field.0.is_empty(),
                 "Unguarded, a forced sync answers this by deleting the object and its data",
             ),
-            (self.guard_repairs, "The webhook repairs this, where it is installed"),
+            (
+                self.guard_repairs,
+                "The webhook repairs this, where it is installed",
+            ),
         ];
-        std::iter::once(&*self.remedy).chain(notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)))
+        std::iter::once(&*self.remedy).chain(
+            notes
+                .into_iter()
+                .filter_map(|(applies, note)| applies.then_some(note)),
+        )
     }
 
     pub(super) fn sentences(&self) -> String {
-        format!("{}: {}. {}.", self.object, self.message(), self.advice().collect::<Vec<_>>().join(". "))
+        format!(
+            "{}: {}. {}.",
+            self.object,
+            self.message(),
+            self.advice().collect::<Vec<_>>().join(". ")
+        )
     }
 }
 
 impl Remark {
     pub fn new(file: &str, position: Option<(usize, usize)>, message: &str) -> Self {
         let (line, column) = position.unzip();
-        Self { file: file.to_owned(), line, column, message: printable(message, 1_000).into_owned() }
+        Self {
+            file: file.to_owned(),
+            line,
+            column,
+            message: printable(message, 1_000).into_owned(),
+        }
     }
 }
 
 impl Report {
     /// The findings that fail the run, or did until they were fixed.
     pub fn faults(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.findings.iter().filter(|finding| finding.severity == Severity::Error)
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Error)
     }
 
     pub fn open(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.faults().filter(|finding| finding.state != State::Fixed)
+        self.faults()
+            .filter(|finding| finding.state != State::Fixed)
     }
 
     pub fn status(&self) -> Status {
@@ -167,21 +196,44 @@ impl Report {
 
     /// The warnings and errors. A finding that is only a warning is among them.
     pub(super) fn remarks(&self) -> impl Iterator<Item = (Severity, Remark)> {
-        let mild = self.findings.iter().filter(|finding| finding.severity == Severity::Warning).filter_map(|finding| {
-            let place = finding.place()?;
-            Some(Remark::new(&place.file, Some((place.line, place.column)), &finding.sentences()))
-        });
-        let warnings = mild.chain(self.warnings.iter().cloned()).map(|remark| (Severity::Warning, remark));
-        warnings.chain(self.errors.iter().map(|remark| (Severity::Error, remark.clone())))
+        let mild = self
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Warning)
+            .filter_map(|finding| {
+                let place = finding.place()?;
+                Some(Remark::new(
+                    &place.file,
+                    Some((place.line, place.column)),
+                    &finding.sentences(),
+                ))
+            });
+        let warnings = mild
+            .chain(self.warnings.iter().cloned())
+            .map(|remark| (Severity::Warning, remark));
+        warnings.chain(
+            self.errors
+                .iter()
+                .map(|remark| (Severity::Error, remark.clone())),
+        )
     }
 
     /// The name of the file in each finding and remark.
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let findings = self.findings.iter_mut().chain(self.accepted.iter_mut().map(|accepted| &mut accepted.finding));
+        let findings = self.findings.iter_mut().chain(
+            self.accepted
+                .iter_mut()
+                .map(|accepted| &mut accepted.finding),
+        );
         let places = findings.filter_map(|finding| match &mut finding.site {
             Site::File(place) => Some(&mut place.file),
             Site::Cluster { .. } => None,
         });
-        places.chain(self.warnings.iter_mut().chain(&mut self.errors).map(|remark| &mut remark.file))
+        places.chain(
+            self.warnings
+                .iter_mut()
+                .chain(&mut self.errors)
+                .map(|remark| &mut remark.file),
+        )
     }
 }

@@ -9,20 +9,45 @@ pub struct Annotations<'a>(pub &'a Report);
 impl fmt::Display for Annotations<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for finding in self.0.open() {
-            let place =
-                |Place { file, line, column, .. }: &Place| format!("file={},line={line},col={column},", property(file));
+            let place = |Place {
+                             file, line, column, ..
+                         }: &Place| {
+                format!("file={},line={line},col={column},", property(file))
+            };
             let place = finding.place().map(place).unwrap_or_default();
-            writeln!(f, "::error {place}title={}::{}", finding.rule.id, data(&finding.sentences()))?;
+            writeln!(
+                f,
+                "::error {place}title={}::{}",
+                finding.rule.id,
+                data(&finding.sentences())
+            )?;
         }
-        for (level, Remark { file, line, message, .. }) in self.0.remarks() {
-            writeln!(f, "::{level} file={},line={}::{}", property(&file), line.unwrap_or(1), data(&message))?;
+        for (
+            level,
+            Remark {
+                file,
+                line,
+                message,
+                ..
+            },
+        ) in self.0.remarks()
+        {
+            writeln!(
+                f,
+                "::{level} file={},line={}::{}",
+                property(&file),
+                line.unwrap_or(1),
+                data(&message)
+            )?;
         }
         Ok(())
     }
 }
 
 fn data(text: &str) -> String {
-    text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+    text.replace('%', "%25")
+        .replace('\r', "%0D")
+        .replace('\n', "%0A")
 }
 
 fn property(text: &str) -> String {

@@ -4,7 +4,9 @@ use std::fmt;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::diagnostic::{Accepted, Diagnostic, Diff, Excerpt, Place, Remark, Report, Severity, State};
+use super::diagnostic::{
+    Accepted, Diagnostic, Diff, Excerpt, Place, Remark, Report, Severity, State,
+};
 use super::terminal::{BAD, BOLD, DOUBTFUL, GOOD};
 use crate::object::text::printable;
 
@@ -17,13 +19,36 @@ impl fmt::Display for Human<'_> {
         }
         self.0.faults().try_for_each(|finding| finding.fmt(f))?;
         for Accepted { finding, reason } in &self.0.accepted {
-            let place = finding.place().map(|place| heading(&place.file, Some((place.line, place.column))) + " ");
+            let place = finding
+                .place()
+                .map(|place| heading(&place.file, Some((place.line, place.column))) + " ");
             let (rule, object) = (finding.rule.id, &finding.object);
-            writeln!(f, "{}{GOOD}accepted{GOOD:#}: {rule}: {object}: {reason}", place.unwrap_or_default())?;
+            writeln!(
+                f,
+                "{}{GOOD}accepted{GOOD:#}: {rule}: {object}: {reason}",
+                place.unwrap_or_default()
+            )?;
         }
-        for (level, Remark { file, line, column, message }) in self.0.remarks() {
-            let style = if level == Severity::Error { BAD } else { DOUBTFUL };
-            writeln!(f, "{} {style}{level}{style:#}: {message}", heading(&file, line.zip(column)))?;
+        for (
+            level,
+            Remark {
+                file,
+                line,
+                column,
+                message,
+            },
+        ) in self.0.remarks()
+        {
+            let style = if level == Severity::Error {
+                BAD
+            } else {
+                DOUBTFUL
+            };
+            writeln!(
+                f,
+                "{} {style}{level}{style:#}: {message}",
+                heading(&file, line.zip(column))
+            )?;
         }
         Ok(())
     }
@@ -35,21 +60,37 @@ impl fmt::Display for Diagnostic {
         // Objects of a cluster are listed under what syncs them.
         let Some(place) = self.place() else {
             writeln!(f, "  {object}: {}", self.message())?;
-            return self.advice().try_for_each(|advice| writeln!(f, "    {advice}"));
+            return self
+                .advice()
+                .try_for_each(|advice| writeln!(f, "    {advice}"));
         };
         let heading = heading(&place.file, Some((place.line, place.column)));
         if self.state == State::Fixed {
-            return writeln!(f, "{heading} {GOOD}fixed{GOOD:#}: {object}: removed {}", self.field);
+            return writeln!(
+                f,
+                "{heading} {GOOD}fixed{GOOD:#}: {object}: removed {}",
+                self.field
+            );
         }
-        let advice = self.advice().map(|advice| Level::NOTE.no_name().message(format!("{advice}.")));
-        let group = Group::with_level(Level::ERROR).elements(snippet(place)).elements(advice);
-        writeln!(f, "{heading} {BAD}{rule}{BAD:#}: {object}: {}", self.message())?;
+        let advice = self
+            .advice()
+            .map(|advice| Level::NOTE.no_name().message(format!("{advice}.")));
+        let group = Group::with_level(Level::ERROR)
+            .elements(snippet(place))
+            .elements(advice);
+        writeln!(
+            f,
+            "{heading} {BAD}{rule}{BAD:#}: {object}: {}",
+            self.message()
+        )?;
         writeln!(f, "{}\n", Renderer::styled().render(&[group]))
     }
 }
 
 fn heading(file: &str, position: Option<(usize, usize)>) -> String {
-    let position = position.map(|(line, column)| format!(":{line}:{column}")).unwrap_or_default();
+    let position = position
+        .map(|(line, column)| format!(":{line}:{column}"))
+        .unwrap_or_default();
     format!("{BOLD}{}{position}:{BOLD:#}", printable(file, 4_096))
 }
 

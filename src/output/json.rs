@@ -18,10 +18,28 @@ pub fn render(report: &Report, summary: &impl Serialize) -> serde_json::Result<S
         diffs: &'a [Diff],
         summary: S,
     }
-    let (Report { accepted, errors, diffs, .. }, findings) = (report, report.faults().collect());
-    let warnings =
-        report.remarks().filter(|(severity, _)| *severity == Severity::Warning).map(|(_, remark)| remark).collect();
-    Ok(serde_json::to_string_pretty(&Whole { findings, accepted, warnings, errors, diffs, summary })? + "\n")
+    let (
+        Report {
+            accepted,
+            errors,
+            diffs,
+            ..
+        },
+        findings,
+    ) = (report, report.faults().collect());
+    let warnings = report
+        .remarks()
+        .filter(|(severity, _)| *severity == Severity::Warning)
+        .map(|(_, remark)| remark)
+        .collect();
+    Ok(serde_json::to_string_pretty(&Whole {
+        findings,
+        accepted,
+        warnings,
+        errors,
+        diffs,
+        summary,
+    })? + "\n")
 }
 
 impl Serialize for Diagnostic {

@@ -8,9 +8,13 @@ mod markdown;
 mod sarif;
 mod terminal;
 
-pub use diagnostic::{Accepted, Diagnostic, Diff, Excerpt, Place, Remark, Report, Severity, Site, State};
+pub use diagnostic::{
+    Accepted, Diagnostic, Diff, Excerpt, Place, Remark, Report, Severity, Site, State,
+};
 pub use markdown::failure_page;
-pub use terminal::{BAD, BOLD, DOUBTFUL, Format, GOOD, Status, counted, error_lines, json, print, progress};
+pub use terminal::{
+    BAD, BOLD, DOUBTFUL, Format, GOOD, Status, counted, error_lines, json, print, progress,
+};
 
 /// The formats of a [`Report`].
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

@@ -11,11 +11,17 @@ use crate::model::Rule;
 use crate::object::text::percent_encoded;
 
 pub fn log(report: &Report) -> Value {
-    let rules: BTreeMap<_, _> = report.open().map(|finding| (finding.rule.id, finding.rule)).collect();
+    let rules: BTreeMap<_, _> = report
+        .open()
+        .map(|finding| (finding.rule.id, finding.rule))
+        .collect();
     let rules: Value = rules.into_values().map(descriptor).collect();
     let notifications: Value = report.remarks().map(notification).collect();
     let mut fingerprints = Fingerprints::default();
-    let results: Value = report.open().map(|finding| result(finding, &fingerprints.of(finding))).collect();
+    let results: Value = report
+        .open()
+        .map(|finding| result(finding, &fingerprints.of(finding)))
+        .collect();
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -44,7 +50,9 @@ fn descriptor(rule: &Rule) -> Value {
 fn result(finding: &Diagnostic, fingerprint: &str) -> Value {
     let location = match finding.place() {
         Some(place) => location(&place.file, place.line, place.column),
-        None => json!({"logicalLocations": [{"name": finding.object.to_string(), "kind": "resource"}]}),
+        None => {
+            json!({"logicalLocations": [{"name": finding.object.to_string(), "kind": "resource"}]})
+        }
     };
     json!({
         "ruleId": finding.rule.id,
@@ -56,7 +64,11 @@ fn result(finding: &Diagnostic, fingerprint: &str) -> Value {
 }
 
 fn notification((level, remark): (Severity, Remark)) -> Value {
-    let location = location(&remark.file, remark.line.unwrap_or(1), remark.column.unwrap_or(1));
+    let location = location(
+        &remark.file,
+        remark.line.unwrap_or(1),
+        remark.column.unwrap_or(1),
+    );
     json!({"level": level.to_string(), "message": message(&remark.message), "locations": [location]})
 }
 
@@ -68,7 +80,11 @@ fn message(text: &str) -> Value {
 }
 
 fn location(file: &str, line: usize, column: usize) -> Value {
-    let path = file.split('/').map(percent_encoded).collect::<Vec<_>>().join("/");
+    let path = file
+        .split('/')
+        .map(percent_encoded)
+        .collect::<Vec<_>>()
+        .join("/");
     let artifact = if file.starts_with('/') {
         json!({"uri": format!("file://{path}")})
     } else {
@@ -84,8 +100,15 @@ struct Fingerprints(HashMap<String, usize>);
 impl Fingerprints {
     fn of(&mut self, finding: &Diagnostic) -> String {
         let file = finding.place().map_or("", |place| &place.file);
-        let digest =
-            Sha256::digest([finding.rule.id, file, &finding.object.to_string(), &finding.field.to_string()].join("\0"));
+        let digest = Sha256::digest(
+            [
+                finding.rule.id,
+                file,
+                &finding.object.to_string(),
+                &finding.field.to_string(),
+            ]
+            .join("\0"),
+        );
         let hash = BASE64_URL_SAFE_NO_PAD.encode(&digest[..12]);
         let occurrence = self.0.entry(hash.clone()).or_default();
         *occurrence += 1;
@@ -100,6 +123,9 @@ mod tests {
     #[test]
     fn a_value_is_neither_a_placeholder_nor_a_link() {
         assert_eq!(message("ports[0] is {0}")["text"], "ports[0] is {{0}}");
-        assert_eq!(message(r"\[a](https://example.com)")["text"], r"\\\[a\](https://example.com)");
+        assert_eq!(
+            message(r"\[a](https://example.com)")["text"],
+            r"\\\[a\](https://example.com)"
+        );
     }
 }

@@ -46,7 +46,10 @@ impl From<Status> for ExitCode {
 /// Styles are dropped unless standard output is a terminal. A reader that has left, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
@@ -60,7 +63,10 @@ pub fn json(value: &impl serde::Serialize) -> Result<()> {
 pub fn progress(doing: &'static str, steps: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {wide_msg}");
     let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(steps as u64).with_style(style).with_prefix(doing).with_finish(indicatif::ProgressFinish::AndClear)
+    ProgressBar::new(steps as u64)
+        .with_style(style)
+        .with_prefix(doing)
+        .with_finish(indicatif::ProgressFinish::AndClear)
 }
 
 /// As in `1 file` and `2 files`.

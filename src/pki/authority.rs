@@ -4,7 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 
 use super::{Identity, IdentityError, Validity};
@@ -27,25 +28,39 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let key = KeyPair::generate()?;
-        Ok(Self::from_pem(params.self_signed(&key)?.pem(), key.serialize_pem())?)
+        Ok(Self::from_pem(
+            params.self_signed(&key)?.pem(),
+            key.serialize_pem(),
+        )?)
     }
 
     pub fn from_pem(certificate: String, key: String) -> Result<Self, IdentityError> {
-        let validity = Identity::from_pem_at_any_time(certificate.as_bytes(), key.as_bytes())?.validity;
-        Ok(Self { certificate, key, validity })
+        let validity =
+            Identity::from_pem_at_any_time(certificate.as_bytes(), key.as_bytes())?.validity;
+        Ok(Self {
+            certificate,
+            key,
+            validity,
+        })
     }
 
     /// A serving certificate for DNS names and IP addresses. Its key exists only in memory.
     pub fn issue(&self, names: &[String], now: SystemTime, lifetime: Duration) -> Result<Identity> {
         let mut params = params(names, now, self.validity.end.min(now + lifetime))?;
-        params.distinguished_name.push(DnType::CommonName, "gitops-guard");
+        params
+            .distinguished_name
+            .push(DnType::CommonName, "gitops-guard");
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         let issuer = Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?;
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, &issuer)?;
-        Ok(Identity::from_pem(certificate.pem().as_bytes(), key.serialize_pem().as_bytes(), now)?)
+        Ok(Identity::from_pem(
+            certificate.pem().as_bytes(),
+            key.serialize_pem().as_bytes(),
+            now,
+        )?)
     }
 }
 

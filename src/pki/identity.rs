@@ -30,8 +30,11 @@ pub struct Validity {
 impl Validity {
     pub fn of(certificate: &CertificateDer<'_>) -> Option<Self> {
         let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
-        let [start, end] = [parsed.validity().not_before, parsed.validity().not_after]
-            .map(|time| SystemTime::UNIX_EPOCH + Duration::from_secs(time.timestamp().try_into().unwrap_or(0)));
+        let [start, end] =
+            [parsed.validity().not_before, parsed.validity().not_after].map(|time| {
+                SystemTime::UNIX_EPOCH
+                    + Duration::from_secs(time.timestamp().try_into().unwrap_or(0))
+            });
         Some(Self { start, end })
     }
 
@@ -49,19 +52,39 @@ pub struct Identity {
 impl Identity {
     pub fn from_pem(chain: &[u8], key: &[u8], now: SystemTime) -> Result<Self, IdentityError> {
         let identity = Self::from_pem_at_any_time(chain, key)?;
-        if identity.validity.end <= now { Err(IdentityError::Expired(identity.validity.end)) } else { Ok(identity) }
+        if identity.validity.end <= now {
+            Err(IdentityError::Expired(identity.validity.end))
+        } else {
+            Ok(identity)
+        }
     }
 
     pub(super) fn from_pem_at_any_time(chain: &[u8], key: &[u8]) -> Result<Self, IdentityError> {
-        let without_mark = |pem: &'_ [u8]| pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem).to_vec();
+        let without_mark = |pem: &'_ [u8]| {
+            pem.strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(pem)
+                .to_vec()
+        };
         let chain = super::certificates(&without_mark(chain));
-        let validity = chain.first().and_then(Validity::of).ok_or(IdentityError::NoCertificate)?;
-        let key = PrivateKeyDer::from_pem_slice(&without_mark(key)).map_err(|_| IdentityError::NoKey)?;
-        let key = super::provider().key_provider.load_private_key(key).map_err(|_| IdentityError::NoKey)?;
+        let validity = chain
+            .first()
+            .and_then(Validity::of)
+            .ok_or(IdentityError::NoCertificate)?;
+        let key =
+            PrivateKeyDer::from_pem_slice(&without_mark(key)).map_err(|_| IdentityError::NoKey)?;
+        let key = super::provider()
+            .key_provider
+            .load_private_key(key)
+            .map_err(|_| IdentityError::NoKey)?;
         let key = CertifiedKey::new(chain, key);
         match key.keys_match() {
-            Err(rustls::Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)) => Err(IdentityError::Mismatch),
-            _ => Ok(Self { key: key.into(), validity }),
+            Err(rustls::Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)) => {
+                Err(IdentityError::Mismatch)
+            }
+            _ => Ok(Self {
+                key: key.into(),
+                validity,
+            }),
         }
     }
 

@@ -28,19 +28,26 @@ impl Authorities {
     pub const KEYS: [&str; 5] = ["ca.crt", "ca.key", "next.crt", "next.key", "previous.crt"];
 
     pub fn generate(now: SystemTime, lifetime: Duration) -> Result<Self> {
-        Ok(Self { current: Authority::generate(now, lifetime)?, stage: Stage::Steady })
+        Ok(Self {
+            current: Authority::generate(now, lifetime)?,
+            stage: Stage::Steady,
+        })
     }
 
     /// `None` if the Secret holds no CA yet.
     pub fn read(value: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
         let [certificate, key, next_certificate, next_key, previous] =
             Self::KEYS.map(|key| value(key).filter(|v| !v.is_empty()));
-        let pair = |certificate: Option<String>, key: Option<String>, name: &str| match (certificate, key) {
-            (None, None) => Ok(None),
-            (certificate, key) => Authority::from_pem(certificate.unwrap_or_default(), key.unwrap_or_default())
-                .map(Some)
-                .with_context(|| format!("{name}.crt and {name}.key are no usable pair")),
-        };
+        let pair =
+            |certificate: Option<String>, key: Option<String>, name: &str| match (certificate, key)
+            {
+                (None, None) => Ok(None),
+                (certificate, key) => {
+                    Authority::from_pem(certificate.unwrap_or_default(), key.unwrap_or_default())
+                        .map(Some)
+                        .with_context(|| format!("{name}.crt and {name}.key are no usable pair"))
+                }
+            };
         let stage = match (pair(next_certificate, next_key, "next")?, previous) {
             (Some(next), _) => Stage::Publishing(next),
             (None, Some(previous)) => Stage::Retiring(previous),
@@ -51,10 +58,16 @@ impl Authorities {
 
     pub fn entries(&self) -> BTreeMap<&'static str, &str> {
         let [certificate, key, next_certificate, next_key, previous] = Self::KEYS;
-        let mut entries = BTreeMap::from([(certificate, &*self.current.certificate), (key, &*self.current.key)]);
+        let mut entries = BTreeMap::from([
+            (certificate, &*self.current.certificate),
+            (key, &*self.current.key),
+        ]);
         match &self.stage {
             Stage::Steady => {}
-            Stage::Publishing(next) => entries.extend([(next_certificate, &*next.certificate), (next_key, &*next.key)]),
+            Stage::Publishing(next) => entries.extend([
+                (next_certificate, &*next.certificate),
+                (next_key, &*next.key),
+            ]),
             Stage::Retiring(old) => entries.extend([(previous, &**old)]),
         }
         entries
@@ -71,19 +84,35 @@ impl Authorities {
     }
 
     pub fn with_rotation_begun(&self, now: SystemTime, lifetime: Duration) -> Result<Self> {
-        Ok(Self { current: self.current.clone(), stage: Stage::Publishing(Authority::generate(now, lifetime)?) })
+        Ok(Self {
+            current: self.current.clone(),
+            stage: Stage::Publishing(Authority::generate(now, lifetime)?),
+        })
     }
 
     /// The next step, if one is due. `settled` says that this state has been published for the whole overlap.
-    pub fn advance(&self, now: SystemTime, lifetime: Duration, settled: bool) -> Result<Option<Self>> {
+    pub fn advance(
+        &self,
+        now: SystemTime,
+        lifetime: Duration,
+        settled: bool,
+    ) -> Result<Option<Self>> {
         let left = self.current.validity.left(now);
         Ok(match &self.stage {
-            Stage::Publishing(next) if (settled || left.is_zero()) && !next.validity.left(now).is_zero() => {
-                Some(Self { current: next.clone(), stage: Stage::Retiring(self.current.certificate.clone()) })
+            Stage::Publishing(next)
+                if (settled || left.is_zero()) && !next.validity.left(now).is_zero() =>
+            {
+                Some(Self {
+                    current: next.clone(),
+                    stage: Stage::Retiring(self.current.certificate.clone()),
+                })
             }
             // Nothing trusts an expired CA, so there is nothing to overlap with.
             _ if left.is_zero() => Some(Self::generate(now, lifetime)?),
-            Stage::Retiring(_) if settled => Some(Self { current: self.current.clone(), stage: Stage::Steady }),
+            Stage::Retiring(_) if settled => Some(Self {
+                current: self.current.clone(),
+                stage: Stage::Steady,
+            }),
             Stage::Steady if left < lifetime / 3 => Some(self.with_rotation_begun(now, lifetime)?),
             _ => None,
         })
@@ -99,7 +128,9 @@ mod tests {
 
     fn through_secret(authorities: &Authorities) -> Authorities {
         let entries = authorities.entries();
-        Authorities::read(|key| entries.get(key).map(ToString::to_string)).unwrap().unwrap()
+        Authorities::read(|key| entries.get(key).map(ToString::to_string))
+            .unwrap()
+            .unwrap()
     }
 
     #[test]
@@ -110,7 +141,10 @@ mod tests {
         while let Some(next) = states.last().unwrap().advance(now, YEAR, true).unwrap() {
             states.push(through_secret(&next));
         }
-        let keys: Vec<Vec<_>> = states.iter().map(|state| state.entries().into_keys().collect()).collect();
+        let keys: Vec<Vec<_>> = states
+            .iter()
+            .map(|state| state.entries().into_keys().collect())
+            .collect();
         assert_eq!(keys[1], ["ca.crt", "ca.key", "next.crt", "next.key"]);
         assert_eq!(keys[2], ["ca.crt", "ca.key", "previous.crt"]);
         assert_eq!(keys[3..], [["ca.crt", "ca.key"]]);
@@ -118,20 +152,41 @@ mod tests {
             assert!(trusts(after.bundle().as_bytes(), leaf(before).chain()));
             assert!(trusts(before.bundle().as_bytes(), leaf(after).chain()));
         }
-        assert!(!trusts(states[3].bundle().as_bytes(), leaf(&states[0]).chain()));
-        assert!(states[1..3].iter().all(|state| state.advance(now, YEAR, false).unwrap().is_none()));
+        assert!(!trusts(
+            states[3].bundle().as_bytes(),
+            leaf(&states[0]).chain()
+        ));
+        assert!(
+            states[1..3]
+                .iter()
+                .all(|state| state.advance(now, YEAR, false).unwrap().is_none())
+        );
     }
 
     #[test]
     fn an_expired_authority_is_replaced_at_once() {
         let now = SystemTime::now();
         let expired = Authorities::generate(now - YEAR * 2, YEAR).unwrap();
-        assert!(expired.advance(now, YEAR, false).unwrap().unwrap().current.validity.end > now);
+        assert!(
+            expired
+                .advance(now, YEAR, false)
+                .unwrap()
+                .unwrap()
+                .current
+                .validity
+                .end
+                > now
+        );
     }
 
     #[test]
     fn a_damaged_secret_is_named_and_not_taken_for_an_empty_one() {
-        let error = Authorities::read(|key| (key == "ca.crt").then(|| "text".to_owned())).err().unwrap();
-        assert_eq!(format!("{error:#}"), "ca.crt and ca.key are no usable pair: it holds no valid PEM certificate");
+        let error = Authorities::read(|key| (key == "ca.crt").then(|| "text".to_owned()))
+            .err()
+            .unwrap();
+        assert_eq!(
+            format!("{error:#}"),
+            "ca.crt and ca.key are no usable pair: it holds no valid PEM certificate"
+        );
     }
 }

@@ -6,7 +6,9 @@ use rustls::server::ParsedCertificate;
 
 /// The certificates in PEM text. Whatever else it holds is passed over.
 pub fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
+    CertificateDer::pem_slice_iter(pem)
+        .map_while(Result::ok)
+        .collect()
 }
 
 pub fn roots(pem: &[u8]) -> RootCertStore {
@@ -17,13 +19,22 @@ pub fn roots(pem: &[u8]) -> RootCertStore {
 
 /// Whether a client with this CA bundle accepts the chain today, leaving names aside.
 pub fn trusts(bundle: &[u8], chain: &[CertificateDer<'_>]) -> bool {
-    let Some((leaf, intermediates)) = chain.split_first() else { return false };
+    let Some((leaf, intermediates)) = chain.split_first() else {
+        return false;
+    };
     let algorithms = super::provider().signature_verification_algorithms.all;
     let signed = |leaf| {
-        verify_server_cert_signed_by_trust_anchor(&leaf, &roots(bundle), intermediates, UnixTime::now(), algorithms)
+        verify_server_cert_signed_by_trust_anchor(
+            &leaf,
+            &roots(bundle),
+            intermediates,
+            UnixTime::now(),
+            algorithms,
+        )
     };
     // The API server also accepts a certificate that is itself in the bundle.
-    certificates(bundle).contains(leaf) || ParsedCertificate::try_from(leaf).and_then(signed).is_ok()
+    certificates(bundle).contains(leaf)
+        || ParsedCertificate::try_from(leaf).and_then(signed).is_ok()
 }
 
 /// Whether two bundles have the same certificates, in whatever order and spelling.

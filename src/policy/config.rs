@@ -70,7 +70,11 @@ pub(super) struct Overrides {
 
 impl Default for Overrides {
     fn default() -> Self {
-        Self { namespace_mode: true, object_mode: true, opt_ins: true }
+        Self {
+            namespace_mode: true,
+            object_mode: true,
+            opt_ins: true,
+        }
     }
 }
 
@@ -101,7 +105,8 @@ pub(super) struct OptIn {
 
 impl OptIn {
     pub fn covers(&self, kind: Kind<'_>, namespace: &str) -> bool {
-        within(&self.namespaces, namespace) && (self.kinds.is_empty() || any_selects(&self.kinds, kind))
+        within(&self.namespaces, namespace)
+            && (self.kinds.is_empty() || any_selects(&self.kinds, kind))
     }
 }
 
@@ -160,8 +165,10 @@ pub enum ConfigError {
 /// Reads the one document of a configuration file.
 pub fn read_document<T: DeserializeOwned + Default>(text: &str) -> Result<T, ConfigError> {
     let options = serde_saphyr::options! { with_snippet: false };
-    let documents = serde_saphyr::from_multiple_with_options::<T>(text, options)
-        .map_err(|error| ConfigError::Invalid(format!("{error}{}", odd_space(text).unwrap_or_default())))?;
+    let documents =
+        serde_saphyr::from_multiple_with_options::<T>(text, options).map_err(|error| {
+            ConfigError::Invalid(format!("{error}{}", odd_space(text).unwrap_or_default()))
+        })?;
     match documents.len() {
         0 | 1 => Ok(documents.into_iter().next().unwrap_or_default()),
         count => Err(ConfigError::SeveralDocuments(count)),
@@ -171,22 +178,38 @@ pub fn read_document<T: DeserializeOwned + Default>(text: &str) -> Result<T, Con
 /// Text that is pasted from a web page looks right, and YAML does not take its spaces for spaces.
 fn odd_space(text: &str) -> Option<String> {
     let is_odd = |c: &char| (c.is_whitespace() && !c.is_ascii()) || *c == '\u{200b}';
-    let find = |(index, line): (usize, &str)| Some((index + 1, line.split('#').next()?.chars().find(is_odd)?));
+    let find = |(index, line): (usize, &str)| {
+        Some((index + 1, line.split('#').next()?.chars().find(is_odd)?))
+    };
     let (line, space) = text.lines().enumerate().find_map(find)?;
-    let name = if space == '\u{a0}' { "a no-break space" } else { "an unusual space" };
-    Some(format!("; line {line} has {name} (U+{:04X}), so type a plain one there", u32::from(space)))
+    let name = if space == '\u{a0}' {
+        "a no-break space"
+    } else {
+        "an unusual space"
+    };
+    Some(format!(
+        "; line {line} has {name} (U+{:04X}), so type a plain one there",
+        u32::from(space)
+    ))
 }
 
 impl Policy {
     /// Takes any name under `rules`. The engine's `read_policy` knows which there are.
     pub fn from_yaml(text: &str) -> Result<Self, ConfigError> {
         let digest = BASE64_STANDARD.encode(Sha256::digest(text.trim()));
-        Ok(Self { digest, ..read_document(text)? })
+        Ok(Self {
+            digest,
+            ..read_document(text)?
+        })
     }
 
     /// For predicting the API server's answer, which no mode changes. Whoever applied an object counts as its author.
     pub fn for_prediction(self) -> Self {
-        let overrides = Overrides { namespace_mode: false, object_mode: false, ..self.overrides };
+        let overrides = Overrides {
+            namespace_mode: false,
+            object_mode: false,
+            ..self.overrides
+        };
         Self {
             mode: Mode::Repair,
             rules: HashMap::new(),
@@ -199,7 +222,8 @@ impl Policy {
 
     pub fn excludes(&self, kind: Kind<'_>, namespace: &str) -> bool {
         let namespaces = &self.exclude.namespaces;
-        any_selects(&self.exclude.kinds, kind) || (!namespaces.is_empty() && within(namespaces, namespace))
+        any_selects(&self.exclude.kinds, kind)
+            || (!namespaces.is_empty() && within(namespaces, namespace))
     }
 
     /// Whether the trash takes a volume of this class, whose claim was in this namespace.
@@ -211,7 +235,11 @@ impl Policy {
 
     /// The mode of a rule where no label or annotation says otherwise.
     pub fn mode_of(&self, rule: &Rule) -> Mode {
-        let general = if rule.class == Class::Trash { Mode::Repair } else { self.mode };
+        let general = if rule.class == Class::Trash {
+            Mode::Repair
+        } else {
+            self.mode
+        };
         self.rules.get(rule.id).copied().unwrap_or(general)
     }
 
@@ -237,7 +265,8 @@ fn any_selects(selectors: &[KindSelector], kind: Kind<'_>) -> bool {
 }
 
 fn within(namespaces: &[Glob], namespace: &str) -> bool {
-    namespaces.is_empty() || (!namespace.is_empty() && namespaces.iter().any(|glob| glob.matches(namespace)))
+    namespaces.is_empty()
+        || (!namespace.is_empty() && namespaces.iter().any(|glob| glob.matches(namespace)))
 }
 
 #[cfg(test)]
@@ -247,37 +276,87 @@ mod tests {
     #[test]
     fn an_error_gives_the_line_and_what_is_allowed() {
         for (text, expected) in [
-            ("\nmode: repiar", ["line 2", "repiar", "`repair`, `strip`, `reject`, `audit`, `off`"]),
-            ("mode: audit\nmanagers:\n  user: [a]", ["line 3", "user", "fieldManagers"]),
-            ("frozen:\n- kind: Pod\n  path: a..b", ["line ", "an empty key", "spec.containers[*].image"]),
-            ("frozen:\n- {kind: Pod, path: metadata.resourceVersion}", ["line 2", "cannot be frozen", "API server"]),
-            ("deletions:\n  mode: deny", ["line 2", "deny", "`allow`, `warn`, `protect`"]),
-            ("deletions:\n\u{a0} mode: protect", ["line 2", "no-break space", "U+00A0"]),
-            ("# a\u{a0}b\nmode:\u{a0}audit", ["line 2 has", "no-break space", "plain one"]),
-            ("trash:\n  atLeast: 60", ["line 2", "\"60\" is no time", "30m, 12h or 7d"]),
-            ("trash:\n  atMost: 0s", ["line 2", "\"0s\" is no time", "a second"]),
-            ("dataKinds: [clusters]", ["line 1", "clusters", "Kind.group"]),
-            ("mode: audit\n---\nmode: off", ["2 YAML documents", "configuration", "one"]),
+            (
+                "\nmode: repiar",
+                [
+                    "line 2",
+                    "repiar",
+                    "`repair`, `strip`, `reject`, `audit`, `off`",
+                ],
+            ),
+            (
+                "mode: audit\nmanagers:\n  user: [a]",
+                ["line 3", "user", "fieldManagers"],
+            ),
+            (
+                "frozen:\n- kind: Pod\n  path: a..b",
+                ["line ", "an empty key", "spec.containers[*].image"],
+            ),
+            (
+                "frozen:\n- {kind: Pod, path: metadata.resourceVersion}",
+                ["line 2", "cannot be frozen", "API server"],
+            ),
+            (
+                "deletions:\n  mode: deny",
+                ["line 2", "deny", "`allow`, `warn`, `protect`"],
+            ),
+            (
+                "deletions:\n\u{a0} mode: protect",
+                ["line 2", "no-break space", "U+00A0"],
+            ),
+            (
+                "# a\u{a0}b\nmode:\u{a0}audit",
+                ["line 2 has", "no-break space", "plain one"],
+            ),
+            (
+                "trash:\n  atLeast: 60",
+                ["line 2", "\"60\" is no time", "30m, 12h or 7d"],
+            ),
+            (
+                "trash:\n  atMost: 0s",
+                ["line 2", "\"0s\" is no time", "a second"],
+            ),
+            (
+                "dataKinds: [clusters]",
+                ["line 1", "clusters", "Kind.group"],
+            ),
+            (
+                "mode: audit\n---\nmode: off",
+                ["2 YAML documents", "configuration", "one"],
+            ),
         ] {
             let error = Policy::from_yaml(text).unwrap_err().to_string();
-            assert!(expected.iter().all(|part| error.contains(part)), "{text:?} gave {error}");
+            assert!(
+                expected.iter().all(|part| error.contains(part)),
+                "{text:?} gave {error}"
+            );
         }
     }
 
     #[test]
     fn takes_yaml_as_people_write_it() {
-        for text in ["mode: off", "---\n---\nmode: off\r\n---\n", r#"{"mode": "off"}"#, "mode: off\nmanagers:\nfrozen:"]
-        {
+        for text in [
+            "mode: off",
+            "---\n---\nmode: off\r\n---\n",
+            r#"{"mode": "off"}"#,
+            "mode: off\nmanagers:\nfrozen:",
+        ] {
             assert_eq!(Policy::from_yaml(text).unwrap().mode, Mode::Off, "{text:?}");
         }
-        assert_eq!(Policy::from_yaml("# nothing yet\n").unwrap().mode, Mode::Repair);
-        let merged = Policy::from_yaml("frozen:\n- &a {kind: Pod, path: a}\n- {<<: *a, path: b}").unwrap();
+        assert_eq!(
+            Policy::from_yaml("# nothing yet\n").unwrap().mode,
+            Mode::Repair
+        );
+        let merged =
+            Policy::from_yaml("frozen:\n- &a {kind: Pod, path: a}\n- {<<: *a, path: b}").unwrap();
         assert_eq!(merged.frozen[1].path.0.to_string(), "b");
     }
 
     #[test]
     fn exclusions_match_by_namespace_or_kind() {
-        let policy = Policy::from_yaml("exclude: {namespaces: ['*'], kinds: [Node.core, '*.example.com']}").unwrap();
+        let policy =
+            Policy::from_yaml("exclude: {namespaces: ['*'], kinds: [Node.core, '*.example.com']}")
+                .unwrap();
         assert!(policy.excludes(Kind::POD, "any"));
         assert!(policy.excludes(Kind::new("", "Node"), ""));
         assert!(policy.excludes(Kind::new("example.com", "Widget"), ""));

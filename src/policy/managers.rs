@@ -52,14 +52,23 @@ const IDENTITIES: &[Identity] = &[
     Identity {
         tool: Tool::Flux,
         field_managers: &["kustomize-controller", "helm-controller", "flux-operator"],
-        service_accounts: &["kustomize-controller", "helm-controller", "flux-operator", "flux"],
+        service_accounts: &[
+            "kustomize-controller",
+            "helm-controller",
+            "flux-operator",
+            "flux",
+        ],
     },
     Identity {
         tool: Tool::ArgoCd,
         field_managers: &["argocd-controller"],
         service_accounts: &["*argocd-application-controller", "argocd-manager"],
     },
-    Identity { tool: Tool::Fleet, field_managers: &["fleetagent"], service_accounts: &["fleet-agent"] },
+    Identity {
+        tool: Tool::Fleet,
+        field_managers: &["fleetagent"],
+        service_accounts: &["fleet-agent"],
+    },
     Identity {
         tool: Tool::ConfigSync,
         field_managers: &["configsync.gke.io"],
@@ -70,19 +79,39 @@ const IDENTITIES: &[Identity] = &[
         field_managers: &["kapp-controller", "kapp"],
         service_accounts: &["kapp-controller", "kapp-controller-sa"],
     },
-    Identity { tool: Tool::ShellOperator, field_managers: &["shell-operator"], service_accounts: &["shell-operator"] },
-    Identity { tool: Tool::Helm, field_managers: &["helm"], service_accounts: &[] },
     Identity {
-        tool: Tool::Kubectl,
-        field_managers: &["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace"],
+        tool: Tool::ShellOperator,
+        field_managers: &["shell-operator"],
+        service_accounts: &["shell-operator"],
+    },
+    Identity {
+        tool: Tool::Helm,
+        field_managers: &["helm"],
         service_accounts: &[],
     },
-    Identity { tool: Tool::GitopsGuard, field_managers: &[Tool::OWN_FIELD_MANAGER], service_accounts: &[] },
+    Identity {
+        tool: Tool::Kubectl,
+        field_managers: &[
+            "kubectl",
+            "kubectl-client-side-apply",
+            "kubectl-create",
+            "kubectl-replace",
+        ],
+        service_accounts: &[],
+    },
+    Identity {
+        tool: Tool::GitopsGuard,
+        field_managers: &[Tool::OWN_FIELD_MANAGER],
+        service_accounts: &[],
+    },
 ];
 
 static ACCOUNTS: LazyLock<Vec<(WildMatch, &Identity)>> = LazyLock::new(|| {
     let globs = |identity: &'static Identity| {
-        identity.service_accounts.iter().map(move |name| (WildMatch::new(name), identity))
+        identity
+            .service_accounts
+            .iter()
+            .map(move |name| (WildMatch::new(name), identity))
     };
     IDENTITIES.iter().flat_map(globs).collect()
 });
@@ -90,7 +119,9 @@ static ACCOUNTS: LazyLock<Vec<(WildMatch, &Identity)>> = LazyLock::new(|| {
 /// Whether the sender reads, edits and writes back, so that a resourceVersion in its write is a lock. The configuration
 /// has no say: under a preset, a hook that runs kubectl would pass for a tool that applies manifests.
 pub fn edits_what_it_read(sender: &Sender<'_>) -> bool {
-    let named = |name: &str| any_tool_named(name).is_some_and(|tool| matches!(tool, Tool::ShellOperator | Tool::Kapp));
+    let named = |name: &str| {
+        any_tool_named(name).is_some_and(|tool| matches!(tool, Tool::ShellOperator | Tool::Kapp))
+    };
     sender.field_manager == "kubectl-replace"
         || named(&sender.field_manager)
         || sender.service_account().is_some_and(named)
@@ -98,8 +129,15 @@ pub fn edits_what_it_read(sender: &Sender<'_>) -> bool {
 
 /// By field manager or by account, whether the configuration counts it or not.
 fn any_tool_named(name: &str) -> Option<Tool> {
-    let by_manager = IDENTITIES.iter().find(|identity| identity.field_managers.contains(&name));
-    let by_account = || ACCOUNTS.iter().find(|(glob, _)| glob.matches(name)).map(|(_, identity)| *identity);
+    let by_manager = IDENTITIES
+        .iter()
+        .find(|identity| identity.field_managers.contains(&name));
+    let by_account = || {
+        ACCOUNTS
+            .iter()
+            .find(|(glob, _)| glob.matches(name))
+            .map(|(_, identity)| *identity)
+    };
     by_manager.or_else(by_account).map(|identity| identity.tool)
 }
 
@@ -129,28 +167,46 @@ pub struct Managers {
 
 impl Default for Managers {
     fn default() -> Self {
-        Self { built_in: true, presets: vec![], users: vec![], groups: vec![], field_managers: vec![] }
+        Self {
+            built_in: true,
+            presets: vec![],
+            users: vec![],
+            groups: vec![],
+            field_managers: vec![],
+        }
     }
 }
 
 impl Managers {
     pub(super) fn with_all_presets(self) -> Self {
-        Self { presets: vec![Preset::Helm, Preset::Kubectl], ..self }
+        Self {
+            presets: vec![Preset::Helm, Preset::Kubectl],
+            ..self
+        }
     }
 
     pub fn identify(&self, sender: &Sender<'_>) -> Option<Tool> {
         let by_account = || {
             let account = sender.service_account()?;
-            let found = ACCOUNTS.iter().find(|(glob, identity)| self.counts(identity) && glob.matches(account));
+            let found = ACCOUNTS
+                .iter()
+                .find(|(glob, identity)| self.counts(identity) && glob.matches(account));
             found.map(|(_, identity)| *identity)
         };
         let custom = || {
             any_matches(&self.users, &sender.user)
-                || sender.groups.iter().any(|group| any_matches(&self.groups, group))
+                || sender
+                    .groups
+                    .iter()
+                    .any(|group| any_matches(&self.groups, group))
                 || any_matches(&self.field_managers, &sender.field_manager)
         };
-        let known = self.known_field_manager(&sender.field_manager).or_else(by_account);
-        known.map(|identity| identity.tool).or_else(|| custom().then_some(Tool::Custom))
+        let known = self
+            .known_field_manager(&sender.field_manager)
+            .or_else(by_account);
+        known
+            .map(|identity| identity.tool)
+            .or_else(|| custom().then_some(Tool::Custom))
     }
 
     /// Whether `manager`, a name in managedFields, is a GitOps manager's.
@@ -161,7 +217,9 @@ impl Managers {
     /// Whether `manager`, a name in managedFields, is a GitOps manager's or stands for `sender`. A client that names no
     /// field manager is recorded by its program's name, which is often that of its service account.
     pub fn is_author(&self, manager: &str, sender: &Sender<'_>) -> bool {
-        self.is_field_manager(manager) || manager == sender.field_manager || sender.service_account() == Some(manager)
+        self.is_field_manager(manager)
+            || manager == sender.field_manager
+            || sender.service_account() == Some(manager)
     }
 
     /// Whether `manager`, a name in managedFields, is neither a GitOps tool's nor kubectl's.
@@ -177,7 +235,9 @@ impl Managers {
     }
 
     fn known_field_manager(&self, manager: &str) -> Option<&'static Identity> {
-        IDENTITIES.iter().find(|identity| identity.field_managers.contains(&manager) && self.counts(identity))
+        IDENTITIES
+            .iter()
+            .find(|identity| identity.field_managers.contains(&manager) && self.counts(identity))
     }
 
     fn counts(&self, identity: &Identity) -> bool {
@@ -196,15 +256,25 @@ mod tests {
     use crate::policy::Policy;
 
     fn identify(config: &str, user: &str, field_manager: &str) -> Option<Tool> {
-        let sender = Sender { user: user.into(), groups: vec!["team:ci".into()], field_manager: field_manager.into() };
-        Policy::from_yaml(config).unwrap().managers.identify(&sender)
+        let sender = Sender {
+            user: user.into(),
+            groups: vec!["team:ci".into()],
+            field_manager: field_manager.into(),
+        };
+        Policy::from_yaml(config)
+            .unwrap()
+            .managers
+            .identify(&sender)
     }
 
     #[test]
     fn knows_tools_by_field_manager_or_by_service_account_in_any_namespace() {
         let account = |name| identify("", &format!("system:serviceaccount:any:{name}"), "");
         assert_eq!(identify("", "tenant", "helm-controller"), Some(Tool::Flux));
-        assert_eq!(account("prod-argocd-application-controller"), Some(Tool::ArgoCd));
+        assert_eq!(
+            account("prod-argocd-application-controller"),
+            Some(Tool::ArgoCd)
+        );
         assert_eq!(account("ns-reconciler-shop"), Some(Tool::ConfigSync));
         assert_eq!(account("flux-web"), None);
         assert_eq!(identify("", "kustomize-controller", ""), None);
@@ -213,21 +283,40 @@ mod tests {
     #[test]
     fn the_configuration_adds_and_removes_managers() {
         assert_eq!(identify("", "jane", "helm"), None);
-        assert_eq!(identify("managers: {presets: [helm]}", "jane", "helm"), Some(Tool::Helm));
-        assert_eq!(identify("managers: {groups: ['team:*']}", "jane", ""), Some(Tool::Custom));
-        assert_eq!(identify("managers: {fieldManagers: ['*']}", "jane", ""), None);
-        assert_eq!(identify("managers: {builtIn: false}", "jane", "helm-controller"), None);
+        assert_eq!(
+            identify("managers: {presets: [helm]}", "jane", "helm"),
+            Some(Tool::Helm)
+        );
+        assert_eq!(
+            identify("managers: {groups: ['team:*']}", "jane", ""),
+            Some(Tool::Custom)
+        );
+        assert_eq!(
+            identify("managers: {fieldManagers: ['*']}", "jane", ""),
+            None
+        );
+        assert_eq!(
+            identify("managers: {builtIn: false}", "jane", "helm-controller"),
+            None
+        );
     }
 
     #[test]
     fn the_chart_has_the_same_identities() {
         let entry = |identity: &Identity| {
-            let Identity { tool, field_managers, service_accounts } = identity;
+            let Identity {
+                tool,
+                field_managers,
+                service_accounts,
+            } = identity;
             let tool: &str = tool.into();
-            format!("{tool}:\n  fieldManagers: {field_managers:?}\n  serviceAccounts: {service_accounts:?}\n")
+            format!(
+                "{tool}:\n  fieldManagers: {field_managers:?}\n  serviceAccounts: {service_accounts:?}\n"
+            )
         };
         let entries: String = IDENTITIES.iter().map(entry).collect();
-        let text = format!("# Generated from src/policy/managers.rs by scripts/generate.\n{entries}");
+        let text =
+            format!("# Generated from src/policy/managers.rs by scripts/generate.\n{entries}");
         crate::testing::assert_generated("charts/gitops-guard/files/managers.yaml", &text);
     }
 }

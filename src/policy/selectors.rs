@@ -28,7 +28,11 @@ impl TryFrom<String> for Glob {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        if text.is_empty() { Err("a name must not be empty") } else { Ok(Self(WildMatch::new(&text))) }
+        if text.is_empty() {
+            Err("a name must not be empty")
+        } else {
+            Ok(Self(WildMatch::new(&text)))
+        }
     }
 }
 
@@ -42,7 +46,12 @@ pub struct KindSelector {
 
 impl KindSelector {
     pub fn matches(&self, kind: Kind<'_>) -> bool {
-        self.name.matches(kind.name) && self.group.matches(if kind.group.is_empty() { "core" } else { kind.group })
+        self.name.matches(kind.name)
+            && self.group.matches(if kind.group.is_empty() {
+                "core"
+            } else {
+                kind.group
+            })
     }
 }
 
@@ -54,9 +63,14 @@ impl TryFrom<String> for KindSelector {
         // A resource name such as `deployments` would silently match nothing.
         let capitalised = name.starts_with(|c: char| c.is_ascii_uppercase() || c == '*');
         if !capitalised || group.is_empty() || text.contains(['/', ' ']) {
-            return Err(format!("{text:?} is no kind; write Kind or Kind.group, such as Secret or Deployment.apps"));
+            return Err(format!(
+                "{text:?} is no kind; write Kind or Kind.group, such as Secret or Deployment.apps"
+            ));
         }
-        Ok(Self { name: WildMatch::new(name), group: WildMatch::new(group) })
+        Ok(Self {
+            name: WildMatch::new(name),
+            group: WildMatch::new(group),
+        })
     }
 }
 
@@ -70,13 +84,22 @@ impl TryFrom<String> for FieldSelector {
     fn try_from(text: String) -> Result<Self, String> {
         let pattern: Pattern = text.parse().map_err(|error| format!("{error}"))?;
         // Freezing one of these would refuse every write, or override every lock.
-        let volatile = ["resourceVersion", "generation", "managedFields", "uid", "creationTimestamp", "*"];
+        let volatile = [
+            "resourceVersion",
+            "generation",
+            "managedFields",
+            "uid",
+            "creationTimestamp",
+            "*",
+        ];
         let shown = pattern.to_string();
         let mut keys = shown.split(['.', '[']);
         if keys.next() == Some("metadata")
             && (shown == "metadata" || keys.next().is_some_and(|k| volatile.contains(&k)))
         {
-            return Err(format!("`{shown}` cannot be frozen, because the API server maintains it"));
+            return Err(format!(
+                "`{shown}` cannot be frozen, because the API server maintains it"
+            ));
         }
         Ok(Self(pattern))
     }

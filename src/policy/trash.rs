@@ -24,7 +24,12 @@ pub struct Trash {
 impl Default for Trash {
     fn default() -> Self {
         let [at_least, at_most] = [1, 7 * 24].map(|hours| Period(Duration::from_hours(hours)));
-        Self { enabled: false, at_least, at_most, except: Except::default() }
+        Self {
+            enabled: false,
+            at_least,
+            at_most,
+            except: Except::default(),
+        }
     }
 }
 
@@ -48,10 +53,12 @@ impl TryFrom<String> for Period {
     fn try_from(text: String) -> Result<Self, String> {
         const ALLOWED: std::ops::RangeInclusive<Duration> =
             Duration::from_secs(1)..=Duration::from_hours(10 * 366 * 24);
-        let period = humantime::parse_duration(&text).ok().filter(|period| ALLOWED.contains(period));
-        period
-            .map(Self)
-            .ok_or_else(|| format!("{text:?} is no time between a second and ten years; write 30m, 12h or 7d"))
+        let period = humantime::parse_duration(&text)
+            .ok()
+            .filter(|period| ALLOWED.contains(period));
+        period.map(Self).ok_or_else(|| {
+            format!("{text:?} is no time between a second and ten years; write 30m, 12h or 7d")
+        })
     }
 }
 
@@ -62,7 +69,9 @@ impl Trash {
 
     /// How long a volume of this age is kept. One of unknown age gets the longest time.
     pub fn time_for(&self, age: Option<Duration>) -> Duration {
-        age.unwrap_or(Duration::MAX).min(self.at_most.0).max(self.at_least.0)
+        age.unwrap_or(Duration::MAX)
+            .min(self.at_most.0)
+            .max(self.at_least.0)
     }
 
     pub(super) fn covers(&self, class: &str, namespace: &str) -> bool {

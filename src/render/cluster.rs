@@ -22,11 +22,17 @@ impl Cluster {
     /// The nearest folder that has a `flux-system` in it, or is itself in `clusters`, is a cluster.
     pub fn of_file(tree: &Tree, file: &Path, is_overlay: bool) -> Self {
         let own = folder_of(file);
-        let own = if own.ends_with("flux-system") { folder_of(own) } else { own };
+        let own = if own.ends_with("flux-system") {
+            folder_of(own)
+        } else {
+            own
+        };
         let is_shared = |folder: &Path| folder.ends_with("base") || folder.ends_with("common");
         let is_cluster = |folder: &&Path| {
-            let is_bootstrapped =
-                || tree.under(&folder.join("flux-system")).any(|path| folder_of(folder_of(path)) == *folder);
+            let is_bootstrapped = || {
+                tree.under(&folder.join("flux-system"))
+                    .any(|path| folder_of(folder_of(path)) == *folder)
+            };
             !folder.as_os_str().is_empty()
                 && !is_shared(folder)
                 && (folder_of(folder).ends_with("clusters") || is_bootstrapped())
@@ -40,11 +46,16 @@ impl Cluster {
     }
 
     pub(super) fn remote(name: &str) -> Self {
-        Self { name: name.into(), folder: None, is_guess: false }
+        Self {
+            name: name.into(),
+            folder: None,
+            is_guess: false,
+        }
     }
 
     pub fn is_one_with(&self, other: &Self) -> bool {
-        self.name == other.name && (self.folder == other.folder || !(self.is_guess || other.is_guess))
+        self.name == other.name
+            && (self.folder == other.folder || !(self.is_guess || other.is_guess))
     }
 
     pub(super) fn key(&self) -> (Arc<str>, Option<Arc<Path>>) {

@@ -49,11 +49,19 @@ impl Declaration {
     }
 
     pub fn reconciler(&self) -> Reconciler {
-        if let Self::Object(reconciler, _) = self { *reconciler } else { Reconciler::Unknown }
+        if let Self::Object(reconciler, _) = self {
+            *reconciler
+        } else {
+            Reconciler::Unknown
+        }
     }
 
     pub fn object(&self) -> Option<&Object> {
-        if let Self::Object(_, object) = self { Some(object) } else { None }
+        if let Self::Object(_, object) = self {
+            Some(object)
+        } else {
+            None
+        }
     }
 
     pub fn is_plain(&self) -> bool {
@@ -62,7 +70,8 @@ impl Declaration {
 
     /// What tells it from the others in its cluster. It is not fit for a message.
     pub fn key(&self) -> String {
-        self.object().map_or_else(|| self.to_string(), |object| object.identity.to_string())
+        self.object()
+            .map_or_else(|| self.to_string(), |object| object.identity.to_string())
     }
 }
 

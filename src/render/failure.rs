@@ -27,7 +27,10 @@ pub enum Failure {
 
 impl Failure {
     pub(super) fn remote_file(url: &str) -> Self {
-        Self::Unknown(format!("it needs the remote file {}", without_credentials(url)))
+        Self::Unknown(format!(
+            "it needs the remote file {}",
+            without_credentials(url)
+        ))
     }
 
     pub(super) fn is_fatal(&self) -> bool {
@@ -41,7 +44,10 @@ impl Failure {
             Self::Unknown(_) => Self::Unknown(hidden()),
             Self::Broken(_) => Self::Broken(hidden()),
             Self::Unavailable(_) => Self::Unavailable(hidden()),
-            Self::Refused { program, .. } => Self::Refused { program, said: hidden() },
+            Self::Refused { program, .. } => Self::Refused {
+                program,
+                said: hidden(),
+            },
             Self::MissingProgram(_) | Self::Exhausted(_) => self,
         }
     }
@@ -49,7 +55,11 @@ impl Failure {
 
 impl From<Unreadable> for Failure {
     fn from(error: Unreadable) -> Self {
-        (if matches!(error, Unreadable::Failed(..)) { Self::Unavailable } else { Self::Broken })(error.to_string())
+        (if matches!(error, Unreadable::Failed(..)) {
+            Self::Unavailable
+        } else {
+            Self::Broken
+        })(error.to_string())
     }
 }
 
@@ -97,7 +107,13 @@ impl fmt::Display for Omission {
 
 /// A URL that is fit for a message.
 pub fn without_credentials(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
-    let host_start = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);
+    let Some((scheme, rest)) = url.split_once("://") else {
+        return url.to_owned();
+    };
+    let host_start = rest
+        .split('/')
+        .next()
+        .and_then(|authority| authority.rfind('@'))
+        .map_or(0, |at| at + 1);
     format!("{scheme}://{}", &rest[host_start..])
 }

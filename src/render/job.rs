@@ -138,20 +138,23 @@ impl Job {
     /// The files that are manifests or kustomizations as they stand.
     pub fn manifests(&self) -> impl Iterator<Item = &Arc<File>> {
         let files = self.steps.iter().filter_map(|step| match step {
-            Step::AsWritten(files) | Step::Manifests(files) | Step::Kustomize(Build { files, .. }) => Some(files),
+            Step::AsWritten(files)
+            | Step::Manifests(files)
+            | Step::Kustomize(Build { files, .. }) => Some(files),
             Step::Helm(_) => None,
         });
         files.flat_map(Files::values)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Arc<File>> {
-        self.manifests().chain(self.templates().flat_map(|template| {
-            let values = template.values.iter().filter_map(|values| match values {
-                Values::Given(file) => Some(file),
-                Values::InChart { .. } => None,
-            });
-            template.chart.files.values().chain(values)
-        }))
+        self.manifests()
+            .chain(self.templates().flat_map(|template| {
+                let values = template.values.iter().filter_map(|values| match values {
+                    Values::Given(file) => Some(file),
+                    Values::InChart { .. } => None,
+                });
+                template.chart.files.values().chain(values)
+            }))
     }
 }
 
@@ -164,16 +167,28 @@ impl Remote {
             _ if repository.starts_with("oci://") => (format!("{repository}/{name}"), ""),
             _ => (repository.to_owned(), name),
         };
-        Self { url, name: name.to_owned(), version: version.to_owned(), is_plain_http: false }
+        Self {
+            url,
+            name: name.to_owned(),
+            version: version.to_owned(),
+            is_plain_http: false,
+        }
     }
 }
 
 impl From<Remote> for Chart {
     fn from(remote: Remote) -> Self {
-        Self { files: Files::new(), remotes: vec![(PathBuf::new(), remote)] }
+        Self {
+            files: Files::new(),
+            remotes: vec![(PathBuf::new(), remote)],
+        }
     }
 }
 
 pub fn sha256(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().concat()
+    Sha256::digest(text)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect::<Vec<_>>()
+        .concat()
 }

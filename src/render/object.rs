@@ -37,19 +37,38 @@ impl Object {
     pub(super) fn new(manifest: &Manifest, added: &Metadata) -> Self {
         let (mut identity, mut value) = (manifest.identity.clone(), manifest.to_value());
         // Its prefix is all that tells such an object from the others.
-        identity.name = or(&identity.name, manifest.text_at(&["metadata", "generateName"]).unwrap_or_default()).into();
-        let is_cluster_scoped =
-            identity.kind().is_built_in() && CLUSTER_SCOPED.split(' ').any(|kind| kind == identity.kind);
-        if is_cluster_scoped { "" } else { or(&manifest.identity.namespace, &added.namespace) }
-            .clone_into(&mut identity.namespace);
+        identity.name = or(
+            &identity.name,
+            manifest
+                .text_at(&["metadata", "generateName"])
+                .unwrap_or_default(),
+        )
+        .into();
+        let is_cluster_scoped = identity.kind().is_built_in()
+            && CLUSTER_SCOPED.split(' ').any(|kind| kind == identity.kind);
+        if is_cluster_scoped {
+            ""
+        } else {
+            or(&manifest.identity.namespace, &added.namespace)
+        }
+        .clone_into(&mut identity.namespace);
         let namespace = Some(&identity.namespace).filter(|namespace| !namespace.is_empty());
         json_patch::merge(&mut value["metadata"], &json!({"namespace": namespace}));
-        for (part, pairs) in [("labels", &added.labels), ("annotations", &added.annotations)] {
+        for (part, pairs) in [
+            ("labels", &added.labels),
+            ("annotations", &added.annotations),
+        ] {
             if !pairs.is_empty() {
                 json_patch::merge(&mut value["metadata"][part], &json!(pairs));
             }
         }
-        Self { identity, value, written_at: None, is_from_crds_folder: false, secrets: BTreeSet::new() }
+        Self {
+            identity,
+            value,
+            written_at: None,
+            is_from_crds_folder: false,
+            secrets: BTreeSet::new(),
+        }
     }
 
     pub fn api_version(&self) -> &str {
@@ -58,8 +77,14 @@ impl Object {
 
     /// For a CRD, the kind of its objects.
     pub fn defines(&self) -> Option<Kind<'_>> {
-        let spec = self.value.get("spec").filter(|_| self.identity.kind() == Kind::CRD)?;
-        Some(Kind::new(spec["group"].as_str()?, spec["names"]["kind"].as_str()?))
+        let spec = self
+            .value
+            .get("spec")
+            .filter(|_| self.identity.kind() == Kind::CRD)?;
+        Some(Kind::new(
+            spec["group"].as_str()?,
+            spec["names"]["kind"].as_str()?,
+        ))
     }
 
     /// If so, none of its values may be shown: a template can turn a Secret's into anything.
@@ -69,15 +94,33 @@ impl Object {
 
     /// For its name or one of its keys, without which a finding would say nothing.
     pub fn reveals_secret(&self, name: &str) -> bool {
-        self.secrets.iter().any(|secret| secret.len() >= MIN_SECRET_LENGTH && name.contains(secret))
+        self.secrets
+            .iter()
+            .any(|secret| secret.len() >= MIN_SECRET_LENGTH && name.contains(secret))
     }
 
     /// Its identity, fit for a message.
     pub fn shown(&self) -> Identity {
-        let Identity { group, kind, namespace, name } = &self.identity;
-        let [kind, namespace, name] = [kind, namespace, name]
-            .map(|part| if self.reveals_secret(part) { "(from a Secret)" } else { part }.to_owned());
-        Identity { group: group.clone(), kind, namespace, name }
+        let Identity {
+            group,
+            kind,
+            namespace,
+            name,
+        } = &self.identity;
+        let [kind, namespace, name] = [kind, namespace, name].map(|part| {
+            if self.reveals_secret(part) {
+                "(from a Secret)"
+            } else {
+                part
+            }
+            .to_owned()
+        });
+        Identity {
+            group: group.clone(),
+            kind,
+            namespace,
+            name,
+        }
     }
 
     /// The kinds and names by which a root can refer to it.
@@ -88,8 +131,13 @@ impl Object {
             }
             ("fluxcd.controlplane.io", kind @ INPUT_PROVIDER) => vec![(kind, &self.identity.name)],
             ("source.extensions.fluxcd.io", "ArtifactGenerator") => {
-                let artifacts = self.value["spec"]["artifacts"].as_array().into_iter().flatten();
-                artifacts.filter_map(|it| Some(("ExternalArtifact", it["name"].as_str()?))).collect()
+                let artifacts = self.value["spec"]["artifacts"]
+                    .as_array()
+                    .into_iter()
+                    .flatten();
+                artifacts
+                    .filter_map(|it| Some(("ExternalArtifact", it["name"].as_str()?)))
+                    .collect()
             }
             _ => Vec::new(),
         }

@@ -20,7 +20,10 @@ pub enum Side {
 }
 
 #[derive(Clone, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is independent of the others"
+)]
 pub struct State {
     /// The same root on the other side.
     pub(super) partner: Option<usize>,
@@ -64,12 +67,23 @@ impl<'a> Root<'a> {
     }
 
     pub fn parent(self) -> Option<Self> {
-        Some(Self { index: self.node().parent?, ..self })
+        Some(Self {
+            index: self.node().parent?,
+            ..self
+        })
     }
 
     pub fn partner(self) -> Option<Self> {
-        let side = if self.side == Side::Before { Side::After } else { Side::Before };
-        Some(Self { index: self.state().partner?, side, ..self })
+        let side = if self.side == Side::Before {
+            Side::After
+        } else {
+            Side::Before
+        };
+        Some(Self {
+            index: self.state().partner?,
+            side,
+            ..self
+        })
     }
 
     /// Itself, and then each above it.
@@ -80,14 +94,23 @@ impl<'a> Root<'a> {
     /// The roots that render the sources, values and variables that it refers to.
     pub fn suppliers(self) -> impl Iterator<Item = Self> {
         let (graph, node) = (&self.sides[self.side as usize].0, self.node());
-        let found = node.plan.lookups.iter().filter_map(|(reference, _)| graph.find(&node.home, reference));
-        found.map(move |(index, _)| Self { index: *index, ..self })
+        let found = node
+            .plan
+            .lookups
+            .iter()
+            .filter_map(|(reference, _)| graph.find(&node.home, reference));
+        found.map(move |(index, _)| Self {
+            index: *index,
+            ..self
+        })
     }
 
     /// The cluster that its objects are in, by the name that it has after the change.
     pub fn cluster(self) -> &'a Cluster {
         let stays_home = |root: &Self| root.target == root.home;
-        let later = self.partner().filter(|later| self.side == Side::Before && stays_home(&self) && stays_home(later));
+        let later = self
+            .partner()
+            .filter(|later| self.side == Side::Before && stays_home(&self) && stays_home(later));
         &later.unwrap_or(self).node().target
     }
 
@@ -100,17 +123,28 @@ impl<'a> Root<'a> {
     pub fn obstacle(self) -> Option<Obstacle<'a>> {
         let partner = self.partner();
         if self.side == Side::Before {
-            return partner.map_or_else(|| self.parent()?.hides_children().then_some(Obstacle::Above), Self::obstacle);
+            return partner.map_or_else(
+                || self.parent()?.hides_children().then_some(Obstacle::Above),
+                Self::obstacle,
+            );
         }
         let promoted = || {
             let (earlier, later) = (&partner?.node().plan.revisions, &self.node().plan.revisions);
             let moved = later.difference(earlier).chain(earlier.difference(later));
-            moved.map(Revision::name).find(|name| *name != Revision::Default.name()).map(Obstacle::Revision)
+            moved
+                .map(Revision::name)
+                .find(|name| *name != Revision::Default.name())
+                .map(Obstacle::Revision)
         };
         let differing = || {
-            let mut differing =
-                partner?.node().rendered()?.omissions.symmetric_difference(&self.node().rendered()?.omissions);
-            differing.find(|omission| omission.may_change_any_object()).map(Obstacle::Hidden)
+            let mut differing = partner?
+                .node()
+                .rendered()?
+                .omissions
+                .symmetric_difference(&self.node().rendered()?.omissions);
+            differing
+                .find(|omission| omission.may_change_any_object())
+                .map(Obstacle::Hidden)
         };
         (self.node().failure().map(Obstacle::Failed))
             .or_else(|| partner?.node().failure().map(Obstacle::FailedInBase))
@@ -123,16 +157,24 @@ impl<'a> Root<'a> {
     fn hides_children(self) -> bool {
         let fails = |root: Self| root.failure().is_some();
         let is_alike = fails(self) && self.partner().is_none_or(fails);
-        if is_alike { self.parent().is_some_and(Self::hides_children) } else { self.obstacle().is_some() }
+        if is_alike {
+            self.parent().is_some_and(Self::hides_children)
+        } else {
+            self.obstacle().is_some()
+        }
     }
 
     /// Whether the change deletes this earlier root itself: it is gone, or moves to another parent, and is pruned.
     pub fn is_deleted(self) -> bool {
         match (self.declaration.object(), self.parent(), self.partner()) {
             (Some(own), Some(parent), Some(later)) => {
-                let has_moved = later.parent().and_then(Self::partner) != Some(parent) && parent.is_managed();
-                let is_still_there =
-                    || parent.partner().is_some_and(|it| it.objects().iter().any(|it| it.identity == own.identity));
+                let has_moved =
+                    later.parent().and_then(Self::partner) != Some(parent) && parent.is_managed();
+                let is_still_there = || {
+                    parent
+                        .partner()
+                        .is_some_and(|it| it.objects().iter().any(|it| it.identity == own.identity))
+                };
                 !self.applies_itself()
                     && if has_moved {
                         !is_still_there() && parent.prunes(own)
@@ -148,12 +190,15 @@ impl<'a> Root<'a> {
 
     /// Whether it comes of a chart's bare values, beside which there are others.
     pub fn is_tentative(self) -> bool {
-        self.lineage().any(|root| matches!(root.declaration, Declaration::Chart(_, Variant::Bare)))
+        self.lineage()
+            .any(|root| matches!(root.declaration, Declaration::Chart(_, Variant::Bare)))
     }
 
     /// The chart and its `values-NAME.yaml`, if it comes of those.
     pub fn environment(self) -> Option<[&'a Path; 2]> {
-        let Declaration::Chart(chart, Variant::With(values)) = &self.lineage().last()?.node().declaration else {
+        let Declaration::Chart(chart, Variant::With(values)) =
+            &self.lineage().last()?.node().declaration
+        else {
             return None;
         };
         Some([chart, values])
@@ -161,7 +206,11 @@ impl<'a> Root<'a> {
 
     pub fn shown_cluster(self) -> &'a str {
         let name = &self.node().target.name;
-        if self.declaration.object().is_some_and(|own| own.reveals_secret(name)) {
+        if self
+            .declaration
+            .object()
+            .is_some_and(|own| own.reveals_secret(name))
+        {
             "a cluster from a Secret"
         } else {
             name
@@ -181,19 +230,31 @@ impl<'a> Root<'a> {
             (deletes(self, Removal::Alone) || deletes(later, Removal::Alone))
                 && later.target.key() == self.cluster().key()
         };
-        let is_left_by_helm = object.is_from_crds_folder && self.declaration.reconciler() == Reconciler::HelmRelease;
+        let is_left_by_helm =
+            object.is_from_crds_folder && self.declaration.reconciler() == Reconciler::HelmRelease;
         !is_left_by_helm
             && !self.state().is_unused
-            && if self.is_deleted() { deletes(self, Removal::WithRoot) } else { self.partner().is_some_and(is_pruned) }
+            && if self.is_deleted() {
+                deletes(self, Removal::WithRoot)
+            } else {
+                self.partner().is_some_and(is_pruned)
+            }
     }
 
     /// Its Helm release and the later one, if helm-controller uninstalls the first to install the second.
     pub fn reinstall(self) -> Option<[String; 2]> {
         let later = self.partner()?;
         let describe = |root: Self| {
-            let (release, chart) = (root.node().plan.release.as_ref()?, &root.node().rendered()?.chart);
+            let (release, chart) = (
+                root.node().plan.release.as_ref()?,
+                &root.node().rendered()?.chart,
+            );
             let is_in_place = later.plan.release.as_ref()?.takes_any_chart;
-            Some(if is_in_place { release.name.clone() } else { format!("{} of the chart {chart}", release.name) })
+            Some(if is_in_place {
+                release.name.clone()
+            } else {
+                format!("{} of the chart {chart}", release.name)
+            })
         };
         Some([describe(self)?, describe(later)?]).filter(|[earlier, later]| earlier != later)
     }
@@ -215,8 +276,11 @@ impl PartialEq for Root<'_> {
 
 impl fmt::Display for Root<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cluster =
-            if self.shown_cluster() == IN_CLUSTER { String::new() } else { format!(" for {}", self.shown_cluster()) };
+        let cluster = if self.shown_cluster() == IN_CLUSTER {
+            String::new()
+        } else {
+            format!(" for {}", self.shown_cluster())
+        };
         f.write_str(&printable(&format!("{}{cluster}", self.declaration), 600))
     }
 }

@@ -26,7 +26,12 @@ pub struct Settings {
     #[arg(long, value_name = "SOURCE=DIR", value_parser = mapping, requires = "renders")]
     pub git_source: Vec<(String, PathBuf)>,
     /// Tell charts that the cluster serves these, such as monitoring.coreos.com/v1
-    #[arg(long, value_name = "VERSIONS", value_delimiter = ',', requires = "renders")]
+    #[arg(
+        long,
+        value_name = "VERSIONS",
+        value_delimiter = ',',
+        requires = "renders"
+    )]
     pub api_versions: Vec<String>,
     /// Check only what goes to this cluster of the repository, such as clusters/production or in-cluster
     #[arg(long, value_name = "NAME", requires = "renders")]
@@ -43,6 +48,10 @@ pub struct Settings {
 }
 
 fn mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let parts = text.split_once('=').filter(|(source, folder)| !source.is_empty() && !folder.is_empty());
-    parts.map(|(source, folder)| (source.to_owned(), folder.into())).ok_or("write it as SOURCE=DIR")
+    let parts = text
+        .split_once('=')
+        .filter(|(source, folder)| !source.is_empty() && !folder.is_empty());
+    parts
+        .map(|(source, folder)| (source.to_owned(), folder.into()))
+        .ok_or("write it as SOURCE=DIR")
 }

@@ -20,7 +20,9 @@ impl Budget {
     pub fn spend(&self, aliased: usize, rendered: usize) -> Result<(), Exhausted> {
         if self.aliased.fetch_add(aliased, Ordering::Relaxed) + aliased > MAX_ALIASED_BYTES {
             Err(Exhausted("its aliases expand to more than 128 MiB"))
-        } else if self.rendered.fetch_add(rendered, Ordering::Relaxed) + rendered > MAX_RENDERED_BYTES {
+        } else if self.rendered.fetch_add(rendered, Ordering::Relaxed) + rendered
+            > MAX_RENDERED_BYTES
+        {
             Err(Exhausted("it renders as more than 1 GiB"))
         } else {
             Ok(())

@@ -23,7 +23,12 @@ pub struct File {
 impl File {
     pub fn new(bytes: impl Into<Vec<u8>>) -> Arc<Self> {
         let bytes = bytes.into();
-        Arc::new(Self { digest: digest(&bytes), bytes, contents: OnceLock::new(), documents: OnceLock::new() })
+        Arc::new(Self {
+            digest: digest(&bytes),
+            bytes,
+            contents: OnceLock::new(),
+            documents: OnceLock::new(),
+        })
     }
 
     /// JSON is YAML that every parser reads alike.
@@ -32,10 +37,15 @@ impl File {
     }
 
     pub fn contents(&self) -> &Contents {
-        self.contents.get_or_init(|| match Source::decode(&self.bytes) {
-            Ok(source) => Contents::of(source),
-            Err(error) => Contents::Broken { line: error.line, column: 1, problem: error.to_string() },
-        })
+        self.contents
+            .get_or_init(|| match Source::decode(&self.bytes) {
+                Ok(source) => Contents::of(source),
+                Err(error) => Contents::Broken {
+                    line: error.line,
+                    column: 1,
+                    problem: error.to_string(),
+                },
+            })
     }
 
     pub fn parsed(&self) -> Result<&ManifestFile, String> {
@@ -54,10 +64,15 @@ impl File {
     pub fn documents(&self, budget: &Budget) -> Result<&[Value], String> {
         let expand = || {
             let file = self.parsed()?;
-            budget.spend(file.aliased_bytes, 0).map_err(|error| error.to_string())?;
+            budget
+                .spend(file.aliased_bytes, 0)
+                .map_err(|error| error.to_string())?;
             Ok(file.values().collect())
         };
-        self.documents.get_or_init(expand).as_deref().map_err(Clone::clone)
+        self.documents
+            .get_or_init(expand)
+            .as_deref()
+            .map_err(Clone::clone)
     }
 
     /// The kind and name of each object that it holds or generates.
@@ -68,14 +83,23 @@ impl File {
             ("ExternalArtifact", &["spec", "artifacts"]),
         ];
         self.parsed().into_iter().flat_map(|file| {
-            let held = file.manifests.iter().map(|held| (&*held.identity.kind, &*held.identity.name));
-            held.chain(GENERATED.into_iter().flat_map(|(kind, keys)| file.names_at(keys).map(move |name| (kind, name))))
+            let held = file
+                .manifests
+                .iter()
+                .map(|held| (&*held.identity.kind, &*held.identity.name));
+            held.chain(
+                GENERATED
+                    .into_iter()
+                    .flat_map(|(kind, keys)| file.names_at(keys).map(move |name| (kind, name))),
+            )
         })
     }
 
     /// The bytes in which to look for a word. Those of UTF-16 will not do.
     fn searchable(&self) -> &[u8] {
-        let decoded = matches!(self.bytes.first(), Some(0xFE | 0xFF)).then(|| self.parsed().ok()).flatten();
+        let decoded = matches!(self.bytes.first(), Some(0xFE | 0xFF))
+            .then(|| self.parsed().ok())
+            .flatten();
         decoded.map_or(&self.bytes, |file| file.source.text.as_bytes())
     }
 
@@ -87,15 +111,18 @@ impl File {
     pub fn mentions(&self, word: &str) -> bool {
         let bytes = self.searchable();
         let ends = |at: Option<usize>| {
-            at.and_then(|at| bytes.get(at)).is_none_or(|byte| !byte.is_ascii_alphanumeric() && !b"-_".contains(byte))
+            at.and_then(|at| bytes.get(at))
+                .is_none_or(|byte| !byte.is_ascii_alphanumeric() && !b"-_".contains(byte))
         };
-        memchr::memmem::find_iter(bytes, word).any(|at| ends(at.checked_sub(1)) && ends(Some(at + word.len())))
+        memchr::memmem::find_iter(bytes, word)
+            .any(|at| ends(at.checked_sub(1)) && ends(Some(at + word.len())))
     }
 
     /// It goes by the text, since it is asked of files that a program could not parse.
     pub fn may_hold_secret(&self) -> bool {
         let has_data = || self.mentions("data") || self.mentions("stringData");
-        self.contains("ecretGenerator") || (self.mentions("Secret") && has_data() && !self.contains(ENCRYPTED))
+        self.contains("ecretGenerator")
+            || (self.mentions("Secret") && has_data() && !self.contains(ENCRYPTED))
     }
 }
 

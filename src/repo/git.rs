@@ -26,7 +26,15 @@ pub fn tracked(folder: &Path) -> Vec<PathBuf> {
 }
 
 pub fn commit(top: &Path, name: &str) -> Result<String> {
-    output(top, &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
+    output(
+        top,
+        &[
+            "rev-parse",
+            "--verify",
+            "--end-of-options",
+            &format!("{name}^{{commit}}"),
+        ],
+    )
 }
 
 /// Where the checked-out commit has branched off `tip`. None if the histories do not meet, as in a shallow clone.
@@ -39,26 +47,53 @@ pub fn is_shallow(top: &Path) -> bool {
 }
 
 pub fn remotes(top: &Path) -> Vec<String> {
-    let settings = output(top, &["config", "--get-regexp", r"^remote\..*\.url$"]).unwrap_or_default();
-    settings.lines().filter_map(|line| Some(line.split_once(' ')?.1.to_owned())).collect()
+    let settings =
+        output(top, &["config", "--get-regexp", r"^remote\..*\.url$"]).unwrap_or_default();
+    settings
+        .lines()
+        .filter_map(|line| Some(line.split_once(' ')?.1.to_owned()))
+        .collect()
 }
 
 pub fn blobs(top: &Path, commit: &str) -> Result<Vec<Blob>> {
     let blob = |line: &str| {
         let (details, path) = line.split_once('\t')?;
-        let [mode, "blob", id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-        Some(Blob { path: path.into(), id: id.to_owned(), size: size.parse().ok()?, is_link: mode == "120000" })
+        let [mode, "blob", id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Blob {
+            path: path.into(),
+            id: id.to_owned(),
+            size: size.parse().ok()?,
+            is_link: mode == "120000",
+        })
     };
-    Ok(output(top, &["ls-tree", "-r", "-l", "-z", commit])?.split_terminator('\0').filter_map(blob).collect())
+    Ok(output(top, &["ls-tree", "-r", "-l", "-z", commit])?
+        .split_terminator('\0')
+        .filter_map(blob)
+        .collect())
 }
 
 /// Unlike `git diff`, this never writes the index. So it also lists a file that was only touched.
 pub fn changed_since(top: &Path, commit: &str) -> Result<Vec<PathBuf>> {
-    paths(top, &["diff-index", "--name-only", "-z", "--no-renames", commit, "--"])
+    paths(
+        top,
+        &[
+            "diff-index",
+            "--name-only",
+            "-z",
+            "--no-renames",
+            commit,
+            "--",
+        ],
+    )
 }
 
 fn paths(top: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>> {
-    Ok(output(top, arguments)?.split_terminator('\0').map(PathBuf::from).collect())
+    Ok(output(top, arguments)?
+        .split_terminator('\0')
+        .map(PathBuf::from)
+        .collect())
 }
 
 pub struct BlobReader {
@@ -69,16 +104,31 @@ pub struct BlobReader {
 impl BlobReader {
     pub fn start(top: &Path) -> Result<Self> {
         let mut git = command(top, &["cat-file", "--batch"]);
-        let mut child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot run git")?;
-        Ok(Self { answers: BufReader::new(child.stdout.take().context("cannot talk to git")?), child })
+        let mut child = git
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot run git")?;
+        Ok(Self {
+            answers: BufReader::new(child.stdout.take().context("cannot talk to git")?),
+            child,
+        })
     }
 
     pub fn read(&mut self, id: &str) -> io::Result<Vec<u8>> {
         let missing = || io::Error::other("git cannot read it");
-        self.child.stdin.as_mut().ok_or_else(missing)?.write_all(format!("{id}\n").as_bytes())?;
+        self.child
+            .stdin
+            .as_mut()
+            .ok_or_else(missing)?
+            .write_all(format!("{id}\n").as_bytes())?;
         let mut header = String::new();
         self.answers.read_line(&mut header)?;
-        let size = header.split_whitespace().nth(2).and_then(|size| size.parse().ok()).ok_or_else(missing)?;
+        let size = header
+            .split_whitespace()
+            .nth(2)
+            .and_then(|size| size.parse().ok())
+            .ok_or_else(missing)?;
         let mut bytes = vec![0; size];
         self.answers.read_exact(&mut bytes)?;
         self.answers.skip_until(b'\n')?;
@@ -94,9 +144,17 @@ impl Drop for BlobReader {
 }
 
 fn output(folder: &Path, arguments: &[&str]) -> Result<String> {
-    let output = command(folder, arguments).output().context("cannot run git")?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())
+    let output = command(folder, arguments)
+        .output()
+        .context("cannot run git")?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(String::from_utf8_lossy(&output.stdout)
+        .trim_end_matches('\n')
+        .to_owned())
 }
 
 fn command(folder: &Path, arguments: &[&str]) -> Command {

@@ -26,15 +26,31 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(policy: &'a Policy, write: Write<'a>, facts: Facts<'a>, phase: Phase, tool: Option<Tool>) -> Self {
+    pub fn new(
+        policy: &'a Policy,
+        write: Write<'a>,
+        facts: Facts<'a>,
+        phase: Phase,
+        tool: Option<Tool>,
+    ) -> Self {
         let objects = Objects::new(write.live, write.sent);
         let [live_metadata, sent_metadata] = objects.metadata;
-        let mut labels = NamespaceLabels { mode: facts.namespace_mode, deletions: facts.namespace_deletions };
+        let mut labels = NamespaceLabels {
+            mode: facts.namespace_mode,
+            deletions: facts.namespace_deletions,
+        };
         if write.operation == Operation::Delete && facts.labels_sight == Sight::Blind {
             // A label that lets data go may have been taken back since.
-            labels = NamespaceLabels { mode: None, deletions: labels.deletions.filter(|mode| *mode == "protect") };
+            labels = NamespaceLabels {
+                mode: None,
+                deletions: labels.deletions.filter(|mode| *mode == "protect"),
+            };
         }
-        let marked = if write.operation == Operation::Delete { live_metadata } else { sent_metadata };
+        let marked = if write.operation == Operation::Delete {
+            live_metadata
+        } else {
+            sent_metadata
+        };
         let settings = Settings::new(policy, write.kind, write.namespace, labels, marked);
         Self {
             write,
@@ -52,16 +68,23 @@ impl<'a> Context<'a> {
     }
 
     pub fn live_entries(&self) -> &[Entry<'a>] {
-        self.live_entries.get_or_init(|| managed::entries(self.live_metadata))
+        self.live_entries
+            .get_or_init(|| managed::entries(self.live_metadata))
     }
 
     pub fn loss(&self) -> Option<&Loss<'a>> {
-        self.loss.get_or_init(|| loss(&self.settings, &self.facts, &self.write)).as_ref()
+        self.loss
+            .get_or_init(|| loss(&self.settings, &self.facts, &self.write))
+            .as_ref()
     }
 
     /// What is to become of the loss, if there is one.
     pub fn deletion_mode(&self) -> Option<DeletionMode> {
-        let mode = if self.may_be_protected_unseen() { DeletionMode::Protect } else { self.settings.deletions };
+        let mode = if self.may_be_protected_unseen() {
+            DeletionMode::Protect
+        } else {
+            self.settings.deletions
+        };
         Some(self.loss()?.mode(&self.settings, mode))
     }
 
@@ -83,27 +106,43 @@ impl<'a> Context<'a> {
     }
 
     pub fn sent_entries(&self) -> &[Entry<'a>] {
-        self.sent_entries.get_or_init(|| managed::entries(self.sent_metadata))
+        self.sent_entries
+            .get_or_init(|| managed::entries(self.sent_metadata))
     }
 
     /// The edits after which no entry that `is_meant` lists the sent value at `path`.
-    pub fn releases(&self, path: &Path, is_meant: impl Fn(&Entry<'a>) -> bool) -> impl Iterator<Item = Edit<'a>> {
-        let entries = self.sent_entries().iter().filter(move |entry| is_meant(entry));
-        entries.filter_map(|entry| entry.release_path(self.write.sent, Side::Sent, path)).map(Edit::Remove)
+    pub fn releases(
+        &self,
+        path: &Path,
+        is_meant: impl Fn(&Entry<'a>) -> bool,
+    ) -> impl Iterator<Item = Edit<'a>> {
+        let entries = self
+            .sent_entries()
+            .iter()
+            .filter(move |entry| is_meant(entry));
+        entries
+            .filter_map(|entry| entry.release_path(self.write.sent, Side::Sent, path))
+            .map(Edit::Remove)
     }
 
     /// Whether the write brings a last-applied annotation of its own, and did not just inherit the live one.
     pub fn rewrites_last_applied(&self) -> bool {
-        last_applied::annotation(self.sent_metadata).text() != last_applied::annotation(self.live_metadata).text()
+        last_applied::annotation(self.sent_metadata).text()
+            != last_applied::annotation(self.live_metadata).text()
     }
 
     pub fn is_author(&self, entry: &Entry<'_>) -> bool {
-        self.settings.policy.managers.is_author(&entry.manager, self.write.sender)
+        self.settings
+            .policy
+            .managers
+            .is_author(&entry.manager, self.write.sender)
     }
 
     /// Whether managedFields shows that a GitOps manager set the live value at `path`.
     fn author_set(&self, path: &Path) -> bool {
-        self.live_entries().iter().any(|entry| self.is_author(entry) && entry.owns(self.write.live, Side::Live, path))
+        self.live_entries()
+            .iter()
+            .any(|entry| self.is_author(entry) && entry.owns(self.write.live, Side::Live, path))
     }
 
     /// Whether the live object shows that no GitOps manager set the value at `path`.
@@ -113,8 +152,9 @@ impl<'a> Context<'a> {
         }
         // An object that was created empty has no entries until someone applies it on the server.
         let keys = path.0.iter().map_while(Step::as_key);
-        let in_manifest =
-            last_applied::with_manifest(self.live_metadata, |manifest| keys.fold(manifest, Json::get).is_present());
+        let in_manifest = last_applied::with_manifest(self.live_metadata, |manifest| {
+            keys.fold(manifest, Json::get).is_present()
+        });
         self.write.shows_all_entries() && !in_manifest
     }
 }

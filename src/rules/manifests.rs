@@ -22,8 +22,10 @@ pub static RESOURCE_VERSION: Rule = rule(
     "A manifest pins `metadata.resourceVersion`. The API server takes it for a lock, and refuses every sync once \
      anything else has written the object.",
 );
-pub static UID: Rule =
-    rule("uid", "A manifest pins `metadata.uid`. An apply fails wherever the object is new, or has been made again.");
+pub static UID: Rule = rule(
+    "uid",
+    "A manifest pins `metadata.uid`. An apply fails wherever the object is new, or has been made again.",
+);
 pub static MANAGED_FIELDS: Rule = rule(
     "managed-fields",
     "A manifest has `metadata.managedFields`. The API server refuses a server-side apply that carries them.",
@@ -69,9 +71,16 @@ pub static REGENERATED_SECRET: Rule = rule(
     "A chart makes a Secret's value at random, in a release that holds data. The sync replaces it, and a database \
      keeps the old password. Argo CD renders with no `lookup`, so that does not help there.",
 );
-pub static API_REFUSAL: Rule =
-    rule("api-refusal", "An API server refuses the object as a dry run. Only `check --rehearse` asks one.");
+pub static API_REFUSAL: Rule = rule(
+    "api-refusal",
+    "An API server refuses the object as a dry run. Only `check --rehearse` asks one.",
+);
 
 const fn rule(id: &'static str, about: &'static str) -> Rule {
-    Rule { id, class: Class::Advice, scope: Scope::Manifests, about }
+    Rule {
+        id,
+        class: Class::Advice,
+        scope: Scope::Manifests,
+        about,
+    }
 }

@@ -48,7 +48,11 @@ pub static PREDICTED: [&Rule; 5] = [
 
 /// Every rule of every command. Each id is a key of the configuration.
 pub fn all() -> impl Iterator<Item = &'static Rule> {
-    checks().flat_map(|check| check.rules).chain(&manifests::RULES).chain(scan::RULES).copied()
+    checks()
+        .flat_map(|check| check.rules)
+        .chain(&manifests::RULES)
+        .chain(scan::RULES)
+        .copied()
 }
 
 pub fn of_webhook() -> impl Iterator<Item = &'static Rule> {
@@ -56,7 +60,9 @@ pub fn of_webhook() -> impl Iterator<Item = &'static Rule> {
 }
 
 pub fn of_check() -> impl Iterator<Item = &'static Rule> {
-    all().filter(|rule| matches!(rule.scope, Scope::Manifests)).chain(PREDICTED)
+    all()
+        .filter(|rule| matches!(rule.scope, Scope::Manifests))
+        .chain(PREDICTED)
 }
 
 pub fn of_scan() -> impl Iterator<Item = &'static Rule> {

@@ -16,11 +16,19 @@ pub static INVALID_OVERRIDE: Rule = Rule {
     about: "A `gitops-guard.io` label or annotation has a value that means nothing. The guard ignores it, and warns.",
 };
 
-pub const CHECK: Check = Check { rules: &[&INVALID_OVERRIDE], run: Run::Find(check) };
+pub const CHECK: Check = Check {
+    rules: &[&INVALID_OVERRIDE],
+    run: Run::Find(check),
+};
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let finding = |Mistake { key, advice }: &Mistake| {
-        Finding::at(&INVALID_OVERRIDE, Path::default().key(key), "is not understood", advice.clone())
+        Finding::at(
+            &INVALID_OVERRIDE,
+            Path::default().key(key),
+            "is not understood",
+            advice.clone(),
+        )
     };
     context.settings.mistakes.iter().map(finding).collect()
 }

@@ -54,11 +54,17 @@ impl Trial {
 
     /// Flux deletes `live`.
     pub fn delete(kind: Kind<'static>, live: &Value) -> Self {
-        Self { sent: serde_json::json!({"kind": "DeleteOptions"}), ..Self::new(kind, live, live) }
+        Self {
+            sent: serde_json::json!({"kind": "DeleteOptions"}),
+            ..Self::new(kind, live, live)
+        }
     }
 
     pub fn on(self, release: Option<u16>) -> Self {
-        Self { release: release.map(Release), ..self }
+        Self {
+            release: release.map(Release),
+            ..self
+        }
     }
 
     pub fn policy(&self) -> &'static Policy {
@@ -66,7 +72,11 @@ impl Trial {
     }
 
     pub fn write(&self) -> Write<'static> {
-        let sender = Sender { user: self.user.into(), field_manager: self.field_manager.into(), groups: Vec::new() };
+        let sender = Sender {
+            user: self.user.into(),
+            field_manager: self.field_manager.into(),
+            groups: Vec::new(),
+        };
         Write {
             operation: match (&self.live, self.sent["kind"].as_str()) {
                 (Value::Null, _) => Operation::Create,
@@ -85,12 +95,20 @@ impl Trial {
 
     pub fn context(&self, phase: Phase) -> Context<'static> {
         let (policy, write) = (self.policy(), self.write());
-        Context::new(policy, write, self.facts, phase, policy.managers.identify(write.sender))
+        Context::new(
+            policy,
+            write,
+            self.facts,
+            phase,
+            policy.managers.identify(write.sender),
+        )
     }
 
     /// What one check finds by itself, as if an earlier one had made a repair.
     pub fn find(&self, check: &Check) -> Vec<Finding<'static>> {
-        let Scope::Writes { phases, .. } = check.rules[0].scope else { panic!("no rule of the webhook") };
+        let Scope::Writes { phases, .. } = check.rules[0].scope else {
+            panic!("no rule of the webhook")
+        };
         let context = self.context(phases[0]);
         match check.run {
             Run::Find(find) => find(&context),
@@ -102,6 +120,9 @@ impl Trial {
     /// The sent object, after the repairs of `findings`.
     pub fn repaired(&self, findings: &[Finding<'_>]) -> Value {
         let edits = findings.iter().flat_map(|finding| &finding.repair);
-        apply_patch(&self.sent, &patch::render(parse(&self.sent), edits).unwrap())
+        apply_patch(
+            &self.sent,
+            &patch::render(parse(&self.sent), edits).unwrap(),
+        )
     }
 }

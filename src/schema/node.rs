@@ -36,7 +36,11 @@ pub enum Next {
 impl<'a> Schema<'a> {
     /// From an `openAPIV3Schema`.
     pub fn root(json: Json<'a>) -> Self {
-        Self { json, is_root: true, in_preserving_list: false }
+        Self {
+            json,
+            is_root: true,
+            in_preserving_list: false,
+        }
     }
 
     /// From an item of a CRD's `spec.versions`.
@@ -45,7 +49,11 @@ impl<'a> Schema<'a> {
     }
 
     fn inner(json: Json<'a>) -> Self {
-        Self { json, is_root: false, in_preserving_list: false }
+        Self {
+            json,
+            is_root: false,
+            in_preserving_list: false,
+        }
     }
 
     /// For keywords such as `type`, `default` and `format`.
@@ -59,7 +67,11 @@ impl<'a> Schema<'a> {
     }
 
     pub fn keeps_unknown(self) -> bool {
-        self.in_preserving_list || self.json.get("x-kubernetes-preserve-unknown-fields").is_true()
+        self.in_preserving_list
+            || self
+                .json
+                .get("x-kubernetes-preserve-unknown-fields")
+                .is_true()
     }
 
     pub fn is_nullable(self) -> bool {
@@ -67,22 +79,34 @@ impl<'a> Schema<'a> {
     }
 
     pub fn properties(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        self.json.get("properties").members().map(|(name, json)| (name, Self::inner(json)))
+        self.json
+            .get("properties")
+            .members()
+            .map(|(name, json)| (name, Self::inner(json)))
     }
 
     /// The schema of a map's values. `additionalProperties: true` is one that knows no members.
     pub fn values(self) -> Option<Self> {
-        Some(self.json.get("additionalProperties")).filter(|json| json.is_present()).map(Self::inner)
+        Some(self.json.get("additionalProperties"))
+            .filter(|json| json.is_present())
+            .map(Self::inner)
     }
 
     /// The schema of a list's items. Where there is none, it is one that knows no members.
     pub fn items(self) -> Self {
-        Self { in_preserving_list: self.keeps_unknown(), ..Self::inner(self.json.get("items")) }
+        Self {
+            in_preserving_list: self.keeps_unknown(),
+            ..Self::inner(self.json.get("items"))
+        }
     }
 
     /// The properties that identify the items of a list of type map. Other lists have none.
     pub fn item_keys(self) -> Box<[Box<str>]> {
-        self.json.get("x-kubernetes-list-map-keys").items().map(|key| key.string().into()).collect()
+        self.json
+            .get("x-kubernetes-list-map-keys")
+            .items()
+            .map(|key| key.string().into())
+            .collect()
     }
 
     pub fn member(self, key: &str) -> Member<'a> {
@@ -103,8 +127,14 @@ impl<'a> Schema<'a> {
 
     /// The nodes right below this one, apart from a resource's `apiVersion`, `kind` and `metadata`.
     pub fn children(self) -> impl Iterator<Item = (Segment, Self)> {
-        let named = self.properties().filter(move |(name, _)| !self.is_standard_member(name));
-        let items = self.json.get("items").is_object().then(|| (Segment::AnyItem(self.item_keys()), self.items()));
+        let named = self
+            .properties()
+            .filter(move |(name, _)| !self.is_standard_member(name));
+        let items = self
+            .json
+            .get("items")
+            .is_object()
+            .then(|| (Segment::AnyItem(self.item_keys()), self.items()));
         named
             .map(|(name, child)| (Segment::Key(name.into()), child))
             .chain(self.values().map(|values| (Segment::AnyKey, values)))
@@ -140,8 +170,23 @@ mod tests {
         let mut seen = Vec::new();
         schema.walk(&mut Vec::new(), &mut |path, node| {
             seen.push(Pattern(path.to_vec()).to_string());
-            if node.json().get("title").is_present() { Next::Skip } else { Next::Enter }
+            if node.json().get("title").is_present() {
+                Next::Skip
+            } else {
+                Next::Enter
+            }
         });
-        assert_eq!(seen, ["", "spec", "spec.map", "spec.map.*", "spec.map.*[*]", "spec.metadata", "spec.skipped"]);
+        assert_eq!(
+            seen,
+            [
+                "",
+                "spec",
+                "spec.map",
+                "spec.map.*",
+                "spec.map.*[*]",
+                "spec.metadata",
+                "spec.skipped"
+            ]
+        );
     }
 }

@@ -14,13 +14,16 @@ fn pruned_below(value: Json<'_>, schema: Schema<'_>, path: &Path) -> Option<Path
     if path.0.len() >= MAX_DEPTH {
         return None;
     }
-    let in_item = |(index, item)| pruned_below(item, schema.items(), &path.clone().item(index, index));
+    let in_item =
+        |(index, item)| pruned_below(item, schema.items(), &path.clone().item(index, index));
     value.items().enumerate().find_map(in_item).or_else(|| {
-        value.members().find_map(|(key, member)| match schema.member(&key) {
-            Member::Known(schema) => pruned_below(member, schema, &path.clone().key(&key)),
-            Member::Kept => None,
-            Member::Pruned => Some(path.clone().key(&key)),
-        })
+        value
+            .members()
+            .find_map(|(key, member)| match schema.member(&key) {
+                Member::Known(schema) => pruned_below(member, schema, &path.clone().key(&key)),
+                Member::Kept => None,
+                Member::Pruned => Some(path.clone().key(&key)),
+            })
     })
 }
 
@@ -43,7 +46,9 @@ fn dropped_below(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) -> Option<P
         };
         match counterpart {
             Member::Kept => None,
-            Member::Known(counterpart) if path.len() < MAX_DEPTH => dropped_below(child, counterpart, &below(segment)),
+            Member::Known(counterpart) if path.len() < MAX_DEPTH => {
+                dropped_below(child, counterpart, &below(segment))
+            }
             _ => Some(Pattern(below(segment))),
         }
     };
@@ -76,7 +81,11 @@ fn first_closed(schema: Schema<'_>, mut path: Vec<Segment>) -> Option<Pattern> {
         if found.is_none() && is_closed(node) {
             found = Some(Pattern([path, &[Segment::AnyKey]].concat()));
         }
-        if found.is_none() { Next::Enter } else { Next::Skip }
+        if found.is_none() {
+            Next::Enter
+        } else {
+            Next::Skip
+        }
     });
     found
 }
@@ -94,11 +103,23 @@ fn lost_below(before: Json<'_>, after: Json<'_>, path: Path) -> Option<Path> {
         return Some(path);
     }
     let (members, mut items) = (after.members().collect::<HashMap<_, _>>(), after.items());
-    let in_item = |(index, item)| lost_below(item, items.next().unwrap_or_default(), path.clone().item(index, index));
+    let in_item = |(index, item)| {
+        lost_below(
+            item,
+            items.next().unwrap_or_default(),
+            path.clone().item(index, index),
+        )
+    };
     before.items().enumerate().find_map(in_item).or_else(|| {
-        let mut own = before.members().filter(|(key, _)| key != "metadata" || !path.0.is_empty());
+        let mut own = before
+            .members()
+            .filter(|(key, _)| key != "metadata" || !path.0.is_empty());
         own.find_map(|(key, member)| {
-            lost_below(member, members.get(&key).copied().unwrap_or_default(), path.clone().key(&key))
+            lost_below(
+                member,
+                members.get(&key).copied().unwrap_or_default(),
+                path.clone().key(&key),
+            )
         })
     })
 }
@@ -111,7 +132,9 @@ mod tests {
     use crate::testing::parse;
 
     fn with_spec(spec: &Value) -> Schema<'static> {
-        Schema::root(parse(json!({"type": "object", "properties": {"spec": spec}})))
+        Schema::root(parse(
+            json!({"type": "object", "properties": {"spec": spec}}),
+        ))
     }
 
     fn object(properties: &Value) -> Value {
@@ -120,7 +143,10 @@ mod tests {
 
     #[test]
     fn finds_what_only_the_old_schema_holds() {
-        let (a, ab) = (object(&json!({"a": {}})), object(&json!({"a": {}, "b": {}})));
+        let (a, ab) = (
+            object(&json!({"a": {}})),
+            object(&json!({"a": {}, "b": {}})),
+        );
         let free = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let mut free_but_a = free.clone();
         free_but_a["properties"] = json!({"text": {"type": "string"}, "inner": a});
@@ -139,15 +165,25 @@ mod tests {
             (&free_but_a, &free, ""),
         ] {
             let found = dropped_property(with_spec(old), with_spec(new));
-            assert_eq!(found.map(|path| path.to_string()).unwrap_or_default(), dropped, "{old} to {new}");
+            assert_eq!(
+                found.map(|path| path.to_string()).unwrap_or_default(),
+                dropped,
+                "{old} to {new}"
+            );
         }
     }
 
     #[test]
     fn finds_the_field_that_an_object_would_lose() {
-        let schema =
-            with_spec(&json!({"items": {"properties": {"a": {"x-kubernetes-preserve-unknown-fields": true}}}}));
-        let pruned = |item| pruned_field(parse(json!({"metadata": {"name": "a"}, "spec": [{}, item]})), schema);
+        let schema = with_spec(
+            &json!({"items": {"properties": {"a": {"x-kubernetes-preserve-unknown-fields": true}}}}),
+        );
+        let pruned = |item| {
+            pruned_field(
+                parse(json!({"metadata": {"name": "a"}, "spec": [{}, item]})),
+                schema,
+            )
+        };
         assert_eq!(pruned(json!({"b": 1})).unwrap().to_string(), "spec[1].b");
         assert_eq!(pruned(json!({"a": {"x": [1]}})), None);
     }
@@ -155,9 +191,14 @@ mod tests {
     #[test]
     fn a_loss_is_a_value_that_is_gone_and_not_one_that_came() {
         let before = json!({"metadata": {"generation": 1}, "spec": {"list": [1, {"metadata": 0}], "empty": {}}});
-        let lost = |spec| lost_field(parse(&before), parse(json!({"spec": spec}))).map(|path| path.to_string());
+        let lost = |spec| {
+            lost_field(parse(&before), parse(json!({"spec": spec}))).map(|path| path.to_string())
+        };
         assert_eq!(lost(json!({"list": [1, {"metadata": 0, "new": 1}]})), None);
-        assert_eq!(lost(json!({"list": [1, {}]})).unwrap(), "spec.list[1].metadata");
+        assert_eq!(
+            lost(json!({"list": [1, {}]})).unwrap(),
+            "spec.list[1].metadata"
+        );
         assert_eq!(lost(json!({"list": [1]})).unwrap(), "spec.list[1]");
     }
 }

@@ -13,7 +13,8 @@ pub fn prune_and_default(value: &mut Value, schema: Schema<'_>) {
         Value::Object(members) => {
             for (name, property) in schema.properties() {
                 if !members.contains_key(&*name) {
-                    members.extend(default_of(property).map(|default| (name.into_owned(), default)));
+                    members
+                        .extend(default_of(property).map(|default| (name.into_owned(), default)));
                 }
             }
             members.retain(|key, member| match schema.member(key) {
@@ -29,7 +30,9 @@ pub fn prune_and_default(value: &mut Value, schema: Schema<'_>) {
 /// Returns false for a null that the schema neither allows nor has a default for.
 fn settle(value: &mut Value, schema: Schema<'_>) -> bool {
     if value.is_null() && !schema.is_nullable() && schema.json().is_object() {
-        let Some(default) = default_of(schema) else { return false };
+        let Some(default) = default_of(schema) else {
+            return false;
+        };
         *value = default;
     }
     prune_and_default(value, schema);
@@ -49,7 +52,10 @@ mod tests {
     use crate::testing::parse;
 
     fn stored(properties: &Value, mut object: Value) -> Value {
-        prune_and_default(&mut object, Schema::root(parse(json!({"properties": properties}))));
+        prune_and_default(
+            &mut object,
+            Schema::root(parse(json!({"properties": properties}))),
+        );
         object
     }
 
@@ -60,7 +66,10 @@ mod tests {
             "null": {"default": 2}, "allowed": {"default": 3, "nullable": true}, "dropped": {},
         });
         assert_eq!(
-            stored(&properties, json!({"null": null, "allowed": null, "dropped": null})),
+            stored(
+                &properties,
+                json!({"null": null, "allowed": null, "dropped": null})
+            ),
             json!({"absent": {"inner": 1}, "null": 2, "allowed": null})
         );
     }

@@ -59,7 +59,9 @@ impl Health {
             _ if self.is_shutting_down() => Some(Obstacle::ShuttingDown),
             (Some(task), _) => Some(Obstacle::Dying(task)),
             (_, None) => Some(Obstacle::NoCertificate),
-            (_, Some(identity)) if identity.validity.end <= SystemTime::now() => Some(Obstacle::Expired),
+            (_, Some(identity)) if identity.validity.end <= SystemTime::now() => {
+                Some(Obstacle::Expired)
+            }
             _ => (!self.informed.load(Ordering::Relaxed)).then_some(Obstacle::Learning),
         }
     }
@@ -69,10 +71,15 @@ impl Health {
         metrics.ready.set(self.obstacle().is_none().into());
         let watches = &self.reviewer.watches;
         let (volumes, bytes) = watches.with_storage(|storage| {
-            storage.volumes.all().fold((0_u64, 0_u64), |(count, sum), (_, volume)| match volume.fate {
-                Fate::Kept { bytes, .. } => (count + 1, sum.saturating_add(bytes)),
-                _ => (count, sum),
-            })
+            storage
+                .volumes
+                .all()
+                .fold((0_u64, 0_u64), |(count, sum), (_, volume)| {
+                    match volume.fate {
+                        Fate::Kept { bytes, .. } => (count + 1, sum.saturating_add(bytes)),
+                        _ => (count, sum),
+                    }
+                })
         });
         for (gauge, value) in [
             (&metrics.learned_crds, watches.learned_count() as u64),
@@ -83,10 +90,16 @@ impl Health {
             gauge.set(value.try_into().unwrap_or(i64::MAX));
         }
         if let Some(identity) = self.served.get() {
-            let seconds =
-                |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |t| t.as_secs().cast_signed());
-            metrics.certificate_start.set(seconds(identity.validity.start));
-            metrics.certificate_expiry.set(seconds(identity.validity.end));
+            let seconds = |time: SystemTime| {
+                time.duration_since(SystemTime::UNIX_EPOCH)
+                    .map_or(0, |t| t.as_secs().cast_signed())
+            };
+            metrics
+                .certificate_start
+                .set(seconds(identity.validity.start));
+            metrics
+                .certificate_expiry
+                .set(seconds(identity.validity.end));
         }
         let lost = metrics.errors(Fault::LogDropped);
         lost.inc_by((self.lost_log_lines.dropped_lines() as u64).saturating_sub(lost.get()));
@@ -111,14 +124,25 @@ async fn readiness(State(health): State<Arc<Health>>) -> (StatusCode, String) {
 }
 
 async fn enforcement(State(health): State<Arc<Health>>) -> Response {
-    let Health { reviewer, metrics, .. } = &*health;
+    let Health {
+        reviewer, metrics, ..
+    } = &*health;
     let enforcement = Enforcement {
         digest: reviewer.policy.load().digest.clone(),
         has_rejected_file: metrics.config_valid.get() == 0,
-        unseen: reviewer.watches.unseen().into_iter().map(Into::into).collect(),
+        unseen: reviewer
+            .watches
+            .unseen()
+            .into_iter()
+            .map(Into::into)
+            .collect(),
         uncovered_writes: metrics.uncovered_writes.get(),
     };
-    ([(header::CONTENT_TYPE, "application/json")], serde_json::json!(enforcement).to_string()).into_response()
+    (
+        [(header::CONTENT_TYPE, "application/json")],
+        serde_json::json!(enforcement).to_string(),
+    )
+        .into_response()
 }
 
 async fn metrics(State(health): State<Arc<Health>>) -> Response {
@@ -143,11 +167,19 @@ mod tests {
         let metrics = Arc::new(Metrics::new().unwrap());
         let reporter = Reporter::new(metrics.clone(), None);
         let health = Arc::new(Health {
-            reviewer: Reviewer::new(Policy::default(), Watches::new(None), reporter, metrics.clone()).into(),
+            reviewer: Reviewer::new(
+                Policy::default(),
+                Watches::new(None),
+                reporter,
+                metrics.clone(),
+            )
+            .into(),
             tasks: Supervisor::new(metrics.clone()),
             metrics,
             served: Arc::default(),
-            lost_log_lines: tracing_appender::non_blocking(std::io::sink()).0.error_counter(),
+            lost_log_lines: tracing_appender::non_blocking(std::io::sink())
+                .0
+                .error_counter(),
             informed: true.into(),
             shutting_down: false.into(),
         });
@@ -155,7 +187,10 @@ mod tests {
         while health.metrics.task_restarts(Task::Watches).get() < 3 {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        let unready = (StatusCode::SERVICE_UNAVAILABLE, "the background task watches keeps dying\n".into());
+        let unready = (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the background task watches keeps dying\n".into(),
+        );
         assert_eq!(readiness(State(health)).await, unready);
     }
 }

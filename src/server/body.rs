@@ -40,8 +40,15 @@ pub struct Budget {
 impl Default for Budget {
     fn default() -> Self {
         let half = |bytes| Arc::new(Semaphore::new(bytes / 2));
-        let pools = POOLS.map(|(largest, bytes)| Pool { largest, gradual: half(bytes), whole: half(bytes) });
-        Self { pools, waiting_room: Semaphore::new(MAX_WAITING) }
+        let pools = POOLS.map(|(largest, bytes)| Pool {
+            largest,
+            gradual: half(bytes),
+            whole: half(bytes),
+        });
+        Self {
+            pools,
+            waiting_room: Semaphore::new(MAX_WAITING),
+        }
     }
 }
 
@@ -79,13 +86,22 @@ impl AsRef<[u8]> for Received {
 
 impl Budget {
     pub async fn read(&self, mut body: Incoming, version: Version) -> Result<Received, BodyError> {
-        let stated = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
-        let first = next_chunk(&mut body).now_or_never().transpose()?.flatten().unwrap_or_default();
+        let stated = body
+            .size_hint()
+            .exact()
+            .map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let first = next_chunk(&mut body)
+            .now_or_never()
+            .transpose()?
+            .flatten()
+            .unwrap_or_default();
         if body.is_end_stream() {
             return Ok(Received::AtOnce(first));
         }
         // Boxed, so that the timers do not add to the size of every request's task.
-        Box::pin(self.read_rest(first, body, stated, version)).await.map(Received::Buffered)
+        Box::pin(self.read_rest(first, body, stated, version))
+            .await
+            .map(Received::Buffered)
     }
 
     async fn read_rest(
@@ -96,7 +112,9 @@ impl Budget {
         version: Version,
     ) -> Result<Buffered, BodyError> {
         let started = Instant::now();
-        let result = timeout(BODY_TIMEOUT, self.buffer(first, &mut body, stated)).await.unwrap_or(Err(BodyError::Slow));
+        let result = timeout(BODY_TIMEOUT, self.buffer(first, &mut body, stated))
+            .await
+            .unwrap_or(Err(BodyError::Slow));
         match result {
             // A stream can end unread. If it also ended at once, its retries would take the time of those that fit.
             Err(BodyError::Overloaded) if version >= Version::HTTP_2 => {
@@ -109,7 +127,12 @@ impl Budget {
         result
     }
 
-    async fn buffer(&self, first: Bytes, body: &mut Incoming, stated: Option<usize>) -> Result<Buffered, BodyError> {
+    async fn buffer(
+        &self,
+        first: Bytes,
+        body: &mut Incoming,
+        stated: Option<usize>,
+    ) -> Result<Buffered, BodyError> {
         if stated > Some(MAX_BODY) {
             return Err(BodyError::TooLarge);
         }
@@ -121,7 +144,12 @@ impl Budget {
         Ok(buffered)
     }
 
-    async fn append(&self, buffered: &mut Buffered, chunk: Bytes, stated: Option<usize>) -> Result<(), BodyError> {
+    async fn append(
+        &self,
+        buffered: &mut Buffered,
+        chunk: Bytes,
+        stated: Option<usize>,
+    ) -> Result<(), BodyError> {
         let length = buffered.bytes.len() + chunk.len();
         if length > MAX_BODY {
             return Err(BodyError::TooLarge);
@@ -133,17 +161,37 @@ impl Budget {
         Ok(())
     }
 
-    async fn grow(&self, buffered: &mut Buffered, needed: usize, stated: Option<usize>) -> Result<(), BodyError> {
+    async fn grow(
+        &self,
+        buffered: &mut Buffered,
+        needed: usize,
+        stated: Option<usize>,
+    ) -> Result<(), BodyError> {
         let expected = stated.unwrap_or(0).max(needed);
-        let pool = self.pools.iter().find(|pool| expected <= pool.largest).ok_or(BodyError::TooLarge)?;
-        let whole = if stated.is_some() { expected } else { pool.largest };
+        let pool = self
+            .pools
+            .iter()
+            .find(|pool| expected <= pool.largest)
+            .ok_or(BodyError::TooLarge)?;
+        let whole = if stated.is_some() {
+            expected
+        } else {
+            pool.largest
+        };
         // The last step then lands on the body's own size.
         let mut capacity = whole >> (whole / needed).ilog2();
         if !buffered.extend_share(&pool.gradual, capacity) {
-            buffered.share = Some(self.wait_for(&pool.whole, whole).await.ok_or(BodyError::Overloaded)?);
+            buffered.share = Some(
+                self.wait_for(&pool.whole, whole)
+                    .await
+                    .ok_or(BodyError::Overloaded)?,
+            );
             capacity = whole;
         }
-        buffered.bytes.try_reserve_exact(capacity - buffered.bytes.len()).map_err(|_| BodyError::Overloaded)
+        buffered
+            .bytes
+            .try_reserve_exact(capacity - buffered.bytes.len())
+            .map_err(|_| BodyError::Overloaded)
     }
 
     async fn wait_for(&self, pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
@@ -151,14 +199,24 @@ impl Budget {
             return Some(share);
         }
         let _place = self.waiting_room.try_acquire().ok()?;
-        timeout(LONGEST_WAIT, pool.clone().acquire_many_owned(bytes.try_into().ok()?)).await.ok()?.ok()
+        timeout(
+            LONGEST_WAIT,
+            pool.clone().acquire_many_owned(bytes.try_into().ok()?),
+        )
+        .await
+        .ok()?
+        .ok()
     }
 }
 
 impl Buffered {
     /// Returns whether the pool had room for a share of `bytes` in all.
     fn extend_share(&mut self, pool: &Arc<Semaphore>, bytes: usize) -> bool {
-        match self.share.as_mut().filter(|share| Arc::ptr_eq(share.semaphore(), pool)) {
+        match self
+            .share
+            .as_mut()
+            .filter(|share| Arc::ptr_eq(share.semaphore(), pool))
+        {
             Some(share) => take(pool, bytes - share.num_permits()).map(|more| share.merge(more)),
             None => take(pool, bytes).map(|share| self.share = Some(share)),
         }
@@ -167,11 +225,17 @@ impl Buffered {
 }
 
 fn take(pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
-    pool.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()
+    pool.clone()
+        .try_acquire_many_owned(bytes.try_into().ok()?)
+        .ok()
 }
 
 async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, BodyError> {
-    let frame = body.frame().await.transpose().map_err(|_| BodyError::Broken)?;
+    let frame = body
+        .frame()
+        .await
+        .transpose()
+        .map_err(|_| BodyError::Broken)?;
     Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
@@ -194,7 +258,10 @@ mod tests {
     use super::*;
 
     async fn sent(budget: &Budget, buffered: &mut Buffered, bytes: usize, stated: Option<usize>) {
-        budget.append(buffered, vec![b' '; bytes].into(), stated).await.unwrap();
+        budget
+            .append(buffered, vec![b' '; bytes].into(), stated)
+            .await
+            .unwrap();
     }
 
     #[tokio::test]
@@ -204,7 +271,10 @@ mod tests {
             for chunk in [1, 9_000, 100, 70_000, 600_000, 500_000, 1_820_900] {
                 sent(&budget, &mut buffered, chunk, stated).await;
                 let held = buffered.share.as_ref().unwrap().num_permits();
-                assert!(held == buffered.bytes.capacity() && held <= 2 * buffered.bytes.len(), "{held} of {stated:?}");
+                assert!(
+                    held == buffered.bytes.capacity() && held <= 2 * buffered.bytes.len(),
+                    "{held} of {stated:?}"
+                );
             }
         }
     }
@@ -220,6 +290,9 @@ mod tests {
             }
             buffered.bytes.len()
         };
-        assert_eq!(futures_util::future::join_all((0..600).map(send)).await, [64 << 10; 600]);
+        assert_eq!(
+            futures_util::future::join_all((0..600).map(send)).await,
+            [64 << 10; 600]
+        );
     }
 }

@@ -23,9 +23,16 @@ pub struct Certificates {
 }
 
 pub enum CertificateSource {
-    Files { certificate: PathBuf, key: PathBuf, authority: Option<PathBuf> },
+    Files {
+        certificate: PathBuf,
+        key: PathBuf,
+        authority: Option<PathBuf>,
+    },
     SelfManaged(SelfManaged),
-    Development { names: Vec<String>, folder: Option<PathBuf> },
+    Development {
+        names: Vec<String>,
+        folder: Option<PathBuf>,
+    },
 }
 
 impl Certificates {
@@ -40,7 +47,11 @@ impl Certificates {
         let served = Arc::new(Served::default());
         let tls = self.tls(served.clone())?;
         let source = match self.source {
-            CertificateSource::Files { certificate, key, authority } => {
+            CertificateSource::Files {
+                certificate,
+                key,
+                authority,
+            } => {
                 let mut files = Snapshot::of(vec![certificate.clone(), key.clone()]);
                 served.set(reload::load_identity(&certificate, &key)?);
                 let (served, metrics) = (served.clone(), metrics.clone());
@@ -50,7 +61,10 @@ impl Certificates {
                 authority.map_or(TrustSource::External, TrustSource::File)
             }
             CertificateSource::SelfManaged(own) => {
-                ensure!(own.overlap * 6 <= own.ca_lifetime, "--ca-lifetime must be at least six times --ca-overlap");
+                ensure!(
+                    own.overlap * 6 <= own.ca_lifetime,
+                    "--ca-lifetime must be at least six times --ca-overlap"
+                );
                 TrustSource::SelfManaged(own)
             }
             CertificateSource::Development { names, folder } => {
@@ -60,8 +74,15 @@ impl Certificates {
         };
         if matches!(source, TrustSource::SelfManaged(_)) || self.webhook_configuration.is_some() {
             let needed = "--ca-secret and --webhook-configuration need a cluster; run in a pod or pass --kubeconfig";
-            let (cluster, configuration) = (cluster.context(needed)?.clone(), self.webhook_configuration);
-            let trust = Trust { cluster, source, configuration, served: served.clone(), metrics: metrics.clone() };
+            let (cluster, configuration) =
+                (cluster.context(needed)?.clone(), self.webhook_configuration);
+            let trust = Trust {
+                cluster,
+                source,
+                configuration,
+                served: served.clone(),
+                metrics: metrics.clone(),
+            };
             let trust = Arc::new(trust);
             tasks.keep_running(Task::Trust, move || trust.clone().maintain());
         }
@@ -73,13 +94,20 @@ impl Certificates {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(path) => {
                 let flag = format!("--client-ca {}", path.display());
-                let roots = pki::roots(&std::fs::read(path).with_context(|| format!("cannot read {flag}"))?);
-                let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), pki::provider()).build();
+                let roots = pki::roots(
+                    &std::fs::read(path).with_context(|| format!("cannot read {flag}"))?,
+                );
+                let verifier =
+                    WebPkiClientVerifier::builder_with_provider(roots.into(), pki::provider())
+                        .build();
                 verifier.with_context(|| format!("{flag} holds no CA certificate"))?
             }
         };
-        let builder = ServerConfig::builder_with_provider(pki::provider()).with_safe_default_protocol_versions()?;
-        let mut tls = builder.with_client_cert_verifier(verifier).with_cert_resolver(served);
+        let builder = ServerConfig::builder_with_provider(pki::provider())
+            .with_safe_default_protocol_versions()?;
+        let mut tls = builder
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(served);
         tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         Ok(tls)
     }

@@ -39,7 +39,10 @@ const QUIET_WHEN_CROWDED: Duration = Duration::from_secs(1);
 
 /// What answers the requests of a listener.
 pub trait Routes:
-    Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send + 'static> + Send + Sync + 'static
+    Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send + 'static>
+    + Send
+    + Sync
+    + 'static
 {
 }
 
@@ -64,14 +67,29 @@ struct Shared<R> {
 }
 
 impl<R: Routes> Listener<R> {
-    pub fn new(socket: std::net::TcpListener, routes: R, metrics: Arc<Metrics>, stop: CancellationToken) -> Self {
-        let shared = Shared { routes, metrics, stop, crowded: Notify::new() };
-        Self { socket, shared: shared.into() }
+    pub fn new(
+        socket: std::net::TcpListener,
+        routes: R,
+        metrics: Arc<Metrics>,
+        stop: CancellationToken,
+    ) -> Self {
+        let shared = Shared {
+            routes,
+            metrics,
+            stop,
+            crowded: Notify::new(),
+        };
+        Self {
+            socket,
+            shared: shared.into(),
+        }
     }
 
     /// Without TLS, and on the caller's thread.
     pub async fn serve_plain(self) -> io::Result<()> {
-        let start = |shared: Arc<Shared<R>>, stream| tokio::spawn(async move { shared.serve_http(stream).await });
+        let start = |shared: Arc<Shared<R>>, stream| {
+            tokio::spawn(async move { shared.serve_http(stream).await })
+        };
         self.serve(start).await
     }
 
@@ -89,11 +107,21 @@ impl<R: Routes> Listener<R> {
     }
 
     /// Ends when it has been stopped and the requests in flight have been answered.
-    async fn serve(self, start: impl Fn(Arc<Shared<R>>, TcpStream) -> JoinHandle<()>) -> io::Result<()> {
+    async fn serve(
+        self,
+        start: impl Fn(Arc<Shared<R>>, TcpStream) -> JoinHandle<()>,
+    ) -> io::Result<()> {
         self.socket.set_nonblocking(true)?;
         let (socket, shared) = (TcpListener::from_std(self.socket)?, self.shared);
-        let (places, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
-        while let Some((stream, place)) = shared.stop.run_until_cancelled(shared.accept(&socket, &places)).await {
+        let (places, connections) = (
+            Arc::new(Semaphore::new(MAX_CONNECTIONS)),
+            TaskTracker::new(),
+        );
+        while let Some((stream, place)) = shared
+            .stop
+            .run_until_cancelled(shared.accept(&socket, &places))
+            .await
+        {
             let connection = start(shared.clone(), stream);
             connections.spawn(async move {
                 let _ = connection.await;
@@ -108,7 +136,11 @@ impl<R: Routes> Listener<R> {
 }
 
 impl<R: Routes> Shared<R> {
-    async fn accept(&self, socket: &TcpListener, places: &Arc<Semaphore>) -> (TcpStream, OwnedSemaphorePermit) {
+    async fn accept(
+        &self,
+        socket: &TcpListener,
+        places: &Arc<Semaphore>,
+    ) -> (TcpStream, OwnedSemaphorePermit) {
         const PAUSE: Duration = Duration::from_millis(100);
         loop {
             if let Ok(Ok(place)) = timeout(PAUSE, places.clone().acquire_owned()).await {
@@ -146,14 +178,18 @@ impl<R: Routes> Shared<R> {
             self.routes.call(request)
         });
         let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http1().max_buf_size(READ_BUFFER).auto_date_header(false);
+        builder
+            .http1()
+            .max_buf_size(READ_BUFFER)
+            .auto_date_header(false);
         // With room for every stream's window, one that waits for memory does not block the others.
         builder
             .http2()
             .max_concurrent_streams(MAX_STREAMS)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW);
-        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let mut connection =
+            std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
 
         let idle = async {
             let (mut seen, mut limit) = (0, FIRST_REQUEST_TIMEOUT);
@@ -166,7 +202,9 @@ impl<R: Routes> Shared<R> {
             }
         };
         // The timers are polled only when they fire, and not with every read of the connection.
-        let over = futures_util::stream::FuturesUnordered::from_iter([self.stop.run_until_cancelled(idle)]);
+        let over = futures_util::stream::FuturesUnordered::from_iter([self
+            .stop
+            .run_until_cancelled(idle)]);
         tokio::select! {
             biased;
             _ = &mut connection => return,
@@ -181,6 +219,10 @@ impl<R: Routes> Shared<R> {
     /// Ends after `limit`, or sooner if connections run out.
     async fn patience(&self, limit: Duration) {
         sleep(QUIET_WHEN_CROWDED).await;
-        let _ = timeout(limit.saturating_sub(QUIET_WHEN_CROWDED), self.crowded.notified()).await;
+        let _ = timeout(
+            limit.saturating_sub(QUIET_WHEN_CROWDED),
+            self.crowded.notified(),
+        )
+        .await;
     }
 }

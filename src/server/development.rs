@@ -13,21 +13,37 @@ use crate::pki::{Authority, Served};
 const LIFETIME: Duration = Duration::from_hours(30 * 24);
 
 /// Prints how to register it with an API server, or writes that into `folder`.
-pub fn issue(listen: SocketAddr, names: &[String], folder: Option<&Path>, served: &Served) -> Result<()> {
-    let reachable =
-        if listen.ip().is_unspecified() { SocketAddr::from(([127, 0, 0, 1], listen.port())) } else { listen };
+pub fn issue(
+    listen: SocketAddr,
+    names: &[String],
+    folder: Option<&Path>,
+    served: &Served,
+) -> Result<()> {
+    let reachable = if listen.ip().is_unspecified() {
+        SocketAddr::from(([127, 0, 0, 1], listen.port()))
+    } else {
+        listen
+    };
     let names = [names, &["localhost".to_owned(), reachable.ip().to_string()]].concat();
     let authority = Authority::generate(SystemTime::now(), LIFETIME)?;
-    served.set(authority.issue(&names, SystemTime::now(), LIFETIME).context("cannot use --tls-name")?);
+    served.set(
+        authority
+            .issue(&names, SystemTime::now(), LIFETIME)
+            .context("cannot use --tls-name")?,
+    );
 
     let registration = registration(reachable, &authority.certificate);
-    let intro = "# Serving with a development certificate. To register with an API server on this machine,";
+    let intro =
+        "# Serving with a development certificate. To register with an API server on this machine,";
     let text = if let Some(folder) = folder {
         std::fs::create_dir_all(folder)
             .and_then(|()| std::fs::write(folder.join("ca.crt"), &authority.certificate))
             .and_then(|()| std::fs::write(folder.join("webhooks.yaml"), registration))
             .with_context(|| format!("cannot write to --dev-cert-dir {}", folder.display()))?;
-        format!("{intro} run\n#   kubectl apply -f {}\n", folder.join("webhooks.yaml").display())
+        format!(
+            "{intro} run\n#   kubectl apply -f {}\n",
+            folder.join("webhooks.yaml").display()
+        )
     } else {
         format!("{intro}\n# pass this to `kubectl apply -f -`:\n{registration}")
     };
@@ -59,7 +75,12 @@ webhooks:
     };
     [
         ("Mutating", "mutate", "CREATE, UPDATE", r#""*""#),
-        ("Validating", "validate", "CREATE, UPDATE, DELETE", r#""*", persistentvolumes/status"#),
+        (
+            "Validating",
+            "validate",
+            "CREATE, UPDATE, DELETE",
+            r#""*", persistentvolumes/status"#,
+        ),
     ]
     .map(configuration)
     .concat()

@@ -36,23 +36,37 @@ pub struct Lane {
 
 impl Default for Lane {
     fn default() -> Self {
-        Self { turn: Semaphore::new(1).into(), thread: LocalPoolHandle::new(1) }
+        Self {
+            turn: Semaphore::new(1).into(),
+            thread: LocalPoolHandle::new(1),
+        }
     }
 }
 
 impl Lane {
     /// The queue needs no bound of its own, since each body in it holds its share of the budget for bodies.
-    pub async fn judge<B, T>(&self, body: B, judge: impl FnOnce(&[u8]) -> T + Send + 'static) -> Result<T, Unjudged>
+    pub async fn judge<B, T>(
+        &self,
+        body: B,
+        judge: impl FnOnce(&[u8]) -> T + Send + 'static,
+    ) -> Result<T, Unjudged>
     where
         B: AsRef<[u8]> + Send + 'static,
         T: Send + 'static,
     {
-        let turn = self.turn.clone().acquire_owned().await.map_err(|_| Unjudged::CutShort)?;
+        let turn = self
+            .turn
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(|_| Unjudged::CutShort)?;
         // The work goes on if the client leaves, so the turn goes with the work.
         let work = self.thread.spawn_pinned(|| async move {
             let _turn = turn;
             let fits = !has_more_than(MAX_KEYS_AND_VALUES, body.as_ref());
-            let verdict = fits.then(|| judge(body.as_ref())).ok_or(Unjudged::TooManyValues);
+            let verdict = fits
+                .then(|| judge(body.as_ref()))
+                .ok_or(Unjudged::TooManyValues);
             drop(body);
             // The allocator would keep the freed pages for seconds, and they count against the container's limit.
             mimalloc::collect(true);
@@ -92,13 +106,23 @@ mod tests {
     #[test]
     fn what_is_in_a_string_is_no_value() {
         let json = br#"{"a,:\",:":"\\","b":[1,2]}"#;
-        assert_eq!([3, 4].map(|limit| has_more_than(limit, json)), [true, false]);
+        assert_eq!(
+            [3, 4].map(|limit| has_more_than(limit, json)),
+            [true, false]
+        );
     }
 
     #[test]
     fn a_review_is_heavy_by_its_bytes_or_by_its_values() {
-        let bodies = ["a".repeat(LIGHT_BYTES), "a".repeat(LIGHT_BYTES + 1), "1,".repeat(LIGHT_VALUES + 1)];
-        assert_eq!(bodies.map(|body| is_heavy(body.as_bytes())), [false, true, true]);
+        let bodies = [
+            "a".repeat(LIGHT_BYTES),
+            "a".repeat(LIGHT_BYTES + 1),
+            "1,".repeat(LIGHT_VALUES + 1),
+        ];
+        assert_eq!(
+            bodies.map(|body| is_heavy(body.as_bytes())),
+            [false, true, true]
+        );
     }
 
     #[tokio::test]
@@ -110,7 +134,9 @@ mod tests {
             BUSY.swap(false, Ordering::SeqCst) && !was_busy
         };
         let lane = Lane::default();
-        let verdicts = futures_util::future::join_all([b"{}"; 8].map(|body| lane.judge(body, was_alone))).await;
+        let verdicts =
+            futures_util::future::join_all([b"{}"; 8].map(|body| lane.judge(body, was_alone)))
+                .await;
         assert_eq!(verdicts, [(); 8].map(|()| Ok(true)));
     }
 }

@@ -29,22 +29,36 @@ pub struct Server {
 impl Server {
     /// Serves until a signal. Reviews get threads of their own, so probes and metrics answer under any load.
     pub async fn run(self) -> Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (mut terminate, mut interrupt) = (
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        );
         let metrics = self.reviewer.metrics.clone();
         let stop = CancellationToken::new();
         let admin = |socket| {
-            Listener::new(socket, admin::routes(self.health.clone()), metrics.clone(), CancellationToken::new())
-                .serve_plain()
+            Listener::new(
+                socket,
+                admin::routes(self.health.clone()),
+                metrics.clone(),
+                CancellationToken::new(),
+            )
+            .serve_plain()
         };
         let admin = futures_util::future::try_join_all(self.admin.into_iter().map(admin));
-        let webhook =
-            Listener::new(self.webhook, routes::routes(self.reviewer, self.health.clone()), metrics, stop.clone());
+        let webhook = Listener::new(
+            self.webhook,
+            routes::routes(self.reviewer, self.health.clone()),
+            metrics,
+            stop.clone(),
+        );
 
         // One core is left to this thread. Threads that take turns on a core spoil each other's caches.
         let cores = std::thread::available_parallelism().map_or(2, usize::from);
         let threads = (cores - 1).clamp(1, MAX_REVIEW_THREADS);
         let probes = tokio::spawn(admin);
-        let mut serving = tokio::spawn(webhook.serve_tls(Arc::new(self.tls).into(), LocalPoolHandle::new(threads)));
+        let mut serving = tokio::spawn(
+            webhook.serve_tls(Arc::new(self.tls).into(), LocalPoolHandle::new(threads)),
+        );
 
         let shutdown = async {
             tokio::select! {

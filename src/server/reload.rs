@@ -24,9 +24,17 @@ pub fn load_policy(path: &Path) -> Result<Policy> {
 }
 
 pub fn load_identity(certificate: &Path, key: &Path) -> Result<Identity> {
-    let flags = [format!("--tls-cert {}", certificate.display()), format!("--tls-key {}", key.display())];
+    let flags = [
+        format!("--tls-cert {}", certificate.display()),
+        format!("--tls-key {}", key.display()),
+    ];
     let read = |path, flag| std::fs::read(path).with_context(|| format!("cannot read {flag}"));
-    Identity::from_pem(&read(certificate, &flags[0])?, &read(key, &flags[1])?, SystemTime::now()).map_err(|error| {
+    Identity::from_pem(
+        &read(certificate, &flags[0])?,
+        &read(key, &flags[1])?,
+        SystemTime::now(),
+    )
+    .map_err(|error| {
         let culprit = match error {
             IdentityError::NoCertificate | IdentityError::Expired(_) => flags[0].clone(),
             IdentityError::NoKey => flags[1].clone(),
@@ -45,7 +53,10 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn of(paths: Vec<PathBuf>) -> Self {
         // A pipe can be read only once.
-        let contents = paths.iter().map(|path| path.is_file().then(|| std::fs::read(path).ok()).flatten()).collect();
+        let contents = paths
+            .iter()
+            .map(|path| path.is_file().then(|| std::fs::read(path).ok()).flatten())
+            .collect();
         Self { paths, contents }
     }
 
@@ -59,7 +70,9 @@ impl Snapshot {
 
     /// The first file as it was seen. Read again, it might be in the middle of its next write.
     fn text(&self) -> Result<String> {
-        let bytes = self.contents[0].as_deref().context("it is missing or cannot be read")?;
+        let bytes = self.contents[0]
+            .as_deref()
+            .context("it is missing or cannot be read")?;
         Ok(manifest::Source::decode(bytes)?.text)
     }
 
@@ -89,12 +102,16 @@ pub async fn follow_policy(mut file: Snapshot, reviewer: Arc<Reviewer>) {
         file.changed().await;
         let loaded = file.text().and_then(|text| {
             // A write in place empties the file first, and the defaults would lift whatever it protects.
-            ensure!(!(has_settings && is_blank(&text)), "it has been emptied; write {{}} to ask for the defaults");
+            ensure!(
+                !(has_settings && is_blank(&text)),
+                "it has been emptied; write {{}} to ask for the defaults"
+            );
             let policy = read_policy(&text)?;
             has_settings = !is_blank(&text);
             Ok(policy)
         });
-        let loaded = loaded.with_context(|| format!("cannot use --config {}", file.paths[0].display()));
+        let loaded =
+            loaded.with_context(|| format!("cannot use --config {}", file.paths[0].display()));
         reviewer.metrics.config_valid.set(loaded.is_ok().into());
         match loaded {
             Ok(policy) => {
@@ -103,7 +120,10 @@ pub async fn follow_policy(mut file: Snapshot, reviewer: Arc<Reviewer>) {
             }
             Err(error) => {
                 reviewer.metrics.errors(Fault::Config).inc();
-                tracing::error!(error = format!("{error:#}"), "keeping the last good configuration");
+                tracing::error!(
+                    error = format!("{error:#}"),
+                    "keeping the last good configuration"
+                );
             }
         }
     }
@@ -119,7 +139,10 @@ pub async fn follow_identity(mut files: Snapshot, served: Arc<Served>, metrics: 
             }
             Err(error) => {
                 metrics.errors(Fault::Certificate).inc();
-                tracing::error!(error = format!("{error:#}"), "keeping the last good certificate");
+                tracing::error!(
+                    error = format!("{error:#}"),
+                    "keeping the last good certificate"
+                );
             }
         }
     }

@@ -28,8 +28,19 @@ pub struct Reviewer {
 }
 
 impl Reviewer {
-    pub fn new(policy: Policy, watches: Watches, reporter: Reporter, metrics: Arc<Metrics>) -> Self {
-        Self { policy: ArcSwap::from_pointee(policy), watches, held: Queue::new(4_096), reporter, metrics }
+    pub fn new(
+        policy: Policy,
+        watches: Watches,
+        reporter: Reporter,
+        metrics: Arc<Metrics>,
+    ) -> Self {
+        Self {
+            policy: ArcSwap::from_pointee(policy),
+            watches,
+            held: Queue::new(4_096),
+            reporter,
+            metrics,
+        }
     }
 
     pub fn review(&self, phase: Phase, body: &[u8]) -> Result<Vec<u8>, BadReview> {
@@ -39,10 +50,12 @@ impl Reviewer {
         let document = Document::parse(simdutf8::basic::from_utf8(body)?)?;
         let request = Request::read(document.root())?;
         // A bug of ours must not fail a write, even under a failure policy of Fail.
-        Ok(catch_unwind(AssertUnwindSafe(|| self.judge(phase, &request))).unwrap_or_else(|_| {
-            self.metrics.errors(Fault::Panic).inc();
-            answer(&request, None)
-        }))
+        Ok(
+            catch_unwind(AssertUnwindSafe(|| self.judge(phase, &request))).unwrap_or_else(|_| {
+                self.metrics.errors(Fault::Panic).inc();
+                answer(&request, None)
+            }),
+        )
     }
 
     fn judge(&self, phase: Phase, request: &Request<'_>) -> Vec<u8> {
@@ -52,7 +65,8 @@ impl Reviewer {
         }
         let concerns_storage = phase == Phase::Validate && kind.is_claim_or_volume();
         if request.operation == Operation::Delete || concerns_storage || !kind.is_built_in() {
-            self.watches.with_storage(|storage| self.judge_with(phase, request, storage))
+            self.watches
+                .with_storage(|storage| self.judge_with(phase, request, storage))
         } else {
             self.judge_with(phase, request, Storage::unconsulted())
         }
@@ -60,7 +74,12 @@ impl Reviewer {
 
     fn holds_release(&self, request: &Request<'_>) -> bool {
         let holds = |storage: Storage<'_>| {
-            keeping::holds_release(&self.policy.load(), storage.claims, request.live, request.sent)
+            keeping::holds_release(
+                &self.policy.load(),
+                storage.claims,
+                request.live,
+                request.sent,
+            )
         };
         let is_held = self.watches.with_storage(holds);
         if is_held && !request.dry_run && request.name.len() <= NAME_BYTES {
@@ -71,17 +90,24 @@ impl Reviewer {
 
     fn judge_with(&self, phase: Phase, request: &Request<'_>, storage: Storage<'_>) -> Vec<u8> {
         let policy = self.policy.load();
-        self.watches.with_sources(storage, [&request.group, &request.resource], |sources| {
-            let facts = sources.facts(request.kind(), &request.version, &request.namespace);
-            let decision = request.admit(&policy, self.watches.release(), facts, phase).inspect_err(|error| {
-                let count = self.metrics.errors(Fault::Object);
-                count.inc();
-                if count.get() <= 16 || count.get().is_power_of_two() {
-                    tracing::error!(object = request.object(), error = error.to_string(), "allowed a write unchecked");
-                }
-            });
-            self.reporter.record(phase, request, decision.as_ref().ok());
-            answer(request, decision.as_ref().ok())
-        })
+        self.watches
+            .with_sources(storage, [&request.group, &request.resource], |sources| {
+                let facts = sources.facts(request.kind(), &request.version, &request.namespace);
+                let decision = request
+                    .admit(&policy, self.watches.release(), facts, phase)
+                    .inspect_err(|error| {
+                        let count = self.metrics.errors(Fault::Object);
+                        count.inc();
+                        if count.get() <= 16 || count.get().is_power_of_two() {
+                            tracing::error!(
+                                object = request.object(),
+                                error = error.to_string(),
+                                "allowed a write unchecked"
+                            );
+                        }
+                    });
+                self.reporter.record(phase, request, decision.as_ref().ok());
+                answer(request, decision.as_ref().ok())
+            })
     }
 }

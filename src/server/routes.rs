@@ -28,7 +28,12 @@ struct Shared {
 
 /// Two paths need no router, which allocates several times for each request.
 pub fn routes(reviewer: Arc<Reviewer>, health: Arc<Health>) -> impl Routes {
-    let shared = Arc::new(Shared { reviewer, health, budget: Budget::default(), heavy: Lane::default() });
+    let shared = Arc::new(Shared {
+        reviewer,
+        health,
+        budget: Budget::default(),
+        heavy: Lane::default(),
+    });
     service_fn(move |request| handle(shared.clone(), request).map(Ok::<_, Infallible>))
 }
 
@@ -41,14 +46,26 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> Response {
     if request.method() != Method::POST {
         return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response();
     }
-    let (Parts { version, mut headers, .. }, body) = request.into_parts();
+    let (
+        Parts {
+            version,
+            mut headers,
+            ..
+        },
+        body,
+    ) = request.into_parts();
     // The answer takes over the map's memory.
     headers.clear();
     let (started, metrics) = (Instant::now(), &shared.reviewer.metrics);
     let mut response = match review(&shared, phase, version, body).await {
         Ok(answer) => {
-            metrics.duration(phase).observe(started.elapsed().as_secs_f64());
-            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            metrics
+                .duration(phase)
+                .observe(started.elapsed().as_secs_f64());
+            headers.insert(
+                header::CONTENT_TYPE,
+                HeaderValue::from_static("application/json"),
+            );
             let mut response = Response::new(answer.into());
             *response.headers_mut() = headers;
             response
@@ -59,7 +76,9 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> Response {
         }
     };
     if version < Version::HTTP_2 && shared.health.is_shutting_down() {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }
@@ -77,7 +96,10 @@ impl From<BodyError> for Refused {
             BodyError::Slow => Fault::Timeout,
             BodyError::Broken => Fault::BadRequest,
         };
-        Self { fault, cause: error.to_string() }
+        Self {
+            fault,
+            cause: error.to_string(),
+        }
     }
 }
 
@@ -87,20 +109,36 @@ impl From<Unjudged> for Refused {
             Unjudged::TooManyValues => Fault::TooLarge,
             Unjudged::CutShort => Fault::Panic,
         };
-        Self { fault, cause: error.to_string() }
+        Self {
+            fault,
+            cause: error.to_string(),
+        }
     }
 }
 
-async fn review(shared: &Shared, phase: Phase, version: Version, body: Incoming) -> Result<Vec<u8>, Refused> {
+async fn review(
+    shared: &Shared,
+    phase: Phase,
+    version: Version,
+    body: Incoming,
+) -> Result<Vec<u8>, Refused> {
     let body = shared.budget.read(body, version).await?;
     let answer = if is_heavy(body.as_ref()) {
         let reviewer = shared.reviewer.clone();
         // Boxed, so that it does not add to the size of every request's task.
-        Box::pin(shared.heavy.judge(body, move |body| reviewer.review(phase, body))).await?
+        Box::pin(
+            shared
+                .heavy
+                .judge(body, move |body| reviewer.review(phase, body)),
+        )
+        .await?
     } else {
         shared.reviewer.review(phase, body.as_ref())
     };
-    answer.map_err(|error| Refused { fault: Fault::BadRequest, cause: error.to_string() })
+    answer.map_err(|error| Refused {
+        fault: Fault::BadRequest,
+        cause: error.to_string(),
+    })
 }
 
 fn refusal(fault: Fault, cause: &str) -> Response {
@@ -110,6 +148,11 @@ fn refusal(fault: Fault, cause: &str) -> Response {
         Fault::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, text).into_response(),
         Fault::Timeout => (StatusCode::REQUEST_TIMEOUT, text).into_response(),
         // The API server retries only when told when to.
-        _ => (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "1")], text).into_response(),
+        _ => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            [(header::RETRY_AFTER, "1")],
+            text,
+        )
+            .into_response(),
     }
 }

@@ -40,7 +40,12 @@ impl Supervisor {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let Self { metrics, deaths: all_deaths, pause, recovery } = self.clone();
+        let Self {
+            metrics,
+            deaths: all_deaths,
+            pause,
+            recovery,
+        } = self.clone();
         let publish = move |deaths| all_deaths.send_modify(|all| all[task as usize] = deaths);
         tokio::spawn(async move {
             let mut deaths = 0_u32;
@@ -51,11 +56,17 @@ impl Supervisor {
                     publish(deaths);
                     let _ = running.await;
                 }
-                let pause = pause.saturating_mul(2_u32.saturating_pow(deaths)).min(recovery);
+                let pause = pause
+                    .saturating_mul(2_u32.saturating_pow(deaths))
+                    .min(recovery);
                 deaths = deaths.saturating_add(1);
                 publish(deaths);
                 metrics.task_restarts(task).inc();
-                tracing::error!(task = <&str>::from(task), deaths, "a background task died; restarting it");
+                tracing::error!(
+                    task = <&str>::from(task),
+                    deaths,
+                    "a background task died; restarting it"
+                );
                 sleep(pause).await;
             }
         });
@@ -83,12 +94,21 @@ mod tests {
     /// Gives the means to make the task die.
     fn supervised(recovery: Duration) -> (Supervisor, mpsc::UnboundedSender<Death>) {
         let metrics = Arc::new(Metrics::new().unwrap());
-        let supervisor = Supervisor { pause: Duration::from_millis(1), recovery, ..Supervisor::new(metrics) };
+        let supervisor = Supervisor {
+            pause: Duration::from_millis(1),
+            recovery,
+            ..Supervisor::new(metrics)
+        };
         let (sender, receiver) = mpsc::unbounded_channel();
         let receiver = Arc::new(Mutex::new(receiver));
         supervisor.keep_running(Task::Trust, move || {
             let receiver = receiver.clone();
-            async move { assert!(matches!(receiver.lock().await.recv().await, Some(Death::Return))) }
+            async move {
+                assert!(matches!(
+                    receiver.lock().await.recv().await,
+                    Some(Death::Return)
+                ))
+            }
         });
         (supervisor, sender)
     }
@@ -96,28 +116,44 @@ mod tests {
     async fn await_deaths(supervisor: &Supervisor, count: u32) {
         let mut deaths = supervisor.deaths.subscribe();
         let reached = deaths.wait_for(|deaths| deaths[Task::Trust as usize] == count);
-        timeout(Duration::from_mins(1), reached).await.unwrap().unwrap();
+        timeout(Duration::from_mins(1), reached)
+            .await
+            .unwrap()
+            .unwrap();
     }
 
     #[tokio::test]
     async fn a_task_is_restarted_and_counted_and_fails_at_its_third_death() {
         let (supervisor, kill) = supervised(Duration::from_hours(1));
-        for (count, death, failing) in
-            [(1, Death::Panic, None), (2, Death::Return, None), (3, Death::Panic, Some(Task::Trust))]
-        {
+        for (count, death, failing) in [
+            (1, Death::Panic, None),
+            (2, Death::Return, None),
+            (3, Death::Panic, Some(Task::Trust)),
+        ] {
             kill.send(death).unwrap();
             await_deaths(&supervisor, count).await;
             assert_eq!(supervisor.failing(), failing);
-            assert_eq!(supervisor.metrics.task_restarts(Task::Trust).get(), u64::from(count));
+            assert_eq!(
+                supervisor.metrics.task_restarts(Task::Trust).get(),
+                u64::from(count)
+            );
         }
     }
 
     #[tokio::test]
     async fn a_task_that_stays_up_no_longer_fails() {
         let (supervisor, kill) = supervised(Duration::from_millis(100));
-        [Death::Return; 3].into_iter().for_each(|death| kill.send(death).unwrap());
+        [Death::Return; 3]
+            .into_iter()
+            .for_each(|death| kill.send(death).unwrap());
         await_deaths(&supervisor, 3).await;
         await_deaths(&supervisor, 0).await;
-        assert_eq!((supervisor.failing(), supervisor.metrics.task_restarts(Task::Trust).get()), (None, 3));
+        assert_eq!(
+            (
+                supervisor.failing(),
+                supervisor.metrics.task_restarts(Task::Trust).get()
+            ),
+            (None, 3)
+        );
     }
 }

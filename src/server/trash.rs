@@ -32,20 +32,35 @@ impl Trash {
     }
 
     async fn keep_all(&self) {
-        let held = futures_util::stream::unfold((), async |()| Some((self.reviewer.held.next().await?, ())));
-        held.for_each_concurrent(AT_ONCE, async |name| self.report(&name, "keep", self.keep(&name).await)).await;
+        let held = futures_util::stream::unfold((), async |()| {
+            Some((self.reviewer.held.next().await?, ()))
+        });
+        held.for_each_concurrent(AT_ONCE, async |name| {
+            self.report(&name, "keep", self.keep(&name).await)
+        })
+        .await;
     }
 
     async fn keep(&self, name: &str) -> Result<()> {
-        let Some(read) = self.cluster.dated_volume(name).await? else { return Ok(()) };
+        let Some(read) = self.cluster.dated_volume(name).await? else {
+            return Ok(());
+        };
         let document = Document::parse(&read.text)?;
         let volume = document.root();
         // Whoever can reach the webhook can send a review, and that must not touch a volume in use.
-        if is_released(volume) || self.reviewer.watches.with_storage(|storage| is_in_use(storage, name, volume)) {
+        if is_released(volume)
+            || self
+                .reviewer
+                .watches
+                .with_storage(|storage| is_in_use(storage, name, volume))
+        {
             return Ok(());
         }
         if let Some(record) = keeping::entry(&self.reviewer.policy.load(), volume, read.read_at)
-            && self.cluster.patch_volume(name, &record.keeping(volume)).await?
+            && self
+                .cluster
+                .patch_volume(name, &record.keeping(volume))
+                .await?
         {
             self.reviewer.reporter.kept(volume, &record);
         }
@@ -53,11 +68,17 @@ impl Trash {
     }
 
     async fn expire_all(&self) {
-        let (mut stayed, mut since) = (std::collections::HashSet::new(), tokio::time::Instant::now());
+        let (mut stayed, mut since) = (
+            std::collections::HashSet::new(),
+            tokio::time::Instant::now(),
+        );
         loop {
             tokio::time::sleep(EXPIRY_INTERVAL).await;
             if since.elapsed() > SECOND_LOOK {
-                (stayed, since) = (std::collections::HashSet::new(), tokio::time::Instant::now());
+                (stayed, since) = (
+                    std::collections::HashSet::new(),
+                    tokio::time::Instant::now(),
+                );
             }
             for name in self.due() {
                 if !stayed.contains(&name) {
@@ -76,21 +97,29 @@ impl Trash {
         }
         let now = Timestamp::now();
         self.reviewer.watches.with_storage(|storage| {
-            let due =
-                storage.volumes.all().filter(|(_, it)| matches!(it.fate, Fate::Kept { until, .. } if until < now));
+            let due = storage
+                .volumes
+                .all()
+                .filter(|(_, it)| matches!(it.fate, Fate::Kept { until, .. } if until < now));
             due.map(|(name, _)| name.to_owned()).collect()
         })
     }
 
     /// Returns whether the volume has left the trash.
     async fn expire(&self, name: &str) -> Result<bool> {
-        let Some(read) = self.cluster.dated_volume(name).await? else { return Ok(true) };
+        let Some(read) = self.cluster.dated_volume(name).await? else {
+            return Ok(true);
+        };
         let document = Document::parse(&read.text)?;
         let volume = document.root();
-        let Some(record) = keeping::expired(&self.reviewer.policy.load(), volume, read.read_at) else {
+        let Some(record) = keeping::expired(&self.reviewer.policy.load(), volume, read.read_at)
+        else {
             return Ok(false);
         };
-        let is_done = self.cluster.patch_volume(name, &record.giving_back(volume)).await?;
+        let is_done = self
+            .cluster
+            .patch_volume(name, &record.giving_back(volume))
+            .await?;
         if is_done {
             self.reviewer.reporter.expired(volume, &record);
         }
@@ -102,7 +131,11 @@ impl Trash {
         let count = self.reviewer.metrics.errors(Fault::Trash);
         count.inc();
         if count.get() <= 16 || count.get().is_power_of_two() {
-            tracing::error!(volume, error = format!("{error:#}"), "cannot {verb} a volume; its data stays");
+            tracing::error!(
+                volume,
+                error = format!("{error:#}"),
+                "cannot {verb} a volume; its data stays"
+            );
         }
     }
 }

@@ -10,7 +10,9 @@ const EVERYTHING: &str = "
 
 fn render(helm: &str, values: &str) -> Outcome {
     run(
-        tool("helm", Some(helm)).args(["template", "-f-", "-n=ops", "guard"]).arg(repository("charts/gitops-guard")),
+        tool("helm", Some(helm))
+            .args(["template", "-f-", "-n=ops", "guard"])
+            .arg(repository("charts/gitops-guard")),
         values,
     )
 }
@@ -18,12 +20,19 @@ fn render(helm: &str, values: &str) -> Outcome {
 #[test]
 #[ignore = "needs helm"]
 fn renders_the_same_every_time_in_helm_3_and_4() {
-    for values in ["", EVERYTHING, "certificates: {mode: files, files: {secretName: own}}"] {
+    for values in [
+        "",
+        EVERYTHING,
+        "certificates: {mode: files, files: {secretName: own}}",
+    ] {
         let text = render("4.2.0", values).ok();
         assert_eq!(text, render("4.2.0", values).ok());
         let objects = yaml_documents::<Value>(&text);
         let from_helm_3 = yaml_documents::<Value>(&render("3.19.0", values).ok());
-        assert!(objects.len() == from_helm_3.len() && objects.iter().all(|object| from_helm_3.contains(object)));
+        assert!(
+            objects.len() == from_helm_3.len()
+                && objects.iter().all(|object| from_helm_3.contains(object))
+        );
         for object in objects {
             assert_ne!(object["kind"], "Secret");
             assert!(
@@ -40,27 +49,42 @@ fn renders_the_same_every_time_in_helm_3_and_4() {
 fn cert_manager_issues_what_the_pods_mount_for_the_name_that_is_called() {
     let objects = yaml_documents::<Value>(&render("4.2.0", EVERYTHING).ok());
     let find = |kind: &str, name: &str| {
-        objects.iter().find(|o| o["kind"] == kind && o["metadata"]["name"] == name).expect(kind)
+        objects
+            .iter()
+            .find(|o| o["kind"] == kind && o["metadata"]["name"] == name)
+            .expect(kind)
     };
     let certificate = &find("Certificate", "guard-gitops-guard")["spec"];
     let volumes = &find("Deployment", "guard-gitops-guard")["spec"]["template"]["spec"]["volumes"];
-    assert_eq!(volumes[1]["secret"]["secretName"], certificate["secretName"]);
+    assert_eq!(
+        volumes[1]["secret"]["secretName"],
+        certificate["secretName"]
+    );
     assert_eq!(certificate["dnsNames"][0], "guard-gitops-guard.ops.svc");
     let issuer = find("Issuer", certificate["issuerRef"]["name"].as_str().unwrap());
     assert_eq!(
         issuer["spec"]["ca"]["secretName"],
         find("Certificate", "guard-gitops-guard-root")["spec"]["secretName"]
     );
-    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+    for kind in [
+        "MutatingWebhookConfiguration",
+        "ValidatingWebhookConfiguration",
+    ] {
         assert_eq!(
             find(kind, "zz-guard-gitops-guard")["metadata"]["annotations"]["cert-manager.io/inject-ca-from"],
             "ops/guard-gitops-guard"
         );
     }
-    assert_eq!(find("ServiceMonitor", "guard-gitops-guard")["metadata"]["labels"]["a"], "b");
+    assert_eq!(
+        find("ServiceMonitor", "guard-gitops-guard")["metadata"]["labels"]["a"],
+        "b"
+    );
 
     let runbooks = std::fs::read_to_string(repository("docs/operations.md")).unwrap();
-    for rule in find("PrometheusRule", "guard-gitops-guard")["spec"]["groups"][0]["rules"].as_array().unwrap() {
+    for rule in find("PrometheusRule", "guard-gitops-guard")["spec"]["groups"][0]["rules"]
+        .as_array()
+        .unwrap()
+    {
         assert_has(&runbooks, &[rule["alert"].as_str().unwrap()]);
     }
 }
@@ -70,8 +94,16 @@ fn cert_manager_issues_what_the_pods_mount_for_the_name_that_is_called() {
 fn kinds_that_hold_data_get_their_own_entry_when_their_policy_differs() {
     let policies = |values| {
         let objects = yaml_documents::<Value>(&render("4.2.0", values).ok());
-        let mutating = objects.iter().find(|object| object["kind"] == "MutatingWebhookConfiguration").unwrap();
-        let entry = |webhook: &Value| (webhook["name"].as_str().unwrap().to_owned(), webhook["failurePolicy"].clone());
+        let mutating = objects
+            .iter()
+            .find(|object| object["kind"] == "MutatingWebhookConfiguration")
+            .unwrap();
+        let entry = |webhook: &Value| {
+            (
+                webhook["name"].as_str().unwrap().to_owned(),
+                webhook["failurePolicy"].clone(),
+            )
+        };
         Value::from_iter(mutating["webhooks"].as_array().unwrap().iter().map(entry))
     };
     assert_eq!(policies(""), json!({"mutate.gitops-guard.io": "Ignore"}));
@@ -104,9 +136,15 @@ fn works_as_a_subchart() {
     save(
         parent.path(),
         "Chart.yaml",
-        &format!("{{apiVersion: v2, name: platform, version: 1.0.0, dependencies: [{dependency}]}}"),
+        &format!(
+            "{{apiVersion: v2, name: platform, version: 1.0.0, dependencies: [{dependency}]}}"
+        ),
     );
-    save(parent.path(), "values.yaml", &"{global: {a: b}, gitops-guard: {enabled: true}}");
+    save(
+        parent.path(),
+        "values.yaml",
+        &"{global: {a: b}, gitops-guard: {enabled: true}}",
+    );
     run(
         tool("helm", None)
             .arg("package")
@@ -117,7 +155,13 @@ fn works_as_a_subchart() {
     )
     .ok();
     assert_has(
-        &run(tool("helm", None).args(["template", "all"]).arg(parent.path()), "").ok(),
+        &run(
+            tool("helm", None)
+                .args(["template", "all"])
+                .arg(parent.path()),
+            "",
+        )
+        .ok(),
         &["name: zz-all-gitops-guard"],
     );
 }

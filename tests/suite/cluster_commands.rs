@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use crate::check::{column, report};
 use crate::scenarios::load;
 use crate::support::{
-    ADMIN, ARGO, CONTROLLER, Cluster, FLUX, Process, Verb, assert_has, eventually, program, run, save, yaml,
+    ADMIN, ARGO, CONTROLLER, Cluster, FLUX, Process, Verb, assert_has, eventually, program, run,
+    save, yaml,
 };
 
 fn claim(name: &str, spec: &str) -> Value {
@@ -33,43 +34,97 @@ fn widget(number: usize) -> Value {
 #[ignore = "needs a control plane"]
 fn scan_ends_failures_for_good() {
     let cluster = Cluster::start();
-    let scan = |flags: &str| run(cluster.program().arg("scan").args(flags.split_whitespace()), "");
-    cluster.write(Verb::Apply.by(FLUX), &claim("in-git", "storageClassName: fast")).ok();
-    cluster.write(Verb::Patch.by(CONTROLLER), &claim("in-git", "volumeName: pv-2")).ok();
+    let scan = |flags: &str| {
+        run(
+            cluster.program().arg("scan").args(flags.split_whitespace()),
+            "",
+        )
+    };
+    cluster
+        .write(
+            Verb::Apply.by(FLUX),
+            &claim("in-git", "storageClassName: fast"),
+        )
+        .ok();
+    cluster
+        .write(
+            Verb::Patch.by(CONTROLLER),
+            &claim("in-git", "volumeName: pv-2"),
+        )
+        .ok();
     let mut prebound = claim("prebound", "volumeName: pv-3");
     prebound["metadata"]["annotations"] = json!({"pv.kubernetes.io/bind-completed": "yes"});
     cluster.write(Verb::Apply.by(FLUX), &prebound).ok();
     assert_has(&scan("").ok(), &["0 findings"]);
 
-    cluster.write(Verb::Apply.by(FLUX), &claim("owned", "volumeName: pv-1, storageClassName: fast")).ok();
+    cluster
+        .write(
+            Verb::Apply.by(FLUX),
+            &claim("owned", "volumeName: pv-1, storageClassName: fast"),
+        )
+        .ok();
     cluster.apply(&crd(&[("v1", "size")]));
-    let kubectl_apply = |object: &Value| run(cluster.client("kubectl").args(["apply", "-f-"]), object.to_string());
+    let kubectl_apply = |object: &Value| {
+        run(
+            cluster.client("kubectl").args(["apply", "-f-"]),
+            object.to_string(),
+        )
+    };
     let mut pinned = widget(1);
     pinned["metadata"]["resourceVersion"] = json!("7");
     cluster.collection(&pinned);
     kubectl_apply(&pinned).ok();
-    cluster.write(Verb::Apply.by(FLUX), &claim("owned", "")).refused(422, "Invalid", &["spec is immutable"]);
-    assert_has(&kubectl_apply(&widget(1)).exits(1).stderr, &["must be specified for an update"]);
+    cluster
+        .write(Verb::Apply.by(FLUX), &claim("owned", ""))
+        .refused(422, "Invalid", &["spec is immutable"]);
+    assert_has(
+        &kubectl_apply(&widget(1)).exits(1).stderr,
+        &["must be specified for an update"],
+    );
 
     let found = report(scan("-o json"), 1);
-    assert_eq!(column(&found, "owners", "owner"), [json!("Kustomization flux/apps"), Value::Null]);
-    assert_eq!(column(&found["owners"][0], "findings", "field"), ["spec.volumeName", "spec.storageClassName"]);
-    assert_eq!(column(&found["owners"][1], "findings", "rule"), ["poisoned-last-applied"]);
+    assert_eq!(
+        column(&found, "owners", "owner"),
+        [json!("Kustomization flux/apps"), Value::Null]
+    );
+    assert_eq!(
+        column(&found["owners"][0], "findings", "field"),
+        ["spec.volumeName", "spec.storageClassName"]
+    );
+    assert_eq!(
+        column(&found["owners"][1], "findings", "rule"),
+        ["poisoned-last-applied"]
+    );
     let before = cluster.read(&claim("owned", "")).ok();
     assert_has(&scan("--fix").exits(2).stderr, &["pass --yes or --dry-run"]);
-    assert_has(&scan("--fix --dry-run").exits(1).stdout, &["plan: release the field", "3 would be fixed"]);
+    assert_has(
+        &scan("--fix --dry-run").exits(1).stdout,
+        &["plan: release the field", "3 would be fixed"],
+    );
     scan("-n kube-system --fix --yes").ok();
     assert_eq!(cluster.read(&before).ok(), before);
 
     assert_has(&scan("--fix --yes").ok(), &["3 fixed"]);
     scan("").ok();
-    assert_eq!(cluster.write(Verb::Apply.by(FLUX), &claim("owned", "")).ok()["spec"], before["spec"]);
+    assert_eq!(
+        cluster
+            .write(Verb::Apply.by(FLUX), &claim("owned", ""))
+            .ok()["spec"],
+        before["spec"]
+    );
     kubectl_apply(&widget(1)).ok();
 
-    cluster.apply(&yaml("{apiVersion: v1, kind: ServiceAccount, metadata: {name: nobody}}"));
+    cluster.apply(&yaml(
+        "{apiVersion: v1, kind: ServiceAccount, metadata: {name: nobody}}",
+    ));
     let powerless = cluster.service_account_kubeconfig("default", "nobody");
     assert_has(
-        &scan(&format!("--kubeconfig {} --context test", powerless.display())).exits(2).stdout,
+        &scan(&format!(
+            "--kubeconfig {} --context test",
+            powerless.display()
+        ))
+        .exits(2)
+        .stdout,
         &["cannot list secrets", "forbidden"],
     );
 }
@@ -86,12 +141,35 @@ fn scan_lists_the_data_at_risk_and_still_exits_clean() {
         let mut claim = claim(name, &format!("volumeName: {name}"));
         cluster.write(Verb::Apply.by(FLUX), &claim).ok();
         claim["status"] = json!({"phase": "Bound", "capacity": {"storage": "1Gi"}});
-        cluster.write(Verb::Patch.by(CONTROLLER).status(), &claim).ok();
+        cluster
+            .write(Verb::Patch.by(CONTROLLER).status(), &claim)
+            .ok();
     }
-    save(cluster.folder.path(), "protect.yaml", &"deletions: {mode: protect}");
-    let scan = |flags: &[&str]| run(cluster.program().current_dir(cluster.folder.path()).arg("scan").args(flags), "");
+    save(
+        cluster.folder.path(),
+        "protect.yaml",
+        &"deletions: {mode: protect}",
+    );
+    let scan = |flags: &[&str]| {
+        run(
+            cluster
+                .program()
+                .current_dir(cluster.folder.path())
+                .arg("scan")
+                .args(flags),
+            "",
+        )
+    };
     let listing = scan(&["--fix", "--yes"]).ok();
-    assert_has(&listing, &["Kustomization flux/apps", "default/doomed: a delete destroys", "1Gi", "not protected"]);
+    assert_has(
+        &listing,
+        &[
+            "Kustomization flux/apps",
+            "default/doomed: a delete destroys",
+            "1Gi",
+            "not protected",
+        ],
+    );
     assert!(!listing.contains("retained: a delete"), "{listing}");
     let listed = &report(scan(&["--config=protect.yaml", "-o=json"]), 0)["dataAtRisk"][0];
     assert_eq!(listed["owner"], "Kustomization flux/apps");
@@ -102,11 +180,18 @@ fn scan_lists_the_data_at_risk_and_still_exits_clean() {
 #[ignore = "needs a control plane"]
 fn scan_keeps_a_secret_out_of_the_audit_log_and_gets_past_a_broken_api() {
     let folder = tempfile::tempdir().unwrap();
-    let policy = "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Request, verbs: [patch]}]}";
+    let policy =
+        "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Request, verbs: [patch]}]}";
     save(folder.path(), "policy", &yaml(policy));
-    let [policy, log] = ["policy", "log"].map(|name| folder.path().join(name).display().to_string());
-    let cluster = Cluster::start_with(None, &["--audit-policy-file", &policy, "--audit-log-path", &log]);
-    let secret = |data: &str| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: a}}, stringData: {data}}}");
+    let [policy, log] =
+        ["policy", "log"].map(|name| folder.path().join(name).display().to_string());
+    let cluster = Cluster::start_with(
+        None,
+        &["--audit-policy-file", &policy, "--audit-log-path", &log],
+    );
+    let secret = |data: &str| {
+        format!("{{apiVersion: v1, kind: Secret, metadata: {{name: a}}, stringData: {data}}}")
+    };
     let mut exported = yaml(&secret("{word: hunter2}"));
     exported["metadata"]["uid"] = json!("1");
     exported["metadata"]["annotations"] =
@@ -118,13 +203,30 @@ fn scan_keeps_a_secret_out_of_the_audit_log_and_gets_past_a_broken_api() {
           group: broken.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1,
           service: {namespace: default, name: gone}, insecureSkipTLSVerify: true}}",
     ));
-    eventually("the API is listed", || cluster.get("/apis").body.to_string().contains("broken.example.com"));
+    eventually("the API is listed", || {
+        cluster
+            .get("/apis")
+            .body
+            .to_string()
+            .contains("broken.example.com")
+    });
 
-    let outcome = run(cluster.program().args(["scan", "--fix", "--yes"]), "").exits(2).stdout;
-    assert_has(&outcome, &["1 fixed", "kubectl describe apiservice v1.broken.example.com"]);
+    let outcome = run(cluster.program().args(["scan", "--fix", "--yes"]), "")
+        .exits(2)
+        .stdout;
+    assert_has(
+        &outcome,
+        &[
+            "1 fixed",
+            "kubectl describe apiservice v1.broken.example.com",
+        ],
+    );
     let logged = std::fs::read_to_string(log).unwrap();
     assert!(logged.contains("last-applied-configuration") && !logged.contains("hunter2"));
-    let applied = run(cluster.client("kubectl").args(["apply", "-f-"]), yaml(&secret("{word: hunter3}")).to_string());
+    let applied = run(
+        cluster.client("kubectl").args(["apply", "-f-"]),
+        yaml(&secret("{word: hunter3}")).to_string(),
+    );
     assert_has(&applied.ok(), &["configured"]);
 }
 
@@ -133,21 +235,37 @@ fn scan_keeps_a_secret_out_of_the_audit_log_and_gets_past_a_broken_api() {
 fn migrate_survives_a_kill_and_loses_no_object() {
     const OBJECTS: usize = 2_000;
     let cluster = Cluster::start();
-    let migrate = |flags: &[&str]| run(cluster.program().args(["migrate", "widgets.example.com"]).args(flags), "");
-    assert_has(&migrate(&[]).exits(2).stderr, &["no CRD called widgets.example.com"]);
+    let migrate = |flags: &[&str]| {
+        run(
+            cluster
+                .program()
+                .args(["migrate", "widgets.example.com"])
+                .args(flags),
+            "",
+        )
+    };
+    assert_has(
+        &migrate(&[]).exits(2).stderr,
+        &["no CRD called widgets.example.com"],
+    );
     cluster.apply(&crd(&[("v1", "size")]));
-    let created: Vec<_> =
-        (0..OBJECTS).map(|number| cluster.write(Verb::Create.by(ARGO), &widget(number)).ok()).collect();
+    let created: Vec<_> = (0..OBJECTS)
+        .map(|number| cluster.write(Verb::Create.by(ARGO), &widget(number)).ok())
+        .collect();
     let stored = || cluster.read(&crd(&[])).ok()["status"]["storedVersions"].take();
 
     cluster.apply(&crd(&[("v1", "size"), ("v2", "weight")]));
-    assert_has(&migrate(&[]).exits(2).stderr, &["Widget default/w0000 has size, which v2 lacks", "--allow-pruning"]);
-    cluster.apply(&crd(&[("v1", "size"), ("v2", "size")]));
-    cluster.write(Verb::Apply.by(ADMIN), &crd(&[("v2", "size")])).refused(
-        422,
-        "Invalid",
-        &["status.storedVersions[0]"],
+    assert_has(
+        &migrate(&[]).exits(2).stderr,
+        &[
+            "Widget default/w0000 has size, which v2 lacks",
+            "--allow-pruning",
+        ],
     );
+    cluster.apply(&crd(&[("v1", "size"), ("v2", "size")]));
+    cluster
+        .write(Verb::Apply.by(ADMIN), &crd(&[("v2", "size")]))
+        .refused(422, "Invalid", &["status.storedVersions[0]"]);
     assert_has(
         &run(cluster.program().arg("scan"), "").exits(1).stdout,
         &["still has v1", "gitops-guard migrate widgets.example.com"],
@@ -166,11 +284,17 @@ fn migrate_survives_a_kill_and_loses_no_object() {
     let mut overtaken = start_and_await(600);
     cluster.apply(&crd(&[("v2", "size"), ("v1", "size")]));
     cluster.apply(&crd(&[("v1", "size"), ("v2", "size")]));
-    assert_eq!((overtaken.await_exit().code(), stored()), (Some(2), json!(["v1", "v2"])));
+    assert_eq!(
+        (overtaken.await_exit().code(), stored()),
+        (Some(2), json!(["v1", "v2"]))
+    );
     assert_has(&overtaken.log(), &["the CRD changed during the migration"]);
 
     let done = report(migrate(&["-o=json"]), 0);
-    assert_eq!((&done["rewritten"], stored()), (&json!(OBJECTS), json!(["v2"])));
+    assert_eq!(
+        (&done["rewritten"], stored()),
+        (&json!(OBJECTS), json!(["v2"]))
+    );
     cluster.apply(&crd(&[("v2", "size")]));
     let mut listed = Value::Null;
     eventually("only v2 is served", || {
@@ -193,9 +317,23 @@ fn migrate_trims_nothing_if_an_object_cannot_be_rewritten() {
     dead_end["webhooks"][0]["clientConfig"]["caBundle"] = Value::Null;
     dead_end["webhooks"][0]["matchConditions"][0]["expression"] = json!("request.name == 'w0001'");
     cluster.write(Verb::Put.by(ADMIN), &dead_end).ok();
-    let outcome = report(run(cluster.program().args(["migrate", "widgets.example.com", "-o=json"]), ""), 2);
-    assert_eq!((&outcome["rewritten"], &outcome["storedVersions"]), (&json!(2), &json!(["v1", "v2"])));
-    assert_has(&outcome["errors"].to_string(), &["cannot rewrite Widget default/w0001"]);
+    let outcome = report(
+        run(
+            cluster
+                .program()
+                .args(["migrate", "widgets.example.com", "-o=json"]),
+            "",
+        ),
+        2,
+    );
+    assert_eq!(
+        (&outcome["rewritten"], &outcome["storedVersions"]),
+        (&json!(2), &json!(["v1", "v2"]))
+    );
+    assert_has(
+        &outcome["errors"].to_string(),
+        &["cannot rewrite Widget default/w0001"],
+    );
 }
 
 /// Takes each pair of manifests that follow each other in a scenario, and asks the API server what an apply does.
@@ -204,12 +342,20 @@ fn migrate_trims_nothing_if_an_object_cannot_be_rewritten() {
 fn check_predicts_what_the_api_server_answers() {
     let (cluster, folder) = (Cluster::start(), tempfile::tempdir().unwrap());
     let (mut failures, mut passes, mut wrong) = (0, 0, Vec::new());
-    for (number, scenario) in
-        load("catalog").iter().enumerate().filter(|(_, scenario)| scenario.holds_on(cluster.minor))
+    for (number, scenario) in load("catalog")
+        .iter()
+        .enumerate()
+        .filter(|(_, scenario)| scenario.holds_on(cluster.minor))
     {
-        let needs_live_state = ["pvc-grow-unbound-rejected", "service-health-check-port-rejected"]
-            .contains(&&*scenario.name)
-            || scenario.steps.iter().any(|step| step["as"] == "controller" || step["as"] == "operator");
+        let needs_live_state = [
+            "pvc-grow-unbound-rejected",
+            "service-health-check-port-rejected",
+        ]
+        .contains(&&*scenario.name)
+            || scenario
+                .steps
+                .iter()
+                .any(|step| step["as"] == "controller" || step["as"] == "operator");
         if needs_live_state {
             continue;
         }
@@ -218,12 +364,24 @@ fn check_predicts_what_the_api_server_answers() {
         let mut applied = Vec::<Value>::new();
         for step in scenario.steps.iter().filter(|step| step["do"] != "delete") {
             let mut object: Value =
-                serde_json::from_str(&step["object"].to_string().replace("$NS", &namespace)).unwrap();
-            json_patch::merge(&mut object, &json!({"metadata": {"resourceVersion": null, "namespace": namespace}}));
-            let earlier = applied.iter().position(|earlier| earlier["kind"] == object["kind"]);
-            let others = applied.iter().filter(|other| other["kind"] != object["kind"]);
+                serde_json::from_str(&step["object"].to_string().replace("$NS", &namespace))
+                    .unwrap();
+            json_patch::merge(
+                &mut object,
+                &json!({"metadata": {"resourceVersion": null, "namespace": namespace}}),
+            );
+            let earlier = applied
+                .iter()
+                .position(|earlier| earlier["kind"] == object["kind"]);
+            let others = applied
+                .iter()
+                .filter(|other| other["kind"] != object["kind"]);
             save(folder.path(), "old.json", &json!(applied));
-            save(folder.path(), "new.json", &Value::from_iter(others.chain([&object]).cloned()));
+            save(
+                folder.path(),
+                "new.json",
+                &Value::from_iter(others.chain([&object]).cloned()),
+            );
             let predicted = ["--against=old.json", "--cluster"].map(|baseline| {
                 run(
                     cluster.program().current_dir(folder.path()).args([
@@ -237,8 +395,13 @@ fn check_predicts_what_the_api_server_answers() {
             });
             let answer = cluster.write(Verb::Apply.by(FLUX), &object);
             cluster.settle(&object);
-            let disagreements = predicted.iter().filter(|outcome| outcome.code != i32::from(!answer.is_ok()));
-            wrong.extend(disagreements.map(|outcome| format!("{}: {} {outcome:?}", scenario.name, answer.message())));
+            let disagreements = predicted
+                .iter()
+                .filter(|outcome| outcome.code != i32::from(!answer.is_ok()));
+            wrong.extend(
+                disagreements
+                    .map(|outcome| format!("{}: {} {outcome:?}", scenario.name, answer.message())),
+            );
             match (answer.is_ok(), earlier) {
                 (false, _) => failures += 1,
                 (true, None) => applied.push(object),
@@ -247,14 +410,31 @@ fn check_predicts_what_the_api_server_answers() {
         }
     }
     println!("check agrees on {failures} refused and {passes} accepted updates");
-    assert!(wrong.is_empty() && failures >= 25 && passes >= 25, "{failures} {passes}\n{}", wrong.join("\n"));
+    assert!(
+        wrong.is_empty() && failures >= 25 && passes >= 25,
+        "{failures} {passes}\n{}",
+        wrong.join("\n")
+    );
 
     let flux = run(cluster.client("flux").args(["install", "--export"]), "").ok();
     save(folder.path(), "flux.yaml", &flux);
-    run(cluster.client("kubectl").args(["apply", "--server-side", "-f-"]), &flux).ok();
+    run(
+        cluster
+            .client("kubectl")
+            .args(["apply", "--server-side", "-f-"]),
+        &flux,
+    )
+    .ok();
     for baseline in ["--against=flux.yaml", "--cluster"] {
         assert_has(
-            &run(cluster.program().current_dir(folder.path()).args(["check", "-", baseline]), &flux).ok(),
+            &run(
+                cluster
+                    .program()
+                    .current_dir(folder.path())
+                    .args(["check", "-", baseline]),
+                &flux,
+            )
+            .ok(),
             &["0 findings", " compared"],
         );
     }
@@ -273,24 +453,65 @@ fn check_reads_yaml_as_kubectl_does_and_makes_exports_apply() {
       scalars: [on, No, y, 0644, 0o17, 0x1F, 1_000, 1e3, 1.0, .5, +1, 09, 1:30, 2020-01-01, '1', !!str 2, ~x, 1.2.3, -0b11]
       on: &a {k: 1, l: 1}
       merged: {k: 2, <<: [*a, {l: 3, m: 3}], m: 4}\n";
-    run(cluster.client("kubectl").args(["create", "--validate=false", "-f-"]), text).ok();
-    assert_has(&run(cluster.program().args(["check", "--cluster"]), text).ok(), &["1 compared"]);
+    run(
+        cluster
+            .client("kubectl")
+            .args(["create", "--validate=false", "-f-"]),
+        text,
+    )
+    .ok();
     assert_has(
-        &run(cluster.program().args(["check", "--cluster"]), text.replace("0644", "644")).exits(1).stdout,
+        &run(cluster.program().args(["check", "--cluster"]), text).ok(),
+        &["1 compared"],
+    );
+    assert_has(
+        &run(
+            cluster.program().args(["check", "--cluster"]),
+            text.replace("0644", "644"),
+        )
+        .exits(1)
+        .stdout,
         &["spec.scalars[3]"],
     );
 
-    run(cluster.client("kubectl").args(["create", "job", "once", "--image=app:1"]), "").ok();
+    run(
+        cluster
+            .client("kubectl")
+            .args(["create", "job", "once", "--image=app:1"]),
+        "",
+    )
+    .ok();
     for format in ["yaml", "json"] {
-        let export =
-            run(cluster.client("kubectl").args(["get", "jobs", "--show-managed-fields", "-o", format]), "").ok();
-        run(cluster.client("kubectl").args(["delete", "job", "once"]), "").ok();
+        let export = run(
+            cluster
+                .client("kubectl")
+                .args(["get", "jobs", "--show-managed-fields", "-o", format]),
+            "",
+        )
+        .ok();
+        run(
+            cluster.client("kubectl").args(["delete", "job", "once"]),
+            "",
+        )
+        .ok();
         let apply = || {
-            run(cluster.client("kubectl").args(["apply", "--server-side", "-f"]).arg(folder.path().join("export")), "")
+            run(
+                cluster
+                    .client("kubectl")
+                    .args(["apply", "--server-side", "-f"])
+                    .arg(folder.path().join("export")),
+                "",
+            )
         };
         save(folder.path(), "export", &export);
         assert_has(&apply().exits(1).stderr, &["managedFields must be nil"]);
-        run(program().args(["check", "--fix"]).arg(folder.path().join("export")), "").ok();
+        run(
+            program()
+                .args(["check", "--fix"])
+                .arg(folder.path().join("export")),
+            "",
+        )
+        .ok();
         apply().ok();
     }
 }

@@ -5,8 +5,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::{
-    ADMIN, Actor, CONTROLLER, Cluster, FLUX, Guard, Verb, eventually, free_port, repository, run, tool, yaml,
-    yaml_documents,
+    ADMIN, Actor, CONTROLLER, Cluster, FLUX, Guard, Verb, eventually, free_port, repository, run,
+    tool, yaml, yaml_documents,
 };
 
 const SETTINGS: usize = 9;
@@ -109,7 +109,9 @@ fn manifest(shape: Shape, namespace: &str, name: &str) -> Value {
     let pod_spec = "{containers: [{name: c, image: a}]}";
     let mut object = yaml(&match shape {
         Shape::Claim => {
-            format!("{{apiVersion: v1, kind: PersistentVolumeClaim, spec: {claim_spec}, status: {{phase: Bound}}}}")
+            format!(
+                "{{apiVersion: v1, kind: PersistentVolumeClaim, spec: {claim_spec}, status: {{phase: Bound}}}}"
+            )
         }
         Shape::BoundVolume => volume("Delete", "Bound"),
         Shape::ReleasedVolume => volume("Retain", "Released"),
@@ -123,7 +125,9 @@ fn manifest(shape: Shape, namespace: &str, name: &str) -> Value {
         Shape::Namespace => "{apiVersion: v1, kind: Namespace}".into(),
         Shape::Secret => "{apiVersion: v1, kind: Secret, stringData: {a: b}}".into(),
         Shape::Pod => format!("{{apiVersion: v1, kind: Pod, spec: {pod_spec}}}"),
-        Shape::CloudDatabase => "{apiVersion: rds.services.k8s.aws/v1, kind: DBInstance, spec: {a: b}}".into(),
+        Shape::CloudDatabase => {
+            "{apiVersion: rds.services.k8s.aws/v1, kind: DBInstance, spec: {a: b}}".into()
+        }
         Shape::Managed => "{apiVersion: a.test/v1, kind: Bucket, spec: {forProvider: {}}}".into(),
         Shape::Composite => "{apiVersion: a.test/v1, kind: Stack, spec: {crossplane: {}}}".into(),
         Shape::ClaimOwner => "{apiVersion: a.test/v1, kind: Widget, spec: {a: b}}".into(),
@@ -133,11 +137,25 @@ fn manifest(shape: Shape, namespace: &str, name: &str) -> Value {
 }
 
 fn store(cluster: &Cluster, writer: &str, object: &Value) -> Value {
-    let stored = cluster.write(Verb::Create.by(Actor { manager: writer, ..FLUX }), object).ok();
+    let stored = cluster
+        .write(
+            Verb::Create.by(Actor {
+                manager: writer,
+                ..FLUX
+            }),
+            object,
+        )
+        .ok();
     if !object["status"].is_null() {
         let status = json!({"status": object["status"]});
         cluster
-            .write(crate::support::Write { body: Some(&status), ..Verb::Patch.by(CONTROLLER).status() }, object)
+            .write(
+                crate::support::Write {
+                    body: Some(&status),
+                    ..Verb::Patch.by(CONTROLLER).status()
+                },
+                object,
+            )
             .ok();
     }
     stored
@@ -145,9 +163,13 @@ fn store(cluster: &Cluster, writer: &str, object: &Value) -> Value {
 
 fn populate(cluster: &Cluster, random: &mut fastrand::Rng) -> Vec<Object> {
     define(cluster, "DBInstance", "rds.services.k8s.aws", "");
-    [("Bucket", "crossplane, managed"), ("Stack", "composite"), ("Widget", "")]
-        .into_iter()
-        .for_each(|(kind, categories)| define(cluster, kind, "a.test", categories));
+    [
+        ("Bucket", "crossplane, managed"),
+        ("Stack", "composite"),
+        ("Widget", ""),
+    ]
+    .into_iter()
+    .for_each(|(kind, categories)| define(cluster, kind, "a.test", categories));
     for (name, labels) in NAMESPACES {
         cluster.apply(&yaml(&format!(
             "{{apiVersion: v1, kind: Namespace, metadata: {{name: {name}, labels: {labels}}}}}"
@@ -155,31 +177,76 @@ fn populate(cluster: &Cluster, random: &mut fastrand::Rng) -> Vec<Object> {
     }
     let object = |number: usize| {
         let (shape, name) = (SHAPES[number % SHAPES.len()], format!("o{number}"));
-        let writer = random.choice(["kustomize-controller", "argocd-controller", "helm", "operator"]).unwrap();
-        let namespace = if random.bool() { "plain" } else { random.choice(NAMESPACES).unwrap().0 };
+        let writer = random
+            .choice([
+                "kustomize-controller",
+                "argocd-controller",
+                "helm",
+                "operator",
+            ])
+            .unwrap();
+        let namespace = if random.bool() {
+            "plain"
+        } else {
+            random.choice(NAMESPACES).unwrap().0
+        };
         // Nothing but a mark makes a Pod hold data.
-        let marks = random.choice(if shape == Shape::Pod { &MARKS[3..6] } else { &MARKS[..] }).unwrap();
+        let marks = random
+            .choice(if shape == Shape::Pod {
+                &MARKS[3..6]
+            } else {
+                &MARKS[..]
+            })
+            .unwrap();
         let mut object = manifest(shape, namespace, &name);
         object["metadata"]["annotations"] = yaml(marks);
         let stored = store(cluster, writer, &object);
         if matches!(shape, Shape::Namespace | Shape::ClaimOwner) {
-            let mut claim = manifest(Shape::Claim, if shape == Shape::Namespace { &name } else { namespace }, &name);
-            let owner =
-                json!({"apiVersion": "a.test/v1", "kind": "Widget", "name": name, "uid": stored["metadata"]["uid"]});
+            let mut claim = manifest(
+                Shape::Claim,
+                if shape == Shape::Namespace {
+                    &name
+                } else {
+                    namespace
+                },
+                &name,
+            );
+            let owner = json!({"apiVersion": "a.test/v1", "kind": "Widget", "name": name, "uid": stored["metadata"]["uid"]});
             claim["metadata"]["ownerReferences"] = json!([owner]);
             store(cluster, "operator", &claim);
         }
-        Object { shape, writer, marks, stored }
+        Object {
+            shape,
+            writer,
+            marks,
+            stored,
+        }
     };
     (0..OBJECTS).map(object).collect()
 }
 
 fn values(round: usize, random: &mut fastrand::Rng) -> Value {
-    let mode = if round < 6 { "protect" } else { random.choice(["warn", "allow"]).unwrap() };
+    let mode = if round < 6 {
+        "protect"
+    } else {
+        random.choice(["warn", "allow"]).unwrap()
+    };
     let applies_to = ["gitops", "synced", "everyone"][round % 3];
-    let mut sometimes = |value: Value| if random.u8(0..3) == 0 { value } else { json!([]) };
-    let (presets, users) = (sometimes(json!(["helm"])), sometimes(json!(["*@ci.example.com"])));
-    let (data_kinds, excluded) = (sometimes(json!(["Secret.core"])), sometimes(json!(["sand*"])));
+    let mut sometimes = |value: Value| {
+        if random.u8(0..3) == 0 {
+            value
+        } else {
+            json!([])
+        }
+    };
+    let (presets, users) = (
+        sometimes(json!(["helm"])),
+        sometimes(json!(["*@ci.example.com"])),
+    );
+    let (data_kinds, excluded) = (
+        sometimes(json!(["Secret.core"])),
+        sometimes(json!(["sand*"])),
+    );
     let overrides = ["namespaceMode", "objectMode", "optIns"].map(|key| (key, random.u8(0..4) > 0));
     json!({"webhook": {"timeoutSeconds": 25}, "config": {
         "deletions": {"mode": mode, "appliesTo": applies_to}, "managers": {"presets": presets, "users": users},
@@ -190,29 +257,57 @@ fn values(round: usize, random: &mut fastrand::Rng) -> Value {
 /// Registers the chart's validating webhooks, and beside them one that gets every write of the group `unguarded`.
 fn install(cluster: &Cluster, values: &Value, round: usize) -> Guard {
     let mut helm = tool("helm", None);
-    let rendered =
-        run(helm.args(["template", "-f-", "guard"]).arg(repository("charts/gitops-guard")), values.to_string());
+    let rendered = run(
+        helm.args(["template", "-f-", "guard"])
+            .arg(repository("charts/gitops-guard")),
+        values.to_string(),
+    );
     let objects = yaml_documents::<Value>(&rendered.ok());
-    let find = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap().clone();
-    let config = find("ConfigMap")["data"]["config.yaml"].as_str().unwrap().to_owned();
-    let guard = Guard::start(&config, &["--kubeconfig", cluster.kubeconfig().to_str().unwrap(), "--no-events"]);
+    let find = |kind: &str| {
+        objects
+            .iter()
+            .find(|object| object["kind"] == kind)
+            .unwrap()
+            .clone()
+    };
+    let config = find("ConfigMap")["data"]["config.yaml"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let guard = Guard::start(
+        &config,
+        &[
+            "--kubeconfig",
+            cluster.kubeconfig().to_str().unwrap(),
+            "--no-events",
+        ],
+    );
 
-    let mut everything = cluster.registration(&guard, "Validating", "validate")["webhooks"][0].take();
+    let mut everything =
+        cluster.registration(&guard, "Validating", "validate")["webhooks"][0].take();
     everything["name"] = json!("everything.a.test");
-    everything["matchConditions"][0]["expression"] = json!("'unguarded' in request.userInfo.groups");
+    everything["matchConditions"][0]["expression"] =
+        json!("'unguarded' in request.userInfo.groups");
     let mut sentinel = everything.clone();
     sentinel["name"] = json!(format!("round-{round}.a.test"));
     sentinel["matchConditions"][0]["expression"] = json!("request.userInfo.username == 'sentinel'");
     sentinel["clientConfig"]["url"] = json!(format!("https://127.0.0.1:{}", free_port()));
     let mut registration = find("ValidatingWebhookConfiguration");
     let webhooks = registration["webhooks"].as_array_mut().unwrap();
-    let client =
-        json!({"url": format!("{}/validate", guard.url), "caBundle": BASE64_STANDARD.encode(guard.authority.pem())});
-    webhooks.iter_mut().for_each(|webhook| webhook["clientConfig"] = client.clone());
+    let client = json!({"url": format!("{}/validate", guard.url), "caBundle": BASE64_STANDARD.encode(guard.authority.pem())});
+    webhooks
+        .iter_mut()
+        .for_each(|webhook| webhook["clientConfig"] = client.clone());
     webhooks.extend([everything, sentinel]);
     cluster.write(Verb::Apply.by(ADMIN), &registration).ok();
     eventually("the registration holds", || {
-        cluster.probe(Actor { user: "sentinel", ..FLUX }).message().contains(&format!("round-{round}"))
+        cluster
+            .probe(Actor {
+                user: "sentinel",
+                ..FLUX
+            })
+            .message()
+            .contains(&format!("round-{round}"))
     });
     guard
 }
@@ -228,30 +323,69 @@ impl<'a> Attempt<'a> {
     fn any(objects: &'a [Object], random: &mut fastrand::Rng) -> Self {
         let object = random.choice(objects).unwrap();
         let patch = match object.shape {
-            Shape::BoundVolume if random.bool() => Some(json!({"spec": {"claimRef": {"name": "renamed"}}})),
+            Shape::BoundVolume if random.bool() => {
+                Some(json!({"spec": {"claimRef": {"name": "renamed"}}}))
+            }
             Shape::ReleasedVolume | Shape::RetainedVolume => {
                 Some(json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}))
             }
             _ => None,
         };
-        let manager = if patch.is_some() && random.bool() { "argocd-controller" } else { "other" };
-        Self { object, patch, actor: Actor { user: random.choice(USERS).unwrap(), manager, ..FLUX } }
+        let manager = if patch.is_some() && random.bool() {
+            "argocd-controller"
+        } else {
+            "other"
+        };
+        Self {
+            object,
+            patch,
+            actor: Actor {
+                user: random.choice(USERS).unwrap(),
+                manager,
+                ..FLUX
+            },
+        }
     }
 
     fn code(&self, cluster: &Cluster, group: &'static str) -> u16 {
-        let verb = if self.patch.is_some() { Verb::Patch } else { Verb::Delete };
-        let write = crate::support::Write { body: self.patch.as_ref(), ..verb.by(Actor { group, ..self.actor }).dry() };
+        let verb = if self.patch.is_some() {
+            Verb::Patch
+        } else {
+            Verb::Delete
+        };
+        let write = crate::support::Write {
+            body: self.patch.as_ref(),
+            ..verb
+                .by(Actor {
+                    group,
+                    ..self.actor
+                })
+                .dry()
+        };
         let answer = cluster.write(write, &self.object.stored);
-        assert!(answer.is_ok() || answer.message().contains("gitops-guard"), "{}", answer.message());
+        assert!(
+            answer.is_ok() || answer.message().contains("gitops-guard"),
+            "{}",
+            answer.message()
+        );
         answer.code
     }
 
     /// Of a write that the engine refuses. These are the words of the manual's table.
     fn must_fail_closed(&self, config: &Value) -> bool {
-        let Object { shape, writer, stored, .. } = self.object;
-        let is_exempt = ["lax", "audited"].iter().any(|name| stored["metadata"]["namespace"] == *name);
-        let shows_its_data = !matches!(shape, Shape::ClaimOwner | Shape::RetainedVolume) || self.is_marked(config);
-        let is_tool = self.actor.user == KNOWN_TOOL || (self.actor.user == TENANT && writer.ends_with("-controller"));
+        let Object {
+            shape,
+            writer,
+            stored,
+            ..
+        } = self.object;
+        let is_exempt = ["lax", "audited"]
+            .iter()
+            .any(|name| stored["metadata"]["namespace"] == *name);
+        let shows_its_data =
+            !matches!(shape, Shape::ClaimOwner | Shape::RetainedVolume) || self.is_marked(config);
+        let is_tool = self.actor.user == KNOWN_TOOL
+            || (self.actor.user == TENANT && writer.ends_with("-controller"));
         config["deletions"]["mode"] == "protect"
             && !is_exempt
             && shows_its_data
@@ -259,12 +393,17 @@ impl<'a> Attempt<'a> {
     }
 
     fn is_marked(&self, config: &Value) -> bool {
-        self.patch.is_none() && self.object.marks.contains("protect") && config["overrides"]["objectMode"] == true
+        self.patch.is_none()
+            && self.object.marks.contains("protect")
+            && config["overrides"]["objectMode"] == true
     }
 
     fn must_not_wait(&self, config: &Value) -> bool {
-        let is_allowed = self.object.marks.contains(": allow") && config["overrides"]["objectMode"] == true;
-        let is_person = self.actor.user == "jane" && self.actor.manager == "other" && self.object.writer == "operator";
+        let is_allowed =
+            self.object.marks.contains(": allow") && config["overrides"]["objectMode"] == true;
+        let is_person = self.actor.user == "jane"
+            && self.actor.manager == "other"
+            && self.object.writer == "operator";
         config["deletions"]["mode"] != "protect" || is_allowed || is_person
     }
 }
@@ -279,25 +418,67 @@ fn what_the_engine_refuses_reaches_it_and_what_is_promised_fails_closed() {
         let values = values(round, &mut random);
         let (mut guard, config) = (install(&cluster, &values, round), &values["config"]);
         let attempts = Vec::from_iter((0..WRITES).map(|_| Attempt::any(&objects, &mut random)));
-        let said = |Attempt { object: Object { shape, writer, marks, stored }, actor, patch }: &Attempt| {
-            let (user, manager, namespace) = (actor.user, actor.manager, &stored["metadata"]["namespace"]);
-            format!("{user} ({manager}), {shape:?} of {writer} in {namespace} with {marks}, {patch:?}, under {config}")
+        let said = |Attempt {
+                        object:
+                            Object {
+                                shape,
+                                writer,
+                                marks,
+                                stored,
+                            },
+                        actor,
+                        patch,
+                    }: &Attempt| {
+            let (user, manager, namespace) =
+                (actor.user, actor.manager, &stored["metadata"]["namespace"]);
+            format!(
+                "{user} ({manager}), {shape:?} of {writer} in {namespace} with {marks}, {patch:?}, under {config}"
+            )
         };
-        let verdicts = Vec::from_iter(attempts.iter().map(|attempt| attempt.code(&cluster, "unguarded")));
-        for (attempt, _) in attempts.iter().zip(&verdicts).filter(|(_, verdict)| **verdict == 403) {
-            assert_eq!(attempt.code(&cluster, "testers"), 403, "it does not reach the guard: {}", said(attempt));
+        let verdicts = Vec::from_iter(
+            attempts
+                .iter()
+                .map(|attempt| attempt.code(&cluster, "unguarded")),
+        );
+        for (attempt, _) in attempts
+            .iter()
+            .zip(&verdicts)
+            .filter(|(_, verdict)| **verdict == 403)
+        {
+            assert_eq!(
+                attempt.code(&cluster, "testers"),
+                403,
+                "it does not reach the guard: {}",
+                said(attempt)
+            );
             refused.push(attempt.object.shape);
         }
         guard.process.kill();
         for (attempt, verdict) in attempts.iter().zip(verdicts) {
             if verdict == 403 && attempt.must_fail_closed(config) {
-                assert_eq!(attempt.code(&cluster, "testers"), 500, "it fails open: {}", said(attempt));
+                assert_eq!(
+                    attempt.code(&cluster, "testers"),
+                    500,
+                    "it fails open: {}",
+                    said(attempt)
+                );
                 closed += 1;
             } else if attempt.must_not_wait(config) {
-                assert!(attempt.code(&cluster, "testers") < 300, "it waits: {}", said(attempt));
+                assert!(
+                    attempt.code(&cluster, "testers") < 300,
+                    "it waits: {}",
+                    said(attempt)
+                );
             }
         }
     }
-    assert!(SHAPES.iter().all(|shape| refused.contains(shape)) && closed > 100, "{closed} of {refused:?}");
-    println!("{} writes, {} refused, {closed} failed closed", SETTINGS * WRITES, refused.len());
+    assert!(
+        SHAPES.iter().all(|shape| refused.contains(shape)) && closed > 100,
+        "{closed} of {refused:?}"
+    );
+    println!(
+        "{} writes, {} refused, {closed} failed closed",
+        SETTINGS * WRITES,
+        refused.len()
+    );
 }

@@ -31,10 +31,15 @@ impl Site {
 
     /// `issue` gives the files of the certificate and its key, and leaves `ca.crt` in the folder.
     fn serving(issue: impl FnOnce(&Path) -> [PathBuf; 2]) -> Self {
-        let (folder, requests) = (tempfile::tempdir().unwrap(), Arc::<Mutex<Vec<Request>>>::default());
+        let (folder, requests) = (
+            tempfile::tempdir().unwrap(),
+            Arc::<Mutex<Vec<Request>>>::default(),
+        );
         let seen = requests.clone();
         let port = mock::serve_tls_with(issue(folder.path()), move |port, stream| {
-            let Some(request) = Request::read(&mut *stream) else { return };
+            let Some(request) = Request::read(&mut *stream) else {
+                return;
+            };
             let answer = match request.line.split(' ').nth(1).unwrap() {
                 "/.well-known/openid-configuration" => {
                     json!({"token_endpoint": format!("https://127.0.0.1:{port}/token")})
@@ -45,11 +50,21 @@ impl Site {
                 _ => json!({"metadata": {}, "items": []}),
             };
             seen.lock().unwrap().push(request);
-            let (answer, head) =
-                (answer.to_string(), "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json");
-            let _ = write!(stream, "{head}\r\nContent-Length: {}\r\n\r\n{answer}", answer.len());
+            let (answer, head) = (
+                answer.to_string(),
+                "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json",
+            );
+            let _ = write!(
+                stream,
+                "{head}\r\nContent-Length: {}\r\n\r\n{answer}",
+                answer.len()
+            );
         });
-        Self { folder, port, requests }
+        Self {
+            folder,
+            port,
+            requests,
+        }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -71,8 +86,17 @@ impl Site {
     }
 
     fn run(&self, mut command: Command, variables: &[(&str, &str)]) -> Outcome {
-        command.env_clear().current_dir(self.folder.path()).env("HOME", self.folder.path());
-        run(command.env("PATH", "/nonexistent").env("KUBECONFIG", "config").envs(variables.iter().copied()), "")
+        command
+            .env_clear()
+            .current_dir(self.folder.path())
+            .env("HOME", self.folder.path());
+        run(
+            command
+                .env("PATH", "/nonexistent")
+                .env("KUBECONFIG", "config")
+                .envs(variables.iter().copied()),
+            "",
+        )
     }
 
     fn doctor(&self, variables: &[(&str, &str)]) -> Outcome {
@@ -84,8 +108,17 @@ impl Site {
     /// Gives the `Authorization` header that the API server got.
     #[track_caller]
     fn connect(&self, variables: &[(&str, &str)]) -> String {
-        assert_has(&self.doctor(variables).exits(1).stdout, &["the MutatingWebhookConfiguration is missing"]);
-        self.requests.lock().unwrap().last().unwrap().header("authorization").to_owned()
+        assert_has(
+            &self.doctor(variables).exits(1).stdout,
+            &["the MutatingWebhookConfiguration is missing"],
+        );
+        self.requests
+            .lock()
+            .unwrap()
+            .last()
+            .unwrap()
+            .header("authorization")
+            .to_owned()
     }
 
     fn kubectl(&self, variables: &[(&str, &str)]) -> Outcome {
@@ -102,12 +135,20 @@ impl Site {
     }
 
     fn refreshes(&self) -> usize {
-        self.requests.lock().unwrap().iter().filter(|request| request.body.contains("refresh_token=first")).count()
+        self.requests
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|request| request.body.contains("refresh_token=first"))
+            .count()
     }
 }
 
 fn id_token(subject: &str, expiry: u64) -> String {
-    format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(json!({"sub": subject, "exp": expiry}).to_string()))
+    format!(
+        "e30.{}.c2ln",
+        BASE64_URL_SAFE_NO_PAD.encode(json!({"sub": subject, "exp": expiry}).to_string())
+    )
 }
 
 /// Speaks CONNECT and SOCKS5, and leads to one port on loopback whatever it is asked for.
@@ -119,8 +160,14 @@ struct Proxy {
 
 impl Proxy {
     fn to(port: u16) -> Self {
-        let (listener, tunnels) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<String>>>::default());
-        let proxy = Self { address: listener.local_addr().unwrap().to_string(), tunnels: tunnels.clone() };
+        let (listener, tunnels) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            Arc::<Mutex<Vec<String>>>::default(),
+        );
+        let proxy = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            tunnels: tunnels.clone(),
+        };
         mock::serve(listener, move |mut client| {
             let mut reader = BufReader::new(client.try_clone().unwrap());
             let (tunnel, granted) = if reader.fill_buf().unwrap()[0] == 5 {
@@ -130,7 +177,10 @@ impl Proxy {
                 ("socks5".to_owned(), &[5, 0, 0, 1, 0, 0, 0, 0, 0, 0][..])
             } else {
                 let request = Request::read(&mut reader).unwrap();
-                (request.header("proxy-authorization").to_owned(), &b"HTTP/1.1 200 OK\r\n\r\n"[..])
+                (
+                    request.header("proxy-authorization").to_owned(),
+                    &b"HTTP/1.1 200 OK\r\n\r\n"[..],
+                )
             };
             tunnels.lock().unwrap().push(tunnel);
             client.write_all(granted).unwrap();
@@ -154,32 +204,71 @@ impl Proxy {
 fn a_proxy_is_used_exactly_when_kubectl_uses_it() {
     let site = Site::start();
     let proxy = Proxy::to(site.port);
-    let [http, with_password, socks] =
-        ["http://", "http://jo:p%40ss@", "socks5://"].map(|start| format!("{start}{}", proxy.address));
+    let [http, with_password, socks] = ["http://", "http://jo:p%40ss@", "socks5://"]
+        .map(|start| format!("{start}{}", proxy.address));
     let basic = format!("Basic {}", BASE64_STANDARD.encode("jo:p@ss"));
     for (host, proxy_url, variables, tunnel) in [
         (ELSEWHERE, "", &[("HTTPS_PROXY", &*http)][..], Some("")),
         (ELSEWHERE, "", &[("https_proxy", &proxy.address)], Some("")),
-        (ELSEWHERE, "", &[("HTTPS_PROXY", &with_password)], Some(&*basic)),
-        (ELSEWHERE, "", &[("HTTPS_PROXY", &http), ("NO_PROXY", "example.com, 0.0.0.0/8")], None),
-        (ELSEWHERE, "", &[("HTTPS_PROXY", &http), ("no_proxy", "*")], None),
-        (ELSEWHERE, "", &[("ALL_PROXY", &http), ("HTTP_PROXY", &http)], None),
+        (
+            ELSEWHERE,
+            "",
+            &[("HTTPS_PROXY", &with_password)],
+            Some(&*basic),
+        ),
+        (
+            ELSEWHERE,
+            "",
+            &[
+                ("HTTPS_PROXY", &http),
+                ("NO_PROXY", "example.com, 0.0.0.0/8"),
+            ],
+            None,
+        ),
+        (
+            ELSEWHERE,
+            "",
+            &[("HTTPS_PROXY", &http), ("no_proxy", "*")],
+            None,
+        ),
+        (
+            ELSEWHERE,
+            "",
+            &[("ALL_PROXY", &http), ("HTTP_PROXY", &http)],
+            None,
+        ),
         ("127.0.0.1", "", &[("HTTPS_PROXY", &http)], None),
-        ("127.0.0.1", &with_password, &[("HTTPS_PROXY", &socks), ("NO_PROXY", "127.0.0.1")], Some(&basic)),
+        (
+            "127.0.0.1",
+            &with_password,
+            &[("HTTPS_PROXY", &socks), ("NO_PROXY", "127.0.0.1")],
+            Some(&basic),
+        ),
         ("127.0.0.1", &socks, &[], Some("socks5")),
     ] {
         site.configure(host, proxy_url, &json!({"token": "a"}));
         site.kubectl(variables).ok();
-        assert_eq!(proxy.last_tunnel().as_deref(), tunnel, "kubectl: {host} {proxy_url} {variables:?}");
+        assert_eq!(
+            proxy.last_tunnel().as_deref(),
+            tunnel,
+            "kubectl: {host} {proxy_url} {variables:?}"
+        );
         assert_eq!(site.connect(variables), "Bearer a");
-        assert_eq!(proxy.last_tunnel().as_deref(), tunnel, "{host} {proxy_url} {variables:?}");
+        assert_eq!(
+            proxy.last_tunnel().as_deref(),
+            tunnel,
+            "{host} {proxy_url} {variables:?}"
+        );
     }
 }
 
 /// A server whose certificate is a CA's for 127.0.0.1, and is also its `ca.crt`.
 fn site_with_its_own_ca(change: fn(&mut CertificateParams)) -> Site {
     let site = Site::serving(|folder| {
-        let (mut params, key) = (CertificateParams::new(["127.0.0.1".into()]).unwrap(), KeyPair::generate().unwrap());
+        let (mut params, key) = (
+            CertificateParams::new(["127.0.0.1".into()]).unwrap(),
+            KeyPair::generate().unwrap(),
+        );
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         change(&mut params);
         save(folder, "ca.crt", &params.self_signed(&key).unwrap().pem());
@@ -200,12 +289,26 @@ fn a_server_that_serves_its_own_ca_is_trusted_exactly_when_kubectl_trusts_it() {
     let impostor = site_with_its_own_ca(|_| ());
     std::fs::copy(site.path("ca.crt"), impostor.path("ca.crt")).unwrap();
     for (site, cause) in [
-        (impostor, "only if the kubeconfig trusts this very certificate"),
-        (site_with_its_own_ca(|params| params.subject_alt_names.clear()), "it names the server"),
-        (site_with_its_own_ca(|params| params.not_after = rcgen::date_time_ymd(2001, 1, 1)), "Expired"),
-        (site_with_its_own_ca(|params| params.not_before = rcgen::date_time_ymd(3001, 1, 1)), "NotValidYet"),
         (
-            site_with_its_own_ca(|params| params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth]),
+            impostor,
+            "only if the kubeconfig trusts this very certificate",
+        ),
+        (
+            site_with_its_own_ca(|params| params.subject_alt_names.clear()),
+            "it names the server",
+        ),
+        (
+            site_with_its_own_ca(|params| params.not_after = rcgen::date_time_ymd(2001, 1, 1)),
+            "Expired",
+        ),
+        (
+            site_with_its_own_ca(|params| params.not_before = rcgen::date_time_ymd(3001, 1, 1)),
+            "NotValidYet",
+        ),
+        (
+            site_with_its_own_ca(|params| {
+                params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth]
+            }),
             "InvalidPurpose",
         ),
     ] {
@@ -219,14 +322,36 @@ fn a_server_that_serves_its_own_ca_is_trusted_exactly_when_kubectl_trusts_it() {
 fn a_bad_proxy_is_named_without_its_password() {
     let site = Site::start();
     for (proxy_url, https_proxy, cause) in [
-        ("ftp://jo:hunter2@127.0.0.1:1", "", "the kubeconfig's proxy-url must start with http://"),
-        ("", "ftp://jo:hunter2@127.0.0.1:1", "HTTPS_PROXY must start with http://"),
-        ("", "http://jo:hunter2 @127.0.0.1:1", "failed to parse proxy url"),
-        ("", &format!("http://jo:hunter2@127.0.0.1:{}", crate::support::free_port()), "tunnel"),
+        (
+            "ftp://jo:hunter2@127.0.0.1:1",
+            "",
+            "the kubeconfig's proxy-url must start with http://",
+        ),
+        (
+            "",
+            "ftp://jo:hunter2@127.0.0.1:1",
+            "HTTPS_PROXY must start with http://",
+        ),
+        (
+            "",
+            "http://jo:hunter2 @127.0.0.1:1",
+            "failed to parse proxy url",
+        ),
+        (
+            "",
+            &format!(
+                "http://jo:hunter2@127.0.0.1:{}",
+                crate::support::free_port()
+            ),
+            "tunnel",
+        ),
     ] {
         site.configure(ELSEWHERE, proxy_url, &json!({"token": "a"}));
         let error = site.doctor(&[("HTTPS_PROXY", https_proxy)]).exits(2).stderr;
-        assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+        assert!(
+            error.contains(cause) && !error.contains("hunter2"),
+            "{error}"
+        );
     }
 }
 
@@ -235,16 +360,43 @@ fn the_files_of_kubeconfig_are_merged_and_may_be_missing() {
     let site = Site::start();
     site.configure("127.0.0.1", "", &json!({"token": "last"}));
     save(site.folder.path(), "empty", &"");
-    save(site.folder.path(), "user", &"current-context: ''\nusers: [{name: a, user: {token: first}}]");
-    save(site.folder.path(), "broken", &"users: [{user: {token: hunter2");
-    assert_eq!(site.connect(&[("KUBECONFIG", "missing:config")]), "Bearer last");
-    assert_eq!(site.connect(&[("KUBECONFIG", ":empty:user:config:missing/too")]), "Bearer first");
+    save(
+        site.folder.path(),
+        "user",
+        &"current-context: ''\nusers: [{name: a, user: {token: first}}]",
+    );
+    save(
+        site.folder.path(),
+        "broken",
+        &"users: [{user: {token: hunter2",
+    );
+    assert_eq!(
+        site.connect(&[("KUBECONFIG", "missing:config")]),
+        "Bearer last"
+    );
+    assert_eq!(
+        site.connect(&[("KUBECONFIG", ":empty:user:config:missing/too")]),
+        "Bearer first"
+    );
 
     let error = |list| site.doctor(&[("KUBECONFIG", list)]).exits(2).stderr;
-    assert_eq!(error("broken:config"), "error: cannot read the kubeconfig broken: it is no valid kubeconfig\n");
-    assert_has(&error("missing"), &["no kubeconfig exists", "set KUBECONFIG or pass --kubeconfig"]);
+    assert_eq!(
+        error("broken:config"),
+        "error: cannot read the kubeconfig broken: it is no valid kubeconfig\n"
+    );
+    assert_has(
+        &error("missing"),
+        &[
+            "no kubeconfig exists",
+            "set KUBECONFIG or pass --kubeconfig",
+        ],
+    );
 
-    save(site.folder.path(), ".kube/ca.crt", &std::fs::read_to_string(site.path("ca.crt")).unwrap());
+    save(
+        site.folder.path(),
+        ".kube/ca.crt",
+        &std::fs::read_to_string(site.path("ca.crt")).unwrap(),
+    );
     std::fs::rename(site.path("config"), site.path(".kube/config")).unwrap();
     assert_eq!(site.connect(&[("KUBECONFIG", "")]), "Bearer last");
 }
@@ -253,19 +405,34 @@ fn the_files_of_kubeconfig_are_merged_and_may_be_missing() {
 fn an_oidc_token_is_sent_and_refreshed_once_it_has_expired() {
     let (site, valid) = (Site::start(), id_token("valid", 4_000_000_000));
     site.configure("127.0.0.1", "", &site.oidc_user(&valid));
-    assert_eq!((site.connect(&[]), site.refreshes()), (format!("Bearer {valid}"), 0));
+    assert_eq!(
+        (site.connect(&[]), site.refreshes()),
+        (format!("Bearer {valid}"), 0)
+    );
 
     site.configure("127.0.0.1", "", &site.oidc_user(&id_token("expired", 1)));
     let sent = site.connect(&[("SSL_CERT_FILE", "ca.crt")]);
-    assert_eq!((sent, site.refreshes()), (format!("Bearer {}", id_token("fresh", 4_000_000_000)), 1));
+    assert_eq!(
+        (sent, site.refreshes()),
+        (format!("Bearer {}", id_token("fresh", 4_000_000_000)), 1)
+    );
 }
 
 #[test]
 #[ignore = "needs kubectl"]
 fn a_refresh_token_that_works_once_is_not_lost() {
-    let (site, kubectl) = (Site::start(), PathBuf::from(tool("kubectl", None).get_program()));
+    let (site, kubectl) = (
+        Site::start(),
+        PathBuf::from(tool("kubectl", None).get_program()),
+    );
     site.configure("127.0.0.1", "", &site.oidc_user(&id_token("expired", 1)));
     let sent = site.connect(&[("PATH", kubectl.parent().unwrap().to_str().unwrap())]);
-    assert_eq!((sent, site.refreshes()), (format!("Bearer {}", id_token("fresh", 4_000_000_000)), 1));
-    assert_has(&std::fs::read_to_string(site.path("config")).unwrap(), &["refresh-token: second"]);
+    assert_eq!(
+        (sent, site.refreshes()),
+        (format!("Bearer {}", id_token("fresh", 4_000_000_000)), 1)
+    );
+    assert_has(
+        &std::fs::read_to_string(site.path("config")).unwrap(),
+        &["refresh-token: second"],
+    );
 }

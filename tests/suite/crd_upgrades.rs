@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::check::report;
-use crate::support::{Actor, Answer, Cluster, FLUX, Outcome, Verb, assert_has, eventually, run, yaml};
+use crate::support::{
+    Actor, Answer, Cluster, FLUX, Outcome, Verb, assert_has, eventually, run, yaml,
+};
 
 struct Crd<'a> {
     cluster: &'a Cluster,
@@ -24,7 +26,10 @@ const TIER: &str = "{tier: {type: string}}";
 
 impl<'a> Crd<'a> {
     fn new(cluster: &'a Cluster, plural: &str) -> Self {
-        Self { cluster, plural: plural.to_owned() }
+        Self {
+            cluster,
+            plural: plural.to_owned(),
+        }
     }
 
     fn name(&self) -> String {
@@ -35,14 +40,19 @@ impl<'a> Crd<'a> {
     fn manifest(&self, versions: &[&Value]) -> Value {
         let mut versions = Value::from_iter(versions.iter().copied().cloned());
         let all = versions.as_array_mut().unwrap();
-        all.iter_mut().rev().enumerate().for_each(|(place, version)| version["storage"] = json!(place == 0));
+        all.iter_mut()
+            .rev()
+            .enumerate()
+            .for_each(|(place, version)| version["storage"] = json!(place == 0));
         let names = json!({"plural": self.plural, "kind": self.plural.to_uppercase(), "singular": "one".to_owned() + &self.plural});
         json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": self.name()},
                "spec": {"group": "example.com", "scope": "Namespaced", "names": names, "versions": versions}})
     }
 
     fn release(&self, versions: &[&Value]) -> Answer {
-        let answer = self.cluster.write(Verb::Apply.by(FLUX), &self.manifest(versions));
+        let answer = self
+            .cluster
+            .write(Verb::Apply.by(FLUX), &self.manifest(versions));
         self.cluster.settle(&self.manifest(versions));
         answer
     }
@@ -54,13 +64,27 @@ impl<'a> Crd<'a> {
     }
 
     fn read(&self, version: &str) -> Value {
-        let (path, mut object) = (format!("/apis/example.com/{version}/namespaces/default/{}/a", self.plural), None);
-        eventually("the object is served", || object.insert(self.cluster.get(&path)).is_ok());
+        let (path, mut object) = (
+            format!(
+                "/apis/example.com/{version}/namespaces/default/{}/a",
+                self.plural
+            ),
+            None,
+        );
+        eventually("the object is served", || {
+            object.insert(self.cluster.get(&path)).is_ok()
+        });
         object.unwrap().ok()
     }
 
     fn migrate(&self, flags: &[&str]) -> Outcome {
-        run(self.cluster.program().args(["migrate", &self.name()]).args(flags), "")
+        run(
+            self.cluster
+                .program()
+                .args(["migrate", &self.name()])
+                .args(flags),
+            "",
+        )
     }
 }
 
@@ -71,7 +95,11 @@ fn an_upgrade_that_drops_a_stored_version_goes_through_in_every_shape() {
     let _guard = cluster.guard("");
     let status = "{subresources: {status: {}}}";
     let columns = "{additionalPrinterColumns: [{name: Size, type: string, jsonPath: .spec.size}]}";
-    let selectable = if cluster.minor >= 32 { "{selectableFields: [{jsonPath: .spec.size}]}" } else { "{}" };
+    let selectable = if cluster.minor >= 32 {
+        "{selectableFields: [{jsonPath: .spec.size}]}"
+    } else {
+        "{}"
+    };
     let deprecated = "{deprecated: true, deprecationWarning: use v1}";
     let default = "{tier: {type: string, default: basic}}";
     // What the dropped version had, the fields and the rest of the last, and another version that stays.
@@ -81,9 +109,24 @@ fn an_upgrade_that_drops_a_stored_version_goes_through_in_every_shape() {
         ("{}", default, status, None),
         (status, TIER, "{}", None),
         (columns, TIER, selectable, None),
-        (selectable, TIER, columns, Some(version("v1beta1", TIER, columns))),
-        (columns, TIER, status, Some(version("v1beta1", "{}", status))),
-        (status, default, columns, Some(version("v1beta1", TIER, "{served: false}"))),
+        (
+            selectable,
+            TIER,
+            columns,
+            Some(version("v1beta1", TIER, columns)),
+        ),
+        (
+            columns,
+            TIER,
+            status,
+            Some(version("v1beta1", "{}", status)),
+        ),
+        (
+            status,
+            default,
+            columns,
+            Some(version("v1beta1", TIER, "{served: false}")),
+        ),
     ];
     let upgrade = |number: usize, (old, fields, new, other): &(&str, &str, &str, Option<Value>)| {
         let (crd, old, new) = (
@@ -96,19 +139,37 @@ fn an_upgrade_that_drops_a_stored_version_goes_through_in_every_shape() {
         crd.apply("v1alpha1", "{size: s}").ok();
         crd.release(&[&[&old], &last[..]].concat()).ok();
         let repaired = crd.release(&last);
-        assert_has(&repaired.guard_warnings(), &["drops v1alpha1", &format!("migrate {}", crd.name())]);
-        assert_eq!(repaired.ok()["spec"]["versions"][last.len()]["served"], false);
+        assert_has(
+            &repaired.guard_warnings(),
+            &["drops v1alpha1", &format!("migrate {}", crd.name())],
+        );
+        assert_eq!(
+            repaired.ok()["spec"]["versions"][last.len()]["served"],
+            false
+        );
         assert_eq!(crd.read("v1")["spec"]["size"], "s");
 
         crd.migrate(&[]).ok();
-        assert_eq!(crd.release(&last).ok()["spec"]["versions"].as_array().unwrap().len(), last.len());
+        assert_eq!(
+            crd.release(&last).ok()["spec"]["versions"]
+                .as_array()
+                .unwrap()
+                .len(),
+            last.len()
+        );
         let migrated = crd.read("v1");
         assert_eq!(migrated["spec"]["size"], "s");
-        assert_eq!(migrated["metadata"]["managedFields"][0]["manager"], FLUX.manager);
+        assert_eq!(
+            migrated["metadata"]["managedFields"][0]["manager"],
+            FLUX.manager
+        );
         crd.apply("v1", "{size: m}").ok();
     };
     std::thread::scope(|scope| {
-        shapes.iter().enumerate().for_each(|(number, shape)| drop(scope.spawn(move || upgrade(number, shape))));
+        shapes
+            .iter()
+            .enumerate()
+            .for_each(|(number, shape)| drop(scope.spawn(move || upgrade(number, shape))));
     });
 }
 
@@ -117,16 +178,29 @@ fn an_upgrade_that_drops_a_stored_version_goes_through_in_every_shape() {
 fn what_cannot_be_kept_is_a_403() {
     let cluster = Cluster::start();
     let _guard = cluster.guard("");
-    let (crd, old, new) = (Crd::new(&cluster, "gears"), version("v1beta1", "{}", "{}"), version("v1", TIER, "{}"));
+    let (crd, old, new) = (
+        Crd::new(&cluster, "gears"),
+        version("v1beta1", "{}", "{}"),
+        version("v1", TIER, "{}"),
+    );
     crd.release(&[&old]).ok();
-    crd.release(&[&new]).refused(403, "Forbidden", &["first sync a CRD that has both versions"]);
+    crd.release(&[&new]).refused(
+        403,
+        "Forbidden",
+        &["first sync a CRD that has both versions"],
+    );
     crd.release(&[&old, &new]).ok();
-    crd.release(&[&old]).refused(403, "Forbidden", &["older than the cluster"]);
+    crd.release(&[&old])
+        .refused(403, "Forbidden", &["older than the cluster"]);
     let mut converted = crd.manifest(&[&new]);
     converted["spec"]["conversion"] = yaml(
         "{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://127.0.0.1:1/'}}}",
     );
-    cluster.write(Verb::Apply.by(FLUX), &converted).refused(403, "Forbidden", &["the conversion webhook"]);
+    cluster.write(Verb::Apply.by(FLUX), &converted).refused(
+        403,
+        "Forbidden",
+        &["the conversion webhook"],
+    );
 
     converted["spec"]["versions"] = crd.manifest(&[&old, &new])["spec"]["versions"].take();
     converted["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"] = json!("Cg==");
@@ -144,12 +218,20 @@ fn what_cannot_be_kept_is_a_403() {
 fn migrate_drops_nothing_that_a_client_could_read() {
     let cluster = Cluster::start();
     let (crd, small) = (Crd::new(&cluster, "racks"), version("v1beta1", "{}", "{}"));
-    let (large, hidden) = (version("v1", TIER, "{}"), version("v1", TIER, "{served: false}"));
+    let (large, hidden) = (
+        version("v1", TIER, "{}"),
+        version("v1", TIER, "{served: false}"),
+    );
     crd.release(&[&small]).ok();
     crd.release(&[&small, &large]).ok();
-    eventually("v1 is what is stored", || crd.apply("v1", "{size: s, tier: gold}").ok()["spec"]["tier"] == "gold");
+    eventually("v1 is what is stored", || {
+        crd.apply("v1", "{size: s, tier: gold}").ok()["spec"]["tier"] == "gold"
+    });
     crd.release(&[&small, &hidden]).ok();
-    assert_has(&crd.migrate(&[]).exits(2).stderr, &["may have spec.tier, which v1beta1 lacks", "--allow-pruning"]);
+    assert_has(
+        &crd.migrate(&[]).exits(2).stderr,
+        &["may have spec.tier, which v1beta1 lacks", "--allow-pruning"],
+    );
     crd.release(&[&small, &large]).ok();
     assert_eq!(crd.read("v1")["spec"]["tier"], "gold");
 }
@@ -158,13 +240,26 @@ fn migrate_drops_nothing_that_a_client_could_read() {
 #[ignore = "needs a control plane"]
 fn scan_cures_managed_fields_that_name_a_removed_version() {
     let cluster = Cluster::start();
-    let (crd, old, new) = (Crd::new(&cluster, "cogs"), version("v1beta1", "{}", "{}"), version("v1", TIER, "{}"));
+    let (crd, old, new) = (
+        Crd::new(&cluster, "cogs"),
+        version("v1beta1", "{}", "{}"),
+        version("v1", TIER, "{}"),
+    );
     crd.release(&[&old, &new]).ok();
     crd.apply("v1beta1", "{size: s}").ok();
     crd.release(&[&new]).ok();
-    eventually("an apply fails", || crd.apply("v1", "{size: s}").code == 500);
+    eventually("an apply fails", || {
+        crd.apply("v1", "{size: s}").code == 500
+    });
     let scan = |flags: &[&str]| run(cluster.program().arg("scan").args(flags), "");
-    assert_eq!(report(scan(&["-o=json"]), 1)["owners"][0]["findings"][0]["rule"], "removed-version");
+    assert_eq!(
+        report(scan(&["-o=json"]), 1)["owners"][0]["findings"][0]["rule"],
+        "removed-version"
+    );
     assert_has(&scan(&["--fix", "--yes"]).ok(), &["1 fixed"]);
-    assert_eq!(crd.apply("v1", "{tier: gold}").ok()["spec"], json!({"tier": "gold"}), "Flux still owns the size");
+    assert_eq!(
+        crd.apply("v1", "{tier: gold}").ok()["spec"],
+        json!({"tier": "gold"}),
+        "Flux still owns the size"
+    );
 }

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::support::kubelet::{NAMESPACE, Pod, Release, helm_upgrade};
 use crate::support::{
-    ADMIN, Actor, Answer, CONTROLLER, Cluster, FLUX, Guard, HUMAN, Verb, assert_has, eventually, review, run, yaml,
+    ADMIN, Actor, Answer, CONTROLLER, Cluster, FLUX, Guard, HUMAN, Verb, assert_has, eventually,
+    review, run, yaml,
 };
 
 const PROTECT: &str = "{config: {deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
@@ -26,7 +27,9 @@ fn bound_claim(cluster: &Cluster, namespace: &str, name: &str, policy: &str) -> 
     ));
     cluster.apply(&volume);
     cluster.write(Verb::Apply.by(FLUX), &claim).ok();
-    cluster.write(Verb::Patch.by(CONTROLLER).status(), &claim).ok();
+    cluster
+        .write(Verb::Patch.by(CONTROLLER).status(), &claim)
+        .ok();
     claim
 }
 
@@ -36,19 +39,37 @@ fn try_delete(cluster: &Cluster, actor: Actor, object: &Value) -> Answer {
 
 fn mark(cluster: &Cluster, object: &Value, marks: &str, value: &str) {
     let patch = json!({"metadata": {marks: {"gitops-guard.io/deletions": value}}});
-    cluster.call(ADMIN, "PATCH", &cluster.path(object), "application/merge-patch+json", &patch).ok();
+    cluster
+        .call(
+            ADMIN,
+            "PATCH",
+            &cluster.path(object),
+            "application/merge-patch+json",
+            &patch,
+        )
+        .ok();
 }
 
 fn namespace(cluster: &Cluster, name: &str) -> Value {
     cluster
-        .write(Verb::Apply.by(FLUX), &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}))
+        .write(
+            Verb::Apply.by(FLUX),
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+        )
         .ok()
 }
 
 fn deletes_seen(pod: &Pod) -> u64 {
-    let metrics = crate::support::kubelet::fetch(pod.metrics, "/metrics").unwrap().1;
-    let of_deletes = metrics.lines().filter(|line| line.contains("operation=\"DELETE\""));
-    crate::support::count(&Vec::from_iter(of_deletes).join("\n"), "gitops_guard_reviews_total")
+    let metrics = crate::support::kubelet::fetch(pod.metrics, "/metrics")
+        .unwrap()
+        .1;
+    let of_deletes = metrics
+        .lines()
+        .filter(|line| line.contains("operation=\"DELETE\""));
+    crate::support::count(
+        &Vec::from_iter(of_deletes).join("\n"),
+        "gitops_guard_reviews_total",
+    )
 }
 
 #[test]
@@ -64,22 +85,58 @@ fn protect_refuses_what_loses_data_and_holds_while_the_guard_is_down() {
     let scratch = bound_claim(&cluster, "sandbox", "scratch", "Delete");
     mark(&cluster, &allowed, "annotations", "allow");
 
-    eventually("a retained volume is known", || try_delete(&cluster, FLUX, &kept).is_ok());
-    let said = ["volume db (1Gi)", "Kustomization /apps", "kubectl annotate persistentvolumeclaim db -n shop"];
-    cluster.write(Verb::Delete.by(FLUX), &claim).refused(403, "Forbidden", &said);
-    eventually("the claim is known", || try_delete(&cluster, FLUX, &shop).code == 403);
+    eventually("a retained volume is known", || {
+        try_delete(&cluster, FLUX, &kept).is_ok()
+    });
+    let said = [
+        "volume db (1Gi)",
+        "Kustomization /apps",
+        "kubectl annotate persistentvolumeclaim db -n shop",
+    ];
+    cluster
+        .write(Verb::Delete.by(FLUX), &claim)
+        .refused(403, "Forbidden", &said);
+    eventually("the claim is known", || {
+        try_delete(&cluster, FLUX, &shop).code == 403
+    });
     try_delete(&cluster, FLUX, &shop).refused(403, "Forbidden", &["shop/db"]);
-    let scanned = run(cluster.program().args(["scan", "-n=shop"]), "").exits(1).stdout;
+    let scanned = run(cluster.program().args(["scan", "-n=shop"]), "")
+        .exits(1)
+        .stdout;
     let allow = "kubectl annotate -n shop persistentvolumeclaim/db gitops-guard.io/deletions=allow --overwrite";
-    assert_has(&scanned, &["judged by ConfigMap guard/gitops-guard", "protected: the guard refuses", allow]);
-    cluster.write(Verb::Apply.by(Actor { user: "kubernetes-admin", ..FLUX }), &yaml(CONFIG_MAP)).ok();
+    assert_has(
+        &scanned,
+        &[
+            "judged by ConfigMap guard/gitops-guard",
+            "protected: the guard refuses",
+            allow,
+        ],
+    );
+    cluster
+        .write(
+            Verb::Apply.by(Actor {
+                user: "kubernetes-admin",
+                ..FLUX
+            }),
+            &yaml(CONFIG_MAP),
+        )
+        .ok();
     assert_eq!(pod.count("gitops_guard_uncovered_writes_total"), 1);
-    eventually("the cure is logged", || pod.process.log().contains("Set deletions.appliesTo to synced"));
+    eventually("the cure is logged", || {
+        pod.process
+            .log()
+            .contains("Set deletions.appliesTo to synced")
+    });
     let all = format!("{}?dryRun=All", cluster.collection(&claim));
-    cluster.call(FLUX, "DELETE", &all, "", &Value::Null).refused(403, "Forbidden", &["PersistentVolumeClaim shop/db"]);
+    cluster
+        .call(FLUX, "DELETE", &all, "", &Value::Null)
+        .refused(403, "Forbidden", &["PersistentVolumeClaim shop/db"]);
     cluster.write(Verb::Delete.by(FLUX), &allowed).ok();
     eventually("both are Events", || {
-        let events = cluster.get("/api/v1/namespaces/shop/events").body.to_string();
+        let events = cluster
+            .get("/api/v1/namespaces/shop/events")
+            .body
+            .to_string();
         events.contains("GitOpsWriteDenied") && events.contains("GitOpsDataLossAllowed")
     });
     assert!(pod.count("gitops_guard_data_protections_total") > 0);
@@ -92,13 +149,21 @@ fn protect_refuses_what_loses_data_and_holds_while_the_guard_is_down() {
     ];
     let spared = spared.map(|object| cluster.write(Verb::Apply.by(FLUX), &yaml(object)).ok());
     let before = deletes_seen(&pod);
-    spared.iter().for_each(|object| drop(try_delete(&cluster, FLUX, object).ok()));
-    [HUMAN, Actor::named("collector")].into_iter().for_each(|actor| drop(try_delete(&cluster, actor, &claim).ok()));
+    spared
+        .iter()
+        .for_each(|object| drop(try_delete(&cluster, FLUX, object).ok()));
+    [HUMAN, Actor::named("collector")]
+        .into_iter()
+        .for_each(|actor| drop(try_delete(&cluster, actor, &claim).ok()));
     assert_eq!(deletes_seen(&pod), before);
 
     pod.process.kill();
     for object in [&claim, &shop] {
-        try_delete(&cluster, FLUX, object).refused(500, "InternalError", &["protect.gitops-guard.io"]);
+        try_delete(&cluster, FLUX, object).refused(
+            500,
+            "InternalError",
+            &["protect.gitops-guard.io"],
+        );
     }
     for (actor, object) in [(HUMAN, &claim), (FLUX, &scratch), (FLUX, &spared[0])] {
         try_delete(&cluster, actor, object).ok();
@@ -117,7 +182,12 @@ fn protect_refuses_what_loses_data_and_holds_while_the_guard_is_down() {
         FLUX.group,
     ]);
     run(&mut helm, "").ok();
-    try_delete(&cluster, FLUX, &yaml("{apiVersion: v1, kind: Namespace, metadata: {name: guard}}")).ok();
+    try_delete(
+        &cluster,
+        FLUX,
+        &yaml("{apiVersion: v1, kind: Namespace, metadata: {name: guard}}"),
+    )
+    .ok();
 }
 
 #[test]
@@ -131,18 +201,34 @@ fn the_values_decide_what_fails_closed() {
     // No replica runs, so a call that fails closed is a 500.
     for (values, delete, update) in [
         (PROTECT, 500, 200),
-        ("{config: {deletions: {mode: protect}}, webhook: {dataFailurePolicy: Ignore}}", 200, 200),
-        ("{config: {deletions: {mode: protect}}, webhook: {failurePolicy: Fail}}", 500, 500),
+        (
+            "{config: {deletions: {mode: protect}}, webhook: {dataFailurePolicy: Ignore}}",
+            200,
+            200,
+        ),
+        (
+            "{config: {deletions: {mode: protect}}, webhook: {failurePolicy: Fail}}",
+            500,
+            500,
+        ),
         (
             "{config: {deletions: {mode: protect}, exclude: {namespaces: ['sh*']}}, webhook: {failurePolicy: Fail}}",
             200,
             200,
         ),
         ("webhook: {failurePolicy: Fail}", 200, 500),
-        ("webhook: {failurePolicy: Fail, dataFailurePolicy: Ignore}", 200, 200),
+        (
+            "webhook: {failurePolicy: Fail, dataFailurePolicy: Ignore}",
+            200,
+            200,
+        ),
     ] {
         let notes = helm_upgrade(&cluster, values).ok();
-        assert_eq!(notes.contains("Protection from deletes is OFF"), !values.contains("protect"), "{notes}");
+        assert_eq!(
+            notes.contains("Protection from deletes is OFF"),
+            !values.contains("protect"),
+            "{notes}"
+        );
         eventually(&format!("{values} holds"), || {
             let updated = cluster.write(Verb::Apply.by(FLUX).dry(), &relabelled);
             (try_delete(&cluster, FLUX, &claim).code, updated.code) == (delete, update)
@@ -155,12 +241,19 @@ fn the_values_decide_what_fails_closed() {
 fn without_the_right_to_watch_volumes_every_bound_claim_holds_data() {
     let cluster = Cluster::start();
     let release = Release::install(&cluster, PROTECT);
-    let mut role = cluster.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/gitops-guard").ok();
-    role["rules"].as_array_mut().unwrap().retain(|rule| !rule.to_string().contains("persistentvolumes"));
+    let mut role = cluster
+        .get("/apis/rbac.authorization.k8s.io/v1/clusterroles/gitops-guard")
+        .ok();
+    role["rules"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|rule| !rule.to_string().contains("persistentvolumes"));
     cluster.write(Verb::Put.by(ADMIN), &role).ok();
     let kept = bound_claim(&cluster, "default", "kept", "Retain");
     let [pod] = release.start();
-    eventually("the webhook is trusted", || try_delete(&cluster, FLUX, &kept).code != 500);
+    eventually("the webhook is trusted", || {
+        try_delete(&cluster, FLUX, &kept).code != 500
+    });
     try_delete(&cluster, FLUX, &kept).refused(403, "Forbidden", &["the volume kept"]);
     assert_has(&pod.process.log(), &["cannot follow volumes"]);
 }
@@ -169,11 +262,23 @@ fn without_the_right_to_watch_volumes_every_bound_claim_holds_data() {
 #[ignore = "needs a control plane"]
 fn a_released_configuration_refuses_no_delete() {
     let cluster = Cluster::start();
-    let config = std::fs::read_to_string(crate::support::repository("tests/data/released/config.yaml")).unwrap();
+    let config = std::fs::read_to_string(crate::support::repository(
+        "tests/data/released/config.yaml",
+    ))
+    .unwrap();
     let _guard = cluster.guard(&config);
     let claim = bound_claim(&cluster, "default", "db", "Delete");
-    let answer = cluster.write(Verb::Delete.by(Actor { user: "bot@ci.example.com", ..FLUX }), &claim);
-    assert_has(&answer.guard_warnings(), &["would destroy the volume db", "not refused"]);
+    let answer = cluster.write(
+        Verb::Delete.by(Actor {
+            user: "bot@ci.example.com",
+            ..FLUX
+        }),
+        &claim,
+    );
+    assert_has(
+        &answer.guard_warnings(),
+        &["would destroy the volume db", "not refused"],
+    );
     answer.ok();
 }
 
@@ -187,9 +292,12 @@ fn review_delete(guard: &Guard, api_version: &str, kind: &str, object: &str) -> 
 #[ignore = "needs a control plane"]
 fn a_replica_that_cannot_see_lets_no_data_go() {
     let cluster = Cluster::start();
-    cluster.apply(&yaml("{apiVersion: v1, kind: ServiceAccount, metadata: {name: nobody}}"));
-    let start =
-        |config, kubeconfig: std::path::PathBuf| Guard::start(config, &["--kubeconfig", kubeconfig.to_str().unwrap()]);
+    cluster.apply(&yaml(
+        "{apiVersion: v1, kind: ServiceAccount, metadata: {name: nobody}}",
+    ));
+    let start = |config, kubeconfig: std::path::PathBuf| {
+        Guard::start(config, &["--kubeconfig", kubeconfig.to_str().unwrap()])
+    };
     let powerless = || cluster.service_account_kubeconfig("default", "nobody");
     let refusal = |answer: Value| {
         assert_eq!(
@@ -202,21 +310,40 @@ fn a_replica_that_cannot_see_lets_no_data_go() {
     let widget = |guard: &Guard, spec| review_delete(guard, "a.test/v1", "Widget", spec);
 
     let protecting = start("deletions: {mode: protect}", powerless());
-    assert_has(&refusal(widget(&protecting, "spec: {forProvider: {}}")), &["the cloud resource"]);
-    assert_has(&refusal(widget(&protecting, "spec: {}")), &["any claims that it owns", "Try again"]);
+    assert_has(
+        &refusal(widget(&protecting, "spec: {forProvider: {}}")),
+        &["the cloud resource"],
+    );
+    assert_has(
+        &refusal(widget(&protecting, "spec: {}")),
+        &["any claims that it owns", "Try again"],
+    );
     assert_eq!(protecting.count("gitops_guard_unseen_kinds"), 4);
     let warning = start("", powerless());
-    let claim = review_delete(&warning, "v1", "PersistentVolumeClaim", "status: {phase: Bound}");
+    let claim = review_delete(
+        &warning,
+        "v1",
+        "PersistentVolumeClaim",
+        "status: {phase: Bound}",
+    );
     assert_has(&refusal(claim), &["whether its namespace protects it"]);
     assert_eq!(widget(&warning, "spec: {}")["allowed"], true);
 
     let seeing = start("deletions: {mode: protect}", cluster.kubeconfig());
     assert_eq!(widget(&seeing, "spec: {}")["allowed"], true);
     let signal = |name: &str| {
-        run(Command::new("sh").args(["-c", &format!("kill -{name} {}", cluster.server.child.id())]), "").ok()
+        run(
+            Command::new("sh").args(["-c", &format!("kill -{name} {}", cluster.server.child.id())]),
+            "",
+        )
+        .ok()
     };
     signal("STOP");
-    eventually("the silent watches are distrusted", || widget(&seeing, "spec: {}")["allowed"] == false);
+    eventually("the silent watches are distrusted", || {
+        widget(&seeing, "spec: {}")["allowed"] == false
+    });
     signal("CONT");
-    eventually("it sees again", || widget(&seeing, "spec: {}")["allowed"] == true);
+    eventually("it sees again", || {
+        widget(&seeing, "spec: {}")["allowed"] == true
+    });
 }

@@ -14,45 +14,73 @@ const MIB: usize = 1 << 20;
 
 fn tcp(guard: &Guard) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", guard.port)).unwrap();
-    stream.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
+    stream
+        .set_read_timeout(Some(Duration::from_mins(1)))
+        .unwrap();
     stream
 }
 
 fn tls(guard: &Guard) -> impl Read + Write + use<> {
-    let connection =
-        rustls::ClientConnection::new(Arc::new(guard.authority.tls_client()), "127.0.0.1".try_into().unwrap());
+    let connection = rustls::ClientConnection::new(
+        Arc::new(guard.authority.tls_client()),
+        "127.0.0.1".try_into().unwrap(),
+    );
     rustls::StreamOwned::new(connection.unwrap(), tcp(guard))
 }
 
 fn begin(guard: &Guard, length: usize) -> impl Read + Write + use<> {
     let mut stream = tls(guard);
-    write!(stream, "POST /mutate HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n")
-        .unwrap();
+    write!(
+        stream,
+        "POST /mutate HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n"
+    )
+    .unwrap();
     stream
 }
 
 /// All that the server says before it closes the connection, which it must do.
 fn last_words(mut stream: impl Read) -> String {
     let mut bytes = Vec::new();
-    let ending = stream.read_to_end(&mut bytes).err().map(|error| error.kind());
-    assert_ne!(ending, Some(std::io::ErrorKind::WouldBlock), "the connection was left open");
+    let ending = stream
+        .read_to_end(&mut bytes)
+        .err()
+        .map(|error| error.kind());
+    assert_ne!(
+        ending,
+        Some(std::io::ErrorKind::WouldBlock),
+        "the connection was left open"
+    );
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[track_caller]
 fn assert_serves(guard: &Guard) {
-    assert_eq!(guard.review("/mutate", &good_review())["patchType"], "JSONPatch");
-    assert_eq!((guard.admin("/readyz").0, guard.count("gitops_guard_errors_total{reason=\"panic\"")), (200, 0));
+    assert_eq!(
+        guard.review("/mutate", &good_review())["patchType"],
+        "JSONPatch"
+    );
+    assert_eq!(
+        (
+            guard.admin("/readyz").0,
+            guard.count("gitops_guard_errors_total{reason=\"panic\"")
+        ),
+        (200, 0)
+    );
 }
 
 /// A create with a resourceVersion, and with `filler` as its spec.
 fn create_with(filler: &str) -> String {
     let object = json!({"metadata": {"resourceVersion": "1"}, "spec": "FILLER"});
-    review("example.com/v1", "Blob", &Value::Null, &object).to_string().replace("\"FILLER\"", filler)
+    review("example.com/v1", "Blob", &Value::Null, &object)
+        .to_string()
+        .replace("\"FILLER\"", filler)
 }
 
 fn create_of_size(size: usize) -> String {
-    create_with(&format!("\"{}\"", "a".repeat(size - create_with("\"\"").len())))
+    create_with(&format!(
+        "\"{}\"",
+        "a".repeat(size - create_with("\"\"").len())
+    ))
 }
 
 #[test]
@@ -64,7 +92,10 @@ fn serves_up_to_the_limits_and_refuses_past_them() {
     }
     assert_eq!(
         guard.post("/mutate", nested(10_100)),
-        (400, "gitops-guard: JSON nesting is deeper than 10,000 levels\n".into())
+        (
+            400,
+            "gitops-guard: JSON nesting is deeper than 10,000 levels\n".into()
+        )
     );
     assert_eq!(
         guard.post("/mutate", create_of_size(32 * MIB + 1)),
@@ -72,14 +103,26 @@ fn serves_up_to_the_limits_and_refuses_past_them() {
     );
 
     assert_eq!(
-        guard.post("/mutate", create_with(&format!("[{}1]", "1,".repeat(2_000_000)))),
-        (413, "gitops-guard: the body has more than 2,000,000 keys and values\n".into())
+        guard.post(
+            "/mutate",
+            create_with(&format!("[{}1]", "1,".repeat(2_000_000)))
+        ),
+        (
+            413,
+            "gitops-guard: the body has more than 2,000,000 keys and values\n".into()
+        )
     );
     let commas_in_a_string = create_with(&format!("\"{}\"", "1,".repeat(2_000_000)));
-    assert_eq!(guard.review("/mutate", &commas_in_a_string)["patchType"], "JSONPatch");
+    assert_eq!(
+        guard.review("/mutate", &commas_in_a_string)["patchType"],
+        "JSONPatch"
+    );
 
     let mut endless = std::io::repeat(b' ').take(33 * MIB as u64);
-    let chunked = guard.client.post(format!("{}/mutate", guard.url)).send(ureq::SendBody::from_reader(&mut endless));
+    let chunked = guard
+        .client
+        .post(format!("{}/mutate", guard.url))
+        .send(ureq::SendBody::from_reader(&mut endless));
     assert_eq!(chunked.unwrap().status(), 413);
     assert_serves(&guard);
 }
@@ -89,7 +132,9 @@ fn slow_silent_and_lying_clients_are_cut_off() {
     let guard = Guard::start("", &[]);
     let silent = tcp(&guard);
     let mut half_headers = tls(&guard);
-    half_headers.write_all(b"POST /mutate HTTP/1.1\r\nHost").unwrap();
+    half_headers
+        .write_all(b"POST /mutate HTTP/1.1\r\nHost")
+        .unwrap();
     let mut half_body = begin(&guard, 1_000);
     half_body.write_all(b"{").unwrap();
     let mut plain = tcp(&guard);
@@ -103,13 +148,22 @@ fn slow_silent_and_lying_clients_are_cut_off() {
         liar
     });
     assert_serves(&guard);
-    assert_eq!(guard.review("/mutate", &create_of_size(8 * MIB))["allowed"], true);
+    assert_eq!(
+        guard.review("/mutate", &create_of_size(8 * MIB))["allowed"],
+        true
+    );
 
-    assert_has(&last_words(begin(&guard, 1 << 40)), &["413", "larger than 32 MiB"]);
+    assert_has(
+        &last_words(begin(&guard, 1 << 40)),
+        &["413", "larger than 32 MiB"],
+    );
     assert_has(&last_words(understated), &["400", "malformed JSON"]);
     assert!(!last_words(plain).contains("HTTP"));
     assert_eq!([last_words(silent), last_words(half_headers)], ["", ""]);
-    assert_has(&last_words(half_body), &["408", "did not arrive within 10 seconds"]);
+    assert_has(
+        &last_words(half_body),
+        &["408", "did not arrive within 10 seconds"],
+    );
     drop(liars);
     assert_serves(&guard);
 }
@@ -122,11 +176,21 @@ fn senders_that_stall_leave_room_for_large_reviews() {
         sender.write_all(&[b' '; 9_000]).unwrap();
         sender
     };
-    let stalled: Vec<_> = [MIB; 64].into_iter().chain([MIB + 1; 64]).map(stall).collect();
+    let stalled: Vec<_> = [MIB; 64]
+        .into_iter()
+        .chain([MIB + 1; 64])
+        .map(stall)
+        .collect();
     for size in [MIB / 2, MIB, 2 * MIB] {
-        assert_eq!(guard.review("/mutate", &create_of_size(size))["patchType"], "JSONPatch");
+        assert_eq!(
+            guard.review("/mutate", &create_of_size(size))["patchType"],
+            "JSONPatch"
+        );
     }
-    assert_eq!(guard.count("gitops_guard_errors_total{reason=\"overloaded\""), 0);
+    assert_eq!(
+        guard.count("gitops_guard_errors_total{reason=\"overloaded\""),
+        0
+    );
     drop(stalled);
 }
 
@@ -144,9 +208,16 @@ fn idle_connections_make_room() {
 fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
     let mut capped = Command::new("sh");
     capped
-        .args(["-c", "ulimit -d 262144 && exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_gitops-guard")])
+        .args([
+            "-c",
+            "ulimit -d 262144 && exec \"$0\" \"$@\"",
+            env!("CARGO_BIN_EXE_gitops-guard"),
+        ])
         .env_remove("KUBERNETES_SERVICE_HOST");
-    let (guard, body) = (Guard::launch(capped, "", &[], None), create_of_size(30 * MIB));
+    let (guard, body) = (
+        Guard::launch(capped, "", &[], None),
+        create_of_size(30 * MIB),
+    );
     let answers: Vec<_> = std::thread::scope(|scope| {
         let send = || {
             let mut stream = begin(&guard, body.len());
@@ -154,14 +225,24 @@ fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
             last_words(stream)
         };
         let senders: Vec<_> = (0..200).map(|_| scope.spawn(send)).collect();
-        eventually("it is overloaded", || guard.count("gitops_guard_errors_total{reason=\"overloaded\"") > 0);
+        eventually("it is overloaded", || {
+            guard.count("gitops_guard_errors_total{reason=\"overloaded\"") > 0
+        });
         assert_eq!(guard.admin("/healthz").0, 200);
         assert_serves(&guard);
-        senders.into_iter().map(|sender| sender.join().unwrap()).collect()
+        senders
+            .into_iter()
+            .map(|sender| sender.join().unwrap())
+            .collect()
     });
-    let refusals: Vec<_> = answers.iter().filter(|answer| answer.starts_with("HTTP/1.1 503")).collect();
+    let refusals: Vec<_> = answers
+        .iter()
+        .filter(|answer| answer.starts_with("HTTP/1.1 503"))
+        .collect();
     assert!(!refusals.is_empty());
-    refusals.iter().for_each(|refusal| assert_has(refusal, &["retry-after: 1", "too many bytes are in flight"]));
+    refusals.iter().for_each(|refusal| {
+        assert_has(refusal, &["retry-after: 1", "too many bytes are in flight"])
+    });
     assert_serves(&guard);
     assert_eq!(guard.review("/mutate", &body)["allowed"], true);
 }
@@ -181,7 +262,14 @@ fn huge_bodies_in_flight_get_a_retry_and_leave_room_for_small_ones() {
     let _stalled = two_huge_bodies_in_flight(&guard);
     let mut third = begin(&guard, 8 * MIB);
     third.write_all(&vec![b' '; 8 * MIB]).unwrap();
-    assert_has(&last_words(third), &["HTTP/1.1 503", "retry-after: 1", "too many bytes are in flight"]);
+    assert_has(
+        &last_words(third),
+        &[
+            "HTTP/1.1 503",
+            "retry-after: 1",
+            "too many bytes are in flight",
+        ],
+    );
     assert_serves(&guard);
 }
 
@@ -189,10 +277,23 @@ fn huge_bodies_in_flight_get_a_retry_and_leave_room_for_small_ones() {
 #[ignore = "needs kubectl, which has the API server's HTTP/2 client"]
 fn a_stream_that_is_refused_unread_gets_its_answer() {
     let (guard, mut kubectl) = (Guard::start("", &[]), tool("kubectl", None));
-    kubectl.args(["create", "--raw=/mutate", "-f-", "--token=a", "--server", &guard.url, "--certificate-authority"]);
-    kubectl.arg(guard.folder.path().join("ca.crt")).env("KUBECONFIG", "/nonexistent");
+    kubectl.args([
+        "create",
+        "--raw=/mutate",
+        "-f-",
+        "--token=a",
+        "--server",
+        &guard.url,
+        "--certificate-authority",
+    ]);
+    kubectl
+        .arg(guard.folder.path().join("ca.crt"))
+        .env("KUBECONFIG", "/nonexistent");
     let _stalled = two_huge_bodies_in_flight(&guard);
-    assert_has(&run(&mut kubectl, vec![b' '; 8 * MIB]).exits(1).stderr, &["(ServiceUnavailable)"]);
+    assert_has(
+        &run(&mut kubectl, vec![b' '; 8 * MIB]).exits(1).stderr,
+        &["(ServiceUnavailable)"],
+    );
 }
 
 #[test]
@@ -202,7 +303,12 @@ fn a_stalled_log_reader_costs_lines_and_no_reviews() {
     let mut change = review("v1", "ConfigMap", &frozen("a"), &frozen("b"));
     for name in 0..60 {
         change["request"]["name"] = json!(name.to_string());
-        assert_has(guard.review("/mutate", &change)["status"]["message"].as_str().unwrap(), &["and 80 more"]);
+        assert_has(
+            guard.review("/mutate", &change)["status"]["message"]
+                .as_str()
+                .unwrap(),
+            &["and 80 more"],
+        );
     }
     assert_eq!(guard.count("gitops_guard_findings_total"), 6_000);
     assert!(guard.count("gitops_guard_errors_total{reason=\"log_dropped\"") > 0);

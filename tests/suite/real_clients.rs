@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::support::rewriter::{MIRROR, image_rewriter};
-use crate::support::{CONTROLLER, Cluster, FLUX, Verb, assert_has, eventually, run, save, tool, yaml};
+use crate::support::{
+    CONTROLLER, Cluster, FLUX, Verb, assert_has, eventually, run, save, tool, yaml,
+};
 
 fn claim(spec: &str) -> Value {
     yaml(&format!(
@@ -16,21 +18,44 @@ fn claim(spec: &str) -> Value {
 #[ignore = "needs a control plane"]
 fn helm_replaces_a_bound_claim() {
     let (cluster, chart) = (Cluster::start(), tempfile::tempdir().unwrap());
-    save(chart.path(), "Chart.yaml", &"{apiVersion: v2, name: app, version: 1.0.0}");
+    save(
+        chart.path(),
+        "Chart.yaml",
+        &"{apiVersion: v2, name: app, version: 1.0.0}",
+    );
     save(chart.path(), "templates/claim.yaml", &claim(""));
     let helm = |flags: &[&str]| {
         let mut helm = cluster.aim(tool("helm", Some("4.2.0")));
-        run(helm.args(["upgrade", "--install", "--server-side=false", "app"]).arg(chart.path()).args(flags), "")
+        run(
+            helm.args(["upgrade", "--install", "--server-side=false", "app"])
+                .arg(chart.path())
+                .args(flags),
+            "",
+        )
     };
     helm(&[]).ok();
-    cluster.write(Verb::Patch.by(CONTROLLER), &claim("volumeName: pv-1, storageClassName: fast")).ok();
-    assert_has(&helm(&["--force-replace"]).exits(1).stderr, &["spec is immutable after creation"]);
+    cluster
+        .write(
+            Verb::Patch.by(CONTROLLER),
+            &claim("volumeName: pv-1, storageClassName: fast"),
+        )
+        .ok();
+    assert_has(
+        &helm(&["--force-replace"]).exits(1).stderr,
+        &["spec is immutable after creation"],
+    );
 
     let _guard = cluster.guard("managers: {presets: [helm]}");
-    assert_has(&helm(&["--force-replace"]).exits(0).stderr, &["gitops-guard: spec.volumeName"]);
+    assert_has(
+        &helm(&["--force-replace"]).exits(0).stderr,
+        &["gitops-guard: spec.volumeName"],
+    );
     let stored = cluster.read(&claim("")).ok();
     assert_eq!(stored["spec"]["volumeName"], "pv-1");
-    assert_eq!(stored["metadata"]["finalizers"], json!(["kubernetes.io/pvc-protection"]));
+    assert_eq!(
+        stored["metadata"]["finalizers"],
+        json!(["kubernetes.io/pvc-protection"])
+    );
 }
 
 #[test]
@@ -38,11 +63,17 @@ fn helm_replaces_a_bound_claim() {
 fn flux_diffs_a_claim_whose_volume_name_it_owns() {
     let (cluster, git) = (Cluster::start(), tempfile::tempdir().unwrap());
     let flux_manifests = run(
-        cluster.client("flux").args(["install", "--export", "--components=kustomize-controller,source-controller"]),
+        cluster.client("flux").args([
+            "install",
+            "--export",
+            "--components=kustomize-controller,source-controller",
+        ]),
         "",
     )
     .ok();
-    for crd in flux_manifests.split("\n---\n").filter(|document| document.contains("\nkind: CustomResourceDefinition"))
+    for crd in flux_manifests
+        .split("\n---\n")
+        .filter(|document| document.contains("\nkind: CustomResourceDefinition"))
     {
         cluster.apply(&yaml(crd));
     }
@@ -53,24 +84,48 @@ fn flux_diffs_a_claim_whose_volume_name_it_owns() {
     cluster.apply(&kustomization);
     save(git.path(), "sync.yaml", &kustomization);
     let mut live = claim("storageClassName: fast, volumeName: pv-1");
-    live["metadata"]["labels"] =
-        json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "default"});
+    live["metadata"]["labels"] = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "default"});
     cluster.write(Verb::Apply.by(FLUX), &live).ok();
     let diff = |spec: &str| {
         save(git.path(), "apps/claim.yaml", &claim(spec));
-        let arguments =
-            ["diff", "kustomization", "apps", "-n=default", "--path=apps", "--kustomization-file=sync.yaml"];
-        run(cluster.client("flux").current_dir(git.path()).args(arguments).arg("--progress-bar=false"), "")
+        let arguments = [
+            "diff",
+            "kustomization",
+            "apps",
+            "-n=default",
+            "--path=apps",
+            "--kustomization-file=sync.yaml",
+        ];
+        run(
+            cluster
+                .client("flux")
+                .current_dir(git.path())
+                .args(arguments)
+                .arg("--progress-bar=false"),
+            "",
+        )
     };
-    assert_has(&diff("storageClassName: fast").exits(2).stderr, &["Invalid", "spec is immutable after creation"]);
+    assert_has(
+        &diff("storageClassName: fast").exits(2).stderr,
+        &["Invalid", "spec is immutable after creation"],
+    );
 
     let guard = cluster.guard("");
     diff("storageClassName: fast").ok();
     let refusal = diff("storageClassName: slow").exits(2).stderr;
-    assert_has(&refusal, &["Forbidden", r#"spec.storageClassName cannot be changed (live "fast", sent "slow")"#]);
+    assert_has(
+        &refusal,
+        &[
+            "Forbidden",
+            r#"spec.storageClassName cannot be changed (live "fast", sent "slow")"#,
+        ],
+    );
     assert!(!refusal.contains("immutable"), "{refusal}");
-    let is_traced = |line: &Value| line["dry_run"] == true && line["owner"] == "Kustomization default/apps";
-    eventually("the dry run is logged with its owner", || guard.log_lines().iter().any(is_traced));
+    let is_traced =
+        |line: &Value| line["dry_run"] == true && line["owner"] == "Kustomization default/apps";
+    eventually("the dry run is logged with its owner", || {
+        guard.log_lines().iter().any(is_traced)
+    });
 }
 
 fn job(image: &str) -> Value {
@@ -92,11 +147,18 @@ fn a_job_that_another_webhook_rewrites_is_not_denied() {
     let (_rewriter, registration) = image_rewriter(MIRROR);
     cluster.apply(&registration);
     eventually("images are rewritten", || {
-        image(cluster.write(Verb::Apply.by(FLUX).dry(), &job("app:1")).ok()) == "mirror/app:1"
+        image(
+            cluster
+                .write(Verb::Apply.by(FLUX).dry(), &job("app:1"))
+                .ok(),
+        ) == "mirror/app:1"
     });
 
     cluster.write(Verb::Apply.by(FLUX), &job("app:1")).ok();
-    assert_eq!(image(cluster.write(Verb::Apply.by(FLUX), &job("app:1")).ok()), "mirror/app:1");
+    assert_eq!(
+        image(cluster.write(Verb::Apply.by(FLUX), &job("app:1")).ok()),
+        "mirror/app:1"
+    );
     let denials = || guard.count_if_any("gitops_guard_findings_total{action=\"denied\"");
     assert_eq!(denials(), None);
     let changed = cluster.write(Verb::Apply.by(FLUX), &job("app:2"));
@@ -120,12 +182,21 @@ fn a_job_that_a_reinvoked_webhook_puts_right_is_not_denied() {
     undo["metadata"]["name"] = json!("undo");
     cluster.apply(&undo);
     cluster.apply(&again);
-    eventually("both run", || image(cluster.write(Verb::Apply.by(FLUX).dry(), &job("app:1")).ok()) == "mirror/app:1");
+    eventually("both run", || {
+        image(
+            cluster
+                .write(Verb::Apply.by(FLUX).dry(), &job("app:1"))
+                .ok(),
+        ) == "mirror/app:1"
+    });
     cluster.write(Verb::Apply.by(FLUX), &job("app:1")).ok();
 
     eventually("the guard knows of it", || {
         let answer = cluster.write(Verb::Apply.by(FLUX), &job("app:1"));
-        answer.is_ok() && answer.guard_warnings().contains("unless a later mutator puts it right")
+        answer.is_ok()
+            && answer
+                .guard_warnings()
+                .contains("unless a later mutator puts it right")
     });
     let changed = cluster.write(Verb::Apply.by(FLUX), &job("app:2"));
     changed.refused(422, "Invalid", &["field is immutable"]);

@@ -22,11 +22,16 @@ pub fn run_until(
     let (written, writes) = mpsc::channel();
     let weak = Arc::downgrade(cluster);
     serve(listener, move |mut stream| {
-        let (Some(request), Some(cluster)) = (Request::read(&stream), weak.upgrade()) else { return };
-        let [method, path, _] = Vec::from_iter(request.line.split(' '))[..] else { return };
+        let (Some(request), Some(cluster)) = (Request::read(&stream), weak.upgrade()) else {
+            return;
+        };
+        let [method, path, _] = Vec::from_iter(request.line.split(' '))[..] else {
+            return;
+        };
         let body = serde_json::from_str(&request.body).unwrap_or(Value::Null);
         let answer = cluster.call(ADMIN, method, path, request.header("content-type"), &body);
-        if method != "GET" && answer.is_ok() && !path.contains("dryRun") && body["dryRun"].is_null() {
+        if method != "GET" && answer.is_ok() && !path.contains("dryRun") && body["dryRun"].is_null()
+        {
             let (release, released) = mpsc::channel::<()>();
             written.send(release).unwrap();
             let _ = released.recv();
@@ -37,7 +42,10 @@ pub fn run_until(
                         "contexts": [{"name": "relay", "context": {"cluster": "relay", "namespace": namespace}}]});
     save(cluster.folder.path(), namespace, &config);
     let mut command = cluster.program();
-    command.args(arguments.split(' ')).args(["--kubeconfig", namespace]).current_dir(cluster.folder.path());
+    command
+        .args(arguments.split(' '))
+        .args(["--kubeconfig", namespace])
+        .current_dir(cluster.folder.path());
     let (mut process, mut seen, mut was_killed) = (Process::start(&mut command), 0, false);
     eventually("the command is killed or ends", || {
         while let Ok(_held) = writes.recv_timeout(std::time::Duration::from_millis(200)) {
@@ -49,6 +57,10 @@ pub fn run_until(
         }
         process.child.try_wait().unwrap().is_some()
     });
-    assert!(was_killed || process.await_exit().success(), "{}", process.log());
+    assert!(
+        was_killed || process.await_exit().success(),
+        "{}",
+        process.log()
+    );
     was_killed
 }

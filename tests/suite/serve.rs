@@ -8,30 +8,57 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Authority, Guard, Process, assert_has, eventually, free_port, good_review, program, review, run, save,
-    yaml_documents,
+    Authority, Guard, Process, assert_has, eventually, free_port, good_review, program, review,
+    run, save, yaml_documents,
 };
 
 fn curl(guard: &Guard, flags: &[&str]) -> crate::support::Outcome {
     let mut curl = Command::new("curl");
-    curl.args(["-sS", "--noproxy", "*", "--data-binary", "@-", "--cacert"]).arg(guard.folder.path().join("ca.crt"));
-    run(curl.args(flags).arg(format!("{}/mutate", guard.url)), good_review())
+    curl.args(["-sS", "--noproxy", "*", "--data-binary", "@-", "--cacert"])
+        .arg(guard.folder.path().join("ca.crt"));
+    run(
+        curl.args(flags).arg(format!("{}/mutate", guard.url)),
+        good_review(),
+    )
 }
 
 #[test]
 fn runs_with_a_development_certificate_and_prints_its_registration() {
     let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
     let mut command = program();
-    command.env("GITOPS_GUARD_LISTEN", format!("127.0.0.1:{port}")).env("GITOPS_GUARD_METRICS_LISTEN", "127.0.0.1:0");
+    command
+        .env("GITOPS_GUARD_LISTEN", format!("127.0.0.1:{port}"))
+        .env("GITOPS_GUARD_METRICS_LISTEN", "127.0.0.1:0");
     let mut server = Process::start(command.args(["serve", "--log-level=error"]));
-    eventually("it prints both configurations", || server.log().matches("caBundle").count() == 2);
+    eventually("it prints both configurations", || {
+        server.log().matches("caBundle").count() == 2
+    });
     let client = &yaml_documents::<Value>(&server.log())[0]["webhooks"][0]["clientConfig"];
-    std::fs::write(folder.path().join("ca.crt"), BASE64_STANDARD.decode(client["caBundle"].as_str().unwrap()).unwrap())
-        .unwrap();
-    let arguments =
-        ["-sS", "--noproxy", "*", "--data-binary", "@-", "--cacert", "ca.crt", client["url"].as_str().unwrap()];
+    std::fs::write(
+        folder.path().join("ca.crt"),
+        BASE64_STANDARD
+            .decode(client["caBundle"].as_str().unwrap())
+            .unwrap(),
+    )
+    .unwrap();
+    let arguments = [
+        "-sS",
+        "--noproxy",
+        "*",
+        "--data-binary",
+        "@-",
+        "--cacert",
+        "ca.crt",
+        client["url"].as_str().unwrap(),
+    ];
     assert_has(
-        &run(Command::new("curl").current_dir(folder.path()).args(arguments), good_review()).ok(),
+        &run(
+            Command::new("curl")
+                .current_dir(folder.path())
+                .args(arguments),
+            good_review(),
+        )
+        .ok(),
         &["JSONPatch"],
     );
     server.kill();
@@ -42,7 +69,10 @@ fn speaks_both_versions_of_http() {
     let guard = Guard::start("", &[]);
     for (flag, version) in [("--http1.1", "}1.1"), ("--http2", "}2")] {
         let answer = curl(&guard, &[flag, "-w", "%{http_version}"]).ok();
-        assert!(answer.contains("JSONPatch") && answer.ends_with(version), "{answer}");
+        assert!(
+            answer.contains("JSONPatch") && answer.ends_with(version),
+            "{answer}"
+        );
     }
 }
 
@@ -54,7 +84,11 @@ fn takes_only_posts_to_its_two_paths() {
         (["--request-target", "/mutate/more"], "404 "),
         (["--request", "PUT"], "405 POST"),
     ] {
-        let flags = [&flags[..], &["-o", "/dev/null", "-w", "%{http_code} %header{allow}"]].concat();
+        let flags = [
+            &flags[..],
+            &["-o", "/dev/null", "-w", "%{http_code} %header{allow}"],
+        ]
+        .concat();
         assert_eq!(curl(&guard, &flags).ok(), expected);
     }
 }
@@ -63,31 +97,65 @@ fn takes_only_posts_to_its_two_paths() {
 fn a_repair_leaves_a_warning_an_annotation_a_metric_and_a_log_line() {
     let guard = Guard::start("", &[]);
     let answer = guard.review("/mutate", &good_review());
-    assert_eq!((&answer["uid"], &answer["allowed"]), (&json!("d1e09f7b-b5cd-49fb-a1ab-59b2047aa8a1"), &json!(true)));
-    assert_has(
-        answer["warnings"][0].as_str().unwrap(),
-        &["gitops-guard: spec.volumeName", "PersistentVolumeClaim default/data"],
+    assert_eq!(
+        (&answer["uid"], &answer["allowed"]),
+        (&json!("d1e09f7b-b5cd-49fb-a1ab-59b2047aa8a1"), &json!(true))
     );
     assert_has(
-        answer["auditAnnotations"]["omitted-field"].as_str().unwrap(),
+        answer["warnings"][0].as_str().unwrap(),
+        &[
+            "gitops-guard: spec.volumeName",
+            "PersistentVolumeClaim default/data",
+        ],
+    );
+    assert_has(
+        answer["auditAnnotations"]["omitted-field"]
+            .as_str()
+            .unwrap(),
         &["spec.volumeName", "spec.storageClassName"],
     );
     let series = r#"gitops_guard_findings_total{action="repaired",dry_run="true",manager="flux",operation="UPDATE",rule="omitted-field"}"#;
     assert_eq!(guard.count(series), 2);
-    assert_eq!(guard.review("/validate", &good_review()), json!({"uid": answer["uid"], "allowed": true}));
+    assert_eq!(
+        guard.review("/validate", &good_review()),
+        json!({"uid": answer["uid"], "allowed": true})
+    );
 
-    let lines = || Vec::from_iter(guard.log_lines().into_iter().filter(|line| line["field"] == "spec.volumeName"));
+    let lines = || {
+        Vec::from_iter(
+            guard
+                .log_lines()
+                .into_iter()
+                .filter(|line| line["field"] == "spec.volumeName"),
+        )
+    };
     eventually("it is logged", || !lines().is_empty());
     let line = lines().remove(0);
-    let told =
-        ["kind", "namespace", "name", "manager", "owner", "action"].map(|key| line[key].as_str().unwrap().to_owned());
-    assert_eq!(told, ["PersistentVolumeClaim", "default", "data", "flux", "Application orders-prod", "repaired"]);
+    let told = ["kind", "namespace", "name", "manager", "owner", "action"]
+        .map(|key| line[key].as_str().unwrap().to_owned());
+    assert_eq!(
+        told,
+        [
+            "PersistentVolumeClaim",
+            "default",
+            "data",
+            "flux",
+            "Application orders-prod",
+            "repaired"
+        ]
+    );
     assert_has(line["fix"].as_str().unwrap(), &["Git"]);
 
     for _ in 0..19 {
         guard.review("/mutate", &good_review());
     }
-    assert_eq!((guard.count(series), guard.count("gitops_guard_suppressed_logs_total")), (40, 15 * 4));
+    assert_eq!(
+        (
+            guard.count(series),
+            guard.count("gitops_guard_suppressed_logs_total")
+        ),
+        (40, 15 * 4)
+    );
 }
 
 #[test]
@@ -95,19 +163,34 @@ fn bad_input_is_named_and_a_strange_object_is_allowed() {
     let guard = Guard::start("", &[]);
     for (body, cause) in [
         (&b""[..], "the body is empty"),
-        (b"{\"request\": tru}", "malformed JSON: expected true at byte 12"),
+        (
+            b"{\"request\": tru}",
+            "malformed JSON: expected true at byte 12",
+        ),
         (b"\"\xff\"", "not UTF-8"),
         (b"{}", "has no request"),
         (b"{\"request\": {}}", "has no request.uid"),
-        (b"{\"apiVersion\": \"admission.k8s.io/v1beta1\"}", "not an AdmissionReview of admission.k8s.io/v1"),
+        (
+            b"{\"apiVersion\": \"admission.k8s.io/v1beta1\"}",
+            "not an AdmissionReview of admission.k8s.io/v1",
+        ),
     ] {
         let (code, text) = guard.post("/mutate", body);
         assert!(code == 400 && text.contains(cause), "{code} {text}");
     }
-    let strange = review("v1", "PersistentVolumeClaim", &json!({"spec": {"volumeName": "a"}}), &json!({"spec": [1]}));
-    assert_eq!(guard.review("/mutate", &strange), json!({"uid": "1", "allowed": true}));
+    let strange = review(
+        "v1",
+        "PersistentVolumeClaim",
+        &json!({"spec": {"volumeName": "a"}}),
+        &json!({"spec": [1]}),
+    );
     assert_eq!(
-        ["bad_request", "object"].map(|reason| guard.count(&format!("gitops_guard_errors_total{{reason=\"{reason}\""))),
+        guard.review("/mutate", &strange),
+        json!({"uid": "1", "allowed": true})
+    );
+    assert_eq!(
+        ["bad_request", "object"]
+            .map(|reason| guard.count(&format!("gitops_guard_errors_total{{reason=\"{reason}\""))),
         [6, 1]
     );
 }
@@ -121,23 +204,51 @@ fn names_and_values_stay_text_and_secrets_stay_hidden() {
     change["request"]["name"] = json!(hostile);
     change["request"]["options"] = json!({"fieldManager": hostile});
     let answer = guard.review("/mutate", &change);
-    let patch: json_patch::Patch =
-        serde_json::from_slice(&BASE64_STANDARD.decode(answer["patch"].as_str().unwrap()).unwrap()).unwrap();
+    let patch: json_patch::Patch = serde_json::from_slice(
+        &BASE64_STANDARD
+            .decode(answer["patch"].as_str().unwrap())
+            .unwrap(),
+    )
+    .unwrap();
     let mut patched = frozen("b");
     json_patch::patch(&mut patched, &patch).unwrap();
     assert_eq!(patched, frozen(hostile));
-    assert!(!answer["warnings"][0].as_str().unwrap().contains(|c: char| c.is_control() || c == '\u{2028}'));
+    assert!(
+        !answer["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains(|c: char| c.is_control() || c == '\u{2028}')
+    );
 
-    let denial = guard.review("/mutate", &review("v1", "Secret", &frozen("b2xkc2VjcmV0"), &frozen("bmV3c2VjcmV0")));
+    let denial = guard.review(
+        "/mutate",
+        &review(
+            "v1",
+            "Secret",
+            &frozen("b2xkc2VjcmV0"),
+            &frozen("bmV3c2VjcmV0"),
+        ),
+    );
     assert_eq!(
-        (&denial["status"]["code"], &denial["status"]["details"]["causes"][0]["reason"]),
+        (
+            &denial["status"]["code"],
+            &denial["status"]["details"]["causes"][0]["reason"]
+        ),
         (&json!(422), &json!("FieldValueInvalid"))
     );
     eventually("both are logged", || {
-        guard.log_lines().iter().filter(|line| line["rule"] == "immutable-field").count() == 2
+        guard
+            .log_lines()
+            .iter()
+            .filter(|line| line["rule"] == "immutable-field")
+            .count()
+            == 2
     });
     let metrics = guard.admin("/metrics").1;
-    assert!(!format!("{denial}{}{metrics}", guard.process.log()).contains("c2VjcmV0") && !metrics.contains("2J"));
+    assert!(
+        !format!("{denial}{}{metrics}", guard.process.log()).contains("c2VjcmV0")
+            && !metrics.contains("2J")
+    );
 }
 
 #[test]
@@ -146,25 +257,65 @@ fn start_up_errors_name_the_flag_and_the_cause() {
     let authority = Authority::new();
     authority.issue(&folder.path().join("a"), "a");
     authority.issue(&folder.path().join("b"), "b");
-    authority.issue_until(&folder.path().join("old"), "a", SystemTime::now() - Duration::from_hours(1));
+    authority.issue_until(
+        &folder.path().join("old"),
+        "a",
+        SystemTime::now() - Duration::from_hours(1),
+    );
     save(folder.path(), "bad.yaml", &"\nmode: repiar");
-    save(folder.path(), "kubeconfig", &"users: [{user: {token: hunter2");
+    save(
+        folder.path(),
+        "kubeconfig",
+        &"users: [{user: {token: hunter2",
+    );
     for (flags, parts) in [
-        ("--config bad.yaml", &["--config bad.yaml", "line 2", "`repair`, `strip`"][..]),
+        (
+            "--config bad.yaml",
+            &["--config bad.yaml", "line 2", "`repair`, `strip`"][..],
+        ),
         (
             "--tls-cert a/tls.crt --tls-key b/tls.key",
-            &["--tls-cert a/tls.crt with --tls-key b/tls.key", "does not belong"],
+            &[
+                "--tls-cert a/tls.crt with --tls-key b/tls.key",
+                "does not belong",
+            ],
         ),
-        ("--tls-cert old/tls.crt --tls-key old/tls.key", &["--tls-cert old/tls.crt", "expired"]),
-        ("--tls-cert a/tls.crt --tls-key none", &["cannot read --tls-key none"]),
-        ("--tls-cert a/tls.crt --tls-key a/tls.crt", &["--tls-key a/tls.crt", "no usable"]),
-        ("--client-ca bad.yaml", &["--client-ca bad.yaml holds no CA certificate"]),
+        (
+            "--tls-cert old/tls.crt --tls-key old/tls.key",
+            &["--tls-cert old/tls.crt", "expired"],
+        ),
+        (
+            "--tls-cert a/tls.crt --tls-key none",
+            &["cannot read --tls-key none"],
+        ),
+        (
+            "--tls-cert a/tls.crt --tls-key a/tls.crt",
+            &["--tls-key a/tls.crt", "no usable"],
+        ),
+        (
+            "--client-ca bad.yaml",
+            &["--client-ca bad.yaml holds no CA certificate"],
+        ),
         ("--ca-secret a/b --tls-name a", &["need a cluster"]),
-        ("--kubeconfig kubeconfig", &["--kubeconfig kubeconfig", "no valid kubeconfig"]),
+        (
+            "--kubeconfig kubeconfig",
+            &["--kubeconfig kubeconfig", "no valid kubeconfig"],
+        ),
     ] {
-        let addresses = ["serve", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"];
-        let error =
-            run(program().current_dir(folder.path()).args(addresses).args(flags.split(' ')), "").exits(2).stderr;
+        let addresses = [
+            "serve",
+            "--listen=127.0.0.1:0",
+            "--metrics-listen=127.0.0.1:0",
+        ];
+        let error = run(
+            program()
+                .current_dir(folder.path())
+                .args(addresses)
+                .args(flags.split(' ')),
+            "",
+        )
+        .exits(2)
+        .stderr;
         assert_has(&error, parts);
         assert!(!error.contains("hunter2"));
     }
@@ -188,7 +339,9 @@ fn the_configuration_follows_a_symlink_swap_and_survives_a_bad_edit() {
     });
     assert!(is_rejected());
     swap("third", "mode: audit");
-    eventually("it recovers", || guard.count("gitops_guard_config_valid") == 1 && !is_rejected());
+    eventually("it recovers", || {
+        guard.count("gitops_guard_config_valid") == 1 && !is_rejected()
+    });
 }
 
 #[test]
@@ -196,21 +349,37 @@ fn a_configuration_that_is_emptied_keeps_the_last_good_policy() {
     let guard = Guard::start("mode: reject", &[]);
     let is_rejected = || guard.review("/mutate", &good_review())["status"]["code"] == 403;
     let refusals = || guard.process.log().matches("it has been emptied").count();
-    for (earlier, blank) in ["", "\u{feff}# mode: reject\r\n---\r\n"].into_iter().enumerate() {
+    for (earlier, blank) in ["", "\u{feff}# mode: reject\r\n---\r\n"]
+        .into_iter()
+        .enumerate()
+    {
         save(guard.folder.path(), "config.yaml", &blank);
         eventually("the empty file is refused", || refusals() > earlier);
         assert!(is_rejected() && guard.count("gitops_guard_config_valid") == 0);
     }
     save(guard.folder.path(), "config.yaml", &"{}");
-    eventually("the defaults hold", || guard.count("gitops_guard_config_valid") == 1 && !is_rejected());
+    eventually("the defaults hold", || {
+        guard.count("gitops_guard_config_valid") == 1 && !is_rejected()
+    });
 }
 
 #[test]
 fn certificates_reload_and_the_last_good_pair_is_kept() {
     let (guard, next) = (Guard::start("", &[]), Authority::new());
-    let is_trusted = || next.client().post(format!("{}/mutate", guard.url)).send(good_review()).is_ok();
-    save(guard.folder.path(), "tls.key", &rcgen::KeyPair::generate().unwrap().serialize_pem());
-    eventually("the mismatch shows", || guard.count("gitops_guard_errors_total{reason=\"certificate\"") == 1);
+    let is_trusted = || {
+        next.client()
+            .post(format!("{}/mutate", guard.url))
+            .send(good_review())
+            .is_ok()
+    };
+    save(
+        guard.folder.path(),
+        "tls.key",
+        &rcgen::KeyPair::generate().unwrap().serialize_pem(),
+    );
+    eventually("the mismatch shows", || {
+        guard.count("gitops_guard_errors_total{reason=\"certificate\"") == 1
+    });
     assert!(curl(&guard, &[]).ok().contains("JSONPatch") && !is_trusted());
     next.issue(guard.folder.path(), "127.0.0.1");
     eventually("the new pair is served", is_trusted);
@@ -219,26 +388,51 @@ fn certificates_reload_and_the_last_good_pair_is_kept() {
 #[test]
 fn client_certificates_can_be_demanded() {
     let folder = tempfile::tempdir().unwrap();
-    let [certificate, key] = Authority::new().issue(folder.path(), "apiserver").map(|path| path.display().to_string());
-    let guard = Guard::start("", &["--client-ca", folder.path().join("ca.crt").to_str().unwrap()]);
-    assert_has(&curl(&guard, &["--cert", &certificate, "--key", &key]).ok(), &["JSONPatch"]);
+    let [certificate, key] = Authority::new()
+        .issue(folder.path(), "apiserver")
+        .map(|path| path.display().to_string());
+    let guard = Guard::start(
+        "",
+        &[
+            "--client-ca",
+            folder.path().join("ca.crt").to_str().unwrap(),
+        ],
+    );
+    assert_has(
+        &curl(&guard, &["--cert", &certificate, "--key", &key]).ok(),
+        &["JSONPatch"],
+    );
     assert_eq!(curl(&guard, &[]).stdout, "");
-    eventually("the refusal is logged", || guard.process.log().contains("peer sent no certificates"));
+    eventually("the refusal is logged", || {
+        guard.process.log().contains("peer sent no certificates")
+    });
 }
 
 #[test]
 fn after_sigterm_it_turns_unready_and_asks_clients_to_reconnect() {
     let mut guard = Guard::start("", &["--shutdown-delay=4s"]);
     let connection = |guard: &Guard| {
-        let response = guard.client.post(format!("{}/mutate", guard.url)).send(good_review()).unwrap();
+        let response = guard
+            .client
+            .post(format!("{}/mutate", guard.url))
+            .send(good_review())
+            .unwrap();
         (
             response.status().as_u16(),
-            response.headers().get("connection").map(|value| value.to_str().unwrap().to_owned()),
+            response
+                .headers()
+                .get("connection")
+                .map(|value| value.to_str().unwrap().to_owned()),
         )
     };
     assert_eq!(connection(&guard), (200, None));
     guard.process.terminate();
-    eventually("it is unready", || guard.admin("/readyz") == (503, "shutting down\n".into()));
-    assert_eq!((connection(&guard), guard.admin("/healthz").0), ((200, Some("close".into())), 200));
+    eventually("it is unready", || {
+        guard.admin("/readyz") == (503, "shutting down\n".into())
+    });
+    assert_eq!(
+        (connection(&guard), guard.admin("/healthz").0),
+        ((200, Some("close".into())), 200)
+    );
     assert!(guard.process.await_exit().success());
 }

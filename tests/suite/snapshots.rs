@@ -9,7 +9,9 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use crate::support::kubelet::Release;
-use crate::support::{ADMIN, Cluster, FLUX, Guard, Verb, eventually, program, repository, run, yaml};
+use crate::support::{
+    ADMIN, Cluster, FLUX, Guard, Verb, eventually, program, repository, run, yaml,
+};
 
 const MANIFESTS: &str = "tests/data/released/manifests";
 const REVIEWS: [&str; 3] = ["small", "medium", "large"];
@@ -24,15 +26,30 @@ fn captured_review(size: &str) -> String {
 
 /// A command line, both of its outputs and its exit code.
 fn transcript(mut command: Command, arguments: &str, input: &str) -> String {
-    command.current_dir(repository(MANIFESTS)).env("COLUMNS", "100").env_remove("CLICOLOR_FORCE");
+    command
+        .current_dir(repository(MANIFESTS))
+        .env("COLUMNS", "100")
+        .env_remove("CLICOLOR_FORCE");
     let outcome = run(command.args(arguments.split(' ')), input);
-    let stderr = if outcome.stderr.is_empty() { String::new() } else { format!("[stderr]\n{}", outcome.stderr) };
-    let text = format!("$ gitops-guard {arguments}\n{}{stderr}[exit {}]\n", outcome.stdout, outcome.code);
+    let stderr = if outcome.stderr.is_empty() {
+        String::new()
+    } else {
+        format!("[stderr]\n{}", outcome.stderr)
+    };
+    let text = format!(
+        "$ gitops-guard {arguments}\n{}{stderr}[exit {}]\n",
+        outcome.stdout, outcome.code
+    );
     text.replace(env!("CARGO_PKG_VERSION"), "[version]")
 }
 
 fn offline(lines: &[&str], format: &str) -> String {
-    Vec::from_iter(lines.iter().map(|line| transcript(program(), &format!("{line} -o {format}"), ""))).join("\n")
+    Vec::from_iter(
+        lines
+            .iter()
+            .map(|line| transcript(program(), &format!("{line} -o {format}"), "")),
+    )
+    .join("\n")
 }
 
 #[test]
@@ -52,18 +69,28 @@ fn help() {
         "rules",
         "completions",
     ] {
-        assert_snapshot!(format!("help_{command}"), transcript(program(), &format!("{command} --help"), ""));
+        assert_snapshot!(
+            format!("help_{command}"),
+            transcript(program(), &format!("{command} --help"), "")
+        );
     }
 }
 
 #[test]
 fn check() {
-    let lines =
-        ["check before", "check exported.yaml", "check after --against before", "check broken.txt missing.yaml"];
+    let lines = [
+        "check before",
+        "check exported.yaml",
+        "check after --against before",
+        "check broken.txt missing.yaml",
+    ];
     for format in ["human", "json", "sarif", "github"] {
         assert_snapshot!(format!("check_{format}"), offline(&lines, format));
     }
-    assert_snapshot!("check_fix", transcript(program(), "check - --fix", &manifest("exported.yaml")));
+    assert_snapshot!(
+        "check_fix",
+        transcript(program(), "check - --fix", &manifest("exported.yaml"))
+    );
 }
 
 #[test]
@@ -78,9 +105,17 @@ fn review() {
         "review before/claim.yaml after/widget.yaml",
     ];
     for format in ["human", "json"] {
-        assert_snapshot!(format!("review_manifests_{format}"), offline(&manifests, format));
-        let replays =
-            REVIEWS.map(|size| transcript(program(), &format!("review - -o {format}"), &captured_review(size)));
+        assert_snapshot!(
+            format!("review_manifests_{format}"),
+            offline(&manifests, format)
+        );
+        let replays = REVIEWS.map(|size| {
+            transcript(
+                program(),
+                &format!("review - -o {format}"),
+                &captured_review(size),
+            )
+        });
         assert_snapshot!(format!("review_captured_{format}"), replays.join("\n"));
     }
 }
@@ -88,7 +123,11 @@ fn review() {
 #[test]
 fn rules() {
     for format in ["human", "json"] {
-        let lines = ["rules Deployment.apps", "rules PersistentVolumeClaim", "rules Widget"];
+        let lines = [
+            "rules Deployment.apps",
+            "rules PersistentVolumeClaim",
+            "rules Widget",
+        ];
         assert_snapshot!(format!("rules_{format}"), offline(&lines, format));
     }
 }
@@ -100,8 +139,13 @@ fn webhook_replies() {
         let replies = ["/mutate", "/validate"].map(|route| {
             let (code, body) = guard.post(route, captured_review(size));
             let reply: Value = serde_json::from_str(&body).unwrap();
-            let patch = BASE64_STANDARD.decode(reply["response"]["patch"].as_str().unwrap_or_default()).unwrap();
-            format!("POST {route}: {code}\n{reply:#}\npatch: {}\n", String::from_utf8(patch).unwrap())
+            let patch = BASE64_STANDARD
+                .decode(reply["response"]["patch"].as_str().unwrap_or_default())
+                .unwrap();
+            format!(
+                "POST {route}: {code}\n{reply:#}\npatch: {}\n",
+                String::from_utf8(patch).unwrap()
+            )
         });
         assert_snapshot!(format!("webhook_{size}"), replies.join("\n"));
     }
@@ -110,13 +154,24 @@ fn webhook_replies() {
 #[test]
 fn metric_names_and_labels() {
     let guard = Guard::start("", &[]);
-    for (size, route) in REVIEWS.into_iter().flat_map(|size| [(size, "/mutate"), (size, "/validate")]) {
+    for (size, route) in REVIEWS
+        .into_iter()
+        .flat_map(|size| [(size, "/mutate"), (size, "/validate")])
+    {
         guard.review(route, &captured_review(size));
     }
-    let exposition = guard.admin("/metrics").1.replace(env!("CARGO_PKG_VERSION"), "[version]");
-    let types = exposition.lines().filter(|line| line.starts_with("# TYPE gitops_guard_"));
-    let series = exposition.lines().filter(|line| line.starts_with("gitops_guard_"));
-    let lines = BTreeSet::from_iter(types.chain(series.map(|line| line.rsplit_once(' ').unwrap().0)));
+    let exposition = guard
+        .admin("/metrics")
+        .1
+        .replace(env!("CARGO_PKG_VERSION"), "[version]");
+    let types = exposition
+        .lines()
+        .filter(|line| line.starts_with("# TYPE gitops_guard_"));
+    let series = exposition
+        .lines()
+        .filter(|line| line.starts_with("gitops_guard_"));
+    let lines =
+        BTreeSet::from_iter(types.chain(series.map(|line| line.rsplit_once(' ').unwrap().0)));
     assert_snapshot!("metrics", Vec::from_iter(lines).join("\n"));
 }
 
@@ -124,25 +179,35 @@ fn metric_names_and_labels() {
 fn lay_failures(cluster: &Cluster) {
     cluster.namespace("shop");
     let mut crd = cluster.apply(&yaml(&manifest("before/crd.yaml")));
-    cluster.write(Verb::Apply.by(FLUX), &yaml(&manifest("before/deployment.yaml"))).ok();
+    cluster
+        .write(
+            Verb::Apply.by(FLUX),
+            &yaml(&manifest("before/deployment.yaml")),
+        )
+        .ok();
 
     let mut claim = yaml(&manifest("before/claim.yaml"));
     claim["spec"]["volumeName"] = json!("pv-1");
-    claim["metadata"]["labels"] =
-        json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"});
+    claim["metadata"]["labels"] = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "flux-system"});
     cluster.write(Verb::Apply.by(FLUX), &claim).ok();
 
     let mut widget = yaml(&manifest("before/widget.yaml"));
     widget["metadata"]["resourceVersion"] = json!("7");
     cluster.collection(&widget);
-    run(cluster.client("kubectl").args(["apply", "-f-"]), widget.to_string()).ok();
+    run(
+        cluster.client("kubectl").args(["apply", "-f-"]),
+        widget.to_string(),
+    )
+    .ok();
 
     let versions = crd["spec"]["versions"].as_array_mut().unwrap();
     versions.push(versions[0].clone());
     (versions[0]["storage"], versions[1]["name"]) = (json!(false), json!("v2"));
     crd["metadata"] = json!({"name": "widgets.example.com"});
     cluster.write(Verb::Patch.by(ADMIN), &crd).ok();
-    eventually("v2 is served", || cluster.get("/apis/example.com/v2/widgets").is_ok());
+    eventually("v2 is served", || {
+        cluster.get("/apis/example.com/v2/widgets").is_ok()
+    });
 }
 
 #[test]
@@ -150,7 +215,9 @@ fn lay_failures(cluster: &Cluster) {
 fn commands_that_read_a_cluster() {
     let cluster = Cluster::start();
     let in_formats = |lines: &[&str]| {
-        let formats = lines.iter().flat_map(|line| ["human", "json"].map(|format| format!("{line} -o {format}")));
+        let formats = lines
+            .iter()
+            .flat_map(|line| ["human", "json"].map(|format| format!("{line} -o {format}")));
         Vec::from_iter(formats.map(|line| transcript(cluster.program(), &line, ""))).join("\n")
     };
     let mut settings = insta::Settings::clone_current();
@@ -161,9 +228,19 @@ fn commands_that_read_a_cluster() {
     let _bound = settings.bind_to_scope();
 
     lay_failures(&cluster);
-    assert_snapshot!("check_cluster", in_formats(&["check after/deployment.yaml after/widget.yaml --cluster"]));
-    assert_snapshot!("scan", in_formats(&["scan", "scan --fix --dry-run", "scan --fix --yes"]));
-    let migrations = ["migrate widgets.example.com --dry-run", "migrate widgets.example.com", "migrate a.example.com"];
+    assert_snapshot!(
+        "check_cluster",
+        in_formats(&["check after/deployment.yaml after/widget.yaml --cluster"])
+    );
+    assert_snapshot!(
+        "scan",
+        in_formats(&["scan", "scan --fix --dry-run", "scan --fix --yes"])
+    );
+    let migrations = [
+        "migrate widgets.example.com --dry-run",
+        "migrate widgets.example.com",
+        "migrate a.example.com",
+    ];
     assert_snapshot!("migrate", in_formats(&migrations));
 
     assert_snapshot!("doctor_not_installed", in_formats(&["doctor"]));

@@ -3,9 +3,15 @@
 use serde_json::{Value, json};
 
 use crate::support::kubelet::{NAMESPACE, Release, VALIDATING, helm_upgrade};
-use crate::support::{ADMIN, Actor, Cluster, Disk, FLUX, HUMAN, Verb, Write, assert_has, eventually, run, yaml};
+use crate::support::{
+    ADMIN, Actor, Cluster, Disk, FLUX, HUMAN, Verb, Write, assert_has, eventually, run, yaml,
+};
 
-const GUARD: Actor = Actor { user: "system:serviceaccount:guard:gitops-guard", manager: "gitops-guard", ..ADMIN };
+const GUARD: Actor = Actor {
+    user: "system:serviceaccount:guard:gitops-guard",
+    manager: "gitops-guard",
+    ..ADMIN
+};
 
 struct Data {
     disk: Disk,
@@ -23,31 +29,54 @@ impl Data {
         ));
         json_patch::merge(&mut claim["metadata"], claim_metadata);
         let volume = disk.volume(name, name);
-        [&volume, &claim].into_iter().for_each(|object| drop(cluster.write(Verb::Apply.by(FLUX), object).ok()));
-        eventually("it is bound", || cluster.read(&claim).body["status"]["phase"] == "Bound");
-        Self { disk, volume, claim }
+        [&volume, &claim]
+            .into_iter()
+            .for_each(|object| drop(cluster.write(Verb::Apply.by(FLUX), object).ok()));
+        eventually("it is bound", || {
+            cluster.read(&claim).body["status"]["phase"] == "Bound"
+        });
+        Self {
+            disk,
+            volume,
+            claim,
+        }
     }
 
     fn delete_claim(&self, cluster: &Cluster) {
         cluster.write(Verb::Delete.by(HUMAN), &self.claim).ok();
-        eventually("the claim is gone", || cluster.read(&self.claim).code == 404);
+        eventually("the claim is gone", || {
+            cluster.read(&self.claim).code == 404
+        });
     }
 
     #[track_caller]
     fn await_kept(&self, cluster: &Cluster) -> Value {
-        eventually("it is released", || cluster.read(&self.volume).body["status"]["phase"] != "Bound");
+        eventually("it is released", || {
+            cluster.read(&self.volume).body["status"]["phase"] != "Bound"
+        });
         let volume = cluster.read(&self.volume).ok();
         assert_eq!(volume["spec"]["persistentVolumeReclaimPolicy"], "Retain");
         assert!(self.disk.has_data());
-        yaml(volume["metadata"]["annotations"]["gitops-guard.io/trash"].as_str().unwrap())
+        yaml(
+            volume["metadata"]["annotations"]["gitops-guard.io/trash"]
+                .as_str()
+                .unwrap(),
+        )
     }
 
     fn patch(&self, cluster: &Cluster, actor: Actor, patch: &Value) -> crate::support::Answer {
-        cluster.write(Write { body: Some(patch), ..Verb::Patch.by(actor) }, &self.volume)
+        cluster.write(
+            Write {
+                body: Some(patch),
+                ..Verb::Patch.by(actor)
+            },
+            &self.volume,
+        )
     }
 
     fn set_record(&self, cluster: &Cluster, record: &Value) {
-        let patch = json!({"metadata": {"annotations": {"gitops-guard.io/trash": record.to_string()}}});
+        let patch =
+            json!({"metadata": {"annotations": {"gitops-guard.io/trash": record.to_string()}}});
         self.patch(cluster, HUMAN, &patch).ok();
     }
 }
@@ -66,38 +95,69 @@ fn doctor(cluster: &Cluster, code: i32) -> String {
 fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
-    let values =
-        "{config: {trash: {enabled: true, except: {storageClasses: ['local-*']}}}, webhook: {timeoutSeconds: 25}}";
+    let values = "{config: {trash: {enabled: true, except: {storageClasses: ['local-*']}}}, webhook: {timeoutSeconds: 25}}";
     let release = Release::install(&cluster, values);
     let pods = release.start::<2>();
-    let count = |name: &str| pods.each_ref().map(|pod| pod.count(&format!("gitops_guard_trash_{name} ")));
+    let count = |name: &str| {
+        pods.each_ref()
+            .map(|pod| pod.count(&format!("gitops_guard_trash_{name} ")))
+    };
     let pod = cluster
         .apply(&yaml("{apiVersion: v1, kind: Pod, metadata: {name: job}, spec: {containers: [{name: c, image: a}]}}"));
-    let of_pod =
-        json!({"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "job", "uid": pod["metadata"]["uid"]}]});
+    let of_pod = json!({"ownerReferences": [{"apiVersion": "v1", "kind": "Pod", "name": "job", "uid": pod["metadata"]["uid"]}]});
     let ephemeral = Data::bound(&cluster, "job-scratch", &of_pod);
-    let [db, excepted, asked_for, damaged] =
-        ["db", "local-disk", "asked-for", "damaged"].map(|name| Data::bound(&cluster, name, &json!({})));
-    assert_has(&doctor(&cluster, 0), &["the guard held a dry run of the release of volume asked-for"]);
-    assert_eq!(cluster.read(&asked_for.volume).body["spec"]["persistentVolumeReclaimPolicy"], "Delete");
+    let [db, excepted, asked_for, damaged] = ["db", "local-disk", "asked-for", "damaged"]
+        .map(|name| Data::bound(&cluster, name, &json!({})));
+    assert_has(
+        &doctor(&cluster, 0),
+        &["the guard held a dry run of the release of volume asked-for"],
+    );
+    assert_eq!(
+        cluster.read(&asked_for.volume).body["spec"]["persistentVolumeReclaimPolicy"],
+        "Delete"
+    );
 
-    [&ephemeral, &db, &excepted, &asked_for, &damaged].into_iter().for_each(|data| data.delete_claim(&cluster));
-    let [record, asked_record, mut damaged_record] = [&db, &asked_for, &damaged].map(|data| data.await_kept(&cluster));
-    eventually("the others are destroyed", || !ephemeral.disk.has_data() && !excepted.disk.has_data());
-    eventually("both replicas count them", || count("volumes") == [3, 3] && count("bytes") == [3 << 30, 3 << 30]);
+    [&ephemeral, &db, &excepted, &asked_for, &damaged]
+        .into_iter()
+        .for_each(|data| data.delete_claim(&cluster));
+    let [record, asked_record, mut damaged_record] =
+        [&db, &asked_for, &damaged].map(|data| data.await_kept(&cluster));
+    eventually("the others are destroyed", || {
+        !ephemeral.disk.has_data() && !excepted.disk.has_data()
+    });
+    eventually("both replicas count them", || {
+        count("volumes") == [3, 3] && count("bytes") == [3 << 30, 3 << 30]
+    });
     assert_eq!(count("entries_total").iter().sum::<u64>(), 3);
     let restore = "`gitops-guard restore db -n default --volume db`";
-    assert_has(&pods.each_ref().map(|pod| pod.process.log()).concat(), &["the claim default/db is gone", restore]);
-    assert_has(&run(cluster.program().arg("scan"), "").ok(), &["of the claim default/db: in the trash until", restore]);
+    assert_has(
+        &pods.each_ref().map(|pod| pod.process.log()).concat(),
+        &["the claim default/db is gone", restore],
+    );
+    assert_has(
+        &run(cluster.program().arg("scan"), "").ok(),
+        &["of the claim default/db: in the trash until", restore],
+    );
 
-    assert_has(&cluster.write(Verb::Create.by(HUMAN), &db.claim).guard_warnings(), &["starts empty", restore]);
+    assert_has(
+        &cluster
+            .write(Verb::Create.by(HUMAN), &db.claim)
+            .guard_warnings(),
+        &["starts empty", restore],
+    );
     assert_eq!(count("empty_starts_total").iter().sum::<u64>(), 1);
     eventually("both are Events", || {
-        let events = cluster.get("/api/v1/namespaces/default/events").body.to_string();
+        let events = cluster
+            .get("/api/v1/namespaces/default/events")
+            .body
+            .to_string();
         events.contains("VolumeKept") && events.contains("ClaimStartsEmpty")
     });
     for verb in [Verb::Apply, Verb::Put] {
-        assert_has(&cluster.write(verb.by(FLUX), &db.volume).guard_warnings(), &["while it is in the trash"]);
+        assert_has(
+            &cluster.write(verb.by(FLUX), &db.volume).guard_warnings(),
+            &["while it is in the trash"],
+        );
         assert_eq!(db.await_kept(&cluster), record);
     }
 
@@ -108,9 +168,19 @@ fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
     damaged_record["version"] = json!(2);
     damaged.set_record(&cluster, &overdue(damaged_record));
     db.set_record(&cluster, &overdue(record));
-    eventually("its time is up", || !db.disk.has_data() && count("expiries_total").iter().sum::<u64>() == 1);
-    assert_has(&doctor(&cluster, 0), &["asked-for (someone else has asked for Retain too)", "has version 2"]);
-    [asked_for, damaged].iter().for_each(|data| drop(data.await_kept(&cluster)));
+    eventually("its time is up", || {
+        !db.disk.has_data() && count("expiries_total").iter().sum::<u64>() == 1
+    });
+    assert_has(
+        &doctor(&cluster, 0),
+        &[
+            "asked-for (someone else has asked for Retain too)",
+            "has version 2",
+        ],
+    );
+    [asked_for, damaged]
+        .iter()
+        .for_each(|data| drop(data.await_kept(&cluster)));
 }
 
 #[test]
@@ -118,7 +188,10 @@ fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
 fn no_outage_and_no_uninstall_destroys_a_volume_and_the_guards_right_is_narrow() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
-    let release = Release::install(&cluster, "{profile: protect, config: {deletions: {appliesTo: gitops}}}");
+    let release = Release::install(
+        &cluster,
+        "{profile: protect, config: {deletions: {appliesTo: gitops}}}",
+    );
     let [mut pod] = release.start();
     let [db, in_use] = ["db", "in-use"].map(|name| Data::bound(&cluster, name, &json!({})));
 
@@ -126,29 +199,64 @@ fn no_outage_and_no_uninstall_destroys_a_volume_and_the_guards_right_is_narrow()
     in_use.patch(&cluster, ADMIN, &policy("Retain")).ok();
     for (patch, cause) in [
         (json!({"spec": {"claimRef": null}}), "may change only"),
-        (json!({"metadata": {"labels": {"a": "b"}}}), "may change only"),
-        (json!({"metadata": {"annotations": {"a": "b"}}}), "may change only"),
-        (json!({"metadata": {"annotations": {"gitops-guard.io/trash": "{}"}}}), "may only retain"),
+        (
+            json!({"metadata": {"labels": {"a": "b"}}}),
+            "may change only",
+        ),
+        (
+            json!({"metadata": {"annotations": {"a": "b"}}}),
+            "may change only",
+        ),
+        (
+            json!({"metadata": {"annotations": {"gitops-guard.io/trash": "{}"}}}),
+            "may only retain",
+        ),
         (policy("Delete"), "may only retain"),
     ] {
-        in_use.patch(&cluster, GUARD, &patch).refused(422, "Invalid", &[cause]);
+        in_use
+            .patch(&cluster, GUARD, &patch)
+            .refused(422, "Invalid", &[cause]);
     }
 
     pod.process.kill();
     db.delete_claim(&cluster);
-    assert_has(&doctor(&cluster, 1), &["wait for a guard to keep them: db (of default/db)"]);
+    assert_has(
+        &doctor(&cluster, 1),
+        &["wait for a guard to keep them: db (of default/db)"],
+    );
     let [mut pod] = release.start();
     let record = db.await_kept(&cluster);
     pod.process.kill();
-    cluster.write(Verb::Apply.by(FLUX), &db.volume).refused(500, "InternalError", &[".gitops-guard.io"]);
+    cluster.write(Verb::Apply.by(FLUX), &db.volume).refused(
+        500,
+        "InternalError",
+        &[".gitops-guard.io"],
+    );
 
-    helm_upgrade(&cluster, "{profile: protect, config: {trash: {enabled: false}}}").ok();
-    let role = cluster.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/gitops-guard").ok();
-    assert!(!role["rules"].to_string().contains(r#"["persistentvolumes"]"#), "{role}");
+    helm_upgrade(
+        &cluster,
+        "{profile: protect, config: {trash: {enabled: false}}}",
+    )
+    .ok();
+    let role = cluster
+        .get("/apis/rbac.authorization.k8s.io/v1/clusterroles/gitops-guard")
+        .ok();
+    assert!(
+        !role["rules"]
+            .to_string()
+            .contains(r#"["persistentvolumes"]"#),
+        "{role}"
+    );
     db.set_record(&cluster, &overdue(record));
     let [_pod] = release.start();
     assert_has(&doctor(&cluster, 0), &["the trash is off"]);
-    run(cluster.client("helm").args(["uninstall", "-n", NAMESPACE, "gitops-guard"]), "").ok();
+    run(
+        cluster
+            .client("helm")
+            .args(["uninstall", "-n", NAMESPACE, "gitops-guard"]),
+        "",
+    )
+    .ok();
     cluster.get(VALIDATING).ok();
     db.await_kept(&cluster);
 }

@@ -16,7 +16,10 @@ pub fn sendable(manifest: &Value, namespace: Option<&str>) -> Value {
     let metadata = json!({
         "namespace": namespace, "resourceVersion": null, "uid": null, "managedFields": null, "creationTimestamp": null,
     });
-    json_patch::merge(&mut body, &json!({"metadata": metadata, "sops": null, "status": null}));
+    json_patch::merge(
+        &mut body,
+        &json!({"metadata": metadata, "sops": null, "status": null}),
+    );
     body
 }
 
@@ -33,8 +36,16 @@ fn drop_unknown(value: &mut Value) {
 
 /// Takes out the addresses of a Service, which have to fit the ranges of one cluster.
 pub fn without_addresses(kind: Kind<'_>, body: &mut Value) {
-    let is_address = |value: &Value| value.as_str().is_some_and(|text| text.parse::<IpAddr>().is_ok());
-    if let Some(spec) = body.get_mut("spec").and_then(Value::as_object_mut).filter(|_| kind == Kind::SERVICE) {
+    let is_address = |value: &Value| {
+        value
+            .as_str()
+            .is_some_and(|text| text.parse::<IpAddr>().is_ok())
+    };
+    if let Some(spec) = body
+        .get_mut("spec")
+        .and_then(Value::as_object_mut)
+        .filter(|_| kind == Kind::SERVICE)
+    {
         spec.retain(|key, value| match &**key {
             "clusterIP" => !is_address(value),
             "clusterIPs" => !is_address(&value[0]),
@@ -56,15 +67,21 @@ pub fn remove_doubtful(causes: &mut Vec<Cause>, kind: Kind<'_>, manifest: &Value
 fn is_doubtful(cause: &Cause, kind: Kind<'_>, manifest: &Value) -> bool {
     let value = follow(manifest, &cause.field);
     let beside = || {
-        let ancestors = (0..cause.field.0.len()).map(|length| follow(manifest, &Path(cause.field.0[..length].into())));
-        ancestors.filter_map(Value::as_object).flat_map(|members| members.values()).any(is_wholly_unknown)
+        let ancestors = (0..cause.field.0.len())
+            .map(|length| follow(manifest, &Path(cause.field.0[..length].into())));
+        ancestors
+            .filter_map(Value::as_object)
+            .flat_map(|members| members.values())
+            .any(is_wholly_unknown)
     };
     match cause.reason {
         Reason::MissingRight | Reason::NotServed | Reason::Undeclared => false,
         _ if has_unknown(value) => true,
         // The API server moves `stringData` into `data`, and reports a fault there.
         _ if kind == Kind::SECRET && cause.field.keys().next() == Some("data") => {
-            ["data", "stringData"].iter().any(|map| has_unknown(&manifest[map]))
+            ["data", "stringData"]
+                .iter()
+                .any(|map| has_unknown(&manifest[map]))
         }
         Reason::Required | Reason::Forbidden => beside(),
         // It names some fields otherwise than a manifest does.
@@ -76,7 +93,9 @@ fn has_unknown(value: &Value) -> bool {
     match value {
         Value::String(text) => is_unknown(text),
         Value::Array(items) => items.iter().any(has_unknown),
-        Value::Object(members) => members.iter().any(|(key, member)| is_unknown(key) || has_unknown(member)),
+        Value::Object(members) => members
+            .iter()
+            .any(|(key, member)| is_unknown(key) || has_unknown(member)),
         _ => false,
     }
 }
@@ -96,8 +115,16 @@ mod tests {
             (Reason::Required, "other.b", false),
             (Reason::Undeclared, "spec.host", false),
         ] {
-            let cause = Cause { reason, field: Path::of(field), words: String::new() };
-            assert_eq!(is_doubtful(&cause, Kind::SERVICE, &manifest), expected, "{cause:?}");
+            let cause = Cause {
+                reason,
+                field: Path::of(field),
+                words: String::new(),
+            };
+            assert_eq!(
+                is_doubtful(&cause, Kind::SERVICE, &manifest),
+                expected,
+                "{cause:?}"
+            );
         }
     }
 }

@@ -41,10 +41,18 @@ pub async fn on_throwaway<'a>(
         server.ready().await?;
         let own = *release.insert(server.cluster.release().await?);
         if let Some(wanted) = options.release.filter(|wanted| *wanted != own) {
-            let message = format!("the rehearsal's kube-apiserver is {own}, and --kube-version is {wanted}");
+            let message =
+                format!("the rehearsal's kube-apiserver is {own}, and --kube-version is {wanted}");
             report.gap(&judge.blame.declaration(first.after.root), &message, false);
         }
-        played.extend(rounds::play(&server, open, options.namespace.as_deref().unwrap_or("default")).await?);
+        played.extend(
+            rounds::play(
+                &server,
+                open,
+                options.namespace.as_deref().unwrap_or("default"),
+            )
+            .await?,
+        );
     }
     findings::record(played, release, judge, report);
     Ok(())
@@ -57,5 +65,10 @@ pub async fn on_cluster<'a>(
     options: &Options,
     report: &mut Report,
 ) {
-    findings::record(live::play(counterparts, objects, options.user.as_deref()).await, None, judge, report);
+    findings::record(
+        live::play(counterparts, objects, options.user.as_deref()).await,
+        None,
+        judge,
+        report,
+    );
 }

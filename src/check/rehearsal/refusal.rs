@@ -43,14 +43,27 @@ pub enum Reason {
 
 impl Cause {
     pub fn not_served(manifest: &Value) -> Self {
-        let [version, kind] = ["apiVersion", "kind"].map(|key| manifest[key].as_str().unwrap_or_default());
-        Self { reason: Reason::NotServed, field: Path::of("apiVersion"), words: format!("{version} has no {kind}") }
+        let [version, kind] =
+            ["apiVersion", "kind"].map(|key| manifest[key].as_str().unwrap_or_default());
+        Self {
+            reason: Reason::NotServed,
+            field: Path::of("apiVersion"),
+            words: format!("{version} has no {kind}"),
+        }
     }
 
     /// What stays the same when an item moves or a value changes, and the fault remains.
     fn likeness(&self) -> (Reason, Vec<&str>, &str) {
-        let detail = self.words.rsplit(": ").next().and_then(|detail| detail.split(", got ").next());
-        (self.reason, self.field.keys().collect(), detail.unwrap_or_default())
+        let detail = self
+            .words
+            .rsplit(": ")
+            .next()
+            .and_then(|detail| detail.split(", got ").next());
+        (
+            self.reason,
+            self.field.keys().collect(),
+            detail.unwrap_or_default(),
+        )
     }
 }
 
@@ -58,28 +71,57 @@ impl Cause {
 pub fn remove_known(causes: &mut Vec<Cause>, known: &[Cause]) {
     for known in known {
         let same = causes.iter().position(|it| it == known);
-        if let Some(index) = same.or_else(|| causes.iter().position(|it| it.likeness() == known.likeness())) {
+        if let Some(index) = same.or_else(|| {
+            causes
+                .iter()
+                .position(|it| it.likeness() == known.likeness())
+        }) {
             causes.remove(index);
         }
     }
 }
 
 pub fn causes(status: &Status, manifest: &Value) -> Vec<Cause> {
-    let message = status.message.as_deref().unwrap_or("the API server gives no reason");
-    let listed = status.details.iter().flat_map(|details| details.causes.iter().flatten());
+    let message = status
+        .message
+        .as_deref()
+        .unwrap_or("the API server gives no reason");
+    let listed = status
+        .details
+        .iter()
+        .flat_map(|details| details.causes.iter().flatten());
     // This one only follows from the others.
-    let is_own = |cause: &Cause| !cause.words.contains("some validation rules were not checked");
-    let mut causes: Vec<_> = listed.map(|cause| of_listed(cause, manifest)).filter(is_own).collect();
-    let whole = |reason| vec![Cause { reason, field: Path::default(), words: message.to_owned() }];
+    let is_own = |cause: &Cause| {
+        !cause
+            .words
+            .contains("some validation rules were not checked")
+    };
+    let mut causes: Vec<_> = listed
+        .map(|cause| of_listed(cause, manifest))
+        .filter(is_own)
+        .collect();
+    let whole = |reason| {
+        vec![Cause {
+            reason,
+            field: Path::default(),
+            words: message.to_owned(),
+        }]
+    };
     if message.contains(" denied request") || message.contains(" denied the request") {
         return whole(Reason::Denied);
     } else if message.starts_with("failed to create typed patch object") {
-        let lines = message.split_once("): ").into_iter().flat_map(|(_, faults)| faults.lines());
+        let lines = message
+            .split_once("): ")
+            .into_iter()
+            .flat_map(|(_, faults)| faults.lines());
         causes.extend(lines.filter_map(|line| of_schema(line.trim(), manifest)));
     }
-    let lacks_right = message.contains(" cannot ") || message.contains("attempting to grant RBAC permissions");
+    let lacks_right =
+        message.contains(" cannot ") || message.contains("attempting to grant RBAC permissions");
     match status.code {
-        Some(403) if lacks_right && message.to_lowercase().contains("forbidden: user ") => whole(Reason::MissingRight),
+        Some(403) if lacks_right && message.to_lowercase().contains("forbidden: user ") => {
+            whole(Reason::MissingRight)
+        }
         Some(403) => whole(Reason::Denied),
         _ if !causes.is_empty() => causes,
         Some(404) => whole(Reason::NotFound),
@@ -88,8 +130,16 @@ pub fn causes(status: &Status, manifest: &Value) -> Vec<Cause> {
 }
 
 fn of_listed(cause: &StatusCause, manifest: &Value) -> Cause {
-    let [reason, field, words] = [&cause.reason, &cause.field, &cause.message].map(|it| it.as_deref().unwrap_or(""));
-    let is_fixed = ["immutable", "may not change", "cannot change", "updates to "].iter().any(|it| words.contains(it));
+    let [reason, field, words] =
+        [&cause.reason, &cause.field, &cause.message].map(|it| it.as_deref().unwrap_or(""));
+    let is_fixed = [
+        "immutable",
+        "may not change",
+        "cannot change",
+        "updates to ",
+    ]
+    .iter()
+    .any(|it| words.contains(it));
     let reason = match reason {
         "FieldManagerConflict" => Reason::Conflict,
         _ if is_fixed => Reason::Immutable,
@@ -108,17 +158,31 @@ fn of_listed(cause: &StatusCause, manifest: &Value) -> Cause {
     // A label's fault is reported at the whole map.
     let is_quoted = |text: &str| words.starts_with(&format!("Invalid value: {text:?}"));
     let mut members = follow(manifest, &field).as_object().into_iter().flatten();
-    if let Some((key, _)) = members.find(|(key, value)| is_quoted(key) || value.as_str().is_some_and(is_quoted)) {
+    if let Some((key, _)) =
+        members.find(|(key, value)| is_quoted(key) || value.as_str().is_some_and(is_quoted))
+    {
         field = field.key(key);
     }
-    Cause { reason, field, words: words.to_owned() }
+    Cause {
+        reason,
+        field,
+        words: words.to_owned(),
+    }
 }
 
 /// A line such as `.spec.replica: field not declared in schema`.
 fn of_schema(line: &str, manifest: &Value) -> Option<Cause> {
     let (field, words) = line.strip_prefix('.')?.split_once(": ")?;
-    let reason = if words == "field not declared in schema" { Reason::Undeclared } else { Reason::Invalid };
-    Some(Cause { reason, field: parse_field(field, manifest), words: words.to_owned() })
+    let reason = if words == "field not declared in schema" {
+        Reason::Undeclared
+    } else {
+        Reason::Invalid
+    };
+    Some(Cause {
+        reason,
+        field: parse_field(field, manifest),
+        words: words.to_owned(),
+    })
 }
 
 /// Reads `a.b[0]`, `data[tls.crt]` and an apply's `.a[name="b"]`. It stops at an item that the manifest does not have.
@@ -129,20 +193,29 @@ fn parse_field(mut text: &str, manifest: &Value) -> Path {
         let parent = follow(manifest, &path);
         if let Some((inside, rest)) = text.strip_prefix('[').and_then(|text| text.split_once(']')) {
             path = match parent.as_array() {
-                Some(items) => match inside.parse().ok().or_else(|| items.iter().position(|it| has_keys(it, inside))) {
+                Some(items) => match inside
+                    .parse()
+                    .ok()
+                    .or_else(|| items.iter().position(|it| has_keys(it, inside)))
+                {
                     Some(index) => path.item(index, index),
                     None => return path,
                 },
                 None if inside.contains('=') => return path,
-                None => {
-                    inside.parse().map_or_else(|_| path.clone().key(inside), |index| path.clone().item(index, index))
-                }
+                None => inside.parse().map_or_else(
+                    |_| path.clone().key(inside),
+                    |index| path.clone().item(index, index),
+                ),
             };
             text = rest;
         } else {
             // An apply does not set off a key that has dots in it.
             let whole = Some(text.len()).filter(|_| parent.get(text).is_some());
-            let (key, rest) = text.split_at(whole.or_else(|| text.find(['.', '['])).unwrap_or(text.len()));
+            let (key, rest) = text.split_at(
+                whole
+                    .or_else(|| text.find(['.', '[']))
+                    .unwrap_or(text.len()),
+            );
             if key.is_empty() {
                 return path;
             }
@@ -153,9 +226,12 @@ fn parse_field(mut text: &str, manifest: &Value) -> Path {
 
 /// A key that the item lacks has its default.
 fn has_keys(item: &Value, keys: &str) -> bool {
-    let has =
-        |(key, text): (&str, &str)| item.get(key).is_none_or(|it| text.parse().is_ok_and(|own: Value| own == *it));
-    keys.split(',').all(|pair| pair.split_once('=').is_some_and(has))
+    let has = |(key, text): (&str, &str)| {
+        item.get(key)
+            .is_none_or(|it| text.parse().is_ok_and(|own: Value| own == *it))
+    };
+    keys.split(',')
+        .all(|pair| pair.split_once('=').is_some_and(has))
 }
 
 #[cfg(test)]
@@ -166,10 +242,14 @@ mod tests {
 
     #[test]
     fn reads_each_notation_of_a_field() {
-        let manifest = json!({"spec": {"ports": [{"port": 1}, {"port": 2}]}, "labels": {"a.io/b": 1}});
+        let manifest =
+            json!({"spec": {"ports": [{"port": 1}, {"port": 2}]}, "labels": {"a.io/b": 1}});
         for (text, expected) in [
             ("spec.ports[1].name", "spec.ports[1].name"),
-            (r#".spec.ports[port=2,protocol="TCP"].name"#, "spec.ports[1].name"),
+            (
+                r#".spec.ports[port=2,protocol="TCP"].name"#,
+                "spec.ports[1].name",
+            ),
             (".spec.ports[port=3].name", "spec.ports"),
             (r#".spec.other[name="hunter2"].value"#, "spec.other"),
             ("data[tls.crt]", r#"data["tls.crt"]"#),

@@ -13,7 +13,12 @@ use crate::object::Kind;
 const ARGO_CD: &str = "argocd-controller";
 const KUBECTL: &str = "kubectl-client-side-apply";
 /// These take a field from another manager. Helm and kubectl do not, unless they are told to.
-const FORCING: [&str; 4] = ["kustomize-controller", "helm-controller", "flux-operator", ARGO_CD];
+const FORCING: [&str; 4] = [
+    "kustomize-controller",
+    "helm-controller",
+    "flux-operator",
+    ARGO_CD,
+];
 
 #[derive(Clone, Copy)]
 pub struct Tool<'a> {
@@ -47,15 +52,39 @@ impl<'a> Tool<'a> {
         };
         let seen = || {
             let entries = live?["metadata"]["managedFields"].as_array()?;
-            FORCING.into_iter().chain(["helm", KUBECTL, "kubectl"]).find_map(|name| {
-                let own = || entries.iter().filter(|entry| entry["manager"] == name && entry["subresource"].is_null());
-                let applies = own().any(|entry| entry["operation"] == "Apply");
-                own().next().map(|_| (name, if applies { Method::ServerSide } else { Method::ClientSide }))
-            })
+            FORCING
+                .into_iter()
+                .chain(["helm", KUBECTL, "kubectl"])
+                .find_map(|name| {
+                    let own = || {
+                        entries.iter().filter(|entry| {
+                            entry["manager"] == name && entry["subresource"].is_null()
+                        })
+                    };
+                    let applies = own().any(|entry| entry["operation"] == "Apply");
+                    own().next().map(|_| {
+                        (
+                            name,
+                            if applies {
+                                Method::ServerSide
+                            } else {
+                                Method::ClientSide
+                            },
+                        )
+                    })
+                })
         };
-        let known = named.map(|name| (name, sync.method(manifest))).or_else(seen);
+        let known = named
+            .map(|name| (name, sync.method(manifest)))
+            .or_else(seen);
         let (field_manager, method) = known.unwrap_or((FORCING[0], sync.method(manifest)));
-        Self { field_manager, method, update: sync.update(manifest), is_guess: known.is_none(), user }
+        Self {
+            field_manager,
+            method,
+            update: sync.update(manifest),
+            is_guess: known.is_none(),
+            user,
+        }
     }
 
     pub async fn rehearse(
@@ -67,15 +96,28 @@ impl<'a> Tool<'a> {
     ) -> Result<Verdict> {
         let existing = existing.filter(|_| !self.creates());
         let mut verdict = self.send(cluster, address, body, existing).await?;
-        let Err(causes) = &mut verdict else { return Ok(verdict) };
-        let is_invalid = |cause: &Cause| !matches!(cause.reason, Reason::MissingRight | Reason::Denied);
+        let Err(causes) = &mut verdict else {
+            return Ok(verdict);
+        };
+        let is_invalid =
+            |cause: &Cause| !matches!(cause.reason, Reason::MissingRight | Reason::Denied);
         let second = match existing {
             _ if !causes.iter().all(is_invalid) => return Ok(verdict),
             Some(_) if self.update == Update::Forced => {
-                Self { update: Update::Anew, ..self }.send(cluster, address, body, None).await?
+                Self {
+                    update: Update::Anew,
+                    ..self
+                }
+                .send(cluster, address, body, None)
+                .await?
             }
             _ if self.is_guess && self.method == Method::ServerSide => {
-                Self { method: Method::ClientSide, ..self }.send(cluster, address, body, existing).await?
+                Self {
+                    method: Method::ClientSide,
+                    ..self
+                }
+                .send(cluster, address, body, existing)
+                .await?
             }
             _ => return Ok(verdict),
         };
@@ -99,46 +141,75 @@ impl<'a> Tool<'a> {
     ) -> Result<Verdict> {
         let mut body = manifest.clone();
         if self.method == Method::ClientSide && [ARGO_CD, KUBECTL].contains(&self.field_manager) {
-            json_patch::merge(&mut body, &json!({"metadata": {"annotations": {LAST_APPLIED: manifest.to_string()}}}));
+            json_patch::merge(
+                &mut body,
+                &json!({"metadata": {"annotations": {LAST_APPLIED: manifest.to_string()}}}),
+            );
         }
         let verb = match (self.method, existing) {
             _ if self.creates() => Verb::Create,
-            (Method::ServerSide, _) => Verb::Apply { force: FORCING.contains(&self.field_manager) },
+            (Method::ServerSide, _) => Verb::Apply {
+                force: FORCING.contains(&self.field_manager),
+            },
             (_, None) => Verb::Create,
             (Method::ClientSide, Some(existing)) => {
                 body = three_way_patch(address.resource.kind(), existing, body);
                 Verb::MergePatch
             }
             (Method::Replace, Some(Existing { stored, .. })) => {
-                let lock = json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}});
+                let lock =
+                    json!({"metadata": {"resourceVersion": stored["metadata"]["resourceVersion"]}});
                 json_patch::merge(&mut body, &lock);
                 Verb::Replace
             }
         };
-        let sending = Sending { verb, field_manager: self.field_manager, user: self.user };
+        let sending = Sending {
+            verb,
+            field_manager: self.field_manager,
+            user: self.user,
+        };
         Ok(match cluster.rehearse(address, &body, sending).await? {
             // The name is checked last, so all else has passed. A stale lock is the rehearsal's own.
-            Err(status) if status.code == Some(409) && !matches!(verb, Verb::Apply { .. }) => Ok(body),
+            Err(status) if status.code == Some(409) && !matches!(verb, Verb::Apply { .. }) => {
+                Ok(body)
+            }
             answer => answer.map_err(|status| causes(&status, manifest)),
         })
     }
 }
 
 /// What a client-side apply sends. kubectl merges the lists of built-in kinds by key, and this replaces one that changes.
-fn three_way_patch(kind: Kind<'_>, Existing { stored, manifest }: Existing<'_>, mut patch: Value) -> Value {
+fn three_way_patch(
+    kind: Kind<'_>,
+    Existing { stored, manifest }: Existing<'_>,
+    mut patch: Value,
+) -> Value {
     fn merge(earlier: &Value, stored: &Value, patch: &mut Map<String, Value>) {
-        let removed = earlier.as_object().into_iter().flat_map(Map::keys).filter(|key| !patch.contains_key(*key));
+        let removed = earlier
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys)
+            .filter(|key| !patch.contains_key(*key));
         let removed: Vec<_> = removed.map(|key| (key.clone(), Value::Null)).collect();
-        patch.retain(|key, value| !(value.is_array() && *value == earlier[key] && stored[key].is_array()));
+        patch.retain(|key, value| {
+            !(value.is_array() && *value == earlier[key] && stored[key].is_array())
+        });
         for (key, value) in patch.iter_mut() {
-            value.as_object_mut().into_iter().for_each(|members| merge(&earlier[key], &stored[key], members));
+            value
+                .as_object_mut()
+                .into_iter()
+                .for_each(|members| merge(&earlier[key], &stored[key], members));
         }
         patch.extend(removed);
     }
     // Its patch strategy is `retainKeys`: what the manifest does not name is cleared.
     let strategy = &patch["spec"]["strategy"];
-    let clears = kind == Kind::DEPLOYMENT && strategy.is_object() && strategy["rollingUpdate"].is_null();
-    patch.as_object_mut().into_iter().for_each(|members| merge(manifest, stored, members));
+    let clears =
+        kind == Kind::DEPLOYMENT && strategy.is_object() && strategy["rollingUpdate"].is_null();
+    patch
+        .as_object_mut()
+        .into_iter()
+        .for_each(|members| merge(manifest, stored, members));
     if clears {
         patch["spec"]["strategy"]["rollingUpdate"] = Value::Null;
     }
@@ -155,7 +226,14 @@ mod tests {
         let stored = json!({"spec": {"gone": 1, "same": [1, 2], "other": [1], "default": 1}});
         let later = json!({"spec": {"same": [1], "other": [2], "strategy": {"type": "Recreate"}}});
         assert_eq!(
-            three_way_patch(Kind::DEPLOYMENT, Existing { stored: &stored, manifest: &manifest }, later),
+            three_way_patch(
+                Kind::DEPLOYMENT,
+                Existing {
+                    stored: &stored,
+                    manifest: &manifest
+                },
+                later
+            ),
             json!({"spec": {"gone": null, "other": [2], "strategy": {"type": "Recreate", "rollingUpdate": null}}})
         );
     }

@@ -34,7 +34,12 @@ pub enum Outcome {
 
 impl<'a> Trial<'a> {
     pub fn of(before: Option<Synced<'a>>, after: Synced<'a>) -> Self {
-        Self { before, after, definitions: [None, None], occasion: None }
+        Self {
+            before,
+            after,
+            definitions: [None, None],
+            occasion: None,
+        }
     }
 
     pub fn kind(&self) -> Kind<'a> {
@@ -47,14 +52,24 @@ impl<'a> Trial<'a> {
 
     pub fn has_unknown_name(&self) -> bool {
         let object = self.after.object;
-        [object.api_version(), &object.identity.kind, &object.identity.name].into_iter().any(is_unknown)
+        [
+            object.api_version(),
+            &object.identity.kind,
+            &object.identity.name,
+        ]
+        .into_iter()
+        .any(is_unknown)
     }
 
     /// The later manifest, with the `earlier` value wherever the tool would keep that or the two may be the same.
     pub fn manifest(&self, earlier: Option<&Value>) -> Value {
         let mut manifest = self.after.object.value.clone();
         if let Some(earlier) = earlier {
-            self.after.root.plan.sync.respect_ignored(self.kind(), earlier, &mut manifest);
+            self.after
+                .root
+                .plan
+                .sync
+                .respect_ignored(self.kind(), earlier, &mut manifest);
             assume_unchanged(self.kind(), earlier, &mut manifest);
         }
         manifest
@@ -72,9 +87,17 @@ impl<'a> Trial<'a> {
             causes.retain(|cause| !matches!(cause.reason, Reason::Required | Reason::NotFound));
         }
         // `helm template` knows no cluster, so a chart that asks what is served may choose another version there.
-        let mut charts = root.plan.job.iter().flat_map(|job| job.templates()).map(|template| &template.chart);
+        let mut charts = root
+            .plan
+            .job
+            .iter()
+            .flat_map(|job| job.templates())
+            .map(|template| &template.chart);
         if self.kind().is_built_in()
-            && charts.any(|it| !it.remotes.is_empty() || it.files.values().any(|file| file.contains(".APIVersions")))
+            && charts.any(|it| {
+                !it.remotes.is_empty()
+                    || it.files.values().any(|file| file.contains(".APIVersions"))
+            })
         {
             causes.retain(|cause| cause.reason != Reason::NotServed);
         }
@@ -82,12 +105,20 @@ impl<'a> Trial<'a> {
             return Outcome::Unjudged(Unjudged::UnknownValue);
         }
         remove_known(&mut causes, known);
-        if causes.is_empty() { Outcome::Unjudged(Unjudged::RefusedInBase) } else { Outcome::Refused(causes) }
+        if causes.is_empty() {
+            Outcome::Unjudged(Unjudged::RefusedInBase)
+        } else {
+            Outcome::Refused(causes)
+        }
     }
 }
 
 /// The objects that are new or changed, and those whose CRD changes or goes.
-pub fn of_change<'a>(pairs: &[Pair<'a>], rendering: &'a Rendering, judge: &Judge<'a>) -> Vec<Trial<'a>> {
+pub fn of_change<'a>(
+    pairs: &[Pair<'a>],
+    rendering: &'a Rendering,
+    judge: &Judge<'a>,
+) -> Vec<Trial<'a>> {
     let (mut trials, mut occasions) = (Vec::new(), HashMap::<_, Vec<_>>::new());
     for pair in pairs {
         let occasion = match *pair {
@@ -97,42 +128,78 @@ pub fn of_change<'a>(pairs: &[Pair<'a>], rendering: &'a Rendering, judge: &Judge
             }
             Pair::Updated { before, after } if before.object.value != after.object.value => {
                 trials.push(Trial::of(Some(before), after));
-                Some((before, Some(after))).filter(|_| before.object.value["spec"] != after.object.value["spec"])
+                Some((before, Some(after)))
+                    .filter(|_| before.object.value["spec"] != after.object.value["spec"])
             }
-            Pair::Removed { before, fate: Fate::Reinstalled(_), .. } => {
+            Pair::Removed {
+                before,
+                fate: Fate::Reinstalled(_),
+                ..
+            } => {
                 let later = before.root.partner().into_iter().flat_map(Synced::all_of);
                 let same = later.filter(|it| it.object.identity == before.object.identity);
-                trials.extend(same.filter(|it| it.object.value != before.object.value).map(|it| Trial::of(None, it)));
+                trials.extend(
+                    same.filter(|it| it.object.value != before.object.value)
+                        .map(|it| Trial::of(None, it)),
+                );
                 None
             }
-            Pair::Removed { before, fate: Fate::Gone | Fate::Replaced(_), is_pruned: true } => Some((before, None)),
+            Pair::Removed {
+                before,
+                fate: Fate::Gone | Fate::Replaced(_),
+                is_pruned: true,
+            } => Some((before, None)),
             _ => None,
         };
-        if let Some((kind, occasion)) = occasion.and_then(|(crd, _)| crd.object.defines()).zip(occasion) {
+        if let Some((kind, occasion)) = occasion
+            .and_then(|(crd, _)| crd.object.defines())
+            .zip(occasion)
+        {
             occasions.entry(kind).or_default().push(occasion);
         }
     }
     let occasion_for = |it: Synced<'a>| {
         let all = occasions.get(&it.object.identity.kind())?;
-        all.iter().find(|(crd, _)| rendering.are_one(crd.root.cluster(), it.root.cluster())).copied()
+        all.iter()
+            .find(|(crd, _)| rendering.are_one(crd.root.cluster(), it.root.cluster()))
+            .copied()
     };
     let place = |it: Synced<'a>| (it.root.index, &it.object.identity);
     let changed: HashSet<_> = trials.iter().map(|trial| place(trial.after)).collect();
-    let in_use = rendering.roots(Side::After).filter(|root| !root.state().is_unused && !root.state().is_superseded);
-    for it in in_use.flat_map(Synced::all_of).filter(|it| !changed.contains(&place(*it))) {
-        trials.extend(occasion_for(it).map(|found| Trial { occasion: Some(found), ..Trial::of(Some(it), it) }));
+    let in_use = rendering
+        .roots(Side::After)
+        .filter(|root| !root.state().is_unused && !root.state().is_superseded);
+    for it in in_use
+        .flat_map(Synced::all_of)
+        .filter(|it| !changed.contains(&place(*it)))
+    {
+        trials.extend(occasion_for(it).map(|found| Trial {
+            occasion: Some(found),
+            ..Trial::of(Some(it), it)
+        }));
     }
     trials.retain(Trial::is_applied);
 
     let mut known = HashMap::new();
-    for trial in trials.iter_mut().filter(|trial| !trial.kind().is_built_in()) {
+    for trial in trials
+        .iter_mut()
+        .filter(|trial| !trial.kind().is_built_in())
+    {
         let it = trial.after;
         let find = || match occasion_for(it) {
-            Some((before, after)) => [Some(before), after].map(|crd| Some(Rc::new(crd?.object.value.clone()))),
-            None => [judge.surroundings.earlier_definition(it), judge.surroundings.definition(it)]
-                .map(|crd| crd.map(Rc::new)),
+            Some((before, after)) => {
+                [Some(before), after].map(|crd| Some(Rc::new(crd?.object.value.clone())))
+            }
+            None => [
+                judge.surroundings.earlier_definition(it),
+                judge.surroundings.definition(it),
+            ]
+            .map(|crd| crd.map(Rc::new)),
         };
-        trial.definitions = known.entry((it.root.cluster(), trial.kind())).or_insert_with(find).clone();
+        trial.definitions = known
+            .entry((it.root.cluster(), trial.kind()))
+            .or_insert_with(find)
+            .clone();
     }
     trials
 }

@@ -12,10 +12,20 @@ use crate::server::{CertificateSource, Certificates};
 #[group(skip)]
 pub struct Arguments {
     /// The serving certificate and its chain, in PEM; reloaded when it changes
-    #[arg(long, env = "GITOPS_GUARD_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    #[arg(
+        long,
+        env = "GITOPS_GUARD_TLS_CERT",
+        value_name = "FILE",
+        requires = "tls_key"
+    )]
     tls_cert: Option<PathBuf>,
     /// Its private key, in PEM
-    #[arg(long, env = "GITOPS_GUARD_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    #[arg(
+        long,
+        env = "GITOPS_GUARD_TLS_KEY",
+        value_name = "FILE",
+        requires = "tls_cert"
+    )]
     tls_key: Option<PathBuf>,
     /// Its CA, to inject as the caBundle
     #[arg(long, env = "GITOPS_GUARD_TLS_CA", value_name = "FILE", requires_all = ["tls_cert", "webhook_configuration"])]
@@ -30,7 +40,12 @@ pub struct Arguments {
     )]
     ca_secret: Option<SecretName>,
     /// A DNS name or IP address for the certificates that the guard issues
-    #[arg(long, env = "GITOPS_GUARD_TLS_NAME", value_name = "NAME", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "GITOPS_GUARD_TLS_NAME",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     tls_name: Vec<String>,
     /// How long a new CA is valid; it is replaced when a third is left
     #[arg(long, env = "GITOPS_GUARD_CA_LIFETIME", value_name = "TIME", default_value = "365d", value_parser = period)]
@@ -55,14 +70,21 @@ pub struct Arguments {
 fn period(text: &str) -> Result<Duration> {
     let period = humantime::parse_duration(text)?;
     let allowed = Duration::from_secs(2)..=Duration::from_hours(100 * 366 * 24);
-    ensure!(allowed.contains(&period), "expected between 2 seconds and 100 years");
+    ensure!(
+        allowed.contains(&period),
+        "expected between 2 seconds and 100 years"
+    );
     Ok(period)
 }
 
 impl From<Arguments> for Certificates {
     fn from(flags: Arguments) -> Self {
         let source = match (flags.tls_cert.zip(flags.tls_key), flags.ca_secret) {
-            (Some((certificate, key)), _) => CertificateSource::Files { certificate, key, authority: flags.tls_ca },
+            (Some((certificate, key)), _) => CertificateSource::Files {
+                certificate,
+                key,
+                authority: flags.tls_ca,
+            },
             (None, Some(secret)) => CertificateSource::SelfManaged(SelfManaged {
                 secret,
                 names: flags.tls_name,
@@ -70,8 +92,15 @@ impl From<Arguments> for Certificates {
                 leaf_lifetime: flags.leaf_lifetime,
                 overlap: flags.ca_overlap,
             }),
-            (None, None) => CertificateSource::Development { names: flags.tls_name, folder: flags.dev_cert_dir },
+            (None, None) => CertificateSource::Development {
+                names: flags.tls_name,
+                folder: flags.dev_cert_dir,
+            },
         };
-        Self { source, webhook_configuration: flags.webhook_configuration, client_ca: flags.client_ca }
+        Self {
+            source,
+            webhook_configuration: flags.webhook_configuration,
+            client_ca: flags.client_ca,
+        }
     }
 }

@@ -28,13 +28,23 @@ pub struct Arguments {
     #[arg(long, env = "GITOPS_GUARD_NO_EVENTS")]
     no_events: bool,
     /// How long to keep serving after SIGTERM, while endpoints are updated
-    #[arg(long, env = "GITOPS_GUARD_SHUTDOWN_DELAY", value_name = "TIME", default_value = "5s")]
+    #[arg(
+        long,
+        env = "GITOPS_GUARD_SHUTDOWN_DELAY",
+        value_name = "TIME",
+        default_value = "5s"
+    )]
     shutdown_delay: humantime::Duration,
     /// The default is text on a terminal, and JSON elsewhere
     #[arg(long, env = "GITOPS_GUARD_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
     /// Findings are logged at warn
-    #[arg(long, env = "GITOPS_GUARD_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    #[arg(
+        long,
+        env = "GITOPS_GUARD_LOG_LEVEL",
+        value_name = "LEVEL",
+        default_value = "info"
+    )]
     log_level: tracing::Level,
     #[command(flatten, next_help_heading = "Certificates")]
     certificates: certificates::Arguments,

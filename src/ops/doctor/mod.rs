@@ -31,22 +31,37 @@ pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<S
     let enforced = match &installation {
         Ok(Some(installation)) => policy::check(cluster, installation).await,
         Ok(None) => Enforced::default(),
-        Err(error) => Enforced { checks: vec![Check::skipped("policy", format!("{error:#}"))], ..Enforced::default() },
+        Err(error) => Enforced {
+            checks: vec![Check::skipped("policy", format!("{error:#}"))],
+            ..Enforced::default()
+        },
     };
-    let (mutating, validating) =
-        (cluster.registrations(Phase::Mutate).await?, cluster.registrations(Phase::Validate).await?);
-    let mut checks = vec![presence(Phase::Mutate, &mutating), presence(Phase::Validate, &validating)];
+    let (mutating, validating) = (
+        cluster.registrations(Phase::Mutate).await?,
+        cluster.registrations(Phase::Validate).await?,
+    );
+    let mut checks = vec![
+        presence(Phase::Mutate, &mutating),
+        presence(Phase::Validate, &validating),
+    ];
     checks.extend(order(&mutating));
 
     let ours: Vec<_> = mutating
         .iter()
         .chain(&validating)
-        .flat_map(|found| found.webhooks.iter().filter(|w| w.is_ours()).map(move |w| (found, w)))
+        .flat_map(|found| {
+            found
+                .webhooks
+                .iter()
+                .filter(|w| w.is_ours())
+                .map(move |w| (found, w))
+        })
         .collect();
     if !ours.is_empty() {
         checks.push(later_mutators(cluster).await?);
         let dry_run = patient_dry_run(cluster, namespace).await?;
-        let (passed, mut seen, mut asked) = (dry_run.grade == Grade::Ok, HashSet::new(), HashSet::new());
+        let (passed, mut seen, mut asked) =
+            (dry_run.grade == Grade::Ok, HashSet::new(), HashSet::new());
         for (registration, webhook) in ours {
             if seen.insert((backend::name(webhook), webhook.ca_bundle())) {
                 checks.extend(backend::check(cluster, registration, webhook, passed).await);
@@ -58,7 +73,10 @@ pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<S
         checks.push(dry_run);
     }
     if let Some(registration) = validating.iter().find(|registration| is_ours(registration)) {
-        let policy = installation.ok().flatten().and_then(|installation| installation.policy.ok());
+        let policy = installation
+            .ok()
+            .flatten()
+            .and_then(|installation| installation.policy.ok());
         let is_sound = !checks.iter().any(Check::is_fault);
         checks.extend(protection(cluster, registration, policy.as_ref(), enforced, is_sound).await);
     }
@@ -96,9 +114,10 @@ async fn dry_run(cluster: &Cluster, namespace: &str) -> Result<Check> {
     // The validating webhook warns too, in other words, and must not stand in for the mutating one.
     let is_guard = |text: &String| text.contains("gitops-guard: ") && text.contains(SET_ON_CREATE);
     Ok(match answer.error {
-        _ if answer.warnings.iter().chain(&answer.error).any(is_guard) => {
-            Check::ok("dry run", format!("a write in namespace {namespace} came back with the guard's warning"))
-        }
+        _ if answer.warnings.iter().chain(&answer.error).any(is_guard) => Check::ok(
+            "dry run",
+            format!("a write in namespace {namespace} came back with the guard's warning"),
+        ),
         Some(error) => Check::fault(
             "dry run",
             format!("the API server refused it: {error}"),

@@ -39,8 +39,16 @@ impl Plan<'_> {
     /// Shows the plan, asks, and repeats `round` until that finds nothing to do. Gives whether the work is done.
     ///
     /// `round` gives the purpose of the first step that it took.
-    pub async fn carry_out(&self, manner: Manner, round: impl AsyncFnMut() -> Result<Option<String>>) -> Result<bool> {
-        let Self { command, subject, steps } = self;
+    pub async fn carry_out(
+        &self,
+        manner: Manner,
+        round: impl AsyncFnMut() -> Result<Option<String>>,
+    ) -> Result<bool> {
+        let Self {
+            command,
+            subject,
+            steps,
+        } = self;
         if steps.is_empty() {
             return Ok(true);
         }
@@ -54,7 +62,9 @@ impl Plan<'_> {
         if manner.consent == Consent::DryRun || !manner.consent.goes_on(command, "Carry it out?")? {
             return Ok(false);
         }
-        repeat(round).await.with_context(|| format!("{command} is not done with {subject}; run it again to finish"))?;
+        repeat(round).await.with_context(|| {
+            format!("{command} is not done with {subject}; run it again to finish")
+        })?;
         Ok(true)
     }
 }
@@ -66,7 +76,10 @@ async fn repeat(mut round: impl AsyncFnMut() -> Result<Option<String>>) -> Resul
             (step, since, was_told) = (purpose, Instant::now(), false);
         }
         rounds += 1;
-        ensure!(since.elapsed() < PATIENCE && rounds < MAX_ROUNDS, "gave up at this step: {step}");
+        ensure!(
+            since.elapsed() < PATIENCE && rounds < MAX_ROUNDS,
+            "gave up at this step: {step}"
+        );
         if since.elapsed() > SILENCE && !std::mem::replace(&mut was_told, true) {
             eprintln!("Still at this step: {}", printable(&step, 1_000));
         }
@@ -77,7 +90,12 @@ async fn repeat(mut round: impl AsyncFnMut() -> Result<Option<String>>) -> Resul
 
 impl Manner {
     /// Prints `report` as JSON, or else `outcome`. A plan that was not carried out is a finding.
-    pub fn conclude(self, done: bool, report: &impl serde::Serialize, outcome: &[String]) -> Result<Status> {
+    pub fn conclude(
+        self,
+        done: bool,
+        report: &impl serde::Serialize,
+        outcome: &[String],
+    ) -> Result<Status> {
         let line = |line: &String| printable(line, 1_000).into_owned() + "\n";
         match self.format {
             Format::Json => output::json(report)?,

@@ -49,15 +49,25 @@ struct Growing {
 }
 
 pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
-    let Options { namespace, name, manner, .. } = options;
-    let (site, title) = (Site::new(cluster, namespace, name), object_name("StatefulSet", namespace, name));
+    let Options {
+        namespace,
+        name,
+        manner,
+        ..
+    } = options;
+    let (site, title) = (
+        Site::new(cluster, namespace, name),
+        object_name("StatefulSet", namespace, name),
+    );
     let prepare = async {
         let state = site.read().await?;
         let sizes = size::resolve(options.targets, state.subject()?)?;
         let plan = plan::rehearse(&site, &state, &sizes).await?;
         anyhow::Ok((state, sizes, plan))
     };
-    let (mut state, sizes, plan) = prepare.await.with_context(|| format!("cannot resize {title}"))?;
+    let (mut state, sizes, plan) = prepare
+        .await
+        .with_context(|| format!("cannot resize {title}"))?;
 
     let round = async || {
         state = site.read().await?;
@@ -67,27 +77,62 @@ pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
         }
         Ok(steps.first().map(|step| step.purpose(&site)))
     };
-    let done = Plan { command: "resize", subject: &title, steps: &plan }.carry_out(manner, round).await?;
-    let report = Report { namespace, stateful_set: name, sizes: &sizes, plan: &plan, done, growing: growing(&state) };
+    let done = Plan {
+        command: "resize",
+        subject: &title,
+        steps: &plan,
+    }
+    .carry_out(manner, round)
+    .await?;
+    let report = Report {
+        namespace,
+        stateful_set: name,
+        sizes: &sizes,
+        plan: &plan,
+        done,
+        growing: growing(&state),
+    };
     manner.conclude(done, &report, &report.outcome(&title))
 }
 
 fn growing(state: &State) -> Vec<Growing> {
     let behind = |claim: &state::Claim| {
-        let (requested, capacity) = (Size::requested_by(&claim.object)?, Size::granted_to(&claim.object));
-        requested.exceeds(capacity.as_ref()).then(|| Growing { claim: claim.name().to_owned(), requested, capacity })
+        let (requested, capacity) = (
+            Size::requested_by(&claim.object)?,
+            Size::granted_to(&claim.object),
+        );
+        requested.exceeds(capacity.as_ref()).then(|| Growing {
+            claim: claim.name().to_owned(),
+            requested,
+            capacity,
+        })
     };
     state.claims.iter().filter_map(behind).collect()
 }
 
 impl Report<'_> {
     fn outcome(&self, title: &str) -> Vec<String> {
-        let sizes = Vec::from_iter(self.sizes.iter().map(|(template, size)| format!("{size} for {template}")));
-        let growing = self.growing.iter().map(|Growing { claim, requested, capacity }| {
-            let capacity = capacity.as_ref().map_or("nothing".to_owned(), Size::to_string);
-            format!("The claim {claim} is still growing: it has {capacity} of {requested}.")
-        });
-        let asked = format!("{title} asks for {}. Put the same in Git, and sync.", sizes.join(" and "));
+        let sizes = Vec::from_iter(
+            self.sizes
+                .iter()
+                .map(|(template, size)| format!("{size} for {template}")),
+        );
+        let growing = self.growing.iter().map(
+            |Growing {
+                 claim,
+                 requested,
+                 capacity,
+             }| {
+                let capacity = capacity
+                    .as_ref()
+                    .map_or("nothing".to_owned(), Size::to_string);
+                format!("The claim {claim} is still growing: it has {capacity} of {requested}.")
+            },
+        );
+        let asked = format!(
+            "{title} asks for {}. Put the same in Git, and sync.",
+            sizes.join(" and ")
+        );
         [asked].into_iter().chain(growing).collect()
     }
 }

@@ -13,28 +13,51 @@ use crate::ops::procedure::ownership::managers;
 /// The main steps, in words.
 pub async fn rehearse(site: &Site<'_>, state: &State, sizes: &Sizes) -> Result<Vec<String>> {
     let live = state.live.as_ref().filter(|live| !is_terminating(live));
-    let Some(live) = live.filter(|live| state.must_replace(live, sizes) || state.saved.is_none()) else {
+    let Some(live) = live.filter(|live| state.must_replace(live, sizes) || state.saved.is_none())
+    else {
         // An earlier run was cut off after the delete. No claim's fault may stand in the way of the create.
-        let create = state.saved.as_ref().filter(|_| live.is_none()).map(Step::Create);
-        return Ok(create.iter().chain([&Step::Forget]).map(|step| step.purpose(site)).collect());
+        let create = state
+            .saved
+            .as_ref()
+            .filter(|_| live.is_none())
+            .map(Step::Create);
+        return Ok(create
+            .iter()
+            .chain([&Step::Forget])
+            .map(|step| step.purpose(site))
+            .collect());
     };
     let mut steps = Vec::new();
     for (claim, size) in state.small_claims(sizes) {
         let name = claim.name();
-        ensure!(claim.object["status"]["phase"] == "Bound", "the claim {name} is not bound, so it cannot grow");
-        let (grow, class) = (Step::Grow(claim, size), claim.object["spec"]["storageClassName"].as_str());
+        ensure!(
+            claim.object["status"]["phase"] == "Bound",
+            "the claim {name} is not bound, so it cannot grow"
+        );
+        let (grow, class) = (
+            Step::Grow(claim, size),
+            claim.object["spec"]["storageClassName"].as_str(),
+        );
         let hint = || match class.filter(|class| !class.is_empty()) {
-            Some(class) => format!("its storage class {class} must have allowVolumeExpansion, and its quota room"),
+            Some(class) => format!(
+                "its storage class {class} must have allowVolumeExpansion, and its quota room"
+            ),
             None => "only a claim that has a storage class can grow".to_owned(),
         };
-        grow.take(site, sizes, true).await.map_err(|error| anyhow::anyhow!("{error:#} ({})", hint()))?;
+        grow.take(site, sizes, true)
+            .await
+            .map_err(|error| anyhow::anyhow!("{error:#} ({})", hint()))?;
         steps.push(grow.purpose(site));
     }
     if state.must_replace(live, sizes) {
         refuse_to_disturb(live)?;
         let copy = state.copy_of(live);
         let retain = deletes_its_claims(live).then_some(Step::Retain(live));
-        for step in [Step::Save(state.copy_of(live))].into_iter().chain(retain).chain([Step::Orphan(live)]) {
+        for step in [Step::Save(state.copy_of(live))]
+            .into_iter()
+            .chain(retain)
+            .chain([Step::Orphan(live)])
+        {
             step.take(site, sizes, true).await?;
             steps.push(step.purpose(site));
         }
@@ -46,12 +69,16 @@ pub async fn rehearse(site: &Site<'_>, state: &State, sizes: &Sizes) -> Result<V
 
 fn refuse_to_disturb(live: &Value) -> Result<()> {
     // The status alone records the revision of the pods below a partition.
-    let partition = live["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0);
+    let partition = live["spec"]["updateStrategy"]["rollingUpdate"]["partition"]
+        .as_u64()
+        .unwrap_or(0);
     ensure!(
         partition == 0 || live["status"]["currentRevision"] == live["status"]["updateRevision"],
         "its rollout is held at partition {partition}, which a new StatefulSet would forget; finish the rollout first"
     );
-    let is_scaled = managers(live).iter().any(|entry| entry["subresource"] == "scale");
+    let is_scaled = managers(live)
+        .iter()
+        .any(|entry| entry["subresource"] == "scale");
     ensure!(
         !is_scaled || retention(live)["whenScaled"] != "Delete",
         "its replicas are not set by its manifest, so a sync that created it again could scale it down and delete \
@@ -62,9 +89,17 @@ fn refuse_to_disturb(live: &Value) -> Result<()> {
 
 /// Under another name, since a dry run under the same one shows only that the name is taken.
 async fn rehearse_creation(site: &Site<'_>, mut manifest: Value) -> Result<()> {
-    json_patch::merge(&mut manifest, &json!({"metadata": {"name": null, "generateName": site.name}}));
-    let created = site.cluster.create(site.set(), &manifest, true).await.context("it could not be created again")?;
-    let created: Value = serde_json::from_str(&created.context("a dry run of its creation met a conflict")?)?;
+    json_patch::merge(
+        &mut manifest,
+        &json!({"metadata": {"name": null, "generateName": site.name}}),
+    );
+    let created = site
+        .cluster
+        .create(site.set(), &manifest, true)
+        .await
+        .context("it could not be created again")?;
+    let created: Value =
+        serde_json::from_str(&created.context("a dry run of its creation met a conflict")?)?;
     ensure!(
         created["spec"]["template"] == manifest["spec"]["template"],
         "a webhook or policy would change its pod template on creation, and so restart its pods"

@@ -23,12 +23,18 @@ pub struct Size {
 impl Size {
     /// What a claim or a claim template asks for.
     pub fn requested_by(claim: &Value) -> Option<Self> {
-        claim["spec"]["resources"]["requests"]["storage"].as_str()?.parse().ok()
+        claim["spec"]["resources"]["requests"]["storage"]
+            .as_str()?
+            .parse()
+            .ok()
     }
 
     /// What the storage driver has given a claim so far.
     pub fn granted_to(claim: &Value) -> Option<Self> {
-        claim["status"]["capacity"]["storage"].as_str()?.parse().ok()
+        claim["status"]["capacity"]["storage"]
+            .as_str()?
+            .parse()
+            .ok()
     }
 
     pub fn exceeds(&self, other: Option<&Self>) -> bool {
@@ -40,8 +46,12 @@ impl FromStr for Size {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let amount = Quantity::parse(text).with_context(|| format!("{text:?} is no size; write one such as 20Gi"))?;
-        Ok(Self { text: text.to_owned(), amount })
+        let amount = Quantity::parse(text)
+            .with_context(|| format!("{text:?} is no size; write one such as 20Gi"))?;
+        Ok(Self {
+            text: text.to_owned(),
+            amount,
+        })
     }
 }
 
@@ -62,8 +72,13 @@ impl FromStr for Target {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (template, size) = text.split_once('=').map_or((None, text), |(name, size)| (Some(name.to_owned()), size));
-        Ok(Self { template, size: size.parse()? })
+        let (template, size) = text
+            .split_once('=')
+            .map_or((None, text), |(name, size)| (Some(name.to_owned()), size));
+        Ok(Self {
+            template,
+            size: size.parse()?,
+        })
     }
 }
 
@@ -78,7 +93,9 @@ pub fn resolve(targets: &[Target], set: &Value) -> Result<Sizes> {
         let template = match (template, templates) {
             (_, []) => bail!("it has no claim templates"),
             (None, [only]) => only,
-            (None, _) => bail!("it has the claim templates {names}; name one, as in --to TEMPLATE={size}"),
+            (None, _) => {
+                bail!("it has the claim templates {names}; name one, as in --to TEMPLATE={size}")
+            }
             (Some(name), _) => (templates.iter().find(|template| name_of(template) == name))
                 .with_context(|| format!("it has no claim template called {name}, only {names}"))?,
         };
@@ -86,7 +103,10 @@ pub fn resolve(targets: &[Target], set: &Value) -> Result<Sizes> {
         if let Some(now) = Size::requested_by(template).filter(|now| now.exceeds(Some(size))) {
             bail!("the template {name} asks for {now}, and a volume cannot shrink to {size}");
         }
-        ensure!(sizes.insert(name.to_owned(), size.clone()).is_none(), "--to names the template {name} twice");
+        ensure!(
+            sizes.insert(name.to_owned(), size.clone()).is_none(),
+            "--to names the template {name} twice"
+        );
     }
     Ok(sizes)
 }
@@ -98,17 +118,22 @@ mod tests {
     use super::*;
 
     fn resolved(templates: &[&str], targets: &[&str]) -> Result<String> {
-        let template =
-            |name| json!({"metadata": {"name": name}, "spec": {"resources": {"requests": {"storage": "1Gi"}}}});
+        let template = |name| json!({"metadata": {"name": name}, "spec": {"resources": {"requests": {"storage": "1Gi"}}}});
         let set = json!({"spec": {"volumeClaimTemplates": Value::from_iter(templates.iter().map(template))}});
-        let targets = targets.iter().map(|target| target.parse()).collect::<Result<Vec<_>>>()?;
+        let targets = targets
+            .iter()
+            .map(|target| target.parse())
+            .collect::<Result<Vec<_>>>()?;
         Ok(json!(resolve(&targets, &set)?).to_string())
     }
 
     #[test]
     fn a_size_finds_its_template() {
         assert_eq!(resolved(&["data"], &["2Gi"]).unwrap(), r#"{"data":"2Gi"}"#);
-        assert_eq!(resolved(&["data", "wal"], &["wal=1024Mi"]).unwrap(), r#"{"wal":"1024Mi"}"#);
+        assert_eq!(
+            resolved(&["data", "wal"], &["wal=1024Mi"]).unwrap(),
+            r#"{"wal":"1024Mi"}"#
+        );
     }
 
     #[test]
@@ -116,8 +141,16 @@ mod tests {
         for (templates, targets, fault) in [
             (&[][..], &["2Gi"][..], "no claim templates"),
             (&["data", "wal"], &["2Gi"], "templates data, wal; name one"),
-            (&["data"], &["wal=2Gi"], "no claim template called wal, only data"),
-            (&["data"], &["1G"], "asks for 1Gi, and a volume cannot shrink to 1G"),
+            (
+                &["data"],
+                &["wal=2Gi"],
+                "no claim template called wal, only data",
+            ),
+            (
+                &["data"],
+                &["1G"],
+                "asks for 1Gi, and a volume cannot shrink to 1G",
+            ),
             (&["data"], &["2GB"], "\"2GB\" is no size"),
             (&["data"], &["2Gi", "data=3Gi"], "twice"),
         ] {

@@ -28,12 +28,22 @@ pub enum Step<'a> {
 
 /// What can be done before the state is read again. Nothing, once the resize is done.
 pub fn next<'a>(state: &'a State, sizes: &'a Sizes) -> Vec<Step<'a>> {
-    let growth = Vec::from_iter(state.small_claims(sizes).map(|(claim, size)| Step::Grow(claim, size)));
+    let growth = Vec::from_iter(
+        state
+            .small_claims(sizes)
+            .map(|(claim, size)| Step::Grow(claim, size)),
+    );
     match (&state.live, &state.saved) {
         (None, saved) => Vec::from_iter(saved.as_ref().map(Step::Create)),
-        (Some(live), _) if is_terminating(live) => vec![Step::Await("the garbage collector to orphan its pods")],
-        (Some(live), _) if state.must_replace(live, sizes) && growth.is_empty() => towards_deletion(state, live),
-        (Some(live), Some(saved)) if !state.must_replace(live, sizes) => after_creation(state, live, saved),
+        (Some(live), _) if is_terminating(live) => {
+            vec![Step::Await("the garbage collector to orphan its pods")]
+        }
+        (Some(live), _) if state.must_replace(live, sizes) && growth.is_empty() => {
+            towards_deletion(state, live)
+        }
+        (Some(live), Some(saved)) if !state.must_replace(live, sizes) => {
+            after_creation(state, live, saved)
+        }
         (Some(_), _) => growth,
     }
 }
@@ -42,7 +52,12 @@ fn towards_deletion<'a>(state: &'a State, live: &'a Value) -> Vec<Step<'a>> {
     let copy = state.copy_of(live);
     let is_seen = live["status"]["observedGeneration"] == live["metadata"]["generation"];
     let release = |claim: &'a Claim| {
-        let others = Vec::from_iter(owners(&claim.object).iter().filter(|it| it["uid"] != *uid_of(live)).cloned());
+        let others = Vec::from_iter(
+            owners(&claim.object)
+                .iter()
+                .filter(|it| it["uid"] != *uid_of(live))
+                .cloned(),
+        );
         (others.len() < owners(&claim.object).len()).then_some(Step::SetOwners(claim, others))
     };
     let releases = Vec::from_iter(state.claims.iter().filter_map(release));
@@ -51,7 +66,9 @@ fn towards_deletion<'a>(state: &'a State, live: &'a Value) -> Vec<Step<'a>> {
     } else if deletes_its_claims(live) {
         vec![Step::Retain(live)]
     } else if deletes_its_claims(&copy.stateful_set) && !is_seen {
-        vec![Step::Await("the StatefulSet controller to let go of the claims")]
+        vec![Step::Await(
+            "the StatefulSet controller to let go of the claims",
+        )]
     } else if releases.is_empty() {
         vec![Step::Orphan(live)]
     } else {
@@ -63,17 +80,26 @@ fn towards_deletion<'a>(state: &'a State, live: &'a Value) -> Vec<Step<'a>> {
 fn after_creation<'a>(state: &'a State, live: &'a Value, saved: &'a Saved) -> Vec<Step<'a>> {
     // The controller does this too, but not for the claims of scaled-down replicas.
     let adopt = |claim: &'a Claim| {
-        let mut reference = saved.claim_owners.get(claim.name()).filter(|_| deletes_its_claims(live))?.clone();
+        let mut reference = saved
+            .claim_owners
+            .get(claim.name())
+            .filter(|_| deletes_its_claims(live))?
+            .clone();
         json_patch::merge(&mut reference, &json!({"uid": uid_of(live)}));
         let present = owners(&claim.object);
         let is_rival = |owner: &Value| owner["uid"] == *uid_of(live) || owner["controller"] == true;
-        (!present.iter().any(is_rival)).then(|| Step::SetOwners(claim, [present, &[reference]].concat()))
+        (!present.iter().any(is_rival))
+            .then(|| Step::SetOwners(claim, [present, &[reference]].concat()))
     };
     let mut steps = Vec::from_iter(state.claims.iter().filter_map(adopt));
     if let Some(patch) = giving_back(&saved.stateful_set, live, is_ours) {
         steps.insert(0, Step::SetManagers(patch));
     }
-    if steps.is_empty() { vec![Step::Forget] } else { steps }
+    if steps.is_empty() {
+        vec![Step::Forget]
+    } else {
+        steps
+    }
 }
 
 impl Step<'_> {
@@ -81,7 +107,17 @@ impl Step<'_> {
     pub async fn take(&self, site: &Site<'_>, sizes: &Sizes, dry_run: bool) -> Result<()> {
         let cluster = site.cluster;
         let patch = async |address: Address<'_>, patch: Value| {
-            cluster.patch(address, &patch, PatchOptions { dry_run, status: false }).await.map(drop)
+            cluster
+                .patch(
+                    address,
+                    &patch,
+                    PatchOptions {
+                        dry_run,
+                        status: false,
+                    },
+                )
+                .await
+                .map(drop)
         };
         let result = match self {
             Self::Grow(claim, size) => {
@@ -89,7 +125,8 @@ impl Step<'_> {
                 patch(site.claim(claim), locked(&claim.object, larger)).await
             }
             Self::Save(copy) => {
-                let config_map = json!({"metadata": {"name": site.copy_name}, "data": copy.data()?});
+                let config_map =
+                    json!({"metadata": {"name": site.copy_name}, "data": copy.data()?});
                 match cluster.create(site.copy(), &config_map, dry_run).await {
                     Ok(None) => patch(site.copy(), config_map).await,
                     created => created.map(drop),
@@ -100,14 +137,24 @@ impl Step<'_> {
                 patch(site.set(), locked(live, retain)).await
             }
             Self::SetOwners(claim, owners) => {
-                patch(site.claim(claim), locked(&claim.object, json!({"metadata": {"ownerReferences": owners}}))).await
+                patch(
+                    site.claim(claim),
+                    locked(
+                        &claim.object,
+                        json!({"metadata": {"ownerReferences": owners}}),
+                    ),
+                )
+                .await
             }
             Self::Orphan(live) => {
                 refuse_finalizers(live, "the StatefulSet")?;
                 let version = live["metadata"]["resourceVersion"].as_str();
                 cluster.delete_as_orphan(site.set(), version, dry_run).await
             }
-            Self::Create(saved) => cluster.create(site.set(), &saved.manifest(sizes), dry_run).await.map(drop),
+            Self::Create(saved) => cluster
+                .create(site.set(), &saved.manifest(sizes), dry_run)
+                .await
+                .map(drop),
             Self::SetManagers(entries) => patch(site.set(), entries.clone()).await,
             Self::Forget => cluster.delete(site.copy()).await,
             Self::Await(_) => Ok(()),
@@ -118,14 +165,20 @@ impl Step<'_> {
     pub fn purpose(&self, site: &Site<'_>) -> String {
         match self {
             Self::Grow(claim, size) => {
-                let now = Size::requested_by(&claim.object).map(|now| format!(" from {now}")).unwrap_or_default();
+                let now = Size::requested_by(&claim.object)
+                    .map(|now| format!(" from {now}"))
+                    .unwrap_or_default();
                 format!("grow the claim {}{now} to {size}", claim.name())
             }
             Self::Save(_) => format!("save the StatefulSet in the ConfigMap {}", site.copy_name),
             Self::Retain(_) => "set whenDeleted to Retain for the time being".to_owned(),
             Self::SetOwners(claim, _) => format!("set the owners of the claim {}", claim.name()),
-            Self::Orphan(_) => "delete the StatefulSet as an orphan, which keeps its pods and claims".to_owned(),
-            Self::Create(_) => "create the StatefulSet again from its saved copy, with the new size".to_owned(),
+            Self::Orphan(_) => {
+                "delete the StatefulSet as an orphan, which keeps its pods and claims".to_owned()
+            }
+            Self::Create(_) => {
+                "create the StatefulSet again from its saved copy, with the new size".to_owned()
+            }
             Self::SetManagers(..) => "give its fields back to their managers".to_owned(),
             Self::Forget => format!("delete the ConfigMap {}", site.copy_name),
             Self::Await(event) => format!("wait for {event}"),

@@ -32,18 +32,38 @@ pub struct Rewriter<'a> {
 /// The resource that serves a version of a CRD.
 pub fn resource(crd: Definition<'_>, version: Version<'_>) -> Resource {
     let [names, scope] = crd.0.get("spec").pick(["names", "scope"]);
-    let [kind_name, plural] = names.pick(["kind", "plural"]).map(|name| name.string().into_owned());
-    Resource { api_version: crd.api_version(version), kind_name, plural, namespaced: scope.is("Namespaced") }
+    let [kind_name, plural] = names
+        .pick(["kind", "plural"])
+        .map(|name| name.string().into_owned());
+    Resource {
+        api_version: crd.api_version(version),
+        kind_name,
+        plural,
+        namespaced: scope.is("Namespaced"),
+    }
 }
 
 pub async fn read_crd(cluster: &Cluster, name: &str) -> Result<Option<String>> {
-    let crd = cluster.get(Address { resource: &Resource::crds(), namespace: "", name }).await;
+    let crd = cluster
+        .get(Address {
+            resource: &Resource::crds(),
+            namespace: "",
+            name,
+        })
+        .await;
     crd.with_context(|| format!("cannot read CRD {name}"))
 }
 
 impl<'a> Rewriter<'a> {
     pub fn new(cluster: &'a Cluster, resource: Resource, dry_run: bool) -> Self {
-        Self { cluster, resource, lasting_versions: Vec::new(), witnesses: Vec::new(), allow_pruning: false, dry_run }
+        Self {
+            cluster,
+            resource,
+            lasting_versions: Vec::new(),
+            witnesses: Vec::new(),
+            allow_pruning: false,
+            dry_run,
+        }
     }
 
     /// Entries of managedFields are moved to the storage version, or a default that their own version lacks would make
@@ -56,10 +76,20 @@ impl<'a> Rewriter<'a> {
         stays: impl Fn(Version<'_>) -> bool,
         dry_run: bool,
     ) -> Self {
-        let others = crd.versions().filter(|version| crd.converts_by_webhook() && stays(*version));
+        let others = crd
+            .versions()
+            .filter(|version| crd.converts_by_webhook() && stays(*version));
         Self {
-            lasting_versions: [crd.storage()].into_iter().chain(others).map(|v| crd.api_version(v)).collect(),
-            witnesses: route.witnesses.iter().map(|version| resource(crd, *version)).collect(),
+            lasting_versions: [crd.storage()]
+                .into_iter()
+                .chain(others)
+                .map(|v| crd.api_version(v))
+                .collect(),
+            witnesses: route
+                .witnesses
+                .iter()
+                .map(|version| resource(crd, *version))
+                .collect(),
             ..Self::new(cluster, resource(crd, route.through), dry_run)
         }
     }
@@ -71,8 +101,14 @@ impl<'a> Rewriter<'a> {
         [namespace, name]: [&str; 2],
         edit: impl Fn(&str) -> Result<Option<Value>>,
     ) -> Result<bool> {
-        let object = Address { resource: &self.resource, namespace, name };
-        let Some(stored) = self.edit(object, edit).await? else { return Ok(false) };
+        let object = Address {
+            resource: &self.resource,
+            namespace,
+            name,
+        };
+        let Some(stored) = self.edit(object, edit).await? else {
+            return Ok(false);
+        };
         let disown = |live: &str| {
             let entries = entries::without_our_defaults(&metadata_of(live)?["managedFields"]);
             Ok(entries.map(|entries| json!({"managedFields": entries})))
@@ -87,14 +123,24 @@ impl<'a> Rewriter<'a> {
         !self.resource.kind().is_built_in()
     }
 
-    async fn edit(&self, object: Address<'_>, edit: impl Fn(&str) -> Result<Option<Value>>) -> Result<Option<String>> {
+    async fn edit(
+        &self,
+        object: Address<'_>,
+        edit: impl Fn(&str) -> Result<Option<Value>>,
+    ) -> Result<Option<String>> {
         for attempt in 0..ATTEMPTS {
             tokio::time::sleep(Duration::from_millis(25) * attempt).await;
-            let Some(live) = self.cluster.get(object).await? else { return Ok(None) };
-            let Some(changes) = edit(&live)? else { return Ok(None) };
+            let Some(live) = self.cluster.get(object).await? else {
+                return Ok(None);
+            };
+            let Some(changes) = edit(&live)? else {
+                return Ok(None);
+            };
             let patch = self.patch(&metadata_of(&live)?, changes);
             if self.is_custom() {
-                let Some(rehearsed) = self.rehearse(object, &live, &patch).await? else { continue };
+                let Some(rehearsed) = self.rehearse(object, &live, &patch).await? else {
+                    continue;
+                };
                 if self.dry_run {
                     return Ok(Some(rehearsed));
                 }
@@ -107,7 +153,9 @@ impl<'a> Rewriter<'a> {
     }
 
     fn patch(&self, live: &Value, mut changes: Value) -> Value {
-        let entries = changes.get("managedFields").unwrap_or(&live["managedFields"]);
+        let entries = changes
+            .get("managedFields")
+            .unwrap_or(&live["managedFields"]);
         if let Some(entries) = entries::relabelled(entries, &self.lasting_versions) {
             changes["managedFields"] = entries;
         }
@@ -116,9 +164,17 @@ impl<'a> Rewriter<'a> {
     }
 
     /// What the patch would store, or nothing if the object has changed since `live` was read.
-    async fn rehearse(&self, object: Address<'_>, live: &str, patch: &Value) -> Result<Option<String>> {
-        let Some(result) = self.send(object, patch, true).await? else { return Ok(None) };
-        let has_entries = |text| metadata_of(text).map(|metadata| metadata["managedFields"].is_array());
+    async fn rehearse(
+        &self,
+        object: Address<'_>,
+        live: &str,
+        patch: &Value,
+    ) -> Result<Option<String>> {
+        let Some(result) = self.send(object, patch, true).await? else {
+            return Ok(None);
+        };
+        let has_entries =
+            |text| metadata_of(text).map(|metadata| metadata["managedFields"].is_array());
         ensure!(
             has_entries(&result)? || !has_entries(live)?,
             "a write would erase its managedFields, since it does not fit the schema of a version that they name"
@@ -127,8 +183,12 @@ impl<'a> Rewriter<'a> {
             keeps_all(live, &result, object.resource)?;
             for resource in &self.witnesses {
                 let object = Address { resource, ..object };
-                let Some(live) = self.cluster.get(object).await? else { return Ok(None) };
-                let Some(result) = self.send(object, patch, true).await? else { return Ok(None) };
+                let Some(live) = self.cluster.get(object).await? else {
+                    return Ok(None);
+                };
+                let Some(result) = self.send(object, patch, true).await? else {
+                    return Ok(None);
+                };
                 keeps_all(&live, &result, resource)?;
             }
         }
@@ -136,17 +196,38 @@ impl<'a> Rewriter<'a> {
     }
 
     /// Nothing after a 409 or a 404. A webhook can answer those as well, so only a fresh read tells what they mean.
-    async fn send(&self, object: Address<'_>, patch: &Value, dry_run: bool) -> Result<Option<String>> {
-        Ok(self.cluster.patch_and_read(object, patch, PatchOptions { dry_run, status: false }).await?.1)
+    async fn send(
+        &self,
+        object: Address<'_>,
+        patch: &Value,
+        dry_run: bool,
+    ) -> Result<Option<String>> {
+        Ok(self
+            .cluster
+            .patch_and_read(
+                object,
+                patch,
+                PatchOptions {
+                    dry_run,
+                    status: false,
+                },
+            )
+            .await?
+            .1)
     }
 }
 
 fn metadata_of(object: &str) -> Result<Value> {
-    Ok(serde_json::from_str(Document::parse(object)?.root().get("metadata").text())?)
+    Ok(serde_json::from_str(
+        Document::parse(object)?.root().get("metadata").text(),
+    )?)
 }
 
 fn keeps_all(before: &str, after: &str, resource: &Resource) -> Result<()> {
-    match lost_field(Document::parse(before)?.root(), Document::parse(after)?.root()) {
+    match lost_field(
+        Document::parse(before)?.root(),
+        Document::parse(after)?.root(),
+    ) {
         None => Ok(()),
         Some(field) => bail!(
             "a write would drop {field}, which {} shows; `gitops-guard migrate {resource} --allow-pruning` accepts that",

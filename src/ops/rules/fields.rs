@@ -33,15 +33,29 @@ struct RowEntry {
 }
 
 pub fn print(wanted: Option<&str>, format: Format) -> Result<Status> {
-    let is_wanted =
-        |section: &&Section| wanted.is_none_or(|wanted| section.kind.is_some_and(|kind| kind.is_called(wanted)));
-    let entries: Vec<_> = TABLE.iter().filter(is_wanted).map(KindEntry::from).collect();
+    let is_wanted = |section: &&Section| {
+        wanted.is_none_or(|wanted| section.kind.is_some_and(|kind| kind.is_called(wanted)))
+    };
+    let entries: Vec<_> = TABLE
+        .iter()
+        .filter(is_wanted)
+        .map(KindEntry::from)
+        .collect();
     let wanted = wanted.unwrap_or_default();
-    ensure!(!entries.is_empty(), "the table has no kind called {wanted}; `gitops-guard rules` lists those that it has");
+    ensure!(
+        !entries.is_empty(),
+        "the table has no kind called {wanted}; `gitops-guard rules` lists those that it has"
+    );
     match format {
         Format::Json => output::json(&entries)?,
         Format::Human => {
-            output::print(&entries.iter().map(KindEntry::text).collect::<Result<Vec<_>, _>>()?.join("\n"))?;
+            output::print(
+                &entries
+                    .iter()
+                    .map(KindEntry::text)
+                    .collect::<Result<Vec<_>, _>>()?
+                    .join("\n"),
+            )?;
         }
     }
     Ok(Status::Clean)
@@ -50,22 +64,49 @@ pub fn print(wanted: Option<&str>, format: Format) -> Result<Status> {
 impl From<&Section> for KindEntry {
     fn from(section: &Section) -> Self {
         let (kind, group) = section.kind.map(|kind| (kind.name, kind.group)).unzip();
-        Self { kind, group, remedy: section.remedy, rows: section.rows.iter().map(RowEntry::from).collect() }
+        Self {
+            kind,
+            group,
+            remedy: section.remedy,
+            rows: section.rows.iter().map(RowEntry::from).collect(),
+        }
     }
 }
 
 impl From<&Constraint> for RowEntry {
     fn from(row: &Constraint) -> Self {
-        let exception = |(pattern, exception): &(_, _)| (*exception == Exception::Free).then(|| format!("`{pattern}`"));
-        let free: Vec<_> = row.comparison.exceptions.iter().filter_map(exception).collect();
-        let conditions: Vec<_> = row.conditions.iter().map(|condition| condition.text).collect();
+        let exception = |(pattern, exception): &(_, _)| {
+            (*exception == Exception::Free).then(|| format!("`{pattern}`"))
+        };
+        let free: Vec<_> = row
+            .comparison
+            .exceptions
+            .iter()
+            .filter_map(exception)
+            .collect();
+        let conditions: Vec<_> = row
+            .conditions
+            .iter()
+            .map(|condition| condition.text)
+            .collect();
         let notes = [
             (!conditions.is_empty()).then(|| format!("If {}.", conditions.join(", and "))),
-            row.gate.map(|gate| format!("From {}, only with the feature gate {} off.", gate.since, gate.name)),
-            row.finder.map(|finder| format!("Covers only {}.", finder.text)),
-            row.exemption.map(|exemption| format!("Allows {}.", exemption.text)),
+            row.gate.map(|gate| {
+                format!(
+                    "From {}, only with the feature gate {} off.",
+                    gate.since, gate.name
+                )
+            }),
+            row.finder
+                .map(|finder| format!("Covers only {}.", finder.text)),
+            row.exemption
+                .map(|exemption| format!("Allows {}.", exemption.text)),
             (!free.is_empty()).then(|| format!("Apart from {}.", free.join(", "))),
-            row.comparison.exceptions.iter().any(|(_, e)| *e == Exception::Set).then(|| "In any order.".to_owned()),
+            row.comparison
+                .exceptions
+                .iter()
+                .any(|(_, e)| *e == Exception::Set)
+                .then(|| "In any order.".to_owned()),
         ];
         Self {
             fields: row.paths.iter().map(ToString::to_string).collect(),
@@ -75,7 +116,11 @@ impl From<&Constraint> for RowEntry {
                 Added::Accepted => "allowed".to_owned(),
                 Added::RefusedSince(release) => format!("denied from {release}"),
             },
-            changed: if row.changed == Changed::Accepted { "allowed" } else { "denied" },
+            changed: if row.changed == Changed::Accepted {
+                "allowed"
+            } else {
+                "denied"
+            },
             left_out: match row.omitted {
                 Omitted::Refused => "by owner",
                 Omitted::Assigned => "kept",
@@ -97,13 +142,23 @@ impl KindEntry {
     fn text(&self) -> Result<String, std::fmt::Error> {
         let bold = output::BOLD;
         let mut text = format!("{bold}{}{bold:#}\n", self.title());
-        for RowEntry { fields, versions, set_later, changed, left_out, notes } in &self.rows {
+        for RowEntry {
+            fields,
+            versions,
+            set_later,
+            changed,
+            left_out,
+            notes,
+        } in &self.rows
+        {
             writeln!(text, "  {}", fields.join(", "))?;
             writeln!(
                 text,
                 "      set later: {set_later}; changed: {changed}; left out: {left_out}; versions: {versions}"
             )?;
-            notes.iter().try_for_each(|note| writeln!(text, "      {note}"))?;
+            notes
+                .iter()
+                .try_for_each(|note| writeln!(text, "      {note}"))?;
         }
         writeln!(text, "  Next step: {}.", self.remedy)?;
         Ok(text)
@@ -137,9 +192,21 @@ A field with a default is defaulted before the guard sees it, so leaving it out 
         for entry in TABLE.iter().map(KindEntry::from) {
             writeln!(page, "\n## {}\n\n{}.\n", entry.title(), entry.remedy).unwrap();
             page.push_str("| field | set later | changed | left out | versions | notes |\n| --- | --- | --- | --- | --- | --- |\n");
-            for RowEntry { fields, versions, set_later, changed, left_out, notes } in &entry.rows {
+            for RowEntry {
+                fields,
+                versions,
+                set_later,
+                changed,
+                left_out,
+                notes,
+            } in &entry.rows
+            {
                 let (fields, notes) = (fields.join("`, `"), notes.join(" "));
-                writeln!(page, "| `{fields}` | {set_later} | {changed} | {left_out} | {versions} | {notes} |").unwrap();
+                writeln!(
+                    page,
+                    "| `{fields}` | {set_later} | {changed} | {left_out} | {versions} | {notes} |"
+                )
+                .unwrap();
             }
         }
         crate::testing::assert_generated("docs/fields.md", &page);

@@ -25,7 +25,11 @@ fn listings() -> Vec<Listing> {
     ];
     let listing = |rule: &'static Rule| {
         let applying = appliers.iter().filter(|(_, rules)| rules.contains(&rule));
-        Listing { id: rule.id, applied_by: applying.map(|(name, _)| *name).collect(), about: rule.about }
+        Listing {
+            id: rule.id,
+            applied_by: applying.map(|(name, _)| *name).collect(),
+            about: rule.about,
+        }
     };
     rules::all().map(listing).collect()
 }
@@ -33,8 +37,17 @@ fn listings() -> Vec<Listing> {
 pub fn print(format: Format) -> Result<Status> {
     let listings = listings();
     let mut text = String::new();
-    for Listing { id, applied_by, about } in &listings {
-        writeln!(text, "{BOLD}{id}{BOLD:#} ({})\n  {about}", applied_by.join(", "))?;
+    for Listing {
+        id,
+        applied_by,
+        about,
+    } in &listings
+    {
+        writeln!(
+            text,
+            "{BOLD}{id}{BOLD:#} ({})\n  {about}",
+            applied_by.join(", ")
+        )?;
     }
     match format {
         Format::Human => output::print(&text)?,
@@ -59,7 +72,12 @@ annotation.
 
     #[test]
     fn the_reference_page_is_current() {
-        let row = |Listing { id, applied_by, about }| format!("| `{id}` | {} | {about} |\n", applied_by.join(", "));
+        let row =
+            |Listing {
+                 id,
+                 applied_by,
+                 about,
+             }| format!("| `{id}` | {} | {about} |\n", applied_by.join(", "));
         let rows: String = listings().into_iter().map(row).collect();
         crate::testing::assert_generated("docs/rule-list.md", &format!("{INTRODUCTION}{rows}"));
     }

@@ -63,7 +63,9 @@ impl<'a> Inventory<'a> {
     ) -> Self {
         let (mut knowledge, mut released) = (Knowledge::empty(), Vec::new());
         knowledge.now = Some(jiff::Timestamp::now());
-        kinds.iter().for_each(|kind| knowledge.categorize(kind.resource.kind(), &kind.categories));
+        kinds
+            .iter()
+            .for_each(|kind| knowledge.categorize(kind.resource.kind(), &kind.categories));
         let volumes = Resource::volumes();
         let note = |volume: Json<'_>| {
             knowledge.add(Kind::VOLUME, volume);
@@ -71,7 +73,13 @@ impl<'a> Inventory<'a> {
         };
         _ = cluster.list(&volumes, None, Detail::Whole, note).await;
         let claims = Resource::claims();
-        if cluster.list(&claims, namespace, Detail::Whole, |claim| knowledge.add(Kind::CLAIM, claim)).await.is_ok() {
+        if cluster
+            .list(&claims, namespace, Detail::Whole, |claim| {
+                knowledge.add(Kind::CLAIM, claim)
+            })
+            .await
+            .is_ok()
+        {
             knowledge.claims_sight = Sight::Whole;
         }
 
@@ -80,47 +88,88 @@ impl<'a> Inventory<'a> {
         match namespace {
             None => _ = cluster.list(resource, None, Detail::Metadata, note).await,
             Some(name) => {
-                let text = cluster.get(Address { resource, namespace: "", name }).await.ok().flatten();
-                text.iter().flat_map(|text| Document::parse(text)).for_each(|document| note(document.root()));
+                let text = cluster
+                    .get(Address {
+                        resource,
+                        namespace: "",
+                        name,
+                    })
+                    .await
+                    .ok()
+                    .flatten();
+                text.iter()
+                    .flat_map(|text| Document::parse(text))
+                    .for_each(|document| note(document.root()));
             }
         }
 
         let mut claims_of_sets = HashMap::new();
         let note = |set: Json<'_>| {
             let metadata = set.get("metadata");
-            let claims = claims_of_set(knowledge.sources().storage, set).filter(|_| is_synced(policy, metadata));
+            let claims = claims_of_set(knowledge.sources().storage, set)
+                .filter(|_| is_synced(policy, metadata));
             claims_of_sets.extend(claims.map(|claim| (claim.clone(), owner(metadata))));
         };
         let sets = Resource::new("apps/v1", Kind::STATEFUL_SET.name, "statefulsets", true);
         _ = cluster.list(&sets, namespace, Detail::Whole, note).await;
-        Self { policy, skipped_namespaces, knowledge, claims_of_sets, released }
+        Self {
+            policy,
+            skipped_namespaces,
+            knowledge,
+            claims_of_sets,
+            released,
+        }
     }
 
     pub fn needs_whole_object(&self, kind: &Served) -> bool {
-        may_hold_data(self.policy, kind.resource.kind()) || Crossplane::of_categories(&kind.categories).is_some()
+        may_hold_data(self.policy, kind.resource.kind())
+            || Crossplane::of_categories(&kind.categories).is_some()
     }
 
     /// Whether an object of this kind can hold data without being marked.
     pub fn concerns(&self, kind: &Served) -> bool {
         let owners = self.knowledge.sources().storage.claims.owners();
-        let owners: HashSet<_> = owners.into_iter().map(|(api, name)| Kind::with_version(api, name).0).collect();
+        let owners: HashSet<_> = owners
+            .into_iter()
+            .map(|(api, name)| Kind::with_version(api, name).0)
+            .collect();
         self.needs_whole_object(kind) || owners.contains(&kind.resource.kind())
     }
 
     pub fn assess(&self, served: &Served, object: Json<'_>) -> Option<AtRisk> {
         let (kind, metadata) = (served.resource.kind(), object.get("metadata"));
-        let [namespace, name] = metadata.pick(["namespace", "name"]).map(|part| part.string().into_owned());
-        let of_set = self.claims_of_sets.get(&((&namespace).into(), (&name).into())).filter(|_| kind == Kind::CLAIM);
-        let owner = if is_synced(self.policy, metadata) { owner(metadata) } else { of_set?.clone() };
+        let [namespace, name] = metadata
+            .pick(["namespace", "name"])
+            .map(|part| part.string().into_owned());
+        let of_set = self
+            .claims_of_sets
+            .get(&((&namespace).into(), (&name).into()))
+            .filter(|_| kind == Kind::CLAIM);
+        let owner = if is_synced(self.policy, metadata) {
+            owner(metadata)
+        } else {
+            of_set?.clone()
+        };
         // Any service account counts if a GitOps tool wrote the object. With no record of that, take a known tool.
-        let field_manager = if metadata.get("managedFields").is_blank() { Tool::OWN_FIELD_MANAGER } else { "" };
+        let field_manager = if metadata.get("managedFields").is_blank() {
+            Tool::OWN_FIELD_MANAGER
+        } else {
+            ""
+        };
         let sender = Sender {
             user: "system:serviceaccount:gitops:tool".into(),
             field_manager: field_manager.into(),
             groups: Vec::new(),
         };
-        let ForeseenLoss { destroys, action } = foresee_delete(self.policy, &self.knowledge, &sender, kind, object)?;
-        let is_sent = !self.skipped_namespaces.contains(if kind == Kind::NAMESPACE { &name } else { &namespace });
+        let ForeseenLoss { destroys, action } =
+            foresee_delete(self.policy, &self.knowledge, &sender, kind, object)?;
+        let is_sent = !self
+            .skipped_namespaces
+            .contains(if kind == Kind::NAMESPACE {
+                &name
+            } else {
+                &namespace
+            });
         Some(AtRisk {
             owner,
             api_version: served.resource.api_version.clone(),
@@ -149,21 +198,42 @@ fn is_synced(policy: &Policy, metadata: Json<'_>) -> bool {
 /// The command after which the guard refuses none of these deletes.
 pub fn allow_command(objects: &[AtRisk]) -> Option<String> {
     let mut by_namespace = BTreeMap::<&str, Vec<String>>::new();
-    for object in objects.iter().filter(|object| object.protection == Protection::Protected) {
-        let target = [&object.kind().to_string().to_lowercase(), &object.name].map(|word| shell_word(word)).join("/");
-        by_namespace.entry(&object.namespace).or_default().push(target);
+    for object in objects
+        .iter()
+        .filter(|object| object.protection == Protection::Protected)
+    {
+        let target = [&object.kind().to_string().to_lowercase(), &object.name]
+            .map(|word| shell_word(word))
+            .join("/");
+        by_namespace
+            .entry(&object.namespace)
+            .or_default()
+            .push(target);
     }
     // kubectl ignores the namespace for a cluster-scoped object, so those join any other.
     if by_namespace.len() > 1
         && let Some(unscoped) = by_namespace.remove("")
     {
-        by_namespace.values_mut().take(1).for_each(|targets| targets.extend_from_slice(&unscoped));
+        by_namespace
+            .values_mut()
+            .take(1)
+            .for_each(|targets| targets.extend_from_slice(&unscoped));
     }
     let command = |(namespace, targets): (&str, Vec<String>)| {
-        let place = if namespace.is_empty() { String::new() } else { format!(" -n {}", shell_word(namespace)) };
-        format!("kubectl annotate{place} {} {DELETIONS_KEY}=allow --overwrite", targets.join(" "))
+        let place = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" -n {}", shell_word(namespace))
+        };
+        format!(
+            "kubectl annotate{place} {} {DELETIONS_KEY}=allow --overwrite",
+            targets.join(" ")
+        )
     };
-    by_namespace.into_iter().map(command).reduce(|first, second| format!("{first} && {second}"))
+    by_namespace
+        .into_iter()
+        .map(command)
+        .reduce(|first, second| format!("{first} && {second}"))
 }
 
 impl AtRisk {
@@ -182,10 +252,22 @@ impl fmt::Display for AtRisk {
             Protection::Protected => (GOOD, "protected", "the guard refuses the delete"),
             Protection::Warned => (BAD, "not protected", "the guard only reports the delete"),
             Protection::Allowed => (BAD, "not protected", "someone has said that it may go"),
-            Protection::Ignored => (BAD, "not protected", "the guard's settings leave it, or whoever wrote it, out"),
+            Protection::Ignored => (
+                BAD,
+                "not protected",
+                "the guard's settings leave it, or whoever wrote it, out",
+            ),
         };
-        let spared = if self.prune_disabled { "; its tool is told not to prune it" } else { "" };
+        let spared = if self.prune_disabled {
+            "; its tool is told not to prune it"
+        } else {
+            ""
+        };
         let object = object_name(&self.kind, &self.namespace, &self.name);
-        writeln!(f, "  {object}: a delete destroys {}\n    {style}{verdict}{style:#}: {reason}{spared}", self.destroys)
+        writeln!(
+            f,
+            "  {object}: a delete destroys {}\n    {style}{verdict}{style:#}: {reason}{spared}",
+            self.destroys
+        )
     }
 }

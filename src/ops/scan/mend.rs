@@ -16,7 +16,9 @@ use crate::ops::rewrite::Rewriter;
 use crate::output::{self, State};
 use crate::policy::Policy;
 use crate::rules::crd::{Definition, Route};
-use crate::rules::scan::{Inspector, OWNS_ASSIGNED_FIELD, POISONED_LAST_APPLIED, REMOVED_VERSION, cleaned_annotation};
+use crate::rules::scan::{
+    Inspector, OWNS_ASSIGNED_FIELD, POISONED_LAST_APPLIED, REMOVED_VERSION, cleaned_annotation,
+};
 
 const CONCURRENT_FIXES: usize = 8;
 
@@ -35,16 +37,30 @@ pub async fn mend_all(scanner: &Scanner<'_>, report: &mut Report, dry_run: bool)
         };
         let mend = async |object: &mut Affected| {
             let [namespace, name] = object.place.clone();
-            let result = rewriter.rewrite([&namespace, &name], |live| changes(scanner.inspector(&source), live)).await;
+            let result = rewriter
+                .rewrite([&namespace, &name], |live| {
+                    changes(scanner.inspector(&source), live)
+                })
+                .await;
             progress.inc(1);
             if result.is_ok() {
-                object.mark(if dry_run { State::WouldFix } else { State::Fixed });
+                object.mark(if dry_run {
+                    State::WouldFix
+                } else {
+                    State::Fixed
+                });
             }
             let name = object_name(&source.resource.kind_name, &namespace, &name);
-            result.err().map(|error| format!("cannot fix {name}: {error:#}"))
+            result
+                .err()
+                .map(|error| format!("cannot fix {name}: {error:#}"))
         };
         errors.extend(
-            stream::iter(objects).map(|object| mend(object)).buffered(CONCURRENT_FIXES).collect::<Vec<_>>().await,
+            stream::iter(objects)
+                .map(|object| mend(object))
+                .buffered(CONCURRENT_FIXES)
+                .collect::<Vec<_>>()
+                .await,
         );
     }
     report.errors.extend(errors.into_iter().flatten());
@@ -54,11 +70,27 @@ fn rewriter<'a>(scanner: &Scanner<'a>, source: &Source, dry_run: bool) -> Result
     let document = source.crd.as_deref().map(Document::parse).transpose()?;
     let crd = Definition(document.as_ref().map(Document::root).unwrap_or_default());
     match Route::of(crd) {
-        None => Ok(Rewriter::new(scanner.cluster, source.resource.clone(), dry_run)),
-        Some(Route { blind_spot: Some(spot), .. }) => {
-            bail!("{spot} and a write would drop; run `gitops-guard migrate {}` first", source.resource)
+        None => Ok(Rewriter::new(
+            scanner.cluster,
+            source.resource.clone(),
+            dry_run,
+        )),
+        Some(Route {
+            blind_spot: Some(spot),
+            ..
+        }) => {
+            bail!(
+                "{spot} and a write would drop; run `gitops-guard migrate {}` first",
+                source.resource
+            )
         }
-        Some(route) => Ok(Rewriter::along(scanner.cluster, crd, &route, |_| true, dry_run)),
+        Some(route) => Ok(Rewriter::along(
+            scanner.cluster,
+            crd,
+            &route,
+            |_| true,
+            dry_run,
+        )),
     }
 }
 
@@ -71,12 +103,18 @@ fn changes(inspector: Inspector<'_>, live: &str) -> Result<Option<Value>> {
             release_field(inspector.policy, &mut live, &finding.path)?;
             metadata["managedFields"] = live["metadata"]["managedFields"].clone();
         } else if *finding.rule == POISONED_LAST_APPLIED {
-            let text = live["metadata"]["annotations"][LAST_APPLIED].as_str().unwrap_or_default();
-            metadata["annotations"] = json!({LAST_APPLIED: cleaned_annotation(inspector.kind, text)?});
+            let text = live["metadata"]["annotations"][LAST_APPLIED]
+                .as_str()
+                .unwrap_or_default();
+            metadata["annotations"] =
+                json!({LAST_APPLIED: cleaned_annotation(inspector.kind, text)?});
         }
     }
     // The rewriter moves the entries of a removed version in any write.
-    let is_due = metadata != json!({}) || findings.iter().any(|finding| *finding.rule == REMOVED_VERSION);
+    let is_due = metadata != json!({})
+        || findings
+            .iter()
+            .any(|finding| *finding.rule == REMOVED_VERSION);
     Ok(is_due.then_some(metadata))
 }
 
@@ -85,9 +123,14 @@ fn release_field(policy: &Policy, object: &mut Value, path: &Path) -> Result<()>
     let text = object.to_string();
     let document = Document::parse(&text)?;
     let entries = managed::entries(document.root().get("metadata"));
-    let authors = entries.iter().filter(|entry| policy.managers.is_field_manager(&entry.manager));
-    let edits: Vec<_> =
-        authors.filter_map(|entry| entry.release_path(document.root(), Side::Live, path)).map(Edit::Remove).collect();
-    let operations: json_patch::Patch = serde_json::from_str(&patch::render(document.root(), edits.iter())?)?;
+    let authors = entries
+        .iter()
+        .filter(|entry| policy.managers.is_field_manager(&entry.manager));
+    let edits: Vec<_> = authors
+        .filter_map(|entry| entry.release_path(document.root(), Side::Live, path))
+        .map(Edit::Remove)
+        .collect();
+    let operations: json_patch::Patch =
+        serde_json::from_str(&patch::render(document.root(), edits.iter())?)?;
     Ok(json_patch::patch(object, &operations)?)
 }

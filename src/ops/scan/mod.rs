@@ -31,31 +31,73 @@ struct Basis {
 
 impl Basis {
     async fn find(cluster: &Cluster, given: Option<&Policy>) -> Self {
-        let of = |policy, said| Self { policy, skipped_namespaces: Vec::new(), said };
+        let of = |policy, said| Self {
+            policy,
+            skipped_namespaces: Vec::new(),
+            said,
+        };
         if let Some(policy) = given {
-            return of(policy.clone(), "Deletes are judged by --config, whatever the cluster enforces.".into());
+            return of(
+                policy.clone(),
+                "Deletes are judged by --config, whatever the cluster enforces.".into(),
+            );
         }
         let cause = match cluster.installation().await {
-            Ok(Some(Installation { webhooks, source, policy: Ok(policy), .. })) => {
+            Ok(Some(Installation {
+                webhooks,
+                source,
+                policy: Ok(policy),
+                ..
+            })) => {
                 let deletes = webhooks.iter().filter(|webhook| webhook.gets_deletes());
-                let skipped_namespaces = deletes.flat_map(Webhook::skipped_namespaces).cloned().collect();
-                let said =
-                    format!("Deletes are judged by {source}. `gitops-guard doctor` shows whether it is in force.");
-                return Self { policy, skipped_namespaces, said };
+                let skipped_namespaces = deletes
+                    .flat_map(Webhook::skipped_namespaces)
+                    .cloned()
+                    .collect();
+                let said = format!(
+                    "Deletes are judged by {source}. `gitops-guard doctor` shows whether it is in force."
+                );
+                return Self {
+                    policy,
+                    skipped_namespaces,
+                    said,
+                };
             }
-            Ok(Some(Installation { source, policy: Err(error), .. })) => format!("{source} is invalid: {error}"),
+            Ok(Some(Installation {
+                source,
+                policy: Err(error),
+                ..
+            })) => format!("{source} is invalid: {error}"),
             Ok(None) => "no guard is installed".into(),
             Err(error) => format!("{error:#}"),
         };
-        of(Policy::default(), format!("Deletes are judged by the default settings: {cause}."))
+        of(
+            Policy::default(),
+            format!("Deletes are judged by the default settings: {cause}."),
+        )
     }
 }
 
 pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
-    let Options { policy, namespace, fix, format } = options;
+    let Options {
+        policy,
+        namespace,
+        fix,
+        format,
+    } = options;
     let release = cluster.release().await?;
-    let Basis { policy, skipped_namespaces, said } = &Basis::find(cluster, policy).await;
-    let scanner = scanner::Scanner { cluster, policy, skipped_namespaces, namespace, release };
+    let Basis {
+        policy,
+        skipped_namespaces,
+        said,
+    } = &Basis::find(cluster, policy).await;
+    let scanner = scanner::Scanner {
+        cluster,
+        policy,
+        skipped_namespaces,
+        namespace,
+        release,
+    };
     let mut report = scanner.scan().await?;
 
     let fixable = report.fixable().count();
@@ -66,7 +108,10 @@ pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
         anstream::eprint!("{}", report.findings(true)?);
     }
     if let Some(consent) = fix
-        && consent.goes_on("--fix", &format!("Patch the metadata of {}?", counted(fixable, "object")))?
+        && consent.goes_on(
+            "--fix",
+            &format!("Patch the metadata of {}?", counted(fixable, "object")),
+        )?
     {
         mend::mend_all(&scanner, &mut report, consent == Consent::DryRun).await;
     }

@@ -23,7 +23,8 @@ pub struct Released {
 impl Released {
     /// Leaves out one whose claim was not in `namespace`.
     pub fn of(volume: Json<'_>, namespace: Option<&str>) -> Option<Self> {
-        let claim = ClaimRef::of(volume).filter(|claim| namespace.is_none_or(|wanted| claim.namespace == wanted))?;
+        let claim = ClaimRef::of(volume)
+            .filter(|claim| namespace.is_none_or(|wanted| claim.namespace == wanted))?;
         (is_released(volume) && is_retained(volume)).then(|| Self {
             volume: volume.at("metadata.name").string().into(),
             claim,
@@ -35,11 +36,25 @@ impl Released {
 
 impl fmt::Display for Released {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { volume, claim, size, kept_until } = self;
-        let state = kept_until.map_or("retained".to_owned(), |until| format!("in the trash until {until}"));
+        let Self {
+            volume,
+            claim,
+            size,
+            kept_until,
+        } = self;
+        let state = kept_until.map_or("retained".to_owned(), |until| {
+            format!("in the trash until {until}")
+        });
         let restore = restore_command(&claim.namespace, &claim.name, volume);
-        let lines =
-            [format!("{volume} ({size}), of the claim {claim}: {state}"), format!("to use it again, run {restore}")];
-        writeln!(f, "  {}\n    {}", printable(&lines[0], 1_000), printable(&lines[1], 1_000))
+        let lines = [
+            format!("{volume} ({size}), of the claim {claim}: {state}"),
+            format!("to use it again, run {restore}"),
+        ];
+        writeln!(
+            f,
+            "  {}\n    {}",
+            printable(&lines[0], 1_000),
+            printable(&lines[1], 1_000)
+        )
     }
 }

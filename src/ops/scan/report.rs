@@ -49,14 +49,33 @@ fn is_fixable(finding: &Diagnostic) -> bool {
 }
 
 impl Affected {
-    pub fn new(source: Rc<Source>, place: [String; 2], owner: Option<String>, findings: Vec<Finding<'_>>) -> Self {
+    pub fn new(
+        source: Rc<Source>,
+        place: [String; 2],
+        owner: Option<String>,
+        findings: Vec<Finding<'_>>,
+    ) -> Self {
         let (resource, [namespace, name]) = (&source.resource, place.clone());
         let kind = Kind::with_version(&resource.api_version, &resource.kind_name).0;
-        let object = Identity { group: kind.group.to_owned(), kind: kind.name.to_owned(), namespace, name };
-        let site = Site::Cluster { api_version: resource.api_version.clone() };
-        let findings =
-            findings.into_iter().map(|finding| Diagnostic::of(&finding, site.clone(), object.clone())).collect();
-        Self { source, place, owner, findings }
+        let object = Identity {
+            group: kind.group.to_owned(),
+            kind: kind.name.to_owned(),
+            namespace,
+            name,
+        };
+        let site = Site::Cluster {
+            api_version: resource.api_version.clone(),
+        };
+        let findings = findings
+            .into_iter()
+            .map(|finding| Diagnostic::of(&finding, site.clone(), object.clone()))
+            .collect();
+        Self {
+            source,
+            place,
+            owner,
+            findings,
+        }
     }
 
     pub fn has(&self, rule: &Rule) -> bool {
@@ -64,36 +83,56 @@ impl Affected {
     }
 
     pub fn mark(&mut self, state: State) {
-        self.findings.iter_mut().filter(|finding| is_fixable(finding)).for_each(|finding| finding.state = state);
+        self.findings
+            .iter_mut()
+            .filter(|finding| is_fixable(finding))
+            .for_each(|finding| finding.state = state);
     }
 }
 
 impl Report {
     pub fn sort_by_owner(&mut self) {
-        let order = |a: &Option<String>, b: &Option<String>| (a.is_none(), a).cmp(&(b.is_none(), b));
+        let order =
+            |a: &Option<String>, b: &Option<String>| (a.is_none(), a).cmp(&(b.is_none(), b));
         self.affected.sort_by(|a, b| order(&a.owner, &b.owner));
         self.at_risk.sort_by(|a, b| order(&a.owner, &b.owner));
     }
 
     pub fn fixable(&mut self) -> impl Iterator<Item = &mut Affected> {
-        self.affected.iter_mut().filter(|object| object.findings.iter().any(is_fixable))
+        self.affected
+            .iter_mut()
+            .filter(|object| object.findings.iter().any(is_fixable))
     }
 
     fn finding_groups(&self) -> impl Iterator<Item = (Option<&str>, Vec<&Diagnostic>)> {
         let groups = self.affected.chunk_by(|a, b| a.owner == b.owner);
-        groups.map(|group| (group[0].owner.as_deref(), group.iter().flat_map(|object| &object.findings).collect()))
+        groups.map(|group| {
+            (
+                group[0].owner.as_deref(),
+                group.iter().flat_map(|object| &object.findings).collect(),
+            )
+        })
     }
 
     fn data_groups(&self) -> impl Iterator<Item = (Option<&str>, &[AtRisk])> {
-        self.at_risk.chunk_by(|a, b| a.owner == b.owner).map(|group| (group[0].owner.as_deref(), group))
+        self.at_risk
+            .chunk_by(|a, b| a.owner == b.owner)
+            .map(|group| (group[0].owner.as_deref(), group))
     }
 
     fn count(&self, state: State) -> usize {
-        self.affected.iter().flat_map(|object| &object.findings).filter(|finding| finding.state == state).count()
+        self.affected
+            .iter()
+            .flat_map(|object| &object.findings)
+            .filter(|finding| finding.state == state)
+            .count()
     }
 
     pub fn status(&self) -> Status {
-        Status::of(self.count(State::Found) + self.count(State::WouldFix), self.errors.len())
+        Status::of(
+            self.count(State::Found) + self.count(State::WouldFix),
+            self.errors.len(),
+        )
     }
 
     fn allow_command(&self, objects: &[AtRisk]) -> Option<String> {
@@ -102,18 +141,34 @@ impl Report {
 
     /// `basis` says which policy the verdicts come from.
     pub fn data_at_risk(&self, basis: &str) -> Result<String, fmt::Error> {
-        let mut text = if self.at_risk.is_empty() { String::new() } else { format!("{}\n\n", printable(basis, 1_000)) };
+        let mut text = if self.at_risk.is_empty() {
+            String::new()
+        } else {
+            format!("{}\n\n", printable(basis, 1_000))
+        };
         for (owner, objects) in self.data_groups() {
-            writeln!(text, "{BOLD}Data at risk: {}{BOLD:#}", owner.unwrap_or(NO_OWNER))?;
-            objects.iter().try_for_each(|object| write!(text, "{object}"))?;
+            writeln!(
+                text,
+                "{BOLD}Data at risk: {}{BOLD:#}",
+                owner.unwrap_or(NO_OWNER)
+            )?;
+            objects
+                .iter()
+                .try_for_each(|object| write!(text, "{object}"))?;
             if let Some(command) = self.allow_command(objects) {
-                writeln!(text, "  To let all of this be deleted, run: {}", printable(&command, usize::MAX))?;
+                writeln!(
+                    text,
+                    "  To let all of this be deleted, run: {}",
+                    printable(&command, usize::MAX)
+                )?;
             }
             text.push('\n');
         }
         if !self.released.is_empty() {
             writeln!(text, "{BOLD}Released volumes{BOLD:#}")?;
-            self.released.iter().try_for_each(|volume| write!(text, "{volume}"))?;
+            self.released
+                .iter()
+                .try_for_each(|volume| write!(text, "{volume}"))?;
             text.push('\n');
         }
         Ok(text)
@@ -129,7 +184,14 @@ impl Report {
                     (true, true) => "plan:",
                     (true, false) => "--fix will",
                 };
-                write!(text, "{}", Diagnostic { remedy: format!("{lead} {}", finding.remedy), ..finding.clone() })?;
+                write!(
+                    text,
+                    "{}",
+                    Diagnostic {
+                        remedy: format!("{lead} {}", finding.remedy),
+                        ..finding.clone()
+                    }
+                )?;
             }
             text.push('\n');
         }
@@ -138,10 +200,17 @@ impl Report {
 
     pub fn totals(&self) -> Result<String, fmt::Error> {
         let mut text = error_lines(&self.errors);
-        let [found, would_fix, fixed] = [State::Found, State::WouldFix, State::Fixed].map(|state| self.count(state));
-        write!(text, "{} in {}", counted(found + would_fix + fixed, "finding"), counted(self.scanned, "object"))?;
-        for (count, what) in
-            [(fixed, "fixed"), (would_fix, "would be fixed")].into_iter().filter(|(count, _)| *count > 0)
+        let [found, would_fix, fixed] =
+            [State::Found, State::WouldFix, State::Fixed].map(|state| self.count(state));
+        write!(
+            text,
+            "{} in {}",
+            counted(found + would_fix + fixed, "finding"),
+            counted(self.scanned, "object")
+        )?;
+        for (count, what) in [(fixed, "fixed"), (would_fix, "would be fixed")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
         {
             write!(text, "; {count} {what}")?;
         }
@@ -172,10 +241,17 @@ impl Report {
         }
         Whole {
             scanned: self.scanned,
-            owners: self.finding_groups().map(|(owner, findings)| Findings { owner, findings }).collect(),
+            owners: self
+                .finding_groups()
+                .map(|(owner, findings)| Findings { owner, findings })
+                .collect(),
             data_at_risk: self
                 .data_groups()
-                .map(|(owner, objects)| Data { owner, objects, allow_command: self.allow_command(objects) })
+                .map(|(owner, objects)| Data {
+                    owner,
+                    objects,
+                    allow_command: self.allow_command(objects),
+                })
                 .collect(),
             released_volumes: &self.released,
             errors: &self.errors,

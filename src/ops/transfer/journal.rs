@@ -72,7 +72,9 @@ impl Journal {
     }
 
     pub fn of(volume: &Value) -> Result<Option<Self>> {
-        let Some(text) = volume["metadata"]["annotations"][JOURNAL_KEY].as_str() else { return Ok(None) };
+        let Some(text) = volume["metadata"]["annotations"][JOURNAL_KEY].as_str() else {
+            return Ok(None);
+        };
         let read = || {
             let stored: Value = serde_json::from_str(text)?;
             ensure!(
@@ -97,9 +99,17 @@ impl Journal {
 
     /// The command that finishes it, in backticks.
     pub fn command_line(&self, volume: &str) -> String {
-        let words = [&self.from.name, &self.from.namespace, &self.to.to_string(), volume];
+        let words = [
+            &self.from.name,
+            &self.from.namespace,
+            &self.to.to_string(),
+            volume,
+        ];
         let [claim, namespace, to, volume] = words.map(shell_word);
-        format!("`gitops-guard {} {claim} -n {namespace} --to {to} --volume {volume}`", self.command)
+        format!(
+            "`gitops-guard {} {claim} -n {namespace} --to {to} --volume {volume}`",
+            self.command
+        )
     }
 }
 
@@ -115,16 +125,33 @@ mod tests {
 
     #[test]
     fn the_released_journal_is_read_and_written_the_same() {
-        let (journal, volume) = (read(RELEASED).unwrap().unwrap(), serde_json::from_str::<Value>(RELEASED).unwrap());
-        assert_eq!(journal.annotation(), volume["metadata"]["annotations"][JOURNAL_KEY]);
-        assert_eq!(journal.command_line("v"), "`gitops-guard restore data -n shop --to 'shop/data' --volume v`");
-        assert!(journal.policy == "Delete" && journal.claim.is_some() && journal.displaced.len() == 1);
+        let (journal, volume) = (
+            read(RELEASED).unwrap().unwrap(),
+            serde_json::from_str::<Value>(RELEASED).unwrap(),
+        );
+        assert_eq!(
+            journal.annotation(),
+            volume["metadata"]["annotations"][JOURNAL_KEY]
+        );
+        assert_eq!(
+            journal.command_line("v"),
+            "`gitops-guard restore data -n shop --to 'shop/data' --volume v`"
+        );
+        assert!(
+            journal.policy == "Delete" && journal.claim.is_some() && journal.displaced.len() == 1
+        );
     }
 
     #[test]
     fn a_later_version_is_an_error_and_a_copy_has_no_journal() {
         let error = read(&RELEASED.replace(r#"\"version\":1"#, r#"\"version\":2"#)).unwrap_err();
-        assert!(format!("{error:#}").contains("it has version 2"), "{error:#}");
-        assert_eq!(read(&RELEASED.replace(r#"\"volumeUid\":\""#, r#"\"volumeUid\":\"0"#)).unwrap(), None);
+        assert!(
+            format!("{error:#}").contains("it has version 2"),
+            "{error:#}"
+        );
+        assert_eq!(
+            read(&RELEASED.replace(r#"\"volumeUid\":\""#, r#"\"volumeUid\":\"0"#)).unwrap(),
+            None
+        );
     }
 }

@@ -56,12 +56,16 @@ pub async fn run(cluster: &Cluster, request: &Request<'_>, manner: Manner) -> Re
     let subject = format!("the claim {}", request.from);
     let prepare = async {
         let (volume, intent) = choice::choose(&objects, request).await?;
-        let (state, disposal) = (objects.state(&volume, &intent).await?, Disposal::of(cluster).await);
+        let (state, disposal) = (
+            objects.state(&volume, &intent).await?,
+            Disposal::of(cluster).await,
+        );
         let plan = plan::rehearse(&objects, &state, &disposal).await?;
         anyhow::Ok((volume, intent, state, disposal, plan))
     };
-    let (volume, intent, mut state, disposal, mut plan) =
-        prepare.await.with_context(|| format!("cannot {command} {subject}"))?;
+    let (volume, intent, mut state, disposal, mut plan) = prepare
+        .await
+        .with_context(|| format!("cannot {command} {subject}"))?;
     if !plan.is_empty() {
         plan.extend(plan::cautions(&state));
     }
@@ -74,13 +78,29 @@ pub async fn run(cluster: &Cluster, request: &Request<'_>, manner: Manner) -> Re
         }
         Ok(steps.first().map(|step| step.purpose(&state)))
     };
-    let done = Plan { command: &command, subject: &subject, steps: &plan }.carry_out(manner, round).await?;
+    let done = Plan {
+        command: &command,
+        subject: &subject,
+        steps: &plan,
+    }
+    .carry_out(manner, round)
+    .await?;
     let report = Report::new(&state, &plan, done);
     manner.conclude(done, &report, &report.outcome())
 }
 
 impl<'a> Report<'a> {
-    fn new(State { volume, journal, target, displaced, .. }: &'a State, plan: &'a [String], done: bool) -> Self {
+    fn new(
+        State {
+            volume,
+            journal,
+            target,
+            displaced,
+            ..
+        }: &'a State,
+        plan: &'a [String],
+        done: bool,
+    ) -> Self {
         let fate = |other: &'a Value| Displaced {
             volume: name_of(other),
             until: view(other, Record::in_force).map(|record| record.until),
@@ -91,8 +111,14 @@ impl<'a> Report<'a> {
             to: &journal.to,
             plan,
             done,
-            bound: target.claim().is_some_and(|claim| storage::are_bound(volume, claim)),
-            displaced: displaced.iter().filter(|other| storage::claim_of(other) == journal.to).map(fate).collect(),
+            bound: target
+                .claim()
+                .is_some_and(|claim| storage::are_bound(volume, claim)),
+            displaced: displaced
+                .iter()
+                .filter(|other| storage::claim_of(other) == journal.to)
+                .map(fate)
+                .collect(),
         }
     }
 
@@ -102,12 +128,18 @@ impl<'a> Report<'a> {
         let mut lines = vec![if self.bound {
             format!("The claim {to}{already} has the volume {volume}.")
         } else {
-            format!("The volume {volume} is{already} reserved for the next claim {to}. Put that in Git, and sync.")
+            format!(
+                "The volume {volume} is{already} reserved for the next claim {to}. Put that in Git, and sync."
+            )
         }];
         for Displaced { volume, until } in &self.displaced {
-            let fate = until.map_or("retained until you delete it".to_owned(), |it| format!("in the trash until {it}"));
+            let fate = until.map_or("retained until you delete it".to_owned(), |it| {
+                format!("in the trash until {it}")
+            });
             let back = restore_command(&to.namespace, &to.name, volume);
-            lines.push(format!("The volume that it had, {volume}, is {fate}. To swap back, run {back}."));
+            lines.push(format!(
+                "The volume that it had, {volume}, is {fate}. To swap back, run {back}."
+            ));
         }
         lines
     }

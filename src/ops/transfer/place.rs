@@ -17,7 +17,10 @@ pub struct Place {
 
 impl Place {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     /// From an object's metadata, or from a `claimRef`.
@@ -50,9 +53,12 @@ impl FromStr for Target {
 
     /// The API server takes any text in a `claimRef`, and the volume would wait for a claim that cannot exist.
     fn from_str(text: &str) -> Result<Self> {
-        let (namespace, name) = text.split_once('/').map_or((None, text), |(namespace, name)| (Some(namespace), name));
+        let (namespace, name) = text
+            .split_once('/')
+            .map_or((None, text), |(namespace, name)| (Some(namespace), name));
         let is_label = |part: &str| {
-            let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+            let is_allowed =
+                |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
             !part.is_empty() && part.trim_matches('-') == part && part.bytes().all(is_allowed)
         };
         ensure!(
@@ -61,7 +67,10 @@ impl FromStr for Target {
                 && namespace.is_none_or(|it| it.len() <= 63 && is_label(it)),
             "no claim can have this name; write NAME or NAMESPACE/NAME, in lower-case letters, digits and dashes"
         );
-        Ok(Self { namespace: namespace.map(str::to_owned), name: name.to_owned() })
+        Ok(Self {
+            namespace: namespace.map(str::to_owned),
+            name: name.to_owned(),
+        })
     }
 }
 
@@ -71,9 +80,18 @@ mod tests {
 
     #[test]
     fn a_target_is_a_name_that_a_claim_can_have() {
-        let read = |text: &str| text.parse::<Target>().map(|target| target.seen_from("shop").to_string()).ok();
-        assert_eq!(["data-0", "a/b.c"].map(read), ["shop/data-0", "a/b.c"].map(|place| Some(place.to_owned())));
-        for text in ["", "a/", "/b", "a/b/c", "Data", "data ", "-a", "a..b", "a.b/c"] {
+        let read = |text: &str| {
+            text.parse::<Target>()
+                .map(|target| target.seen_from("shop").to_string())
+                .ok()
+        };
+        assert_eq!(
+            ["data-0", "a/b.c"].map(read),
+            ["shop/data-0", "a/b.c"].map(|place| Some(place.to_owned()))
+        );
+        for text in [
+            "", "a/", "/b", "a/b/c", "Data", "data ", "-a", "a..b", "a.b/c",
+        ] {
             assert_eq!(read(text), None, "{text}");
         }
     }

@@ -11,23 +11,37 @@ use super::step::{Step, check_fit, is_reserved, may_pass_later, noting};
 use super::storage::{RETAIN, claim_of, phase_of, policy_of, volume_of};
 use crate::cluster::Resource;
 use crate::object::{Path, Side, managed};
-use crate::ops::procedure::objects::{is_terminating, name_of, owners, refuse_finalizers, select, view};
+use crate::ops::procedure::objects::{
+    is_terminating, name_of, owners, refuse_finalizers, select, view,
+};
 use crate::policy::{DELETIONS_KEY, Policy};
 use crate::rules::data::RECLAIM_POLICY;
 
 /// The main steps, in words.
-pub async fn rehearse(objects: &Objects<'_>, state: &State, disposal: &Disposal) -> Result<Vec<String>> {
-    let State { volume, journal, source, target, .. } = state;
+pub async fn rehearse(
+    objects: &Objects<'_>,
+    state: &State,
+    disposal: &Disposal,
+) -> Result<Vec<String>> {
+    let State {
+        volume,
+        journal,
+        source,
+        target,
+        ..
+    } = state;
     if journal.finished {
         return Ok(Vec::new());
     }
     check_fit(state)?;
     if !state.has_begun {
-        check_nodes(objects, state)
-            .await
-            .with_context(|| format!("the volume {} does not fit {}", name_of(volume), journal.to))?;
+        check_nodes(objects, state).await.with_context(|| {
+            format!("the volume {} does not fit {}", name_of(volume), journal.to)
+        })?;
     }
-    if let Some(manager) = synced_by(volume, "spec.claimRef.name").filter(|_| claim_of(volume) != journal.to) {
+    if let Some(manager) =
+        synced_by(volume, "spec.claimRef.name").filter(|_| claim_of(volume) != journal.to)
+    {
         bail!(
             "{manager} sets the claimRef of the volume {}, and would set it back; remove that from Git first",
             name_of(volume)
@@ -43,8 +57,14 @@ pub async fn rehearse(objects: &Objects<'_>, state: &State, disposal: &Disposal)
     steps.extend((!is_reserved(state)).then_some(Step::Reserve));
     let mut displaced = journal.displaced.clone();
     if let Target::Taken(doomed, own) = target {
-        let is_pods = owners(&doomed.claim).iter().any(|owner| owner["kind"] == "Pod");
-        ensure!(!is_pods, "the claim {} belongs to a pod, and goes with it; name another with --to", journal.to);
+        let is_pods = owners(&doomed.claim)
+            .iter()
+            .any(|owner| owner["kind"] == "Pod");
+        ensure!(
+            !is_pods,
+            "the claim {} belongs to a pod, and goes with it; name another with --to",
+            journal.to
+        );
         let noted = noting(journal, &doomed.claim, own.as_ref());
         (saved, displaced) = (noted.claim.clone(), noted.displaced.clone());
         steps.push(Step::Save(noted.into()));
@@ -54,7 +74,12 @@ pub async fn rehearse(objects: &Objects<'_>, state: &State, disposal: &Disposal)
         }
         steps.extend(removal(doomed)?);
     }
-    steps.extend(saved.as_ref().filter(|_| !matches!(target, Target::Open(_))).map(Step::Create));
+    steps.extend(
+        saved
+            .as_ref()
+            .filter(|_| !matches!(target, Target::Open(_)))
+            .map(Step::Create),
+    );
 
     let mut words = Vec::new();
     for step in &steps {
@@ -64,36 +89,70 @@ pub async fn rehearse(objects: &Objects<'_>, state: &State, disposal: &Disposal)
         }
         words.push(step.purpose(state));
     }
-    let own = if let Target::Taken(_, own) = target { own.as_ref() } else { None };
+    let own = if let Target::Taken(_, own) = target {
+        own.as_ref()
+    } else {
+        None
+    };
     for (name, noted) in &displaced {
-        words.extend(state.displaced.iter().chain(own).find(|other| name_of(other) == name).map(|other| {
-            let fate = if disposal.takes(other, &noted.policy) { "in the trash" } else { "retained" };
-            format!("leave the volume {name} {fate}, with all that was written to it")
-        }));
+        words.extend(
+            state
+                .displaced
+                .iter()
+                .chain(own)
+                .find(|other| name_of(other) == name)
+                .map(|other| {
+                    let fate = if disposal.takes(other, &noted.policy) {
+                        "in the trash"
+                    } else {
+                        "retained"
+                    };
+                    format!("leave the volume {name} {fate}, with all that was written to it")
+                }),
+        );
     }
     words.push(Step::Finish.purpose(state));
     Ok(words)
 }
 
 /// What the user should know before agreeing.
-pub fn cautions(State { volume, journal, target, .. }: &State) -> Vec<String> {
+pub fn cautions(
+    State {
+        volume,
+        journal,
+        target,
+        ..
+    }: &State,
+) -> Vec<String> {
     let (name, mut cautions) = (name_of(volume), Vec::new());
     if matches!(phase_of(volume), "Released" | "Failed") && policy_of(volume) != RETAIN {
-        cautions
-            .push(format!("note: {name} is released under the policy {}, so its disk may be gone", policy_of(volume)));
+        cautions.push(format!(
+            "note: {name} is released under the policy {}, so its disk may be gone",
+            policy_of(volume)
+        ));
     }
     if let Target::Taken(Doomed { claim, .. }, _) = target
-        && let Some(manager) = synced_by(claim, "spec.volumeName").filter(|_| volume_of(claim) != name)
+        && let Some(manager) =
+            synced_by(claim, "spec.volumeName").filter(|_| volume_of(claim) != name)
     {
-        cautions.push(format!("note: {manager} sets the volumeName of {}; if Git has one, make it {name}", journal.to));
+        cautions.push(format!(
+            "note: {manager} sets the volumeName of {}; if Git has one, make it {name}",
+            journal.to
+        ));
     }
     cautions
 }
 
 fn removal(Doomed { claim, pods }: &Doomed) -> Result<Vec<Step<'_>>> {
-    refuse_finalizers(claim, &format!("the claim {}", Place::of(&claim["metadata"])))?;
+    refuse_finalizers(
+        claim,
+        &format!("the claim {}", Place::of(&claim["metadata"])),
+    )?;
     let delete = (!is_terminating(claim)).then_some(Step::DeleteClaim(claim));
-    Ok(delete.into_iter().chain(pods.iter().map(Step::DeletePod)).collect())
+    Ok(delete
+        .into_iter()
+        .chain(pods.iter().map(Step::DeletePod))
+        .collect())
 }
 
 /// The guard refuses such a claim's delete whatever becomes of its volume.
@@ -118,13 +177,23 @@ fn synced_by(object: &Value, keys: &str) -> Option<String> {
     let (managers, path) = (Policy::default().managers, Path::of(keys));
     view(object, |object| {
         let mut entries = managed::entries(object.get("metadata")).into_iter();
-        let found = entries.find(|it| managers.is_field_manager(&it.manager) && it.owns(object, Side::Live, &path));
+        let found = entries.find(|it| {
+            managers.is_field_manager(&it.manager) && it.owns(object, Side::Live, &path)
+        });
         found.map(|entry| entry.manager.into_owned())
     })
 }
 
 async fn check_nodes(objects: &Objects<'_>, state: &State) -> Result<()> {
-    let Some(reach) = fit::reach(&state.volume) else { return Ok(()) };
-    let nodes = select(objects.cluster, &Resource::new("v1", "Node", "nodes", false), None, |_| true).await?;
+    let Some(reach) = fit::reach(&state.volume) else {
+        return Ok(());
+    };
+    let nodes = select(
+        objects.cluster,
+        &Resource::new("v1", "Node", "nodes", false),
+        None,
+        |_| true,
+    )
+    .await?;
     fit::check_nodes(reach, &nodes, &objects.users(&state.journal.to).await?)
 }

@@ -9,13 +9,27 @@ use crate::ops::procedure::ownership::{giving_back, lasting, managers};
 use crate::policy::DELETIONS_KEY;
 
 /// How the annotations start that tie a claim to its volume, and to that volume's node.
-const BINDING: [&str; 3] =
-    ["pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"];
+const BINDING: [&str; 3] = [
+    "pv.kubernetes.io/",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-provisioner",
+];
 
 pub fn copy_of(claim: &Value) -> Value {
     let mut metadata = Map::new();
-    for key in ["namespace", "name", "uid", "labels", "annotations", "ownerReferences"] {
-        metadata.extend(claim["metadata"].get(key).map(|value| (key.to_owned(), value.clone())));
+    for key in [
+        "namespace",
+        "name",
+        "uid",
+        "labels",
+        "annotations",
+        "ownerReferences",
+    ] {
+        metadata.extend(
+            claim["metadata"]
+                .get(key)
+                .map(|value| (key.to_owned(), value.clone())),
+        );
     }
     if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
         annotations.retain(|key, _| !BINDING.iter().any(|prefix| key.starts_with(prefix)));
@@ -39,7 +53,13 @@ pub async fn manifest(cluster: &Cluster, saved: &Value, volume: &str) -> Result<
     let mut living = Vec::new();
     for owner in owners(saved) {
         let exists = exists(cluster, text(&saved["metadata"]["namespace"]), owner).await;
-        let title = || format!("cannot read its owner, {} {}", text(&owner["kind"]), text(&owner["name"]));
+        let title = || {
+            format!(
+                "cannot read its owner, {} {}",
+                text(&owner["kind"]),
+                text(&owner["name"])
+            )
+        };
         living.extend(exists.with_context(title)?.then_some(owner));
     }
     let mut claim = saved.clone();
@@ -53,10 +73,21 @@ pub async fn manifest(cluster: &Cluster, saved: &Value, volume: &str) -> Result<
 
 async fn exists(cluster: &Cluster, namespace: &str, owner: &Value) -> Result<bool> {
     let resources = cluster.resources_of(text(&owner["apiVersion"])).await?;
-    let Some(resource) = resources.iter().find(|resource| owner["kind"] == resource.kind_name) else {
+    let Some(resource) = resources
+        .iter()
+        .find(|resource| owner["kind"] == resource.kind_name)
+    else {
         return Ok(false);
     };
-    let found = read(cluster, Address { resource, namespace, name: text(&owner["name"]) }).await?;
+    let found = read(
+        cluster,
+        Address {
+            resource,
+            namespace,
+            name: text(&owner["name"]),
+        },
+    )
+    .await?;
     Ok(found.is_some_and(|found| *uid_of(&found) == owner["uid"] && !is_terminating(&found)))
 }
 
@@ -72,5 +103,8 @@ pub fn mending(saved: &Value, successor: &Value) -> Option<Value> {
     if labels.is_empty() && annotations.is_empty() {
         return giving_back(saved, successor, |entry| entry["manager"] == FIELD_MANAGER);
     }
-    Some(locked(successor, json!({"metadata": {"labels": labels, "annotations": annotations}})))
+    Some(locked(
+        successor,
+        json!({"metadata": {"labels": labels, "annotations": annotations}}),
+    ))
 }

@@ -8,7 +8,9 @@ use crate::ops::procedure::objects::{name_of, text, uid_of};
 pub const RETAIN: &str = "Retain";
 
 pub fn policy_of(volume: &Value) -> &str {
-    volume["spec"]["persistentVolumeReclaimPolicy"].as_str().unwrap_or(RETAIN)
+    volume["spec"]["persistentVolumeReclaimPolicy"]
+        .as_str()
+        .unwrap_or(RETAIN)
 }
 
 pub fn size_of(volume: &Value) -> &str {

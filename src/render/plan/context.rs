@@ -83,14 +83,19 @@ pub struct Context<'a> {
 impl Plan {
     /// The files that are no roots of their own, since it reads them. A chart that it cannot even start on still is one.
     pub fn includes(&self) -> impl Iterator<Item = &PathBuf> {
-        let is_unstarted = self.has_chart && self.resources.is_empty() && matches!(self.job, Err(Failure::Broken(_)));
+        let is_unstarted = self.has_chart
+            && self.resources.is_empty()
+            && matches!(self.job, Err(Failure::Broken(_)));
         self.inputs.iter().filter(move |_| !is_unstarted)
     }
 }
 
 impl Destination {
     pub fn of_flux(kube_config: &flux::KubeConfig, from: &Object) -> Self {
-        match or(&kube_config.secret_ref.name, &kube_config.config_map_ref.name) {
+        match or(
+            &kube_config.secret_ref.name,
+            &kube_config.config_map_ref.name,
+        ) {
             "" => Self::Here,
             name => Self::KubeConfig(format!("{}/{name}", from.identity.namespace)),
         }
@@ -118,18 +123,31 @@ impl<'a> Context<'a> {
             has_chart: false,
             lookups: Vec::new(),
         };
-        Self { sources, lookup, job: Job::default(), plan, resources: Files::new() }
+        Self {
+            sources,
+            lookup,
+            job: Job::default(),
+            plan,
+            resources: Files::new(),
+        }
     }
 
     /// With no steps, the job is that of its manifests as they stand.
     pub fn finish(self, steps: Option<Result<Vec<Step>, Failure>>) -> Plan {
-        let as_written = Arc::new(Job { steps: vec![Step::AsWritten(self.resources)], ..Job::default() });
+        let as_written = Arc::new(Job {
+            steps: vec![Step::AsWritten(self.resources)],
+            ..Job::default()
+        });
         let job = match steps {
             None => Ok(as_written.clone()),
             Some(Ok(steps)) => Ok(Arc::new(Job { steps, ..self.job })),
             Some(Err(failure)) => Err(failure.concealed_if(!self.job.secrets.is_empty())),
         };
-        Plan { job, as_written, ..self.plan }
+        Plan {
+            job,
+            as_written,
+            ..self.plan
+        }
     }
 
     pub fn read(&mut self, tree: &Tree, path: &Path) -> Result<Arc<File>, Failure> {
@@ -138,20 +156,36 @@ impl<'a> Context<'a> {
     }
 
     /// Reads a file whose manifests are applied. It gives the path by which a finding knows it.
-    pub fn read_resource(&mut self, tree: &Tree, path: &Path) -> Result<(PathBuf, Arc<File>), Failure> {
-        let (known_as, file) = (tree.home(path).unwrap_or(path).to_owned(), self.read(tree, path)?);
-        self.plan.resources.extend(tree.home(path).map(Path::to_owned));
+    pub fn read_resource(
+        &mut self,
+        tree: &Tree,
+        path: &Path,
+    ) -> Result<(PathBuf, Arc<File>), Failure> {
+        let (known_as, file) = (
+            tree.home(path).unwrap_or(path).to_owned(),
+            self.read(tree, path)?,
+        );
+        self.plan
+            .resources
+            .extend(tree.home(path).map(Path::to_owned));
         self.resources.insert(known_as.clone(), file.clone());
         Ok((known_as, file))
     }
 
     /// The first document of a file, or null if it has none.
     pub fn read_document(&mut self, tree: &Tree, path: &Path) -> Result<Value, Failure> {
-        Ok(self.read_documents(tree, path)?.into_iter().next().unwrap_or_default())
+        Ok(self
+            .read_documents(tree, path)?
+            .into_iter()
+            .next()
+            .unwrap_or_default())
     }
 
     pub fn read_documents(&mut self, tree: &Tree, path: &Path) -> Result<Vec<Value>, Failure> {
-        let documents = self.read(tree, path)?.documents(&self.sources.change.budget).map(<[Value]>::to_vec);
+        let documents = self
+            .read(tree, path)?
+            .documents(&self.sources.change.budget)
+            .map(<[Value]>::to_vec);
         documents.map_err(|problem| Failure::Broken(format!("{}: {problem}", path.display())))
     }
 
@@ -167,8 +201,9 @@ impl<'a> Context<'a> {
 
     /// A source that the root cannot do without.
     pub fn require(&mut self, reference: &Reference) -> Result<Arc<Object>, Failure> {
-        let source =
-            self.find(reference).ok_or_else(|| Failure::Unknown(format!("{reference} is not in the repository")))?;
+        let source = self
+            .find(reference)
+            .ok_or_else(|| Failure::Unknown(format!("{reference} is not in the repository")))?;
         self.job.secrets.extend(source.secrets.iter().cloned());
         Ok(source)
     }
@@ -178,22 +213,54 @@ impl<'a> Context<'a> {
         let (object, is_secret) = (self.find(reference)?, reference.kind == "Secret");
         let flux::Data { data, string_data } = gitops::read(&object.value);
         let decoded = data.into_iter().map(|(key, written)| {
-            let bytes = BASE64_STANDARD.decode(written.replace('\n', "")).ok().filter(|_| is_secret);
-            (key, bytes.map_or(written, |bytes| String::from_utf8_lossy(&bytes).into_owned()))
+            let bytes = BASE64_STANDARD
+                .decode(written.replace('\n', ""))
+                .ok()
+                .filter(|_| is_secret);
+            (
+                key,
+                bytes.map_or(written, |bytes| {
+                    String::from_utf8_lossy(&bytes).into_owned()
+                }),
+            )
         });
         let datum = |text: String| {
-            let secrets = object.secrets.iter().cloned().chain(is_secret.then(|| text.trim().to_owned())).collect();
+            let secrets = object
+                .secrets
+                .iter()
+                .cloned()
+                .chain(is_secret.then(|| text.trim().to_owned()))
+                .collect();
             let is_clear = !text.contains(ENCRYPTED);
-            if is_clear { Datum::Clear(text, secrets) } else { Datum::Encrypted { digest: digest(&text) } }
+            if is_clear {
+                Datum::Clear(text, secrets)
+            } else {
+                Datum::Encrypted {
+                    digest: digest(&text),
+                }
+            }
         };
-        Some(decoded.chain(string_data).map(|(key, text)| (key, datum(text))).collect())
+        Some(
+            decoded
+                .chain(string_data)
+                .map(|(key, text)| (key, datum(text)))
+                .collect(),
+        )
     }
 
     /// The files of a source, and where `path` is among them.
-    pub fn checkout(&mut self, origin: &Origin, path: &str) -> Result<(Arc<Tree>, PathBuf), Failure> {
+    pub fn checkout(
+        &mut self,
+        origin: &Origin,
+        path: &str,
+    ) -> Result<(Arc<Tree>, PathBuf), Failure> {
         let tree = match self.sources.find(origin, path)? {
             Found::Pinned(tree) => {
-                self.plan.pinned.extend(tree.resolve(Path::new(""), path).ok().filter(|it| it.parent().is_some()));
+                self.plan.pinned.extend(
+                    tree.resolve(Path::new(""), path)
+                        .ok()
+                        .filter(|it| it.parent().is_some()),
+                );
                 tree
             }
             Found::Current(tree, revision) => {

@@ -29,12 +29,21 @@ const FIELDS: &str = "apiVersion kind metadata openapi namePrefix nameSuffix nam
 const MAX_DEPTH: usize = 64;
 
 pub fn find(tree: &Tree, folder: &Path) -> Option<PathBuf> {
-    KUSTOMIZATIONS.iter().filter_map(|name| tree.resolve(folder, name).ok()).find(|path| tree.is_file(path))
+    KUSTOMIZATIONS
+        .iter()
+        .filter_map(|name| tree.resolve(folder, name).ok())
+        .find(|path| tree.is_file(path))
 }
 
 /// The folder's kustomization, if it has one.
-pub fn read(context: &mut Context, tree: &Tree, folder: &Path) -> Result<Option<Kustomization>, Failure> {
-    let Some(path) = find(tree, folder) else { return Ok(None) };
+pub fn read(
+    context: &mut Context,
+    tree: &Tree,
+    folder: &Path,
+) -> Result<Option<Kustomization>, Failure> {
+    let Some(path) = find(tree, folder) else {
+        return Ok(None);
+    };
     let written = match context.read_document(tree, &path)? {
         Value::Object(written) => written,
         Value::Null => Map::new(),
@@ -42,20 +51,43 @@ pub fn read(context: &mut Context, tree: &Tree, folder: &Path) -> Result<Option<
     };
     // Go matches the names of fields in any case.
     let field = |(key, value): (String, Value)| {
-        let known = FIELDS.split(' ').find(|known| known.eq_ignore_ascii_case(&key));
+        let known = FIELDS
+            .split(' ')
+            .find(|known| known.eq_ignore_ascii_case(&key));
         let unknown = || Failure::Broken(format!("{} has the unknown field {key}", path.display()));
         Ok((known.ok_or_else(unknown)?.to_owned(), value))
     };
-    written.into_iter().map(field).collect::<Result<_, _>>().map(Some)
+    written
+        .into_iter()
+        .map(field)
+        .collect::<Result<_, _>>()
+        .map(Some)
 }
 
-pub fn require(context: &mut Context, tree: &Tree, folder: &Path) -> Result<Kustomization, Failure> {
-    read(context, tree, folder)?.ok_or_else(|| Failure::Broken(format!("{} has no kustomization file", shown(folder))))
+pub fn require(
+    context: &mut Context,
+    tree: &Tree,
+    folder: &Path,
+) -> Result<Kustomization, Failure> {
+    read(context, tree, folder)?
+        .ok_or_else(|| Failure::Broken(format!("{} has no kustomization file", shown(folder))))
 }
 
-pub fn stage(context: &mut Context, tree: &Tree, folder: &Path, top: Kustomization) -> Result<Build, Failure> {
+pub fn stage(
+    context: &mut Context,
+    tree: &Tree,
+    folder: &Path,
+    top: Kustomization,
+) -> Result<Build, Failure> {
     let numbers = HashMap::from([(folder.to_owned(), 0)]);
-    let mut stager = Stager { context, tree, build: Build::default(), numbers, depth: 0, failure: None };
+    let mut stager = Stager {
+        context,
+        tree,
+        build: Build::default(),
+        numbers,
+        depth: 0,
+        failure: None,
+    };
     stager.kustomization(folder, top);
     stager.failure.map_or(Ok(stager.build), Err)
 }
@@ -64,7 +96,11 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-pub fn append(kustomization: &mut Kustomization, field: &str, more: impl IntoIterator<Item = Value>) {
+pub fn append(
+    kustomization: &mut Kustomization,
+    field: &str,
+    more: impl IntoIterator<Item = Value>,
+) {
     let all: Vec<_> = take(kustomization, field).into_iter().chain(more).collect();
     kustomization.insert(field.to_owned(), all.into());
 }
@@ -98,16 +134,24 @@ struct Stager<'a, 'b> {
 
 impl Stager<'_, '_> {
     fn keep<T>(&mut self, result: Result<T, impl Into<Failure>>) -> Option<T> {
-        result.map_err(|failure| self.failure.get_or_insert(failure.into())).ok()
+        result
+            .map_err(|failure| self.failure.get_or_insert(failure.into()))
+            .ok()
     }
 
     fn kustomization(&mut self, folder: &Path, mut fields: Kustomization) {
-        self.context.plan.kustomized.extend(self.tree.home_of_folder(folder));
+        self.context
+            .plan
+            .kustomized
+            .extend(self.tree.home_of_folder(folder));
         let bases = take(&mut fields, "bases");
         append(&mut fields, "resources", bases);
         for field in ["resources", "components"] {
             let entries = take(&mut fields, field);
-            let staged: Vec<_> = entries.iter().filter_map(|entry| self.resource(folder, text(entry))).collect();
+            let staged: Vec<_> = entries
+                .iter()
+                .filter_map(|entry| self.resource(folder, text(entry)))
+                .collect();
             append(&mut fields, field, staged);
         }
         let mut charts = take(&mut fields, "helmCharts");
@@ -117,8 +161,13 @@ impl Stager<'_, '_> {
                 let found = self.plugins(folder, text(&entry), 0);
                 plugins.extend(self.keep(found).unwrap_or_default());
             }
-            charts.extend(plugins.extract_if(.., |plugin| plugin["kind"] == "HelmChartInflationGenerator"));
-            let inline: Vec<_> = plugins.into_iter().filter_map(|plugin| self.plugin(folder, field, plugin)).collect();
+            charts.extend(
+                plugins.extract_if(.., |plugin| plugin["kind"] == "HelmChartInflationGenerator"),
+            );
+            let inline: Vec<_> = plugins
+                .into_iter()
+                .filter_map(|plugin| self.plugin(folder, field, plugin))
+                .collect();
             append(&mut fields, field, inline);
         }
         let globals: HelmChart = gitops::read(&fields.remove("helmGlobals").unwrap_or_default());
@@ -128,22 +177,29 @@ impl Stager<'_, '_> {
             let name = self.put(folder, Path::new("chart.yaml"), File::new(""));
             let template = inflation::plan(self.context, self.tree, folder, chart);
             let (place, template) = (self.staged(folder).join(&name[2..]), self.keep(template));
-            self.build.charts.extend(template.map(|template| (place, template)));
+            self.build
+                .charts
+                .extend(template.map(|template| (place, template)));
             append(&mut fields, "resources", [name.into()]);
         }
         // A Secret's value can be copied into any object.
-        let copies = ["replacements", "vars"].iter().any(|field| fields.contains_key(*field));
+        let copies = ["replacements", "vars"]
+            .iter()
+            .any(|field| fields.contains_key(*field));
         self.context.job.copies_values |= copies;
         for (field, value) in &mut fields {
             match field.as_str() {
                 "crds" | "configurations" => self.files(folder, value, Form::Path),
                 "patchesStrategicMerge" => self.files(folder, value, Form::PathOrText),
-                "openapi" | "patches" | "patchesJson6902" | "replacements" | "configMapGenerator"
-                | "secretGenerator" => self.file_keys(folder, value),
+                "openapi" | "patches" | "patchesJson6902" | "replacements"
+                | "configMapGenerator" | "secretGenerator" => self.file_keys(folder, value),
                 _ => {}
             }
         }
-        self.build.files.insert(self.staged(folder).join(KUSTOMIZATIONS[0]), File::json(&fields.into()));
+        self.build.files.insert(
+            self.staged(folder).join(KUSTOMIZATIONS[0]),
+            File::json(&fields.into()),
+        );
     }
 
     fn staged(&self, folder: &Path) -> PathBuf {
@@ -153,11 +209,15 @@ impl Stager<'_, '_> {
     /// Stages a file, and gives the name by which the kustomization of `folder` finds it. That ends in `path`, so that
     /// kustomize's errors make sense and a generator has its key.
     fn put(&mut self, folder: &Path, path: &Path, file: Arc<File>) -> String {
-        let above =
-            folder_of(path).to_string_lossy().replace(|it: char| !it.is_alphanumeric() && !"/.-".contains(it), "_");
-        let name =
-            Path::new(&self.build.files.len().to_string()).join(above).join(path.file_name().unwrap_or_default());
-        self.build.files.insert(self.staged(folder).join(&name), file);
+        let above = folder_of(path)
+            .to_string_lossy()
+            .replace(|it: char| !it.is_alphanumeric() && !"/.-".contains(it), "_");
+        let name = Path::new(&self.build.files.len().to_string())
+            .join(above)
+            .join(path.file_name().unwrap_or_default());
+        self.build
+            .files
+            .insert(self.staged(folder).join(&name), file);
         format!("./{}", name.display())
     }
 
@@ -167,7 +227,10 @@ impl Stager<'_, '_> {
             return None;
         }
         if is_remote(entry) {
-            self.context.omit_objects(format!("the remote resource {}", without_credentials(entry)));
+            self.context.omit_objects(format!(
+                "the remote resource {}",
+                without_credentials(entry)
+            ));
             return None;
         }
         let path = self.keep(self.tree.resolve(folder, entry))?;
@@ -179,7 +242,11 @@ impl Stager<'_, '_> {
         if !self.numbers.contains_key(&path) {
             self.numbers.insert(path.clone(), self.numbers.len());
             let too_deep = || Err(Failure::Broken(format!("{entry} is nested too deeply")));
-            let found = if self.depth == MAX_DEPTH { too_deep() } else { require(self.context, self.tree, &path) };
+            let found = if self.depth == MAX_DEPTH {
+                too_deep()
+            } else {
+                require(self.context, self.tree, &path)
+            };
             let found = self.keep(found)?;
             self.depth += 1;
             self.kustomization(&path, found);
@@ -196,15 +263,24 @@ impl Stager<'_, '_> {
         }
         let path = self.tree.resolve(folder, entry)?;
         let file = self.context.read(self.tree, &path)?;
-        Ok(self.put(folder, &path.with_file_name(Path::new(entry).file_name().unwrap_or("file".as_ref())), file))
+        Ok(self.put(
+            folder,
+            &path.with_file_name(Path::new(entry).file_name().unwrap_or("file".as_ref())),
+            file,
+        ))
     }
 
     /// `value` is a name or a list of them.
     fn files(&mut self, folder: &Path, value: &mut Value, form: Form) {
         match value {
-            Value::Array(entries) => entries.iter_mut().for_each(|entry| self.files(folder, entry, form)),
+            Value::Array(entries) => entries
+                .iter_mut()
+                .for_each(|entry| self.files(folder, entry, form)),
             Value::String(entry) if !entry.is_empty() => {
-                let start = entry.find('=').filter(|_| form == Form::KeyAndPath).map_or(0, |at| at + 1);
+                let start = entry
+                    .find('=')
+                    .filter(|_| form == Form::KeyAndPath)
+                    .map_or(0, |at| at + 1);
                 let staged = self.file(folder, &entry[start..], form);
                 entry.replace_range(start.., &self.keep(staged).unwrap_or_default());
             }
@@ -215,12 +291,16 @@ impl Stager<'_, '_> {
     /// The keys that name files, in a kustomization's lists and in the built-in plugins.
     fn file_keys(&mut self, folder: &Path, value: &mut Value) {
         match value {
-            Value::Array(entries) => entries.iter_mut().for_each(|entry| self.file_keys(folder, entry)),
+            Value::Array(entries) => entries
+                .iter_mut()
+                .for_each(|entry| self.file_keys(folder, entry)),
             Value::Object(members) => {
                 for (key, value) in members {
                     match key.to_uppercase().to_lowercase().as_str() {
                         "replacements" => self.file_keys(folder, value),
-                        "path" | "envs" | "env" | "targetfilepath" => self.files(folder, value, Form::Path),
+                        "path" | "envs" | "env" | "targetfilepath" => {
+                            self.files(folder, value, Form::Path)
+                        }
                         "paths" => self.files(folder, value, Form::PathOrText),
                         "files" => self.files(folder, value, Form::KeyAndPath),
                         _ => {}
@@ -234,10 +314,19 @@ impl Stager<'_, '_> {
     /// The configurations of plugins that an entry holds or names.
     fn plugins(&mut self, folder: &Path, entry: &str, depth: usize) -> Result<Vec<Value>, Failure> {
         if is_inline(entry) {
-            let documents = File::new(entry).documents(&self.context.sources.change.budget).map(<[Value]>::to_vec);
-            return documents.map_err(|problem| Failure::Broken(format!("a plugin in {}: {problem}", shown(folder))));
+            let documents = File::new(entry)
+                .documents(&self.context.sources.change.budget)
+                .map(<[Value]>::to_vec);
+            return documents.map_err(|problem| {
+                Failure::Broken(format!("a plugin in {}: {problem}", shown(folder)))
+            });
         }
-        let unknown = || Failure::Unknown(format!("its plugins in {} are not plain files", without_credentials(entry)));
+        let unknown = || {
+            Failure::Unknown(format!(
+                "its plugins in {} are not plain files",
+                without_credentials(entry)
+            ))
+        };
         if is_remote(entry) || depth > 1 {
             return Err(unknown());
         }
@@ -246,11 +335,22 @@ impl Stager<'_, '_> {
             return self.context.read_documents(self.tree, &path);
         };
         // A patch could give a plugin another file to read.
-        if fields.keys().any(|field| !["apiVersion", "kind", "metadata", "resources"].contains(&field.as_str())) {
+        if fields
+            .keys()
+            .any(|field| !["apiVersion", "kind", "metadata", "resources"].contains(&field.as_str()))
+        {
             return Err(unknown());
         }
-        let listed = fields.get("resources").and_then(Value::as_array).into_iter().flatten().map(text);
-        Ok(listed.map(|entry| self.plugins(&path, entry, depth + 1)).collect::<Result<Vec<_>, _>>()?.concat())
+        let listed = fields
+            .get("resources")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .map(text);
+        Ok(listed
+            .map(|entry| self.plugins(&path, entry, depth + 1))
+            .collect::<Result<Vec<_>, _>>()?
+            .concat())
     }
 
     /// The name of the staged plugin, if it is one of kustomize's own.
@@ -260,14 +360,20 @@ impl Stager<'_, '_> {
             let what = format!("the plugin {kind} {name}");
             match field {
                 "generators" => self.context.omit_objects(what),
-                "transformers" => drop(self.failure.get_or_insert(Failure::Unknown(format!("{what} is not run")))),
+                "transformers" => drop(
+                    self.failure
+                        .get_or_insert(Failure::Unknown(format!("{what} is not run"))),
+                ),
                 _ => {}
             }
             return None;
         }
         self.file_keys(folder, &mut plugin);
         self.context.job.copies_values |= plugin["kind"] == "ReplacementTransformer";
-        Some(self.put(folder, Path::new("plugin.yaml"), File::json(&plugin)).into())
+        Some(
+            self.put(folder, Path::new("plugin.yaml"), File::json(&plugin))
+                .into(),
+        )
     }
 }
 

@@ -30,11 +30,18 @@ use crate::repo::paths::folder_of;
 
 pub fn plan(root: &Declaration, sources: &Sources, lookup: Lookup) -> Plan {
     let mut context = Context::new(sources, lookup);
-    context.job.secrets = root.object().map(|object| object.secrets.clone()).unwrap_or_default();
+    context.job.secrets = root
+        .object()
+        .map(|object| object.secrets.clone())
+        .unwrap_or_default();
     let steps = match root {
         Declaration::Object(Reconciler::Kustomization, object) => flux::plan(&mut context, object),
-        Declaration::Object(Reconciler::HelmRelease, object) => helm_release::plan(&mut context, object),
-        Declaration::Object(Reconciler::Application, object) => application::plan(&mut context, object),
+        Declaration::Object(Reconciler::HelmRelease, object) => {
+            helm_release::plan(&mut context, object)
+        }
+        Declaration::Object(Reconciler::Application, object) => {
+            application::plan(&mut context, object)
+        }
         Declaration::Object(Reconciler::ApplicationSet, object) if sources.renders => {
             application_set::plan(&mut context, object)
         }
@@ -47,7 +54,9 @@ pub fn plan(root: &Declaration, sources: &Sources, lookup: Lookup) -> Plan {
         }
         Declaration::Chart(file, variant) => chart::alone(&mut context, folder_of(file), variant),
         Declaration::Kustomization(file) => overlay(&mut context, folder_of(file)),
-        Declaration::Plain(path) => context.read_resource(&sources.tree, path).map(|_| Vec::new()),
+        Declaration::Plain(path) => context
+            .read_resource(&sources.tree, path)
+            .map(|_| Vec::new()),
     };
     let is_as_written = !sources.renders || root.is_plain();
     context.finish((!is_as_written).then_some(steps))
@@ -56,5 +65,7 @@ pub fn plan(root: &Declaration, sources: &Sources, lookup: Lookup) -> Plan {
 fn overlay(context: &mut Context, folder: &Path) -> Result<Vec<Step>, Failure> {
     let tree = &context.sources.tree;
     let fields = kustomization::read(context, tree, folder)?.unwrap_or_default();
-    Ok(vec![Step::Kustomize(kustomization::stage(context, tree, folder, fields)?)])
+    Ok(vec![Step::Kustomize(kustomization::stage(
+        context, tree, folder, fields,
+    )?)])
 }

@@ -31,16 +31,33 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(settings: &'a Settings, release: Release, budget: &'a Budget) -> anyhow::Result<Self> {
-        Ok(Self { settings, release, cache: Cache::new(settings).context("cannot find --chart-cache")?, budget })
+    pub fn new(
+        settings: &'a Settings,
+        release: Release,
+        budget: &'a Budget,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            settings,
+            release,
+            cache: Cache::new(settings).context("cannot find --chart-cache")?,
+            budget,
+        })
     }
 
     pub fn run(&self, job: &Job) -> Result<Output, Failure> {
-        let mut output = Output { omissions: job.omissions.clone(), ..Output::default() };
+        let mut output = Output {
+            omissions: job.omissions.clone(),
+            ..Output::default()
+        };
         for step in &job.steps {
-            match self.step(step, job, &mut output).map_err(|failure| concealed(failure, job)) {
+            match self
+                .step(step, job, &mut output)
+                .map_err(|failure| concealed(failure, job))
+            {
                 Err(Failure::Unknown(reason)) if job.steps.len() > 1 => {
-                    output.omissions.insert(Omission::Objects(format!("one source ({reason})")));
+                    output
+                        .omissions
+                        .insert(Omission::Objects(format!("one source ({reason})")));
                 }
                 // What was left out may be the cause.
                 Err(failure @ (Failure::Broken(_) | Failure::Refused { .. }))
@@ -52,9 +69,14 @@ impl<'a> Runner<'a> {
             }
         }
         // Of two sources with the same object, Argo CD takes the last.
-        let (mut seen, is_applied) = (HashSet::new(), !matches!(job.steps[..], [Step::AsWritten(_)]));
+        let (mut seen, is_applied) = (
+            HashSet::new(),
+            !matches!(job.steps[..], [Step::AsWritten(_)]),
+        );
         output.objects.reverse();
-        output.objects.retain(|it| !it.identity.name.is_empty() && (seen.insert(it.identity.clone()) || !is_applied));
+        output.objects.retain(|it| {
+            !it.identity.name.is_empty() && (seen.insert(it.identity.clone()) || !is_applied)
+        });
         output.objects.reverse();
         Ok(output)
     }
@@ -80,15 +102,29 @@ impl<'a> Runner<'a> {
                 let printed = self.template(template, output)?;
                 let (crds, rest) = objects::split_crds(&printed);
                 let crds = objects::of_printed(&crds, job, self.budget, output)?;
-                output
-                    .objects
-                    .extend(crds.into_iter().map(|crd| Arc::new(Object { is_from_crds_folder: true, ..crd })));
-                template.post_renderers.iter().try_fold(rest, |printed, fields| {
-                    let mut fields = fields.clone();
-                    fields["resources"] = json!(["chart.yaml"]);
-                    let files = [("0/kustomization.yaml", File::json(&fields)), ("0/chart.yaml", File::new(printed))];
-                    self.kustomize(&files.into_iter().map(|(name, file)| (name.into(), file)).collect())
-                })?
+                output.objects.extend(crds.into_iter().map(|crd| {
+                    Arc::new(Object {
+                        is_from_crds_folder: true,
+                        ..crd
+                    })
+                }));
+                template
+                    .post_renderers
+                    .iter()
+                    .try_fold(rest, |printed, fields| {
+                        let mut fields = fields.clone();
+                        fields["resources"] = json!(["chart.yaml"]);
+                        let files = [
+                            ("0/kustomization.yaml", File::json(&fields)),
+                            ("0/chart.yaml", File::new(printed)),
+                        ];
+                        self.kustomize(
+                            &files
+                                .into_iter()
+                                .map(|(name, file)| (name.into(), file))
+                                .collect(),
+                        )
+                    })?
             }
         };
         let objects = objects::of_printed(&printed, job, self.budget, output)?;
@@ -101,7 +137,9 @@ impl<'a> Runner<'a> {
         for (path, template) in &build.charts {
             let printed = match self.template(template, output) {
                 Err(Failure::Unknown(reason)) => {
-                    output.omissions.insert(Omission::Objects(format!("one chart ({reason})")));
+                    output
+                        .omissions
+                        .insert(Omission::Objects(format!("one chart ({reason})")));
                     String::new()
                 }
                 other => other?,
@@ -117,8 +155,14 @@ impl<'a> Runner<'a> {
         let run = |name, verb| {
             let mut command = Command::new(name);
             // Older releases fill a bare name in an env file from the environment, which in CI holds credentials.
-            let kept = ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-            command.env_clear().envs(kept).args([verb, "."]).current_dir(stage.path().join("0"));
+            let kept = ["PATH", "HOME"]
+                .into_iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?)));
+            command
+                .env_clear()
+                .envs(kept)
+                .args([verb, "."])
+                .current_dir(stage.path().join("0"));
             program::output(&mut command, name, self.settings.render_timeout)
         };
         let printed = match run("kustomize", "build") {
@@ -127,9 +171,10 @@ impl<'a> Runner<'a> {
         };
         printed.map_err(|failure| match failure {
             Failure::MissingProgram(_) => Failure::MissingProgram("kustomize or kubectl"),
-            Failure::Refused { program, said } => {
-                Failure::Refused { program, said: said.replace(&format!("{}/", stage.path().display()), "") }
-            }
+            Failure::Refused { program, said } => Failure::Refused {
+                program,
+                said: said.replace(&format!("{}/", stage.path().display()), ""),
+            },
             other => other,
         })
     }
@@ -138,17 +183,30 @@ impl<'a> Runner<'a> {
     fn template(&self, template: &Template, output: &mut Output) -> Result<String, Failure> {
         let mut chart = template.chart.files.clone();
         for (place, remote) in &template.chart.remotes {
-            chart.extend(self.cache.files(remote)?.iter().map(|(path, file)| (place.join(path), file.clone())));
+            chart.extend(
+                self.cache
+                    .files(remote)?
+                    .iter()
+                    .map(|(path, file)| (place.join(path), file.clone())),
+            );
         }
-        let about = chart.get(Path::new("Chart.yaml")).and_then(|file| file.documents(self.budget).ok()?.first());
-        output.chart = about.map(gitops::read::<ChartFile>).unwrap_or_default().name;
-        output.looks_up |=
-            chart.iter().any(|(path, file)| path.iter().any(|it| it == "templates") && file.mentions("lookup"));
+        let about = chart
+            .get(Path::new("Chart.yaml"))
+            .and_then(|file| file.documents(self.budget).ok()?.first());
+        output.chart = about
+            .map(gitops::read::<ChartFile>)
+            .unwrap_or_default()
+            .name;
+        output.looks_up |= chart
+            .iter()
+            .any(|(path, file)| path.iter().any(|it| it == "templates") && file.mentions("lookup"));
         let (mut files, mut flags) = (Files::new(), Vec::new());
         let mut add = |values: &Values| {
             let name = format!("values-{}", files.len());
             Ok::<_, Failure>(
-                contents(values, &chart)?.map(|file| files.insert(PathBuf::from(&name), file)).map(|_| name),
+                contents(values, &chart)?
+                    .map(|file| files.insert(PathBuf::from(&name), file))
+                    .map(|_| name),
             )
         };
         for values in &template.values {
@@ -159,29 +217,43 @@ impl<'a> Runner<'a> {
                 Parameter::Typed { name, value } => Some(format!("--set={name}={value}")),
                 Parameter::Text { name, value } => Some(format!("--set-string={name}={value}")),
                 Parameter::File { name, .. } if name.contains(['=', ',']) => {
-                    return Err(Failure::Broken(format!("the parameter {name} would name a file of its own")));
+                    return Err(Failure::Broken(format!(
+                        "the parameter {name} would name a file of its own"
+                    )));
                 }
-                Parameter::File { name, contents } => add(contents)?.map(|file| format!("--set-file={name}={file}")),
+                Parameter::File { name, contents } => {
+                    add(contents)?.map(|file| format!("--set-file={name}={file}"))
+                }
             });
         }
         if template.replaces_defaults {
             chart.remove(Path::new("values.yaml"));
         }
-        files.extend(chart.into_iter().map(|(path, file)| (Path::new("chart").join(path), file)));
+        files.extend(
+            chart
+                .into_iter()
+                .map(|(path, file)| (Path::new("chart").join(path), file)),
+        );
         let stage = stage(&files)?;
 
         let mut helm = program::helm(stage.path());
         // A chart's schema can refer to any file or URL.
-        helm.args(["template", "--skip-tests", "--skip-schema-validation"]).args(flags);
+        helm.args(["template", "--skip-tests", "--skip-schema-validation"])
+            .args(flags);
         helm.args(template.is_upgrade.then_some("--is-upgrade"));
         helm.args(template.includes_crds.then_some("--include-crds"));
         helm.args((!template.includes_hooks).then_some("--no-hooks"));
-        helm.args((!template.namespace.is_empty()).then(|| format!("--namespace={}", template.namespace)));
+        helm.args(
+            (!template.namespace.is_empty()).then(|| format!("--namespace={}", template.namespace)),
+        );
         helm.arg(match &*template.kube_version {
             "" => format!("--kube-version=1.{}.0", self.release.0),
             stated => format!("--kube-version={stated}"),
         });
-        let api_versions = template.api_versions.iter().chain(&self.settings.api_versions);
+        let api_versions = template
+            .api_versions
+            .iter()
+            .chain(&self.settings.api_versions);
         helm.args(api_versions.map(|version| format!("--api-versions={version}")));
         helm.args(["--", &template.release, "./chart"]);
         program::output(&mut helm, "helm", self.settings.render_timeout)
@@ -190,7 +262,9 @@ impl<'a> Runner<'a> {
 
 fn stage(files: &Files) -> Result<TempDir, Failure> {
     if files.values().map(|file| file.bytes.len()).sum::<usize>() > MAX_STAGED_BYTES {
-        return Err(Failure::Unavailable("its files are larger than 256 MiB".to_owned()));
+        return Err(Failure::Unavailable(
+            "its files are larger than 256 MiB".to_owned(),
+        ));
     }
     let stage = tempfile::tempdir()?;
     for (path, file) in files {
@@ -206,8 +280,12 @@ fn contents(values: &Values, chart: &Files) -> Result<Option<Arc<File>>, Failure
     match values {
         Values::Given(file) => Ok(Some(file.clone())),
         Values::InChart { path, is_optional } => {
-            match chart.get(Path::new(path.trim_start_matches(['/']).trim_start_matches("./"))) {
-                None if !is_optional => Err(Failure::Broken(format!("its chart has no file {path}"))),
+            match chart.get(Path::new(
+                path.trim_start_matches(['/']).trim_start_matches("./"),
+            )) {
+                None if !is_optional => {
+                    Err(Failure::Broken(format!("its chart has no file {path}")))
+                }
                 found => Ok(found.cloned()),
             }
         }
@@ -216,6 +294,7 @@ fn contents(values: &Values, chart: &Files) -> Result<Option<Arc<File>>, Failure
 
 /// Both programs quote their input when they fail.
 fn concealed(failure: Failure, job: &Job) -> Failure {
-    let is_quoted = matches!(failure, Failure::Refused { .. }) && job.manifests().any(|file| file.may_hold_secret());
+    let is_quoted = matches!(failure, Failure::Refused { .. })
+        && job.manifests().any(|file| file.may_hold_secret());
     failure.concealed_if(is_quoted || !job.secrets.is_empty())
 }

@@ -18,12 +18,16 @@ impl<'a> Definition<'a> {
 
     pub fn is_established(self) -> bool {
         let mut conditions = self.0.at("status.conditions").items();
-        conditions.any(|condition| condition.get("type").is("Established") && condition.get("status").is("True"))
+        conditions.any(|condition| {
+            condition.get("type").is("Established") && condition.get("status").is("True")
+        })
     }
 
     /// The version in which objects are written now.
     pub fn storage(self) -> Version<'a> {
-        self.versions().find(|version| version.is_storage()).unwrap_or_default()
+        self.versions()
+            .find(|version| version.is_storage())
+            .unwrap_or_default()
     }
 
     /// The names of the versions in which objects may have been written.

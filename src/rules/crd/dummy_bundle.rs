@@ -21,7 +21,10 @@ pub static DUMMY_CA_BUNDLE: Rule = Rule {
             denies the update with a 403.",
 };
 
-pub const CHECK: Check = Check { rules: &[&DUMMY_CA_BUNDLE], run: Run::Find(check) };
+pub const CHECK: Check = Check {
+    rules: &[&DUMMY_CA_BUNDLE],
+    run: Run::Find(check),
+};
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let write = &context.write;
@@ -32,14 +35,24 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         && write.is_at_least(31)
         && Definition(write.live).is_established();
     let finding = || Finding {
-        doubt: context.facts.mutator_may_follow.then_some(Doubt::LaterMutator),
-        ..Finding::at(&DUMMY_CA_BUNDLE, pair.path, "holds no certificate", "Remove it from the manifest in Git")
+        doubt: context
+            .facts
+            .mutator_may_follow
+            .then_some(Doubt::LaterMutator),
+        ..Finding::at(
+            &DUMMY_CA_BUNDLE,
+            pair.path,
+            "holds no certificate",
+            "Remove it from the manifest in Git",
+        )
     };
     Vec::from_iter(is_refused.then(finding))
 }
 
 pub fn holds_certificate(bundle: Json<'_>) -> bool {
-    let pem = BASE64_STANDARD.decode(&*bundle.string()).unwrap_or_default();
+    let pem = BASE64_STANDARD
+        .decode(&*bundle.string())
+        .unwrap_or_default();
     memchr::memmem::find(&pem, b"-----BEGIN CERTIFICATE-----").is_some()
 }
 
@@ -53,10 +66,12 @@ mod tests {
     #[test]
     fn only_a_first_dummy_on_an_established_crd_is_refused() {
         let is_refused = |established: &str, [live, sent]: [&str; 2]| {
-            let spec =
-                |pem| json!({"conversion": {"webhook": {"clientConfig": {"caBundle": BASE64_STANDARD.encode(pem)}}}});
+            let spec = |pem| json!({"conversion": {"webhook": {"clientConfig": {"caBundle": BASE64_STANDARD.encode(pem)}}}});
             let status = json!({"conditions": [{"type": "Established", "status": established}]});
-            let (live, sent) = (json!({"spec": spec(live), "status": status}), json!({"spec": spec(sent)}));
+            let (live, sent) = (
+                json!({"spec": spec(live), "status": status}),
+                json!({"spec": spec(sent)}),
+            );
             !Trial::new(Kind::CRD, &live, &sent).find(&CHECK).is_empty()
         };
         assert!(is_refused("True", ["", "\n"]));

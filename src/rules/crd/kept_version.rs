@@ -9,7 +9,11 @@ use crate::object::patch::Edit;
 use crate::object::{Json, Path};
 
 /// What only a served version has a use for.
-const SERVING_PARTS: [&str; 3] = ["subresources", "additionalPrinterColumns", "selectableFields"];
+const SERVING_PARTS: [&str; 3] = [
+    "subresources",
+    "additionalPrinterColumns",
+    "selectableFields",
+];
 /// etcd's default limit on a request, less some room for the status.
 const MAX_STORED_BYTES: usize = 1_536 * 1_024 - 8_192;
 
@@ -26,9 +30,17 @@ impl<'a> Keeper<'a> {
         // The review is written from the internal object, so what was moved up is the same text in each version.
         let shared = |key: &str| {
             let mut values = sent.versions().map(|version| version.0.get(key));
-            values.next().filter(|first| values.all(|value| value.text() == first.text())).unwrap_or_default()
+            values
+                .next()
+                .filter(|first| values.all(|value| value.text() == first.text()))
+                .unwrap_or_default()
         };
-        Self { live, sent, shared_schema: shared("schema"), shared_parts: SERVING_PARTS.map(shared) }
+        Self {
+            live,
+            sent,
+            shared_schema: shared("schema"),
+            shared_parts: SERVING_PARTS.map(shared),
+        }
     }
 
     fn replaces_schemas(&self) -> bool {
@@ -37,13 +49,23 @@ impl<'a> Keeper<'a> {
 
     /// Why the CRD would not work with `versions` appended.
     pub fn obstacle(&self, versions: &[Version<'_>]) -> Option<&'static str> {
-        let own_schemas =
-            || versions.iter().filter(|_| !self.replaces_schemas()).map(|version| version.schema().json());
+        let own_schemas = || {
+            versions
+                .iter()
+                .filter(|_| !self.replaces_schemas())
+                .map(|version| version.schema().json())
+        };
         let gains_status = self.shared_parts[0].get("status").is_present();
         let own_bytes: usize = own_schemas().map(|schema| schema.text().len()).sum();
         if self.live.converts_by_webhook() || self.sent.converts_by_webhook() {
             Some("the conversion webhook may not know it")
-        } else if self.sent.versions().filter(|version| version.is_storage()).count() != 1 {
+        } else if self
+            .sent
+            .versions()
+            .filter(|version| version.is_storage())
+            .count()
+            != 1
+        {
             Some("the manifest does not have exactly one storage version")
         } else if self.replaces_schemas() {
             None
@@ -52,20 +74,34 @@ impl<'a> Keeper<'a> {
         } else if gains_status && own_schemas().any(|schema| !allows_status(schema)) {
             Some("its schema does not allow the status subresource of the others")
         } else {
-            (self.sent.0.text().len() + own_bytes > MAX_STORED_BYTES).then_some("the CRD would be too large to store")
+            (self.sent.0.text().len() + own_bytes > MAX_STORED_BYTES)
+                .then_some("the CRD would be too large to store")
         }
     }
 
     /// Appends `version`, unserved.
     pub fn edits(&self, version: Version<'a>, position: usize) -> Vec<Edit<'a>> {
         let path = Path::of("spec.versions").item(position, position);
-        let schema = if self.replaces_schemas() { self.shared_schema } else { version.0.get("schema") };
-        let members = [("served", Json::FALSE), ("storage", Json::FALSE), ("schema", schema)];
+        let schema = if self.replaces_schemas() {
+            self.shared_schema
+        } else {
+            version.0.get("schema")
+        };
+        let members = [
+            ("served", Json::FALSE),
+            ("storage", Json::FALSE),
+            ("schema", schema),
+        ];
         let own = ["name", "deprecated", "deprecationWarning"].map(|key| (key, version.0.get(key)));
-        let members = own.into_iter().chain(members).chain(SERVING_PARTS.into_iter().zip(self.shared_parts));
+        let members = own
+            .into_iter()
+            .chain(members)
+            .chain(SERVING_PARTS.into_iter().zip(self.shared_parts));
         let present = members.filter(|(_, value)| value.is_present());
         let fill = present.map(|(key, value)| Edit::Set(path.clone().key(key), value));
-        std::iter::once(Edit::Insert(path.clone(), Json::EMPTY_OBJECT)).chain(fill).collect()
+        std::iter::once(Edit::Insert(path.clone(), Json::EMPTY_OBJECT))
+            .chain(fill)
+            .collect()
     }
 }
 

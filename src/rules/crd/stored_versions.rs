@@ -24,25 +24,49 @@ pub static STORED_VERSION: Rule = Rule {
             else denies the update with a 403.",
 };
 
-pub const CHECK: Check = Check { rules: &[&STORED_VERSION], run: Run::Find(check) };
+pub const CHECK: Check = Check {
+    rules: &[&STORED_VERSION],
+    run: Run::Find(check),
+};
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let (live, sent) = (Definition(context.write.live), Definition(context.write.sent));
+    let (live, sent) = (
+        Definition(context.write.live),
+        Definition(context.write.sent),
+    );
     let sent_names: HashSet<_> = sent.versions().map(Version::name).collect();
-    let missing: HashSet<_> = live.stored_names().filter(|name| !sent_names.contains(name)).collect();
+    let missing: HashSet<_> = live
+        .stored_names()
+        .filter(|name| !sent_names.contains(name))
+        .collect();
     if missing.is_empty() {
         return Vec::new();
     }
-    let dropped = Vec::from_iter(live.versions().filter(|it| missing.contains(&it.name())).take(MAX_DIFFERENCES));
+    let dropped = Vec::from_iter(
+        live.versions()
+            .filter(|it| missing.contains(&it.name()))
+            .take(MAX_DIFFERENCES),
+    );
 
     let keeper = Keeper::new(live, sent);
-    let obstacle = if dropped.len() < missing.len() { Some("too many are dropped") } else { keeper.obstacle(&dropped) };
+    let obstacle = if dropped.len() < missing.len() {
+        Some("too many are dropped")
+    } else {
+        keeper.obstacle(&dropped)
+    };
     let newest_sent = sent_names.iter().filter_map(|name| age_order(name)).max();
-    let migrate = format!("run `gitops-guard migrate {}`", printable(&context.live_metadata.get("name").string(), 253));
+    let migrate = format!(
+        "run `gitops-guard migrate {}`",
+        printable(&context.live_metadata.get("name").string(), 253)
+    );
 
     let finding = |(position, version): (usize, Version<'a>)| {
-        let problem = format!("drops {}, which is in status.storedVersions", printable(&version.name(), 63));
-        let finding = |remedy| Finding::at(&STORED_VERSION, Path::of("spec.versions"), problem, remedy);
+        let problem = format!(
+            "drops {}, which is in status.storedVersions",
+            printable(&version.name(), 63)
+        );
+        let finding =
+            |remedy| Finding::at(&STORED_VERSION, Path::of("spec.versions"), problem, remedy);
         let is_downgrade = newest_sent.is_some() && age_order(&version.name()) > newest_sent;
         match obstacle {
             None if !version.is_storage() => finding(format!(
@@ -56,7 +80,10 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
             _ => finding(format!("A migration is due: first sync a CRD that has both versions, then {migrate}")),
         }
     };
-    (sent.versions().count()..).zip(dropped).map(finding).collect()
+    (sent.versions().count()..)
+        .zip(dropped)
+        .map(finding)
+        .collect()
 }
 
 #[cfg(test)]
@@ -80,7 +107,8 @@ mod tests {
     fn kept(versions: &Value) -> Vec<Value> {
         let trial = upgrade(&json!({"versions": versions}));
         let repaired = trial.repaired(&check(&trial.context(Phase::Mutate)));
-        repaired["spec"]["versions"].as_array().unwrap()[versions.as_array().unwrap().len()..].to_vec()
+        repaired["spec"]["versions"].as_array().unwrap()[versions.as_array().unwrap().len()..]
+            .to_vec()
     }
 
     #[test]
@@ -90,26 +118,47 @@ mod tests {
             kept["served"] = json!(false);
             kept
         };
-        assert_eq!(kept(&json!([version("v3", "c")])), [unserved("v1"), unserved("v2")]);
+        assert_eq!(
+            kept(&json!([version("v3", "c")])),
+            [unserved("v1"), unserved("v2")]
+        );
     }
 
     #[test]
     fn a_kept_version_has_its_own_schema_where_the_others_differ() {
         let own = json!({"name": "v1", "served": false, "storage": false, "schema": version("v1", "a")["schema"]});
-        assert_eq!(kept(&json!([version("v2", "b"), version("v3", "c")])), [own]);
+        assert_eq!(
+            kept(&json!([version("v2", "b"), version("v3", "c")])),
+            [own]
+        );
     }
 
     #[test]
     fn what_cannot_be_kept_has_no_repair_and_says_why() {
         let storage = |name| json!({"name": name, "storage": true});
         for (spec, remedy) in [
-            (json!({"versions": [version("v3", "c")], "conversion": {"strategy": "Webhook"}}), "conversion webhook"),
-            (json!({"versions": [storage("v2"), storage("v3")]}), "exactly one storage version"),
-            (json!({"versions": [version("v1", "a"), storage("v2")]}), "older than the cluster"),
-            (json!({"versions": [version("v1", "a"), version("v2", "b"), storage("v4")]}), "has both versions"),
+            (
+                json!({"versions": [version("v3", "c")], "conversion": {"strategy": "Webhook"}}),
+                "conversion webhook",
+            ),
+            (
+                json!({"versions": [storage("v2"), storage("v3")]}),
+                "exactly one storage version",
+            ),
+            (
+                json!({"versions": [version("v1", "a"), storage("v2")]}),
+                "older than the cluster",
+            ),
+            (
+                json!({"versions": [version("v1", "a"), version("v2", "b"), storage("v4")]}),
+                "has both versions",
+            ),
         ] {
             let findings = check(&upgrade(&spec).context(Phase::Mutate));
-            assert!(findings[0].repair.is_empty() && findings[0].remedy.contains(remedy), "{findings:?}");
+            assert!(
+                findings[0].repair.is_empty() && findings[0].remedy.contains(remedy),
+                "{findings:?}"
+            );
         }
     }
 }

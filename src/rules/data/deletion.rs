@@ -27,31 +27,65 @@ pub static DATA_DELETION: Rule = Rule {
             refuses with a 403.",
 };
 
-pub const CHECK: Check = Check { rules: &[&DATA_DELETION], run: Run::Find(check) };
+pub const CHECK: Check = Check {
+    rules: &[&DATA_DELETION],
+    run: Run::Find(check),
+};
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let Some((loss, mode)) = judged_loss(context).zip(context.deletion_mode()) else { return Vec::new() };
-    let [namespace, name] = context.live_metadata.pick(["namespace", "name"]).map(Json::string);
+    let Some((loss, mode)) = judged_loss(context).zip(context.deletion_mode()) else {
+        return Vec::new();
+    };
+    let [namespace, name] = context
+        .live_metadata
+        .pick(["namespace", "name"])
+        .map(Json::string);
     let object = object_name(context.write.kind.name, &namespace, &name);
     let owner = owner(context.live_metadata).unwrap_or_default();
     let remedy = match mode {
-        DeletionMode::Protect => {
-            format!("{}. {}", way_back(context, loss, &name), way_to_allow(context, &namespace, &name)).into()
+        DeletionMode::Protect => format!(
+            "{}. {}",
+            way_back(context, loss, &name),
+            way_to_allow(context, &namespace, &name)
+        )
+        .into(),
+        DeletionMode::Warn if loss.is_all_new() => {
+            Cow::from("What it holds is new, so it is left to the trash")
         }
-        DeletionMode::Warn if loss.is_all_new() => Cow::from("What it holds is new, so it is left to the trash"),
         DeletionMode::Warn => "To refuse such deletes, set deletions.mode to protect".into(),
-        DeletionMode::Allow => "A label, an annotation or deletions.mode says that it may go".into(),
+        DeletionMode::Allow => {
+            "A label, an annotation or deletions.mode says that it may go".into()
+        }
     };
-    let act = if context.write.operation == Operation::Delete { "deleting" } else { "this change to" };
+    let act = if context.write.operation == Operation::Delete {
+        "deleting"
+    } else {
+        "this change to"
+    };
     let of = if owner.is_empty() { "" } else { " of " };
-    let problem = [act, " ", &object, of, &owner, " would destroy ", &loss.text()].concat();
-    vec![Finding::at(&DATA_DELETION, Path::default(), problem, remedy)]
+    let problem = [
+        act,
+        " ",
+        &object,
+        of,
+        &owner,
+        " would destroy ",
+        &loss.text(),
+    ]
+    .concat();
+    vec![Finding::at(
+        &DATA_DELETION,
+        Path::default(),
+        problem,
+        remedy,
+    )]
 }
 
 fn judged_loss<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Loss<'a>> {
     let write = &context.write;
     // The trash and its commands destroy a volume on purpose.
-    let may_destroy = write.kind == Kind::VOLUME && write.sender.field_manager != Tool::COMMANDS_FIELD_MANAGER;
+    let may_destroy =
+        write.kind == Kind::VOLUME && write.sender.field_manager != Tool::COMMANDS_FIELD_MANAGER;
     if write.operation == Operation::Update && !may_destroy {
         return None;
     }
@@ -64,13 +98,19 @@ fn judged_loss<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Loss<'a>> {
 /// What keeps the data. It comes first, because a refusal is most often the first news of a mistake.
 fn way_back(context: &Context<'_>, loss: &Loss<'_>, name: &str) -> Cow<'static, str> {
     let write = &context.write;
-    let is_unseen = context.may_be_protected_unseen() && context.settings.deletions != DeletionMode::Protect;
+    let is_unseen =
+        context.may_be_protected_unseen() && context.settings.deletions != DeletionMode::Protect;
     match write.kind {
-        _ if is_unseen => "The guard cannot see just now whether its namespace protects it, so try again".into(),
+        _ if is_unseen => {
+            "The guard cannot see just now whether its namespace protects it, so try again".into()
+        }
         _ if loss.is_conjecture() => {
             "Try again once the guard can read the cluster, or revert the change in Git".into()
         }
-        Kind::VOLUME => "To keep it, revert the change in Git, or give the volume the reclaim policy Retain".into(),
+        Kind::VOLUME => {
+            "To keep it, revert the change in Git, or give the volume the reclaim policy Retain"
+                .into()
+        }
         Kind::CLAIM => {
             let [name, namespace] = [name, write.namespace].map(shell_word);
             let command = format!("`gitops-guard move {name} -n {namespace} --to NAME`");
@@ -84,11 +124,18 @@ fn way_back(context: &Context<'_>, loss: &Loss<'_>, name: &str) -> Cow<'static, 
 fn way_to_allow(context: &Context<'_>, namespace: &str, name: &str) -> Cow<'static, str> {
     let (settings, kind) = (&context.settings, context.write.kind);
     let command = |verb: &str, kind: Kind<'_>, namespace: &str, name: &str| {
-        let place = if namespace.is_empty() { String::new() } else { format!(" -n {}", shell_word(namespace)) };
+        let place = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" -n {}", shell_word(namespace))
+        };
         let [kind, name] = [&kind.to_string().to_lowercase(), name].map(shell_word);
         format!("To allow it, run `kubectl {verb} {kind} {name}{place} {DELETIONS_KEY}=allow --overwrite`").into()
     };
-    let person = Sender { user: "administrator".into(), ..Sender::default() };
+    let person = Sender {
+        user: "administrator".into(),
+        ..Sender::default()
+    };
     let mut claims = context.loss().into_iter().flat_map(Loss::claims);
     match claims.find(|claim| claim.own_mode(settings) == Some(DeletionMode::Protect)) {
         Some(claim) => command("annotate", Kind::CLAIM, claim.namespace, claim.name),
@@ -96,7 +143,15 @@ fn way_to_allow(context: &Context<'_>, namespace: &str, name: &str) -> Cow<'stat
         None if settings.policy.heeds_labels() && !context.write.namespace.is_empty() => {
             command("label", Kind::NAMESPACE, "", context.write.namespace)
         }
-        None if deleter(settings.policy, &Write { sender: &person, ..context.write }).is_none() => {
+        None if deleter(
+            settings.policy,
+            &Write {
+                sender: &person,
+                ..context.write
+            },
+        )
+        .is_none() =>
+        {
             "An administrator can delete it".into()
         }
         None => "The guard's configuration lets nobody allow it".into(),
@@ -122,14 +177,19 @@ mod tests {
     }
 
     fn said(trial: &Trial) -> Vec<String> {
-        check(&trial.context(Phase::Validate)).iter().map(|it| format!("{}. {}", it.problem, it.remedy)).collect()
+        check(&trial.context(Phase::Validate))
+            .iter()
+            .map(|it| format!("{}. {}", it.problem, it.remedy))
+            .collect()
     }
 
     #[test]
     fn a_refusal_names_the_loss_the_owner_and_the_command() {
-        let labels =
-            json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "ops"});
-        let trial = Trial { config: PROTECT, ..Trial::delete(Kind::CLAIM, &claim(&json!({"labels": labels}))) };
+        let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "ops"});
+        let trial = Trial {
+            config: PROTECT,
+            ..Trial::delete(Kind::CLAIM, &claim(&json!({"labels": labels})))
+        };
         let expected = "deleting PersistentVolumeClaim shop/db of Kustomization ops/apps would destroy the volume pv-1 \
                         (2Gi). To keep it, revert the change in Git, or after a rename run `gitops-guard move db -n shop \
                         --to NAME`. To allow it, run `kubectl annotate persistentvolumeclaim db -n shop \
@@ -140,15 +200,24 @@ mod tests {
     #[test]
     fn the_next_step_is_one_that_the_overrides_leave_open() {
         for (config, step) in [
-            ("{deletions: {mode: protect}, overrides: {objectMode: false}}", "kubectl label namespace shop gitops-"),
-            ("{deletions: {mode: protect}, overrides: {objectMode: false, namespaceMode: false}}", "An administrator"),
+            (
+                "{deletions: {mode: protect}, overrides: {objectMode: false}}",
+                "kubectl label namespace shop gitops-",
+            ),
+            (
+                "{deletions: {mode: protect}, overrides: {objectMode: false, namespaceMode: false}}",
+                "An administrator",
+            ),
             (
                 "{deletions: {mode: protect}, overrides: {objectMode: false, namespaceMode: false}, managers: {presets: [helm]}}",
                 "lets nobody allow it",
             ),
         ] {
             let claim = claim(&json!({"managedFields": [{"manager": "helm"}]}));
-            let said = said(&Trial { config, ..Trial::delete(Kind::CLAIM, &claim) });
+            let said = said(&Trial {
+                config,
+                ..Trial::delete(Kind::CLAIM, &claim)
+            });
             assert!(said[0].contains(step), "{said:?}");
         }
     }

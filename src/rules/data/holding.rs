@@ -3,7 +3,8 @@
 use crate::object::Kind;
 use crate::rules::Context;
 
-pub const REMEDY: &str = "Deleting this object loses data. Revert this in Git, or move the data to a new object";
+pub const REMEDY: &str =
+    "Deleting this object loses data. Revert this in Git, or move the data to a new object";
 
 pub fn holds_data(context: &Context<'_>) -> bool {
     // Even a claim that is not yet bound may be by the time that the delete arrives, and one whose volume is retained

@@ -61,20 +61,38 @@ pub fn may_hold_data(policy: &Policy, kind: Kind<'_>) -> bool {
 pub fn loss<'s>(settings: &Settings<'_>, facts: &Facts<'s>, write: &Write<'_>) -> Option<Loss<'s>> {
     let is_delete = write.operation == Operation::Delete;
     if write.kind == Kind::VOLUME && !is_delete {
-        let own = dooms_volume(facts.storage, write).then(|| (volume_and_claim(write.live).into(), Holding::Storage));
-        return own.map(|own| Loss { own: Some(own), claims: Vec::new() });
+        let own = dooms_volume(facts.storage, write)
+            .then(|| (volume_and_claim(write.live).into(), Holding::Storage));
+        return own.map(|own| Loss {
+            own: Some(own),
+            claims: Vec::new(),
+        });
     }
     if is_delete && write.is_repeated_delete() {
         return None;
     }
-    let subject = Subject { policy: settings.policy, facts, write, orphans: is_delete && write.orphans() };
+    let subject = Subject {
+        policy: settings.policy,
+        facts,
+        write,
+        orphans: is_delete && write.orphans(),
+    };
     let claims = subject.claims();
     let is_marked = settings.own_deletions == Some(DeletionMode::Protect);
     let own = subject.own_data(&claims).or_else(|| {
         let marked = is_marked.then_some("an object that is marked as protected");
-        let declared = settings.policy.names_data_kind(write.kind).then_some("the data that it holds").or(marked);
-        let unseen = || (is_delete && subject.may_own_unseen_claims()).then_some((UNSEEN.into(), Holding::Unseen));
-        declared.map(|text| (text.into(), Holding::Irreplaceable)).or_else(unseen)
+        let declared = settings
+            .policy
+            .names_data_kind(write.kind)
+            .then_some("the data that it holds")
+            .or(marked);
+        let unseen = || {
+            (is_delete && subject.may_own_unseen_claims())
+                .then_some((UNSEEN.into(), Holding::Unseen))
+        };
+        declared
+            .map(|text| (text.into(), Holding::Irreplaceable))
+            .or_else(unseen)
     });
     (own.is_some() || !claims.is_empty()).then_some(Loss { own, claims })
 }
@@ -83,15 +101,23 @@ const UNSEEN: &str = "any claims that it owns, which the guard cannot see just n
 
 /// The binder destroys a volume as soon as its claim is gone and its policy is not `Retain`.
 fn dooms_volume(storage: Storage<'_>, write: &Write<'_>) -> bool {
-    let (Some(before), Some(after)) = (ClaimRef::of(write.live), ClaimRef::of(write.sent)) else { return false };
+    let (Some(before), Some(after)) = (ClaimRef::of(write.live), ClaimRef::of(write.sent)) else {
+        return false;
+    };
     let is_going = || match storage.claims_sight {
-        Sight::Whole => storage.claims.get(&before).is_none() && write.live.at("status.phase").is("Bound"),
+        Sight::Whole => {
+            storage.claims.get(&before).is_none() && write.live.at("status.phase").is("Bound")
+        }
         Sight::Partial | Sight::Lapsed => false,
         Sight::Blind => true,
     };
     let was_retained = is_retained(write.live);
     !is_retained(write.sent)
-        && if is_released(write.live) { was_retained } else { before != after || (was_retained && is_going()) }
+        && if is_released(write.live) {
+            was_retained
+        } else {
+            before != after || (was_retained && is_going())
+        }
 }
 
 struct Subject<'a, 's> {
@@ -104,31 +130,55 @@ struct Subject<'a, 's> {
 
 impl<'s> Subject<'_, 's> {
     fn own_data(&self, claims: &[LostClaim<'_>]) -> Option<(Cow<'static, str>, Holding)> {
-        let (Write { kind, live: object, namespace, .. }, storage) = (*self.write, self.facts.storage);
+        let (
+            Write {
+                kind,
+                live: object,
+                namespace,
+                ..
+            },
+            storage,
+        ) = (*self.write, self.facts.storage);
         match kind {
-            Kind::CLAIM => Claim::if_bound(object).filter(|claim| storage.would_lose(claim)).map(|claim| {
-                let holding = if self.is_new(namespace, &claim) { Holding::NewVolume } else { Holding::Storage };
-                (volume(&claim.volume, &claim.size).into(), holding)
-            }),
-            Kind::VOLUME if record::is_kept(object) => {
-                Some((format!("the trash's hold on {}", volume_and_claim(object)).into(), Holding::Storage))
-            }
-            Kind::VOLUME => {
-                let is_used = matches!(&*object.at("status.phase").string(), "Bound" | "Released");
-                (is_used && !is_retained(object)).then(|| (volume_and_claim(object).into(), Holding::Storage))
-            }
-            Kind::CRD => Some((
-                format!("every {} in the cluster", object.at("spec.names.kind").string()).into(),
+            Kind::CLAIM => Claim::if_bound(object)
+                .filter(|claim| storage.would_lose(claim))
+                .map(|claim| {
+                    let holding = if self.is_new(namespace, &claim) {
+                        Holding::NewVolume
+                    } else {
+                        Holding::Storage
+                    };
+                    (volume(&claim.volume, &claim.size).into(), holding)
+                }),
+            Kind::VOLUME if record::is_kept(object) => Some((
+                format!("the trash's hold on {}", volume_and_claim(object)).into(),
                 Holding::Storage,
             )),
-            Kind::NAMESPACE => (storage.claims_sight != Sight::Whole)
-                .then_some(("any claims in it that the guard cannot see".into(), Holding::Unseen)),
-            Kind::STATEFUL_SET => {
-                self.unseen_claims_of_set(claims).map(|holding| ("its pods' volumes".into(), holding))
+            Kind::VOLUME => {
+                let is_used = matches!(&*object.at("status.phase").string(), "Bound" | "Released");
+                (is_used && !is_retained(object))
+                    .then(|| (volume_and_claim(object).into(), Holding::Storage))
             }
+            Kind::CRD => Some((
+                format!(
+                    "every {} in the cluster",
+                    object.at("spec.names.kind").string()
+                )
+                .into(),
+                Holding::Storage,
+            )),
+            Kind::NAMESPACE => (storage.claims_sight != Sight::Whole).then_some((
+                "any claims in it that the guard cannot see".into(),
+                Holding::Unseen,
+            )),
+            Kind::STATEFUL_SET => self
+                .unseen_claims_of_set(claims)
+                .map(|holding| ("its pods' volumes".into(), holding)),
             _ => match self.facts.category.crossplane(object) {
                 Some(crossplane) => crossplane.destroys(object, self.orphans),
-                None => operators::row_for(kind).filter(|row| row.destroys(object)).map(|row| row.holds),
+                None => operators::row_for(kind)
+                    .filter(|row| row.destroys(object))
+                    .map(|row| row.holds),
             }
             .map(|holds| (holds.into(), Holding::Irreplaceable)),
         }
@@ -137,7 +187,9 @@ impl<'s> Subject<'_, 's> {
     fn set_deletes_claims(&self) -> bool {
         let spec = self.write.live.get("spec");
         self.write.kind == Kind::STATEFUL_SET
-            && spec.at("persistentVolumeClaimRetentionPolicy.whenDeleted").is("Delete")
+            && spec
+                .at("persistentVolumeClaimRetentionPolicy.whenDeleted")
+                .is("Delete")
             && !spec.get("volumeClaimTemplates").is_blank()
             && !self.orphans
     }
@@ -151,27 +203,51 @@ impl<'s> Subject<'_, 's> {
         if storage.claims_sight != Sight::Whole {
             return Some(Holding::Storage);
         }
-        let is_new = self.is_younger_than_trash(set.at("metadata.creationTimestamp").string().parse().ok());
-        (set.at("spec.replicas").as_integer() != Some(0) && claims_of_set(storage, set).next().is_none())
-            .then_some(if is_new { Holding::NewVolume } else { Holding::Storage })
+        let is_new =
+            self.is_younger_than_trash(set.at("metadata.creationTimestamp").string().parse().ok());
+        (set.at("spec.replicas").as_integer() != Some(0)
+            && claims_of_set(storage, set).next().is_none())
+        .then_some(if is_new {
+            Holding::NewVolume
+        } else {
+            Holding::Storage
+        })
     }
 
     fn claims(&self) -> Vec<LostClaim<'s>> {
-        let (Write { kind, live: object, .. }, storage) = (*self.write, self.facts.storage);
-        let [namespace, name, uid] = object.get("metadata").pick(["namespace", "name", "uid"]).map(Json::string);
-        let is_owned = |claim: &Claim| !uid.is_empty() && claim.owners.iter().any(|owner| owner.uid == *uid);
+        let (
+            Write {
+                kind, live: object, ..
+            },
+            storage,
+        ) = (*self.write, self.facts.storage);
+        let [namespace, name, uid] = object
+            .get("metadata")
+            .pick(["namespace", "name", "uid"])
+            .map(Json::string);
+        let is_owned =
+            |claim: &Claim| !uid.is_empty() && claim.owners.iter().any(|owner| owner.uid == *uid);
         let found: Vec<_> = match kind {
             Kind::NAMESPACE if !name.is_empty() => storage.claims.within(&name).collect(),
             // A pod's claims are those of its ephemeral volumes, which are meant to go with it.
             _ if kind == Kind::POD || self.orphans => Vec::new(),
             // Its controller makes it their owner some time after it has made them.
             _ if self.set_deletes_claims() => {
-                let is_its_own =
-                    |(key, claim): &(&ClaimKey, &Claim)| is_owned(claim) || is_named_by_set(object, &key.1);
-                storage.claims.within(&namespace).filter(is_its_own).collect()
+                let is_its_own = |(key, claim): &(&ClaimKey, &Claim)| {
+                    is_owned(claim) || is_named_by_set(object, &key.1)
+                };
+                storage
+                    .claims
+                    .within(&namespace)
+                    .filter(is_its_own)
+                    .collect()
             }
             _ if uid.is_empty() => Vec::new(),
-            _ => storage.claims.within(&namespace).filter(|(_, claim)| is_owned(claim)).collect(),
+            _ => storage
+                .claims
+                .within(&namespace)
+                .filter(|(_, claim)| is_owned(claim))
+                .collect(),
         };
         let lost = |((namespace, name), claim): (&'s ClaimKey, &'s Claim)| LostClaim {
             namespace,
@@ -179,12 +255,18 @@ impl<'s> Subject<'_, 's> {
             claim,
             is_new: self.is_new(namespace, claim),
         };
-        found.into_iter().filter(|(_, claim)| storage.would_lose(claim)).map(lost).collect()
+        found
+            .into_iter()
+            .filter(|(_, claim)| storage.would_lose(claim))
+            .map(lost)
+            .collect()
     }
 
     /// Only a controller can make an object the owner of a claim, and controllers do so for their own kinds.
     fn may_own_unseen_claims(&self) -> bool {
-        self.facts.storage.claims_sight == Sight::Blind && !self.write.kind.is_built_in() && !self.orphans
+        self.facts.storage.claims_sight == Sight::Blind
+            && !self.write.kind.is_built_in()
+            && !self.orphans
     }
 
     /// A failed install or a rollback must be able to clean up, and the trash keeps what that deletes.
@@ -195,13 +277,22 @@ impl<'s> Subject<'_, 's> {
     }
 
     fn is_younger_than_trash(&self, created: Option<Timestamp>) -> bool {
-        let old_from = created.and_then(|created| created.checked_add(self.policy.trash.at_least()).ok());
-        self.policy.trash.enabled && self.facts.now.zip(old_from).is_some_and(|(now, old_from)| now < old_from)
+        let old_from =
+            created.and_then(|created| created.checked_add(self.policy.trash.at_least()).ok());
+        self.policy.trash.enabled
+            && self
+                .facts
+                .now
+                .zip(old_from)
+                .is_some_and(|(now, old_from)| now < old_from)
     }
 }
 
 /// The bound claims that come from the templates of a `StatefulSet`.
-pub fn claims_of_set<'s>(storage: Storage<'s>, set: Json<'_>) -> impl Iterator<Item = &'s ClaimKey> {
+pub fn claims_of_set<'s>(
+    storage: Storage<'s>,
+    set: Json<'_>,
+) -> impl Iterator<Item = &'s ClaimKey> {
     let namespace = set.at("metadata.namespace").string();
     let keys = storage.claims.within(&namespace).map(|(key, _)| key);
     Vec::from_iter(keys.filter(|key| is_named_by_set(set, &key.1))).into_iter()
@@ -212,19 +303,44 @@ fn is_named_by_set(set: Json<'_>, claim: &str) -> bool {
     let template = claim
         .rsplit_once('-')
         .filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok())
-        .and_then(|(rest, _)| rest.strip_suffix(&*set.at("metadata.name").string())?.strip_suffix('-'));
-    template.is_some_and(|name| set.at("spec.volumeClaimTemplates").items().any(|it| it.at("metadata.name").is(name)))
+        .and_then(|(rest, _)| {
+            rest.strip_suffix(&*set.at("metadata.name").string())?
+                .strip_suffix('-')
+        });
+    template.is_some_and(|name| {
+        set.at("spec.volumeClaimTemplates")
+            .items()
+            .any(|it| it.at("metadata.name").is(name))
+    })
 }
 
 fn volume(name: &str, size: &str) -> String {
-    let noun = if name.is_empty() { "its volume" } else { "the volume " };
-    if size.is_empty() { [noun, name].concat() } else { [noun, name, " (", size, ")"].concat() }
+    let noun = if name.is_empty() {
+        "its volume"
+    } else {
+        "the volume "
+    };
+    if size.is_empty() {
+        [noun, name].concat()
+    } else {
+        [noun, name, " (", size, ")"].concat()
+    }
 }
 
 fn volume_and_claim(object: Json<'_>) -> String {
-    let [namespace, name] = object.at("spec.claimRef").pick(["namespace", "name"]).map(text);
-    let volume = volume(&text(object.at("metadata.name")), &text(object.at("spec.capacity.storage")));
-    if name.is_empty() { volume } else { format!("{volume} of the claim {namespace}/{name}") }
+    let [namespace, name] = object
+        .at("spec.claimRef")
+        .pick(["namespace", "name"])
+        .map(text);
+    let volume = volume(
+        &text(object.at("metadata.name")),
+        &text(object.at("spec.capacity.storage")),
+    );
+    if name.is_empty() {
+        volume
+    } else {
+        format!("{volume} of the claim {namespace}/{name}")
+    }
 }
 
 impl<'s> Loss<'s> {
@@ -243,7 +359,11 @@ impl<'s> Loss<'s> {
 
     /// Whether all of it is new claims, which the trash keeps.
     pub(super) fn is_all_new(&self) -> bool {
-        self.claims().all(|claim| claim.is_new) && self.own.as_ref().is_none_or(|own| own.1 == Holding::NewVolume)
+        self.claims().all(|claim| claim.is_new)
+            && self
+                .own
+                .as_ref()
+                .is_none_or(|own| own.1 == Holding::NewVolume)
     }
 
     /// The strictest mode of all that is lost. `mode` is the object's, and a claim's annotation is narrower.
@@ -252,8 +372,13 @@ impl<'s> Loss<'s> {
             None if is_new => mode.min(DeletionMode::Warn),
             _ => mode,
         };
-        let of_claims = self.claims().map(|claim| claim.own_mode(settings).unwrap_or(unless_new(claim.is_new)));
-        let own = self.own.as_ref().map(|(_, holding)| unless_new(*holding == Holding::NewVolume));
+        let of_claims = self
+            .claims()
+            .map(|claim| claim.own_mode(settings).unwrap_or(unless_new(claim.is_new)));
+        let own = self
+            .own
+            .as_ref()
+            .map(|(_, holding)| unless_new(*holding == Holding::NewVolume));
         of_claims.chain(own).max().unwrap_or(mode)
     }
 
@@ -262,22 +387,48 @@ impl<'s> Loss<'s> {
         if let (Some((own, _)), []) = (&self.own, &self.claims[..]) {
             return printable(own, SHOWN_BYTES);
         }
-        let named = |LostClaim { namespace, name, claim: Claim { volume, size, .. }, .. }: LostClaim<'_>| {
-            let volume = if volume.is_empty() { String::new() } else { format!("volume {volume}, ") };
+        let named = |LostClaim {
+                         namespace,
+                         name,
+                         claim: Claim { volume, size, .. },
+                         ..
+                     }: LostClaim<'_>| {
+            let volume = if volume.is_empty() {
+                String::new()
+            } else {
+                format!("volume {volume}, ")
+            };
             format!("{namespace}/{name} ({volume}{size})")
         };
-        let mut claims = self.claims().take(NAMED_CLAIMS).map(named).collect::<Vec<_>>().join(", ");
+        let mut claims = self
+            .claims()
+            .take(NAMED_CLAIMS)
+            .map(named)
+            .collect::<Vec<_>>()
+            .join(", ");
         if self.claims.len() > NAMED_CLAIMS {
             claims = format!("{claims} and {} more", self.claims.len() - NAMED_CLAIMS);
         }
-        let noun = if self.claims.len() == 1 { "the claim" } else { "the claims" };
-        let with_own = self.own.as_ref().map(|(own, _)| format!("{own}, with ")).unwrap_or_default();
-        printable(&format!("{with_own}{noun} {claims}"), SHOWN_BYTES).into_owned().into()
+        let noun = if self.claims.len() == 1 {
+            "the claim"
+        } else {
+            "the claims"
+        };
+        let with_own = self
+            .own
+            .as_ref()
+            .map(|(own, _)| format!("{own}, with "))
+            .unwrap_or_default();
+        printable(&format!("{with_own}{noun} {claims}"), SHOWN_BYTES)
+            .into_owned()
+            .into()
     }
 }
 
 impl LostClaim<'_> {
     pub(super) fn own_mode(self, settings: &Settings<'_>) -> Option<DeletionMode> {
-        self.claim.deletions.filter(|_| settings.policy.heeds_annotations())
+        self.claim
+            .deletions
+            .filter(|_| settings.policy.heeds_annotations())
     }
 }

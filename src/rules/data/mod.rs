@@ -24,4 +24,8 @@ pub use volume::{ClaimRef, RECLAIM_POLICY, is_released, is_retained};
 
 use super::Check;
 
-pub const CHECKS: &[Check] = &[trash::KEPT_VOLUME_CHECK, trash::EMPTY_START_CHECK, deletion::CHECK];
+pub const CHECKS: &[Check] = &[
+    trash::KEPT_VOLUME_CHECK,
+    trash::EMPTY_START_CHECK,
+    deletion::CHECK,
+];

@@ -28,16 +28,30 @@ enum When {
 
 use When::{Always, Given, Is, Unless, UnlessAnnotated, UnlessLabelled};
 
-const fn row(group: &'static str, kinds: &'static [&'static str], holds: &'static str, destroys: When) -> Row {
-    Row { group, kinds, holds, destroys }
+const fn row(
+    group: &'static str,
+    kinds: &'static [&'static str],
+    holds: &'static str,
+    destroys: When,
+) -> Row {
+    Row {
+        group,
+        kinds,
+        holds,
+        destroys,
+    }
 }
 
 const DATABASES: &str = "its databases";
 const DATABASE: &str = "its database";
 pub(super) const CLOUD_RESOURCE: &str = "the cloud resource that it manages";
 const CLAIMS_OR_BACKUPS: &str = "the claims or backups that its finalizers name";
-const PERCONA: When =
-    Given(|object| object.at("metadata.finalizers").items().any(|it| percona_deletes_data(&it.string())));
+const PERCONA: When = Given(|object| {
+    object
+        .at("metadata.finalizers")
+        .items()
+        .any(|it| percona_deletes_data(&it.string()))
+});
 const PRESERVES_POOLS: (&str, &str) = ("spec.preservePoolsOnDelete", "true");
 
 #[rustfmt::skip]
@@ -98,7 +112,9 @@ pub fn row_for(kind: Kind<'_>) -> Option<&'static Row> {
         return None;
     }
     ROWS.iter().find(|row| {
-        row.group.strip_prefix('*').map_or(row.group == kind.group, |end| kind.group.ends_with(end))
+        row.group
+            .strip_prefix('*')
+            .map_or(row.group == kind.group, |end| kind.group.ends_with(end))
             && row.kinds.iter().any(|name| ["*", kind.name].contains(name))
     })
 }
@@ -118,33 +134,47 @@ impl Row {
 }
 
 fn kafka_deletes_claims(object: Json<'_>) -> bool {
-    ["spec.storage", "spec.kafka.storage", "spec.zookeeper.storage"]
-        .map(|keys| object.at(keys))
-        .into_iter()
-        .flat_map(|storage| storage.get("volumes").items().chain([storage]))
-        .any(|volume| volume.get("deleteClaim").is_true())
+    [
+        "spec.storage",
+        "spec.kafka.storage",
+        "spec.zookeeper.storage",
+    ]
+    .map(|keys| object.at(keys))
+    .into_iter()
+    .flat_map(|storage| storage.get("volumes").items().chain([storage]))
+    .any(|volume| volume.get("deleteClaim").is_true())
 }
 
 /// A template's own policy outranks the default, and templates from elsewhere may bring claims of their own.
 fn clickhouse_deletes_claims(spec: Json<'_>) -> bool {
     let default = spec.at("defaults.storageManagement.reclaimPolicy");
-    let own = spec.at("templates.volumeClaimTemplates").items().map(|template| template.get("reclaimPolicy"));
+    let own = spec
+        .at("templates.volumeClaimTemplates")
+        .items()
+        .map(|template| template.get("reclaimPolicy"));
     let others = (!spec.get("useTemplates").is_blank()).then_some(default);
-    own.chain(others).any(|policy| !(if policy.is_blank() { default } else { policy }).is("Retain"))
+    own.chain(others)
+        .any(|policy| !(if policy.is_blank() { default } else { policy }).is("Retain"))
 }
 
 /// Older releases have these names without the prefix.
 fn percona_deletes_data(finalizer: &str) -> bool {
     let finalizer = finalizer.strip_prefix("percona.com/").unwrap_or(finalizer);
     finalizer.starts_with("delete-")
-        && ["-pvc", "-backup", "-backups", "-chunks"].iter().any(|it| finalizer.ends_with(it))
+        && ["-pvc", "-backup", "-backups", "-chunks"]
+            .iter()
+            .any(|it| finalizer.ends_with(it))
 }
 
 /// Other projects have groups under `azure.com` too. Only this operator names its versions after Azure's API dates.
 fn azure_deletes(object: Json<'_>) -> bool {
-    let policy = object.at("metadata.annotations").get("serviceoperator.azure.com/reconcile-policy");
+    let policy = object
+        .at("metadata.annotations")
+        .get("serviceoperator.azure.com/reconcile-policy");
     let api_version = object.get("apiVersion").string();
-    ["/v1api", "/v1beta20", "/v20"].iter().any(|version| api_version.contains(version))
+    ["/v1api", "/v1beta20", "/v20"]
+        .iter()
+        .any(|version| api_version.contains(version))
         && !policy.is("skip")
         && !policy.is("detach-on-delete")
 }
@@ -166,23 +196,50 @@ mod tests {
         let spec = |key: &str, value: Value| json!({"spec": {key: value}});
         let annotated = |key: &str, value: &str| json!({"metadata": {"annotations": {key: value}}});
         for (kind, kept) in [
-            ("Database.k8s.mariadb.com", spec("cleanupPolicy", json!("Skip"))),
+            (
+                "Database.k8s.mariadb.com",
+                spec("cleanupPolicy", json!("Skip")),
+            ),
             (
                 "Elasticsearch.elasticsearch.k8s.elastic.co",
                 spec("volumeClaimDeletePolicy", json!("DeleteOnScaledownOnly")),
             ),
-            ("KafkaTopic.kafka.strimzi.io", annotated("strimzi.io/managed", "false")),
-            ("CephFilesystem.ceph.rook.io", spec("preserveFilesystemOnDelete", json!(true))),
-            ("CephFilesystem.ceph.rook.io", spec("preservePoolsOnDelete", json!(true))),
-            ("CephObjectStore.ceph.rook.io", spec("preservePoolsOnDelete", json!(true))),
+            (
+                "KafkaTopic.kafka.strimzi.io",
+                annotated("strimzi.io/managed", "false"),
+            ),
+            (
+                "CephFilesystem.ceph.rook.io",
+                spec("preserveFilesystemOnDelete", json!(true)),
+            ),
+            (
+                "CephFilesystem.ceph.rook.io",
+                spec("preservePoolsOnDelete", json!(true)),
+            ),
+            (
+                "CephObjectStore.ceph.rook.io",
+                spec("preservePoolsOnDelete", json!(true)),
+            ),
             (
                 "Backup.longhorn.io",
                 json!({"metadata": {"labels": {"longhorn.io/delete-custom-resource-only": "true"}}}),
             ),
-            ("VolumeSnapshotContent.snapshot.storage.k8s.io", spec("deletionPolicy", json!("Retain"))),
-            ("Bucket.s3.services.k8s.aws", annotated("services.k8s.aws/deletion-policy", "retain")),
-            ("SQLInstance.sql.cnrm.cloud.google.com", annotated("cnrm.cloud.google.com/deletion-policy", "abandon")),
-            ("KafkaTopic.aiven.io", annotated("controllers.aiven.io/deletion-policy", "Orphan")),
+            (
+                "VolumeSnapshotContent.snapshot.storage.k8s.io",
+                spec("deletionPolicy", json!("Retain")),
+            ),
+            (
+                "Bucket.s3.services.k8s.aws",
+                annotated("services.k8s.aws/deletion-policy", "retain"),
+            ),
+            (
+                "SQLInstance.sql.cnrm.cloud.google.com",
+                annotated("cnrm.cloud.google.com/deletion-policy", "abandon"),
+            ),
+            (
+                "KafkaTopic.aiven.io",
+                annotated("controllers.aiven.io/deletion-policy", "Orphan"),
+            ),
         ] {
             assert!(destroys(kind, &json!({"spec": {}})), "{kind}");
             assert!(!destroys(kind, &kept), "{kind}");
@@ -191,13 +248,26 @@ mod tests {
 
     #[test]
     fn a_kind_that_keeps_by_default_destroys_when_told() {
-        let jbod = json!({"type": "jbod", "volumes": [{"deleteClaim": false}, {"deleteClaim": true}]});
+        let jbod =
+            json!({"type": "jbod", "volumes": [{"deleteClaim": false}, {"deleteClaim": true}]});
         for (kind, spec) in [
-            ("Database.postgresql.cnpg.io", json!({"databaseReclaimPolicy": "delete"})),
-            ("MariaDB.k8s.mariadb.com", json!({"storage": {"pvcRetentionPolicy": {"whenDeleted": "Delete"}}})),
-            ("CephObjectZone.ceph.rook.io", json!({"preservePoolsOnDelete": false})),
+            (
+                "Database.postgresql.cnpg.io",
+                json!({"databaseReclaimPolicy": "delete"}),
+            ),
+            (
+                "MariaDB.k8s.mariadb.com",
+                json!({"storage": {"pvcRetentionPolicy": {"whenDeleted": "Delete"}}}),
+            ),
+            (
+                "CephObjectZone.ceph.rook.io",
+                json!({"preservePoolsOnDelete": false}),
+            ),
             ("KafkaNodePool.kafka.strimzi.io", json!({"storage": jbod})),
-            ("Kafka.kafka.strimzi.io", json!({"zookeeper": {"storage": {"deleteClaim": true}}})),
+            (
+                "Kafka.kafka.strimzi.io",
+                json!({"zookeeper": {"storage": {"deleteClaim": true}}}),
+            ),
         ] {
             assert!(!destroys(kind, &json!({"spec": {}})), "{kind}");
             assert!(destroys(kind, &json!({"spec": spec})), "{kind}");
@@ -217,24 +287,84 @@ mod tests {
         };
         let installation = "ClickHouseInstallation.clickhouse.altinity.com";
         for (kind, object, expected) in [
-            ("PerconaXtraDBCluster.pxc.percona.com", finalized("percona.com/delete-pxc-pvc"), true),
-            ("PerconaXtraDBCluster.pxc.percona.com", finalized("percona.com/delete-pxc-pods-in-order"), false),
-            ("PerconaXtraDBClusterBackup.pxc.percona.com", finalized("delete-s3-backup"), true),
-            ("PerconaServerMongoDB.psmdb.percona.com", finalized("percona.com/delete-pitr-chunks"), true),
-            ("PerconaPGCluster.pgv2.percona.com", finalized("percona.com/delete-backups"), true),
-            ("PerconaServerMySQL.ps.percona.com", finalized("percona.com/delete-ssl"), false),
+            (
+                "PerconaXtraDBCluster.pxc.percona.com",
+                finalized("percona.com/delete-pxc-pvc"),
+                true,
+            ),
+            (
+                "PerconaXtraDBCluster.pxc.percona.com",
+                finalized("percona.com/delete-pxc-pods-in-order"),
+                false,
+            ),
+            (
+                "PerconaXtraDBClusterBackup.pxc.percona.com",
+                finalized("delete-s3-backup"),
+                true,
+            ),
+            (
+                "PerconaServerMongoDB.psmdb.percona.com",
+                finalized("percona.com/delete-pitr-chunks"),
+                true,
+            ),
+            (
+                "PerconaPGCluster.pgv2.percona.com",
+                finalized("percona.com/delete-backups"),
+                true,
+            ),
+            (
+                "PerconaServerMySQL.ps.percona.com",
+                finalized("percona.com/delete-ssl"),
+                false,
+            ),
             (installation, clickhouse(Value::Null, Value::Null), true),
-            (installation, clickhouse(json!("Retain"), Value::Null), false),
-            (installation, clickhouse(json!("Retain"), json!("Delete")), true),
-            (installation, clickhouse(json!("Delete"), json!("Retain")), false),
-            (installation, json!({"spec": {"useTemplates": [{"name": "disks"}]}}), true),
+            (
+                installation,
+                clickhouse(json!("Retain"), Value::Null),
+                false,
+            ),
+            (
+                installation,
+                clickhouse(json!("Retain"), json!("Delete")),
+                true,
+            ),
+            (
+                installation,
+                clickhouse(json!("Delete"), json!("Retain")),
+                false,
+            ),
+            (
+                installation,
+                json!({"spec": {"useTemplates": [{"name": "disks"}]}}),
+                true,
+            ),
             (installation, json!({"spec": {}}), false),
-            ("VirtualMachine.kubevirt.io", json!({"spec": {"dataVolumeTemplates": [{}]}}), true),
+            (
+                "VirtualMachine.kubevirt.io",
+                json!({"spec": {"dataVolumeTemplates": [{}]}}),
+                true,
+            ),
             ("VirtualMachine.kubevirt.io", json!({"spec": {}}), false),
-            ("StorageAccount.storage.azure.com", azure("v1api20230101", Value::Null), true),
-            ("StorageAccount.storage.azure.com", azure("v20250601", json!("manage")), true),
-            ("StorageAccount.storage.azure.com", azure("v1api20230101", json!("detach-on-delete")), false),
-            ("AKSNodeClass.karpenter.azure.com", azure("v1beta1", Value::Null), false),
+            (
+                "StorageAccount.storage.azure.com",
+                azure("v1api20230101", Value::Null),
+                true,
+            ),
+            (
+                "StorageAccount.storage.azure.com",
+                azure("v20250601", json!("manage")),
+                true,
+            ),
+            (
+                "StorageAccount.storage.azure.com",
+                azure("v1api20230101", json!("detach-on-delete")),
+                false,
+            ),
+            (
+                "AKSNodeClass.karpenter.azure.com",
+                azure("v1beta1", Value::Null),
+                false,
+            ),
             ("ObjectBucketClaim.objectbucket.io", json!({}), true),
         ] {
             assert_eq!(destroys(kind, &object), expected, "{kind} {object}");

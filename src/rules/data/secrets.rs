@@ -8,6 +8,9 @@ pub fn may_show(kind: Kind<'_>, path: &Path) -> bool {
         || matches!(
             (keys.next(), keys.next()),
             (Some("type" | "immutable"), None)
-                | (Some("metadata"), Some("resourceVersion" | "uid" | "finalizers" | "labels" | "ownerReferences"))
+                | (
+                    Some("metadata"),
+                    Some("resourceVersion" | "uid" | "finalizers" | "labels" | "ownerReferences")
+                )
         )
 }

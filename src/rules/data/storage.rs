@@ -96,22 +96,41 @@ pub enum Fate {
 impl Claim {
     pub fn if_bound(claim: Json<'_>) -> Option<Self> {
         let [metadata, spec, status] = claim.pick(["metadata", "spec", "status"]);
-        let [name, uid, created, owners, annotations, terminating] =
-            metadata.pick(["name", "uid", "creationTimestamp", "ownerReferences", "annotations", "deletionTimestamp"]);
+        let [name, uid, created, owners, annotations, terminating] = metadata.pick([
+            "name",
+            "uid",
+            "creationTimestamp",
+            "ownerReferences",
+            "annotations",
+            "deletionTimestamp",
+        ]);
         let owner = |reference: Json<'_>| {
             let [api_version, kind, uid] = reference.pick(["apiVersion", "kind", "uid"]).map(text);
-            OwnerReference { api_version, kind, uid }
+            OwnerReference {
+                api_version,
+                kind,
+                uid,
+            }
         };
-        let size = [status.at("capacity.storage"), spec.at("resources.requests.storage")];
+        let size = [
+            status.at("capacity.storage"),
+            spec.at("resources.requests.storage"),
+        ];
         (status.get("phase").is("Bound") && terminating.is_absent()).then(|| Self {
             uid: text(uid),
             volume: text(spec.get("volumeName")),
-            size: size.into_iter().find(|size| size.is_present()).map(text).unwrap_or_default(),
+            size: size
+                .into_iter()
+                .find(|size| size.is_present())
+                .map(text)
+                .unwrap_or_default(),
             class: text(spec.get("storageClassName")),
             created: created.string().parse().ok(),
             owners: owners.items().map(owner).collect(),
             deletions: annotations.get(DELETIONS_KEY).string().trim().parse().ok(),
-            is_ephemeral: owners.items().any(|owner| is_ephemeral(&name.string(), owner)),
+            is_ephemeral: owners
+                .items()
+                .any(|owner| is_ephemeral(&name.string(), owner)),
         })
     }
 }
@@ -123,7 +142,9 @@ fn is_ephemeral(claim: &str, owner: Json<'_>) -> bool {
     let pod = pod.string();
     api_version.is("v1")
         && kind.is("Pod")
-        && claim.strip_prefix(&*pod).is_some_and(|volume| volume.starts_with('-'))
+        && claim
+            .strip_prefix(&*pod)
+            .is_some_and(|volume| volume.starts_with('-'))
         && !claim.ends_with(&*pod)
 }
 
@@ -143,7 +164,8 @@ impl Claims {
     }
 
     pub fn get(&self, reference: &ClaimRef) -> Option<&Claim> {
-        self.named(&reference.namespace, &reference.name).filter(|claim| claim.uid == reference.uid)
+        self.named(&reference.namespace, &reference.name)
+            .filter(|claim| claim.uid == reference.uid)
     }
 
     pub fn was_ephemeral(&self, reference: &ClaimRef) -> bool {
@@ -152,7 +174,10 @@ impl Claims {
     }
 
     /// An empty namespace stands for all.
-    pub fn within<'a>(&'a self, namespace: &str) -> impl Iterator<Item = (&'a ClaimKey, &'a Claim)> {
+    pub fn within<'a>(
+        &'a self,
+        namespace: &str,
+    ) -> impl Iterator<Item = (&'a ClaimKey, &'a Claim)> {
         self.bound
             .range((CompactString::from(namespace), CompactString::default())..)
             .take_while(move |(key, _)| namespace.is_empty() || key.0 == namespace)
@@ -160,24 +185,34 @@ impl Claims {
 
     /// The `apiVersion` and `kind` of each owner of a claim.
     pub fn owners(&self) -> BTreeSet<(&str, &str)> {
-        self.bound.values().flat_map(|claim| &claim.owners).map(|owner| (&*owner.api_version, &*owner.kind)).collect()
+        self.bound
+            .values()
+            .flat_map(|claim| &claim.owners)
+            .map(|owner| (&*owner.api_version, &*owner.kind))
+            .collect()
     }
 }
 
 impl Volume {
     pub fn of(volume: Json<'_>) -> Self {
         let fate = match Record::in_force(volume) {
-            Some(Record { until, .. }) => {
-                Fate::Kept { until, bytes: Quantity::of(volume.at("spec.capacity.storage")).map_or(0, Quantity::whole) }
-            }
+            Some(Record { until, .. }) => Fate::Kept {
+                until,
+                bytes: Quantity::of(volume.at("spec.capacity.storage")).map_or(0, Quantity::whole),
+            },
             None if is_retained(volume) => Fate::Retained,
             None if volume.at("metadata.deletionTimestamp").is_present() => Fate::Deleted,
             None => Fate::Reclaimed,
         };
-        let has_data = record::is_kept(volume) || (fate == Fate::Reclaimed && volume.at("status.phase").is("Bound"));
+        let has_data = record::is_kept(volume)
+            || (fate == Fate::Reclaimed && volume.at("status.phase").is("Bound"));
         let claim = ClaimRef::of(volume).filter(|_| has_data);
         let claim = claim.map(|claim| (claim.namespace.into(), claim.name.into()));
-        Self { fate, class: text(volume.at("spec.storageClassName")), claim }
+        Self {
+            fate,
+            class: text(volume.at("spec.storageClassName")),
+            claim,
+        }
     }
 }
 
@@ -188,13 +223,16 @@ impl Volumes {
             self.by_claim.remove(&(claim, name.clone()));
         }
         if let Some(volume) = volume {
-            self.by_claim.extend(volume.claim.clone().map(|claim| (claim, name.clone())));
+            self.by_claim
+                .extend(volume.claim.clone().map(|claim| (claim, name.clone())));
             self.by_name.insert(name, volume);
         }
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&str, &Volume)> {
-        self.by_name.iter().map(|(name, volume)| (name.as_str(), volume))
+        self.by_name
+            .iter()
+            .map(|(name, volume)| (name.as_str(), volume))
     }
 
     /// Those that have the data of a claim of this name, and are in the trash or may get there.
@@ -210,9 +248,20 @@ impl Volumes {
 impl Storage<'_> {
     /// For a write whose rules ask nothing about storage, or must assume the worst of it.
     pub fn unconsulted() -> Storage<'static> {
-        static CLAIMS: Claims = Claims { bound: BTreeMap::new(), ephemeral: VecDeque::new() };
-        static VOLUMES: Volumes = Volumes { by_name: BTreeMap::new(), by_claim: BTreeSet::new() };
-        Storage { claims: &CLAIMS, volumes: &VOLUMES, claims_sight: Sight::Partial, volumes_sight: Sight::Partial }
+        static CLAIMS: Claims = Claims {
+            bound: BTreeMap::new(),
+            ephemeral: VecDeque::new(),
+        };
+        static VOLUMES: Volumes = Volumes {
+            by_name: BTreeMap::new(),
+            by_claim: BTreeSet::new(),
+        };
+        Storage {
+            claims: &CLAIMS,
+            volumes: &VOLUMES,
+            claims_sight: Sight::Partial,
+            volumes_sight: Sight::Partial,
+        }
     }
 
     /// A volume that is not known for certain counts as one that goes with its claim.
@@ -247,13 +296,20 @@ mod tests {
         ] {
             let owners = json!([{"apiVersion": "v1", "kind": kind, "name": "db-1"}]);
             let claim = json!({"metadata": {"name": name, "uid": "u", "ownerReferences": owners}, "status": {"phase": "Bound"}});
-            let reference = ClaimRef { namespace: "a".into(), name: name.into(), uid: "u".into() };
+            let reference = ClaimRef {
+                namespace: "a".into(),
+                name: name.into(),
+                uid: "u".into(),
+            };
             let (mut claims, key) = (Claims::default(), || ("a".into(), name.into()));
             claims.set(key(), Claim::if_bound(parse(claim)));
             assert_eq!(claims.was_ephemeral(&reference), expected, "{name}");
             claims.set(key(), None);
             assert_eq!(claims.was_ephemeral(&reference), expected, "{name}");
-            assert!(!claims.was_ephemeral(&ClaimRef { uid: "other".into(), ..reference }));
+            assert!(!claims.was_ephemeral(&ClaimRef {
+                uid: "other".into(),
+                ..reference
+            }));
         }
     }
 }

@@ -20,9 +20,15 @@ pub struct ClaimRef {
 impl ClaimRef {
     /// `None` for a volume that is free, or only reserved.
     pub fn of(volume: Json<'_>) -> Option<Self> {
-        let parts = volume.at("spec.claimRef").pick(["namespace", "name", "uid"]);
+        let parts = volume
+            .at("spec.claimRef")
+            .pick(["namespace", "name", "uid"]);
         let [namespace, name, uid] = parts.map(|part| part.string().into_owned());
-        (!uid.is_empty()).then_some(Self { namespace, name, uid })
+        (!uid.is_empty()).then_some(Self {
+            namespace,
+            name,
+            uid,
+        })
     }
 }
 
@@ -45,5 +51,13 @@ pub fn is_released(volume: Json<'_>) -> bool {
 
 /// A manifest may give a size as a number.
 pub(super) fn text(value: Json<'_>) -> CompactString {
-    value.as_str().map_or_else(|| value.as_integer().map(|n| n.to_string().into()).unwrap_or_default(), Into::into)
+    value.as_str().map_or_else(
+        || {
+            value
+                .as_integer()
+                .map(|n| n.to_string().into())
+                .unwrap_or_default()
+        },
+        Into::into,
+    )
 }

@@ -21,29 +21,62 @@ pub fn next_step(context: &Context<'_>, change: &Pair<'_>) -> Option<Cow<'static
 }
 
 fn resize(context: &Context<'_>, change: &Pair<'_>) -> Option<String> {
-    if !change.path.keys().eq(["spec", "volumeClaimTemplates", "spec", "resources", "requests", "storage"])
-        || Quantity::of(change.sent)? <= Quantity::of(change.live)?
+    if !change.path.keys().eq([
+        "spec",
+        "volumeClaimTemplates",
+        "spec",
+        "resources",
+        "requests",
+        "storage",
+    ]) || Quantity::of(change.sent)? <= Quantity::of(change.live)?
     {
         return None;
     }
-    let [live, sent] = context.objects.spec.map(|spec| spec.get("volumeClaimTemplates"));
+    let [live, sent] = context
+        .objects
+        .spec
+        .map(|spec| spec.get("volumeClaimTemplates"));
     let larger = |(live, sent): (Json<'_>, Json<'_>)| {
-        let [was, size] = [live, sent].map(|template| template.at("spec.resources.requests.storage"));
-        let target = format!("{}={}", sent.at("metadata.name").string(), size.as_str().unwrap_or(size.text().into()));
+        let [was, size] =
+            [live, sent].map(|template| template.at("spec.resources.requests.storage"));
+        let target = format!(
+            "{}={}",
+            sent.at("metadata.name").string(),
+            size.as_str().unwrap_or(size.text().into())
+        );
         (Quantity::of(size) > Quantity::of(was)).then(|| format!(" --to {}", shell_word(&target)))
     };
-    let targets: String = live.items().zip(sent.items()).filter_map(larger).take(8).collect();
-    let [namespace, name] = context.live_metadata.pick(["namespace", "name"]).map(|part| shell_word(&part.string()));
-    let place = if namespace.is_empty() { String::new() } else { format!(" -n {namespace}") };
-    Some(format!("Claims do not grow by themselves. Run `gitops-guard resize {name}{place}{targets}`, and sync again"))
+    let targets: String = live
+        .items()
+        .zip(sent.items())
+        .filter_map(larger)
+        .take(8)
+        .collect();
+    let [namespace, name] = context
+        .live_metadata
+        .pick(["namespace", "name"])
+        .map(|part| shell_word(&part.string()));
+    let place = if namespace.is_empty() {
+        String::new()
+    } else {
+        format!(" -n {namespace}")
+    };
+    Some(format!(
+        "Claims do not grow by themselves. Run `gitops-guard resize {name}{place}{targets}`, and sync again"
+    ))
 }
 
 fn rerun(context: &Context<'_>) -> Option<Cow<'static, str>> {
-    const HOOK: &str =
-        "To run the hook on each sync, add `BeforeHookCreation` to its `argocd.argoproj.io/hook-delete-policy`";
+    const HOOK: &str = "To run the hook on each sync, add `BeforeHookCreation` to its `argocd.argoproj.io/hook-delete-policy`";
     let annotations = context.sent_metadata.get("annotations");
-    let is_hook = annotations.pick(["argocd.argoproj.io/hook", "helm.sh/hook"]).iter().any(|hook| hook.is_present());
-    let force = |key| format!("To run the Job again on each change, annotate it in Git with `{key}: enabled`").into();
+    let is_hook = annotations
+        .pick(["argocd.argoproj.io/hook", "helm.sh/hook"])
+        .iter()
+        .any(|hook| hook.is_present());
+    let force = |key| {
+        format!("To run the Job again on each change, annotate it in Git with `{key}: enabled`")
+            .into()
+    };
     let owner = owner(context.sent_metadata).unwrap_or_default();
     match (context.tool?, owner.split(' ').next()?) {
         (Tool::ArgoCd, _) if is_hook => Some(HOOK.into()),

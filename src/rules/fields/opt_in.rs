@@ -12,16 +12,25 @@ use crate::rules::{Check, Context, Run};
 pub static OPT_IN: Rule = Rule {
     id: "opt-in",
     class: Class::Repairable,
-    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
+    scope: Scope::Writes {
+        phases: &[Phase::Mutate],
+        operations: &[Operation::Update],
+        kinds: Kinds::All,
+    },
     about: "A write fails in one of the ways that its owner has asked to be synced past. Each such repair hides a \
             difference from Git, so none is on by default.",
 };
 
-pub const CHECK: Check = Check { rules: &[&OPT_IN], run: Run::Find(check) };
+pub const CHECK: Check = Check {
+    rules: &[&OPT_IN],
+    run: Run::Find(check),
+};
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let write = &context.write;
-    let wanted = |keep| context.settings.keep.contains(&keep) && context.settings.mode(&OPT_IN) != Mode::Reject;
+    let wanted = |keep| {
+        context.settings.keep.contains(&keep) && context.settings.mode(&OPT_IN) != Mode::Reject
+    };
     let mut findings = Vec::new();
     if write.kind == Kind::STATEFUL_SET && wanted(Keep::ClaimTemplateMetadata) {
         findings.extend(claim_template_metadata(context));
@@ -56,10 +65,18 @@ fn claim_size<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
     let pair = write.pair("spec.resources.requests.storage");
     let (live, sent) = (Quantity::of(pair.live)?, Quantity::of(pair.sent)?);
     let status = write.live.get("status");
-    let above_capacity = Quantity::of(status.at("capacity.storage")).is_none_or(|capacity| sent > capacity);
-    let backs_off_a_growth = write.is_at_least(32) && status.get("phase").is("Bound") && above_capacity;
+    let above_capacity =
+        Quantity::of(status.at("capacity.storage")).is_none_or(|capacity| sent > capacity);
+    let backs_off_a_growth =
+        write.is_at_least(32) && status.get("phase").is("Bound") && above_capacity;
     (sent < live && !backs_off_a_growth).then(|| {
-        Finding::new(&OPT_IN, pair, "has grown beyond Git", "Put the live size in Git").repaired_by_live_value()
+        Finding::new(
+            &OPT_IN,
+            pair,
+            "has grown beyond Git",
+            "Put the live size in Git",
+        )
+        .repaired_by_live_value()
     })
 }
 
@@ -81,14 +98,27 @@ fn rolling_update<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
 fn ca_bundle<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
     let parent = match write.kind {
         Kind::CRD => "spec.conversion.webhook.clientConfig",
-        Kind { group: "apiregistration.k8s.io", name: "APIService" } => "spec",
+        Kind {
+            group: "apiregistration.k8s.io",
+            name: "APIService",
+        } => "spec",
         _ => return None,
     };
-    let [service, url, insecure] = write.sent.at(parent).pick(["service", "url", "insecureSkipTLSVerify"]);
+    let [service, url, insecure] =
+        write
+            .sent
+            .at(parent)
+            .pick(["service", "url", "insecureSkipTLSVerify"]);
     let pair: Pair<'a> = write.pair(&format!("{parent}.caBundle"));
     let needs_bundle = (service.is_present() || url.is_present()) && !insecure.is_true();
     (needs_bundle && holds_certificate(pair.live) && !holds_certificate(pair.sent)).then(|| {
         let remedy = "Remove the dummy caBundle from the manifest in Git";
-        Finding::new(&OPT_IN, pair, "holds no certificate, unlike the injected one", remedy).repaired_by_live_value()
+        Finding::new(
+            &OPT_IN,
+            pair,
+            "holds no certificate, unlike the injected one",
+            remedy,
+        )
+        .repaired_by_live_value()
     })
 }

@@ -19,14 +19,17 @@ pub static PINNED_RESOURCE_VERSION: Rule = Rule {
             conflict, so the guard warns.",
 };
 
-pub const CHECK: Check =
-    Check { rules: &[&PINNED_RESOURCE_VERSION], run: Run::Find(|context| Vec::from_iter(check(context))) };
+pub const CHECK: Check = Check {
+    rules: &[&PINNED_RESOURCE_VERSION],
+    run: Run::Find(|context| Vec::from_iter(check(context))),
+};
 
 fn check<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
     let sent = context.sent_metadata.get("resourceVersion");
     let creates = context.write.live.is_absent();
-    let will_fail =
-        |version: Json<'_>| !version.is_blank() && (!version.is("0") || needs_version(&context.write, version));
+    let will_fail = |version: Json<'_>| {
+        !version.is_blank() && (!version.is("0") || needs_version(&context.write, version))
+    };
 
     let pins = |manifest: Json<'_>| {
         let pinned = manifest.at("metadata.resourceVersion");
@@ -35,7 +38,9 @@ fn check<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
     };
     let in_new_manifest = || {
         context.rewrites_last_applied()
-            && last_applied::annotation(context.sent_metadata).text().contains("resourceVersion")
+            && last_applied::annotation(context.sent_metadata)
+                .text()
+                .contains("resourceVersion")
             && last_applied::with_manifest(context.sent_metadata, pins)
     };
     let pinned = (creates && will_fail(sent)) || in_new_manifest();
@@ -46,6 +51,11 @@ fn check<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
             sent,
         };
         let problem = "is pinned in the manifest, so later applies will conflict";
-        Finding::new(&PINNED_RESOURCE_VERSION, pair, problem, "Remove it from the manifest in Git")
+        Finding::new(
+            &PINNED_RESOURCE_VERSION,
+            pair,
+            problem,
+            "Remove it from the manifest in Git",
+        )
     })
 }

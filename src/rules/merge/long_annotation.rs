@@ -3,7 +3,9 @@
 //! The next apply reads that copy only to learn which keys have left the manifest. So values can go, as long as keys
 //! stay, and whatever identifies an item of a list.
 
-use crate::model::{Class, Finding, Kinds, LAST_APPLIED, Operation, Phase, Rule, Scope, last_applied};
+use crate::model::{
+    Class, Finding, Kinds, LAST_APPLIED, Operation, Phase, Rule, Scope, last_applied,
+};
 use crate::object::patch::Edit;
 use crate::object::text::push_escaped;
 use crate::object::{Json, Kind, Path};
@@ -21,7 +23,10 @@ pub static LONG_ANNOTATION: Rule = Rule {
             shrinks that record to its keys.",
 };
 
-pub const CHECK: Check = Check { rules: &[&LONG_ANNOTATION], run: Run::Find(|context| Vec::from_iter(check(context))) };
+pub const CHECK: Check = Check {
+    rules: &[&LONG_ANNOTATION],
+    run: Run::Find(|context| Vec::from_iter(check(context))),
+};
 
 /// For all keys and values together, in bytes.
 const LIMIT: usize = 256 * 1_024;
@@ -30,40 +35,78 @@ const MAX_DEPTH: usize = 24;
 /// Labels and annotations are keys at the third level, and go on being pruned for as long as they fit.
 const METADATA_DEPTH: usize = 3;
 /// The members by which the built-in kinds merge the items of their lists.
-const MERGE_KEYS: [&str; 10] =
-    ["name", "containerPort", "port", "mountPath", "devicePath", "ip", "key", "topologyKey", "type", "uid"];
+const MERGE_KEYS: [&str; 10] = [
+    "name",
+    "containerPort",
+    "port",
+    "mountPath",
+    "devicePath",
+    "ip",
+    "key",
+    "topologyKey",
+    "type",
+    "uid",
+];
 
 fn check<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
     // Escapes only make the text longer than what it stands for.
-    let annotations = Some(context.sent_metadata.get("annotations")).filter(|all| all.text().len() > LIMIT)?;
-    let size: usize = annotations.members().map(|(key, value)| key.len() + value.string().len()).sum();
+    let annotations =
+        Some(context.sent_metadata.get("annotations")).filter(|all| all.text().len() > LIMIT)?;
+    let size: usize = annotations
+        .members()
+        .map(|(key, value)| key.len() + value.string().len())
+        .sum();
     let own_size = annotations.get(LAST_APPLIED).as_str()?.len();
     if size <= LIMIT || size - own_size - LAST_APPLIED.len() > LIMIT {
         return None;
     }
     let path = Path::of("metadata.annotations").key(LAST_APPLIED);
     let (kind, room) = (context.write.kind, LIMIT.saturating_sub(size - own_size));
-    let fitted = last_applied::with_manifest(context.sent_metadata, |it| it.is_object().then(|| fit(kind, it, room)))?;
+    let fitted = last_applied::with_manifest(context.sent_metadata, |it| {
+        it.is_object().then(|| fit(kind, it, room))
+    })?;
     let (edit, cost) = match fitted {
-        None => (Edit::Remove(path.clone()), ", and with no copy at all, no key that leaves Git is pruned".to_owned()),
+        None => (
+            Edit::Remove(path.clone()),
+            ", and with no copy at all, no key that leaves Git is pruned".to_owned(),
+        ),
         Some((depth, record)) => {
             let cost = format!(", and a key that leaves Git is pruned only down to level {depth}");
             let edit = Edit::SetNew(path.clone(), serde_json::Value::from(record).to_string());
-            (edit, if depth < MAX_DEPTH { cost } else { String::new() })
+            (
+                edit,
+                if depth < MAX_DEPTH {
+                    cost
+                } else {
+                    String::new()
+                },
+            )
         }
     };
-    let problem = format!("takes the annotations to {} KiB, past their limit of 256{cost}", size.div_ceil(1_024));
-    let remedy = "Use server-side apply, which needs no such copy; in Argo CD, set ServerSideApply=true";
+    let problem = format!(
+        "takes the annotations to {} KiB, past their limit of 256{cost}",
+        size.div_ceil(1_024)
+    );
+    let remedy =
+        "Use server-side apply, which needs no such copy; in Argo CD, set ServerSideApply=true";
     Some(Finding::at(&LONG_ANNOTATION, path, problem, remedy).repaired_by(vec![edit]))
 }
 
 /// The deepest outline that fits, with its depth.
 fn fit(kind: Kind<'_>, manifest: Json<'_>, room: usize) -> Option<(usize, String)> {
-    let mut depths = (1..=MAX_DEPTH).rev().map(|depth| (depth, depth.max(METADATA_DEPTH))).chain([(1, 1)]);
+    let mut depths = (1..=MAX_DEPTH)
+        .rev()
+        .map(|depth| (depth, depth.max(METADATA_DEPTH)))
+        .chain([(1, 1)]);
     depths.find_map(|(depth, metadata_depth)| {
         // kubectl merges lists item by item only in the kinds that it was built with.
         let keeps_items = kind.is_built_in() && kind != Kind::CRD && kind != Kind::SECRET;
-        let mut outline = Outline { text: String::new(), room, keeps_values: kind != Kind::SECRET, keeps_items };
+        let mut outline = Outline {
+            text: String::new(),
+            room,
+            keeps_values: kind != Kind::SECRET,
+            keeps_items,
+        };
         outline.object(manifest, &|outline, key, value| match key {
             "apiVersion" | "kind" => outline.push(value.text()),
             "metadata" => outline.metadata(value, metadata_depth - 1),
@@ -112,7 +155,9 @@ impl Outline {
     /// Keeps the keys of `levels` further levels.
     fn value(&mut self, value: Json<'_>, levels: usize) -> Option<()> {
         match value.text().as_bytes().first() {
-            Some(b'{') if levels > 0 => self.object(value, &|outline, _, member| outline.value(member, levels - 1)),
+            Some(b'{') if levels > 0 => self.object(value, &|outline, _, member| {
+                outline.value(member, levels - 1)
+            }),
             Some(b'{') => self.push("{}"),
             Some(b'[') if levels > 0 && self.keeps_items => self.list(value, levels),
             Some(b'[') => self.push("[]"),
@@ -150,7 +195,11 @@ mod tests {
 
     fn create(kind: Kind<'static>, manifest: &Value, other_bytes: usize) -> Trial {
         let annotations = json!({LAST_APPLIED: manifest.to_string(), "o": "x".repeat(other_bytes)});
-        Trial::new(kind, &Value::Null, &json!({"metadata": {"annotations": annotations}}))
+        Trial::new(
+            kind,
+            &Value::Null,
+            &json!({"metadata": {"annotations": annotations}}),
+        )
     }
 
     /// What is recorded after the repair, and the words for it.
@@ -159,9 +208,15 @@ mod tests {
         let repaired = trial.repaired(&findings);
         let annotations = repaired["metadata"]["annotations"].as_object().unwrap();
         assert!(
-            annotations.iter().map(|(key, value)| key.len() + value.as_str().unwrap().len()).sum::<usize>() <= LIMIT
+            annotations
+                .iter()
+                .map(|(key, value)| key.len() + value.as_str().unwrap().len())
+                .sum::<usize>()
+                <= LIMIT
         );
-        let record = annotations.get(LAST_APPLIED).map(|text| serde_json::from_str(text.as_str().unwrap()).unwrap());
+        let record = annotations
+            .get(LAST_APPLIED)
+            .map(|text| serde_json::from_str(text.as_str().unwrap()).unwrap());
         (record.unwrap_or_default(), findings[0].problem.to_string())
     }
 
@@ -169,7 +224,8 @@ mod tests {
     fn acts_from_the_first_byte_past_the_limit_unless_the_others_break_it_alone() {
         let manifest = json!({"data": {"a": "\"".repeat(1_000)}});
         let fitting = LIMIT - LAST_APPLIED.len() - manifest.to_string().len() - 1;
-        let counts = [fitting, fitting + 1, LIMIT].map(|other| create(CONFIG_MAP, &manifest, other).find(&CHECK).len());
+        let counts = [fitting, fitting + 1, LIMIT]
+            .map(|other| create(CONFIG_MAP, &manifest, other).find(&CHECK).len());
         assert_eq!(counts, [0, 1, 0]);
     }
 
@@ -178,7 +234,13 @@ mod tests {
         let (long, name) = ("x".repeat(LIMIT), "n".repeat(100));
         let manifest = |value: &str| json!({"kind": "A", "spec": {"env": [{"name": name, "value": value}], "size": 1}});
         let (record, problem) = shrunk(&create(Kind::DEPLOYMENT, &manifest(&long), 0));
-        assert_eq!((record, &*problem), (manifest(""), "takes the annotations to 257 KiB, past their limit of 256"));
+        assert_eq!(
+            (record, &*problem),
+            (
+                manifest(""),
+                "takes the annotations to 257 KiB, past their limit of 256"
+            )
+        );
         assert_eq!(
             shrunk(&create(Kind::CRD, &manifest(&long), 0)).0,
             json!({"kind": "A", "spec": {"env": [], "size": 1}})
@@ -190,11 +252,20 @@ mod tests {
         let keys = Value::from_iter((0..30_000).map(|n| (format!("key-{n}"), "")));
         let manifest = json!({"metadata": {"labels": {"a": "b"}}, "data": keys});
         let (record, problem) = shrunk(&create(CONFIG_MAP, &manifest, 0));
-        assert_eq!(record, json!({"metadata": {"labels": {"a": "b"}}, "data": {}}));
-        assert!(problem.ends_with("pruned only down to level 1"), "{problem}");
+        assert_eq!(
+            record,
+            json!({"metadata": {"labels": {"a": "b"}}, "data": {}})
+        );
+        assert!(
+            problem.ends_with("pruned only down to level 1"),
+            "{problem}"
+        );
 
         let (record, problem) = shrunk(&create(CONFIG_MAP, &manifest, LIMIT - 9));
-        assert!(record.is_null() && problem.ends_with("no key that leaves Git is pruned"), "{problem}");
+        assert!(
+            record.is_null() && problem.ends_with("no key that leaves Git is pruned"),
+            "{problem}"
+        );
     }
 
     #[test]
@@ -203,7 +274,15 @@ mod tests {
             let metadata = json!({"name": "s", "annotations": {"copy": copy}});
             json!({"metadata": metadata, "data": {"name": name, "big": big}, "stringData": {"pin": pin}})
         };
-        let secret = manifest([json!("cHc="), json!("x".repeat(LIMIT)), json!(1234), json!("pw")]);
-        assert_eq!(shrunk(&create(Kind::SECRET, &secret, 0)).0, manifest(["", "", "", ""].map(Value::from)));
+        let secret = manifest([
+            json!("cHc="),
+            json!("x".repeat(LIMIT)),
+            json!(1234),
+            json!("pw"),
+        ]);
+        assert_eq!(
+            shrunk(&create(Kind::SECRET, &secret, 0)).0,
+            manifest(["", "", "", ""].map(Value::from))
+        );
     }
 }

@@ -39,16 +39,26 @@ pub struct Standings<'c, 'a> {
 
 impl<'c, 'a> Standings<'c, 'a> {
     pub fn new(context: &'c Context<'a>, manifest: Manifest<'c>) -> Self {
-        Self { context, manifest, twins: OnceCell::new(), last_sync: OnceCell::new() }
+        Self {
+            context,
+            manifest,
+            twins: OnceCell::new(),
+            last_sync: OnceCell::new(),
+        }
     }
 
     /// A live entry, as the write leaves it.
     pub fn twin(&self, live: &Entry<'a>) -> Option<&'c Entry<'a>> {
         let (sent, writer) = (self.context.sent_entries(), live.writer());
         if sent.len() <= FEW_ENTRIES {
-            return sent.iter().rfind(|sent| sent.manager == live.manager && sent.writer() == writer);
+            return sent
+                .iter()
+                .rfind(|sent| sent.manager == live.manager && sent.writer() == writer);
         }
-        self.twins.get_or_init(|| sent.iter().map(|sent| (sent.writer(), sent)).collect()).get(&writer).copied()
+        self.twins
+            .get_or_init(|| sent.iter().map(|sent| (sent.writer(), sent)).collect())
+            .get(&writer)
+            .copied()
     }
 
     pub fn is_sender(&self, entry: &Entry<'_>) -> bool {
@@ -58,30 +68,52 @@ impl<'c, 'a> Standings<'c, 'a> {
 
     /// Whether the entry is of a program that writes beside Git, and not of one that Git has replaced.
     pub fn is_controller(&self, entry: &Entry<'a>) -> bool {
-        let Context { settings, write, live_metadata, .. } = self.context;
-        let is_installer = || INSTALLERS.iter().any(|name| entry.manager.starts_with(name));
+        let Context {
+            settings,
+            write,
+            live_metadata,
+            ..
+        } = self.context;
+        let is_installer = || {
+            INSTALLERS
+                .iter()
+                .any(|name| entry.manager.starts_with(name))
+        };
         let is_creator = || {
             live_metadata.get("creationTimestamp").is(&entry.time())
                 || entry.fields().get("f:spec").get(".").is_present()
         };
         // Whoever made a volume or a database may have left there what it needs to find the data.
         let made_it = || is_installer() || (is_creator() && !data::holds_data(self.context));
-        settings.policy.managers.is_controller(&entry.manager, write.sender)
+        settings
+            .policy
+            .managers
+            .is_controller(&entry.manager, write.sender)
             && !(self.is_superseded(entry) && made_it())
     }
 
     /// Whether the entry's manager may still want what it has set. Git outranks a person, as it does in any sync.
     pub fn is_live(&self, entry: &Entry<'a>) -> bool {
-        let is_person = entry.manager.starts_with("kubectl") || entry.manager == "before-first-apply";
-        let states_its_wishes = entry.operation() == Operation::Apply || self.context.is_author(entry);
+        let is_person =
+            entry.manager.starts_with("kubectl") || entry.manager == "before-first-apply";
+        let states_its_wishes =
+            entry.operation() == Operation::Apply || self.context.is_author(entry);
         !self.is_sender(entry) && !is_person && (states_its_wishes || !self.is_superseded(entry))
     }
 
     /// Whether the manifest describes the same object as the entry, whose manager has been quiet since the last sync.
     pub fn is_superseded(&self, entry: &Entry<'a>) -> bool {
         let is_running = RUNNING.iter().any(|part| entry.manager.contains(part))
-            || entry.fields().get("f:metadata").get("f:ownerReferences").is_present();
-        if is_running || self.last_sync().is_some_and(|synced| *entry.time() > *synced) {
+            || entry
+                .fields()
+                .get("f:metadata")
+                .get("f:ownerReferences")
+                .is_present();
+        if is_running
+            || self
+                .last_sync()
+                .is_some_and(|synced| *entry.time() > *synced)
+        {
             return false;
         }
         let lasting = self.twin(entry).map(Entry::fields).unwrap_or_default();
@@ -93,14 +125,29 @@ impl<'c, 'a> Standings<'c, 'a> {
     }
 
     fn last_sync(&self) -> Option<&str> {
-        let own = self.context.live_entries().iter().filter(|entry| self.is_sender(entry));
-        self.last_sync.get_or_init(|| own.map(Entry::time).max()).as_deref()
+        let own = self
+            .context
+            .live_entries()
+            .iter()
+            .filter(|entry| self.is_sender(entry));
+        self.last_sync
+            .get_or_init(|| own.map(Entry::time).max())
+            .as_deref()
     }
 
     fn is_sole_creator(&self, entry: &Entry<'a>) -> bool {
         let created = self.context.live_metadata.get("creationTimestamp");
-        let is_as_old = |other: &&Entry<'_>| created.is(&other.time()) && other.whole.get("subresource").is_absent();
-        created.is(&entry.time()) && self.context.live_entries().iter().filter(is_as_old).nth(1).is_none()
+        let is_as_old = |other: &&Entry<'_>| {
+            created.is(&other.time()) && other.whole.get("subresource").is_absent()
+        };
+        created.is(&entry.time())
+            && self
+                .context
+                .live_entries()
+                .iter()
+                .filter(is_as_old)
+                .nth(1)
+                .is_none()
     }
 }
 
@@ -109,7 +156,9 @@ impl<'c, 'a> Standings<'c, 'a> {
 fn repeats(manifest: Json<'_>, prefix: &str, fields: Json<'_>, depth: usize) -> bool {
     let mut members = Members::of(manifest);
     let is_repeated = |(field, inner): (Cow<'_, str>, Json<'_>)| {
-        let Some(key) = field.strip_prefix("f:").filter(|key| *key != "metadata") else { return false };
+        let Some(key) = field.strip_prefix("f:").filter(|key| *key != "metadata") else {
+            return false;
+        };
         let value = members.get(&[prefix, key].concat());
         match (inner.is_blank(), prefix) {
             (true, "") => !value.is_blank(),
@@ -139,14 +188,19 @@ mod tests {
         ]);
         let live = json!({"metadata": {"creationTimestamp": "0", "managedFields": entries}});
         let context = Trial::new(Kind::SERVICE, &live, &json!({})).context(Phase::Mutate);
-        let (standings, entry) =
-            (Standings::new(&context, Manifest::Whole(parse(manifest))), &context.live_entries()[0]);
+        let (standings, entry) = (
+            Standings::new(&context, Manifest::Whole(parse(manifest))),
+            &context.live_entries()[0],
+        );
         [standings.is_live(entry), standings.is_controller(entry)]
     }
 
     #[test]
     fn a_manager_is_live_unless_a_whole_manifest_has_taken_over_from_it() {
-        let (whole, partial) = (json!({"spec": {"selector": {"a": "b"}}}), json!({"metadata": {"labels": {"a": "b"}}}));
+        let (whole, partial) = (
+            json!({"spec": {"selector": {"a": "b"}}}),
+            json!({"metadata": {"labels": {"a": "b"}}}),
+        );
         for (manager, operation, time, manifest, expected) in [
             ("Terraform", "Update", "1", &whole, [false, false]),
             ("Terraform", "Update", "1", &partial, [true, true]),

@@ -22,23 +22,49 @@ pub enum Union {
     /// Exactly one of them, so what remains of the place is invalid by itself.
     Chosen(&'static [&'static str]),
     /// `member` may be set only while `switch`, given as keys that are joined by dots, has the value `needs`.
-    Tied { member: &'static [&'static str], switch: &'static str, needs: &'static str },
+    Tied {
+        member: &'static [&'static str],
+        switch: &'static str,
+        needs: &'static str,
+    },
     /// A list of ports, which merges by number and must not have a name twice.
-    Ports { number: &'static str, must_be_named: bool },
+    Ports {
+        number: &'static str,
+        must_be_named: bool,
+    },
 }
 
 use Union::{Chosen, OneOf, Ports, Tied};
 
 const fn at(key: &'static str, unions: &'static [Union], inside: &'static [Place]) -> Place {
-    Place { key, item_key: None, unions, inside }
+    Place {
+        key,
+        item_key: None,
+        unions,
+        inside,
+    }
 }
 
-const fn each(key: &'static str, item_key: &'static str, unions: &'static [Union], inside: &'static [Place]) -> Place {
-    Place { key, item_key: Some(item_key), unions, inside }
+const fn each(
+    key: &'static str,
+    item_key: &'static str,
+    unions: &'static [Union],
+    inside: &'static [Place],
+) -> Place {
+    Place {
+        key,
+        item_key: Some(item_key),
+        unions,
+        inside,
+    }
 }
 
 const fn by_type(member: &'static [&'static str], needs: &'static str) -> Union {
-    Tied { member, switch: "type", needs }
+    Tied {
+        member,
+        switch: "type",
+        needs,
+    }
 }
 
 #[rustfmt::skip]
@@ -50,21 +76,46 @@ const VOLUME_SOURCES: &[&str] = &[
 ];
 const PROBE: &[Union] = &[Chosen(&["exec", "httpGet", "tcpSocket", "grpc"])];
 const HOOK: &[Union] = &[Chosen(&["exec", "httpGet", "tcpSocket", "sleep"])];
-const VALUE_SOURCES: &[Union] =
-    &[Chosen(&["fieldRef", "resourceFieldRef", "configMapKeyRef", "secretKeyRef", "fileKeyRef"])];
+const VALUE_SOURCES: &[Union] = &[Chosen(&[
+    "fieldRef",
+    "resourceFieldRef",
+    "configMapKeyRef",
+    "secretKeyRef",
+    "fileKeyRef",
+])];
 const PROFILE: &[Union] = &[by_type(&["localhostProfile"], "Localhost")];
-const PROFILES: &[Place] = &[at("seccompProfile", PROFILE, &[]), at("appArmorProfile", PROFILE, &[])];
+const PROFILES: &[Place] = &[
+    at("seccompProfile", PROFILE, &[]),
+    at("appArmorProfile", PROFILE, &[]),
+];
 pub const DEFAULT_STRATEGY: &str = "RollingUpdate";
 const ROLLING_UPDATE: &[Union] = &[by_type(&["rollingUpdate"], DEFAULT_STRATEGY)];
 
-const CONTAINER_PORTS: &[Union] = &[Ports { number: "containerPort", must_be_named: false }];
+const CONTAINER_PORTS: &[Union] = &[Ports {
+    number: "containerPort",
+    must_be_named: false,
+}];
 const CONTAINER: &[Place] = &[
     at("livenessProbe", PROBE, &[]),
     at("readinessProbe", PROBE, &[]),
     at("startupProbe", PROBE, &[]),
-    at("lifecycle", &[], &[at("postStart", HOOK, &[]), at("preStop", HOOK, &[])]),
-    each("env", "name", &[OneOf(&["value", "valueFrom"])], &[at("valueFrom", VALUE_SOURCES, &[])]),
-    each("volumeMounts", "mountPath", &[OneOf(&["subPath", "subPathExpr"])], &[]),
+    at(
+        "lifecycle",
+        &[],
+        &[at("postStart", HOOK, &[]), at("preStop", HOOK, &[])],
+    ),
+    each(
+        "env",
+        "name",
+        &[OneOf(&["value", "valueFrom"])],
+        &[at("valueFrom", VALUE_SOURCES, &[])],
+    ),
+    each(
+        "volumeMounts",
+        "mountPath",
+        &[OneOf(&["subPath", "subPathExpr"])],
+        &[],
+    ),
     at("securityContext", &[], PROFILES),
 ];
 
@@ -80,7 +131,11 @@ const TEMPLATE: Place = at("template", &[], &[at("spec", &[], &[
     at("securityContext", &[], PROFILES),
 ])]);
 
-const SOURCE_RANGES: &[&str] = &["metadata", "annotations", "service.beta.kubernetes.io/load-balancer-source-ranges"];
+const SOURCE_RANGES: &[&str] = &[
+    "metadata",
+    "annotations",
+    "service.beta.kubernetes.io/load-balancer-source-ranges",
+];
 
 /// The API server clears a Service's other fields by itself when the type changes.
 #[rustfmt::skip]
@@ -125,7 +180,10 @@ const TABLE: &[(Kind<'static>, Place)] = &[
 ];
 
 pub fn root(kind: Kind<'_>) -> Option<&'static Place> {
-    TABLE.iter().find(|(own, _)| *own == kind).map(|(_, root)| root)
+    TABLE
+        .iter()
+        .find(|(own, _)| *own == kind)
+        .map(|(_, root)| root)
 }
 
 /// Whether a feature gate may drop this member after admission, which would leave its rival in force.
@@ -149,25 +207,45 @@ impl Place {
     pub fn excludes(&self, name: &str, parent: Json<'_>) -> bool {
         let forbids = |union: &Union| match union {
             OneOf(members) | Chosen(members) => {
-                members.contains(&name) && members.iter().any(|rival| parent.get(rival).is_present())
+                members.contains(&name)
+                    && members.iter().any(|rival| parent.get(rival).is_present())
             }
-            Tied { member, switch, needs } => *member == [name] && !parent.at(switch).is(needs),
+            Tied {
+                member,
+                switch,
+                needs,
+            } => *member == [name] && !parent.at(switch).is(needs),
             Ports { .. } => false,
         };
-        self.unions.iter().any(forbids) || self.inside.iter().any(|place| place.excludes(name, parent))
+        self.unions.iter().any(forbids)
+            || self.inside.iter().any(|place| place.excludes(name, parent))
     }
 
     /// Whether `value`, which is at this place, has fields that exclude each other.
     pub fn is_broken_in(&self, value: Json<'_>) -> bool {
         let is_broken = |union: &Union| match union {
-            OneOf(members) | Chosen(members) => members.iter().filter(|it| value.get(it).is_present()).count() > 1,
-            Tied { member, switch, needs } => follow(value, member).is_present() && !value.at(switch).is(needs),
+            OneOf(members) | Chosen(members) => {
+                members
+                    .iter()
+                    .filter(|it| value.get(it).is_present())
+                    .count()
+                    > 1
+            }
+            Tied {
+                member,
+                switch,
+                needs,
+            } => follow(value, member).is_present() && !value.at(switch).is(needs),
             Ports { .. } => false,
         };
         let in_child = |child: &Self| match child.item_key {
-            Some(_) => value.get(child.key).items().any(|item| child.is_broken_in(item)),
+            Some(_) => value
+                .get(child.key)
+                .items()
+                .any(|item| child.is_broken_in(item)),
             None => child.is_broken_in(value.get(child.key)),
         };
-        value.is_present() && (self.unions.iter().any(is_broken) || self.inside.iter().any(in_child))
+        value.is_present()
+            && (self.unions.iter().any(is_broken) || self.inside.iter().any(in_child))
     }
 }

@@ -8,7 +8,12 @@ use crate::object::Json;
 use crate::rules::Context;
 
 /// What no manifest needs, and an export has as they were at the time.
-const STAMPS: [&str; 4] = ["metadata.uid", "metadata.resourceVersion", "metadata.generation", "status"];
+const STAMPS: [&str; 4] = [
+    "metadata.uid",
+    "metadata.resourceVersion",
+    "metadata.generation",
+    "status",
+];
 
 /// Whether the write shows that it starts from the live object, so that whatever it lacks was removed on purpose.
 pub fn is_merge(context: &Context<'_>) -> bool {
@@ -16,7 +21,10 @@ pub fn is_merge(context: &Context<'_>) -> bool {
     if context.live_metadata.get("uid").is_absent() {
         return false;
     }
-    let mut changed = STAMPS.into_iter().filter(|stamp| write.differs(stamp)).peekable();
+    let mut changed = STAMPS
+        .into_iter()
+        .filter(|stamp| write.differs(stamp))
+        .peekable();
     if changed.peek().is_none() {
         return true;
     }
@@ -27,8 +35,10 @@ pub fn is_merge(context: &Context<'_>) -> bool {
     may_be_apply
         && last_applied::with_manifest(context.sent_metadata, |new| {
             last_applied::with_manifest(context.live_metadata, |old| {
-                changed
-                    .all(|stamp| is_set_by(new, stamp) || (write.sent.at(stamp).is_absent() && is_set_by(old, stamp)))
+                changed.all(|stamp| {
+                    is_set_by(new, stamp)
+                        || (write.sent.at(stamp).is_absent() && is_set_by(old, stamp))
+                })
             })
         })
 }
@@ -51,7 +61,13 @@ mod tests {
         let metadata = json!({"uid": "a", "resourceVersion": "9", "creationTimestamp": "2026-01-01T00:00:00Z",
                               "annotations": {LAST_APPLIED: earlier.to_string()}});
         let live = json!({"metadata": metadata, "status": {"ready": true}});
-        is_merge(&Trial { field_manager, ..Trial::new(Kind::DEPLOYMENT, &live, edit) }.context(Phase::Mutate))
+        is_merge(
+            &Trial {
+                field_manager,
+                ..Trial::new(Kind::DEPLOYMENT, &live, edit)
+            }
+            .context(Phase::Mutate),
+        )
     }
 
     #[test]
@@ -68,7 +84,10 @@ mod tests {
         let export = json!({"metadata": {"uid": "b", "resourceVersion": "7"}});
         let pinned = json!({"metadata": {"uid": "b", "resourceVersion": "7", "annotations": {LAST_APPLIED: export.to_string()}}});
         let senders = ["argocd-controller", "kubectl-replace", ""];
-        assert_eq!(senders.map(|manager| merges(manager, &json!({}), &pinned)), [true, false, false]);
+        assert_eq!(
+            senders.map(|manager| merges(manager, &json!({}), &pinned)),
+            [true, false, false]
+        );
 
         let cleaned = json!({"metadata": {"uid": null, "resourceVersion": null, "annotations": {LAST_APPLIED: "{}"}}});
         assert!(merges("argocd-controller", &export, &cleaned));

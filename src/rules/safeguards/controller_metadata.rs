@@ -19,12 +19,19 @@ use crate::rules::{Check, Context, Run, data};
 pub static CONTROLLER_METADATA: Rule = Rule {
     id: "controller-metadata",
     class: Class::Safeguard,
-    scope: Scope::Writes { phases: &[Phase::Mutate], operations: &[Operation::Update], kinds: Kinds::All },
+    scope: Scope::Writes {
+        phases: &[Phase::Mutate],
+        operations: &[Operation::Update],
+        kinds: Kinds::All,
+    },
     about: "A replace that passes only thanks to a repair would wipe what controllers put in the object. The guard \
             keeps whatever managedFields gives to a controller and the manifest does not set.",
 };
 
-pub const CHECK: Check = Check { rules: &[&CONTROLLER_METADATA], run: Run::AfterRepair(check) };
+pub const CHECK: Check = Check {
+    rules: &[&CONTROLLER_METADATA],
+    run: Run::AfterRepair(check),
+};
 
 const PROBLEM: &str = "would lose what controllers put there";
 const REMEDY: &str = "Apply the object rather than replace it";
@@ -36,13 +43,21 @@ fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
         return Vec::new();
     }
     let standings = Standings::new(context, Manifest::Whole(context.write.sent));
-    let (controllers, authors): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) =
-        context.live_entries().iter().partition(|entry| standings.is_controller(entry));
+    let (controllers, authors): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = context
+        .live_entries()
+        .iter()
+        .partition(|entry| standings.is_controller(entry));
     let authored: SmallVec<[_; 2]> = authors.into_iter().map(Entry::fields).collect();
 
     let mut wiped = Wiped::new(context, made);
-    let mut ownership = Ownership { end: context.sent_entries().len(), edits: Vec::new() };
-    for entry in controllers.into_iter().filter(|entry| !entry.whole.get("subresource").is("status")) {
+    let mut ownership = Ownership {
+        end: context.sent_entries().len(),
+        edits: Vec::new(),
+    };
+    for entry in controllers
+        .into_iter()
+        .filter(|entry| !entry.whole.get("subresource").is("status"))
+    {
         let twin = standings.twin(entry);
         if twin.is_none_or(|twin| twin.fields().text() != entry.fields().text())
             && let Some(lasting) = wiped.take_from(entry, &authored)
@@ -54,13 +69,24 @@ fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
 
     let mut values = wiped.into_values();
     if values.len() > MAX_VALUES {
-        return vec![Finding::at(&CONTROLLER_METADATA, Path(parent(&values[0].0).into()), PROBLEM, REMEDY)];
+        return vec![Finding::at(
+            &CONTROLLER_METADATA,
+            Path(parent(&values[0].0).into()),
+            PROBLEM,
+            REMEDY,
+        )];
     }
     // What lies right under `metadata` or `spec` has a name that is worth giving.
-    let neighbours =
-        values.chunk_by_mut(|(a, _), (b, _)| is_part(a) && a.0.len() == b.0.len() && parent(a) == parent(b));
-    let mut findings: Vec<_> = neighbours.filter_map(|values| finding(context, values)).collect();
-    if let Some(last) = findings.iter_mut().rfind(|finding| !finding.repair.is_empty()) {
+    let neighbours = values.chunk_by_mut(|(a, _), (b, _)| {
+        is_part(a) && a.0.len() == b.0.len() && parent(a) == parent(b)
+    });
+    let mut findings: Vec<_> = neighbours
+        .filter_map(|values| finding(context, values))
+        .collect();
+    if let Some(last) = findings
+        .iter_mut()
+        .rfind(|finding| !finding.repair.is_empty())
+    {
         last.repair.append(&mut ownership.edits);
     }
     findings
@@ -82,7 +108,10 @@ struct Ownership<'a> {
 
 impl<'a> Ownership<'a> {
     fn give_back(&mut self, live: &Entry<'a>, twin: Option<&Entry<'a>>, lasting: &Lasting) {
-        let path = twin.map_or_else(|| Path::of("metadata.managedFields").item(self.end, self.end), Entry::path);
+        let path = twin.map_or_else(
+            || Path::of("metadata.managedFields").item(self.end, self.end),
+            Entry::path,
+        );
         if twin.is_none() {
             self.end += 1;
             self.edits.push(Edit::Insert(path.clone(), live.whole));
@@ -98,14 +127,25 @@ impl<'a> Ownership<'a> {
 fn finding<'a>(context: &Context<'a>, values: &mut [(Path, Json<'a>)]) -> Option<Finding<'a>> {
     let (first, _) = values.first()?;
     let is_whole = values.len() == 1 && matches!(first.0.last(), Some(Step::Key(_)));
-    let path = if is_whole { first.clone() } else { Path(parent(first).into()) };
+    let path = if is_whole {
+        first.clone()
+    } else {
+        Path(parent(first).into())
+    };
     let finding = Finding::at(&CONTROLLER_METADATA, path, PROBLEM, REMEDY);
     // A patch reaches the audit log, so a Secret's values are kept by refusing the write.
-    if !values.iter().all(|(path, _)| data::may_show(context.write.kind, path)) {
+    if !values
+        .iter()
+        .all(|(path, _)| data::may_show(context.write.kind, path))
+    {
         return (!context.settings.overwrite_stale).then_some(finding);
     }
     let restore = |(path, live): &mut (Path, Json<'a>)| {
-        Edit::restoring(Pair { path: std::mem::take(path), live: *live, sent: Json::ABSENT })
+        Edit::restoring(Pair {
+            path: std::mem::take(path),
+            live: *live,
+            sent: Json::ABSENT,
+        })
     };
     Some(finding.repaired_by(values.iter_mut().map(restore).collect()))
 }
@@ -130,7 +170,10 @@ mod tests {
     }
 
     fn replace(kind: Kind<'static>, live: &Value, sent: Value) -> Trial {
-        Trial { sent, ..Trial::new(kind, live, &json!({})) }
+        Trial {
+            sent,
+            ..Trial::new(kind, live, &json!({}))
+        }
     }
 
     fn stored(trial: &Trial) -> Value {
@@ -144,19 +187,35 @@ mod tests {
         let live = owned(
             json!({"spec": spec}),
             &[
-                entry("helm", &json!({"f:spec": {"f:old": {}, "f:block": {"f:mine": {}}}})),
+                entry(
+                    "helm",
+                    &json!({"f:spec": {"f:old": {}, "f:block": {"f:mine": {}}}}),
+                ),
                 entry("kubectl-edit", &json!({"f:spec": {"f:byHand": {}}})),
                 operator(json!({"f:size": {}, "f:zone": {}, "f:block": {"f:filled": {}}})),
             ],
         );
-        let expected = owned(json!({"spec": {"size": 2, "zone": "z"}}), &[operator(json!({"f:zone": {}}))]);
-        assert_eq!(stored(&replace(WIDGET, &live, json!({"metadata": {}, "spec": {"size": 2}}))), expected);
+        let expected = owned(
+            json!({"spec": {"size": 2, "zone": "z"}}),
+            &[operator(json!({"f:zone": {}}))],
+        );
+        assert_eq!(
+            stored(&replace(
+                WIDGET,
+                &live,
+                json!({"metadata": {}, "spec": {"size": 2}})
+            )),
+            expected
+        );
     }
 
     #[test]
     fn what_a_patch_removes_stays_removed() {
         let live = json!({"metadata": {"uid": "a", "annotations": {"unowned": "1"}}, "spec": {"zone": "z"}});
-        let live = owned(live, &[entry("operator", &json!({"f:spec": {"f:zone": {}}}))]);
+        let live = owned(
+            live,
+            &[entry("operator", &json!({"f:spec": {"f:zone": {}}}))],
+        );
         let removal = json!({"metadata": {"annotations": null}, "spec": {"zone": null}});
         assert!(Trial::new(WIDGET, &live, &removal).find(&CHECK).is_empty());
     }
@@ -164,10 +223,22 @@ mod tests {
     #[test]
     fn a_block_stays_if_an_author_only_repeated_the_controller() {
         let claim = |fields| json!({"f:spec": {"f:claimRef": fields}});
-        let entries =
-            [entry("helm", &claim(json!({"f:name": {}}))), entry("binder", &claim(json!({"f:name": {}, "f:uid": {}})))];
-        let live = owned(json!({"spec": {"claimRef": {"name": "a", "uid": "1"}}}), &entries);
-        assert_eq!(stored(&replace(Kind::VOLUME, &live, json!({"metadata": {}, "spec": {}})))["spec"], live["spec"]);
+        let entries = [
+            entry("helm", &claim(json!({"f:name": {}}))),
+            entry("binder", &claim(json!({"f:name": {}, "f:uid": {}}))),
+        ];
+        let live = owned(
+            json!({"spec": {"claimRef": {"name": "a", "uid": "1"}}}),
+            &entries,
+        );
+        assert_eq!(
+            stored(&replace(
+                Kind::VOLUME,
+                &live,
+                json!({"metadata": {}, "spec": {}})
+            ))["spec"],
+            live["spec"]
+        );
     }
 
     #[test]
@@ -176,33 +247,69 @@ mod tests {
         let claims = |names: &str| json!({"f:env": Value::from_iter(names.chars().map(|name| (format!(r#"k:{{"name":"{name}"}}"#), json!({".": {}}))))});
         let live = owned(
             env("xaybz"),
-            &[entry("helm", &claims("ab")), entry("one", &claims("xz")), entry("two", &claims("y"))],
+            &[
+                entry("helm", &claims("ab")),
+                entry("one", &claims("xz")),
+                entry("two", &claims("y")),
+            ],
         );
-        assert_eq!(stored(&replace(WIDGET, &live, env("abc")))["env"], env("xaybzc")["env"]);
-        assert_eq!(stored(&replace(WIDGET, &live, json!({"metadata": {}})))["env"], env("xyz")["env"]);
+        assert_eq!(
+            stored(&replace(WIDGET, &live, env("abc")))["env"],
+            env("xaybzc")["env"]
+        );
+        assert_eq!(
+            stored(&replace(WIDGET, &live, json!({"metadata": {}})))["env"],
+            env("xyz")["env"]
+        );
     }
 
     #[test]
     fn nothing_comes_back_beside_its_rival() {
-        let conversion = |conversion: Value| json!({"metadata": {}, "spec": {"conversion": conversion}});
-        let injector = entry("injector", &json!({"f:spec": {"f:conversion": {"f:webhook": {"f:caBundle": {}}}}}));
-        let live = owned(conversion(json!({"strategy": "Webhook", "webhook": {"caBundle": "a"}})), &[injector]);
-        assert!(replace(Kind::CRD, &live, conversion(json!({"strategy": "None"}))).find(&CHECK).is_empty());
+        let conversion =
+            |conversion: Value| json!({"metadata": {}, "spec": {"conversion": conversion}});
+        let injector = entry(
+            "injector",
+            &json!({"f:spec": {"f:conversion": {"f:webhook": {"f:caBundle": {}}}}}),
+        );
+        let live = owned(
+            conversion(json!({"strategy": "Webhook", "webhook": {"caBundle": "a"}})),
+            &[injector],
+        );
+        assert!(
+            replace(Kind::CRD, &live, conversion(json!({"strategy": "None"})))
+                .find(&CHECK)
+                .is_empty()
+        );
 
         let controlled = |uid: &str| json!({"metadata": {"ownerReferences": [{"uid": uid, "controller": true}]}});
-        let operator = entry("operator", &json!({"f:metadata": {"f:ownerReferences": {r#"k:{"uid":"a"}"#: {}}}}));
-        assert!(replace(WIDGET, &owned(controlled("a"), &[operator]), controlled("b")).find(&CHECK).is_empty());
+        let operator = entry(
+            "operator",
+            &json!({"f:metadata": {"f:ownerReferences": {r#"k:{"uid":"a"}"#: {}}}}),
+        );
+        assert!(
+            replace(
+                WIDGET,
+                &owned(controlled("a"), &[operator]),
+                controlled("b")
+            )
+            .find(&CHECK)
+            .is_empty()
+        );
     }
 
     #[test]
     fn what_nobody_owns_stays_unless_an_author_may_have_set_it() {
-        let annotations = json!({"pv.kubernetes.io/bind-completed": "yes", "injected": "1", "mine": "1"});
-        let live = json!({"metadata": {"finalizers": ["protection", "mine"], "annotations": annotations}});
+        let annotations =
+            json!({"pv.kubernetes.io/bind-completed": "yes", "injected": "1", "mine": "1"});
+        let live =
+            json!({"metadata": {"finalizers": ["protection", "mine"], "annotations": annotations}});
         let author = entry(
             "helm",
             &json!({"f:metadata": {"f:finalizers": {r#"v:"mine""#: {}}, "f:annotations": {"f:mine": {}}}}),
         );
-        let kept = |live: &Value| stored(&replace(Kind::CLAIM, live, json!({"metadata": {}})))["metadata"].take();
+        let kept = |live: &Value| {
+            stored(&replace(Kind::CLAIM, live, json!({"metadata": {}})))["metadata"].take()
+        };
         assert_eq!(
             kept(&owned(live.clone(), &[author])),
             json!({"finalizers": ["protection"], "annotations": {"pv.kubernetes.io/bind-completed": "yes", "injected": "1"}})
@@ -215,9 +322,14 @@ mod tests {
 
     #[test]
     fn a_secrets_values_are_kept_by_a_refusal() {
-        let live =
-            owned(json!({"data": {"tls.key": "a2V5"}}), &[entry("issuer", &json!({"f:data": {"f:tls.key": {}}}))]);
-        let findings = replace(Kind::SECRET, &live, json!({"metadata": {}, "data": {}})).find(&CHECK);
-        assert!(findings.len() == 1 && findings[0].repair.is_empty() && findings[0].live.is_absent());
+        let live = owned(
+            json!({"data": {"tls.key": "a2V5"}}),
+            &[entry("issuer", &json!({"f:data": {"f:tls.key": {}}}))],
+        );
+        let findings =
+            replace(Kind::SECRET, &live, json!({"metadata": {}, "data": {}})).find(&CHECK);
+        assert!(
+            findings.len() == 1 && findings[0].repair.is_empty() && findings[0].live.is_absent()
+        );
     }
 }

@@ -34,13 +34,21 @@ impl Lasting {
         }
         let (mut text, mut reduced) = (String::new(), reduced.into_iter().peekable());
         for (position, (field, inner)) in fields.members().enumerate() {
-            let lasting = reduced.next_if(|(at, _)| *at == position).map_or(Self::All, |(_, less)| less);
-            let Some(inner) = lasting.text(inner) else { continue };
+            let lasting = reduced
+                .next_if(|(at, _)| *at == position)
+                .map_or(Self::All, |(_, less)| less);
+            let Some(inner) = lasting.text(inner) else {
+                continue;
+            };
             text.push_str(if text.is_empty() { "{\"" } else { ",\"" });
             push_escaped(&mut text, &field);
             text.extend(["\":", inner]);
         }
-        if text.is_empty() { Self::Nothing } else { Self::Part(text + "}") }
+        if text.is_empty() {
+            Self::Nothing
+        } else {
+            Self::Part(text + "}")
+        }
     }
 
     pub fn text<'t>(&'t self, all: Json<'t>) -> Option<&'t str> {
@@ -63,7 +71,13 @@ pub struct Wiped<'c, 'a> {
 
 impl<'c, 'a> Wiped<'c, 'a> {
     pub fn new(context: &'c Context<'a>, made: &'c [&'c Edit<'a>]) -> Self {
-        Self { context, made, unions: unions::root(context.write.kind), values: BTreeMap::new(), is_affected: false }
+        Self {
+            context,
+            made,
+            unions: unions::root(context.write.kind),
+            values: BTreeMap::new(),
+            is_affected: false,
+        }
     }
 
     /// Notes what the write takes from `controller`. If that is anything, gives the fields that it should go on owning.
@@ -71,7 +85,11 @@ impl<'c, 'a> Wiped<'c, 'a> {
     pub fn take_from(&mut self, controller: &Entry<'a>, authored: &[Json<'a>]) -> Option<Lasting> {
         let write = self.context.write;
         self.is_affected = false;
-        let whole = Pair { path: Path::default(), live: write.live, sent: write.sent };
+        let whole = Pair {
+            path: Path::default(),
+            live: write.live,
+            sent: write.sent,
+        };
         let lasting = self.walk(controller.fields(), authored, &whole);
         self.is_affected.then_some(lasting)
     }
@@ -85,7 +103,11 @@ impl<'c, 'a> Wiped<'c, 'a> {
 
     /// The members of the map at `path` that are noted, in order.
     pub fn keys_in(&self, path: &Path) -> impl Iterator<Item = &str> {
-        let inside = self.values.range(path..).map(|(noted, _)| noted).take_while(|noted| noted.starts_with(path));
+        let inside = self
+            .values
+            .range(path..)
+            .map(|(noted, _)| noted)
+            .take_while(|noted| noted.starts_with(path));
         inside.filter_map(|noted| noted.0.get(path.0.len())?.as_key())
     }
 
@@ -98,7 +120,12 @@ impl<'c, 'a> Wiped<'c, 'a> {
 
     /// Notes an item of the list at `list`, to go to its `end`, unless it has a place already.
     pub fn note_item(&mut self, list: &Path, position: usize, end: usize, live: Json<'a>) {
-        if self.values.range(list.clone().item(position, 0)..list.clone().item(position + 1, 0)).next().is_none() {
+        if self
+            .values
+            .range(list.clone().item(position, 0)..list.clone().item(position + 1, 0))
+            .next()
+            .is_none()
+        {
             self.note(list.clone().item(position, end), live);
         }
     }
@@ -108,13 +135,25 @@ impl<'c, 'a> Wiped<'c, 'a> {
         let mut authored: SmallVec<[_; 2]> = authored.iter().copied().map(Members::of).collect();
         let mut reduced = Vec::new();
         for (position, (field, inner)) in fields.members().enumerate() {
-            let Some(child) = children.changed(&field) else { continue };
+            let Some(child) = children.changed(&field) else {
+                continue;
+            };
             // A value with no parts is the controller's, whatever the authors have.
-            let asked = if inner.is_blank() { &mut [][..] } else { &mut authored[..] };
-            let authored: SmallVec<[_; 2]> =
-                asked.iter_mut().map(|all| all.get(&field)).filter(|it| it.is_present()).collect();
-            let is_controllers =
-                || authored.iter().all(|fields| !fields.is_blank() && is_within(*fields, inner, MAX_DEPTH));
+            let asked = if inner.is_blank() {
+                &mut [][..]
+            } else {
+                &mut authored[..]
+            };
+            let authored: SmallVec<[_; 2]> = asked
+                .iter_mut()
+                .map(|all| all.get(&field))
+                .filter(|it| it.is_present())
+                .collect();
+            let is_controllers = || {
+                authored
+                    .iter()
+                    .all(|fields| !fields.is_blank() && is_within(*fields, inner, MAX_DEPTH))
+            };
             if child.sent.is_absent() && is_controllers() && self.fits(&child, &mut children) {
                 self.is_affected = true;
                 self.note(child.path, child.live);
@@ -122,7 +161,11 @@ impl<'c, 'a> Wiped<'c, 'a> {
             }
             let opens = child.sent.is_present() || (is_collection(&child) && !authored.is_empty());
             let goes_on = opens && !inner.is_blank() && child.path.0.len() < MAX_DEPTH;
-            match if goes_on { self.walk(inner, &authored, &child) } else { Lasting::Nothing } {
+            match if goes_on {
+                self.walk(inner, &authored, &child)
+            } else {
+                Lasting::Nothing
+            } {
                 Lasting::All => {}
                 less => reduced.push((position, less)),
             }
@@ -133,7 +176,9 @@ impl<'c, 'a> Wiped<'c, 'a> {
     /// Whether the object stays valid with the live value beside what the manifest has.
     fn fits(&self, child: &Pair<'a>, siblings: &mut Children<'_, 'a>) -> bool {
         match child.path.0.last() {
-            Some(Step::Key(key)) => !self.unions.is_some_and(|root| root.excludes(key, siblings.parent.sent)),
+            Some(Step::Key(key)) => !self
+                .unions
+                .is_some_and(|root| root.excludes(key, siblings.parent.sent)),
             _ => !siblings.has_rival_of(child.live),
         }
     }
@@ -149,7 +194,13 @@ fn is_within(fields: Json<'_>, outer: Json<'_>, depth: usize) -> bool {
 }
 
 fn is_collection(value: &Pair<'_>) -> bool {
-    value.live.is_array() || value.path.0.last().and_then(Step::as_key).is_some_and(|key| COLLECTIONS.contains(&key))
+    value.live.is_array()
+        || value
+            .path
+            .0
+            .last()
+            .and_then(Step::as_key)
+            .is_some_and(|key| COLLECTIONS.contains(&key))
 }
 
 /// Whether an edit at `edited` has dealt with `path`. An item that the sent list lacks is known by its live position.
@@ -175,7 +226,9 @@ impl<'p, 'a> Children<'p, 'a> {
     fn of(parent: &'p Pair<'a>, fields: Json<'a>) -> Self {
         let (mut item_keys, mut items) = (Vec::new(), HashMap::default());
         if parent.live.is_array() {
-            let first = fields.members().find_map(|(field, _)| field.strip_prefix("k:").map(str::to_owned));
+            let first = fields
+                .members()
+                .find_map(|(field, _)| field.strip_prefix("k:").map(str::to_owned));
             if let Some(keys) = first.as_deref().and_then(|keys| Document::parse(keys).ok()) {
                 item_keys.extend(keys.root().members().map(|(key, _)| key.into_owned()));
             }
@@ -185,19 +238,39 @@ impl<'p, 'a> Children<'p, 'a> {
                 // An item goes back behind the one that it followed.
                 let (place, twin) = sent.get(&name).copied().unwrap_or((next, Json::ABSENT));
                 next = place + usize::from(twin.is_present());
-                items.insert(name, (Step::Item { live: position, sent: place }, [live, twin]));
+                items.insert(
+                    name,
+                    (
+                        Step::Item {
+                            live: position,
+                            sent: place,
+                        },
+                        [live, twin],
+                    ),
+                );
             }
         }
-        Self { parent, members: [parent.live, parent.sent].map(Members::of), item_keys, items, sent_marks: None }
+        Self {
+            parent,
+            members: [parent.live, parent.sent].map(Members::of),
+            item_keys,
+            items,
+            sent_marks: None,
+        }
     }
 
     /// The value that `field` names, if the live object has it and the write does not leave it as it is.
     fn changed(&mut self, field: &str) -> Option<Pair<'a>> {
         let (step, [live, sent]) = match field.split_at_checked(2)? {
-            ("f:", key) => (Step::Key(key.into()), self.members.each_mut().map(|members| members.get(key))),
+            ("f:", key) => (
+                Step::Key(key.into()),
+                self.members.each_mut().map(|members| members.get(key)),
+            ),
             (_, name) => {
                 let name = Document::parse(name).ok()?;
-                let name = identity(name.root(), &self.item_keys).into_iter().map(|part| part.into_owned().into());
+                let name = identity(name.root(), &self.item_keys)
+                    .into_iter()
+                    .map(|part| part.into_owned().into());
                 self.items.get(&name.collect::<Identity<'a>>())?.clone()
             }
         };
@@ -212,11 +285,15 @@ impl<'p, 'a> Children<'p, 'a> {
     fn has_rival_of(&mut self, item: Json<'a>) -> bool {
         let mark = |item: Json<'a>| match item.pick(["controller", "protocol", "name"]) {
             [controller, ..] if controller.is_true() => Some(controller.text()),
-            [_, protocol, name] => (protocol.is_present() && name.is_present()).then(|| name.text()),
+            [_, protocol, name] => {
+                (protocol.is_present() && name.is_present()).then(|| name.text())
+            }
         };
         let sent = self.parent.sent;
         mark(item).is_some_and(|own| {
-            self.sent_marks.get_or_insert_with(|| sent.items().filter_map(mark).collect()).contains(own)
+            self.sent_marks
+                .get_or_insert_with(|| sent.items().filter_map(mark).collect())
+                .contains(own)
         })
     }
 }

@@ -20,7 +20,9 @@ pub static OWNS_ASSIGNED_FIELD: Rule = Rule {
 };
 
 pub(super) fn exist_in(kind: Kind<'_>) -> bool {
-    table::sections_for(kind).flat_map(|section| &section.rows).any(|row| row.omitted == Omitted::Assigned)
+    table::sections_for(kind)
+        .flat_map(|section| &section.rows)
+        .any(|row| row.omitted == Omitted::Assigned)
 }
 
 pub(super) fn check(
@@ -47,7 +49,9 @@ pub(super) fn check(
             && row.releases.contain(release)
             && row.conditions.iter().all(|c| (c.code)(&unchanged))
         {
-            row.paths.iter().for_each(|pattern| emptied.visit_changed(pattern, &mut |pair| paths.push(pair.path)));
+            row.paths.iter().for_each(|pattern| {
+                emptied.visit_changed(pattern, &mut |pair| paths.push(pair.path))
+            });
         }
     }
     if paths.is_empty() {
@@ -65,31 +69,53 @@ pub(super) fn check(
     };
     // Git may well set these fields itself, and Git is not in sight. So each needs a sign that it does not.
     let is_assigned = |path: &Path| match path.keys().last() {
-        _ if manifest.is_object() => path.0.iter().filter_map(Step::as_key).fold(manifest, Json::get).is_absent(),
+        _ if manifest.is_object() => path
+            .0
+            .iter()
+            .filter_map(Step::as_key)
+            .fold(manifest, Json::get)
+            .is_absent(),
         Some("volumeName") => {
-            !is_prebound(object) || owner(&others, path).is_some_and(|name| name == "kube-controller-manager")
+            !is_prebound(object)
+                || owner(&others, path).is_some_and(|name| name == "kube-controller-manager")
         }
         Some("clusterIP") => !object.at("spec.clusterIP").is("None"),
-        Some("healthCheckNodePort" | "selector" | "controller-uid" | "batch.kubernetes.io/controller-uid") => true,
+        Some(
+            "healthCheckNodePort"
+            | "selector"
+            | "controller-uid"
+            | "batch.kubernetes.io/controller-uid",
+        ) => true,
         _ => owner(&others, path).is_some_and(|name| name == "kube-controller-manager"),
     };
     // A manager that took one assigned field by accident will have taken the others too.
-    let took_one =
-        !manifest.is_object() && paths.iter().any(|path| owner(&authors, path).is_some() && is_assigned(path));
+    let took_one = !manifest.is_object()
+        && paths
+            .iter()
+            .any(|path| owner(&authors, path).is_some() && is_assigned(path));
     let finding = |path: Path| {
         let manager = owner(&authors, &path).filter(|_| took_one || is_assigned(&path))?;
-        let problem =
-            format!("is one that the cluster fills in, but {manager} owns it and will try to clear it if Git lacks it");
-        Some(Finding::at(&OWNS_ASSIGNED_FIELD, path, problem, "release the field in managedFields"))
+        let problem = format!(
+            "is one that the cluster fills in, but {manager} owns it and will try to clear it if Git lacks it"
+        );
+        Some(Finding::at(
+            &OWNS_ASSIGNED_FIELD,
+            path,
+            problem,
+            "release the field in managedFields",
+        ))
     };
     paths.into_iter().filter_map(finding).collect()
 }
 
 /// Whether the volume controller found the claim already naming its volume.
 fn is_prebound(claim: Json<'_>) -> bool {
-    let marks = claim
-        .at("metadata.annotations")
-        .pick(["pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller"]);
-    let is_provisioned = claim.at("spec.volumeName").is(&format!("pvc-{}", claim.at("metadata.uid").string()));
+    let marks = claim.at("metadata.annotations").pick([
+        "pv.kubernetes.io/bind-completed",
+        "pv.kubernetes.io/bound-by-controller",
+    ]);
+    let is_provisioned = claim
+        .at("spec.volumeName")
+        .is(&format!("pvc-{}", claim.at("metadata.uid").string()));
     marks[0].is_present() && marks[1].is_absent() && !is_provisioned
 }

@@ -12,8 +12,12 @@ use crate::model::{Finding, Release, Rule, last_applied};
 use crate::object::{Json, Kind};
 use crate::policy::Policy;
 
-pub(super) const RULES: &[&Rule] =
-    &[&OWNS_ASSIGNED_FIELD, &POISONED_LAST_APPLIED, &REMOVED_VERSION, &OLD_STORED_VERSION];
+pub(super) const RULES: &[&Rule] = &[
+    &OWNS_ASSIGNED_FIELD,
+    &POISONED_LAST_APPLIED,
+    &REMOVED_VERSION,
+    &OLD_STORED_VERSION,
+];
 
 /// Checks the objects of one kind.
 #[derive(Clone, Copy)]
@@ -34,7 +38,8 @@ impl Inspector<'_> {
     pub fn check(self, object: Json<'_>) -> Vec<Finding<'static>> {
         let metadata = object.get("metadata");
         let mut found = last_applied::with_manifest(metadata, |manifest| {
-            let mut found = assigned_fields::check(self.policy, self.release, self.kind, object, manifest);
+            let mut found =
+                assigned_fields::check(self.policy, self.release, self.kind, object, manifest);
             found.extend(stamped_annotation::check(self.kind, manifest));
             found
         });

@@ -14,7 +14,9 @@ pub static POISONED_LAST_APPLIED: Rule = Rule {
 };
 
 pub(super) fn check(kind: Kind<'_>, manifest: Json<'_>) -> Option<Finding<'static>> {
-    let stamps = ["resourceVersion", "uid"].into_iter().filter(|key| !manifest.get("metadata").get(key).is_blank());
+    let stamps = ["resourceVersion", "uid"]
+        .into_iter()
+        .filter(|key| !manifest.get("metadata").get(key).is_blank());
     let stamps = Vec::from_iter(stamps);
     let remedy = if kind == Kind::SECRET {
         "clean the annotation, and blank the Secret's values in it; Git must not have a resourceVersion or uid either"
@@ -23,7 +25,12 @@ pub(super) fn check(kind: Kind<'_>, manifest: Json<'_>) -> Option<Finding<'stati
     };
     (!stamps.is_empty()).then(|| {
         let path = Path::of("metadata.annotations").key(LAST_APPLIED);
-        Finding::at(&POISONED_LAST_APPLIED, path, format!("holds a {}", stamps.join(" and a ")), remedy)
+        Finding::at(
+            &POISONED_LAST_APPLIED,
+            path,
+            format!("holds a {}", stamps.join(" and a ")),
+            remedy,
+        )
     })
 }
 
@@ -31,7 +38,10 @@ pub(super) fn check(kind: Kind<'_>, manifest: Json<'_>) -> Option<Finding<'stati
 /// have left the manifest.
 pub fn cleaned_annotation(kind: Kind<'_>, annotation: &str) -> serde_json::Result<String> {
     let mut manifest: Value = serde_json::from_str(annotation)?;
-    json_patch::merge(&mut manifest, &json!({"metadata": {"resourceVersion": null, "uid": null}}));
+    json_patch::merge(
+        &mut manifest,
+        &json!({"metadata": {"resourceVersion": null, "uid": null}}),
+    );
     if kind == Kind::SECRET {
         for (key, part) in manifest.as_object_mut().into_iter().flatten() {
             match &**key {

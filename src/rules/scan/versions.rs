@@ -25,24 +25,53 @@ pub static REMOVED_VERSION: Rule = Rule {
 
 pub(super) fn still_stored(crd: Json<'_>) -> impl Iterator<Item = Finding<'static>> {
     let storage = Definition(crd).storage().name();
-    Definition(crd).stored_names().filter(move |name| *name != storage).map(move |name| {
-        let problem = format!("still has {}, so that version cannot be dropped", printable(&name, 63));
-        let remedy = format!("run `gitops-guard migrate {}`", printable(&crd.at("metadata.name").string(), 253));
-        Finding::at(&OLD_STORED_VERSION, Path::of("status.storedVersions"), problem, remedy)
-    })
+    Definition(crd)
+        .stored_names()
+        .filter(move |name| *name != storage)
+        .map(move |name| {
+            let problem = format!(
+                "still has {}, so that version cannot be dropped",
+                printable(&name, 63)
+            );
+            let remedy = format!(
+                "run `gitops-guard migrate {}`",
+                printable(&crd.at("metadata.name").string(), 253)
+            );
+            Finding::at(
+                &OLD_STORED_VERSION,
+                Path::of("status.storedVersions"),
+                problem,
+                remedy,
+            )
+        })
 }
 
-pub(super) fn in_managed_fields(metadata: Json<'_>, api_versions: &[String]) -> Option<Finding<'static>> {
+pub(super) fn in_managed_fields(
+    metadata: Json<'_>,
+    api_versions: &[String],
+) -> Option<Finding<'static>> {
     if api_versions.is_empty() {
         return None;
     }
-    let named = metadata.get("managedFields").items().map(|entry| entry.get("apiVersion").string());
-    let removed: BTreeSet<_> = named.filter(|name| !api_versions.iter().any(|known| known == name)).collect();
+    let named = metadata
+        .get("managedFields")
+        .items()
+        .map(|entry| entry.get("apiVersion").string());
+    let removed: BTreeSet<_> = named
+        .filter(|name| !api_versions.iter().any(|known| known == name))
+        .collect();
     (!removed.is_empty()).then(|| {
         let removed = Vec::from_iter(removed).join(" and ");
-        let problem =
-            format!("names {}, which the CRD no longer has, so a server-side apply fails", printable(&removed, 400));
+        let problem = format!(
+            "names {}, which the CRD no longer has, so a server-side apply fails",
+            printable(&removed, 400)
+        );
         let remedy = "move those entries to the storage version";
-        Finding::at(&REMOVED_VERSION, Path::of("metadata.managedFields"), problem, remedy)
+        Finding::at(
+            &REMOVED_VERSION,
+            Path::of("metadata.managedFields"),
+            problem,
+            remedy,
+        )
     })
 }

@@ -37,7 +37,9 @@ enum Token<'a> {
 use Token::{Sign, Text, Word};
 
 pub fn parse(rule: &str) -> Expression {
-    let tokens = Some(rule).filter(|rule| rule.len() <= MAX_BYTES).and_then(tokens);
+    let tokens = Some(rule)
+        .filter(|rule| rule.len() <= MAX_BYTES)
+        .and_then(tokens);
     tokens.map_or(Expression::Unknown, |tokens| expression(&tokens, 0))
 }
 
@@ -45,7 +47,9 @@ pub fn parse(rule: &str) -> Expression {
 fn tokens(rule: &str) -> Option<Vec<Token<'_>>> {
     let (mut tokens, mut rest) = (Vec::new(), rule.trim_start());
     while let Some(first) = rest.chars().next() {
-        let word_length = rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let word_length = rest
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(rest.len());
         let (token, length) = match first {
             '`' => return None,
             '"' | '\'' => {
@@ -58,7 +62,9 @@ fn tokens(rule: &str) -> Option<Vec<Token<'_>>> {
             '/' if rest.starts_with("//") => (None, rest.find('\n').unwrap_or(rest.len())),
             _ if word_length > 0 => (Some(Word(&rest[..word_length])), word_length),
             _ => {
-                let pair = ["==", "!=", "&&", "||"].into_iter().find(|pair| rest.starts_with(pair));
+                let pair = ["==", "!=", "&&", "||"]
+                    .into_iter()
+                    .find(|pair| rest.starts_with(pair));
                 let sign = pair.unwrap_or(&rest[..first.len_utf8()]);
                 (Some(Sign(sign)), sign.len())
             }
@@ -78,13 +84,23 @@ fn expression(tokens: &[Token<'_>], nesting: usize) -> Expression {
     let parts = |cuts: Vec<usize>| {
         let starts = std::iter::once(0).chain(cuts.iter().map(|cut| cut + 1));
         let ends = cuts.iter().copied().chain([tokens.len()]);
-        starts.zip(ends).map(|(start, end)| part(&tokens[start..end])).collect()
+        starts
+            .zip(ends)
+            .map(|(start, end)| part(&tokens[start..end]))
+            .collect()
     };
-    let find = |signs: &[&str]| Some(outside_brackets(tokens, signs)).filter(|cuts| !cuts.is_empty());
+    let find =
+        |signs: &[&str]| Some(outside_brackets(tokens, signs)).filter(|cuts| !cuts.is_empty());
 
     if let Some(cuts) = find(&["?", ":"]) {
-        let [question, colon, ..] = cuts[..] else { return Expression::Unknown };
-        let choice = [&tokens[..question], &tokens[question + 1..colon], &tokens[colon + 1..]];
+        let [question, colon, ..] = cuts[..] else {
+            return Expression::Unknown;
+        };
+        let choice = [
+            &tokens[..question],
+            &tokens[question + 1..colon],
+            &tokens[colon + 1..],
+        ];
         Expression::Choice(Box::new(choice.map(part)))
     } else if let Some(cuts) = find(&["||"]) {
         Expression::Any(parts(cuts))
@@ -92,11 +108,17 @@ fn expression(tokens: &[Token<'_>], nesting: usize) -> Expression {
         Expression::All(parts(cuts))
     } else if let Some(cut) = find(&["==", "!="]).and_then(|mut cuts| cuts.pop()) {
         let equal = Expression::Equal(Box::new([part(&tokens[..cut]), part(&tokens[cut + 1..])]));
-        if tokens[cut] == Sign("==") { equal } else { Expression::Not(Box::new(equal)) }
+        if tokens[cut] == Sign("==") {
+            equal
+        } else {
+            Expression::Not(Box::new(equal))
+        }
     } else {
         match tokens {
             [Sign("!"), rest @ ..] => Expression::Not(Box::new(part(rest))),
-            [Sign("("), inner @ .., Sign(")")] if depths(inner).all(|depth| depth >= 0) => part(inner),
+            [Sign("("), inner @ .., Sign(")")] if depths(inner).all(|depth| depth >= 0) => {
+                part(inner)
+            }
             _ => operand(tokens).unwrap_or(Expression::Unknown),
         }
     }
@@ -104,16 +126,23 @@ fn expression(tokens: &[Token<'_>], nesting: usize) -> Expression {
 
 fn depths<'t>(tokens: &'t [Token<'_>]) -> impl Iterator<Item = i32> + 't {
     tokens.iter().scan(0, |depth, token| {
-        *depth += i32::from(matches!(token, Sign("(" | "[" | "{"))) - i32::from(matches!(token, Sign(")" | "]" | "}")));
+        *depth += i32::from(matches!(token, Sign("(" | "[" | "{")))
+            - i32::from(matches!(token, Sign(")" | "]" | "}")));
         Some(*depth)
     })
 }
 
 /// The positions of `signs`. The `?` in `self.?name` is no operator.
 fn outside_brackets(tokens: &[Token<'_>], signs: &[&str]) -> Vec<usize> {
-    let is_wanted =
-        |at: usize| matches!(tokens[at], Sign(sign) if signs.contains(&sign)) && !tokens[..at].ends_with(&[Sign(".")]);
-    depths(tokens).enumerate().filter(|(at, depth)| *depth == 0 && is_wanted(*at)).map(|(at, _)| at).collect()
+    let is_wanted = |at: usize| {
+        matches!(tokens[at], Sign(sign) if signs.contains(&sign))
+            && !tokens[..at].ends_with(&[Sign(".")])
+    };
+    depths(tokens)
+        .enumerate()
+        .filter(|(at, depth)| *depth == 0 && is_wanted(*at))
+        .map(|(at, _)| at)
+        .collect()
 }
 
 fn operand(tokens: &[Token<'_>]) -> Option<Expression> {
@@ -126,7 +155,9 @@ fn operand(tokens: &[Token<'_>]) -> Option<Expression> {
         }
         [Word("has"), Sign("("), inner @ .., Sign(")")] => Expression::Has(field(inner)?),
         [Word("size"), Sign("("), inner @ .., Sign(")")]
-        | [inner @ .., Sign("."), Word("size"), Sign("("), Sign(")")] => Expression::Size(field(inner)?),
+        | [inner @ .., Sign("."), Word("size"), Sign("("), Sign(")")] => {
+            Expression::Size(field(inner)?)
+        }
         _ => Expression::Field(field(tokens)?),
     })
 }
@@ -141,7 +172,10 @@ fn field(tokens: &[Token<'_>]) -> Option<Field> {
         [Sign("."), Word(name)] => Some(unescape(name)),
         _ => None,
     };
-    Some(Field { side, keys: selectors.chunks(2).map(key).collect::<Option<_>>()? })
+    Some(Field {
+        side,
+        keys: selectors.chunks(2).map(key).collect::<Option<_>>()?,
+    })
 }
 
 /// Kubernetes escapes the property names that are no CEL identifiers, and CEL's keywords.

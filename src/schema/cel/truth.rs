@@ -24,7 +24,10 @@ pub fn truth_tables(rule: &str) -> Vec<(Vec<String>, Transitions)> {
             }
         }
     });
-    subjects.into_iter().filter_map(|subject| table(&rule, subject)).collect()
+    subjects
+        .into_iter()
+        .filter_map(|subject| table(&rule, subject))
+        .collect()
 }
 
 fn table(rule: &Expression, subject: &[String]) -> Option<(Vec<String>, Transitions)> {
@@ -41,18 +44,47 @@ fn table(rule: &Expression, subject: &[String]) -> Option<(Vec<String>, Transiti
     });
     // The API server runs a rule only if both objects have `self`.
     let absent = (!subject.is_empty()).then_some(State::Absent);
-    let states: Vec<_> = absent.into_iter().chain((0..literals.len()).map(State::Is)).chain([State::Other]).collect();
-    let may_pass = |live, sent, same| Line { subject, literals: &literals, live, sent, same }.outcome(rule).may_be_true;
+    let states: Vec<_> = absent
+        .into_iter()
+        .chain((0..literals.len()).map(State::Is))
+        .chain([State::Other])
+        .collect();
+    let may_pass = |live, sent, same| {
+        Line {
+            subject,
+            literals: &literals,
+            live,
+            sent,
+            same,
+        }
+        .outcome(rule)
+        .may_be_true
+    };
 
     let mut refused = Vec::new();
     // If even an unchanged value fails the rule, the change is not at fault, and the live value would be no repair.
     for &live in states.iter().filter(|&&live| may_pass(live, live, true)) {
-        let others = states.iter().filter(|&&sent| sent != live || sent == State::Other);
-        refused.extend(others.filter(|&&sent| !may_pass(live, sent, false)).map(|&sent| (live, sent)));
+        let others = states
+            .iter()
+            .filter(|&&sent| sent != live || sent == State::Other);
+        refused.extend(
+            others
+                .filter(|&&sent| !may_pass(live, sent, false))
+                .map(|&sent| (live, sent)),
+        );
     }
     let mut parents = subject.to_vec();
     let key = parents.pop().map(Into::into);
-    (!refused.is_empty()).then(|| (parents, Transitions { key, literals: literals.into(), refused: refused.into() }))
+    (!refused.is_empty()).then(|| {
+        (
+            parents,
+            Transitions {
+                key,
+                literals: literals.into(),
+                refused: refused.into(),
+            },
+        )
+    })
 }
 
 /// A field by itself is known to be a boolean only where it is a condition.
@@ -79,7 +111,9 @@ fn test_for_literal(expression: &Expression) -> Option<(&Field, Literal)> {
     match expression {
         Value(field) => Some((field, Literal::Boolean(true))),
         Expression::Equal(sides) => match &**sides {
-            [Value(field), Is(literal)] | [Is(literal), Value(field)] => Some((field, literal.clone())),
+            [Value(field), Is(literal)] | [Is(literal), Value(field)] => {
+                Some((field, literal.clone()))
+            }
             [Size(field), Is(Literal::Integer(0))] | [Is(Literal::Integer(0)), Size(field)] => {
                 Some((field, Literal::Empty))
             }
@@ -97,15 +131,27 @@ struct Outcome {
 }
 
 impl Outcome {
-    const UNKNOWN: Self = Self { may_be_true: true, may_be_false: true };
-    const ERROR: Self = Self { may_be_true: false, may_be_false: false };
+    const UNKNOWN: Self = Self {
+        may_be_true: true,
+        may_be_false: true,
+    };
+    const ERROR: Self = Self {
+        may_be_true: false,
+        may_be_false: false,
+    };
 
     fn of(value: bool) -> Self {
-        Self { may_be_true: value, may_be_false: !value }
+        Self {
+            may_be_true: value,
+            may_be_false: !value,
+        }
     }
 
     fn not(self) -> Self {
-        Self { may_be_true: self.may_be_false, may_be_false: self.may_be_true }
+        Self {
+            may_be_true: self.may_be_false,
+            may_be_false: self.may_be_true,
+        }
     }
 
     fn and(self, other: Self) -> Self {
@@ -121,8 +167,10 @@ impl Outcome {
 
     fn choose(self, then: Self, otherwise: Self) -> Self {
         Self {
-            may_be_true: (self.may_be_true && then.may_be_true) || (self.may_be_false && otherwise.may_be_true),
-            may_be_false: (self.may_be_true && then.may_be_false) || (self.may_be_false && otherwise.may_be_false),
+            may_be_true: (self.may_be_true && then.may_be_true)
+                || (self.may_be_false && otherwise.may_be_true),
+            may_be_false: (self.may_be_true && then.may_be_false)
+                || (self.may_be_false && otherwise.may_be_false),
         }
     }
 }
@@ -179,17 +227,32 @@ impl Line<'_> {
     fn is(&self, field: &Field, literal: &Literal) -> Outcome {
         match self.literals.iter().position(|known| known == literal) {
             _ if self.is_missing(field) => Outcome::ERROR,
-            Some(position) if field.keys == self.subject => Outcome::of(self.state(field.side) == State::Is(position)),
+            Some(position) if field.keys == self.subject => {
+                Outcome::of(self.state(field.side) == State::Is(position))
+            }
             _ => Outcome::UNKNOWN,
         }
     }
 
     fn equal(&self, sides: &[Expression; 2]) -> Outcome {
         match sides {
-            [Expression::Field(field), _] | [_, Expression::Field(field)] if self.is_missing(field) => Outcome::ERROR,
-            [Expression::Field(a), Expression::Field(b)] if a.keys == self.subject && b.keys == self.subject => {
-                let are_opposite = matches!((a.side, b.side), (Side::Live, Side::Sent) | (Side::Sent, Side::Live));
-                if are_opposite { Outcome::of(self.same) } else { Outcome::UNKNOWN }
+            [Expression::Field(field), _] | [_, Expression::Field(field)]
+                if self.is_missing(field) =>
+            {
+                Outcome::ERROR
+            }
+            [Expression::Field(a), Expression::Field(b)]
+                if a.keys == self.subject && b.keys == self.subject =>
+            {
+                let are_opposite = matches!(
+                    (a.side, b.side),
+                    (Side::Live, Side::Sent) | (Side::Sent, Side::Live)
+                );
+                if are_opposite {
+                    Outcome::of(self.same)
+                } else {
+                    Outcome::UNKNOWN
+                }
             }
             [a, b] if is_condition(a) && is_condition(b) => {
                 let b = self.outcome(b);
@@ -203,7 +266,10 @@ impl Line<'_> {
 /// Whether the expression is a boolean, whatever the schema says.
 fn is_condition(expression: &Expression) -> bool {
     use Expression::{All, Any, Equal, Has, Not};
-    matches!(expression, Has(_) | Not(_) | Equal(_) | All(_) | Any(_) | Expression::Literal(Literal::Boolean(_)))
+    matches!(
+        expression,
+        Has(_) | Not(_) | Equal(_) | All(_) | Any(_) | Expression::Literal(Literal::Boolean(_))
+    )
 }
 
 #[cfg(test)]
@@ -218,8 +284,19 @@ mod tests {
                 State::Other => "*".to_owned(),
                 State::Is(position) => format!("{:?}", table.literals[*position]),
             };
-            let field = Vec::from_iter(parents.iter().map(String::as_str).chain(table.key.as_deref())).join(".");
-            let lines = Vec::from_iter(table.refused.iter().map(|(live, sent)| state(live) + ">" + &state(sent)));
+            let field = Vec::from_iter(
+                parents
+                    .iter()
+                    .map(String::as_str)
+                    .chain(table.key.as_deref()),
+            )
+            .join(".");
+            let lines = Vec::from_iter(
+                table
+                    .refused
+                    .iter()
+                    .map(|(live, sent)| state(live) + ">" + &state(sent)),
+            );
             format!("{field}: {}", lines.join(" "))
         };
         Vec::from_iter(truth_tables(rule).into_iter().map(show)).join("; ")
@@ -231,17 +308,32 @@ mod tests {
             ("oldSelf ==\n self // fixed", ": *>*"),
             ("!(self != oldSelf)", ": *>*"),
             ("self == oldSelf || oldSelf == ''", ": *>Empty *>*"),
-            ("(oldSelf.size() == 0) || (self == oldSelf)", ": *>Empty *>*"),
+            (
+                "(oldSelf.size() == 0) || (self == oldSelf)",
+                ": *>Empty *>*",
+            ),
             ("oldSelf != 'A' || self == oldSelf", r#": Text("A")>*"#),
             ("!oldSelf || self", ": Boolean(true)>*"),
             ("!has(oldSelf.size) || has(self.size)", "size: *>-"),
             ("has(self.a) == has(oldSelf.a)", "a: ->* *>-"),
             ("self.a__dash__b == oldSelf.a__dash__b", "a-b: *>- *>*"),
-            ("has(oldSelf.a) ? self.a == oldSelf.a : !has(self.a)", "a: ->* *>- *>*"),
-            ("!has(self.a) ? true : !has(oldSelf.a) ? true : self.a == oldSelf.a", "a: *>*"),
-            ("self.a == oldSelf.a && self.__in__ == oldSelf.__in__", "a: *>- *>*; in: *>- *>*"),
+            (
+                "has(oldSelf.a) ? self.a == oldSelf.a : !has(self.a)",
+                "a: ->* *>- *>*",
+            ),
+            (
+                "!has(self.a) ? true : !has(oldSelf.a) ? true : self.a == oldSelf.a",
+                "a: *>*",
+            ),
+            (
+                "self.a == oldSelf.a && self.__in__ == oldSelf.__in__",
+                "a: *>- *>*; in: *>- *>*",
+            ),
             ("self.a.b == oldSelf.a.b", "a: *>-; a.b: *>- *>*"),
-            ("self == oldSelf && self.all(x, x ? true : false || true)", ": *>*"),
+            (
+                "self == oldSelf && self.all(x, x ? true : false || true)",
+                ": *>*",
+            ),
         ] {
             assert_eq!(refused(rule), table, "{rule}");
         }

@@ -18,9 +18,18 @@ pub enum LogFormat {
 }
 
 /// Returns what flushes the log when dropped, and the count of lost lines.
-pub fn start_logging(format: Option<LogFormat>, level: Level) -> anyhow::Result<(WorkerGuard, ErrorCounter)> {
-    let for_reader = if std::io::stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json };
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES).finish(std::io::stderr());
+pub fn start_logging(
+    format: Option<LogFormat>,
+    level: Level,
+) -> anyhow::Result<(WorkerGuard, ErrorCounter)> {
+    let for_reader = if std::io::stderr().is_terminal() {
+        LogFormat::Text
+    } else {
+        LogFormat::Json
+    };
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(QUEUED_LINES)
+        .finish(std::io::stderr());
     let lost = writer.error_counter();
     let lines = fmt::layer().with_writer(writer).with_target(false);
     let lines = match format.unwrap_or(for_reader) {
@@ -29,8 +38,13 @@ pub fn start_logging(format: Option<LogFormat>, level: Level) -> anyhow::Result<
     };
     // Libraries stay silent: the kube client logs bodies that it cannot parse, and one of them is the CA's Secret.
     let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    tracing_subscriber::registry().with(lines).with(own).try_init()?;
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(own)
+        .try_init()?;
     // The default hook would write past the queue, and a panic's message can quote the text that it was reading.
-    std::panic::set_hook(Box::new(|panic| tracing::error!(at = panic.location().map(ToString::to_string), "panicked")));
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(at = panic.location().map(ToString::to_string), "panicked")
+    }));
     Ok((guard, lost))
 }

@@ -41,31 +41,64 @@ impl Reporter {
     }
 
     pub fn record(&self, phase: Phase, request: &Request<'_>, decision: Option<&Decision<'_>>) {
-        let manager = decision.and_then(|decision| decision.tool).map_or("none", Into::into);
-        let (operation, dry_run) = (request.operation.into(), if request.dry_run { "true" } else { "false" });
+        let manager = decision
+            .and_then(|decision| decision.tool)
+            .map_or("none", Into::into);
+        let (operation, dry_run) = (
+            request.operation.into(),
+            if request.dry_run { "true" } else { "false" },
+        );
         let result = decision.map_or("error", |decision| decision.verdict.name());
-        self.metrics.reviews.with_label_values(&[phase.into(), result, manager, operation, dry_run]).inc();
+        self.metrics
+            .reviews
+            .with_label_values(&[phase.into(), result, manager, operation, dry_run])
+            .inc();
 
         if decision.is_some_and(|decision| decision.is_uncovered) {
             self.uncovered(&request.sender.user, manager);
         }
-        let Some(decision) = decision.filter(|decision| !decision.outcomes.is_empty()) else { return };
+        let Some(decision) = decision.filter(|decision| !decision.outcomes.is_empty()) else {
+            return;
+        };
         if decision.verdict == Verdict::Deny(Refusal::DataProtection) {
             self.metrics.data_protections.inc();
         }
         let now = Instant::now();
-        let write = self.hasher.hash_one((request.kind(), &request.namespace, &request.name, request.dry_run, manager));
+        let write = self.hasher.hash_one((
+            request.kind(),
+            &request.namespace,
+            &request.name,
+            request.dry_run,
+            manager,
+        ));
         let labels = |outcome: &Outcome<'_>| {
-            [outcome.finding.rule.id, decision.action_name(outcome), manager, operation, dry_run]
+            [
+                outcome.finding.rule.id,
+                decision.action_name(outcome),
+                manager,
+                operation,
+                dry_run,
+            ]
         };
-        for alike in decision.outcomes.chunk_by(|a, b| (a.finding.rule, a.action) == (b.finding.rule, b.action)) {
-            self.metrics.findings.with_label_values(&labels(&alike[0])).inc_by(alike.len() as u64);
+        for alike in decision
+            .outcomes
+            .chunk_by(|a, b| (a.finding.rule, a.action) == (b.finding.rule, b.action))
+        {
+            self.metrics
+                .findings
+                .with_label_values(&labels(&alike[0]))
+                .inc_by(alike.len() as u64);
         }
         let mut suppressed = 0;
         for outcome in &decision.outcomes {
             let (rule, action) = (outcome.finding.rule, decision.action_name(outcome));
-            let message = Message { kind: request.kind(), outcome };
-            let finding = self.hasher.hash_one((write, rule, action, &outcome.finding.path));
+            let message = Message {
+                kind: request.kind(),
+                outcome,
+            };
+            let finding = self
+                .hasher
+                .hash_one((write, rule, action, &outcome.finding.path));
             if *rule == CLAIM_STARTS_EMPTY && !request.dry_run {
                 self.metrics.empty_starts.inc();
             }
@@ -73,8 +106,10 @@ impl Reporter {
                 Some(repeats) => log(request, message, action, manager, repeats),
                 None => suppressed += 1,
             }
-            if let Some(events) =
-                self.events.as_ref().filter(|_| !request.dry_run && outcome.action != Action::Withheld)
+            if let Some(events) = self
+                .events
+                .as_ref()
+                .filter(|_| !request.dry_run && outcome.action != Action::Withheld)
                 && self.event_throttle.admit(finding, now).is_some()
             {
                 events.push(event(request, message, reason(decision, outcome), manager));
@@ -85,10 +120,19 @@ impl Reporter {
 
     fn uncovered(&self, user: &str, manager: &str) {
         self.metrics.uncovered_writes.inc();
-        if self.event_throttle.admit(self.hasher.hash_one(user), Instant::now()).is_some() {
+        if self
+            .event_throttle
+            .admit(self.hasher.hash_one(user), Instant::now())
+            .is_some()
+        {
             let fix = "Set deletions.appliesTo to synced, or add the user to managers.users";
             let user = &*printable(user, 253);
-            tracing::warn!(manager, user, fix, "a GitOps tool writes as a user whose deletes are not judged");
+            tracing::warn!(
+                manager,
+                user,
+                fix,
+                "a GitOps tool writes as a user whose deletes are not judged"
+            );
         }
     }
 }
@@ -124,7 +168,9 @@ fn reason(decision: &Decision<'_>, outcome: &Outcome<'_>) -> &'static str {
         _ if *outcome.finding.rule == CLAIM_STARTS_EMPTY => "ClaimStartsEmpty",
         Action::Repaired | Action::Kept => "GitOpsWriteRepaired",
         Action::Denied if !decision.allows_recreate() => "GitOpsWriteDenied",
-        Action::Withheld | Action::Warned | Action::Audited if outcome.finding.rule.class != Class::Loss => {
+        Action::Withheld | Action::Warned | Action::Audited
+            if outcome.finding.rule.class != Class::Loss =>
+        {
             "GitOpsWriteFlagged"
         }
         Action::Denied | Action::Withheld | Action::Warned | Action::Audited | Action::Allowed => {
@@ -133,17 +179,33 @@ fn reason(decision: &Decision<'_>, outcome: &Outcome<'_>) -> &'static str {
     }
 }
 
-fn event(request: &Request<'_>, message: Message<'_>, reason: &'static str, manager: &str) -> Event {
+fn event(
+    request: &Request<'_>,
+    message: Message<'_>,
+    reason: &'static str,
+    manager: &str,
+) -> Event {
     let user = printable(&request.sender.user, 120);
-    let owner = owner_of(request).map(|owner| format!(" for {owner}")).unwrap_or_default();
+    let owner = owner_of(request)
+        .map(|owner| format!(" for {owner}"))
+        .unwrap_or_default();
     let text = |text: &str| text[..text.floor_char_boundary(253)].to_owned();
-    let object = if request.operation == Operation::Delete { request.live } else { request.sent };
+    let object = if request.operation == Operation::Delete {
+        request.live
+    } else {
+        request.sent
+    };
     Event {
         api_version: text(&object.get("apiVersion").string()),
         kind: text(&request.kind_name),
         namespace: text(request.home()),
         name: text(&request.name),
-        uid: request.live.at("metadata.uid").as_str().as_deref().map(text),
+        uid: request
+            .live
+            .at("metadata.uid")
+            .as_str()
+            .as_deref()
+            .map(text),
         reason,
         rule: message.outcome.finding.rule.id,
         note: format!("{message} Sent by {user} ({manager}){owner}."),

@@ -19,7 +19,9 @@ impl Runner {
     fn new() -> Self {
         let runner = Self(tempfile::tempdir().unwrap());
         let program = Path::new(program().get_program()).display().to_string();
-        let wrapper = format!("#!/bin/sh\necho \"run$TOKEN\" >>\"$RUNNER_TEMP/runs\"\nexec '{program}' \"$@\"");
+        let wrapper = format!(
+            "#!/bin/sh\necho \"run$TOKEN\" >>\"$RUNNER_TEMP/runs\"\nexec '{program}' \"$@\""
+        );
         save(runner.0.path(), "v1.2.3/gitops-guard", &wrapper);
         save(runner.0.path(), "bin/gh", &GH);
         runner.in_release(
@@ -30,16 +32,34 @@ impl Runner {
     }
 
     fn in_release(&self, script: &str) {
-        run(Command::new("sh").args(["-c", script]).current_dir(self.0.path().join("v1.2.3")), "").ok();
+        run(
+            Command::new("sh")
+                .args(["-c", script])
+                .current_dir(self.0.path().join("v1.2.3")),
+            "",
+        )
+        .ok();
     }
 
     fn action(&self, checkout: &Path) -> Command {
         let (mut action, folder) = (Command::new(repository("scripts/action")), self.0.path());
-        action.current_dir(checkout).env("PATH", format!("{}/bin:/usr/bin:/bin", folder.display()));
+        action
+            .current_dir(checkout)
+            .env("PATH", format!("{}/bin:/usr/bin:/bin", folder.display()));
         action.envs(["GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY"].map(|name| (name, folder.join(name))));
-        action.envs([("PATHS", "."), ("FLAGS", "--exclude=*.json"), ("REF", "v1.2.3"), ("GITHUB_JOB", "lint")]);
-        action.envs([("GITHUB_REPOSITORY", "team/config"), ("GITHUB_SERVER_URL", "https://git.example.com")]);
-        action.env("RUNNER_TEMP", folder).env("RELEASES", format!("file://{}", folder.display()));
+        action.envs([
+            ("PATHS", "."),
+            ("FLAGS", "--exclude=*.json"),
+            ("REF", "v1.2.3"),
+            ("GITHUB_JOB", "lint"),
+        ]);
+        action.envs([
+            ("GITHUB_REPOSITORY", "team/config"),
+            ("GITHUB_SERVER_URL", "https://git.example.com"),
+        ]);
+        action
+            .env("RUNNER_TEMP", folder)
+            .env("RELEASES", format!("file://{}", folder.display()));
         action
     }
 
@@ -50,21 +70,47 @@ impl Runner {
 
 #[test]
 fn it_installs_a_release_runs_it_once_and_keeps_one_comment() {
-    let request = PullRequest::new(&[("my apps/a.yaml", &claim("a", "quick"))], &[("my apps", "")]);
+    let request = PullRequest::new(
+        &[("my apps/a.yaml", &claim("a", "quick"))],
+        &[("my apps", "")],
+    );
     let runner = Runner::new();
     let mut action = runner.action(request.path());
-    action.envs([("PATHS", "my apps\n"), ("BASE", "base"), ("COMMENT_ON", "12"), ("TOKEN", "t0ken")]);
+    action.envs([
+        ("PATHS", "my apps\n"),
+        ("BASE", "base"),
+        ("COMMENT_ON", "12"),
+        ("TOKEN", "t0ken"),
+    ]);
     let annotations = run(&mut action, "").exits(1).stdout;
-    assert_has(&annotations, &["::error file=my apps/a.yaml,line=1,col=1,title=data-deletion"]);
-    assert_has(&runner.read("GITHUB_STEP_SUMMARY"), &["**The data of 1 object would be lost.**"]);
-    assert_has(&runner.read("comment"), &["<!-- gitops-guard lint -->\n### gitops-guard", "Data would be lost"]);
+    assert_has(
+        &annotations,
+        &["::error file=my apps/a.yaml,line=1,col=1,title=data-deletion"],
+    );
+    assert_has(
+        &runner.read("GITHUB_STEP_SUMMARY"),
+        &["**The data of 1 object would be lost.**"],
+    );
+    assert_has(
+        &runner.read("comment"),
+        &[
+            "<!-- gitops-guard lint -->\n### gitops-guard",
+            "Data would be lost",
+        ],
+    );
     let outputs = runner.read("GITHUB_OUTPUT");
-    assert_has(&runner.read(outputs.split_once("sarif=").unwrap().1.trim()), &[r#""ruleId": "data-deletion""#]);
+    assert_has(
+        &runner.read(outputs.split_once("sarif=").unwrap().1.trim()),
+        &[r#""ruleId": "data-deletion""#],
+    );
     assert_eq!(runner.read("runs"), "run\n");
 
     runner.in_release("echo | tee -a *.gz");
     let tampered = run(&mut action, "").exits(1).stdout;
-    assert!(tampered.contains("FAILED") && !tampered.contains("::error"), "{tampered}");
+    assert!(
+        tampered.contains("FAILED") && !tampered.contains("::error"),
+        "{tampered}"
+    );
     assert_has(&runner.read("comment"), &["Nothing was checked"]);
     let calls = "t0ken POST repos/team/config/issues/12/comments\nt0ken PATCH repos/team/config/issues/comments/7\n";
     assert_eq!(runner.read("gh.log"), calls);
@@ -72,19 +118,42 @@ fn it_installs_a_release_runs_it_once_and_keeps_one_comment() {
 
 #[test]
 fn it_does_not_blame_the_request_for_what_happened_on_the_base() {
-    let request = PullRequest::new(&[("a.yaml", &claim("a", "quick"))], &[("b.yaml", &claim("b", "quick"))]);
-    let [stale, head] = ["base", "request"].map(|name| request.git(&format!("rev-parse {name}")).trim().to_owned());
+    let request = PullRequest::new(
+        &[("a.yaml", &claim("a", "quick"))],
+        &[("b.yaml", &claim("b", "quick"))],
+    );
+    let [stale, head] =
+        ["base", "request"].map(|name| request.git(&format!("rev-parse {name}")).trim().to_owned());
     request.git("checkout -q base");
     request.commit(&[("a.yaml", "")]);
     request.git("merge -q --no-ff --no-edit request");
     let runner = Runner::new();
     run(runner.action(request.path()).env("EVENT_BASE", &stale), "").exits(1);
-    run(runner.action(request.path()).envs([("EVENT_BASE", &stale), ("REQUEST_HEAD", &head)]), "").ok();
+    run(
+        runner
+            .action(request.path())
+            .envs([("EVENT_BASE", &stale), ("REQUEST_HEAD", &head)]),
+        "",
+    )
+    .ok();
 
     let shallow = runner.0.path().join("shallow");
-    request.git(&format!("clone -q --depth=1 file://{} {}", request.path().display(), shallow.display()));
-    run(runner.action(&shallow).envs([("EVENT_BASE", &stale), ("REQUEST_HEAD", &head)]), "").exits(2);
-    assert_has(&runner.read("GITHUB_STEP_SUMMARY"), &["**Nothing was checked.**", "`fetch-depth: 0`"]);
+    request.git(&format!(
+        "clone -q --depth=1 file://{} {}",
+        request.path().display(),
+        shallow.display()
+    ));
+    run(
+        runner
+            .action(&shallow)
+            .envs([("EVENT_BASE", &stale), ("REQUEST_HEAD", &head)]),
+        "",
+    )
+    .exits(2);
+    assert_has(
+        &runner.read("GITHUB_STEP_SUMMARY"),
+        &["**Nothing was checked.**", "`fetch-depth: 0`"],
+    );
 }
 
 #[test]
@@ -93,11 +162,24 @@ fn it_brings_the_programs_that_its_default_flags_need() {
     let request = PullRequest::new(&[], &[("a.yaml", &claim("Not_A_Name", "quick"))]);
     let runner = Runner::new();
     for name in ["helm", "kustomize", "etcd", "kube-apiserver"] {
-        std::os::unix::fs::symlink(tool(name, None).get_program(), runner.0.path().join(name)).unwrap();
+        std::os::unix::fs::symlink(tool(name, None).get_program(), runner.0.path().join(name))
+            .unwrap();
     }
-    let manifest = crate::support::yaml(&std::fs::read_to_string(repository("action.yml")).unwrap());
+    let manifest =
+        crate::support::yaml(&std::fs::read_to_string(repository("action.yml")).unwrap());
     let mut action = runner.action(request.path());
-    action.env("FLAGS", manifest["inputs"]["flags"]["default"].as_str().unwrap());
-    assert_has(&run(action.env("KUBEBUILDER_ASSETS", runner.0.path()), "").exits(1).stdout, &["title=api-refusal"]);
-    assert_has(&runner.read("GITHUB_STEP_SUMMARY"), &["**1 object would fail to sync.**", "```diff"]);
+    action.env(
+        "FLAGS",
+        manifest["inputs"]["flags"]["default"].as_str().unwrap(),
+    );
+    assert_has(
+        &run(action.env("KUBEBUILDER_ASSETS", runner.0.path()), "")
+            .exits(1)
+            .stdout,
+        &["title=api-refusal"],
+    );
+    assert_has(
+        &runner.read("GITHUB_STEP_SUMMARY"),
+        &["**1 object would fail to sync.**", "```diff"],
+    );
 }

@@ -20,8 +20,7 @@ fn crd(group: &str, kind: &str, categories: &[&str]) -> Value {
 
 /// Some hold data by their kind, some by a setting, and some only if they are marked.
 fn samples() -> Vec<Value> {
-    let claim =
-        json!({"accessModes": ["ReadWriteOnce"], "volumeName": "v", "resources": {"requests": {"storage": "1Gi"}}});
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "volumeName": "v", "resources": {"requests": {"storage": "1Gi"}}});
     let set = json!({
         "selector": {"matchLabels": {"a": "b"}}, "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
         "template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}},
@@ -30,30 +29,61 @@ fn samples() -> Vec<Value> {
     let samples = [
         ("v1", "PersistentVolumeClaim", claim),
         ("apps/v1", "StatefulSet", set),
-        ("v1", "Service", json!({"type": "ExternalName", "externalName": "a.test"})),
-        ("postgresql.cnpg.io/v1", "Database", json!({"databaseReclaimPolicy": "delete"})),
-        ("postgresql.cnpg.io/v1", "Database", json!({"databaseReclaimPolicy": "retain"})),
+        (
+            "v1",
+            "Service",
+            json!({"type": "ExternalName", "externalName": "a.test"}),
+        ),
+        (
+            "postgresql.cnpg.io/v1",
+            "Database",
+            json!({"databaseReclaimPolicy": "delete"}),
+        ),
+        (
+            "postgresql.cnpg.io/v1",
+            "Database",
+            json!({"databaseReclaimPolicy": "retain"}),
+        ),
         ("rds.example.com/v1", "Instance", json!({"forProvider": {}})),
-        ("rds.example.com/v1", "Instance", json!({"forProvider": {}, "deletionPolicy": "Orphan"})),
+        (
+            "rds.example.com/v1",
+            "Instance",
+            json!({"forProvider": {}, "deletionPolicy": "Orphan"}),
+        ),
     ];
-    samples.map(|(version, kind, spec)| json!({"apiVersion": version, "kind": kind, "spec": spec})).into()
+    samples
+        .map(|(version, kind, spec)| json!({"apiVersion": version, "kind": kind, "spec": spec}))
+        .into()
 }
 
 #[test]
 #[ignore = "needs a control plane"]
 fn the_three_commands_agree_on_what_a_delete_loses() {
     let (cluster, mut random) = (Cluster::start(), fastrand::Rng::with_seed(20));
-    let mut marks =
-        || random.choice([json!({}), json!({KEY: "allow"}), json!({KEY: "warn"}), json!({KEY: "protect"})]).unwrap();
-    let crds =
-        [crd("postgresql.cnpg.io", "Database", &[]), crd("rds.example.com", "Instance", &["crossplane", "managed"])];
-    crds.iter().for_each(|crd| cluster.settle(&cluster.apply(crd)));
+    let mut marks = || {
+        random
+            .choice([
+                json!({}),
+                json!({KEY: "allow"}),
+                json!({KEY: "warn"}),
+                json!({KEY: "protect"}),
+            ])
+            .unwrap()
+    };
+    let crds = [
+        crd("postgresql.cnpg.io", "Database", &[]),
+        crd("rds.example.com", "Instance", &["crossplane", "managed"]),
+    ];
+    crds.iter()
+        .for_each(|crd| cluster.settle(&cluster.apply(crd)));
     let (mut namespaces, mut objects) = (Vec::new(), Vec::new());
     for (number, mut object) in samples().into_iter().cycle().take(28).enumerate() {
         let (name, labels) = (format!("team-{number}"), marks());
         namespaces.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}));
         object["metadata"] = json!({"name": "a", "namespace": name, "annotations": marks()});
-        cluster.write(Verb::Apply.by(ADMIN), &namespaces[number]).ok();
+        cluster
+            .write(Verb::Apply.by(ADMIN), &namespaces[number])
+            .ok();
         let mut live = cluster.write(Verb::Apply.by(FLUX), &object).ok();
         if object["kind"] == "PersistentVolumeClaim" {
             live["status"] = json!({"phase": "Bound"});
@@ -62,7 +92,10 @@ fn the_three_commands_agree_on_what_a_delete_loses() {
         objects.push(object);
     }
     let lasting = json!([&namespaces[..], &crds].concat()).to_string();
-    let base = [("lasting.json", &*lasting), ("objects.json", &json!(objects).to_string())];
+    let base = [
+        ("lasting.json", &*lasting),
+        ("objects.json", &json!(objects).to_string()),
+    ];
     let (request, mut verdicts) = (PullRequest::new(&base, &[("objects.json", "")]), Vec::new());
     for config in [
         "deletions: {mode: protect}",
@@ -73,22 +106,50 @@ fn the_three_commands_agree_on_what_a_delete_loses() {
     ] {
         save(request.path(), "guard.conf", &config);
         let checked = request.findings(". --config guard.conf");
-        let scanned =
-            run(cluster.program().current_dir(request.path()).args(["scan", "--config=guard.conf", "-ojson"]), "");
+        let scanned = run(
+            cluster.program().current_dir(request.path()).args([
+                "scan",
+                "--config=guard.conf",
+                "-ojson",
+            ]),
+            "",
+        );
         let scanned: Value = serde_json::from_str(&scanned.stdout).unwrap();
-        let listed: Vec<_> =
-            scanned["dataAtRisk"].as_array().unwrap().iter().flat_map(|it| it["objects"].as_array().unwrap()).collect();
+        let listed: Vec<_> = scanned["dataAtRisk"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|it| it["objects"].as_array().unwrap())
+            .collect();
         for (namespace, object) in namespaces.iter().map(|it| &it["metadata"]).zip(&objects) {
             let mut review = program();
-            review.current_dir(request.path()).args(["review", "--delete", "--config=guard.conf", "-ojson", "-"]);
-            review.args(namespace["labels"][KEY].as_str().map(|mode| format!("--namespace-deletions={mode}")));
-            let reviewed: Value = serde_json::from_str(&run(&mut review, object.to_string()).stdout).unwrap();
-            let protection =
-                listed.iter().find(|it| it["namespace"] == namespace["name"]).and_then(|it| it["protection"].as_str());
+            review.current_dir(request.path()).args([
+                "review",
+                "--delete",
+                "--config=guard.conf",
+                "-ojson",
+                "-",
+            ]);
+            review.args(
+                namespace["labels"][KEY]
+                    .as_str()
+                    .map(|mode| format!("--namespace-deletions={mode}")),
+            );
+            let reviewed: Value =
+                serde_json::from_str(&run(&mut review, object.to_string()).stdout).unwrap();
+            let protection = listed
+                .iter()
+                .find(|it| it["namespace"] == namespace["name"])
+                .and_then(|it| it["protection"].as_str());
             let said = [
-                checked.iter().any(|it| it.ends_with(&format!(" {}/a", namespace["name"].as_str().unwrap()))),
+                checked
+                    .iter()
+                    .any(|it| it.ends_with(&format!(" {}/a", namespace["name"].as_str().unwrap()))),
                 matches!(protection, Some("protected" | "warned")),
-                matches!(reviewed["findings"][0]["action"].as_str(), Some("denied" | "warned")),
+                matches!(
+                    reviewed["findings"][0]["action"].as_str(),
+                    Some("denied" | "warned")
+                ),
             ];
             assert_eq!(said, [said[0]; 3], "{config}: {namespace} {object}");
             verdicts.push(said[0]);

@@ -17,12 +17,15 @@ fn set(more: &str, name: &str) -> String {
 }
 
 fn roots(request: &PullRequest, arguments: &str) -> Vec<String> {
-    let listed =
-        json!({"all": report(run(&mut request.command(&format!("{RENDER} --list-roots -o json {arguments}")), ""), 0)});
+    let listed = json!({"all": report(run(&mut request.command(&format!("{RENDER} --list-roots -o json {arguments}")), ""), 0)});
     let name = |(root, cluster): (serde_json::Value, serde_json::Value)| {
         format!("{}: {}", cluster.as_str().unwrap(), root.as_str().unwrap())
     };
-    column(&listed, "all", "root").into_iter().zip(column(&listed, "all", "cluster")).map(name).collect()
+    column(&listed, "all", "root")
+        .into_iter()
+        .zip(column(&listed, "all", "cluster"))
+        .map(name)
+        .collect()
 }
 
 #[test]
@@ -30,10 +33,14 @@ fn roots(request: &PullRequest, arguments: &str) -> Vec<String> {
 fn each_generator_gives_its_applications() {
     let cluster = |name: &str| {
         let labels = json!({"argocd.argoproj.io/secret-type": "cluster", "tier": name});
-        let data = json!({"name": name, "server": format!("https://{name}.invalid"), "config": "hunter2"});
+        let data =
+            json!({"name": name, "server": format!("https://{name}.invalid"), "config": "hunter2"});
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}, "stringData": data})
     };
-    let (clusters, store) = (json!([cluster("east"), cluster("west")]).to_string(), claim("store", "quick"));
+    let (clusters, store) = (
+        json!([cluster("east"), cluster("west")]).to_string(),
+        claim("store", "quick"),
+    );
     let files = [
         ("clusters.json", &*clusters),
         ("app/a.yaml", &store),
@@ -51,7 +58,11 @@ fn each_generator_gives_its_applications() {
             "{{ normalize .path.basename }}-{{ .size }}",
             "a-1-2 b-3 b-4",
         ),
-        ("generators: [{clusters: {}}]", "{{name}}", "east in-cluster west"),
+        (
+            "generators: [{clusters: {}}]",
+            "{{name}}",
+            "east in-cluster west",
+        ),
         (
             "generators: [{clusters: {selector: {matchLabels: {tier: west}}, values: {a: 'x-{{name}}'}}}]",
             "{{values.a}}",
@@ -76,8 +87,10 @@ fn each_generator_gives_its_applications() {
     ] {
         let request = PullRequest::new(&files, &[("set.yaml", &set(generators, name))]);
         let listed = roots(&request, "");
-        let names: Vec<_> =
-            listed.iter().filter_map(|root| root.strip_prefix("in-cluster: Application argocd/")).collect();
+        let names: Vec<_> = listed
+            .iter()
+            .filter_map(|root| root.strip_prefix("in-cluster: Application argocd/"))
+            .collect();
         assert_eq!(names.join(" "), expected, "{generators}");
     }
 }
@@ -94,88 +107,192 @@ fn clusters_that_only_argo_cd_knows_get_stand_ins() {
     let members = "{clusters: {selector: {matchLabels: {member: 'yes'}}, values: {dir: base}}}";
     let list = "{list: {elements: [{nameNormalized: east, values.dir: big}, {nameNormalized: hub, values.dir: own}]}}";
     let merged = set(
-        &format!("generators: [{{merge: {{mergeKeys: [nameNormalized], generators: [{members}, {list}]}}}}]"),
+        &format!(
+            "generators: [{{merge: {{mergeKeys: [nameNormalized], generators: [{members}, {list}]}}}}]"
+        ),
         "{{name}}-{{values.dir}}",
     );
     let store = claim("store", "quick");
-    for (labels, expected) in [("", "east-big in-cluster-base"), ("member: 'yes'", "east-big hub-own")] {
-        let request = PullRequest::new(&[("hub.yaml", &own(labels)), ("app/a.yaml", &store)], &[("set.yaml", &merged)]);
+    for (labels, expected) in [
+        ("", "east-big in-cluster-base"),
+        ("member: 'yes'", "east-big hub-own"),
+    ] {
+        let request = PullRequest::new(
+            &[("hub.yaml", &own(labels)), ("app/a.yaml", &store)],
+            &[("set.yaml", &merged)],
+        );
         let listed = roots(&request, "");
-        let names = listed.iter().filter_map(|root| root.strip_prefix("in-cluster: Application argocd/"));
+        let names = listed
+            .iter()
+            .filter_map(|root| root.strip_prefix("in-cluster: Application argocd/"));
         assert_eq!(Vec::from_iter(names).join(" "), expected, "{labels}");
-        assert_has(&request.check(RENDER).stdout, &["without the clusters that only Argo CD knows"]);
+        assert_has(
+            &request.check(RENDER).stdout,
+            &["without the clusters that only Argo CD knows"],
+        );
     }
 
     let by_folder = merged.replace("path: app", "path: '{{values.dir}}'");
     let request = PullRequest::new(&[("big/a.yaml", &store)], &[("set.yaml", &by_folder)]);
     assert_eq!(
         roots(&request, "--git-source r=."),
-        ["in-cluster: Application argocd/east-big", "in-cluster: ApplicationSet argocd/all"]
+        [
+            "in-cluster: Application argocd/east-big",
+            "in-cluster: ApplicationSet argocd/all"
+        ]
     );
-    let request = PullRequest::new(&[("big/a.yaml", &store), ("set.yaml", &by_folder)], &[("big", "")]);
+    let request = PullRequest::new(
+        &[("big/a.yaml", &store), ("set.yaml", &by_folder)],
+        &[("big", "")],
+    );
     assert_has(
-        &request.check(&format!("{RENDER} --git-source r=.")).exits(2).stdout,
+        &request
+            .check(&format!("{RENDER} --git-source r=."))
+            .exits(2)
+            .stdout,
         &["east-big was not rendered: its path big does not exist"],
     );
 
     let typo = "{list: {elements: [{name: west, values.dir: typo}]}}";
-    let beside =
-        set(&format!("generators: [{members}, {typo}]"), "{{name}}").replace("path: app", "path: '{{values.dir}}'");
-    let fixed = set(&format!("generators: [{members}]"), "{{name}}").replace("path: app", "path: typo");
+    let beside = set(&format!("generators: [{members}, {typo}]"), "{{name}}")
+        .replace("path: app", "path: '{{values.dir}}'");
+    let fixed =
+        set(&format!("generators: [{members}]"), "{{name}}").replace("path: app", "path: typo");
     for (mistyped, name) in [(beside, "west"), (fixed, "in-cluster")] {
         let request = PullRequest::new(&[("big/a.yaml", &store)], &[("set.yaml", &mistyped)]);
-        let text = request.check(&format!("{RENDER} --git-source r=.")).exits(0).stdout;
-        assert_has(&text, &[&format!("{name} was not rendered: its path typo does not exist")]);
+        let text = request
+            .check(&format!("{RENDER} --git-source r=."))
+            .exits(0)
+            .stdout;
+        assert_has(
+            &text,
+            &[&format!(
+                "{name} was not rendered: its path typo does not exist"
+            )],
+        );
     }
 
     let plain = set(&format!("generators: [{members}]"), "store");
-    let base = [("hub.yaml", &*own("member: 'yes'")), ("app/a.yaml", &store), ("set.yaml", &plain)];
+    let base = [
+        ("hub.yaml", &*own("member: 'yes'")),
+        ("app/a.yaml", &store),
+        ("set.yaml", &plain),
+    ];
     let found = PullRequest::new(&base, &[("hub.yaml", &own(""))]).findings(RENDER);
-    assert!(matches!(&found[..], [one] if one.ends_with("data-deletion claim store/store")), "{found:?}");
+    assert!(
+        matches!(&found[..], [one] if one.ends_with("data-deletion claim store/store")),
+        "{found:?}"
+    );
 }
 
 #[test]
 #[ignore = "needs Helm and kustomize"]
 fn a_cluster_whose_values_leave_git_is_not_emptied() {
-    let base = [&CHART[..], &[("chart/values-a.yaml", "class: a"), ("chart/values-b.yaml", "class: b")]].concat();
-    let text = PullRequest::new(&base, &[("chart/values-b.yaml", "")]).check(RENDER).exits(0).stdout;
-    assert_has(&text, &["PersistentVolumeClaim store", "may live on in the cluster b, whose values leave Git"]);
-    let text = PullRequest::new(&base, &[("chart", "")]).check(RENDER).exits(1).stdout;
-    assert_has(&text, &["data-deletion", "is no longer rendered by chart chart for b"]);
+    let base = [
+        &CHART[..],
+        &[
+            ("chart/values-a.yaml", "class: a"),
+            ("chart/values-b.yaml", "class: b"),
+        ],
+    ]
+    .concat();
+    let text = PullRequest::new(&base, &[("chart/values-b.yaml", "")])
+        .check(RENDER)
+        .exits(0)
+        .stdout;
+    assert_has(
+        &text,
+        &[
+            "PersistentVolumeClaim store",
+            "may live on in the cluster b, whose values leave Git",
+        ],
+    );
+    let text = PullRequest::new(&base, &[("chart", "")])
+        .check(RENDER)
+        .exits(1)
+        .stdout;
+    assert_has(
+        &text,
+        &[
+            "data-deletion",
+            "is no longer rendered by chart chart for b",
+        ],
+    );
 }
 
 #[test]
 #[ignore = "needs Helm and kustomize"]
 fn each_file_of_values_is_a_cluster_until_a_root_names_the_chart() {
-    let base = [&CHART[..], &[("chart/values-a.yaml", "class: a"), ("chart/values-b.yaml", "class: b")]].concat();
+    let base = [
+        &CHART[..],
+        &[
+            ("chart/values-a.yaml", "class: a"),
+            ("chart/values-b.yaml", "class: b"),
+        ],
+    ]
+    .concat();
     let request = PullRequest::new(&base, &[("chart/values-b.yaml", "class: c")]);
-    assert_eq!(roots(&request, ""), ["a: chart chart", "b: chart chart", "in-cluster: chart chart"]);
-    assert_has(&request.check(RENDER).exits(1).stdout, &["in chart chart for b", "1 of 3 roots rendered"]);
+    assert_eq!(
+        roots(&request, ""),
+        [
+            "a: chart chart",
+            "b: chart chart",
+            "in-cluster: chart chart"
+        ]
+    );
+    assert_has(
+        &request.check(RENDER).exits(1).stdout,
+        &["in chart chart for b", "1 of 3 roots rendered"],
+    );
 
     let outside = tempfile::tempdir().unwrap();
     save(
         outside.path(),
         "root",
-        &application("shop", "source: {repoURL: r, path: chart, helm: {valueFiles: [values-a.yaml]}}"),
+        &application(
+            "shop",
+            "source: {repoURL: r, path: chart, helm: {valueFiles: [values-a.yaml]}}",
+        ),
     );
     let root = format!("--root {}", outside.path().join("root").display());
-    assert_eq!(roots(&request, &root), ["in-cluster: Application argocd/db"]);
+    assert_eq!(
+        roots(&request, &root),
+        ["in-cluster: Application argocd/db"]
+    );
     assert_eq!(request.findings(&format!("{RENDER} {root}")), NONE);
 }
 
 #[test]
 #[ignore = "needs Helm and kustomize"]
 fn every_changed_file_is_accounted_for() {
-    let change = [("app/a.yaml", &*claim("store", "quick")), ("README.md", "text"), ("lib/a.jsonnet", "{}")];
-    let request =
-        PullRequest::new(&[("flux.yaml", &flux("shop", "./app", "")), ("app/b.yaml", &claim("b", "quick"))], &change);
+    let change = [
+        ("app/a.yaml", &*claim("store", "quick")),
+        ("README.md", "text"),
+        ("lib/a.jsonnet", "{}"),
+    ];
+    let request = PullRequest::new(
+        &[
+            ("flux.yaml", &flux("shop", "./app", "")),
+            ("app/b.yaml", &claim("b", "quick")),
+        ],
+        &change,
+    );
     let counts = &report(request.check(&format!("{RENDER} -o json")), 0)["summary"]["changedFiles"];
-    assert_eq!(*counts, json!({"compared": 1, "feedNothing": 1, "notSeen": ["lib/a.jsonnet"]}));
+    assert_eq!(
+        *counts,
+        json!({"compared": 1, "feedNothing": 1, "notSeen": ["lib/a.jsonnet"]})
+    );
     for format in ["human", "github", "markdown", "sarif"] {
-        assert_has(&request.check(&format!("{RENDER} -o {format}")).ok(), &["this change was not seen", "Jsonnet"]);
+        assert_has(
+            &request.check(&format!("{RENDER} -o {format}")).ok(),
+            &["this change was not seen", "Jsonnet"],
+        );
     }
     assert_has(
-        &request.check(&format!("{RENDER} --require-render")).exits(2).stdout,
+        &request
+            .check(&format!("{RENDER} --require-render"))
+            .exits(2)
+            .stdout,
         &["Incomplete: 1 of 3 changed files"],
     );
     let unrendered = PullRequest::new(&CHART, &[("chart/values.yaml", "class: slow")]);
@@ -188,10 +305,22 @@ fn every_changed_file_is_accounted_for() {
 #[test]
 fn only_new_leaves_out_what_the_base_has_too() {
     let old = claim("a, uid: b", "quick");
-    let change = [("a.yaml", ""), ("moved.yaml", &*old.replace("uid", "resourceVersion: '1', uid"))];
+    let change = [
+        ("a.yaml", ""),
+        (
+            "moved.yaml",
+            &*old.replace("uid", "resourceVersion: '1', uid"),
+        ),
+    ];
     let request = PullRequest::new(&[("a.yaml", &old), ("broken.yaml", "a: [")], &change);
-    assert_eq!(request.findings(". --only-new"), ["moved.yaml:4 resource-version claim a metadata.resourceVersion"]);
-    assert_has(&request.check(".").exits(2).stdout, &["2 findings", "1 error"]);
+    assert_eq!(
+        request.findings(". --only-new"),
+        ["moved.yaml:4 resource-version claim a metadata.resourceVersion"]
+    );
+    assert_has(
+        &request.check(".").exits(2).stdout,
+        &["2 findings", "1 error"],
+    );
 }
 
 #[test]
@@ -200,10 +329,19 @@ fn an_update_that_destroys_a_volume_is_a_deletion() {
         let spec = json!({"persistentVolumeReclaimPolicy": policy, "claimRef": {"namespace": "shop", "name": "store"}});
         json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "v"}, "spec": spec}).to_string()
     };
-    let base = [("v.json", &*volume("Retain")), ("a.yaml", &claim("store, namespace: shop", "quick"))];
-    assert_eq!(PullRequest::new(&base, &[("a.yaml", "")]).findings("."), NONE);
+    let base = [
+        ("v.json", &*volume("Retain")),
+        ("a.yaml", &claim("store, namespace: shop", "quick")),
+    ];
+    assert_eq!(
+        PullRequest::new(&base, &[("a.yaml", "")]).findings("."),
+        NONE
+    );
     let both = PullRequest::new(&base, &[("a.yaml", ""), ("v.json", &volume("Delete"))]);
-    assert_eq!(both.findings("."), ["a.yaml:1 data-deletion claim shop/store"]);
+    assert_eq!(
+        both.findings("."),
+        ["a.yaml:1 data-deletion claim shop/store"]
+    );
 }
 
 #[test]
@@ -213,8 +351,17 @@ fn a_root_that_lacks_its_values_does_not_hide_the_chart() {
         "shop",
         "source: {repoURL: r, path: chart, helm: {valueFiles: ['values-{{ .Values.stage }}.yaml']}}",
     );
-    let others =
-        [("first/Chart.yaml", CHART[0].1), ("first/templates/a.yaml", &*first), ("chart/values-a.yaml", "class: a")];
-    let request = PullRequest::new(&[&CHART[..], &others].concat(), &[("chart/values-a.yaml", "class: b")]);
-    assert_has(&request.check(RENDER).exits(1).stdout, &["spec.storageClassName", "in chart chart for a"]);
+    let others = [
+        ("first/Chart.yaml", CHART[0].1),
+        ("first/templates/a.yaml", &*first),
+        ("chart/values-a.yaml", "class: a"),
+    ];
+    let request = PullRequest::new(
+        &[&CHART[..], &others].concat(),
+        &[("chart/values-a.yaml", "class: b")],
+    );
+    assert_has(
+        &request.check(RENDER).exits(1).stdout,
+        &["spec.storageClassName", "in chart chart for a"],
+    );
 }

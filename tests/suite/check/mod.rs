@@ -22,14 +22,19 @@ use serde_json::{Value, json};
 
 use crate::support::{Outcome, assert_has, program, run, save};
 
-const EXPORTED: &str =
-    "# kept\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n  resourceVersion: 41\n  uid: 'b'\ndata: {k: é}\n";
+const EXPORTED: &str = "# kept\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n  resourceVersion: 41\n  uid: 'b'\ndata: {k: é}\n";
 const CLEAN: &str = "# kept\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata: {k: é}\n";
 
 type Form<'a> = &'a dyn Fn(&str) -> Vec<u8>;
 
 fn check(folder: &Path, arguments: &str, input: &str) -> Outcome {
-    run(program().current_dir(folder).arg("check").args(arguments.split_whitespace()), input)
+    run(
+        program()
+            .current_dir(folder)
+            .arg("check")
+            .args(arguments.split_whitespace()),
+        input,
+    )
 }
 
 pub fn report(outcome: Outcome, code: i32) -> Value {
@@ -37,7 +42,12 @@ pub fn report(outcome: Outcome, code: i32) -> Value {
 }
 
 pub fn column(report: &Value, list: &str, key: &str) -> Vec<Value> {
-    report[list].as_array().unwrap().iter().map(|entry| entry[key].clone()).collect()
+    report[list]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| entry[key].clone())
+        .collect()
 }
 
 fn claim(spec: &str) -> String {
@@ -51,43 +61,89 @@ fn shows_the_place_the_line_and_the_fix() {
     let expected = "<stdin>:6:3: resource-version: ConfigMap a: metadata.resourceVersion is set by the API server, and makes every \
                     later sync conflict\n  |\n6 |   resourceVersion: 41\n  |   ^^^^^^^^^^^^^^^\n  |\n  = Remove it; --fix does so.\n";
     let text = check(Path::new("."), "-", EXPORTED).exits(1).stdout;
-    assert!(text.starts_with(expected) && text.ends_with("2 findings in 1 object of 1 file\n"), "{text}");
+    assert!(
+        text.starts_with(expected) && text.ends_with("2 findings in 1 object of 1 file\n"),
+        "{text}"
+    );
     assert_eq!(check(Path::new("."), "--fix", EXPORTED).ok(), CLEAN);
-    assert_eq!(check(Path::new("."), "--fix", "a: [").exits(2).stdout, "a: [");
+    assert_eq!(
+        check(Path::new("."), "--fix", "a: [").exits(2).stdout,
+        "a: ["
+    );
 }
 
 #[test]
 fn fixes_files_in_the_form_that_they_were_saved() {
     let utf16 = |text: &str| {
-        format!("\u{feff}{text}").replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect()
+        format!("\u{feff}{text}")
+            .replace('\n', "\r\n")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect()
     };
     let forms: [(&str, Form); 4] = [
         ("plain.yml", &|text| text.into()),
         ("WINDOWS.YAML", &utf16),
         ("mark.yaml", &|text| format!("\u{feff}{text}").into()),
-        ("several.yaml", &|text| format!("---\n---\n{text}---\n# nothing\n---\n{text}...\n").into()),
+        ("several.yaml", &|text| {
+            format!("---\n---\n{text}---\n# nothing\n---\n{text}...\n").into()
+        }),
     ];
     let folder = tempfile::tempdir().unwrap();
     let elsewhere = tempfile::tempdir_in(folder.path()).unwrap();
-    forms.iter().for_each(|(name, form)| std::fs::write(folder.path().join(name), form(EXPORTED)).unwrap());
-    save(elsewhere.path(), "target", &EXPORTED);
-    std::fs::set_permissions(elsewhere.path().join("target"), PermissionsExt::from_mode(0o640)).unwrap();
-    symlink(Path::new(elsewhere.path().file_name().unwrap()).join("target"), folder.path().join("link.yaml")).unwrap();
-
-    assert_has(&check(folder.path(), ". --fix", "").ok(), &["12 fixed"]);
     forms
         .iter()
-        .for_each(|(name, form)| assert_eq!(std::fs::read(folder.path().join(name)).unwrap(), form(CLEAN), "{name}"));
-    assert_eq!(std::fs::read_to_string(elsewhere.path().join("target")).unwrap(), CLEAN);
-    assert_eq!(elsewhere.path().join("target").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+        .for_each(|(name, form)| std::fs::write(folder.path().join(name), form(EXPORTED)).unwrap());
+    save(elsewhere.path(), "target", &EXPORTED);
+    std::fs::set_permissions(
+        elsewhere.path().join("target"),
+        PermissionsExt::from_mode(0o640),
+    )
+    .unwrap();
+    symlink(
+        Path::new(elsewhere.path().file_name().unwrap()).join("target"),
+        folder.path().join("link.yaml"),
+    )
+    .unwrap();
+
+    assert_has(&check(folder.path(), ". --fix", "").ok(), &["12 fixed"]);
+    forms.iter().for_each(|(name, form)| {
+        assert_eq!(
+            std::fs::read(folder.path().join(name)).unwrap(),
+            form(CLEAN),
+            "{name}"
+        )
+    });
+    assert_eq!(
+        std::fs::read_to_string(elsewhere.path().join("target")).unwrap(),
+        CLEAN
+    );
+    assert_eq!(
+        elsewhere
+            .path()
+            .join("target")
+            .metadata()
+            .unwrap()
+            .permissions()
+            .mode()
+            & 0o777,
+        0o640
+    );
     check(folder.path(), ".", "").ok();
 }
 
 #[test]
 fn skips_what_is_no_manifest_and_goes_on_past_what_is_broken() {
     let folder = tempfile::tempdir().unwrap();
-    let bomb: String =
-        (1..12).flat_map(|n| [format!("a{n}: &a{n} ["), format!("*a{},", n - 1).repeat(9), "]\n".into()]).collect();
+    let bomb: String = (1..12)
+        .flat_map(|n| {
+            [
+                format!("a{n}: &a{n} ["),
+                format!("*a{},", n - 1).repeat(9),
+                "]\n".into(),
+            ]
+        })
+        .collect();
     let item = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "uid": "b"}});
     for (name, text) in [
         (".gitignore", "build/".to_owned()),
@@ -106,34 +162,58 @@ fn skips_what_is_no_manifest_and_goes_on_past_what_is_broken() {
     ] {
         save(folder.path(), name, &text);
     }
-    std::fs::File::create(folder.path().join("huge.yaml")).unwrap().set_len(65 << 20).unwrap();
+    std::fs::File::create(folder.path().join("huge.yaml"))
+        .unwrap()
+        .set_len(65 << 20)
+        .unwrap();
     let report = report(check(folder.path(), ". missing.yaml -o json", ""), 2);
     assert_eq!(column(&report, "findings", "file"), ["list.json"]);
     assert_eq!(
         column(&report, "errors", "file"),
-        ["bomb.yaml", "broken.yaml", "deep.json", "huge.yaml", "missing.yaml"]
+        [
+            "bomb.yaml",
+            "broken.yaml",
+            "deep.json",
+            "huge.yaml",
+            "missing.yaml"
+        ]
     );
     assert_has(
         &report["errors"].to_string(),
-        &["aliases expand to more than 64 MiB", "larger than 64 MiB", "No such file"],
+        &[
+            "aliases expand to more than 64 MiB",
+            "larger than 64 MiB",
+            "No such file",
+        ],
     );
     assert_eq!(report["errors"][1]["line"], 3);
-    assert_eq!([&report["summary"]["skippedTemplates"], &report["summary"]["skippedDocuments"]], [2, 1]);
+    assert_eq!(
+        [
+            &report["summary"]["skippedTemplates"],
+            &report["summary"]["skippedDocuments"]
+        ],
+        [2, 1]
+    );
 }
 
 #[test]
 fn never_shows_a_secret() {
     let copy = json!({"metadata": {"uid": "a"}, "data": {"k": "c2VjcmV0"}}).to_string();
-    let metadata =
-        json!({"name": "a", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": copy}, "uid": "a"});
+    let metadata = json!({"name": "a", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": copy}, "uid": "a"});
     let secret = |value| json!({"apiVersion": "v1", "kind": "Secret", "immutable": true, "data": {"k": value}, "metadata": metadata});
     let folder = tempfile::tempdir().unwrap();
     save(folder.path(), "old.json", &secret("b2xkc2VjcmV0"));
     for format in ["human", "json", "sarif", "github", "markdown"] {
-        let said =
-            check(folder.path(), &format!("- --against old.json -o {format}"), &secret("bmV3c2VjcmV0").to_string())
-                .exits(1);
-        assert!(said.stdout.contains("data.k") && !format!("{said:?}").contains("2VjcmV0"), "{said:?}");
+        let said = check(
+            folder.path(),
+            &format!("- --against old.json -o {format}"),
+            &secret("bmV3c2VjcmV0").to_string(),
+        )
+        .exits(1);
+        assert!(
+            said.stdout.contains("data.k") && !format!("{said:?}").contains("2VjcmV0"),
+            "{said:?}"
+        );
     }
 }
 
@@ -147,11 +227,21 @@ fn speaks_to_code_review() {
     );
     let sarif = report(check(folder.path(), ". -o sarif", ""), 1);
     let place = json!({"artifactLocation": {"uri": "a%2C%20b.yaml", "uriBaseId": "%SRCROOT%"}, "region": {"startLine": 6, "startColumn": 3}});
-    assert_eq!(sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"], place);
+    assert_eq!(
+        sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"],
+        place
+    );
     let rule = &sarif["runs"][0]["tool"]["driver"]["rules"][1];
-    assert_eq!([&rule["id"], &rule["shortDescription"]["text"]], ["uid", "A manifest pins metadata.uid."]);
+    assert_eq!(
+        [&rule["id"], &rule["shortDescription"]["text"]],
+        ["uid", "A manifest pins metadata.uid."]
+    );
 
-    save(folder.path(), "a, b.yaml", &format!("# two\n# more lines\n{EXPORTED}"));
+    save(
+        folder.path(),
+        "a, b.yaml",
+        &format!("# two\n# more lines\n{EXPORTED}"),
+    );
     let moved = report(check(folder.path(), ". -o sarif", ""), 1);
     let fingerprints = |log: &Value| column(&log["runs"][0], "results", "partialFingerprints");
     assert_eq!(fingerprints(&moved), fingerprints(&sarif));
@@ -161,25 +251,57 @@ fn speaks_to_code_review() {
 #[test]
 fn pairs_by_identity_and_says_what_would_lose_data() {
     let folder = tempfile::tempdir().unwrap();
-    let git = |arguments: &str| run(Command::new("git").current_dir(folder.path()).args(arguments.split(' ')), "").ok();
-    save(folder.path(), "apps/old.yaml", &claim("volumeMode: Filesystem\n  storageClassName: fast"));
+    let git = |arguments: &str| {
+        run(
+            Command::new("git")
+                .current_dir(folder.path())
+                .args(arguments.split(' ')),
+            "",
+        )
+        .ok()
+    };
+    save(
+        folder.path(),
+        "apps/old.yaml",
+        &claim("volumeMode: Filesystem\n  storageClassName: fast"),
+    );
     git("init -q");
     git("add .");
     git("-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm base");
     git("mv apps/old.yaml apps/new.yaml");
-    save(folder.path(), "apps/new.yaml", &claim("storageClassName: fast"));
-    assert_has(&check(folder.path(), "apps --git-base HEAD", "").ok(), &["1 compared"]);
+    save(
+        folder.path(),
+        "apps/new.yaml",
+        &claim("storageClassName: fast"),
+    );
+    assert_has(
+        &check(folder.path(), "apps --git-base HEAD", "").ok(),
+        &["1 compared"],
+    );
 
-    save(folder.path(), "apps/new.yaml", &claim("storageClassName: slow"));
+    save(
+        folder.path(),
+        "apps/new.yaml",
+        &claim("storageClassName: slow"),
+    );
     for path in ["apps", "apps/new.yaml"] {
-        let finding = &report(check(folder.path(), &format!("{path} --git-base HEAD -o json"), ""), 1)["findings"][0];
+        let finding = &report(
+            check(
+                folder.path(),
+                &format!("{path} --git-base HEAD -o json"),
+                "",
+            ),
+            1,
+        )["findings"][0];
         assert_eq!(
             [&finding["field"], &finding["line"], &finding["losesData"]],
             [&json!("spec.storageClassName"), &json!(7), &json!(true)]
         );
     }
     assert_has(
-        &check(folder.path(), "apps --git-base nowhere", "").exits(2).stderr,
+        &check(folder.path(), "apps --git-base nowhere", "")
+            .exits(2)
+            .stderr,
         &["cannot find --git-base nowhere"],
     );
 }
@@ -188,7 +310,14 @@ fn pairs_by_identity_and_says_what_would_lose_data() {
 fn overlays_that_repeat_an_identity_are_not_mixed_up() {
     let folder = tempfile::tempdir().unwrap();
     for (name, class) in [("old/a", "fast"), ("new/a", "fast"), ("new/b", "slow")] {
-        save(folder.path(), &format!("{name}.yaml"), &claim(&format!("storageClassName: {class}")));
+        save(
+            folder.path(),
+            &format!("{name}.yaml"),
+            &claim(&format!("storageClassName: {class}")),
+        );
     }
-    assert_has(&check(folder.path(), "new --against old", "").ok(), &["1 compared; 1 not compared"]);
+    assert_has(
+        &check(folder.path(), "new --against old", "").ok(),
+        &["1 compared; 1 not compared"],
+    );
 }

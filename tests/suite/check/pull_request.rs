@@ -22,8 +22,11 @@ static PATH_TO_REHEARSE: LazyLock<OsString> =
     LazyLock::new(|| path_with(&["helm", "kustomize", "etcd", "kube-apiserver"]));
 
 fn path_with(programs: &[&str]) -> OsString {
-    let folders = programs.iter().map(|name| Path::new(tool(name, None).get_program()).with_file_name(""));
-    std::env::join_paths(folders.chain(std::env::split_paths(&std::env::var_os("PATH").unwrap()))).unwrap()
+    let folders = programs
+        .iter()
+        .map(|name| Path::new(tool(name, None).get_program()).with_file_name(""));
+    std::env::join_paths(folders.chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())))
+        .unwrap()
 }
 
 impl PullRequest {
@@ -41,15 +44,32 @@ impl PullRequest {
     }
 
     pub fn git(&self, arguments: &str) -> String {
-        let settings = ["user.name=test", "user.email=test@example.com", "commit.gpgsign=false"].map(|it| ["-c", it]);
-        run(Command::new("git").current_dir(self.path()).args(settings.as_flattened()).args(arguments.split(' ')), "")
-            .ok()
+        let settings = [
+            "user.name=test",
+            "user.email=test@example.com",
+            "commit.gpgsign=false",
+        ]
+        .map(|it| ["-c", it]);
+        run(
+            Command::new("git")
+                .current_dir(self.path())
+                .args(settings.as_flattened())
+                .args(arguments.split(' ')),
+            "",
+        )
+        .ok()
     }
 
     pub fn commit(&self, files: Files) {
         for (name, text) in files {
             if text.is_empty() {
-                run(Command::new("git").current_dir(self.path()).args(["rm", "-rq", name]), "").ok();
+                run(
+                    Command::new("git")
+                        .current_dir(self.path())
+                        .args(["rm", "-rq", name]),
+                    "",
+                )
+                .ok();
             } else {
                 save(self.path(), name, text);
             }
@@ -60,9 +80,14 @@ impl PullRequest {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = program();
-        command.current_dir(self.path()).arg("check").args(arguments.split_whitespace());
+        command
+            .current_dir(self.path())
+            .arg("check")
+            .args(arguments.split_whitespace());
         if arguments.contains("--render") {
-            command.env("PATH", &*PATH).env("XDG_CACHE_HOME", self.path().join(".git/cache"));
+            command
+                .env("PATH", &*PATH)
+                .env("XDG_CACHE_HOME", self.path().join(".git/cache"));
         }
         if arguments.contains("--rehearse") {
             command.env("PATH", &*PATH_TO_REHEARSE);
@@ -71,7 +96,10 @@ impl PullRequest {
     }
 
     pub fn check(&self, arguments: &str) -> Outcome {
-        run(&mut self.command(&format!("{arguments} --git-base base")), "")
+        run(
+            &mut self.command(&format!("{arguments} --git-base base")),
+            "",
+        )
     }
 
     /// Each finding's place, rule, object and field.
@@ -81,14 +109,26 @@ impl PullRequest {
         assert!(outcome.code < 2, "{outcome:?}");
         let report: Value = serde_json::from_str(&outcome.stdout).unwrap();
         let mut warnings = report["warnings"].as_array().into_iter().flatten();
-        assert!(warnings.all(|it| it["message"].as_str().unwrap().contains("it takes --render")), "{report:#}");
+        assert!(
+            warnings.all(|it| it["message"]
+                .as_str()
+                .unwrap()
+                .contains("it takes --render")),
+            "{report:#}"
+        );
         let line = |it: &Value| {
-            let [file, rule, object, field] = ["file", "rule", "object", "field"].map(|key| it[key].as_str().unwrap());
+            let [file, rule, object, field] =
+                ["file", "rule", "object", "field"].map(|key| it[key].as_str().unwrap());
             format!("{file}:{} {rule} {object} {field}", it["line"])
                 .trim_end()
                 .replace("PersistentVolumeClaim", "claim")
         };
-        report["findings"].as_array().unwrap().iter().map(line).collect()
+        report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(line)
+            .collect()
     }
 }
 
@@ -126,9 +166,13 @@ pub fn application(namespace: &str, source: &str) -> String {
     )
 }
 
-pub const LOCAL_CHART: &str = "chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: flux-system}}}";
+pub const LOCAL_CHART: &str =
+    "chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: flux-system}}}";
 pub const CHART: [(&str, &str); 3] = [
-    ("chart/Chart.yaml", "apiVersion: v2\nname: db\nversion: 1.0.0\n"),
+    (
+        "chart/Chart.yaml",
+        "apiVersion: v2\nname: db\nversion: 1.0.0\n",
+    ),
     ("chart/values.yaml", "class: quick\n"),
     (
         "chart/templates/claim.yaml",
@@ -156,14 +200,19 @@ struct Case {
 }
 
 fn listed(files: &BTreeMap<String, Option<String>>) -> Vec<(&str, &str)> {
-    files.iter().map(|(name, text)| (&**name, text.as_deref().unwrap_or_default())).collect()
+    files
+        .iter()
+        .map(|(name, text)| (&**name, text.as_deref().unwrap_or_default()))
+        .collect()
 }
 
 impl Case {
     fn fault(&self) -> Option<String> {
         let request = PullRequest(tempfile::tempdir().unwrap());
         request.git("init -q -b base");
-        self.origin.iter().for_each(|url| drop(request.git(&format!("remote add origin {url}"))));
+        self.origin
+            .iter()
+            .for_each(|url| drop(request.git(&format!("remote add origin {url}"))));
         for (tag, files) in &self.tags {
             request.commit(&listed(files));
             request.git(&format!("tag {tag}"));
@@ -173,14 +222,29 @@ impl Case {
         request.commit(&listed(&self.meanwhile));
         request.git("checkout -q request");
         request.commit(&listed(&self.new));
-        let Outcome { code, stdout, stderr } = run(&mut request.command(&self.args), "");
-        let says = |pattern: &String| Regex::new(pattern).unwrap().is_match(&format!("{stdout}{stderr}"));
-        let is_kept = |name: &String| std::fs::read_to_string(request.path().join(name)).ok() == self.new[name];
+        let Outcome {
+            code,
+            stdout,
+            stderr,
+        } = run(&mut request.command(&self.args), "");
+        let says = |pattern: &String| {
+            Regex::new(pattern)
+                .unwrap()
+                .is_match(&format!("{stdout}{stderr}"))
+        };
+        let is_kept = |name: &String| {
+            std::fs::read_to_string(request.path().join(name)).ok() == self.new[name]
+        };
         let passes = code == self.exit
             && self.says.iter().all(says)
             && !self.says_not.iter().any(says)
             && self.keeps.iter().all(is_kept);
-        (!passes).then(|| format!("{}: {}\nexit {code}\n{stdout}{stderr}", self.name, self.story))
+        (!passes).then(|| {
+            format!(
+                "{}: {}\nexit {code}\n{stdout}{stderr}",
+                self.name, self.story
+            )
+        })
     }
 }
 
@@ -190,7 +254,12 @@ fn play(flag: Option<&str>) {
     let texts = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
     let cases = texts
         .flat_map(|text| yaml_documents::<Case>(&text))
-        .filter(|case| ["--rehearse", "--render"].into_iter().find(|it| case.args.contains(it)) == flag);
+        .filter(|case| {
+            ["--rehearse", "--render"]
+                .into_iter()
+                .find(|it| case.args.contains(it))
+                == flag
+        });
     let faults: Vec<_> = cases.filter_map(|case| case.fault()).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

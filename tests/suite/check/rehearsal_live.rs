@@ -6,7 +6,9 @@ use serde_json::json;
 
 use super::rehearsal::{crd, deployment, findings, object};
 use super::report;
-use crate::support::{ADMIN, Cluster, HUMAN, Verb, assert_has, eventually, run, save, yaml, yaml_documents};
+use crate::support::{
+    ADMIN, Cluster, HUMAN, Verb, assert_has, eventually, run, save, yaml, yaml_documents,
+};
 
 const SETUP: &str = "
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: calm}, spec: {
@@ -36,19 +38,38 @@ const SETUP: &str = "
 fn finds_a_conflict_a_denial_and_a_missing_right_and_stores_nothing() {
     let cluster = Cluster::start_with(Cluster::versions().last().copied(), &[]);
     let folder = cluster.folder.path();
-    let installed = [deployment("web", "", "replicas: 1"), object("ConfigMap", "kept", "data: {a: b}")];
-    save(folder, "chart/Chart.yaml", &"{apiVersion: v2, name: web, version: 1.0.0}");
+    let installed = [
+        deployment("web", "", "replicas: 1"),
+        object("ConfigMap", "kept", "data: {a: b}"),
+    ];
+    save(
+        folder,
+        "chart/Chart.yaml",
+        &"{apiVersion: v2, name: web, version: 1.0.0}",
+    );
     save(folder, "chart/templates/all.yaml", &installed.concat());
     let helm = |verb| {
-        run(cluster.aim(crate::support::tool("helm", Some("4.2.0"))).args([verb, "web"]).arg(folder.join("chart")), "")
+        run(
+            cluster
+                .aim(crate::support::tool("helm", Some("4.2.0")))
+                .args([verb, "web"])
+                .arg(folder.join("chart")),
+            "",
+        )
     };
     helm("install").ok();
     let mut scaled = cluster.read(&yaml(&installed[0])).ok();
     scaled["spec"]["replicas"] = json!(5);
     cluster.write(Verb::Put.by(HUMAN), &scaled).ok();
-    yaml_documents(SETUP).iter().for_each(|object| drop(cluster.apply(object)));
+    yaml_documents(SETUP)
+        .iter()
+        .for_each(|object| drop(cluster.apply(object)));
     let loud = object("ConfigMap", "loud", "data: {loud: a}");
-    eventually("the policy holds", || !cluster.write(Verb::Create.by(ADMIN).dry(), &yaml(&loud)).is_ok());
+    eventually("the policy holds", || {
+        !cluster
+            .write(Verb::Create.by(ADMIN).dry(), &yaml(&loud))
+            .is_ok()
+    });
 
     let changed = [
         installed[0].clone(),
@@ -73,24 +94,59 @@ fn finds_a_conflict_a_denial_and_a_missing_right_and_stores_nothing() {
     // An object's resourceVersion is the revision of etcd at which it was last written.
     let revisions = || {
         changed.each_ref().map(|text| yaml(text)).map(|object| {
-            let answer = cluster.serves(&object).then(|| cluster.read(&object)).filter(crate::support::Answer::is_ok);
+            let answer = cluster
+                .serves(&object)
+                .then(|| cluster.read(&object))
+                .filter(crate::support::Answer::is_ok);
             answer.map(|found| found.ok()["metadata"]["resourceVersion"].take())
         })
     };
     let before = revisions();
     assert_eq!(before.iter().flatten().count(), 2);
 
-    let found = report(check(&cluster.kubeconfig(), "--rehearse --as system:serviceaccount:default:syncer"), 1);
-    let expected = ["ConfigMap loud", "ConfigMap nowhere/lost", "Deployment web spec.replicas", "Secret login"];
-    assert_eq!(findings(&found), expected.map(|it| format!("api-refusal {it}")), "{found:#}");
-    let reasons = ["no loud keys", r#"conflict with \"kubectl-edit\""#, "lacks the right", r#"\"nowhere\" not found"#];
+    let found = report(
+        check(
+            &cluster.kubeconfig(),
+            "--rehearse --as system:serviceaccount:default:syncer",
+        ),
+        1,
+    );
+    let expected = [
+        "ConfigMap loud",
+        "ConfigMap nowhere/lost",
+        "Deployment web spec.replicas",
+        "Secret login",
+    ];
+    assert_eq!(
+        findings(&found),
+        expected.map(|it| format!("api-refusal {it}")),
+        "{found:#}"
+    );
+    let reasons = [
+        "no loud keys",
+        r#"conflict with \"kubectl-edit\""#,
+        "lacks the right",
+        r#"\"nowhere\" not found"#,
+    ];
     assert_has(&found.to_string(), &reasons);
-    assert_eq!(found["summary"]["rehearsal"]["notRehearsed"], json!({"waiting": 2}));
+    assert_eq!(
+        found["summary"]["rehearsal"]["notRehearsed"],
+        json!({"waiting": 2})
+    );
     assert_eq!(revisions(), before);
-    assert_has(&helm("upgrade").exits(1).stderr, &["conflict with \"kubectl-edit\"", ".spec.replicas"]);
+    assert_has(
+        &helm("upgrade").exits(1).stderr,
+        &["conflict with \"kubectl-edit\"", ".spec.replicas"],
+    );
 
     let reader = cluster.service_account_kubeconfig("default", "reader");
     assert_eq!(report(check(&reader, ""), 0)["summary"]["compared"], 2);
-    assert_has(&check(&reader, "--rehearse").exits(2).stdout, &["a dry run takes the same right as the write"]);
-    assert_has(&check(&reader, "--rehearse --as a").exits(2).stdout, &["you may not impersonate"]);
+    assert_has(
+        &check(&reader, "--rehearse").exits(2).stdout,
+        &["a dry run takes the same right as the write"],
+    );
+    assert_has(
+        &check(&reader, "--rehearse --as a").exits(2).stdout,
+        &["you may not impersonate"],
+    );
 }

@@ -7,9 +7,14 @@ use fastrand::Rng;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::support::{Actor, Answer, Cluster, FLUX, Verb, Write, fields, repository, yaml_documents};
+use crate::support::{
+    Actor, Answer, Cluster, FLUX, Verb, Write, fields, repository, yaml_documents,
+};
 
-const UNGUARDED: Actor = Actor { group: "unguarded", ..FLUX };
+const UNGUARDED: Actor = Actor {
+    group: "unguarded",
+    ..FLUX
+};
 const DEAD_UID: &str = "11111111-2222-3333-4444-555555555555";
 const ROUNDS: usize = 3;
 
@@ -42,30 +47,52 @@ struct Tally {
 #[ignore = "needs a control plane"]
 fn no_repair_drops_or_changes_what_a_controller_owns() {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (objects, mut rng) = (number("CASES", 3_000) / 25, Rng::with_seed(number("SEED", 1)));
+    let (objects, mut rng) = (
+        number("CASES", 3_000) / 25,
+        Rng::with_seed(number("SEED", 1)),
+    );
     let cluster = Cluster::start();
     let guard = cluster.guard("");
-    let seeds: Vec<Seed> = yaml_documents(&std::fs::read_to_string(repository("tests/data/operated.yaml")).unwrap());
-    seeds.iter().filter_map(|seed| seed.needs.as_ref()).for_each(|needed| cluster.settle(&cluster.apply(needed)));
+    let seeds: Vec<Seed> =
+        yaml_documents(&std::fs::read_to_string(repository("tests/data/operated.yaml")).unwrap());
+    seeds
+        .iter()
+        .filter_map(|seed| seed.needs.as_ref())
+        .for_each(|needed| cluster.settle(&cluster.apply(needed)));
 
     let mut tally = Tally::default();
     for (number, seed) in (0..objects).zip(seeds.iter().cycle()) {
-        let numbered =
-            |value: &Value| serde_json::from_str(&value.to_string().replace("$N", &number.to_string())).unwrap();
+        let numbered = |value: &Value| {
+            serde_json::from_str(&value.to_string().replace("$N", &number.to_string())).unwrap()
+        };
         let changes = seed.changes.iter().map(numbered).collect();
-        let seed =
-            Seed { needs: None, manifest: numbered(&seed.manifest), operator: numbered(&seed.operator), changes };
+        let seed = Seed {
+            needs: None,
+            manifest: numbered(&seed.manifest),
+            operator: numbered(&seed.operator),
+            changes,
+        };
         play(&cluster, &seed, &mut rng, &mut tally);
     }
     let faults = std::mem::take(&mut tally.faults);
     println!("1.{}: {tally:?}, {} faults", cluster.minor, faults.len());
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     assert!(
-        [tally.passed_unguarded, tally.repaired_exports, tally.repaired_replaces, tally.kept_versions]
-            .iter()
-            .all(|n| *n > 0)
+        [
+            tally.passed_unguarded,
+            tally.repaired_exports,
+            tally.repaired_replaces,
+            tally.kept_versions
+        ]
+        .iter()
+        .all(|n| *n > 0)
     );
-    assert_eq!(guard.count("gitops_guard_errors_total{reason=\"object\""), 0, "{}", guard.process.log());
+    assert_eq!(
+        guard.count("gitops_guard_errors_total{reason=\"object\""),
+        0,
+        "{}",
+        guard.process.log()
+    );
 }
 
 fn merged(mut object: Value, patch: &Value) -> Value {
@@ -74,23 +101,48 @@ fn merged(mut object: Value, patch: &Value) -> Value {
 }
 
 fn play(cluster: &Cluster, seed: &Seed, rng: &mut Rng, tally: &mut Tally) {
-    let first = merged(seed.manifest.clone(), &json!({"metadata": {"labels": {"dropped": "later"}}}));
-    let created = cluster.write([Verb::Create, Verb::Apply][rng.usize(..2)].by(UNGUARDED), &first).ok();
+    let first = merged(
+        seed.manifest.clone(),
+        &json!({"metadata": {"labels": {"dropped": "later"}}}),
+    );
+    let created = cluster
+        .write(
+            [Verb::Create, Verb::Apply][rng.usize(..2)].by(UNGUARDED),
+            &first,
+        )
+        .ok();
     cluster.settle(&created);
     let owner = json!({"apiVersion": "v1", "kind": "Node", "name": "a", "uid": "live-owner"});
-    let marks =
-        json!({"labels": {"role": "primary"}, "annotations": {"a.test/seen": "yes"}, "ownerReferences": [owner]});
+    let marks = json!({"labels": {"role": "primary"}, "annotations": {"a.test/seen": "yes"}, "ownerReferences": [owner]});
     let written = merged(json!({"metadata": marks}), &seed.operator);
-    cluster.write(Write { body: Some(&written), ..Verb::Patch.by(Actor::named("operator")) }, &first).ok();
+    cluster
+        .write(
+            Write {
+                body: Some(&written),
+                ..Verb::Patch.by(Actor::named("operator"))
+            },
+            &first,
+        )
+        .ok();
 
     let mut manifest = seed.manifest.clone();
     for round in 0..ROUNDS {
-        manifest = seed.changes.get(round).map_or(manifest.clone(), |change| merged(manifest, change));
+        manifest = seed
+            .changes
+            .get(round)
+            .map_or(manifest.clone(), |change| merged(manifest, change));
         cluster.settle(&first);
         let live = cluster.read(&first).ok();
-        let (verb, is_export) =
-            [(Verb::Put, false), (Verb::Put, false), (Verb::Apply, true), (Verb::Apply, false)][rng.usize(..4)];
-        let mut sent = merged(manifest.clone(), &json!({"metadata": {"labels": {format!("round-{round}"): "a"}}}));
+        let (verb, is_export) = [
+            (Verb::Put, false),
+            (Verb::Put, false),
+            (Verb::Apply, true),
+            (Verb::Apply, false),
+        ][rng.usize(..4)];
+        let mut sent = merged(
+            manifest.clone(),
+            &json!({"metadata": {"labels": {format!("round-{round}"): "a"}}}),
+        );
         if is_export {
             sent = exported(sent, &live);
         } else if verb == Verb::Put && rng.bool() {
@@ -98,12 +150,25 @@ fn play(cluster: &Cluster, seed: &Seed, rng: &mut Rng, tally: &mut Tally) {
         }
         let bare = cluster.write(verb.by(UNGUARDED).dry(), &sent);
         // A replace that the API server accepts wipes what it wipes, and would leave the later rounds nothing to keep.
-        let guarded = cluster.write(Write { dry_run: bare.is_ok() && verb == Verb::Put, ..verb.by(FLUX) }, &sent);
-        let fault = judge(&bare, &guarded, &live, &written, &sent, tally);
-        let case = format!("{} {verb:?} in round {round}, export: {is_export}", sent["kind"]);
-        tally.faults.extend(
-            fault.map(|fault| format!("{case}: {fault}\n  {}\n  {}", bare.message(), guarded.guard_warnings())),
+        let guarded = cluster.write(
+            Write {
+                dry_run: bare.is_ok() && verb == Verb::Put,
+                ..verb.by(FLUX)
+            },
+            &sent,
         );
+        let fault = judge(&bare, &guarded, &live, &written, &sent, tally);
+        let case = format!(
+            "{} {verb:?} in round {round}, export: {is_export}",
+            sent["kind"]
+        );
+        tally.faults.extend(fault.map(|fault| {
+            format!(
+                "{case}: {fault}\n  {}\n  {}",
+                bare.message(),
+                guarded.guard_warnings()
+            )
+        }));
     }
 }
 
@@ -115,7 +180,8 @@ fn exported(mut manifest: Value, live: &Value) -> Value {
         &json!({"resourceVersion": "7", "uid": DEAD_UID, "ownerReferences": [owner]}),
     );
     if live["spec"]["claimRef"].is_object() {
-        manifest["spec"]["claimRef"] = merged(live["spec"]["claimRef"].clone(), &json!({"uid": DEAD_UID}));
+        manifest["spec"]["claimRef"] =
+            merged(live["spec"]["claimRef"].clone(), &json!({"uid": DEAD_UID}));
     }
     manifest
 }
@@ -132,7 +198,8 @@ fn judge(
     tally.writes += 1;
     if bare.is_ok() {
         tally.passed_unguarded += 1;
-        return (!guarded.is_ok() || !said.is_empty()).then(|| format!("harmed: {}", guarded.message()));
+        return (!guarded.is_ok() || !said.is_empty())
+            .then(|| format!("harmed: {}", guarded.message()));
     }
     if guarded.code == 403 && guarded.message().contains("gitops-guard: ") {
         tally.denied += 1;
@@ -150,25 +217,40 @@ fn judge(
     tally.kept_versions += usize::from(said.contains("storedVersions"));
 
     let stored = &guarded.body;
-    let leaves = fields(written, "").into_iter().filter(|(_, value)| !value.is_object() && !value.is_array());
-    let is_overridden = |pointer: &str| sent.pointer(pointer).is_some_and(|value| value != DEAD_UID);
-    let lost =
-        leaves.filter(|(pointer, _)| stored.pointer(pointer) != live.pointer(pointer) && !is_overridden(pointer));
+    let leaves = fields(written, "")
+        .into_iter()
+        .filter(|(_, value)| !value.is_object() && !value.is_array());
+    let is_overridden =
+        |pointer: &str| sent.pointer(pointer).is_some_and(|value| value != DEAD_UID);
+    let lost = leaves.filter(|(pointer, _)| {
+        stored.pointer(pointer) != live.pointer(pointer) && !is_overridden(pointer)
+    });
     let lost = Vec::from_iter(lost.map(|(pointer, _)| pointer));
-    let claims =
-        stored["metadata"]["managedFields"].as_array().unwrap().iter().find(|entry| entry["manager"] == "manager");
+    let claims = stored["metadata"]["managedFields"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|entry| entry["manager"] == "manager");
     let was_replaced = said.contains("what controllers put there");
     [
         (!lost.is_empty(), format!("lost {lost:?}")),
         (
-            merged(stored.clone(), &json!({"metadata": {"managedFields": null}})).to_string().contains(DEAD_UID),
+            merged(
+                stored.clone(),
+                &json!({"metadata": {"managedFields": null}}),
+            )
+            .to_string()
+            .contains(DEAD_UID),
             "stored a dead uid".into(),
         ),
         (
             !claims.is_some_and(|entry| entry.to_string().contains("f:role")),
             "the operator no longer owns its label".into(),
         ),
-        (was_replaced && !stored["metadata"]["labels"]["dropped"].is_null(), "kept a label that Git dropped".into()),
+        (
+            was_replaced && !stored["metadata"]["labels"]["dropped"].is_null(),
+            "kept a label that Git dropped".into(),
+        ),
     ]
     .into_iter()
     .find_map(|(is_fault, fault)| is_fault.then_some(fault))

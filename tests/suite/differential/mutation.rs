@@ -3,7 +3,13 @@ use serde_json::{Value, json};
 
 use crate::support::fields;
 
-const ADDRESS: [&str; 5] = ["/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"];
+const ADDRESS: [&str; 5] = [
+    "/apiVersion",
+    "/kind",
+    "/metadata",
+    "/metadata/name",
+    "/metadata/namespace",
+];
 /// Other values that a field would accept on a create.
 const ALTERNATIVES: &[&[&str]] = &[
     &["ReadWriteOnce", "ReadWriteMany", "ReadOnlyMany"],
@@ -71,16 +77,24 @@ impl Mutation {
                 0 | 1 => return Some(Self::Omit(pointer.clone())),
                 2 => emptied(value),
                 3..=5 => changed(value, rng),
-                6 => SPELLINGS.iter().find(|(text, _)| value == text).map(|(_, other)| json!(other)),
-                _ => {
-                    value.as_array().filter(|items| items.len() > 1).map(|items| items.iter().rev().cloned().collect())
-                }
+                6 => SPELLINGS
+                    .iter()
+                    .find(|(text, _)| value == text)
+                    .map(|(_, other)| json!(other)),
+                _ => value
+                    .as_array()
+                    .filter(|items| items.len() > 1)
+                    .map(|items| items.iter().rev().cloned().collect()),
             };
             Some(Self::Set(pointer.clone(), new?))
         };
         let mut candidates: Vec<_> = fields.iter().filter_map(mutation).collect();
         if candidates.is_empty() {
-            candidates.extend(fields.iter().map(|(pointer, _)| Self::Omit(pointer.clone())));
+            candidates.extend(
+                fields
+                    .iter()
+                    .map(|(pointer, _)| Self::Omit(pointer.clone())),
+            );
         }
         rng.choice(candidates)
     }
@@ -113,8 +127,13 @@ fn changed(value: &Value, rng: &mut Rng) -> Option<Value> {
     Some(match value {
         Value::Bool(flag) => json!(!flag),
         Value::Number(number) => json!(number.as_i64()? + if rng.bool() { 1 } else { -1 }),
-        Value::String(text) => match ALTERNATIVES.iter().find(|group| group.contains(&text.as_str())) {
-            Some(group) => json!(rng.choice(Vec::from_iter(group.iter().filter(|other| *other != text)))?),
+        Value::String(text) => match ALTERNATIVES
+            .iter()
+            .find(|group| group.contains(&text.as_str()))
+        {
+            Some(group) => {
+                json!(rng.choice(Vec::from_iter(group.iter().filter(|other| *other != text)))?)
+            }
             None => json!(format!("{text}1")),
         },
         _ => return None,

@@ -19,18 +19,26 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn register(cluster: &Cluster) -> Self {
-        let (last, server) = (Arc::<Mutex<Option<String>>>::default(), Runtime::new().unwrap());
+        let (last, server) = (
+            Arc::<Mutex<Option<String>>>::default(),
+            Runtime::new().unwrap(),
+        );
         let kept = last.clone();
         let record = move |body: hyper::body::Bytes| {
             let review = String::from_utf8(body.into()).unwrap();
-            let response =
-                json!({"uid": serde_json::from_str::<Value>(&review).unwrap()["request"]["uid"], "allowed": true});
+            let response = json!({"uid": serde_json::from_str::<Value>(&review).unwrap()["request"]["uid"], "allowed": true});
             *kept.lock().unwrap() = Some(review);
             let answer = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
             answer.to_string().into()
         };
-        let (authority, folder, port) = (Authority::new(), tempfile::tempdir().unwrap(), free_port());
-        rewriter::serve(&server, port, &authority.issue(folder.path(), "127.0.0.1"), record);
+        let (authority, folder, port) =
+            (Authority::new(), tempfile::tempdir().unwrap(), free_port());
+        rewriter::serve(
+            &server,
+            port,
+            &authority.issue(folder.path(), "127.0.0.1"),
+            record,
+        );
         cluster.apply(&json!({
             "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
             "metadata": {"name": "recorder"},
@@ -45,12 +53,18 @@ impl Recorder {
             cluster.probe(UNGUARDED);
             last.lock().unwrap().take().is_some()
         });
-        Self { last, minor: cluster.minor.try_into().unwrap(), _server: server }
+        Self {
+            last,
+            minor: cluster.minor.try_into().unwrap(),
+            _server: server,
+        }
     }
 
     /// The row that the last write broke, if it broke no other. Only then does a refusal vouch for the row.
     pub fn take_sole_row(&self) -> Option<Row> {
         let review = self.last.lock().unwrap().take()?;
-        <[Row; 1]>::try_from(Row::broken_by(&review, self.minor).unwrap()).ok().map(|[row]| row)
+        <[Row; 1]>::try_from(Row::broken_by(&review, self.minor).unwrap())
+            .ok()
+            .map(|[row]| row)
     }
 }

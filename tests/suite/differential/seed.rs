@@ -4,7 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::UNGUARDED;
-use crate::support::{ADMIN, CONTROLLER, Cluster, Verb, Write, eventually, repository, yaml_documents};
+use crate::support::{
+    ADMIN, CONTROLLER, Cluster, Verb, Write, eventually, repository, yaml_documents,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -51,7 +53,9 @@ pub struct Planted {
 /// Makes each state twice, by create and by apply, since the two leave different owners behind.
 pub fn plant(cluster: &Cluster) -> Vec<Planted> {
     let mut planted = Vec::new();
-    for mut seed in yaml_documents::<Seed>(&std::fs::read_to_string(repository("tests/data/seeds.yaml")).unwrap()) {
+    for mut seed in yaml_documents::<Seed>(
+        &std::fs::read_to_string(repository("tests/data/seeds.yaml")).unwrap(),
+    ) {
         for needed in &seed.needs {
             cluster.apply(needed);
             cluster.settle(needed);
@@ -62,11 +66,19 @@ pub fn plant(cluster: &Cluster) -> Vec<Planted> {
         }
         let plain = [State::default()];
         for (index, state) in seed.states.as_deref().unwrap_or(&plain).iter().enumerate() {
-            for verb in [Verb::Create, Verb::Apply].into_iter().filter(|_| state.since <= cluster.minor) {
+            for verb in [Verb::Create, Verb::Apply]
+                .into_iter()
+                .filter(|_| state.since <= cluster.minor)
+            {
                 let mut manifest = seed.manifest.clone();
                 json_patch::merge(&mut manifest, state.with.as_ref().unwrap_or(&json!({})));
                 let numbered = |value: &Value| {
-                    serde_json::from_str(&value.to_string().replace("$N", &(planted.len() + 1).to_string())).unwrap()
+                    serde_json::from_str(
+                        &value
+                            .to_string()
+                            .replace("$N", &(planted.len() + 1).to_string()),
+                    )
+                    .unwrap()
                 };
                 let manifest: Value = numbered(&manifest);
                 let made = cluster.write(verb.by(UNGUARDED), &manifest);
@@ -80,10 +92,19 @@ pub fn plant(cluster: &Cluster) -> Vec<Planted> {
                 export["metadata"]
                     .as_object_mut()
                     .unwrap()
-                    .retain(|key, _| !["resourceVersion", "uid", "managedFields"].contains(&&**key));
+                    .retain(|key, _| {
+                        !["resourceVersion", "uid", "managedFields"].contains(&&**key)
+                    });
                 let name = format!("{} {index} by {verb:?}", manifest["kind"].as_str().unwrap());
                 let extras = seed.extras.iter().map(numbered).collect();
-                planted.push(Planted { name, manifest, export, version, extras, weight: seed.weight.unwrap_or(1) });
+                planted.push(Planted {
+                    name,
+                    manifest,
+                    export,
+                    version,
+                    extras,
+                    weight: seed.weight.unwrap_or(1),
+                });
             }
         }
     }
@@ -93,7 +114,10 @@ pub fn plant(cluster: &Cluster) -> Vec<Planted> {
 /// A kind moves from an alpha or beta version to a stable one, and each API server serves only some of those.
 fn serve_in_some_version(cluster: &Cluster, manifest: &mut Value) -> bool {
     let written = manifest["apiVersion"].as_str().unwrap().to_owned();
-    let Some((group, _)) = written.split_once('/').filter(|(_, version)| *version != "v1") else {
+    let Some((group, _)) = written
+        .split_once('/')
+        .filter(|(_, version)| *version != "v1")
+    else {
         return cluster.serves(manifest);
     };
     ["v1", "v1beta1", "v1alpha1"].iter().any(|version| {
@@ -110,27 +134,45 @@ fn await_admission(cluster: &Cluster, seed: &Seed) {
     sent["metadata"]["name"] = json!("probe");
     eventually("the admission plugins fill in their fields", || {
         let admitted = cluster.write(Verb::Create.by(UNGUARDED).dry(), &sent).body;
-        probe.gains.iter().all(|pointer| admitted.pointer(pointer).is_some())
+        probe
+            .gains
+            .iter()
+            .all(|pointer| admitted.pointer(pointer).is_some())
     });
 }
 
 fn grow(cluster: &Cluster, manifest: &Value, state: &State) -> Value {
     if manifest["kind"] == "CustomResourceDefinition" {
         eventually("the CRD is established", || {
-            cluster.read(manifest).body["status"].to_string().contains("InitialNamesAccepted")
+            cluster.read(manifest).body["status"]
+                .to_string()
+                .contains("InitialNamesAccepted")
         });
     }
     if let Some(node) = &state.node {
-        let binding =
-            json!({"apiVersion": "v1", "kind": "Binding", "metadata": manifest["metadata"], "target": {"name": node}});
+        let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": manifest["metadata"], "target": {"name": node}});
         cluster.write(Verb::Create.by(CONTROLLER), &binding).ok();
     }
     if let Some(patch) = &state.patch {
-        cluster.write(Write { body: Some(patch), ..Verb::Patch.by(CONTROLLER) }, manifest).ok();
+        cluster
+            .write(
+                Write {
+                    body: Some(patch),
+                    ..Verb::Patch.by(CONTROLLER)
+                },
+                manifest,
+            )
+            .ok();
     }
     if let Some(status) = &state.status {
         cluster
-            .write(Write { body: Some(&json!({"status": status})), ..Verb::Patch.by(CONTROLLER).status() }, manifest)
+            .write(
+                Write {
+                    body: Some(&json!({"status": status})),
+                    ..Verb::Patch.by(CONTROLLER).status()
+                },
+                manifest,
+            )
             .ok();
     }
     if state.deleted {

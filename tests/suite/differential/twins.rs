@@ -12,11 +12,19 @@ use method::{LAST_APPLIED, Method, Route, add, key_of, patch, unguarded};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::support::{ADMIN, Actor, Answer, Cluster, HUMAN, Verb, repository, yaml, yaml_documents};
+use crate::support::{
+    ADMIN, Actor, Answer, Cluster, HUMAN, Verb, repository, yaml, yaml_documents,
+};
 
 const COMMITS: usize = 4;
-const TERRAFORM: Actor = Actor { manager: "Terraform", ..ADMIN };
-const SCRIPT: Actor = Actor { manager: "OpenAPI-Generator", ..ADMIN };
+const TERRAFORM: Actor = Actor {
+    manager: "Terraform",
+    ..ADMIN
+};
+const SCRIPT: Actor = Actor {
+    manager: "OpenAPI-Generator",
+    ..ADMIN
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,8 +68,12 @@ fn a_repaired_write_stores_what_it_would_have_stored_without_its_fault() {
     let (writes, mut rng) = (number("CASES", 400), Rng::with_seed(number("SEED", 1)));
     let cluster = Cluster::start();
     let guard = cluster.guard("");
-    let seeds: Vec<Seed> = yaml_documents(&std::fs::read_to_string(repository("tests/data/commits.yaml")).unwrap());
-    seeds.iter().filter_map(|seed| seed.needs.as_ref()).for_each(|needed| cluster.settle(&cluster.apply(needed)));
+    let seeds: Vec<Seed> =
+        yaml_documents(&std::fs::read_to_string(repository("tests/data/commits.yaml")).unwrap());
+    seeds
+        .iter()
+        .filter_map(|seed| seed.needs.as_ref())
+        .for_each(|needed| cluster.settle(&cluster.apply(needed)));
 
     let mut tally = Tally::default();
     for (number, seed) in seeds.iter().cycle().enumerate() {
@@ -71,11 +83,20 @@ fn a_repaired_write_stores_what_it_would_have_stored_without_its_fault() {
         Story::draw(&cluster, seed, number, &mut rng).play(&mut rng, &mut tally);
     }
     let wrong = std::mem::take(&mut tally.wrong);
-    println!("1.{}: {} wrong objects, {tally:?}", cluster.minor, wrong.len());
+    println!(
+        "1.{}: {} wrong objects, {tally:?}",
+        cluster.minor,
+        wrong.len()
+    );
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert!(tally.repaired.len() == Method::ALL.len() && tally.left_to_a_rival > 0);
     assert!(tally.repaired_with_removals > writes / 10 && tally.refused_otherwise < writes / 10);
-    assert_eq!(guard.count("gitops_guard_errors_total{reason=\"object\""), 0, "{}", guard.process.log());
+    assert_eq!(
+        guard.count("gitops_guard_errors_total{reason=\"object\""),
+        0,
+        "{}",
+        guard.process.log()
+    );
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -110,27 +131,62 @@ impl<'a> Story<'a> {
     fn draw(cluster: &'a Cluster, seed: &'a Seed, number: usize, rng: &mut Rng) -> Self {
         let method = rng.choice(Method::ALL).unwrap();
         let has_rival = !seed.switch[0].is_null() && method != Method::Replace && rng.u8(..3) == 0;
-        let rival = if has_rival { rng.choice([Rival::Release, Rival::Operator]).unwrap() } else { Rival::Nobody };
+        let rival = if has_rival {
+            rng.choice([Rival::Release, Rival::Operator]).unwrap()
+        } else {
+            Rival::Nobody
+        };
         // In a replace of what holds data, a creator of an unknown name counts as a controller.
         let holds_data = seed.manifest["kind"] == "PersistentVolumeClaim";
         let script = (method != Method::Replace || !holds_data).then_some(SCRIPT);
-        let creator = rng.choice([None, Some(HUMAN), Some(TERRAFORM), Some(TERRAFORM), script]).unwrap();
-        let switches_at = if rival == Rival::Operator { COMMITS + 1 } else { rng.usize(1..=COMMITS) };
+        let creator = rng
+            .choice([None, Some(HUMAN), Some(TERRAFORM), Some(TERRAFORM), script])
+            .unwrap();
+        let switches_at = if rival == Rival::Operator {
+            COMMITS + 1
+        } else {
+            rng.usize(1..=COMMITS)
+        };
         let may_inherit = creator.is_some() && rival == Rival::Nobody && method != Method::Replace;
         let is_inherited = may_inherit && (method == Method::Patch || rng.bool());
-        Self { cluster, seed, number, method, creator, rival, side: rng.usize(..2), switches_at, is_inherited }
+        Self {
+            cluster,
+            seed,
+            number,
+            method,
+            creator,
+            rival,
+            side: rng.usize(..2),
+            switches_at,
+            is_inherited,
+        }
     }
 
     fn play(&self, rng: &mut Rng, tally: &mut Tally) {
-        let marks = ["metadata: {labels: {tier: gold}}", "metadata: {annotations: {note: old}}"].map(yaml);
-        let mut earlier = Commit { number: 0, parts: [&self.seed.parts[..], &marks].concat(), is_pinned: false };
-        let mut sound = [Twin::Faulty, Twin::Sound].map(|twin| self.plant(twin, &earlier))[1].take();
+        let marks = [
+            "metadata: {labels: {tier: gold}}",
+            "metadata: {annotations: {note: old}}",
+        ]
+        .map(yaml);
+        let mut earlier = Commit {
+            number: 0,
+            parts: [&self.seed.parts[..], &marks].concat(),
+            is_pinned: false,
+        };
+        let mut sound =
+            [Twin::Faulty, Twin::Sound].map(|twin| self.plant(twin, &earlier))[1].take();
         for number in 1..=COMMITS {
             let parts = Vec::from_iter(earlier.parts.iter().filter(|_| rng.u8(..3) > 0).cloned());
             let can_pin = matches!(self.method, Method::ServerSide | Method::ClientSide);
-            let commit = Commit { number, parts, is_pinned: can_pin && rng.bool() };
+            let commit = Commit {
+                number,
+                parts,
+                is_pinned: can_pin && rng.bool(),
+            };
             let [old, new] = [&earlier, &commit].map(|commit| self.manifest(Twin::Faulty, commit));
-            let bare = self.method.send(self.cluster, Route::DryRunPast, &old, &new);
+            let bare = self
+                .method
+                .send(self.cluster, Route::DryRunPast, &old, &new);
             // A replace that needs no repair wipes what the later commits are about.
             if bare.is_ok() && self.method == Method::Replace {
                 break;
@@ -144,23 +200,37 @@ impl<'a> Story<'a> {
                 let [stored, expected] = [(Twin::Faulty, &guarded.body), (Twin::Sound, &sound)]
                     .map(|(twin, object)| self.content(twin, object));
                 let is_contested = self.rival == Rival::Operator;
-                (stored != expected && !is_contested).then(|| format!("it stored {stored}\n  and not {expected}"))
+                (stored != expected && !is_contested)
+                    .then(|| format!("it stored {stored}\n  and not {expected}"))
             } else {
-                bare.is_ok().then(|| format!("it failed: {}", guarded.message()))
+                bare.is_ok()
+                    .then(|| format!("it failed: {}", guarded.message()))
             };
             if let Some(fault) = fault {
-                let (method, rival, creator) = (self.method, self.rival, self.creator.map(|actor| actor.manager));
-                let case = format!("{} by {method:?} after {creator:?}, {rival:?}, commit {number}", new["kind"]);
-                tally.wrong.push(format!("{case}: {fault}\n  {}", guarded.guard_warnings()));
+                let (method, rival, creator) = (
+                    self.method,
+                    self.rival,
+                    self.creator.map(|actor| actor.manager),
+                );
+                let case = format!(
+                    "{} by {method:?} after {creator:?}, {rival:?}, commit {number}",
+                    new["kind"]
+                );
+                tally
+                    .wrong
+                    .push(format!("{case}: {fault}\n  {}", guarded.guard_warnings()));
                 break;
             }
             match (bare.is_ok(), guarded.is_ok()) {
                 (true, _) => tally.passed_unguarded += 1,
                 (_, true) => {
                     *tally.repaired.entry(self.method).or_default() += 1;
-                    tally.repaired_with_removals += u64::from(commit.parts.len() < earlier.parts.len());
+                    tally.repaired_with_removals +=
+                        u64::from(commit.parts.len() < earlier.parts.len());
                 }
-                _ if self.rival != Rival::Nobody && guarded.code == 422 => tally.left_to_a_rival += 1,
+                _ if self.rival != Rival::Nobody && guarded.code == 422 => {
+                    tally.left_to_a_rival += 1
+                }
                 _ => tally.refused_otherwise += 1,
             }
             if !guarded.is_ok() {
@@ -169,7 +239,9 @@ impl<'a> Story<'a> {
             earlier = commit;
         }
         for twin in [Twin::Faulty, Twin::Sound] {
-            self.cluster.write(Verb::Delete.by(ADMIN), &self.manifest(twin, &earlier)).ok();
+            self.cluster
+                .write(Verb::Delete.by(ADMIN), &self.manifest(twin, &earlier))
+                .ok();
         }
     }
 
@@ -177,7 +249,9 @@ impl<'a> Story<'a> {
     fn rival_is_overruled(&self, commit: &Commit, bare: &Answer) -> bool {
         let is_contested = match self.rival {
             Rival::Nobody => false,
-            Rival::Release => commit.number == self.switches_at && self.method == Method::ServerSide,
+            Rival::Release => {
+                commit.number == self.switches_at && self.method == Method::ServerSide
+            }
             Rival::Operator => commit.number == 1,
         };
         is_contested && !bare.is_ok()
@@ -193,10 +267,14 @@ impl<'a> Story<'a> {
         if self.creator.is_some() || self.method != Method::ServerSide {
             let mut made = manifest.clone();
             add(&mut made, &self.seed.switch[self.side_at(twin, 0)]);
-            cluster.write(Verb::Create.by(unguarded(creator)), &made).ok();
+            cluster
+                .write(Verb::Create.by(unguarded(creator)), &made)
+                .ok();
         }
         if self.method != Method::Replace {
-            let adopted = self.method.send(cluster, Route::Through, &Value::Null, &manifest);
+            let adopted = self
+                .method
+                .send(cluster, Route::Through, &Value::Null, &manifest);
             assert!(adopted.is_ok(), "{}", adopted.message());
         }
         let side = |side: usize| self.partial(twin, &[&self.seed.switch[side % 2]]);
@@ -204,10 +282,19 @@ impl<'a> Story<'a> {
         match self.rival {
             Rival::Release => {
                 let wanted = side(self.side_at(twin, 0));
-                cluster.write(Verb::Apply.by(unguarded(Actor::named("fleet"))), &wanted).ok();
+                cluster
+                    .write(Verb::Apply.by(unguarded(Actor::named("fleet"))), &wanted)
+                    .ok();
             }
             Rival::Operator if twin == Twin::Faulty => {
-                patch(cluster, operator, false, &side(self.side), &side(self.side + 1)).ok();
+                patch(
+                    cluster,
+                    operator,
+                    false,
+                    &side(self.side),
+                    &side(self.side + 1),
+                )
+                .ok();
             }
             Rival::Nobody | Rival::Operator => {}
         }
@@ -217,7 +304,14 @@ impl<'a> Story<'a> {
     fn operate(&self, twin: Twin) -> Value {
         let marks = yaml("metadata: {labels: {role: primary}, annotations: {a.test/seen: 'yes'}}");
         let written = self.partial(twin, &[&marks, &self.seed.operator, &self.seed.fixed]);
-        patch(self.cluster, unguarded(Actor::named("operator")), false, &Value::Null, &written).ok()
+        patch(
+            self.cluster,
+            unguarded(Actor::named("operator")),
+            false,
+            &Value::Null,
+            &written,
+        )
+        .ok()
     }
 
     /// A replace with no fault has the live version, and what cannot be left out. The operator then mends what it wiped.
@@ -240,11 +334,17 @@ impl<'a> Story<'a> {
 
     fn manifest(&self, twin: Twin, commit: &Commit) -> Value {
         let mut manifest = self.seed.manifest.clone();
-        let stamp =
-            json!({"metadata": {"labels": {"commit": commit.number.to_string()}, "annotations": {"team": "a"}}});
+        let stamp = json!({"metadata": {"labels": {"commit": commit.number.to_string()}, "annotations": {"team": "a"}}});
         let side = &self.seed.switch[self.side_at(twin, commit.number)];
-        let side = if self.is_inherited && commit.number < self.switches_at { &Value::Null } else { side };
-        [side, &stamp].into_iter().chain(&commit.parts).for_each(|part| add(&mut manifest, part));
+        let side = if self.is_inherited && commit.number < self.switches_at {
+            &Value::Null
+        } else {
+            side
+        };
+        [side, &stamp]
+            .into_iter()
+            .chain(&commit.parts)
+            .for_each(|part| add(&mut manifest, part));
         if commit.is_pinned && twin == Twin::Faulty {
             manifest["metadata"]["resourceVersion"] = json!("7");
         }
@@ -253,20 +353,33 @@ impl<'a> Story<'a> {
 
     fn partial(&self, twin: Twin, parts: &[&Value]) -> Value {
         let whole = &self.seed.manifest;
-        let mut manifest =
-            json!({"apiVersion": whole["apiVersion"], "kind": whole["kind"], "metadata": {"name": "$NAME"}});
+        let mut manifest = json!({"apiVersion": whole["apiVersion"], "kind": whole["kind"], "metadata": {"name": "$NAME"}});
         parts.iter().for_each(|part| add(&mut manifest, part));
         self.fill_in(twin, &manifest)
     }
 
     fn placeholders(&self, twin: Twin) -> [(&'static str, String); 2] {
-        let name = if twin == Twin::Faulty { "faulty" } else { "sound" };
-        let words = if twin == Twin::Faulty && self.method == Method::ClientSide { 35_000 } else { 2 };
-        [("$NAME", format!("{name}-{}", self.number)), ("$FILLER", "fill".repeat(words))]
+        let name = if twin == Twin::Faulty {
+            "faulty"
+        } else {
+            "sound"
+        };
+        let words = if twin == Twin::Faulty && self.method == Method::ClientSide {
+            35_000
+        } else {
+            2
+        };
+        [
+            ("$NAME", format!("{name}-{}", self.number)),
+            ("$FILLER", "fill".repeat(words)),
+        ]
     }
 
     fn fill_in(&self, twin: Twin, value: &Value) -> Value {
-        let filled = self.placeholders(twin).iter().fold(value.to_string(), |text, (key, it)| text.replace(key, it));
+        let filled = self
+            .placeholders(twin)
+            .iter()
+            .fold(value.to_string(), |text, (key, it)| text.replace(key, it));
         serde_json::from_str(&filled).unwrap()
     }
 
@@ -275,14 +388,28 @@ impl<'a> Story<'a> {
         let mut object = object.clone();
         let stamps = json!({"uid": null, "resourceVersion": null, "generation": null, "creationTimestamp": null,
             "managedFields": null, "annotations": {LAST_APPLIED: null, "deprecated.daemonset.template.generation": null}});
-        json_patch::merge(&mut object, &json!({"metadata": stamps, "spec": {"clusterIP": null, "clusterIPs": null}}));
-        let commit = object["metadata"]["labels"]["commit"].as_str().unwrap().parse::<usize>().unwrap();
+        json_patch::merge(
+            &mut object,
+            &json!({"metadata": stamps, "spec": {"clusterIP": null, "clusterIPs": null}}),
+        );
+        let commit = object["metadata"]["labels"]["commit"]
+            .as_str()
+            .unwrap()
+            .parse::<usize>()
+            .unwrap();
         if commit < self.switches_at {
             let side = self.side_at(twin, commit);
-            take_out(&mut object, &self.seed.switch[side], &self.seed.switch[1 - side]);
+            take_out(
+                &mut object,
+                &self.seed.switch[side],
+                &self.seed.switch[1 - side],
+            );
         }
         sort_lists(&mut object);
-        let text = self.placeholders(twin).iter().fold(object.to_string(), |text, (key, it)| text.replace(it, key));
+        let text = self
+            .placeholders(twin)
+            .iter()
+            .fold(object.to_string(), |text, (key, it)| text.replace(it, key));
         serde_json::from_str(&text).unwrap()
     }
 }
@@ -299,7 +426,10 @@ fn take_out(object: &mut Value, side: &Value, other: &Value) {
             }
         }
         (Value::Array(items), Value::Array(parts)) => {
-            let position = items.iter().position(|item| key_of(item) == key_of(&parts[0])).unwrap();
+            let position = items
+                .iter()
+                .position(|item| key_of(item) == key_of(&parts[0]))
+                .unwrap();
             if key_of(&parts[0]) == key_of(&other[0]) {
                 take_out(&mut items[position], &parts[0], &other[0]);
             } else {

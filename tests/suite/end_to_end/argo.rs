@@ -9,7 +9,9 @@ use tempfile::TempDir;
 
 use super::git::Repository;
 use crate::support::kubelet::fetch;
-use crate::support::{ADMIN, Cluster, Process, Verb, free_port, holds_within, save, tool, yaml, yaml_documents};
+use crate::support::{
+    ADMIN, Cluster, Process, Verb, free_port, holds_within, save, tool, yaml, yaml_documents,
+};
 
 const PATIENCE: Duration = Duration::from_mins(4);
 const SETUP: &str = "
@@ -46,31 +48,58 @@ impl<'a> Argo<'a> {
         for kind in ["Application", "AppProject"] {
             cluster.settle(&cluster.apply(&open_crd(kind)));
         }
-        yaml_documents(SETUP).iter().for_each(|object| drop(cluster.apply(object)));
+        yaml_documents(SETUP)
+            .iter()
+            .for_each(|object| drop(cluster.apply(object)));
         let account = cluster.service_account_kubeconfig("argocd", "argocd-application-controller");
         let mut kubeconfig = yaml(&std::fs::read_to_string(account).unwrap());
         kubeconfig["contexts"][0]["context"]["namespace"] = json!("argocd");
         let folder = tempfile::tempdir().unwrap();
         save(folder.path(), "kubeconfig", &kubeconfig);
 
-        let [cache, repository, repository_health, health] = [(); 4].map(|()| free_port().to_string());
+        let [cache, repository, repository_health, health] =
+            [(); 4].map(|()| free_port().to_string());
         let flags = ["--bind", "127.0.0.1", "--port", &cache, "--save", ""];
-        let mut redis = Process::start(tool("redis-server", None).current_dir(folder.path()).args(flags));
+        let mut redis = Process::start(
+            tool("redis-server", None)
+                .current_dir(folder.path())
+                .args(flags),
+        );
         let cache = format!("127.0.0.1:{cache}");
         redis.await_ready(|| std::net::TcpStream::connect(&cache).is_ok());
         let start = |name: &str, health: &str, flags: &[&str]| {
             let mut command = component(name, folder.path());
-            let mut process = Process::start(command.args(["--redis", &cache, "--metrics-port", health]).args(flags));
+            let mut process = Process::start(
+                command
+                    .args(["--redis", &cache, "--metrics-port", health])
+                    .args(flags),
+            );
             let health = format!("127.0.0.1:{health}").parse().unwrap();
             process.await_ready(|| fetch(health, "/healthz").is_some_and(|(code, _)| code == 200));
             process
         };
-        let flags = ["--disable-tls", "--address=127.0.0.1", "--metrics-address=127.0.0.1", "--port", &repository];
+        let flags = [
+            "--disable-tls",
+            "--address=127.0.0.1",
+            "--metrics-address=127.0.0.1",
+            "--port",
+            &repository,
+        ];
         let repository_server = start("argocd-repo-server", &repository_health, &flags);
         let repository = format!("--repo-server=127.0.0.1:{repository}");
-        let flags = ["--namespace=argocd", &repository, "--repo-server-plaintext", "--app-resync=3600"];
+        let flags = [
+            "--namespace=argocd",
+            &repository,
+            "--repo-server-plaintext",
+            "--app-resync=3600",
+        ];
         let controller = start("argocd-application-controller", &health, &flags);
-        Self { cluster, controller, _helpers: [redis, repository_server], folder }
+        Self {
+            cluster,
+            controller,
+            _helpers: [redis, repository_server],
+            folder,
+        }
     }
 
     /// An Application with a repository and a namespace of its name. `patch` is merged into it, in YAML.
@@ -85,7 +114,12 @@ impl<'a> Argo<'a> {
             },
         });
         json_patch::merge(&mut manifest, &yaml(patch));
-        let app = App { argo: self, name: name.to_owned(), manifest, repository };
+        let app = App {
+            argo: self,
+            name: name.to_owned(),
+            manifest,
+            repository,
+        };
         app.commit(&[]);
         self.cluster.namespace(name);
         self.cluster.apply(&app.manifest);
@@ -109,10 +143,17 @@ fn open_crd(kind: &str) -> Value {
 fn component(name: &str, folder: &Path) -> Command {
     let mut command = tool("argocd", None);
     command
-        .envs([("ARGOCD_BINARY_NAME", name), ("ARGOCD_FAKE_IN_CLUSTER", "true"), ("ARGOCD_GPG_ENABLED", "false")])
+        .envs([
+            ("ARGOCD_BINARY_NAME", name),
+            ("ARGOCD_FAKE_IN_CLUSTER", "true"),
+            ("ARGOCD_GPG_ENABLED", "false"),
+        ])
         .env("GRPC_ENABLE_TXT_SERVICE_CONFIG", "false")
         .envs(["HOME", "TMPDIR", "ARGOCD_PLUGINSOCKFILEPATH"].map(|variable| (variable, folder)))
-        .envs([("KUBECONFIG", folder.join("kubeconfig")), ("ARGOCD_ASK_PASS_SOCK", folder.join("ask.sock"))]);
+        .envs([
+            ("KUBECONFIG", folder.join("kubeconfig")),
+            ("ARGOCD_ASK_PASS_SOCK", folder.join("ask.sock")),
+        ]);
     command
 }
 
@@ -148,7 +189,8 @@ impl App<'_> {
     /// Makes `objects` all that Git holds, beside a `ConfigMap` that keeps it from being empty. Returns the revision.
     pub fn commit(&self, objects: &[Value]) -> String {
         let anchor = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: anchor}}");
-        self.repository.write("all.yaml", [&anchor].into_iter().chain(objects));
+        self.repository
+            .write("all.yaml", [&anchor].into_iter().chain(objects));
         self.repository.commit()
     }
 
@@ -163,12 +205,24 @@ impl App<'_> {
     #[track_caller]
     pub fn sync(&self, objects: &[Value]) -> Operation {
         self.start_sync(objects);
-        let has_ended =
-            |app: &Value| app["operation"].is_null() && app["status"]["operationState"]["finishedAt"].is_string();
+        let has_ended = |app: &Value| {
+            app["operation"].is_null() && app["status"]["operationState"]["finishedAt"].is_string()
+        };
         let state = self.await_that("its sync ends", has_ended)["status"]["operationState"].take();
-        let results = state["syncResult"]["resources"].as_array().into_iter().flatten();
-        let messages = Vec::from_iter([&state].into_iter().chain(results).filter_map(|part| part["message"].as_str()));
-        Operation { phase: state["phase"].as_str().unwrap().to_owned(), text: messages.join("\n") }
+        let results = state["syncResult"]["resources"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let messages = Vec::from_iter(
+            [&state]
+                .into_iter()
+                .chain(results)
+                .filter_map(|part| part["message"].as_str()),
+        );
+        Operation {
+            phase: state["phase"].as_str().unwrap().to_owned(),
+            text: messages.join("\n"),
+        }
     }
 
     /// Has Argo CD compare the last commit with the cluster, and returns `Synced` or `OutOfSync`.
@@ -176,12 +230,17 @@ impl App<'_> {
     pub fn compare(&self) -> String {
         const REFRESH: &str = "argocd.argoproj.io/refresh";
         self.patch(&json!({"metadata": {"annotations": {REFRESH: "hard"}}}));
-        let app = self.await_that("it is refreshed", |app| app["metadata"]["annotations"][REFRESH].is_null());
+        let app = self.await_that("it is refreshed", |app| {
+            app["metadata"]["annotations"][REFRESH].is_null()
+        });
         app["status"]["sync"]["status"].as_str().unwrap().to_owned()
     }
 
     pub fn delete(&self) {
-        self.argo.cluster.write(Verb::Delete.by(ADMIN), &self.manifest).ok();
+        self.argo
+            .cluster
+            .write(Verb::Delete.by(ADMIN), &self.manifest)
+            .ok();
     }
 
     /// Lets a deleted Application go without its objects, and applies it again.
@@ -199,7 +258,13 @@ impl App<'_> {
             app = self.argo.cluster.read(&self.manifest).body;
             holds(&app)
         });
-        assert!(held, "{}: gave up waiting until {what}: {}\n{}", self.name, app["status"], self.last_log_lines());
+        assert!(
+            held,
+            "{}: gave up waiting until {what}: {}\n{}",
+            self.name,
+            app["status"],
+            self.last_log_lines()
+        );
         app
     }
 
@@ -211,6 +276,14 @@ impl App<'_> {
 
     pub fn patch(&self, patch: &Value) {
         let cluster = self.argo.cluster;
-        cluster.call(ADMIN, "PATCH", &cluster.path(&self.manifest), "application/merge-patch+json", patch).ok();
+        cluster
+            .call(
+                ADMIN,
+                "PATCH",
+                &cluster.path(&self.manifest),
+                "application/merge-patch+json",
+                patch,
+            )
+            .ok();
     }
 }

@@ -10,7 +10,10 @@ use crate::support::{ADMIN, Actor, Cluster, Disk, FLUX, Verb, assert_has, eventu
 const OLD_UID: &str = "11111111-2222-3333-4444-555555555555";
 
 fn reserved(disk: &Disk, name: &str) -> Value {
-    with(disk.volume(name, name), &format!("spec: {{claimRef: {{namespace: {name}, name: data}}}}"))
+    with(
+        disk.volume(name, name),
+        &format!("spec: {{claimRef: {{namespace: {name}, name: data}}}}"),
+    )
 }
 
 fn exported(disk: &Disk, name: &str) -> Value {
@@ -36,7 +39,9 @@ fn an_exported_volume_is_synced_and_its_folder_survives() {
     let cluster = Cluster::start();
     let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
     let (disk, bound) = lay(&cluster, "applied");
-    cluster.write(Verb::Apply.by(FLUX), &exported(&disk, "applied")).refused(409, "Conflict", &["has been modified"]);
+    cluster
+        .write(Verb::Apply.by(FLUX), &exported(&disk, "applied"))
+        .refused(409, "Conflict", &["has been modified"]);
 
     let release = Release::install(&cluster, "webhook: {timeoutSeconds: 25}");
     let [_pod] = release.start();
@@ -48,11 +53,19 @@ fn an_exported_volume_is_synced_and_its_folder_survives() {
     let disk = Disk::new();
     cluster.namespace("created");
     cluster.apply(&claim("created"));
-    cluster.write(Verb::Create.by(Actor::named("flux-helm")), &exported(&disk, "created")).ok();
+    cluster
+        .write(
+            Verb::Create.by(Actor::named("flux-helm")),
+            &exported(&disk, "created"),
+        )
+        .ok();
     survivors.push((disk, await_bound(&cluster, "created")));
 
     let server_side = "spec: {syncPolicy: {syncOptions: [ServerSideApply=true]}}";
-    for (name, settings) in [("argo-client-side", "{}"), ("argo-server-side", server_side)] {
+    for (name, settings) in [
+        ("argo-client-side", "{}"),
+        ("argo-server-side", server_side),
+    ] {
         let (app, disk) = (argo.app(name, settings), Disk::new());
         app.sync(&[reserved(&disk, name), claim(name)]).succeeded();
         let bound = await_bound(&cluster, name);
@@ -72,7 +85,10 @@ fn an_exported_volume_is_synced_and_its_folder_survives() {
     for (disk, bound) in survivors {
         assert_still_bound(&cluster, &bound);
         let name = bound["spec"]["volumeName"].as_str().unwrap();
-        assert_eq!(cluster.read(&disk.volume(name, name)).ok()["metadata"]["labels"]["revision"], "two");
+        assert_eq!(
+            cluster.read(&disk.volume(name, name)).ok()["metadata"]["labels"]["revision"],
+            "two"
+        );
         assert!(disk.has_data(), "{name}");
     }
 }

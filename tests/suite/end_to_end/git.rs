@@ -24,7 +24,11 @@ impl Repository {
 
     pub fn write<'a>(&self, file: &str, objects: impl IntoIterator<Item = &'a Value>) {
         let documents = Vec::from_iter(objects.into_iter().map(Value::to_string));
-        save(&self.path, file, &format!("---\n{}\n", documents.join("\n---\n")));
+        save(
+            &self.path,
+            file,
+            &format!("---\n{}\n", documents.join("\n---\n")),
+        );
     }
 
     /// Commits every file, and returns the revision.
@@ -42,7 +46,8 @@ impl Repository {
 
 fn git(folder: &Path) -> Command {
     let mut git = Command::new("git");
-    git.current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null");
+    git.current_dir(folder)
+        .env("GIT_CONFIG_GLOBAL", "/dev/null");
     git
 }
 
@@ -51,9 +56,15 @@ pub fn serve(folder: PathBuf) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     mock::serve(listener, move |mut stream| {
-        let Some(request) = Request::read(&stream) else { return };
+        let Some(request) = Request::read(&stream) else {
+            return;
+        };
         let mut upload = git(&folder);
-        upload.args(["upload-pack", "--stateless-rpc", request.line.split('/').nth(1).unwrap()]);
+        upload.args([
+            "upload-pack",
+            "--stateless-rpc",
+            request.line.split('/').nth(1).unwrap(),
+        ]);
         let (content, preamble) = if request.line.starts_with("GET") {
             upload.arg("--advertise-refs");
             ("advertisement", "001e# service=git-upload-pack\n0000")
@@ -62,9 +73,13 @@ pub fn serve(folder: PathBuf) -> SocketAddr {
         };
         let mut input = tempfile::NamedTempFile::new().unwrap();
         input.write_all(request.body.as_bytes()).unwrap();
-        let Ok(output) = upload.stdin(input.reopen().unwrap()).output() else { return };
-        let head = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/x-git-upload-pack";
-        let _ = write!(stream, "{head}-{content}\r\n\r\n{preamble}").and_then(|()| stream.write_all(&output.stdout));
+        let Ok(output) = upload.stdin(input.reopen().unwrap()).output() else {
+            return;
+        };
+        let head =
+            "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/x-git-upload-pack";
+        let _ = write!(stream, "{head}-{content}\r\n\r\n{preamble}")
+            .and_then(|()| stream.write_all(&output.stdout));
     });
     address
 }

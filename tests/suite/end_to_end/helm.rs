@@ -18,20 +18,36 @@ struct Installed<'a> {
 
 impl<'a> Installed<'a> {
     fn new(cluster: &'a Cluster, name: &'a str) -> Self {
-        let mut release =
-            Self { cluster, name, chart: tempfile::tempdir().unwrap(), disk: Disk::new(), bound: Value::Null };
+        let mut release = Self {
+            cluster,
+            name,
+            chart: tempfile::tempdir().unwrap(),
+            disk: Disk::new(),
+            bound: Value::Null,
+        };
         cluster.namespace(name);
         cluster.apply(&release.disk.volume(name, name));
-        save(release.chart.path(), "Chart.yaml", &"{apiVersion: v2, name: app, version: 1.0.0}");
+        save(
+            release.chart.path(),
+            "Chart.yaml",
+            &"{apiVersion: v2, name: app, version: 1.0.0}",
+        );
         release.upgrade("{}").ok();
         release.bound = await_bound(cluster, name);
         release
     }
 
     fn upgrade(&self, patch: &str) -> Outcome {
-        save(self.chart.path(), "templates/claim.yaml", &with(claim(self.name), patch));
+        save(
+            self.chart.path(),
+            "templates/claim.yaml",
+            &with(claim(self.name), patch),
+        );
         run(
-            self.cluster.client("helm").args(["upgrade", "--install", "-n", self.name, "app"]).arg(self.chart.path()),
+            self.cluster
+                .client("helm")
+                .args(["upgrade", "--install", "-n", self.name, "app"])
+                .arg(self.chart.path()),
             "",
         )
     }
@@ -41,7 +57,13 @@ impl<'a> Installed<'a> {
     }
 
     fn helm(&self, arguments: &[&str]) -> Outcome {
-        run(self.cluster.client("helm").args(["-n", self.name]).args(arguments), "")
+        run(
+            self.cluster
+                .client("helm")
+                .args(["-n", self.name])
+                .args(arguments),
+            "",
+        )
     }
 
     #[track_caller]
@@ -51,7 +73,9 @@ impl<'a> Installed<'a> {
     }
 
     fn is_lost(&self) {
-        eventually(&format!("the data of {} is destroyed", self.name), || !self.disk.has_data());
+        eventually(&format!("the data of {} is destroyed", self.name), || {
+            !self.disk.has_data()
+        });
     }
 }
 
@@ -62,7 +86,8 @@ const RENAMED: &str = "metadata: {name: data-v2}";
 fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
-    let [renamed, uninstalled] = ["bare-renamed", "bare-uninstalled"].map(|name| Installed::new(&cluster, name));
+    let [renamed, uninstalled] =
+        ["bare-renamed", "bare-uninstalled"].map(|name| Installed::new(&cluster, name));
     renamed.upgrade(RENAMED).ok();
     uninstalled.uninstall().ok();
     [renamed, uninstalled].iter().for_each(Installed::is_lost);
@@ -71,19 +96,32 @@ fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
     let release = Release::install(&cluster, values);
     let [mut pod] = release.start();
     let [renamed, uninstalled, allowed, unwatched] =
-        ["renamed", "uninstalled", "allowed", "unwatched"].map(|name| Installed::new(&cluster, name));
+        ["renamed", "uninstalled", "allowed", "unwatched"]
+            .map(|name| Installed::new(&cluster, name));
 
-    assert_has(&renamed.upgrade(RENAMED).exits(1).stderr, &["gitops-guard: ", "gitops-guard.io/deletions"]);
+    assert_has(
+        &renamed.upgrade(RENAMED).exits(1).stderr,
+        &["gitops-guard: ", "gitops-guard.io/deletions"],
+    );
     renamed.is_intact();
 
     // Helm hides the text of this refusal, so the guard's own trace must show it.
-    assert_has(&uninstalled.uninstall().exits(1).stderr, &["failed to delete release"]);
+    assert_has(
+        &uninstalled.uninstall().exits(1).stderr,
+        &["failed to delete release"],
+    );
     uninstalled.is_intact();
     eventually("the refusal is an Event", || {
-        cluster.get("/api/v1/namespaces/uninstalled/events").body.to_string().contains("gitops-guard.io/deletions")
+        cluster
+            .get("/api/v1/namespaces/uninstalled/events")
+            .body
+            .to_string()
+            .contains("gitops-guard.io/deletions")
     });
 
-    allowed.upgrade("metadata: {annotations: {gitops-guard.io/deletions: allow}}").ok();
+    allowed
+        .upgrade("metadata: {annotations: {gitops-guard.io/deletions: allow}}")
+        .ok();
     allowed.is_intact();
     allowed.uninstall().ok();
     allowed.is_lost();
@@ -91,7 +129,13 @@ fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
     pod.process.kill();
     unwatched.uninstall().exits(1);
     unwatched.is_intact();
-    run(cluster.client("helm").args(["uninstall", "-n", "guard", "gitops-guard"]), "").ok();
+    run(
+        cluster
+            .client("helm")
+            .args(["uninstall", "-n", "guard", "gitops-guard"]),
+        "",
+    )
+    .ok();
 }
 
 #[test]
@@ -103,14 +147,25 @@ fn a_rollback_mends_a_release_that_is_stuck_uninstalling() {
     let release = Release::install(&cluster, values);
     let [_pod] = release.start();
     let stuck = Installed::new(&cluster, "stuck");
-    let settings = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: stuck}}");
+    let settings =
+        yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: stuck}}");
     save(stuck.chart.path(), "templates/settings.yaml", &settings);
     stuck.upgrade("{}").ok();
 
     stuck.uninstall().exits(1);
-    assert_has(&stuck.helm(&["status", "app"]).ok(), &["STATUS: uninstalling", "REVISION: 2"]);
-    assert_eq!(cluster.read(&settings).code, 404, "what holds no data is gone");
-    assert_has(&stuck.upgrade("{}").exits(1).stderr, &["has no deployed releases"]);
+    assert_has(
+        &stuck.helm(&["status", "app"]).ok(),
+        &["STATUS: uninstalling", "REVISION: 2"],
+    );
+    assert_eq!(
+        cluster.read(&settings).code,
+        404,
+        "what holds no data is gone"
+    );
+    assert_has(
+        &stuck.upgrade("{}").exits(1).stderr,
+        &["has no deployed releases"],
+    );
 
     // With no revision, it would go to the one before.
     stuck.helm(&["rollback", "app", "2"]).ok();
@@ -124,30 +179,47 @@ fn a_rollback_mends_a_release_that_is_stuck_uninstalling() {
 fn under_the_profile_a_failed_install_cleans_up_and_can_be_tried_again() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
-    let values = "{profile: protect, config: {managers: {presets: [helm]}}, webhook: {timeoutSeconds: 25}}";
+    let values =
+        "{profile: protect, config: {managers: {presets: [helm]}}, webhook: {timeoutSeconds: 25}}";
     let release = Release::install(&cluster, values);
     let [_pod] = release.start();
     let (chart, disks) = (tempfile::tempdir().unwrap(), [Disk::new(), Disk::new()]);
     let install = |timeout| {
-        let arguments = ["install", "-n", "shop", "--rollback-on-failure", "--timeout", timeout, "app"];
+        let arguments = [
+            "install",
+            "-n",
+            "shop",
+            "--rollback-on-failure",
+            "--timeout",
+            timeout,
+            "app",
+        ];
         run(cluster.client("helm").args(arguments).arg(chart.path()), "")
     };
     cluster.namespace("shop");
     let first = cluster.apply(&disks[0].volume("first", "shop"));
-    save(chart.path(), "Chart.yaml", &"{apiVersion: v2, name: app, version: 1.0.0}");
+    save(
+        chart.path(),
+        "Chart.yaml",
+        &"{apiVersion: v2, name: app, version: 1.0.0}",
+    );
     save(chart.path(), "templates/claim.yaml", &claim("shop"));
-    let never_ready =
-        "{apiVersion: v1, kind: Pod, metadata: {name: app}, spec: {containers: [{name: c, image: 'app:1'}]}}";
+    let never_ready = "{apiVersion: v1, kind: Pod, metadata: {name: app}, spec: {containers: [{name: c, image: 'app:1'}]}}";
     save(chart.path(), "templates/pod.yaml", &yaml(never_ready));
 
     assert_has(&install("15s").exits(1).stderr, &["has been uninstalled"]);
     assert_eq!(cluster.read(&claim("shop")).code, 404);
-    eventually("the volume is released", || cluster.read(&first).ok()["status"]["phase"] == "Released");
+    eventually("the volume is released", || {
+        cluster.read(&first).ok()["status"]["phase"] == "Released"
+    });
 
     cluster.apply(&disks[1].volume("second", "shop"));
     std::fs::remove_file(chart.path().join("templates/pod.yaml")).unwrap();
     install("2m").ok();
     await_bound(&cluster, "second");
-    assert_eq!(cluster.read(&first).ok()["spec"]["persistentVolumeReclaimPolicy"], "Retain");
+    assert_eq!(
+        cluster.read(&first).ok()["spec"]["persistentVolumeReclaimPolicy"],
+        "Retain"
+    );
     assert!(disks[0].has_data());
 }

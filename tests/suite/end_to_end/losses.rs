@@ -33,13 +33,20 @@ const LOSSES: [Loss; 7] = [
 impl Loss {
     fn before(self, name: &str) -> Value {
         let with_options = |options: &str| {
-            with(claim(name), &format!("metadata: {{annotations: {{argocd.argoproj.io/sync-options: '{options}'}}}}"))
+            with(
+                claim(name),
+                &format!(
+                    "metadata: {{annotations: {{argocd.argoproj.io/sync-options: '{options}'}}}}"
+                ),
+            )
         };
         match self {
             Self::ForcedClassChange | Self::ForcedLabelTypo => with_options("Force=true"),
             Self::ForcedReplace => with_options("Force=true,Replace=true"),
             Self::ClaimRenamed | Self::ApplicationDeleted => claim(name),
-            Self::NamespacePruned => json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+            Self::NamespacePruned => {
+                json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+            }
             Self::StatefulSetPruned => {
                 let mut set = yaml(
                     "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {serviceName: db,
@@ -77,7 +84,11 @@ struct Stake<'a> {
 
 impl<'a> Stake<'a> {
     fn lay(argo: &'a Argo, loss: Loss, prefix: &str) -> Self {
-        let (cluster, name, disk) = (argo.cluster, format!("{prefix}-{loss:?}").to_lowercase(), Disk::new());
+        let (cluster, name, disk) = (
+            argo.cluster,
+            format!("{prefix}-{loss:?}").to_lowercase(),
+            Disk::new(),
+        );
         cluster.apply(&disk.volume(&name, &name));
         let app = argo.app(&name, "{}");
         if matches!(loss, Loss::NamespacePruned) {
@@ -90,7 +101,12 @@ impl<'a> Stake<'a> {
                 cluster.read(&claim).ok()["metadata"]["ownerReferences"].is_array()
             });
         }
-        Self { loss, app, disk, claim }
+        Self {
+            loss,
+            app,
+            disk,
+            claim,
+        }
     }
 
     fn is_lost(&self) {
@@ -98,7 +114,8 @@ impl<'a> Stake<'a> {
             Some(objects) => self.app.start_sync(&objects),
             None => self.app.delete(),
         }
-        self.app.await_that("its data is destroyed", |_| !self.disk.has_data());
+        self.app
+            .await_that("its data is destroyed", |_| !self.disk.has_data());
     }
 
     /// Returns what Argo CD shows its user.
@@ -110,7 +127,9 @@ impl<'a> Stake<'a> {
         } else {
             self.app.delete();
             let conditions = |app: &Value| app["status"]["conditions"].to_string();
-            conditions(&self.app.await_that("its deletion fails", |app| conditions(app).contains("DeletionError")))
+            conditions(&self.app.await_that("its deletion fails", |app| {
+                conditions(app).contains("DeletionError")
+            }))
         };
         self.app.argo.cluster.await_collection();
         assert_still_bound(self.app.argo.cluster, &self.claim);
@@ -153,7 +172,12 @@ fn none_does_under_protect_even_while_the_guard_is_stopped() {
 
     let stakes = in_parallel(&LOSSES, |loss| Stake::lay(&argo, *loss, "stopped"));
     pod.process.kill();
-    in_parallel(&stakes, |stake| assert_has(&stake.is_refused(), &["failed calling webhook", "gitops-guard.io"]));
+    in_parallel(&stakes, |stake| {
+        assert_has(
+            &stake.is_refused(),
+            &["failed calling webhook", "gitops-guard.io"],
+        )
+    });
     prunes_a_config_map(&argo, "stopped-control");
 }
 
@@ -164,12 +188,22 @@ fn a_deletion_goes_through_once_it_is_allowed() {
     let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
     let release = Release::install(&cluster, PROTECT);
     let [_pod] = release.start();
-    let Stake { app, disk, claim: bound, .. } = Stake::lay(&argo, Loss::ClaimRenamed, "allowed");
+    let Stake {
+        app,
+        disk,
+        claim: bound,
+        ..
+    } = Stake::lay(&argo, Loss::ClaimRenamed, "allowed");
 
     let owner = format!("Application {}", app.name);
-    app.sync(&[]).failed(&["gitops-guard: ", "1Gi", &owner, "gitops-guard.io/deletions"]);
+    app.sync(&[])
+        .failed(&["gitops-guard: ", "1Gi", &owner, "gitops-guard.io/deletions"]);
     assert_still_bound(&cluster, &bound);
-    app.sync(&[with(claim(&app.name), "metadata: {annotations: {gitops-guard.io/deletions: allow}}")]).succeeded();
+    app.sync(&[with(
+        claim(&app.name),
+        "metadata: {annotations: {gitops-guard.io/deletions: allow}}",
+    )])
+    .succeeded();
     assert!(disk.has_data());
     app.sync(&[]).succeeded();
     eventually("the volume is deleted", || !disk.has_data());
@@ -188,7 +222,11 @@ fn an_application_that_is_stuck_deleting_comes_back_on_its_data() {
         stake.app.name
     ));
     stake.is_refused();
-    assert_eq!(cluster.read(&anchor).code, 404, "what holds no data is gone");
+    assert_eq!(
+        cluster.read(&anchor).code,
+        404,
+        "what holds no data is gone"
+    );
 
     stake.app.recreate();
     stake.app.sync(&[claim(&stake.app.name)]).succeeded();

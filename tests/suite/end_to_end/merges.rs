@@ -12,7 +12,12 @@ fn large_crd() -> Value {
     if let Some(path) = std::env::var_os("LARGE_CRD") {
         return yaml(&std::fs::read_to_string(path).unwrap());
     }
-    let field = |number| (format!("field{number}"), json!({"type": "string", "description": "text ".repeat(200)}));
+    let field = |number| {
+        (
+            format!("field{number}"),
+            json!({"type": "string", "description": "text ".repeat(200)}),
+        )
+    };
     let schema = json!({"type": "object", "properties": Value::from_iter((0..400).map(field))});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "things.large.test"},
@@ -32,10 +37,16 @@ fn probed(namespace: &str, handler: &str) -> Value {
 /// With self-healing on, an application that is not in sync starts another operation at once.
 #[track_caller]
 fn assert_settled(app: &App<'_>) {
-    let started = || app.await_that("it is read", |_| true)["status"]["operationState"]["startedAt"].take();
+    let started =
+        || app.await_that("it is read", |_| true)["status"]["operationState"]["startedAt"].take();
     let before = started();
     app.patch(&yaml("spec: {syncPolicy: {automated: {selfHeal: true}}}"));
-    assert_eq!([app.compare(), app.compare(), app.compare()], ["Synced"; 3], "{}", app.name);
+    assert_eq!(
+        [app.compare(), app.compare(), app.compare()],
+        ["Synced"; 3],
+        "{}",
+        app.name
+    );
     assert_eq!(started(), before, "{}", app.name);
 }
 
@@ -44,14 +55,26 @@ fn assert_settled(app: &App<'_>) {
 fn a_large_crd_and_a_new_probe_handler_end_synced_with_no_loop() {
     let cluster = Cluster::start();
     let argo = Argo::start(&cluster);
-    let (crds, labelled) = (argo.app("crds", "{}"), with(large_crd(), "metadata: {labels: {dropped: later}}"));
-    crds.sync(std::slice::from_ref(&labelled)).failed(&["Too long"]);
-    let settings =
-        [("client-side", "{}"), ("server-side", "spec: {syncPolicy: {syncOptions: [ServerSideApply=true]}}")];
+    let (crds, labelled) = (
+        argo.app("crds", "{}"),
+        with(large_crd(), "metadata: {labels: {dropped: later}}"),
+    );
+    crds.sync(std::slice::from_ref(&labelled))
+        .failed(&["Too long"]);
+    let settings = [
+        ("client-side", "{}"),
+        (
+            "server-side",
+            "spec: {syncPolicy: {syncOptions: [ServerSideApply=true]}}",
+        ),
+    ];
     let apps = in_parallel(&settings, |(name, settings)| {
         let app = argo.app(name, settings);
-        cluster.write(Verb::Create.by(HUMAN), &probed(name, "httpGet")).ok();
-        app.sync(&[probed(name, "tcpSocket")]).failed(&["more than 1 handler type"]);
+        cluster
+            .write(Verb::Create.by(HUMAN), &probed(name, "httpGet"))
+            .ok();
+        app.sync(&[probed(name, "tcpSocket")])
+            .failed(&["more than 1 handler type"]);
         app
     });
 
@@ -67,7 +90,10 @@ fn a_large_crd_and_a_new_probe_handler_end_synced_with_no_loop() {
         let manifest = probed(&app.name, "tcpSocket");
         app.sync(std::slice::from_ref(&manifest)).succeeded();
         let probe = cluster.read(&manifest).ok()["spec"]["template"]["spec"]["containers"][0]["livenessProbe"].take();
-        assert!(probe["httpGet"].is_null() && probe["tcpSocket"].is_object(), "{probe}");
+        assert!(
+            probe["httpGet"].is_null() && probe["tcpSocket"].is_object(),
+            "{probe}"
+        );
         assert_settled(app);
     });
 }

@@ -23,7 +23,9 @@ const SOURCES: [&str; 11] = [
 /// Every object is immutable, so that any difference in what is rendered is a finding.
 fn files() -> Vec<(&'static str, String)> {
     let map = |name: &str, value: &str| {
-        format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\nimmutable: true\ndata:\n  a: {value}\n")
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\nimmutable: true\ndata:\n  a: {value}\n"
+        )
     };
     let job = "{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {suspend: true, template: \
                {spec: {restartPolicy: Never, containers: [{name: c, image: 'a:1'}]}}}}";
@@ -32,17 +34,29 @@ fn files() -> Vec<(&'static str, String)> {
         ("plain/b.yml", map("b", "b")),
         ("plain/deep/c.yaml", map("c", "c")),
         ("plain/other/deeper/d.yaml", map("d", "d")),
-        ("plain/skipped.yaml", map("e", "e # +argocd:skip-file-rendering")),
-        ("built/kustomization.yaml", "{resources: [a.yaml, job.yaml], nameSuffix: -s}".into()),
+        (
+            "plain/skipped.yaml",
+            map("e", "e # +argocd:skip-file-rendering"),
+        ),
+        (
+            "built/kustomization.yaml",
+            "{resources: [a.yaml, job.yaml], nameSuffix: -s}".into(),
+        ),
         ("built/a.yaml", map("a", "a")),
         ("built/job.yaml", job.into()),
-        ("chart/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}".into()),
+        (
+            "chart/Chart.yaml",
+            "{apiVersion: v2, name: c, version: 1.0.0}".into(),
+        ),
         ("chart/values.yaml", "{a: 1, b: 2, c: 3}".into()),
         ("chart/more.yaml", "{a: 4, b: 5}".into()),
         ("top.yaml", "b: 6".into()),
         (
             "chart/templates/a.yaml",
-            map("{{ .Release.Name }}", "{{ list .Values .Release.Namespace .Release.IsInstall | toJson | quote }}"),
+            map(
+                "{{ .Release.Name }}",
+                "{{ list .Values .Release.Namespace .Release.IsInstall | toJson | quote }}",
+            ),
         ),
     ]
 }
@@ -52,24 +66,39 @@ fn files() -> Vec<(&'static str, String)> {
 fn an_application_renders_as_the_repo_server_does() {
     let cluster = Cluster::start();
     let argo = Argo::start(&cluster);
-    in_parallel(&Vec::from_iter(SOURCES.iter().enumerate()), |(number, source)| {
-        let app = argo.app(&format!("app-{number}"), &format!("spec: {{source: {{{source}}}}}"));
-        files().iter().for_each(|(name, text)| save(&app.repository.path, name, text));
-        app.sync(&[]).succeeded();
-        let count = cluster.read(&app.manifest).body["status"]["operationState"]["syncResult"]["resources"]
-            .as_array()
-            .unwrap()
-            .len();
+    in_parallel(
+        &Vec::from_iter(SOURCES.iter().enumerate()),
+        |(number, source)| {
+            let app = argo.app(
+                &format!("app-{number}"),
+                &format!("spec: {{source: {{{source}}}}}"),
+            );
+            files()
+                .iter()
+                .for_each(|(name, text)| save(&app.repository.path, name, text));
+            app.sync(&[]).succeeded();
+            let count = cluster.read(&app.manifest).body["status"]["operationState"]["syncResult"]
+                ["resources"]
+                .as_array()
+                .unwrap()
+                .len();
 
-        save(&app.repository.path, "app.json", &app.manifest);
-        let check = |flag: &str| {
-            let mut check = cluster.program();
-            check.current_dir(&app.repository.path).args(["check", "app.json", "--render", "-ojson", flag]);
-            serde_json::from_str::<Value>(&run(&mut check, "").stdout).unwrap()
-        };
-        let (listed, found) = (check("--list-roots"), check("--cluster"));
-        // The Application itself is compared too.
-        let seen = json!([listed[0]["objects"], found["summary"]["compared"], found["findings"]]);
-        assert_eq!(seen, json!([count, count + 1, []]), "{source}: {found}");
-    });
+            save(&app.repository.path, "app.json", &app.manifest);
+            let check = |flag: &str| {
+                let mut check = cluster.program();
+                check
+                    .current_dir(&app.repository.path)
+                    .args(["check", "app.json", "--render", "-ojson", flag]);
+                serde_json::from_str::<Value>(&run(&mut check, "").stdout).unwrap()
+            };
+            let (listed, found) = (check("--list-roots"), check("--cluster"));
+            // The Application itself is compared too.
+            let seen = json!([
+                listed[0]["objects"],
+                found["summary"]["compared"],
+                found["findings"]
+            ]);
+            assert_eq!(seen, json!([count, count + 1, []]), "{source}: {found}");
+        },
+    );
 }

@@ -9,7 +9,8 @@ use crate::support::{Cluster, Disk, await_next_second, yaml};
 
 const SERVER_SIDE: &str = "spec: {syncPolicy: {syncOptions: [ServerSideApply=true]}}";
 const REPLACE: &str = "spec: {syncPolicy: {syncOptions: [Replace=true]}}";
-const SERVER_SIDE_DIFF: &str = "metadata: {annotations: {argocd.argoproj.io/compare-options: ServerSideDiff=true}}";
+const SERVER_SIDE_DIFF: &str =
+    "metadata: {annotations: {argocd.argoproj.io/compare-options: ServerSideDiff=true}}";
 
 struct Stuck {
     name: &'static str,
@@ -26,8 +27,20 @@ fn stuck_syncs() -> Vec<Stuck> {
     let exported = "metadata: {resourceVersion: '7', uid: 11111111-2222-3333-4444-555555555555}";
     let (modified, immutable) = ("has been modified", "spec is immutable after creation");
     vec![
-        Stuck { name: "pinned", application: "{}", first: map(), change: pinned, error: modified },
-        Stuck { name: "pinned-server-side", application: SERVER_SIDE, first: map(), change: pinned, error: modified },
+        Stuck {
+            name: "pinned",
+            application: "{}",
+            first: map(),
+            change: pinned,
+            error: modified,
+        },
+        Stuck {
+            name: "pinned-server-side",
+            application: SERVER_SIDE,
+            first: map(),
+            change: pinned,
+            error: modified,
+        },
         Stuck {
             name: "exported",
             application: SERVER_SIDE,
@@ -45,7 +58,10 @@ fn stuck_syncs() -> Vec<Stuck> {
         Stuck {
             name: "volume-name-dropped",
             application: "{}",
-            first: with(claim("volume-name-dropped"), "spec: {volumeName: volume-name-dropped}"),
+            first: with(
+                claim("volume-name-dropped"),
+                "spec: {volumeName: volume-name-dropped}",
+            ),
             change: "spec: {volumeName: null}",
             error: immutable,
         },
@@ -58,18 +74,33 @@ fn stuck_syncs_go_through_and_end_synced() {
     let cluster = Cluster::start();
     let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
     let stuck = in_parallel(&stuck_syncs(), |case| {
-        let app = argo.app(case.name, &with(yaml(case.application), SERVER_SIDE_DIFF).to_string());
+        let app = argo.app(
+            case.name,
+            &with(yaml(case.application), SERVER_SIDE_DIFF).to_string(),
+        );
         let disk = Disk::new();
         cluster.apply(&disk.volume(case.name, case.name));
         app.sync(std::slice::from_ref(&case.first)).succeeded();
-        let bound = (case.first["kind"] == "PersistentVolumeClaim").then(|| await_bound(&cluster, case.name));
+        let bound = (case.first["kind"] == "PersistentVolumeClaim")
+            .then(|| await_bound(&cluster, case.name));
 
-        let mut next = with(with(case.first.clone(), case.change), "metadata: {labels: {revision: two}}");
+        let mut next = with(
+            with(case.first.clone(), case.change),
+            "metadata: {labels: {revision: two}}",
+        );
         next["metadata"]["namespace"] = json!(case.name);
         let operation = app.sync(std::slice::from_ref(&next));
         // It is an error if the dry run of the comparison already fails.
-        assert!(["Failed", "Error"].contains(&&*operation.phase), "{operation:?}");
-        assert!(regex::Regex::new(case.error).unwrap().is_match(&operation.text), "{operation:?}");
+        assert!(
+            ["Failed", "Error"].contains(&&*operation.phase),
+            "{operation:?}"
+        );
+        assert!(
+            regex::Regex::new(case.error)
+                .unwrap()
+                .is_match(&operation.text),
+            "{operation:?}"
+        );
         (app, next, bound, disk)
     });
 
@@ -77,8 +108,13 @@ fn stuck_syncs_go_through_and_end_synced() {
     let [_pod] = release.start();
     in_parallel(&stuck, |(app, next, bound, _)| {
         app.sync(std::slice::from_ref(next)).succeeded();
-        assert_eq!(cluster.read(next).ok()["metadata"]["labels"]["revision"], "two");
-        bound.iter().for_each(|claim| assert_still_bound(&cluster, claim));
+        assert_eq!(
+            cluster.read(next).ok()["metadata"]["labels"]["revision"],
+            "two"
+        );
+        bound
+            .iter()
+            .for_each(|claim| assert_still_bound(&cluster, claim));
         // In the second of the sync, the dry run of a pinned version cannot be told from a lock.
         await_next_second();
         assert_eq!(app.compare(), "Synced", "{}", app.name);

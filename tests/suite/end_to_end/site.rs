@@ -8,7 +8,10 @@ use crate::support::{Cluster, eventually};
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     std::thread::scope(|scope| {
         let threads = Vec::from_iter(items.iter().map(|item| scope.spawn(|| work(item))));
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
     })
 }
 
@@ -30,9 +33,17 @@ pub fn claim(namespace: &str) -> Value {
 pub fn await_bound(cluster: &Cluster, volume: &str) -> Value {
     let mut claim = Value::Null;
     eventually(&format!("volume {volume} is bound"), || {
-        let reference = cluster.get(&format!("/api/v1/persistentvolumes/{volume}")).body["spec"]["claimRef"].take();
-        let [namespace, name] = ["namespace", "name"].map(|key| reference[key].as_str().unwrap_or("none"));
-        claim = cluster.get(&format!("/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}")).body;
+        let reference = cluster
+            .get(&format!("/api/v1/persistentvolumes/{volume}"))
+            .body["spec"]["claimRef"]
+            .take();
+        let [namespace, name] =
+            ["namespace", "name"].map(|key| reference[key].as_str().unwrap_or("none"));
+        claim = cluster
+            .get(&format!(
+                "/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}"
+            ))
+            .body;
         claim["status"]["phase"] == "Bound"
     });
     claim
@@ -42,8 +53,26 @@ pub fn await_bound(cluster: &Cluster, volume: &str) -> Value {
 #[track_caller]
 pub fn assert_still_bound(cluster: &Cluster, claim: &Value) {
     let (live, uid) = (cluster.read(claim).ok(), &claim["metadata"]["uid"]);
-    assert_eq!((&live["metadata"]["uid"], &live["metadata"]["deletionTimestamp"]), (uid, &Value::Null), "{live}");
-    let volume =
-        cluster.get(&format!("/api/v1/persistentvolumes/{}", live["spec"]["volumeName"].as_str().unwrap())).ok();
-    assert_eq!((&volume["spec"]["claimRef"]["uid"], &volume["status"]["phase"]), (uid, &json!("Bound")), "{volume}");
+    assert_eq!(
+        (
+            &live["metadata"]["uid"],
+            &live["metadata"]["deletionTimestamp"]
+        ),
+        (uid, &Value::Null),
+        "{live}"
+    );
+    let volume = cluster
+        .get(&format!(
+            "/api/v1/persistentvolumes/{}",
+            live["spec"]["volumeName"].as_str().unwrap()
+        ))
+        .ok();
+    assert_eq!(
+        (
+            &volume["spec"]["claimRef"]["uid"],
+            &volume["status"]["phase"]
+        ),
+        (uid, &json!("Bound")),
+        "{volume}"
+    );
 }

@@ -7,11 +7,19 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Api, Cluster, Disk, Outcome, assert_has, client_trusting, program, run, tool, yaml};
+use crate::support::{
+    Api, Cluster, Disk, Outcome, assert_has, client_trusting, program, run, tool, yaml,
+};
 
 pub const GUARD: &str = "gitops-guard";
 pub const SHOP: &str = "shop";
-const SYSTEM_NAMESPACES: [&str; 5] = ["default", "kube-node-lease", "kube-public", "kube-system", "local-path-storage"];
+const SYSTEM_NAMESPACES: [&str; 5] = [
+    "default",
+    "kube-node-lease",
+    "kube-public",
+    "kube-system",
+    "local-path-storage",
+];
 
 /// A kubeconfig of one context, and a home that has nothing of the user's settings.
 struct Access(TempDir);
@@ -20,28 +28,47 @@ impl Access {
     /// Only reads. The copy keeps a later change of the current context from leading elsewhere.
     fn to_empty_cluster(kubeconfig: &Path, context: &str) -> Result<Self, String> {
         let mut view = tool("kubectl", None);
-        let config =
-            run(view.args(["config", "view", "--minify", "--flatten", "--kubeconfig"]).arg(kubeconfig), "").ok();
+        let config = run(
+            view.args(["config", "view", "--minify", "--flatten", "--kubeconfig"])
+                .arg(kubeconfig),
+            "",
+        )
+        .ok();
         let current = yaml(&config)["current-context"].take();
         if current != context {
-            return Err(format!("the current context is {current}, and not {context:?}"));
+            return Err(format!(
+                "the current context is {current}, and not {context:?}"
+            ));
         }
         let access = Self(tempfile::tempdir().unwrap());
         std::fs::write(access.0.path().join("config"), config).unwrap();
-        let names = |arguments: &[&str]| access.kubectl(&[&["get", "-o=name"], arguments].concat()).ok();
+        let names = |arguments: &[&str]| {
+            access
+                .kubectl(&[&["get", "-o=name"], arguments].concat())
+                .ok()
+        };
         if names(&["nodes"]).lines().count() > 1 {
             return Err("it has more than one node".into());
         }
         let kinds = "namespaces,persistentvolumes,customresourcedefinitions,pods,persistentvolumeclaims,secrets";
-        let is_system = |name: &str| name.strip_prefix("namespace/").is_some_and(|n| SYSTEM_NAMESPACES.contains(&n));
-        match names(&[kinds, "--namespace=default"]).lines().find(|name| !is_system(name)) {
+        let is_system = |name: &str| {
+            name.strip_prefix("namespace/")
+                .is_some_and(|n| SYSTEM_NAMESPACES.contains(&n))
+        };
+        match names(&[kinds, "--namespace=default"])
+            .lines()
+            .find(|name| !is_system(name))
+        {
             Some(name) => Err(format!("it is not empty: it has {name}")),
             None => Ok(access),
         }
     }
 
     fn aim(&self, mut command: Command) -> Command {
-        command.env_clear().env("KUBECONFIG", self.0.path().join("config")).env("HOME", self.0.path());
+        command
+            .env_clear()
+            .env("KUBECONFIG", self.0.path().join("config"))
+            .env("HOME", self.0.path());
         command
     }
 
@@ -77,10 +104,22 @@ impl Throwaway {
         ] {
             access.kubectl(&Vec::from_iter(line.split(' '))).ok();
         }
-        let token = access.kubectl(&["create", "token", "tester", "-n", "kube-system"]).ok().trim().to_owned();
-        let cluster = yaml(&access.kubectl(&["config", "view", "--raw"]).ok())["clusters"][0]["cluster"].take();
-        let ca = BASE64_STANDARD.decode(cluster["certificate-authority-data"].as_str().unwrap()).unwrap();
-        let api = Api::new(cluster["server"].as_str().unwrap().to_owned(), token, client_trusting(&ca));
+        let token = access
+            .kubectl(&["create", "token", "tester", "-n", "kube-system"])
+            .ok()
+            .trim()
+            .to_owned();
+        let cluster =
+            yaml(&access.kubectl(&["config", "view", "--raw"]).ok())["clusters"][0]["cluster"]
+                .take();
+        let ca = BASE64_STANDARD
+            .decode(cluster["certificate-authority-data"].as_str().unwrap())
+            .unwrap();
+        let api = Api::new(
+            cluster["server"].as_str().unwrap().to_owned(),
+            token,
+            client_trusting(&ca),
+        );
         api.authorize_actors();
         [GUARD, SHOP].iter().for_each(|name| api.namespace(name));
         Self { api, access }
@@ -107,17 +146,27 @@ impl Throwaway {
     }
 
     pub fn guard_pods(&self) -> Vec<Value> {
-        self.get(&format!("/api/v1/namespaces/{GUARD}/pods")).ok()["items"].as_array().unwrap().clone()
+        self.get(&format!("/api/v1/namespaces/{GUARD}/pods")).ok()["items"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 }
 
 impl Drop for Throwaway {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}", self.kubectl("get pods,persistentvolumeclaims,persistentvolumes -A").stdout);
             eprintln!(
                 "{}",
-                self.kubectl(&format!("logs -n {GUARD} -l app.kubernetes.io/name={GUARD} --tail=4")).stdout
+                self.kubectl("get pods,persistentvolumeclaims,persistentvolumes -A")
+                    .stdout
+            );
+            eprintln!(
+                "{}",
+                self.kubectl(&format!(
+                    "logs -n {GUARD} -l app.kubernetes.io/name={GUARD} --tail=4"
+                ))
+                .stdout
             );
         }
         let of_guard = format!("-l app.kubernetes.io/instance={GUARD}");
@@ -131,7 +180,10 @@ impl Drop for Throwaway {
         ]
         // If one of them is not found, kubectl does not wait for the others.
         .map(|objects| self.kubectl(&format!("delete --ignore-not-found --timeout=2m {objects}")));
-        assert!(std::thread::panicking() || outcomes.iter().all(|it| it.code == 0), "not emptied: {outcomes:?}");
+        assert!(
+            std::thread::panicking() || outcomes.iter().all(|it| it.code == 0),
+            "not emptied: {outcomes:?}"
+        );
     }
 }
 
@@ -139,7 +191,11 @@ impl Drop for Throwaway {
 #[ignore = "needs a control plane"]
 fn a_cluster_that_may_be_real_is_refused() {
     let cluster = Cluster::start();
-    let refusal = |context| Access::to_empty_cluster(&cluster.kubeconfig(), context).err().unwrap_or_default();
+    let refusal = |context| {
+        Access::to_empty_cluster(&cluster.kubeconfig(), context)
+            .err()
+            .unwrap_or_default()
+    };
     assert_eq!(refusal("test"), "");
     assert_has(&refusal("kind-kind"), &["the current context is \"test\""]);
     cluster.apply(&Disk::new().volume("data", "fast"));
@@ -147,7 +203,9 @@ fn a_cluster_that_may_be_real_is_refused() {
     cluster.namespace("billing");
     assert_has(&refusal("test"), &["namespace/billing"]);
     for name in ["a", "b"] {
-        cluster.apply(&yaml(&format!("{{apiVersion: v1, kind: Node, metadata: {{name: {name}}}}}")));
+        cluster.apply(&yaml(&format!(
+            "{{apiVersion: v1, kind: Node, metadata: {{name: {name}}}}}"
+        )));
     }
     assert_has(&refusal("test"), &["more than one node"]);
 }

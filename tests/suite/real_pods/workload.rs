@@ -10,8 +10,7 @@ use crate::support::{FLUX, Verb, eventually, yaml};
 /// Runs `change` while Flux applies a pinned resourceVersion, which fails whenever the guard is not reached.
 #[track_caller]
 pub fn under_writes(cluster: &Throwaway, what: &str, change: impl FnOnce() + Send) {
-    let mut object =
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "written", "namespace": SHOP}});
+    let mut object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "written", "namespace": SHOP}});
     cluster.write(Verb::Apply.by(FLUX), &object).ok();
     object["metadata"]["resourceVersion"] = json!("7");
     let (start, mut failures, mut writes) = (Instant::now(), Vec::new(), 0);
@@ -22,13 +21,27 @@ pub fn under_writes(cluster: &Throwaway, what: &str, change: impl FnOnce() + Sen
             object["data"] = json!({"write": format!("{what} {writes}")});
             let answer = cluster.write(Verb::Apply.by(FLUX), &object);
             if !answer.is_ok() {
-                failures.push(format!("after {:.1?}: {} {}", start.elapsed(), answer.code, answer.message()));
+                failures.push(format!(
+                    "after {:.1?}: {} {}",
+                    start.elapsed(),
+                    answer.code,
+                    answer.message()
+                ));
             }
             std::thread::sleep(Duration::from_millis(50));
         }
     });
-    println!("{what}: {} of {writes} writes failed, in {:.0?}", failures.len(), start.elapsed());
-    assert!(writes > 0 && failures.is_empty(), "{what}: from {:?} to {:?}", failures.first(), failures.last());
+    println!(
+        "{what}: {} of {writes} writes failed, in {:.0?}",
+        failures.len(),
+        start.elapsed()
+    );
+    assert!(
+        writes > 0 && failures.is_empty(),
+        "{what}: from {:?} to {:?}",
+        failures.first(),
+        failures.last()
+    );
 }
 
 /// A volume on the node. Only under `/tmp` does the binder delete one.
@@ -51,7 +64,9 @@ pub fn add_claim(cluster: &Throwaway, name: &str) -> Value {
         "spec": {"accessModes": ["ReadWriteOnce"], "storageClassName": "by-hand", "resources": {"requests": {"storage": "1Gi"}}},
     });
     cluster.write(Verb::Apply.by(FLUX), &claim).ok();
-    eventually("the claim is bound", || cluster.read(&claim).ok()["status"]["phase"] == "Bound");
+    eventually("the claim is bound", || {
+        cluster.read(&claim).ok()["status"]["phase"] == "Bound"
+    });
     claim
 }
 

@@ -30,19 +30,35 @@ fn killed_or_overtaken_after_any_write_they_finish_and_destroy_no_volume() {
     let cluster = Arc::new(Cluster::start());
     let _controllers = cluster.controllers();
     let mishaps = [Mishap::Killed, Mishap::Overtaken, Mishap::Both];
-    let kinds = ["restore", "move"].into_iter().flat_map(|command| [(command, true), (command, false)]);
-    let stories = kinds.flat_map(|(command, has_target)| mishaps.map(|mishap| Story { command, has_target, mishap }));
+    let kinds = ["restore", "move"]
+        .into_iter()
+        .flat_map(|command| [(command, true), (command, false)]);
+    let stories = kinds.flat_map(|(command, has_target)| {
+        mishaps.map(|mishap| Story {
+            command,
+            has_target,
+            mishap,
+        })
+    });
     let shops: Vec<_> = std::thread::scope(|scope| {
         let cluster = &cluster;
-        let threads = Vec::from_iter(stories.map(|story| scope.spawn(move || story.play_all(cluster))));
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+        let threads =
+            Vec::from_iter(stories.map(|story| scope.spawn(move || story.play_all(cluster))));
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap())
+            .collect()
     });
 
     // The binder has had its chance once it has destroyed a volume that was released after all of those.
     let mut control = Shop::open(&cluster, "control");
     let volume = control.provide("data");
-    cluster.write(Verb::Delete.by(ADMIN), &control.manifest("data")).ok();
-    eventually("the binder destroys a volume", || !control.has_data(&volume));
+    cluster
+        .write(Verb::Delete.by(ADMIN), &control.manifest("data"))
+        .ok();
+    eventually("the binder destroys a volume", || {
+        !control.has_data(&volume)
+    });
     assert_eq!(Vec::from_iter(shops.iter().flat_map(Shop::lost)), [""; 0]);
     println!("{} runs", shops.len());
 }
@@ -51,21 +67,36 @@ impl Story {
     fn play_all(self, cluster: &Arc<Cluster>) -> Vec<Shop<'_>> {
         let mut shops = Vec::new();
         loop {
-            let Self { command, has_target, mishap } = self;
-            let name = format!("{command}-{has_target}-{mishap:?}-{}", shops.len() + 1).to_lowercase();
+            let Self {
+                command,
+                has_target,
+                mishap,
+            } = self;
+            let name =
+                format!("{command}-{has_target}-{mishap:?}-{}", shops.len() + 1).to_lowercase();
             let mut shop = Shop::open(cluster, &name);
             let was_killed = self.play(&mut shop, shops.len() + 1);
             shops.push(shop);
             if !was_killed {
                 let fewest = if has_target { 8 } else { 2 };
-                assert!(mishap == Mishap::Overtaken || shops.len() > fewest, "{name}");
+                assert!(
+                    mishap == Mishap::Overtaken || shops.len() > fewest,
+                    "{name}"
+                );
                 return shops;
             }
         }
     }
 
     fn play(self, shop: &mut Shop<'_>, writes: usize) -> bool {
-        let (wanted, target) = (shop.provide("data"), if self.command == "move" { "rows" } else { "data" });
+        let (wanted, target) = (
+            shop.provide("data"),
+            if self.command == "move" {
+                "rows"
+            } else {
+                "data"
+            },
+        );
         if self.command == "move" {
             shop.put_to_use("data");
         } else {
@@ -93,12 +124,25 @@ impl Story {
         }
         shop.await_binding(target, &wanted);
         assert_eq!(shop.policy(&wanted), "Delete", "{namespace}");
-        assert!(self.command != "move" || shop.claim("data")["code"] == 404, "{namespace}");
+        assert!(
+            self.command != "move" || shop.claim("data")["code"] == 404,
+            "{namespace}"
+        );
         if let (Some(displaced), Some(pod), Some(identity)) = (displaced, pod, identity) {
-            eventually("the displaced volume is released", || shop.phase(&displaced) == "Released");
-            assert_eq!((shop.policy(&displaced), cluster.read(&pod).code), (Value::from("Retain"), 404), "{namespace}");
+            eventually("the displaced volume is released", || {
+                shop.phase(&displaced) == "Released"
+            });
+            assert_eq!(
+                (shop.policy(&displaced), cluster.read(&pod).code),
+                (Value::from("Retain"), 404),
+                "{namespace}"
+            );
             assert_eq!(shop.identity(target), identity, "{namespace}");
-            assert_eq!(shop.sync(target)["spec"]["volumeName"], wanted, "{namespace}");
+            assert_eq!(
+                shop.sync(target)["spec"]["volumeName"],
+                wanted,
+                "{namespace}"
+            );
         }
         was_killed
     }
@@ -106,7 +150,14 @@ impl Story {
 
 /// Creates the target if it is missing, or about to be. Unless the wanted volume waits for it, it gets a new one.
 fn overtake(shop: &mut Shop<'_>, target: &str, wanted: &str) {
-    let is_unused = shop.cluster.get(&format!("/api/v1/namespaces/{}/pods/{target}", shop.namespace)).code == 404;
+    let is_unused = shop
+        .cluster
+        .get(&format!(
+            "/api/v1/namespaces/{}/pods/{target}",
+            shop.namespace
+        ))
+        .code
+        == 404;
     if is_unused && shop.claim(target)["metadata"]["deletionTimestamp"].is_string() {
         eventually("the claim is gone", || shop.claim(target)["code"] == 404);
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::support::{ADMIN, Actor, Cluster, Disk, FLUX, HUMAN, Outcome, Verb, Write, eventually, run, yaml};
+use crate::support::{
+    ADMIN, Actor, Cluster, Disk, FLUX, HUMAN, Outcome, Verb, Write, eventually, run, yaml,
+};
 
 pub struct Shop<'a> {
     pub cluster: &'a Arc<Cluster>,
@@ -16,7 +18,11 @@ pub struct Shop<'a> {
 impl<'a> Shop<'a> {
     pub fn open(cluster: &'a Arc<Cluster>, namespace: &str) -> Self {
         cluster.namespace(namespace);
-        Self { cluster, namespace: namespace.to_owned(), disks: Vec::new() }
+        Self {
+            cluster,
+            namespace: namespace.to_owned(),
+            disks: Vec::new(),
+        }
     }
 
     pub fn manifest(&self, name: &str) -> Value {
@@ -28,15 +34,21 @@ impl<'a> Shop<'a> {
     }
 
     pub fn sync(&self, name: &str) -> Value {
-        self.cluster.write(Verb::Apply.by(FLUX), &self.manifest(name)).ok()
+        self.cluster
+            .write(Verb::Apply.by(FLUX), &self.manifest(name))
+            .ok()
     }
 
     /// Syncs the claim, and gives it a new volume as a provisioner would. Gives that volume's name.
     pub fn provide(&mut self, claim: &str) -> String {
-        let (name, disk) = (format!("{}-{}", self.namespace, self.disks.len()), Disk::new());
+        let (name, disk) = (
+            format!("{}-{}", self.namespace, self.disks.len()),
+            Disk::new(),
+        );
         let mut volume = disk.volume(&name, &self.namespace);
         let uid = self.sync(claim)["metadata"]["uid"].take();
-        volume["spec"]["claimRef"] = json!({"namespace": self.namespace, "name": claim, "uid": uid});
+        volume["spec"]["claimRef"] =
+            json!({"namespace": self.namespace, "name": claim, "uid": uid});
         self.cluster.write(Verb::Create.by(ADMIN), &volume).ok();
         self.await_binding(claim, &name);
         self.disks.push((name.clone(), disk));
@@ -45,17 +57,24 @@ impl<'a> Shop<'a> {
 
     #[track_caller]
     pub fn await_binding(&self, claim: &str, volume: &str) {
-        eventually(&format!("{}/{claim} is bound to {volume}", self.namespace), || {
-            let claim = self.claim(claim);
-            claim["spec"]["volumeName"] == volume
-                && claim["status"]["phase"] == "Bound"
-                && self.phase(volume) == "Bound"
-        });
+        eventually(
+            &format!("{}/{claim} is bound to {volume}", self.namespace),
+            || {
+                let claim = self.claim(claim);
+                claim["spec"]["volumeName"] == volume
+                    && claim["status"]["phase"] == "Bound"
+                    && self.phase(volume) == "Bound"
+            },
+        );
     }
 
     pub fn prune(&self, claim: &str, volume: &str) {
-        self.cluster.write(Verb::Delete.by(ADMIN), &self.manifest(claim)).ok();
-        eventually("the volume is released", || self.phase(volume) == "Released");
+        self.cluster
+            .write(Verb::Delete.by(ADMIN), &self.manifest(claim))
+            .ok();
+        eventually("the volume is released", || {
+            self.phase(volume) == "Released"
+        });
     }
 
     /// Prunes the claim, and leaves its volume as the guard would.
@@ -66,17 +85,36 @@ impl<'a> Shop<'a> {
                             "since": "2026-12-01T10:00:00Z", "until": "2126-12-01T10:00:00Z"});
         let edit = json!({"metadata": {"annotations": {"gitops-guard.io/trash": record.to_string()}},
                           "spec": {"persistentVolumeReclaimPolicy": "Retain"}});
-        self.edit(Actor { manager: "gitops-guard", ..ADMIN }, &volume, &edit);
+        self.edit(
+            Actor {
+                manager: "gitops-guard",
+                ..ADMIN
+            },
+            &volume,
+            &edit,
+        );
         self.prune(claim, name);
     }
 
     pub fn edit(&self, actor: Actor, object: &Value, edit: &Value) {
-        self.cluster.write(Write { body: Some(edit), ..Verb::Patch.by(actor) }, object).ok();
+        self.cluster
+            .write(
+                Write {
+                    body: Some(edit),
+                    ..Verb::Patch.by(actor)
+                },
+                object,
+            )
+            .ok();
     }
 
     /// Gives the claim a note by hand and a scheduled pod, which stops at once since there is no kubelet to wait for.
     pub fn put_to_use(&self, claim: &str) -> Value {
-        self.edit(HUMAN, &self.manifest(claim), &json!({"metadata": {"annotations": {"note": "by hand"}}}));
+        self.edit(
+            HUMAN,
+            &self.manifest(claim),
+            &json!({"metadata": {"annotations": {"note": "by hand"}}}),
+        );
         self.cluster.apply(&yaml(&format!(
             "{{apiVersion: v1, kind: Pod, metadata: {{name: {claim}, namespace: {}}}, spec: {{nodeName: a,
               terminationGracePeriodSeconds: 0, containers: [{{name: c, image: a}}],
@@ -90,11 +128,16 @@ impl<'a> Shop<'a> {
     }
 
     pub fn volume(&self, name: &str) -> Value {
-        self.cluster.get(&format!("/api/v1/persistentvolumes/{name}")).body
+        self.cluster
+            .get(&format!("/api/v1/persistentvolumes/{name}"))
+            .body
     }
 
     pub fn phase(&self, volume: &str) -> Value {
-        self.volume(volume).pointer("/status/phase").cloned().unwrap_or_default()
+        self.volume(volume)
+            .pointer("/status/phase")
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn policy(&self, volume: &str) -> Value {
@@ -102,7 +145,13 @@ impl<'a> Shop<'a> {
     }
 
     pub fn guard(&self, arguments: &str) -> Outcome {
-        run(self.cluster.program().args(arguments.split(' ')).args(["-n", &self.namespace]), "")
+        run(
+            self.cluster
+                .program()
+                .args(arguments.split(' '))
+                .args(["-n", &self.namespace]),
+            "",
+        )
     }
 
     /// What a claim must keep when it is created again.
@@ -110,15 +159,26 @@ impl<'a> Shop<'a> {
         let metadata = self.claim(claim)["metadata"].take();
         let entries = metadata["managedFields"].as_array().unwrap().iter();
         let entries = entries.filter(|entry| entry["manager"] != "kube-controller-manager");
-        let fields = Value::from_iter(entries.map(|it| (it["manager"].as_str().unwrap(), it["fieldsV1"].clone())));
+        let fields = Value::from_iter(
+            entries.map(|it| (it["manager"].as_str().unwrap(), it["fieldsV1"].clone())),
+        );
         json!([metadata["labels"], metadata["annotations"]["note"], fields])
     }
 
     pub fn has_data(&self, volume: &str) -> bool {
-        self.disks.iter().find(|(name, _)| name == volume).unwrap().1.has_data()
+        self.disks
+            .iter()
+            .find(|(name, _)| name == volume)
+            .unwrap()
+            .1
+            .has_data()
     }
 
     pub fn lost(&self) -> Vec<&str> {
-        self.disks.iter().filter(|(_, disk)| !disk.has_data()).map(|(name, _)| &**name).collect()
+        self.disks
+            .iter()
+            .filter(|(_, disk)| !disk.has_data())
+            .map(|(name, _)| &**name)
+            .collect()
     }
 }

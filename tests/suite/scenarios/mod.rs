@@ -13,7 +13,12 @@ fn play_both_sides(version: Option<&str>, folder: &str) {
     play_all(&cluster, &scenarios, Side::Bare);
     let guard = cluster.guard("");
     play_all(&cluster, &scenarios, Side::Guarded);
-    assert_eq!(guard.count("gitops_guard_errors_total{reason=\"object\""), 0, "{}", guard.process.log());
+    assert_eq!(
+        guard.count("gitops_guard_errors_total{reason=\"object\""),
+        0,
+        "{}",
+        guard.process.log()
+    );
 }
 
 #[test]

@@ -11,9 +11,18 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 
 pub fn client_trusting(pem: &[u8]) -> ureq::Agent {
     let roots = RootCerts::new_with_certs(&[Certificate::from_pem(pem).unwrap()]);
-    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider()).build();
-    let config = ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
-    config.timeout_global(Some(Duration::from_mins(1))).build().into()
+    let tls = TlsConfig::builder()
+        .root_certs(roots)
+        .unversioned_rustls_crypto_provider(provider())
+        .build();
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls)
+        .proxy(None)
+        .http_status_as_error(false);
+    config
+        .timeout_global(Some(Duration::from_mins(1)))
+        .build()
+        .into()
 }
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -21,7 +30,9 @@ pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 impl Authority {
     pub fn new() -> Self {
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, format!("test CA {}", fastrand::u64(..)));
+        params
+            .distinguished_name
+            .push(DnType::CommonName, format!("test CA {}", fastrand::u64(..)));
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
     }
@@ -36,7 +47,10 @@ impl Authority {
     }
 
     pub fn issue_until(&self, folder: &Path, name: &str, end: SystemTime) -> [PathBuf; 2] {
-        let (mut params, key) = (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
+        let (mut params, key) = (
+            CertificateParams::new([name.to_owned()]).unwrap(),
+            KeyPair::generate().unwrap(),
+        );
         params.not_after = end.into();
         let files = ["tls.crt", "tls.key"].map(|file| folder.join(file));
         std::fs::create_dir_all(folder).unwrap();

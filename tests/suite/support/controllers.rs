@@ -7,19 +7,29 @@ use tempfile::TempDir;
 
 use super::{ADMIN, Cluster, Process, Verb, eventually, tool, yaml};
 
-const CONTROLLERS: &str =
-    "persistentvolume-binder,pvc-protection,pv-protection,garbagecollector,namespace,statefulset,job";
+const CONTROLLERS: &str = "persistentvolume-binder,pvc-protection,pv-protection,garbagecollector,namespace,statefulset,job";
 
 impl Cluster {
     /// Runs the controllers that bind, protect and delete, each under its own service account, as in a cluster.
     pub fn controllers(&self) -> Process {
         let mut command = tool("kube-controller-manager", self.version.as_deref());
         command
-            .args(["--secure-port=0", "--leader-elect=false", "--use-service-account-credentials"])
-            .args(["--pvclaimbinder-sync-period=2s", "--kube-api-qps=100", "--kube-api-burst=200"])
+            .args([
+                "--secure-port=0",
+                "--leader-elect=false",
+                "--use-service-account-credentials",
+            ])
+            .args([
+                "--pvclaimbinder-sync-period=2s",
+                "--kube-api-qps=100",
+                "--kube-api-burst=200",
+            ])
             .args(["--controllers", CONTROLLERS])
             .args([PathBuf::from("--kubeconfig"), self.kubeconfig()])
-            .args([PathBuf::from("--flex-volume-plugin-dir"), self.folder.path().join("flex")]);
+            .args([
+                PathBuf::from("--flex-volume-plugin-dir"),
+                self.folder.path().join("flex"),
+            ]);
         let mut process = Process::start(&mut command);
         let garbage = self.litter();
         process.await_ready(|| self.read(&garbage).code == 404);
@@ -29,7 +39,9 @@ impl Cluster {
     /// Waits until the garbage collector has got to an object that is newer than all others.
     pub fn await_collection(&self) {
         let garbage = self.litter();
-        eventually("the garbage is collected", || self.read(&garbage).code == 404);
+        eventually("the garbage is collected", || {
+            self.read(&garbage).code == 404
+        });
     }
 
     fn litter(&self) -> Value {

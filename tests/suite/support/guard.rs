@@ -11,7 +11,9 @@ use super::{Authority, Process, free_port};
 pub fn program() -> Command {
     let built = || env!("CARGO_BIN_EXE_gitops-guard").into();
     let mut command = Command::new(std::env::var_os("PROGRAM_UNDER_TEST").unwrap_or_else(built));
-    command.env_remove("KUBERNETES_SERVICE_HOST").env("KUBECONFIG", "/nonexistent");
+    command
+        .env_remove("KUBERNETES_SERVICE_HOST")
+        .env("KUBECONFIG", "/nonexistent");
     command
 }
 
@@ -30,9 +32,18 @@ impl Guard {
         Self::launch(program(), config, flags, None)
     }
 
-    pub fn launch(mut command: Command, config: &str, flags: &[&str], stderr: Option<Stdio>) -> Self {
-        let (folder, authority, port, admin_port) =
-            (tempfile::tempdir().unwrap(), Authority::new(), free_port(), free_port());
+    pub fn launch(
+        mut command: Command,
+        config: &str,
+        flags: &[&str],
+        stderr: Option<Stdio>,
+    ) -> Self {
+        let (folder, authority, port, admin_port) = (
+            tempfile::tempdir().unwrap(),
+            Authority::new(),
+            free_port(),
+            free_port(),
+        );
         let [certificate, key] = authority.issue(folder.path(), "127.0.0.1");
         std::fs::write(folder.path().join("config.yaml"), config).unwrap();
         command
@@ -43,19 +54,45 @@ impl Guard {
                 "--metrics-listen",
                 &format!("127.0.0.1:{admin_port}"),
             ])
-            .args([PathBuf::from("--tls-cert"), certificate, "--tls-key".into(), key])
+            .args([
+                PathBuf::from("--tls-cert"),
+                certificate,
+                "--tls-key".into(),
+                key,
+            ])
             .args([PathBuf::from("--config"), folder.path().join("config.yaml")])
             .args(flags);
-        let (mut process, client) = (Process::start_with(&mut command, stderr), authority.client());
+        let (mut process, client) = (
+            Process::start_with(&mut command, stderr),
+            authority.client(),
+        );
         process.await_ready(|| {
-            client.get(format!("http://127.0.0.1:{admin_port}/readyz")).call().is_ok_and(|r| r.status() == 200)
+            client
+                .get(format!("http://127.0.0.1:{admin_port}/readyz"))
+                .call()
+                .is_ok_and(|r| r.status() == 200)
         });
-        Self { process, url: format!("https://127.0.0.1:{port}"), port, admin_port, authority, client, folder }
+        Self {
+            process,
+            url: format!("https://127.0.0.1:{port}"),
+            port,
+            admin_port,
+            authority,
+            client,
+            folder,
+        }
     }
 
     pub fn admin(&self, path: &str) -> (u16, String) {
-        let mut response = self.client.get(format!("http://127.0.0.1:{}{path}", self.admin_port)).call().unwrap();
-        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+        let mut response = self
+            .client
+            .get(format!("http://127.0.0.1:{}{path}", self.admin_port))
+            .call()
+            .unwrap();
+        (
+            response.status().as_u16(),
+            response.body_mut().read_to_string().unwrap(),
+        )
     }
 
     #[track_caller]
@@ -69,8 +106,20 @@ impl Guard {
     }
 
     pub fn post(&self, route: &str, body: impl AsRef<[u8]>) -> (u16, String) {
-        let mut response = self.client.post(format!("{}{route}?timeout=3s", self.url)).send(body.as_ref()).unwrap();
-        (response.status().as_u16(), response.body_mut().with_config().limit(1 << 30).read_to_string().unwrap())
+        let mut response = self
+            .client
+            .post(format!("{}{route}?timeout=3s", self.url))
+            .send(body.as_ref())
+            .unwrap();
+        (
+            response.status().as_u16(),
+            response
+                .body_mut()
+                .with_config()
+                .limit(1 << 30)
+                .read_to_string()
+                .unwrap(),
+        )
     }
 
     /// The `response` of the answer.
@@ -84,7 +133,10 @@ impl Guard {
     pub fn log_lines(&self) -> Vec<Value> {
         let log = self.process.log();
         let complete = &log[..log.rfind('\n').unwrap_or(0)];
-        complete.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("no JSON: {line}"))).collect()
+        complete
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("no JSON: {line}")))
+            .collect()
     }
 }
 
@@ -92,11 +144,15 @@ impl Guard {
 /// renamed series does not pass for 0.
 #[track_caller]
 pub fn count(exposition: &str, prefix: &str) -> u64 {
-    let Some(sum) = sum(exposition, prefix) else { panic!("no series starts with {prefix}") };
+    let Some(sum) = sum(exposition, prefix) else {
+        panic!("no series starts with {prefix}")
+    };
     sum
 }
 
 pub(super) fn sum(exposition: &str, prefix: &str) -> Option<u64> {
     let series = exposition.lines().filter(|line| line.starts_with(prefix));
-    series.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).reduce(|sum, value| sum + value)
+    series
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+        .reduce(|sum, value| sum + value)
 }

@@ -24,19 +24,40 @@ pub fn serve(listener: TcpListener, handle: impl Fn(TcpStream) + Send + Sync + '
 }
 
 /// Gives the port, to the caller and to `handle`, and leaves `ca.crt` in the folder.
-pub fn serve_tls(authority: &Authority, folder: &Path, handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static) -> u16 {
+pub fn serve_tls(
+    authority: &Authority,
+    folder: &Path,
+    handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static,
+) -> u16 {
     serve_tls_with(authority.issue(folder, "127.0.0.1"), handle)
 }
 
-pub fn serve_tls_with([certificate, key]: [PathBuf; 2], handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static) -> u16 {
-    let (chain, key) =
-        (vec![CertificateDer::from_pem_file(certificate).unwrap()], PrivateKeyDer::from_pem_file(key).unwrap());
+pub fn serve_tls_with(
+    [certificate, key]: [PathBuf; 2],
+    handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static,
+) -> u16 {
+    let (chain, key) = (
+        vec![CertificateDer::from_pem_file(certificate).unwrap()],
+        PrivateKeyDer::from_pem_file(key).unwrap(),
+    );
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let versions = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-    let config = Arc::new(versions.with_no_client_auth().with_single_cert(chain, key).unwrap());
+    let versions = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let config = Arc::new(
+        versions
+            .with_no_client_auth()
+            .with_single_cert(chain, key)
+            .unwrap(),
+    );
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    serve(listener, move |stream| handle(port, &mut Tls::new(ServerConnection::new(config.clone()).unwrap(), stream)));
+    serve(listener, move |stream| {
+        handle(
+            port,
+            &mut Tls::new(ServerConnection::new(config.clone()).unwrap(), stream),
+        )
+    });
     port
 }
 
@@ -49,15 +70,31 @@ pub struct Request {
 impl Request {
     pub fn read(stream: impl Read) -> Option<Self> {
         let mut reader = BufReader::new(stream);
-        let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-        let mut request = Self { line: lines.next()?, headers: lines.collect(), body: String::new() };
-        reader.take(request.header("content-length").parse().unwrap_or(0)).read_to_string(&mut request.body).ok()?;
+        let mut lines = reader
+            .by_ref()
+            .lines()
+            .map_while(Result::ok)
+            .take_while(|line| !line.is_empty());
+        let mut request = Self {
+            line: lines.next()?,
+            headers: lines.collect(),
+            body: String::new(),
+        };
+        reader
+            .take(request.header("content-length").parse().unwrap_or(0))
+            .read_to_string(&mut request.body)
+            .ok()?;
         Some(request)
     }
 
     /// Empty if there is none.
     pub fn header(&self, name: &str) -> &str {
-        let mut headers = self.headers.iter().filter_map(|header| header.split_once(": "));
-        headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
+        let mut headers = self
+            .headers
+            .iter()
+            .filter_map(|header| header.split_once(": "));
+        headers
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map_or("", |(_, value)| value)
     }
 }

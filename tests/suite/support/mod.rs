@@ -18,7 +18,9 @@ pub use cluster::Cluster;
 pub use controllers::Disk;
 pub use fields::fields;
 pub use guard::{Guard, count, program};
-pub use process::{Outcome, Process, await_next_second, eventually, free_port, holds_within, repository, run, tool};
+pub use process::{
+    Outcome, Process, await_next_second, eventually, free_port, holds_within, repository, run, tool,
+};
 
 pub fn yaml(text: &str) -> serde_json::Value {
     serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}"))
@@ -36,7 +38,12 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 }
 
 /// A review of a write by Flux. With no old object it is a create.
-pub fn review(api_version: &str, kind: &str, old: &serde_json::Value, new: &serde_json::Value) -> serde_json::Value {
+pub fn review(
+    api_version: &str,
+    kind: &str,
+    old: &serde_json::Value,
+    new: &serde_json::Value,
+) -> serde_json::Value {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
         "uid": "1", "kind": {"group": group, "version": version, "kind": kind}, "namespace": "default", "name": "a",

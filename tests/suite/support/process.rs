@@ -15,7 +15,12 @@ pub fn tool(name: &str, version: Option<&str>) -> Command {
     static INSTALLING: Mutex<()> = Mutex::new(());
     let found = {
         let _alone = INSTALLING.lock();
-        run(Command::new(repository("scripts/tool")).arg(name).args(version), "")
+        run(
+            Command::new(repository("scripts/tool"))
+                .arg(name)
+                .args(version),
+            "",
+        )
     };
     Command::new(found.ok().trim())
 }
@@ -31,7 +36,10 @@ pub fn free_port() -> u16 {
 
 #[track_caller]
 pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
-    assert!(holds_within(Duration::from_secs(90), holds), "gave up waiting until {what}");
+    assert!(
+        holds_within(Duration::from_secs(90), holds),
+        "gave up waiting until {what}"
+    );
 }
 
 /// managedFields tells the order of two writes only if they came in different seconds.
@@ -74,12 +82,21 @@ impl Outcome {
 }
 
 pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Outcome {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref().to_vec());
     std::thread::spawn(move || stdin.write_all(&input));
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    Outcome { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    Outcome {
+        code: output.status.code().unwrap_or(-1),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
 }
 
 /// A child that is killed when dropped.
@@ -96,8 +113,12 @@ impl Process {
     pub fn start_with(command: &mut Command, stderr: Option<Stdio>) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         let output = || Stdio::from(File::options().append(true).open(log.path()).unwrap());
-        let child =
-            command.stdin(Stdio::null()).stdout(output()).stderr(stderr.unwrap_or_else(output)).spawn().unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(output())
+            .stderr(stderr.unwrap_or_else(output))
+            .spawn()
+            .unwrap();
         Self { child, log }
     }
 
@@ -108,17 +129,27 @@ impl Process {
     #[track_caller]
     pub fn await_ready(&mut self, mut is_ready: impl FnMut() -> bool) {
         eventually("a server is ready", || {
-            assert!(self.child.try_wait().unwrap().is_none(), "it has exited: {}", self.log());
+            assert!(
+                self.child.try_wait().unwrap().is_none(),
+                "it has exited: {}",
+                self.log()
+            );
             is_ready()
         });
     }
 
     pub fn terminate(&self) {
-        run(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.id())]), "").ok();
+        run(
+            Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.id())]),
+            "",
+        )
+        .ok();
     }
 
     pub fn await_exit(&mut self) -> ExitStatus {
-        eventually("the process exits", || self.child.try_wait().unwrap().is_some());
+        eventually("the process exits", || {
+            self.child.try_wait().unwrap().is_some()
+        });
         self.child.wait().unwrap()
     }
 

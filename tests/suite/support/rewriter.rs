@@ -20,17 +20,30 @@ pub fn serve(
     answer: impl Fn(Bytes) -> Bytes + Clone + Send + Sync + 'static,
 ) {
     let service = hyper::service::service_fn(move |request: hyper::Request<Incoming>| {
-        let (answer, head) = (answer.clone(), hyper::Response::builder().header("content-type", "application/json"));
-        request.into_body().collect().map_ok(move |body| head.body(Full::new(answer(body.to_bytes()))).unwrap())
+        let (answer, head) = (
+            answer.clone(),
+            hyper::Response::builder().header("content-type", "application/json"),
+        );
+        request
+            .into_body()
+            .collect()
+            .map_ok(move |body| head.body(Full::new(answer(body.to_bytes()))).unwrap())
     });
-    let (chain, key) =
-        (CertificateDer::from_pem_file(certificate).unwrap(), PrivateKeyDer::from_pem_file(key).unwrap());
+    let (chain, key) = (
+        CertificateDer::from_pem_file(certificate).unwrap(),
+        PrivateKeyDer::from_pem_file(key).unwrap(),
+    );
     let tls = rustls::ServerConfig::builder_with_provider(super::certificates::provider())
         .with_safe_default_protocol_versions()
         .unwrap();
-    let tls = tls.with_no_client_auth().with_single_cert(vec![chain], key).unwrap();
+    let tls = tls
+        .with_no_client_auth()
+        .with_single_cert(vec![chain], key)
+        .unwrap();
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
-    let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", port))).unwrap();
+    let listener = runtime
+        .block_on(tokio::net::TcpListener::bind(("127.0.0.1", port)))
+        .unwrap();
     runtime.spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).unwrap();
@@ -59,9 +72,18 @@ pub fn webhook(
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
         review.to_string().into()
     };
-    let (runtime, authority, folder, port) =
-        (Runtime::new().unwrap(), Authority::new(), tempfile::tempdir().unwrap(), super::free_port());
-    serve(&runtime, port, &authority.issue(folder.path(), "127.0.0.1"), answer);
+    let (runtime, authority, folder, port) = (
+        Runtime::new().unwrap(),
+        Authority::new(),
+        tempfile::tempdir().unwrap(),
+        super::free_port(),
+    );
+    serve(
+        &runtime,
+        port,
+        &authority.issue(folder.path(), "127.0.0.1"),
+        answer,
+    );
     let registration = json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration", "metadata": {"name": name},
         "webhooks": [{
@@ -79,8 +101,14 @@ pub const MIRROR: &str = "mirror/";
 pub fn image_rewriter(prefix: &'static str) -> (Runtime, Value) {
     webhook("images", ["batch", "jobs"], move |job| {
         let path = "/spec/template/spec/containers/0/image";
-        let image = job.pointer(path).unwrap().as_str().unwrap().trim_start_matches(MIRROR);
-        let patch = json!([{"op": "replace", "path": path, "value": format!("{prefix}{image}")}]).to_string();
+        let image = job
+            .pointer(path)
+            .unwrap()
+            .as_str()
+            .unwrap()
+            .trim_start_matches(MIRROR);
+        let patch = json!([{"op": "replace", "path": path, "value": format!("{prefix}{image}")}])
+            .to_string();
         json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)})
     })
 }

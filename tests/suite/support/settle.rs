@@ -24,13 +24,25 @@ impl Api {
             now["status"]["acceptedNames"] == now["spec"]["names"]
         });
         for version in live["spec"]["versions"].as_array().into_iter().flatten() {
-            let parts = [&live["spec"]["group"], &version["name"], &live["spec"]["names"]["plural"]];
+            let parts = [
+                &live["spec"]["group"],
+                &version["name"],
+                &live["spec"]["names"]["plural"],
+            ];
             let [group, name, plural] = parts.map(|part| part.as_str().unwrap());
-            eventually(&format!("{plural} are served as the CRD says of {name}"), || {
-                let listed = self.get(&format!("/apis/{group}/{name}")).body["resources"].take();
-                let is_listed = listed.as_array().into_iter().flatten().any(|resource| resource["name"] == plural);
-                is_listed == version["served"]
-            });
+            eventually(
+                &format!("{plural} are served as the CRD says of {name}"),
+                || {
+                    let listed =
+                        self.get(&format!("/apis/{group}/{name}")).body["resources"].take();
+                    let is_listed = listed
+                        .as_array()
+                        .into_iter()
+                        .flatten()
+                        .any(|resource| resource["name"] == plural);
+                    is_listed == version["served"]
+                },
+            );
         }
     }
 
@@ -40,9 +52,12 @@ impl Api {
             "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": format!("probe-{}", fastrand::u64(..))},
             "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
         });
-        let is_default = live["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"] == "true";
+        let is_default = live["metadata"]["annotations"]["storageclass.kubernetes.io/is-default-class"]
+            == "true";
         eventually("new claims get the default class", || {
-            (self.write(Verb::Create.by(ADMIN).dry(), &claim).body["spec"]["storageClassName"] == *name) == is_default
+            (self.write(Verb::Create.by(ADMIN).dry(), &claim).body["spec"]["storageClassName"]
+                == *name)
+                == is_default
         });
         if live["allowVolumeExpansion"] != true {
             return;
@@ -53,7 +68,9 @@ impl Api {
         self.write(Verb::Patch.by(ADMIN).status(), &claim).ok();
         claim["spec"]["resources"]["requests"]["storage"] = json!("2Gi");
         claim["metadata"]["finalizers"] = Value::Null;
-        eventually("claims of the class can grow", || self.write(Verb::Patch.by(ADMIN), &claim).is_ok());
+        eventually("claims of the class can grow", || {
+            self.write(Verb::Patch.by(ADMIN), &claim).is_ok()
+        });
         self.write(Verb::Delete.by(ADMIN), &claim).ok();
     }
 }

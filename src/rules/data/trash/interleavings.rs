@@ -71,7 +71,8 @@ impl World {
         let mut patched = self.volume.clone();
         json_patch::merge(&mut patched, patch);
         if patched["metadata"]["resourceVersion"] == version && patched != self.volume {
-            patched["metadata"]["resourceVersion"] = format!("{}1", version.as_str().unwrap()).into();
+            patched["metadata"]["resourceVersion"] =
+                format!("{}1", version.as_str().unwrap()).into();
             self.volume = patched;
         }
     }
@@ -98,12 +99,17 @@ impl World {
                 }
             }
             Step::Read(replica) if is_orphan && !is_released => {
-                self.pending[replica] = entry(&self.policy, volume, self.now).map(|record| record.keeping(volume));
+                self.pending[replica] =
+                    entry(&self.policy, volume, self.now).map(|record| record.keeping(volume));
             }
             Step::Read(replica) => {
-                self.pending[replica] = expired(&self.policy, volume, self.now).map(|it| it.giving_back(volume));
+                self.pending[replica] =
+                    expired(&self.policy, volume, self.now).map(|it| it.giving_back(volume));
             }
-            Step::Write(replica) => self.pending[replica].take().into_iter().for_each(|patch| self.patch(&patch)),
+            Step::Write(replica) => self.pending[replica]
+                .take()
+                .into_iter()
+                .for_each(|patch| self.patch(&patch)),
             Step::AnHourPasses => self.now += Duration::from_hours(1),
             Step::Reserve if is_orphan && is_released && is_retained => {
                 self.patch(&json!({"spec": {"claimRef": {"uid": null}}}));
@@ -112,17 +118,27 @@ impl World {
             Step::Bind if volume.at("spec.claimRef.uid").is_absent() => {
                 let uid = self.claims_made.to_string();
                 (self.claim, self.claims_made) = (Some(self.claims_made), self.claims_made + 1);
-                self.patch(&json!({"spec": {"claimRef": {"uid": uid}}, "status": {"phase": "Bound"}}));
+                self.patch(
+                    &json!({"spec": {"claimRef": {"uid": uid}}, "status": {"phase": "Bound"}}),
+                );
             }
-            Step::GivePolicyBack if self.claim.is_some() && self.has_record() && !self.is_spared => {
+            Step::GivePolicyBack
+                if self.claim.is_some() && self.has_record() && !self.is_spared =>
+            {
                 self.patch(&json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
             }
             Step::PersonRetains if !is_retained && !is_released => {
                 self.patch(&json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
                 self.is_spared = true;
             }
-            Step::PersonRemovesRecord | Step::PersonDamagesRecord if is_retained && self.has_record() => {
-                self.patch(&record(if matches!(step, Step::PersonDamagesRecord) { json!("{") } else { Value::Null }));
+            Step::PersonRemovesRecord | Step::PersonDamagesRecord
+                if is_retained && self.has_record() =>
+            {
+                self.patch(&record(if matches!(step, Step::PersonDamagesRecord) {
+                    json!("{")
+                } else {
+                    Value::Null
+                }));
                 self.is_spared = true;
             }
             _ => {}

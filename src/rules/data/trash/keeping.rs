@@ -25,7 +25,8 @@ pub fn holds_release(policy: &Policy, claims: &Claims, live: Json<'_>, sent: Jso
 
 /// Whether the trash takes this volume once its claim is gone.
 pub fn is_wanted(policy: &Policy, volume: Json<'_>) -> bool {
-    let [class, namespace] = ["spec.storageClassName", "spec.claimRef.namespace"].map(|keys| volume.at(keys).string());
+    let [class, namespace] =
+        ["spec.storageClassName", "spec.claimRef.namespace"].map(|keys| volume.at(keys).string());
     reclaim(volume).is_some()
         && volume.at("metadata.deletionTimestamp").is_absent()
         && policy.keeps_in_trash(&class, &namespace)
@@ -37,7 +38,10 @@ fn reclaim(volume: Json<'_>) -> Option<Reclaim> {
 
 /// The record with which a volume enters the trash now. It is kept for as long as it has lived, within the limits.
 pub fn entry(policy: &Policy, volume: Json<'_>, now: Timestamp) -> Option<Record> {
-    let created = volume.at("metadata.creationTimestamp").string().parse::<Timestamp>();
+    let created = volume
+        .at("metadata.creationTimestamp")
+        .string()
+        .parse::<Timestamp>();
     let age = created.map(|created| now.duration_since(created).try_into().unwrap_or_default());
     let until = now.checked_add(policy.trash.time_for(age.ok())).ok()?;
     Record::new(volume, reclaim(volume)?, now, until).filter(|_| is_wanted(policy, volume))
@@ -46,7 +50,10 @@ pub fn entry(policy: &Policy, volume: Json<'_>, now: Timestamp) -> Option<Record
 /// The record of a volume that is to be destroyed now. Whatever is in doubt stays.
 pub fn expired(policy: &Policy, volume: Json<'_>, now: Timestamp) -> Option<Record> {
     Record::in_force(volume).filter(|record| {
-        policy.trash.enabled && record.until <= now && is_released(volume) && !is_retained_by_others(volume)
+        policy.trash.enabled
+            && record.until <= now
+            && is_released(volume)
+            && !is_retained_by_others(volume)
     })
 }
 
@@ -54,8 +61,11 @@ pub fn expired(policy: &Policy, volume: Json<'_>, now: Timestamp) -> Option<Reco
 pub fn is_retained_by_others(volume: Json<'_>) -> bool {
     let (metadata, path) = (volume.get("metadata"), Path::of(RECLAIM_POLICY));
     let entries = managed::entries(metadata);
-    entries.iter().any(|entry| entry.manager != Tool::COMMANDS_FIELD_MANAGER && entry.owns(volume, Side::Live, &path))
-        || last_applied::with_manifest(metadata, |manifest| manifest.at(RECLAIM_POLICY).is("Retain"))
+    entries.iter().any(|entry| {
+        entry.manager != Tool::COMMANDS_FIELD_MANAGER && entry.owns(volume, Side::Live, &path)
+    }) || last_applied::with_manifest(metadata, |manifest| {
+        manifest.at(RECLAIM_POLICY).is("Retain")
+    })
 }
 
 #[cfg(test)]
@@ -93,40 +103,94 @@ mod tests {
         for (config, edit, expected) in [
             (ON, json!({}), true),
             (ON, policy("Recycle"), true),
-            (ON, json!({"metadata": {"annotations": {"gitops-guard.io/deletions": "allow"}}}), true),
-            ("{mode: 'off', deletions: {mode: allow}, trash: {enabled: true}}", json!({}), true),
+            (
+                ON,
+                json!({"metadata": {"annotations": {"gitops-guard.io/deletions": "allow"}}}),
+                true,
+            ),
+            (
+                "{mode: 'off', deletions: {mode: allow}, trash: {enabled: true}}",
+                json!({}),
+                true,
+            ),
             ("", json!({}), false),
             (ON, policy("Retain"), false),
             (ON, json!({"status": {"phase": "Released"}}), false),
-            (ON, json!({"metadata": {"deletionTimestamp": "2026-12-02T00:00:00Z"}}), false),
-            ("trash: {enabled: true, except: {storageClasses: ['f*']}}", json!({}), false),
-            ("trash: {enabled: true, except: {namespaces: [shop]}}", json!({}), false),
-            ("{trash: {enabled: true}, exclude: {namespaces: ['sh*']}}", json!({}), false),
-            ("{trash: {enabled: true}, exclude: {kinds: [PersistentVolumeClaim]}}", json!({}), false),
+            (
+                ON,
+                json!({"metadata": {"deletionTimestamp": "2026-12-02T00:00:00Z"}}),
+                false,
+            ),
+            (
+                "trash: {enabled: true, except: {storageClasses: ['f*']}}",
+                json!({}),
+                false,
+            ),
+            (
+                "trash: {enabled: true, except: {namespaces: [shop]}}",
+                json!({}),
+                false,
+            ),
+            (
+                "{trash: {enabled: true}, exclude: {namespaces: ['sh*']}}",
+                json!({}),
+                false,
+            ),
+            (
+                "{trash: {enabled: true}, exclude: {kinds: [PersistentVolumeClaim]}}",
+                json!({}),
+                false,
+            ),
         ] {
-            let (policy, released) =
-                (Policy::from_yaml(config).unwrap(), bound(&json!({"status": {"phase": "Released"}})));
-            assert_eq!(holds_release(&policy, &Claims::default(), bound(&edit), released), expected, "{config} {edit}");
-            assert!(!holds_release(&policy, &Claims::default(), bound(&edit), bound(&json!({}))));
+            let (policy, released) = (
+                Policy::from_yaml(config).unwrap(),
+                bound(&json!({"status": {"phase": "Released"}})),
+            );
+            assert_eq!(
+                holds_release(&policy, &Claims::default(), bound(&edit), released),
+                expected,
+                "{config} {edit}"
+            );
+            assert!(!holds_release(
+                &policy,
+                &Claims::default(),
+                bound(&edit),
+                bound(&json!({}))
+            ));
         }
     }
 
     #[test]
     fn a_volume_is_kept_for_as_long_as_it_has_lived_within_the_limits() {
-        let until = |edit: Value, now| entry(&Policy::from_yaml(ON).unwrap(), bound(&edit), at(now)).unwrap().until;
+        let until = |edit: Value, now| {
+            entry(&Policy::from_yaml(ON).unwrap(), bound(&edit), at(now))
+                .unwrap()
+                .until
+        };
         let created = |time: Value| json!({"metadata": {"creationTimestamp": time}});
         assert_eq!(until(json!({}), "01T00"), at("01T01"));
         assert_eq!(until(json!({}), "03T00"), at("05T00"));
         assert_eq!(until(json!({}), "20T00"), at("27T00"));
-        assert_eq!(until(created(json!("2027-01-01T00:00:00Z")), "20T00"), at("20T01"));
+        assert_eq!(
+            until(created(json!("2027-01-01T00:00:00Z")), "20T00"),
+            at("20T01")
+        );
         assert_eq!(until(created(Value::Null), "20T00"), at("27T00"));
     }
 
     #[test]
     fn only_an_untouched_released_volume_expires() {
-        let kept = serde_json::from_str(include_str!("../../../../tests/data/released/kept-volume.json")).unwrap();
+        let kept = serde_json::from_str(include_str!(
+            "../../../../tests/data/released/kept-volume.json"
+        ))
+        .unwrap();
         let expires = |config, edit: &Value, now| {
-            expired(&Policy::from_yaml(config).unwrap(), edited(&kept, edit), at(now)).is_some()
+            expired(
+                &Policy::from_yaml(config).unwrap(),
+                edited(&kept, edit),
+                at(now),
+            )
+            .is_some()
         };
         assert!(expires(ON, &json!({}), "08T10"));
         assert!(!expires(ON, &json!({}), "08T09") && !expires("", &json!({}), "09T00"));

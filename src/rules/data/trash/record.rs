@@ -36,7 +36,9 @@ pub enum Reclaim {
 pub enum Unreadable {
     #[error("its annotation {RECORD_KEY} is damaged: {0}")]
     Damaged(#[from] serde_json::Error),
-    #[error("its annotation {RECORD_KEY} has version {0}, and this release reads version {VERSION}")]
+    #[error(
+        "its annotation {RECORD_KEY} has version {0}, and this release reads version {VERSION}"
+    )]
     Version(u32),
 }
 
@@ -54,9 +56,21 @@ pub fn is_kept(volume: Json<'_>) -> bool {
 
 impl Record {
     /// `None` for a volume that has no claim.
-    pub fn new(volume: Json<'_>, policy: Reclaim, since: Timestamp, until: Timestamp) -> Option<Self> {
+    pub fn new(
+        volume: Json<'_>,
+        policy: Reclaim,
+        since: Timestamp,
+        until: Timestamp,
+    ) -> Option<Self> {
         let volume_uid = volume.at("metadata.uid").string().into_owned();
-        Some(Self { version: VERSION, policy, volume_uid, claim: ClaimRef::of(volume)?, since, until })
+        Some(Self {
+            version: VERSION,
+            policy,
+            volume_uid,
+            claim: ClaimRef::of(volume)?,
+            since,
+            until,
+        })
     }
 
     /// The record on the volume, which may be left over from an earlier claim.
@@ -65,7 +79,9 @@ impl Record {
         struct Versioned {
             version: u32,
         }
-        let Some(text) = annotation(volume).as_str() else { return Ok(None) };
+        let Some(text) = annotation(volume).as_str() else {
+            return Ok(None);
+        };
         match serde_json::from_str::<Versioned>(&text)?.version {
             VERSION => Ok(Some(serde_json::from_str(&text)?)),
             other => Err(Unreadable::Version(other)),
@@ -74,7 +90,9 @@ impl Record {
 
     /// The record, if it can be read and the volume is still as the guard left it.
     pub fn in_force(volume: Json<'_>) -> Option<Self> {
-        Self::read(volume).ok()?.filter(|record| record.describes(volume))
+        Self::read(volume)
+            .ok()?
+            .filter(|record| record.describes(volume))
     }
 
     fn describes(&self, volume: Json<'_>) -> bool {
@@ -120,12 +138,18 @@ mod tests {
     fn the_released_record_is_read_and_written_the_same() {
         let volume = parse(RELEASED);
         let record = Record::in_force(volume).unwrap();
-        assert_eq!((record.policy, record.claim.to_string()), (Reclaim::Delete, "shop/db".to_owned()));
+        assert_eq!(
+            (record.policy, record.claim.to_string()),
+            (Reclaim::Delete, "shop/db".to_owned())
+        );
         assert_eq!(
             [record.since, record.until].map(|it| it.to_string()),
             ["2026-12-01T10:00:00Z", "2026-12-08T10:00:00Z"]
         );
-        assert_eq!(record.keeping(volume)["metadata"]["annotations"][RECORD_KEY], *annotation(volume).string());
+        assert_eq!(
+            record.keeping(volume)["metadata"]["annotations"][RECORD_KEY],
+            *annotation(volume).string()
+        );
     }
 
     #[test]

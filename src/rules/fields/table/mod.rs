@@ -19,17 +19,36 @@ pub use section::Section;
 use crate::object::Kind;
 
 pub static TABLE: LazyLock<Vec<Section>> = LazyLock::new(|| {
-    let parts =
-        [network::sections, storage::sections, workloads::sections, pod::sections, config::sections, cluster::sections];
+    let parts = [
+        network::sections,
+        storage::sections,
+        workloads::sections,
+        pod::sections,
+        config::sections,
+        cluster::sections,
+    ];
     parts.iter().flat_map(|sections| sections()).collect()
 });
 
 /// Under no kind are the sections that hold for all.
 static BY_KIND: LazyLock<HashMap<Option<Kind<'static>>, Vec<&Section>>> = LazyLock::new(|| {
-    let holding_for = |kind| TABLE.iter().filter(|section| section.kind.is_none() || section.kind == kind).collect();
-    TABLE.iter().map(|section| (section.kind, holding_for(section.kind))).collect()
+    let holding_for = |kind| {
+        TABLE
+            .iter()
+            .filter(|section| section.kind.is_none() || section.kind == kind)
+            .collect()
+    };
+    TABLE
+        .iter()
+        .map(|section| (section.kind, holding_for(section.kind)))
+        .collect()
 });
 
 pub fn sections_for(kind: Kind<'_>) -> impl Iterator<Item = &'static Section> {
-    BY_KIND.get(&Some(kind)).or_else(|| BY_KIND.get(&None)).into_iter().flatten().copied()
+    BY_KIND
+        .get(&Some(kind))
+        .or_else(|| BY_KIND.get(&None))
+        .into_iter()
+        .flatten()
+        .copied()
 }

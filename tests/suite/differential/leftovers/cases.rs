@@ -5,8 +5,15 @@ use serde_json::{Value, json};
 
 use crate::support::{repository, yaml, yaml_documents};
 
-const TEMPLATE_KINDS: [&str; 7] =
-    ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "PodTemplate", "CronJob"];
+const TEMPLATE_KINDS: [&str; 7] = [
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "ReplicaSet",
+    "ReplicationController",
+    "PodTemplate",
+    "CronJob",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -53,17 +60,38 @@ impl Union {
     pub fn switches(&self) -> Vec<(State, State)> {
         let state = |index: usize| {
             let mut value = self.states[index % self.states.len()].clone();
-            let gate = value.as_object_mut().and_then(|members| members.remove("gatedUntil"));
-            State { value, gated_until: gate.map_or(0, |minor| serde_json::from_value(minor).unwrap()) }
+            let gate = value
+                .as_object_mut()
+                .and_then(|members| members.remove("gatedUntil"));
+            State {
+                value,
+                gated_until: gate.map_or(0, |minor| serde_json::from_value(minor).unwrap()),
+            }
         };
-        let steps = if self.states.len() == 2 { 1 } else { self.states.len() };
-        (0..steps).flat_map(|index| [(state(index), state(index + 1)), (state(index + 1), state(index))]).collect()
+        let steps = if self.states.len() == 2 {
+            1
+        } else {
+            self.states.len()
+        };
+        (0..steps)
+            .flat_map(|index| {
+                [
+                    (state(index), state(index + 1)),
+                    (state(index + 1), state(index)),
+                ]
+            })
+            .collect()
     }
 
     pub fn hosts(&self) -> Vec<Host> {
         let in_pods = |parts: &[&str]| {
-            let places =
-                |kind| Vec::from_iter(parts.iter().map(|part| (kind, format!("{}/spec{part}", template(kind)))));
+            let places = |kind| {
+                Vec::from_iter(
+                    parts
+                        .iter()
+                        .map(|part| (kind, format!("{}/spec{part}", template(kind)))),
+                )
+            };
             TEMPLATE_KINDS.into_iter().flat_map(places).collect()
         };
         let places: Vec<_> = match &*self.r#in {
@@ -74,7 +102,11 @@ impl Union {
         let mut hosts = Vec::new();
         for (kind, base) in places {
             let mut manifest = plain(kind);
-            place(&mut manifest, &base, self.around.as_ref().unwrap_or(&json!({})));
+            place(
+                &mut manifest,
+                &base,
+                self.around.as_ref().unwrap_or(&json!({})),
+            );
             hosts.extend(self.at.iter().map(|at| Host {
                 kind: kind.to_owned(),
                 at: at.clone(),
@@ -89,14 +121,17 @@ impl Union {
 impl Host {
     pub fn named(&self, name: &str) -> Self {
         Self {
-            manifest: serde_json::from_str(&self.manifest.to_string().replace("$NAME", name)).unwrap(),
+            manifest: serde_json::from_str(&self.manifest.to_string().replace("$NAME", name))
+                .unwrap(),
             ..self.clone()
         }
     }
 
     pub fn with(&self, states: &[&State]) -> Value {
         let mut manifest = self.manifest.clone();
-        states.iter().for_each(|state| place(&mut manifest, &self.pointer, &state.value));
+        states
+            .iter()
+            .for_each(|state| place(&mut manifest, &self.pointer, &state.value));
         manifest
     }
 
@@ -117,7 +152,9 @@ fn place(object: &mut Value, pointer: &str, value: &Value) {
         &mut parent[0]
     });
     match value.as_object().filter(|_| target.is_object()) {
-        Some(members) => members.iter().for_each(|(key, member)| place(&mut target[key], "", member)),
+        Some(members) => members
+            .iter()
+            .for_each(|(key, member)| place(&mut target[key], "", member)),
         None => *target = value.clone(),
     }
 }
@@ -161,7 +198,8 @@ fn plain(kind: &str) -> Value {
         ),
         other => panic!("there is no plain {other}"),
     };
-    let mut manifest = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "$NAME"}});
+    let mut manifest =
+        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "$NAME"}});
     place(&mut manifest, "", &yaml(rest));
     if TEMPLATE_KINDS.contains(&kind) {
         let pod = json!({"metadata": {"labels": {"app": "a"}}, "spec": {

@@ -53,7 +53,10 @@ impl Readiness {
 
 fn flux_object(api_version: &str, kind: &str, name: &str, spec: &Value) -> Value {
     let metadata = json!({"name": name, "namespace": NAMESPACE});
-    with(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}), "spec: {interval: 1h}")
+    with(
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}),
+        "spec: {interval: 1h}",
+    )
 }
 
 impl<'a> App<'a> {
@@ -61,8 +64,14 @@ impl<'a> App<'a> {
     pub fn new(flux: &'a Flux, name: &str, via: Via, patch: &str) -> Self {
         let reference = json!({"kind": "GitRepository", "name": name});
         let kustomization = |name: &str, path: &str| {
-            let spec = json!({"sourceRef": reference, "path": path, "prune": true, "retryInterval": "3s"});
-            flux_object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, &spec)
+            let spec =
+                json!({"sourceRef": reference, "path": path, "prune": true, "retryInterval": "3s"});
+            flux_object(
+                "kustomize.toolkit.fluxcd.io/v1",
+                "Kustomization",
+                name,
+                &spec,
+            )
         };
         let owner = match via {
             Via::Kustomization => kustomization(name, "./app/templates"),
@@ -77,7 +86,8 @@ impl<'a> App<'a> {
                 flux_object("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, &spec)
             }
         };
-        let spec = json!({"url": format!("http://{}/{name}", flux.git_server), "ref": {"branch": "main"}});
+        let spec =
+            json!({"url": format!("http://{}/{name}", flux.git_server), "ref": {"branch": "main"}});
         let app = Self {
             flux,
             name: name.to_owned(),
@@ -87,7 +97,11 @@ impl<'a> App<'a> {
             root: kustomization(&format!("{name}-root"), "./clusters/test"),
         };
         if via == Via::HelmRelease {
-            save(&app.repository.path, "app/Chart.yaml", &"{apiVersion: v2, name: app, version: 1.0.0}");
+            save(
+                &app.repository.path,
+                "app/Chart.yaml",
+                &"{apiVersion: v2, name: app, version: 1.0.0}",
+            );
         }
         app.write(None, &[]);
         app.repository.commit();
@@ -103,13 +117,24 @@ impl<'a> App<'a> {
     }
 
     fn write(&self, owner: Option<&Value>, objects: &[Value]) {
-        self.repository.write("clusters/test/sync.yaml", [&self.source, &self.root].into_iter().chain(owner));
-        self.repository.write("app/templates/all.yaml", [&self.anchor()].into_iter().chain(objects));
+        self.repository.write(
+            "clusters/test/sync.yaml",
+            [&self.source, &self.root].into_iter().chain(owner),
+        );
+        self.repository.write(
+            "app/templates/all.yaml",
+            [&self.anchor()].into_iter().chain(objects),
+        );
     }
 
     /// A commit that makes these the application's objects.
     pub fn commit(&self, objects: &[Value]) -> Commit<'_> {
-        Commit { app: self, owner: Some(self.owner.clone()), objects: objects.to_vec(), rule: None }
+        Commit {
+            app: self,
+            owner: Some(self.owner.clone()),
+            objects: objects.to_vec(),
+            rule: None,
+        }
     }
 
     /// As `flux reconcile`. Its flags `--force` and `--reset` are the options `forceAt` and `resetAt`.
@@ -119,23 +144,41 @@ impl<'a> App<'a> {
         let token = self.request(owner, &[&["requestedAt"], options].concat());
         let live = self.await_that(owner, "it is reconciled", |live| {
             // A release with a new name is installed in the round after the old one's uninstall.
-            let is_under_way = ready(live)["status"] == "Unknown" || ready(live)["reason"] == "UninstallSucceeded";
+            let is_under_way =
+                ready(live)["status"] == "Unknown" || ready(live)["reason"] == "UninstallSucceeded";
             live["status"]["lastHandledReconcileAt"] == token && !is_under_way
         });
-        Readiness { is_ready: ready(&live)["status"] == "True", text: format!("{}: {}", self.name, messages(&live)) }
+        Readiness {
+            is_ready: ready(&live)["status"] == "True",
+            text: format!("{}: {}", self.name, messages(&live)),
+        }
     }
 
     fn request(&self, object: &Value, options: &[&str]) -> String {
         let token = fastrand::u64(..).to_string();
-        let annotations = options.iter().map(|option| (format!("reconcile.fluxcd.io/{option}"), json!(token)));
-        self.patch(object, &json!({"metadata": {"annotations": serde_json::Map::from_iter(annotations)}}).to_string());
+        let annotations = options
+            .iter()
+            .map(|option| (format!("reconcile.fluxcd.io/{option}"), json!(token)));
+        self.patch(
+            object,
+            &json!({"metadata": {"annotations": serde_json::Map::from_iter(annotations)}})
+                .to_string(),
+        );
         token
     }
 
     #[track_caller]
     pub fn patch(&self, object: &Value, patch: &str) {
         let cluster = self.flux.cluster;
-        cluster.call(ADMIN, "PATCH", &cluster.path(object), "application/merge-patch+json", &yaml(patch)).ok();
+        cluster
+            .call(
+                ADMIN,
+                "PATCH",
+                &cluster.path(object),
+                "application/merge-patch+json",
+                &yaml(patch),
+            )
+            .ok();
     }
 
     /// Returns the object as it then is, or the status that says that it is gone.
@@ -147,10 +190,21 @@ impl<'a> App<'a> {
             holds(&live)
         });
         if !held {
-            let log = self.flux.log_of(object["metadata"]["name"].as_str().unwrap());
-            let last =
-                Vec::from_iter(log.iter().rev().take(4).map(|line| format!("{} {}", line["msg"], line["error"])));
-            panic!("{}: gave up waiting until {what}: {}\n{}", self.name, messages(&live), last.join("\n"));
+            let log = self
+                .flux
+                .log_of(object["metadata"]["name"].as_str().unwrap());
+            let last = Vec::from_iter(
+                log.iter()
+                    .rev()
+                    .take(4)
+                    .map(|line| format!("{} {}", line["msg"], line["error"])),
+            );
+            panic!(
+                "{}: gave up waiting until {what}: {}\n{}",
+                self.name,
+                messages(&live),
+                last.join("\n")
+            );
         }
         live
     }
@@ -172,12 +226,18 @@ pub struct Commit<'a> {
 impl Commit<'_> {
     /// Git holds this owner in place of the first, or none.
     pub fn owned_by(self, owner: impl Into<Option<Value>>) -> Self {
-        Self { owner: owner.into(), ..self }
+        Self {
+            owner: owner.into(),
+            ..self
+        }
     }
 
     /// `check` must find this rule in the commit. Otherwise it must find nothing.
     pub fn flagged(self, rule: impl Into<Option<&'static str>>) -> Self {
-        Self { rule: rule.into(), ..self }
+        Self {
+            rule: rule.into(),
+            ..self
+        }
     }
 
     /// Waits until the root has applied it, and returns its revision.
@@ -189,7 +249,9 @@ impl Commit<'_> {
         self.check();
         app.request(&app.source, &["requestedAt"]);
         app.await_that(&app.root, "the root has applied the commit", |root| {
-            root["status"]["lastAppliedRevision"].to_string().contains(&revision)
+            root["status"]["lastAppliedRevision"]
+                .to_string()
+                .contains(&revision)
         });
         revision
     }
@@ -199,9 +261,12 @@ impl Commit<'_> {
     #[track_caller]
     pub fn sync(&self) -> Readiness {
         let (revision, owner) = (self.push(), self.owner.as_ref().unwrap());
-        self.app.await_that(owner, "it has tried the commit", |live| {
-            live["status"]["lastAttemptedRevision"].to_string().contains(&revision[..12])
-        });
+        self.app
+            .await_that(owner, "it has tried the commit", |live| {
+                live["status"]["lastAttemptedRevision"]
+                    .to_string()
+                    .contains(&revision[..12])
+            });
         self.app.reconcile(owner, &[])
     }
 
@@ -209,30 +274,62 @@ impl Commit<'_> {
     fn check(&self) {
         let tools = ["helm", "kustomize"].map(|name| PathBuf::from(tool(name, None).get_program()));
         let path = std::env::var_os("PATH").unwrap();
-        let path = tools.iter().map(|tool| tool.parent().unwrap().to_owned()).chain(std::env::split_paths(&path));
+        let path = tools
+            .iter()
+            .map(|tool| tool.parent().unwrap().to_owned())
+            .chain(std::env::split_paths(&path));
         let mut check = program();
-        check.current_dir(&self.app.repository.path).env("PATH", std::env::join_paths(path).unwrap());
-        let report = run(check.args(["check", ".", "--render", "--offline", "--git-base=HEAD^", "--output=json"]), "");
+        check
+            .current_dir(&self.app.repository.path)
+            .env("PATH", std::env::join_paths(path).unwrap());
+        let report = run(
+            check.args([
+                "check",
+                ".",
+                "--render",
+                "--offline",
+                "--git-base=HEAD^",
+                "--output=json",
+            ]),
+            "",
+        );
         let findings = yaml(&report.stdout)["findings"].take();
-        let rules = findings.as_array().into_iter().flatten().map(|finding| finding["rule"].as_str().unwrap());
-        if (report.code, BTreeSet::from_iter(rules)) != (self.rule.is_some().into(), BTreeSet::from_iter(self.rule)) {
+        let rules = findings
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|finding| finding["rule"].as_str().unwrap());
+        if (report.code, BTreeSet::from_iter(rules))
+            != (self.rule.is_some().into(), BTreeSet::from_iter(self.rule))
+        {
             let (name, place) = (&self.app.name, Location::caller());
             let output = format!("{} {}", yaml(&report.stdout), report.stderr);
-            self.app.flux.mispredicted(format!("{name}, {place}: expected {:?}, and got {output}", self.rule));
+            self.app.flux.mispredicted(format!(
+                "{name}, {place}: expected {:?}, and got {output}",
+                self.rule
+            ));
         }
     }
 }
 
 fn conditions(object: &Value) -> impl Iterator<Item = &Value> {
-    object["status"]["conditions"].as_array().into_iter().flatten()
+    object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
 }
 
 fn ready(object: &Value) -> &Value {
-    conditions(object).find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
+    conditions(object)
+        .find(|condition| condition["type"] == "Ready")
+        .unwrap_or(&Value::Null)
 }
 
 pub fn messages(object: &Value) -> String {
-    let describe =
-        |condition: &Value| ["type", "reason", "message"].map(|key| condition[key].as_str().unwrap()).join(" ");
+    let describe = |condition: &Value| {
+        ["type", "reason", "message"]
+            .map(|key| condition[key].as_str().unwrap())
+            .join(" ")
+    };
     Vec::from_iter(conditions(object).map(describe)).join("\n")
 }

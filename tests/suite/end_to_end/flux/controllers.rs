@@ -13,7 +13,11 @@ use crate::support::kubelet::fetch;
 use crate::support::{Cluster, Process, free_port, run, yaml_documents};
 
 pub const NAMESPACE: &str = "flux-system";
-const CONTROLLERS: [&str; 3] = ["source-controller", "kustomize-controller", "helm-controller"];
+const CONTROLLERS: [&str; 3] = [
+    "source-controller",
+    "kustomize-controller",
+    "helm-controller",
+];
 
 /// For the spec of a Kustomization or `HelmRelease`. The remote cluster is the same one, reached as an administrator.
 pub const AS_TENANT: &str = "serviceAccountName: tenant";
@@ -35,15 +39,32 @@ pub struct Flux<'a> {
 
 impl<'a> Flux<'a> {
     pub fn start(cluster: &'a Cluster) -> Self {
-        assert!(std::env::var_os("ONLY_LOOPBACK").is_some(), "run this by scripts/end-to-end");
+        assert!(
+            std::env::var_os("ONLY_LOOPBACK").is_some(),
+            "run this by scripts/end-to-end"
+        );
         let components = format!("--components={}", CONTROLLERS.join(","));
-        let manifests = run(cluster.client("flux").args(["install", "--export", &components]), "").ok();
-        let is_for_pods =
-            |object: &Value| ["Deployment", "Service", "ResourceQuota"].iter().any(|k| object["kind"] == *k);
-        for object in yaml_documents::<Value>(&manifests).iter().filter(|object| !is_for_pods(object)) {
+        let manifests = run(
+            cluster
+                .client("flux")
+                .args(["install", "--export", &components]),
+            "",
+        )
+        .ok();
+        let is_for_pods = |object: &Value| {
+            ["Deployment", "Service", "ResourceQuota"]
+                .iter()
+                .any(|k| object["kind"] == *k)
+        };
+        for object in yaml_documents::<Value>(&manifests)
+            .iter()
+            .filter(|object| !is_for_pods(object))
+        {
             cluster.settle(&cluster.apply(object));
         }
-        yaml_documents(TENANT).iter().for_each(|object| drop(cluster.apply(object)));
+        yaml_documents(TENANT)
+            .iter()
+            .for_each(|object| drop(cluster.apply(object)));
         cluster.apply(&json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "remote", "namespace": NAMESPACE},
             "stringData": {"value": cluster.portable_kubeconfig()},
@@ -51,17 +72,36 @@ impl<'a> Flux<'a> {
 
         let folder = tempfile::tempdir().unwrap();
         let controllers = CONTROLLERS.map(|name| {
-            let (mut command, health) = (Command::new(name), SocketAddr::from(([127, 0, 0, 1], free_port())));
+            let (mut command, health) = (
+                Command::new(name),
+                SocketAddr::from(([127, 0, 0, 1], free_port())),
+            );
             command
-                .args([&format!("--health-addr={health}"), "--metrics-addr=0", "--concurrent=8"])
+                .args([
+                    &format!("--health-addr={health}"),
+                    "--metrics-addr=0",
+                    "--concurrent=8",
+                ])
                 .args(["--requeue-dependency=1s", "--max-retry-delay=5s"])
-                .env("KUBECONFIG", cluster.service_account_kubeconfig(NAMESPACE, name))
+                .env(
+                    "KUBECONFIG",
+                    cluster.service_account_kubeconfig(NAMESPACE, name),
+                )
                 .env("RUNTIME_NAMESPACE", NAMESPACE)
                 .envs(["HOME", "TMPDIR"].map(|variable| (variable, folder.path())));
             if name == "source-controller" {
-                let (address, artifacts) = (format!("127.0.0.1:{}", free_port()), folder.path().join("artifacts"));
+                let (address, artifacts) = (
+                    format!("127.0.0.1:{}", free_port()),
+                    folder.path().join("artifacts"),
+                );
                 std::fs::create_dir(&artifacts).unwrap();
-                command.args(["--storage-addr", &address, "--storage-adv-addr", &address, "--storage-path"]);
+                command.args([
+                    "--storage-addr",
+                    &address,
+                    "--storage-adv-addr",
+                    &address,
+                    "--storage-path",
+                ]);
                 command.arg(artifacts);
             }
             let mut process = Process::start(&mut command);
@@ -90,7 +130,10 @@ impl<'a> Flux<'a> {
     /// What the controllers have logged of their objects of this name, oldest first for each.
     pub fn log_of(&self, name: &str) -> Vec<Value> {
         let logs = self.controllers.each_ref().map(Process::log);
-        let lines = logs.iter().flat_map(|log| log.lines()).flat_map(serde_json::from_str::<Value>);
+        let lines = logs
+            .iter()
+            .flat_map(|log| log.lines())
+            .flat_map(serde_json::from_str::<Value>);
         lines.filter(|line| line["name"] == name).collect()
     }
 
@@ -104,6 +147,9 @@ impl Drop for Flux<'_> {
     fn drop(&mut self) {
         let mispredictions = self.mispredictions.get_mut().unwrap();
         mispredictions.iter().for_each(|what| eprintln!("{what}"));
-        assert!(mispredictions.is_empty() || std::thread::panicking(), "`check` did not predict what Flux does");
+        assert!(
+            mispredictions.is_empty() || std::thread::panicking(),
+            "`check` did not predict what Flux does"
+        );
     }
 }

@@ -20,7 +20,8 @@ fn deploy(guard: &App, values: &str) -> Value {
     let owner = with(guard.owner.clone(), &format!("spec: {{values: {values}}}"));
     guard.commit(&[]).owned_by(owner.clone()).push();
     guard.await_that(&owner, "it is released", |live| {
-        live["status"]["observedGeneration"] == live["metadata"]["generation"] && live["status"]["history"].is_array()
+        live["status"]["observedGeneration"] == live["metadata"]["generation"]
+            && live["status"]["history"].is_array()
     });
     guard.reconcile(&owner, &[]).ready();
     owner
@@ -28,7 +29,14 @@ fn deploy(guard: &App, values: &str) -> Value {
 
 fn guard_app<'a>(flux: &'a Flux) -> App<'a> {
     let guard = App::new(flux, NAMESPACE, Via::HelmRelease, SPEC);
-    run(Command::new("cp").arg("-R").arg(repository("charts/gitops-guard")).arg(&guard.repository.path), "").ok();
+    run(
+        Command::new("cp")
+            .arg("-R")
+            .arg(repository("charts/gitops-guard"))
+            .arg(&guard.repository.path),
+        "",
+    )
+    .ok();
     guard
 }
 
@@ -53,12 +61,20 @@ fn flux_installs_upgrades_and_removes_the_guard() {
     let bundle = ca_bundles(&cluster).remove(0);
 
     let owner = deploy(&guard, "{profile: protect, webhook: {failurePolicy: Fail}}");
-    eventually("each new entry has the CA", || ca_bundles(&cluster).iter().all(|other| *other == bundle));
+    eventually("each new entry has the CA", || {
+        ca_bundles(&cluster).iter().all(|other| *other == bundle)
+    });
     let version = |path| cluster.get(path).ok()["metadata"]["resourceVersion"].take();
     let before = [MUTATING, VALIDATING].map(version);
     guard.reconcile(&owner, &[]).ready();
-    assert_eq!([MUTATING, VALIDATING].map(version), before, "drift correction leaves the caBundle alone");
-    guard.await_that(&owner, "it has no drift", |live| live["status"].to_string().contains("NoDriftDetected"));
+    assert_eq!(
+        [MUTATING, VALIDATING].map(version),
+        before,
+        "drift correction leaves the caBundle alone"
+    );
+    guard.await_that(&owner, "it has no drift", |live| {
+        live["status"].to_string().contains("NoDriftDetected")
+    });
     release.await_guarding();
 
     // Back to failing open, and then away while no replica answers.
@@ -66,7 +82,10 @@ fn flux_installs_upgrades_and_removes_the_guard() {
     pod.process.kill();
     guard.commit(&[]).owned_by(None).push();
     guard.await_gone(&owner);
-    assert_eq!([MUTATING, VALIDATING].map(|path| cluster.get(path).code), [404, 404]);
+    assert_eq!(
+        [MUTATING, VALIDATING].map(|path| cluster.get(path).code),
+        [404, 404]
+    );
 }
 
 #[test]
@@ -82,10 +101,18 @@ fn a_prune_of_the_guard_leaves_the_data_protected() {
 
     guard.commit(&[]).owned_by(None).push();
     guard.await_gone(&owner);
-    assert_eq!(cluster.get("/apis/apps/v1/namespaces/guard/deployments/gitops-guard").code, 404);
+    assert_eq!(
+        cluster
+            .get("/apis/apps/v1/namespaces/guard/deployments/gitops-guard")
+            .code,
+        404
+    );
     pod.process.kill();
     stake.strike();
-    stake.app.reconcile(&stake.app.owner, &[]).failed(&["failed calling webhook", "gitops-guard.io"]);
+    stake
+        .app
+        .reconcile(&stake.app.owner, &[])
+        .failed(&["failed calling webhook", "gitops-guard.io"]);
     assert_still_bound(&cluster, &stake.claim);
 
     // The revert adopts what was kept.

@@ -33,7 +33,10 @@ impl Writer {
             Self::Tenant => (Via::Kustomization, AS_TENANT.to_owned()),
             Self::RemoteHelm => (Via::HelmRelease, format!("{helm}, {AS_REMOTE}")),
             Self::HelmPatch => (Via::HelmRelease, client_side),
-            Self::HelmReplace => (Via::HelmRelease, format!("{client_side}, upgrade: {{force: true}}")),
+            Self::HelmReplace => (
+                Via::HelmRelease,
+                format!("{client_side}, upgrade: {{force: true}}"),
+            ),
         };
         App::new(flux, name, via, &format!("spec: {{{spec}}}"))
     }
@@ -76,7 +79,13 @@ impl Fault {
             Self::Leftover => "spec: {strategy: {type: Recreate}}",
         };
         let first = with(self.before(name), "metadata: {labels: {first: 'yes'}}");
-        [first, with(with(self.before(name), change), "metadata: {labels: {second: 'yes'}}")]
+        [
+            first,
+            with(
+                with(self.before(name), change),
+                "metadata: {labels: {second: 'yes'}}",
+            ),
+        ]
     }
 
     /// The rule of `check`, and the API server's words.
@@ -86,7 +95,10 @@ impl Fault {
             Self::VolumeName => (Some("omitted-field"), "spec is immutable after creation"),
             // Git does not show which versions were ever stored.
             Self::CrdVersion => (None, "status.storedVersions"),
-            Self::Leftover => (Some("leftover-field"), "spec.strategy.rollingUpdate: Forbidden"),
+            Self::Leftover => (
+                Some("leftover-field"),
+                "spec.strategy.rollingUpdate: Forbidden",
+            ),
         }
     }
 
@@ -97,15 +109,24 @@ impl Fault {
     #[track_caller]
     fn assert_stored(self, live: &Value) {
         let labels = &live["metadata"]["labels"];
-        assert_eq!((&labels["first"], &labels["second"]), (&Value::Null, &json!("yes")), "{live}");
+        assert_eq!(
+            (&labels["first"], &labels["second"]),
+            (&Value::Null, &json!("yes")),
+            "{live}"
+        );
         let spec = &live["spec"];
         match self {
             Self::Pinned => assert_eq!(live["data"], json!({"a": "b"})),
             Self::VolumeName => assert_eq!(spec["volumeName"], live["metadata"]["namespace"]),
             Self::CrdVersion => {
                 let versions = spec["versions"].as_array().unwrap().iter();
-                let versions = Value::from_iter(versions.map(|v| json!([v["name"], v["served"], v["storage"]])));
-                assert_eq!(versions, json!([["v1", true, true], ["v1beta1", false, false]]));
+                let versions = Value::from_iter(
+                    versions.map(|v| json!([v["name"], v["served"], v["storage"]])),
+                );
+                assert_eq!(
+                    versions,
+                    json!([["v1", true, true], ["v1beta1", false, false]])
+                );
             }
             Self::Leftover => assert_eq!(spec["strategy"], json!({"type": "Recreate"})),
         }
@@ -125,7 +146,10 @@ fn assert_settled(app: &App, object: &Value) {
     let cluster = app.flux.cluster;
     let state = || {
         let release = cluster.read(&app.owner).ok()["status"]["history"][0]["version"].take();
-        (cluster.read(object).ok()["metadata"]["resourceVersion"].take(), release)
+        (
+            cluster.read(object).ok()["metadata"]["resourceVersion"].take(),
+            release,
+        )
     };
     let before = state();
     app.reconcile(&app.owner, &[]).ready();
@@ -133,10 +157,22 @@ fn assert_settled(app: &App, object: &Value) {
     assert_eq!(state(), before, "{}", app.name);
     let log = app.flux.log_of(&app.name);
     if app.owner["kind"] == "Kustomization" {
-        let last = log.iter().rfind(|line| line["msg"] == "server-side apply completed").unwrap();
-        assert!(last["output"].as_object().unwrap().values().all(|action| action == "unchanged"), "{last}");
+        let last = log
+            .iter()
+            .rfind(|line| line["msg"] == "server-side apply completed")
+            .unwrap();
+        assert!(
+            last["output"]
+                .as_object()
+                .unwrap()
+                .values()
+                .all(|action| action == "unchanged"),
+            "{last}"
+        );
     } else {
-        app.await_that(&app.owner, "it has no drift", |live| live["status"].to_string().contains("NoDriftDetected"));
+        app.await_that(&app.owner, "it has no drift", |live| {
+            live["status"].to_string().contains("NoDriftDetected")
+        });
     }
 }
 
@@ -145,27 +181,57 @@ fn assert_settled(app: &App, object: &Value) {
 fn stuck_syncs_go_through_and_end_ready_with_no_loop() {
     let cluster = Cluster::start();
     let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
-    let cases = [Writer::Kustomize, Writer::Helm, Writer::HelmPatch, Writer::HelmReplace].map(|writer| {
-        [Fault::Pinned, Fault::VolumeName, Fault::CrdVersion, Fault::Leftover].map(|fault| (writer, fault))
+    let cases = [
+        Writer::Kustomize,
+        Writer::Helm,
+        Writer::HelmPatch,
+        Writer::HelmReplace,
+    ]
+    .map(|writer| {
+        [
+            Fault::Pinned,
+            Fault::VolumeName,
+            Fault::CrdVersion,
+            Fault::Leftover,
+        ]
+        .map(|fault| (writer, fault))
     });
-    let under_other_users = [(Writer::Tenant, Fault::VolumeName), (Writer::RemoteHelm, Fault::Pinned)];
-    let stuck = in_parallel(&[cases.as_flattened(), &under_other_users].concat(), |&(writer, fault)| {
-        let (name, disk) = (format!("{writer:?}-{fault:?}").to_lowercase(), Disk::new());
-        let (app, [first, second], (rule, error)) = (writer.app(&flux, &name), fault.commits(&name), fault.symptoms());
-        cluster.apply(&disk.volume(&name, &name));
-        if fault == Fault::CrdVersion {
-            app.commit(&[with(first.clone(), &format!("spec: {{{}}}", versions(&["v1beta1"])))]).sync().ready();
-        }
-        app.commit(&[first]).sync().ready();
-        let bound = (fault == Fault::VolumeName).then(|| await_bound(&cluster, &name));
-        let unguarded = app.commit(std::slice::from_ref(&second)).flagged(rule).sync();
-        if fault.stops(writer) {
-            unguarded.failed(&[error]);
-        } else {
-            unguarded.ready();
-        }
-        (app, writer, fault, second, bound, disk)
-    });
+    let under_other_users = [
+        (Writer::Tenant, Fault::VolumeName),
+        (Writer::RemoteHelm, Fault::Pinned),
+    ];
+    let stuck = in_parallel(
+        &[cases.as_flattened(), &under_other_users].concat(),
+        |&(writer, fault)| {
+            let (name, disk) = (format!("{writer:?}-{fault:?}").to_lowercase(), Disk::new());
+            let (app, [first, second], (rule, error)) = (
+                writer.app(&flux, &name),
+                fault.commits(&name),
+                fault.symptoms(),
+            );
+            cluster.apply(&disk.volume(&name, &name));
+            if fault == Fault::CrdVersion {
+                app.commit(&[with(
+                    first.clone(),
+                    &format!("spec: {{{}}}", versions(&["v1beta1"])),
+                )])
+                .sync()
+                .ready();
+            }
+            app.commit(&[first]).sync().ready();
+            let bound = (fault == Fault::VolumeName).then(|| await_bound(&cluster, &name));
+            let unguarded = app
+                .commit(std::slice::from_ref(&second))
+                .flagged(rule)
+                .sync();
+            if fault.stops(writer) {
+                unguarded.failed(&[error]);
+            } else {
+                unguarded.ready();
+            }
+            (app, writer, fault, second, bound, disk)
+        },
+    );
 
     let release = Release::install(&cluster, "webhook: {timeoutSeconds: 25}");
     let [_pod] = release.start();
@@ -181,8 +247,15 @@ fn stuck_syncs_go_through_and_end_ready_with_no_loop() {
         if pin.is_some() && writer.is_client_side() {
             // Such a write cannot be told from a lock.
             guarded.failed(&[error]);
-            owner = with(owner, "spec: {upgrade: {serverSideApply: enabled, force: null}}");
-            app.commit(std::slice::from_ref(object)).owned_by(owner.clone()).flagged(pin).sync().ready();
+            owner = with(
+                owner,
+                "spec: {upgrade: {serverSideApply: enabled, force: null}}",
+            );
+            app.commit(std::slice::from_ref(object))
+                .owned_by(owner.clone())
+                .flagged(pin)
+                .sync()
+                .ready();
         } else {
             guarded.ready();
         }
@@ -190,17 +263,40 @@ fn stuck_syncs_go_through_and_end_ready_with_no_loop() {
         assert_settled(app, object);
 
         // The fault stays in Git, and the next commit must go through as well.
-        let next = with(object.clone(), "metadata: {labels: {second: null, third: 'yes'}}");
-        app.commit(&[next]).owned_by(owner).flagged(pin).sync().ready();
+        let next = with(
+            object.clone(),
+            "metadata: {labels: {second: null, third: 'yes'}}",
+        );
+        app.commit(&[next])
+            .owned_by(owner)
+            .flagged(pin)
+            .sync()
+            .ready();
         let labels = cluster.read(object).ok()["metadata"]["labels"].take();
-        assert_eq!((&labels["second"], &labels["third"]), (&Value::Null, &json!("yes")), "{}", app.name);
+        assert_eq!(
+            (&labels["second"], &labels["third"]),
+            (&Value::Null, &json!("yes")),
+            "{}",
+            app.name
+        );
         assert_settled(app, object);
-        bound.iter().for_each(|claim| assert_still_bound(&cluster, claim));
+        bound
+            .iter()
+            .for_each(|claim| assert_still_bound(&cluster, claim));
 
         if (*writer, *fault) == (Writer::Kustomize, Fault::CrdVersion) {
-            run(cluster.program().args(["migrate", object["metadata"]["name"].as_str().unwrap()]), "").ok();
+            run(
+                cluster
+                    .program()
+                    .args(["migrate", object["metadata"]["name"].as_str().unwrap()]),
+                "",
+            )
+            .ok();
             app.reconcile(&app.owner, &[]).ready();
-            assert_eq!(cluster.read(object).ok()["spec"]["versions"], object["spec"]["versions"]);
+            assert_eq!(
+                cluster.read(object).ok()["spec"]["versions"],
+                object["spec"]["versions"]
+            );
         }
     });
 }

@@ -42,8 +42,17 @@ pub const LOSSES: [Loss; 13] = [
 
 impl Loss {
     pub fn uninstalls(self) -> bool {
-        use Loss::{InstallRemediated, ReleaseNameChanged, ReleasePruned, ReleaseRenamed, UpgradeRemediated};
-        matches!(self, ReleasePruned | ReleaseRenamed | ReleaseNameChanged | InstallRemediated | UpgradeRemediated)
+        use Loss::{
+            InstallRemediated, ReleaseNameChanged, ReleasePruned, ReleaseRenamed, UpgradeRemediated,
+        };
+        matches!(
+            self,
+            ReleasePruned
+                | ReleaseRenamed
+                | ReleaseNameChanged
+                | InstallRemediated
+                | UpgradeRemediated
+        )
     }
 }
 
@@ -58,17 +67,30 @@ pub struct Stake<'a> {
 
 impl<'a> Stake<'a> {
     pub fn lay(flux: &'a Flux, loss: Loss) -> Self {
-        let (cluster, name, disk) = (flux.cluster, format!("{loss:?}").to_lowercase(), Disk::new());
+        let (cluster, name, disk) = (
+            flux.cluster,
+            format!("{loss:?}").to_lowercase(),
+            Disk::new(),
+        );
         let (via, spec) = match loss {
             Loss::ForcedClassChange | Loss::ForcedLabelTypo => (Via::Kustomization, "force: true"),
-            Loss::Pruned | Loss::KustomizationRenamed | Loss::KustomizationDeleted => (Via::Kustomization, ""),
+            Loss::Pruned | Loss::KustomizationRenamed | Loss::KustomizationDeleted => {
+                (Via::Kustomization, "")
+            }
             Loss::PrunedByTenant => (Via::Kustomization, AS_TENANT),
             Loss::PrunedRemotely => (Via::Kustomization, AS_REMOTE),
-            Loss::DroppedFromChart | Loss::ReleasePruned | Loss::ReleaseRenamed | Loss::ReleaseNameChanged => {
-                (Via::HelmRelease, "")
-            }
-            Loss::InstallRemediated => (Via::HelmRelease, "timeout: 10m, install: {remediation: {retries: 1}}"),
-            Loss::UpgradeRemediated => (Via::HelmRelease, "upgrade: {remediation: {retries: 1, strategy: uninstall}}"),
+            Loss::DroppedFromChart
+            | Loss::ReleasePruned
+            | Loss::ReleaseRenamed
+            | Loss::ReleaseNameChanged => (Via::HelmRelease, ""),
+            Loss::InstallRemediated => (
+                Via::HelmRelease,
+                "timeout: 10m, install: {remediation: {retries: 1}}",
+            ),
+            Loss::UpgradeRemediated => (
+                Via::HelmRelease,
+                "upgrade: {remediation: {retries: 1, strategy: uninstall}}",
+            ),
         };
         let app = App::new(flux, &name, via, &format!("spec: {{{spec}}}"));
         cluster.apply(&disk.volume(&name, &name));
@@ -77,7 +99,12 @@ impl<'a> Stake<'a> {
         } else {
             app.commit(&[claim(&name)]).sync().ready();
         }
-        Self { loss, claim: await_bound(cluster, &name), app, disk }
+        Self {
+            loss,
+            claim: await_bound(cluster, &name),
+            app,
+            disk,
+        }
     }
 
     /// The owner that Git has after the loss, if it is another one.
@@ -85,9 +112,10 @@ impl<'a> Stake<'a> {
         let (name, owner) = (&self.app.name, self.app.owner.clone());
         match self.loss {
             // Whether the old owner deletes before the new one adopts is a race. The suspension decides it.
-            Loss::KustomizationRenamed | Loss::ReleaseRenamed => {
-                Some(with(owner, &format!("{{metadata: {{name: {name}-v2}}, spec: {{suspend: true}}}}")))
-            }
+            Loss::KustomizationRenamed | Loss::ReleaseRenamed => Some(with(
+                owner,
+                &format!("{{metadata: {{name: {name}-v2}}, spec: {{suspend: true}}}}"),
+            )),
             Loss::ReleaseNameChanged => Some(with(owner, "spec: {releaseName: v2}")),
             _ => None,
         }
@@ -109,7 +137,9 @@ impl<'a> Stake<'a> {
         let (app, name) = (&self.app, &self.app.name);
         let changed = |patch| app.commit(&[with(claim(name), patch)]);
         let commit = match self.loss {
-            Loss::ForcedClassChange => changed("spec: {storageClassName: other}").flagged("immutable-field"),
+            Loss::ForcedClassChange => {
+                changed("spec: {storageClassName: other}").flagged("immutable-field")
+            }
             // `check` does not validate a manifest, and cannot know what will fail to start.
             Loss::ForcedLabelTypo => changed("metadata: {labels: {version: 1.2.3+build4}}"),
             Loss::UpgradeRemediated => app.commit(&[claim(name), invalid_service(name)]),
@@ -121,7 +151,10 @@ impl<'a> Stake<'a> {
             | Loss::ReleasePruned
             | Loss::KustomizationRenamed
             | Loss::ReleaseRenamed
-            | Loss::ReleaseNameChanged => self.revert().owned_by(self.successor()).flagged("data-deletion"),
+            | Loss::ReleaseNameChanged => self
+                .revert()
+                .owned_by(self.successor())
+                .flagged("data-deletion"),
         };
         commit.push();
     }
