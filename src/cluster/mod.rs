@@ -11,6 +11,7 @@ mod kinds;
 mod kubeconfig;
 mod mirror;
 mod mutators;
+mod objects;
 mod pinned;
 mod probe;
 mod proxy;
