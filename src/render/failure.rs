@@ -71,7 +71,7 @@ impl From<std::io::Error> for Failure {
 
 /// What a root was rendered without.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Omission {
+pub enum MissingInput {
     /// Something that adds objects, such as a remote base.
     Objects(String),
     /// The clusters of an `ApplicationSet` that Git does not have, for which others stand in.
@@ -86,13 +86,13 @@ pub enum Omission {
     Variable(String),
 }
 
-impl Omission {
+impl MissingInput {
     pub fn may_change_any_object(&self) -> bool {
         matches!(self, Self::Values { .. })
     }
 }
 
-impl fmt::Display for Omission {
+impl fmt::Display for MissingInput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Objects(source) => f.write_str(source),

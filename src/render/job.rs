@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::failure::Omission;
+use super::failure::MissingInput;
 use super::object::Object;
 use crate::gitops::Metadata;
 use crate::repo::File;
@@ -22,7 +22,7 @@ pub struct Job {
     pub variables: Option<Variables>,
     /// The namespace for objects that name none, and Flux's `commonMetadata`.
     pub added: Metadata,
-    pub omissions: BTreeSet<Omission>,
+    pub omissions: BTreeSet<MissingInput>,
     /// The values of Secrets that may reach any of its objects.
     pub secrets: BTreeSet<String>,
     /// Whether kustomize copies values from one object to another, which may be from a Secret.
@@ -110,7 +110,7 @@ pub struct Variables {
 #[derive(Clone, Debug, Default)]
 pub struct Output {
     pub objects: Vec<Arc<Object>>,
-    pub omissions: BTreeSet<Omission>,
+    pub omissions: BTreeSet<MissingInput>,
     /// The name in `Chart.yaml`.
     pub chart: String,
     /// Whether a chart asks the cluster for what is there.

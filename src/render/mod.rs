@@ -7,6 +7,9 @@
 //! A file that nothing includes is a root like any other. Without `--render`, each root gives the manifests that it
 //! lists, as they stand.
 
+// TRANSITION: drop this attribute once `check` uses the new names.
+#![allow(dead_code)]
+
 mod cluster;
 mod declaration;
 mod discovery;
@@ -21,13 +24,24 @@ mod root;
 mod run;
 mod schedule;
 mod settings;
+mod side;
 mod templates;
+mod transition;
 
 pub use cluster::{Cluster, IN_CLUSTER};
-pub use failure::{Failure, Omission};
+pub use failure::{Failure, MissingInput};
 pub use object::Object;
 pub use random::RANDOM;
 pub use rendering::Rendering;
-pub use root::{Obstacle, Root, Side};
+pub use root::{Obstacle, Root};
+pub use side::Side;
+// TRANSITION: drop this attribute once `check` uses them.
+#[allow(unused_imports)]
+pub use {
+    side::BySide,
+    transition::{EnvironmentFiles, HelmReinstall, NotCompared},
+};
+// TRANSITION: use MissingInput
+pub type Omission = MissingInput;
 pub use schedule::render;
 pub use settings::Settings;

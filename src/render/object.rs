@@ -25,11 +25,19 @@ pub struct Object {
     pub identity: Identity,
     pub value: Value,
     /// Its file and its place among the manifests there, if no program has had a hand in it.
+    pub source: Option<SourceManifest>,
+    // TRANSITION: use source
     pub written_at: Option<(PathBuf, usize)>,
     /// Whether it comes from a chart's `crds` folder, from which Helm deletes nothing.
     pub is_from_crds_folder: bool,
     /// The values of Secrets that went into it, in any form and by way of any other object.
     pub(super) secrets: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SourceManifest {
+    pub file: PathBuf,
+    pub index: usize,
 }
 
 impl Object {
@@ -65,6 +73,7 @@ impl Object {
         Self {
             identity,
             value,
+            source: None,
             written_at: None,
             is_from_crds_folder: false,
             secrets: BTreeSet::new(),

@@ -6,18 +6,13 @@ use std::path::{Path, PathBuf};
 
 use super::cluster::{Cluster, IN_CLUSTER};
 use super::declaration::{Declaration, Variant};
-use super::failure::{Failure, Omission};
+use super::failure::{Failure, MissingInput};
 use super::graph::{Graph, Node};
 use super::object::Object;
 use super::plan::Revision;
+use super::side::Side;
 use crate::gitops::{Reconciler, Removal};
 use crate::object::text::printable;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Side {
-    Before,
-    After,
-}
 
 #[derive(Clone, Default)]
 #[expect(
@@ -50,7 +45,7 @@ pub enum Obstacle<'a> {
     Failed(&'a Failure),
     FailedInBase(&'a Failure),
     /// The change touches something that Git does not show.
-    Hidden(&'a Omission),
+    Hidden(&'a MissingInput),
     /// It moves to or from a revision for which the working tree stands in.
     Revision(&'a str),
     /// A root above it builds on only one side.

@@ -9,7 +9,7 @@ use super::registered::Registered;
 use crate::gitops::Metadata;
 use crate::gitops::argo::{self, normalized};
 use crate::render::cluster::IN_CLUSTER;
-use crate::render::failure::Omission;
+use crate::render::failure::MissingInput;
 
 const OWN_SERVER: &str = "https://kubernetes.default.svc";
 /// Marks the parameters of a stand-in, through any matrix or merge.
@@ -47,7 +47,7 @@ pub fn parameters(
         .filter(|name| (are_elsewhere || in_git.iter().all(is_own)) && !is_known(name));
     let mut stand_ins: Vec<_> = unknown.map(|name| [&**name; 2]).collect();
     if are_elsewhere || !stand_ins.is_empty() {
-        context.job.omissions.insert(Omission::Clusters);
+        context.job.omissions.insert(MissingInput::Clusters);
     }
     if are_elsewhere || (*selector == argo::Selector::default() && !in_git.iter().any(is_own)) {
         stand_ins.push([IN_CLUSTER, OWN_SERVER]);

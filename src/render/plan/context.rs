@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::sources::{Found, Origin, Revision, Sources};
 use crate::gitops::flux::{self, Reference};
 use crate::gitops::{self, SyncPolicy, or};
-use crate::render::failure::{Failure, Omission};
+use crate::render::failure::{Failure, MissingInput};
 use crate::render::job::{Files, Job, Step};
 use crate::render::object::Object;
 use crate::repo::{ENCRYPTED, File, Tree, digest};
@@ -190,7 +190,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn omit_objects(&mut self, source: String) {
-        self.job.omissions.insert(Omission::Objects(source));
+        self.job.omissions.insert(MissingInput::Objects(source));
     }
 
     pub fn find(&mut self, reference: &Reference) -> Option<Arc<Object>> {
@@ -265,7 +265,9 @@ impl<'a> Context<'a> {
             }
             Found::Current(tree, revision) => {
                 if let Revision::Fixed(name) = &revision {
-                    self.job.omissions.insert(Omission::Revision(name.clone()));
+                    self.job
+                        .omissions
+                        .insert(MissingInput::Revision(name.clone()));
                 }
                 self.plan.revisions.insert(revision);
                 tree

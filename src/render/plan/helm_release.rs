@@ -9,7 +9,7 @@ use super::kustomization::Kustomization;
 use super::{artifact, chart, overlay};
 use crate::gitops::flux::Reference;
 use crate::gitops::{self, Metadata, SyncPolicy, flux, or};
-use crate::render::failure::{Failure, Omission};
+use crate::render::failure::{Failure, MissingInput};
 use crate::render::job::{Parameter, Remote, Step, Template, Values, sha256};
 use crate::render::object::Object;
 use crate::repo::File;
@@ -238,7 +238,7 @@ fn add_values(
             } else {
                 0
             };
-            context.job.omissions.insert(Omission::Values {
+            context.job.omissions.insert(MissingInput::Values {
                 source: reference.to_string(),
                 digest,
             });
@@ -250,7 +250,10 @@ fn add_values(
                 name,
                 value: format!("${{{variable}}}"),
             });
-            context.job.omissions.insert(Omission::Variable(variable));
+            context
+                .job
+                .omissions
+                .insert(MissingInput::Variable(variable));
         }
     }
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::variables;
 use crate::gitops::{self, flux, substitutes_in};
 use crate::object::Kind;
-use crate::render::failure::{Failure, Omission};
+use crate::render::failure::{Failure, MissingInput};
 use crate::render::job::{Job, Output};
-use crate::render::object::Object;
+use crate::render::object::{Object, SourceManifest};
 use crate::repo::{Budget, ENCRYPTED, File};
 
 pub fn read(file: &File, job: &Job, budget: &Budget) -> Result<Vec<Object>, Failure> {
@@ -32,6 +32,10 @@ pub fn add_written(
     let placed = |(index, it)| {
         Arc::new(Object {
             written_at: path.file_name().map(|_| (path.into(), index)),
+            source: path.file_name().map(|_| SourceManifest {
+                file: path.into(),
+                index,
+            }),
             ..it
         })
     };
@@ -69,7 +73,7 @@ pub fn of_printed(
                 .partition(|it| known.is_open || known.encrypted.contains_key(it));
             output
                 .omissions
-                .extend(hidden.into_iter().map(Omission::Variable));
+                .extend(hidden.into_iter().map(MissingInput::Variable));
             output.unset.extend(unset);
             objects = objects_of(
                 &substituted

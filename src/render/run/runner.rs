@@ -15,7 +15,7 @@ use super::cache::Cache;
 use super::{objects, program};
 use crate::gitops::{self, kustomize::ChartFile};
 use crate::model::Release;
-use crate::render::failure::{Failure, Omission};
+use crate::render::failure::{Failure, MissingInput};
 use crate::render::job::{Build, Files, Job, Output, Parameter, Step, Template, Values};
 use crate::render::object::Object;
 use crate::render::settings::Settings;
@@ -57,7 +57,7 @@ impl<'a> Runner<'a> {
                 Err(Failure::Unknown(reason)) if job.steps.len() > 1 => {
                     output
                         .omissions
-                        .insert(Omission::Objects(format!("one source ({reason})")));
+                        .insert(MissingInput::Objects(format!("one source ({reason})")));
                 }
                 // What was left out may be the cause.
                 Err(failure @ (Failure::Broken(_) | Failure::Refused { .. }))
@@ -87,7 +87,7 @@ impl<'a> Runner<'a> {
                 for (path, file) in files {
                     match objects::add_written(path, file, job, self.budget, output) {
                         Err(Failure::Broken(_)) if matches!(step, Step::AsWritten(_)) => {
-                            output.omissions.extend([Omission::File(path.clone())]);
+                            output.omissions.extend([MissingInput::File(path.clone())]);
                         }
                         Err(Failure::Broken(problem)) => {
                             return Err(Failure::Broken(format!("{}: {problem}", path.display())));
@@ -139,7 +139,7 @@ impl<'a> Runner<'a> {
                 Err(Failure::Unknown(reason)) => {
                     output
                         .omissions
-                        .insert(Omission::Objects(format!("one chart ({reason})")));
+                        .insert(MissingInput::Objects(format!("one chart ({reason})")));
                     String::new()
                 }
                 other => other?,
