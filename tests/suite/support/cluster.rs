@@ -1,17 +1,22 @@
-use std::ffi::OsString;
-use std::path::PathBuf;
+//! A control plane of one test's own, and the ways to point clients and a guard at it.
+
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Api, Authority, FLUX, Guard, Process, eventually, free_port, program, tool};
+use super::{
+    ADMIN, Api, Authority, FLUX, Guard, Process, eventually, free_port, program, run, tool,
+};
 
 /// etcd and kube-apiserver. There is no kubelet, and no controller unless a test starts some.
 pub struct Cluster {
     pub api: Api,
+    /// The minor version of Kubernetes, as in 34.
     pub minor: u32,
+    /// The version that was asked for, which kube-controller-manager must have too.
     pub(super) version: Option<String>,
     pub server: Process,
     server_command: Command,
@@ -37,110 +42,46 @@ impl Cluster {
         Self::start_with(None, &[])
     }
 
+    /// `flags` go to the API server. With no `version`, `KUBERNETES_VERSION` can name one.
     pub fn start_with(version: Option<&str>, flags: &[&str]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let file = |name: &str, text: &str| {
-            std::fs::write(folder.path().join(name), text).unwrap();
-            folder.path().join(name)
+        let version = match version {
+            Some(version) => Some(version.to_owned()),
+            None => std::env::var("KUBERNETES_VERSION").ok(),
         };
-        let [port, client, peer] = [(); 3].map(|()| free_port());
-        let [client, peer] = [client, peer].map(|port| format!("http://127.0.0.1:{port}"));
-        let etcd = Process::start(
-            tool("etcd", None)
-                .args([
-                    "--unsafe-no-fsync",
-                    "--listen-client-urls",
-                    &client,
-                    "--advertise-client-urls",
-                    &client,
-                ])
-                .args([
-                    "--listen-peer-urls",
-                    &peer,
-                    "--initial-advertise-peer-urls",
-                    &peer,
-                ])
-                .args([
-                    "--initial-cluster",
-                    &format!("default={peer}"),
-                    "--data-dir",
-                ])
-                .arg(folder.path().join("etcd")),
-        );
+        let folder = tempfile::tempdir().unwrap();
+        let etcd_url = format!("http://127.0.0.1:{}", free_port());
+        let etcd = start_etcd(&etcd_url, folder.path());
 
-        let (authority, url) = (Authority::new(), format!("https://127.0.0.1:{port}"));
-        let [certificate, key] = authority.issue(folder.path(), "127.0.0.1");
-        let (signer, token) = (
-            rcgen::KeyPair::generate().unwrap(),
-            format!("{:032x}", fastrand::u128(..)),
-        );
-        let files = [
-            ("--tls-cert-file", certificate),
-            ("--tls-private-key-file", key),
-            (
-                "--token-auth-file",
-                file("tokens.csv", &format!("{token},admin,1,system:masters")),
-            ),
-            (
-                "--service-account-key-file",
-                file("signer.pub", &signer.public_key_pem()),
-            ),
-            (
-                "--service-account-signing-key-file",
-                file("signer.key", &signer.serialize_pem()),
-            ),
-        ];
-        let version = version
-            .map(str::to_owned)
-            .or_else(|| std::env::var("KUBERNETES_VERSION").ok());
+        let port = free_port();
+        let authority = Authority::new();
+        let url = format!("https://127.0.0.1:{port}");
+        let token = format!("{:032x}", fastrand::u128(..));
+        let api = Api::new(url, token, authority.client());
+
         let mut command = tool("kube-apiserver", version.as_deref());
         command
-            .args([
-                "--etcd-servers",
-                &client,
-                "--secure-port",
-                &port.to_string(),
-                "--service-account-issuer",
-                &url,
-            ])
-            .args([
-                "--bind-address=127.0.0.1",
-                "--advertise-address=127.0.0.1",
-                "--endpoint-reconciler-type=none",
-            ])
-            // On loopback, so that this machine can serve a webhook that is named by its Service.
-            .args([
-                "--authorization-mode=RBAC",
-                "--service-cluster-ip-range=127.96.0.0/16",
-            ])
-            .args(
-                files
-                    .into_iter()
-                    .flat_map(|(flag, path)| [OsString::from(flag), path.into()]),
-            )
-            .args(
-                if flags.contains(&"--enable-admission-plugins=ServiceAccount") {
-                    None
-                } else {
-                    Some("--disable-admission-plugins=ServiceAccount")
-                },
-            )
-            .args(flags);
-        let api = Api::new(url, token, authority.client());
+            .args(["--etcd-servers", &etcd_url])
+            .args(["--secure-port", &port.to_string()])
+            .arg("--bind-address=127.0.0.1")
+            .arg("--advertise-address=127.0.0.1")
+            .arg("--endpoint-reconciler-type=none")
+            .arg("--authorization-mode=RBAC")
+            // Services get loopback addresses, so that this machine can serve a webhook that is named by its Service.
+            .arg("--service-cluster-ip-range=127.96.0.0/16");
+        add_credentials(&mut command, &api, &authority, folder.path());
+        // No controller creates the default service accounts, without which this plugin refuses every pod.
+        if !flags.contains(&"--enable-admission-plugins=ServiceAccount") {
+            command.arg("--disable-admission-plugins=ServiceAccount");
+        }
+        command.args(flags);
+
         let mut server = Process::start(&mut command);
         server.await_ready(|| {
             api.get("/readyz").is_ok() && api.get("/api/v1/namespaces/default").is_ok()
         });
-
-        let minor = api.get("/version").ok()["minor"]
-            .as_str()
-            .unwrap()
-            .trim_end_matches('+')
-            .parse()
-            .unwrap();
         let cluster = Self {
+            minor: minor_version(&api),
             api,
-            minor,
             version,
             server,
             server_command: command,
@@ -158,100 +99,149 @@ impl Cluster {
         self.server.await_ready(|| self.api.get("/readyz").is_ok());
     }
 
+    /// The administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.folder.path().join("kubeconfig")
     }
 
-    /// The administrator's, with no reference to a file.
+    /// The text of the administrator's kubeconfig, with no reference to a file.
     pub fn portable_kubeconfig(&self) -> String {
-        super::run(
-            self.client("kubectl").args(["config", "view", "--flatten"]),
-            "",
-        )
-        .ok()
+        let mut kubectl = self.client("kubectl");
+        kubectl.args(["config", "view", "--flatten"]);
+        run(&mut kubectl, "").ok()
     }
 
-    fn write_kubeconfig(&self, name: &str, token: &str) -> PathBuf {
+    /// A kubeconfig with a new token of this service account.
+    pub fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> PathBuf {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let request = json!({"spec": {}});
+        let answer = self.call(ADMIN, "POST", &path, "application/json", &request);
+        let issued = answer.ok();
+        let token = issued["status"]["token"].as_str().unwrap();
+        self.write_kubeconfig(&format!("{name}-{}", fastrand::u64(..)), token)
+    }
+
+    fn write_kubeconfig(&self, file_name: &str, token: &str) -> PathBuf {
+        let ca = self.folder.path().join("ca.crt");
         let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "test",
-            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": self.folder.path().join("ca.crt")}}],
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": ca}}],
             "users": [{"name": "test", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
         });
-        let path = self.folder.path().join(name);
+        let path = self.folder.path().join(file_name);
         std::fs::write(&path, config.to_string()).unwrap();
         path
     }
 
-    pub fn service_account_kubeconfig(&self, namespace: &str, name: &str) -> PathBuf {
-        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
-        let issued = self
-            .call(
-                super::ADMIN,
-                "POST",
-                &path,
-                "application/json",
-                &json!({"spec": {}}),
-            )
-            .ok();
-        self.write_kubeconfig(
-            &format!("{name}-{}", fastrand::u64(..)),
-            issued["status"]["token"].as_str().unwrap(),
-        )
-    }
-
-    /// kubectl, helm or flux, with nothing of the user's own settings.
+    /// kubectl, helm or flux, for this cluster.
     pub fn client(&self, name: &str) -> Command {
         self.aim(tool(name, None))
     }
 
+    /// `gitops-guard`, for this cluster.
     pub fn program(&self) -> Command {
         self.aim(program())
     }
 
+    /// Points `command` at this cluster, and hides the settings in the user's own home from it.
     pub fn aim(&self, mut command: Command) -> Command {
-        command
-            .env("KUBECONFIG", self.kubeconfig())
-            .env("HOME", self.folder.path());
+        command.env("KUBECONFIG", self.kubeconfig());
+        command.env("HOME", self.folder.path());
         command
     }
 
-    /// Starts a guard and registers both its webhooks, failing closed, for all but the group `unguarded`.
+    /// Starts a guard, registers both of its webhooks, and waits until the API server calls them.
     pub fn guard(&self, config: &str) -> Guard {
-        let guard = Guard::start(
-            config,
-            &["--kubeconfig", self.kubeconfig().to_str().unwrap()],
-        );
-        for (kind, route) in [("Validating", "validate"), ("Mutating", "mutate")] {
-            self.apply(&self.registration(&guard, kind, route));
-            eventually("the webhook is called", || {
-                self.probe(FLUX);
-                guard.count(&format!(
-                    "gitops_guard_review_duration_seconds_count{{phase=\"{route}\""
-                )) > 0
-            });
-        }
+        let kubeconfig = self.kubeconfig();
+        let guard = Guard::start(config, &["--kubeconfig", kubeconfig.to_str().unwrap()]);
+        self.register(&guard, "Validating", "validate");
+        self.register(&guard, "Mutating", "mutate");
         guard
     }
 
+    fn register(&self, guard: &Guard, kind: &str, route: &str) {
+        self.apply(&self.registration(guard, kind, route));
+        let reviews = format!("gitops_guard_review_duration_seconds_count{{phase=\"{route}\"");
+        eventually("the webhook is called", || {
+            self.probe(FLUX);
+            guard.count(&reviews) > 0
+        });
+    }
+
+    /// A webhook configuration that fails closed, and sends `route` every write but those of the group `unguarded`.
+    /// `kind` is `Mutating` or `Validating`.
     pub fn registration(&self, guard: &Guard, kind: &str, route: &str) -> Value {
-        let operations = if route == "validate" {
-            &["CREATE", "UPDATE", "DELETE"][..]
-        } else {
-            &["CREATE", "UPDATE"]
-        };
+        let mut operations = vec!["CREATE", "UPDATE"];
+        if route == "validate" {
+            operations.push("DELETE");
+        }
         let mut webhook = json!({
             "name": format!("{route}.gitops-guard.io"),
-            "admissionReviewVersions": ["v1"], "sideEffects": "NoneOnDryRun", "failurePolicy": "Fail",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "NoneOnDryRun",
+            "failurePolicy": "Fail",
             "rules": [{"operations": operations, "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]}],
-            "clientConfig": {"url": format!("{}/{route}", guard.url), "caBundle": BASE64_STANDARD.encode(guard.authority.pem())},
+            "clientConfig": {
+                "url": format!("{}/{route}", guard.url),
+                "caBundle": BASE64_STANDARD.encode(guard.authority.pem()),
+            },
         });
+        // Match conditions are on by default since Kubernetes 1.28.
         if self.minor >= 28 {
-            webhook["matchConditions"] = json!([{"name": "guarded", "expression": "!('unguarded' in request.userInfo.groups)"}]);
+            let expression = "!('unguarded' in request.userInfo.groups)";
+            webhook["matchConditions"] = json!([{"name": "guarded", "expression": expression}]);
         }
         json!({
-            "apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("{kind}WebhookConfiguration"),
-            "metadata": {"name": "zz-gitops-guard"}, "webhooks": [webhook],
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": format!("{kind}WebhookConfiguration"),
+            "metadata": {"name": "zz-gitops-guard"},
+            "webhooks": [webhook],
         })
     }
+}
+
+fn start_etcd(client_url: &str, folder: &Path) -> Process {
+    let peer_url = format!("http://127.0.0.1:{}", free_port());
+    let mut etcd = tool("etcd", None);
+    etcd.arg("--unsafe-no-fsync")
+        .args(["--listen-client-urls", client_url])
+        .args(["--advertise-client-urls", client_url])
+        .args(["--listen-peer-urls", &peer_url])
+        .args(["--initial-advertise-peer-urls", &peer_url])
+        .args(["--initial-cluster", &format!("default={peer_url}")])
+        .arg("--data-dir")
+        .arg(folder.join("etcd"));
+    Process::start(&mut etcd)
+}
+
+/// Gives the API server its certificate, the administrator's token, and a key to sign service accounts' tokens with.
+fn add_credentials(server: &mut Command, api: &Api, authority: &Authority, folder: &Path) {
+    let tls = authority.certify(folder, "127.0.0.1");
+    server.arg("--tls-cert-file").arg(tls.certificate);
+    server.arg("--tls-private-key-file").arg(tls.key);
+
+    let tokens = folder.join("tokens.csv");
+    std::fs::write(&tokens, format!("{},admin,1,system:masters", api.token)).unwrap();
+    server.arg("--token-auth-file").arg(tokens);
+
+    let signer = rcgen::KeyPair::generate().unwrap();
+    let public_key = folder.join("signer.pub");
+    let private_key = folder.join("signer.key");
+    std::fs::write(&public_key, signer.public_key_pem()).unwrap();
+    std::fs::write(&private_key, signer.serialize_pem()).unwrap();
+    server.args(["--service-account-issuer", &api.url]);
+    server.arg("--service-account-key-file").arg(public_key);
+    server
+        .arg("--service-account-signing-key-file")
+        .arg(private_key);
+}
+
+fn minor_version(api: &Api) -> u32 {
+    let version = api.get("/version").ok();
+    // A build that is not Kubernetes' own release reports a version such as "34+".
+    let minor = version["minor"].as_str().unwrap().trim_end_matches('+');
+    minor.parse().unwrap()
 }

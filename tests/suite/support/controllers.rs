@@ -1,6 +1,4 @@
-//! The real kube-controller-manager, and volumes that it can really destroy.
-
-use std::path::PathBuf;
+//! The real kube-controller-manager, and volumes that it can really destroy, for the tests of deletions and the trash.
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -14,37 +12,35 @@ impl Cluster {
     pub fn controllers(&self) -> Process {
         let mut command = tool("kube-controller-manager", self.version.as_deref());
         command
-            .args([
-                "--secure-port=0",
-                "--leader-elect=false",
-                "--use-service-account-credentials",
-            ])
-            .args([
-                "--pvclaimbinder-sync-period=2s",
-                "--kube-api-qps=100",
-                "--kube-api-burst=200",
-            ])
             .args(["--controllers", CONTROLLERS])
-            .args([PathBuf::from("--kubeconfig"), self.kubeconfig()])
-            .args([
-                PathBuf::from("--flex-volume-plugin-dir"),
-                self.folder.path().join("flex"),
-            ]);
+            .arg("--secure-port=0")
+            .arg("--leader-elect=false")
+            .arg("--use-service-account-credentials")
+            .arg("--pvclaimbinder-sync-period=2s")
+            .arg("--kube-api-qps=100")
+            .arg("--kube-api-burst=200");
+        command.arg("--kubeconfig").arg(self.kubeconfig());
+        command
+            .arg("--flex-volume-plugin-dir")
+            .arg(self.folder.path().join("flex"));
+
+        // The controllers serve no health check here, so their first deed shows that they run.
         let mut process = Process::start(&mut command);
-        let garbage = self.litter();
+        let garbage = self.create_garbage();
         process.await_ready(|| self.read(&garbage).code == 404);
         process
     }
 
     /// Waits until the garbage collector has got to an object that is newer than all others.
     pub fn await_collection(&self) {
-        let garbage = self.litter();
+        let garbage = self.create_garbage();
         eventually("the garbage is collected", || {
             self.read(&garbage).code == 404
         });
     }
 
-    fn litter(&self) -> Value {
+    /// Creates an object whose owner does not exist, so that the garbage collector deletes it.
+    fn create_garbage(&self) -> Value {
         let garbage = yaml(
             "{apiVersion: v1, kind: ConfigMap, metadata: {generateName: garbage-, namespace: default, ownerReferences:
               [{apiVersion: v1, kind: ConfigMap, name: gone, uid: 00000000-0000-0000-0000-000000000000}]}}",
@@ -53,25 +49,36 @@ impl Cluster {
     }
 }
 
-/// A folder with a file in it. As a `PersistentVolume`, the binder removes it once its claim is gone.
-pub struct Disk(TempDir);
+/// A folder with a file in it. Once it is a `PersistentVolume` whose claim is gone, the binder removes the folder.
+pub struct Disk {
+    folder: TempDir,
+}
 
 impl Disk {
     pub fn new() -> Self {
-        // The binder deletes a hostPath nowhere else.
+        // The binder deletes a hostPath only if it is under /tmp.
         let folder = tempfile::tempdir_in("/tmp").unwrap();
         std::fs::write(folder.path().join("rows"), "data").unwrap();
-        Self(folder)
+        Self { folder }
     }
 
+    /// The manifest of a `PersistentVolume` on this disk.
     pub fn volume(&self, name: &str, class: &str) -> Value {
-        json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {
-            "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": class,
-            "persistentVolumeReclaimPolicy": "Delete", "hostPath": {"path": self.0.path()},
-        }})
+        json!({
+            "apiVersion": "v1",
+            "kind": "PersistentVolume",
+            "metadata": {"name": name},
+            "spec": {
+                "capacity": {"storage": "1Gi"},
+                "accessModes": ["ReadWriteOnce"],
+                "storageClassName": class,
+                "persistentVolumeReclaimPolicy": "Delete",
+                "hostPath": {"path": self.folder.path()},
+            },
+        })
     }
 
     pub fn has_data(&self) -> bool {
-        self.0.path().join("rows").exists()
+        self.folder.path().join("rows").exists()
     }
 }

@@ -1,25 +1,28 @@
-//! The crate's property tests use this file too.
+//! Lists the fields of a JSON value, for the tests that change each in turn. `src/testing.rs` includes this file too.
 
 use serde_json::Value;
 
-/// Every value below `pointer`, with its own JSON pointer.
+/// Every value inside `value`, each with its JSON pointer and before its own children. `pointer` is that of `value`.
 pub fn fields<'a>(value: &'a Value, pointer: &str) -> Vec<(String, &'a Value)> {
-    let escaped = |key: &str| key.replace('~', "~0").replace('/', "~1");
-    let children: Vec<_> = match value {
-        Value::Object(members) => members
-            .iter()
-            .map(|(key, child)| (escaped(key), child))
-            .collect(),
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .map(|(index, child)| (index.to_string(), child))
-            .collect(),
-        _ => Vec::new(),
+    let mut found = Vec::new();
+    let mut add = |segment: String, child: &'a Value| {
+        let child_pointer = format!("{pointer}/{segment}");
+        let descendants = fields(child, &child_pointer);
+        found.push((child_pointer, child));
+        found.extend(descendants);
     };
-    let with_descendants = |(key, child)| {
-        let pointer = format!("{pointer}/{key}");
-        [vec![(pointer.clone(), child)], fields(child, &pointer)].concat()
-    };
-    children.into_iter().flat_map(with_descendants).collect()
+    match value {
+        Value::Object(members) => {
+            for (key, child) in members {
+                add(key.replace('~', "~0").replace('/', "~1"), child);
+            }
+        }
+        Value::Array(items) => {
+            for (index, child) in items.iter().enumerate() {
+                add(index.to_string(), child);
+            }
+        }
+        _ => {}
+    }
+    found
 }

@@ -1,29 +1,35 @@
-use std::path::PathBuf;
+//! The program under test, and a running `gitops-guard serve` that a test can call without an API server.
+
+use std::net::SocketAddr;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Authority, Process, free_port};
+use super::{Authority, Process, Reply, answers_with, free_port, metrics};
 
 /// The program under test, kept away from any cluster but the test's own. `PROGRAM_UNDER_TEST` names another build,
 /// such as a release to compare with.
 pub fn program() -> Command {
-    let built = || env!("CARGO_BIN_EXE_gitops-guard").into();
-    let mut command = Command::new(std::env::var_os("PROGRAM_UNDER_TEST").unwrap_or_else(built));
-    command
-        .env_remove("KUBERNETES_SERVICE_HOST")
-        .env("KUBECONFIG", "/nonexistent");
+    let mut command = match std::env::var_os("PROGRAM_UNDER_TEST") {
+        Some(other_build) => Command::new(other_build),
+        None => Command::new(env!("CARGO_BIN_EXE_gitops-guard")),
+    };
+    command.env_remove("KUBERNETES_SERVICE_HOST");
+    command.env("KUBECONFIG", "/nonexistent");
     command
 }
 
 pub struct Guard {
     pub process: Process,
+    /// The address of the webhook, which ends in `port`.
     pub url: String,
     pub port: u16,
+    /// The port of the metrics and the health checks.
     pub admin_port: u16,
     pub authority: Authority,
     pub client: ureq::Agent,
+    /// This holds `config.yaml` and the certificate, which a test can replace while the guard runs.
     pub folder: TempDir,
 }
 
@@ -32,127 +38,99 @@ impl Guard {
         Self::launch(program(), config, flags, None)
     }
 
+    /// As [`Self::start`], for a test that prepares the command itself or takes the guard's standard error.
     pub fn launch(
         mut command: Command,
         config: &str,
         flags: &[&str],
         stderr: Option<Stdio>,
     ) -> Self {
-        let (folder, authority, port, admin_port) = (
-            tempfile::tempdir().unwrap(),
-            Authority::new(),
-            free_port(),
-            free_port(),
-        );
-        let [certificate, key] = authority.issue(folder.path(), "127.0.0.1");
-        std::fs::write(folder.path().join("config.yaml"), config).unwrap();
-        command
-            .args([
-                "serve",
-                "--listen",
-                &format!("127.0.0.1:{port}"),
-                "--metrics-listen",
-                &format!("127.0.0.1:{admin_port}"),
-            ])
-            .args([
-                PathBuf::from("--tls-cert"),
-                certificate,
-                "--tls-key".into(),
-                key,
-            ])
-            .args([PathBuf::from("--config"), folder.path().join("config.yaml")])
-            .args(flags);
-        let (mut process, client) = (
-            Process::start_with(&mut command, stderr),
-            authority.client(),
-        );
-        process.await_ready(|| {
-            client
-                .get(format!("http://127.0.0.1:{admin_port}/readyz"))
-                .call()
-                .is_ok_and(|r| r.status() == 200)
-        });
+        let folder = tempfile::tempdir().unwrap();
+        let authority = Authority::new();
+        let tls = authority.certify(folder.path(), "127.0.0.1");
+        let config_file = folder.path().join("config.yaml");
+        std::fs::write(&config_file, config).unwrap();
+        let webhook = SocketAddr::from(([127, 0, 0, 1], free_port()));
+        let admin = SocketAddr::from(([127, 0, 0, 1], free_port()));
+
+        command.arg("serve");
+        command.arg("--listen").arg(webhook.to_string());
+        command.arg("--metrics-listen").arg(admin.to_string());
+        command.arg("--tls-cert").arg(tls.certificate);
+        command.arg("--tls-key").arg(tls.key);
+        command.arg("--config").arg(config_file);
+        command.args(flags);
+        let mut process = Process::start_with(&mut command, stderr);
+        process.await_ready(|| answers_with(admin, "/readyz", 200));
         Self {
             process,
-            url: format!("https://127.0.0.1:{port}"),
-            port,
-            admin_port,
+            url: format!("https://{webhook}"),
+            port: webhook.port(),
+            admin_port: admin.port(),
+            client: authority.client(),
             authority,
-            client,
             folder,
         }
     }
 
-    pub fn admin(&self, path: &str) -> (u16, String) {
-        let mut response = self
-            .client
-            .get(format!("http://127.0.0.1:{}{path}", self.admin_port))
-            .call()
-            .unwrap();
-        (
-            response.status().as_u16(),
-            response.body_mut().read_to_string().unwrap(),
-        )
+    /// Gets `path` from the admin port.
+    pub fn get(&self, path: &str) -> Reply {
+        let url = format!("http://127.0.0.1:{}{path}", self.admin_port);
+        let response = self.client.get(url).call().unwrap();
+        Reply::read(response).unwrap()
     }
 
+    // TRANSITION: use get, or metrics
+    pub fn admin(&self, path: &str) -> (u16, String) {
+        let reply = self.get(path);
+        (reply.code, reply.body)
+    }
+
+    pub fn metrics(&self) -> String {
+        self.get("/metrics").body
+    }
+
+    /// The sum of the series that start with `prefix`, of which there must be one.
     #[track_caller]
     pub fn count(&self, prefix: &str) -> u64 {
-        count(&self.admin("/metrics").1, prefix)
+        metrics::count(&self.metrics(), prefix)
     }
 
-    /// For series that appear with their first increase.
+    /// As [`Self::count`], for series that appear only with their first increase.
     pub fn count_if_any(&self, prefix: &str) -> Option<u64> {
-        sum(&self.admin("/metrics").1, prefix)
+        metrics::count_if_any(&self.metrics(), prefix)
     }
 
+    /// Posts any bytes to a route of the webhook, with the timeout that an API server would add.
+    pub fn send(&self, route: &str, body: impl AsRef<[u8]>) -> Reply {
+        let url = format!("{}{route}?timeout=3s", self.url);
+        let response = self.client.post(url).send(body.as_ref()).unwrap();
+        Reply::read(response).unwrap()
+    }
+
+    // TRANSITION: use send
     pub fn post(&self, route: &str, body: impl AsRef<[u8]>) -> (u16, String) {
-        let mut response = self
-            .client
-            .post(format!("{}{route}?timeout=3s", self.url))
-            .send(body.as_ref())
-            .unwrap();
-        (
-            response.status().as_u16(),
-            response
-                .body_mut()
-                .with_config()
-                .limit(1 << 30)
-                .read_to_string()
-                .unwrap(),
-        )
+        let reply = self.send(route, body);
+        (reply.code, reply.body)
     }
 
-    /// The `response` of the answer.
+    /// Posts an `AdmissionReview`, and returns the `response` of the answer.
     #[track_caller]
     pub fn review(&self, route: &str, review: &impl ToString) -> Value {
-        let (code, text) = self.post(route, review.to_string());
-        assert_eq!(code, 200, "{text}");
-        serde_json::from_str::<Value>(&text).unwrap()["response"].take()
+        let reply = self.send(route, review.to_string());
+        assert_eq!(reply.code, 200, "{}", reply.body);
+        let mut answer: Value = serde_json::from_str(&reply.body).unwrap();
+        answer["response"].take()
     }
 
+    /// The log so far, each line of which must be JSON.
     pub fn log_lines(&self) -> Vec<Value> {
         let log = self.process.log();
+        // The guard may be in the middle of writing the last line.
         let complete = &log[..log.rfind('\n').unwrap_or(0)];
         complete
             .lines()
             .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("no JSON: {line}")))
             .collect()
     }
-}
-
-/// The sum of the whole-numbered series whose lines start with `prefix`. There must be one, so that a misspelt or
-/// renamed series does not pass for 0.
-#[track_caller]
-pub fn count(exposition: &str, prefix: &str) -> u64 {
-    let Some(sum) = sum(exposition, prefix) else {
-        panic!("no series starts with {prefix}")
-    };
-    sum
-}
-
-pub(super) fn sum(exposition: &str, prefix: &str) -> Option<u64> {
-    let series = exposition.lines().filter(|line| line.starts_with(prefix));
-    series
-        .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
-        .reduce(|sum, value| sum + value)
 }

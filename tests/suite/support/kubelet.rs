@@ -1,4 +1,6 @@
-//! Plays the kubelet and kube-proxy for a release of the chart.
+//! Plays the kubelet and kube-proxy for a release of the chart, so that the chart can be tested with no node.
+//!
+//! A pod is a process that runs the Deployment's arguments, and the Service is a TCP proxy at its cluster IP.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
@@ -13,50 +15,38 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 
 use super::{
-    Authority, Cluster, FLUX, Outcome, Process, eventually, program, repository, run, save,
+    Cluster, FLUX, Outcome, Process, answers_with, eventually, http_get, items, metrics, program,
+    repository, run, save,
 };
 
+/// The namespace of the release.
 pub const NAMESPACE: &str = "guard";
 pub const MUTATING: &str =
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/zz-gitops-guard";
 pub const VALIDATING: &str =
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/zz-gitops-guard";
+const SERVICE: &str = "/api/v1/namespaces/guard/services/gitops-guard";
+const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/guard/deployments/gitops-guard";
 
-/// How far kube-proxy is behind. The lag is what a restart is tested against, so no condition can stand for it.
+/// How far kube-proxy is behind. A restart is tested against this very lag, so it is slept and not waited out.
 const ENDPOINT_LAG: Duration = Duration::from_millis(500);
+
+/// The addresses of the ready pods, which the proxy chooses from.
+type Endpoints = Arc<Mutex<Vec<SocketAddr>>>;
+
+/// Installs or upgrades the chart of this checkout. `values` is YAML.
+pub fn helm_upgrade(cluster: &Cluster, values: &str) -> Outcome {
+    let mut helm = cluster.client("helm");
+    helm.args(["upgrade", "--install", "--create-namespace"])
+        .args(["-n", NAMESPACE, "-f-", "gitops-guard"])
+        .arg(repository("charts/gitops-guard"));
+    run(&mut helm, values)
+}
 
 pub struct Release<'a> {
     cluster: &'a Cluster,
-    endpoints: Arc<Mutex<Vec<SocketAddr>>>,
+    endpoints: Endpoints,
     _proxy: Runtime,
-}
-
-pub struct Pod {
-    pub process: Process,
-    pub webhook: SocketAddr,
-    pub metrics: SocketAddr,
-    pub loopback: Ipv4Addr,
-    readiness_path: String,
-    _volumes: TempDir,
-}
-
-pub fn helm_upgrade(cluster: &Cluster, values: &str) -> Outcome {
-    let arguments = [
-        "upgrade",
-        "--install",
-        "--create-namespace",
-        "-n",
-        NAMESPACE,
-        "-f-",
-        "gitops-guard",
-    ];
-    run(
-        cluster
-            .client("helm")
-            .args(arguments)
-            .arg(repository("charts/gitops-guard")),
-        values,
-    )
 }
 
 impl<'a> Release<'a> {
@@ -65,22 +55,18 @@ impl<'a> Release<'a> {
         Self::adopt(cluster)
     }
 
-    /// For a release that another tool has installed.
+    /// Serves the Service of a release that is installed already, as by Flux.
     pub fn adopt(cluster: &'a Cluster) -> Self {
-        let service = cluster
-            .get("/api/v1/namespaces/guard/services/gitops-guard")
-            .ok();
-        let address = format!(
-            "{}:{}",
-            service["spec"]["clusterIP"].as_str().unwrap(),
-            service["spec"]["ports"][0]["port"]
-        );
-        assert!(address.parse::<SocketAddr>().unwrap().ip().is_loopback());
-        let (proxy, endpoints) = (Runtime::new().unwrap(), Arc::default());
-        proxy.spawn(forward(
-            proxy.block_on(TcpListener::bind(address)).unwrap(),
-            Arc::clone(&endpoints),
-        ));
+        let service = cluster.get(SERVICE).ok();
+        let ip = text(&service["spec"]["clusterIP"]);
+        let port = &service["spec"]["ports"][0]["port"];
+        let address: SocketAddr = format!("{ip}:{port}").parse().unwrap();
+        assert!(address.ip().is_loopback());
+
+        let endpoints = Endpoints::default();
+        let proxy = Runtime::new().unwrap();
+        let listener = proxy.block_on(TcpListener::bind(address)).unwrap();
+        proxy.spawn(serve_service(listener, Arc::clone(&endpoints)));
         Self {
             cluster,
             endpoints,
@@ -88,135 +74,106 @@ impl<'a> Release<'a> {
         }
     }
 
-    /// Runs the Deployment's own arguments and environment under its service account. Only the mount paths move.
-    pub fn launch(&self) -> Pod {
-        static LAUNCHED: AtomicU8 = AtomicU8::new(1);
-        let ip = Ipv4Addr::new(
-            127,
-            77,
-            std::process::id().to_le_bytes()[0],
-            LAUNCHED.fetch_add(1, Ordering::Relaxed),
-        );
-        let deployment = self
-            .cluster
-            .get("/apis/apps/v1/namespaces/guard/deployments/gitops-guard")
-            .ok();
-        let (spec, volumes) = (
-            &deployment["spec"]["template"]["spec"],
-            tempfile::tempdir().unwrap(),
-        );
-        let container = &spec["containers"][0];
-        let list = |key: &str| container[key].as_array().unwrap().iter();
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
+    /// Starts `N` pods at once, and waits until all are ready and the API server reaches one.
+    pub fn start<const N: usize>(&self) -> [Pod; N] {
+        let launched: [Pod; N] = std::array::from_fn(|_| self.launch());
+        let ready = launched.map(|pod| self.admit(pod));
+        self.await_guarding();
+        ready
+    }
 
-        let (mut command, mut arguments) = (program(), Vec::from_iter(list("args").map(text)));
-        let mut substitute = |from: &str, to: &str| {
-            arguments
-                .iter_mut()
-                .for_each(|argument| *argument = argument.replace(from, to))
-        };
-        // Each pod has a loopback of its own.
-        let [.., process, number] = ip.octets();
-        let loopback = Ipv4Addr::new(127, 78, process, number);
-        substitute("=127.0.0.1:", &format!("={loopback}:"));
-        for variable in list("env") {
-            assert_eq!(
-                variable["valueFrom"]["fieldRef"]["fieldPath"],
-                "status.podIP"
-            );
-            command.env(text(&variable["name"]), ip.to_string());
-            substitute(&format!("$({})", text(&variable["name"])), &ip.to_string());
+    /// Runs the Deployment's own arguments and environment under its service account. Only the mount paths and the
+    /// addresses differ. The pod gets no request through the Service until it is given to [`Self::admit`].
+    pub fn launch(&self) -> Pod {
+        let deployment = self.cluster.get(DEPLOYMENT).ok();
+        let pod_spec = &deployment["spec"]["template"]["spec"];
+        let container = &pod_spec["containers"][0];
+        let addresses = PodAddresses::next();
+        let mut command = program();
+
+        let mut arguments: Vec<String> = items(&container["args"])
+            .iter()
+            .map(|argument| text(argument).to_owned())
+            .collect();
+        let own_loopback = format!("={}:", addresses.loopback);
+        replace_in_each(&mut arguments, "=127.0.0.1:", &own_loopback);
+
+        let pod_ip = addresses.pod_ip.to_string();
+        for variable in items(&container["env"]) {
+            let source = &variable["valueFrom"]["fieldRef"]["fieldPath"];
+            assert_eq!(source, "status.podIP");
+            let name = text(&variable["name"]);
+            command.env(name, &pod_ip);
+            replace_in_each(&mut arguments, &format!("$({name})"), &pod_ip);
         }
-        for mount in list("volumeMounts") {
-            let folder = volumes.path().join(text(&mount["name"]));
-            self.mount(
-                spec["volumes"]
-                    .as_array()
-                    .unwrap()
-                    .iter()
-                    .find(|volume| volume["name"] == mount["name"])
-                    .unwrap(),
-                &folder,
-            );
-            substitute(&text(&mount["mountPath"]), folder.to_str().unwrap());
+
+        let volumes = tempfile::tempdir().unwrap();
+        for mount in items(&container["volumeMounts"]) {
+            let name = text(&mount["name"]);
+            let folder = volumes.path().join(name);
+            self.write_volume(find_named(&pod_spec["volumes"], name), &folder);
+            let mount_path = text(&mount["mountPath"]);
+            replace_in_each(&mut arguments, mount_path, folder.to_str().unwrap());
         }
-        let account = self
-            .cluster
-            .service_account_kubeconfig(NAMESPACE, &text(&spec["serviceAccountName"]));
-        let port = |name: &Value| {
-            let port = &list("ports").find(|port| port["name"] == *name).unwrap()["containerPort"];
-            SocketAddr::from((ip, u16::try_from(port.as_u64().unwrap()).unwrap()))
-        };
+
+        let account = text(&pod_spec["serviceAccountName"]);
+        let kubeconfig = self.cluster.service_account_kubeconfig(NAMESPACE, account);
+        command.env("GITOPS_GUARD_KUBECONFIG", kubeconfig);
+        command.args(arguments);
+
         let probe = &container["readinessProbe"]["httpGet"];
+        let webhook_port = container_port(container, "webhook");
+        let probe_port = container_port(container, text(&probe["port"]));
         Pod {
-            process: Process::start(
-                command
-                    .args(arguments)
-                    .env("GITOPS_GUARD_KUBECONFIG", account),
-            ),
-            webhook: port(&"webhook".into()),
-            metrics: port(&probe["port"]),
-            loopback,
-            readiness_path: text(&probe["path"]),
+            process: Process::start(&mut command),
+            webhook: SocketAddr::from((addresses.pod_ip, webhook_port)),
+            metrics: SocketAddr::from((addresses.pod_ip, probe_port)),
+            loopback: addresses.loopback,
+            readiness_path: text(&probe["path"]).to_owned(),
             _volumes: volumes,
         }
     }
 
-    fn mount(&self, volume: &Value, folder: &Path) {
-        let (resource, name) = match volume["configMap"]["name"].as_str() {
-            Some(name) => ("configmaps", name),
-            None => ("secrets", volume["secret"]["secretName"].as_str().unwrap()),
+    /// Writes the files of a `ConfigMap` or Secret volume to `folder`.
+    fn write_volume(&self, volume: &Value, folder: &Path) {
+        let is_secret = volume["configMap"].is_null();
+        let source = if is_secret {
+            format!("secrets/{}", text(&volume["secret"]["secretName"]))
+        } else {
+            format!("configmaps/{}", text(&volume["configMap"]["name"]))
         };
-        for (file, value) in self
-            .cluster
-            .get(&format!("/api/v1/namespaces/guard/{resource}/{name}"))
-            .ok()["data"]
-            .as_object()
-            .unwrap()
-        {
-            let text = value.as_str().unwrap();
-            let decoded = || String::from_utf8(BASE64_STANDARD.decode(text).unwrap()).unwrap();
-            save(
-                folder,
-                file,
-                &if resource == "secrets" {
-                    decoded()
-                } else {
-                    text.to_owned()
-                },
-            );
+        let path = format!("/api/v1/namespaces/{NAMESPACE}/{source}");
+        let object = self.cluster.get(&path).ok();
+        for (file, value) in object["data"].as_object().unwrap() {
+            if is_secret {
+                let decoded = BASE64_STANDARD.decode(text(value)).unwrap();
+                save(folder, file, &String::from_utf8(decoded).unwrap());
+            } else {
+                save(folder, file, &text(value));
+            }
         }
     }
 
+    /// Waits until the pod is ready, and adds it to the Service's endpoints.
     pub fn admit(&self, mut pod: Pod) -> Pod {
-        let (address, path) = (pod.metrics, pod.readiness_path.clone());
         pod.process
-            .await_ready(|| fetch(address, &path).is_some_and(|(code, _)| code == 200));
+            .await_ready(|| answers_with(pod.metrics, &pod.readiness_path, 200));
         self.endpoints.lock().unwrap().push(pod.webhook);
         pod
     }
 
-    /// Starts pods at once, and waits until the API server reaches one.
-    pub fn start<const N: usize>(&self) -> [Pod; N] {
-        let pods = [(); N].map(|()| self.launch()).map(|pod| self.admit(pod));
-        self.await_guarding();
-        pods
-    }
-
     pub fn await_guarding(&self) {
         eventually("the API server reaches the guard", || {
-            self.cluster
-                .probe(FLUX)
-                .guard_warnings()
-                .contains("repaired")
+            let answer = self.cluster.probe(FLUX);
+            answer.guard_warnings().contains("repaired")
         });
     }
 
-    /// As in a cluster, the pod stays in the endpoints for a moment after its SIGTERM.
+    /// Stops the pod, and returns its log. As in a cluster, it stays in the endpoints for a moment after its SIGTERM.
     pub fn retire(&self, mut pod: Pod) -> String {
         pod.process.terminate();
-        eventually("it turns unready", || {
-            fetch(pod.metrics, &pod.readiness_path).is_some_and(|(code, _)| code == 503)
+        eventually("the pod turns unready", || {
+            answers_with(pod.metrics, &pod.readiness_path, 503)
         });
         std::thread::sleep(ENDPOINT_LAG);
         self.endpoints
@@ -228,42 +185,95 @@ impl<'a> Release<'a> {
     }
 }
 
+pub struct Pod {
+    pub process: Process,
+    pub webhook: SocketAddr,
+    /// The address of the metrics and the health checks.
+    pub metrics: SocketAddr,
+    /// The address that stands for 127.0.0.1 inside this pod.
+    pub loopback: Ipv4Addr,
+    readiness_path: String,
+    _volumes: TempDir,
+}
+
 impl Pod {
+    /// The text of `/metrics`.
+    pub fn scrape(&self) -> String {
+        http_get(self.metrics, "/metrics").unwrap().body
+    }
+
+    /// The sum of the series that start with `prefix`, of which there must be one.
     #[track_caller]
     pub fn count(&self, prefix: &str) -> u64 {
-        super::count(&fetch(self.metrics, "/metrics").unwrap().1, prefix)
+        super::count(&self.scrape(), prefix)
     }
 
-    /// For series that appear with their first increase.
+    /// As [`Self::count`], for series that appear only with their first increase.
     pub fn count_if_any(&self, prefix: &str) -> Option<u64> {
-        super::guard::sum(&fetch(self.metrics, "/metrics").unwrap().1, prefix)
+        metrics::count_if_any(&self.scrape(), prefix)
     }
 }
 
+// TRANSITION: use answers_with, or Pod::scrape
 pub fn fetch(address: SocketAddr, path: &str) -> Option<(u16, String)> {
-    let mut response = Authority::new()
-        .client()
-        .get(format!("http://{address}{path}"))
-        .call()
-        .ok()?;
-    Some((
-        response.status().as_u16(),
-        response.body_mut().read_to_string().ok()?,
-    ))
+    http_get(address, path).map(|reply| (reply.code, reply.body))
 }
 
-async fn forward(listener: TcpListener, endpoints: Arc<Mutex<Vec<SocketAddr>>>) {
-    while let Ok((mut client, _)) = listener.accept().await {
-        let endpoint = fastrand::choice(endpoints.lock().unwrap().clone());
-        tokio::spawn(async move {
-            let mut server = TcpStream::connect(endpoint?).await.ok()?;
-            client
-                .set_nodelay(true)
-                .and(server.set_nodelay(true))
-                .ok()?;
-            tokio::io::copy_bidirectional(&mut client, &mut server)
-                .await
-                .ok()
-        });
+/// All pods listen on the chart's ports and share this machine's network, so each needs addresses of its own.
+struct PodAddresses {
+    pod_ip: Ipv4Addr,
+    loopback: Ipv4Addr,
+}
+
+impl PodAddresses {
+    fn next() -> Self {
+        static LAUNCHED: AtomicU8 = AtomicU8::new(1);
+        // A byte of the process id keeps two test programs that run at once apart.
+        let test_program = std::process::id().to_le_bytes()[0];
+        let pod = LAUNCHED.fetch_add(1, Ordering::Relaxed);
+        Self {
+            pod_ip: Ipv4Addr::new(127, 77, test_program, pod),
+            loopback: Ipv4Addr::new(127, 78, test_program, pod),
+        }
     }
+}
+
+#[track_caller]
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+fn find_named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    let found = items(list).iter().find(|item| item["name"] == name);
+    found.unwrap_or_else(|| panic!("nothing is called {name} in {list}"))
+}
+
+fn container_port(container: &Value, name: &str) -> u16 {
+    let port = find_named(&container["ports"], name);
+    let number = port["containerPort"].as_u64().unwrap();
+    u16::try_from(number).unwrap()
+}
+
+fn replace_in_each(arguments: &mut [String], from: &str, to: &str) {
+    for argument in arguments {
+        *argument = argument.replace(from, to);
+    }
+}
+
+/// Gives each connection to a random endpoint, as kube-proxy does. With no endpoint, the connection is closed.
+async fn serve_service(listener: TcpListener, endpoints: Endpoints) {
+    while let Ok((client, _)) = listener.accept().await {
+        let ready = endpoints.lock().unwrap().clone();
+        if let Some(endpoint) = fastrand::choice(ready) {
+            tokio::spawn(forward(client, endpoint));
+        }
+    }
+}
+
+async fn forward(mut client: TcpStream, endpoint: SocketAddr) -> std::io::Result<()> {
+    let mut server = TcpStream::connect(endpoint).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    tokio::io::copy_bidirectional(&mut client, &mut server).await?;
+    Ok(())
 }

@@ -1,15 +1,15 @@
-//! Servers on loopback, with a thread for each connection. They end with the test program.
+//! Small servers on loopback, for the tests that play a registry, a Git host or an identity provider.
+//!
+//! Each connection gets a thread. A server ends only with the test program.
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::{ServerConnection, StreamOwned};
 
-use super::Authority;
+use super::{Authority, CertificateFiles};
 
 pub type Tls = StreamOwned<ServerConnection, TcpStream>;
 
@@ -17,84 +17,80 @@ pub fn serve(listener: TcpListener, handle: impl Fn(TcpStream) + Send + Sync + '
     let handle = Arc::new(handle);
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
-            let handle = handle.clone();
+            let handle = Arc::clone(&handle);
             std::thread::spawn(move || handle(stream));
         }
     });
 }
 
-/// Gives the port, to the caller and to `handle`, and leaves `ca.crt` in the folder.
+/// As [`serve_certified`], with a new certificate of `authority`. This leaves `ca.crt` in `folder`.
 pub fn serve_tls(
     authority: &Authority,
     folder: &Path,
     handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static,
 ) -> u16 {
-    serve_tls_with(authority.issue(folder, "127.0.0.1"), handle)
+    serve_certified(&authority.certify(folder, "127.0.0.1"), handle)
 }
 
-pub fn serve_tls_with(
-    [certificate, key]: [PathBuf; 2],
+/// Serves TLS on a free port, and returns the port. `handle` gets it too, for answers that link back to the server.
+pub fn serve_certified(
+    files: &CertificateFiles,
     handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static,
 ) -> u16 {
-    let (chain, key) = (
-        vec![CertificateDer::from_pem_file(certificate).unwrap()],
-        PrivateKeyDer::from_pem_file(key).unwrap(),
-    );
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let versions = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .unwrap();
-    let config = Arc::new(
-        versions
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
-            .unwrap(),
-    );
+    let config = files.server_config();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     serve(listener, move |stream| {
-        handle(
-            port,
-            &mut Tls::new(ServerConnection::new(config.clone()).unwrap(), stream),
-        )
+        let connection = ServerConnection::new(Arc::clone(&config)).unwrap();
+        handle(port, &mut Tls::new(connection, stream));
     });
     port
 }
 
+// TRANSITION: use serve_certified
+pub fn serve_tls_with(
+    [certificate, key]: [PathBuf; 2],
+    handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static,
+) -> u16 {
+    serve_certified(&CertificateFiles { certificate, key }, handle)
+}
+
+/// An HTTP/1 request.
 pub struct Request {
+    /// The first line, as in `GET /index.yaml HTTP/1.1`.
     pub line: String,
     headers: Vec<String>,
     pub body: String,
 }
 
 impl Request {
+    /// There is no request if the client goes away first.
     pub fn read(stream: impl Read) -> Option<Self> {
         let mut reader = BufReader::new(stream);
-        let mut lines = reader
+        let mut head = reader
             .by_ref()
             .lines()
             .map_while(Result::ok)
             .take_while(|line| !line.is_empty());
         let mut request = Self {
-            line: lines.next()?,
-            headers: lines.collect(),
+            line: head.next()?,
+            headers: head.collect(),
             body: String::new(),
         };
-        reader
-            .take(request.header("content-length").parse().unwrap_or(0))
-            .read_to_string(&mut request.body)
-            .ok()?;
+        let length = request.header("content-length").parse().unwrap_or(0);
+        reader.take(length).read_to_string(&mut request.body).ok()?;
         Some(request)
     }
 
-    /// Empty if there is none.
+    /// The value of a header, which is empty if the request has none of that name.
     pub fn header(&self, name: &str) -> &str {
-        let mut headers = self
-            .headers
-            .iter()
-            .filter_map(|header| header.split_once(": "));
-        headers
-            .find(|(key, _)| key.eq_ignore_ascii_case(name))
-            .map_or("", |(_, value)| value)
+        for header in &self.headers {
+            if let Some((key, value)) = header.split_once(": ")
+                && key.eq_ignore_ascii_case(name)
+            {
+                return value;
+            }
+        }
+        ""
     }
 }

@@ -1,3 +1,5 @@
+//! Finds the programs that the tests need, and runs them: to their end with [`run`], or as a server with [`Process`].
+
 use std::fs::File;
 use std::io::Write;
 use std::net::TcpListener;
@@ -5,75 +7,69 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::time::{Duration, Instant, SystemTime};
 
+use tempfile::NamedTempFile;
+
+use super::eventually;
+
+/// The absolute path of a file in this repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// A program such as kubectl or etcd, which `scripts/tool` finds or installs.
 pub fn tool(name: &str, version: Option<&str>) -> Command {
+    // Two tests must not install the same program at once.
     static INSTALLING: Mutex<()> = Mutex::new(());
-    let found = {
-        let _alone = INSTALLING.lock();
-        run(
-            Command::new(repository("scripts/tool"))
-                .arg(name)
-                .args(version),
-            "",
-        )
-    };
-    Command::new(found.ok().trim())
-}
 
-/// Below the ephemeral range, so that no client's connection takes it before the server does.
-pub fn free_port() -> u16 {
-    static HANDED_OUT: AtomicU16 = AtomicU16::new(0);
-    let base = u16::try_from(std::process::id() % 50).unwrap() * 400;
-    std::iter::repeat_with(|| 11_000 + (base + HANDED_OUT.fetch_add(1, Ordering::Relaxed)) % 20_000)
-        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        .unwrap()
-}
-
-#[track_caller]
-pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
-    assert!(
-        holds_within(Duration::from_secs(90), holds),
-        "gave up waiting until {what}"
-    );
-}
-
-/// managedFields tells the order of two writes only if they came in different seconds.
-pub fn await_next_second() {
-    let second = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let start = second();
-    eventually("the next second begins", || second() > start);
-}
-
-pub fn holds_within(patience: Duration, mut holds: impl FnMut() -> bool) -> bool {
-    let (deadline, mut pause) = (Instant::now() + patience, Duration::from_millis(10));
-    while !holds() {
-        if Instant::now() >= deadline {
-            return false;
-        }
-        std::thread::sleep(pause);
-        pause = Duration::from_millis(200).min(pause * 3 / 2);
+    let mut script = Command::new(repository("scripts/tool"));
+    script.arg(name);
+    if let Some(version) = version {
+        script.arg(version);
     }
-    true
+    let lock = INSTALLING.lock();
+    let outcome = run(&mut script, "");
+    drop(lock);
+    Command::new(outcome.ok().trim())
 }
 
+/// A port that nothing listens on, and that no other test of this program gets.
+pub fn free_port() -> u16 {
+    // These are below the ephemeral range, so that no client's connection takes a port before its server does.
+    const FIRST_PORT: u16 = 11_000;
+    const PORT_COUNT: u16 = 20_000;
+    // Each test program starts in a block of its own, so that two that run at once seldom meet.
+    const BLOCK_SIZE: u16 = 400;
+    static HANDED_OUT: AtomicU16 = AtomicU16::new(0);
+
+    let block = std::process::id() % u32::from(PORT_COUNT / BLOCK_SIZE);
+    let start = u16::try_from(block).unwrap() * BLOCK_SIZE;
+    loop {
+        let offset = start + HANDED_OUT.fetch_add(1, Ordering::Relaxed);
+        let port = FIRST_PORT + offset % PORT_COUNT;
+        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return port;
+        }
+    }
+}
+
+/// How a program ended, and what it printed.
 #[derive(Debug)]
 pub struct Outcome {
+    /// The exit code, or -1 if a signal ended the program.
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
 impl Outcome {
+    /// Asserts that the program succeeded, and returns its standard output.
     #[track_caller]
     pub fn ok(self) -> String {
         self.exits(0).stdout
     }
 
+    /// Asserts the exit code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "{}{}", self.stdout, self.stderr);
@@ -81,6 +77,7 @@ impl Outcome {
     }
 }
 
+/// Runs `command` to its end, with `input` as its standard input.
 pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Outcome {
     let mut child = command
         .stdin(Stdio::piped())
@@ -88,21 +85,24 @@ pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Outcome {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref().to_vec());
+
+    // Another thread writes the input, since the program may fill its output pipes before it has read everything.
+    let mut stdin = child.stdin.take().unwrap();
+    let input = input.as_ref().to_vec();
     std::thread::spawn(move || stdin.write_all(&input));
+
     let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Outcome {
         code: output.status.code().unwrap_or(-1),
-        stdout: text(&output.stdout),
-        stderr: text(&output.stderr),
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
     }
 }
 
-/// A child that is killed when dropped.
+/// A program that runs in the background, and is killed when this is dropped.
 pub struct Process {
     pub child: Child,
-    log: tempfile::NamedTempFile,
+    log: NamedTempFile,
 }
 
 impl Process {
@@ -110,50 +110,51 @@ impl Process {
         Self::start_with(command, None)
     }
 
+    /// Standard error goes to `stderr` if there is one, and otherwise to the log, with standard output.
     pub fn start_with(command: &mut Command, stderr: Option<Stdio>) -> Self {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        let output = || Stdio::from(File::options().append(true).open(log.path()).unwrap());
+        let log = NamedTempFile::new().unwrap();
+        let to_log = || Stdio::from(File::options().append(true).open(log.path()).unwrap());
         let child = command
             .stdin(Stdio::null())
-            .stdout(output())
-            .stderr(stderr.unwrap_or_else(output))
+            .stdout(to_log())
+            .stderr(stderr.unwrap_or_else(to_log))
             .spawn()
             .unwrap();
         Self { child, log }
     }
 
+    /// All that the program has printed so far.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into_owned()
+        let bytes = std::fs::read(self.log.path()).unwrap();
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// Waits until `is_ready` holds, and fails at once if the program exits first.
     #[track_caller]
     pub fn await_ready(&mut self, mut is_ready: impl FnMut() -> bool) {
         eventually("a server is ready", || {
-            assert!(
-                self.child.try_wait().unwrap().is_none(),
-                "it has exited: {}",
-                self.log()
-            );
+            assert!(!self.has_exited(), "it has exited: {}", self.log());
             is_ready()
         });
     }
 
+    /// Sends SIGTERM. The standard library can send only SIGKILL, so the shell does it.
     pub fn terminate(&self) {
-        run(
-            Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.id())]),
-            "",
-        )
-        .ok();
+        let script = format!("kill -TERM {}", self.child.id());
+        run(Command::new("sh").args(["-c", &script]), "").ok();
     }
 
     pub fn await_exit(&mut self) -> ExitStatus {
-        eventually("the process exits", || {
-            self.child.try_wait().unwrap().is_some()
-        });
+        eventually("the process exits", || self.has_exited());
         self.child.wait().unwrap()
     }
 
     pub fn kill(&mut self) {
+        // The program may have ended already.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
