@@ -10,7 +10,8 @@ use kube::Api;
 use kube::api::PostParams;
 
 use super::Cluster;
-use super::connect::{bounded, unless_conflict};
+use super::request::unless_conflict;
+use super::request::with_timeout;
 use crate::pki::Authorities;
 
 #[derive(Clone, Debug)]
@@ -50,7 +51,7 @@ pub(super) struct CaSecret {
 impl CaSecret {
     pub async fn read(cluster: &Cluster, name: &SecretName) -> Result<Self> {
         let api = Api::namespaced(cluster.client.clone(), &name.namespace);
-        let found = bounded(api.get_opt(&name.name))
+        let found = with_timeout(api.get_opt(&name.name))
             .await
             .with_context(|| format!("cannot read Secret {name}"))?;
         Ok(Self {
@@ -99,7 +100,7 @@ impl CaSecret {
                 None => self.api.create(&params, &self.secret).await,
             })
         };
-        if bounded(write)
+        if with_timeout(write)
             .await
             .with_context(|| format!("cannot write Secret {}", self.name))?
             .is_some()

@@ -10,8 +10,9 @@ use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use prometheus::IntCounter;
 
-use super::connect::{Cluster, bounded};
+use super::connect::Cluster;
 use super::queue::Queue;
+use super::request::with_timeout;
 
 const QUEUE_LENGTH: usize = 2_048;
 const PAUSE: Duration = Duration::from_millis(40);
@@ -52,7 +53,8 @@ impl EventQueue {
                 &event.namespace
             };
             let events = Api::<api::Event>::namespaced(cluster.client.clone(), home);
-            if let Err(error) = bounded(events.create(&PostParams::default(), &event.into())).await
+            if let Err(error) =
+                with_timeout(events.create(&PostParams::default(), &event.into())).await
             {
                 self.lost.inc();
                 if self.lost.get().is_power_of_two() {

@@ -7,7 +7,9 @@ use anyhow::{Context, Result};
 use arc_swap::ArcSwapOption;
 use futures_util::{AsyncBufRead, AsyncBufReadExt, TryStreamExt};
 
-use super::connect::{CALL_TIMEOUT, Cluster, plain};
+use super::connect::Cluster;
+use super::error::from_kube;
+use super::request::SHORT_TIMEOUT;
 use crate::model::{FeatureGates, Gate, Release};
 
 /// The metrics are megabytes, and a gate changes only with a restart of the API server.
@@ -47,8 +49,16 @@ impl GateWatch {
 impl Cluster {
     async fn feature_gates(&self) -> Result<FeatureGates> {
         let request = hyper::Request::get("/metrics").body(Vec::new())?;
-        let call = async { read(self.client.request_stream(request).await.map_err(plain)?).await };
-        tokio::time::timeout(CALL_TIMEOUT, call)
+        let call = async {
+            read(
+                self.client
+                    .request_stream(request)
+                    .await
+                    .map_err(from_kube)?,
+            )
+            .await
+        };
+        tokio::time::timeout(SHORT_TIMEOUT, call)
             .await
             .context("the API server did not answer in time")?
     }

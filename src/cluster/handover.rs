@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use rustls::pki_types::CertificateDer;
 
-use super::registration::Registration;
+use super::webhooks::WebhookConfiguration;
 use crate::pki;
 
 /// What a replica found when it first saw the configurations.
@@ -16,7 +16,7 @@ pub struct Handover {
 }
 
 impl Handover {
-    pub fn begin(registrations: &[Registration], ends: Instant) -> Option<Self> {
+    pub fn begin(registrations: &[WebhookConfiguration], ends: Instant) -> Option<Self> {
         let secret = registrations.first()?.ca_secret().map(Into::into);
         Some(Self {
             secret,
@@ -26,7 +26,7 @@ impl Handover {
     }
 
     /// The caBundle that a replica with the bundle `own` wants. It never puts back what another has taken out.
-    pub fn bundle(&self, registration: &Registration, own: &[u8], now: Instant) -> Vec<u8> {
+    pub fn bundle(&self, registration: &WebhookConfiguration, own: &[u8], now: Instant) -> Vec<u8> {
         let is_being_replaced = registration.ca_secret() != self.secret.as_deref();
         let (mut bundle, mut known) = (own.to_vec(), pki::certificates(own));
         for root in roots(registration) {
@@ -41,7 +41,7 @@ impl Handover {
     }
 }
 
-fn roots(registration: &Registration) -> impl Iterator<Item = CertificateDer<'static>> {
+fn roots(registration: &WebhookConfiguration) -> impl Iterator<Item = CertificateDer<'static>> {
     registration
         .webhooks
         .iter()

@@ -5,8 +5,9 @@ use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 
-use super::connect::{Cluster, bounded};
-use super::registration::{Registration, Webhook};
+use super::connect::Cluster;
+use super::request::with_timeout;
+use super::webhooks::{Webhook, WebhookConfiguration};
 use crate::engine::read_policy;
 use crate::model::Phase;
 use crate::policy::{ConfigError, Policy};
@@ -26,7 +27,7 @@ impl Cluster {
     pub async fn installation(&self) -> Result<Option<Installation>> {
         let all = self.registrations(Phase::Validate).await?.into_iter();
         let webhooks = Vec::from_iter(
-            all.flat_map(|Registration { webhooks, .. }| webhooks)
+            all.flat_map(|WebhookConfiguration { webhooks, .. }| webhooks)
                 .filter(Webhook::is_ours),
         );
         let Some(first) = webhooks.first() else {
@@ -41,7 +42,8 @@ impl Cluster {
         } = &service;
         let source = format!("ConfigMap {namespace}/{name}");
         let found =
-            bounded(Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get(name)).await;
+            with_timeout(Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get(name))
+                .await;
         let found = found.with_context(|| format!("cannot read {source}"))?;
         let text = found.data.and_then(|mut data| data.remove("config.yaml"));
         let policy = read_policy(&text.with_context(|| format!("{source} has no config.yaml"))?);

@@ -12,12 +12,12 @@ use super::proxy;
 
 /// `--kubeconfig` and `--context`.
 #[derive(Clone, Copy)]
-pub(super) struct Selection<'a> {
+pub(super) struct KubeconfigFlags<'a> {
     pub path: Option<&'a Path>,
     pub context: Option<&'a str>,
 }
 
-impl Selection<'_> {
+impl KubeconfigFlags<'_> {
     /// `None` if there is no kubeconfig at all.
     pub async fn load(self) -> Result<Option<Config>> {
         let Some(config) = self.configure().await? else {

@@ -1,42 +1,71 @@
-//! All that talks to an API server. Nothing here runs on the path of a review.
+//! All that talks to an API server. It is the only user of the kube client, and nothing here runs during a review.
+//!
+//! A [`Cluster`] is the handle, and each file adds its calls to it.
+//!
+//! | files | job |
+//! | --- | --- |
+//! | `connect`, `kubeconfig`, `proxy`, `pinned` | finding the API server as kubectl does |
+//! | `request`, `error` | one request, and its refusal as an [`ApiError`] |
+//! | `resource`, `discovery`, `untyped`, `objects`, `writes` | reading and writing objects, for the commands |
+//! | `watches`, `mirror`, `health`, `slim`, `indexes`, `mutators`, `feature_gates` | what `serve` keeps in memory |
+//! | `trust`, `ca_secret`, `handover` | the certificates of `serve` |
+//! | `queue`, `events`, `volumes` | what `serve` writes in the background |
+//! | `webhooks`, `installation`, `replicas`, `probe` | an installed guard, seen from outside |
+//! | `throwaway`, `tether` | the private API server of `check --rehearse` |
 
 mod ca_secret;
 mod connect;
+mod discovery;
+mod error;
 mod events;
 mod feature_gates;
 mod handover;
+mod health;
 mod indexes;
 mod installation;
-mod kinds;
 mod kubeconfig;
 mod mirror;
 mod mutators;
-mod objects;
+pub mod objects;
 mod pinned;
 mod probe;
 mod proxy;
 mod queue;
-mod registration;
 mod replicas;
-mod resources;
-mod sending;
+mod request;
+mod resource;
 mod slim;
 mod tether;
 mod throwaway;
 mod trust;
+mod untyped;
 mod volumes;
 mod watches;
+mod webhooks;
+mod writes;
 
 pub use ca_secret::SecretName;
 pub use connect::Cluster;
+pub use discovery::{Discovery, ServedKind};
+pub use error::{ApiCause, ApiError, ApiErrorKind, CauseReason, GuardDenial};
 pub use events::{Event, EventQueue};
 pub use installation::Installation;
-pub use kinds::Served;
+pub use mutators::GroupResource;
 pub use queue::Queue;
-pub use registration::{Registration, Webhook};
 pub use replicas::{Enforcement, Readiness, Replica};
-pub use resources::{Address, Detail, FIELD_MANAGER, PatchOptions, Patched, Resource, Unavailable};
-pub use sending::{Sending, Verb};
-pub use throwaway::Throwaway;
+pub use resource::{Address, Resource};
+pub use throwaway::ThrowawayCluster;
 pub use trust::{SelfManaged, Trust, TrustSource};
+pub use untyped::{ApiUnavailable, Detail, FIELD_MANAGER, PatchOptions, Patched, WriteMode};
 pub use watches::Watches;
+pub use webhooks::{Webhook, WebhookConfiguration};
+pub use writes::{Verb, WriteOptions};
+
+// TRANSITION: use ServedKind
+pub use discovery::ServedKind as Served;
+// TRANSITION: use ThrowawayCluster
+pub use throwaway::ThrowawayCluster as Throwaway;
+// TRANSITION: use WebhookConfiguration
+pub use webhooks::WebhookConfiguration as Registration;
+// TRANSITION: use WriteOptions
+pub use writes::WriteOptions as Sending;

@@ -1,4 +1,6 @@
-//! The other mutators of a cluster that may change an object after the guard has seen it.
+//! The other mutating webhooks and admission policies, which may change an object after the guard has seen it.
+//!
+//! Such a mutator may put right what the guard would deny, so the guard only warns there. `doctor` lists them.
 
 use std::collections::BTreeMap;
 
@@ -7,164 +9,200 @@ use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::ResourceExt;
 
 use super::connect::Cluster;
+use super::error::OWN_WEBHOOK_SUFFIX;
 use super::mirror::Index;
-use super::registration::OWN_WEBHOOKS;
-use super::resources::{Detail, Resource};
+use super::resource::Resource;
 use super::slim::{Extract, Slim};
+use super::untyped::Detail;
 use crate::object::Json;
 
+/// A resource as an admission request names it, such as `apps` and `deployments`.
+#[derive(Clone, Copy)]
+pub struct GroupResource<'a> {
+    pub group: &'a str,
+    pub resource: &'a str,
+}
+
+// TRANSITION: use GroupResource
+impl<'a, S: AsRef<str> + ?Sized> From<[&'a S; 2]> for GroupResource<'a> {
+    fn from([group, resource]: [&'a S; 2]) -> Self {
+        Self {
+            group: group.as_ref(),
+            resource: resource.as_ref(),
+        }
+    }
+}
+
+/// A mutating webhook or a `MutatingAdmissionPolicy`.
 #[derive(Clone, Debug)]
 pub struct Mutator {
     pub name: String,
     /// Whether it runs again when a later mutator has changed the object.
     pub is_reinvoked: bool,
-    /// The API groups and resources whose updates it gets. Its selectors are not weighed, which errs towards it running.
-    updates: Vec<[Vec<String>; 2]>,
+    /// Its selectors are left out of account, which errs towards it running.
+    update_rules: Vec<UpdateRule>,
+}
+
+/// One of a mutator's rules that matches updates.
+#[derive(Clone, Debug)]
+struct UpdateRule {
+    groups: Vec<String>,
+    resources: Vec<String>,
+}
+
+impl UpdateRule {
+    /// Gives `None` for a rule that is for other operations only.
+    fn read(rule: Json<'_>) -> Option<Self> {
+        let operations = strings(rule.get("operations"));
+        if !selects(&operations, "UPDATE") {
+            return None;
+        }
+        Some(Self {
+            groups: strings(rule.get("apiGroups")),
+            resources: strings(rule.get("resources")),
+        })
+    }
+
+    fn matches(&self, target: GroupResource<'_>) -> bool {
+        selects(&self.groups, target.group) && selects(&self.resources, target.resource)
+    }
+}
+
+fn strings(list: Json<'_>) -> Vec<String> {
+    list.items()
+        .map(|item| item.string().into_owned())
+        .collect()
+}
+
+/// Whether one of the lists of an admission rule has this name, or a wildcard.
+pub(super) fn selects(list: &[String], name: &str) -> bool {
+    list.iter()
+        .any(|listed| listed == name || listed == "*" || listed == "*/*")
 }
 
 impl Mutator {
-    fn new(name: Json<'_>, reinvocation_policy: Json<'_>, rules: Json<'_>) -> Self {
-        let names = |list: Json<'_>| {
-            list.items()
-                .map(|name| name.string().into_owned())
-                .collect()
-        };
-        let updates = rules.items().filter(|rule| {
-            rule.get("operations")
-                .items()
-                .any(|it| it.is("UPDATE") || it.is("*"))
-        });
-        let updates = updates
-            .map(|rule| rule.pick(["apiGroups", "resources"]).map(names))
-            .collect();
+    fn from_webhook(webhook: Json<'_>) -> Self {
         Self {
-            name: name.string().into_owned(),
-            is_reinvoked: reinvocation_policy.is("IfNeeded"),
-            updates,
+            name: webhook.get("name").string().into_owned(),
+            is_reinvoked: webhook.get("reinvocationPolicy").is("IfNeeded"),
+            update_rules: webhook
+                .get("rules")
+                .items()
+                .filter_map(UpdateRule::read)
+                .collect(),
         }
     }
 
-    pub fn gets_updates(&self) -> bool {
-        !self.updates.is_empty()
+    fn from_policy(policy: Json<'_>) -> Self {
+        let rules = policy.at("spec.matchConstraints.resourceRules");
+        Self {
+            name: policy.at("metadata.name").string().into_owned(),
+            is_reinvoked: policy.at("spec.reinvocationPolicy").is("IfNeeded"),
+            update_rules: rules.items().filter_map(UpdateRule::read).collect(),
+        }
     }
 
-    pub fn gets_updates_of(&self, group: &str, resource: &str) -> bool {
-        let has = |names: &[String], wanted| {
-            names
-                .iter()
-                .any(|name| [wanted, "*", "*/*"].contains(&&**name))
-        };
-        self.updates
-            .iter()
-            .any(|[groups, resources]| has(groups, group) && has(resources, resource))
+    fn is_ours(&self) -> bool {
+        self.name.ends_with(OWN_WEBHOOK_SUFFIX)
+    }
+
+    pub fn gets_updates(&self) -> bool {
+        !self.update_rules.is_empty()
+    }
+
+    pub fn gets_updates_of(&self, resource: GroupResource<'_>) -> bool {
+        self.update_rules.iter().any(|rule| rule.matches(resource))
     }
 }
 
-/// The webhooks of one configuration.
+/// Of a configuration, only its webhooks are kept.
 impl Extract for Vec<Mutator> {
     type Source = MutatingWebhookConfiguration;
 
     fn extract(configuration: Json<'_>) -> Self {
-        let mutator = |webhook: Json<'_>| {
-            let [name, policy, rules] = webhook.pick(["name", "reinvocationPolicy", "rules"]);
-            Mutator::new(name, policy, rules)
-        };
-        configuration.get("webhooks").items().map(mutator).collect()
+        configuration
+            .get("webhooks")
+            .items()
+            .map(Mutator::from_webhook)
+            .collect()
     }
 }
 
-/// By the names of their configurations, which is the order in which they run.
 #[derive(Default)]
-pub struct Webhooks(BTreeMap<String, Vec<Mutator>>);
+pub struct MutatingWebhooks {
+    /// The API server calls the configurations in the order of their names.
+    by_configuration: BTreeMap<String, Vec<Mutator>>,
+}
 
-impl Webhooks {
-    /// Those that come after the guard, or that run again.
-    pub fn later(&self) -> impl Iterator<Item = &Mutator> {
-        let is_own = |mutator: &Mutator| mutator.name.ends_with(OWN_WEBHOOKS);
-        let own = self
-            .0
+impl MutatingWebhooks {
+    /// The other webhooks that sort after the guard, or that may run a second time.
+    pub fn after_the_guard(&self) -> impl Iterator<Item = &Mutator> {
+        let ours = self.last_configuration_of_the_guard();
+        self.by_configuration
             .iter()
-            .rev()
-            .find(|(_, mutators)| mutators.iter().any(is_own))
-            .map(|(name, _)| name);
-        self.0.iter().flat_map(move |(name, mutators)| {
-            let comes_after = own.is_some_and(|own| name > own);
-            mutators
-                .iter()
-                .filter(move |mutator| !is_own(mutator) && (comes_after || mutator.is_reinvoked))
-        })
+            .flat_map(move |(name, webhooks)| {
+                let sorts_later = ours.is_some_and(|ours| name.as_str() > ours);
+                webhooks
+                    .iter()
+                    .filter(|webhook| !webhook.is_ours())
+                    .filter(move |webhook| sorts_later || webhook.is_reinvoked)
+            })
+    }
+
+    fn last_configuration_of_the_guard(&self) -> Option<&str> {
+        let mut configurations = self.by_configuration.iter();
+        let (name, _) =
+            configurations.rfind(|(_, webhooks)| webhooks.iter().any(Mutator::is_ours))?;
+        Some(name)
     }
 }
 
-impl Index for Webhooks {
+impl Index for MutatingWebhooks {
     type Object = Slim<Vec<Mutator>>;
     const SOURCE: &str = "mutating webhooks";
 
     fn put(&mut self, configuration: Self::Object) {
-        self.0.insert(configuration.name_any(), configuration.kept);
+        self.by_configuration
+            .insert(configuration.name_any(), configuration.kept);
     }
 
     fn remove(&mut self, configuration: &Self::Object) {
-        self.0.remove(&configuration.name_any());
+        self.by_configuration.remove(&configuration.name_any());
     }
 }
 
 impl Cluster {
-    pub async fn mutating_webhooks(&self) -> Result<Webhooks> {
-        let resource = admission_resource(
-            "v1",
-            "MutatingWebhookConfiguration",
-            "mutatingwebhookconfigurations",
-        );
-        let mut all = Webhooks::default();
-        let note = |it: Json<'_>| {
-            _ = all
-                .0
-                .insert(it.at("metadata.name").string().into(), Extract::extract(it))
-        };
-        self.list(&resource, None, Detail::Whole, note).await?;
-        Ok(all)
+    pub async fn mutating_webhooks(&self) -> Result<MutatingWebhooks> {
+        let resource = Resource::of::<MutatingWebhookConfiguration>();
+        let mut by_configuration = BTreeMap::new();
+        self.list(&resource, None, Detail::Whole, |configuration| {
+            let name = configuration.at("metadata.name").string().into_owned();
+            by_configuration.insert(name, Extract::extract(configuration));
+        })
+        .await?;
+        Ok(MutatingWebhooks { by_configuration })
     }
 
-    /// The admission policies that run again after the webhooks. None, where the cluster does not serve that kind.
+    /// The admission policies that run again after the webhooks. The list is empty if the cluster lacks that kind.
     pub async fn reinvoked_policies(&self) -> Vec<Mutator> {
-        let mut found = Vec::new();
+        let mut policies = Vec::new();
         for version in ["v1", "v1beta1", "v1alpha1"] {
-            let note = |policy: Json<'_>| {
-                let [reinvocation, matching] = policy
-                    .get("spec")
-                    .pick(["reinvocationPolicy", "matchConstraints"]);
-                found.push(Mutator::new(
-                    policy.at("metadata.name"),
-                    reinvocation,
-                    matching.get("resourceRules"),
-                ));
-            };
-            let resource = admission_resource(
-                version,
+            let resource = Resource::cluster_scoped(
+                &format!("admissionregistration.k8s.io/{version}"),
                 "MutatingAdmissionPolicy",
                 "mutatingadmissionpolicies",
             );
-            if self
-                .list(&resource, None, Detail::Whole, note)
-                .await
-                .is_ok()
-            {
+            let listed = self
+                .list(&resource, None, Detail::Whole, |policy| {
+                    policies.push(Mutator::from_policy(policy));
+                })
+                .await;
+            if listed.is_ok() {
                 break;
             }
         }
-        found.retain(|policy| policy.is_reinvoked);
-        found
-    }
-}
-
-fn admission_resource(version: &str, kind_name: &str, plural: &str) -> Resource {
-    let api_version = format!("admissionregistration.k8s.io/{version}");
-    Resource {
-        api_version,
-        kind_name: kind_name.into(),
-        plural: plural.into(),
-        namespaced: false,
+        policies.retain(|policy| policy.is_reinvoked);
+        policies
     }
 }
 
@@ -177,30 +215,32 @@ mod tests {
 
     #[test]
     fn a_mutator_may_follow_if_it_sorts_later_or_is_reinvoked_and_gets_the_update() {
-        let configuration = |(name, webhook, policy, operation): (&str, &str, &str, &str)| {
-            let rules =
-                json!([{"operations": [operation], "apiGroups": ["batch"], "resources": ["*"]}]);
-            let webhooks = json!({"webhooks": [{"name": webhook, "reinvocationPolicy": policy, "rules": rules}]});
-            (name.to_owned(), Extract::extract(parse(webhooks)))
-        };
-        let all = [
+        let mut all = MutatingWebhooks::default();
+        for (configuration, name, policy, operation) in [
             ("a", "once", "Never", "*"),
             ("b", "again", "IfNeeded", "UPDATE"),
             ("c", "creates", "IfNeeded", "CREATE"),
             ("m", "mutate.gitops-guard.io", "IfNeeded", "*"),
             ("z", "later", "Never", "*"),
-        ];
-        let all = Webhooks(all.map(configuration).into());
-        let following = |group| {
-            Vec::from_iter(
-                all.later()
-                    .filter(|it| it.gets_updates_of(group, "jobs"))
-                    .map(|it| &*it.name),
-            )
+        ] {
+            let rule =
+                json!({"operations": [operation], "apiGroups": ["batch"], "resources": ["*"]});
+            let webhook = json!({"name": name, "reinvocationPolicy": policy, "rules": [rule]});
+            let webhooks = Extract::extract(parse(json!({"webhooks": [webhook]})));
+            all.by_configuration
+                .insert(configuration.to_owned(), webhooks);
+        }
+        let following = |group| -> Vec<&str> {
+            let jobs = GroupResource {
+                group,
+                resource: "jobs",
+            };
+            all.after_the_guard()
+                .filter(|mutator| mutator.gets_updates_of(jobs))
+                .map(|mutator| mutator.name.as_str())
+                .collect()
         };
-        assert_eq!(
-            (following("batch"), following("apps")),
-            (vec!["again", "later"], vec![])
-        );
+        assert_eq!(following("batch"), ["again", "later"]);
+        assert!(following("apps").is_empty());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
@@ -11,9 +11,8 @@ use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
 use super::ca_secret::{CaSecret, SecretName};
-use super::connect::{Cluster, bounded};
-use super::registration::Registration;
-use crate::model::Phase;
+use super::connect::Cluster;
+use super::request::with_timeout;
 use crate::policy::Tool;
 
 /// The API server's answer to a dry run.
@@ -30,29 +29,20 @@ pub struct Backend {
 }
 
 impl Cluster {
-    pub async fn registrations(&self, phase: Phase) -> Result<Vec<Registration>> {
-        let list = bounded(self.registration_api(phase).list(&ListParams::default())).await;
-        let list = list.with_context(|| format!("cannot list {}s", Registration::kind(phase)))?;
-        list.items
-            .into_iter()
-            .map(|object| Registration::read(phase, object))
-            .collect()
-    }
-
     /// `None` if the Service does not exist.
     pub async fn backend(&self, reference: &ServiceReference) -> Result<Option<Backend>> {
         let ServiceReference {
             namespace, name, ..
         } = reference;
         let Some(service) =
-            bounded(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name))
+            with_timeout(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name))
                 .await?
         else {
             return Ok(None);
         };
         let of_service =
             ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
-        let slices = bounded(
+        let slices = with_timeout(
             Api::<EndpointSlice>::namespaced(self.client.clone(), namespace).list(&of_service),
         )
         .await?;
@@ -86,7 +76,7 @@ impl Cluster {
         let request =
             kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/configmaps"))
                 .create(&params, object.to_string().into())?;
-        self.dry_run(request).await
+        self.send_dry_run(request).await
     }
 
     /// Dry-runs a merge patch of a volume, perhaps as another user.
@@ -116,10 +106,10 @@ impl Cluster {
                 .headers_mut()
                 .insert("Impersonate-User", user.parse()?);
         }
-        self.dry_run(request).await
+        self.send_dry_run(request).await
     }
 
-    async fn dry_run(&self, request: hyper::Request<Vec<u8>>) -> Result<DryRun> {
+    async fn send_dry_run(&self, request: hyper::Request<Vec<u8>>) -> Result<DryRun> {
         const LONGER_THAN_ANY_WEBHOOK: Duration = Duration::from_secs(40);
         let response = tokio::time::timeout(
             LONGER_THAN_ANY_WEBHOOK,

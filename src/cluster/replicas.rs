@@ -15,7 +15,10 @@ use kube::{Api, ResourceExt};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use super::connect::{CALL_TIMEOUT, Cluster, bounded, plain};
+use super::connect::Cluster;
+use super::error::from_kube;
+use super::request::SHORT_TIMEOUT;
+use super::request::with_timeout;
 
 const READINESS_PATH: &str = "/readyz";
 const MAX_ANSWER_BYTES: usize = 4 << 10;
@@ -111,14 +114,15 @@ impl Cluster {
             namespace, name, ..
         } = reference;
         let service =
-            bounded(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name))
+            with_timeout(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name))
                 .await?;
         let Some(selector) = service.and_then(|service| service.spec?.selector) else {
             return Ok(Vec::new());
         };
         let selector = ListParams::default().labels_from(&selector.into_iter().collect());
         let pods =
-            bounded(Api::<Pod>::namespaced(self.client.clone(), namespace).list(&selector)).await?;
+            with_timeout(Api::<Pod>::namespaced(self.client.clone(), namespace).list(&selector))
+                .await?;
         Ok(pods.iter().map(Replica::of).collect())
     }
 
@@ -150,7 +154,7 @@ impl Cluster {
             let mut forward = pods
                 .portforward(&replica.name, &[port])
                 .await
-                .map_err(plain)?;
+                .map_err(from_kube)?;
             let (stream, error) = forward
                 .take_stream(port)
                 .zip(forward.take_error(port))
@@ -161,7 +165,7 @@ impl Cluster {
                 answer = get(stream, path) => answer,
             }
         };
-        tokio::time::timeout(CALL_TIMEOUT, call)
+        tokio::time::timeout(SHORT_TIMEOUT, call)
             .await
             .context("the port-forward timed out")?
     }

@@ -1,4 +1,5 @@
-//! An object that shrinks to what the guard needs of it while it is read, so that no list is ever whole in memory.
+//! An object that shrinks to what the guard needs of it while it is parsed, so that no list is ever whole in memory.
+//! The indexes of the watches use it in place of the types of `k8s-openapi`.
 
 use kube::api::ObjectMeta;
 use serde::de::Error;
@@ -7,7 +8,9 @@ use serde_json::value::RawValue;
 
 use crate::object::{Document, Json};
 
+/// The part of an object that is worth keeping.
 pub trait Extract {
+    /// The kind that it is taken from.
     type Source: k8s_openapi::Resource;
 
     fn extract(object: Json<'_>) -> Self;
@@ -15,7 +18,7 @@ pub trait Extract {
 
 #[derive(Clone, Debug)]
 pub struct Slim<T> {
-    /// Only what a watch goes by.
+    /// Only the namespace, the name and the resourceVersion are set, since a watch needs no more.
     metadata: ObjectMeta,
     pub kept: T,
 }
@@ -24,26 +27,22 @@ impl<'de, T: Extract> Deserialize<'de> for Slim<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = Box::<RawValue>::deserialize(deserializer)?;
         let document = Document::parse(text.get()).map_err(D::Error::custom)?;
-        let identity =
-            document
-                .root()
-                .get("metadata")
-                .pick(["namespace", "name", "resourceVersion"]);
-        let [namespace, name, resource_version] =
-            identity.map(|value| value.as_str().map(Into::into));
-        let metadata = ObjectMeta {
-            name,
-            namespace,
-            resource_version,
-            ..ObjectMeta::default()
-        };
+        let object = document.root();
+        let metadata = object.get("metadata");
+        let string_at = |key: &str| metadata.get(key).as_str().map(String::from);
         Ok(Self {
-            metadata,
-            kept: T::extract(document.root()),
+            metadata: ObjectMeta {
+                namespace: string_at("namespace"),
+                name: string_at("name"),
+                resource_version: string_at("resourceVersion"),
+                ..ObjectMeta::default()
+            },
+            kept: T::extract(object),
         })
     }
 }
 
+/// With this and `Metadata`, the kube client takes a `Slim` for the kind that it is made from.
 impl<T: Extract> k8s_openapi::Resource for Slim<T> {
     const API_VERSION: &str = T::Source::API_VERSION;
     const GROUP: &str = T::Source::GROUP;

@@ -8,10 +8,13 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kube::{Client, Config};
 use serde_json::Value;
 
-use super::connect::{Cluster, bounded};
-use super::resources::Address;
-use super::sending::{Answer, Sending};
+use super::connect::Cluster;
+use super::error::ApiError;
+use super::request::with_timeout;
+use super::resource::Address;
 use super::tether::{Tethered, find};
+use super::untyped::WriteMode;
+use super::writes::WriteOptions;
 
 const PATIENCE: Duration = Duration::from_mins(2);
 
@@ -55,13 +58,13 @@ const API_SERVER: &[&str] = &[
      DefaultIngressClass,StorageObjectInUseProtection",
 ];
 
-pub struct Throwaway {
+pub struct ThrowawayCluster {
     pub cluster: Cluster,
     programs: [(&'static str, Tethered); 2],
     _folder: tempfile::TempDir,
 }
 
-impl Throwaway {
+impl ThrowawayCluster {
     /// Returns at once, so that other work can go on while the programs start.
     pub fn start() -> Result<Self> {
         let [etcd, api_server] = ["etcd", "kube-apiserver"].map(|name| {
@@ -125,7 +128,7 @@ impl Throwaway {
 
     pub async fn ready(&mut self) -> Result<()> {
         let started = Instant::now();
-        while bounded(
+        while with_timeout(
             self.cluster
                 .client
                 .request_text(hyper::Request::get("/readyz").body(Vec::new())?),
@@ -152,8 +155,10 @@ impl Throwaway {
         &self,
         object: Address<'_>,
         body: &Value,
-        sending: Sending<'_>,
-    ) -> Result<Answer> {
-        self.cluster.send(object, body, sending, false).await
+        sending: WriteOptions<'_>,
+    ) -> Result<Result<Value, ApiError>> {
+        self.cluster
+            .write(object, body, sending, WriteMode::Real)
+            .await
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use super::ca_secret::{CaSecret, SecretName};
 use super::connect::Cluster;
 use super::handover::Handover;
-use super::registration::Registration;
+use super::webhooks::WebhookConfiguration;
 use crate::metrics::{Fault, Metrics};
 use crate::pki::{self, Authorities, Served};
 
@@ -94,10 +94,10 @@ impl Trust {
         }
     }
 
-    async fn look(&self, memory: &mut Memory) -> Result<Vec<Registration>> {
+    async fn look(&self, memory: &mut Memory) -> Result<Vec<WebhookConfiguration>> {
         // These are read before the Secret and written under a lock, so an old bundle never replaces a newer one.
         let mut registrations = match &self.configuration {
-            Some(name) => self.cluster.registrations_named(name).await?,
+            Some(name) => self.cluster.webhook_configurations_named(name).await?,
             None => Vec::new(),
         };
         if memory.handover.is_none() {
@@ -138,7 +138,7 @@ impl Trust {
         &self,
         own: &SelfManaged,
         memory: &mut Memory,
-        registrations: &mut [Registration],
+        registrations: &mut [WebhookConfiguration],
     ) -> Result<()> {
         let (secret, now) = (
             CaSecret::read(&self.cluster, &own.secret).await?,
@@ -176,7 +176,7 @@ impl Trust {
     async fn publish(
         &self,
         memory: &Memory,
-        registrations: &mut [Registration],
+        registrations: &mut [WebhookConfiguration],
         own: &[u8],
     ) -> Result<bool> {
         let mut had_it = true;
@@ -192,7 +192,7 @@ impl Trust {
                 .any(|webhook| !pki::are_same_roots(webhook.ca_bundle(), bundle))
             {
                 had_it = false;
-                let injected = self.cluster.inject(registration, bundle).await;
+                let injected = self.cluster.set_ca_bundle(registration, bundle).await;
                 injected.inspect_err(|_| self.metrics.ca_bundle_mismatch.set(1))?;
             }
         }
@@ -219,7 +219,7 @@ impl Trust {
         Ok(())
     }
 
-    fn is_trusted(&self, registrations: &[Registration]) -> bool {
+    fn is_trusted(&self, registrations: &[WebhookConfiguration]) -> bool {
         let Some(identity) = self.served.get() else {
             return false;
         };

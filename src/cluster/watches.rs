@@ -1,6 +1,7 @@
-//! What the guard learns from the cluster: its version, the namespaces' labels, the CRDs, the other mutators, and
-//! the claims and volumes.
+//! All that `serve` learns from the cluster in the background: its version, the namespaces' labels, the CRDs, the other
+//! mutators, and the claims and volumes. A review reads it from memory, and makes no call of its own.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
@@ -8,11 +9,12 @@ use jiff::Timestamp;
 use kube::Api;
 use tokio::time::Instant;
 
-use super::Cluster;
+use super::connect::Cluster;
 use super::feature_gates::GateWatch;
+use super::health::Health;
 use super::indexes::Labelled;
-use super::mirror::{Health, Index, Mirror};
-use super::mutators::{Mutator, Webhooks};
+use super::mirror::{Index, Mirror};
+use super::mutators::{GroupResource, MutatingWebhooks, Mutator};
 use crate::engine::{Definitions, Sources};
 use crate::metrics::Metrics;
 use crate::model::Release;
@@ -20,17 +22,22 @@ use crate::rules::data::{Claims, Sight, Storage, Volumes};
 
 const VERSION_INTERVAL: Duration = Duration::from_secs(30);
 
+/// The value of `gitops-guard.io/mode` by namespace.
+type ModeLabels = Labelled<0>;
+/// The value of `gitops-guard.io/deletions` by namespace.
+type DeletionLabels = Labelled<1>;
+
 #[derive(Default)]
 pub struct Watches {
     /// A guard that has no cluster knows as much as a command that reads files.
     has_cluster: bool,
     release: ArcSwapOption<Release>,
     release_health: Health,
-    modes: Mirror<Labelled<0>>,
-    deletions: Mirror<Labelled<1>>,
+    mode_labels: Mirror<ModeLabels>,
+    deletion_labels: Mirror<DeletionLabels>,
     crds: Mirror<Definitions>,
-    webhooks: Mirror<Webhooks>,
-    policies: ArcSwap<Vec<Mutator>>,
+    mutating_webhooks: Mirror<MutatingWebhooks>,
+    reinvoked_policies: ArcSwap<Vec<Mutator>>,
     gates: GateWatch,
     claims: Mirror<Claims>,
     volumes: Mirror<Volumes>,
@@ -48,44 +55,41 @@ impl Watches {
         self.release.load().as_deref().copied()
     }
 
-    fn sight(&self, health: &Health, now: Instant) -> Sight {
+    fn sight(&self, health: &Health) -> Sight {
         if self.has_cluster {
-            health.sight(now)
+            health.sight(Instant::now())
         } else {
             Sight::Partial
         }
     }
 
-    /// The watches of claims and volumes wait meanwhile, and they are the busy ones. So most reviews do without.
+    /// Lends the claims and volumes to `work`. Their watches, which are the busy ones, are locked out meanwhile. So only
+    /// a review that needs them should call this.
     pub fn with_storage<T>(&self, work: impl FnOnce(Storage<'_>) -> T) -> T {
-        let (claims, volumes, now) = (self.claims.read(), self.volumes.read(), Instant::now());
-        let [claims_sight, volumes_sight] =
-            [&self.claims.health, &self.volumes.health].map(|it| self.sight(it, now));
+        let claims = self.claims.read();
+        let volumes = self.volumes.read();
         work(Storage {
             claims: &claims,
             volumes: &volumes,
-            claims_sight,
-            volumes_sight,
+            claims_sight: self.sight(&self.claims.health),
+            volumes_sight: self.sight(&self.volumes.health),
         })
     }
 
-    /// For a write to this resource.
-    pub fn with_sources<T>(
+    /// Lends `work` all that the engine needs to judge a write to `resource`.
+    pub fn with_sources<'r, T>(
         &self,
         storage: Storage<'_>,
-        [group, resource]: [&str; 2],
+        resource: impl Into<GroupResource<'r>>,
         work: impl FnOnce(Sources<'_>) -> T,
     ) -> T {
-        let gets_it = |mutator: &Mutator| mutator.gets_updates_of(group, resource);
-        let mutator_may_follow =
-            self.webhooks.read().later().any(gets_it) || self.policies.load().iter().any(gets_it);
-        let now = Instant::now();
+        let mutator_may_follow = self.mutator_may_follow(resource.into());
         work(Sources {
-            modes: &self.modes.read().0,
-            deletions: &self.deletions.read().0,
-            labels_sight: self.sight(&self.deletions.health, now),
+            modes: &self.mode_labels.read().0,
+            deletions: &self.deletion_labels.read().0,
+            labels_sight: self.sight(&self.deletion_labels.health),
             definitions: &self.crds.read(),
-            definitions_sight: self.sight(&self.crds.health, now),
+            definitions_sight: self.sight(&self.crds.health),
             storage,
             mutator_may_follow,
             feature_gates: self.gates.current().as_deref(),
@@ -93,48 +97,44 @@ impl Watches {
         })
     }
 
+    /// Whether another mutator may change an update of this resource after the guard has seen it.
+    fn mutator_may_follow(&self, resource: GroupResource<'_>) -> bool {
+        let webhooks = self.mutating_webhooks.read();
+        let policies = self.reinvoked_policies.load();
+        let mut mutators = webhooks.after_the_guard().chain(policies.iter());
+        mutators.any(|mutator| mutator.gets_updates_of(resource))
+    }
+
+    /// The number of CRDs whose transition rules the guard has learned.
     pub fn learned_count(&self) -> usize {
         self.crds.read().with_transition_rules()
     }
 
-    /// What the judge of deletes needs and cannot see.
+    /// The kinds that judging a delete depends on, and of which there is no reliable copy.
     pub fn unseen(&self) -> Vec<&'static str> {
-        let sources = [
-            (Labelled::<1>::SOURCE, &self.deletions.health),
+        let needed = [
+            (DeletionLabels::SOURCE, &self.deletion_labels.health),
             (Definitions::SOURCE, &self.crds.health),
             (Claims::SOURCE, &self.claims.health),
             (Volumes::SOURCE, &self.volumes.health),
         ];
         let now = Instant::now();
-        sources
+        needed
             .into_iter()
             .filter(|(_, health)| health.sight(now) == Sight::Blind)
             .map(|(name, _)| name)
             .collect()
     }
 
-    /// Ends when each source has been read once, or is forbidden.
+    /// Waits until each kind has been read once, or the API server has forbidden that.
     pub async fn answered(&self) {
-        let Self {
-            modes,
-            deletions,
-            crds,
-            webhooks,
-            claims,
-            volumes,
-            ..
-        } = self;
-        let watched = [
-            &modes.health,
-            &deletions.health,
-            &crds.health,
-            &webhooks.health,
-            &claims.health,
-            &volumes.health,
-        ];
-        for health in watched.into_iter().chain([&self.release_health]) {
-            health.answered().await;
-        }
+        self.mode_labels.health.answered().await;
+        self.deletion_labels.health.answered().await;
+        self.crds.health.answered().await;
+        self.mutating_webhooks.health.answered().await;
+        self.claims.health.answered().await;
+        self.volumes.health.answered().await;
+        self.release_health.answered().await;
     }
 
     /// Runs for ever. While the API server is away, what is known stays as it is.
@@ -143,9 +143,9 @@ impl Watches {
         tokio::join!(
             self.follow_release(cluster, metrics),
             self.gates.follow(cluster, || self.release()),
-            self.modes.follow(Api::all(client()), metrics),
-            self.deletions.follow(Api::all(client()), metrics),
-            self.webhooks.follow(Api::all(client()), metrics),
+            self.mode_labels.follow(Api::all(client()), metrics),
+            self.deletion_labels.follow(Api::all(client()), metrics),
+            self.mutating_webhooks.follow(Api::all(client()), metrics),
             self.claims.follow(Api::all(client()), metrics),
             self.volumes.follow(Api::all(client()), metrics),
             self.crds.follow(Api::all(client()), metrics),
@@ -154,23 +154,27 @@ impl Watches {
 
     async fn follow_release(&self, cluster: &Cluster, metrics: &Metrics) {
         loop {
-            match cluster.release().await {
-                Ok(release) => {
-                    if self.release.swap(Some(release.into())).as_deref() != Some(&release) {
-                        tracing::info!(kubernetes = %release, newest_known = %Release::NEWEST_KNOWN, "learned the version");
-                    }
-                    // Few clusters serve this kind, and in three versions, so it is polled and not watched.
-                    self.policies
-                        .store(cluster.reinvoked_policies().await.into());
-                    self.release_health.succeeded();
-                    tokio::time::sleep(VERSION_INTERVAL).await;
-                }
+            let release = match cluster.release().await {
+                Ok(release) => release,
                 Err(error) => {
+                    // Every user may read the version, so a 403 here is no lasting answer, and is passed on as text.
+                    let error = anyhow::anyhow!("{error:#}");
                     self.release_health
-                        .failed("the Kubernetes version", &error, metrics)
-                        .await
+                        .record_failure_and_wait("the Kubernetes version", &error, metrics)
+                        .await;
+                    continue;
                 }
+            };
+            let previous = self.release.swap(Some(Arc::new(release)));
+            if previous.as_deref() != Some(&release) {
+                tracing::info!(kubernetes = %release, newest_known = %Release::NEWEST_KNOWN, "learned the version");
             }
+            // Few clusters serve MutatingAdmissionPolicy, and in three versions, so it is polled and not watched.
+            let policies = cluster.reinvoked_policies().await;
+            self.reinvoked_policies.store(Arc::new(policies));
+
+            self.release_health.record_success();
+            tokio::time::sleep(VERSION_INTERVAL).await;
         }
     }
 }

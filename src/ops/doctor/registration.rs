@@ -59,7 +59,7 @@ pub async fn later_mutators(cluster: &Cluster) -> Result<Check> {
         cluster.reinvoked_policies().await,
     );
     let later = webhooks
-        .later()
+        .after_the_guard()
         .map(|it| ("webhook", it))
         .chain(policies.iter().map(|it| ("policy", it)));
     let names = Vec::from_iter(later.filter(|(_, mutator)| mutator.gets_updates()).map(

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::at_risk::{AtRisk, Inventory};
 use super::report::{Affected, Report, Source};
-use crate::cluster::{Cluster, Detail, Served, Unavailable};
+use crate::cluster::{ApiUnavailable, Cluster, Detail, Served};
 use crate::gitops::owner;
 use crate::model::Release;
 use crate::object::{Document, Json};
@@ -73,7 +73,7 @@ impl Scanner<'_> {
                 Err(error) => {
                     down.extend(
                         error
-                            .is::<Unavailable>()
+                            .is::<ApiUnavailable>()
                             .then_some(&kind.resource.api_version),
                     );
                     report.errors.push(format!("{error:#}"));
