@@ -135,7 +135,7 @@ pub struct Directory {
 }
 
 /// The finalizer with which an Application takes its objects along.
-pub const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
+pub const RESOURCES_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 
 #[derive(Default, Deserialize)]
 pub struct ApplicationSet {
@@ -245,9 +245,14 @@ impl Selector {
 }
 
 /// As in a generator's `nameNormalized`.
-pub fn normalized(name: &str) -> String {
+pub fn normalized_name(name: &str) -> String {
     let dashed = name
         .to_lowercase()
         .replace(|it: char| !it.is_ascii_alphanumeric() && it != '.', "-");
     dashed.trim_matches(['-', '.']).to_owned()
 }
+
+// TRANSITION: use RESOURCES_FINALIZER
+pub use RESOURCES_FINALIZER as CASCADE;
+// TRANSITION: use normalized_name
+pub use normalized_name as normalized;

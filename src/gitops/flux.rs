@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::kustomize::Image;
-use super::spec::{Metadata, or};
+use super::spec::{Metadata, non_empty_or};
 use crate::object::text::object_name;
 
 #[derive(Default, Deserialize)]
@@ -54,9 +54,9 @@ pub struct Reference {
 
 impl Reference {
     /// What it means in an object of this namespace.
-    pub fn within(&self, namespace: &str) -> Self {
+    pub fn with_default_namespace(&self, namespace: &str) -> Self {
         Self {
-            namespace: or(&self.namespace, namespace).to_owned(),
+            namespace: non_empty_or(&self.namespace, namespace).to_owned(),
             ..self.clone()
         }
     }
@@ -177,7 +177,7 @@ pub struct Revision {
 
 /// A `ConfigMap` or Secret that a reference leads to.
 #[derive(Default, Deserialize)]
-pub struct Data {
+pub struct ConfigData {
     pub data: BTreeMap<String, String>,
     pub string_data: BTreeMap<String, String>,
 }
@@ -192,11 +192,11 @@ pub struct ArtifactGenerator {
 #[derive(Default, Deserialize)]
 pub struct Artifact {
     pub name: String,
-    pub copy: Vec<Copy>,
+    pub copy: Vec<CopyOperation>,
 }
 
 #[derive(Default, Deserialize)]
-pub struct Copy {
+pub struct CopyOperation {
     pub from: String,
     pub to: String,
     pub exclude: Vec<String>,
@@ -220,3 +220,8 @@ pub struct InputProvider {
     pub r#type: String,
     pub default_values: Value,
 }
+
+// TRANSITION: use ConfigData
+pub use ConfigData as Data;
+// TRANSITION: use CopyOperation
+pub use CopyOperation as Copy;

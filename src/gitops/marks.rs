@@ -5,10 +5,9 @@ use serde_json::Value;
 use crate::object::Json;
 
 /// With the value `enabled`, they tell kustomize-controller and flux-operator to delete what they cannot update.
-pub const FORCE_KEYS: [&str; 2] = [
-    "kustomize.toolkit.fluxcd.io/force",
-    "fluxcd.controlplane.io/force",
-];
+pub const FORCE_KEYS: [&str; 2] = [KUSTOMIZATION_FORCE_KEY, RESOURCE_SET_FORCE_KEY];
+pub const KUSTOMIZATION_FORCE_KEY: &str = "kustomize.toolkit.fluxcd.io/force";
+pub const RESOURCE_SET_FORCE_KEY: &str = "fluxcd.controlplane.io/force";
 
 /// Whether one of the values that an object has under `FORCE_KEYS`, as annotations or labels, switches that on.
 pub fn is_forced(values: &[Json<'_>]) -> bool {
@@ -18,9 +17,10 @@ pub fn is_forced(values: &[Json<'_>]) -> bool {
 }
 
 /// Whether a live object tells any tool not to prune it.
-pub fn is_spared_from_prunes(metadata: Json<'_>) -> bool {
-    let read = |key| serde_json::from_str::<Value>(metadata.get(key).text()).unwrap_or_default();
-    let object = serde_json::json!({"metadata": {"labels": read("labels"), "annotations": read("annotations")}});
+pub fn opts_out_of_pruning(metadata: Json<'_>) -> bool {
+    let read_lenient =
+        |key| serde_json::from_str::<Value>(metadata.get(key).text()).unwrap_or_default();
+    let object = serde_json::json!({"metadata": {"labels": read_lenient("labels"), "annotations": read_lenient("annotations")}});
     let marks = Marks {
         object: &object,
         reader: Reconciler::Unknown,
@@ -43,7 +43,7 @@ pub enum Reconciler {
 }
 
 /// Whether Flux fills in the variables of this object.
-pub fn substitutes_in(object: &Value) -> bool {
+pub fn allows_substitution(object: &Value) -> bool {
     !Marks {
         object,
         reader: Reconciler::Kustomization,

@@ -2,7 +2,7 @@ use crate::object::Json;
 use crate::object::text::printable;
 
 /// What syncs an object, as in `Kustomization flux-system/apps`, from the marks that GitOps tools leave on it.
-pub fn owner(metadata: Json<'_>) -> Option<String> {
+pub fn synced_by(metadata: Json<'_>) -> Option<String> {
     let [labels, annotations] = metadata.pick(["labels", "annotations"]);
     let namespaced = |kind: &str, marks: Json<'_>, prefix: &str| {
         let mark = |ending| {
@@ -60,17 +60,17 @@ mod tests {
             json!({"helm.toolkit.fluxcd.io/name": "db", "helm.toolkit.fluxcd.io/namespace": "ops"});
         let argo = json!({"argocd.argoproj.io/tracking-id": "team_shop:apps/Deployment:shop/web"});
         assert_eq!(
-            owner(parse(json!({"annotations": release}))).unwrap(),
+            synced_by(parse(json!({"annotations": release}))).unwrap(),
             "Helm release shop/db"
         );
         assert_eq!(
-            owner(parse(json!({"annotations": release, "labels": flux}))).unwrap(),
+            synced_by(parse(json!({"annotations": release, "labels": flux}))).unwrap(),
             "HelmRelease ops/db"
         );
         assert_eq!(
-            owner(parse(json!({"annotations": argo}))).unwrap(),
+            synced_by(parse(json!({"annotations": argo}))).unwrap(),
             "Application team/shop"
         );
-        assert_eq!(owner(parse("{}")), None);
+        assert_eq!(synced_by(parse("{}")), None);
     }
 }

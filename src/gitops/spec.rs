@@ -17,22 +17,22 @@ pub struct Metadata {
     pub finalizers: Vec<String>,
 }
 
-pub fn read<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> T {
+pub fn read_lenient<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> T {
     T::deserialize(Lenient(value)).unwrap_or_default()
 }
 
 /// As in Go, an empty text is one that is not set.
-pub fn or<'a>(text: &'a str, default: &'a str) -> &'a str {
+pub fn non_empty_or<'a>(text: &'a str, default: &'a str) -> &'a str {
     if text.is_empty() { default } else { text }
 }
 
 /// Each string, number and boolean in a value, as a person would write it.
-pub fn scalars(value: &Value) -> Vec<String> {
+pub fn scalar_texts(value: &Value) -> Vec<String> {
     match value {
-        Value::Array(items) => items.iter().flat_map(scalars).collect(),
-        Value::Object(members) => members.values().flat_map(scalars).collect(),
+        Value::Array(items) => items.iter().flat_map(scalar_texts).collect(),
+        Value::Object(members) => members.values().flat_map(scalar_texts).collect(),
         Value::Null => Vec::new(),
-        _ => vec![read(value)],
+        _ => vec![read_lenient(value)],
     }
 }
 
@@ -124,7 +124,7 @@ mod tests {
         let written = serde_json::json!({"name": 1.5, "labels": {"a": true}, "annotations": "${A}", "finalizers": null});
         let labels = [("a".to_owned(), "true".to_owned())].into();
         assert_eq!(
-            read::<Metadata>(&written),
+            read_lenient::<Metadata>(&written),
             Metadata {
                 name: "1.5".into(),
                 labels,
@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn fields_are_read_in_camel_case() {
         let written = serde_json::json!({"repoURL": "a", "target_revision": "b", "helm": {"ignoreMissingValueFiles": true}});
-        let source: crate::gitops::argo::Source = read(&written);
+        let source: crate::gitops::argo::Source = read_lenient(&written);
         assert_eq!(
             (
                 &*source.repo_url,

@@ -3,25 +3,25 @@
 use serde_json::Value;
 
 use super::marks::{Marks, Reconciler};
-use super::spec::{Metadata, or, read};
+use super::spec::{Metadata, non_empty_or, read_lenient};
 use super::{argo, flux};
 use crate::object::Kind;
 
 /// How a tool gets a changed manifest into the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Update {
+pub enum UpdateStrategy {
     InPlace,
     /// It deletes and creates the object if the API server refuses the change.
-    Forced,
+    RecreateIfRefused,
     /// It deletes and creates the object at each sync.
-    Anew,
+    AlwaysRecreate,
     /// It creates one more object at each sync, with a generated name.
-    Beside,
+    CreateAnother,
     Never,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Method {
+pub enum ApplyMethod {
     #[default]
     ServerSide,
     ClientSide,
@@ -44,7 +44,7 @@ pub struct SyncPolicy {
     /// When it leaves an object in the cluster.
     orphans: Vec<Removal>,
     forces: bool,
-    method: Method,
+    method: ApplyMethod,
     /// An Application's, for the objects that do not set their own.
     options: Vec<String>,
     /// JSON pointers at which it sends the live value.
@@ -80,9 +80,9 @@ impl SyncPolicy {
 
     pub fn of_release(spec: &flux::HelmRelease) -> Self {
         let method = match &*spec.upgrade.server_side_apply {
-            "disabled" if spec.upgrade.force => Method::Replace,
-            "disabled" => Method::ClientSide,
-            _ => Method::ServerSide,
+            "disabled" if spec.upgrade.force => ApplyMethod::Replace,
+            "disabled" => ApplyMethod::ClientSide,
+            _ => ApplyMethod::ServerSide,
         };
         let creates_namespace = spec.install.create_namespace;
         Self {
@@ -105,7 +105,7 @@ impl SyncPolicy {
         let cascades = metadata
             .finalizers
             .iter()
-            .any(|it| it.starts_with(argo::CASCADE));
+            .any(|it| it.starts_with(argo::RESOURCES_FINALIZER));
         let ignored = spec
             .ignore_differences
             .iter()
@@ -114,7 +114,7 @@ impl SyncPolicy {
                 let argo::IgnoredFields {
                     json_pointers,
                     jq_path_expressions,
-                } = read(rule);
+                } = read_lenient(rule);
                 // Of jq, only a plain path is understood.
                 let pointer = |path: &String| {
                     path.replace("[]?", "/*")
@@ -122,7 +122,7 @@ impl SyncPolicy {
                         .replace('.', "/")
                 };
                 (
-                    read(rule),
+                    read_lenient(rule),
                     json_pointers
                         .into_iter()
                         .chain(jq_path_expressions.iter().map(pointer))
@@ -130,9 +130,9 @@ impl SyncPolicy {
                 )
             });
         let method = match (has("Replace=true"), has("ServerSideApply=true")) {
-            (true, _) => Method::Replace,
-            (_, true) => Method::ServerSide,
-            _ => Method::ClientSide,
+            (true, _) => ApplyMethod::Replace,
+            (_, true) => ApplyMethod::ServerSide,
+            _ => ApplyMethod::ClientSide,
         };
         let (creates_namespace, ignored) = (has("CreateNamespace=true"), ignored.collect());
         let orphans = orphans(prunes, cascades);
@@ -204,7 +204,7 @@ impl SyncPolicy {
         }
     }
 
-    pub fn update(&self, object: &Value) -> Update {
+    pub fn update_strategy(&self, object: &Value) -> UpdateStrategy {
         let marks = Marks {
             object,
             reader: self.reconciler,
@@ -214,26 +214,26 @@ impl SyncPolicy {
             marks.sync_options().any(|option| option == "Force=true"),
         );
         if marks.is_unmanaged() || marks.flux("ssa", "IfNotPresent") || kapp == "skip" {
-            Update::Never
+            UpdateStrategy::Never
         } else if marks.is_nameless() {
-            Update::Beside
+            UpdateStrategy::CreateAnother
         } else if marks.is_hook()
-            || (is_forced && self.method(object) == Method::Replace)
+            || (is_forced && self.apply_method(object) == ApplyMethod::Replace)
             || kapp == "always-replace"
         {
-            Update::Anew
+            UpdateStrategy::AlwaysRecreate
         } else if self.forces
             || is_forced
             || marks.flux("force", "enabled")
             || kapp == "fallback-on-replace"
         {
-            Update::Forced
+            UpdateStrategy::RecreateIfRefused
         } else {
-            Update::InPlace
+            UpdateStrategy::InPlace
         }
     }
 
-    pub fn method(&self, object: &Value) -> Method {
+    pub fn apply_method(&self, object: &Value) -> ApplyMethod {
         let has = |wanted| {
             Marks {
                 object,
@@ -243,9 +243,9 @@ impl SyncPolicy {
             .any(|option| option == wanted)
         };
         match self.method {
-            method if method == Method::Replace || has("Replace=true") => Method::Replace,
-            _ if has("ServerSideApply=false") => Method::ClientSide,
-            _ if has("ServerSideApply=true") => Method::ServerSide,
+            method if method == ApplyMethod::Replace || has("Replace=true") => ApplyMethod::Replace,
+            _ if has("ServerSideApply=false") => ApplyMethod::ClientSide,
+            _ if has("ServerSideApply=true") => ApplyMethod::ServerSide,
             method => method,
         }
     }
@@ -254,9 +254,9 @@ impl SyncPolicy {
     pub fn respect_ignored(&self, kind: Kind<'_>, live: &Value, sent: &mut Value) {
         let Metadata {
             name, namespace, ..
-        } = read(&sent["metadata"]);
+        } = read_lenient(&sent["metadata"]);
         let fits = |pattern: &str, text: &str| {
-            wildmatch::WildMatch::new(&or(pattern, "*").replace(".*", "*")).matches(text)
+            wildmatch::WildMatch::new(&non_empty_or(pattern, "*").replace(".*", "*")).matches(text)
         };
         for (target, pointers) in &self.ignored {
             let parts = [
@@ -320,9 +320,12 @@ mod tests {
 
     #[test]
     fn the_settings_decide_what_is_deleted() {
-        let flux = |spec| SyncPolicy::of_kustomization(&read(&spec));
+        let flux = |spec| SyncPolicy::of_kustomization(&read_lenient(&spec));
         let argo = |metadata, policy| {
-            SyncPolicy::of_application(&read(&metadata), &read(&json!({"syncPolicy": policy})))
+            SyncPolicy::of_application(
+                &read_lenient(&metadata),
+                &read_lenient(&json!({"syncPolicy": policy})),
+            )
         };
         let cascading =
             json!({"finalizers": ["resources-finalizer.argocd.argoproj.io/background"]});
@@ -337,7 +340,7 @@ mod tests {
                 [true, false],
             ),
             (
-                SyncPolicy::of_release(&read(&json!({"suspend": true}))),
+                SyncPolicy::of_release(&read_lenient(&json!({"suspend": true}))),
                 [true, false],
             ),
             (argo(json!({}), json!({})), [true, false]),
@@ -404,35 +407,45 @@ mod tests {
     #[test]
     fn tells_how_an_object_is_updated() {
         for (key, value, reconciler, expected) in [
-            ("helm.sh/hook", "pre-upgrade", Application, Update::Anew),
+            (
+                "helm.sh/hook",
+                "pre-upgrade",
+                Application,
+                UpdateStrategy::AlwaysRecreate,
+            ),
             (
                 "helm.sh/hook",
                 "pre-upgrade",
                 Kustomization,
-                Update::InPlace,
+                UpdateStrategy::InPlace,
             ),
             (
                 "kustomize.toolkit.fluxcd.io/ssa",
                 "IfNotPresent",
                 Kustomization,
-                Update::Never,
+                UpdateStrategy::Never,
             ),
             (
                 "fluxcd.controlplane.io/force",
                 "enabled",
                 Unknown,
-                Update::Forced,
+                UpdateStrategy::RecreateIfRefused,
             ),
             (
                 OPTIONS,
                 "Force=true,Replace=true",
                 Application,
-                Update::Anew,
+                UpdateStrategy::AlwaysRecreate,
             ),
-            (OPTIONS, "Replace=true", Application, Update::InPlace),
+            (
+                OPTIONS,
+                "Replace=true",
+                Application,
+                UpdateStrategy::InPlace,
+            ),
         ] {
             assert_eq!(
-                SyncPolicy::of(reconciler).update(&annotated(key, value)),
+                SyncPolicy::of(reconciler).update_strategy(&annotated(key, value)),
                 expected,
                 "{key}: {value}"
             );

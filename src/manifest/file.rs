@@ -36,6 +36,8 @@ pub struct ManifestFile {
     pub(super) documents: Vec<Arc<Node>>,
     pub manifests: Vec<Manifest>,
     /// How many documents are YAML of some other kind.
+    pub other_documents: usize,
+    // TRANSITION: use other_documents
     pub others: usize,
     /// What its aliases add when it is turned into values.
     pub aliased_bytes: usize,
@@ -72,6 +74,7 @@ impl Contents {
             documents: Vec::new(),
             manifests: Vec::new(),
             others: 0,
+            other_documents: 0,
             aliased_bytes: 0,
             line_starts: OnceLock::new(),
             has_secret: OnceLock::new(),
@@ -113,7 +116,11 @@ impl Contents {
                 return Self::Template;
             }
             Err(_) if unparsed::is_other_json_with_comments(&file.source.text) => {
-                return Self::Parsed(ManifestFile { others: 1, ..file });
+                return Self::Parsed(ManifestFile {
+                    others: 1,
+                    other_documents: 1,
+                    ..file
+                });
             }
             Err(error) => unparsed::odd_space_before(&file.source.text, &error).unwrap_or(error),
         };
@@ -165,6 +172,7 @@ impl ManifestFile {
             });
         } else if !matches!(**node, Node::Scalar(Value::Null)) {
             self.others += 1;
+            self.other_documents += 1;
         }
     }
 
@@ -233,7 +241,7 @@ impl ManifestFile {
     }
 
     /// Whether SOPS has sealed it with a MAC, which any edit by another tool breaks.
-    pub fn is_sealed(&self) -> bool {
+    pub fn has_sops_mac(&self) -> bool {
         self.documents
             .iter()
             .any(|document| document.at(&["sops", "mac"]).is_some())
@@ -312,5 +320,41 @@ impl Identity {
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&object_name(&self.kind, &self.namespace, &self.name))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Position {
+    pub line: usize,
+    pub column: usize,
+}
+#[derive(Clone, Debug)]
+pub struct Excerpt {
+    pub before: String,
+    pub after: String,
+}
+#[derive(Clone, Copy, Debug)]
+pub struct Comment<'a> {
+    pub offset: usize,
+    pub text: &'a str,
+}
+impl ManifestFile {
+    pub fn position_of(&self, offset: usize) -> Position {
+        let (line, column) = self.position(offset);
+        Position { line, column }
+    }
+    pub fn excerpt_at(&self, offset: usize) -> Excerpt {
+        let (before, after) = self.excerpt(offset);
+        Excerpt { before, after }
+    }
+    pub fn yaml_comments(&self) -> Vec<Comment<'_>> {
+        self.comments()
+            .into_iter()
+            .map(|(offset, text)| Comment { offset, text })
+            .collect()
+    }
+    // TRANSITION: use has_sops_mac
+    pub fn is_sealed(&self) -> bool {
+        self.has_sops_mac()
     }
 }

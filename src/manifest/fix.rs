@@ -14,7 +14,7 @@ use super::node::{Entry, Mapping, Node, Written};
 use super::source::Source;
 
 /// The text without these fields, or `None` if it cannot be shown to hold the same objects otherwise.
-pub fn without(file: &ManifestFile, fields: &[ExportedField<'_>]) -> Option<String> {
+pub fn text_without_fields(file: &ManifestFile, fields: &[ExportedField<'_>]) -> Option<String> {
     let mut expected: Value = file
         .documents
         .iter()
@@ -162,7 +162,7 @@ mod tests {
         let Contents::Parsed(file) = Contents::of(Source::decode(text.as_bytes()).unwrap()) else {
             panic!("{text}")
         };
-        super::without(
+        super::text_without_fields(
             &file,
             &file
                 .manifests

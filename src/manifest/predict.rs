@@ -282,3 +282,17 @@ fn may_pass(kind: Kind<'_>, outcome: &Outcome<'_>) -> bool {
         _ => false,
     }
 }
+
+pub struct AppliedObjects {
+    pub live: Value,
+    pub sent: Value,
+}
+pub fn objects_as_applied(
+    kind: Kind<'_>,
+    baseline: Baseline,
+    sent: Value,
+    crd: Option<&Value>,
+) -> AppliedObjects {
+    let (live, sent) = as_applied(kind, baseline, sent, crd);
+    AppliedObjects { live, sent }
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::gitops::substitutes_in;
+use crate::gitops::allows_substitution;
 use crate::object::Kind;
 
 pub fn is_unknown(text: &str) -> bool {
@@ -34,7 +34,7 @@ pub fn may_be_equal(a: &str, b: &str) -> bool {
 
 /// Gives `sent` the earlier value wherever the two may turn out the same.
 pub fn assume_unchanged(kind: Kind<'_>, earlier: &Value, sent: &mut Value) {
-    let is_literal = !substitutes_in(sent);
+    let is_literal = !allows_substitution(sent);
     let is_encrypted = [earlier, &*sent]
         .iter()
         .any(|object| object.get("sops").is_some());

@@ -140,7 +140,7 @@ impl Constraint {
     }
 
     /// The edits that put the live value back and leave the object valid. Empty if there are none.
-    pub fn restoration<'a>(&self, write: &Write<'a>, pair: &Pair<'a>) -> Vec<Edit<'a>> {
+    pub fn edits_to_restore<'a>(&self, write: &Write<'a>, pair: &Pair<'a>) -> Vec<Edit<'a>> {
         let related_edits = self
             .related_edits
             .map_or(Some(Vec::new()), |related_edits| related_edits(write, pair));

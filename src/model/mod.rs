@@ -15,5 +15,8 @@ pub use gate::{FeatureGates, Gate};
 pub use last_applied::LAST_APPLIED;
 pub use release::Release;
 pub use rule::{Class, Kinds, Rule, Scope};
-pub use transitions::{Literal, State, Transitions};
+pub use transitions::{FieldState, Literal, Transitions};
 pub use write::{Operation, Phase, Sender, Write};
+
+// TRANSITION
+mod transition;

@@ -25,7 +25,7 @@ impl Literal {
 
 /// All that a rule can tell of one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum FieldState {
     Absent,
     /// The table's literal at this position.
     Is(usize),
@@ -38,7 +38,7 @@ pub struct Transitions {
     pub key: Option<Box<str>>,
     pub literals: Box<[Literal]>,
     /// From the live state to the sent one. `Other` twice stands for two values that differ.
-    pub refused: Box<[(State, State)]>,
+    pub refused: Box<[(FieldState, FieldState)]>,
 }
 
 impl Transitions {
@@ -61,16 +61,16 @@ impl Transitions {
     pub fn compares_values(&self) -> bool {
         self.refused
             .iter()
-            .any(|(live, sent)| *live != State::Absent && *sent != State::Absent)
+            .any(|(live, sent)| *live != FieldState::Absent && *sent != FieldState::Absent)
     }
 
-    fn state_of(&self, value: Json<'_>) -> State {
+    fn state_of(&self, value: Json<'_>) -> FieldState {
         if value.is_absent() {
-            return State::Absent;
+            return FieldState::Absent;
         }
         self.literals
             .iter()
             .position(|literal| literal.matches(value))
-            .map_or(State::Other, State::Is)
+            .map_or(FieldState::Other, FieldState::Is)
     }
 }

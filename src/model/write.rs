@@ -73,7 +73,7 @@ impl<'a> Write<'a> {
     }
 
     /// Whether a delete leaves the object's dependents behind. Its options outrank a finalizer that is already there.
-    pub fn orphans(&self) -> bool {
+    pub fn orphans_dependents(&self) -> bool {
         match self.sent.pick(["orphanDependents", "propagationPolicy"]) {
             [legacy, _] if legacy.is_present() => legacy.is_true(),
             [_, policy] if policy.is_present() => policy.is("Orphan"),
@@ -84,7 +84,7 @@ impl<'a> Write<'a> {
     /// Whether an earlier delete has done all that this one can. A second delete can still revoke an orphaning.
     pub fn is_repeated_delete(&self) -> bool {
         self.live.at("metadata.deletionTimestamp").is_present()
-            && (!self.has_orphan_finalizer() || self.orphans())
+            && (!self.has_orphan_finalizer() || self.orphans_dependents())
     }
 
     fn has_orphan_finalizer(&self) -> bool {
@@ -96,10 +96,5 @@ impl<'a> Write<'a> {
 
     pub fn is_at_least(&self, minor: u16) -> bool {
         self.release.unwrap_or(Release::OLDEST_SUPPORTED) >= Release(minor)
-    }
-
-    /// Kubernetes 1.21 can send the old object without its managedFields.
-    pub fn shows_all_entries(&self) -> bool {
-        self.release >= Some(Release(22))
     }
 }

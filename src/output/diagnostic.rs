@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::terminal::Status;
-use crate::manifest::Identity;
+pub use crate::manifest::Excerpt;
+use crate::manifest::{Identity, Position};
 use crate::model::{Finding, Rule};
 use crate::object::Path;
 use crate::object::text::printable;
@@ -11,7 +12,7 @@ use crate::object::text::printable;
 /// It displays as in the human format, and is serialised as in the JSON format.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
-    pub site: Site,
+    pub site: Location,
     pub rule: &'static Rule,
     pub severity: Severity,
     pub object: Identity,
@@ -21,20 +22,20 @@ pub struct Diagnostic {
     pub problem: String,
     /// The next step, with no full stop.
     pub remedy: String,
-    pub state: State,
+    pub state: FixState,
     pub loses_data: bool,
     pub guard_repairs: bool,
 }
 
 #[derive(Clone, Debug)]
-pub enum Site {
-    File(Place),
+pub enum Location {
+    File(FileLocation),
     Cluster { api_version: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum State {
+pub enum FixState {
     Found,
     /// A dry run has shown that the fix works.
     WouldFix,
@@ -43,19 +44,12 @@ pub enum State {
 
 /// Lines and columns count from 1, and columns count characters.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct FileLocation {
     /// As seen from the working directory.
     pub file: String,
     pub line: usize,
     pub column: usize,
     pub excerpt: Option<Excerpt>,
-}
-
-/// What is fit to show of a source line, split at the column.
-#[derive(Clone, Debug)]
-pub struct Excerpt {
-    pub before: String,
-    pub after: String,
 }
 
 /// What there is to say of a file, and not of an object in it.
@@ -84,7 +78,7 @@ pub struct Diff {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct FindingsReport {
     pub findings: Vec<Diagnostic>,
     pub accepted: Vec<Accepted>,
     /// What was left unchecked. These do not change the exit code.
@@ -103,7 +97,7 @@ pub enum Severity {
 
 impl Diagnostic {
     /// Shows none of the finding's values, which may be a Secret's.
-    pub fn of(finding: &Finding<'_>, site: Site, object: Identity) -> Self {
+    pub fn of(finding: &Finding<'_>, site: Location, object: Identity) -> Self {
         let [problem, remedy] =
             [&finding.problem, &finding.remedy].map(|text| printable(text, 2_048).into_owned());
         Self {
@@ -114,14 +108,14 @@ impl Diagnostic {
             field: finding.path.clone(),
             problem,
             remedy,
-            state: State::Found,
+            state: FixState::Found,
             loses_data: false,
             guard_repairs: false,
         }
     }
 
-    pub fn place(&self) -> Option<&Place> {
-        if let Site::File(place) = &self.site {
+    pub fn file_location(&self) -> Option<&FileLocation> {
+        if let Location::File(place) = &self.site {
             Some(place)
         } else {
             None
@@ -166,6 +160,10 @@ impl Diagnostic {
 }
 
 impl Remark {
+    pub fn at(file: &str, position: Option<Position>, message: &str) -> Self {
+        Self::new(file, position.map(|at| (at.line, at.column)), message)
+    }
+
     pub fn new(file: &str, position: Option<(usize, usize)>, message: &str) -> Self {
         let (line, column) = position.unzip();
         Self {
@@ -177,21 +175,21 @@ impl Remark {
     }
 }
 
-impl Report {
+impl FindingsReport {
     /// The findings that fail the run, or did until they were fixed.
-    pub fn faults(&self) -> impl Iterator<Item = &Diagnostic> {
+    pub fn failing_findings(&self) -> impl Iterator<Item = &Diagnostic> {
         self.findings
             .iter()
             .filter(|finding| finding.severity == Severity::Error)
     }
 
-    pub fn open(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.faults()
-            .filter(|finding| finding.state != State::Fixed)
+    pub fn unfixed_findings(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.failing_findings()
+            .filter(|finding| finding.state != FixState::Fixed)
     }
 
     pub fn status(&self) -> Status {
-        Status::of(self.open().count(), self.errors.len())
+        Status::of(self.unfixed_findings().count(), self.errors.len())
     }
 
     /// The warnings and errors. A finding that is only a warning is among them.
@@ -201,7 +199,7 @@ impl Report {
             .iter()
             .filter(|finding| finding.severity == Severity::Warning)
             .filter_map(|finding| {
-                let place = finding.place()?;
+                let place = finding.file_location()?;
                 Some(Remark::new(
                     &place.file,
                     Some((place.line, place.column)),
@@ -226,8 +224,8 @@ impl Report {
                 .map(|accepted| &mut accepted.finding),
         );
         let places = findings.filter_map(|finding| match &mut finding.site {
-            Site::File(place) => Some(&mut place.file),
-            Site::Cluster { .. } => None,
+            Location::File(place) => Some(&mut place.file),
+            Location::Cluster { .. } => None,
         });
         places.chain(
             self.warnings

@@ -2,19 +2,19 @@
 
 use std::fmt;
 
-use super::diagnostic::{Place, Remark, Report};
+use super::diagnostic::{FileLocation, FindingsReport, Remark};
 
-pub struct Annotations<'a>(pub &'a Report);
+pub struct Annotations<'a>(pub &'a FindingsReport);
 
 impl fmt::Display for Annotations<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for finding in self.0.open() {
-            let place = |Place {
+        for finding in self.0.unfixed_findings() {
+            let place = |FileLocation {
                              file, line, column, ..
-                         }: &Place| {
+                         }: &FileLocation| {
                 format!("file={},line={line},col={column},", property(file))
             };
-            let place = finding.place().map(place).unwrap_or_default();
+            let place = finding.file_location().map(place).unwrap_or_default();
             writeln!(
                 f,
                 "::error {place}title={}::{}",

@@ -5,22 +5,24 @@ use std::fmt;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::diagnostic::{
-    Accepted, Diagnostic, Diff, Excerpt, Place, Remark, Report, Severity, State,
+    Accepted, Diagnostic, Diff, Excerpt, FileLocation, FindingsReport, FixState, Remark, Severity,
 };
 use super::terminal::{BAD, BOLD, DOUBTFUL, GOOD};
 use crate::object::text::printable;
 
-pub struct Human<'a>(pub &'a Report);
+pub struct Human<'a>(pub &'a FindingsReport);
 
 impl fmt::Display for Human<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Diff { application, text } in &self.0.diffs {
             writeln!(f, "{BOLD}{application}{BOLD:#}\n{text}")?;
         }
-        self.0.faults().try_for_each(|finding| finding.fmt(f))?;
+        self.0
+            .failing_findings()
+            .try_for_each(|finding| finding.fmt(f))?;
         for Accepted { finding, reason } in &self.0.accepted {
             let place = finding
-                .place()
+                .file_location()
                 .map(|place| heading(&place.file, Some((place.line, place.column))) + " ");
             let (rule, object) = (finding.rule.id, &finding.object);
             writeln!(
@@ -58,14 +60,14 @@ impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (rule, object) = (self.rule.id, &self.object);
         // Objects of a cluster are listed under what syncs them.
-        let Some(place) = self.place() else {
+        let Some(place) = self.file_location() else {
             writeln!(f, "  {object}: {}", self.message())?;
             return self
                 .advice()
                 .try_for_each(|advice| writeln!(f, "    {advice}"));
         };
         let heading = heading(&place.file, Some((place.line, place.column)));
-        if self.state == State::Fixed {
+        if self.state == FixState::Fixed {
             return writeln!(
                 f,
                 "{heading} {GOOD}fixed{GOOD:#}: {object}: removed {}",
@@ -94,7 +96,7 @@ fn heading(file: &str, position: Option<(usize, usize)>) -> String {
     format!("{BOLD}{}{position}:{BOLD:#}", printable(file, 4_096))
 }
 
-fn snippet(place: &Place) -> Option<Snippet<'_, annotate_snippets::Annotation<'_>>> {
+fn snippet(place: &FileLocation) -> Option<Snippet<'_, annotate_snippets::Annotation<'_>>> {
     let Excerpt { before, after } = place.excerpt.as_ref()?;
     let key = before.len()..before.len() + after.find(':').unwrap_or(after.len());
     Some(

@@ -3,9 +3,11 @@
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::diagnostic::{Accepted, Diagnostic, Diff, Remark, Report, Severity, Site, State};
+use super::diagnostic::{
+    Accepted, Diagnostic, Diff, FindingsReport, FixState, Location, Remark, Severity,
+};
 
-pub fn render(report: &Report, summary: &impl Serialize) -> serde_json::Result<String> {
+pub fn render(report: &FindingsReport, summary: &impl Serialize) -> serde_json::Result<String> {
     #[derive(Serialize)]
     struct Whole<'a, S> {
         findings: Vec<&'a Diagnostic>,
@@ -19,14 +21,14 @@ pub fn render(report: &Report, summary: &impl Serialize) -> serde_json::Result<S
         summary: S,
     }
     let (
-        Report {
+        FindingsReport {
             accepted,
             errors,
             diffs,
             ..
         },
         findings,
-    ) = (report, report.faults().collect());
+    ) = (report, report.failing_findings().collect());
     let warnings = report
         .remarks()
         .filter(|(severity, _)| *severity == Severity::Warning)
@@ -46,7 +48,7 @@ impl Serialize for Diagnostic {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         match &self.site {
-            Site::File(place) => {
+            Location::File(place) => {
                 map.serialize_entry("file", &place.file)?;
                 map.serialize_entry("line", &place.line)?;
                 map.serialize_entry("column", &place.column)?;
@@ -55,11 +57,11 @@ impl Serialize for Diagnostic {
                 map.serialize_entry("field", &self.field.to_string())?;
                 map.serialize_entry("message", &self.message())?;
                 map.serialize_entry("fix", &self.remedy)?;
-                map.serialize_entry("fixed", &(self.state == State::Fixed))?;
+                map.serialize_entry("fixed", &(self.state == FixState::Fixed))?;
                 map.serialize_entry("losesData", &self.loses_data)?;
                 map.serialize_entry("guardRepairs", &self.guard_repairs)?;
             }
-            Site::Cluster { api_version } => {
+            Location::Cluster { api_version } => {
                 map.serialize_entry("apiVersion", api_version)?;
                 map.serialize_entry("kind", &self.object.kind)?;
                 map.serialize_entry("namespace", &self.object.namespace)?;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::diagnostic::{Accepted, Diagnostic, Diff, Remark, Report, Severity};
+use super::diagnostic::{Accepted, Diagnostic, Diff, FindingsReport, Remark, Severity};
 use super::terminal::counted;
 use crate::object::text::printable;
 
@@ -14,8 +14,10 @@ const MAX_NAMED: usize = 5;
 const MIN_DIFF_BYTES: usize = 600;
 const TITLE: &str = "### gitops-guard";
 
-pub fn render(report: &Report, summary: &str) -> String {
-    let (losses, others): (Vec<_>, Vec<_>) = report.open().partition(|finding| finding.loses_data);
+pub fn render(report: &FindingsReport, summary: &str) -> String {
+    let (losses, others): (Vec<_>, Vec<_>) = report
+        .unfixed_findings()
+        .partition(|finding| finding.loses_data);
     let remarks = |wanted| {
         report
             .remarks()
@@ -117,7 +119,7 @@ fn paragraphs(findings: &[&Diagnostic]) -> Vec<String> {
     for finding in findings {
         let key = (
             finding.rule,
-            finding.place().map(|at| (&at.file, at.line)),
+            finding.file_location().map(|at| (&at.file, at.line)),
             Vec::from_iter(finding.field.keys()),
         );
         let position = *positions.entry(key).or_insert(groups.len());
@@ -227,7 +229,7 @@ fn remark(
 
 fn heading(finding: &Diagnostic) -> String {
     let at = finding
-        .place()
+        .file_location()
         .map(|at| format!(" at {}", place(&at.file, Some(at.line))))
         .unwrap_or_default();
     format!(
@@ -312,9 +314,9 @@ mod tests {
 
     #[test]
     fn a_long_report_fits_a_comment() {
-        let report = Report {
+        let report = FindingsReport {
             errors: vec![Remark::new("a", None, &"x".repeat(92)); 1_000],
-            ..Report::default()
+            ..FindingsReport::default()
         };
         let page = render(&report, "1000 errors");
         assert!(
@@ -335,9 +337,9 @@ mod tests {
             diff("</summary>", " ```\n+@b\n".to_owned()),
         ];
         let page = render(
-            &Report {
+            &FindingsReport {
                 diffs,
-                ..Report::default()
+                ..FindingsReport::default()
             },
             "0 findings",
         );

@@ -9,14 +9,15 @@ mod sarif;
 mod terminal;
 
 pub use diagnostic::{
-    Accepted, Diagnostic, Diff, Excerpt, Place, Remark, Report, Severity, Site, State,
+    Accepted, Diagnostic, Diff, Excerpt, FileLocation, FindingsReport, FixState, Location, Remark,
+    Severity,
 };
 pub use markdown::failure_page;
 pub use terminal::{
-    BAD, BOLD, DOUBTFUL, Format, GOOD, Status, counted, error_lines, json, print, progress,
+    BAD, BOLD, DOUBTFUL, Format, GOOD, Status, counted, error_lines, print, print_json, progress,
 };
 
-/// The formats of a [`Report`].
+/// The formats of a [`FindingsReport`].
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum ReportFormat {
     Human,
@@ -37,7 +38,7 @@ impl ReportFormat {
     /// `summary` displays as the closing line, and is serialised as the JSON key of that name.
     pub fn render(
         self,
-        report: &Report,
+        report: &FindingsReport,
         summary: &(impl std::fmt::Display + serde::Serialize),
     ) -> anyhow::Result<String> {
         Ok(match self {
@@ -49,3 +50,15 @@ impl ReportFormat {
         })
     }
 }
+
+mod transition;
+// TRANSITION: use FindingsReport
+pub use diagnostic::FindingsReport as Report;
+// TRANSITION: use FixState
+pub use diagnostic::FixState as State;
+// TRANSITION: use Location
+pub use diagnostic::Location as Site;
+// TRANSITION: use FileLocation
+pub use diagnostic::FileLocation as Place;
+// TRANSITION: use print_json
+pub use terminal::print_json as json;

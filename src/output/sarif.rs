@@ -6,20 +6,20 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::diagnostic::{Diagnostic, Remark, Report, Severity};
+use super::diagnostic::{Diagnostic, FindingsReport, Remark, Severity};
 use crate::model::Rule;
 use crate::object::text::percent_encoded;
 
-pub fn log(report: &Report) -> Value {
+pub fn log(report: &FindingsReport) -> Value {
     let rules: BTreeMap<_, _> = report
-        .open()
+        .unfixed_findings()
         .map(|finding| (finding.rule.id, finding.rule))
         .collect();
     let rules: Value = rules.into_values().map(descriptor).collect();
     let notifications: Value = report.remarks().map(notification).collect();
     let mut fingerprints = Fingerprints::default();
     let results: Value = report
-        .open()
+        .unfixed_findings()
         .map(|finding| result(finding, &fingerprints.of(finding)))
         .collect();
     json!({
@@ -48,7 +48,7 @@ fn descriptor(rule: &Rule) -> Value {
 }
 
 fn result(finding: &Diagnostic, fingerprint: &str) -> Value {
-    let location = match finding.place() {
+    let location = match finding.file_location() {
         Some(place) => location(&place.file, place.line, place.column),
         None => {
             json!({"logicalLocations": [{"name": finding.object.to_string(), "kind": "resource"}]})
@@ -99,7 +99,7 @@ struct Fingerprints(HashMap<String, usize>);
 
 impl Fingerprints {
     fn of(&mut self, finding: &Diagnostic) -> String {
-        let file = finding.place().map_or("", |place| &place.file);
+        let file = finding.file_location().map_or("", |place| &place.file);
         let digest = Sha256::digest(
             [
                 finding.rule.id,

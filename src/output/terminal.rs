@@ -55,7 +55,7 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-pub fn json(value: &impl serde::Serialize) -> Result<()> {
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&(serde_json::to_string_pretty(value)? + "\n"))
 }
 

@@ -8,7 +8,7 @@ use rcgen::{
     KeyUsagePurpose,
 };
 
-use super::{Identity, IdentityError, Validity};
+use super::{CertificateError, ServingCertificate, Validity};
 
 /// The API server's clock may be behind ours.
 const CLOCK_SKEW: Duration = Duration::from_mins(5);
@@ -34,9 +34,10 @@ impl Authority {
         )?)
     }
 
-    pub fn from_pem(certificate: String, key: String) -> Result<Self, IdentityError> {
+    pub fn from_pem(certificate: String, key: String) -> Result<Self, CertificateError> {
         let validity =
-            Identity::from_pem_at_any_time(certificate.as_bytes(), key.as_bytes())?.validity;
+            ServingCertificate::from_pem_at_any_time(certificate.as_bytes(), key.as_bytes())?
+                .validity;
         Ok(Self {
             certificate,
             key,
@@ -45,7 +46,12 @@ impl Authority {
     }
 
     /// A serving certificate for DNS names and IP addresses. Its key exists only in memory.
-    pub fn issue(&self, names: &[String], now: SystemTime, lifetime: Duration) -> Result<Identity> {
+    pub fn issue(
+        &self,
+        names: &[String],
+        now: SystemTime,
+        lifetime: Duration,
+    ) -> Result<ServingCertificate> {
         let mut params = params(names, now, self.validity.end.min(now + lifetime))?;
         params
             .distinguished_name
@@ -56,7 +62,7 @@ impl Authority {
         let issuer = Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?;
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, &issuer)?;
-        Ok(Identity::from_pem(
+        Ok(ServingCertificate::from_pem(
             certificate.pem().as_bytes(),
             key.serialize_pem().as_bytes(),
             now,

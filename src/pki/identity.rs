@@ -10,7 +10,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
 #[derive(Debug, thiserror::Error)]
-pub enum IdentityError {
+pub enum CertificateError {
     #[error("it holds no valid PEM certificate")]
     NoCertificate,
     #[error("the certificate expired at {}", humantime::format_rfc3339_seconds(*.0))]
@@ -38,48 +38,48 @@ impl Validity {
         Some(Self { start, end })
     }
 
-    pub fn left(self, now: SystemTime) -> Duration {
+    pub fn time_left(self, now: SystemTime) -> Duration {
         self.end.duration_since(now).unwrap_or_default()
     }
 }
 
 #[derive(Debug)]
-pub struct Identity {
+pub struct ServingCertificate {
     key: Arc<CertifiedKey>,
     pub validity: Validity,
 }
 
-impl Identity {
-    pub fn from_pem(chain: &[u8], key: &[u8], now: SystemTime) -> Result<Self, IdentityError> {
+impl ServingCertificate {
+    pub fn from_pem(chain: &[u8], key: &[u8], now: SystemTime) -> Result<Self, CertificateError> {
         let identity = Self::from_pem_at_any_time(chain, key)?;
         if identity.validity.end <= now {
-            Err(IdentityError::Expired(identity.validity.end))
+            Err(CertificateError::Expired(identity.validity.end))
         } else {
             Ok(identity)
         }
     }
 
-    pub(super) fn from_pem_at_any_time(chain: &[u8], key: &[u8]) -> Result<Self, IdentityError> {
+    pub(super) fn from_pem_at_any_time(chain: &[u8], key: &[u8]) -> Result<Self, CertificateError> {
         let without_mark = |pem: &'_ [u8]| {
             pem.strip_prefix("\u{feff}".as_bytes())
                 .unwrap_or(pem)
                 .to_vec()
         };
-        let chain = super::certificates(&without_mark(chain));
+        let chain = super::parse_certificates(&without_mark(chain));
         let validity = chain
             .first()
             .and_then(Validity::of)
-            .ok_or(IdentityError::NoCertificate)?;
-        let key =
-            PrivateKeyDer::from_pem_slice(&without_mark(key)).map_err(|_| IdentityError::NoKey)?;
-        let key = super::provider()
+            .ok_or(CertificateError::NoCertificate)?;
+        let key = PrivateKeyDer::from_pem_slice(&without_mark(key))
+            .map_err(|_| CertificateError::NoKey)?;
+        let key = super::crypto_provider()
             .key_provider
             .load_private_key(key)
-            .map_err(|_| IdentityError::NoKey)?;
+            .map_err(|_| CertificateError::NoKey)?;
         let key = CertifiedKey::new(chain, key);
         match key.keys_match() {
             Err(rustls::Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)) => {
-                Err(IdentityError::Mismatch)
+                Err(CertificateError::Mismatch)
             }
             _ => Ok(Self {
                 key: key.into(),
@@ -95,19 +95,19 @@ impl Identity {
 
 /// The identity that new connections get.
 #[derive(Debug, Default)]
-pub struct Served(ArcSwapOption<Identity>);
+pub struct CurrentCertificate(ArcSwapOption<ServingCertificate>);
 
-impl Served {
-    pub fn get(&self) -> Option<Arc<Identity>> {
+impl CurrentCertificate {
+    pub fn get(&self) -> Option<Arc<ServingCertificate>> {
         self.0.load_full()
     }
 
-    pub fn set(&self, identity: Identity) {
+    pub fn set(&self, identity: ServingCertificate) {
         self.0.store(Some(identity.into()));
     }
 }
 
-impl ResolvesServerCert for Served {
+impl ResolvesServerCert for CurrentCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         self.get().map(|identity| identity.key.clone())
     }

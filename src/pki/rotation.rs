@@ -97,10 +97,10 @@ impl Authorities {
         lifetime: Duration,
         settled: bool,
     ) -> Result<Option<Self>> {
-        let left = self.current.validity.left(now);
+        let left = self.current.validity.time_left(now);
         Ok(match &self.stage {
             Stage::Publishing(next)
-                if (settled || left.is_zero()) && !next.validity.left(now).is_zero() =>
+                if (settled || left.is_zero()) && !next.validity.time_left(now).is_zero() =>
             {
                 Some(Self {
                     current: next.clone(),

@@ -5,15 +5,15 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::ParsedCertificate;
 
 /// The certificates in PEM text. Whatever else it holds is passed over.
-pub fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
+pub fn parse_certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem)
         .map_while(Result::ok)
         .collect()
 }
 
-pub fn roots(pem: &[u8]) -> RootCertStore {
+pub fn root_store(pem: &[u8]) -> RootCertStore {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates(pem));
+    roots.add_parsable_certificates(parse_certificates(pem));
     roots
 }
 
@@ -22,24 +22,26 @@ pub fn trusts(bundle: &[u8], chain: &[CertificateDer<'_>]) -> bool {
     let Some((leaf, intermediates)) = chain.split_first() else {
         return false;
     };
-    let algorithms = super::provider().signature_verification_algorithms.all;
+    let algorithms = super::crypto_provider()
+        .signature_verification_algorithms
+        .all;
     let signed = |leaf| {
         verify_server_cert_signed_by_trust_anchor(
             &leaf,
-            &roots(bundle),
+            &root_store(bundle),
             intermediates,
             UnixTime::now(),
             algorithms,
         )
     };
     // The API server also accepts a certificate that is itself in the bundle.
-    certificates(bundle).contains(leaf)
+    parse_certificates(bundle).contains(leaf)
         || ParsedCertificate::try_from(leaf).and_then(signed).is_ok()
 }
 
 /// Whether two bundles have the same certificates, in whatever order and spelling.
 pub fn are_same_roots(first: &[u8], second: &[u8]) -> bool {
-    let [first, second] = [first, second].map(certificates);
+    let [first, second] = [first, second].map(parse_certificates);
     first.iter().all(|root| second.contains(root)) && second.iter().all(|root| first.contains(root))
 }
 

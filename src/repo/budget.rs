@@ -7,7 +7,7 @@ const MAX_RENDERED_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("the repository is past the budget of a run: {0}")]
-pub struct Exhausted(pub &'static str);
+pub struct BudgetExceeded(pub &'static str);
 
 #[derive(Default)]
 pub struct Budget {
@@ -17,13 +17,13 @@ pub struct Budget {
 
 impl Budget {
     /// Once it fails, so does every later call.
-    pub fn spend(&self, aliased: usize, rendered: usize) -> Result<(), Exhausted> {
+    pub fn spend(&self, aliased: usize, rendered: usize) -> Result<(), BudgetExceeded> {
         if self.aliased.fetch_add(aliased, Ordering::Relaxed) + aliased > MAX_ALIASED_BYTES {
-            Err(Exhausted("its aliases expand to more than 128 MiB"))
+            Err(BudgetExceeded("its aliases expand to more than 128 MiB"))
         } else if self.rendered.fetch_add(rendered, Ordering::Relaxed) + rendered
             > MAX_RENDERED_BYTES
         {
-            Err(Exhausted("it renders as more than 1 GiB"))
+            Err(BudgetExceeded("it renders as more than 1 GiB"))
         } else {
             Ok(())
         }

@@ -9,7 +9,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::budget::Budget;
 use super::git;
-use super::paths::{KUSTOMIZATIONS, folder_of, joined, resolved};
+use super::paths::{KUSTOMIZATION_FILE_NAMES, folder_of, joined, resolved};
 use super::tree::{Tree, Unreadable};
 use crate::manifest::has_manifest_extension;
 
@@ -58,7 +58,7 @@ impl Change {
         } else {
             folder_of(&reals[0])
         };
-        let (earlier_top, top) = match (earlier, git::top(folder)) {
+        let (earlier_top, top) = match (earlier, git::top_level(folder)) {
             (Earlier::Revision(name), top) => (
                 None,
                 top.with_context(|| format!("cannot find --git-base {name}"))?,
@@ -75,7 +75,7 @@ impl Change {
         let (mut before, mut is_from_merge_base) =
             (Tree::at(earlier_top.as_ref().unwrap_or(&top)), true);
         if let Earlier::Revision(name) = earlier {
-            let tip = git::commit(&top, name).with_context(|| {
+            let tip = git::resolve_commit(&top, name).with_context(|| {
                 let advice = " in this shallow clone; fetch its history, with `fetch-depth: 0` in actions/checkout";
                 format!("cannot find --git-base {name}{}", if git::is_shallow(&top) { advice } else { "" })
             })?;
@@ -164,7 +164,7 @@ impl Change {
         self.after.arguments.iter().map(|(place, _)| &**place)
     }
 
-    pub fn names(&self, path: &Path) -> bool {
+    pub fn is_named(&self, path: &Path) -> bool {
         self.arguments().any(|named| path.starts_with(named))
     }
 
@@ -230,7 +230,7 @@ fn confined(path: &Path) -> Result<PathBuf> {
     let (written, real) = (joined(&here, path), resolved(path));
     let leaves = |top: PathBuf| written.starts_with(&top) && !real.starts_with(&top);
     ensure!(
-        written == real || !git::top(&here).is_ok_and(leaves),
+        written == real || !git::top_level(&here).is_ok_and(leaves),
         Unreadable::Outside(path.to_owned())
     );
     Ok(real)
@@ -282,7 +282,7 @@ fn add_context(tree: &mut Tree) -> BTreeSet<PathBuf> {
         .iter()
         .flat_map(|(place, _)| place.ancestors().skip(1));
     let above = folders.flat_map(|folder| {
-        KUSTOMIZATIONS
+        KUSTOMIZATION_FILE_NAMES
             .iter()
             .chain(&["Chart.yaml"])
             .map(|name| folder.join(name))

@@ -11,7 +11,7 @@ use super::budget::Budget;
 use crate::manifest::{Contents, Manifest, ManifestFile, Source};
 
 /// How SOPS begins a value.
-pub const ENCRYPTED: &str = "ENC[AES256_GCM,";
+pub const SOPS_VALUE_PREFIX: &str = "ENC[AES256_GCM,";
 
 pub struct File {
     pub bytes: Vec<u8>,
@@ -122,7 +122,7 @@ impl File {
     pub fn may_hold_secret(&self) -> bool {
         let has_data = || self.mentions("data") || self.mentions("stringData");
         self.contains("ecretGenerator")
-            || (self.mentions("Secret") && has_data() && !self.contains(ENCRYPTED))
+            || (self.mentions("Secret") && has_data() && !self.contains(SOPS_VALUE_PREFIX))
     }
 }
 

@@ -15,7 +15,7 @@ pub struct Blob {
 }
 
 /// The top of the work tree that holds `path`, which need not exist.
-pub fn top(path: &Path) -> Result<PathBuf> {
+pub fn top_level(path: &Path) -> Result<PathBuf> {
     let folder = path.ancestors().find(|path| path.is_dir()).unwrap_or(path);
     Ok(Path::new(&output(folder, &["rev-parse", "--show-toplevel"])?).canonicalize()?)
 }
@@ -25,7 +25,7 @@ pub fn tracked(folder: &Path) -> Vec<PathBuf> {
     paths(folder, &["ls-files", "-z", "--cached"]).unwrap_or_default()
 }
 
-pub fn commit(top: &Path, name: &str) -> Result<String> {
+pub fn resolve_commit(top: &Path, name: &str) -> Result<String> {
     output(
         top,
         &[
@@ -162,3 +162,8 @@ fn command(folder: &Path, arguments: &[&str]) -> Command {
     git.arg("-C").arg(folder).args(arguments);
     git
 }
+
+// TRANSITION: use top_level
+pub use top_level as top;
+// TRANSITION: use resolve_commit
+pub use resolve_commit as commit;

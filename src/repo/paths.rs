@@ -2,10 +2,13 @@
 
 use std::path::{Component, Path, PathBuf};
 
-pub const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const KUSTOMIZATION_FILE_NAMES: [&str; 3] =
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 pub fn is_kustomization(path: &Path) -> bool {
-    KUSTOMIZATIONS.iter().any(|name| path.ends_with(name))
+    KUSTOMIZATION_FILE_NAMES
+        .iter()
+        .any(|name| path.ends_with(name))
 }
 
 /// The canonical form of as much of the path as exists, and then the rest.
@@ -63,3 +66,6 @@ pub fn shown(path: &Path) -> String {
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
+
+// TRANSITION: use KUSTOMIZATION_FILE_NAMES
+pub use KUSTOMIZATION_FILE_NAMES as KUSTOMIZATIONS;

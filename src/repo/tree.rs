@@ -31,7 +31,7 @@ pub enum Unreadable {
 
 impl Unreadable {
     /// For a message that has named the file.
-    pub fn of_file(&self) -> String {
+    pub fn without_path(&self) -> String {
         format!(
             "cannot read it: {}",
             if let Self::Failed(_, cause) = self {
@@ -269,14 +269,14 @@ impl Tree {
     }
 
     /// Where the change has this file, if it is one of its own.
-    pub fn home(&self, path: &Path) -> Option<&Path> {
+    pub fn path_in_change(&self, path: &Path) -> Option<&Path> {
         self.slot(path)?.home.as_deref()
     }
 
-    pub fn home_of_folder(&self, folder: &Path) -> Option<PathBuf> {
+    pub fn folder_in_change(&self, folder: &Path) -> Option<PathBuf> {
         let (path, home) = self
             .under(folder)
-            .find_map(|path| Some((path, self.home(path)?)))?;
+            .find_map(|path| Some((path, self.path_in_change(path)?)))?;
         home.ancestors()
             .nth(path.components().count() - folder.components().count())
             .map(Path::to_owned)
@@ -323,7 +323,7 @@ impl Tree {
     }
 
     /// As the command line names it, or else as seen from the working directory.
-    pub fn name(&self, path: &Path) -> String {
+    pub fn display_name(&self, path: &Path) -> String {
         let named = self
             .arguments
             .iter()

@@ -4,7 +4,7 @@
 //! refused only if the rule fails whatever those hold.
 
 use super::syntax::{self, Expression, Field};
-use crate::model::{Literal, State, Transitions};
+use crate::model::{FieldState, Literal, Transitions};
 use crate::object::Side;
 
 /// These bound a rule's tables. Further fields and literals stay unknown.
@@ -43,11 +43,11 @@ fn table(rule: &Expression, subject: &[String]) -> Option<(Vec<String>, Transiti
         }
     });
     // The API server runs a rule only if both objects have `self`.
-    let absent = (!subject.is_empty()).then_some(State::Absent);
+    let absent = (!subject.is_empty()).then_some(FieldState::Absent);
     let states: Vec<_> = absent
         .into_iter()
-        .chain((0..literals.len()).map(State::Is))
-        .chain([State::Other])
+        .chain((0..literals.len()).map(FieldState::Is))
+        .chain([FieldState::Other])
         .collect();
     let may_pass = |live, sent, same| {
         Line {
@@ -66,7 +66,7 @@ fn table(rule: &Expression, subject: &[String]) -> Option<(Vec<String>, Transiti
     for &live in states.iter().filter(|&&live| may_pass(live, live, true)) {
         let others = states
             .iter()
-            .filter(|&&sent| sent != live || sent == State::Other);
+            .filter(|&&sent| sent != live || sent == FieldState::Other);
         refused.extend(
             others
                 .filter(|&&sent| !may_pass(live, sent, false))
@@ -179,8 +179,8 @@ impl Outcome {
 struct Line<'t> {
     subject: &'t [String],
     literals: &'t [Literal],
-    live: State,
-    sent: State,
+    live: FieldState,
+    sent: FieldState,
     same: bool,
 }
 
@@ -202,7 +202,7 @@ impl Line<'_> {
         }
     }
 
-    fn state(&self, side: Side) -> State {
+    fn state(&self, side: Side) -> FieldState {
         match side {
             Side::Live => self.live,
             Side::Sent => self.sent,
@@ -211,7 +211,7 @@ impl Line<'_> {
 
     /// Reading an absent field, or anything inside it, is an error.
     fn is_missing(&self, field: &Field) -> bool {
-        self.state(field.side) == State::Absent && field.keys.starts_with(self.subject)
+        self.state(field.side) == FieldState::Absent && field.keys.starts_with(self.subject)
     }
 
     fn has(&self, field: &Field) -> Outcome {
@@ -228,7 +228,7 @@ impl Line<'_> {
         match self.literals.iter().position(|known| known == literal) {
             _ if self.is_missing(field) => Outcome::ERROR,
             Some(position) if field.keys == self.subject => {
-                Outcome::of(self.state(field.side) == State::Is(position))
+                Outcome::of(self.state(field.side) == FieldState::Is(position))
             }
             _ => Outcome::UNKNOWN,
         }
@@ -279,10 +279,10 @@ mod tests {
     /// Each table as `field: live>sent`, with `-` for absent and `*` for any value that the rule does not name.
     fn refused(rule: &str) -> String {
         let show = |(parents, table): (Vec<String>, Transitions)| {
-            let state = |state: &State| match state {
-                State::Absent => "-".to_owned(),
-                State::Other => "*".to_owned(),
-                State::Is(position) => format!("{:?}", table.literals[*position]),
+            let state = |state: &FieldState| match state {
+                FieldState::Absent => "-".to_owned(),
+                FieldState::Other => "*".to_owned(),
+                FieldState::Is(position) => format!("{:?}", table.literals[*position]),
             };
             let field = Vec::from_iter(
                 parents
