@@ -1,4 +1,7 @@
-//! The rows of `src/lib.rs`, held against what each file imports.
+//! Checks the layers of `src` against what each file imports.
+//!
+//! `src/lib.rs` lists the top-level modules in rows. A module may import only from its own row and the rows above it,
+//! no files may import each other in a circle, and the first rows may have no input, output or clock.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -7,230 +10,300 @@ use regex::Regex;
 
 use crate::support::repository;
 
-/// As in `["rules", "data", "loss"]`.
-type Module = Vec<String>;
+/// How many rows, from the top, have no input, output or clock.
+const PURE_ROWS: usize = 5;
 
-static TESTS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s)#\[cfg\(test\)\]\nmod \w+ \{.*").unwrap());
-static TEST_FILE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"#\[cfg\(test\)\]\n(?:pub )?mod (\w+);").unwrap());
-static TEXT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?m)^\s*//.*$|"(?:[^"\\\n]|\\.)*""#).unwrap());
-static USE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\buse ([^;]+);").unwrap());
-static INLINE_PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b[a-z_]+(?:::\w+)+").unwrap());
+/// An inline test module, which is taken to reach to the end of its file.
+static INLINE_TESTS: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?s)#\[cfg\(test\)\]\nmod \w+ \{.*"));
+/// The declaration of a file that only the tests compile.
+static TEST_ONLY_MODULE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"#\[cfg\(test\)\]\n(?:pub )?mod (?<name>\w+);"));
+static COMMENT_OR_STRING: LazyLock<Regex> =
+    LazyLock::new(|| regex(r#"(?m)^\s*//.*$|"(?:[^"\\\n]|\\.)*""#));
+static USE_ITEM: LazyLock<Regex> = LazyLock::new(|| regex(r"\buse (?<tree>[^;]+);"));
+/// A name, a brace or a comma in a `use` item.
+static USE_TOKEN: LazyLock<Regex> = LazyLock::new(|| regex(r"\w+|[{},]"));
+/// A path in an expression or a type, such as `crate::rules::all`.
+static INLINE_PATH: LazyLock<Regex> = LazyLock::new(|| regex(r"\b[a-z_]+(?:::\w+)+"));
+/// A path that has input, output or a clock. `use std as s` counts too, since it would hide the others.
+static IMPURE_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let crates = r"^(tokio|kube|hyper|tracing|tempfile|ignore|anstream|indicatif)(::|$)";
+    let standard_library = r"^std(::(fs|io|net|env|process|thread|os|as)\b|$)";
+    let clocks = r"\b(SystemTime|Instant|(Timestamp|Zoned)::now)\b";
+    regex(&format!("{crates}|{standard_library}|{clocks}"))
+});
+/// A macro that prints, or a call that reads the clock.
+static IMPURE_CALL: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\b(e?print(ln)?|dbg)!|\b[A-Z]\w+::now\b"));
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).unwrap()
+}
+
+/// The segments of a Rust path, as in `["rules", "data", "loss"]`.
+type RustPath = Vec<String>;
+
+/// For each node, the nodes that it imports.
+type Graph<T> = BTreeMap<T, BTreeSet<T>>;
 
 /// The code of each module, less its tests, comments and strings.
-struct Sources(BTreeMap<Module, String>);
+struct Sources {
+    modules: BTreeMap<RustPath, String>,
+}
 
 impl Sources {
-    fn of<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let module = |(name, code): (&str, &str)| {
-            let path = name
-                .trim_end_matches(".rs")
-                .split('/')
-                .filter(|part| *part != "mod")
-                .map(String::from);
-            (
-                path.collect(),
-                TEXT.replace_all(&TESTS.replace(code, ""), "").into_owned(),
-            )
-        };
-        let files = Vec::from_iter(files);
-        let mut modules: BTreeMap<Module, String> = files.iter().copied().map(module).collect();
-        for (parent, code) in files.iter().map(|file| (module(*file).0, file.1)) {
-            TEST_FILE
-                .captures_iter(code)
-                .for_each(|it| drop(modules.remove(&[&parent[..], &[it[1].to_owned()]].concat())));
-        }
-        Self(modules)
-    }
-
-    /// The file that defines what `path` names in `from`, behind any re-exports.
-    fn resolve(&self, from: &Module, path: &[String]) -> Option<Module> {
-        let mut at = from.clone();
-        for (position, name) in path.iter().enumerate() {
-            match &**name {
-                "crate" => at.clear(),
-                "super" => drop(at.pop()),
-                "self" => {}
-                _ if self
-                    .0
-                    .contains_key(&[&at[..], std::slice::from_ref(name)].concat()) =>
-                {
-                    at.push(name.clone())
-                }
-                _ if position == 0 => return None,
-                _ => {
-                    let reexport =
-                        imported(self.0.get(&at)?).find(|path| path.last() == Some(name));
-                    return reexport
-                        .and_then(|path| self.resolve(&at, &path))
-                        .or(Some(at));
-                }
+    fn of_this_crate() -> Self {
+        let root = repository("src");
+        let mut files = BTreeMap::new();
+        for entry in ignore::Walk::new(&root) {
+            let path = entry.unwrap().into_path();
+            if path.is_file() {
+                let name = path.strip_prefix(&root).unwrap().display().to_string();
+                files.insert(name, std::fs::read_to_string(&path).unwrap());
             }
         }
-        Some(at)
+        Self::of(files)
     }
 
-    fn imports(&self) -> BTreeSet<(Module, Module)> {
-        let mut pairs = BTreeSet::new();
-        for (module, code) in &self.0 {
-            let body = USE.replace_all(code, "");
-            let inline = INLINE_PATH
-                .find_iter(&body)
-                .map(|path| path.as_str().split("::").map(String::from).collect());
-            let targets = imported(code)
-                .chain(inline)
-                .filter_map(|path| self.resolve(module, &path));
-            pairs.extend(
-                targets
-                    .filter(|target| target != module)
-                    .map(|target| (module.clone(), target)),
-            );
+    /// `files` gives the name of each file, relative to `src`, and its text.
+    fn of<T: AsRef<str>>(files: impl IntoIterator<Item = (T, T)>) -> Self {
+        let mut modules = BTreeMap::new();
+        let mut test_only = Vec::new();
+        for (name, text) in files {
+            let module = module_of_file(name.as_ref());
+            for declaration in TEST_ONLY_MODULE.captures_iter(text.as_ref()) {
+                test_only.push(child_of(&module, &declaration["name"]));
+            }
+            let without_tests = INLINE_TESTS.replace(text.as_ref(), "");
+            let code = COMMENT_OR_STRING.replace_all(&without_tests, "");
+            modules.insert(module, code.into_owned());
         }
-        pairs
+        for module in &test_only {
+            modules.remove(module);
+        }
+        Self { modules }
     }
 
-    fn faults(&self, rows: &[Vec<&str>]) -> Vec<String> {
-        let row = |module: &Module| {
-            rows.iter()
-                .position(|row| module.first().is_some_and(|top| row.contains(&&**top)))
-        };
-        let imports = self.imports();
-        let tops = BTreeSet::from_iter(imports.iter().map(|(from, to)| (from.first(), to.first())));
-        let fault = |(from, to): &(Module, Module)| {
-            let (from_row, to_row) = (row(from)?, row(to)?);
-            let what = if to_row > from_row {
-                "from a row below"
-            } else if leads(&imports, to, from) {
-                "which leads back to it"
-            } else if from[0] != to[0] && leads(&tops, &to.first(), &from.first()) {
-                "whose module leads back to its own"
-            } else {
-                return None;
-            };
-            Some(format!(
-                "{} imports {}, {what}",
-                from.join("/"),
-                to.join("/")
-            ))
-        };
-        imports.iter().filter_map(fault).collect()
+    /// The module that defines what `path` names when it is written in `written_in`, behind any re-exports. There is
+    /// none if the path leads to another crate.
+    fn resolve(&self, written_in: &RustPath, path: &[String]) -> Option<RustPath> {
+        let mut module = written_in.clone();
+        for (position, segment) in path.iter().enumerate() {
+            let child = child_of(&module, segment);
+            match segment.as_str() {
+                "crate" => module.clear(),
+                "self" => {}
+                "super" => {
+                    module.pop();
+                }
+                _ if self.modules.contains_key(&child) => module = child,
+                _ if position == 0 => return None,
+                item => return self.defining_module(module, item),
+            }
+        }
+        Some(module)
     }
-}
 
-/// Whether any chain of imports goes from one to the other.
-fn leads<T: Ord>(imports: &BTreeSet<(T, T)>, from: &T, to: &T) -> bool {
-    let (mut reached, mut waiting) = (BTreeSet::from([from]), vec![from]);
-    while let Some(at) = waiting.pop() {
-        let next = imports
+    /// The module that defines `item`, which `module` either defines itself or re-exports.
+    fn defining_module(&self, module: RustPath, item: &str) -> Option<RustPath> {
+        let used = used_paths(self.modules.get(&module)?);
+        let reexport = used
             .iter()
-            .skip_while(|(from, _)| from < at)
-            .take_while(|(from, _)| from == at);
-        waiting.extend(next.map(|(_, to)| to).filter(|to| reached.insert(to)));
+            .find(|path| path.last().is_some_and(|last| last == item));
+        let origin = reexport.and_then(|path| self.resolve(&module, path));
+        Some(origin.unwrap_or(module))
     }
-    reached.contains(to)
+
+    fn imports(&self) -> Graph<RustPath> {
+        let mut imports = Graph::new();
+        for (module, code) in &self.modules {
+            let imported: BTreeSet<RustPath> = mentioned_paths(code)
+                .iter()
+                .filter_map(|path| self.resolve(module, path))
+                .filter(|imported| imported != module)
+                .collect();
+            imports.insert(module.clone(), imported);
+        }
+        imports
+    }
+
+    /// A sentence for each import that goes against the rows or is part of a circle.
+    fn faults(&self, rows: &[Vec<&str>]) -> Vec<String> {
+        let imports = self.imports();
+        let top_level_imports = between_top_level_modules(&imports);
+        let mut faults = Vec::new();
+        for (importer, all_imported) in &imports {
+            for imported in all_imported {
+                let Some(importer_row) = row_of(rows, importer) else {
+                    continue;
+                };
+                let Some(imported_row) = row_of(rows, imported) else {
+                    continue;
+                };
+                let fault = if imported_row > importer_row {
+                    "from a row below"
+                } else if reaches(&imports, imported, importer) {
+                    "which leads back to it"
+                } else if importer[0] != imported[0]
+                    && reaches(&top_level_imports, &imported[0], &importer[0])
+                {
+                    "whose module leads back to its own"
+                } else {
+                    continue;
+                };
+                faults.push(format!(
+                    "{} imports {}, {fault}",
+                    importer.join("/"),
+                    imported.join("/")
+                ));
+            }
+        }
+        faults
+    }
 }
 
-/// What a file uses that has input, output or a clock, under whatever name it is imported.
-fn effects(code: &str) -> Vec<String> {
-    static EFFECT: LazyLock<Regex> = LazyLock::new(|| {
-        let crates = "tokio|kube|hyper|tracing|tempfile|ignore|anstream|indicatif";
-        let clocks = r"SystemTime|Instant|(Timestamp|Zoned)::now";
-        Regex::new(&format!(
-            r"^(({crates})(::|$)|std(::(fs|io|net|env|process|thread|os|as)\b|$))|\b({clocks})\b"
-        ))
-        .unwrap()
-    });
-    static CALL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\b(e?print(ln)?|dbg)!|\b[A-Z]\w+::now\b").unwrap());
-    let body = USE.replace_all(code, "");
-    let paths = imported(code)
-        .map(|path| path.join("::"))
-        .chain(INLINE_PATH.find_iter(&body).map(|it| it.as_str().into()));
-    paths
-        .filter(|path| EFFECT.is_match(path))
-        .chain(CALL.find_iter(&body).map(|it| it.as_str().into()))
+fn module_of_file(name: &str) -> RustPath {
+    name.trim_end_matches(".rs")
+        .split('/')
+        .filter(|segment| *segment != "mod")
+        .map(String::from)
         .collect()
+}
+
+fn child_of(module: &[String], name: &str) -> RustPath {
+    let mut child = module.to_vec();
+    child.push(name.to_owned());
+    child
+}
+
+fn between_top_level_modules(imports: &Graph<RustPath>) -> Graph<String> {
+    let mut graph: Graph<String> = Graph::new();
+    for (importer, imported) in imports {
+        let imported_top_levels = imported.iter().filter_map(|module| module.first().cloned());
+        let entry = graph.entry(importer[0].clone()).or_default();
+        entry.extend(imported_top_levels);
+    }
+    graph
+}
+
+/// Whether any chain of imports goes from `start` to `goal`.
+fn reaches<T: Ord>(graph: &Graph<T>, start: &T, goal: &T) -> bool {
+    let mut reached = BTreeSet::from([start]);
+    let mut to_visit = vec![start];
+    while let Some(node) = to_visit.pop() {
+        for next in graph.get(node).into_iter().flatten() {
+            if reached.insert(next) {
+                to_visit.push(next);
+            }
+        }
+    }
+    reached.contains(goal)
+}
+
+/// Each path that `code` names, in a `use` item or elsewhere.
+fn mentioned_paths(code: &str) -> Vec<RustPath> {
+    let mut paths = used_paths(code);
+    let body = USE_ITEM.replace_all(code, "");
+    for inline in INLINE_PATH.find_iter(&body) {
+        paths.push(inline.as_str().split("::").map(String::from).collect());
+    }
+    paths
 }
 
 /// Each path of the `use` items in `code`.
-fn imported(code: &str) -> impl Iterator<Item = Vec<String>> {
-    USE.captures_iter(code).flat_map(|item| {
-        let (mut paths, mut path, mut depths) = (Vec::new(), Vec::new(), Vec::new());
-        for token in
-            format!("{},", item[1].replace("::", " ")).split_inclusive([' ', '\n', '{', '}', ','])
-        {
-            let word = token.trim_matches(|c: char| !c.is_alphanumeric() && c != '_');
-            path.extend((!word.is_empty()).then(|| word.to_owned()));
-            if token.ends_with('{') {
-                depths.push(path.len());
-            } else if token.ends_with([',', '}']) {
-                paths.extend(
-                    (path.len() > depths.last().copied().unwrap_or(0)).then(|| path.clone()),
-                );
-                depths.pop_if(|_| token.ends_with('}'));
-                path.truncate(depths.last().copied().unwrap_or(0));
+fn used_paths(code: &str) -> Vec<RustPath> {
+    USE_ITEM
+        .captures_iter(code)
+        .flat_map(|item| flatten_use_tree(&item["tree"]))
+        .collect()
+}
+
+/// Turns `a::{b, c::d}` into the paths `a::b` and `a::c::d`.
+fn flatten_use_tree(tree: &str) -> Vec<RustPath> {
+    let mut paths = Vec::new();
+    let mut path = RustPath::new();
+    // For each open brace, this holds the length of the prefix that the paths inside it share.
+    let mut prefix_lengths = Vec::new();
+    // The added comma ends the last path like every other.
+    for token in USE_TOKEN.find_iter(&format!("{tree},")) {
+        match token.as_str() {
+            "{" => prefix_lengths.push(path.len()),
+            "," | "}" => {
+                if path.len() > prefix_lengths.last().copied().unwrap_or(0) {
+                    paths.push(path.clone());
+                }
+                if token.as_str() == "}" {
+                    prefix_lengths.pop();
+                }
+                path.truncate(prefix_lengths.last().copied().unwrap_or(0));
             }
+            name => path.push(name.to_owned()),
         }
-        paths
-    })
+    }
+    paths
 }
 
-fn source_files() -> Vec<(String, String)> {
-    let files = ignore::Walk::new(repository("src"))
-        .map(|entry| entry.unwrap().into_path())
-        .filter(|path| path.is_file());
-    let name = |path: &std::path::Path| {
-        path.strip_prefix(repository("src"))
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .to_owned()
-    };
-    files
-        .map(|path| (name(&path), std::fs::read_to_string(path).unwrap()))
-        .collect()
+/// What `code` uses that has input, output or a clock, under whatever name it is imported.
+fn impurities(code: &str) -> Vec<String> {
+    let mut found: Vec<String> = mentioned_paths(code)
+        .iter()
+        .map(|path| path.join("::"))
+        .filter(|path| IMPURE_PATH.is_match(path))
+        .collect();
+    for call in IMPURE_CALL.find_iter(code) {
+        found.push(call.as_str().to_owned());
+    }
+    found
 }
 
-/// A blank line in `lib.rs` starts a row.
+fn read_lib() -> String {
+    std::fs::read_to_string(repository("src/lib.rs")).unwrap()
+}
+
+/// The names of the modules in each row. A blank line in `lib.rs` starts a row.
 fn rows(lib: &str) -> Vec<Vec<&str>> {
-    let groups = lib.split("\n\n").filter(|group| group.starts_with("mod "));
-    groups
-        .map(|group| {
-            group
+    let mut rows = Vec::new();
+    for paragraph in lib.split("\n\n") {
+        if paragraph.starts_with("mod ") {
+            let names = paragraph
                 .lines()
-                .map(|line| line["mod ".len()..].trim_end_matches(';'))
-                .collect()
-        })
-        .collect()
+                .map(|line| line.trim_start_matches("mod ").trim_end_matches(';'));
+            rows.push(names.collect());
+        }
+    }
+    rows
+}
+
+fn row_of(rows: &[Vec<&str>], module: &RustPath) -> Option<usize> {
+    let top_level = module.first()?.as_str();
+    rows.iter().position(|row| row.contains(&top_level))
 }
 
 #[test]
 fn no_module_imports_from_below_and_no_files_import_each_other_in_a_circle() {
-    let (files, lib) = (
-        source_files(),
-        std::fs::read_to_string(repository("src/lib.rs")).unwrap(),
-    );
-    let sources = Sources::of(files.iter().map(|(name, code)| (&**name, &**code)));
-    assert!(rows(&lib).len() == 10 && sources.imports().len() > 500);
-    let faults = sources.faults(&rows(&lib));
+    let sources = Sources::of_this_crate();
+    let lib = read_lib();
+    let rows = rows(&lib);
+
+    // If the regexes ever stop matching, these two keep the test from passing on nothing.
+    assert_eq!(rows.len(), 10);
+    let import_count: usize = sources.imports().values().map(BTreeSet::len).sum();
+    assert!(import_count > 500, "{import_count}");
+
+    let faults = sources.faults(&rows);
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
 fn the_first_five_rows_have_no_input_output_or_clock() {
-    let (files, lib) = (
-        source_files(),
-        std::fs::read_to_string(repository("src/lib.rs")).unwrap(),
-    );
-    let pure = rows(&lib)[..5].concat();
-    for (module, code) in Sources::of(files.iter().map(|(name, code)| (&**name, &**code))).0 {
-        assert!(
-            !pure.contains(&&*module[0]) || effects(&code).is_empty(),
-            "{module:?}: {:?}",
-            effects(&code)
-        );
+    let lib = read_lib();
+    let rows = rows(&lib);
+    for (module, code) in Sources::of_this_crate().modules {
+        if row_of(&rows, &module).is_some_and(|row| row < PURE_ROWS) {
+            let found = impurities(&code);
+            assert!(found.is_empty(), "{module:?}: {found:?}");
+        }
     }
 }
 
@@ -269,10 +342,8 @@ fn input_and_output_are_seen_however_they_are_imported() {
         "dbg!(a)",
         "Timestamp::now()",
     ] {
-        assert!(!effects(code).is_empty(), "{code}");
+        assert!(!impurities(code).is_empty(), "{code}");
     }
-    assert_eq!(
-        effects("use std::{fmt, time::Duration}; use jiff::Timestamp;"),
-        [""; 0]
-    );
+    let pure = "use std::{fmt, time::Duration}; use jiff::Timestamp;";
+    assert_eq!(impurities(pure), Vec::<String>::new());
 }

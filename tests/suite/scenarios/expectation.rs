@@ -1,4 +1,6 @@
-//! What a step must be answered, and what must be stored after it.
+//! What a scenario's step must be answered, and what must be stored after it.
+//!
+//! Each check's error completes the player's sentence "wanted ...".
 
 use std::collections::BTreeMap;
 
@@ -8,9 +10,11 @@ use serde_json::Value;
 
 use crate::support::Answer;
 
+/// The default expects only that the call succeeds.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Expectation {
+    /// A regex or a list of them. If this is null, the call must succeed.
     error: Value,
     error_not: Option<String>,
     code: Option<u16>,
@@ -21,75 +25,85 @@ pub struct Expectation {
     absent: Vec<String>,
 }
 
-fn require(holds: bool, wanted: impl FnOnce() -> String) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(wanted()) }
-}
-
 impl Expectation {
-    pub fn is_remark(&self) -> bool {
+    pub fn wants_error_or_warning(&self) -> bool {
         !self.error.is_null() || self.warning.is_some()
     }
 
-    pub fn is_conflict(&self) -> bool {
+    pub fn wants_conflict(&self) -> bool {
         self.code == Some(409)
     }
 
     pub fn check_answer(&self, answer: &Answer) -> Result<(), String> {
-        let matches = |pattern: &str, text: &str| {
-            Regex::new(&format!("(?s){pattern}"))
-                .unwrap()
-                .is_match(text)
-        };
-        require(answer.is_ok() == self.error.is_null(), || {
-            format!("the error {}", self.error)
-        })?;
-        let patterns = self
-            .error
-            .as_array()
-            .map_or(std::slice::from_ref(&self.error), Vec::as_slice);
-        for pattern in patterns.iter().filter_map(Value::as_str) {
-            require(matches(pattern, answer.message()), || {
-                format!("an error like {pattern}")
-            })?;
+        let message = answer.message();
+        let warnings = answer.guard_warnings();
+        let wants_success = self.error.is_null();
+        if answer.is_ok() != wants_success {
+            return Err(format!("the error {}", self.error));
         }
-        if let Some(pattern) = &self.error_not {
-            require(!matches(pattern, answer.message()), || {
-                format!("no error like {pattern}")
-            })?;
+        for pattern in self.error_patterns() {
+            if !is_match(pattern, message) {
+                return Err(format!("an error like {pattern}"));
+            }
         }
-        if let Some(code) = self.code {
-            require(answer.code == code, || format!("code {code}"))?;
+        if let Some(pattern) = &self.error_not
+            && is_match(pattern, message)
+        {
+            return Err(format!("no error like {pattern}"));
         }
-        if let Some(pattern) = &self.warning {
-            require(matches(pattern, &answer.guard_warnings()), || {
-                format!("a warning like {pattern}")
-            })?;
+        if let Some(code) = self.code
+            && answer.code != code
+        {
+            return Err(format!("code {code}"));
         }
-        let is_quiet =
-            answer.guard_warnings().is_empty() && !answer.message().contains("gitops-guard");
-        require(is_quiet || !self.quiet, || {
-            "no word from the guard".to_owned()
-        })
+        if let Some(pattern) = &self.warning
+            && !is_match(pattern, &warnings)
+        {
+            return Err(format!("a warning like {pattern}"));
+        }
+        let guard_has_spoken = !warnings.is_empty() || message.contains("gitops-guard");
+        if self.quiet && guard_has_spoken {
+            return Err("no word from the guard".to_owned());
+        }
+        Ok(())
     }
 
-    pub fn check_stored(&self, before: &Value, after: &Value) -> Result<(), String> {
-        let stored = self
-            .stored
-            .iter()
-            .map(|(pointer, value)| (pointer, Some(value)));
-        let unchanged = self.unchanged.iter().map(|pointer| {
-            (
-                pointer,
-                Some(before.pointer(pointer).unwrap_or(&Value::Null)),
-            )
-        });
-        stored
-            .chain(unchanged)
-            .chain(self.absent.iter().map(|pointer| (pointer, None)))
-            .try_for_each(|(pointer, wanted)| {
-                require(after.pointer(pointer) == wanted, || {
-                    format!("{wanted:?} at {pointer}, not {:?}", after.pointer(pointer))
-                })
-            })
+    fn error_patterns(&self) -> Vec<&str> {
+        match &self.error {
+            Value::String(pattern) => vec![pattern],
+            Value::Array(patterns) => patterns.iter().filter_map(Value::as_str).collect(),
+            _ => Vec::new(),
+        }
     }
+
+    /// `before` and `after` are the live object on either side of the call.
+    pub fn check_stored(&self, before: &Value, after: &Value) -> Result<(), String> {
+        for (pointer, wanted) in &self.stored {
+            check_field(after, pointer, Some(wanted))?;
+        }
+        for pointer in &self.unchanged {
+            // A field that was missing counts as null, so that a misspelt pointer fails.
+            let earlier = before.pointer(pointer).unwrap_or(&Value::Null);
+            check_field(after, pointer, Some(earlier))?;
+        }
+        for pointer in &self.absent {
+            check_field(after, pointer, None)?;
+        }
+        Ok(())
+    }
+}
+
+fn check_field(object: &Value, pointer: &str, wanted: Option<&Value>) -> Result<(), String> {
+    let found = object.pointer(pointer);
+    if found == wanted {
+        Ok(())
+    } else {
+        Err(format!("{wanted:?} at {pointer}, not {found:?}"))
+    }
+}
+
+/// A dot in `pattern` matches a line break too, since a message can have several lines.
+fn is_match(pattern: &str, text: &str) -> bool {
+    let regex = Regex::new(&format!("(?s){pattern}")).unwrap();
+    regex.is_match(text)
 }

@@ -1,59 +1,62 @@
-//! A step that the real kubectl sends.
+//! A scenario's client-side apply, which the real kubectl sends.
 
 use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::support::{Actor, Answer, Cluster, run};
 
-/// kubectl does not print the HTTP code, so it is made to log its requests. The code of a failure is that of the last
-/// refused write, or 0 if kubectl gave up by itself.
-pub fn apply<'a>(
+/// Runs `kubectl apply`, and gives its outcome the form of an API server's answer.
+pub fn apply(
     cluster: &Cluster,
     actor: Actor,
     namespace: &str,
-    flags: impl Iterator<Item = &'a str>,
+    flags: &[&str],
     object: &Value,
 ) -> Answer {
     let mut kubectl = cluster.client("kubectl");
-    kubectl.args([
-        "apply",
-        "-f-",
-        "--validate=false",
-        "-n",
-        namespace,
-        "--field-manager",
-        actor.manager,
-    ]);
-    kubectl.args([
-        "--as",
-        actor.user,
-        "--as-group",
-        actor.group,
-        "--vmodule=round_trippers=6",
-    ]);
-    let outcome = run(kubectl.args(flags), object.to_string());
+    kubectl
+        .args(["apply", "-f-", "--validate=false"])
+        .args(["-n", namespace])
+        .args(["--field-manager", actor.manager])
+        .args(["--as", actor.user])
+        .args(["--as-group", actor.group])
+        // kubectl does not print the HTTP code of a failure, so it is made to log its requests.
+        .arg("--vmodule=round_trippers=6")
+        .args(flags);
+    let outcome = run(&mut kubectl, object.to_string());
 
-    let (requests, said): (Vec<_>, Vec<_>) = outcome
-        .stderr
-        .lines()
-        .partition(|line| line.contains("round_trippers.go"));
+    let mut requests = Vec::new();
+    let mut messages = Vec::new();
+    let mut warnings = Vec::new();
+    for line in outcome.stderr.lines() {
+        if line.contains("round_trippers.go") {
+            requests.push(line);
+            continue;
+        }
+        messages.push(line);
+        if line.starts_with("Warning:") {
+            warnings.push(line.to_owned());
+        }
+    }
+    let code = if outcome.code == 0 {
+        200
+    } else {
+        // No write was refused if kubectl gave up by itself.
+        code_of_last_refused_write(&requests).unwrap_or(0)
+    };
+    Answer {
+        code,
+        body: json!({"message": messages.join("\n")}),
+        warnings,
+    }
+}
+
+fn code_of_last_refused_write(logged_requests: &[&str]) -> Option<u16> {
     let refused_write =
-        Regex::new(r#"\b(?:POST|PUT|PATCH|DELETE)\b.*[ "]([45]\d\d) [A-Z]"#).unwrap();
-    let refusal = requests
+        Regex::new(r#"\b(?:POST|PUT|PATCH|DELETE)\b.*[ "](?<code>[45]\d\d) [A-Z]"#).unwrap();
+    let last = logged_requests
         .iter()
         .rev()
-        .find_map(|line| refused_write.captures(line)?[1].parse().ok());
-    Answer {
-        code: if outcome.code == 0 {
-            200
-        } else {
-            refusal.unwrap_or(0)
-        },
-        body: json!({"message": said.join("\n")}),
-        warnings: said
-            .into_iter()
-            .filter(|line| line.starts_with("Warning:"))
-            .map(str::to_owned)
-            .collect(),
-    }
+        .find_map(|line| refused_write.captures(line))?;
+    last["code"].parse().ok()
 }

@@ -1,24 +1,27 @@
 //! Plays `tests/scenarios` without the guard and with it, so that each failure is shown to be real and then cured.
+//!
+//! The tests of the chart and of `check --cluster` reuse the scenarios through [`load`] and [`play_all`].
 
 mod expectation;
+mod format;
 mod kubectl;
 mod player;
 
-pub use player::{Side, load, play_all};
+pub use format::{Side, load};
+pub use player::play_all;
 
 use crate::support::Cluster;
 
+/// `folder` is a folder or a file in `tests/scenarios`. If it is empty, all scenarios are played.
 fn play_both_sides(version: Option<&str>, folder: &str) {
-    let (cluster, scenarios) = (Cluster::start_with(version, &[]), load(folder));
+    let cluster = Cluster::start_with(version, &[]);
+    let scenarios = load(folder);
     play_all(&cluster, &scenarios, Side::Bare);
+
     let guard = cluster.guard("");
     play_all(&cluster, &scenarios, Side::Guarded);
-    assert_eq!(
-        guard.count("gitops_guard_errors_total{reason=\"object\""),
-        0,
-        "{}",
-        guard.process.log()
-    );
+    let unreadable_objects = guard.count("gitops_guard_errors_total{reason=\"object\"");
+    assert_eq!(unreadable_objects, 0, "{}", guard.process.log());
 }
 
 #[test]

@@ -1,258 +1,197 @@
-//! The format is in `tests/scenarios/README.md`.
+//! Sends the steps of scenarios to an API server, and compares what happens with what they expect.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::expectation::Expectation;
+use super::format::{Scenario, ScenarioStep, Side, is_played_on};
 use super::kubectl;
-use crate::support::{
-    ADMIN, Actor, Answer, Cluster, Verb, Write, await_next_second, holds_within, repository,
-    yaml_documents,
-};
+use crate::support::{ADMIN, Answer, Cluster, Verb, Write, await_next_second, holds_within};
 
+/// How long the watches of the guard and of the API server may take to see a write.
 const LONGEST_LAG: Duration = Duration::from_secs(15);
+/// The number of letters in `$FILLER`.
+const FILLER_LENGTH: usize = 150_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Side {
-    Bare,
-    Guarded,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Scenario {
-    pub name: String,
-    story: String,
-    since: Option<u32>,
-    until: Option<u32>,
-    pub steps: Vec<Value>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Step {
-    r#do: Verb,
-    r#as: Option<String>,
-    manager: Option<String>,
-    object: Value,
-    ops: Option<Value>,
-    options: Option<Value>,
-    #[serde(default)]
-    flags: Vec<String>,
-    #[serde(default)]
-    subresource: String,
-    #[serde(default)]
-    dry_run: bool,
-    #[serde(default)]
-    wait: f64,
-    #[serde(rename = "only")]
-    _only: Option<Side>,
-    bare: Option<Expectation>,
-    guarded: Option<Expectation>,
-    both: Option<Expectation>,
-}
-
-impl Scenario {
-    pub fn holds_on(&self, minor: u32) -> bool {
-        (self.since.unwrap_or(0)..=self.until.unwrap_or(minor)).contains(&minor)
-    }
-}
-
-pub fn load(folder: &str) -> Vec<Scenario> {
-    let files = ignore::WalkBuilder::new(repository("tests/scenarios").join(folder))
-        .sort_by_file_name(Ord::cmp)
-        .build();
-    let files = files
-        .map(|entry| entry.unwrap().into_path())
-        .filter(|path| path.extension().is_some_and(|e| e == "yaml"));
-    files
-        .flat_map(|path| yaml_documents(&std::fs::read_to_string(path).unwrap()))
-        .collect()
-}
-
+/// Plays each scenario that is meant for the cluster's version, and then fails with a list of all that did not hold.
 pub fn play_all(cluster: &Cluster, scenarios: &[Scenario], side: Side) {
-    let playable: Vec<_> = scenarios
-        .iter()
-        .filter(|scenario| scenario.holds_on(cluster.minor))
-        .collect();
-    let failure = |scenario: &&Scenario| {
-        play(cluster, scenario, side)
-            .err()
-            .map(|error| format!("{}: {} {error}", scenario.name, scenario.story))
-    };
-    let failures: Vec<_> = playable.iter().filter_map(failure).collect();
+    let minor = cluster.minor;
+    let mut played = 0;
+    let mut failures = Vec::new();
+    for scenario in scenarios {
+        if !scenario.holds_on(minor) {
+            continue;
+        }
+        played += 1;
+        let mut player = Player::new(cluster, side);
+        if let Err(failure) = player.play(scenario) {
+            failures.push(format!("{}: {} {failure}", scenario.name, scenario.story));
+        }
+        player.clean_up();
+    }
+    assert!(played > 0, "no scenario is meant for 1.{minor}");
     assert!(
-        !playable.is_empty() && failures.is_empty(),
-        "{side:?} on 1.{}:\n{}",
-        cluster.minor,
+        failures.is_empty(),
+        "{side:?} on 1.{minor}:\n{}",
         failures.join("\n")
     );
-    println!(
-        "{} scenarios hold {side:?} on 1.{}",
-        playable.len(),
-        cluster.minor
-    );
+    println!("{played} scenarios hold {side:?} on 1.{minor}");
 }
 
-fn play(cluster: &Cluster, scenario: &Scenario, side: Side) -> Result<(), String> {
-    let mut story = Story::begin(cluster, side);
-    let mut steps = (1..).zip(&scenario.steps);
-    let result = steps.try_for_each(|(number, step)| {
-        story
-            .play(step)
-            .map_err(|fault| format!("Step {number} {fault}"))
-    });
-    for object in &story.cluster_scoped {
-        cluster.write(Verb::Delete.by(ADMIN), object);
-    }
-    result
-}
-
-/// What a scenario's steps leave for the later ones.
-struct Story<'a> {
+/// Plays one scenario in a namespace of its own, and remembers what its steps leave for the later ones.
+struct Player<'a> {
     cluster: &'a Cluster,
     side: Side,
     namespace: String,
+    /// The value of `$FIRST_RV` for each object, by its URL path.
     first_versions: HashMap<String, String>,
+    /// The value of `$PREVIOUS_UID`.
     previous_uid: String,
+    /// The objects that the scenario has created outside its namespace.
     cluster_scoped: Vec<Value>,
+    /// Whether an earlier step had a `wait`.
     caches_may_lag: bool,
 }
 
-impl<'a> Story<'a> {
-    fn begin(cluster: &'a Cluster, side: Side) -> Self {
+impl<'a> Player<'a> {
+    fn new(cluster: &'a Cluster, side: Side) -> Self {
         let namespace = format!("s{:08x}", fastrand::u32(..));
         cluster.namespace(&namespace);
-        let (first_versions, previous_uid, cluster_scoped) = Default::default();
         Self {
             cluster,
             side,
             namespace,
-            first_versions,
-            previous_uid,
-            cluster_scoped,
+            first_versions: HashMap::new(),
+            previous_uid: String::new(),
+            cluster_scoped: Vec::new(),
             caches_may_lag: false,
         }
     }
 
-    fn play(&mut self, step: &Value) -> Result<(), String> {
-        if Option::<Side>::deserialize(&step["only"])
-            .unwrap()
-            .is_some_and(|only| only != self.side)
-        {
-            return Ok(());
+    fn play(&mut self, scenario: &Scenario) -> Result<(), String> {
+        for (index, step) in scenario.steps.iter().enumerate() {
+            if is_played_on(step, self.side)
+                && let Err(failure) = self.play_step(step)
+            {
+                return Err(format!("Step {} {failure}", index + 1));
+            }
         }
-        let text = step.to_string().replace("$NS", &self.namespace);
-        let mut address = serde_json::from_str::<Value>(&text).unwrap()["object"].take();
-        address["metadata"]["namespace"] = json!(self.namespace);
-        let (path, before) = (self.cluster.path(&address), self.cluster.read(&address));
-        let mut step = self.fill(text, &path, &before.body);
-        let expected = if self.side == Side::Bare {
-            step.bare.take()
-        } else {
-            step.guarded.take()
-        };
-        let expected = expected.or(step.both.take()).unwrap_or_default();
+        Ok(())
+    }
 
-        if self.caches_may_lag && (before.is_ok() || expected.is_remark()) {
-            self.rehearse(&step, &address, &expected);
+    /// Deletes what could affect later scenarios, such as a default `StorageClass`.
+    fn clean_up(&self) {
+        for object in &self.cluster_scoped {
+            self.cluster.write(Verb::Delete.by(ADMIN), object);
         }
-        let answer = self.send(&step, &address, step.dry_run);
+    }
+
+    fn play_step(&mut self, template: &Value) -> Result<(), String> {
+        // The other placeholders depend on the live object, and its name can depend on the namespace.
+        let template = template.to_string().replace("$NS", &self.namespace);
+        let target = self.target_of(&template);
+        let before = self.cluster.read(&target);
+        let step = self.fill_placeholders(&template, &target, &before.body);
+        let expected = step.expectation(self.side);
+
+        if self.caches_may_lag && (before.is_ok() || expected.wants_error_or_warning()) {
+            self.await_caches(&step, &target);
+        }
+        let answer = self.send(&step, &target, step.dry_run);
         if step.wait > 0.0 {
-            self.cluster.settle(&address);
+            self.cluster.settle(&target);
             self.caches_may_lag = true;
         }
         if step.wait >= 1.0 {
             await_next_second();
         }
-        let after = self.cluster.read(&address);
-        if let Some(version) = after.body["metadata"]["resourceVersion"].as_str() {
-            after.body["metadata"]["uid"]
-                .as_str()
-                .unwrap()
-                .clone_into(&mut self.previous_uid);
-            self.cluster_scoped
-                .extend((!before.is_ok() && !path.contains("/namespaces/")).then_some(address));
-            self.first_versions
-                .entry(path)
-                .or_insert_with(|| version.to_owned());
-        }
-        let checked = expected
-            .check_answer(&answer)
-            .and_then(|()| expected.check_stored(&before.body, &after.body));
-        checked.map_err(|wanted| {
+        let after = self.cluster.read(&target);
+        self.remember(target, &before, &after.body);
+
+        let describe = |wanted: String| {
             format!(
                 "wanted {wanted:.600}, and got {} {:.600} {:?}",
                 answer.code,
                 answer.message(),
                 answer.warnings
             )
-        })
+        };
+        expected.check_answer(&answer).map_err(describe)?;
+        expected
+            .check_stored(&before.body, &after.body)
+            .map_err(describe)
     }
 
-    fn fill(&self, step: String, path: &str, live: &Value) -> Step {
-        let live = |key: &str| live["metadata"][key].as_str().unwrap_or_default();
-        let values = [
-            (
-                "$FIRST_RV",
-                self.first_versions.get(path).map_or("", String::as_str),
-            ),
-            ("$PREVIOUS_UID", &self.previous_uid),
-            ("$RV", live("resourceVersion")),
-            ("$UID", live("uid")),
-            ("$FILLER", &"x".repeat(150_000)),
-        ];
-        serde_json::from_str(
-            &values
-                .into_iter()
-                .fold(step, |text, (name, value)| text.replace(name, value)),
-        )
-        .unwrap()
+    /// The step's object in the scenario's namespace. It only says where the request goes, and is not what is sent.
+    fn target_of(&self, template: &str) -> Value {
+        let mut step: Value = serde_json::from_str(template).unwrap();
+        let mut target = step["object"].take();
+        target["metadata"]["namespace"] = json!(self.namespace);
+        target
     }
 
-    /// No call tells what the watches of the guard and of the API server have seen, but a dry run shows it. Only the
-    /// real call is judged. A conflict depends on no watch, and `--force` has no dry run.
-    fn rehearse(&self, step: &Step, address: &Value, expected: &Expectation) {
-        if !expected.is_conflict() && !step.flags.iter().any(|flag| flag == "--force") {
-            holds_within(LONGEST_LAG, || {
-                expected
-                    .check_answer(&self.send(step, address, true))
-                    .is_ok()
-            });
+    fn fill_placeholders(&self, template: &str, target: &Value, live: &Value) -> ScenarioStep {
+        let first_version = self.first_versions.get(&self.cluster.path(target));
+        let live_version = live["metadata"]["resourceVersion"].as_str();
+        let live_uid = live["metadata"]["uid"].as_str();
+        let filled = template
+            .replace("$FIRST_RV", first_version.map_or("", String::as_str))
+            .replace("$PREVIOUS_UID", &self.previous_uid)
+            .replace("$RV", live_version.unwrap_or_default())
+            .replace("$UID", live_uid.unwrap_or_default())
+            .replace("$FILLER", &"x".repeat(FILLER_LENGTH));
+        serde_json::from_str(&filled).unwrap()
+    }
+
+    fn remember(&mut self, target: Value, before: &Answer, after: &Value) {
+        let Some(version) = after["metadata"]["resourceVersion"].as_str() else {
+            return;
+        };
+        let uid = after["metadata"]["uid"].as_str().unwrap();
+        uid.clone_into(&mut self.previous_uid);
+
+        let path = self.cluster.path(&target);
+        let was_created = !before.is_ok();
+        if was_created && !path.contains("/namespaces/") {
+            self.cluster_scoped.push(target);
         }
+        self.first_versions
+            .entry(path)
+            .or_insert_with(|| version.to_owned());
     }
 
-    fn send(&self, step: &Step, address: &Value, dry_run: bool) -> Answer {
-        let actor = Actor::named(step.r#as.as_deref().unwrap_or("admin"));
-        let actor = Actor {
-            manager: step.manager.as_deref().unwrap_or(actor.manager),
-            ..actor
-        };
-        let body = match step.r#do {
-            Verb::KubectlApply => {
-                let flags = step
-                    .flags
-                    .iter()
-                    .map(String::as_str)
-                    .chain(dry_run.then_some("--dry-run=server"));
-                return kubectl::apply(self.cluster, actor, &self.namespace, flags, &step.object);
+    /// No call tells what the watches of the guard and of the API server have seen, but a dry run shows it. So this
+    /// repeats the step as a dry run until it gets the expected answer. Only the real call is judged.
+    fn await_caches(&self, step: &ScenarioStep, target: &Value) {
+        let expected = step.expectation(self.side);
+        // A conflict depends on no watch, and kubectl's `--force` has no dry run.
+        if expected.wants_conflict() || step.flags.iter().any(|flag| flag == "--force") {
+            return;
+        }
+        holds_within(LONGEST_LAG, || {
+            let dry_run = true;
+            let answer = self.send(step, target, dry_run);
+            expected.check_answer(&answer).is_ok()
+        });
+    }
+
+    fn send(&self, step: &ScenarioStep, target: &Value, dry_run: bool) -> Answer {
+        let actor = step.actor();
+        if step.verb == Verb::KubectlApply {
+            let mut flags: Vec<&str> = step.flags.iter().map(String::as_str).collect();
+            if dry_run {
+                flags.push("--dry-run=server");
             }
-            Verb::Delete => step.options.as_ref(),
-            _ => step.ops.as_ref().or(Some(&step.object)),
+            return kubectl::apply(self.cluster, actor, &self.namespace, &flags, &step.object);
+        }
+        let write = Write {
+            verb: step.verb,
+            actor,
+            dry_run,
+            subresource: &step.subresource,
+            body: step.body(),
         };
-        self.cluster.write(
-            Write {
-                verb: step.r#do,
-                actor,
-                dry_run,
-                subresource: &step.subresource,
-                body,
-            },
-            address,
-        )
+        self.cluster.write(write, target)
     }
 }
