@@ -35,9 +35,3 @@ fn all_hold_on_the_newest_kubernetes() {
 fn all_hold_on_the_oldest_supported_kubernetes() {
     play_both_sides(Some(Cluster::versions()[0]), "");
 }
-
-#[test]
-#[ignore = "needs a control plane"]
-fn the_core_holds_on_kubernetes_1_21() {
-    play_both_sides(Some("1.21.2"), "core");
-}

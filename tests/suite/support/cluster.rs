@@ -178,22 +178,18 @@ impl Cluster {
         if route == "validate" {
             operations.push("DELETE");
         }
-        let mut webhook = json!({
+        let webhook = json!({
             "name": format!("{route}.gitops-guard.io"),
             "admissionReviewVersions": ["v1"],
             "sideEffects": "NoneOnDryRun",
             "failurePolicy": "Fail",
             "rules": [{"operations": operations, "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]}],
+            "matchConditions": [{"name": "guarded", "expression": "!('unguarded' in request.userInfo.groups)"}],
             "clientConfig": {
                 "url": format!("{}/{route}", guard.url),
                 "caBundle": BASE64_STANDARD.encode(guard.authority.pem()),
             },
         });
-        // Match conditions are on by default since Kubernetes 1.28.
-        if self.minor >= 28 {
-            let expression = "!('unguarded' in request.userInfo.groups)";
-            webhook["matchConditions"] = json!([{"name": "guarded", "expression": expression}]);
-        }
         json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": format!("{kind}WebhookConfiguration"),
