@@ -1,5 +1,8 @@
 //! Argo CD's application controller and repository server, reading Git repositories on this machine.
+//!
+//! There is no API server of Argo CD's own, so a test drives an Application by patching it.
 
+use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
@@ -7,13 +10,15 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::common::{merge_patch, with};
 use super::git::Repository;
-use crate::support::kubelet::fetch;
 use crate::support::{
-    ADMIN, Cluster, Process, Verb, free_port, holds_within, save, tool, yaml, yaml_documents,
+    ADMIN, Cluster, Process, Verb, answers_with, assert_has, free_port, holds_within, items, save,
+    tool, yaml, yaml_documents,
 };
 
-const PATIENCE: Duration = Duration::from_mins(4);
+const TIMEOUT: Duration = Duration::from_mins(4);
+/// The least that Argo CD's controller needs in the cluster, beside its CRDs.
 const SETUP: &str = "
 {apiVersion: v1, kind: Namespace, metadata: {name: argocd}}
 ---
@@ -34,8 +39,9 @@ const SETUP: &str = "
 
 pub struct Argo<'a> {
     pub cluster: &'a Cluster,
-    pub controller: Process,
-    _helpers: [Process; 2],
+    controller: Process,
+    _repo_server: Process,
+    _redis: Process,
     folder: TempDir,
 }
 
@@ -46,78 +52,63 @@ impl<'a> Argo<'a> {
             "Argo CD's controller listens on every interface, so run this by scripts/end-to-end, which leaves it one"
         );
         for kind in ["Application", "AppProject"] {
-            cluster.settle(&cluster.apply(&open_crd(kind)));
+            let crd = cluster.apply(&schemaless_crd(kind));
+            cluster.settle(&crd);
         }
-        yaml_documents(SETUP)
-            .iter()
-            .for_each(|object| drop(cluster.apply(object)));
-        let account = cluster.service_account_kubeconfig("argocd", "argocd-application-controller");
-        let mut kubeconfig = yaml(&std::fs::read_to_string(account).unwrap());
-        kubeconfig["contexts"][0]["context"]["namespace"] = json!("argocd");
+        for object in yaml_documents(SETUP) {
+            cluster.apply(&object);
+        }
         let folder = tempfile::tempdir().unwrap();
-        save(folder.path(), "kubeconfig", &kubeconfig);
+        write_kubeconfig(cluster, folder.path());
 
-        let [cache, repository, repository_health, health] =
-            [(); 4].map(|()| free_port().to_string());
-        let flags = ["--bind", "127.0.0.1", "--port", &cache, "--save", ""];
-        let mut redis = Process::start(
-            tool("redis-server", None)
-                .current_dir(folder.path())
-                .args(flags),
+        let redis_address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+        let redis = start_redis(redis_address, folder.path());
+
+        let repo_server_port = free_port();
+        let mut command = component("argocd-repo-server", folder.path(), redis_address);
+        command
+            .arg(format!("--port={repo_server_port}"))
+            .arg("--address=127.0.0.1")
+            .arg("--metrics-address=127.0.0.1")
+            .arg("--disable-tls");
+        let repo_server = start_component(command);
+
+        let mut command = component(
+            "argocd-application-controller",
+            folder.path(),
+            redis_address,
         );
-        let cache = format!("127.0.0.1:{cache}");
-        redis.await_ready(|| std::net::TcpStream::connect(&cache).is_ok());
-        let start = |name: &str, health: &str, flags: &[&str]| {
-            let mut command = component(name, folder.path());
-            let mut process = Process::start(
-                command
-                    .args(["--redis", &cache, "--metrics-port", health])
-                    .args(flags),
-            );
-            let health = format!("127.0.0.1:{health}").parse().unwrap();
-            process.await_ready(|| fetch(health, "/healthz").is_some_and(|(code, _)| code == 200));
-            process
-        };
-        let flags = [
-            "--disable-tls",
-            "--address=127.0.0.1",
-            "--metrics-address=127.0.0.1",
-            "--port",
-            &repository,
-        ];
-        let repository_server = start("argocd-repo-server", &repository_health, &flags);
-        let repository = format!("--repo-server=127.0.0.1:{repository}");
-        let flags = [
-            "--namespace=argocd",
-            &repository,
-            "--repo-server-plaintext",
-            "--app-resync=3600",
-        ];
-        let controller = start("argocd-application-controller", &health, &flags);
+        command
+            .arg("--namespace=argocd")
+            .arg(format!("--repo-server=127.0.0.1:{repo_server_port}"))
+            .arg("--repo-server-plaintext")
+            .arg("--app-resync=3600");
         Self {
             cluster,
-            controller,
-            _helpers: [redis, repository_server],
+            controller: start_component(command),
+            _repo_server: repo_server,
+            _redis: redis,
             folder,
         }
     }
 
-    /// An Application with a repository and a namespace of its name. `patch` is merged into it, in YAML.
+    /// Creates an Application, with a repository and a namespace of its name. `patch` is YAML, and is merged into it.
     pub fn app(&self, name: &str, patch: &str) -> App<'_> {
         let repository = Repository::init(self.folder.path().join("git").join(name));
-        let mut manifest = json!({
-            "apiVersion": "argoproj.io/v1alpha1", "kind": "Application",
+        let manifest = json!({
+            "apiVersion": "argoproj.io/v1alpha1",
+            "kind": "Application",
             "metadata": {"name": name, "namespace": "argocd", "finalizers": ["resources-finalizer.argocd.argoproj.io"]},
             "spec": {
-                "project": "default", "source": {"repoURL": format!("file://{}", repository.path.display()), "path": "."},
+                "project": "default",
+                "source": {"repoURL": format!("file://{}", repository.path.display()), "path": "."},
                 "destination": {"server": "https://kubernetes.default.svc", "namespace": name},
             },
         });
-        json_patch::merge(&mut manifest, &yaml(patch));
         let app = App {
             argo: self,
             name: name.to_owned(),
-            manifest,
+            manifest: with(manifest, patch),
             repository,
         };
         app.commit(&[]);
@@ -127,163 +118,201 @@ impl<'a> Argo<'a> {
     }
 }
 
-/// The program holds every component, and has no CRDs to give.
-fn open_crd(kind: &str) -> Value {
+/// The program `argocd` holds every component, but cannot print its CRDs. So these take any fields.
+fn schemaless_crd(kind: &str) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("{plural}.argoproj.io")},
-        "spec": {"group": "argoproj.io", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [{
-            "name": "v1alpha1", "served": true, "storage": true,
-            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
-        }]},
+        "spec": {
+            "group": "argoproj.io",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{
+                "name": "v1alpha1",
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            }],
+        },
     })
 }
 
-fn component(name: &str, folder: &Path) -> Command {
+/// The controller runs under its own service account, since the guard knows Argo CD by that name.
+fn write_kubeconfig(cluster: &Cluster, folder: &Path) {
+    let path = cluster.service_account_kubeconfig("argocd", "argocd-application-controller");
+    let mut kubeconfig = yaml(&std::fs::read_to_string(path).unwrap());
+    kubeconfig["contexts"][0]["context"]["namespace"] = json!("argocd");
+    save(folder, "kubeconfig", &kubeconfig);
+}
+
+fn start_redis(address: SocketAddr, folder: &Path) -> Process {
+    let mut command = tool("redis-server", None);
+    command
+        .current_dir(folder)
+        .args(["--bind", &address.ip().to_string()])
+        .args(["--port", &address.port().to_string()])
+        .args(["--save", ""]);
+    let mut redis = Process::start(&mut command);
+    redis.await_ready(|| TcpStream::connect(address).is_ok());
+    redis
+}
+
+/// The command of one component of Argo CD, which keeps all its files in `folder`.
+fn component(name: &str, folder: &Path, redis: SocketAddr) -> Command {
     let mut command = tool("argocd", None);
     command
-        .envs([
-            ("ARGOCD_BINARY_NAME", name),
-            ("ARGOCD_FAKE_IN_CLUSTER", "true"),
-            ("ARGOCD_GPG_ENABLED", "false"),
-        ])
+        .env("ARGOCD_BINARY_NAME", name)
+        .env("ARGOCD_FAKE_IN_CLUSTER", "true")
+        .env("ARGOCD_GPG_ENABLED", "false")
         .env("GRPC_ENABLE_TXT_SERVICE_CONFIG", "false")
-        .envs(["HOME", "TMPDIR", "ARGOCD_PLUGINSOCKFILEPATH"].map(|variable| (variable, folder)))
-        .envs([
-            ("KUBECONFIG", folder.join("kubeconfig")),
-            ("ARGOCD_ASK_PASS_SOCK", folder.join("ask.sock")),
-        ]);
+        .env("HOME", folder)
+        .env("TMPDIR", folder)
+        .env("ARGOCD_PLUGINSOCKFILEPATH", folder)
+        .env("ARGOCD_ASK_PASS_SOCK", folder.join("ask.sock"))
+        .env("KUBECONFIG", folder.join("kubeconfig"))
+        .arg(format!("--redis={redis}"));
     command
 }
 
+/// Starts a component, and waits for the health check that it serves beside its metrics.
+fn start_component(mut command: Command) -> Process {
+    let metrics = SocketAddr::from(([127, 0, 0, 1], free_port()));
+    command.arg(format!("--metrics-port={}", metrics.port()));
+    let mut process = Process::start(&mut command);
+    process.await_ready(|| answers_with(metrics, "/healthz", 200));
+    process
+}
+
+/// An Argo CD Application, and the repository that it syncs.
 pub struct App<'a> {
     pub argo: &'a Argo<'a>,
+    /// The name of the Application, of its repository and of its objects' namespace.
     pub name: String,
     pub manifest: Value,
     pub repository: Repository,
-}
-
-/// How a sync ended.
-#[derive(Debug)]
-pub struct Operation {
-    pub phase: String,
-    /// The messages of the operation and of each of its objects.
-    pub text: String,
-}
-
-impl Operation {
-    #[track_caller]
-    pub fn succeeded(&self) {
-        assert_eq!(self.phase, "Succeeded", "{}", self.text);
-    }
-
-    #[track_caller]
-    pub fn failed(&self, parts: &[&str]) {
-        assert_eq!(self.phase, "Failed", "{}", self.text);
-        crate::support::assert_has(&self.text, parts);
-    }
 }
 
 impl App<'_> {
     /// Makes `objects` all that Git holds, beside a `ConfigMap` that keeps it from being empty. Returns the revision.
     pub fn commit(&self, objects: &[Value]) -> String {
         let anchor = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: anchor}}");
-        self.repository
-            .write("all.yaml", [&anchor].into_iter().chain(objects));
+        let all = std::iter::once(&anchor).chain(objects);
+        self.repository.write("all.yaml", all);
         self.repository.commit()
     }
 
-    /// Commits, and starts a sync that prunes, with the Application's sync options.
+    /// Commits `objects`, and starts a sync that prunes and has the Application's sync options.
     pub fn start_sync(&self, objects: &[Value]) {
+        let revision = self.commit(objects);
         let options = &self.manifest["spec"]["syncPolicy"]["syncOptions"];
-        let sync = json!({"revision": self.commit(objects), "prune": true, "syncOptions": options});
-        self.patch(&json!({"operation": {"sync": sync}, "status": {"operationState": null}}));
+        self.patch(&json!({
+            "operation": {"sync": {"revision": revision, "prune": true, "syncOptions": options}},
+            "status": {"operationState": null},
+        }));
     }
 
+    /// As [`Self::start_sync`], and waits for the sync to end.
     #[must_use]
     #[track_caller]
-    pub fn sync(&self, objects: &[Value]) -> Operation {
+    pub fn sync(&self, objects: &[Value]) -> SyncResult {
         self.start_sync(objects);
-        let has_ended = |app: &Value| {
-            app["operation"].is_null() && app["status"]["operationState"]["finishedAt"].is_string()
-        };
-        let state = self.await_that("its sync ends", has_ended)["status"]["operationState"].take();
-        let results = state["syncResult"]["resources"]
-            .as_array()
-            .into_iter()
-            .flatten();
-        let messages = Vec::from_iter(
-            [&state]
-                .into_iter()
-                .chain(results)
-                .filter_map(|part| part["message"].as_str()),
-        );
-        Operation {
-            phase: state["phase"].as_str().unwrap().to_owned(),
-            text: messages.join("\n"),
-        }
+        let live = self.await_that("its sync ends", |live| {
+            live["operation"].is_null()
+                && live["status"]["operationState"]["finishedAt"].is_string()
+        });
+        SyncResult::from_operation_state(&live["status"]["operationState"])
     }
 
-    /// Has Argo CD compare the last commit with the cluster, and returns `Synced` or `OutOfSync`.
+    /// Has Argo CD compare the last commit with the cluster, and returns `Synced`, `OutOfSync` or `Unknown`.
     #[track_caller]
     pub fn compare(&self) -> String {
+        // Argo CD removes this annotation once it has compared.
         const REFRESH: &str = "argocd.argoproj.io/refresh";
         self.patch(&json!({"metadata": {"annotations": {REFRESH: "hard"}}}));
-        let app = self.await_that("it is refreshed", |app| {
-            app["metadata"]["annotations"][REFRESH].is_null()
+        let live = self.await_that("it is refreshed", |live| {
+            live["metadata"]["annotations"][REFRESH].is_null()
         });
-        app["status"]["sync"]["status"].as_str().unwrap().to_owned()
+        let status = live["status"]["sync"]["status"].as_str().unwrap();
+        status.to_owned()
     }
 
     pub fn delete(&self) {
-        self.argo
-            .cluster
-            .write(Verb::Delete.by(ADMIN), &self.manifest)
-            .ok();
+        let cluster = self.argo.cluster;
+        cluster.write(Verb::Delete.by(ADMIN), &self.manifest).ok();
     }
 
     /// Lets a deleted Application go without its objects, and applies it again.
     pub fn recreate(&self) {
         self.patch(&json!({"metadata": {"finalizers": null}}));
-        self.await_that("it is gone", |app| app["code"] == 404);
+        self.await_that("it is gone", |live| live["code"] == 404);
         self.argo.cluster.apply(&self.manifest);
     }
 
-    /// Returns the Application as it then is.
+    pub fn patch(&self, patch: &Value) {
+        merge_patch(self.argo.cluster, &self.manifest, patch);
+    }
+
+    /// Waits until `holds` is true of the live Application, and returns that.
     #[track_caller]
     pub fn await_that(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        let mut app = Value::Null;
-        let held = holds_within(PATIENCE, || {
-            app = self.argo.cluster.read(&self.manifest).body;
-            holds(&app)
+        let mut live = Value::Null;
+        let held = holds_within(TIMEOUT, || {
+            live = self.argo.cluster.read(&self.manifest).body;
+            holds(&live)
         });
         assert!(
             held,
             "{}: gave up waiting until {what}: {}\n{}",
             self.name,
-            app["status"],
+            live["status"],
             self.last_log_lines()
         );
-        app
+        live
     }
 
     fn last_log_lines(&self) -> String {
         let log = self.argo.controller.log();
-        let lines = Vec::from_iter(log.lines().filter(|line| line.contains(&self.name)));
-        lines[lines.len().saturating_sub(8)..].join("\n")
+        let lines: Vec<&str> = log
+            .lines()
+            .filter(|line| line.contains(&self.name))
+            .collect();
+        let first_shown = lines.len().saturating_sub(8);
+        lines[first_shown..].join("\n")
+    }
+}
+
+/// How a sync ended.
+#[derive(Debug)]
+pub struct SyncResult {
+    pub phase: String,
+    /// The messages of the operation and of each of its objects.
+    pub text: String,
+}
+
+impl SyncResult {
+    fn from_operation_state(state: &Value) -> Self {
+        let resources = items(&state["syncResult"]["resources"]);
+        let messages: Vec<&str> = std::iter::once(state)
+            .chain(resources)
+            .filter_map(|part| part["message"].as_str())
+            .collect();
+        Self {
+            phase: state["phase"].as_str().unwrap().to_owned(),
+            text: messages.join("\n"),
+        }
     }
 
-    pub fn patch(&self, patch: &Value) {
-        let cluster = self.argo.cluster;
-        cluster
-            .call(
-                ADMIN,
-                "PATCH",
-                &cluster.path(&self.manifest),
-                "application/merge-patch+json",
-                patch,
-            )
-            .ok();
+    #[track_caller]
+    pub fn succeeded(&self) {
+        assert_eq!(self.phase, "Succeeded", "{}", self.text);
+    }
+
+    /// Asserts that the sync failed, and that its messages have each of `parts`.
+    #[track_caller]
+    pub fn failed(&self, parts: &[&str]) {
+        assert_eq!(self.phase, "Failed", "{}", self.text);
+        assert_has(&self.text, parts);
     }
 }

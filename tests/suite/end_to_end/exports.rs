@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::argo::Argo;
-use super::site::{assert_still_bound, await_bound, claim, with};
+use super::common::{DEFAULTS, assert_still_bound, await_bound, claim, with};
 use crate::support::kubelet::Release;
 use crate::support::{ADMIN, Actor, Cluster, Disk, FLUX, Verb, assert_has, eventually};
 
@@ -24,7 +24,7 @@ fn exported(disk: &Disk, name: &str) -> Value {
 }
 
 /// Binds a volume that Flux has applied.
-fn lay(cluster: &Cluster, name: &str) -> (Disk, Value) {
+fn bind_applied_volume(cluster: &Cluster, name: &str) -> (Disk, Value) {
     let disk = Disk::new();
     cluster.namespace(name);
     for object in [reserved(&disk, name), claim(name)] {
@@ -37,13 +37,14 @@ fn lay(cluster: &Cluster, name: &str) -> (Disk, Value) {
 #[ignore = "needs scripts/end-to-end"]
 fn an_exported_volume_is_synced_and_its_folder_survives() {
     let cluster = Cluster::start();
-    let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
-    let (disk, bound) = lay(&cluster, "applied");
+    let _controllers = cluster.controllers();
+    let argo = Argo::start(&cluster);
+    let (disk, bound) = bind_applied_volume(&cluster, "applied");
     cluster
         .write(Verb::Apply.by(FLUX), &exported(&disk, "applied"))
         .refused(409, "Conflict", &["has been modified"]);
 
-    let release = Release::install(&cluster, "webhook: {timeoutSeconds: 25}");
+    let release = Release::install(&cluster, DEFAULTS);
     let [_pod] = release.start();
     let answer = cluster.write(Verb::Apply.by(FLUX), &exported(&disk, "applied"));
     assert_has(&answer.guard_warnings(), &["resourceVersion", "claimRef"]);
@@ -76,7 +77,7 @@ fn an_exported_volume_is_synced_and_its_folder_survives() {
     }
 
     // The uid does destroy a volume where it is stored, and by then the binder has seen all the writes above.
-    let (doomed, _) = lay(&cluster, "doomed");
+    let (doomed, _) = bind_applied_volume(&cluster, "doomed");
     let mut stored = doomed.volume("doomed", "doomed");
     stored["spec"]["claimRef"] = json!({"uid": OLD_UID});
     cluster.write(Verb::Patch.by(ADMIN), &stored).ok();

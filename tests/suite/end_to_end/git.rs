@@ -1,7 +1,7 @@
-//! Git repositories on this machine, and a server for a tool that clones only over HTTP.
+//! Git repositories on this machine for Argo CD and Flux to sync, and a server for Flux, which clones only over HTTP.
 
 use std::io::Write;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -22,13 +22,11 @@ impl Repository {
         repository
     }
 
+    /// Replaces `file` with these objects, each as a YAML document.
     pub fn write<'a>(&self, file: &str, objects: impl IntoIterator<Item = &'a Value>) {
-        let documents = Vec::from_iter(objects.into_iter().map(Value::to_string));
-        save(
-            &self.path,
-            file,
-            &format!("---\n{}\n", documents.join("\n---\n")),
-        );
+        let documents: Vec<String> = objects.into_iter().map(Value::to_string).collect();
+        let text = format!("---\n{}\n", documents.join("\n---\n"));
+        save(&self.path, file, &text);
     }
 
     /// Commits every file, and returns the revision.
@@ -39,15 +37,18 @@ impl Repository {
     }
 
     fn git(&self, arguments: &[&str]) -> String {
-        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
-        run(git(&self.path).args(identity).args(arguments), "").ok()
+        let mut git = git_in(&self.path);
+        git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
+        git.args(arguments);
+        run(&mut git, "").ok()
     }
 }
 
-fn git(folder: &Path) -> Command {
+/// git, with none of the user's own settings.
+fn git_in(folder: &Path) -> Command {
     let mut git = Command::new("git");
-    git.current_dir(folder)
-        .env("GIT_CONFIG_GLOBAL", "/dev/null");
+    git.current_dir(folder);
+    git.env("GIT_CONFIG_GLOBAL", "/dev/null");
     git
 }
 
@@ -55,31 +56,42 @@ fn git(folder: &Path) -> Command {
 pub fn serve(folder: PathBuf) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    mock::serve(listener, move |mut stream| {
-        let Some(request) = Request::read(&stream) else {
-            return;
-        };
-        let mut upload = git(&folder);
-        upload.args([
-            "upload-pack",
-            "--stateless-rpc",
-            request.line.split('/').nth(1).unwrap(),
-        ]);
-        let (content, preamble) = if request.line.starts_with("GET") {
-            upload.arg("--advertise-refs");
-            ("advertisement", "001e# service=git-upload-pack\n0000")
-        } else {
-            ("result", "")
-        };
-        let mut input = tempfile::NamedTempFile::new().unwrap();
-        input.write_all(request.body.as_bytes()).unwrap();
-        let Ok(output) = upload.stdin(input.reopen().unwrap()).output() else {
-            return;
-        };
-        let head =
-            "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/x-git-upload-pack";
-        let _ = write!(stream, "{head}-{content}\r\n\r\n{preamble}")
-            .and_then(|()| stream.write_all(&output.stdout));
+    mock::serve(listener, move |stream| {
+        // The client may hang up, and the test may have ended and removed the folder.
+        let _ = answer_fetch(stream, &folder);
     });
     address
+}
+
+/// Answers one request of Git's smart HTTP protocol: a GET for the list of refs, or a POST for the objects.
+fn answer_fetch(mut stream: TcpStream, folder: &Path) -> std::io::Result<()> {
+    let Some(request) = Request::read(&stream) else {
+        return Ok(());
+    };
+    let repository_name = request.line.split('/').nth(1).unwrap();
+    let lists_refs = request.line.starts_with("GET");
+
+    let mut upload_pack = git_in(folder);
+    upload_pack.args(["upload-pack", "--stateless-rpc", repository_name]);
+    if lists_refs {
+        upload_pack.arg("--advertise-refs");
+    }
+    // The output is binary, so it cannot go through `run`.
+    let mut input = tempfile::NamedTempFile::new()?;
+    input.write_all(request.body.as_bytes())?;
+    let output = upload_pack.stdin(input.reopen()?).output()?;
+
+    let content = if lists_refs {
+        "advertisement"
+    } else {
+        "result"
+    };
+    write!(
+        stream,
+        "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/x-git-upload-pack-{content}\r\n\r\n"
+    )?;
+    if lists_refs {
+        write!(stream, "001e# service=git-upload-pack\n0000")?;
+    }
+    stream.write_all(&output.stdout)
 }

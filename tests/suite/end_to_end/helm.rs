@@ -3,12 +3,12 @@
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::site::{assert_still_bound, await_bound, claim, with};
+use super::common::{assert_still_bound, await_bound, claim, with};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, Disk, Outcome, assert_has, eventually, run, save, yaml};
 
 /// A release with one bound claim.
-struct Installed<'a> {
+struct ReleaseWithData<'a> {
     cluster: &'a Cluster,
     name: &'a str,
     chart: TempDir,
@@ -16,8 +16,8 @@ struct Installed<'a> {
     bound: Value,
 }
 
-impl<'a> Installed<'a> {
-    fn new(cluster: &'a Cluster, name: &'a str) -> Self {
+impl<'a> ReleaseWithData<'a> {
+    fn install(cluster: &'a Cluster, name: &'a str) -> Self {
         let mut release = Self {
             cluster,
             name,
@@ -37,6 +37,7 @@ impl<'a> Installed<'a> {
         release
     }
 
+    /// Installs or upgrades the release, with `patch` merged into its claim.
     fn upgrade(&self, patch: &str) -> Outcome {
         save(
             self.chart.path(),
@@ -67,12 +68,12 @@ impl<'a> Installed<'a> {
     }
 
     #[track_caller]
-    fn is_intact(&self) {
+    fn assert_intact(&self) {
         assert_still_bound(self.cluster, &self.bound);
         assert!(self.disk.has_data());
     }
 
-    fn is_lost(&self) {
+    fn await_data_destroyed(&self) {
         eventually(&format!("the data of {} is destroyed", self.name), || {
             !self.disk.has_data()
         });
@@ -86,31 +87,33 @@ const RENAMED: &str = "metadata: {name: data-v2}";
 fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
-    let [renamed, uninstalled] =
-        ["bare-renamed", "bare-uninstalled"].map(|name| Installed::new(&cluster, name));
+    let renamed = ReleaseWithData::install(&cluster, "bare-renamed");
+    let uninstalled = ReleaseWithData::install(&cluster, "bare-uninstalled");
     renamed.upgrade(RENAMED).ok();
     uninstalled.uninstall().ok();
-    [renamed, uninstalled].iter().for_each(Installed::is_lost);
+    renamed.await_data_destroyed();
+    uninstalled.await_data_destroyed();
 
     let values = "{config: {managers: {presets: [helm]}, deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
     let release = Release::install(&cluster, values);
     let [mut pod] = release.start();
-    let [renamed, uninstalled, allowed, unwatched] =
-        ["renamed", "uninstalled", "allowed", "unwatched"]
-            .map(|name| Installed::new(&cluster, name));
+    let renamed = ReleaseWithData::install(&cluster, "renamed");
+    let uninstalled = ReleaseWithData::install(&cluster, "uninstalled");
+    let allowed = ReleaseWithData::install(&cluster, "allowed");
+    let unwatched = ReleaseWithData::install(&cluster, "unwatched");
 
     assert_has(
         &renamed.upgrade(RENAMED).exits(1).stderr,
         &["gitops-guard: ", "gitops-guard.io/deletions"],
     );
-    renamed.is_intact();
+    renamed.assert_intact();
 
     // Helm hides the text of this refusal, so the guard's own trace must show it.
     assert_has(
         &uninstalled.uninstall().exits(1).stderr,
         &["failed to delete release"],
     );
-    uninstalled.is_intact();
+    uninstalled.assert_intact();
     eventually("the refusal is an Event", || {
         cluster
             .get("/api/v1/namespaces/uninstalled/events")
@@ -122,13 +125,13 @@ fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
     allowed
         .upgrade("metadata: {annotations: {gitops-guard.io/deletions: allow}}")
         .ok();
-    allowed.is_intact();
+    allowed.assert_intact();
     allowed.uninstall().ok();
-    allowed.is_lost();
+    allowed.await_data_destroyed();
 
     pod.process.kill();
     unwatched.uninstall().exits(1);
-    unwatched.is_intact();
+    unwatched.assert_intact();
     run(
         cluster
             .client("helm")
@@ -146,7 +149,7 @@ fn a_rollback_mends_a_release_that_is_stuck_uninstalling() {
     let values = "{config: {managers: {presets: [helm]}, deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
     let release = Release::install(&cluster, values);
     let [_pod] = release.start();
-    let stuck = Installed::new(&cluster, "stuck");
+    let stuck = ReleaseWithData::install(&cluster, "stuck");
     let settings =
         yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: stuck}}");
     save(stuck.chart.path(), "templates/settings.yaml", &settings);
@@ -167,11 +170,11 @@ fn a_rollback_mends_a_release_that_is_stuck_uninstalling() {
         &["has no deployed releases"],
     );
 
-    // With no revision, it would go to the one before.
+    // With no revision, Helm would roll back to the one before.
     stuck.helm(&["rollback", "app", "2"]).ok();
     cluster.read(&settings).ok();
     stuck.upgrade("metadata: {labels: {next: upgrade}}").ok();
-    stuck.is_intact();
+    stuck.assert_intact();
 }
 
 #[test]
@@ -183,7 +186,9 @@ fn under_the_profile_a_failed_install_cleans_up_and_can_be_tried_again() {
         "{profile: protect, config: {managers: {presets: [helm]}}, webhook: {timeoutSeconds: 25}}";
     let release = Release::install(&cluster, values);
     let [_pod] = release.start();
-    let (chart, disks) = (tempfile::tempdir().unwrap(), [Disk::new(), Disk::new()]);
+    let chart = tempfile::tempdir().unwrap();
+    let first_disk = Disk::new();
+    let second_disk = Disk::new();
     let install = |timeout| {
         let arguments = [
             "install",
@@ -197,7 +202,7 @@ fn under_the_profile_a_failed_install_cleans_up_and_can_be_tried_again() {
         run(cluster.client("helm").args(arguments).arg(chart.path()), "")
     };
     cluster.namespace("shop");
-    let first = cluster.apply(&disks[0].volume("first", "shop"));
+    let first = cluster.apply(&first_disk.volume("first", "shop"));
     save(
         chart.path(),
         "Chart.yaml",
@@ -213,7 +218,7 @@ fn under_the_profile_a_failed_install_cleans_up_and_can_be_tried_again() {
         cluster.read(&first).ok()["status"]["phase"] == "Released"
     });
 
-    cluster.apply(&disks[1].volume("second", "shop"));
+    cluster.apply(&second_disk.volume("second", "shop"));
     std::fs::remove_file(chart.path().join("templates/pod.yaml")).unwrap();
     install("2m").ok();
     await_bound(&cluster, "second");
@@ -221,5 +226,5 @@ fn under_the_profile_a_failed_install_cleans_up_and_can_be_tried_again() {
         cluster.read(&first).ok()["spec"]["persistentVolumeReclaimPolicy"],
         "Retain"
     );
-    assert!(disks[0].has_data());
+    assert!(first_disk.has_data());
 }

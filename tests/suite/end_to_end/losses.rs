@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::argo::{App, Argo};
-use super::site::{assert_still_bound, await_bound, claim, in_parallel, with};
+use super::common::{assert_still_bound, await_bound, claim, in_parallel, with};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, Disk, assert_has, eventually, yaml};
 
@@ -31,6 +31,7 @@ const LOSSES: [Loss; 7] = [
 ];
 
 impl Loss {
+    /// What Git holds at first.
     fn before(self, name: &str) -> Value {
         let with_options = |options: &str| {
             with(
@@ -60,7 +61,7 @@ impl Loss {
         }
     }
 
-    /// What Git holds next. `None` if the Application is deleted.
+    /// What Git holds next. There is no next commit if the Application itself is deleted.
     fn after(self, name: &str) -> Option<Vec<Value>> {
         let changed = |patch| Some(vec![with(self.before(name), patch)]);
         match self {
@@ -74,21 +75,19 @@ impl Loss {
     }
 }
 
-/// An Application whose volume is bound.
-struct Stake<'a> {
+/// An Application whose claim is bound, and which is set up for one loss.
+struct AppWithData<'a> {
     loss: Loss,
     app: App<'a>,
     disk: Disk,
     claim: Value,
 }
 
-impl<'a> Stake<'a> {
-    fn lay(argo: &'a Argo, loss: Loss, prefix: &str) -> Self {
-        let (cluster, name, disk) = (
-            argo.cluster,
-            format!("{prefix}-{loss:?}").to_lowercase(),
-            Disk::new(),
-        );
+impl<'a> AppWithData<'a> {
+    fn deploy(argo: &'a Argo, loss: Loss, prefix: &str) -> Self {
+        let cluster = argo.cluster;
+        let name = format!("{prefix}-{loss:?}").to_lowercase();
+        let disk = Disk::new();
         cluster.apply(&disk.volume(&name, &name));
         let app = argo.app(&name, "{}");
         if matches!(loss, Loss::NamespacePruned) {
@@ -109,7 +108,7 @@ impl<'a> Stake<'a> {
         }
     }
 
-    fn is_lost(&self) {
+    fn assert_loss_destroys_data(&self) {
         match self.loss.after(&self.app.name) {
             Some(objects) => self.app.start_sync(&objects),
             None => self.app.delete(),
@@ -119,7 +118,7 @@ impl<'a> Stake<'a> {
     }
 
     /// Returns what Argo CD shows its user.
-    fn is_refused(&self) -> String {
+    fn assert_loss_is_refused(&self) -> String {
         let shown = if let Some(objects) = self.loss.after(&self.app.name) {
             let operation = self.app.sync(&objects);
             operation.failed(&[]);
@@ -127,9 +126,10 @@ impl<'a> Stake<'a> {
         } else {
             self.app.delete();
             let conditions = |app: &Value| app["status"]["conditions"].to_string();
-            conditions(&self.app.await_that("its deletion fails", |app| {
-                conditions(app).contains("DeletionError")
-            }))
+            let live = self.app.await_that("its deletion fails", |live| {
+                conditions(live).contains("DeletionError")
+            });
+            conditions(&live)
         };
         self.app.argo.cluster.await_collection();
         assert_still_bound(self.app.argo.cluster, &self.claim);
@@ -138,8 +138,8 @@ impl<'a> Stake<'a> {
     }
 }
 
-/// What holds no data goes as ever.
-fn prunes_a_config_map(argo: &Argo, name: &str) {
+/// An object that holds no data must be pruned as it is without the guard.
+fn assert_config_map_is_pruned(argo: &Argo, name: &str) {
     let spare = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "spare", "namespace": name}});
     let app = argo.app(name, "{}");
     app.sync(std::slice::from_ref(&spare)).succeeded();
@@ -152,48 +152,53 @@ fn prunes_a_config_map(argo: &Argo, name: &str) {
 #[ignore = "needs scripts/end-to-end"]
 fn all_seven_destroy_the_volume_without_the_guard() {
     let cluster = Cluster::start();
-    let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
-    in_parallel(&LOSSES, |loss| Stake::lay(&argo, *loss, "bare").is_lost());
+    let _controllers = cluster.controllers();
+    let argo = Argo::start(&cluster);
+    in_parallel(&LOSSES, |loss| {
+        AppWithData::deploy(&argo, *loss, "bare").assert_loss_destroys_data()
+    });
 }
 
 #[test]
 #[ignore = "needs scripts/end-to-end"]
 fn none_does_under_protect_even_while_the_guard_is_stopped() {
     let cluster = Cluster::start();
-    let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
+    let _controllers = cluster.controllers();
+    let argo = Argo::start(&cluster);
     let release = Release::install(&cluster, PROTECT);
     let [mut pod] = release.start();
     in_parallel(&LOSSES, |loss| {
-        let shown = Stake::lay(&argo, *loss, "running").is_refused();
+        let shown = AppWithData::deploy(&argo, *loss, "running").assert_loss_is_refused();
         println!("{loss:?}: {shown}");
         assert_has(&shown, &["gitops-guard: "]);
     });
-    prunes_a_config_map(&argo, "running-control");
+    assert_config_map_is_pruned(&argo, "running-control");
 
-    let stakes = in_parallel(&LOSSES, |loss| Stake::lay(&argo, *loss, "stopped"));
+    let shops = in_parallel(&LOSSES, |loss| AppWithData::deploy(&argo, *loss, "stopped"));
     pod.process.kill();
-    in_parallel(&stakes, |stake| {
+    in_parallel(&shops, |shop| {
         assert_has(
-            &stake.is_refused(),
+            &shop.assert_loss_is_refused(),
             &["failed calling webhook", "gitops-guard.io"],
         )
     });
-    prunes_a_config_map(&argo, "stopped-control");
+    assert_config_map_is_pruned(&argo, "stopped-control");
 }
 
 #[test]
 #[ignore = "needs scripts/end-to-end"]
 fn a_deletion_goes_through_once_it_is_allowed() {
     let cluster = Cluster::start();
-    let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
+    let _controllers = cluster.controllers();
+    let argo = Argo::start(&cluster);
     let release = Release::install(&cluster, PROTECT);
     let [_pod] = release.start();
-    let Stake {
+    let AppWithData {
         app,
         disk,
         claim: bound,
         ..
-    } = Stake::lay(&argo, Loss::ClaimRenamed, "allowed");
+    } = AppWithData::deploy(&argo, Loss::ClaimRenamed, "allowed");
 
     let owner = format!("Application {}", app.name);
     app.sync(&[])
@@ -213,24 +218,25 @@ fn a_deletion_goes_through_once_it_is_allowed() {
 #[ignore = "needs scripts/end-to-end"]
 fn an_application_that_is_stuck_deleting_comes_back_on_its_data() {
     let cluster = Cluster::start();
-    let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
+    let _controllers = cluster.controllers();
+    let argo = Argo::start(&cluster);
     let release = Release::install(&cluster, PROTECT);
     let [_pod] = release.start();
-    let stake = Stake::lay(&argo, Loss::ApplicationDeleted, "stuck");
+    let shop = AppWithData::deploy(&argo, Loss::ApplicationDeleted, "stuck");
     let anchor = yaml(&format!(
         "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: anchor, namespace: {}}}}}",
-        stake.app.name
+        shop.app.name
     ));
-    stake.is_refused();
+    shop.assert_loss_is_refused();
     assert_eq!(
         cluster.read(&anchor).code,
         404,
         "what holds no data is gone"
     );
 
-    stake.app.recreate();
-    stake.app.sync(&[claim(&stake.app.name)]).succeeded();
-    assert_eq!(stake.app.compare(), "Synced");
+    shop.app.recreate();
+    shop.app.sync(&[claim(&shop.app.name)]).succeeded();
+    assert_eq!(shop.app.compare(), "Synced");
     cluster.read(&anchor).ok();
-    assert_still_bound(&cluster, &stake.claim);
+    assert_still_bound(&cluster, &shop.claim);
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::argo::Argo;
-use super::site::in_parallel;
+use super::common::in_parallel;
 use crate::support::{Cluster, run, save};
 
 const SOURCES: [&str; 11] = [

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::argo::Argo;
-use super::site::{assert_still_bound, await_bound, claim, in_parallel, with};
+use super::common::{DEFAULTS, assert_still_bound, await_bound, claim, in_parallel, with};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, Disk, await_next_second, yaml};
 
@@ -72,7 +72,8 @@ fn stuck_syncs() -> Vec<Stuck> {
 #[ignore = "needs scripts/end-to-end"]
 fn stuck_syncs_go_through_and_end_synced() {
     let cluster = Cluster::start();
-    let (_controllers, argo) = (cluster.controllers(), Argo::start(&cluster));
+    let _controllers = cluster.controllers();
+    let argo = Argo::start(&cluster);
     let stuck = in_parallel(&stuck_syncs(), |case| {
         let app = argo.app(
             case.name,
@@ -104,7 +105,7 @@ fn stuck_syncs_go_through_and_end_synced() {
         (app, next, bound, disk)
     });
 
-    let release = Release::install(&cluster, "webhook: {timeoutSeconds: 25}");
+    let release = Release::install(&cluster, DEFAULTS);
     let [_pod] = release.start();
     in_parallel(&stuck, |(app, next, bound, _)| {
         app.sync(std::slice::from_ref(next)).succeeded();

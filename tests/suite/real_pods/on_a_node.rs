@@ -1,3 +1,5 @@
+//! Rollouts, upgrades and restores, with the guard running as real pods behind a real Service.
+
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
@@ -8,7 +10,8 @@ use super::throwaway::{GUARD, Throwaway};
 use super::workload::{add_claim, add_volume, database, rows_other_than, under_writes};
 use crate::support::kubelet::{MUTATING, VALIDATING};
 use crate::support::{
-    Authority, FLUX, Outcome, Verb, assert_has, eventually, holds_within, repository, run, yaml,
+    Authority, FLUX, Outcome, Verb, assert_has, eventually, holds_within, items, repository, run,
+    yaml,
 };
 
 /// The default of 3 seconds is for a node that does not also run the control plane and the test.
@@ -26,7 +29,7 @@ impl Throwaway {
         )
     }
 
-    /// Returns once the old pods are gone.
+    /// Installs or upgrades the chart of this checkout, and returns once the old pods are gone.
     #[track_caller]
     fn upgrade(&self, values: &str, flags: &[&str]) {
         self.upgrade_to(
@@ -51,18 +54,15 @@ impl Throwaway {
                     .iter()
                     .all(|pod| pod["status"]["containerStatuses"][0]["ready"] == true)
         });
-        self.guard_pods()
-            .iter()
-            .for_each(|pod| assert_eq!(pod["status"]["containerStatuses"][0]["restartCount"], 0));
+        for pod in self.guard_pods() {
+            assert_eq!(pod["status"]["containerStatuses"][0]["restartCount"], 0);
+        }
     }
 
     fn doctor_says_protected(&self) -> bool {
-        let report = self.gitops_guard("doctor --output=json");
-        let checks = yaml(&report.stdout)["checks"].take();
-        checks
-            .as_array()
-            .into_iter()
-            .flatten()
+        let report = yaml(&self.gitops_guard("doctor --output=json").stdout);
+        items(&report["checks"])
+            .iter()
             .any(|check| check["check"] == "deletions" && check["status"] == "ok")
     }
 
@@ -75,15 +75,19 @@ impl Throwaway {
         );
     }
 
-    /// Deletes at once make the API server open more connections, and so reach every replica.
+    /// The deletes are sent from several threads, so that the API server opens more connections and reaches every
+    /// replica.
     #[track_caller]
     fn assert_every_delete_is_refused(&self, claim: &Value) {
-        let delete = || {
-            self.write(Verb::Delete.by(FLUX), claim)
-                .refused(403, "Forbidden", &["gitops-guard: "])
-        };
         std::thread::scope(|scope| {
-            (0..12).for_each(|_| drop(scope.spawn(|| (0..10).for_each(|_| delete()))))
+            for _thread in 0..12 {
+                scope.spawn(|| {
+                    for _attempt in 0..10 {
+                        let answer = self.write(Verb::Delete.by(FLUX), claim);
+                        answer.refused(403, "Forbidden", &["gitops-guard: "]);
+                    }
+                });
+            }
         });
     }
 }
@@ -91,7 +95,7 @@ impl Throwaway {
 #[test]
 #[ignore = "needs scripts/real-pods"]
 fn no_write_fails_through_a_rollout_or_a_lost_pod_and_the_uninstall_leaves_nothing() {
-    let cluster = Throwaway::claim();
+    let cluster = Throwaway::connect();
     cluster.upgrade("{}", &[]);
     cluster.gitops_guard("doctor").ok();
     under_writes(&cluster, "a rollout", || {
@@ -129,7 +133,7 @@ fn no_write_fails_through_a_rollout_or_a_lost_pod_and_the_uninstall_leaves_nothi
 #[test]
 #[ignore = "needs scripts/real-pods"]
 fn no_delete_passes_once_doctor_says_protected() {
-    let cluster = Throwaway::claim();
+    let cluster = Throwaway::connect();
     cluster.upgrade("{}", &[]);
     let claim = add_claim(&cluster, "orders");
     assert!(!cluster.doctor_says_protected());
@@ -164,8 +168,9 @@ fn no_delete_passes_once_doctor_says_protected() {
 #[test]
 #[ignore = "needs scripts/real-pods"]
 fn no_write_fails_through_a_change_of_certificate_mode() {
-    let (cluster, folder) = (Throwaway::claim(), tempfile::tempdir().unwrap());
-    // It is valid from 1975, and `doctor` faults a certificate that has used most of its time.
+    let cluster = Throwaway::connect();
+    let folder = tempfile::tempdir().unwrap();
+    // The certificate is valid from 1975, and `doctor` faults a certificate that has used most of its time.
     let end = SystemTime::now() + Duration::from_hours(100 * 365 * 24);
     Authority::new().issue_until(folder.path(), &format!("{GUARD}.{GUARD}.svc"), end);
     let files = ["tls.crt", "tls.key", "ca.crt"].map(|file| {
@@ -198,7 +203,8 @@ fn no_write_fails_through_a_change_of_certificate_mode() {
 #[ignore = "needs scripts/real-pods"]
 fn no_write_fails_through_an_upgrade_from_each_release() {
     for commit in include_str!("../../released-commits").lines() {
-        let (cluster, folder) = (Throwaway::claim(), tempfile::tempdir().unwrap());
+        let cluster = Throwaway::connect();
+        let folder = tempfile::tempdir().unwrap();
         let mut export = Command::new("sh");
         export
             .args(["-c", r#"git archive "$0" charts | tar -x -C "$1""#, commit])
@@ -237,7 +243,7 @@ fn no_write_fails_through_an_upgrade_from_each_release() {
 #[test]
 #[ignore = "needs scripts/real-pods"]
 fn a_database_runs_on_its_old_files_after_a_restore_and_the_uninstall_destroys_nothing() {
-    let cluster = Throwaway::claim();
+    let cluster = Throwaway::connect();
     cluster.upgrade("profile: protect", &[]);
     cluster.gitops_guard("doctor").ok();
     let first = add_volume(&cluster, "first");

@@ -1,6 +1,8 @@
 //! The cluster that `KUBECONFIG` names, once it has proved to hold nothing of value.
+//!
+//! The tests in `on_a_node` delete namespaces and volumes, so they must never reach a real cluster by mistake.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,8 +13,11 @@ use crate::support::{
     Api, Cluster, Disk, Outcome, assert_has, client_trusting, program, run, tool, yaml,
 };
 
+/// The name of the guard's Helm release, and of its namespace.
 pub const GUARD: &str = "gitops-guard";
+/// The namespace of the application that the guard protects.
 pub const SHOP: &str = "shop";
+/// The namespaces that a new cluster of kind has.
 const SYSTEM_NAMESPACES: [&str; 5] = [
     "default",
     "kube-node-lease",
@@ -21,66 +26,89 @@ const SYSTEM_NAMESPACES: [&str; 5] = [
     "local-path-storage",
 ];
 
-/// A kubeconfig of one context, and a home that has nothing of the user's settings.
-struct Access(TempDir);
+/// A home folder that has nothing of the user's settings, but a kubeconfig with one context.
+///
+/// That file is a copy, so that a later change of the user's current context cannot lead the tests elsewhere.
+struct IsolatedHome {
+    folder: TempDir,
+}
 
-impl Access {
-    /// Only reads. The copy keeps a later change of the current context from leading elsewhere.
-    fn to_empty_cluster(kubeconfig: &Path, context: &str) -> Result<Self, String> {
+impl IsolatedHome {
+    /// Writes nothing to the cluster. The error says why the cluster may be a real one.
+    fn for_empty_cluster(kubeconfig: &Path, context: &str) -> Result<Self, String> {
         let mut view = tool("kubectl", None);
-        let config = run(
-            view.args(["config", "view", "--minify", "--flatten", "--kubeconfig"])
-                .arg(kubeconfig),
-            "",
-        )
-        .ok();
+        view.args(["config", "view", "--minify", "--flatten"]);
+        view.arg("--kubeconfig").arg(kubeconfig);
+        let config = run(&mut view, "").ok();
         let current = yaml(&config)["current-context"].take();
         if current != context {
             return Err(format!(
                 "the current context is {current}, and not {context:?}"
             ));
         }
-        let access = Self(tempfile::tempdir().unwrap());
-        std::fs::write(access.0.path().join("config"), config).unwrap();
-        let names = |arguments: &[&str]| {
-            access
-                .kubectl(&[&["get", "-o=name"], arguments].concat())
-                .ok()
-        };
-        if names(&["nodes"]).lines().count() > 1 {
+
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("config"), config).unwrap();
+        let home = Self { folder };
+        home.check_cluster_is_empty()?;
+        Ok(home)
+    }
+
+    fn check_cluster_is_empty(&self) -> Result<(), String> {
+        let nodes = self.kubectl("get nodes -o=name").ok();
+        if nodes.lines().count() > 1 {
             return Err("it has more than one node".into());
         }
         let kinds = "namespaces,persistentvolumes,customresourcedefinitions,pods,persistentvolumeclaims,secrets";
-        let is_system = |name: &str| {
-            name.strip_prefix("namespace/")
-                .is_some_and(|n| SYSTEM_NAMESPACES.contains(&n))
-        };
-        match names(&[kinds, "--namespace=default"])
-            .lines()
-            .find(|name| !is_system(name))
-        {
-            Some(name) => Err(format!("it is not empty: it has {name}")),
-            None => Ok(access),
+        let listed = self.kubectl(&format!("get {kinds} --namespace=default -o=name"));
+        for object in listed.ok().lines() {
+            let namespace = object.strip_prefix("namespace/");
+            if !namespace.is_some_and(|name| SYSTEM_NAMESPACES.contains(&name)) {
+                return Err(format!("it is not empty: it has {object}"));
+            }
         }
+        Ok(())
     }
 
+    /// Points `command` at the cluster, with no other environment.
     fn aim(&self, mut command: Command) -> Command {
         command
             .env_clear()
-            .env("KUBECONFIG", self.0.path().join("config"))
-            .env("HOME", self.0.path());
+            .env("KUBECONFIG", self.folder.path().join("config"))
+            .env("HOME", self.folder.path());
         command
     }
 
-    fn kubectl(&self, arguments: &[&str]) -> Outcome {
-        run(self.aim(tool("kubectl", None)).args(arguments), "")
+    fn kubectl(&self, arguments: &str) -> Outcome {
+        let mut kubectl = self.aim(tool("kubectl", None));
+        run(kubectl.args(arguments.split(' ')), "")
+    }
+
+    /// `Api` needs a token, and the kubeconfig may have a client certificate. So this creates a service account.
+    fn connect_as_tester(&self) -> Api {
+        self.kubectl("create serviceaccount tester -n kube-system")
+            .ok();
+        self.kubectl("create clusterrolebinding tester --clusterrole=cluster-admin --serviceaccount=kube-system:tester")
+            .ok();
+        let token = self.kubectl("create token tester -n kube-system").ok();
+
+        let config = yaml(&self.kubectl("config view --raw").ok());
+        let cluster = &config["clusters"][0]["cluster"];
+        let url = cluster["server"].as_str().unwrap();
+        let encoded_ca = cluster["certificate-authority-data"].as_str().unwrap();
+        let ca = BASE64_STANDARD.decode(encoded_ca).unwrap();
+        Api::new(
+            url.to_owned(),
+            token.trim().to_owned(),
+            client_trusting(&ca),
+        )
     }
 }
 
-/// It is emptied again when dropped.
+/// The empty cluster, with the namespaces [`GUARD`] and [`SHOP`]. It is emptied again when this is dropped.
 pub struct Throwaway {
     api: Api,
-    access: Access,
+    home: IsolatedHome,
 }
 
 impl std::ops::Deref for Throwaway {
@@ -92,98 +120,92 @@ impl std::ops::Deref for Throwaway {
 }
 
 impl Throwaway {
-    pub fn claim() -> Self {
-        let [context, kubeconfig] = ["THROWAWAY_CONTEXT", "KUBECONFIG"]
-            .map(|variable| std::env::var(variable).expect("run this by scripts/real-pods"));
-        let access = Access::to_empty_cluster(&PathBuf::from(kubeconfig), &context)
+    pub fn connect() -> Self {
+        let context = std::env::var("THROWAWAY_CONTEXT").expect("run this by scripts/real-pods");
+        let kubeconfig = std::env::var("KUBECONFIG").expect("run this by scripts/real-pods");
+        let home = IsolatedHome::for_empty_cluster(Path::new(&kubeconfig), &context)
             .unwrap_or_else(|cause| panic!("this may be a real cluster, since {cause}"));
 
-        for line in [
-            "create serviceaccount tester -n kube-system",
-            "create clusterrolebinding tester --clusterrole=cluster-admin --serviceaccount=kube-system:tester",
-        ] {
-            access.kubectl(&Vec::from_iter(line.split(' '))).ok();
-        }
-        let token = access
-            .kubectl(&["create", "token", "tester", "-n", "kube-system"])
-            .ok()
-            .trim()
-            .to_owned();
-        let cluster =
-            yaml(&access.kubectl(&["config", "view", "--raw"]).ok())["clusters"][0]["cluster"]
-                .take();
-        let ca = BASE64_STANDARD
-            .decode(cluster["certificate-authority-data"].as_str().unwrap())
-            .unwrap();
-        let api = Api::new(
-            cluster["server"].as_str().unwrap().to_owned(),
-            token,
-            client_trusting(&ca),
-        );
+        let api = home.connect_as_tester();
         api.authorize_actors();
-        [GUARD, SHOP].iter().for_each(|name| api.namespace(name));
-        Self { api, access }
+        api.namespace(GUARD);
+        api.namespace(SHOP);
+        Self { api, home }
     }
 
-    /// No argument may hold a space.
-    pub fn kubectl(&self, line: &str) -> Outcome {
-        self.access.kubectl(&Vec::from_iter(line.split(' ')))
+    /// Runs kubectl. No argument may hold a space.
+    pub fn kubectl(&self, arguments: &str) -> Outcome {
+        self.home.kubectl(arguments)
     }
 
+    /// Runs the program under test. No argument may hold a space.
+    pub fn gitops_guard(&self, arguments: &str) -> Outcome {
+        let mut command = self.home.aim(program());
+        run(command.args(arguments.split(' ')), "")
+    }
+
+    /// Helm, in the guard's namespace.
     pub fn helm(&self) -> Command {
-        let mut helm = self.access.aim(tool("helm", None));
+        let mut helm = self.home.aim(tool("helm", None));
         helm.args(["--namespace", GUARD]);
         helm
     }
 
-    pub fn gitops_guard(&self, line: &str) -> Outcome {
-        run(self.access.aim(program()).args(line.split(' ')), "")
-    }
-
+    /// Whether the node has the image `name`, from whatever registry.
     pub fn has_image(&self, name: &str) -> bool {
-        let images = self.get("/api/v1/nodes").ok()["items"][0]["status"]["images"].take();
-        images.to_string().contains(&format!("/{name}\""))
+        let nodes = self.get("/api/v1/nodes").ok();
+        let images = nodes["items"][0]["status"]["images"].to_string();
+        images.contains(&format!("/{name}\""))
     }
 
     pub fn guard_pods(&self) -> Vec<Value> {
-        self.get(&format!("/api/v1/namespaces/{GUARD}/pods")).ok()["items"]
-            .as_array()
-            .unwrap()
-            .clone()
+        let pods = self.get(&format!("/api/v1/namespaces/{GUARD}/pods")).ok();
+        pods["items"].as_array().unwrap().clone()
+    }
+
+    fn print_diagnostics(&self) {
+        let objects = self.kubectl("get pods,persistentvolumeclaims,persistentvolumes -A");
+        eprintln!("{}", objects.stdout);
+        let selector = format!("app.kubernetes.io/name={GUARD}");
+        let logs = self.kubectl(&format!("logs -n {GUARD} -l {selector} --tail=4"));
+        eprintln!("{}", logs.stdout);
+    }
+
+    /// Deletes all that a test can have left, and returns the outcomes of the commands that failed.
+    fn empty(&self) -> Vec<Outcome> {
+        let webhooks = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+        let policies = "validatingadmissionpolicybindings,validatingadmissionpolicies";
+        let roles = "clusterrolebindings,clusterroles";
+        let groups = [
+            format!("{webhooks},{policies},{roles} -l app.kubernetes.io/instance={GUARD}"),
+            format!("namespace {SHOP} {GUARD}"),
+            format!("persistentvolumes -l test={GUARD}"),
+            "-n kube-system clusterrolebinding/tester clusterrolebinding/testers serviceaccount/tester".into(),
+        ];
+        let mut failures = Vec::new();
+        for objects in groups {
+            // Without `--ignore-not-found`, one missing object keeps kubectl from waiting for the others.
+            let outcome =
+                self.kubectl(&format!("delete --ignore-not-found --timeout=2m {objects}"));
+            if outcome.code != 0 {
+                failures.push(outcome);
+            }
+        }
+        failures
     }
 }
 
 impl Drop for Throwaway {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!(
-                "{}",
-                self.kubectl("get pods,persistentvolumeclaims,persistentvolumes -A")
-                    .stdout
-            );
-            eprintln!(
-                "{}",
-                self.kubectl(&format!(
-                    "logs -n {GUARD} -l app.kubernetes.io/name={GUARD} --tail=4"
-                ))
-                .stdout
-            );
+        let test_has_failed = std::thread::panicking();
+        if test_has_failed {
+            self.print_diagnostics();
         }
-        let of_guard = format!("-l app.kubernetes.io/instance={GUARD}");
-        let registrations = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
-        let policies = "validatingadmissionpolicybindings,validatingadmissionpolicies";
-        let outcomes = [
-            format!("{registrations},{policies},clusterrolebindings,clusterroles {of_guard}"),
-            format!("namespace {SHOP} {GUARD}"),
-            format!("persistentvolumes -l test={GUARD}"),
-            "-n kube-system clusterrolebinding/tester clusterrolebinding/testers serviceaccount/tester".into(),
-        ]
-        // If one of them is not found, kubectl does not wait for the others.
-        .map(|objects| self.kubectl(&format!("delete --ignore-not-found --timeout=2m {objects}")));
-        assert!(
-            std::thread::panicking() || outcomes.iter().all(|it| it.code == 0),
-            "not emptied: {outcomes:?}"
-        );
+        let failures = self.empty();
+        // A second panic would abort the whole test program.
+        if !test_has_failed {
+            assert!(failures.is_empty(), "not emptied: {failures:?}");
+        }
     }
 }
 
@@ -192,7 +214,7 @@ impl Drop for Throwaway {
 fn a_cluster_that_may_be_real_is_refused() {
     let cluster = Cluster::start();
     let refusal = |context| {
-        Access::to_empty_cluster(&cluster.kubeconfig(), context)
+        IsolatedHome::for_empty_cluster(&cluster.kubeconfig(), context)
             .err()
             .unwrap_or_default()
     };

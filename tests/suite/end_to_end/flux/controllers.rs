@@ -1,7 +1,7 @@
 //! Flux's three controllers, each under its own service account, reading Git repositories on this machine.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::end_to_end::git;
-use crate::support::kubelet::fetch;
-use crate::support::{Cluster, Process, free_port, run, yaml_documents};
+use crate::support::{Cluster, Process, answers_with, free_port, run, yaml_documents};
 
 pub const NAMESPACE: &str = "flux-system";
 const CONTROLLERS: [&str; 3] = [
@@ -18,9 +17,12 @@ const CONTROLLERS: [&str; 3] = [
     "kustomize-controller",
     "helm-controller",
 ];
+/// The controllers run as processes here, so these parts of Flux's manifests have no use.
+const KINDS_FOR_PODS: [&str; 3] = ["Deployment", "Service", "ResourceQuota"];
 
-/// For the spec of a Kustomization or `HelmRelease`. The remote cluster is the same one, reached as an administrator.
+/// In the spec of a Kustomization or `HelmRelease`, this has Flux impersonate a tenant's service account.
 pub const AS_TENANT: &str = "serviceAccountName: tenant";
+/// Likewise, this has Flux write to a remote cluster. That is the same cluster, reached as an administrator.
 pub const AS_REMOTE: &str = "kubeConfig: {secretRef: {name: remote}}";
 const TENANT: &str = "
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: tenant, namespace: flux-system}}
@@ -32,8 +34,9 @@ const TENANT: &str = "
 pub struct Flux<'a> {
     pub cluster: &'a Cluster,
     pub git_server: SocketAddr,
-    controllers: [Process; 3],
+    controllers: Vec<Process>,
     folder: TempDir,
+    /// The commits in which `gitops-guard check` did not find what the test expected.
     mispredictions: Mutex<Vec<String>>,
 }
 
@@ -43,71 +46,14 @@ impl<'a> Flux<'a> {
             std::env::var_os("ONLY_LOOPBACK").is_some(),
             "run this by scripts/end-to-end"
         );
-        let components = format!("--components={}", CONTROLLERS.join(","));
-        let manifests = run(
-            cluster
-                .client("flux")
-                .args(["install", "--export", &components]),
-            "",
-        )
-        .ok();
-        let is_for_pods = |object: &Value| {
-            ["Deployment", "Service", "ResourceQuota"]
-                .iter()
-                .any(|k| object["kind"] == *k)
-        };
-        for object in yaml_documents::<Value>(&manifests)
-            .iter()
-            .filter(|object| !is_for_pods(object))
-        {
-            cluster.settle(&cluster.apply(object));
-        }
-        yaml_documents(TENANT)
-            .iter()
-            .for_each(|object| drop(cluster.apply(object)));
-        cluster.apply(&json!({
-            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "remote", "namespace": NAMESPACE},
-            "stringData": {"value": cluster.portable_kubeconfig()},
-        }));
+        install_manifests(cluster);
+        add_tenant_and_remote(cluster);
 
         let folder = tempfile::tempdir().unwrap();
-        let controllers = CONTROLLERS.map(|name| {
-            let (mut command, health) = (
-                Command::new(name),
-                SocketAddr::from(([127, 0, 0, 1], free_port())),
-            );
-            command
-                .args([
-                    &format!("--health-addr={health}"),
-                    "--metrics-addr=0",
-                    "--concurrent=8",
-                ])
-                .args(["--requeue-dependency=1s", "--max-retry-delay=5s"])
-                .env(
-                    "KUBECONFIG",
-                    cluster.service_account_kubeconfig(NAMESPACE, name),
-                )
-                .env("RUNTIME_NAMESPACE", NAMESPACE)
-                .envs(["HOME", "TMPDIR"].map(|variable| (variable, folder.path())));
-            if name == "source-controller" {
-                let (address, artifacts) = (
-                    format!("127.0.0.1:{}", free_port()),
-                    folder.path().join("artifacts"),
-                );
-                std::fs::create_dir(&artifacts).unwrap();
-                command.args([
-                    "--storage-addr",
-                    &address,
-                    "--storage-adv-addr",
-                    &address,
-                    "--storage-path",
-                ]);
-                command.arg(artifacts);
-            }
-            let mut process = Process::start(&mut command);
-            process.await_ready(|| fetch(health, "/readyz").is_some_and(|(code, _)| code == 200));
-            process
-        });
+        let mut controllers = Vec::new();
+        for name in CONTROLLERS {
+            controllers.push(start_controller(cluster, name, folder.path()));
+        }
         Self {
             cluster,
             git_server: git::serve(folder.path().join("git")),
@@ -117,39 +63,111 @@ impl<'a> Flux<'a> {
         }
     }
 
-    /// Runs a line of the manual with the program `flux`.
+    /// Runs the program `flux`, as the manual tells a user to. No argument may hold a space.
     #[track_caller]
-    pub fn command(&self, line: &str) {
-        run(self.cluster.client("flux").args(line.split(' ')), "").ok();
+    pub fn command(&self, arguments: &str) {
+        let mut flux = self.cluster.client("flux");
+        flux.args(arguments.split(' '));
+        run(&mut flux, "").ok();
     }
 
+    /// Where a repository must be for `git_server` to serve it under `name`.
     pub fn repository_path(&self, name: &str) -> PathBuf {
         self.folder.path().join("git").join(name)
     }
 
-    /// What the controllers have logged of their objects of this name, oldest first for each.
+    /// What the controllers have logged of their objects of this name. Each controller's lines are oldest first.
     pub fn log_of(&self, name: &str) -> Vec<Value> {
-        let logs = self.controllers.each_ref().map(Process::log);
-        let lines = logs
-            .iter()
-            .flat_map(|log| log.lines())
-            .flat_map(serde_json::from_str::<Value>);
-        lines.filter(|line| line["name"] == name).collect()
+        let mut entries = Vec::new();
+        for controller in &self.controllers {
+            for line in controller.log().lines() {
+                if let Ok(entry) = serde_json::from_str::<Value>(line)
+                    && entry["name"] == name
+                {
+                    entries.push(entry);
+                }
+            }
+        }
+        entries
     }
 
-    /// Fails the test at its end, so that a fault of `check` hides none of the guard.
-    pub fn mispredicted(&self, what: String) {
-        self.mispredictions.lock().unwrap().push(what);
+    /// Fails the test only at its end, so that a fault of `check` hides no fault of the webhook.
+    pub fn record_misprediction(&self, description: String) {
+        self.mispredictions.lock().unwrap().push(description);
     }
 }
 
 impl Drop for Flux<'_> {
     fn drop(&mut self) {
         let mispredictions = self.mispredictions.get_mut().unwrap();
-        mispredictions.iter().for_each(|what| eprintln!("{what}"));
-        assert!(
-            mispredictions.is_empty() || std::thread::panicking(),
-            "`check` did not predict what Flux does"
-        );
+        for description in mispredictions.iter() {
+            eprintln!("{description}");
+        }
+        // A second panic would abort the whole test program.
+        if !std::thread::panicking() {
+            assert!(
+                mispredictions.is_empty(),
+                "`check` did not predict what Flux does"
+            );
+        }
     }
+}
+
+/// Applies Flux's own CRDs, service accounts and roles.
+fn install_manifests(cluster: &Cluster) {
+    let mut export = cluster.client("flux");
+    export.args([
+        "install",
+        "--export",
+        "--components",
+        &CONTROLLERS.join(","),
+    ]);
+    let manifests = run(&mut export, "").ok();
+    for object in yaml_documents::<Value>(&manifests) {
+        if KINDS_FOR_PODS.iter().all(|kind| object["kind"] != *kind) {
+            let stored = cluster.apply(&object);
+            cluster.settle(&stored);
+        }
+    }
+}
+
+/// Creates what [`AS_TENANT`] and [`AS_REMOTE`] refer to.
+fn add_tenant_and_remote(cluster: &Cluster) {
+    for object in yaml_documents(TENANT) {
+        cluster.apply(&object);
+    }
+    cluster.apply(&json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "remote", "namespace": NAMESPACE},
+        "stringData": {"value": cluster.portable_kubeconfig()},
+    }));
+}
+
+fn start_controller(cluster: &Cluster, name: &str, folder: &Path) -> Process {
+    let health = SocketAddr::from(([127, 0, 0, 1], free_port()));
+    let kubeconfig = cluster.service_account_kubeconfig(NAMESPACE, name);
+    let mut command = Command::new(name);
+    command
+        .arg(format!("--health-addr={health}"))
+        .arg("--metrics-addr=0")
+        .arg("--concurrent=8")
+        .arg("--requeue-dependency=1s")
+        .arg("--max-retry-delay=5s")
+        .env("KUBECONFIG", kubeconfig)
+        .env("RUNTIME_NAMESPACE", NAMESPACE)
+        .env("HOME", folder)
+        .env("TMPDIR", folder);
+    if name == "source-controller" {
+        // The other two controllers download each revision from this address.
+        let address = format!("127.0.0.1:{}", free_port());
+        let artifacts = folder.join("artifacts");
+        std::fs::create_dir(&artifacts).unwrap();
+        command.args(["--storage-addr", &address]);
+        command.args(["--storage-adv-addr", &address]);
+        command.arg("--storage-path").arg(artifacts);
+    }
+    let mut process = Process::start(&mut command);
+    process.await_ready(|| answers_with(health, "/readyz", 200));
+    process
 }

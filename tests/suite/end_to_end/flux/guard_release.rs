@@ -4,10 +4,10 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::app::{App, Via};
+use super::app::{App, OwnerKind};
+use super::app_with_data::{AppWithData, Loss};
 use super::controllers::Flux;
-use super::stake::{Loss, Stake};
-use crate::end_to_end::site::{assert_still_bound, with};
+use crate::end_to_end::common::{assert_still_bound, with};
 use crate::support::kubelet::{MUTATING, NAMESPACE, Release, VALIDATING};
 use crate::support::{Cluster, eventually, repository, run};
 
@@ -28,7 +28,7 @@ fn deploy(guard: &App, values: &str) -> Value {
 }
 
 fn guard_app<'a>(flux: &'a Flux) -> App<'a> {
-    let guard = App::new(flux, NAMESPACE, Via::HelmRelease, SPEC);
+    let guard = App::new(flux, NAMESPACE, OwnerKind::HelmRelease, SPEC);
     run(
         Command::new("cp")
             .arg("-R")
@@ -92,12 +92,13 @@ fn flux_installs_upgrades_and_removes_the_guard() {
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
 fn a_prune_of_the_guard_leaves_the_data_protected() {
     let cluster = Cluster::start();
-    let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
     let guard = guard_app(&flux);
     let owner = deploy(&guard, "{profile: protect}");
     let release = Release::adopt(&cluster);
     let [mut pod] = release.start();
-    let stake = Stake::lay(&flux, Loss::Pruned);
+    let shop = AppWithData::deploy(&flux, Loss::Pruned);
 
     guard.commit(&[]).owned_by(None).push();
     guard.await_gone(&owner);
@@ -108,12 +109,11 @@ fn a_prune_of_the_guard_leaves_the_data_protected() {
         404
     );
     pod.process.kill();
-    stake.strike();
-    stake
-        .app
-        .reconcile(&stake.app.owner, &[])
+    shop.trigger_loss();
+    shop.app
+        .reconcile(&shop.app.owner, &[])
         .failed(&["failed calling webhook", "gitops-guard.io"]);
-    assert_still_bound(&cluster, &stake.claim);
+    assert_still_bound(&cluster, &shop.claim);
 
     // The revert adopts what was kept.
     deploy(&guard, "{profile: protect}");

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::app::{App, Via, messages};
+use super::app::{App, OwnerKind, describe_conditions};
+use super::app_with_data::{AppWithData, LOSSES, Loss, invalid_service};
 use super::controllers::Flux;
-use super::stake::{LOSSES, Loss, Stake, invalid_service};
-use crate::end_to_end::site::{assert_still_bound, await_bound, claim, in_parallel, with};
+use crate::end_to_end::common::{assert_still_bound, await_bound, claim, in_parallel, with};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, Disk, assert_has, eventually, run};
 
@@ -18,165 +18,169 @@ const PROTECT: &str =
 const REFUSAL: &str = "gitops-guard: deleting PersistentVolumeClaim";
 const TRASH: &str = "{config: {trash: {enabled: true}}, webhook: {timeoutSeconds: 25}}";
 
-impl Stake<'_> {
-    fn is_lost(&self) {
-        self.strike();
+impl AppWithData<'_> {
+    fn assert_loss_destroys_data(&self) {
+        self.trigger_loss();
         self.app
             .await_that(&self.app.owner, "its data is destroyed", |_| {
                 !self.disk.has_data()
             });
     }
 
-    #[track_caller]
-    fn is_intact(&self) {
-        self.app.flux.cluster.await_collection();
-        assert_still_bound(self.app.flux.cluster, &self.claim);
-        assert!(self.disk.has_data(), "{}", self.app.name);
-    }
-
-    /// Flux shows what the manual says, and the data stays.
-    fn is_refused(&self) {
-        let (app, cluster) = (&self.app, self.app.flux.cluster);
-        let shows =
-            |text: &str| app.await_that(&app.owner, text, |live| messages(live).contains(text));
-        std::thread::sleep(Duration::from_secs(2)); // so that the claim is older than `atLeast`
-        self.strike();
-        match self.loss {
-            Loss::ForcedClassChange => drop(shows(
-                "gitops-guard: spec.storageClassName cannot be changed",
-            )),
-            Loss::ForcedLabelTypo => {
-                drop(shows("immutable field detected, failed to delete object"))
-            }
-            Loss::KustomizationDeleted | Loss::KustomizationRenamed => {
-                let waiting = app.await_that(&app.owner, "its finalizer fails", |_| {
-                    app.flux
-                        .log_of(&app.name)
-                        .iter()
-                        .any(|line| line["error"].to_string().contains(REFUSAL))
-                });
-                assert_has(&messages(&waiting), &["Ready ReconciliationSucceeded"]);
-            }
-            loss if loss.uninstalls() => drop(shows("failed to delete release")),
-            _ => drop(shows(REFUSAL)),
-        }
+    /// Asserts that Flux shows what the manual says it does, and that the data stays.
+    fn assert_loss_is_refused(&self) {
+        // The claim must be older than the trash's `atLeast`.
+        std::thread::sleep(Duration::from_secs(2));
+        self.trigger_loss();
+        self.await_refusal_in_flux();
+        // A changed class is refused as an update, so Flux sends no delete.
         if self.loss != Loss::ForcedClassChange {
-            let (events, owner) = (
-                format!("/api/v1/namespaces/{}/events", app.name),
-                format!("flux-system/{}", app.name),
-            );
-            eventually(
-                &format!("{}: an Event has the refusal and the owner", app.name),
-                || {
-                    let events = cluster.get(&events).body.to_string();
-                    events.contains("GitOpsWriteDenied") && events.contains(&owner)
-                },
-            );
+            self.await_refusal_event();
         }
-        self.is_intact();
+        self.assert_intact();
     }
 
-    /// Takes the manual's way back, and returns the owner that is then ready.
-    fn recover(&self) -> Value {
+    fn await_refusal_in_flux(&self) {
         let app = &self.app;
         match self.loss {
+            Loss::ForcedClassChange => {
+                app.await_condition("gitops-guard: spec.storageClassName cannot be changed");
+            }
+            Loss::ForcedLabelTypo => {
+                app.await_condition("immutable field detected, failed to delete object");
+            }
+            // A Kustomization that is being deleted still shows Ready, and only the log has the refusal.
+            Loss::KustomizationDeleted | Loss::KustomizationRenamed => {
+                let waiting = app.await_that(&app.owner, "its finalizer fails", |_| {
+                    let log = app.flux.log_of(&app.name);
+                    log.iter()
+                        .any(|entry| entry["error"].to_string().contains(REFUSAL))
+                });
+                let conditions = describe_conditions(&waiting);
+                assert_has(&conditions, &["Ready ReconciliationSucceeded"]);
+            }
+            loss if loss.uninstalls() => app.await_condition("failed to delete release"),
+            _ => app.await_condition(REFUSAL),
+        }
+    }
+
+    fn await_refusal_event(&self) {
+        let name = &self.app.name;
+        let path = format!("/api/v1/namespaces/{name}/events");
+        let owner = format!("flux-system/{name}");
+        let what = format!("{name}: an Event has the refusal and the owner");
+        eventually(&what, || {
+            let events = self.app.flux.cluster.get(&path).body.to_string();
+            events.contains("GitOpsWriteDenied") && events.contains(&owner)
+        });
+    }
+
+    /// Takes the manual's way back from a refusal, and returns the owner that is then ready.
+    fn recover(&self) -> Value {
+        let app = &self.app;
+        let name = &app.name;
+        match self.loss {
             Loss::KustomizationRenamed => {
-                let successor = with(self.successor().unwrap(), "spec: {suspend: null}");
-                self.revert().owned_by(successor.clone()).sync().ready();
+                let resumed = with(self.renamed_owner().unwrap(), "spec: {suspend: null}");
+                self.revert().owned_by(resumed.clone()).sync().ready();
                 app.await_gone(&app.owner);
-                return successor;
+                return resumed;
             }
             Loss::KustomizationDeleted => {
-                app.flux
-                    .command(&format!("suspend kustomization {}", app.name));
+                app.flux.command(&format!("suspend kustomization {name}"));
                 app.await_gone(&app.owner);
                 self.revert().sync().ready();
             }
             Loss::ReleasePruned | Loss::ReleaseRenamed => {
-                self.forget_release();
+                self.delete_helm_records();
                 app.await_gone(&app.owner);
                 self.revert().sync().ready();
             }
             loss if loss.uninstalls() => {
                 self.revert().push();
-                app.await_that(&app.owner, "the revert is not enough", |live| {
-                    messages(live).contains("'uninstalling'")
-                });
-                self.forget_release();
+                // The revert alone is not enough.
+                app.await_condition("'uninstalling'");
+                self.delete_helm_records();
                 app.flux
-                    .command(&format!("reconcile helmrelease {} --reset", app.name));
+                    .command(&format!("reconcile helmrelease {name} --reset"));
             }
             _ => self.revert().sync().ready(),
         }
         app.owner.clone()
     }
 
-    fn forget_release(&self) {
-        let records = format!("owner=helm,name={0}-{0}", self.app.name);
+    fn delete_helm_records(&self) {
+        // Flux names a release after its target namespace and its HelmRelease.
+        let selector = format!("owner=helm,name={0}-{0}", self.app.name);
         let mut kubectl = self.app.flux.cluster.client("kubectl");
-        assert_has(
-            &run(
-                kubectl.args(["-n", "flux-system", "delete", "secret", "-l", &records]),
-                "",
-            )
-            .ok(),
-            &["deleted"],
-        );
+        kubectl.args(["-n", "flux-system", "delete", "secret", "-l", &selector]);
+        assert_has(&run(&mut kubectl, "").ok(), &["deleted"]);
     }
 
-    fn is_recovered(&self) {
+    /// Asserts that the manual's way back leaves a whole application on its data, which later commits reach.
+    fn assert_recovers(&self) {
         let owner = self.recover();
         self.app.flux.cluster.read(&self.app.anchor()).ok();
-        let next = with(claim(&self.app.name), "metadata: {labels: {next: commit}}");
-        self.app.commit(&[next]).owned_by(owner).sync().ready();
-        assert_eq!(
-            self.app.flux.cluster.read(&self.claim).ok()["metadata"]["labels"]["next"],
-            "commit"
-        );
-        self.is_intact();
+        self.assert_next_commit_is_applied(owner);
+        self.assert_intact();
     }
 
-    fn is_restored(&self) {
-        let (app, cluster) = (&self.app, self.app.flux.cluster);
-        let volume = self.disk.volume(&app.name, &app.name);
-        self.strike();
-        let kept = app.await_that(&volume, "it is released", |live| {
+    fn assert_next_commit_is_applied(&self, owner: Value) {
+        let labelled = with(claim(&self.app.name), "metadata: {labels: {next: commit}}");
+        self.app.commit(&[labelled]).owned_by(owner).sync().ready();
+        let live = self.app.flux.cluster.read(&self.claim).ok();
+        assert_eq!(live["metadata"]["labels"]["next"], "commit");
+    }
+
+    fn await_volume_in_trash(&self) {
+        let volume = self.disk.volume(&self.app.name, &self.app.name);
+        let released = self.app.await_that(&volume, "it is released", |live| {
             live["status"]["phase"] != "Bound"
         });
-        assert_eq!(
-            kept["spec"]["persistentVolumeReclaimPolicy"], "Retain",
-            "{kept}"
-        );
+        let policy = &released["spec"]["persistentVolumeReclaimPolicy"];
+        assert_eq!(policy, "Retain", "{released}");
+    }
+
+    /// Binds the claim that Flux has created anew to an empty volume, as a provisioner would.
+    fn provision_empty_volume(&self) -> Disk {
+        let cluster = self.app.flux.cluster;
+        let volume_name = format!("{}-empty", self.app.name);
+        let empty = Disk::new();
+        cluster.apply(&empty.volume(&volume_name, &self.app.name));
+        await_bound(cluster, &volume_name);
+        empty
+    }
+
+    /// Gives the claim its first volume back with `gitops-guard restore`, and returns the claim.
+    fn restore(&self) -> Value {
+        let cluster = self.app.flux.cluster;
+        let name = &self.app.name;
+        let listed = run(cluster.program().args(["trash", "-n", name]), "").ok();
+        assert_has(&listed, &["data", name]);
+
+        let mut restore = cluster.program();
+        restore.args(["restore", "data", "-n", name, "--volume", name, "--yes"]);
+        run(&mut restore, "").ok();
+        await_bound(cluster, name)
+    }
+
+    /// Asserts that the trash keeps the volume, and that Flux goes on as before once it is restored.
+    fn assert_loss_is_undone(&self) {
+        let app = &self.app;
+        self.trigger_loss();
+        self.await_volume_in_trash();
         if self.loss == Loss::InstallRemediated {
-            // Its one retry waits for the hook again.
-            self.strike();
+            // The install's one retry waits for the hook again.
+            self.trigger_loss();
         }
 
-        // After the revert, the application has a new claim with an empty volume.
         self.revert().sync().ready();
-        let empty = Disk::new();
-        cluster.apply(&empty.volume(&format!("{}-empty", app.name), &app.name));
-        await_bound(cluster, &format!("{}-empty", app.name));
-        let listed = run(cluster.program().args(["trash", "-n", &app.name]), "").ok();
-        assert_has(&listed, &["data", &app.name]);
-        run(
-            cluster.program().args([
-                "restore", "data", "-n", &app.name, "--volume", &app.name, "--yes",
-            ]),
-            "",
-        )
-        .ok();
+        let empty = self.provision_empty_volume();
+        let restored = self.restore();
 
-        let restored = await_bound(cluster, &app.name);
         app.reconcile(&app.owner, &[]).ready();
-        app.commit(&[with(claim(&app.name), "metadata: {labels: {next: commit}}")])
-            .sync()
-            .ready();
-        assert_eq!(
-            cluster.read(&restored).ok()["metadata"]["labels"]["next"],
-            "commit"
-        );
-        assert_still_bound(cluster, &restored);
+        self.assert_next_commit_is_applied(app.owner.clone());
+        assert_still_bound(app.flux.cluster, &restored);
         assert!(self.disk.has_data() && empty.has_data(), "{}", app.name);
     }
 }
@@ -185,21 +189,25 @@ impl Stake<'_> {
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
 fn each_destroys_the_volume_without_the_guard() {
     let cluster = Cluster::start();
-    let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
-    in_parallel(&LOSSES, |loss| Stake::lay(&flux, *loss).is_lost());
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
+    in_parallel(&LOSSES, |loss| {
+        AppWithData::deploy(&flux, *loss).assert_loss_destroys_data()
+    });
 }
 
 #[test]
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
 fn each_is_refused_under_protect_and_has_a_way_back() {
     let cluster = Cluster::start();
-    let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
     let release = Release::install(&cluster, PROTECT);
     let [_pod] = release.start();
     in_parallel(&LOSSES, |loss| {
-        let stake = Stake::lay(&flux, *loss);
-        stake.is_refused();
-        stake.is_recovered();
+        let shop = AppWithData::deploy(&flux, *loss);
+        shop.assert_loss_is_refused();
+        shop.assert_recovers();
     });
 }
 
@@ -207,28 +215,29 @@ fn each_is_refused_under_protect_and_has_a_way_back() {
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
 fn each_is_undone_from_the_trash() {
     let cluster = Cluster::start();
-    let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
     let release = Release::install(&cluster, TRASH);
     let [_pod] = release.start();
-    // That one gets a 403 in every mode.
-    let losses = Vec::from_iter(
-        LOSSES
-            .into_iter()
-            .filter(|loss| *loss != Loss::ForcedClassChange),
-    );
-    in_parallel(&losses, |loss| Stake::lay(&flux, *loss).is_restored());
+    // A changed class gets a 403 in every mode, so that claim never reaches the trash.
+    let mut losses = LOSSES.to_vec();
+    losses.retain(|loss| *loss != Loss::ForcedClassChange);
+    in_parallel(&losses, |loss| {
+        AppWithData::deploy(&flux, *loss).assert_loss_is_undone()
+    });
 }
 
 #[test]
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
 fn the_profile_lets_a_new_release_be_remediated() {
     let cluster = Cluster::start();
-    let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
     let release = Release::install(&cluster, PROFILE);
     let [_pod] = release.start();
     in_parallel(
         &[Loss::InstallRemediated, Loss::UpgradeRemediated],
-        |loss| Stake::lay(&flux, *loss).is_restored(),
+        |loss| AppWithData::deploy(&flux, *loss).assert_loss_is_undone(),
     );
 }
 
@@ -236,7 +245,8 @@ fn the_profile_lets_a_new_release_be_remediated() {
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
 fn a_refused_delete_goes_through_once_it_is_allowed() {
     let cluster = Cluster::start();
-    let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
     let release = Release::install(&cluster, PROTECT);
     let [_pod] = release.start();
     in_parallel(
@@ -247,17 +257,17 @@ fn a_refused_delete_goes_through_once_it_is_allowed() {
             Loss::ReleasePruned,
         ],
         |loss| {
-            let stake = Stake::lay(&flux, *loss);
-            stake.is_refused();
-            stake.app.patch(
-                &stake.claim,
+            let shop = AppWithData::deploy(&flux, *loss);
+            shop.assert_loss_is_refused();
+            shop.app.patch(
+                &shop.claim,
                 "metadata: {annotations: {gitops-guard.io/deletions: allow}}",
             );
             if *loss == Loss::DroppedFromChart {
-                stake.app.reconcile(&stake.app.owner, &["resetAt"]).ready();
+                shop.app.reconcile(&shop.app.owner, &["resetAt"]).ready();
             }
             eventually(&format!("the data of {loss:?} is destroyed"), || {
-                !stake.disk.has_data()
+                !shop.disk.has_data()
             });
         },
     );
@@ -267,11 +277,14 @@ fn a_refused_delete_goes_through_once_it_is_allowed() {
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
 fn the_remediation_that_the_manual_recommends_deletes_no_claim() {
     let cluster = Cluster::start();
-    let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
     let spec =
         "spec: {install: {strategy: {name: RetryOnFailure}}, upgrade: {remediation: {retries: 1}}}";
-    let (app, disk) = (App::new(&flux, "shop", Via::HelmRelease, spec), Disk::new());
-    let (good, bad) = ([claim("shop")], [claim("shop"), invalid_service("shop")]);
+    let app = App::new(&flux, "shop", OwnerKind::HelmRelease, spec);
+    let good = [claim("shop")];
+    let bad = [claim("shop"), invalid_service("shop")];
+    let disk = Disk::new();
     cluster.apply(&disk.volume("shop", "shop"));
 
     app.commit(&bad)
@@ -280,9 +293,7 @@ fn the_remediation_that_the_manual_recommends_deletes_no_claim() {
     let bound = await_bound(&cluster, "shop");
     app.commit(&good).sync().ready();
     app.commit(&bad).push();
-    app.await_that(&app.owner, "it is rolled back", |live| {
-        messages(live).contains("RollbackSucceeded")
-    });
+    app.await_condition("RollbackSucceeded");
     app.commit(&good).sync().ready();
     assert_still_bound(&cluster, &bound);
     assert!(disk.has_data());

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::app::{App, Via};
+use super::app::{App, OwnerKind};
 use super::controllers::{AS_REMOTE, AS_TENANT, Flux};
-use crate::end_to_end::site::{assert_still_bound, await_bound, claim, in_parallel, with};
+use crate::end_to_end::common::{
+    DEFAULTS, assert_still_bound, await_bound, claim, in_parallel, with,
+};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, Disk, run, yaml};
 
@@ -28,13 +30,13 @@ impl Writer {
         let helm = "driftDetection: {mode: enabled}";
         let client_side = format!("{helm}, install: {{serverSideApply: false}}");
         let (via, spec) = match self {
-            Self::Kustomize => (Via::Kustomization, String::new()),
-            Self::Helm => (Via::HelmRelease, helm.to_owned()),
-            Self::Tenant => (Via::Kustomization, AS_TENANT.to_owned()),
-            Self::RemoteHelm => (Via::HelmRelease, format!("{helm}, {AS_REMOTE}")),
-            Self::HelmPatch => (Via::HelmRelease, client_side),
+            Self::Kustomize => (OwnerKind::Kustomization, String::new()),
+            Self::Helm => (OwnerKind::HelmRelease, helm.to_owned()),
+            Self::Tenant => (OwnerKind::Kustomization, AS_TENANT.to_owned()),
+            Self::RemoteHelm => (OwnerKind::HelmRelease, format!("{helm}, {AS_REMOTE}")),
+            Self::HelmPatch => (OwnerKind::HelmRelease, client_side),
             Self::HelmReplace => (
-                Via::HelmRelease,
+                OwnerKind::HelmRelease,
                 format!("{client_side}, upgrade: {{force: true}}"),
             ),
         };
@@ -180,7 +182,8 @@ fn assert_settled(app: &App, object: &Value) {
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
 fn stuck_syncs_go_through_and_end_ready_with_no_loop() {
     let cluster = Cluster::start();
-    let (_controllers, flux) = (cluster.controllers(), Flux::start(&cluster));
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
     let cases = [
         Writer::Kustomize,
         Writer::Helm,
@@ -233,7 +236,7 @@ fn stuck_syncs_go_through_and_end_ready_with_no_loop() {
         },
     );
 
-    let release = Release::install(&cluster, "webhook: {timeoutSeconds: 25}");
+    let release = Release::install(&cluster, DEFAULTS);
     let [_pod] = release.start();
     in_parallel(&stuck, |(app, writer, fault, object, bound, _)| {
         let (rule, error) = fault.symptoms();
