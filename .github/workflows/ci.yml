@@ -42,7 +42,14 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - name: Allow user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: scripts/end-to-end
+      - name: Take Flux's controllers from their images
+        run: |
+          mkdir "$RUNNER_TEMP/flux"
+          for image in source-controller:v1.9.1 kustomize-controller:v1.9.4 helm-controller:v1.6.2; do
+            container=$(docker create "ghcr.io/fluxcd/$image")
+            docker cp "$container:/usr/local/bin/${image%:*}" "$RUNNER_TEMP/flux"
+          done
+      - run: PATH="$RUNNER_TEMP/flux:$PATH" scripts/end-to-end
 
   real-pods:
     runs-on: ubuntu-24.04
