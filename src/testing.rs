@@ -16,7 +16,9 @@ pub fn parse(text: impl ToString) -> Json<'static> {
     Box::leak(Box::new(Document::parse(text.to_string().leak()).unwrap())).root()
 }
 
-pub fn apply_patch(object: &Value, patch: &str) -> Value {
+// TRANSITION: take a `&json_patch::Patch`, once no caller has a patch as text
+pub fn apply_patch(object: &Value, patch: &(impl ToString + ?Sized)) -> Value {
+    let patch = &patch.to_string();
     let mut patched = object.clone();
     let operations: json_patch::Patch = serde_json::from_str(patch).unwrap();
     json_patch::patch(&mut patched, &operations)

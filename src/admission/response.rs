@@ -71,7 +71,7 @@ pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8>
         Verdict::Allow => json.push_str(r#"","allowed":true"#),
         Verdict::Patch(patch) => {
             json.push_str(r#"","allowed":true,"patchType":"JSONPatch","patch":""#);
-            BASE64.encode_string(patch, &mut json);
+            BASE64.encode_string(patch.to_string(), &mut json);
             json.push('"');
         }
         Verdict::Deny(refusal) => {

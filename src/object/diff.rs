@@ -1,24 +1,31 @@
-//! Semantic comparison. A difference is reported only where the API server is sure to see one.
+//! Compares a live and a sent value by their meaning, for the rules that ask whether a field has changed.
+//!
+//! A difference is reported only where the API server is sure to see one, since the guard must not refuse or repair a
+//! write that would have passed.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::iter::{self, Peekable};
 
-use super::pattern::paired_items;
-use super::{Json, Pair, Path, Pattern, Quantity, Step};
+use super::lookup::{ItemPair, ListItem, paired_items};
+use super::{Json, Pair, Path, PathStep, Pattern, Quantity};
 
-/// Values that differ only below this depth count as equal. It bounds the stack, and how often a byte is read.
+/// Values that differ only below this depth count as equal. That bounds the stack, and how often a byte is read.
 const MAX_DEPTH: usize = 32;
 
+/// In built-in kinds, the values at or below these keys are quantities.
+const QUANTITY_KEYS: [&str; 5] = ["resources", "overhead", "capacity", "sizeLimit", "divisor"];
+
+/// How the API server holds an object while it compares it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
-    /// Go structs: an empty list equals none, and quantities are compared by amount.
+    /// As Go structs: an empty list equals none, and quantities are compared by amount.
     #[default]
     BuiltIn,
-    /// Custom resources: plain JSON.
+    /// As plain JSON, which is how custom resources are held.
     Custom,
 }
 
+/// A way of comparing one field that differs from its dialect's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exception {
     /// The value may change.
@@ -38,122 +45,127 @@ pub enum Exception {
 #[derive(Clone, Debug, Default)]
 pub struct Comparison {
     pub dialect: Dialect,
+    /// A field gets the exception of the first pattern that matches it.
     pub exceptions: Vec<(Pattern, Exception)>,
 }
 
 impl Comparison {
-    /// Reports the deepest places inside `pair` at which its two values differ.
+    /// Visits the deepest places inside `pair` at which its two values differ.
     pub fn visit_differences<'a>(&self, pair: Pair<'a>, visit: &mut dyn FnMut(Pair<'a>)) {
-        Walk {
+        let mut walk = Walk {
             comparison: self,
             path: pair.path,
             visit,
-        }
-        .compare(pair.live, pair.sent);
+        };
+        walk.compare(pair.live, pair.sent);
     }
 
     pub fn equal(&self, live: Json<'_>, sent: Json<'_>) -> bool {
-        let mut equal = true;
-        self.visit_differences(
-            Pair {
-                path: Path::default(),
-                live,
-                sent,
-            },
-            &mut |_| equal = false,
-        );
-        equal
+        let path = Path::default();
+        let mut is_equal = true;
+        self.visit_differences(Pair { path, live, sent }, &mut |_| is_equal = false);
+        is_equal
+    }
+
+    fn exception_at(&self, path: &Path) -> Option<&Exception> {
+        let mut exceptions = self.exceptions.iter();
+        let (_, exception) = exceptions.find(|(pattern, _)| pattern.matches(path))?;
+        Some(exception)
+    }
+
+    /// Whether `object`, which is at `path`, may be there only to hold a field that is free to change.
+    fn may_hold_free_field(&self, path: &Path, object: Json<'_>) -> bool {
+        self.exceptions.iter().any(|(pattern, exception)| {
+            *exception == Exception::Free && pattern.reaches_into(path, object)
+        })
+    }
+
+    fn is_unset(&self, value: Json<'_>) -> bool {
+        let is_empty_list = value.is_array() && value.is_blank();
+        value.is_absent() || (is_empty_list && self.dialect == Dialect::BuiltIn)
     }
 }
 
+/// Which members of two objects are compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ComparedMembers {
+    All,
+    OnBothSides,
+}
+
+/// A walk down both values at once.
 struct Walk<'w, 'a> {
     comparison: &'w Comparison,
+    /// Where the walk is now.
     path: Path,
     visit: &'w mut dyn FnMut(Pair<'a>),
 }
 
 impl<'a> Walk<'_, 'a> {
     fn compare(&mut self, live: Json<'a>, sent: Json<'a>) {
-        if live.text() == sent.text()
-            || (self.is_unset(live) && self.is_unset(sent))
-            || self.path.0.len() > MAX_DEPTH
-        {
+        let both_unset = self.comparison.is_unset(live) && self.comparison.is_unset(sent);
+        if live.text() == sent.text() || both_unset || self.path.depth() > MAX_DEPTH {
             return;
         }
-        let exceptions = &self.comparison.exceptions;
-        let exception = exceptions
-            .iter()
-            .find(|(pattern, _)| pattern.matches(&self.path));
         let both_lists = live.is_array() && sent.is_array();
-        match exception.map(|(_, exception)| exception) {
+        match self.comparison.exception_at(&self.path) {
             Some(Exception::Free) => {}
             Some(Exception::Opaque) if live.is_present() && sent.is_present() => {}
-            Some(Exception::Float)
-                if live
-                    .text()
-                    .parse::<f64>()
-                    .is_ok_and(|live| sent.text().parse() == Ok(live)) => {}
+            Some(Exception::Float) if is_same_float(live, sent) => {}
             Some(Exception::Set) if both_lists => self.compare_sets(live, sent),
             Some(Exception::Keyed(keys)) if both_lists => self.compare_keyed(live, sent, keys),
-            Some(Exception::Counted)
-                if live.is_object() && live.members().count() == sent.members().count() =>
-            {
-                self.compare_objects(live, sent, |live, sent| {
-                    live.is_present() && sent.is_present()
-                });
+            Some(Exception::Counted) if has_as_many_members(live, sent) => {
+                self.compare_objects(live, sent, ComparedMembers::OnBothSides);
             }
-            _ if both_lists => self.compare_lists(live, sent),
-            _ if self.opens_as_objects(live, sent) => self.compare_objects(live, sent, |_, _| true),
-            _ if live.is_present() && sent.is_present() && self.same_scalar(live, sent) => {}
-            _ => self.report(live, sent),
+            _ => self.compare_by_type(live, sent),
         }
     }
 
-    fn is_unset(&self, value: Json<'_>) -> bool {
-        value.is_absent()
-            || (self.comparison.dialect == Dialect::BuiltIn && value.is_array() && value.is_blank())
+    fn compare_by_type(&mut self, live: Json<'a>, sent: Json<'a>) {
+        if live.is_array() && sent.is_array() {
+            self.compare_lists(live, sent);
+        } else if self.is_compared_by_members(live, sent) {
+            self.compare_objects(live, sent, ComparedMembers::All);
+        } else if !self.is_same_scalar(live, sent) {
+            self.report(live, sent);
+        }
     }
 
-    /// An object that one side lacks is opened only if it may be there just to hold something that is free.
-    fn opens_as_objects(&self, live: Json<'_>, sent: Json<'_>) -> bool {
-        let lone = match (live.is_absent(), sent.is_absent()) {
-            (true, _) => sent,
-            (_, true) => live,
-            _ => return live.is_object() && sent.is_object(),
-        };
-        let holds_free = |(pattern, exception): &(Pattern, Exception)| {
-            *exception == Exception::Free && pattern.reaches_into(&self.path, lone)
-        };
-        lone.is_object() && self.comparison.exceptions.iter().any(holds_free)
+    /// An object that one side lacks is one difference as a whole, unless a field inside it is free to change.
+    fn is_compared_by_members(&self, live: Json<'_>, sent: Json<'_>) -> bool {
+        if live.is_present() && sent.is_present() {
+            return live.is_object() && sent.is_object();
+        }
+        let present = if live.is_present() { live } else { sent };
+        present.is_object() && self.comparison.may_hold_free_field(&self.path, present)
     }
 
-    fn compare_objects(
-        &mut self,
-        live: Json<'a>,
-        sent: Json<'a>,
-        counts: fn(Json<'a>, Json<'a>) -> bool,
-    ) {
-        let mut sides = [live, sent].map(sorted_members);
-        while let Some(key) = sides
-            .iter_mut()
-            .filter_map(|side| Some(&side.peek()?.0))
-            .min()
-            .cloned()
-        {
-            // Of two members with one key, the last counts.
-            let value = |side: &mut Sorted<'a>| {
-                Some(iter::from_fn(|| side.next_if(|it| it.0 == key)).last()?.1)
+    /// Goes through the keys of both objects in alphabetical order.
+    fn compare_objects(&mut self, live: Json<'a>, sent: Json<'a>, compared: ComparedMembers) {
+        let mut live_members = SortedMembers::of(live);
+        let mut sent_members = SortedMembers::of(sent);
+        loop {
+            let key = match (live_members.next_key(), sent_members.next_key()) {
+                (Some(live_key), Some(sent_key)) => live_key.min(sent_key),
+                (Some(key), None) | (None, Some(key)) => key,
+                (None, None) => return,
             };
-            let [live, sent] = sides.each_mut().map(|side| value(side).unwrap_or_default());
-            if live.text() != sent.text() && counts(live, sent) {
-                self.descend(Step::Key(key.into()), live, sent);
+            let live_value = live_members.take(&key);
+            let sent_value = sent_members.take(&key);
+            let is_on_both_sides = live_value.is_present() && sent_value.is_present();
+            let is_compared = compared == ComparedMembers::All || is_on_both_sides;
+            if is_compared && live_value.text() != sent_value.text() {
+                self.path.push(PathStep::Key(key.into_owned()));
+                self.compare(live_value, sent_value);
+                self.path.pop();
             }
         }
     }
 
     fn compare_sets(&mut self, live: Json<'a>, sent: Json<'a>) {
-        let members = |list: Json<'a>| list.items().map(Json::text).collect::<BTreeSet<_>>();
-        if members(live) != members(sent) {
+        let live_items: BTreeSet<_> = live.items().map(Json::text).collect();
+        let sent_items: BTreeSet<_> = sent.items().map(Json::text).collect();
+        if live_items != sent_items {
             self.report(live, sent);
         }
     }
@@ -161,137 +173,149 @@ impl<'a> Walk<'_, 'a> {
     fn compare_keyed(&mut self, live: Json<'a>, sent: Json<'a>, keys: &[Box<str>]) {
         let pairs = paired_items(live, sent, keys);
         if pairs.len() != live.items().count() || pairs.len() != sent.items().count() {
-            return self.report(live, sent);
+            self.report(live, sent);
+            return;
         }
-        for ((live_index, live), (sent_index, sent)) in pairs {
-            self.descend(
-                Step::Item {
-                    live: live_index,
-                    sent: sent_index,
-                },
-                live,
-                sent,
-            );
+        for items in pairs {
+            self.compare_items(items);
         }
     }
 
+    /// Lists of the same length are compared item by item. Otherwise the items that came or went are named if they can
+    /// be told, and else the lists differ as a whole.
     fn compare_lists(&mut self, live: Json<'a>, sent: Json<'a>) {
-        let (live_count, sent_count) = (live.items().count(), sent.items().count());
+        let live_count = live.items().count();
+        let sent_count = sent.items().count();
         if live_count == sent_count {
-            for (index, (live, sent)) in live.items().zip(sent.items()).enumerate() {
-                self.descend(
-                    Step::Item {
-                        live: index,
-                        sent: index,
-                    },
-                    live,
-                    sent,
-                );
+            for (live, sent) in ListItem::all_of(live).zip(ListItem::all_of(sent)) {
+                self.compare_items(ItemPair { live, sent });
             }
             return;
         }
-        let (longer, shorter) = if live_count > sent_count {
-            (live, sent)
+        let pairs = if live_count > sent_count {
+            align(live, sent, |live, sent| ItemPair { live, sent })
         } else {
-            (sent, live)
+            align(sent, live, |sent, live| ItemPair { live, sent })
         };
-        let Some(aligned) = align(longer, shorter) else {
-            return self.report(live, sent);
+        let Some(pairs) = pairs else {
+            self.report(live, sent);
+            return;
         };
-        for (long_index, (long_item, short_index, short_item)) in aligned.into_iter().enumerate() {
-            if live_count > sent_count {
-                self.descend(
-                    Step::Item {
-                        live: long_index,
-                        sent: short_index,
-                    },
-                    long_item,
-                    short_item,
-                );
-            } else {
-                self.descend(
-                    Step::Item {
-                        live: short_index,
-                        sent: long_index,
-                    },
-                    short_item,
-                    long_item,
-                );
-            }
+        for items in pairs {
+            self.compare_items(items);
         }
     }
 
-    fn same_scalar(&self, live: Json<'_>, sent: Json<'_>) -> bool {
-        let holds_quantities = |key| {
-            matches!(
-                key,
-                "resources" | "overhead" | "capacity" | "sizeLimit" | "divisor"
-            )
-        };
-        if self.comparison.dialect == Dialect::BuiltIn
-            && self.path.keys().any(holds_quantities)
-            && let (Some(live), Some(sent)) = (Quantity::of(live), Quantity::of(sent))
-        {
-            return live == sent;
-        }
-        if let (Some(live), Some(sent)) = (live.as_integer(), sent.as_integer()) {
-            return live == sent;
-        }
-        match (live.text().parse::<f64>(), sent.text().parse::<f64>()) {
-            (Ok(live), Ok(sent)) => live
-                .partial_cmp(&sent)
-                .is_some_and(std::cmp::Ordering::is_eq),
-            _ => live.as_str().is_some_and(|live| sent.is(&live)),
-        }
-    }
-
-    fn descend(&mut self, step: Step, live: Json<'a>, sent: Json<'a>) {
-        let lone_item =
-            matches!(step, Step::Item { .. }) && live.text().is_empty() != sent.text().is_empty();
-        self.path.0.push(step);
-        if lone_item {
+    fn compare_items(&mut self, items: ItemPair<'a>) {
+        let live = items.live.value;
+        let sent = items.sent.value;
+        self.path.push(items.step());
+        // A missing item has no text at all, unlike a `null`. No exception makes up for an item that came or went.
+        if live.text().is_empty() || sent.text().is_empty() {
             self.report(live, sent);
         } else {
             self.compare(live, sent);
         }
-        self.path.0.pop();
+        self.path.pop();
+    }
+
+    fn is_same_scalar(&self, live: Json<'_>, sent: Json<'_>) -> bool {
+        if self.is_at_quantity()
+            && let Some(live_amount) = Quantity::of(live)
+            && let Some(sent_amount) = Quantity::of(sent)
+        {
+            return live_amount == sent_amount;
+        }
+        // Large integers that differ can be the same float.
+        if let Some(live_integer) = live.as_integer()
+            && let Some(sent_integer) = sent.as_integer()
+        {
+            return live_integer == sent_integer;
+        }
+        is_same_float(live, sent) || live.as_str().is_some_and(|string| sent.is(&string))
+    }
+
+    fn is_at_quantity(&self) -> bool {
+        self.comparison.dialect == Dialect::BuiltIn
+            && self.path.keys().any(|key| QUANTITY_KEYS.contains(&key))
     }
 
     fn report(&mut self, live: Json<'a>, sent: Json<'a>) {
-        (self.visit)(Pair {
-            path: self.path.clone(),
-            live,
-            sent,
-        });
+        let path = self.path.clone();
+        (self.visit)(Pair { path, live, sent });
     }
 }
 
-type Sorted<'a> = Peekable<std::vec::IntoIter<(Cow<'a, str>, Json<'a>)>>;
-
-/// These lists set the peak memory of a review with very many keys, so they get no room to spare.
-fn sorted_members(object: Json<'_>) -> Sorted<'_> {
-    let mut members = Vec::with_capacity(object.members().count());
-    members.extend(object.members());
-    members.sort_by(|a, b| a.0.cmp(&b.0));
-    members.into_iter().peekable()
+fn is_same_float(live: Json<'_>, sent: Json<'_>) -> bool {
+    let live_number = live.text().parse::<f64>();
+    live_number.is_ok() && live_number == sent.text().parse()
 }
 
-/// Finds the named items of `shorter` in `longer`, in order. Gives each item of `longer` with a position in `shorter`
-/// and the item there, which is absent if it has no match.
-fn align<'a>(longer: Json<'a>, shorter: Json<'a>) -> Option<Vec<(Json<'a>, usize, Json<'a>)>> {
-    let identity = |item: Json<'a>| item.pick(["name", "mountPath"]).map(Json::text);
-    let mut wanted = shorter
-        .items()
-        .map(|item| (identity(item), item))
-        .peekable();
-    let (mut aligned, mut position) = (Vec::new(), 0);
-    for item in longer.items() {
-        let name = Some(identity(item)).filter(|[name, _]| !name.is_empty())?;
-        let found = wanted.next_if(|(wanted, _)| *wanted == name);
-        aligned.push((item, position, found.map_or(Json::ABSENT, |(_, item)| item)));
-        position += usize::from(found.is_some());
+fn has_as_many_members(live: Json<'_>, sent: Json<'_>) -> bool {
+    live.is_object() && live.members().count() == sent.members().count()
+}
+
+/// The members of an object that have not been compared yet, in the order of their keys.
+struct SortedMembers<'a>(std::iter::Peekable<std::vec::IntoIter<(Cow<'a, str>, Json<'a>)>>);
+
+impl<'a> SortedMembers<'a> {
+    fn of(object: Json<'a>) -> Self {
+        // These lists set the peak memory of a review with very many keys, so they get no spare capacity.
+        let mut members = Vec::with_capacity(object.members().count());
+        members.extend(object.members());
+        members.sort_by(|(a, _), (b, _)| a.cmp(b));
+        Self(members.into_iter().peekable())
     }
-    wanted.next().is_none().then_some(aligned)
+
+    fn next_key(&mut self) -> Option<Cow<'a, str>> {
+        let (key, _) = self.0.peek()?;
+        Some(key.clone())
+    }
+
+    /// Takes the value of `key` if that key comes next. Of two members with one key, the last counts.
+    fn take(&mut self, key: &str) -> Json<'a> {
+        let mut taken = Json::ABSENT;
+        while let Some((_, value)) = self.0.next_if(|(next_key, _)| next_key == key) {
+            taken = value;
+        }
+        taken
+    }
+}
+
+/// Pairs two lists of named items, of which `shorter` is `longer` with some items left out. Returns `None` for any
+/// other lists.
+///
+/// `pair` is given each item of `longer`, and then its match in `shorter`. A match that is missing has an absent value,
+/// and the position at which it would go.
+fn align<'a>(
+    longer: Json<'a>,
+    shorter: Json<'a>,
+    pair: fn(ListItem<'a>, ListItem<'a>) -> ItemPair<'a>,
+) -> Option<Vec<ItemPair<'a>>> {
+    let mut unmatched = shorter.items().peekable();
+    let mut position = 0;
+    let mut pairs = Vec::new();
+    for item in ListItem::all_of(longer) {
+        if item.value.get("name").text().is_empty() {
+            return None;
+        }
+        let found = unmatched.next_if(|candidate| is_same_item(item.value, *candidate));
+        let value = found.unwrap_or(Json::ABSENT);
+        pairs.push(pair(item, ListItem { position, value }));
+        if found.is_some() {
+            position += 1;
+        }
+    }
+    if unmatched.next().is_some() {
+        return None;
+    }
+    Some(pairs)
+}
+
+/// A container can mount one volume several times, so the name alone does not identify a mount.
+fn is_same_item(a: Json<'_>, b: Json<'_>) -> bool {
+    a.get("name").text() == b.get("name").text()
+        && a.get("mountPath").text() == b.get("mountPath").text()
 }
 
 #[cfg(test)]
@@ -299,6 +323,7 @@ mod tests {
     use super::*;
     use crate::testing::parse;
 
+    /// The paths at which the two texts differ.
     fn differences(
         dialect: Dialect,
         exceptions: &[(&str, Exception)],
@@ -307,21 +332,19 @@ mod tests {
     ) -> Vec<String> {
         let exceptions = exceptions
             .iter()
-            .map(|(path, e)| (path.parse().unwrap(), e.clone()))
+            .map(|(pattern, exception)| (pattern.parse().unwrap(), exception.clone()))
             .collect();
-        let (mut paths, pair) = (
-            Vec::new(),
-            Pair {
-                path: Path::default(),
-                live: parse(live),
-                sent: parse(sent),
-            },
-        );
-        Comparison {
+        let comparison = Comparison {
             dialect,
             exceptions,
-        }
-        .visit_differences(pair, &mut |pair| paths.push(pair.path.to_string()));
+        };
+        let roots = Pair {
+            path: Path::default(),
+            live: parse(live),
+            sent: parse(sent),
+        };
+        let mut paths = Vec::new();
+        comparison.visit_differences(roots, &mut |pair| paths.push(pair.path.to_string()));
         paths
     }
 
@@ -338,10 +361,8 @@ mod tests {
 
     #[test]
     fn names_the_item_that_came_or_went() {
-        let (long, short) = (
-            r#"{"l":[{"name":"a"},{"name":"b","v":1}]}"#,
-            r#"{"l":[{"name":"b","v":2}]}"#,
-        );
+        let long = r#"{"l":[{"name":"a"},{"name":"b","v":1}]}"#;
+        let short = r#"{"l":[{"name":"b","v":2}]}"#;
         assert_eq!(
             differences(Dialect::BuiltIn, &[], long, short),
             ["l[0]", "l[0].v"]

@@ -1,40 +1,58 @@
-//! Reads `metadata.managedFields`, the API server's record of who set what.
+//! Reads `metadata.managedFields`, the API server's record of which manager set which field. The rules use it to tell
+//! what came from Git from what a controller or a person added.
+//!
+//! An entry lists its fields in `fieldsV1`, a tree that mirrors the object. There `f:name` stands for a member,
+//! `k:{"name":"a"}` for the list item with those keys, and `v:"a"` for the list item with that value.
 
 use std::borrow::Cow;
 
-use super::{Document, Json, Path, Side, Step};
+use super::{Document, Json, Path, PathStep, Side};
 
+/// A leaf of `fieldsV1` stands either for an atomic value or for a struct that was sent empty. These are the structs
+/// that clients send empty.
+const STRUCTS_SENT_EMPTY: [&str; 6] = [
+    "spec",
+    "metadata",
+    "resources",
+    "securityContext",
+    "labels",
+    "annotations",
+];
+
+/// How a manager wrote its fields: by server-side apply, or by any other request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
     Apply,
     Update,
 }
 
+/// One item of managedFields.
 #[derive(Debug)]
 pub struct Entry<'a> {
-    index: usize,
+    position: usize,
     pub manager: Cow<'a, str>,
     pub whole: Json<'a>,
 }
 
-pub fn entries(metadata: Json<'_>) -> Vec<Entry<'_>> {
-    let entry = |(index, whole)| Entry {
-        index,
-        manager: Json::get(whole, "manager").string(),
-        whole,
-    };
-    metadata
-        .get("managedFields")
-        .items()
-        .enumerate()
-        .map(entry)
-        .collect()
+/// What tells an entry from the others of its object, and stays the same across a write. Each part is JSON text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct EntryIdentity<'a> {
+    manager: &'a str,
+    operation: &'a str,
+    subresource: &'a str,
+    api_version: &'a str,
 }
 
-/// One step down a set of fields.
-struct Level<'a> {
-    key: Cow<'a, str>,
-    parent: Json<'a>,
+pub fn entries(metadata: Json<'_>) -> Vec<Entry<'_>> {
+    let items = metadata.get("managedFields").items();
+    items
+        .enumerate()
+        .map(|(position, whole)| Entry {
+            position,
+            manager: whole.get("manager").string(),
+            whole,
+        })
+        .collect()
 }
 
 impl<'a> Entry<'a> {
@@ -46,20 +64,29 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// RFC 3339 in UTC, to the second, so later times sort later.
+    /// When the manager last changed a field. The text is RFC 3339 in UTC, to the second, so later times sort later.
     pub fn time(&self) -> Cow<'a, str> {
         self.whole.get("time").string()
     }
 
-    /// What the entry of one manager has in common before and after a write.
-    pub fn writer(&self) -> [&'a str; 4] {
-        self.whole
-            .pick(["manager", "operation", "subresource", "apiVersion"])
-            .map(Json::text)
+    pub fn identity(&self) -> EntryIdentity<'a> {
+        EntryIdentity {
+            manager: self.whole.get("manager").text(),
+            operation: self.whole.get("operation").text(),
+            subresource: self.whole.get("subresource").text(),
+            api_version: self.whole.get("apiVersion").text(),
+        }
     }
 
+    // TRANSITION: use identity
+    pub fn writer(&self) -> [&'a str; 4] {
+        let id = self.identity();
+        [id.manager, id.operation, id.subresource, id.api_version]
+    }
+
+    /// Where this entry is in its object.
     pub fn path(&self) -> Path {
-        Path::of("metadata.managedFields").item(self.index, self.index)
+        Path::of("metadata.managedFields").item(self.position, self.position)
     }
 
     pub fn fields(&self) -> Json<'a> {
@@ -68,89 +95,107 @@ impl<'a> Entry<'a> {
 
     /// Whether the entry covers the value at `path` in `object`, something inside it, or an atomic value around it.
     pub fn owns(&self, object: Json<'_>, side: Side, path: &Path) -> bool {
-        let (levels, reached) = self.follow(object, side, path);
-        // An atomic value and a struct that was sent empty look alike. These are the structs that clients send empty.
-        let sent_empty = |key: &str| {
-            matches!(
-                key,
-                "f:spec"
-                    | "f:metadata"
-                    | "f:resources"
-                    | "f:securityContext"
-                    | "f:labels"
-                    | "f:annotations"
-            )
-        };
-        let atomic = |level: &Level<'_>| {
-            level.key.starts_with("f:") && !sent_empty(&level.key) && reached.is_blank()
-        };
-        levels.len() == path.0.len() || levels.last().is_some_and(atomic)
+        let listed = self.listed_along(object, side, path);
+        if listed.len() == path.depth() {
+            return true;
+        }
+        listed.last().is_some_and(ListedField::is_atomic)
     }
 
-    /// What the entry lists inside the value at `path`.
+    /// The part of `fieldsV1` for the value at `path` in `object`. It is absent if the entry does not list that value.
     pub fn fields_at(&self, object: Json<'_>, side: Side, path: &Path) -> Json<'a> {
-        let (levels, reached) = self.follow(object, side, path);
-        if levels.len() == path.0.len() {
-            reached
-        } else {
-            Json::ABSENT
+        let listed = self.listed_along(object, side, path);
+        if listed.len() < path.depth() {
+            return Json::ABSENT;
+        }
+        match listed.last() {
+            Some(field) => field.children,
+            None => self.fields(),
         }
     }
 
-    /// What to remove from the object so that this entry no longer lists `path`. Removing less could leave an empty
-    /// parent behind, which would claim that parent.
+    /// What to remove from the object so that this entry no longer lists `path`. That includes each parent in
+    /// `fieldsV1` that would be left empty, because an empty parent claims the parent itself.
     pub fn release_path(&self, object: Json<'_>, side: Side, path: &Path) -> Option<Path> {
-        let (levels, _) = self.follow(object, side, path);
-        if levels.len() < path.0.len() {
+        let listed = self.listed_along(object, side, path);
+        if path.is_root() || listed.len() < path.depth() {
             return None;
         }
-        let last = levels
-            .iter()
-            .rposition(|level| level.parent.members().nth(1).is_some())
-            .unwrap_or(0);
-        let fields = self.path().key("fieldsV1");
-        Some(
-            levels
-                .get(..=last)?
-                .iter()
-                .fold(fields, |path, level| path.key(&level.key)),
-        )
+        let deepest_with_siblings = listed.iter().rposition(ListedField::has_siblings);
+        let mut to_remove = self.path().key("fieldsV1");
+        for field in &listed[..=deepest_with_siblings.unwrap_or(0)] {
+            to_remove = to_remove.key(&field.key);
+        }
+        Some(to_remove)
     }
 
-    fn follow(&self, mut value: Json<'_>, side: Side, path: &Path) -> (Vec<Level<'a>>, Json<'a>) {
-        let (mut levels, mut fields) = (Vec::new(), self.fields());
-        for step in &path.0 {
+    /// The member of `fieldsV1` for each step of `path`, for as far as the entry lists them. `object` is needed
+    /// because a path names a list item by its position, and `fieldsV1` by its content.
+    fn listed_along(&self, object: Json<'_>, side: Side, path: &Path) -> Vec<ListedField<'a>> {
+        let mut listed = Vec::new();
+        let mut value = object;
+        let mut parent = self.fields();
+        for step in path.steps() {
             value = step.follow(value, side);
-            let found = fields.members().find(|(key, _)| match step {
-                Step::Key(name) => key.strip_prefix("f:") == Some(name.as_str()),
-                Step::Item { .. } => names_item(key, value),
+            let found = parent.members().find(|(key, _)| match step {
+                PathStep::Key(name) => key.strip_prefix("f:") == Some(name.as_str()),
+                PathStep::Item { .. } => names_item(key, value),
             });
-            let Some((key, child)) = found else { break };
-            levels.push(Level {
+            let Some((key, children)) = found else {
+                break;
+            };
+            listed.push(ListedField {
                 key,
-                parent: fields,
+                parent,
+                children,
             });
-            fields = child;
+            parent = children;
         }
-        (levels, fields)
+        listed
     }
 }
 
-/// List items are named by their keys, as in `k:{"name":"a"}`, or by their value, as in `v:"a"`.
-fn names_item(field: &str, item: Json<'_>) -> bool {
-    let same =
-        |a: Json<'_>, b: Json<'_>| a.text() == b.text() || a.as_str().is_some_and(|a| b.is(&a));
-    match field
-        .split_at_checked(2)
-        .map(|(prefix, json)| (prefix, Document::parse(json)))
-    {
-        Some(("k:", Ok(keys))) => keys
-            .root()
-            .members()
-            .all(|(key, value)| same(value, item.get(&key))),
-        Some(("v:", Ok(value))) => same(value.root(), item),
-        _ => false,
+/// One member of the tree in `fieldsV1`.
+struct ListedField<'a> {
+    /// As in `f:spec`.
+    key: Cow<'a, str>,
+    parent: Json<'a>,
+    children: Json<'a>,
+}
+
+impl ListedField<'_> {
+    /// Whether the manager owns the value as a whole, with all that is inside it.
+    fn is_atomic(&self) -> bool {
+        let Some(name) = self.key.strip_prefix("f:") else {
+            return false;
+        };
+        self.children.is_blank() && !STRUCTS_SENT_EMPTY.contains(&name)
     }
+
+    fn has_siblings(&self) -> bool {
+        self.parent.members().nth(1).is_some()
+    }
+}
+
+/// Whether `field`, a key in `fieldsV1`, stands for this list item.
+fn names_item(field: &str, item: Json<'_>) -> bool {
+    if let Some(json) = field.strip_prefix("k:")
+        && let Ok(keys) = Document::parse(json)
+    {
+        let mut wanted = keys.root().members();
+        return wanted.all(|(key, value)| is_same_scalar(value, item.get(&key)));
+    }
+    if let Some(json) = field.strip_prefix("v:")
+        && let Ok(value) = Document::parse(json)
+    {
+        return is_same_scalar(value.root(), item);
+    }
+    false
+}
+
+/// Two strings are the same however they are escaped.
+fn is_same_scalar(a: Json<'_>, b: Json<'_>) -> bool {
+    a.text() == b.text() || a.as_str().is_some_and(|string| b.is(&string))
 }
 
 #[cfg(test)]

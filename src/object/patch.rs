@@ -1,15 +1,22 @@
-//! Turns edits into a JSON Patch that is known to apply.
+//! Turns the edits of findings into a JSON Patch that is known to apply. The engine answers a review with it.
 //!
-//! A patch that does not apply fails the write with a 500, whatever the failure policy. So each operation is tried on
-//! a draft of the sent object, which is opened only along the edited paths and so has no limit on nesting.
+//! A patch that does not apply fails the write with a 500, whatever the failure policy. So each operation is first
+//! tried on a draft of the sent object. The draft is opened only along the edited paths, because the object may be too
+//! large or too deeply nested to parse as a whole.
 
-use std::fmt::Write;
+use std::collections::HashMap;
 
-use super::json::same_key;
-use super::text::{is_plain_key, push_escaped};
-use super::{Json, Pair, Path, Step};
+use json_patch::jsonptr::PointerBuf;
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
+use serde_json::Value;
 
-/// Positions in the path are those of the sent object, whatever other edits come first.
+use super::{Json, Pair, Path, PathStep};
+
+/// A JSON object takes about 700 bytes once it is parsed, however short its text. This limit on the objects in the
+/// values of one patch keeps a review within its memory.
+const MAX_OBJECTS: usize = 1 << 15;
+
+/// A change to the sent object. Positions in its path are those of the sent object, whatever other edits come first.
 #[derive(Clone, Debug)]
 pub enum Edit<'a> {
     Set(Path, Json<'a>),
@@ -23,243 +30,291 @@ pub enum Edit<'a> {
 impl<'a> Edit<'a> {
     /// The edit that makes the sent value the live one.
     pub fn restoring(Pair { path, live, sent }: Pair<'a>) -> Self {
-        match path.0.last() {
-            _ if live.is_absent() => Self::Remove(path),
-            Some(Step::Item { .. }) if sent.text().is_empty() => Self::Insert(path, live),
-            _ => Self::Set(path, live),
+        if live.is_absent() {
+            return Self::Remove(path);
+        }
+        let is_item = matches!(path.last(), Some(PathStep::Item { .. }));
+        // A missing item has no text at all, while an item that is `null` has a place to overwrite.
+        if is_item && sent.text().is_empty() {
+            Self::Insert(path, live)
+        } else {
+            Self::Set(path, live)
         }
     }
 
     pub fn path(&self) -> &Path {
-        let (Self::Set(path, _)
-        | Self::SetNew(path, _)
-        | Self::Insert(path, _)
-        | Self::Remove(path)) = self;
-        path
+        match self {
+            Self::Set(path, _)
+            | Self::SetNew(path, _)
+            | Self::Insert(path, _)
+            | Self::Remove(path) => path,
+        }
     }
 }
 
+/// Why there is no patch for an edit.
 #[derive(Debug, thiserror::Error)]
-#[error("the object does not have the shape that {0} needs")]
-pub struct Inapplicable(Path);
+pub enum Inapplicable {
+    #[error("the object does not have the shape that {0} needs")]
+    Shape(Path),
+    #[error("the value for {0} is too large or too deeply nested for a patch")]
+    Value(Path),
+}
 
-/// RFC 6902 text for the edits.
+/// The patch that makes the edits to `sent`, in their order.
+pub fn build<'a: 'e, 'e>(
+    sent: Json<'a>,
+    edits: impl IntoIterator<Item = &'e Edit<'a>>,
+) -> Result<Patch, Inapplicable> {
+    let mut draft = Draft::Closed(sent);
+    let mut recorder = Recorder::default();
+    for edit in edits {
+        recorder.pointer = PointerBuf::root();
+        match draft.apply(edit, &mut recorder) {
+            Ok(()) => {}
+            Err(Failure::Shape) => return Err(Inapplicable::Shape(edit.path().clone())),
+            Err(Failure::Value) => return Err(Inapplicable::Value(edit.path().clone())),
+        }
+    }
+    Ok(Patch(recorder.operations))
+}
+
+// TRANSITION: use build
 pub fn render<'a: 'e, 'e>(
     sent: Json<'a>,
     edits: impl Iterator<Item = &'e Edit<'a>>,
 ) -> Result<String, Inapplicable> {
-    let mut draft = Draft::Closed(sent);
-    let mut patch = Writer {
-        text: String::with_capacity(768),
-        pointer: String::with_capacity(96),
-    };
-    patch.text.push('[');
-    for edit in edits {
-        patch.pointer.clear();
-        draft
-            .apply(edit, &mut patch)
-            .ok_or_else(|| Inapplicable(edit.path().clone()))?;
-    }
-    Ok(patch.text + "]")
+    Ok(build(sent, edits)?.to_string())
 }
 
+/// An [`Inapplicable`] that lacks its path.
+enum Failure {
+    Shape,
+    Value,
+}
+
+/// A value of the sent object, as the edits so far have left it.
 enum Draft<'e> {
+    /// No edit has gone inside this value.
     Closed(Json<'e>),
-    /// The object as it was sent, and the members that edits have reached.
-    Object(Json<'e>, Vec<(&'e str, Draft<'e>)>),
-    /// Each item has the position that it had in the sent object. An inserted one has none.
-    Array(Vec<(Option<usize>, Draft<'e>)>),
+    Object {
+        original: Json<'e>,
+        /// The members that edits have reached. The others are as in `original`.
+        reached: HashMap<&'e str, Draft<'e>>,
+    },
+    Array(Vec<DraftItem<'e>>),
+}
+
+struct DraftItem<'e> {
+    /// The position that the item had in the sent object. An inserted item has none.
+    sent_position: Option<usize>,
+    value: Draft<'e>,
 }
 
 impl<'e> Draft<'e> {
-    fn apply(&mut self, edit: &'e Edit<'e>, patch: &mut Writer) -> Option<()> {
-        let (steps, mut node) = (&edit.path().0, self);
-        for [step, next] in steps.array_windows() {
-            node = node.child(step, &mut patch.pointer)?;
-            if node.is_absent() {
-                if matches!(edit, Edit::Remove(_)) {
-                    return Some(());
-                }
-                node.set(
-                    step,
-                    if next.as_key().is_some() {
-                        Json::EMPTY_OBJECT
-                    } else {
-                        Json::EMPTY_ARRAY
-                    },
-                    patch,
-                );
+    /// Makes the edit in the draft, and records the operations that do the same to the real object.
+    fn apply(&mut self, edit: &'e Edit<'e>, recorder: &mut Recorder) -> Result<(), Failure> {
+        let steps = edit.path().steps();
+        let last_step = steps.last().ok_or(Failure::Shape)?;
+
+        let mut parent = self;
+        for [step, next_step] in steps.array_windows() {
+            parent = parent.enter(step, recorder)?;
+            if !parent.is_absent() {
+                continue;
             }
+            if matches!(edit, Edit::Remove(_)) {
+                return Ok(());
+            }
+            // JSON Patch does not create missing parents by itself.
+            let empty_container = match next_step {
+                PathStep::Key(_) => Json::EMPTY_OBJECT,
+                PathStep::Item { .. } => Json::EMPTY_ARRAY,
+            };
+            parent.overwrite(step, empty_container, recorder)?;
         }
-        match (steps.last()?, edit) {
-            (step, Edit::Set(_, value)) => node
-                .child(step, &mut patch.pointer)?
-                .set(step, *value, patch),
-            (step, Edit::SetNew(_, text)) => {
-                node.child(step, &mut patch.pointer)?
-                    .set(step, Json::literal(text), patch);
-            }
-            (step @ Step::Key(_), Edit::Remove(_)) => {
-                if !std::mem::replace(
-                    node.child(step, &mut patch.pointer)?,
-                    Self::Closed(Json::ABSENT),
-                )
-                .is_absent()
-                {
-                    patch.write(Operation::Remove);
-                }
-            }
-            (Step::Item { sent, .. }, Edit::Insert(_, value)) => {
-                let items = node.items()?;
-                let position = items
-                    .iter()
-                    .position(|(was, _)| *was >= Some(*sent))
-                    .unwrap_or(items.len());
-                items.insert(position, (None, Self::Closed(*value)));
-                write!(patch.pointer, "/{position}").ok()?;
-                patch.write(Operation::Add(*value));
-            }
-            (Step::Item { sent, .. }, Edit::Remove(_)) => {
-                let items = node.items()?;
-                let position = position_of(items, *sent)?;
-                items.remove(position);
-                write!(patch.pointer, "/{position}").ok()?;
-                patch.write(Operation::Remove);
-            }
-            (Step::Key(_), Edit::Insert(..)) => return None,
+
+        match edit {
+            Edit::Set(_, value) => parent.set_child(last_step, *value, recorder),
+            Edit::SetNew(_, text) => parent.set_child(last_step, Json::literal(text), recorder),
+            Edit::Insert(_, value) => parent.insert_item(last_step, *value, recorder),
+            Edit::Remove(_) => parent.remove_child(last_step, recorder),
         }
-        Some(())
     }
 
-    fn set(&mut self, step: &Step, value: Json<'e>, patch: &mut Writer) {
+    fn set_child(
+        &mut self,
+        step: &'e PathStep,
+        value: Json<'e>,
+        recorder: &mut Recorder,
+    ) -> Result<(), Failure> {
+        let child = self.enter(step, recorder)?;
+        child.overwrite(step, value, recorder)
+    }
+
+    /// Replaces this value, which `step` has led to.
+    fn overwrite(
+        &mut self,
+        step: &PathStep,
+        value: Json<'e>,
+        recorder: &mut Recorder,
+    ) -> Result<(), Failure> {
         *self = Self::Closed(value);
-        patch.write(if step.as_key().is_some() {
-            Operation::Add(value)
-        } else {
-            Operation::Replace(value)
-        });
+        // In an object, `add` sets a member whether or not it exists. In a list it would shift the items.
+        match step {
+            PathStep::Key(_) => recorder.add(value),
+            PathStep::Item { .. } => recorder.replace(value),
+        }
+    }
+
+    fn insert_item(
+        &mut self,
+        step: &PathStep,
+        value: Json<'e>,
+        recorder: &mut Recorder,
+    ) -> Result<(), Failure> {
+        let &PathStep::Item { sent, .. } = step else {
+            return Err(Failure::Shape);
+        };
+        let items = self.open_array()?;
+        let comes_after = |item: &DraftItem<'_>| item.sent_position.is_some_and(|at| at >= sent);
+        let position = items.iter().position(comes_after).unwrap_or(items.len());
+        let item = DraftItem {
+            sent_position: None,
+            value: Self::Closed(value),
+        };
+        items.insert(position, item);
+        recorder.pointer.push_back(position);
+        recorder.add(value)
+    }
+
+    fn remove_child(&mut self, step: &'e PathStep, recorder: &mut Recorder) -> Result<(), Failure> {
+        if let &PathStep::Item { sent, .. } = step {
+            let items = self.open_array()?;
+            let position = current_position(items, sent)?;
+            items.remove(position);
+            recorder.pointer.push_back(position);
+            recorder.remove();
+            return Ok(());
+        }
+        let member = self.enter(step, recorder)?;
+        if !member.is_absent() {
+            *member = Self::Closed(Json::ABSENT);
+            recorder.remove();
+        }
+        Ok(())
     }
 
     fn is_absent(&self) -> bool {
         matches!(self, Self::Closed(value) if value.is_absent())
     }
 
-    fn child(&mut self, step: &'e Step, pointer: &mut String) -> Option<&mut Self> {
+    /// Goes down to a child, and moves the recorder's pointer along.
+    fn enter(&mut self, step: &'e PathStep, recorder: &mut Recorder) -> Result<&mut Self, Failure> {
         match step {
-            Step::Key(key) => {
-                push_token(pointer, key);
-                self.member(key)
+            PathStep::Key(key) => {
+                recorder.pointer.push_back(key.as_str());
+                self.open_member(key)
             }
-            Step::Item { sent, .. } => {
-                let items = self.items()?;
-                let position = position_of(items, *sent)?;
-                write!(pointer, "/{position}").ok()?;
-                Some(&mut items[position].1)
+            &PathStep::Item { sent, .. } => {
+                let items = self.open_array()?;
+                let position = current_position(items, sent)?;
+                recorder.pointer.push_back(position);
+                Ok(&mut items[position].value)
             }
         }
     }
 
-    fn member(&mut self, key: &'e str) -> Option<&mut Self> {
-        if let Self::Closed(value) = *self
-            && value.is_object()
+    fn open_member(&mut self, key: &'e str) -> Result<&mut Self, Failure> {
+        if let Self::Closed(original) = *self
+            && original.is_object()
         {
-            *self = Self::Object(value, Vec::new());
+            let reached = HashMap::new();
+            *self = Self::Object { original, reached };
         }
-        let Self::Object(sent, reached) = self else {
-            return None;
+        let Self::Object { original, reached } = self else {
+            return Err(Failure::Shape);
         };
-        let position = reached
-            .iter()
-            .position(|(name, _)| same_key(name.as_bytes(), key.as_bytes()))
-            .unwrap_or_else(|| {
-                reached.push((key, Self::Closed(sent.get(key))));
-                reached.len() - 1
-            });
-        Some(&mut reached[position].1)
+        let member = reached.entry(key);
+        Ok(member.or_insert_with(|| Self::Closed(original.get(key))))
     }
 
-    fn items(&mut self) -> Option<&mut Vec<(Option<usize>, Self)>> {
-        if let Self::Closed(value) = *self
-            && value.is_array()
+    fn open_array(&mut self) -> Result<&mut Vec<DraftItem<'e>>, Failure> {
+        if let Self::Closed(original) = *self
+            && original.is_array()
         {
-            *self = Self::Array(
-                value
-                    .items()
-                    .enumerate()
-                    .map(|(at, item)| (Some(at), Self::Closed(item)))
-                    .collect(),
-            );
+            let items = original.items().enumerate();
+            let items = items.map(|(position, item)| DraftItem {
+                sent_position: Some(position),
+                value: Self::Closed(item),
+            });
+            *self = Self::Array(items.collect());
         }
-        if let Self::Array(items) = self {
-            Some(items)
-        } else {
-            None
+        match self {
+            Self::Array(items) => Ok(items),
+            Self::Closed(_) | Self::Object { .. } => Err(Failure::Shape),
         }
     }
 }
 
-/// Escapes the key for a JSON pointer, and then for a JSON string.
-fn push_token(pointer: &mut String, mut key: &str) {
-    pointer.push('/');
-    if is_plain_key(key) {
-        return pointer.push_str(key);
+/// Where the item that was sent at `sent_position` is now. A position past the end of the sent list names an item that
+/// an earlier edit has appended.
+fn current_position(items: &[DraftItem<'_>], sent_position: usize) -> Result<usize, Failure> {
+    let was_sent_there = |item: &DraftItem<'_>| item.sent_position == Some(sent_position);
+    if let Some(position) = items.iter().position(was_sent_there) {
+        return Ok(position);
     }
-    while let Some(at) = memchr::memchr2(b'~', b'/', key.as_bytes()) {
-        push_escaped(pointer, &key[..at]);
-        pointer.push_str(if key.as_bytes()[at] == b'~' {
-            "~0"
-        } else {
-            "~1"
-        });
-        key = &key[at + 1..];
+    match items.get(sent_position) {
+        Some(item) if item.sent_position.is_none() => Ok(sent_position),
+        _ => Err(Failure::Shape),
     }
-    push_escaped(pointer, key);
 }
 
-/// Positions past the sent list name the items that were appended to it, in order.
-fn position_of(items: &[(Option<usize>, Draft<'_>)], sent: usize) -> Option<usize> {
-    let appended = || {
-        items
-            .get(sent)
-            .filter(|(was, _)| was.is_none())
-            .map(|_| sent)
-    };
-    items
-        .iter()
-        .position(|(was, _)| *was == Some(sent))
-        .or_else(appended)
+/// Collects the operations of a patch.
+#[derive(Default)]
+struct Recorder {
+    operations: Vec<PatchOperation>,
+    /// Where the next operation acts.
+    pointer: PointerBuf,
+    /// How many JSON objects the values so far hold, at most.
+    objects: usize,
 }
 
-#[derive(Clone, Copy)]
-enum Operation<'a> {
-    Add(Json<'a>),
-    Replace(Json<'a>),
-    Remove,
-}
+impl Recorder {
+    fn add(&mut self, value: Json<'_>) -> Result<(), Failure> {
+        let operation = AddOperation {
+            path: self.pointer.clone(),
+            value: self.parse(value)?,
+        };
+        self.operations.push(PatchOperation::Add(operation));
+        Ok(())
+    }
 
-struct Writer {
-    text: String,
-    /// Where the next operation acts, as it goes between quotes.
-    pointer: String,
-}
+    fn replace(&mut self, value: Json<'_>) -> Result<(), Failure> {
+        let operation = ReplaceOperation {
+            path: self.pointer.clone(),
+            value: self.parse(value)?,
+        };
+        self.operations.push(PatchOperation::Replace(operation));
+        Ok(())
+    }
 
-impl Writer {
-    fn write(&mut self, operation: Operation<'_>) {
-        if self.text.len() > 1 {
-            self.text.push(',');
+    fn remove(&mut self) {
+        let path = self.pointer.clone();
+        let operation = RemoveOperation { path };
+        self.operations.push(PatchOperation::Remove(operation));
+    }
+
+    /// `serde_json` refuses a value that is nested 128 levels deep, which keeps the stack safe.
+    fn parse(&mut self, value: Json<'_>) -> Result<Value, Failure> {
+        if value.is_object() || value.is_array() {
+            // An empty object takes no memory of its own.
+            self.objects += value.text().matches('{').count() - value.text().matches("{}").count();
         }
-        match operation {
-            Operation::Add(_) => self.text.push_str(r#"{"op":"add","path":""#),
-            Operation::Replace(_) => self.text.push_str(r#"{"op":"replace","path":""#),
-            Operation::Remove => self.text.push_str(r#"{"op":"remove","path":""#),
+        if self.objects > MAX_OBJECTS {
+            return Err(Failure::Value);
         }
-        self.text.push_str(&self.pointer);
-        self.text.push('"');
-        if let Operation::Add(value) | Operation::Replace(value) = operation {
-            self.text.push_str(r#","value":"#);
-            self.text.push_str(value.text());
-        }
-        self.text.push('}');
+        serde_json::from_str(value.text()).map_err(|_| Failure::Value)
     }
 }
 
@@ -271,7 +326,7 @@ mod tests {
     use crate::testing::{apply_patch, parse};
 
     fn edited(sent: &Value, edits: &[Edit]) -> Value {
-        apply_patch(sent, &render(parse(sent), edits.iter()).unwrap())
+        apply_patch(sent, &build(parse(sent), edits).unwrap())
     }
 
     #[test]
@@ -302,14 +357,25 @@ mod tests {
 
     #[test]
     fn refuses_an_edit_that_would_not_apply() {
-        let error = render(
-            parse(r#"{"a":"text"}"#),
-            [Edit::Set(Path::of("a.b"), Json::FALSE)].iter(),
-        )
-        .unwrap_err();
+        let edit = Edit::Set(Path::of("a.b"), Json::FALSE);
+        let error = build(parse(r#"{"a":"text"}"#), [&edit]).unwrap_err();
         assert_eq!(
             error.to_string(),
             "the object does not have the shape that a.b needs"
         );
+    }
+
+    #[test]
+    fn refuses_a_value_that_would_exhaust_the_stack_or_the_memory() {
+        let too_deep = "[".repeat(10_000) + &"]".repeat(10_000);
+        let too_many_objects = json!(vec![json!({"a": 1}); MAX_OBJECTS + 1]).to_string();
+        for value in [too_deep, too_many_objects] {
+            let edit = Edit::Set(Path::of("a"), parse(value));
+            let error = build(Json::EMPTY_OBJECT, [&edit]).unwrap_err();
+            assert_eq!(
+                error.to_string(),
+                "the value for a is too large or too deeply nested for a patch"
+            );
+        }
     }
 }

@@ -1,34 +1,39 @@
-//! The place of one value, in both the live and the sent object.
+//! The place of one value in both the live and the sent object. Findings and edits name their field with a [`Path`].
 
-use std::fmt::{self, Write};
-
-use compact_str::CompactString;
-use smallvec::SmallVec;
+use std::fmt;
 
 use super::Json;
-use super::text::{is_plain_key, printable};
+use super::text::printable;
 
+/// A longer key is cut when a path is shown. The longest key of a label or an annotation has 317 bytes.
+const MAX_SHOWN_KEY_BYTES: usize = 320;
+
+/// One of the two objects of an update.
 #[derive(Clone, Copy, Debug)]
 pub enum Side {
     Live,
     Sent,
 }
 
+/// One step down into an object or a list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Step {
-    /// Inline up to 24 bytes, which spares most keys an allocation.
-    Key(CompactString),
-    /// Items are paired by identity, so their positions may differ. For an item that one side lacks, that side has
-    /// the position at which it would go.
-    Item { live: usize, sent: usize },
+pub enum PathStep {
+    Key(String),
+    /// An item of a list. Items are paired by identity, so the positions in the two objects may differ. An object that
+    /// lacks the item has the position at which the item would go.
+    Item {
+        live: usize,
+        sent: usize,
+    },
 }
 
-impl Step {
+impl PathStep {
+    /// The child of `parent` that this step leads to. `side` says which object `parent` is a part of.
     pub fn follow<'a>(&self, parent: Json<'a>, side: Side) -> Json<'a> {
         match (self, side) {
             (Self::Key(key), _) => parent.get(key),
-            (Self::Item { live: index, .. }, Side::Live)
-            | (Self::Item { sent: index, .. }, Side::Sent) => parent.item(*index),
+            (Self::Item { live, .. }, Side::Live) => parent.item(*live),
+            (Self::Item { sent, .. }, Side::Sent) => parent.item(*sent),
         }
     }
 
@@ -40,82 +45,110 @@ impl Step {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Path(pub SmallVec<[Step; 3]>);
-
-/// A repair copies many short paths, and `SmallVec` copies each as if it were of unknown length.
-impl Clone for Path {
-    fn clone(&self) -> Self {
-        let spare = Step::Item { live: 0, sent: 0 };
-        Self(match &self.0[..] {
-            [a, b] => SmallVec::from_buf_and_len([a.clone(), b.clone(), spare], 2),
-            [a, b, c] => SmallVec::from_buf([a.clone(), b.clone(), c.clone()]),
-            steps => steps.into(),
-        })
-    }
-}
+/// The steps from the root of an object to one value. A path displays as in `spec.containers[0].image`, with the
+/// positions that items have in the sent object.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+// TRANSITION: use `steps` and the other methods, so that the field can be private
+pub struct Path(pub Vec<PathStep>);
 
 impl Path {
-    /// From keys that are joined by dots.
+    /// The path of keys that are joined by dots, as in `spec.volumeName`.
     pub fn of(keys: &str) -> Self {
-        keys.split(['.']).fold(Self::default(), Self::key)
+        keys.split('.').fold(Self::default(), Self::key)
     }
 
+    /// This path, continued by a key.
     pub fn key(mut self, key: &str) -> Self {
-        self.0.push(Step::Key(key.into()));
+        self.push(PathStep::Key(key.to_owned()));
         self
     }
 
+    /// This path, continued by the item that has these positions in the live and in the sent list.
     pub fn item(mut self, live: usize, sent: usize) -> Self {
-        self.0.push(Step::Item { live, sent });
+        self.push(PathStep::Item { live, sent });
         self
     }
 
+    pub fn push(&mut self, step: PathStep) {
+        self.0.push(step);
+    }
+
+    pub fn pop(&mut self) {
+        self.0.pop();
+    }
+
+    pub fn steps(&self) -> &[PathStep] {
+        &self.0
+    }
+
+    pub fn depth(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether the path names the whole object.
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn last(&self) -> Option<&PathStep> {
+        self.0.last()
+    }
+
+    /// The first `depth` steps, or all of them if there are fewer.
+    pub fn prefix(&self, depth: usize) -> Self {
+        Self(self.0.iter().take(depth).cloned().collect())
+    }
+
+    /// The path without its last step. The root is its own parent.
     pub fn parent(&self) -> Self {
-        Self(
-            self.0
-                .split_last()
-                .map_or(&[][..], |(_, parent)| parent)
-                .into(),
-        )
+        self.prefix(self.depth().saturating_sub(1))
     }
 
+    /// The keys along the path, without the positions of items.
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.0.iter().filter_map(Step::as_key)
-    }
-
-    /// Appends what it displays as.
-    pub fn push_to(&self, text: &mut String) {
-        for (position, step) in self.0.iter().enumerate() {
-            match step {
-                Step::Key(key) => push_key(text, key, position == 0),
-                Step::Item { sent, .. } => _ = write!(text, "[{sent}]"),
-            }
-        }
+        self.0.iter().filter_map(PathStep::as_key)
     }
 
     pub fn starts_with(&self, prefix: &Self) -> bool {
         self.0.starts_with(&prefix.0)
     }
+
+    // TRANSITION: use Display
+    pub fn push_to(&self, text: &mut String) {
+        text.push_str(&self.to_string());
+    }
 }
 
-/// Appends `key` in the notation that patterns are parsed from.
-pub(super) fn push_key(text: &mut String, key: &str, first: bool) {
-    const SHOWN_BYTES: usize = 320;
-    if (1..=SHOWN_BYTES).contains(&key.len()) && is_plain_key(key) {
-        if !first {
-            text.push('.');
-        }
-        text.push_str(key);
-    } else {
-        text.extend(["[\"", &printable(key, SHOWN_BYTES), "\"]"]);
+impl From<&[PathStep]> for Path {
+    fn from(steps: &[PathStep]) -> Self {
+        Self(steps.to_vec())
     }
 }
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = String::new();
-        self.push_to(&mut text);
-        f.write_str(&text)
+        for (depth, step) in self.0.iter().enumerate() {
+            match step {
+                PathStep::Key(key) => write_key(f, key, depth)?,
+                PathStep::Item { sent, .. } => write!(f, "[{sent}]")?,
+            }
+        }
+        Ok(())
     }
+}
+
+/// Writes a key that follows `depth` other steps, in the notation that patterns are parsed from.
+pub(super) fn write_key(f: &mut fmt::Formatter<'_>, key: &str, depth: usize) -> fmt::Result {
+    if needs_brackets(key) {
+        return write!(f, "[\"{}\"]", printable(key, MAX_SHOWN_KEY_BYTES));
+    }
+    if depth > 0 {
+        f.write_str(".")?;
+    }
+    f.write_str(key)
+}
+
+fn needs_brackets(key: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
+    key.is_empty() || key.len() > MAX_SHOWN_KEY_BYTES || !key.bytes().all(is_plain)
 }

@@ -1,31 +1,34 @@
 //! Paths with wildcards, such as `spec.containers[*].image` or `metadata.labels["app.kubernetes.io/name"]`.
+//!
+//! The table of immutable fields, the rules learned from CRDs and the user's frozen fields are written in these.
 
-use std::collections::HashMap;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::str::FromStr;
 
-use compact_str::CompactString;
+use super::path::write_key;
+use super::text::printable;
+use super::{Json, Path, PathStep};
 
-use super::path::push_key;
-use super::{Json, Path, Step};
-
+/// A pattern is followed by recursion, so its length bounds the stack.
 const MAX_SEGMENTS: usize = 64;
 
+/// One part of a pattern, which matches one step of a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Segment {
-    Key(CompactString),
+    Key(String),
     AnyKey,
     Index(usize),
-    /// Items are paired by these keys. With no keys they are paired by `name`, or else by position.
+    /// Any item of a list. Live and sent items are paired by these keys. With no keys they are paired by `name`, or
+    /// else by position.
     AnyItem(Box<[Box<str>]>),
 }
 
 impl Segment {
-    fn matches(&self, step: &Step) -> bool {
+    fn matches(&self, step: &PathStep) -> bool {
         match (self, step) {
-            (Self::Key(wanted), Step::Key(key)) => wanted == key,
-            (Self::Index(index), Step::Item { live, .. }) => index == live,
-            (Self::AnyKey, Step::Key(_)) | (Self::AnyItem(_), Step::Item { .. }) => true,
+            (Self::Key(wanted), PathStep::Key(key)) => wanted == key,
+            (Self::Index(index), PathStep::Item { live, .. }) => index == live,
+            (Self::AnyKey, PathStep::Key(_)) | (Self::AnyItem(_), PathStep::Item { .. }) => true,
             _ => false,
         }
     }
@@ -34,181 +37,41 @@ impl Segment {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pattern(pub Vec<Segment>);
 
-/// The live and the sent value at one path.
-#[derive(Clone, Debug)]
-pub struct Pair<'a> {
-    pub path: Path,
-    pub live: Json<'a>,
-    pub sent: Json<'a>,
-}
-
 impl Pattern {
     pub fn matches(&self, path: &Path) -> bool {
-        self.0.len() == path.0.len() && self.agrees_with(path)
+        self.0.len() == path.depth() && self.starts_like(path)
     }
 
-    /// Whether the pattern leads into `value`, which is at `path`, by a key that it has or because it is empty.
+    /// Whether the pattern passes through `path` and goes on into `value`, which is the value there. If the pattern
+    /// goes on with a key, `value` must have that key or be empty.
     pub fn reaches_into(&self, path: &Path, value: Json<'_>) -> bool {
-        let leads_on = match self.0.get(path.0.len()) {
+        let goes_on = match self.0.get(path.depth()) {
             Some(Segment::Key(key)) => value.is_blank() || value.get(key).is_present(),
-            next => next.is_some(),
+            Some(_) => true,
+            None => false,
         };
-        leads_on && self.agrees_with(path)
+        goes_on && self.starts_like(path)
     }
 
-    fn agrees_with(&self, path: &Path) -> bool {
-        self.0
-            .iter()
-            .zip(&path.0)
-            .rev()
-            .all(|(segment, step)| segment.matches(step))
+    /// Whether the pattern and the path match for as far as both go.
+    fn starts_like(&self, path: &Path) -> bool {
+        let mut side_by_side = self.0.iter().zip(path.steps());
+        side_by_side.all(|(segment, step)| segment.matches(step))
     }
 }
 
-/// A live and a sent object, with the two members that nearly every pattern starts from already open.
-#[derive(Clone, Copy, Debug)]
-pub struct Objects<'a> {
-    whole: [Json<'a>; 2],
-    pub metadata: [Json<'a>; 2],
-    pub spec: [Json<'a>; 2],
-}
-
-impl<'a> Objects<'a> {
-    pub fn new(live: Json<'a>, sent: Json<'a>) -> Self {
-        let open = |key| [live.get(key), sent.get(key)];
-        Self {
-            whole: [live, sent],
-            metadata: open("metadata"),
-            spec: open("spec"),
-        }
-    }
-
-    /// Visits each match whose two values are not the same text. Wildcards range over what the live object has, and
-    /// pass over list items that the sent object lacks.
-    pub fn visit_changed(&self, pattern: &Pattern, visit: &mut dyn FnMut(Pair<'a>)) {
-        let (key, [live, sent]) = match &pattern.0[..] {
-            [Segment::Key(key), _, ..] if key == "spec" => (key, self.spec),
-            [Segment::Key(key), _, ..] if key == "metadata" => (key, self.metadata),
-            segments => return walk(segments, self.whole[0], self.whole[1], None, visit),
-        };
-        walk(
-            &pattern.0[1..],
-            live,
-            sent,
-            Some(&Trail {
-                before: None,
-                key: Some(key),
-                positions: (0, 0),
-            }),
-            visit,
-        );
-    }
-}
-
-/// The way to a value, kept on the stack, so that a walk allocates only for the matches that it reports.
-struct Trail<'t> {
-    before: Option<&'t Trail<'t>>,
-    key: Option<&'t str>,
-    positions: (usize, usize),
-}
-
-fn path_of(trail: Option<&Trail<'_>>) -> Path {
-    let Some(&Trail {
-        before,
-        key,
-        positions: (live, sent),
-    }) = trail
-    else {
-        return Path::default();
-    };
-    match key {
-        Some(key) => path_of(before).key(key),
-        None => path_of(before).item(live, sent),
-    }
-}
-
-fn walk<'a>(
-    segments: &[Segment],
-    live: Json<'a>,
-    sent: Json<'a>,
-    before: Option<&Trail<'_>>,
-    visit: &mut dyn FnMut(Pair<'a>),
-) {
-    let Some((segment, rest)) = segments.split_first() else {
-        return visit(Pair {
-            path: path_of(before),
-            live,
-            sent,
-        });
-    };
-    let mut follow = |key: Option<&str>, positions, live: Json<'a>, sent: Json<'a>| {
-        if live.text() != sent.text() {
-            walk(
-                rest,
-                live,
-                sent,
-                Some(&Trail {
-                    before,
-                    key,
-                    positions,
-                }),
-                visit,
-            );
-        }
-    };
-    match segment {
-        Segment::Key(key) => follow(Some(key), (0, 0), live.get(key), sent.get(key)),
-        Segment::Index(index) => {
-            follow(None, (*index, *index), live.item(*index), sent.item(*index))
-        }
-        Segment::AnyKey => {
-            let sent: HashMap<_, _> = sent.members().collect();
-            for (key, live) in live.members() {
-                follow(
-                    Some(&key),
-                    (0, 0),
-                    live,
-                    sent.get(&key).copied().unwrap_or_default(),
-                );
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (depth, segment) in self.0.iter().enumerate() {
+            match segment {
+                Segment::Key(key) => write_key(f, key, depth)?,
+                Segment::AnyKey => f.write_str(".*")?,
+                Segment::Index(index) => write!(f, "[{index}]")?,
+                Segment::AnyItem(_) => f.write_str("[*]")?,
             }
         }
-        Segment::AnyItem(keys) => {
-            for ((live_index, live), (sent_index, sent)) in paired_items(live, sent, keys) {
-                follow(None, (live_index, sent_index), live, sent);
-            }
-        }
+        Ok(())
     }
-}
-
-type Indexed<'a> = (usize, Json<'a>);
-
-/// The items that both lists have. Items with the same identity are paired in order.
-pub(super) fn paired_items<'a>(
-    live: Json<'a>,
-    sent: Json<'a>,
-    keys: &[Box<str>],
-) -> Vec<(Indexed<'a>, Indexed<'a>)> {
-    let identity = |item: Json<'a>| -> Vec<&'a str> {
-        if keys.is_empty() {
-            vec![item.get("name").text()]
-        } else {
-            keys.iter().map(|k| item.get(k).text()).collect()
-        }
-    };
-    let mut unpaired: HashMap<_, std::collections::VecDeque<_>> = HashMap::new();
-    for (index, item) in sent.items().enumerate() {
-        unpaired
-            .entry(identity(item))
-            .or_default()
-            .push_back((index, item));
-    }
-    let pair = |(index, item)| {
-        Some((
-            (index, item),
-            unpaired.get_mut(&identity(item))?.pop_front()?,
-        ))
-    };
-    live.items().enumerate().filter_map(pair).collect()
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -216,84 +79,104 @@ pub(super) fn paired_items<'a>(
     "{problem} in the path `{text}`; write paths like spec.containers[*].image or metadata.labels[\"a.io/b\"]"
 )]
 pub struct PatternError {
-    problem: &'static str,
+    problem: Problem,
     text: String,
 }
+
+/// What is wrong with the text of a pattern, as in "an empty key".
+type Problem = &'static str;
 
 impl FromStr for Pattern {
     type Err = PatternError;
 
     fn from_str(text: &str) -> Result<Self, PatternError> {
-        let fail = |problem| PatternError {
+        let parser = Parser { rest: text };
+        parser.pattern().map_err(|problem| PatternError {
             problem,
-            text: super::text::printable(text, 200).into_owned(),
-        };
-        let (mut segments, mut rest) = (Vec::new(), text);
-        while segments.is_empty() || !rest.is_empty() {
-            let segment;
-            (segment, rest) = match (rest.strip_prefix('['), rest.strip_prefix('.')) {
-                (Some(inner), _) => bracketed(inner),
-                (None, Some(dotted)) => bare(dotted),
-                (None, None) if segments.is_empty() => bare(rest),
-                (None, None) => Err("a missing dot"),
-            }
-            .map_err(fail)?;
+            text: printable(text, 200).into_owned(),
+        })
+    }
+}
+
+struct Parser<'a> {
+    /// The text that has not been read yet.
+    rest: &'a str,
+}
+
+impl<'a> Parser<'a> {
+    fn pattern(mut self) -> Result<Pattern, Problem> {
+        let mut segments = Vec::new();
+        while segments.is_empty() || !self.rest.is_empty() {
+            let segment = if self.skip("[") {
+                self.segment_in_brackets()?
+            } else if self.skip(".") || segments.is_empty() {
+                self.bare_segment()?
+            } else {
+                return Err("a missing dot");
+            };
             segments.push(segment);
         }
-        match segments[0] {
-            _ if segments.len() > MAX_SEGMENTS => Err(fail("more than 64 steps")),
-            Segment::Key(_) => Ok(Self(segments)),
-            _ => Err(fail("no key at the start")),
+        if segments.len() > MAX_SEGMENTS {
+            return Err("more than 64 steps");
+        }
+        if !matches!(segments[0], Segment::Key(_)) {
+            return Err("no key at the start");
+        }
+        Ok(Pattern(segments))
+    }
+
+    /// Reads a key or a `*`, up to the next dot or bracket.
+    fn bare_segment(&mut self) -> Result<Segment, Problem> {
+        let end = self.rest.find(['.', '[']).unwrap_or(self.rest.len());
+        let (key, rest) = self.rest.split_at(end);
+        self.rest = rest;
+        match key {
+            "" => Err("an empty key"),
+            "*" => Ok(Segment::AnyKey),
+            _ if key.contains([']', '"', '\'', '*', '/', '\\', ' ']) => {
+                Err("a key that needs brackets and quotes")
+            }
+            _ => Ok(Segment::Key(key.to_owned())),
         }
     }
-}
 
-fn bare(text: &str) -> Result<(Segment, &str), &'static str> {
-    match text.split_at(text.find(['.', '[']).unwrap_or(text.len())) {
-        ("", _) => Err("an empty key"),
-        ("*", rest) => Ok((Segment::AnyKey, rest)),
-        (key, _) if key.contains([']', '"', '\'', '*', '/', '\\', ' ']) => {
-            Err("a key that needs brackets and quotes")
-        }
-        (key, rest) => Ok((Segment::Key(key.into()), rest)),
-    }
-}
-
-fn bracketed(text: &str) -> Result<(Segment, &str), &'static str> {
-    for (quote, closer) in [('"', "\"]"), ('\'', "']")] {
-        if let Some(quoted) = text.strip_prefix(quote) {
-            let (key, rest) = quoted.split_once(closer).ok_or("an unclosed quote")?;
-            return Ok((Segment::Key(key.into()), rest));
-        }
-    }
-    match text.split_once(']').ok_or("an unclosed bracket")? {
-        ("*", rest) => Ok((Segment::AnyItem(Box::default()), rest)),
-        (index, rest) => Ok((
-            Segment::Index(index.parse().map_err(|_| "an index that is no number")?),
-            rest,
-        )),
-    }
-}
-
-impl fmt::Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = String::new();
-        for (position, segment) in self.0.iter().enumerate() {
-            match segment {
-                Segment::Key(key) => push_key(&mut text, key, position == 0),
-                Segment::AnyKey => text.push_str(".*"),
-                Segment::Index(index) => write!(text, "[{index}]")?,
-                Segment::AnyItem(_) => text.push_str("[*]"),
+    /// Reads what follows an opening bracket: a quoted key, an index or a `*`, and then the closing bracket.
+    fn segment_in_brackets(&mut self) -> Result<Segment, Problem> {
+        for quote in ["\"", "'"] {
+            if self.skip(quote) {
+                let end = format!("{quote}]");
+                let key = self.read_until(&end).ok_or("an unclosed quote")?;
+                return Ok(Segment::Key(key.to_owned()));
             }
         }
-        f.write_str(&text)
+        let index = self.read_until("]").ok_or("an unclosed bracket")?;
+        if index == "*" {
+            return Ok(Segment::AnyItem(Box::default()));
+        }
+        let index = index.parse().map_err(|_| "an index that is no number")?;
+        Ok(Segment::Index(index))
+    }
+
+    /// Moves past `prefix` if it comes next, and returns whether it did.
+    fn skip(&mut self, prefix: &str) -> bool {
+        let Some(rest) = self.rest.strip_prefix(prefix) else {
+            return false;
+        };
+        self.rest = rest;
+        true
+    }
+
+    /// Moves past the next `end`, and returns the text before it.
+    fn read_until(&mut self, end: &str) -> Option<&'a str> {
+        let (before, rest) = self.rest.split_once(end)?;
+        self.rest = rest;
+        Some(before)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::parse;
 
     #[test]
     fn reads_what_it_prints() {
@@ -332,21 +215,5 @@ mod tests {
                 "{text}"
             );
         }
-    }
-
-    #[test]
-    fn pairs_items_by_name_and_else_by_position() {
-        let changed = |live, sent| {
-            let mut paths = Vec::new();
-            let pattern: Pattern = "l[*].v".parse().unwrap();
-            Objects::new(parse(live), parse(sent))
-                .visit_changed(&pattern, &mut |pair| paths.push(pair.path));
-            paths
-        };
-        let live = r#"{"l":[{"name":"a","v":1},{"name":"b","v":2},{"name":"c","v":3}]}"#;
-        let sent = r#"{"l":[{"name":"b","v":9},{"name":"a","v":1}]}"#;
-        assert_eq!(changed(live, sent), [Path::of("l").item(1, 0).key("v")]);
-        let by_position = changed(r#"{"l":[{"v":1},{"v":2}]}"#, r#"{"l":[{"v":1},{"v":3}]}"#);
-        assert_eq!(by_position, [Path::of("l").item(1, 1).key("v")]);
     }
 }

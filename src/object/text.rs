@@ -1,26 +1,23 @@
-//! Makes text that a client chose safe to show.
+//! Makes text that a client or a file chose safe to put in a message, a command, a URL or JSON.
 
 use std::borrow::Cow;
 
-/// At most `limit` bytes of `text`, with every character that could break a line or steer a terminal escaped.
+/// The longest name that Kubernetes gives an object.
+pub const MAX_NAME_BYTES: usize = 253;
+
+/// At most `limit` bytes of `text`, with every character escaped that could break a line or steer a terminal. Text
+/// that was cut ends in three dots.
 pub fn printable(text: &str, limit: usize) -> Cow<'_, str> {
-    // With no early exit, this compiles to vector instructions.
-    if text.len() <= limit
-        && text
-            .bytes()
-            .fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'))
-    {
+    if text.len() <= limit && !text.contains(needs_escape) {
         return Cow::Borrowed(text);
     }
     let kept = &text[..text.floor_char_boundary(limit)];
-    let mut shown = String::with_capacity(kept.len() + 3);
+    let mut shown = String::new();
     for character in kept.chars() {
-        match character {
-            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
-                shown.extend(character.escape_unicode())
-            }
-            _ if character.is_control() => shown.extend(character.escape_default()),
-            _ => shown.push(character),
+        if needs_escape(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
         }
     }
     if kept.len() < text.len() {
@@ -29,76 +26,62 @@ pub fn printable(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(shown)
 }
 
-/// Whether `key` has only letters, digits, dashes and underscores, which no notation needs to escape.
-#[inline]
-pub fn is_plain_key(key: &str) -> bool {
-    const PLAIN: [bool; 256] = {
-        let (mut plain, mut byte) = ([false; 256], 0_u8);
-        while byte.is_ascii() {
-            plain[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_';
-            byte += 1;
-        }
-        plain
-    };
-    key.bytes().all(|byte| PLAIN[usize::from(byte)])
+fn needs_escape(character: char) -> bool {
+    // These ranges hold Unicode's line and paragraph separators, and the marks that change the direction of text.
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Appends each part. Unlike `write!` and `extend`, this copies a literal with no call.
+// TRANSITION: use format! or write!
 macro_rules! push_all {
     ($text:expr, $($part:expr),+) => {{ $($text.push_str($part);)+ }};
 }
 pub(crate) use push_all;
 
-/// Appends `text` as it goes between the quotes of a JSON string.
-pub fn push_escaped(json: &mut String, mut text: &str) {
-    loop {
-        let (plain, rest) = text.split_at(super::scan::plain_run_end(text.as_bytes(), 0));
-        json.push_str(plain);
-        match rest.as_bytes().first() {
-            None => return,
-            Some(b'"') => json.push_str("\\\""),
-            Some(b'\\') => json.push_str("\\\\"),
-            Some(control) => json.extend(["\\u", &format!("{control:04x}")]),
-        }
-        text = &rest[1..];
-    }
+/// `text` as a JSON string, with its quotes.
+pub fn json_string(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }
 
-/// As in `Deployment shop/web`. The namespace is empty for a cluster-scoped object.
+// TRANSITION: use json_string
+pub fn push_escaped(json: &mut String, text: &str) {
+    let quoted = json_string(text);
+    json.push_str(&quoted[1..quoted.len() - 1]);
+}
+
+/// Names an object in a message, as in `Deployment shop/web`. The namespace is empty for a cluster-scoped object.
 pub fn object_name(kind: &str, namespace: &str, name: &str) -> String {
-    let [kind, namespace, name] = [kind, namespace, name].map(|part| printable(part, 253));
-    [
-        &*kind,
-        " ",
-        &namespace,
-        if namespace.is_empty() { "" } else { "/" },
-        &name,
-    ]
-    .concat()
+    let kind = printable(kind, MAX_NAME_BYTES);
+    let namespace = printable(namespace, MAX_NAME_BYTES);
+    let name = printable(name, MAX_NAME_BYTES);
+    if namespace.is_empty() {
+        format!("{kind} {name}")
+    } else {
+        format!("{kind} {namespace}/{name}")
+    }
 }
 
 /// `word` as one argument of a command that the reader may paste into a shell.
 pub fn shell_word(word: &str) -> String {
-    let is_plain = word
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || b"-.:_=".contains(&byte));
-    let word = printable(word, 320);
-    if is_plain {
-        word.into_owned()
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-.:_=".contains(&byte);
+    let shown = printable(word, 320);
+    if word.bytes().all(is_plain) {
+        shown.into_owned()
     } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+        format!("'{}'", shown.replace('\'', r"'\''"))
     }
 }
 
-/// For one segment of a URL's path.
+/// `segment` as one segment of a URL's path.
 pub fn percent_encoded(segment: &str) -> String {
-    let encode = |byte: u8| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'.' | b'_' => {
-            char::from(byte).to_string()
-        }
-        _ => format!("%{byte:02X}"),
-    };
-    segment.bytes().map(encode).collect()
+    segment.bytes().map(percent_encoded_byte).collect()
+}
+
+fn percent_encoded_byte(byte: u8) -> String {
+    if byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
+        char::from(byte).to_string()
+    } else {
+        format!("%{byte:02X}")
+    }
 }
 
 #[cfg(test)]
@@ -107,20 +90,15 @@ mod tests {
 
     #[test]
     fn escapes_as_json_does() {
-        let (text, mut json) = ("plain enough é \"\\\n\u{1}", String::new());
-        push_escaped(&mut json, text);
-        assert_eq!(
-            serde_json::from_str::<String>(&format!("\"{json}\"")).unwrap(),
-            text
-        );
+        let text = "plain enough é \"\\\n\u{1}";
+        let read_back: String = serde_json::from_str(&json_string(text)).unwrap();
+        assert_eq!(read_back, text);
     }
 
     #[test]
     fn a_name_stays_one_word_of_the_command() {
-        assert_eq!(
-            ["a.b-c", "a; rm 'b'"].map(shell_word),
-            ["a.b-c", r"'a; rm '\''b'\'''"]
-        );
+        assert_eq!(shell_word("a.b-c"), "a.b-c");
+        assert_eq!(shell_word("a; rm 'b'"), r"'a; rm '\''b'\'''");
     }
 
     #[test]
