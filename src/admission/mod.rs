@@ -1,7 +1,8 @@
-//! The `AdmissionReview` v1 wire format.
+//! The `AdmissionReview` v1 wire format. The webhook reads a [`Request`] and sends a [`Response`], and
+//! `gitops-guard review` replays a request offline.
 
 mod request;
 mod response;
 
 pub use request::{BadReview, Request};
-pub use response::{answer, hold};
+pub use response::Response;

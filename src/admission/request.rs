@@ -1,3 +1,5 @@
+//! Reads the request of an `AdmissionReview`, and puts it to the engine.
+
 use std::borrow::Cow;
 
 use crate::engine::{Decision, MalformedObject, admit};
@@ -7,12 +9,16 @@ use crate::object::{Json, Kind, SyntaxError};
 use crate::policy::Policy;
 use crate::rules::Facts;
 
+pub(super) const REVIEW_API_VERSION: &str = "admission.k8s.io/v1";
+pub(super) const REVIEW_KIND: &str = "AdmissionReview";
+
+/// A body that does not say what the API server is asked to do.
 #[derive(Debug, thiserror::Error)]
 pub enum BadReview {
     #[error("the body is empty; expected an AdmissionReview")]
     Empty,
     #[error("the body is not UTF-8")]
-    Encoding(#[from] simdutf8::basic::Utf8Error),
+    Encoding(#[from] std::str::Utf8Error),
     #[error(transparent)]
     Syntax(#[from] SyntaxError),
     #[error("the body is not an AdmissionReview of admission.k8s.io/v1")]
@@ -21,6 +27,7 @@ pub enum BadReview {
     Missing(&'static str),
 }
 
+/// The parts of Kubernetes' `AdmissionRequest` that the guard uses. They borrow from the text of the review.
 #[derive(Debug)]
 pub struct Request<'a> {
     pub uid: Cow<'a, str>,
@@ -29,73 +36,68 @@ pub struct Request<'a> {
     pub kind_name: Cow<'a, str>,
     pub resource: Cow<'a, str>,
     pub is_subresource: bool,
+    /// For a Namespace, the API server gives the name here too.
     pub namespace: Cow<'a, str>,
     pub name: Cow<'a, str>,
     pub operation: Operation,
     pub dry_run: bool,
     pub sender: Sender<'a>,
-    /// The object, or for a delete its options.
+    /// The object, or for a delete its `DeleteOptions`.
     pub sent: Json<'a>,
+    /// Absent on a create.
     pub live: Json<'a>,
 }
 
 impl<'a> Request<'a> {
     pub fn read(review: Json<'a>) -> Result<Self, BadReview> {
-        let [api_version, review_kind, request] = review.pick(["apiVersion", "kind", "request"]);
-        let is_other = |sent: Json<'_>, expected| sent.is_present() && !sent.is(expected);
-        if is_other(api_version, "admission.k8s.io/v1") || is_other(review_kind, "AdmissionReview")
+        if !is_absent_or(review.get("apiVersion"), REVIEW_API_VERSION)
+            || !is_absent_or(review.get("kind"), REVIEW_KIND)
         {
             return Err(BadReview::OtherType);
         }
+        let request = review.get("request");
         if !request.is_object() {
             return Err(BadReview::Missing("request"));
         }
-        #[rustfmt::skip]
-        let [uid, kind, resource, subresource, namespace, name, operation, dry_run, user, options, sent, live] =
-            request.pick([
-                "uid", "kind", "resource", "subResource", "namespace", "name", "operation", "dryRun", "userInfo",
-                "options", "object", "oldObject",
-            ]);
-        let [group, version, kind_name] = kind.pick(["group", "version", "kind"]).map(Json::string);
-        let [user, groups] = user.pick(["username", "groups"]);
-        let operation = match &*operation.string() {
+        let uid = required(request.get("uid"), "request.uid")?;
+        let kind = request.get("kind");
+        let kind_name = kind.get("kind").string();
+        let operation = match &*request.get("operation").string() {
             "CREATE" => Operation::Create,
             "UPDATE" => Operation::Update,
             "DELETE" => Operation::Delete,
             _ => Operation::Other,
         };
-        let is_delete = operation == Operation::Delete;
-        // The items of a deletecollection come with no name.
-        let name = if is_delete && name.is_blank() {
-            live.at("metadata.name")
-        } else {
-            name
+
+        let options = request.get("options");
+        let sent = match operation {
+            Operation::Delete => options,
+            Operation::Create | Operation::Update | Operation::Other => request.get("object"),
         };
+        let live = match operation {
+            Operation::Update | Operation::Delete => request.get("oldObject"),
+            Operation::Create | Operation::Other => Json::ABSENT,
+        };
+        let mut name = request.get("name");
+        // The items of a deletecollection come with no name.
+        if operation == Operation::Delete && name.is_blank() {
+            name = live.at("metadata.name");
+        }
+
         Ok(Self {
-            uid: uid
-                .as_str()
-                .filter(|uid| !uid.is_empty())
-                .ok_or(BadReview::Missing("request.uid"))?,
-            group,
-            version,
+            uid,
+            group: kind.get("group").string(),
+            version: kind.get("version").string(),
             kind_name,
-            resource: resource.get("resource").string(),
-            is_subresource: !subresource.is_blank(),
-            namespace: namespace.string(),
+            resource: request.at("resource.resource").string(),
+            is_subresource: !request.get("subResource").is_blank(),
+            namespace: request.get("namespace").string(),
             name: name.string(),
             operation,
-            dry_run: dry_run.is_true(),
-            sender: Sender {
-                user: user.string(),
-                groups: groups.items().filter_map(Json::as_str).collect(),
-                field_manager: options.get("fieldManager").string(),
-            },
-            sent: if is_delete { options } else { sent },
-            live: if operation == Operation::Update || is_delete {
-                live
-            } else {
-                Json::ABSENT
-            },
+            dry_run: request.get("dryRun").is_true(),
+            sender: read_sender(request.get("userInfo"), options),
+            sent,
+            live,
         })
     }
 
@@ -103,44 +105,8 @@ impl<'a> Request<'a> {
         Kind::new(&self.group, &self.kind_name)
     }
 
-    pub fn admit(
-        &'a self,
-        policy: &'a Policy,
-        release: Option<Release>,
-        facts: Facts<'a>,
-        phase: Phase,
-    ) -> Result<Decision<'a>, MalformedObject> {
-        // An aggregated API server may send no object with a delete.
-        let is_idle_delete = self.operation == Operation::Delete
-            && (phase == Phase::Mutate || self.live.is_absent());
-        if self.is_subresource || self.operation == Operation::Other || is_idle_delete {
-            return Ok(Decision::untouched(None));
-        }
-        if self.operation == Operation::Update && self.live.is_absent() {
-            return Err(MalformedObject::NotAnObject("old object"));
-        }
-        let Self {
-            operation,
-            dry_run,
-            live,
-            sent,
-            ..
-        } = *self;
-        let write = Write {
-            operation,
-            dry_run,
-            kind: self.kind(),
-            namespace: &self.namespace,
-            sender: &self.sender,
-            live,
-            sent,
-            release,
-        };
-        admit(policy, write, facts, phase)
-    }
-
-    /// The namespace that the object is in. A review of a Namespace gives its name as both.
-    pub fn home(&self) -> &str {
+    /// The namespace that the object is in, which is empty for a Namespace as for any cluster-scoped object.
+    pub fn object_namespace(&self) -> &str {
         if self.kind() == Kind::NAMESPACE {
             ""
         } else {
@@ -148,7 +114,72 @@ impl<'a> Request<'a> {
         }
     }
 
+    /// As in `Deployment shop/web`.
+    pub fn object_name(&self) -> String {
+        object_name(&self.kind_name, self.object_namespace(), &self.name)
+    }
+
+    // TRANSITION: use object_name
     pub fn object(&self) -> String {
-        object_name(&self.kind_name, self.home(), &self.name)
+        self.object_name()
+    }
+
+    /// The request as the rules see it. `release` is the API server's version, if that is known.
+    pub fn as_write(&'a self, release: Option<Release>) -> Write<'a> {
+        Write {
+            operation: self.operation,
+            dry_run: self.dry_run,
+            kind: self.kind(),
+            namespace: &self.namespace,
+            sender: &self.sender,
+            live: self.live,
+            sent: self.sent,
+            release,
+        }
+    }
+
+    /// The engine's decision on this request.
+    pub fn admit(
+        &'a self,
+        policy: &'a Policy,
+        release: Option<Release>,
+        facts: Facts<'a>,
+        phase: Phase,
+    ) -> Result<Decision<'a>, MalformedObject> {
+        let has_rules = match self.operation {
+            Operation::Create | Operation::Update => true,
+            // An aggregated API server may send no object with a delete.
+            Operation::Delete => phase == Phase::Validate && self.live.is_present(),
+            Operation::Other => false,
+        };
+        if self.is_subresource || !has_rules {
+            return Ok(Decision::untouched(None));
+        }
+        if self.operation == Operation::Update && self.live.is_absent() {
+            return Err(MalformedObject::NotAnObject("old object"));
+        }
+        admit(policy, self.as_write(release), facts, phase)
+    }
+}
+
+fn is_absent_or(value: Json<'_>, expected: &str) -> bool {
+    value.is_absent() || value.is(expected)
+}
+
+/// A string that must not be empty. `field` names it in the error.
+fn required<'a>(value: Json<'a>, field: &'static str) -> Result<Cow<'a, str>, BadReview> {
+    let string = value.string();
+    if string.is_empty() {
+        return Err(BadReview::Missing(field));
+    }
+    Ok(string)
+}
+
+fn read_sender<'a>(user_info: Json<'a>, options: Json<'a>) -> Sender<'a> {
+    let groups = user_info.get("groups").items();
+    Sender {
+        user: user_info.get("username").string(),
+        groups: groups.filter_map(Json::as_str).collect(),
+        field_manager: options.get("fieldManager").string(),
     }
 }

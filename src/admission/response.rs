@@ -1,218 +1,237 @@
-//! The reply. It is written straight into one buffer, which is much cheaper than serialising its long strings.
+//! The webhook's answer to a review: the engine's decision, in the form that the API server reads.
 
-use std::fmt::Write;
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::{self, general_purpose};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
-use smallvec::SmallVec;
 
 use super::Request;
+use super::request::{REVIEW_API_VERSION, REVIEW_KIND};
 use crate::engine::{Action, Decision, Message, Refusal, Verdict, defused};
-use crate::model::Rule;
-use crate::object::text::{push_all, push_escaped};
 use crate::rules::data::trash::keeping::HELD;
 
-/// Past about 4,096 characters in all, the API server cuts every warning to 256.
-const WARNING_BYTES: usize = 3_600;
+/// Once the warnings of a request pass about 4,096 characters in all, the API server cuts each of them to 256.
+const MAX_WARNING_BYTES: usize = 3_600;
 
 /// How many fields a denial, or an audit annotation, names.
-const NAMED_FIELDS: usize = 20;
+const MAX_NAMED_FIELDS: usize = 20;
 
-cfg_select! {
-    any(target_arch = "x86_64", target_arch = "aarch64") => {
-        static BASE64: LazyLock<engine::Simd> = LazyLock::new(|| engine::Simd::standard(general_purpose::PAD));
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct AdmissionReview<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: &'a Response,
+}
+
+/// Kubernetes' `AdmissionResponse`.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Response {
+    uid: String,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    /// A JSON Patch, in base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'static str, String>,
+}
+
+impl Response {
+    /// Lets the write pass as it is.
+    pub fn allowing(request: &Request<'_>) -> Self {
+        Self {
+            uid: request.uid.to_string(),
+            allowed: true,
+            patch_type: None,
+            patch: None,
+            status: None,
+            warnings: Vec::new(),
+            audit_annotations: BTreeMap::new(),
+        }
     }
-    _ => {
-        static BASE64: LazyLock<engine::Scalar> = LazyLock::new(|| general_purpose::STANDARD);
+
+    fn denying(request: &Request<'_>, status: Status) -> Self {
+        Self {
+            allowed: false,
+            status: Some(status),
+            ..Self::allowing(request)
+        }
+    }
+
+    /// The verdict, with a warning for each finding and an audit annotation for each rule.
+    pub fn with_findings(request: &Request<'_>, decision: &Decision<'_>) -> Self {
+        Self {
+            warnings: warnings(request, decision),
+            audit_annotations: audit_annotations(decision),
+            ..Self::verdict_only(request, decision)
+        }
+    }
+
+    pub fn verdict_only(request: &Request<'_>, decision: &Decision<'_>) -> Self {
+        match &decision.verdict {
+            Verdict::Allow => Self::allowing(request),
+            Verdict::Patch(patch) => Self {
+                patch_type: Some("JSONPatch"),
+                patch: Some(BASE64_STANDARD.encode(patch.to_string())),
+                ..Self::allowing(request)
+            },
+            Verdict::Deny(refusal) => {
+                let status = refusal_status(request, decision, *refusal);
+                Self::denying(request, status)
+            }
+        }
+    }
+
+    /// Refuses the release of a volume that is not yet in the trash. The refusal is a conflict, because the volume
+    /// binder retries those without an Event.
+    pub fn holding_release(request: &Request<'_>) -> Self {
+        let message = format!("gitops-guard: {HELD}");
+        Self::denying(request, Status::failure(409, "Conflict", message))
+    }
+
+    /// The `AdmissionReview` that carries this response.
+    pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
+        serde_json::to_vec(&AdmissionReview {
+            api_version: REVIEW_API_VERSION,
+            kind: REVIEW_KIND,
+            response: self,
+        })
     }
 }
 
-#[derive(Serialize)]
-struct Status<'a> {
+/// Kubernetes' `Status`, which the API server passes on to the client of a denied request.
+#[derive(Debug, Serialize)]
+struct Status {
     status: &'static str,
     code: u16,
     reason: &'static str,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    details: Option<Details<'a>>,
+    details: Option<StatusDetails>,
 }
 
-#[derive(Serialize)]
-struct Details<'a> {
-    group: &'a str,
-    kind: &'a str,
-    name: &'a str,
-    causes: Vec<Cause>,
+impl Status {
+    fn failure(code: u16, reason: &'static str, message: String) -> Self {
+        Self {
+            status: "Failure",
+            code,
+            reason,
+            message,
+            details: None,
+        }
+    }
 }
 
-#[derive(Serialize)]
-struct Cause {
+#[derive(Debug, Serialize)]
+struct StatusDetails {
+    group: String,
+    kind: String,
+    name: String,
+    causes: Vec<StatusCause>,
+}
+
+#[derive(Debug, Serialize)]
+struct StatusCause {
     reason: &'static str,
     field: String,
     message: String,
 }
 
-/// The body of the reply. With no decision, the write is allowed as it is.
-pub fn answer(request: &Request<'_>, decision: Option<&Decision<'_>>) -> Vec<u8> {
-    let decision = decision.filter(|decision| !decision.outcomes.is_empty());
-    let mut json = String::with_capacity(if decision.is_some() { 3_072 } else { 192 });
-    json.push_str(
-        r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"uid":""#,
-    );
-    push_escaped(&mut json, &request.uid);
-    let outcomes = decision.map_or(&[][..], |decision| &decision.outcomes);
-    let messages = outcomes.iter().map(|outcome| Message {
-        kind: request.kind(),
-        outcome,
-    });
-    match decision.map_or(&Verdict::Allow, |decision| &decision.verdict) {
-        Verdict::Allow => json.push_str(r#"","allowed":true"#),
-        Verdict::Patch(patch) => {
-            json.push_str(r#"","allowed":true,"patchType":"JSONPatch","patch":""#);
-            BASE64.encode_string(patch.to_string(), &mut json);
-            json.push('"');
-        }
-        Verdict::Deny(refusal) => {
-            let denied: Vec<_> = messages
-                .clone()
-                .filter(|message| message.outcome.action == Action::Denied)
-                .collect();
-            json.push_str(r#"","allowed":false,"status":"#);
-            json.push_str(&serde_json::json!(status(request, *refusal, &denied)).to_string());
-        }
-    }
-    if let Some(decision) = decision {
-        let mut scratch = String::with_capacity(320);
-        push_warnings(
-            &mut json,
-            &mut scratch,
-            &request.object(),
-            messages,
-            matches!(decision.verdict, Verdict::Deny(_)),
-        );
-        push_audit_annotations(&mut json, &mut scratch, decision);
-    }
-    (json + "}}").into_bytes()
+fn messages<'a>(
+    request: &'a Request<'_>,
+    decision: &'a Decision<'_>,
+) -> impl Iterator<Item = Message<'a>> {
+    let kind = request.kind();
+    let outcomes = decision.outcomes.iter();
+    outcomes.map(move |outcome| Message { kind, outcome })
 }
 
-/// The reply to the release of a volume that is not yet in the trash. The binder takes a conflict quietly.
-pub fn hold(request: &Request<'_>) -> Vec<u8> {
-    let message = format!("gitops-guard: {HELD}");
-    let status = Status {
-        status: "Failure",
-        code: 409,
-        reason: "Conflict",
-        message,
-        details: None,
-    };
-    let response = serde_json::json!({"uid": request.uid, "allowed": false, "status": status});
-    let review = serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-    review.to_string().into_bytes()
-}
-
-fn push_warnings<'m>(
-    json: &mut String,
-    line: &mut String,
-    object: &str,
-    messages: impl ExactSizeIterator<Item = Message<'m>>,
-    is_denial: bool,
-) {
-    json.push_str(r#","warnings":["#);
-    let (start, count) = (json.len(), messages.len());
-    for (position, message) in messages.enumerate() {
-        line.clear();
-        message.push_to(line);
-        push_all!(line, " (", object, ")");
-        let (left, written) = (count - position, json.len() - start);
-        if written > 0 && written + line.len() > WARNING_BYTES {
-            let _ = write!(
-                json,
-                r#","gitops-guard: {left} more findings are in the guard's log""#
-            );
+fn warnings(request: &Request<'_>, decision: &Decision<'_>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let mut total_bytes = 0;
+    for message in messages(request, decision) {
+        let mut warning = format!("gitops-guard: {message} ({})", request.object_name());
+        total_bytes += warning.len();
+        if total_bytes > MAX_WARNING_BYTES && !warnings.is_empty() {
+            let left_out = decision.outcomes.len() - warnings.len();
+            warnings.push(format!(
+                "gitops-guard: {left_out} more findings are in the guard's log"
+            ));
             break;
         }
-        if is_denial {
-            // Some tools match their patterns against all that kubectl prints.
-            *line = defused(std::mem::take(line));
+        // Some tools decide whether to recreate an object by searching all that kubectl prints, warnings included.
+        if matches!(decision.verdict, Verdict::Deny(_)) {
+            warning = defused(warning);
         }
-        json.extend((written > 0).then_some(','));
-        json.push_str(r#""gitops-guard: "#);
-        push_escaped(json, line);
-        json.push('"');
+        warnings.push(warning);
     }
-    json.push(']');
+    warnings
 }
 
-/// One for each rule, as in `omitted-field: repaired spec.volumeName`. The audit event has the object and the user.
-fn push_audit_annotations(json: &mut String, text: &mut String, decision: &Decision<'_>) {
-    let outcomes = &decision.outcomes;
-    json.push_str(r#","auditAnnotations":{"#);
-    let mut rules = SmallVec::<[&Rule; 8]>::new();
-    for rule in outcomes.iter().map(|outcome| outcome.finding.rule) {
-        if rules.contains(&rule) {
-            continue;
-        }
-        rules.push(rule);
-        text.clear();
-        for outcome in outcomes
-            .iter()
-            .filter(|outcome| outcome.finding.rule == rule)
-            .take(NAMED_FIELDS)
-        {
-            push_all!(text, ", ", decision.action_name(outcome), " ");
-            outcome.finding.path.push_to(text);
-        }
-        if let Some(fields) = text.strip_prefix(", ") {
-            json.extend((!json.ends_with('{')).then_some(','));
-            push_all!(json, "\"", rule.id, "\":\"");
-            push_escaped(json, fields.trim_end());
-            json.push('"');
+/// One annotation for each rule, as in `omitted-field: repaired spec.volumeName`. The audit event itself names the
+/// object and the user.
+fn audit_annotations(decision: &Decision<'_>) -> BTreeMap<&'static str, String> {
+    let mut fields_by_rule: BTreeMap<_, Vec<String>> = BTreeMap::new();
+    for outcome in &decision.outcomes {
+        let fields = fields_by_rule.entry(outcome.finding.rule.id).or_default();
+        if fields.len() < MAX_NAMED_FIELDS {
+            let action = decision.action_name(outcome);
+            let field = format!("{action} {}", outcome.finding.path);
+            // A finding about the whole object has an empty path.
+            fields.push(field.trim_end().to_owned());
         }
     }
-    json.push('}');
+    fields_by_rule
+        .into_iter()
+        .map(|(rule, fields)| (rule, fields.join(", ")))
+        .collect()
 }
 
-fn status<'a>(request: &'a Request<'_>, refusal: Refusal, denied: &[Message<'_>]) -> Status<'a> {
-    let named = &denied[..denied.len().min(NAMED_FIELDS)];
-    let mut faults: Vec<_> = named.iter().map(|message| message.fault()).collect();
-    if named.len() < denied.len() {
-        faults.push(format!("and {} more", denied.len() - named.len()));
+fn refusal_status(request: &Request<'_>, decision: &Decision<'_>, refusal: Refusal) -> Status {
+    let mut denials =
+        messages(request, decision).filter(|message| message.outcome.action == Action::Denied);
+    let named: Vec<_> = denials.by_ref().take(MAX_NAMED_FIELDS).collect();
+    let message = refusal_message(&named, denials.count());
+    if refusal != Refusal::Invalid {
+        return Status::failure(refusal.code(), refusal.reason(), defused(message));
     }
-    let mut remedies: Vec<_> = named.iter().map(|message| message.remedy()).collect();
-    remedies.dedup();
-    let message = format!(
-        "gitops-guard: {}. {}.",
-        faults.join("; "),
-        remedies.join(". ")
-    );
 
     // For a 422, kubectl prints the causes and not the message.
-    let cause = |message: &Message<'_>| Cause {
+    let causes = named.iter().map(|message| StatusCause {
         reason: "FieldValueInvalid",
         field: message.outcome.finding.path.to_string(),
         message: format!("gitops-guard: {message}"),
-    };
-    let (message, details) = if refusal == Refusal::Invalid {
-        let causes = named.iter().map(cause).collect();
-        (
-            message,
-            Some(Details {
-                group: &request.group,
-                kind: &request.kind_name,
-                name: &request.name,
-                causes,
-            }),
-        )
-    } else {
-        (defused(message), None)
+    });
+    let details = StatusDetails {
+        group: request.group.to_string(),
+        kind: request.kind_name.to_string(),
+        name: request.name.to_string(),
+        causes: causes.collect(),
     };
     Status {
-        status: "Failure",
-        code: refusal.code(),
-        reason: refusal.reason(),
-        message,
-        details,
+        details: Some(details),
+        ..Status::failure(refusal.code(), refusal.reason(), message)
     }
+}
+
+/// Says first all that is wrong, and then what to do.
+fn refusal_message(named: &[Message<'_>], unnamed_count: usize) -> String {
+    let mut faults: Vec<_> = named.iter().map(|message| message.fault()).collect();
+    if unnamed_count > 0 {
+        faults.push(format!("and {unnamed_count} more"));
+    }
+    let mut remedies: Vec<_> = named.iter().map(|message| message.remedy()).collect();
+    remedies.dedup();
+    format!(
+        "gitops-guard: {}. {}.",
+        faults.join("; "),
+        remedies.join(". ")
+    )
 }

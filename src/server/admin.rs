@@ -9,10 +9,8 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use hyper_util::service::TowerToHyperService;
 use tracing_appender::non_blocking::ErrorCounter;
 
-use super::connections::Routes;
 use super::reviewer::Reviewer;
 use super::tasks::Supervisor;
 use crate::cluster::Enforcement;
@@ -106,14 +104,13 @@ impl Health {
     }
 }
 
-pub fn routes(health: Arc<Health>) -> impl Routes {
-    let router = Router::new()
+pub fn routes(health: Arc<Health>) -> Router {
+    Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
         .route("/policy", get(enforcement))
-        .with_state(health);
-    TowerToHyperService::new(router)
+        .with_state(health)
 }
 
 async fn readiness(State(health): State<Arc<Health>>) -> (StatusCode, String) {

@@ -1,24 +1,23 @@
-//! Reads request bodies within bounds on their size, their time and the memory that all of them take together.
+//! Reads the bodies of reviews for `routes`, within bounds on their size, their time and the memory that all of them
+//! take together.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::{Body, Bytes, HttpBody};
 use axum::http::Version;
-use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use hyper::body::{Body, Bytes, Incoming};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until, timeout};
 
+const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
-const MAX_BODY: usize = 32 * MIB;
-/// The largest body of each class, and the memory that the class shares. Larger reviews cannot crowd out smaller ones,
-/// and the chart's memory limit is sized for the sum.
-const POOLS: [(usize, usize); 3] = [(64 << 10, 16 * MIB), (MIB, 8 * MIB), (MAX_BODY, 64 * MIB)];
-/// A burst waits its turn for this long, in socket buffers, before it counts as overload.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
-const MAX_WAITING: usize = 512;
+const MAX_BODY_BYTES: usize = 32 * MIB;
 pub const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A burst of requests may wait this long for memory, in socket buffers, before it counts as overload.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const MAX_WAITING_BODIES: usize = 512;
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum BodyError {
@@ -32,267 +31,243 @@ pub enum BodyError {
     Broken,
 }
 
-pub struct Budget {
-    pools: [Pool; 3],
-    waiting_room: Semaphore,
+/// The memory for all bodies that are being read or judged.
+pub struct BodyBudget {
+    /// Small, medium and large bodies each have their own pool, so that larger reviews cannot crowd out smaller ones.
+    pools: Vec<Pool>,
+    waiting_bodies: Semaphore,
 }
 
-impl Default for Budget {
+impl Default for BodyBudget {
     fn default() -> Self {
-        let half = |bytes| Arc::new(Semaphore::new(bytes / 2));
-        let pools = POOLS.map(|(largest, bytes)| Pool {
-            largest,
-            gradual: half(bytes),
-            whole: half(bytes),
-        });
+        // The chart's memory limit is sized for the sum of these pools.
+        let pools = vec![
+            Pool::new(64 * KIB, 16 * MIB),
+            Pool::new(MIB, 8 * MIB),
+            Pool::new(MAX_BODY_BYTES, 64 * MIB),
+        ];
         Self {
             pools,
-            waiting_room: Semaphore::new(MAX_WAITING),
+            waiting_bodies: Semaphore::new(MAX_WAITING_BODIES),
         }
     }
 }
 
-/// The memory of one class, in two halves.
+/// The memory for bodies up to one size, in two halves. A permit of either semaphore stands for one byte.
 struct Pool {
-    largest: usize,
-    /// Handed out as bytes arrive, so a sender that stalls holds at most twice what it has sent. Nobody waits for it.
-    gradual: Arc<Semaphore>,
-    /// For when that has run out. It is handed out in turn and for whole bodies, since a crowd of partial ones would
-    /// otherwise wait for each other.
-    whole: Arc<Semaphore>,
+    max_body_bytes: usize,
+    /// This half is handed out as bytes arrive, so a sender that stalls holds at most twice what it has sent. No body
+    /// waits for it.
+    as_bytes_arrive: Arc<Semaphore>,
+    /// This half is for when the other has run out. Bodies wait for it in turn, and get all that they will need at
+    /// once, since a crowd of partial bodies would otherwise wait for each other.
+    for_whole_bodies: Arc<Semaphore>,
 }
 
-pub enum Received {
-    /// It came in one piece with its headers, and is still in the connection's own buffer.
-    AtOnce(Bytes),
-    Buffered(Buffered),
+impl Pool {
+    fn new(max_body_bytes: usize, total_bytes: usize) -> Self {
+        Self {
+            max_body_bytes,
+            as_bytes_arrive: Arc::new(Semaphore::new(total_bytes / 2)),
+            for_whole_bodies: Arc::new(Semaphore::new(total_bytes / 2)),
+        }
+    }
 }
 
 /// A body that holds its share of the budget until it is dropped.
-#[derive(Default)]
-pub struct Buffered {
+pub struct BufferedBody {
+    /// The request's Content-Length, if it has one.
+    stated_length: Option<usize>,
     bytes: Vec<u8>,
+    /// One permit for each byte of the buffer's capacity.
     share: Option<OwnedSemaphorePermit>,
 }
 
-impl AsRef<[u8]> for Received {
-    fn as_ref(&self) -> &[u8] {
-        match self {
-            Self::AtOnce(bytes) => bytes,
-            Self::Buffered(buffered) => &buffered.bytes,
+impl BufferedBody {
+    fn new(stated_length: Option<usize>) -> Self {
+        Self {
+            stated_length,
+            bytes: Vec::new(),
+            share: None,
         }
+    }
+
+    /// Raises the share to `bytes` in all, and returns whether `memory` had room for that at once. A share of another
+    /// pool, which a body of unknown length can outgrow, is given back.
+    fn try_raise_share(&mut self, memory: &Arc<Semaphore>, bytes: usize) -> bool {
+        if let Some(share) = &mut self.share
+            && Arc::ptr_eq(share.semaphore(), memory)
+        {
+            let Some(more) = try_take(memory, bytes - share.num_permits()) else {
+                return false;
+            };
+            share.merge(more);
+            return true;
+        }
+        let Some(share) = try_take(memory, bytes) else {
+            return false;
+        };
+        self.share = Some(share);
+        true
     }
 }
 
-impl Budget {
-    pub async fn read(&self, mut body: Incoming, version: Version) -> Result<Received, BodyError> {
-        let stated = body
-            .size_hint()
-            .exact()
-            .map(|length| usize::try_from(length).unwrap_or(usize::MAX));
-        let first = next_chunk(&mut body)
-            .now_or_never()
-            .transpose()?
-            .flatten()
-            .unwrap_or_default();
-        if body.is_end_stream() {
-            return Ok(Received::AtOnce(first));
-        }
-        // Boxed, so that the timers do not add to the size of every request's task.
-        Box::pin(self.read_rest(first, body, stated, version))
-            .await
-            .map(Received::Buffered)
+impl AsRef<[u8]> for BufferedBody {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
+}
 
-    async fn read_rest(
-        &self,
-        first: Bytes,
-        mut body: Incoming,
-        stated: Option<usize>,
-        version: Version,
-    ) -> Result<Buffered, BodyError> {
+impl BodyBudget {
+    pub async fn read(&self, mut body: Body, version: Version) -> Result<BufferedBody, BodyError> {
         let started = Instant::now();
-        let result = timeout(BODY_TIMEOUT, self.buffer(first, &mut body, stated))
-            .await
-            .unwrap_or(Err(BodyError::Slow));
-        match result {
-            // A stream can end unread. If it also ended at once, its retries would take the time of those that fit.
+        let in_time = timeout(BODY_TIMEOUT, self.buffer(&mut body)).await;
+        let buffered = in_time.unwrap_or(Err(BodyError::Slow));
+        match buffered {
+            // HTTP/2 can end a stream without reading it. The refusal is delayed, because immediate retries would
+            // take the time of the reviews that do fit.
             Err(BodyError::Overloaded) if version >= Version::HTTP_2 => {
                 drop(body);
                 sleep_until(started + LONGEST_WAIT).await;
             }
-            Err(BodyError::TooLarge | BodyError::Overloaded) => discard(&mut body).await,
-            _ => {}
+            // A client that is still sending when its connection closes gets a reset, and never sees the refusal.
+            Err(BodyError::TooLarge | BodyError::Overloaded) => {
+                let _ = timeout(BODY_TIMEOUT, discard(&mut body)).await;
+            }
+            Ok(_) | Err(BodyError::Slow | BodyError::Broken) => {}
         }
-        result
+        buffered
     }
 
-    async fn buffer(
-        &self,
-        first: Bytes,
-        body: &mut Incoming,
-        stated: Option<usize>,
-    ) -> Result<Buffered, BodyError> {
-        if stated > Some(MAX_BODY) {
+    async fn buffer(&self, body: &mut Body) -> Result<BufferedBody, BodyError> {
+        let stated_length = body.size_hint().exact();
+        let stated_length = stated_length.map(|bytes| usize::try_from(bytes).unwrap_or(usize::MAX));
+        if stated_length.is_some_and(|bytes| bytes > MAX_BODY_BYTES) {
             return Err(BodyError::TooLarge);
         }
-        let mut buffered = Buffered::default();
-        self.append(&mut buffered, first, stated).await?;
+        let mut buffered = BufferedBody::new(stated_length);
         while let Some(chunk) = next_chunk(body).await? {
-            self.append(&mut buffered, chunk, stated).await?;
+            self.append(&mut buffered, &chunk).await?;
         }
         Ok(buffered)
     }
 
-    async fn append(
-        &self,
-        buffered: &mut Buffered,
-        chunk: Bytes,
-        stated: Option<usize>,
-    ) -> Result<(), BodyError> {
-        let length = buffered.bytes.len() + chunk.len();
-        if length > MAX_BODY {
-            return Err(BodyError::TooLarge);
+    async fn append(&self, buffered: &mut BufferedBody, chunk: &[u8]) -> Result<(), BodyError> {
+        let new_length = buffered.bytes.len() + chunk.len();
+        if new_length > buffered.bytes.capacity() {
+            self.grow(buffered, new_length).await?;
         }
-        if length > buffered.bytes.capacity() {
-            self.grow(buffered, length, stated).await?;
-        }
-        buffered.bytes.extend_from_slice(&chunk);
+        buffered.bytes.extend_from_slice(chunk);
         Ok(())
     }
 
-    async fn grow(
-        &self,
-        buffered: &mut Buffered,
-        needed: usize,
-        stated: Option<usize>,
-    ) -> Result<(), BodyError> {
-        let expected = stated.unwrap_or(0).max(needed);
-        let pool = self
-            .pools
-            .iter()
-            .find(|pool| expected <= pool.largest)
-            .ok_or(BodyError::TooLarge)?;
-        let whole = if stated.is_some() {
-            expected
-        } else {
-            pool.largest
+    /// Gives the buffer room for at least `needed` bytes, and charges the budget for it.
+    async fn grow(&self, buffered: &mut BufferedBody, needed: usize) -> Result<(), BodyError> {
+        let least_length = buffered.stated_length.unwrap_or(0).max(needed);
+        let pool = self.pool_for(least_length).ok_or(BodyError::TooLarge)?;
+        let final_capacity = match buffered.stated_length {
+            Some(_) => least_length,
+            None => pool.max_body_bytes,
         };
-        // The last step then lands on the body's own size.
-        let mut capacity = whole >> (whole / needed).ilog2();
-        if !buffered.extend_share(&pool.gradual, capacity) {
-            buffered.share = Some(
-                self.wait_for(&pool.whole, whole)
-                    .await
-                    .ok_or(BodyError::Overloaded)?,
-            );
-            capacity = whole;
+
+        // The capacity doubles from step to step. It is found by halving the final one, so that the last step does not
+        // overshoot.
+        let halvings = (final_capacity / needed).ilog2();
+        let mut capacity = final_capacity >> halvings;
+        if !buffered.try_raise_share(&pool.as_bytes_arrive, capacity) {
+            capacity = final_capacity;
+            let share = self.wait_for(&pool.for_whole_bodies, capacity).await;
+            buffered.share = Some(share.ok_or(BodyError::Overloaded)?);
         }
-        buffered
-            .bytes
-            .try_reserve_exact(capacity - buffered.bytes.len())
-            .map_err(|_| BodyError::Overloaded)
+
+        let additional = capacity - buffered.bytes.len();
+        let reserved = buffered.bytes.try_reserve_exact(additional);
+        reserved.map_err(|_| BodyError::Overloaded)
     }
 
-    async fn wait_for(&self, pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        if let Some(share) = take(pool, bytes) {
+    fn pool_for(&self, length: usize) -> Option<&Pool> {
+        self.pools.iter().find(|pool| length <= pool.max_body_bytes)
+    }
+
+    /// Returns `None` if too many bodies are waiting already, or if the wait is too long.
+    async fn wait_for(
+        &self,
+        memory: &Arc<Semaphore>,
+        bytes: usize,
+    ) -> Option<OwnedSemaphorePermit> {
+        if let Some(share) = try_take(memory, bytes) {
             return Some(share);
         }
-        let _place = self.waiting_room.try_acquire().ok()?;
-        timeout(
-            LONGEST_WAIT,
-            pool.clone().acquire_many_owned(bytes.try_into().ok()?),
-        )
-        .await
-        .ok()?
-        .ok()
+        let _place_in_queue = self.waiting_bodies.try_acquire().ok()?;
+        let permits = u32::try_from(bytes).ok()?;
+        let acquiring = memory.clone().acquire_many_owned(permits);
+        let acquired = timeout(LONGEST_WAIT, acquiring).await.ok()?;
+        acquired.ok()
     }
 }
 
-impl Buffered {
-    /// Returns whether the pool had room for a share of `bytes` in all.
-    fn extend_share(&mut self, pool: &Arc<Semaphore>, bytes: usize) -> bool {
-        match self
-            .share
-            .as_mut()
-            .filter(|share| Arc::ptr_eq(share.semaphore(), pool))
-        {
-            Some(share) => take(pool, bytes - share.num_permits()).map(|more| share.merge(more)),
-            None => take(pool, bytes).map(|share| self.share = Some(share)),
-        }
-        .is_some()
+fn try_take(memory: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
+    let permits = u32::try_from(bytes).ok()?;
+    memory.clone().try_acquire_many_owned(permits).ok()
+}
+
+/// Returns `None` at the end of the body. Trailers come as an empty chunk.
+async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, BodyError> {
+    match body.frame().await {
+        None => Ok(None),
+        Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
+        Some(Err(_)) => Err(BodyError::Broken),
     }
 }
 
-fn take(pool: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
-    pool.clone()
-        .try_acquire_many_owned(bytes.try_into().ok()?)
-        .ok()
-}
-
-async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, BodyError> {
-    let frame = body
-        .frame()
-        .await
-        .transpose()
-        .map_err(|_| BodyError::Broken)?;
-    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
-}
-
-/// A client that is still sending when the connection closes gets a reset, and never sees the refusal.
-async fn discard(body: &mut Incoming) {
-    const PATIENCE: Duration = Duration::from_millis(500);
-    let mut left = 2 * MAX_BODY;
-    let drain = async {
-        while let Ok(Ok(Some(chunk))) = timeout(PATIENCE, next_chunk(body)).await
-            && chunk.len() < left
-        {
-            left -= chunk.len();
-        }
-    };
-    let _ = timeout(BODY_TIMEOUT, drain).await;
+/// Reads and drops the rest of a body, unless its sender pauses or sends far too much.
+async fn discard(body: &mut Body) {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+    let mut discarded_bytes = 0;
+    while discarded_bytes < 2 * MAX_BODY_BYTES {
+        let Ok(Ok(Some(chunk))) = timeout(LONGEST_PAUSE, next_chunk(body)).await else {
+            return;
+        };
+        discarded_bytes += chunk.len();
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures_util::future::join_all;
+
     use super::*;
 
-    async fn sent(budget: &Budget, buffered: &mut Buffered, bytes: usize, stated: Option<usize>) {
-        budget
-            .append(buffered, vec![b' '; bytes].into(), stated)
-            .await
-            .unwrap();
+    async fn receive(budget: &BodyBudget, buffered: &mut BufferedBody, bytes: usize) {
+        budget.append(buffered, &vec![b' '; bytes]).await.unwrap();
     }
 
     #[tokio::test]
     async fn a_sender_holds_at_most_twice_what_it_has_sent() {
-        for stated in [None, Some(3_000_001), Some(MAX_BODY)] {
-            let (budget, mut buffered) = (Budget::default(), Buffered::default());
-            for chunk in [1, 9_000, 100, 70_000, 600_000, 500_000, 1_820_900] {
-                sent(&budget, &mut buffered, chunk, stated).await;
+        for stated_length in [None, Some(3_000_001), Some(MAX_BODY_BYTES)] {
+            let budget = BodyBudget::default();
+            let mut buffered = BufferedBody::new(stated_length);
+            for bytes in [1, 9_000, 100, 70_000, 600_000, 500_000, 1_820_900] {
+                receive(&budget, &mut buffered, bytes).await;
                 let held = buffered.share.as_ref().unwrap().num_permits();
-                assert!(
-                    held == buffered.bytes.capacity() && held <= 2 * buffered.bytes.len(),
-                    "{held} of {stated:?}"
-                );
+                assert_eq!(held, buffered.bytes.capacity(), "{stated_length:?}");
+                assert!(held <= 2 * buffered.bytes.len(), "{stated_length:?}");
             }
         }
     }
 
     #[tokio::test]
     async fn bodies_that_fill_the_pool_with_their_beginnings_all_finish() {
-        let budget = Budget::default();
-        let send = async |_| {
-            let mut buffered = Buffered::default();
+        let budget = BodyBudget::default();
+        let receive_in_quarters = async |_| {
+            let mut buffered = BufferedBody::new(Some(64 * KIB));
             for _ in 0..4 {
-                sent(&budget, &mut buffered, 16 << 10, Some(64 << 10)).await;
+                receive(&budget, &mut buffered, 16 * KIB).await;
                 tokio::task::yield_now().await;
             }
             buffered.bytes.len()
         };
-        assert_eq!(
-            futures_util::future::join_all((0..600).map(send)).await,
-            [64 << 10; 600]
-        );
+        let lengths = join_all((0..600).map(receive_in_quarters)).await;
+        assert_eq!(lengths, [64 * KIB; 600]);
     }
 }

@@ -1,17 +1,17 @@
-//! Accepts connections, and bounds their number and the time that each may waste.
+//! Accepts connections for the webhook's port and the admin port, and bounds their number and the time that each may
+//! waste. `axum::serve` has no such bounds, so the routers are served with hyper directly.
 
-use std::convert::Infallible;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use axum::http::Request;
-use axum::response::Response;
-use hyper::body::Incoming;
+use axum::Router;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
+use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
@@ -25,107 +25,92 @@ use super::body::BODY_TIMEOUT;
 use crate::metrics::{Fault, Metrics};
 
 const MAX_CONNECTIONS: usize = 512;
-const READ_BUFFER: usize = 64 << 10;
+/// What an HTTP/1 connection can hold while its body waits for memory.
+const HTTP1_BUFFER_BYTES: usize = 64 << 10;
+/// What an HTTP/2 stream can hold while its body waits for memory.
+const HTTP2_STREAM_WINDOW_BYTES: u32 = 64 << 10;
 /// A client with more to send keeps it in its own memory, or opens another connection.
-const MAX_STREAMS: u32 = 16;
-/// What a stream that waits for memory can hold, as `READ_BUFFER` is for HTTP/1.
-const STREAM_WINDOW: u32 = 64 << 10;
+const MAX_HTTP2_STREAMS: u32 = 16;
+
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// The API server closes its idle connections after 90 seconds. If we came first, we would race with its requests.
+/// The API server closes its idle connections after 90 seconds. Closing them sooner would race with its requests.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
-/// When connections run out, those that have been quiet for this long make room.
-const QUIET_WHEN_CROWDED: Duration = Duration::from_secs(1);
+/// While connections have run out, this replaces the three timeouts above.
+const TIMEOUT_WHEN_CROWDED: Duration = Duration::from_secs(1);
+const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
-/// What answers the requests of a listener.
-pub trait Routes:
-    Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send + 'static>
-    + Send
-    + Sync
-    + 'static
-{
-}
-
-impl<S> Routes for S where
-    S: Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send + 'static>
-        + Send
-        + Sync
-        + 'static
-{
-}
-
-pub struct Listener<R> {
-    socket: std::net::TcpListener,
-    shared: Arc<Shared<R>>,
-}
-
-struct Shared<R> {
-    routes: R,
+/// Serves one router on one socket.
+pub struct Listener {
+    router: Router,
     metrics: Arc<Metrics>,
     stop: CancellationToken,
+    /// One permit for each connection that may still be accepted.
+    free_connections: Arc<Semaphore>,
+    /// Tells the quiet connections to close, because there is no room for new ones.
     crowded: Notify,
 }
 
-impl<R: Routes> Listener<R> {
-    pub fn new(
-        socket: std::net::TcpListener,
-        routes: R,
-        metrics: Arc<Metrics>,
-        stop: CancellationToken,
-    ) -> Self {
-        let shared = Shared {
-            routes,
+struct Accepted {
+    stream: TcpStream,
+    permit: OwnedSemaphorePermit,
+}
+
+impl Listener {
+    pub fn new(router: Router, metrics: Arc<Metrics>, stop: CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
+            router,
             metrics,
             stop,
+            free_connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             crowded: Notify::new(),
-        };
-        Self {
-            socket,
-            shared: shared.into(),
-        }
+        })
     }
 
-    /// Without TLS, and on the caller's thread.
-    pub async fn serve_plain(self) -> io::Result<()> {
-        let start = |shared: Arc<Shared<R>>, stream| {
-            tokio::spawn(async move { shared.serve_http(stream).await })
+    /// Serves without TLS, on the caller's thread.
+    pub async fn serve_plain(self: Arc<Self>, socket: std::net::TcpListener) -> io::Result<()> {
+        let spawn_connection = |stream| {
+            let listener = self.clone();
+            tokio::spawn(async move { listener.serve_http(stream).await })
         };
-        self.serve(start).await
+        self.accept_until_stopped(socket, spawn_connection).await
     }
 
-    /// A connection stays on one of the threads. Were they to share its work, each review would wake a second one.
-    pub async fn serve_tls(self, tls: TlsAcceptor, threads: LocalPoolHandle) -> io::Result<()> {
-        let start = |shared: Arc<Shared<R>>, stream: TcpStream| {
-            let (stream, tls) = (stream.into_std(), tls.clone());
+    /// Serves each connection on one of `threads`.
+    pub async fn serve_tls(
+        self: Arc<Self>,
+        socket: std::net::TcpListener,
+        tls: TlsAcceptor,
+        threads: LocalPoolHandle,
+    ) -> io::Result<()> {
+        let spawn_connection = |stream: TcpStream| {
+            let listener = self.clone();
+            let tls = tls.clone();
+            // Each thread has its own runtime, so the stream leaves this one and joins the other.
+            let stream = stream.into_std();
             threads.spawn_pinned(|| async move {
                 if let Ok(stream) = stream.and_then(TcpStream::from_std) {
-                    shared.serve_tls(stream, tls).await;
+                    listener.serve_https(stream, tls).await;
                 }
             })
         };
-        self.serve(start).await
+        self.accept_until_stopped(socket, spawn_connection).await
     }
 
-    /// Ends when it has been stopped and the requests in flight have been answered.
-    async fn serve(
-        self,
-        start: impl Fn(Arc<Shared<R>>, TcpStream) -> JoinHandle<()>,
+    /// Ends when the listener has been stopped and the requests in flight have been answered.
+    async fn accept_until_stopped(
+        &self,
+        socket: std::net::TcpListener,
+        spawn_connection: impl Fn(TcpStream) -> JoinHandle<()>,
     ) -> io::Result<()> {
-        self.socket.set_nonblocking(true)?;
-        let (socket, shared) = (TcpListener::from_std(self.socket)?, self.shared);
-        let (places, connections) = (
-            Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-            TaskTracker::new(),
-        );
-        while let Some((stream, place)) = shared
-            .stop
-            .run_until_cancelled(shared.accept(&socket, &places))
-            .await
-        {
-            let connection = start(shared.clone(), stream);
+        socket.set_nonblocking(true)?;
+        let socket = TcpListener::from_std(socket)?;
+        let connections = TaskTracker::new();
+        while let Some(accepted) = self.stop.run_until_cancelled(self.accept(&socket)).await {
+            let connection = spawn_connection(accepted.stream);
             connections.spawn(async move {
                 let _ = connection.await;
-                drop(place);
+                drop(accepted.permit);
             });
         }
         drop(socket);
@@ -133,96 +118,98 @@ impl<R: Routes> Listener<R> {
         connections.wait().await;
         Ok(())
     }
-}
 
-impl<R: Routes> Shared<R> {
-    async fn accept(
-        &self,
-        socket: &TcpListener,
-        places: &Arc<Semaphore>,
-    ) -> (TcpStream, OwnedSemaphorePermit) {
-        const PAUSE: Duration = Duration::from_millis(100);
+    async fn accept(&self, socket: &TcpListener) -> Accepted {
         loop {
-            if let Ok(Ok(place)) = timeout(PAUSE, places.clone().acquire_owned()).await {
-                match socket.accept().await {
-                    Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return (stream, place),
-                    Ok(_) => continue,
-                    // Most likely there are no file descriptors left.
-                    Err(_) => sleep(PAUSE).await,
-                }
+            let acquiring = self.free_connections.clone().acquire_owned();
+            let Ok(Ok(permit)) = timeout(ACCEPT_RETRY_INTERVAL, acquiring).await else {
+                self.crowded.notify_waiters();
+                continue;
+            };
+            let Ok((stream, _)) = socket.accept().await else {
+                // Most likely the process has no file descriptors left.
+                sleep(ACCEPT_RETRY_INTERVAL).await;
+                self.crowded.notify_waiters();
+                continue;
+            };
+            if stream.set_nodelay(true).is_ok() {
+                return Accepted { stream, permit };
             }
-            self.crowded.notify_waiters();
         }
     }
 
-    async fn serve_tls(&self, stream: TcpStream, tls: TlsAcceptor) {
-        tokio::select! {
-            handshake = tls.accept(stream) => match handshake {
-                Ok(stream) => self.serve_http(stream).await,
-                Err(error) => {
-                    let failures = self.metrics.errors(Fault::Handshake);
-                    failures.inc();
-                    if failures.get().is_power_of_two() {
-                        tracing::warn!(%error, failures = failures.get(), "a TLS handshake failed");
-                    }
-                }
-            },
-            () = self.patience(HANDSHAKE_TIMEOUT) => self.metrics.errors(Fault::Timeout).inc(),
-        }
-    }
-
-    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
-        let requests = AtomicU64::new(0);
-        let service = service_fn(|request| {
-            requests.fetch_add(1, Ordering::Relaxed);
-            self.routes.call(request)
-        });
-        let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder
-            .http1()
-            .max_buf_size(READ_BUFFER)
-            .auto_date_header(false);
-        // With room for every stream's window, one that waits for memory does not block the others.
-        builder
-            .http2()
-            .max_concurrent_streams(MAX_STREAMS)
-            .initial_stream_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW);
-        let mut connection =
-            std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-
-        let idle = async {
-            let (mut seen, mut limit) = (0, FIRST_REQUEST_TIMEOUT);
-            loop {
-                self.patience(limit).await;
-                if std::mem::replace(&mut seen, requests.load(Ordering::Relaxed)) == seen {
-                    break;
-                }
-                limit = IDLE_TIMEOUT;
+    async fn serve_https(&self, stream: TcpStream, tls: TlsAcceptor) {
+        let handshake = tokio::select! {
+            handshake = tls.accept(stream) => handshake,
+            () = self.sleep_unless_crowded(HANDSHAKE_TIMEOUT) => {
+                self.metrics.errors(Fault::Timeout).inc();
+                return;
             }
         };
-        // The timers are polled only when they fire, and not with every read of the connection.
-        let over = futures_util::stream::FuturesUnordered::from_iter([self
-            .stop
-            .run_until_cancelled(idle)]);
+        match handshake {
+            Ok(stream) => self.serve_http(stream).await,
+            Err(error) => self.report_failed_handshake(&error),
+        }
+    }
+
+    /// Anyone who reaches the port can cause these, so they are logged ever more rarely.
+    fn report_failed_handshake(&self, error: &io::Error) {
+        let failures = self.metrics.errors(Fault::Handshake);
+        failures.inc();
+        if failures.get().is_power_of_two() {
+            tracing::warn!(%error, failures = failures.get(), "a TLS handshake failed");
+        }
+    }
+
+    /// Serves requests until the client leaves, the connection is idle, or the listener is stopped.
+    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let request_count = AtomicU64::new(0);
+        let router = TowerToHyperService::new(self.router.clone());
+        let counting_router = service_fn(|request| {
+            request_count.fetch_add(1, Ordering::Relaxed);
+            router.call(request)
+        });
+        let http = http_settings();
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), counting_router));
+
         tokio::select! {
             biased;
             _ = &mut connection => return,
-            _ = futures_util::StreamExt::into_future(over) => {}
+            () = self.stop.cancelled() => {}
+            () = self.wait_until_idle(&request_count) => {}
         }
-        if requests.load(Ordering::Relaxed) > 0 {
+        // A connection that has never sent a request has no answer to wait for.
+        if request_count.load(Ordering::Relaxed) > 0 {
             connection.as_mut().graceful_shutdown();
             let _ = timeout(BODY_TIMEOUT, connection).await;
         }
     }
 
-    /// Ends after `limit`, or sooner if connections run out.
-    async fn patience(&self, limit: Duration) {
-        sleep(QUIET_WHEN_CROWDED).await;
-        let _ = timeout(
-            limit.saturating_sub(QUIET_WHEN_CROWDED),
-            self.crowded.notified(),
-        )
-        .await;
+    /// Ends once a whole timeout has passed with no new request.
+    async fn wait_until_idle(&self, request_count: &AtomicU64) {
+        let mut count_before = 0;
+        self.sleep_unless_crowded(FIRST_REQUEST_TIMEOUT).await;
+        while request_count.load(Ordering::Relaxed) > count_before {
+            count_before = request_count.load(Ordering::Relaxed);
+            self.sleep_unless_crowded(IDLE_TIMEOUT).await;
+        }
     }
+
+    /// Ends after `duration`, or sooner if connections run out.
+    async fn sleep_unless_crowded(&self, duration: Duration) {
+        sleep(TIMEOUT_WHEN_CROWDED).await;
+        let rest = duration.saturating_sub(TIMEOUT_WHEN_CROWDED);
+        let _ = timeout(rest, self.crowded.notified()).await;
+    }
+}
+
+fn http_settings() -> auto::Builder<TokioExecutor> {
+    let mut http = auto::Builder::new(TokioExecutor::new());
+    http.http1().max_buf_size(HTTP1_BUFFER_BYTES);
+    // The connection has room for every stream's window, so a stream that waits for memory does not block the others.
+    http.http2()
+        .max_concurrent_streams(MAX_HTTP2_STREAMS)
+        .initial_stream_window_size(HTTP2_STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(MAX_HTTP2_STREAMS * HTTP2_STREAM_WINDOW_BYTES);
+    http
 }

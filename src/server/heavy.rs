@@ -1,4 +1,4 @@
-//! Bounds the memory that reviews need while they are judged.
+//! Bounds the memory that reviews need while they are judged. `routes` sends each heavy review through here.
 //!
 //! The index, the comparisons and the findings grow with the number of values, not with the number of bytes. A body
 //! full of short keys needs ten times its own size, so such reviews take turns.
@@ -8,135 +8,119 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 use tokio_util::task::LocalPoolHandle;
 
-/// Up to these, a review takes a few milliseconds and megabytes at most.
-const LIGHT_BYTES: usize = 1 << 20;
-const LIGHT_VALUES: usize = 1 << 15;
-/// Two objects of the 1.5 MiB that etcd stores have fewer, even at two bytes for each.
+// Up to these two limits, a review takes a few milliseconds and megabytes at most.
+const MAX_LIGHT_BYTES: usize = 1 << 20;
+const MAX_LIGHT_VALUES: usize = 1 << 15;
+
+/// Two objects of the 1.5 MiB that etcd stores have fewer keys and values than this, even at two bytes for each.
 const MAX_KEYS_AND_VALUES: usize = 2_000_000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unjudged {
+pub enum HeavyError {
     #[error("the body has more than 2,000,000 keys and values")]
     TooManyValues,
     #[error("the review was cut short")]
     CutShort,
 }
 
-/// Commas in strings count too, which errs on the safe side.
+/// Values are estimated by their commas. Those in strings count too, which errs on the safe side.
 pub fn is_heavy(body: &[u8]) -> bool {
-    body.len() > LIGHT_BYTES || (body.len() > 2 * LIGHT_VALUES && count(b',', body) > LIGHT_VALUES)
+    body.len() > MAX_LIGHT_BYTES || memchr::memchr_iter(b',', body).count() > MAX_LIGHT_VALUES
 }
 
 /// Runs one heavy review at a time, away from the threads that answer the light ones.
-pub struct Lane {
+pub struct HeavyQueue {
     turn: Arc<Semaphore>,
-    /// Always the same one, since the allocator keeps freed memory for each.
+    /// The work is always on one thread, because the allocator keeps freed memory for each thread.
     thread: LocalPoolHandle,
 }
 
-impl Default for Lane {
+impl Default for HeavyQueue {
     fn default() -> Self {
         Self {
-            turn: Semaphore::new(1).into(),
+            turn: Arc::new(Semaphore::new(1)),
             thread: LocalPoolHandle::new(1),
         }
     }
 }
 
-impl Lane {
-    /// The queue needs no bound of its own, since each body in it holds its share of the budget for bodies.
-    pub async fn judge<B, T>(
+impl HeavyQueue {
+    /// Waits for a turn, and then calls `review` with the body. The queue needs no bound of its own, since each body in
+    /// it holds its share of the budget for bodies.
+    pub async fn run<T: Send + 'static>(
         &self,
-        body: B,
-        judge: impl FnOnce(&[u8]) -> T + Send + 'static,
-    ) -> Result<T, Unjudged>
-    where
-        B: AsRef<[u8]> + Send + 'static,
-        T: Send + 'static,
-    {
-        let turn = self
-            .turn
-            .clone()
-            .acquire_owned()
-            .await
-            .map_err(|_| Unjudged::CutShort)?;
-        // The work goes on if the client leaves, so the turn goes with the work.
+        body: impl AsRef<[u8]> + Send + 'static,
+        review: impl FnOnce(&[u8]) -> T + Send + 'static,
+    ) -> Result<T, HeavyError> {
+        let turn = self.turn.clone().acquire_owned().await;
+        let turn = turn.map_err(|_| HeavyError::CutShort)?;
         let work = self.thread.spawn_pinned(|| async move {
+            // The work goes on if the client leaves, so it is the work that holds the turn.
             let _turn = turn;
-            let fits = !has_more_than(MAX_KEYS_AND_VALUES, body.as_ref());
-            let verdict = fits
-                .then(|| judge(body.as_ref()))
-                .ok_or(Unjudged::TooManyValues);
+            let answer = if count_keys_and_values(body.as_ref()) > MAX_KEYS_AND_VALUES {
+                Err(HeavyError::TooManyValues)
+            } else {
+                Ok(review(body.as_ref()))
+            };
             drop(body);
             // The allocator would keep the freed pages for seconds, and they count against the container's limit.
             mimalloc::collect(true);
-            verdict
+            answer
         });
-        work.await.map_err(|_| Unjudged::CutShort)?
+        work.await.map_err(|_| HeavyError::CutShort)?
     }
 }
 
-fn count(byte: u8, text: &[u8]) -> usize {
-    memchr::memchr_iter(byte, text).count()
-}
-
-/// A colon stands for a key, and a comma for a value.
-fn has_more_than(limit: usize, json: &[u8]) -> bool {
-    if count(b',', json) + count(b':', json) <= limit {
-        return false;
-    }
-    let (mut bytes, mut in_string, mut found) = (json.iter(), false, 0);
-    while let Some(byte) = bytes.next().filter(|_| found <= limit) {
+/// Counts a colon for each key and a comma for each value, without parsing the text.
+fn count_keys_and_values(json: &[u8]) -> usize {
+    let mut count = 0;
+    let mut is_in_string = false;
+    let mut is_escaped = false;
+    for byte in json {
         match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => in_string = !in_string,
-            b',' | b':' if !in_string => found += 1,
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => is_in_string = !is_in_string,
+            b',' | b':' if !is_in_string => count += 1,
             _ => {}
         }
     }
-    found > limit
+    count
 }
 
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::{AtomicBool, Ordering};
+    use std::time::Duration;
+
+    use futures_util::future::join_all;
 
     use super::*;
 
     #[test]
     fn what_is_in_a_string_is_no_value() {
-        let json = br#"{"a,:\",:":"\\","b":[1,2]}"#;
-        assert_eq!(
-            [3, 4].map(|limit| has_more_than(limit, json)),
-            [true, false]
-        );
+        assert_eq!(count_keys_and_values(br#"{"a,:\",:":"\\","b":[1,2]}"#), 4);
     }
 
     #[test]
     fn a_review_is_heavy_by_its_bytes_or_by_its_values() {
-        let bodies = [
-            "a".repeat(LIGHT_BYTES),
-            "a".repeat(LIGHT_BYTES + 1),
-            "1,".repeat(LIGHT_VALUES + 1),
-        ];
-        assert_eq!(
-            bodies.map(|body| is_heavy(body.as_bytes())),
-            [false, true, true]
-        );
+        assert!(!is_heavy(&b"a".repeat(MAX_LIGHT_BYTES)));
+        assert!(is_heavy(&b"a".repeat(MAX_LIGHT_BYTES + 1)));
+        assert!(is_heavy(&b"1,".repeat(MAX_LIGHT_VALUES + 1)));
     }
 
     #[tokio::test]
     async fn heavy_reviews_take_turns() {
-        static BUSY: AtomicBool = AtomicBool::new(false);
-        let was_alone = |_: &[u8]| {
-            let was_busy = BUSY.swap(true, Ordering::SeqCst);
-            std::thread::sleep(std::time::Duration::from_millis(5));
-            BUSY.swap(false, Ordering::SeqCst) && !was_busy
-        };
-        let lane = Lane::default();
-        let verdicts =
-            futures_util::future::join_all([b"{}"; 8].map(|body| lane.judge(body, was_alone)))
-                .await;
-        assert_eq!(verdicts, [(); 8].map(|()| Ok(true)));
+        static IS_BUSY: AtomicBool = AtomicBool::new(false);
+        fn runs_alone(_body: &[u8]) -> bool {
+            let was_busy = IS_BUSY.swap(true, Ordering::SeqCst);
+            std::thread::sleep(Duration::from_millis(5));
+            let is_still_busy = IS_BUSY.swap(false, Ordering::SeqCst);
+            !was_busy && is_still_busy
+        }
+        let queue = HeavyQueue::default();
+        for ran_alone in join_all((0..8).map(|_| queue.run(b"{}", runs_alone))).await {
+            assert_eq!(ran_alone, Ok(true));
+        }
     }
 }

@@ -1,84 +1,100 @@
-//! Runs the listeners, and shuts them down without losing a review.
+//! Runs the listeners that `start` has prepared, and shuts them down without losing a review.
 
+use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::signal::unix::{SignalKind, signal};
+use futures_util::future::try_join_all;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::LocalPoolHandle;
 
 use super::admin::{self, Health};
 use super::connections::Listener;
-use super::reviewer::Reviewer;
 use super::routes;
 
-/// More threads than this cost memory and add nothing: one answers thousands of reviews a second.
+/// More threads than this cost memory and add nothing, since one answers thousands of reviews a second.
 const MAX_REVIEW_THREADS: usize = 4;
 
 pub struct Server {
-    pub webhook: TcpListener,
-    pub admin: Vec<TcpListener>,
+    pub webhook_socket: TcpListener,
+    pub admin_sockets: Vec<TcpListener>,
     pub tls: rustls::ServerConfig,
-    pub reviewer: Arc<Reviewer>,
     pub health: Arc<Health>,
     pub shutdown_delay: Duration,
 }
 
 impl Server {
-    /// Serves until a signal. Reviews get threads of their own, so probes and metrics answer under any load.
+    /// Serves until a signal.
     pub async fn run(self) -> Result<()> {
-        let (mut terminate, mut interrupt) = (
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        );
-        let metrics = self.reviewer.metrics.clone();
-        let stop = CancellationToken::new();
-        let admin = |socket| {
-            Listener::new(
-                socket,
-                admin::routes(self.health.clone()),
-                metrics.clone(),
-                CancellationToken::new(),
-            )
-            .serve_plain()
-        };
-        let admin = futures_util::future::try_join_all(self.admin.into_iter().map(admin));
-        let webhook = Listener::new(
-            self.webhook,
-            routes::routes(self.reviewer, self.health.clone()),
-            metrics,
-            stop.clone(),
-        );
+        let signals = Signals::listen()?;
+        let health = self.health;
+        let stop_reviews = CancellationToken::new();
 
-        // One core is left to this thread. Threads that take turns on a core spoil each other's caches.
-        let cores = std::thread::available_parallelism().map_or(2, usize::from);
-        let threads = (cores - 1).clamp(1, MAX_REVIEW_THREADS);
-        let probes = tokio::spawn(admin);
-        let mut serving = tokio::spawn(
-            webhook.serve_tls(Arc::new(self.tls).into(), LocalPoolHandle::new(threads)),
-        );
+        let probes = tokio::spawn(serve_admin(self.admin_sockets, health.clone()));
+        let router = routes::router(health.reviewer.clone(), health.clone());
+        let webhook = Listener::new(router, health.metrics.clone(), stop_reviews.clone());
+        let tls = TlsAcceptor::from(Arc::new(self.tls));
+        let reviews = tokio::spawn(webhook.serve_tls(self.webhook_socket, tls, review_threads()));
+        tokio::spawn(async move {
+            signals
+                .wait_for_shutdown(&health, self.shutdown_delay)
+                .await;
+            stop_reviews.cancel();
+        });
 
-        let shutdown = async {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {
-                    // Endpoints take a while to drop us. Until then each answer asks the API server to reconnect,
-                    // since closing its idle connections would race with its next requests.
-                    self.health.begin_shutdown();
-                    tracing::info!(delay = %humantime::format_duration(self.shutdown_delay), "shutting down");
-                    let _ = tokio::time::timeout(self.shutdown_delay, interrupt.recv()).await;
-                }
-            }
-            stop.cancel();
-            std::future::pending().await
-        };
-        let ended = tokio::select! {
-            served = &mut serving => served.map(|served| served.context("cannot serve reviews")),
-            served = probes => served.map(|served| served.map(drop).context("cannot serve probes and metrics")),
-            never = shutdown => never,
-        };
-        ended?
+        tokio::select! {
+            served = reviews => served?.context("cannot serve reviews"),
+            served = probes => served?.context("cannot serve probes and metrics"),
+        }
+    }
+}
+
+/// Reviews get threads of their own, so that probes and metrics answer under any load. One core is left to those.
+fn review_threads() -> LocalPoolHandle {
+    let cores = std::thread::available_parallelism().map_or(2, usize::from);
+    LocalPoolHandle::new((cores - 1).clamp(1, MAX_REVIEW_THREADS))
+}
+
+/// Probes and metrics are never stopped, so they answer until the last review has been.
+async fn serve_admin(sockets: Vec<TcpListener>, health: Arc<Health>) -> io::Result<()> {
+    let mut listeners = Vec::new();
+    for socket in sockets {
+        let router = admin::routes(health.clone());
+        let listener = Listener::new(router, health.metrics.clone(), CancellationToken::new());
+        listeners.push(listener.serve_plain(socket));
+    }
+    try_join_all(listeners).await?;
+    Ok(())
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    fn listen() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    /// Ends at once on SIGINT, and `delay` after SIGTERM.
+    async fn wait_for_shutdown(mut self, health: &Health, delay: Duration) {
+        tokio::select! {
+            _ = self.interrupt.recv() => return,
+            _ = self.terminate.recv() => {}
+        }
+        // The Service's endpoints take a while to drop this pod. Until then each answer asks the API server to
+        // reconnect, since closing its idle connections would race with its next requests.
+        health.begin_shutdown();
+        tracing::info!(delay = %humantime::format_duration(delay), "shutting down");
+        let _ = timeout(delay, self.interrupt.recv()).await;
     }
 }

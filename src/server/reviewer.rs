@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use crate::admission::{BadReview, Request, answer, hold};
+use crate::admission::{BadReview, Request, Response};
 use crate::cluster::{Queue, Watches};
 use crate::metrics::{Fault, Metrics};
 use crate::model::{Operation, Phase};
@@ -43,25 +43,25 @@ impl Reviewer {
         }
     }
 
-    pub fn review(&self, phase: Phase, body: &[u8]) -> Result<Vec<u8>, BadReview> {
+    pub fn review(&self, phase: Phase, body: &[u8]) -> Result<Response, BadReview> {
         if body.is_empty() {
             return Err(BadReview::Empty);
         }
-        let document = Document::parse(simdutf8::basic::from_utf8(body)?)?;
+        let document = Document::parse(std::str::from_utf8(body)?)?;
         let request = Request::read(document.root())?;
         // A bug of ours must not fail a write, even under a failure policy of Fail.
         Ok(
             catch_unwind(AssertUnwindSafe(|| self.judge(phase, &request))).unwrap_or_else(|_| {
                 self.metrics.errors(Fault::Panic).inc();
-                answer(&request, None)
+                Response::allowing(&request)
             }),
         )
     }
 
-    fn judge(&self, phase: Phase, request: &Request<'_>) -> Vec<u8> {
+    fn judge(&self, phase: Phase, request: &Request<'_>) -> Response {
         let kind = request.kind();
         if kind == Kind::VOLUME && request.is_subresource && self.holds_release(request) {
-            return hold(request);
+            return Response::holding_release(request);
         }
         let concerns_storage = phase == Phase::Validate && kind.is_claim_or_volume();
         if request.operation == Operation::Delete || concerns_storage || !kind.is_built_in() {
@@ -88,7 +88,7 @@ impl Reviewer {
         is_held
     }
 
-    fn judge_with(&self, phase: Phase, request: &Request<'_>, storage: Storage<'_>) -> Vec<u8> {
+    fn judge_with(&self, phase: Phase, request: &Request<'_>, storage: Storage<'_>) -> Response {
         let policy = self.policy.load();
         self.watches
             .with_sources(storage, [&request.group, &request.resource], |sources| {
@@ -100,14 +100,17 @@ impl Reviewer {
                         count.inc();
                         if count.get() <= 16 || count.get().is_power_of_two() {
                             tracing::error!(
-                                object = request.object(),
+                                object = request.object_name(),
                                 error = error.to_string(),
                                 "allowed a write unchecked"
                             );
                         }
                     });
                 self.reporter.record(phase, request, decision.as_ref().ok());
-                answer(request, decision.as_ref().ok())
+                match decision {
+                    Ok(decision) => Response::with_findings(request, &decision),
+                    Err(_) => Response::allowing(request),
+                }
             })
     }
 }

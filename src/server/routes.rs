@@ -1,158 +1,130 @@
-//! `/mutate` and `/validate`.
+//! The webhook's HTTP routes. A request's body is read here, and `reviewer` answers it.
+//!
+//! A body that cannot be read gets an HTTP error and no `AdmissionReview`. The API server takes that for a failed call,
+//! so the failurePolicy of the webhook entry decides whether the write passes.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, Request, StatusCode, Version, header};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::FutureExt;
-use hyper::body::Incoming;
-use hyper::service::service_fn;
+use axum::routing::post;
 
 use super::admin::Health;
-use super::body::{BodyError, Budget};
-use super::connections::Routes;
-use super::heavy::{Lane, Unjudged, is_heavy};
+use super::body::{BodyBudget, BodyError};
+use super::heavy::{HeavyError, HeavyQueue, is_heavy};
 use super::reviewer::Reviewer;
+use crate::admission::BadReview;
 use crate::metrics::Fault;
 use crate::model::Phase;
 
-struct Shared {
+struct Webhook {
     reviewer: Arc<Reviewer>,
     health: Arc<Health>,
-    budget: Budget,
-    heavy: Lane,
+    bodies: BodyBudget,
+    heavy_reviews: HeavyQueue,
 }
 
-/// Two paths need no router, which allocates several times for each request.
-pub fn routes(reviewer: Arc<Reviewer>, health: Arc<Health>) -> impl Routes {
-    let shared = Arc::new(Shared {
+pub fn router(reviewer: Arc<Reviewer>, health: Arc<Health>) -> Router {
+    let webhook = Webhook {
         reviewer,
         health,
-        budget: Budget::default(),
-        heavy: Lane::default(),
-    });
-    service_fn(move |request| handle(shared.clone(), request).map(Ok::<_, Infallible>))
+        bodies: BodyBudget::default(),
+        heavy_reviews: HeavyQueue::default(),
+    };
+    Router::new()
+        .route("/mutate", post(mutate))
+        .route("/validate", post(validate))
+        .with_state(Arc::new(webhook))
 }
 
-async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> Response {
-    let phase = match request.uri().path() {
-        "/mutate" => Phase::Mutate,
-        "/validate" => Phase::Validate,
-        _ => return StatusCode::NOT_FOUND.into_response(),
-    };
-    if request.method() != Method::POST {
-        return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response();
-    }
-    let (
-        Parts {
-            version,
-            mut headers,
-            ..
-        },
-        body,
-    ) = request.into_parts();
-    // The answer takes over the map's memory.
-    headers.clear();
-    let (started, metrics) = (Instant::now(), &shared.reviewer.metrics);
-    let mut response = match review(&shared, phase, version, body).await {
-        Ok(answer) => {
-            metrics
-                .duration(phase)
-                .observe(started.elapsed().as_secs_f64());
-            headers.insert(
-                header::CONTENT_TYPE,
-                HeaderValue::from_static("application/json"),
-            );
-            let mut response = Response::new(answer.into());
-            *response.headers_mut() = headers;
-            response
+async fn mutate(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
+    webhook.respond(Phase::Mutate, request).await
+}
+
+async fn validate(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
+    webhook.respond(Phase::Validate, request).await
+}
+
+impl Webhook {
+    async fn respond(&self, phase: Phase, request: Request) -> Response {
+        let started = Instant::now();
+        let version = request.version();
+        let metrics = &self.reviewer.metrics;
+        let mut response = match self.review(phase, request).await {
+            Ok(review) => {
+                let seconds = started.elapsed().as_secs_f64();
+                metrics.duration(phase).observe(seconds);
+                ([(header::CONTENT_TYPE, "application/json")], review).into_response()
+            }
+            Err(error) => {
+                metrics.errors(error.fault()).inc();
+                error.into_response()
+            }
+        };
+        // HTTP/2 forbids this header. Its clients get a GOAWAY when the listener stops.
+        if version < Version::HTTP_2 && self.health.is_shutting_down() {
+            let close = HeaderValue::from_static("close");
+            response.headers_mut().insert(header::CONNECTION, close);
         }
-        Err(Refused { fault, cause }) => {
-            metrics.errors(fault).inc();
-            refusal(fault, &cause)
-        }
-    };
-    if version < Version::HTTP_2 && shared.health.is_shutting_down() {
         response
-            .headers_mut()
-            .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
-    response
-}
 
-struct Refused {
-    fault: Fault,
-    cause: String,
-}
-
-impl From<BodyError> for Refused {
-    fn from(error: BodyError) -> Self {
-        let fault = match error {
-            BodyError::TooLarge => Fault::TooLarge,
-            BodyError::Overloaded => Fault::Overloaded,
-            BodyError::Slow => Fault::Timeout,
-            BodyError::Broken => Fault::BadRequest,
-        };
-        Self {
-            fault,
-            cause: error.to_string(),
+    /// The `AdmissionReview` that answers the one in `request`.
+    async fn review(&self, phase: Phase, request: Request) -> Result<Vec<u8>, CallError> {
+        let version = request.version();
+        let body = self.bodies.read(request.into_body(), version).await?;
+        let reviewer = self.reviewer.clone();
+        let answer = move |body: &[u8]| Ok(reviewer.review(phase, body)?.to_json()?);
+        if is_heavy(body.as_ref()) {
+            self.heavy_reviews.run(body, answer).await?
+        } else {
+            answer(body.as_ref())
         }
     }
 }
 
-impl From<Unjudged> for Refused {
-    fn from(error: Unjudged) -> Self {
-        let fault = match error {
-            Unjudged::TooManyValues => Fault::TooLarge,
-            Unjudged::CutShort => Fault::Panic,
-        };
-        Self {
-            fault,
-            cause: error.to_string(),
+/// Why a call gets an HTTP error in place of an `AdmissionReview`.
+#[derive(Debug, thiserror::Error)]
+enum CallError {
+    #[error(transparent)]
+    Body(#[from] BodyError),
+    #[error(transparent)]
+    Heavy(#[from] HeavyError),
+    #[error(transparent)]
+    Review(#[from] BadReview),
+    #[error("the answer could not be serialized")]
+    Answer(#[from] serde_json::Error),
+}
+
+impl CallError {
+    fn fault(&self) -> Fault {
+        match self {
+            Self::Body(BodyError::Broken) | Self::Review(_) => Fault::BadRequest,
+            Self::Body(BodyError::TooLarge) | Self::Heavy(HeavyError::TooManyValues) => {
+                Fault::TooLarge
+            }
+            Self::Body(BodyError::Slow) => Fault::Timeout,
+            Self::Body(BodyError::Overloaded) => Fault::Overloaded,
+            Self::Heavy(HeavyError::CutShort) | Self::Answer(_) => Fault::Panic,
         }
     }
 }
 
-async fn review(
-    shared: &Shared,
-    phase: Phase,
-    version: Version,
-    body: Incoming,
-) -> Result<Vec<u8>, Refused> {
-    let body = shared.budget.read(body, version).await?;
-    let answer = if is_heavy(body.as_ref()) {
-        let reviewer = shared.reviewer.clone();
-        // Boxed, so that it does not add to the size of every request's task.
-        Box::pin(
-            shared
-                .heavy
-                .judge(body, move |body| reviewer.review(phase, body)),
-        )
-        .await?
-    } else {
-        shared.reviewer.review(phase, body.as_ref())
-    };
-    answer.map_err(|error| Refused {
-        fault: Fault::BadRequest,
-        cause: error.to_string(),
-    })
-}
-
-fn refusal(fault: Fault, cause: &str) -> Response {
-    let text = format!("gitops-guard: {cause}\n");
-    match fault {
-        Fault::BadRequest => (StatusCode::BAD_REQUEST, text).into_response(),
-        Fault::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, text).into_response(),
-        Fault::Timeout => (StatusCode::REQUEST_TIMEOUT, text).into_response(),
-        // The API server retries only when told when to.
-        _ => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            [(header::RETRY_AFTER, "1")],
-            text,
-        )
-            .into_response(),
+impl IntoResponse for CallError {
+    fn into_response(self) -> Response {
+        let text = format!("gitops-guard: {self}\n");
+        match self.fault() {
+            Fault::BadRequest => (StatusCode::BAD_REQUEST, text).into_response(),
+            Fault::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, text).into_response(),
+            Fault::Timeout => (StatusCode::REQUEST_TIMEOUT, text).into_response(),
+            _ => {
+                // The API server retries a call only if it is told when to.
+                let retry = [(header::RETRY_AFTER, "1")];
+                (StatusCode::SERVICE_UNAVAILABLE, retry, text).into_response()
+            }
+        }
     }
 }

@@ -118,10 +118,9 @@ pub async fn serve(options: Options) -> Result<()> {
     );
     tracing::info!(%listen, %metrics_listen, version = env!("CARGO_PKG_VERSION"), "serving");
     Server {
-        webhook,
-        admin,
+        webhook_socket: webhook,
+        admin_sockets: admin,
         tls,
-        reviewer,
         health,
         shutdown_delay: options.shutdown_delay,
     }

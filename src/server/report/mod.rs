@@ -147,7 +147,7 @@ fn log(request: &Request<'_>, message: Message<'_>, action: &str, manager: &str,
         operation = <&str>::from(request.operation),
         kind = &*text(&request.kind_name),
         group = &*text(&request.group),
-        namespace = &*text(request.home()),
+        namespace = &*text(request.object_namespace()),
         name = &*text(&request.name),
         field = finding.path.to_string(),
         live = &*message.live(),
@@ -198,7 +198,7 @@ fn event(
     Event {
         api_version: text(&object.get("apiVersion").string()),
         kind: text(&request.kind_name),
-        namespace: text(request.home()),
+        namespace: text(request.object_namespace()),
         name: text(&request.name),
         uid: request
             .live
