@@ -7,7 +7,7 @@ use prometheus::{
 };
 use strum::{EnumCount, EnumIter, IntoEnumIterator, IntoStaticStr};
 
-use crate::model::Phase;
+use crate::admission::Route;
 
 #[derive(Clone, Copy, Debug, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -17,7 +17,7 @@ pub enum Fault {
     Timeout,
     Overloaded,
     Handshake,
-    /// The rules could not make sense of an object, and the write was allowed.
+    /// The rules could not make sense of an object.
     Object,
     Panic,
     Config,
@@ -46,8 +46,7 @@ pub struct Metrics {
     registry: Registry,
     pub reviews: IntCounterVec,
     pub findings: IntCounterVec,
-    mutate_duration: Histogram,
-    validate_duration: Histogram,
+    durations: HistogramVec,
     pub data_protections: IntCounter,
     pub suppressed_logs: IntCounter,
     errors: IntCounterVec,
@@ -92,7 +91,6 @@ impl Metrics {
             0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 3.0,
         ]);
         let durations = register(&registry, HistogramVec::new(duration, &["phase"]))?;
-        let duration = |phase: Phase| durations.with_label_values(&[<&str>::from(phase)]);
 
         let metrics = Self {
             reviews: counters(
@@ -105,8 +103,7 @@ impl Metrics {
                 "Faults found.",
                 &["rule", "action", "manager", "operation", "dry_run"],
             )?,
-            mutate_duration: duration(Phase::Mutate),
-            validate_duration: duration(Phase::Validate),
+            durations,
             data_protections: counter(
                 "data_protections_total",
                 "Writes denied with 403 to prevent a loss of data.",
@@ -177,14 +174,12 @@ impl Metrics {
         // A series that starts at 1 shows no increase.
         Fault::iter().for_each(|fault| metrics.errors(fault).reset());
         Task::iter().for_each(|task| metrics.task_restarts(task).reset());
+        Route::iter().for_each(|route| drop(metrics.duration(route)));
         Ok(metrics)
     }
 
-    pub fn duration(&self, phase: Phase) -> &Histogram {
-        match phase {
-            Phase::Mutate => &self.mutate_duration,
-            Phase::Validate => &self.validate_duration,
-        }
+    pub fn duration(&self, route: Route) -> Histogram {
+        self.durations.with_label_values(&[<&str>::from(route)])
     }
 
     pub fn errors(&self, fault: Fault) -> IntCounter {

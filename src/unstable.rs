@@ -34,7 +34,7 @@ impl Reviewer {
         let request = Request::read(document.root()).ok()?;
         let response = match self.decide(&request) {
             Some(decision) => Response::with_findings(&request, &decision),
-            None => Response::allowing(&request),
+            None => Response::unjudged(&request),
         };
         response.to_json().ok()
     }

@@ -3,6 +3,8 @@
 
 mod request;
 mod response;
+mod route;
 
 pub use request::{BadReview, Request};
 pub use response::Response;
+pub use route::Route;

@@ -61,8 +61,8 @@ impl<'a> Request<'a> {
         }
         let uid = required(request.get("uid"), "request.uid")?;
         let kind = request.get("kind");
-        let kind_name = kind.get("kind").string();
-        let operation = match &*request.get("operation").string() {
+        let kind_name = required(kind.get("kind"), "request.kind")?;
+        let operation = match &*required(request.get("operation"), "request.operation")? {
             "CREATE" => Operation::Create,
             "UPDATE" => Operation::Update,
             "DELETE" => Operation::Delete,
@@ -148,17 +148,50 @@ impl<'a> Request<'a> {
     ) -> Result<Decision<'a>, MalformedObject> {
         let has_rules = match self.operation {
             Operation::Create | Operation::Update => true,
-            // An aggregated API server may send no object with a delete.
-            Operation::Delete => phase == Phase::Validate && self.live.is_present(),
+            Operation::Delete => phase == Phase::Validate,
             Operation::Other => false,
         };
         if self.is_subresource || !has_rules {
             return Ok(Decision::untouched(None));
         }
-        if self.operation == Operation::Update && self.live.is_absent() {
-            return Err(MalformedObject::NotAnObject("old object"));
-        }
+        self.check_objects()?;
         admit(policy, self.as_write(release), facts, phase)
+    }
+
+    /// Whether the request is of a sort that can destroy data: any delete, and any write to a volume or its status.
+    pub fn may_destroy_data(&self) -> bool {
+        self.operation == Operation::Delete || self.kind() == Kind::VOLUME
+    }
+
+    /// Checks that the request has the objects that its operation needs. To the rules, a missing or misshapen object
+    /// would look like one with nothing to lose.
+    pub fn check_objects(&self) -> Result<(), MalformedObject> {
+        match self.operation {
+            Operation::Create => self.check_object(self.sent, "object"),
+            Operation::Update => {
+                self.check_object(self.live, "old object")?;
+                self.check_object(self.sent, "object")
+            }
+            // An aggregated API server may send no object with a delete, which is then judged by its kind alone.
+            Operation::Delete if self.live.is_absent() && !self.kind().is_built_in() => Ok(()),
+            Operation::Delete => self.check_object(self.live, "old object"),
+            Operation::Other => Ok(()),
+        }
+    }
+
+    fn check_object(&self, object: Json<'_>, name: &'static str) -> Result<(), MalformedObject> {
+        if !object.is_object() {
+            return Err(MalformedObject::NotAnObject(name));
+        }
+        if self.may_destroy_data() && self.kind().is_claim_or_volume() {
+            for key in ["metadata", "spec", "status"] {
+                let part = object.get(key);
+                if part.is_present() && !part.is_object() {
+                    return Err(MalformedObject::NotAnObject(key));
+                }
+            }
+        }
+        Ok(())
     }
 }
 

@@ -45,7 +45,7 @@ pub struct Response {
 
 impl Response {
     /// Lets the write pass as it is.
-    pub fn allowing(request: &Request<'_>) -> Self {
+    fn allowing(request: &Request<'_>) -> Self {
         Self {
             uid: request.uid.to_string(),
             allowed: true,
@@ -94,6 +94,23 @@ impl Response {
     pub fn holding_release(request: &Request<'_>) -> Self {
         let message = format!("gitops-guard: {HELD}");
         Self::denying(request, Status::failure(409, "Conflict", message))
+    }
+
+    /// The answer to a request that the guard has failed to judge.
+    ///
+    /// A fault of the guard must not fail an ordinary write, even under a failurePolicy of Fail. But it must not cost
+    /// data either, even under Ignore. That refusal is a 500, since a forced sync takes a 409 or a 422 as its cue to
+    /// delete the object and create it again.
+    pub fn unjudged(request: &Request<'_>) -> Self {
+        if !request.may_destroy_data() {
+            return Self::allowing(request);
+        }
+        let message = "gitops-guard: this request could not be judged, and is refused because it might destroy data. \
+                       Try again, and look for the cause in the guard's log.";
+        Self::denying(
+            request,
+            Status::failure(500, "InternalError", message.into()),
+        )
     }
 
     /// The `AdmissionReview` that carries this response.

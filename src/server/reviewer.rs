@@ -1,27 +1,29 @@
-//! Bytes in, bytes out.
+//! Answers one review for `routes`: reads the request, gathers the facts, asks the engine and reports its decision.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use crate::admission::{BadReview, Request, Response};
+use super::report::Reporter;
+use crate::admission::{BadReview, Request, Response, Route};
 use crate::cluster::{Queue, Watches};
+use crate::engine::MalformedObject;
 use crate::metrics::{Fault, Metrics};
 use crate::model::{Operation, Phase};
+use crate::object::text::MAX_NAME_BYTES;
 use crate::object::{Document, Kind};
 use crate::policy::Policy;
 use crate::rules::data::Storage;
 use crate::rules::data::trash::keeping;
-use crate::server::report::Reporter;
 
-/// The longest name of an object.
-const NAME_BYTES: usize = 253;
+const MAX_HELD_VOLUMES: usize = 4_096;
 
 pub struct Reviewer {
     pub policy: ArcSwap<Policy>,
     pub watches: Watches,
-    /// The volumes whose release waits for the trash. The binder asks again for any that finds no room.
+    /// The names of the volumes whose release waits for the trash. The volume binder retries a release, so a name that
+    /// finds no room here comes again.
     pub held: Queue<String>,
     pub reporter: Reporter,
     pub metrics: Arc<Metrics>,
@@ -37,80 +39,163 @@ impl Reviewer {
         Self {
             policy: ArcSwap::from_pointee(policy),
             watches,
-            held: Queue::new(4_096),
+            held: Queue::new(MAX_HELD_VOLUMES),
             reporter,
             metrics,
         }
     }
 
-    pub fn review(&self, phase: Phase, body: &[u8]) -> Result<Response, BadReview> {
+    pub fn review(&self, route: Route, body: &[u8]) -> Result<Response, BadReview> {
         if body.is_empty() {
             return Err(BadReview::Empty);
         }
         let document = Document::parse(std::str::from_utf8(body)?)?;
         let request = Request::read(document.root())?;
-        // A bug of ours must not fail a write, even under a failure policy of Fail.
-        Ok(
-            catch_unwind(AssertUnwindSafe(|| self.judge(phase, &request))).unwrap_or_else(|_| {
-                self.metrics.errors(Fault::Panic).inc();
-                Response::allowing(&request)
-            }),
-        )
+        Ok(self.answer_even_if_unjudged(route, &request, || self.judge(route, &request)))
     }
 
-    fn judge(&self, phase: Phase, request: &Request<'_>) -> Response {
-        let kind = request.kind();
-        if kind == Kind::VOLUME && request.is_subresource && self.holds_release(request) {
-            return Response::holding_release(request);
+    /// Gives the answer of `judge`, or the safe answer if that fails or panics.
+    fn answer_even_if_unjudged(
+        &self,
+        route: Route,
+        request: &Request<'_>,
+        judge: impl FnOnce() -> Result<Response, MalformedObject>,
+    ) -> Response {
+        match catch_unwind(AssertUnwindSafe(judge)) {
+            Ok(Ok(response)) => return response,
+            Ok(Err(error)) => {
+                self.report_unjudged(route, request, Fault::Object, &error.to_string())
+            }
+            // A panic's own message is left out, because it can quote a Secret.
+            Err(_) => self.report_unjudged(route, request, Fault::Panic, "the review panicked"),
         }
-        let concerns_storage = phase == Phase::Validate && kind.is_claim_or_volume();
-        if request.operation == Operation::Delete || concerns_storage || !kind.is_built_in() {
+        Response::unjudged(request)
+    }
+
+    fn report_unjudged(&self, route: Route, request: &Request<'_>, fault: Fault, cause: &str) {
+        if route.reports() {
+            self.reporter.unjudged(route.phase(), request, fault, cause);
+        }
+    }
+
+    fn judge(&self, route: Route, request: &Request<'_>) -> Result<Response, MalformedObject> {
+        if request.kind() == Kind::VOLUME && request.is_subresource {
+            request.check_objects()?;
+            if self.is_release_to_hold(request) {
+                self.queue_for_trash(request);
+                return Ok(Response::holding_release(request));
+            }
+        }
+        if needs_storage_facts(route.phase(), request) {
             self.watches
-                .with_storage(|storage| self.judge_with(phase, request, storage))
+                .with_storage(|storage| self.ask_engine(route, request, storage))
         } else {
-            self.judge_with(phase, request, Storage::unconsulted())
+            self.ask_engine(route, request, Storage::unconsulted())
         }
     }
 
-    fn holds_release(&self, request: &Request<'_>) -> bool {
-        let holds = |storage: Storage<'_>| {
-            keeping::holds_release(
-                &self.policy.load(),
-                storage.claims,
-                request.live,
-                request.sent,
-            )
-        };
-        let is_held = self.watches.with_storage(holds);
-        if is_held && !request.dry_run && request.name.len() <= NAME_BYTES {
+    /// Whether this write to a volume's status releases a volume that the trash must retain first.
+    fn is_release_to_hold(&self, request: &Request<'_>) -> bool {
+        let policy = self.policy.load();
+        self.watches.with_storage(|storage| {
+            keeping::holds_release(&policy, storage.claims, request.live, request.sent)
+        })
+    }
+
+    fn queue_for_trash(&self, request: &Request<'_>) {
+        // Only a forged review has a longer name, and it must not fill the queue's memory.
+        if !request.dry_run && request.name.len() <= MAX_NAME_BYTES {
             self.held.offer(request.name.to_string());
         }
-        is_held
     }
 
-    fn judge_with(&self, phase: Phase, request: &Request<'_>, storage: Storage<'_>) -> Response {
+    fn ask_engine(
+        &self,
+        route: Route,
+        request: &Request<'_>,
+        storage: Storage<'_>,
+    ) -> Result<Response, MalformedObject> {
         let policy = self.policy.load();
-        self.watches
-            .with_sources(storage, [&request.group, &request.resource], |sources| {
-                let facts = sources.facts(request.kind(), &request.version, &request.namespace);
-                let decision = request
-                    .admit(&policy, self.watches.release(), facts, phase)
-                    .inspect_err(|error| {
-                        let count = self.metrics.errors(Fault::Object);
-                        count.inc();
-                        if count.get() <= 16 || count.get().is_power_of_two() {
-                            tracing::error!(
-                                object = request.object_name(),
-                                error = error.to_string(),
-                                "allowed a write unchecked"
-                            );
-                        }
-                    });
-                self.reporter.record(phase, request, decision.as_ref().ok());
-                match decision {
-                    Ok(decision) => Response::with_findings(request, &decision),
-                    Err(_) => Response::allowing(request),
-                }
-            })
+        let release = self.watches.release();
+        let resource = [&*request.group, &*request.resource];
+        self.watches.with_sources(storage, resource, |sources| {
+            let facts = sources.facts(request.kind(), &request.version, &request.namespace);
+            let decision = request.admit(&policy, release, facts, route.phase())?;
+            if !route.reports() {
+                return Ok(Response::verdict_only(request, &decision));
+            }
+            self.reporter
+                .record(route.phase(), request, Some(&decision));
+            Ok(Response::with_findings(request, &decision))
+        })
+    }
+}
+
+/// Whether a rule may ask about claims and volumes. Their watches are the busy ones, and they wait while a review reads
+/// them, so other reviews do without.
+fn needs_storage_facts(phase: Phase, request: &Request<'_>) -> bool {
+    let kind = request.kind();
+    // An object of any kind can own a claim.
+    let is_delete = request.operation == Operation::Delete;
+    let is_write_to_storage = phase == Phase::Validate && kind.is_claim_or_volume();
+    // Whether a custom resource may be recreated depends on the data that it holds.
+    let is_custom_resource = !kind.is_built_in();
+    is_delete || is_write_to_storage || is_custom_resource
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::parse;
+
+    /// The response to a request whose judgement panics, and how many panics were counted.
+    fn after_panic(route: Route, request: &Value) -> (Value, u64) {
+        let metrics = Arc::new(Metrics::new().unwrap());
+        let reporter = Reporter::new(metrics.clone(), None);
+        let reviewer = Reviewer::new(Policy::default(), Watches::new(None), reporter, metrics);
+        let request = Request::read(parse(json!({"request": request}))).unwrap();
+        let response = reviewer.answer_even_if_unjudged(route, &request, || panic!("a bug"));
+        (json!(response), reviewer.metrics.errors(Fault::Panic).get())
+    }
+
+    fn request(operation: &str, kind: &str) -> Value {
+        json!({"uid": "1", "operation": operation, "kind": {"kind": kind}})
+    }
+
+    #[test]
+    fn a_panic_refuses_a_delete_and_a_write_to_a_volume() {
+        let mut release = request("UPDATE", "PersistentVolume");
+        release["subResource"] = json!("status");
+        for request in [
+            request("DELETE", "PersistentVolumeClaim"),
+            request("DELETE", "ConfigMap"),
+            request("UPDATE", "PersistentVolume"),
+            release,
+        ] {
+            for route in [Route::Validate, Route::Protect] {
+                let (response, panics) = after_panic(route, &request);
+                assert_eq!(response["allowed"], false, "{request}");
+                assert_eq!(response["status"]["code"], 500);
+                assert_eq!(response["status"]["reason"], "InternalError");
+                assert_eq!(panics, u64::from(route.reports()));
+            }
+        }
+    }
+
+    #[test]
+    fn a_panic_harms_no_other_write() {
+        for request in [
+            request("CREATE", "PersistentVolumeClaim"),
+            request("UPDATE", "PersistentVolumeClaim"),
+            request("UPDATE", "Deployment"),
+        ] {
+            for route in [Route::Mutate, Route::Validate] {
+                let (response, panics) = after_panic(route, &request);
+                assert_eq!(response, json!({"uid": "1", "allowed": true}), "{request}");
+                assert_eq!(panics, 1);
+            }
+        }
     }
 }

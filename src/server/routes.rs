@@ -1,7 +1,8 @@
 //! The webhook's HTTP routes. A request's body is read here, and `reviewer` answers it.
 //!
 //! A body that cannot be read gets an HTTP error and no `AdmissionReview`. The API server takes that for a failed call,
-//! so the failurePolicy of the webhook entry decides whether the write passes.
+//! so the failurePolicy of the webhook entry decides whether the write passes. The same holds if the task panics before
+//! the request is known, which closes the connection or the stream.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -16,9 +17,8 @@ use super::admin::Health;
 use super::body::{BodyBudget, BodyError};
 use super::heavy::{HeavyError, HeavyQueue, is_heavy};
 use super::reviewer::Reviewer;
-use crate::admission::BadReview;
+use crate::admission::{BadReview, Route};
 use crate::metrics::Fault;
-use crate::model::Phase;
 
 struct Webhook {
     reviewer: Arc<Reviewer>,
@@ -37,26 +37,31 @@ pub fn router(reviewer: Arc<Reviewer>, health: Arc<Health>) -> Router {
     Router::new()
         .route("/mutate", post(mutate))
         .route("/validate", post(validate))
+        .route("/protect", post(protect))
         .with_state(Arc::new(webhook))
 }
 
 async fn mutate(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
-    webhook.respond(Phase::Mutate, request).await
+    webhook.respond(Route::Mutate, request).await
 }
 
 async fn validate(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
-    webhook.respond(Phase::Validate, request).await
+    webhook.respond(Route::Validate, request).await
+}
+
+async fn protect(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
+    webhook.respond(Route::Protect, request).await
 }
 
 impl Webhook {
-    async fn respond(&self, phase: Phase, request: Request) -> Response {
+    async fn respond(&self, route: Route, request: Request) -> Response {
         let started = Instant::now();
         let version = request.version();
         let metrics = &self.reviewer.metrics;
-        let mut response = match self.review(phase, request).await {
+        let mut response = match self.review(route, request).await {
             Ok(review) => {
                 let seconds = started.elapsed().as_secs_f64();
-                metrics.duration(phase).observe(seconds);
+                metrics.duration(route).observe(seconds);
                 ([(header::CONTENT_TYPE, "application/json")], review).into_response()
             }
             Err(error) => {
@@ -73,11 +78,11 @@ impl Webhook {
     }
 
     /// The `AdmissionReview` that answers the one in `request`.
-    async fn review(&self, phase: Phase, request: Request) -> Result<Vec<u8>, CallError> {
+    async fn review(&self, route: Route, request: Request) -> Result<Vec<u8>, CallError> {
         let version = request.version();
         let body = self.bodies.read(request.into_body(), version).await?;
         let reviewer = self.reviewer.clone();
-        let answer = move |body: &[u8]| Ok(reviewer.review(phase, body)?.to_json()?);
+        let answer = move |body: &[u8]| Ok(reviewer.review(route, body)?.to_json()?);
         if is_heavy(body.as_ref()) {
             self.heavy_reviews.run(body, answer).await?
         } else {

@@ -77,10 +77,11 @@ fn speaks_both_versions_of_http() {
 }
 
 #[test]
-fn takes_only_posts_to_its_two_paths() {
+fn takes_only_posts_to_its_paths() {
     let guard = Guard::start("", &[]);
     for (flags, expected) in [
         (["--request-target", "/validate?timeout=3s"], "200 "),
+        (["--request-target", "/protect"], "200 "),
         (["--request-target", "/mutate/more"], "404 "),
         (["--request", "PUT"], "405 POST"),
     ] {
@@ -193,6 +194,150 @@ fn bad_input_is_named_and_a_strange_object_is_allowed() {
             .map(|reason| guard.count(&format!("gitops_guard_errors_total{{reason=\"{reason}\""))),
         [6, 1]
     );
+}
+
+/// Flux's delete of `live`.
+fn delete_of(api_version: &str, kind: &str, live: &Value) -> Value {
+    let mut delete = review(api_version, kind, live, &Value::Null);
+    delete["request"]["operation"] = json!("DELETE");
+    delete
+}
+
+fn delete_of_bound_claim() -> Value {
+    let claim = json!({
+        "metadata": {"namespace": "default", "name": "a"},
+        "spec": {"volumeName": "pv"},
+        "status": {"phase": "Bound"},
+    });
+    delete_of("v1", "PersistentVolumeClaim", &claim)
+}
+
+/// The log lines that reviews have caused so far. A repair is sent last, and its lines show that the log has caught up.
+fn lines_about_reviews(guard: &Guard) -> Vec<Value> {
+    guard.review("/mutate", &good_review());
+    let is_about_repair = |line: &Value| line["name"] == "data";
+    eventually("the repair is logged", || {
+        guard.log_lines().iter().any(is_about_repair)
+    });
+    let mut lines = guard.log_lines();
+    lines.retain(|line| line["message"] != "serving" && !is_about_repair(line));
+    lines
+}
+
+/// A guard with no cluster has no trash.
+const PROTECT: &str = "{deletions: {mode: protect}, trash: {enabled: false}}";
+
+#[test]
+fn protect_gives_the_refusal_of_validate_and_reports_nothing() {
+    let guard = Guard::start(PROTECT, &[]);
+    let at_protect = guard.review("/protect", &delete_of_bound_claim());
+    assert_eq!(at_protect["status"]["code"], 403);
+    assert_eq!(at_protect["status"]["reason"], "Forbidden");
+    assert!(!guard.metrics().contains("gitops_guard_findings_total"));
+    assert_eq!(guard.count("gitops_guard_data_protections_total"), 0);
+
+    let at_validate = guard.review("/validate", &delete_of_bound_claim());
+    let verdict = json!({"uid": "1", "allowed": false, "status": at_validate["status"]});
+    assert_eq!(at_protect, verdict);
+    assert_has(
+        at_validate["warnings"][0].as_str().unwrap(),
+        &["would destroy"],
+    );
+    assert_eq!(guard.count("gitops_guard_findings_total"), 1);
+    assert_eq!(guard.count("gitops_guard_data_protections_total"), 1);
+    assert_eq!(lines_about_reviews(&guard).len(), 1);
+}
+
+#[test]
+fn protect_passes_in_silence_what_validate_warns_of() {
+    let guard = Guard::start("{deletions: {mode: warn}, trash: {enabled: false}}", &[]);
+    let at_protect = guard.review("/protect", &delete_of_bound_claim());
+    assert_eq!(at_protect, json!({"uid": "1", "allowed": true}));
+    let at_validate = guard.review("/validate", &delete_of_bound_claim());
+    assert_has(
+        at_validate["warnings"][0].as_str().unwrap(),
+        &["would destroy"],
+    );
+}
+
+#[test]
+fn a_delete_that_loses_nothing_leaves_no_trace() {
+    let guard = Guard::start(PROTECT, &[]);
+    let object = json!({"metadata": {"namespace": "default", "name": "a", "uid": "u"}});
+    for delete in [
+        delete_of("v1", "ConfigMap", &object),
+        delete_of("apps/v1", "Deployment", &object),
+        delete_of("example.com/v1", "Widget", &object),
+        delete_of("aggregated.example.com/v1", "Widget", &Value::Null),
+    ] {
+        let answer = guard.review("/validate", &delete);
+        assert_eq!(answer, json!({"uid": "1", "allowed": true}), "{delete}");
+    }
+    assert!(!guard.metrics().contains("gitops_guard_findings_total"));
+    assert_eq!(lines_about_reviews(&guard), Vec::<Value>::new());
+}
+
+#[test]
+fn a_request_that_might_destroy_data_is_refused_if_its_object_makes_no_sense() {
+    let guard = Guard::start(PROTECT, &[]);
+    let released = json!({"status": {"phase": "Released"}});
+    let mut release = review("v1", "PersistentVolume", &json!("text"), &released);
+    release["request"]["subResource"] = json!("status");
+    let requests = [
+        delete_of("v1", "PersistentVolumeClaim", &Value::Null),
+        delete_of("v1", "PersistentVolumeClaim", &json!({"spec": [1]})),
+        delete_of("v1", "Namespace", &json!("text")),
+        delete_of("example.com/v1", "Widget", &json!([])),
+        review("v1", "PersistentVolume", &released, &Value::Null),
+        release,
+    ];
+    for request in &requests {
+        for route in ["/validate", "/protect"] {
+            let answer = guard.review(route, request);
+            assert_eq!(answer["allowed"], false, "{request}");
+            assert_eq!(answer["status"]["code"], 500);
+            assert_eq!(answer["status"]["reason"], "InternalError");
+        }
+    }
+    let lines = lines_about_reviews(&guard);
+    assert_eq!(lines.len(), requests.len());
+    assert_eq!(
+        lines[0]["message"],
+        "refused a request that could not be judged"
+    );
+    assert_eq!(lines[0]["error"], "the old object is not a JSON object");
+}
+
+#[test]
+fn a_delete_that_cannot_be_read_is_left_to_the_failure_policy() {
+    let guard = Guard::start(PROTECT, &[]);
+    let without = |field: &str| {
+        let mut delete = delete_of_bound_claim();
+        delete["request"][field].take();
+        delete.to_string()
+    };
+    let with_options = |options: String| {
+        let mut delete = delete_of_bound_claim();
+        delete["request"]["options"] = json!("OPTIONS");
+        delete.to_string().replace("\"OPTIONS\"", &options)
+    };
+    let cut_short = delete_of_bound_claim().to_string()[..100].to_owned();
+    let too_deep = with_options("[".repeat(11_000) + &"]".repeat(11_000));
+    let too_many_values = with_options(format!("[{}1]", "1,".repeat(2_000_000)));
+    let too_large = with_options(format!("\"{}\"", "a".repeat(32 << 20)));
+    for (body, code, cause) in [
+        (without("uid"), 400, "has no request.uid"),
+        (without("kind"), 400, "has no request.kind"),
+        (without("operation"), 400, "has no request.operation"),
+        (cut_short, 400, "malformed JSON"),
+        (too_deep, 400, "deeper than 10,000 levels"),
+        (too_many_values, 413, "more than 2,000,000 keys and values"),
+        (too_large, 413, "larger than 32 MiB"),
+    ] {
+        let reply = guard.send("/protect", body);
+        assert_eq!(reply.code, code, "{cause}");
+        assert_has(&reply.body, &[cause]);
+    }
 }
 
 #[test]

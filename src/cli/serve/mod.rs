@@ -12,7 +12,7 @@ use crate::server::{self, Options};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Where to serve /mutate and /validate, over HTTPS
+    /// Where to serve /mutate, /validate and /protect, over HTTPS
     #[arg(long, env = "GITOPS_GUARD_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8443", value_parser = address)]
     listen: SocketAddr,
     /// Where to serve /metrics, /healthz and /readyz, over HTTP; may be repeated

@@ -16,7 +16,7 @@ use crate::admission::Request;
 use crate::cluster::{Event, EventQueue};
 use crate::engine::{Action, Decision, Message, Outcome, Refusal, Verdict};
 use crate::gitops::owner;
-use crate::metrics::Metrics;
+use crate::metrics::{Fault, Metrics};
 use crate::model::{Class, Operation, Phase};
 use crate::object::text::printable;
 use crate::rules::data::trash::CLAIM_STARTS_EMPTY;
@@ -116,6 +116,26 @@ impl Reporter {
             }
         }
         self.metrics.suppressed_logs.inc_by(suppressed);
+    }
+
+    /// Reports a request that the guard has failed to judge.
+    pub fn unjudged(&self, phase: Phase, request: &Request<'_>, fault: Fault, cause: &str) {
+        self.record(phase, request, None);
+        let count = self.metrics.errors(fault);
+        count.inc();
+        if count.get() > 16 && !count.get().is_power_of_two() {
+            return;
+        }
+        let object = request.object_name();
+        if request.may_destroy_data() {
+            tracing::error!(
+                object,
+                error = cause,
+                "refused a request that could not be judged"
+            );
+        } else {
+            tracing::error!(object, error = cause, "allowed a write unchecked");
+        }
     }
 
     fn uncovered(&self, user: &str, manager: &str) {

@@ -1,0 +1,29 @@
+//! The paths at which the API server calls the webhook. The server routes by them, and the metrics are labelled by them.
+
+use strum::{EnumIter, IntoStaticStr};
+
+use crate::model::Phase;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Route {
+    Mutate,
+    Validate,
+    /// The chart sends every delete to `/validate` through an entry that fails open. Its entries that fail closed send
+    /// the deletes of data here as well. This route gives the same verdict, and reports nothing a second time.
+    Protect,
+}
+
+impl Route {
+    pub fn phase(self) -> Phase {
+        match self {
+            Self::Mutate => Phase::Mutate,
+            Self::Validate | Self::Protect => Phase::Validate,
+        }
+    }
+
+    /// Whether a review leaves warnings, audit annotations, log lines, Events and counts of findings.
+    pub fn reports(self) -> bool {
+        self != Self::Protect
+    }
+}
