@@ -1,7 +1,7 @@
 FROM rust:1.95-slim-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked && strip target/release/gitops-guard && scripts/image-root target/release/gitops-guard /image
+RUN cargo build --profile dist --locked && strip target/dist/gitops-guard && scripts/image-root target/dist/gitops-guard /image
 
 FROM scratch
 COPY --from=build /image /

@@ -38,7 +38,7 @@ jobs:
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: ${{ matrix.runner }}
-          path: target/dist
+          path: target/artifacts
           if-no-files-found: error
 
   publish:
@@ -58,7 +58,7 @@ jobs:
           init-shell: none
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8
         with:
-          path: target/dist
+          path: target/artifacts
           merge-multiple: true
       - name: Log in
         env:
@@ -73,5 +73,5 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           [[ $GITHUB_REF_NAME == *-* ]] && prerelease=true || prerelease=false
-          gh release create "$GITHUB_REF_NAME" target/dist/files/* --verify-tag --generate-notes \
-            "--prerelease=$prerelease" --notes "$(sed 's/^/    /' target/dist/files/artifacts.txt)"
+          gh release create "$GITHUB_REF_NAME" target/artifacts/files/* --verify-tag --generate-notes \
+            "--prerelease=$prerelease" --notes "$(sed 's/^/    /' target/artifacts/files/artifacts.txt)"
