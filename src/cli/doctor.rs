@@ -1,4 +1,4 @@
-//! `gitops-guard doctor`
+//! The flags of `gitops-guard doctor`. The work is in `ops::doctor`.
 
 use anyhow::Result;
 
@@ -15,15 +15,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
-    let namespace = arguments
-        .connection
-        .namespace
-        .as_deref()
-        .unwrap_or("default");
-    doctor::run(
-        &arguments.connection.connect().await?,
-        namespace,
-        arguments.output,
-    )
-    .await
+    let cluster = arguments.connection.connect().await?;
+    let namespace = arguments.connection.namespace.as_deref();
+    doctor::run(&cluster, namespace.unwrap_or("default"), arguments.output).await
 }

@@ -1,4 +1,4 @@
-//! `gitops-guard scan`
+//! The flags of `gitops-guard scan`. The work is in `ops::scan`.
 
 use anyhow::Result;
 
@@ -27,15 +27,14 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
-    let fix = arguments
-        .fix
-        .then(|| Consent::from_flags(arguments.yes, arguments.dry_run));
     let policy = arguments.policy.given()?;
+    let consent = Consent::from_flags(arguments.yes, arguments.dry_run);
     let options = Options {
         policy: policy.as_ref(),
         namespace: arguments.connection.namespace.as_deref(),
-        fix,
+        fix: if arguments.fix { Some(consent) } else { None },
         format: arguments.output,
     };
-    scan::run(&arguments.connection.connect().await?, options).await
+    let cluster = arguments.connection.connect().await?;
+    scan::run(&cluster, options).await
 }

@@ -1,4 +1,6 @@
-//! The Secret that holds the CA. Replicas need no leader, because every write to it is a create or is locked.
+//! The Secret that holds the guard's own CA, which `trust` reads and rotates.
+//!
+//! The replicas need no leader. Each write to the Secret is a create or names a resourceVersion, so only one can win.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,11 +11,11 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::PostParams;
 
-use super::Cluster;
-use super::request::unless_conflict;
-use super::request::with_timeout;
+use super::connect::Cluster;
+use super::request::{unless_conflict, with_timeout};
 use crate::pki::Authorities;
 
+/// A Secret's namespace and name, written as `NAMESPACE/NAME`.
 #[derive(Clone, Debug)]
 pub struct SecretName {
     namespace: String,
@@ -24,14 +26,13 @@ impl FromStr for SecretName {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text
-            .split_once('/')
-            .filter(|(namespace, name)| !namespace.is_empty() && !name.is_empty());
-        let (namespace, name) = parts.ok_or("expected NAMESPACE/NAME")?;
-        Ok(Self {
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-        })
+        match text.split_once('/') {
+            Some((namespace, name)) if !namespace.is_empty() && !name.is_empty() => Ok(Self {
+                namespace: namespace.to_owned(),
+                name: name.to_owned(),
+            }),
+            _ => Err("expected NAMESPACE/NAME"),
+        }
     }
 }
 
@@ -41,7 +42,7 @@ impl fmt::Display for SecretName {
     }
 }
 
-/// The Secret as it was read, or a new one if there was none.
+/// The Secret as it was read, or an empty one if it did not exist.
 pub(super) struct CaSecret {
     api: Api<Secret>,
     name: SecretName,
@@ -62,52 +63,51 @@ impl CaSecret {
     }
 
     pub fn value(&self, key: &str) -> Option<String> {
-        Some(String::from_utf8_lossy(&self.secret.data.as_ref()?.get(key)?.0).into_owned())
+        let ByteString(bytes) = self.secret.data.as_ref()?.get(key)?;
+        Some(String::from_utf8_lossy(bytes).into_owned())
     }
 
+    /// Gives `None` if the Secret holds no CA yet.
     pub fn authorities(&self) -> Result<Option<Authorities>> {
-        let advice = || {
-            format!(
-                "Secret {} is damaged; restore it, or delete it to get a new CA",
-                self.name
-            )
-        };
-        Authorities::read(|key| self.value(key)).with_context(advice)
+        let name = &self.name;
+        Authorities::read(|key| self.value(key)).with_context(|| {
+            format!("Secret {name} is damaged; restore it, or delete it to get a new CA")
+        })
     }
 
-    /// Losing the race is no error: the next read adopts what the winner wrote.
+    /// Losing the race to another replica is no error, since the next read adopts what that one wrote.
     pub async fn write(mut self, authorities: &Authorities) -> Result<()> {
+        self.secret.metadata.name = Some(self.name.name.clone());
         let data = self.secret.data.get_or_insert_default();
         data.retain(|key, _| !Authorities::KEYS.contains(&key.as_str()));
-        data.extend(
-            authorities
-                .entries()
-                .into_iter()
-                .map(|(key, pem)| (key.to_owned(), ByteString(pem.into()))),
-        );
-        self.secret.metadata.name = Some(self.name.name.clone());
+        for (key, pem) in authorities.entries() {
+            data.insert(key.to_owned(), ByteString(pem.into()));
+        }
+
+        let written = with_timeout(self.create_or_replace())
+            .await
+            .with_context(|| format!("cannot write Secret {}", self.name))?;
+        if written.is_some() {
+            let keys: Vec<_> = authorities.entries().into_keys().collect();
+            tracing::info!(keys = keys.join(", "), "wrote Secret {}", self.name);
+        }
+        Ok(())
+    }
+
+    /// Gives `None` if another replica has written the Secret since it was read.
+    async fn create_or_replace(&self) -> kube::Result<Option<Secret>> {
         let params = PostParams {
             field_manager: Some("gitops-guard".into()),
             ..PostParams::default()
         };
-        let write = async {
-            unless_conflict(match self.secret.metadata.resource_version {
-                Some(_) => {
-                    self.api
-                        .replace(&self.name.name, &params, &self.secret)
-                        .await
-                }
-                None => self.api.create(&params, &self.secret).await,
-            })
+        let exists = self.secret.metadata.resource_version.is_some();
+        let result = if exists {
+            self.api
+                .replace(&self.name.name, &params, &self.secret)
+                .await
+        } else {
+            self.api.create(&params, &self.secret).await
         };
-        if with_timeout(write)
-            .await
-            .with_context(|| format!("cannot write Secret {}", self.name))?
-            .is_some()
-        {
-            let keys = Vec::from_iter(authorities.entries().into_keys()).join(", ");
-            tracing::info!(keys, "wrote Secret {}", self.name);
-        }
-        Ok(())
+        unless_conflict(result)
     }
 }

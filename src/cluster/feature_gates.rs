@@ -1,21 +1,22 @@
-//! The API server's feature gates, which only its metrics show.
+//! Polls the API server's feature gates, which only its `/metrics` show. `Watches` hands them to the rules for fields
+//! that a gate makes mutable.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use arc_swap::ArcSwapOption;
-use futures_util::{AsyncBufRead, AsyncBufReadExt, TryStreamExt};
+use futures_util::{AsyncBufReadExt, TryStreamExt};
 
 use super::connect::Cluster;
 use super::error::from_kube;
-use super::request::SHORT_TIMEOUT;
+use super::request::{NO_ANSWER, SHORT_TIMEOUT};
 use crate::model::{FeatureGates, Gate, Release};
 
 /// The metrics are megabytes, and a gate changes only with a restart of the API server.
-const INTERVAL: Duration = Duration::from_mins(5);
-const RETRY: Duration = Duration::from_secs(30);
-const VERSION_WAIT: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_mins(5);
+const RETRY_INTERVAL: Duration = Duration::from_secs(30);
+const VERSION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct GateWatch(ArcSwapOption<FeatureGates>);
@@ -25,55 +26,62 @@ impl GateWatch {
         self.0.load_full()
     }
 
-    /// Runs for ever. Gates that cannot be read again are forgotten, so that they deny nothing.
+    /// Runs for ever. `release` gives the cluster's version, once that is known.
     pub(super) async fn follow(&self, cluster: &Cluster, release: impl Fn() -> Option<Release>) {
-        let mut has_warned = false;
+        let mut is_failing = false;
         loop {
-            while release() < Some(Gate::OLDEST) {
-                tokio::time::sleep(VERSION_WAIT).await;
+            // An older release has none of the gates that matter, so its metrics are not worth fetching.
+            while release().is_none_or(|release| release < Gate::OLDEST) {
+                tokio::time::sleep(VERSION_CHECK_INTERVAL).await;
             }
-            let gates = cluster.feature_gates().await;
-            if let (Err(error), false) = (&gates, has_warned) {
-                tracing::warn!(
-                    error = format!("{error:#}"),
-                    "cannot read the feature gates; what hangs on one only warns"
-                );
+            match cluster.feature_gates().await {
+                Ok(gates) => {
+                    is_failing = false;
+                    self.0.store(Some(Arc::new(gates)));
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                }
+                Err(error) => {
+                    if !is_failing {
+                        tracing::warn!(
+                            error = format!("{error:#}"),
+                            "cannot read the feature gates; what hangs on one only warns"
+                        );
+                    }
+                    is_failing = true;
+                    // The gates may have changed, so they are forgotten, and no write is denied because of them.
+                    self.0.store(None);
+                    tokio::time::sleep(RETRY_INTERVAL).await;
+                }
             }
-            has_warned = gates.is_err();
-            self.0.store(gates.ok().map(Arc::new));
-            tokio::time::sleep(if has_warned { RETRY } else { INTERVAL }).await;
         }
     }
 }
 
 impl Cluster {
     async fn feature_gates(&self) -> Result<FeatureGates> {
+        tokio::time::timeout(SHORT_TIMEOUT, self.read_gates_from_metrics())
+            .await
+            .context(NO_ANSWER)?
+    }
+
+    async fn read_gates_from_metrics(&self) -> Result<FeatureGates> {
         let request = hyper::Request::get("/metrics").body(Vec::new())?;
-        let call = async {
-            read(
-                self.client
-                    .request_stream(request)
-                    .await
-                    .map_err(from_kube)?,
-            )
+        let metrics = self
+            .client
+            .request_stream(request)
             .await
-        };
-        tokio::time::timeout(SHORT_TIMEOUT, call)
-            .await
-            .context("the API server did not answer in time")?
+            .map_err(from_kube)?;
+        let gates = metrics
+            .lines()
+            .try_filter_map(|line| std::future::ready(Ok(parse_gate(&line))));
+        Ok(gates.try_collect().await?)
     }
 }
 
-async fn read(metrics: impl AsyncBufRead) -> Result<FeatureGates> {
-    let gates = metrics
-        .lines()
-        .try_filter_map(|line| std::future::ready(Ok(gate(&line))));
-    Ok(gates.try_collect().await?)
-}
-
-fn gate(line: &str) -> Option<(String, bool)> {
-    let (name, rest) = line
-        .strip_prefix("kubernetes_feature_enabled{name=\"")?
-        .split_once('"')?;
-    Some((name.to_owned(), rest.rsplit_once("} ")?.1 != "0"))
+/// Reads a gate's name and whether it is on, from a line such as `kubernetes_feature_enabled{name="A",stage=""} 1`.
+fn parse_gate(line: &str) -> Option<(String, bool)> {
+    let from_name = line.strip_prefix("kubernetes_feature_enabled{name=\"")?;
+    let (name, after_name) = from_name.split_once('"')?;
+    let (_labels, value) = after_name.rsplit_once("} ")?;
+    Some((name.to_owned(), value != "0"))
 }

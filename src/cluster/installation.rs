@@ -1,4 +1,4 @@
-//! The policy that the chart has put in a cluster.
+//! Finds the guard that the chart has installed in a cluster, and its policy. The commands go by that policy.
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
@@ -7,7 +7,7 @@ use kube::Api;
 
 use super::connect::Cluster;
 use super::request::with_timeout;
-use super::webhooks::{Webhook, WebhookConfiguration};
+use super::webhooks::Webhook;
 use crate::engine::read_policy;
 use crate::model::Phase;
 use crate::policy::{ConfigError, Policy};
@@ -16,42 +16,46 @@ pub struct Installation {
     /// The guard's validating webhooks.
     pub webhooks: Vec<Webhook>,
     pub service: ServiceReference,
-    /// Where the policy is, as in `ConfigMap a/b`.
+    /// Where the policy is stored, as in `ConfigMap a/b`.
     pub source: String,
     /// What the replicas are meant to enforce. Only they know whether they do.
     pub policy: Result<Policy, ConfigError>,
 }
 
 impl Cluster {
-    /// `None` if no guard is registered. It fails if one is, and its policy cannot be read.
+    /// Gives `None` if no guard is registered. Fails if one is, and its policy cannot be fetched.
     pub async fn installation(&self) -> Result<Option<Installation>> {
-        let all = self.registrations(Phase::Validate).await?.into_iter();
-        let webhooks = Vec::from_iter(
-            all.flat_map(|WebhookConfiguration { webhooks, .. }| webhooks)
-                .filter(Webhook::is_ours),
-        );
+        let configurations = self.webhook_configurations(Phase::Validate).await?;
+        let webhooks: Vec<Webhook> = configurations
+            .into_iter()
+            .flat_map(|configuration| configuration.webhooks)
+            .filter(Webhook::is_ours)
+            .collect();
         let Some(first) = webhooks.first() else {
             return Ok(None);
         };
+        let service = first
+            .client_config
+            .service
+            .clone()
+            .context("the webhook is called by URL, so its policy cannot be found")?;
+
         // The chart gives the ConfigMap the name of the Service.
-        let service = first.client_config.service.clone();
-        let service =
-            service.context("the webhook is called by URL, so its policy cannot be found")?;
-        let ServiceReference {
-            namespace, name, ..
-        } = &service;
-        let source = format!("ConfigMap {namespace}/{name}");
-        let found =
-            with_timeout(Api::<ConfigMap>::namespaced(self.client.clone(), namespace).get(name))
-                .await;
-        let found = found.with_context(|| format!("cannot read {source}"))?;
-        let text = found.data.and_then(|mut data| data.remove("config.yaml"));
-        let policy = read_policy(&text.with_context(|| format!("{source} has no config.yaml"))?);
+        let source = format!("ConfigMap {}/{}", service.namespace, service.name);
+        let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &service.namespace);
+        let config_map = with_timeout(config_maps.get(&service.name))
+            .await
+            .with_context(|| format!("cannot read {source}"))?;
+        let mut files = config_map.data.unwrap_or_default();
+        let policy_text = files
+            .remove("config.yaml")
+            .with_context(|| format!("{source} has no config.yaml"))?;
+
         Ok(Some(Installation {
             webhooks,
             service,
             source,
-            policy,
+            policy: read_policy(&policy_text),
         }))
     }
 }

@@ -1,4 +1,5 @@
-//! Reads the kubeconfig as kubectl does, where the kube client does otherwise.
+//! Reads the kubeconfig for `connect`. The kube client does most of that, and this makes up for where it differs from
+//! kubectl: missing files, an empty current context, proxies and OIDC.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -6,11 +7,11 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, bail};
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{AuthProviderConfig, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::proxy;
 
-/// `--kubeconfig` and `--context`.
+/// The values of `--kubeconfig` and `--context`.
 #[derive(Clone, Copy)]
 pub(super) struct KubeconfigFlags<'a> {
     pub path: Option<&'a Path>,
@@ -18,116 +19,136 @@ pub(super) struct KubeconfigFlags<'a> {
 }
 
 impl KubeconfigFlags<'_> {
-    /// `None` if there is no kubeconfig at all.
+    /// Gives `None` if there is no kubeconfig at all.
     pub async fn load(self) -> Result<Option<Config>> {
-        let Some(config) = self.configure().await? else {
+        let Some(mut config) = self.read_config().await? else {
             return Ok(None);
         };
-        if config
-            .auth_info
-            .auth_provider
-            .as_ref()
-            .is_some_and(|provider| provider.name == "oidc")
-        {
-            self.let_kubectl_refresh().await;
-            return self.configure().await;
+        if oidc_provider(&mut config).is_none() {
+            return Ok(Some(config));
         }
-        Ok(Some(config))
+        self.let_kubectl_refresh_the_token().await;
+        self.read_config().await
     }
 
-    async fn configure(self) -> Result<Option<Config>> {
-        let Some(file) = self.read()? else {
+    async fn read_config(self) -> Result<Option<Config>> {
+        let Some(kubeconfig) = self.merge_files()? else {
             return Ok(None);
         };
-        let proxy_url = self.proxy_url(&file);
+        let proxy_url = self.proxy_url(&kubeconfig);
         let options = KubeConfigOptions {
             context: self.context.map(str::to_owned),
             ..KubeConfigOptions::default()
         };
-        let mut config = Config::from_custom_kubeconfig(file, &options)
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options)
             .await
             .context("cannot use the kubeconfig")?;
         config.proxy_url = proxy::choose(proxy_url, &config)?;
-        if let Some(provider) = config
-            .auth_info
-            .auth_provider
-            .as_mut()
-            .filter(|provider| provider.name == "oidc")
-        {
-            // A public client has none, and the kube client insists on the key.
+        if let Some(provider) = oidc_provider(&mut config) {
+            // A public OIDC client has no secret, but the kube client insists on the key.
             provider.config.entry("client-secret".into()).or_default();
         }
         Ok(Some(config))
     }
 
     /// The first file that sets a value wins. Only a file that `--kubeconfig` names must exist.
-    fn read(self) -> Result<Option<Kubeconfig>> {
+    fn merge_files(self) -> Result<Option<Kubeconfig>> {
+        let paths = match self.path {
+            Some(path) => vec![path.to_owned()],
+            None => default_paths(),
+        };
         let mut merged: Option<Kubeconfig> = None;
-        for path in self
-            .path
-            .map_or_else(default_paths, |path| vec![path.into()])
-        {
-            let name = format!(
-                "{}kubeconfig {}",
-                if self.path.is_some() { "--" } else { "the " },
-                path.display()
-            );
-            // A parse error quotes the file, which holds credentials.
-            let invalid = |_| anyhow!("cannot read {name}: it is no valid kubeconfig");
-            let mut file = match Kubeconfig::read_from(&path) {
-                Err(KubeconfigError::ReadConfig(cause, _)) => match cause.kind() {
-                    ErrorKind::NotFound if self.path.is_none() => continue,
-                    _ => bail!("cannot read {name}: {cause}"),
-                },
-                read => read.map_err(invalid)?,
+        for path in paths {
+            let Some(mut file) = self.read_file(&path)? else {
+                continue;
             };
-            // kubectl writes an empty one into each file that has none.
+            // kubectl writes an empty current context into each file that has none. It must not hide a later file's.
             file.current_context.take_if(|context| context.is_empty());
-            merged = Some(merged.unwrap_or_default().merge(file).map_err(invalid)?);
+            let earlier = merged.unwrap_or_default();
+            merged = Some(earlier.merge(file).map_err(|_| self.invalid_file(&path))?);
         }
         Ok(merged)
     }
 
-    fn proxy_url(self, file: &Kubeconfig) -> Option<String> {
-        let name = self.context.or(file.current_context.as_deref())?;
-        let context = file
+    fn read_file(self, path: &Path) -> Result<Option<Kubeconfig>> {
+        match Kubeconfig::read_from(path) {
+            Ok(file) => Ok(Some(file)),
+            Err(KubeconfigError::ReadConfig(cause, _)) => {
+                if cause.kind() == ErrorKind::NotFound && self.path.is_none() {
+                    return Ok(None);
+                }
+                bail!("cannot read {}: {cause}", self.describe(path))
+            }
+            Err(_) => Err(self.invalid_file(path)),
+        }
+    }
+
+    /// The parser's own error is left out, because it quotes the file, which holds credentials.
+    fn invalid_file(self, path: &Path) -> anyhow::Error {
+        anyhow!(
+            "cannot read {}: it is no valid kubeconfig",
+            self.describe(path)
+        )
+    }
+
+    fn describe(self, path: &Path) -> String {
+        let origin = if self.path.is_some() {
+            "--kubeconfig"
+        } else {
+            "the kubeconfig"
+        };
+        format!("{origin} {}", path.display())
+    }
+
+    /// The `proxy-url` of the chosen context's cluster.
+    fn proxy_url(self, kubeconfig: &Kubeconfig) -> Option<String> {
+        let context_name = self.context.or(kubeconfig.current_context.as_deref())?;
+        let context = kubeconfig
             .contexts
             .iter()
-            .find(|context| context.name == name)?
-            .context
-            .as_ref()?;
-        let cluster = file
+            .find(|entry| entry.name == context_name)?;
+        let cluster_name = &context.context.as_ref()?.cluster;
+        let cluster = kubeconfig
             .clusters
             .iter()
-            .find(|cluster| cluster.name == context.cluster)?
-            .cluster
-            .as_ref()?;
-        cluster.proxy_url.clone().filter(|url| !url.is_empty())
+            .find(|entry| entry.name == *cluster_name)?;
+        let url = cluster.cluster.as_ref()?.proxy_url.clone();
+        url.filter(|url| !url.is_empty())
     }
 
     /// The kube client refreshes an expired token but does not save the result. Where a refresh token works only once,
-    /// that would log kubectl out. So kubectl, which does save it, goes first if it is installed.
-    async fn let_kubectl_refresh(self) {
+    /// that would log kubectl out. So kubectl, which does save it, makes a call first.
+    async fn let_kubectl_refresh_the_token(self) {
         let mut kubectl = tokio::process::Command::new("kubectl");
         kubectl.args(["get", "--raw=/version", "--request-timeout=10s"]);
-        kubectl.args(
-            self.path
-                .iter()
-                .flat_map(|path| ["--kubeconfig".as_ref(), path.as_os_str()]),
-        );
-        kubectl.args(self.context.map(|context| format!("--context={context}")));
-        let _ = kubectl
+        if let Some(path) = self.path {
+            kubectl.arg("--kubeconfig").arg(path);
+        }
+        if let Some(context) = self.context {
+            kubectl.arg(format!("--context={context}"));
+        }
+        kubectl
             .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .status()
-            .await;
+            .stderr(Stdio::null());
+        // If kubectl is missing or fails, the kube client refreshes the token itself.
+        let _ = kubectl.status().await;
     }
 }
 
+fn oidc_provider(config: &mut Config) -> Option<&mut AuthProviderConfig> {
+    let provider = config.auth_info.auth_provider.as_mut();
+    provider.filter(|provider| provider.name == "oidc")
+}
+
 fn default_paths() -> Vec<PathBuf> {
-    match std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty()) {
-        Some(list) => std::env::split_paths(&list).collect(),
-        None => Vec::from_iter(std::env::home_dir().map(|home| home.join(".kube/config"))),
+    if let Some(list) = std::env::var_os("KUBECONFIG")
+        && !list.is_empty()
+    {
+        return std::env::split_paths(&list).collect();
+    }
+    match std::env::home_dir() {
+        Some(home) => vec![home.join(".kube/config")],
+        None => Vec::new(),
     }
 }

@@ -1,10 +1,12 @@
-//! An API server that serves the very certificate that the kubeconfig trusts. Go takes such a certificate as it is,
-//! and so does kubectl. webpki refuses it if it is a CA's, as `openssl req -x509` makes them.
+//! A client for an API server that serves the very certificate that the kubeconfig trusts. `connect` tries it first.
+//!
+//! Go takes such a certificate as it is, and so does kubectl. webpki refuses it if it is marked as a CA's, which is how
+//! `openssl req -x509` makes them. The kube client takes no verifier, so this puts its layers around another connector.
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::ConfigExt;
@@ -18,96 +20,113 @@ use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureSc
 use tower::retry::RetryLayer;
 use tower::{BoxError, ServiceBuilder};
 
-/// `None` unless a trusted certificate names the server, and the way to it is direct. The kube client takes no
-/// verifier, so this puts its layers around another connector.
+/// Gives `None` where the ordinary client will do: no trusted certificate names the server, or none is verified. It
+/// also does so behind a proxy, which this client cannot use.
 pub(super) fn client(config: &Config) -> Result<Option<Client>> {
-    let trusted = Vec::from_iter(
-        config
-            .root_cert
-            .iter()
-            .flatten()
-            .cloned()
-            .map(CertificateDer::from),
-    );
-    let host = config
-        .tls_server_name
-        .as_deref()
-        .or(config.cluster_url.host())
-        .unwrap_or_default();
-    let Ok(name) = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()) else {
+    if config.proxy_url.is_some() || config.accept_invalid_certs {
+        return Ok(None);
+    }
+    let Some(name) = server_name(config) else {
         return Ok(None);
     };
+    let roots = config.root_cert.iter().flatten();
+    let trusted: Vec<_> = roots.cloned().map(CertificateDer::from).collect();
     let may_be_served = trusted
         .iter()
         .any(|certificate| check_name(certificate, &name).is_ok());
-    if !may_be_served || config.proxy_url.is_some() || config.accept_invalid_certs {
+    if !may_be_served {
         return Ok(None);
     }
 
-    let (mut tls, mut roots) = (config.rustls_client_config()?, RootCertStore::empty());
-    roots.add_parsable_certificates(trusted.iter().cloned());
-    let chains =
-        WebPkiServerVerifier::builder_with_provider(roots.into(), tls.crypto_provider().clone())
-            .build()?;
-    tls.dangerous()
-        .set_certificate_verifier(Arc::new(Verifier { trusted, chains }));
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_connect_timeout(config.connect_timeout);
-    let https = HttpsConnectorBuilder::new()
-        .with_tls_config(tls)
-        .https_or_http();
-    let https = https
-        .with_server_name_resolver(FixedServerNameResolver::new(name))
-        .enable_http1()
-        .wrap_connector(tcp);
+    let connector = connector(config, name, trusted)?;
+    let http = legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build(connector);
+    let retries = if config.default_retry {
+        Some(RetryLayer::new(RetryPolicy::server_retry()))
+    } else {
+        None
+    };
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(
-            config
-                .default_retry
-                .then(|| RetryLayer::new(RetryPolicy::server_retry())),
-        )
+        .option_layer(retries)
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(
-            legacy::Client::builder(TokioExecutor::new())
-                .pool_timer(TokioTimer::new())
-                .build(https),
-        );
+        .service(http);
     Ok(Some(Client::new(service, &config.default_namespace)))
+}
+
+/// The name that the server's certificate must have.
+fn server_name(config: &Config) -> Option<ServerName<'static>> {
+    let host = config
+        .tls_server_name
+        .as_deref()
+        .or(config.cluster_url.host())?;
+    // A URL has an IPv6 address in brackets, and a certificate does not.
+    let host = host.trim_matches(['[', ']']);
+    ServerName::try_from(host.to_owned()).ok()
+}
+
+fn connector(
+    config: &Config,
+    name: ServerName<'static>,
+    trusted: Vec<CertificateDer<'static>>,
+) -> Result<HttpsConnector<HttpConnector>> {
+    let mut tls = config.rustls_client_config()?;
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(trusted.iter().cloned());
+    let provider = Arc::clone(tls.crypto_provider());
+    let webpki = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider).build()?;
+    tls.dangerous()
+        .set_certificate_verifier(Arc::new(PinnedVerifier { trusted, webpki }));
+
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_connect_timeout(config.connect_timeout);
+    let connector = HttpsConnectorBuilder::new()
+        .with_tls_config(tls)
+        .https_or_http()
+        .with_server_name_resolver(FixedServerNameResolver::new(name))
+        .enable_http1()
+        .wrap_connector(tcp);
+    Ok(connector)
 }
 
 fn check_name(certificate: &CertificateDer, name: &ServerName) -> Result<(), rustls::Error> {
     verify_server_name(&ParsedCertificate::try_from(certificate)?, name)
 }
 
+/// Checks what Go still checks of a certificate that it trusts as it is: its dates and its purpose.
 fn check_may_serve(certificate: &CertificateDer, now: UnixTime) -> Result<(), CertificateError> {
-    let (_, parsed) = x509_parser::parse_x509_certificate(certificate)
+    let (_rest, parsed) = x509_parser::parse_x509_certificate(certificate)
         .map_err(|_| CertificateError::BadEncoding)?;
     let purposes = parsed
         .extended_key_usage()
         .map_err(|_| CertificateError::BadEncoding)?;
+    let is_for_servers =
+        purposes.is_none_or(|purposes| purposes.value.any || purposes.value.server_auth);
+
     let now = now.as_secs().cast_signed();
     if now < parsed.validity().not_before.timestamp() {
         Err(CertificateError::NotValidYet)
     } else if now > parsed.validity().not_after.timestamp() {
         Err(CertificateError::Expired)
-    } else if purposes.is_some_and(|purposes| !purposes.value.any && !purposes.value.server_auth) {
-        Err(CertificateError::InvalidPurpose)
-    } else {
+    } else if is_for_servers {
         Ok(())
+    } else {
+        Err(CertificateError::InvalidPurpose)
     }
 }
 
+/// Accepts a certificate that is itself trusted, and leaves all else to webpki.
 #[derive(Debug)]
-struct Verifier {
+struct PinnedVerifier {
     trusted: Vec<CertificateDer<'static>>,
-    chains: Arc<WebPkiServerVerifier>,
+    webpki: Arc<WebPkiServerVerifier>,
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for PinnedVerifier {
     fn verify_server_cert(
         &self,
         served: &CertificateDer,
@@ -116,13 +135,15 @@ impl ServerCertVerifier for Verifier {
         ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        if !self.trusted.iter().any(|trusted| trusted == served) {
+        let is_pinned = self.trusted.iter().any(|trusted| trusted == served);
+        if !is_pinned {
             return self
-                .chains
+                .webpki
                 .verify_server_cert(served, intermediates, name, ocsp_response, now);
         }
         check_may_serve(served, now)?;
-        check_name(served, name).map(|()| ServerCertVerified::assertion())
+        check_name(served, name)?;
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -131,7 +152,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains
+        self.webpki
             .verify_tls12_signature(message, certificate, signature)
     }
 
@@ -141,11 +162,11 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.chains
+        self.webpki
             .verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
+        self.webpki.supported_verify_schemes()
     }
 }

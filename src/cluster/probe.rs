@@ -1,137 +1,117 @@
-//! What `doctor` asks of a cluster. None of it changes anything.
-
-use std::time::Duration;
+//! What `doctor` asks of a cluster to see whether the guard works. Every call is a read or a dry run.
 
 use anyhow::Result;
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use kube::Api;
-use kube::api::{ListParams, Patch, PatchParams, PostParams};
-use serde_json::{Value, json};
+use kube::api::ListParams;
+use serde_json::json;
 
 use super::ca_secret::{CaSecret, SecretName};
 use super::connect::Cluster;
+use super::error::{ApiError, ApiErrorKind, GuardDenial, OWN_MESSAGE_PREFIX};
 use super::request::with_timeout;
+use super::resource::{Address, Resource};
+use super::untyped::WriteMode;
+use super::writes::{Verb, WriteOptions, write_request};
 use crate::policy::Tool;
+use crate::rules::identity::stamps::SET_ON_CREATE;
 
-/// The API server's answer to a dry run.
-pub struct DryRun {
-    pub warnings: Vec<String>,
-    pub error: Option<String>,
-    pub is_forbidden: bool,
-}
-
-pub struct Backend {
-    pub cluster_ip: Option<String>,
-    /// `None` if nothing keeps endpoints for the Service.
+/// The Service that a webhook calls.
+pub struct ServiceBackend {
+    /// Its cluster IP, or its external name.
+    pub host: Option<String>,
+    /// It is `None` if nothing keeps endpoints for the Service.
     pub ready_endpoints: Option<usize>,
 }
 
+/// What became of a write that a working guard speaks up about.
+pub enum ProbeOutcome {
+    SeenByGuard,
+    /// The write passed without a word from the guard.
+    Unseen,
+    /// Something other than the guard refused the write.
+    Refused(ApiError),
+}
+
 impl Cluster {
-    /// `None` if the Service does not exist.
-    pub async fn backend(&self, reference: &ServiceReference) -> Result<Option<Backend>> {
-        let ServiceReference {
-            namespace, name, ..
-        } = reference;
-        let Some(service) =
-            with_timeout(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name))
-                .await?
-        else {
+    /// Gives `None` if the Service does not exist.
+    pub async fn service_backend(
+        &self,
+        reference: &ServiceReference,
+    ) -> Result<Option<ServiceBackend>> {
+        let services = Api::<Service>::namespaced(self.client.clone(), &reference.namespace);
+        let Some(service) = with_timeout(services.get_opt(&reference.name)).await? else {
             return Ok(None);
         };
-        let of_service =
-            ListParams::default().labels(&format!("kubernetes.io/service-name={name}"));
-        let slices = with_timeout(
-            Api::<EndpointSlice>::namespaced(self.client.clone(), namespace).list(&of_service),
-        )
-        .await?;
-        let is_ready = |endpoint: &&Endpoint| {
-            endpoint.conditions.as_ref().and_then(|all| all.ready) != Some(false)
-        };
-        let ready = |slice: &EndpointSlice| slice.endpoints.iter().filter(is_ready).count();
-        let ready_endpoints = (!slices.items.is_empty()).then(|| slices.iter().map(ready).sum());
-        let cluster_ip = service
-            .spec
-            .and_then(|spec| spec.external_name.or(spec.cluster_ip));
-        Ok(Some(Backend {
-            cluster_ip,
-            ready_endpoints,
+        let spec = service.spec.unwrap_or_default();
+        Ok(Some(ServiceBackend {
+            host: spec.external_name.or(spec.cluster_ip),
+            ready_endpoints: self.count_ready_endpoints(reference).await?,
         }))
     }
 
-    /// The certificates in the Secret that the guard serves from: its own if it has one, or else its CA's.
+    async fn count_ready_endpoints(&self, service: &ServiceReference) -> Result<Option<usize>> {
+        let api = Api::<EndpointSlice>::namespaced(self.client.clone(), &service.namespace);
+        let params =
+            ListParams::default().labels(&format!("kubernetes.io/service-name={}", service.name));
+        let slices = with_timeout(api.list(&params)).await?.items;
+        if slices.is_empty() {
+            return Ok(None);
+        }
+        let endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
+        Ok(Some(
+            endpoints.filter(|endpoint| is_ready(endpoint)).count(),
+        ))
+    }
+
+    /// The certificates in the Secret that the guard serves from: the serving certificate if the Secret has one, or else
+    /// the CA's.
     pub async fn stored_certificates(&self, name: &SecretName) -> Result<Option<String>> {
         let secret = CaSecret::read(self, name).await?;
         Ok(secret.value("tls.crt").or_else(|| secret.value("ca.crt")))
     }
 
-    /// Dry-runs the create of a `ConfigMap` with a resourceVersion, which a working guard must speak up about.
-    pub async fn probe(&self, namespace: &str) -> Result<DryRun> {
-        let object = json!({"metadata": {"name": "gitops-guard-doctor", "resourceVersion": "1"}});
-        let params = PostParams {
-            dry_run: true,
-            field_manager: Some(Tool::OWN_FIELD_MANAGER.into()),
+    /// Dry-runs the create of a `ConfigMap` that has a resourceVersion, which the mutating webhook repairs or denies.
+    pub async fn probe_mutating_webhook(&self, namespace: &str) -> Result<ProbeOutcome> {
+        let address = Address {
+            resource: &Resource::of::<ConfigMap>(),
+            namespace,
+            name: "gitops-guard-doctor",
         };
-        let request =
-            kube::core::Request::new(format!("/api/v1/namespaces/{namespace}/configmaps"))
-                .create(&params, object.to_string().into())?;
-        self.send_dry_run(request).await
-    }
+        let body = json!({"metadata": {"name": address.name, "resourceVersion": "1"}});
+        let options = WriteOptions {
+            verb: Verb::Create,
+            field_manager: Tool::OWN_FIELD_MANAGER,
+            user: None,
+        };
+        let request = write_request(address, &body, options, WriteMode::DryRun)?;
+        let response = self.call_with_warnings(request).await?;
 
-    /// Dry-runs a merge patch of a volume, perhaps as another user.
-    pub async fn try_on_volume(
-        &self,
-        name: &str,
-        subresource: Option<&str>,
-        patch: &Value,
-        user: Option<&str>,
-    ) -> Result<DryRun> {
-        let field_manager = Some(Tool::COMMANDS_FIELD_MANAGER.into());
-        let params = PatchParams {
-            dry_run: true,
-            field_manager,
-            ..PatchParams::default()
+        // The validating webhook warns too, in other words. Its warning is no sign that the mutating one works.
+        let is_about_the_version = |warning: &String| {
+            warning.contains(OWN_MESSAGE_PREFIX) && warning.contains(SET_ON_CREATE)
         };
-        let (volumes, patch) = (
-            kube::core::Request::new("/api/v1/persistentvolumes"),
-            Patch::Merge(patch),
-        );
-        let mut request = match subresource {
-            Some(subresource) => volumes.patch_subresource(subresource, name, &params, &patch)?,
-            None => volumes.patch(name, &params, &patch)?,
-        };
-        if let Some(user) = user {
-            request
-                .headers_mut()
-                .insert("Impersonate-User", user.parse()?);
+        if response.warnings.iter().any(is_about_the_version) {
+            return Ok(ProbeOutcome::SeenByGuard);
         }
-        self.send_dry_run(request).await
+        let Err(refusal) = response.body else {
+            return Ok(ProbeOutcome::Unseen);
+        };
+        if refusal.kind == ApiErrorKind::DeniedByGuard(GuardDenial::VersionSetOnCreate) {
+            Ok(ProbeOutcome::SeenByGuard)
+        } else {
+            Ok(ProbeOutcome::Refused(refusal))
+        }
     }
+}
 
-    async fn send_dry_run(&self, request: hyper::Request<Vec<u8>>) -> Result<DryRun> {
-        const LONGER_THAN_ANY_WEBHOOK: Duration = Duration::from_secs(40);
-        let response = tokio::time::timeout(
-            LONGER_THAN_ANY_WEBHOOK,
-            self.client.send(request.map(Into::into)),
-        )
-        .await??;
-        let (head, body) = response.into_parts();
-        let status: Value =
-            serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
-        Ok(DryRun {
-            is_forbidden: head.status == hyper::StatusCode::FORBIDDEN,
-            warnings: head
-                .headers
-                .get_all("Warning")
-                .iter()
-                .map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned())
-                .collect(),
-            error: (!head.status.is_success()).then(|| {
-                status["message"]
-                    .as_str()
-                    .map_or_else(|| head.status.to_string(), str::to_owned)
-            }),
-        })
-    }
+/// Kubernetes says to take an endpoint with no `ready` condition as ready.
+fn is_ready(endpoint: &Endpoint) -> bool {
+    let ready = endpoint
+        .conditions
+        .as_ref()
+        .and_then(|conditions| conditions.ready);
+    ready.unwrap_or(true)
 }

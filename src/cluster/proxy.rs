@@ -1,4 +1,5 @@
-//! Chooses a proxy by kubectl's rules, which are Go's.
+//! Chooses the proxy to the API server by kubectl's rules, which are Go's. `kubeconfig` uses it, since the kube client
+//! knows no exceptions to `HTTPS_PROXY`.
 
 use std::net::IpAddr;
 
@@ -7,26 +8,28 @@ use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use kube::Config;
 
-/// A `proxy-url` is always used. `HTTPS_PROXY`, which the kube client has put into `config`, has its exceptions.
+/// The kubeconfig's `proxy_url` is always used. Without one, the kube client has put `HTTPS_PROXY` into `config`, and
+/// that is used unless the server is on loopback or in `NO_PROXY`.
 pub(super) fn choose(proxy_url: Option<String>, config: &Config) -> Result<Option<Uri>> {
-    let no_proxy = ["NO_PROXY", "no_proxy"]
-        .into_iter()
-        .flat_map(std::env::var)
-        .find(|list| !list.is_empty());
-    let (text, source) = match (proxy_url, &config.proxy_url) {
-        (Some(text), _) => (text, "the kubeconfig's proxy-url"),
-        (None, Some(url)) if !is_exempt(&config.cluster_url, no_proxy) => {
-            (url.to_string(), "HTTPS_PROXY")
+    if let Some(url) = proxy_url {
+        return parse(&url, "the kubeconfig's proxy-url").map(Some);
+    }
+    match &config.proxy_url {
+        Some(url) if !is_exempt(&config.cluster_url, &no_proxy()) => {
+            parse(&url.to_string(), "HTTPS_PROXY").map(Some)
         }
-        (None, _) => return Ok(None),
-    };
-    // No message quotes the URL, since it may hold a password.
-    let text = if text.contains("://") {
-        text
+        _ => Ok(None),
+    }
+}
+
+/// An error names the `source` of the URL and never quotes it, since it may hold a password.
+fn parse(text: &str, source: &str) -> Result<Uri> {
+    let with_scheme = if text.contains("://") {
+        text.to_owned()
     } else {
         format!("http://{text}")
     };
-    let url: Uri = text
+    let url: Uri = with_scheme
         .parse()
         .with_context(|| format!("{source} is no URL"))?;
     let is_supported = matches!(
@@ -37,19 +40,23 @@ pub(super) fn choose(proxy_url: Option<String>, config: &Config) -> Result<Optio
         is_supported,
         "{source} must start with http://, https:// or socks5://"
     );
-    Ok(Some(url))
+    Ok(url)
 }
 
-fn is_exempt(server: &Uri, no_proxy: Option<String>) -> bool {
+fn no_proxy() -> String {
+    ["NO_PROXY", "no_proxy"]
+        .into_iter()
+        .flat_map(std::env::var)
+        .find(|list| !list.is_empty())
+        .unwrap_or_default()
+}
+
+fn is_exempt(server: &Uri, no_proxy: &str) -> bool {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost"
-        || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-        || Matcher::builder()
-            .https("proxy")
-            .no(no_proxy.unwrap_or_default())
-            .build()
-            .intercept(server)
-            .is_none()
+    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    // The matcher is asked only whether it would use a proxy, so any name will do for that.
+    let matcher = Matcher::builder().https("proxy").no(no_proxy).build();
+    is_loopback || matcher.intercept(server).is_none()
 }
 
 #[cfg(test)]
@@ -58,7 +65,7 @@ mod tests {
 
     #[test]
     fn loopback_and_the_subdomains_of_no_proxy_are_exempt() {
-        for (server, exempt) in [
+        for (server, expected) in [
             ("https://localhost:6443", true),
             ("https://127.0.0.2", true),
             ("https://[::1]:6443", true),
@@ -68,12 +75,10 @@ mod tests {
             ("https://notexample.com", false),
             ("https://198.51.100.1", false),
         ] {
+            let url = server.parse().unwrap();
             assert_eq!(
-                is_exempt(
-                    &server.parse().unwrap(),
-                    Some("example.com, 192.0.2.0/24".into())
-                ),
-                exempt,
+                is_exempt(&url, "example.com, 192.0.2.0/24"),
+                expected,
                 "{server}"
             );
         }

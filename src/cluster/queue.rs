@@ -1,10 +1,10 @@
-//! Work that a review leaves for a background task.
+//! A bounded queue in which a review leaves work for a background task, such as an Event to write or a volume to keep.
 
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, mpsc};
 
-/// Bounded, and shared so that it outlives a worker that dies.
+/// Its clones share both ends, so the queued work outlives a task that panics and is started again.
 pub struct Queue<T> {
     sender: mpsc::Sender<T>,
     receiver: Arc<Mutex<mpsc::Receiver<T>>>,
@@ -15,25 +15,27 @@ impl<T> Queue<T> {
         let (sender, receiver) = mpsc::channel(length);
         Self {
             sender,
-            receiver: Mutex::new(receiver).into(),
+            receiver: Arc::new(Mutex::new(receiver)),
         }
     }
 
-    /// Never waits. Returns whether there was room.
+    /// Never waits. Returns whether there was room for the item.
     pub fn offer(&self, item: T) -> bool {
         self.sender.try_send(item).is_ok()
     }
 
+    /// Waits for the next item.
     pub async fn next(&self) -> Option<T> {
         self.receiver.lock().await.recv().await
     }
 }
 
+// A derived `Clone` would ask for `T: Clone`.
 impl<T> Clone for Queue<T> {
     fn clone(&self) -> Self {
         Self {
             sender: self.sender.clone(),
-            receiver: self.receiver.clone(),
+            receiver: Arc::clone(&self.receiver),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The pods behind the guard's Service, which a port-forward reaches from outside the cluster's network.
+//! The pods behind the guard's Service, and what they say of themselves. `doctor` runs outside the cluster's network, so
+//! it reaches their admin port by a port-forward.
 
 use std::fmt;
 
@@ -8,7 +9,7 @@ use hyper::StatusCode;
 use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
-use k8s_openapi::api::core::v1::{Container, Pod, Service};
+use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod, PodStatus, Service};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
@@ -17,27 +18,28 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::connect::Cluster;
 use super::error::from_kube;
-use super::request::SHORT_TIMEOUT;
-use super::request::with_timeout;
+use super::request::{SHORT_TIMEOUT, with_timeout};
 
 const READINESS_PATH: &str = "/readyz";
-const MAX_ANSWER_BYTES: usize = 4 << 10;
+const POLICY_PATH: &str = "/policy";
+const MAX_ANSWER_BYTES: usize = 4 * 1024;
 
 pub struct Replica {
     namespace: String,
     name: String,
     /// The user name of its service account.
     pub user: String,
-    /// Whether it is being deleted. It may still serve.
-    pub is_leaving: bool,
-    /// Why it is not running, if it is not.
-    pub holdup: Option<String>,
-    probe_port: Option<u16>,
+    /// A pod that is being deleted may still serve.
+    pub is_terminating: bool,
+    /// Why it is not running, such as `Pending` or `ErrImagePull`, or `None` if it runs.
+    pub waiting_reason: Option<String>,
+    admin_port: Option<u16>,
 }
 
+/// What a replica answers at `/readyz`.
 pub enum Readiness {
     Ready,
-    /// In the replica's own words.
+    /// It holds the replica's own reason.
     Unready(String),
 }
 
@@ -45,41 +47,34 @@ pub enum Readiness {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Enforcement {
-    /// Of the configuration in force.
+    /// The digest of the configuration in force.
     pub digest: String,
-    /// Whether the file holds another, which the replica has rejected.
+    /// Whether the file holds another configuration, which the replica has rejected.
     pub has_rejected_file: bool,
-    /// The kinds that it cannot follow.
+    /// The kinds that the replica cannot watch.
     pub unseen: Vec<String>,
     /// How many writes it has seen from GitOps tools whose deletes it would not judge.
     pub uncovered_writes: u64,
 }
 
+struct HttpAnswer {
+    status: StatusCode,
+    body: String,
+}
+
 impl Replica {
-    fn of(pod: &Pod) -> Self {
-        let status = pod.status.clone().unwrap_or_default();
-        let waiting = status
-            .container_statuses
-            .into_iter()
-            .flatten()
-            .find_map(|it| it.state?.waiting?.reason);
+    fn from_pod(pod: Pod) -> Self {
         let namespace = pod.namespace().unwrap_or_default();
-        let account = pod
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.service_account_name.as_deref())
-            .unwrap_or("default");
+        let name = pod.name_any();
+        let spec = pod.spec.unwrap_or_default();
+        let account = spec.service_account_name.as_deref().unwrap_or("default");
         Self {
             user: format!("system:serviceaccount:{namespace}:{account}"),
-            is_leaving: pod.metadata.deletion_timestamp.is_some(),
             namespace,
-            name: pod.name_any(),
-            holdup: waiting.or(status.phase.filter(|phase| phase != "Running")),
-            probe_port: pod
-                .spec
-                .iter()
-                .flat_map(|spec| &spec.containers)
-                .find_map(probe_port),
+            name,
+            is_terminating: pod.metadata.deletion_timestamp.is_some(),
+            waiting_reason: pod.status.and_then(waiting_reason),
+            admin_port: spec.containers.iter().find_map(admin_port),
         }
     }
 }
@@ -90,91 +85,90 @@ impl fmt::Display for Replica {
     }
 }
 
-fn probe_port(container: &Container) -> Option<u16> {
+/// A container's reason says more than the pod's phase, so it comes first.
+fn waiting_reason(status: PodStatus) -> Option<String> {
+    let reason_of = |container: ContainerStatus| container.state?.waiting?.reason;
+    let mut containers = status.container_statuses.into_iter().flatten();
+    let phase = status.phase.filter(|phase| phase != "Running");
+    containers.find_map(reason_of).or(phase)
+}
+
+/// The guard's container is known by its readiness probe, which goes to the admin port.
+fn admin_port(container: &Container) -> Option<u16> {
     let probe = container.readiness_probe.as_ref()?.http_get.as_ref()?;
-    let port = match &probe.port {
+    if probe.path.as_deref() != Some(READINESS_PATH) {
+        return None;
+    }
+    let number = match &probe.port {
         IntOrString::Int(number) => *number,
         IntOrString::String(name) => {
-            container
-                .ports
-                .iter()
-                .flatten()
+            let mut ports = container.ports.iter().flatten();
+            ports
                 .find(|port| port.name.as_ref() == Some(name))?
                 .container_port
         }
     };
-    port.try_into()
-        .ok()
-        .filter(|_| probe.path.as_deref() == Some(READINESS_PATH))
+    number.try_into().ok()
 }
 
 impl Cluster {
-    pub async fn replicas(&self, reference: &ServiceReference) -> Result<Vec<Replica>> {
-        let ServiceReference {
-            namespace, name, ..
-        } = reference;
-        let service =
-            with_timeout(Api::<Service>::namespaced(self.client.clone(), namespace).get_opt(name))
-                .await?;
-        let Some(selector) = service.and_then(|service| service.spec?.selector) else {
+    /// The pods that the Service selects, whether they are ready or not.
+    pub async fn replicas(&self, service: &ServiceReference) -> Result<Vec<Replica>> {
+        let services = Api::<Service>::namespaced(self.client.clone(), &service.namespace);
+        let found = with_timeout(services.get_opt(&service.name)).await?;
+        let Some(selector) = found.and_then(|found| found.spec?.selector) else {
             return Ok(Vec::new());
         };
-        let selector = ListParams::default().labels_from(&selector.into_iter().collect());
-        let pods =
-            with_timeout(Api::<Pod>::namespaced(self.client.clone(), namespace).list(&selector))
-                .await?;
-        Ok(pods.iter().map(Replica::of).collect())
+        let params = ListParams::default().labels_from(&selector.into_iter().collect());
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &service.namespace);
+        let selected = with_timeout(pods.list(&params)).await?;
+        Ok(selected.into_iter().map(Replica::from_pod).collect())
     }
 
     pub async fn readiness(&self, replica: &Replica) -> Result<Readiness> {
-        let (status, text) = self.ask(replica, READINESS_PATH).await?;
-        Ok(if status.is_success() {
-            Readiness::Ready
+        let answer = self.ask(replica, READINESS_PATH).await?;
+        if answer.status.is_success() {
+            Ok(Readiness::Ready)
         } else {
-            Readiness::Unready(text.trim().to_owned())
-        })
-    }
-
-    /// `None` from a release that has no such route.
-    pub async fn enforcement(&self, replica: &Replica) -> Result<Option<Enforcement>> {
-        match self.ask(replica, "/policy").await? {
-            (StatusCode::NOT_FOUND, _) => Ok(None),
-            (_, text) => Ok(Some(
-                serde_json::from_str(&text).context("its answer cannot be read")?,
-            )),
+            Ok(Readiness::Unready(answer.body.trim().to_owned()))
         }
     }
 
-    async fn ask(&self, replica: &Replica, path: &str) -> Result<(StatusCode, String)> {
-        let port = replica
-            .probe_port
-            .context("it has no readiness probe of /readyz")?;
-        let pods = Api::<Pod>::namespaced(self.client.clone(), &replica.namespace);
-        let call = async {
-            let mut forward = pods
-                .portforward(&replica.name, &[port])
-                .await
-                .map_err(from_kube)?;
-            let (stream, error) = forward
-                .take_stream(port)
-                .zip(forward.take_error(port))
-                .context("no port is open")?;
-            tokio::select! {
-                biased;
-                Some(error) = error => Err(anyhow!(error)),
-                answer = get(stream, path) => answer,
-            }
-        };
-        tokio::time::timeout(SHORT_TIMEOUT, call)
+    pub async fn enforcement(&self, replica: &Replica) -> Result<Enforcement> {
+        let answer = self.ask(replica, POLICY_PATH).await?;
+        serde_json::from_str(&answer.body).context("its answer cannot be read")
+    }
+
+    async fn ask(&self, replica: &Replica, path: &str) -> Result<HttpAnswer> {
+        tokio::time::timeout(SHORT_TIMEOUT, self.get_by_port_forward(replica, path))
             .await
             .context("the port-forward timed out")?
     }
+
+    async fn get_by_port_forward(&self, replica: &Replica, path: &str) -> Result<HttpAnswer> {
+        let port = replica
+            .admin_port
+            .context("it has no readiness probe of /readyz")?;
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &replica.namespace);
+        let mut forward = pods
+            .portforward(&replica.name, &[port])
+            .await
+            .map_err(from_kube)?;
+        let stream = forward.take_stream(port).context("no port is open")?;
+        let kubelet_error = forward.take_error(port).context("no port is open")?;
+        // When the pod refuses the connection, the stream merely ends. The kubelet's error says why, so it wins.
+        tokio::select! {
+            biased;
+            Some(error) = kubelet_error => Err(anyhow!(error)),
+            answer = http_get(stream, path) => answer,
+        }
+    }
 }
 
-async fn get(
+async fn http_get(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     path: &str,
-) -> Result<(StatusCode, String)> {
+) -> Result<HttpAnswer> {
     let (mut sender, connection) =
         hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
@@ -186,8 +180,8 @@ async fn get(
         .collect()
         .await
         .map_err(|error| anyhow!(error))?;
-    Ok((
-        head.status,
-        String::from_utf8_lossy(&body.to_bytes()).into_owned(),
-    ))
+    Ok(HttpAnswer {
+        status: head.status,
+        body: String::from_utf8_lossy(&body.to_bytes()).into_owned(),
+    })
 }

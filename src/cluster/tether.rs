@@ -1,17 +1,18 @@
-//! A program that cannot outlive this process, however that ends.
+//! Runs a program that cannot outlive this process, however that ends. `throwaway` runs etcd and kube-apiserver so.
 //!
-//! A killed process runs no destructor, but the kernel closes its pipes. So a shell stands between the two, and waits
-//! for the end of its input.
+//! A killed process runs no destructor, but the kernel closes its pipes. So a shell stands between the two. It waits for
+//! the end of its input, and then kills the program and removes its folder.
 
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::path::Path;
+use std::process::{Child, ChildStderr, Command, Stdio};
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
 
-/// The shell gives up its own standard error, so that the pipe ends when the program does.
-const SHELL: &str = r#"folder=$1; shift
+/// The arguments are the folder and then the program's command line. The shell gives up its own standard error, so
+/// that the pipe of the log ends when the program does.
+const SUPERVISOR_SCRIPT: &str = r#"folder=$1; shift
 "$@" </dev/null &
 exec 2>/dev/null
 trap : HUP INT TERM
@@ -20,13 +21,15 @@ kill -KILL $!
 wait
 rm -rf -- "$folder""#;
 
-pub struct Tethered {
+pub struct TetheredProgram {
     shell: Child,
-    last_line: Option<JoinHandle<String>>,
+    /// The thread that reads the program's log. It ends with the program, and gives the last line.
+    log_reader: Option<JoinHandle<String>>,
 }
 
-impl Tethered {
-    /// It runs in `folder`, which is removed when it ends. It gets none of the user's settings, such as a proxy.
+impl TetheredProgram {
+    /// The program runs in `folder`, which is removed when it ends. Of the user's environment it gets only `PATH`, so
+    /// that no setting such as a proxy reaches it.
     pub fn start(
         program: &Path,
         folder: &Path,
@@ -35,63 +38,49 @@ impl Tethered {
     ) -> Result<Self> {
         let mut command = Command::new("/bin/sh");
         command
-            .args(["-c", SHELL, "sh"])
+            .args(["-c", SUPERVISOR_SCRIPT, "sh"])
             .args([folder, program])
             .args(arguments)
-            .current_dir(folder);
-        command
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .envs(variables.iter().copied());
-        // A signal to this process's whole group must leave the shell to clean up.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let spawned = command
+            .current_dir(folder)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn();
-        let mut shell = spawned.context("cannot run /bin/sh")?;
-        let last_line = shell.stderr.take().map(|log| {
-            let lines = BufReader::new(log)
-                .split(b'\n')
-                .map_while(Result::ok)
-                .filter(|line| !line.is_empty());
-            std::thread::spawn(|| {
-                String::from_utf8_lossy(&lines.last().unwrap_or_default()).into_owned()
-            })
-        });
-        Ok(Self { shell, last_line })
+            .stderr(Stdio::piped());
+        command.env_clear();
+        if let Some(path) = std::env::var_os("PATH") {
+            command.env("PATH", path);
+        }
+        command.envs(variables.iter().copied());
+        // The shell gets its own process group, so that it survives a signal to this process's group and cleans up.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+
+        let mut shell = command.spawn().context("cannot run /bin/sh")?;
+        let log = shell
+            .stderr
+            .take()
+            .context("cannot read the program's log")?;
+        let log_reader = std::thread::spawn(|| last_line(log));
+        Ok(Self {
+            shell,
+            log_reader: Some(log_reader),
+        })
     }
 
-    /// What it logged last, if it has ended.
-    pub fn last_words(&mut self) -> Option<String> {
-        self.last_line
-            .take_if(|reader| reader.is_finished())?
-            .join()
-            .ok()
+    pub fn last_log_line_if_ended(&mut self) -> Option<String> {
+        let finished_reader = self.log_reader.take_if(|reader| reader.is_finished())?;
+        finished_reader.join().ok()
     }
 }
 
-impl Drop for Tethered {
+impl Drop for TetheredProgram {
     fn drop(&mut self) {
-        // Waiting closes its input.
+        // Waiting closes the shell's input, which has it kill the program.
         let _ = self.shell.wait();
     }
 }
 
-/// Where controller-runtime's tests would find it: in `KUBEBUILDER_ASSETS`, and else on the PATH.
-pub fn find(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::var_os("KUBEBUILDER_ASSETS")
-        .map(PathBuf::from)
-        .into_iter();
-    // An empty entry means the working directory, which holds the pull request.
-    let folders = folders
-        .chain(std::env::split_paths(&path))
-        .filter(|folder| !folder.as_os_str().is_empty());
-    folders
-        .map(|folder| folder.join(name))
-        .find(|file| file.is_file())
-        .and_then(|file| std::path::absolute(file).ok())
+fn last_line(log: ChildStderr) -> String {
+    let lines = BufReader::new(log).split(b'\n').map_while(Result::ok);
+    let last = lines.filter(|line| !line.is_empty()).last();
+    String::from_utf8_lossy(&last.unwrap_or_default()).into_owned()
 }

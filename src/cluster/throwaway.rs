@@ -1,25 +1,31 @@
-//! An etcd and a kube-apiserver of this process's own, which no other user of the machine can read.
+//! An etcd and a kube-apiserver of this process's own, in which `check --rehearse` tries a change. No other user of the
+//! machine can read them, since they hold the repository's Secrets.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kube::{Client, Config};
 use serde_json::Value;
+use tempfile::TempDir;
 
 use super::connect::Cluster;
 use super::error::ApiError;
 use super::request::with_timeout;
 use super::resource::Address;
-use super::tether::{Tethered, find};
+use super::tether::TetheredProgram;
 use super::untyped::WriteMode;
 use super::writes::WriteOptions;
+use crate::pki;
 
-const PATIENCE: Duration = Duration::from_mins(2);
+const START_TIMEOUT: Duration = Duration::from_mins(2);
+const READINESS_INTERVAL: Duration = Duration::from_millis(40);
 
-/// Its addresses are sockets in the private folder. etcd wants their names to look like a host and a port.
-const ETCD: &[&str] = &[
+/// etcd listens on sockets in the private folder. It wants their names to look like a host and a port.
+const ETCD_FLAGS: &[&str] = &[
     "--data-dir=data",
     "--unsafe-no-fsync",
     "--listen-client-urls=unix://client:0",
@@ -31,7 +37,7 @@ const ETCD: &[&str] = &[
     "--election-timeout=100",
 ];
 
-const API_SERVER: &[&str] = &[
+const API_SERVER_FLAGS: &[&str] = &[
     "--etcd-servers=unix://client:0",
     "--bind-address=127.0.0.1",
     "--advertise-address=127.0.0.1",
@@ -52,113 +58,154 @@ const API_SERVER: &[&str] = &[
     "--allow-privileged",
     "--runtime-config=api/all=true",
     "--service-node-port-range=1-65535",
-    // These call out, or go by objects that only the user's cluster has.
+    // These admission plugins call out, or go by objects that only the user's cluster has.
     "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy,\
      ServiceAccount,Priority,RuntimeClass,LimitRanger,ResourceQuota,PersistentVolumeClaimResize,DefaultStorageClass,\
      DefaultIngressClass,StorageObjectInUseProtection",
 ];
 
+/// The fields are dropped in this order, so the API server ends before its etcd, and both before their folder.
 pub struct ThrowawayCluster {
     pub cluster: Cluster,
-    programs: [(&'static str, Tethered); 2],
-    _folder: tempfile::TempDir,
+    api_server: TetheredProgram,
+    etcd: TetheredProgram,
+    _folder: TempDir,
+}
+
+/// What a client needs in order to trust the API server, and to be its administrator.
+struct Credentials {
+    certificate: Vec<u8>,
+    token: String,
 }
 
 impl ThrowawayCluster {
     /// Returns at once, so that other work can go on while the programs start.
     pub fn start() -> Result<Self> {
-        let [etcd, api_server] = ["etcd", "kube-apiserver"].map(|name| {
-            find(name).with_context(|| {
-                format!(
-                    "--rehearse needs {name}, in KUBEBUILDER_ASSETS or on the PATH. `setup-envtest use -p path`, from \
-                     sigs.k8s.io/controller-runtime, downloads it and prints its folder; the image for check has it too"
-                )
-            })
-        });
-        let (api_server, etcd) = (api_server?, etcd?);
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let folder = builder.prefix("gitops-guard-").tempdir()?;
-        let etcd = Tethered::start(
-            &etcd,
-            folder.path(),
-            ETCD,
-            &[("ETCD_UNSUPPORTED_ARCH", "arm64")],
-        )?;
+        let api_server_path = find_program("kube-apiserver")?;
+        let etcd_path = find_program("etcd")?;
+        let folder = private_folder()?;
 
-        let serving = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
-        let mut token = [0; 24];
-        crate::pki::provider()
-            .secure_random
-            .fill(&mut token)
-            .ok()
-            .context("cannot get random bytes")?;
-        let token = BASE64_URL_SAFE_NO_PAD.encode(token);
-        std::fs::write(folder.path().join("tls.crt"), serving.cert.pem())?;
-        std::fs::write(
-            folder.path().join("tls.key"),
-            serving.signing_key.serialize_pem(),
-        )?;
-        std::fs::write(
-            folder.path().join("tokens.csv"),
-            format!("{token},gitops-guard,1,system:masters"),
-        )?;
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-        let port = format!("--secure-port={}", address.port());
-        let api_server = Tethered::start(
-            &api_server,
-            folder.path(),
-            &[API_SERVER, &[&port]].concat(),
-            &[],
-        )?;
+        // Older releases of etcd refuse to start on arm64 without this variable.
+        let etcd_variables = [("ETCD_UNSUPPORTED_ARCH", "arm64")];
+        let etcd = TetheredProgram::start(&etcd_path, folder.path(), ETCD_FLAGS, &etcd_variables)?;
 
-        let mut config = Config::new(format!("https://{address}").parse()?);
-        (config.root_cert, config.default_retry) = (Some(vec![serving.cert.der().to_vec()]), false);
-        config.auth_info.token = Some(token.into());
-        let cluster = Cluster {
-            client: Client::try_from(config)?,
-        };
+        let credentials = write_credentials(folder.path())?;
+        let address = free_loopback_address()?;
+        let port_flag = format!("--secure-port={}", address.port());
+        let mut flags = API_SERVER_FLAGS.to_vec();
+        flags.push(&port_flag);
+        let api_server = TetheredProgram::start(&api_server_path, folder.path(), &flags, &[])?;
+
         Ok(Self {
-            cluster,
-            programs: [("kube-apiserver", api_server), ("etcd", etcd)],
+            cluster: connect(address, credentials)?,
+            api_server,
+            etcd,
             _folder: folder,
         })
     }
 
+    /// Waits until the API server is ready.
     pub async fn ready(&mut self) -> Result<()> {
         let started = Instant::now();
-        while with_timeout(
-            self.cluster
-                .client
-                .request_text(hyper::Request::get("/readyz").body(Vec::new())?),
-        )
-        .await
-        .is_err()
-        {
-            for (name, program) in self.programs.iter_mut().rev() {
-                if let Some(words) = program.last_words() {
-                    bail!("{name} ended before the rehearsal began: {words}");
-                }
+        loop {
+            let request = hyper::Request::get("/readyz").body(Vec::new())?;
+            if with_timeout(self.cluster.client.request_text(request))
+                .await
+                .is_ok()
+            {
+                return Ok(());
+            }
+            // The API server ends too when etcd has, so etcd's log is the one that says why.
+            if let Some(line) = self.etcd.last_log_line_if_ended() {
+                bail!("etcd ended before the rehearsal began: {line}");
+            }
+            if let Some(line) = self.api_server.last_log_line_if_ended() {
+                bail!("kube-apiserver ended before the rehearsal began: {line}");
             }
             ensure!(
-                started.elapsed() < PATIENCE,
+                started.elapsed() < START_TIMEOUT,
                 "kube-apiserver was not ready for the rehearsal in two minutes"
             );
-            tokio::time::sleep(Duration::from_millis(40)).await;
+            tokio::time::sleep(READINESS_INTERVAL).await;
         }
-        Ok(())
     }
 
-    /// Any other cluster takes only dry runs.
+    /// Like [`Cluster::dry_run`], but a real write. `check` can make one on no other cluster.
     pub async fn store(
         &self,
         object: Address<'_>,
         body: &Value,
-        sending: WriteOptions<'_>,
+        options: WriteOptions<'_>,
     ) -> Result<Result<Value, ApiError>> {
         self.cluster
-            .write(object, body, sending, WriteMode::Real)
+            .write(object, body, options, WriteMode::Real)
             .await
     }
+}
+
+/// Looks where controller-runtime's tests would: in `KUBEBUILDER_ASSETS`, and else on the PATH.
+fn find_program(name: &str) -> Result<PathBuf> {
+    let mut folders = Vec::new();
+    if let Some(assets) = std::env::var_os("KUBEBUILDER_ASSETS") {
+        folders.push(PathBuf::from(assets));
+    }
+    if let Some(path) = std::env::var_os("PATH") {
+        folders.extend(std::env::split_paths(&path));
+    }
+    // An empty entry means the working directory, which holds the pull request.
+    folders.retain(|folder| !folder.as_os_str().is_empty());
+
+    let mut candidates = folders.iter().map(|folder| folder.join(name));
+    let Some(program) = candidates.find(|file| file.is_file()) else {
+        bail!(
+            "--rehearse needs {name}, in KUBEBUILDER_ASSETS or on the PATH. `setup-envtest use -p path`, from \
+             sigs.k8s.io/controller-runtime, downloads it and prints its folder; the image for check has it too"
+        );
+    };
+    Ok(std::path::absolute(program)?)
+}
+
+fn private_folder() -> Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    Ok(builder.prefix("gitops-guard-").tempdir()?)
+}
+
+/// Makes a certificate and a token, and writes the files that `API_SERVER_FLAGS` name.
+fn write_credentials(folder: &Path) -> Result<Credentials> {
+    let serving = rcgen::generate_simple_self_signed([Ipv4Addr::LOCALHOST.to_string()])?;
+    fs::write(folder.join("tls.crt"), serving.cert.pem())?;
+    fs::write(folder.join("tls.key"), serving.signing_key.serialize_pem())?;
+
+    let mut random_bytes = [0; 24];
+    pki::crypto_provider()
+        .secure_random
+        .fill(&mut random_bytes)
+        .map_err(|_| anyhow!("cannot get random bytes"))?;
+    let token = BASE64_URL_SAFE_NO_PAD.encode(random_bytes);
+    fs::write(
+        folder.join("tokens.csv"),
+        format!("{token},gitops-guard,1,system:masters"),
+    )?;
+
+    Ok(Credentials {
+        certificate: serving.cert.der().to_vec(),
+        token,
+    })
+}
+
+fn free_loopback_address() -> Result<SocketAddr> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    Ok(listener.local_addr()?)
+}
+
+fn connect(address: SocketAddr, credentials: Credentials) -> Result<Cluster> {
+    let mut config = Config::new(format!("https://{address}").parse()?);
+    config.root_cert = Some(vec![credentials.certificate]);
+    config.auth_info.token = Some(credentials.token.into());
+    config.default_retry = false;
+    Ok(Cluster {
+        client: Client::try_from(config)?,
+    })
 }

@@ -1,6 +1,9 @@
-//! Keeps the API server trusting this replica: the CA, the serving certificate and the caBundle.
+//! Keeps the API server trusting this replica of `serve`.
+//!
+//! Every few seconds, a pass reads the webhook configurations and puts the right caBundle into them. If the guard has a
+//! CA of its own, the pass also takes the next step of rotating that, and renews the serving certificate.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,223 +14,276 @@ use super::connect::Cluster;
 use super::handover::Handover;
 use super::webhooks::WebhookConfiguration;
 use crate::metrics::{Fault, Metrics};
-use crate::pki::{self, Authorities, Served};
+use crate::pki::{self, Authorities, CurrentCertificate, Overlap};
 
 const INTERVAL: Duration = Duration::from_secs(5);
-/// While something is amiss, as when Helm has yet to create the configurations, the first looks come sooner.
+/// While the replica is not trusted, as when Helm has yet to create the configurations, the first passes come sooner.
 const EAGER_INTERVAL: Duration = Duration::from_millis(500);
-const EAGER_LOOKS: u32 = 20;
+const EAGER_PASSES: u32 = 20;
 /// How long the replicas of an earlier source of certificates may take to go.
-const HANDOVER: Duration = Duration::from_mins(10);
+const HANDOVER_TIME: Duration = Duration::from_mins(10);
 
+/// Where the caBundle comes from.
 pub enum TrustSource {
     SelfManaged(SelfManaged),
-    /// A file with the bundle to inject.
+    /// A file holds the bundle to inject.
     File(PathBuf),
     /// Something else injects the bundle, and the guard only checks it.
     External,
 }
 
+/// The settings of a guard that is its own CA.
 #[derive(Clone)]
 pub struct SelfManaged {
     pub secret: SecretName,
+    /// The names that the serving certificate is for.
     pub names: Vec<String>,
     pub ca_lifetime: Duration,
     pub leaf_lifetime: Duration,
+    /// How long each stage of a rotation stays in the caBundle before the next begins.
     pub overlap: Duration,
 }
 
 pub struct Trust {
     pub cluster: Cluster,
     pub source: TrustSource,
+    /// The name of the webhook configurations that point at this replica.
     pub configuration: Option<String>,
-    pub served: Arc<Served>,
+    pub served: Arc<CurrentCertificate>,
     pub metrics: Arc<Metrics>,
 }
 
+/// What one pass leaves for the next.
 #[derive(Default)]
 struct Memory {
+    /// The CAs as they were last read from the Secret.
     authorities: Option<Authorities>,
-    /// Since when this replica has seen the stored state in every caBundle.
+    /// Since when this replica has seen those CAs in every caBundle.
     published_since: Option<Instant>,
-    /// The CA that signed the served certificate.
+    /// The certificate of the CA that signed the serving certificate.
     signer: String,
     handover: Option<Handover>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Publication {
+    /// Every webhook had the bundle already.
+    Unchanged,
+    Written,
 }
 
 impl Trust {
     /// Runs for ever.
     pub async fn maintain(self: Arc<Self>) {
-        let mut interval = INTERVAL;
-        if let TrustSource::SelfManaged(own) = &self.source {
-            interval = interval.min(own.overlap / 4).min(own.leaf_lifetime / 8);
-        }
-        let (mut memory, mut unsettled_looks) = (Memory::default(), 0_u32);
+        let mut memory = Memory::default();
+        let mut untrusted_passes: u32 = 0;
         loop {
-            let looked = self.look(&mut memory).await;
-            // The certificate is renewed from memory, so it does not expire while the API server is away.
-            let result = self
-                .renew(&mut memory)
-                .and(looked)
-                .map(|registrations| self.is_trusted(&registrations));
-            unsettled_looks = if matches!(result, Ok(true)) {
-                0
-            } else {
-                unsettled_looks.saturating_add(1)
+            let trusted = self.pass(&mut memory).await;
+            untrusted_passes = match trusted {
+                Ok(true) => 0,
+                Ok(false) | Err(_) => untrusted_passes.saturating_add(1),
             };
-            if let Err(error) = result {
-                self.metrics.errors(Fault::Certificate).inc();
-                if unsettled_looks.is_power_of_two() || unsettled_looks % 64 == 0 {
-                    tracing::error!(
-                        error = format!("{error:#}"),
-                        "cannot maintain the certificates; retrying"
-                    );
-                }
+            if let Err(error) = trusted {
+                self.report_failure(&error, untrusted_passes);
             }
-            let eager = (1..=EAGER_LOOKS).contains(&unsettled_looks);
-            tokio::time::sleep(if eager {
-                EAGER_INTERVAL.min(interval)
-            } else {
-                interval
-            })
-            .await;
+            tokio::time::sleep(self.pause(untrusted_passes)).await;
         }
     }
 
-    async fn look(&self, memory: &mut Memory) -> Result<Vec<WebhookConfiguration>> {
-        // These are read before the Secret and written under a lock, so an old bundle never replaces a newer one.
-        let mut registrations = match &self.configuration {
+    /// Returns whether the API server trusts this replica afterwards.
+    async fn pass(&self, memory: &mut Memory) -> Result<bool> {
+        let configurations = self.update_ca_bundles(memory).await;
+        // The certificate is renewed from memory even after a failure, so it does not expire while the API server is away.
+        self.renew_serving_certificate(memory)?;
+        Ok(self.check_trust(&configurations?))
+    }
+
+    fn report_failure(&self, error: &anyhow::Error, untrusted_passes: u32) {
+        self.metrics.errors(Fault::Certificate).inc();
+        if untrusted_passes.is_power_of_two() || untrusted_passes.is_multiple_of(64) {
+            tracing::error!(
+                error = format!("{error:#}"),
+                "cannot maintain the certificates; retrying"
+            );
+        }
+    }
+
+    /// The time until the next pass. Short lifetimes need several passes within each.
+    fn pause(&self, untrusted_passes: u32) -> Duration {
+        let mut pause = INTERVAL;
+        if let TrustSource::SelfManaged(settings) = &self.source {
+            pause = pause
+                .min(settings.overlap / 4)
+                .min(settings.leaf_lifetime / 8);
+        }
+        if (1..=EAGER_PASSES).contains(&untrusted_passes) {
+            pause = pause.min(EAGER_INTERVAL);
+        }
+        pause
+    }
+
+    /// Gives the webhook configurations as they are afterwards.
+    async fn update_ca_bundles(&self, memory: &mut Memory) -> Result<Vec<WebhookConfiguration>> {
+        // The configurations are read before the Secret, and written only if they have not changed since. So an old
+        // bundle never replaces a newer one.
+        let mut configurations = match &self.configuration {
             Some(name) => self.cluster.webhook_configurations_named(name).await?,
             None => Vec::new(),
         };
         if memory.handover.is_none() {
-            let grace = if let TrustSource::SelfManaged(own) = &self.source {
-                own.overlap
-            } else {
-                HANDOVER
-            };
-            memory.handover = Handover::begin(&registrations, Instant::now() + grace);
+            memory.handover =
+                Handover::begin(&configurations, Instant::now() + self.handover_time());
         }
         match &self.source {
-            TrustSource::SelfManaged(own) => self.rotate(own, memory, &mut registrations).await?,
-            TrustSource::File(path) => {
-                let bundle = std::fs::read(path)
-                    .with_context(|| format!("cannot read --tls-ca {}", path.display()))?;
-                let fits = self
-                    .served
-                    .get()
-                    .is_some_and(|identity| pki::trusts(&bundle, identity.chain()));
-                self.is_trusted(&registrations);
-                ensure!(
-                    fits,
-                    "--tls-ca {} does not trust the certificate in --tls-cert",
-                    path.display()
-                );
-                ensure!(
-                    memchr::memmem::find(&bundle, b"PRIVATE KEY").is_none(),
-                    "--tls-ca must not hold a private key"
-                );
-                self.publish(memory, &mut registrations, &bundle).await?;
+            TrustSource::SelfManaged(settings) => {
+                self.rotate_own_ca(settings, memory, &mut configurations)
+                    .await?
             }
+            TrustSource::File(path) => self.publish_file(path, memory, &mut configurations).await?,
             TrustSource::External => {}
         }
-        Ok(registrations)
+        Ok(configurations)
     }
 
-    async fn rotate(
+    fn handover_time(&self) -> Duration {
+        match &self.source {
+            TrustSource::SelfManaged(settings) => settings.overlap,
+            TrustSource::File(_) | TrustSource::External => HANDOVER_TIME,
+        }
+    }
+
+    async fn publish_file(
         &self,
-        own: &SelfManaged,
-        memory: &mut Memory,
-        registrations: &mut [WebhookConfiguration],
+        path: &Path,
+        memory: &Memory,
+        configurations: &mut [WebhookConfiguration],
     ) -> Result<()> {
-        let (secret, now) = (
-            CaSecret::read(&self.cluster, &own.secret).await?,
-            SystemTime::now(),
+        let shown_path = path.display();
+        let bundle =
+            std::fs::read(path).with_context(|| format!("cannot read --tls-ca {shown_path}"))?;
+        let trusts_served = self
+            .served
+            .get()
+            .is_some_and(|certificate| pki::trusts(&bundle, certificate.chain()));
+        // The metric must stay current even if the file is refused below.
+        self.check_trust(configurations);
+        ensure!(
+            trusts_served,
+            "--tls-ca {shown_path} does not trust the certificate in --tls-cert"
         );
+
+        let holds_key = String::from_utf8_lossy(&bundle).contains("PRIVATE KEY");
+        ensure!(!holds_key, "--tls-ca must not hold a private key");
+        self.publish(&bundle, memory, configurations).await?;
+        Ok(())
+    }
+
+    /// Publishes the CAs of the Secret, and writes the next stage of their rotation if one is due.
+    async fn rotate_own_ca(
+        &self,
+        settings: &SelfManaged,
+        memory: &mut Memory,
+        configurations: &mut [WebhookConfiguration],
+    ) -> Result<()> {
+        let secret = CaSecret::read(&self.cluster, &settings.secret).await?;
+        let now = SystemTime::now();
         let Some(stored) = secret.authorities()? else {
-            // A deleted Secret asks for a new CA. Replicas that run get there by overlap, and lose no request.
+            // Deleting the Secret asks for a new CA. A running replica gets there by a rotation, and so loses no request.
             let first = match &memory.authorities {
-                Some(known) => known.with_rotation_begun(now, own.ca_lifetime)?,
-                None => Authorities::generate(now, own.ca_lifetime)?,
+                Some(known) => known.with_rotation_begun(now, settings.ca_lifetime)?,
+                None => Authorities::generate(now, settings.ca_lifetime)?,
             };
             return secret.write(&first).await;
         };
+
         let known = memory.authorities.replace(stored.clone());
-        let since = memory
-            .published_since
-            .take()
-            .filter(|_| known.is_some_and(|known| known.entries() == stored.entries()));
-        if self
-            .publish(memory, registrations, stored.bundle().as_bytes())
-            .await?
-        {
-            memory.published_since = since.or(Some(Instant::now()));
+        let is_same_stage = known.is_some_and(|known| known.entries() == stored.entries());
+        // The time is taken out first, so that the overlap begins anew if publishing fails or has to write.
+        let published_since = memory.published_since.take().filter(|_| is_same_stage);
+        let publication = self
+            .publish(stored.bundle().as_bytes(), memory, configurations)
+            .await?;
+        if publication == Publication::Unchanged {
+            memory.published_since = Some(published_since.unwrap_or_else(Instant::now));
         }
-        let settled = memory
-            .published_since
-            .is_some_and(|since| since.elapsed() >= own.overlap);
-        match stored.advance(now, own.ca_lifetime, settled)? {
-            Some(next) => secret.write(&next).await,
-            None => Ok(()),
-        }
-    }
 
-    /// Returns whether every webhook had the bundle already.
-    async fn publish(
-        &self,
-        memory: &Memory,
-        registrations: &mut [WebhookConfiguration],
-        own: &[u8],
-    ) -> Result<bool> {
-        let mut had_it = true;
-        for registration in registrations {
-            let wanted = memory
-                .handover
-                .as_ref()
-                .map(|handover| handover.bundle(registration, own, Instant::now()));
-            let bundle = wanted.as_deref().unwrap_or(own);
-            if registration
-                .webhooks
-                .iter()
-                .any(|webhook| !pki::are_same_roots(webhook.ca_bundle(), bundle))
-            {
-                had_it = false;
-                let injected = self.cluster.set_ca_bundle(registration, bundle).await;
-                injected.inspect_err(|_| self.metrics.ca_bundle_mismatch.set(1))?;
-            }
-        }
-        Ok(had_it)
-    }
-
-    fn renew(&self, memory: &mut Memory) -> Result<()> {
-        let (TrustSource::SelfManaged(own), Some(authorities)) =
-            (&self.source, &memory.authorities)
-        else {
-            return Ok(());
+        let overlap = match memory.published_since {
+            Some(since) if since.elapsed() >= settings.overlap => Overlap::Elapsed,
+            _ => Overlap::Running,
         };
-        let (authority, now) = (&authorities.current, SystemTime::now());
-        let is_fresh = self.served.get().is_some_and(|identity| {
-            identity.validity.left(now) > own.leaf_lifetime / 2
-                || identity.validity.end >= authority.validity.end
-        });
-        if !is_fresh || memory.signer != authority.certificate {
-            self.served
-                .set(authority.issue(&own.names, now, own.leaf_lifetime)?);
-            memory.signer.clone_from(&authority.certificate);
-            tracing::info!("issued a serving certificate");
+        if let Some(next) = stored.next_stage(now, settings.ca_lifetime, overlap)? {
+            secret.write(&next).await?;
         }
         Ok(())
     }
 
-    fn is_trusted(&self, registrations: &[WebhookConfiguration]) -> bool {
-        let Some(identity) = self.served.get() else {
+    /// Writes the bundle into each configuration that lacks it.
+    async fn publish(
+        &self,
+        own_bundle: &[u8],
+        memory: &Memory,
+        configurations: &mut [WebhookConfiguration],
+    ) -> Result<Publication> {
+        let mut publication = Publication::Unchanged;
+        for configuration in configurations {
+            let bundle = match &memory.handover {
+                Some(handover) => handover.bundle(configuration, own_bundle, Instant::now()),
+                None => own_bundle.to_vec(),
+            };
+            let mut webhooks = configuration.webhooks.iter();
+            if webhooks.all(|webhook| pki::are_same_roots(webhook.ca_bundle(), &bundle)) {
+                continue;
+            }
+            publication = Publication::Written;
+            if let Err(error) = self.cluster.set_ca_bundle(configuration, &bundle).await {
+                self.metrics.ca_bundle_mismatch.set(1);
+                return Err(error);
+            }
+        }
+        Ok(publication)
+    }
+
+    /// Issues a serving certificate when half of the last one's time is up, or another CA has become the current one.
+    fn renew_serving_certificate(&self, memory: &mut Memory) -> Result<()> {
+        let TrustSource::SelfManaged(settings) = &self.source else {
+            return Ok(());
+        };
+        let Some(authorities) = &memory.authorities else {
+            return Ok(());
+        };
+        let authority = &authorities.current;
+        let now = SystemTime::now();
+        let is_fresh = self.served.get().is_some_and(|certificate| {
+            let has_time_left = certificate.validity.time_left(now) > settings.leaf_lifetime / 2;
+            // No certificate outlasts its CA, so a new one would end no later than this one.
+            let ends_with_ca = certificate.validity.end >= authority.validity.end;
+            has_time_left || ends_with_ca
+        });
+        if is_fresh && memory.signer == authority.certificate {
+            return Ok(());
+        }
+        let certificate = authority.issue(&settings.names, now, settings.leaf_lifetime)?;
+        self.served.set(certificate);
+        memory.signer.clone_from(&authority.certificate);
+        tracing::info!("issued a serving certificate");
+        Ok(())
+    }
+
+    /// Returns whether the configurations exist and all their webhooks trust the serving certificate. It also sets the
+    /// metric of a mismatch.
+    fn check_trust(&self, configurations: &[WebhookConfiguration]) -> bool {
+        let Some(certificate) = self.served.get() else {
             return false;
         };
-        let mut webhooks = registrations
+        let all_trust_it = configurations
             .iter()
-            .flat_map(|registration| &registration.webhooks);
-        let trusted = webhooks.all(|webhook| pki::trusts(webhook.ca_bundle(), identity.chain()));
-        self.metrics.ca_bundle_mismatch.set((!trusted).into());
-        trusted && (self.configuration.is_none() || !registrations.is_empty())
+            .flat_map(|configuration| &configuration.webhooks)
+            .all(|webhook| pki::trusts(webhook.ca_bundle(), certificate.chain()));
+        self.metrics
+            .ca_bundle_mismatch
+            .set(i64::from(!all_trust_it));
+
+        let awaits_configurations = self.configuration.is_some() && configurations.is_empty();
+        all_trust_it && !awaits_configurations
     }
 }

@@ -1,222 +1,247 @@
-//! Whether a webhook's backend answers, with a certificate that its caBundle trusts.
+//! `doctor`'s checks that a webhook's backend answers, with a certificate that its caBundle trusts.
 //!
 //! A webhook that fails open shows no error, so the cause has to be found from the outside: by connecting to it where
 //! that is possible, and otherwise from its endpoints and its Secret.
 
+use std::io;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use rustls::pki_types::ServerName;
+use k8s_openapi::api::admissionregistration::v1::ServiceReference;
+use rustls::CertificateError;
+use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
 
-use super::report::Check;
-use crate::cluster::{Cluster, Registration, Webhook};
+use super::check::Check;
+use crate::cluster::{Cluster, SecretName, Webhook, WebhookConfiguration};
 use crate::pki::{self, Validity};
 
-const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
-const RESTORE_BUNDLE: &str = "a running guard, or cert-manager, puts the right caBundle back; if it does not, its log says why";
-const REVIVE: &str = "look at the guard's pods and their logs, and at any NetworkPolicy or firewall in front of them";
+const BACKEND: &str = "backend";
+const TRUST: &str = "trust";
+const EXPIRY: &str = "expiry";
 
-pub fn name(webhook: &Webhook) -> String {
-    match (&webhook.client_config.service, &webhook.client_config.url) {
-        (Some(service), _) => format!("Service {}/{}", service.namespace, service.name),
-        (None, url) => url
-            .as_deref()
-            .unwrap_or_default()
-            .split('/')
-            .take(3)
-            .collect::<Vec<_>>()
-            .join("/"),
-    }
+const FIX_BUNDLE: &str = "a running guard, or cert-manager, puts the right caBundle back; if it does not, its log says why";
+const FIX_BACKEND: &str = "look at the guard's pods and their logs, and at any NetworkPolicy or firewall in front of them";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const HTTPS_PORT: u16 = 443;
+
+/// What an attempt to connect to a backend has shown.
+enum Connection {
+    /// It holds the validity of the certificate that was served.
+    Trusted(Validity),
+    /// It holds the reason.
+    Untrusted(String),
+    /// Nothing is there to connect to. It holds the reason, as words that follow the backend's name.
+    NoBackend(&'static str),
 }
 
+/// Where the API server connects to, and which name it expects in the certificate.
+struct Target {
+    host: String,
+    port: u16,
+    server_name: String,
+}
+
+/// The Service that the webhook calls, or its URL without the path.
+pub fn name(webhook: &Webhook) -> String {
+    if let Some(service) = &webhook.client_config.service {
+        return format!("Service {}/{}", service.namespace, service.name);
+    }
+    let url = webhook.client_config.url.as_deref().unwrap_or_default();
+    // In `https://host/path`, the third slash ends the host.
+    let up_to_host: Vec<&str> = url.split('/').take(3).collect();
+    up_to_host.join("/")
+}
+
+/// `dry_run` is the check of a write through the API server.
 pub async fn check(
     cluster: &Cluster,
-    registration: &Registration,
+    configuration: &WebhookConfiguration,
     webhook: &Webhook,
-    dry_run_passed: bool,
+    dry_run: &Check,
 ) -> Vec<Check> {
     let backend = name(webhook);
-    let validities: Vec<_> = pki::certificates(webhook.ca_bundle())
+    let bundle = format!("the caBundle of {}", webhook.name);
+    let mut checks = Vec::new();
+    match connect(cluster, webhook).await {
+        Ok(Connection::Trusted(validity)) => {
+            checks.push(Check::ok(BACKEND, format!("{backend} answers")));
+            checks.push(Check::ok(TRUST, format!("{bundle} trusts it")));
+            checks.push(check_expiry("the serving certificate", validity));
+        }
+        Ok(Connection::Untrusted(reason)) => {
+            checks.push(Check::ok(BACKEND, format!("{backend} answers")));
+            let detail = format!("{bundle} does not trust the certificate of {backend}: {reason}");
+            checks.push(Check::fault(TRUST, detail, FIX_BUNDLE));
+        }
+        Ok(Connection::NoBackend(reason)) => {
+            checks.push(Check::fault(
+                BACKEND,
+                format!("{backend} {reason}"),
+                FIX_BACKEND,
+            ));
+            checks.push(check_stored_certificate(cluster, configuration, webhook).await);
+        }
+        Err(error) => {
+            // Few machines outside a cluster can reach its Services. That is no fault if the API server can.
+            if dry_run.is_ok() {
+                let detail = format!("{backend} cannot be reached from here: {error:#}");
+                checks.push(Check::skipped(BACKEND, detail));
+            } else {
+                let detail = format!("{backend} does not answer from here: {error:#}");
+                checks.push(Check::fault(BACKEND, detail, FIX_BACKEND));
+            }
+            checks.push(check_stored_certificate(cluster, configuration, webhook).await);
+        }
+    }
+
+    let cas = pki::parse_certificates(webhook.ca_bundle());
+    let longest_lived = cas
         .iter()
         .filter_map(Validity::of)
-        .collect();
-    let bundle_expiry = validities
-        .into_iter()
-        .max_by_key(|validity| validity.end)
-        .map(|validity| expiry("the CA", validity));
-    let mut checks = match reach(cluster, webhook).await {
-        Ok(Reach::Trusted(served)) => vec![
-            Check::ok("backend", format!("{backend} answers")),
-            Check::ok(
-                "trust",
-                format!("the caBundle of {} trusts it", webhook.name),
-            ),
-            expiry("the serving certificate", served),
-        ],
-        Ok(Reach::Untrusted(cause)) => {
-            let detail = format!(
-                "the caBundle of {} does not trust the certificate of {backend}: {cause}",
-                webhook.name
-            );
-            vec![
-                Check::ok("backend", format!("{backend} answers")),
-                Check::fault("trust", detail, RESTORE_BUNDLE),
-            ]
-        }
-        Ok(Reach::Dead(cause)) => vec![
-            Check::fault("backend", format!("{backend} {cause}"), REVIVE),
-            stored_trust(cluster, registration, webhook).await,
-        ],
-        Err(error) if dry_run_passed => {
-            vec![
-                Check::skipped(
-                    "backend",
-                    format!("{backend} cannot be reached from here: {error:#}"),
-                ),
-                stored_trust(cluster, registration, webhook).await,
-            ]
-        }
-        Err(error) => vec![
-            Check::fault(
-                "backend",
-                format!("{backend} does not answer from here: {error:#}"),
-                REVIVE,
-            ),
-            stored_trust(cluster, registration, webhook).await,
-        ],
-    };
-    checks.extend(bundle_expiry);
+        .max_by_key(|validity| validity.end);
+    if let Some(validity) = longest_lived {
+        checks.push(check_expiry("the CA", validity));
+    }
     checks
 }
 
-enum Reach {
-    Trusted(Validity),
-    Untrusted(String),
-    Dead(&'static str),
+async fn connect(cluster: &Cluster, webhook: &Webhook) -> Result<Connection> {
+    let Some(service) = &webhook.client_config.service else {
+        let url = webhook.client_config.url.as_deref().unwrap_or_default();
+        return handshake(Target::of_url(url)?, webhook.ca_bundle()).await;
+    };
+    let Some(backend) = cluster.service_backend(service).await? else {
+        return Ok(Connection::NoBackend("does not exist"));
+    };
+    if backend.ready_endpoints == Some(0) {
+        return Ok(Connection::NoBackend("has no ready endpoint"));
+    }
+    let host = backend.host.context("it has no address")?;
+    handshake(Target::of_service(service, host)?, webhook.ca_bundle()).await
 }
 
-async fn reach(cluster: &Cluster, webhook: &Webhook) -> Result<Reach> {
-    let (host, port, server_name) = if let Some(service) = &webhook.client_config.service {
-        let Some(backend) = cluster.backend(service).await? else {
-            return Ok(Reach::Dead("does not exist"));
-        };
-        if backend.ready_endpoints == Some(0) {
-            return Ok(Reach::Dead("has no ready endpoint"));
-        }
-        let server_name = format!("{}.{}.svc", service.name, service.namespace);
-        (
-            backend.cluster_ip.context("it has no address")?,
-            service.port.unwrap_or(443).try_into()?,
-            server_name,
-        )
-    } else {
-        let url: hyper::Uri = webhook
-            .client_config
-            .url
-            .as_deref()
-            .unwrap_or_default()
-            .parse()?;
-        let host = url
-            .host()
-            .unwrap_or_default()
-            .trim_matches(['[', ']'])
-            .to_owned();
-        (host.clone(), url.port_u16().unwrap_or(443), host)
-    };
-    let config = rustls::ClientConfig::builder_with_provider(pki::provider())
-        .with_safe_default_protocol_versions()?;
-    let tls = tokio_rustls::TlsConnector::from(std::sync::Arc::new(
-        config
-            .with_root_certificates(pki::roots(webhook.ca_bundle()))
-            .with_no_client_auth(),
-    ));
-    let server_name = ServerName::try_from(server_name)?;
-    let handshake = async {
-        tls.connect(server_name, TcpStream::connect((host, port)).await?)
-            .await
-    };
-    match timeout(DIAL_TIMEOUT, handshake)
-        .await
-        .context("the connection timed out")?
-    {
-        Ok(stream) => {
-            let leaf = stream
-                .get_ref()
-                .1
-                .peer_certificates()
-                .and_then(<[_]>::first);
-            Ok(Reach::Trusted(
-                leaf.and_then(Validity::of)
-                    .context("its certificate cannot be read")?,
-            ))
-        }
-        Err(error) => match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(
-                rustls::CertificateError::UnknownIssuer | rustls::CertificateError::BadSignature,
-            )) => Ok(Reach::Untrusted("it is signed by another CA".into())),
-            // The API server accepts some certificates that rustls does not, such as a CA that serves.
-            Some(rustls::Error::InvalidCertificate(cause))
-                if !matches!(cause, rustls::CertificateError::Other(_)) =>
-            {
-                Ok(Reach::Untrusted(cause.to_string()))
-            }
-            _ => Err(error.into()),
-        },
+impl Target {
+    fn of_service(service: &ServiceReference, host: String) -> Result<Self> {
+        Ok(Self {
+            host,
+            port: service.port.map_or(Ok(HTTPS_PORT), u16::try_from)?,
+            server_name: format!("{}.{}.svc", service.name, service.namespace),
+        })
+    }
+
+    fn of_url(url: &str) -> Result<Self> {
+        let url: hyper::Uri = url.parse()?;
+        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+        Ok(Self {
+            host: host.to_owned(),
+            port: url.port_u16().unwrap_or(HTTPS_PORT),
+            server_name: host.to_owned(),
+        })
     }
 }
 
-async fn stored_trust(cluster: &Cluster, registration: &Registration, webhook: &Webhook) -> Check {
+async fn handshake(target: Target, ca_bundle: &[u8]) -> Result<Connection> {
+    let config = rustls::ClientConfig::builder_with_provider(pki::crypto_provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(pki::root_store(ca_bundle))
+        .with_no_client_auth();
+    let connector = TlsConnector::from(Arc::new(config));
+    let server_name = ServerName::try_from(target.server_name)?;
+    let attempt = async {
+        let tcp = TcpStream::connect((target.host, target.port)).await?;
+        connector.connect(server_name, tcp).await
+    };
+    let result = tokio::time::timeout(CONNECT_TIMEOUT, attempt)
+        .await
+        .context("the connection timed out")?;
+
+    let stream = match result {
+        Ok(stream) => stream,
+        Err(error) => return Ok(Connection::Untrusted(why_untrusted(&error).ok_or(error)?)),
+    };
+    let (_tcp, session) = stream.get_ref();
+    let chain = session.peer_certificates().unwrap_or_default();
+    let validity = chain.first().and_then(Validity::of);
+    Ok(Connection::Trusted(
+        validity.context("its certificate cannot be read")?,
+    ))
+}
+
+/// Gives `None` for an error that does not show that the API server would refuse the certificate.
+fn why_untrusted(error: &io::Error) -> Option<String> {
+    let rustls::Error::InvalidCertificate(fault) = error.get_ref()?.downcast_ref()? else {
+        return None;
+    };
+    match fault {
+        CertificateError::UnknownIssuer | CertificateError::BadSignature => {
+            Some("it is signed by another CA".to_owned())
+        }
+        // The API server accepts some certificates that rustls does not, such as a CA that serves.
+        CertificateError::Other(_) => None,
+        _ => Some(fault.to_string()),
+    }
+}
+
+/// Where the backend cannot be asked for its certificate, the caBundle is compared with the Secret that it serves from.
+async fn check_stored_certificate(
+    cluster: &Cluster,
+    configuration: &WebhookConfiguration,
+    webhook: &Webhook,
+) -> Check {
     if webhook.ca_bundle().is_empty() {
         return Check::fault(
-            "trust",
+            TRUST,
             format!("{} has no caBundle", webhook.name),
-            RESTORE_BUNDLE,
+            FIX_BUNDLE,
         );
     }
-    let stored = async {
-        let secret = registration.ca_secret().and_then(|name| name.parse().ok());
-        let secret = secret.context("the configuration names no Secret")?;
-        let pem = cluster
-            .stored_certificates(&secret)
-            .await?
-            .with_context(|| format!("Secret {secret} holds no certificate"))?;
-        anyhow::Ok((secret, pki::certificates(pem.as_bytes())))
+    let Some(Ok(secret)) = configuration.ca_secret().map(str::parse::<SecretName>) else {
+        return Check::skipped(TRUST, "the configuration names no Secret");
     };
-    match stored.await {
-        Ok((secret, chain)) if pki::trusts(webhook.ca_bundle(), &chain) => Check::ok(
-            "trust",
-            format!("the caBundle of {} trusts Secret {secret}", webhook.name),
-        ),
-        Ok((secret, _)) => {
-            let detail = format!(
-                "the caBundle of {} does not trust the certificate in Secret {secret}, which has expired or is from another CA",
-                webhook.name
-            );
-            Check::fault("trust", detail, RESTORE_BUNDLE)
-        }
-        Err(error) => Check::skipped("trust", format!("{error:#}")),
+    let chain = match read_chain(cluster, &secret).await {
+        Ok(chain) => chain,
+        Err(error) => return Check::skipped(TRUST, format!("{error:#}")),
+    };
+
+    let bundle = format!("the caBundle of {}", webhook.name);
+    if pki::trusts(webhook.ca_bundle(), &chain) {
+        return Check::ok(TRUST, format!("{bundle} trusts Secret {secret}"));
     }
+    let detail = format!(
+        "{bundle} does not trust the certificate in Secret {secret}, which has expired or is from another CA"
+    );
+    Check::fault(TRUST, detail, FIX_BUNDLE)
 }
 
-/// The same bounds as the chart's alert.
-fn expiry(what: &str, validity: Validity) -> Check {
+async fn read_chain(
+    cluster: &Cluster,
+    secret: &SecretName,
+) -> Result<Vec<CertificateDer<'static>>> {
+    let pem = cluster.stored_certificates(secret).await?;
+    let pem = pem.with_context(|| format!("Secret {secret} holds no certificate"))?;
+    Ok(pki::parse_certificates(pem.as_bytes()))
+}
+
+/// A certificate is at fault in the last fifth of its lifetime, but for two weeks at most. The chart's alert has the
+/// same bounds.
+fn check_expiry(subject: &str, validity: Validity) -> Check {
     let lifetime = validity
         .end
         .duration_since(validity.start)
         .unwrap_or_default();
-    let detail = format!(
-        "{what} is valid until {}",
-        humantime::format_rfc3339_seconds(validity.end)
-    );
-    if validity.left(SystemTime::now()) < (lifetime / 5).min(Duration::from_hours(14 * 24)) {
-        Check::fault(
-            "expiry",
-            detail,
-            "renew it; if the guard or cert-manager should have, their logs say why they did not",
-        )
-    } else {
-        Check::ok("expiry", detail)
+    let notice = (lifetime / 5).min(Duration::from_hours(14 * 24));
+    let end = humantime::format_rfc3339_seconds(validity.end);
+    let detail = format!("{subject} is valid until {end}");
+    if validity.time_left(SystemTime::now()) >= notice {
+        return Check::ok(EXPIRY, detail);
     }
+    Check::fault(
+        EXPIRY,
+        detail,
+        "renew it; if the guard or cert-manager should have, their logs say why they did not",
+    )
 }

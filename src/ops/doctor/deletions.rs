@@ -1,8 +1,8 @@
 //! Which deletes are refused, and which are not.
 
+use super::check::Check;
 use super::policy::Enforced;
-use super::report::Check;
-use crate::cluster::Registration;
+use crate::cluster::WebhookConfiguration;
 use crate::policy::{Deleters, Mode, Policy};
 use crate::rules::data::DATA_DELETION;
 
@@ -12,7 +12,7 @@ const APPLIES_TO: &str = "gitops-guard.io/deletions-apply-to";
 
 /// `is_sound` says that no other check has found a fault.
 pub fn check(
-    registration: &Registration,
+    registration: &WebhookConfiguration,
     policy: Option<&Policy>,
     enforced: &Enforced,
     is_sound: bool,
@@ -41,7 +41,7 @@ pub fn check(
     {
         gaps.push(Check::note(
             NAME,
-            "deletes fail open: while no replica answers, they pass".into(),
+            "deletes fail open: while no replica answers, they pass",
             "set the chart's webhook.dataFailurePolicy to \"\"; --reuse-values may have kept an old Ignore",
         ));
     }
@@ -51,11 +51,11 @@ pub fn check(
             .flat_map(|policy| gaps_of(registration, policy, enforced)),
     );
     let verdict = if is_sound && enforced.is_confirmed && !gaps.iter().any(Check::is_fault) {
-        Check::ok(NAME, "deletions.mode is protect".into())
+        Check::ok(NAME, "deletions.mode is protect")
     } else {
         Check::skipped(
             NAME,
-            "the settings ask to refuse deletes of data, which is not shown to be in force".into(),
+            "the settings ask to refuse deletes of data, which is not shown to be in force",
         )
     };
     [verdict].into_iter().chain(gaps).collect()
@@ -69,7 +69,11 @@ fn mode_of(policy: &Policy) -> &'static str {
     }
 }
 
-fn gaps_of(registration: &Registration, policy: &Policy, enforced: &Enforced) -> Vec<Check> {
+fn gaps_of(
+    registration: &WebhookConfiguration,
+    policy: &Policy,
+    enforced: &Enforced,
+) -> Vec<Check> {
     const SYNCED: &str = "set the chart's config.deletions.appliesTo to synced";
     let (mut gaps, applies_to) = (Vec::new(), policy.deletions.applies_to);
     let differs = |key, wanted: &str| {
@@ -81,22 +85,22 @@ fn gaps_of(registration: &Registration, policy: &Policy, enforced: &Enforced) ->
         let detail = "the webhooks were made for other settings than the policy has, and may not send every delete";
         gaps.push(Check::fault(
             NAME,
-            detail.into(),
+            detail,
             "change the policy through the chart's values, not in its ConfigMap",
         ));
     }
     if applies_to == Deleters::Gitops && enforced.uncovered_writes > 0 {
         let detail = "a GitOps tool writes as a user whose deletes are not judged; the replicas' logs name it";
-        gaps.push(Check::fault(NAME, detail.into(), SYNCED));
+        gaps.push(Check::fault(NAME, detail, SYNCED));
     } else if applies_to == Deleters::Gitops {
         let detail = "a GitOps tool is not covered if it is a cloud role, an administrator, or an unknown account in kube-system";
-        gaps.push(Check::note(NAME, detail.into(), SYNCED));
+        gaps.push(Check::note(NAME, detail, SYNCED));
     }
     if applies_to != Deleters::Everyone && !policy.managers.is_field_manager("helm") {
         let detail = "Helm's own command is not covered, as in `helm upgrade` and `helm uninstall`";
         gaps.push(Check::note(
             NAME,
-            detail.into(),
+            detail,
             "add helm to the chart's config.managers.presets",
         ));
     }

@@ -1,132 +1,104 @@
-//! Checks an installation from its webhook configurations to a dry run, and changes nothing.
+//! `gitops-guard doctor` checks an installation, and changes nothing.
+//!
+//! It follows the way of a request: the webhook configurations, the Service and its certificate, the replicas, and a dry
+//! run through all of them. Then it checks what they enforce: the policy, the protection of deletes, and the trash.
 
 mod backend;
+mod check;
+mod configurations;
 mod deletions;
+mod dry_run;
 mod policy;
-mod registration;
 mod replicas;
-mod report;
 mod trash;
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use self::check::Check;
 use self::policy::Enforced;
-use self::registration::{is_ours, later_mutators, order, presence};
-use self::report::{Check, Grade};
-use crate::cluster::{Cluster, Registration};
+use crate::cluster::{Cluster, WebhookConfiguration};
 use crate::model::Phase;
 use crate::output::{Format, Status};
-use crate::policy::Policy;
-use crate::rules::identity::stamps::SET_ON_CREATE;
 
-const ROUTING_DELAY: Duration = Duration::from_secs(5);
-
-/// The dry run goes to `namespace`.
+/// `namespace` is where the dry run of a write goes.
 pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<Status> {
-    // This waits for replicas that a rollout has replaced, so it comes first.
-    let installation = cluster.installation().await;
-    let enforced = match &installation {
-        Ok(Some(installation)) => policy::check(cluster, installation).await,
-        Ok(None) => Enforced::default(),
-        Err(error) => Enforced {
-            checks: vec![Check::skipped("policy", format!("{error:#}"))],
-            ..Enforced::default()
-        },
+    // Asking the replicas waits for those that a rollout has replaced, so it comes before all that depends on them.
+    let (installation, enforced) = match cluster.installation().await {
+        Ok(Some(installation)) => {
+            let enforced = policy::check(cluster, &installation).await;
+            (Some(installation), enforced)
+        }
+        Ok(None) => (None, Enforced::default()),
+        Err(error) => (None, Enforced::unreadable(&error)),
     };
-    let (mutating, validating) = (
-        cluster.registrations(Phase::Mutate).await?,
-        cluster.registrations(Phase::Validate).await?,
-    );
-    let mut checks = vec![
-        presence(Phase::Mutate, &mutating),
-        presence(Phase::Validate, &validating),
-    ];
-    checks.extend(order(&mutating));
 
-    let ours: Vec<_> = mutating
+    let mutating = cluster.webhook_configurations(Phase::Mutate).await?;
+    let validating = cluster.webhook_configurations(Phase::Validate).await?;
+    let mut checks = vec![
+        configurations::check_exists(Phase::Mutate, &mutating),
+        configurations::check_exists(Phase::Validate, &validating),
+    ];
+    if let Some(order) = configurations::check_order(&mutating) {
+        checks.push(order);
+    }
+
+    let ours: Vec<&WebhookConfiguration> = mutating
         .iter()
         .chain(&validating)
-        .flat_map(|found| {
-            found
-                .webhooks
-                .iter()
-                .filter(|w| w.is_ours())
-                .map(move |w| (found, w))
-        })
+        .filter(|configuration| configuration.is_ours())
         .collect();
     if !ours.is_empty() {
-        checks.push(later_mutators(cluster).await?);
-        let dry_run = patient_dry_run(cluster, namespace).await?;
-        let (passed, mut seen, mut asked) =
-            (dry_run.grade == Grade::Ok, HashSet::new(), HashSet::new());
-        for (registration, webhook) in ours {
-            if seen.insert((backend::name(webhook), webhook.ca_bundle())) {
-                checks.extend(backend::check(cluster, registration, webhook, passed).await);
-            }
-            if asked.insert(backend::name(webhook)) {
-                checks.extend(replicas::check(cluster, webhook, passed).await);
-            }
-        }
-        checks.push(dry_run);
+        checks.push(configurations::check_later_mutators(cluster).await?);
+        checks.extend(check_reachable(cluster, &ours, namespace).await?);
     }
-    if let Some(registration) = validating.iter().find(|registration| is_ours(registration)) {
-        let policy = installation
-            .ok()
-            .flatten()
-            .and_then(|installation| installation.policy.ok());
+
+    if let Some(configuration) = validating
+        .iter()
+        .find(|configuration| configuration.is_ours())
+    {
+        let policy = installation.and_then(|installation| installation.policy.ok());
         let is_sound = !checks.iter().any(Check::is_fault);
-        checks.extend(protection(cluster, registration, policy.as_ref(), enforced, is_sound).await);
-    }
-    report::print(&checks, format)
-}
-
-async fn protection(
-    cluster: &Cluster,
-    registration: &Registration,
-    policy: Option<&Policy>,
-    enforced: Enforced,
-    is_sound: bool,
-) -> Vec<Check> {
-    let mut checks = deletions::check(registration, policy, &enforced, is_sound);
-    if let Some(policy) = policy {
-        checks.extend(trash::check(cluster, &registration.webhooks, policy, &enforced).await);
-    }
-    enforced.checks.into_iter().chain(checks).collect()
-}
-
-/// `helm --wait` returns when the pods are ready, which is a moment before their Service leads to them.
-async fn patient_dry_run(cluster: &Cluster, namespace: &str) -> Result<Check> {
-    let started = Instant::now();
-    loop {
-        let check = dry_run(cluster, namespace).await?;
-        if !check.is_fault() || started.elapsed() > ROUTING_DELAY {
-            return Ok(check);
+        checks.extend(enforced.checks.iter().cloned());
+        checks.extend(deletions::check(
+            configuration,
+            policy.as_ref(),
+            &enforced,
+            is_sound,
+        ));
+        if let Some(policy) = &policy {
+            checks.extend(trash::check(cluster, &configuration.webhooks, policy, &enforced).await);
         }
-        tokio::time::sleep(ROUTING_DELAY / 10).await;
     }
+    check::print(&checks, format)
 }
 
-async fn dry_run(cluster: &Cluster, namespace: &str) -> Result<Check> {
-    let answer = cluster.probe(namespace).await?;
-    // The validating webhook warns too, in other words, and must not stand in for the mutating one.
-    let is_guard = |text: &String| text.contains("gitops-guard: ") && text.contains(SET_ON_CREATE);
-    Ok(match answer.error {
-        _ if answer.warnings.iter().chain(&answer.error).any(is_guard) => Check::ok(
-            "dry run",
-            format!("a write in namespace {namespace} came back with the guard's warning"),
-        ),
-        Some(error) => Check::fault(
-            "dry run",
-            format!("the API server refused it: {error}"),
-            "mend the faults above, or pass -n with a namespace in which you may create ConfigMaps",
-        ),
-        None => Check::fault(
-            "dry run",
-            format!("a write in namespace {namespace} came back without the guard's warning"),
-            "mend the faults above; if there are none, pass -n with a namespace that is neither excluded nor in mode off, and check that the API server may reach the pods",
-        ),
-    })
+/// Checks that the API server reaches the guard. Most webhooks share a backend and a caBundle, which are checked once.
+async fn check_reachable(
+    cluster: &Cluster,
+    ours: &[&WebhookConfiguration],
+    namespace: &str,
+) -> Result<Vec<Check>> {
+    let dry_run = dry_run::check(cluster, namespace).await?;
+    let mut checks = Vec::new();
+    let mut checked_bundles = HashSet::new();
+    let mut asked_backends = HashSet::new();
+    for configuration in ours {
+        for webhook in configuration
+            .webhooks
+            .iter()
+            .filter(|webhook| webhook.is_ours())
+        {
+            let backend_name = backend::name(webhook);
+            if checked_bundles.insert((backend_name.clone(), webhook.ca_bundle())) {
+                checks.extend(backend::check(cluster, configuration, webhook, &dry_run).await);
+            }
+            if asked_backends.insert(backend_name) {
+                checks.extend(replicas::check(cluster, webhook, &dry_run).await);
+            }
+        }
+    }
+    checks.push(dry_run);
+    Ok(checks)
 }

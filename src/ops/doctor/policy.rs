@@ -1,143 +1,173 @@
-//! Whether the installed policy is the one that the replicas enforce. Only they can say.
+//! `doctor`'s check that the replicas enforce the installed policy. A replica keeps its earlier policy until the kubelet
+//! has updated its file, or if it rejects the new one, so only the replicas themselves can say.
 
 use std::time::Duration;
 
+use anyhow::Result;
+use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::report::Check;
+use super::check::Check;
 use crate::cluster::{Cluster, Enforcement, Installation, Replica};
 use crate::policy::Policy;
 
+const NAME: &str = "policy";
 /// A replica serves on for some time after a rollout has replaced it.
 const LONGEST_WAIT: Duration = Duration::from_secs(45);
-const NAME: &str = "policy";
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
+/// What the replicas have said. The checks of deletions and of the trash build on it.
 #[derive(Default)]
 pub struct Enforced {
     pub checks: Vec<Check>,
-    /// Whether there are replicas, and each has said that it has this policy.
+    /// Whether there are replicas, and each has said that it has the installed policy.
     pub is_confirmed: bool,
+    /// How many writes they have seen from GitOps tools whose deletes they would not judge.
     pub uncovered_writes: u64,
+    /// The user name of their service account.
     pub service_account: Option<String>,
+}
+
+impl Enforced {
+    /// For an installation whose policy cannot be fetched.
+    pub fn unreadable(error: &anyhow::Error) -> Self {
+        Self::unconfirmed(Check::skipped(NAME, format!("{error:#}")))
+    }
+
+    fn unconfirmed(why: Check) -> Self {
+        Self {
+            checks: vec![why],
+            ..Self::default()
+        }
+    }
+}
+
+struct ReplicaAnswer {
+    replica: Replica,
+    enforcement: Result<Enforcement>,
 }
 
 pub async fn check(cluster: &Cluster, installation: &Installation) -> Enforced {
     let source = &installation.source;
-    let only = |check| Enforced {
-        checks: vec![check],
-        ..Enforced::default()
-    };
     let policy = match &installation.policy {
         Ok(policy) => policy,
         Err(error) => {
-            let detail = format!(
-                "{source} is invalid, so no replica enforces it and none can start: {error}"
-            );
-            return only(Check::fault(
+            return Enforced::unconfirmed(Check::fault(
                 NAME,
-                detail,
+                format!(
+                    "{source} is invalid, so no replica enforces it and none can start: {error}"
+                ),
                 "mend the chart's config and upgrade, or run `helm rollback`",
             ));
         }
     };
-    let answers = match ask_all(cluster, installation, policy).await {
-        Ok(answers) if answers.is_empty() => {
-            return only(Check::skipped(
-                NAME,
-                "no running replica can be asked".into(),
-            ));
-        }
+    let answers = match ask_after_rollout(cluster, installation, policy).await {
         Ok(answers) => answers,
         Err(error) => {
-            return only(Check::skipped(
+            return Enforced::unconfirmed(Check::skipped(
                 NAME,
                 format!("the pods cannot be listed: {error:#}"),
             ));
         }
     };
-    let mut checks = Vec::from_iter(
-        answers
-            .iter()
-            .filter_map(|(replica, answer)| objection(replica, answer, policy)),
-    );
+    let Some(first) = answers.first() else {
+        return Enforced::unconfirmed(Check::skipped(NAME, "no running replica can be asked"));
+    };
+
+    let mut checks: Vec<Check> = answers
+        .iter()
+        .filter_map(|answer| answer.problem(policy))
+        .collect();
     let is_confirmed = checks.is_empty();
-    checks
-        .extend(is_confirmed.then(|| Check::ok(NAME, format!("every replica enforces {source}"))));
+    if is_confirmed {
+        checks.push(Check::ok(NAME, format!("every replica enforces {source}")));
+    }
+    let enforcements = answers
+        .iter()
+        .filter_map(|answer| answer.enforcement.as_ref().ok());
     Enforced {
         checks,
         is_confirmed,
-        uncovered_writes: answers
-            .iter()
-            .flat_map(|(_, answer)| answer)
-            .flatten()
-            .map(|it| it.uncovered_writes)
+        uncovered_writes: enforcements
+            .map(|enforcement| enforcement.uncovered_writes)
             .sum(),
-        service_account: answers.into_iter().next().map(|(replica, _)| replica.user),
+        service_account: Some(first.replica.user.clone()),
     }
 }
 
-type Answer = anyhow::Result<Option<Enforcement>>;
-
-async fn ask_all(
+/// Asks again for as long as a terminating replica has a problem, since that goes away with it.
+async fn ask_after_rollout(
     cluster: &Cluster,
-    of: &Installation,
+    installation: &Installation,
     policy: &Policy,
-) -> anyhow::Result<Vec<(Replica, Answer)>> {
+) -> Result<Vec<ReplicaAnswer>> {
     let deadline = Instant::now() + LONGEST_WAIT;
     loop {
-        let running = cluster
-            .replicas(&of.service)
-            .await?
-            .into_iter()
-            .filter(|replica| replica.holdup.is_none());
-        let ask = async |replica| {
-            let answer = cluster.enforcement(&replica).await;
-            (replica, answer)
-        };
-        let mut answers = futures_util::future::join_all(running.map(ask)).await;
-        answers.retain(|(replica, answer)| !(replica.is_leaving && answer.is_err()));
-        let lingers = |(replica, answer): &(Replica, Answer)| {
-            replica.is_leaving && objection(replica, answer, policy).is_some()
-        };
-        if !answers.iter().any(lingers) || Instant::now() > deadline {
+        let answers = ask_running_replicas(cluster, installation).await?;
+        let is_rolling_out = answers
+            .iter()
+            .any(|answer| answer.replica.is_terminating && answer.problem(policy).is_some());
+        if !is_rolling_out || Instant::now() > deadline {
             return Ok(answers);
         }
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::time::sleep(RETRY_INTERVAL).await;
     }
 }
 
-fn objection(pod: &Replica, answer: &Answer, policy: &Policy) -> Option<Check> {
-    Some(match answer {
-        Err(error) => Check::skipped(
-            NAME,
-            format!("{pod} cannot be asked by port-forward: {error:#}"),
-        ),
-        Ok(None) => Check::skipped(
-            NAME,
-            format!("{pod} is of a release that does not say what it enforces"),
-        ),
-        Ok(Some(Enforcement {
-            digest,
-            has_rejected_file: true,
-            ..
-        })) if *digest != policy.digest => Check::fault(
-            NAME,
-            format!("{pod} has rejected the policy, and enforces an earlier one"),
-            "its log says why; if its image is older than the chart, upgrade that too",
-        ),
-        Ok(Some(Enforcement { digest, .. })) if *digest != policy.digest => Check::fault(
-            NAME,
-            format!("{pod} still enforces an earlier policy"),
-            "wait with `kubectl rollout status`, or for a minute or two after an edit of the ConfigMap",
-        ),
-        Ok(Some(Enforcement { unseen, .. })) if !unseen.is_empty() => Check::fault(
-            NAME,
-            format!(
-                "{pod} cannot follow {}, and refuses the deletes that it cannot judge",
-                unseen.join(" or ")
-            ),
-            "its log says why; it needs to reach the API server, with the rights of the chart's ClusterRole",
-        ),
-        Ok(Some(_)) => return None,
-    })
+async fn ask_running_replicas(
+    cluster: &Cluster,
+    installation: &Installation,
+) -> Result<Vec<ReplicaAnswer>> {
+    let mut replicas = cluster.replicas(&installation.service).await?;
+    replicas.retain(|replica| replica.waiting_reason.is_none());
+    let ask = async |replica| ReplicaAnswer {
+        enforcement: cluster.enforcement(&replica).await,
+        replica,
+    };
+    let mut answers = join_all(replicas.into_iter().map(ask)).await;
+    // A terminating replica that does not answer has stopped serving.
+    answers.retain(|answer| answer.enforcement.is_ok() || !answer.replica.is_terminating);
+    Ok(answers)
+}
+
+impl ReplicaAnswer {
+    /// Why this replica is not known to enforce `policy`, if it is not.
+    fn problem(&self, policy: &Policy) -> Option<Check> {
+        let replica = &self.replica;
+        let enforcement = match &self.enforcement {
+            Ok(enforcement) => enforcement,
+            Err(error) => {
+                return Some(Check::skipped(
+                    NAME,
+                    format!("{replica} cannot be asked by port-forward: {error:#}"),
+                ));
+            }
+        };
+        let has_other_policy = enforcement.digest != policy.digest;
+        if has_other_policy && enforcement.has_rejected_file {
+            return Some(Check::fault(
+                NAME,
+                format!("{replica} has rejected the policy, and enforces an earlier one"),
+                "its log says why; if its image is older than the chart, upgrade that too",
+            ));
+        }
+        if has_other_policy {
+            return Some(Check::fault(
+                NAME,
+                format!("{replica} still enforces an earlier policy"),
+                "wait with `kubectl rollout status`, or for a minute or two after an edit of the ConfigMap",
+            ));
+        }
+        if !enforcement.unseen.is_empty() {
+            let kinds = enforcement.unseen.join(" or ");
+            return Some(Check::fault(
+                NAME,
+                format!(
+                    "{replica} cannot follow {kinds}, and refuses the deletes that it cannot judge"
+                ),
+                "its log says why; it needs to reach the API server, with the rights of the chart's ClusterRole",
+            ));
+        }
+        None
+    }
 }

@@ -1,60 +1,58 @@
-//! What each replica says of itself. An endpoint shows only that a pod is unready, and its `/readyz` says why.
+//! `doctor`'s check of each replica. An endpoint shows only that a pod is unready, so the pod's `/readyz` is asked why.
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 
-use super::report::Check;
+use super::check::Check;
 use crate::cluster::{Cluster, Readiness, Replica, Webhook};
 
-const AT_ONCE: usize = 8;
+const NAME: &str = "replica";
+const CONCURRENT_CALLS: usize = 8;
 
-pub async fn check(cluster: &Cluster, webhook: &Webhook, dry_run_passed: bool) -> Vec<Check> {
+/// `dry_run` is the check of a write through the API server.
+pub async fn check(cluster: &Cluster, webhook: &Webhook, dry_run: &Check) -> Vec<Check> {
     let Some(service) = &webhook.client_config.service else {
         return Vec::new();
     };
-    match cluster.replicas(service).await {
-        Ok(replicas) => {
-            let checks = replicas
-                .iter()
-                .filter(|replica| !replica.is_leaving)
-                .map(|replica| check_one(cluster, replica, dry_run_passed));
-            futures_util::stream::iter(checks)
-                .buffered(AT_ONCE)
-                .collect()
-                .await
+    let mut replicas = match cluster.replicas(service).await {
+        Ok(replicas) => replicas,
+        Err(error) => {
+            return vec![Check::skipped(
+                NAME,
+                format!("the pods cannot be listed: {error:#}"),
+            )];
         }
-        Err(error) => vec![Check::skipped(
-            "replica",
-            format!("the pods cannot be listed: {error:#}"),
-        )],
+    };
+    replicas.retain(|replica| !replica.is_terminating);
+    stream::iter(&replicas)
+        .map(|replica| check_one(cluster, replica, dry_run))
+        .buffered(CONCURRENT_CALLS)
+        .collect()
+        .await
+}
+
+async fn check_one(cluster: &Cluster, replica: &Replica, dry_run: &Check) -> Check {
+    if let Some(reason) = &replica.waiting_reason {
+        let detail = format!("{replica} is not running: {reason}");
+        return not_serving(detail, "`kubectl describe pod` says why", dry_run);
+    }
+    match cluster.readiness(replica).await {
+        Ok(Readiness::Ready) => Check::ok(NAME, format!("{replica} answers that it is ready")),
+        Ok(Readiness::Unready(reason)) => {
+            let detail = format!("{replica} answers that it is not ready: {reason}");
+            not_serving(detail, "its log says more", dry_run)
+        }
+        Err(error) => Check::skipped(
+            NAME,
+            format!("{replica} cannot be reached by port-forward: {error:#}"),
+        ),
     }
 }
 
-async fn check_one(cluster: &Cluster, replica: &Replica, dry_run_passed: bool) -> Check {
-    let (detail, fix) = match &replica.holdup {
-        Some(holdup) => (
-            format!("{replica} is not running: {holdup}"),
-            "`kubectl describe pod` says why",
-        ),
-        None => match cluster.readiness(replica).await {
-            Ok(Readiness::Ready) => {
-                return Check::ok("replica", format!("{replica} answers that it is ready"));
-            }
-            Ok(Readiness::Unready(cause)) => (
-                format!("{replica} answers that it is not ready: {cause}"),
-                "its log says more",
-            ),
-            Err(error) => {
-                return Check::skipped(
-                    "replica",
-                    format!("{replica} cannot be reached by port-forward: {error:#}"),
-                );
-            }
-        },
-    };
-    // The other replicas serve, as during a rollout.
-    if dry_run_passed {
-        Check::note("replica", detail, fix)
+/// A replica that does not serve is no fault while the others do, as during a rollout.
+fn not_serving(detail: String, fix: &'static str, dry_run: &Check) -> Check {
+    if dry_run.is_ok() {
+        Check::note(NAME, detail, fix)
     } else {
-        Check::fault("replica", detail, fix)
+        Check::fault(NAME, detail, fix)
     }
 }

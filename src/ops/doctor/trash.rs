@@ -1,33 +1,54 @@
-//! Whether the trash works, shown by two dry runs, and which volumes wait for it.
+//! `doctor`'s checks of the trash. Two dry runs on a bound volume show that the guard holds its release, and may retain
+//! it. The other checks name the volumes that wait for the trash, or will not leave it.
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::check::{Check, some_names};
 use super::policy::Enforced;
-use super::report::Check;
-use crate::cluster::{Cluster, Detail, Resource, Webhook};
+use crate::cluster::{
+    Address, ApiError, ApiErrorKind, Cluster, Detail, FIELD_MANAGER, GuardDenial, Resource, Verb,
+    Webhook, WriteOptions,
+};
 use crate::object::Json;
 use crate::policy::Policy;
-use crate::rules::data::trash::keeping::{self, HELD};
+use crate::rules::data::ClaimRef;
+use crate::rules::data::trash::keeping;
 use crate::rules::data::trash::record::{self, Record};
 
 const NAME: &str = "trash";
-const NAMED_VOLUMES: usize = 10;
-/// A working guard keeps a volume within this time.
-const GRACE: Duration = Duration::from_secs(3);
+/// A working guard keeps a volume within this time after its claim has gone.
+const TIME_TO_KEEP: Duration = Duration::from_secs(3);
+
+/// How the cluster's volumes stand towards the trash.
+#[derive(Default)]
+struct VolumeSurvey {
+    in_trash: usize,
+    /// The volumes whose claims are gone, and which are not yet in the trash.
+    waiting: Vec<String>,
+    /// The volumes that are in the trash, and will not leave it by themselves.
+    stuck: Vec<String>,
+    /// A volume to try the dry runs on.
+    sample: Option<BoundVolume>,
+}
+
+/// A volume that the trash takes when its claim is gone.
+struct BoundVolume {
+    name: String,
+    claim: ClaimRef,
+    /// The patch with which the guard would keep it.
+    keeping_patch: Value,
+}
 
 #[derive(Default)]
-struct Volumes {
-    kept: usize,
-    /// Their claims are gone, and they are not yet in the trash.
-    waiting: Vec<String>,
-    /// They are in the trash, and will not leave it by themselves.
-    staying: Vec<String>,
-    /// One that is in use, with the patch that would keep it.
-    sample: Option<(String, Value)>,
+struct ClaimUids {
+    existing: HashSet<String>,
+    /// The trash does not take the volumes of these, which are a pod's ephemeral ones.
+    owned_by_pods: HashSet<String>,
 }
 
 pub async fn check(
@@ -37,179 +58,237 @@ pub async fn check(
     enforced: &Enforced,
 ) -> Vec<Check> {
     if !policy.trash.enabled {
-        let detail = "the trash is off, so a deleted volume cannot be brought back";
         return vec![Check::note(
             NAME,
-            detail.into(),
+            "the trash is off, so a deleted volume cannot be brought back",
             "set the chart's config.trash.enabled to true",
         )];
     }
-    if !webhooks
+    let holds_releases = webhooks
         .iter()
-        .any(|webhook| webhook.gets_releases() && webhook.fails_closed())
-    {
-        let detail =
-            "no webhook that fails closed gets the release of a volume, so nothing is kept";
+        .any(|webhook| webhook.gets_releases() && webhook.fails_closed());
+    if !holds_releases {
         return vec![Check::fault(
             NAME,
-            detail.into(),
+            "no webhook that fails closed gets the release of a volume, so nothing is kept",
             "switch the trash on through the chart's values",
         )];
     }
-    let checks = async {
-        let mut volumes = Volumes::read(cluster, policy).await?;
-        if !volumes.waiting.is_empty() {
-            tokio::time::sleep(GRACE).await;
-            let earlier =
-                std::mem::replace(&mut volumes, Volumes::read(cluster, policy).await?).waiting;
-            volumes.waiting.retain(|name| earlier.contains(name));
-        }
-        let proof = prove(cluster, &volumes, enforced).await?;
-        anyhow::Ok([proof].into_iter().chain(volumes.checks()).collect())
-    };
-    checks
-        .await
-        .unwrap_or_else(|error| vec![Check::skipped(NAME, format!("{error:#}"))])
+    match check_volumes(cluster, policy, enforced).await {
+        Ok(checks) => checks,
+        Err(error) => vec![Check::skipped(NAME, format!("{error:#}"))],
+    }
 }
 
-impl Volumes {
+async fn check_volumes(
+    cluster: &Cluster,
+    policy: &Policy,
+    enforced: &Enforced,
+) -> Result<Vec<Check>> {
+    let mut survey = VolumeSurvey::read(cluster, policy).await?;
+    if !survey.waiting.is_empty() {
+        // A claim may have gone a moment ago, so only the volumes that still wait a little later count.
+        let waited_before = survey.waiting;
+        tokio::time::sleep(TIME_TO_KEEP).await;
+        survey = VolumeSurvey::read(cluster, policy).await?;
+        survey
+            .waiting
+            .retain(|volume| waited_before.contains(volume));
+    }
+
+    let mut checks = vec![try_the_trash(cluster, &survey, enforced).await?];
+    if !survey.waiting.is_empty() {
+        let names = some_names(&survey.waiting);
+        checks.push(Check::fault(
+            NAME,
+            format!(
+                "these volumes have lost their claims, and wait for a guard to keep them: {names}"
+            ),
+            "bring a replica back; without the webhook, or with the trash off, they are destroyed",
+        ));
+    }
+    if !survey.stuck.is_empty() {
+        let names = some_names(&survey.stuck);
+        checks.push(Check::note(
+            NAME,
+            format!("these volumes stay in the trash past their time: {names}"),
+            "restore them, or destroy them yourself",
+        ));
+    }
+    Ok(checks)
+}
+
+impl VolumeSurvey {
     async fn read(cluster: &Cluster, policy: &Policy) -> Result<Self> {
-        let (mut volumes, mut wanted) = (Self::default(), Vec::new());
-        let note = |volume: Json<'_>| {
-            let name = volume.at("metadata.name").string().into_owned();
-            if record::is_kept(volume) {
-                volumes.kept += 1;
-                match Record::read(volume) {
-                    Err(error) => volumes.staying.push(format!("{name} ({error})")),
-                    Ok(_) if keeping::is_retained_by_others(volume) => {
-                        volumes
-                            .staying
-                            .push(format!("{name} (someone else has asked for Retain too)"));
-                    }
-                    Ok(_) => {}
-                }
-            } else if volume.at("status.phase").is("Bound")
-                && let Some(record) = keeping::entry(policy, volume, jiff::Timestamp::now())
-            {
-                let mut patch = record.keeping(volume);
-                patch["metadata"]["resourceVersion"].take();
-                wanted.push((name, record.claim, patch));
-            }
-        };
-        let resource = Resource::volumes();
-        cluster.list(&resource, None, Detail::Whole, note).await?;
-        let (mut existing, mut owned_by_pods) = (HashSet::new(), HashSet::new());
-        let note = |claim: Json<'_>| {
-            let [uid, owners] = claim.get("metadata").pick(["uid", "ownerReferences"]);
-            owned_by_pods.extend(
-                owners
-                    .items()
-                    .any(|it| it.get("kind").is("Pod"))
-                    .then(|| uid.string().into_owned()),
-            );
-            existing.insert(uid.string().into_owned());
-        };
+        let mut survey = Self::default();
+        let mut bound_volumes = Vec::new();
         cluster
-            .list(&Resource::claims(), None, Detail::Metadata, note)
+            .list(&Resource::volumes(), None, Detail::Whole, |volume| {
+                if record::is_kept(volume) {
+                    survey.add_kept(volume);
+                } else if let Some(bound) = BoundVolume::read(policy, volume) {
+                    bound_volumes.push(bound);
+                }
+            })
             .await?;
-        for (name, claim, patch) in wanted {
-            if !existing.contains(&claim.uid) {
-                volumes.waiting.push(format!("{name} (of {claim})"));
-            } else if !owned_by_pods.contains(&claim.uid) {
-                volumes.sample.get_or_insert((name, patch));
+
+        let claims = ClaimUids::read(cluster).await?;
+        for volume in bound_volumes {
+            if !claims.existing.contains(&volume.claim.uid) {
+                survey
+                    .waiting
+                    .push(format!("{} (of {})", volume.name, volume.claim));
+            } else if survey.sample.is_none() && !claims.owned_by_pods.contains(&volume.claim.uid) {
+                survey.sample = Some(volume);
             }
         }
-        Ok(volumes)
+        Ok(survey)
     }
 
-    fn checks(&self) -> impl Iterator<Item = Check> {
-        let waiting = named(&self.waiting).map(|names| {
-            let detail = format!("these volumes have lost their claims, and wait for a guard to keep them: {names}");
-            Check::fault(
-                NAME,
-                detail,
-                "bring a replica back; without the webhook, or with the trash off, they are destroyed",
-            )
-        });
-        let staying = named(&self.staying).map(|names| {
-            let detail = format!("these volumes stay in the trash past their time: {names}");
-            Check::note(NAME, detail, "restore them, or destroy them yourself")
-        });
-        waiting.into_iter().chain(staying)
+    fn add_kept(&mut self, volume: Json<'_>) {
+        self.in_trash += 1;
+        let name = volume.at("metadata.name").string();
+        if let Err(error) = Record::read(volume) {
+            self.stuck.push(format!("{name} ({error})"));
+        } else if keeping::is_retained_by_others(volume) {
+            self.stuck
+                .push(format!("{name} (someone else has asked for Retain too)"));
+        }
     }
 }
 
-fn named(volumes: &[String]) -> Option<String> {
-    let (named, others) = volumes.split_at(volumes.len().min(NAMED_VOLUMES));
-    let more = if others.is_empty() {
-        String::new()
-    } else {
-        format!(" and {} more", others.len())
-    };
-    (!named.is_empty()).then(|| named.join(", ") + &more)
-}
+impl BoundVolume {
+    fn read(policy: &Policy, volume: Json<'_>) -> Option<Self> {
+        if !volume.at("status.phase").is("Bound") {
+            return None;
+        }
+        let record = keeping::entry(policy, volume, Timestamp::now())?;
+        let mut keeping_patch = record.keeping(volume);
+        // The dry run is a test of the guard's rights, and must not fail because the volume has changed meanwhile.
+        keeping_patch["metadata"]["resourceVersion"] = Value::Null;
+        Some(Self {
+            name: volume.at("metadata.name").string().into_owned(),
+            claim: record.claim,
+            keeping_patch,
+        })
+    }
 
-async fn prove(cluster: &Cluster, volumes: &Volumes, enforced: &Enforced) -> Result<Check> {
-    let Some((name, keep)) = &volumes.sample else {
-        return Ok(Check::skipped(
-            NAME,
-            "the trash is on, and there is no bound volume to try it on".into(),
-        ));
-    };
-    let release = cluster
-        .try_on_volume(
-            name,
-            Some("status"),
-            &json!({"status": {"phase": "Released"}}),
-            None,
+    /// Dry-runs the status update with which the binder would release the volume.
+    async fn try_release(&self, cluster: &Cluster) -> Result<Result<Value, ApiError>> {
+        let patch = json!({"status": {"phase": "Released"}});
+        self.try_patch(cluster, Verb::MergeStatus, &patch, None)
+            .await
+    }
+
+    /// Dry-runs the patch that puts the volume in the trash, as `guard_user`.
+    async fn try_keeping(
+        &self,
+        cluster: &Cluster,
+        guard_user: &str,
+    ) -> Result<Result<Value, ApiError>> {
+        self.try_patch(
+            cluster,
+            Verb::MergePatch,
+            &self.keeping_patch,
+            Some(guard_user),
         )
-        .await?;
-    if release.is_forbidden {
+        .await
+    }
+
+    async fn try_patch(
+        &self,
+        cluster: &Cluster,
+        verb: Verb,
+        patch: &Value,
+        user: Option<&str>,
+    ) -> Result<Result<Value, ApiError>> {
+        let address = Address {
+            resource: &Resource::volumes(),
+            namespace: "",
+            name: &self.name,
+        };
+        let options = WriteOptions {
+            verb,
+            field_manager: FIELD_MANAGER,
+            user,
+        };
+        cluster.dry_run(address, patch, options).await
+    }
+}
+
+impl ClaimUids {
+    async fn read(cluster: &Cluster) -> Result<Self> {
+        let mut uids = Self::default();
+        cluster
+            .list(&Resource::claims(), None, Detail::Metadata, |claim| {
+                let uid = claim.at("metadata.uid").string().into_owned();
+                let mut owners = claim.at("metadata.ownerReferences").items();
+                if owners.any(|owner| owner.get("kind").is("Pod")) {
+                    uids.owned_by_pods.insert(uid.clone());
+                }
+                uids.existing.insert(uid);
+            })
+            .await?;
+        Ok(uids)
+    }
+}
+
+async fn try_the_trash(
+    cluster: &Cluster,
+    survey: &VolumeSurvey,
+    enforced: &Enforced,
+) -> Result<Check> {
+    let Some(volume) = &survey.sample else {
         return Ok(Check::skipped(
             NAME,
-            "you may not try the release of a volume in a dry run".into(),
+            "the trash is on, and there is no bound volume to try it on",
         ));
-    }
-    if !release
-        .error
-        .as_ref()
-        .is_some_and(|error| error.contains(HELD))
-    {
-        let answer = release.error.as_deref().unwrap_or("it passed");
+    };
+    let name = &volume.name;
+    let not_held = |answer: &str| {
         let detail =
             format!("the guard did not hold a dry run of the release of volume {name}: {answer}");
-        return Ok(Check::fault(NAME, detail, "mend the faults above"));
-    }
-    let held = format!("the guard held a dry run of the release of volume {name}");
-    let Some(user) = enforced
-        .service_account
-        .as_deref()
-        .filter(|_| enforced.is_confirmed)
-    else {
-        return Ok(Check::skipped(
-            NAME,
-            format!("{held}, but not every replica has confirmed the policy"),
-        ));
+        Check::fault(NAME, detail, "mend the faults above")
     };
-    Ok(
-        match cluster
-            .try_on_volume(name, None, keep, Some(user))
-            .await?
-            .error
-        {
-            None => Check::ok(
+    match volume.try_release(cluster).await? {
+        Err(refusal) if refusal.kind == ApiErrorKind::DeniedByGuard(GuardDenial::ReleaseHeld) => {}
+        Err(refusal) if refusal.is_forbidden() => {
+            return Ok(Check::skipped(
                 NAME,
-                format!("{held}, and may retain it; {} in the trash", volumes.kept),
-            ),
-            Some(error) if error.contains("cannot impersonate") => Check::skipped(
+                "you may not try the release of a volume in a dry run",
+            ));
+        }
+        Err(refusal) => return Ok(not_held(&refusal.message)),
+        Ok(_) => return Ok(not_held("it passed")),
+    }
+
+    let held = format!("the guard held a dry run of the release of volume {name}");
+    let guard_user = match &enforced.service_account {
+        Some(user) if enforced.is_confirmed => user,
+        _ => {
+            return Ok(Check::skipped(
                 NAME,
-                format!("{held}, but you may not try its right to retain it"),
+                format!("{held}, but not every replica has confirmed the policy"),
+            ));
+        }
+    };
+    let check = match volume.try_keeping(cluster, guard_user).await? {
+        Ok(_) => Check::ok(
+            NAME,
+            format!(
+                "{held}, and may retain it; {} in the trash",
+                survey.in_trash
             ),
-            Some(error) => Check::fault(
-                NAME,
-                format!("the guard cannot retain volume {name}, so released volumes wait: {error}"),
-                "give it the rights of the chart's ClusterRole, and let its patch pass other admission policies",
-            ),
-        },
-    )
+        ),
+        Err(refusal) if refusal.kind == ApiErrorKind::ImpersonationDenied => Check::skipped(
+            NAME,
+            format!("{held}, but you may not try its right to retain it"),
+        ),
+        Err(refusal) => Check::fault(
+            NAME,
+            format!("the guard cannot retain volume {name}, so released volumes wait: {refusal}"),
+            "give it the rights of the chart's ClusterRole, and let its patch pass other admission policies",
+        ),
+    };
+    Ok(check)
 }

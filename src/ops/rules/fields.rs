@@ -1,6 +1,6 @@
-//! The table of immutable fields, in words.
+//! Puts the table of immutable fields in words, for `gitops-guard rules [KIND]` and `docs/fields.md`.
 
-use std::fmt::Write;
+use std::fmt;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -8,19 +8,21 @@ use serde::Serialize;
 use crate::model::constraint::{Added, Changed, Constraint, Omitted};
 use crate::object::Kind;
 use crate::object::diff::Exception;
-use crate::output::{self, Format, Status};
+use crate::output::{self, BOLD, Format, Status};
 use crate::rules::fields::table::{Section, TABLE};
 
+/// One section of the table.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct KindEntry {
-    /// Null for the rows that hold for every kind.
+    /// The kind and the group are `None` for the rows that hold for every kind.
     kind: Option<&'static str>,
     group: Option<&'static str>,
     remedy: &'static str,
     rows: Vec<RowEntry>,
 }
 
+/// One row of the table: what the guard does when its fields are first set after the create, changed, or left out.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct RowEntry {
@@ -32,141 +34,137 @@ struct RowEntry {
     notes: Vec<String>,
 }
 
+/// Prints the sections for the kind called `wanted`, or all of them.
 pub fn print(wanted: Option<&str>, format: Format) -> Result<Status> {
-    let is_wanted = |section: &&Section| {
-        wanted.is_none_or(|wanted| section.kind.is_some_and(|kind| kind.is_called(wanted)))
-    };
-    let entries: Vec<_> = TABLE
-        .iter()
-        .filter(is_wanted)
-        .map(KindEntry::from)
-        .collect();
-    let wanted = wanted.unwrap_or_default();
-    ensure!(
-        !entries.is_empty(),
-        "the table has no kind called {wanted}; `gitops-guard rules` lists those that it has"
-    );
+    let mut sections: Vec<&Section> = TABLE.iter().collect();
+    if let Some(wanted) = wanted {
+        sections.retain(|section| section.kind.is_some_and(|kind| kind.is_called(wanted)));
+        ensure!(
+            !sections.is_empty(),
+            "the table has no kind called {wanted}; `gitops-guard rules` lists those that it has"
+        );
+    }
+    let entries: Vec<KindEntry> = sections.into_iter().map(KindEntry::new).collect();
     match format {
-        Format::Json => output::json(&entries)?,
+        Format::Json => output::print_json(&entries)?,
         Format::Human => {
-            output::print(
-                &entries
-                    .iter()
-                    .map(KindEntry::text)
-                    .collect::<Result<Vec<_>, _>>()?
-                    .join("\n"),
-            )?;
+            let paragraphs: Vec<String> = entries.iter().map(KindEntry::to_string).collect();
+            output::print(&paragraphs.join("\n"))?;
         }
     }
     Ok(Status::Clean)
 }
 
-impl From<&Section> for KindEntry {
-    fn from(section: &Section) -> Self {
-        let (kind, group) = section.kind.map(|kind| (kind.name, kind.group)).unzip();
+impl KindEntry {
+    fn new(section: &Section) -> Self {
         Self {
-            kind,
-            group,
+            kind: section.kind.map(|kind| kind.name),
+            group: section.kind.map(|kind| kind.group),
             remedy: section.remedy,
-            rows: section.rows.iter().map(RowEntry::from).collect(),
+            rows: section.rows.iter().map(RowEntry::new).collect(),
+        }
+    }
+
+    fn title(&self) -> String {
+        match (self.group, self.kind) {
+            (Some(group), Some(kind)) => Kind::new(group, kind).to_string(),
+            _ => "Every kind".to_owned(),
         }
     }
 }
 
-impl From<&Constraint> for RowEntry {
-    fn from(row: &Constraint) -> Self {
-        let exception = |(pattern, exception): &(_, _)| {
-            (*exception == Exception::Free).then(|| format!("`{pattern}`"))
+impl fmt::Display for KindEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{BOLD}{}{BOLD:#}", self.title())?;
+        for row in &self.rows {
+            writeln!(f, "  {}", row.fields.join(", "))?;
+            writeln!(
+                f,
+                "      set later: {}; changed: {}; left out: {}; versions: {}",
+                row.set_later, row.changed, row.left_out, row.versions
+            )?;
+            for note in &row.notes {
+                writeln!(f, "      {note}")?;
+            }
+        }
+        writeln!(f, "  Next step: {}.", self.remedy)
+    }
+}
+
+impl RowEntry {
+    fn new(row: &Constraint) -> Self {
+        let set_later = match row.added {
+            Added::Refused => "denied".to_owned(),
+            Added::Accepted => "allowed".to_owned(),
+            Added::RefusedSince(release) => format!("denied from {release}"),
         };
-        let free: Vec<_> = row
-            .comparison
-            .exceptions
-            .iter()
-            .filter_map(exception)
-            .collect();
-        let conditions: Vec<_> = row
+        let changed = if row.changed == Changed::Accepted {
+            "allowed"
+        } else {
+            "denied"
+        };
+        let left_out = match row.omitted {
+            Omitted::Refused => "by owner",
+            Omitted::Assigned => "kept",
+            Omitted::Accepted => "allowed",
+        };
+        Self {
+            fields: row.paths.iter().map(ToString::to_string).collect(),
+            versions: row.releases.to_string(),
+            set_later,
+            changed,
+            left_out,
+            notes: notes(row),
+        }
+    }
+}
+
+/// One sentence for each thing that limits the row.
+fn notes(row: &Constraint) -> Vec<String> {
+    let mut notes = Vec::new();
+    if !row.conditions.is_empty() {
+        let conditions: Vec<&str> = row
             .conditions
             .iter()
             .map(|condition| condition.text)
             .collect();
-        let notes = [
-            (!conditions.is_empty()).then(|| format!("If {}.", conditions.join(", and "))),
-            row.gate.map(|gate| {
-                format!(
-                    "From {}, only with the feature gate {} off.",
-                    gate.since, gate.name
-                )
-            }),
-            row.finder
-                .map(|finder| format!("Covers only {}.", finder.text)),
-            row.exemption
-                .map(|exemption| format!("Allows {}.", exemption.text)),
-            (!free.is_empty()).then(|| format!("Apart from {}.", free.join(", "))),
-            row.comparison
-                .exceptions
-                .iter()
-                .any(|(_, e)| *e == Exception::Set)
-                .then(|| "In any order.".to_owned()),
-        ];
-        Self {
-            fields: row.paths.iter().map(ToString::to_string).collect(),
-            versions: row.releases.to_string(),
-            set_later: match row.added {
-                Added::Refused => "denied".to_owned(),
-                Added::Accepted => "allowed".to_owned(),
-                Added::RefusedSince(release) => format!("denied from {release}"),
-            },
-            changed: if row.changed == Changed::Accepted {
-                "allowed"
-            } else {
-                "denied"
-            },
-            left_out: match row.omitted {
-                Omitted::Refused => "by owner",
-                Omitted::Assigned => "kept",
-                Omitted::Accepted => "allowed",
-            },
-            notes: notes.into_iter().flatten().collect(),
-        }
+        notes.push(format!("If {}.", conditions.join(", and ")));
     }
-}
-
-impl KindEntry {
-    fn title(&self) -> String {
-        match (self.kind, self.group) {
-            (Some(kind), Some(group)) => Kind::new(group, kind).to_string(),
-            _ => "Every kind".to_owned(),
-        }
+    if let Some(gate) = row.gate {
+        notes.push(format!(
+            "From {}, only with the feature gate {} off.",
+            gate.since, gate.name
+        ));
+    }
+    if let Some(finder) = row.finder {
+        notes.push(format!("Covers only {}.", finder.text));
+    }
+    if let Some(exemption) = row.exemption {
+        notes.push(format!("Allows {}.", exemption.text));
     }
 
-    fn text(&self) -> Result<String, std::fmt::Error> {
-        let bold = output::BOLD;
-        let mut text = format!("{bold}{}{bold:#}\n", self.title());
-        for RowEntry {
-            fields,
-            versions,
-            set_later,
-            changed,
-            left_out,
-            notes,
-        } in &self.rows
-        {
-            writeln!(text, "  {}", fields.join(", "))?;
-            writeln!(
-                text,
-                "      set later: {set_later}; changed: {changed}; left out: {left_out}; versions: {versions}"
-            )?;
-            notes
-                .iter()
-                .try_for_each(|note| writeln!(text, "      {note}"))?;
-        }
-        writeln!(text, "  Next step: {}.", self.remedy)?;
-        Ok(text)
+    let exceptions = &row.comparison.exceptions;
+    let mutable_fields: Vec<String> = exceptions
+        .iter()
+        .filter(|(_, exception)| *exception == Exception::Free)
+        .map(|(pattern, _)| format!("`{pattern}`"))
+        .collect();
+    if !mutable_fields.is_empty() {
+        notes.push(format!("Apart from {}.", mutable_fields.join(", ")));
     }
+    if exceptions
+        .iter()
+        .any(|(_, exception)| *exception == Exception::Set)
+    {
+        notes.push("In any order.".to_owned());
+    }
+    notes
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fmt::Write;
+
     use super::*;
 
     const INTRODUCTION: &str = "# Immutable fields
@@ -189,22 +187,17 @@ A field with a default is defaulted before the guard sees it, so leaving it out 
     #[test]
     fn the_reference_page_is_current() {
         let mut page = INTRODUCTION.to_owned();
-        for entry in TABLE.iter().map(KindEntry::from) {
+        for entry in TABLE.iter().map(KindEntry::new) {
             writeln!(page, "\n## {}\n\n{}.\n", entry.title(), entry.remedy).unwrap();
-            page.push_str("| field | set later | changed | left out | versions | notes |\n| --- | --- | --- | --- | --- | --- |\n");
-            for RowEntry {
-                fields,
-                versions,
-                set_later,
-                changed,
-                left_out,
-                notes,
-            } in &entry.rows
-            {
-                let (fields, notes) = (fields.join("`, `"), notes.join(" "));
+            page.push_str("| field | set later | changed | left out | versions | notes |\n");
+            page.push_str("| --- | --- | --- | --- | --- | --- |\n");
+            for row in &entry.rows {
+                let fields = row.fields.join("`, `");
+                let notes = row.notes.join(" ");
                 writeln!(
                     page,
-                    "| `{fields}` | {set_later} | {changed} | {left_out} | {versions} | {notes} |"
+                    "| `{fields}` | {} | {} | {} | {} | {notes} |",
+                    row.set_later, row.changed, row.left_out, row.versions
                 )
                 .unwrap();
             }

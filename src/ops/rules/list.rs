@@ -1,6 +1,6 @@
-//! The rules, as they declare themselves.
+//! Lists the rules as they declare themselves, for `gitops-guard rules --list` and `docs/rule-list.md`.
 
-use std::fmt::Write;
+use std::fmt;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -11,53 +11,60 @@ use crate::rules;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Listing {
+struct ListedRule {
     id: &'static str,
     applied_by: Vec<&'static str>,
     about: &'static str,
 }
 
-fn listings() -> Vec<Listing> {
-    let appliers: [(_, Vec<_>); 3] = [
-        ("webhook", rules::of_webhook().collect()),
-        ("check", rules::of_check().collect()),
-        ("scan", rules::of_scan().collect()),
-    ];
-    let listing = |rule: &'static Rule| {
-        let applying = appliers.iter().filter(|(_, rules)| rules.contains(&rule));
-        Listing {
+impl ListedRule {
+    fn new(rule: &'static Rule) -> Self {
+        let mut applied_by = Vec::new();
+        if rules::of_webhook().any(|applied| applied == rule) {
+            applied_by.push("webhook");
+        }
+        if rules::of_check().any(|applied| applied == rule) {
+            applied_by.push("check");
+        }
+        if rules::of_scan().any(|applied| applied == rule) {
+            applied_by.push("scan");
+        }
+        Self {
             id: rule.id,
-            applied_by: applying.map(|(name, _)| *name).collect(),
+            applied_by,
             about: rule.about,
         }
-    };
-    rules::all().map(listing).collect()
+    }
+}
+
+impl fmt::Display for ListedRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(
+            f,
+            "{BOLD}{}{BOLD:#} ({})",
+            self.id,
+            self.applied_by.join(", ")
+        )?;
+        writeln!(f, "  {}", self.about)
+    }
 }
 
 pub fn print(format: Format) -> Result<Status> {
-    let listings = listings();
-    let mut text = String::new();
-    for Listing {
-        id,
-        applied_by,
-        about,
-    } in &listings
-    {
-        writeln!(
-            text,
-            "{BOLD}{id}{BOLD:#} ({})\n  {about}",
-            applied_by.join(", ")
-        )?;
-    }
+    let listed: Vec<ListedRule> = rules::all().map(ListedRule::new).collect();
     match format {
-        Format::Human => output::print(&text)?,
-        Format::Json => output::json(&listings)?,
+        Format::Json => output::print_json(&listed)?,
+        Format::Human => {
+            let text: String = listed.iter().map(ListedRule::to_string).collect();
+            output::print(&text)?;
+        }
     }
     Ok(Status::Clean)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fmt::Write;
+
     use super::*;
 
     const INTRODUCTION: &str = "# Every rule
@@ -72,13 +79,11 @@ annotation.
 
     #[test]
     fn the_reference_page_is_current() {
-        let row =
-            |Listing {
-                 id,
-                 applied_by,
-                 about,
-             }| format!("| `{id}` | {} | {about} |\n", applied_by.join(", "));
-        let rows: String = listings().into_iter().map(row).collect();
-        crate::testing::assert_generated("docs/rule-list.md", &format!("{INTRODUCTION}{rows}"));
+        let mut page = INTRODUCTION.to_owned();
+        for rule in rules::all().map(ListedRule::new) {
+            let applied_by = rule.applied_by.join(", ");
+            writeln!(page, "| `{}` | {applied_by} | {} |", rule.id, rule.about).unwrap();
+        }
+        crate::testing::assert_generated("docs/rule-list.md", &page);
     }
 }

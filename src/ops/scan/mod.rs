@@ -1,123 +1,81 @@
-//! `gitops-guard scan`
+//! `gitops-guard scan` finds what will fail a later sync in a live cluster, and the data that a GitOps tool could delete.
+//!
+//! `scanner` reads every kind and fills a `ScanReport`. With `--fix`, `fix` then patches the affected objects' metadata.
 
+mod affected;
 mod at_risk;
-mod mend;
+mod fix;
+pub(super) mod inventory;
+mod policy;
 mod released;
 mod report;
 mod scanner;
 
 use anyhow::Result;
 
+use self::policy::ScanPolicy;
+use self::report::Remedies;
+use self::scanner::Scanner;
 use super::consent::Consent;
-use crate::cluster::{Cluster, Installation, Webhook};
+use crate::cluster::{Cluster, WriteMode};
 use crate::output::{self, Format, Status, counted};
 use crate::policy::Policy;
 
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
-    /// In place of the installed one.
+    /// The policy of `--config`, which takes the place of the installed one.
     pub policy: Option<&'a Policy>,
     pub namespace: Option<&'a str>,
+    /// It is `None` without `--fix`.
     pub fix: Option<Consent>,
     pub format: Format,
 }
 
-/// What the verdicts on deletes rest on.
-struct Basis {
-    policy: Policy,
-    skipped_namespaces: Vec<String>,
-    said: String,
-}
-
-impl Basis {
-    async fn find(cluster: &Cluster, given: Option<&Policy>) -> Self {
-        let of = |policy, said| Self {
-            policy,
-            skipped_namespaces: Vec::new(),
-            said,
-        };
-        if let Some(policy) = given {
-            return of(
-                policy.clone(),
-                "Deletes are judged by --config, whatever the cluster enforces.".into(),
-            );
-        }
-        let cause = match cluster.installation().await {
-            Ok(Some(Installation {
-                webhooks,
-                source,
-                policy: Ok(policy),
-                ..
-            })) => {
-                let deletes = webhooks.iter().filter(|webhook| webhook.gets_deletes());
-                let skipped_namespaces = deletes
-                    .flat_map(Webhook::skipped_namespaces)
-                    .cloned()
-                    .collect();
-                let said = format!(
-                    "Deletes are judged by {source}. `gitops-guard doctor` shows whether it is in force."
-                );
-                return Self {
-                    policy,
-                    skipped_namespaces,
-                    said,
-                };
-            }
-            Ok(Some(Installation {
-                source,
-                policy: Err(error),
-                ..
-            })) => format!("{source} is invalid: {error}"),
-            Ok(None) => "no guard is installed".into(),
-            Err(error) => format!("{error:#}"),
-        };
-        of(
-            Policy::default(),
-            format!("Deletes are judged by the default settings: {cause}."),
-        )
-    }
-}
-
 pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
-    let Options {
-        policy,
-        namespace,
-        fix,
-        format,
-    } = options;
     let release = cluster.release().await?;
-    let Basis {
-        policy,
-        skipped_namespaces,
-        said,
-    } = &Basis::find(cluster, policy).await;
-    let scanner = scanner::Scanner {
+    let scan_policy = ScanPolicy::find(cluster, options.policy).await;
+    let scanner = Scanner {
         cluster,
-        policy,
-        skipped_namespaces,
-        namespace,
+        scan_policy: &scan_policy,
+        namespace: options.namespace,
         release,
     };
     let mut report = scanner.scan().await?;
 
-    let fixable = report.fixable().count();
-    let fix = fix.filter(|_| fixable > 0);
-    if format == Format::Human {
-        output::print(&(report.data_at_risk(said)? + &report.findings(fix.is_some())?))?;
-    } else if fix == Some(Consent::Ask) {
-        anstream::eprint!("{}", report.findings(true)?);
+    let fixable = report
+        .affected
+        .iter()
+        .filter(|object| object.is_fixable())
+        .count();
+    let consent = if fixable > 0 { options.fix } else { None };
+    let remedies = if consent.is_some() {
+        Remedies::Planned
+    } else {
+        Remedies::Offered
+    };
+    if options.format == Format::Human {
+        output::print(&report.data_text(&scan_policy.explanation)?)?;
+        output::print(&report.findings_text(remedies)?)?;
+    } else if consent == Some(Consent::Ask) {
+        // Standard output is kept for the JSON, but the user must see the plan before answering.
+        anstream::eprint!("{}", report.findings_text(remedies)?);
     }
-    if let Some(consent) = fix
-        && consent.goes_on(
-            "--fix",
-            &format!("Patch the metadata of {}?", counted(fixable, "object")),
-        )?
-    {
-        mend::mend_all(&scanner, &mut report, consent == Consent::DryRun).await;
+
+    if let Some(consent) = consent {
+        let question = format!("Patch the metadata of {}?", counted(fixable, "object"));
+        if consent.goes_on("--fix", &question)? {
+            let mode = if consent == Consent::DryRun {
+                WriteMode::DryRun
+            } else {
+                WriteMode::Real
+            };
+            fix::fix_all(&scanner, &mut report, mode).await;
+        }
     }
-    match format {
-        Format::Human => output::print(&report.totals()?)?,
-        Format::Json => output::json(&report.by_owner())?,
+
+    match options.format {
+        Format::Human => output::print(&report.totals_text()?)?,
+        Format::Json => output::print_json(&report.as_json())?,
     }
     Ok(report.status())
 }

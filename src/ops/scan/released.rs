@@ -1,4 +1,4 @@
-//! Volumes that have outlived their claims. Their data is still there, and nothing uses it.
+//! `scan`'s list of the volumes that have outlived their claims. Their data is still there, and nothing uses it.
 
 use std::fmt;
 
@@ -10,51 +10,51 @@ use crate::object::text::printable;
 use crate::rules::data::trash::record::{Record, restore_command};
 use crate::rules::data::{ClaimRef, is_released, is_retained};
 
+const MAX_LINE_BYTES: usize = 1_000;
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Released {
+pub struct ReleasedVolume {
     volume: String,
     claim: ClaimRef,
     size: String,
-    /// `None` for a volume that stays until someone deletes it.
+    /// It is `None` for a volume that is not in the trash, and so stays until someone deletes it.
     kept_until: Option<Timestamp>,
 }
 
-impl Released {
-    /// Leaves out one whose claim was not in `namespace`.
-    pub fn of(volume: Json<'_>, namespace: Option<&str>) -> Option<Self> {
-        let claim = ClaimRef::of(volume)
-            .filter(|claim| namespace.is_none_or(|wanted| claim.namespace == wanted))?;
-        (is_released(volume) && is_retained(volume)).then(|| Self {
-            volume: volume.at("metadata.name").string().into(),
+impl ReleasedVolume {
+    /// Gives `None` for any other volume, and for one whose claim was not in `namespace`.
+    pub fn read(volume: Json<'_>, namespace: Option<&str>) -> Option<Self> {
+        if !is_released(volume) || !is_retained(volume) {
+            return None;
+        }
+        let claim = ClaimRef::of(volume)?;
+        if namespace.is_some_and(|wanted| claim.namespace != wanted) {
+            return None;
+        }
+        Some(Self {
+            volume: volume.at("metadata.name").string().into_owned(),
             claim,
-            size: volume.at("spec.capacity.storage").string().into(),
+            size: volume.at("spec.capacity.storage").string().into_owned(),
             kept_until: Record::in_force(volume).map(|record| record.until),
         })
     }
 }
 
-impl fmt::Display for Released {
+impl fmt::Display for ReleasedVolume {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            volume,
-            claim,
-            size,
-            kept_until,
-        } = self;
-        let state = kept_until.map_or("retained".to_owned(), |until| {
-            format!("in the trash until {until}")
-        });
-        let restore = restore_command(&claim.namespace, &claim.name, volume);
-        let lines = [
-            format!("{volume} ({size}), of the claim {claim}: {state}"),
-            format!("to use it again, run {restore}"),
-        ];
-        writeln!(
-            f,
-            "  {}\n    {}",
-            printable(&lines[0], 1_000),
-            printable(&lines[1], 1_000)
-        )
+        let state = match self.kept_until {
+            Some(until) => format!("in the trash until {until}"),
+            None => "retained".to_owned(),
+        };
+        let summary = format!(
+            "{} ({}), of the claim {}: {state}",
+            self.volume, self.size, self.claim
+        );
+        writeln!(f, "  {}", printable(&summary, MAX_LINE_BYTES))?;
+
+        let command = restore_command(&self.claim.namespace, &self.claim.name, &self.volume);
+        let advice = format!("to use it again, run {command}");
+        writeln!(f, "    {}", printable(&advice, MAX_LINE_BYTES))
     }
 }

@@ -1,259 +1,191 @@
-//! What `scan` found, grouped by what syncs each object.
+//! What `scan` has found, as text and as JSON. Both are grouped by what syncs each object.
 
 use std::fmt::{self, Write};
-use std::rc::Rc;
 
 use serde::Serialize;
 
+use super::affected::{AffectedObject, is_fixable};
 use super::at_risk::{AtRisk, allow_command};
-use super::released::Released;
-use crate::cluster::Resource;
-use crate::manifest::Identity;
-use crate::model::{Finding, Rule};
-use crate::object::Kind;
+use super::released::ReleasedVolume;
 use crate::object::text::printable;
-use crate::output::{BOLD, Diagnostic, Site, State, Status, counted, error_lines};
-use crate::rules::scan::OLD_STORED_VERSION;
+use crate::output::{BOLD, Diagnostic, FixState, Status, counted, error_lines};
 
 const NO_OWNER: &str = "No known owner";
+const MAX_EXPLANATION_BYTES: usize = 1_000;
 
 #[derive(Default)]
-pub struct Report {
+pub struct ScanReport {
     pub scanned: usize,
-    pub affected: Vec<Affected>,
+    pub affected: Vec<AffectedObject>,
     pub at_risk: Vec<AtRisk>,
     /// Whether the policy lets an annotation allow a delete.
-    pub offers_annotation: bool,
-    pub released: Vec<Released>,
+    pub heeds_annotations: bool,
+    pub released_volumes: Vec<ReleasedVolume>,
     pub errors: Vec<String>,
 }
 
-/// The kind of an affected object.
-pub struct Source {
-    pub resource: Resource,
-    /// Those that managedFields may name. Empty where it may name any.
-    pub api_versions: Vec<String>,
-    pub crd: Option<String>,
+/// How the text words what `--fix` does.
+#[derive(Clone, Copy)]
+pub enum Remedies {
+    /// `--fix` was not given.
+    Offered,
+    /// `--fix` is about to carry them out.
+    Planned,
 }
 
-pub struct Affected {
-    pub source: Rc<Source>,
-    /// Its namespace and name.
-    pub place: [String; 2],
-    owner: Option<String>,
-    findings: Vec<Diagnostic>,
+#[derive(Serialize)]
+struct FindingsOfOwner<'a> {
+    owner: Option<&'a str>,
+    findings: Vec<&'a Diagnostic>,
 }
 
-fn is_fixable(finding: &Diagnostic) -> bool {
-    *finding.rule != OLD_STORED_VERSION
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct DataOfOwner<'a> {
+    owner: Option<&'a str>,
+    objects: &'a [AtRisk],
+    allow_command: Option<String>,
 }
 
-impl Affected {
-    pub fn new(
-        source: Rc<Source>,
-        place: [String; 2],
-        owner: Option<String>,
-        findings: Vec<Finding<'_>>,
-    ) -> Self {
-        let (resource, [namespace, name]) = (&source.resource, place.clone());
-        let kind = Kind::with_version(&resource.api_version, &resource.kind_name).0;
-        let object = Identity {
-            group: kind.group.to_owned(),
-            kind: kind.name.to_owned(),
-            namespace,
-            name,
-        };
-        let site = Site::Cluster {
-            api_version: resource.api_version.clone(),
-        };
-        let findings = findings
-            .into_iter()
-            .map(|finding| Diagnostic::of(&finding, site.clone(), object.clone()))
-            .collect();
-        Self {
-            source,
-            place,
-            owner,
-            findings,
-        }
-    }
-
-    pub fn has(&self, rule: &Rule) -> bool {
-        self.findings.iter().any(|finding| finding.rule == rule)
-    }
-
-    pub fn mark(&mut self, state: State) {
-        self.findings
-            .iter_mut()
-            .filter(|finding| is_fixable(finding))
-            .for_each(|finding| finding.state = state);
-    }
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct JsonReport<'a> {
+    scanned: usize,
+    owners: Vec<FindingsOfOwner<'a>>,
+    data_at_risk: Vec<DataOfOwner<'a>>,
+    released_volumes: &'a [ReleasedVolume],
+    errors: &'a [String],
 }
 
-impl Report {
+impl ScanReport {
+    /// The groups of the output need this order. Objects with no known owner come last.
     pub fn sort_by_owner(&mut self) {
-        let order =
-            |a: &Option<String>, b: &Option<String>| (a.is_none(), a).cmp(&(b.is_none(), b));
-        self.affected.sort_by(|a, b| order(&a.owner, &b.owner));
-        self.at_risk.sort_by(|a, b| order(&a.owner, &b.owner));
-    }
-
-    pub fn fixable(&mut self) -> impl Iterator<Item = &mut Affected> {
         self.affected
-            .iter_mut()
-            .filter(|object| object.findings.iter().any(is_fixable))
-    }
-
-    fn finding_groups(&self) -> impl Iterator<Item = (Option<&str>, Vec<&Diagnostic>)> {
-        let groups = self.affected.chunk_by(|a, b| a.owner == b.owner);
-        groups.map(|group| {
-            (
-                group[0].owner.as_deref(),
-                group.iter().flat_map(|object| &object.findings).collect(),
-            )
-        })
-    }
-
-    fn data_groups(&self) -> impl Iterator<Item = (Option<&str>, &[AtRisk])> {
+            .sort_by_cached_key(|object| (object.owner.is_none(), object.owner.clone()));
         self.at_risk
-            .chunk_by(|a, b| a.owner == b.owner)
-            .map(|group| (group[0].owner.as_deref(), group))
+            .sort_by_cached_key(|object| (object.owner.is_none(), object.owner.clone()));
     }
 
-    fn count(&self, state: State) -> usize {
-        self.affected
-            .iter()
-            .flat_map(|object| &object.findings)
-            .filter(|finding| finding.state == state)
-            .count()
+    fn findings_by_owner(&self) -> Vec<FindingsOfOwner<'_>> {
+        let mut groups = Vec::new();
+        for objects in self.affected.chunk_by(|a, b| a.owner == b.owner) {
+            groups.push(FindingsOfOwner {
+                owner: objects[0].owner.as_deref(),
+                findings: objects.iter().flat_map(|object| &object.findings).collect(),
+            });
+        }
+        groups
+    }
+
+    fn data_by_owner(&self) -> Vec<DataOfOwner<'_>> {
+        let mut groups = Vec::new();
+        for objects in self.at_risk.chunk_by(|a, b| a.owner == b.owner) {
+            groups.push(DataOfOwner {
+                owner: objects[0].owner.as_deref(),
+                objects,
+                allow_command: if self.heeds_annotations {
+                    allow_command(objects)
+                } else {
+                    None
+                },
+            });
+        }
+        groups
+    }
+
+    fn count_findings(&self, state: FixState) -> usize {
+        let findings = self.affected.iter().flat_map(|object| &object.findings);
+        findings.filter(|finding| finding.state == state).count()
     }
 
     pub fn status(&self) -> Status {
-        Status::of(
-            self.count(State::Found) + self.count(State::WouldFix),
-            self.errors.len(),
-        )
+        let unfixed =
+            self.count_findings(FixState::Found) + self.count_findings(FixState::WouldFix);
+        Status::of(unfixed, self.errors.len())
     }
 
-    fn allow_command(&self, objects: &[AtRisk]) -> Option<String> {
-        allow_command(objects).filter(|_| self.offers_annotation)
-    }
-
-    /// `basis` says which policy the verdicts come from.
-    pub fn data_at_risk(&self, basis: &str) -> Result<String, fmt::Error> {
-        let mut text = if self.at_risk.is_empty() {
-            String::new()
-        } else {
-            format!("{}\n\n", printable(basis, 1_000))
-        };
-        for (owner, objects) in self.data_groups() {
+    /// The data at risk and the released volumes. `explanation` says which policy the verdicts come from.
+    pub fn data_text(&self, explanation: &str) -> Result<String, fmt::Error> {
+        let mut text = String::new();
+        if !self.at_risk.is_empty() {
+            writeln!(text, "{}\n", printable(explanation, MAX_EXPLANATION_BYTES))?;
+        }
+        for group in self.data_by_owner() {
             writeln!(
                 text,
                 "{BOLD}Data at risk: {}{BOLD:#}",
-                owner.unwrap_or(NO_OWNER)
+                group.owner.unwrap_or(NO_OWNER)
             )?;
-            objects
-                .iter()
-                .try_for_each(|object| write!(text, "{object}"))?;
-            if let Some(command) = self.allow_command(objects) {
+            for object in group.objects {
+                write!(text, "{object}")?;
+            }
+            if let Some(command) = &group.allow_command {
                 writeln!(
                     text,
                     "  To let all of this be deleted, run: {}",
-                    printable(&command, usize::MAX)
+                    printable(command, usize::MAX)
                 )?;
             }
-            text.push('\n');
+            writeln!(text)?;
         }
-        if !self.released.is_empty() {
+        if !self.released_volumes.is_empty() {
             writeln!(text, "{BOLD}Released volumes{BOLD:#}")?;
-            self.released
-                .iter()
-                .try_for_each(|volume| write!(text, "{volume}"))?;
-            text.push('\n');
-        }
-        Ok(text)
-    }
-
-    pub fn findings(&self, as_plan: bool) -> Result<String, fmt::Error> {
-        let mut text = String::new();
-        for (owner, findings) in self.finding_groups() {
-            writeln!(text, "{BOLD}{}{BOLD:#}", owner.unwrap_or(NO_OWNER))?;
-            for finding in findings {
-                let lead = match (is_fixable(finding), as_plan) {
-                    (false, _) => "to fix it,",
-                    (true, true) => "plan:",
-                    (true, false) => "--fix will",
-                };
-                write!(
-                    text,
-                    "{}",
-                    Diagnostic {
-                        remedy: format!("{lead} {}", finding.remedy),
-                        ..finding.clone()
-                    }
-                )?;
+            for volume in &self.released_volumes {
+                write!(text, "{volume}")?;
             }
-            text.push('\n');
+            writeln!(text)?;
         }
         Ok(text)
     }
 
-    pub fn totals(&self) -> Result<String, fmt::Error> {
+    pub fn findings_text(&self, remedies: Remedies) -> Result<String, fmt::Error> {
+        let mut text = String::new();
+        for group in self.findings_by_owner() {
+            writeln!(text, "{BOLD}{}{BOLD:#}", group.owner.unwrap_or(NO_OWNER))?;
+            for finding in group.findings {
+                let lead_in = match remedies {
+                    _ if !is_fixable(finding) => "to fix it,",
+                    Remedies::Planned => "plan:",
+                    Remedies::Offered => "--fix will",
+                };
+                let mut shown = finding.clone();
+                shown.remedy = format!("{lead_in} {}", finding.remedy);
+                write!(text, "{shown}")?;
+            }
+            writeln!(text)?;
+        }
+        Ok(text)
+    }
+
+    /// The errors, and the last line of the output.
+    pub fn totals_text(&self) -> Result<String, fmt::Error> {
+        let fixed = self.count_findings(FixState::Fixed);
+        let would_fix = self.count_findings(FixState::WouldFix);
+        let all = self.count_findings(FixState::Found) + would_fix + fixed;
+
         let mut text = error_lines(&self.errors);
-        let [found, would_fix, fixed] =
-            [State::Found, State::WouldFix, State::Fixed].map(|state| self.count(state));
         write!(
             text,
             "{} in {}",
-            counted(found + would_fix + fixed, "finding"),
+            counted(all, "finding"),
             counted(self.scanned, "object")
         )?;
-        for (count, what) in [(fixed, "fixed"), (would_fix, "would be fixed")]
-            .into_iter()
-            .filter(|(count, _)| *count > 0)
-        {
-            write!(text, "; {count} {what}")?;
+        if fixed > 0 {
+            write!(text, "; {fixed} fixed")?;
         }
-        Ok(text + "\n")
+        if would_fix > 0 {
+            write!(text, "; {would_fix} would be fixed")?;
+        }
+        writeln!(text)?;
+        Ok(text)
     }
 
-    pub fn by_owner(&self) -> impl Serialize {
-        #[derive(Serialize)]
-        struct Findings<'a> {
-            owner: Option<&'a str>,
-            findings: Vec<&'a Diagnostic>,
-        }
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Data<'a> {
-            owner: Option<&'a str>,
-            objects: &'a [AtRisk],
-            allow_command: Option<String>,
-        }
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Whole<'a> {
-            scanned: usize,
-            owners: Vec<Findings<'a>>,
-            data_at_risk: Vec<Data<'a>>,
-            released_volumes: &'a [Released],
-            errors: &'a [String],
-        }
-        Whole {
+    pub fn as_json(&self) -> impl Serialize {
+        JsonReport {
             scanned: self.scanned,
-            owners: self
-                .finding_groups()
-                .map(|(owner, findings)| Findings { owner, findings })
-                .collect(),
-            data_at_risk: self
-                .data_groups()
-                .map(|(owner, objects)| Data {
-                    owner,
-                    objects,
-                    allow_command: self.allow_command(objects),
-                })
-                .collect(),
-            released_volumes: &self.released,
+            owners: self.findings_by_owner(),
+            data_at_risk: self.data_by_owner(),
+            released_volumes: &self.released_volumes,
             errors: &self.errors,
         }
     }

@@ -1,195 +1,206 @@
-//! Reads every kind, a page at a time.
+//! Lists every kind of a cluster for `scan`, and checks each object as it comes. Only what is found stays in memory.
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::at_risk::{AtRisk, Inventory};
-use super::report::{Affected, Report, Source};
-use crate::cluster::{ApiUnavailable, Cluster, Detail, Served};
-use crate::gitops::owner;
+use super::affected::{AffectedObject, ScannedKind};
+use super::at_risk::AtRisk;
+use super::inventory::Inventory;
+use super::policy::ScanPolicy;
+use super::report::ScanReport;
+use crate::cluster::{ApiUnavailable, Cluster, Detail, ServedKind};
 use crate::model::Release;
 use crate::object::{Document, Json};
 use crate::ops::rewrite::read_crd;
 use crate::output;
-use crate::policy::{DELETIONS_KEY, Policy};
+use crate::policy::DELETIONS_KEY;
 use crate::rules::crd::Definition;
 use crate::rules::scan::{Inspector, REMOVED_VERSION};
 
 pub struct Scanner<'a> {
     pub cluster: &'a Cluster,
-    pub policy: &'a Policy,
-    pub skipped_namespaces: &'a [String],
+    pub scan_policy: &'a ScanPolicy,
+    /// It is `None` for a scan of the whole cluster.
     pub namespace: Option<&'a str>,
     pub release: Release,
 }
 
-/// Of one kind.
+/// What was found among the objects of one kind.
 #[derive(Default)]
-struct Found {
+struct KindResult {
     objects: usize,
-    affected: Vec<Affected>,
+    affected: Vec<AffectedObject>,
     at_risk: Vec<AtRisk>,
 }
 
 impl Scanner<'_> {
-    pub async fn scan(&self) -> Result<Report> {
-        let (mut kinds, errors) = self.cluster.discover().await?;
-        // Events are many, and nothing syncs them.
-        let is_event = |kind: &Served| {
-            kind.resource.kind_name == "Event" && kind.resource.kind().is_built_in()
-        };
-        kinds.retain(|kind| {
-            !is_event(kind) && (kind.resource.namespaced || self.namespace.is_none())
-        });
-        let inventory = Inventory::new(
-            self.cluster,
-            self.policy,
-            self.skipped_namespaces,
-            self.namespace,
-            &kinds,
-        )
-        .await;
+    pub async fn scan(&self) -> Result<ScanReport> {
+        let policy = &self.scan_policy.policy;
+        let discovery = self.cluster.discovery().await?;
+        let mut kinds = discovery.kinds;
+        kinds.retain(|kind| self.is_in_scope(kind));
+        let inventory = Inventory::read(self.cluster, policy, self.namespace, &kinds).await;
 
-        let mut report = Report {
-            errors: errors.iter().map(|it| format!("{it:#}")).collect(),
-            ..Report::default()
+        let mut report = ScanReport {
+            heeds_annotations: policy.heeds_annotations(),
+            errors: discovery
+                .errors
+                .iter()
+                .map(|error| format!("{error:#}"))
+                .collect(),
+            ..ScanReport::default()
         };
-        let (mut down, mut empty) = (HashSet::new(), HashSet::new());
+        let mut unavailable_apis = HashSet::new();
+        let mut empty_resources = HashSet::new();
         let progress = output::progress("scanning", kinds.len());
         for kind in progress.wrap_iter(kinds.iter()) {
-            if down.contains(&kind.resource.api_version) {
+            let resource = &kind.resource;
+            if unavailable_apis.contains(&resource.api_version) {
                 continue;
             }
-            progress.set_message(kind.resource.to_string());
+            progress.set_message(resource.to_string());
             match self.scan_kind(kind, &inventory).await {
-                Ok(Found { objects: 0, .. }) => _ = empty.insert(kind.resource.to_string()),
-                Ok(found) => {
-                    report.scanned += found.objects;
-                    report.affected.extend(found.affected);
-                    report.at_risk.extend(found.at_risk);
+                Ok(result) => {
+                    if result.objects == 0 {
+                        empty_resources.insert(resource.to_string());
+                    }
+                    report.scanned += result.objects;
+                    report.affected.extend(result.affected);
+                    report.at_risk.extend(result.at_risk);
                 }
                 Err(error) => {
-                    down.extend(
-                        error
-                            .is::<ApiUnavailable>()
-                            .then_some(&kind.resource.api_version),
-                    );
+                    // Each other kind of that API would take as long to time out.
+                    if error.is::<ApiUnavailable>() {
+                        unavailable_apis.insert(&resource.api_version);
+                    }
                     report.errors.push(format!("{error:#}"));
                 }
             }
         }
-        report
-            .at_risk
-            .retain(|object| !object.crd_name().is_some_and(|name| empty.contains(name)));
-        report.released = inventory.released;
-        report.offers_annotation = self.policy.heeds_annotations();
+
+        // A CRD that has no objects holds no data. Its name is that of its resource.
+        report.at_risk.retain(|object| {
+            object
+                .crd_name()
+                .is_none_or(|name| !empty_resources.contains(name))
+        });
+        report.released_volumes = inventory.released_volumes;
         report.sort_by_owner();
         Ok(report)
     }
 
-    pub fn inspector<'a>(&'a self, source: &'a Source) -> Inspector<'a> {
-        let Self {
-            policy, release, ..
-        } = *self;
+    fn is_in_scope(&self, kind: &ServedKind) -> bool {
+        let resource = &kind.resource;
+        // Events are many, and nothing syncs them.
+        let is_event = resource.kind_name == "Event" && resource.kind().is_built_in();
+        !is_event && (resource.namespaced || self.namespace.is_none())
+    }
+
+    /// The rules of `scan`, set up for one kind.
+    pub fn inspector<'a>(&'a self, kind: &'a ScannedKind) -> Inspector<'a> {
         Inspector {
-            policy,
-            release,
-            kind: source.resource.kind(),
-            api_versions: &source.api_versions,
+            policy: &self.scan_policy.policy,
+            release: self.release,
+            kind: kind.resource.kind(),
+            api_versions: &kind.api_versions,
         }
     }
 
-    /// A CRD is large, and a user may have no right to it, so it is read only for a kind that has findings.
-    async fn scan_kind(&self, kind: &Served, inventory: &Inventory<'_>) -> Result<Found> {
-        let (resource, is_custom) = (kind.resource.clone(), !kind.resource.kind().is_built_in());
-        let served = if is_custom {
-            kind.api_versions.clone()
-        } else {
-            Vec::new()
-        };
-        let found = self
-            .read(
-                kind,
-                Source {
-                    resource: resource.clone(),
-                    api_versions: served,
-                    crd: None,
-                },
-                inventory,
-            )
-            .await?;
-        if !is_custom || found.affected.is_empty() {
-            return Ok(found);
-        }
-        let crd = match read_crd(self.cluster, &resource.to_string()).await {
-            Err(_)
-                if !found
-                    .affected
-                    .iter()
-                    .any(|object| object.has(&REMOVED_VERSION)) =>
-            {
-                return Ok(found);
-            }
-            crd => crd?,
-        };
-        // A version that is only unserved does no harm, and an aggregated API has no CRD.
-        let document = crd.as_deref().map(Document::parse).transpose()?;
-        let definition = Definition(document.as_ref().map(Document::root).unwrap_or_default());
-        let api_versions = definition
-            .versions()
-            .map(|version| definition.api_version(version))
-            .collect();
-        self.read(
-            kind,
-            Source {
-                resource,
-                api_versions,
-                crd: crd.clone(),
-            },
-            inventory,
-        )
-        .await
-    }
-
-    async fn read(
+    /// A CRD is large, and the user may have no right to read it. So a custom kind is first scanned without its CRD, and
+    /// is scanned again with it only if there are findings.
+    async fn scan_kind(
         &self,
-        kind: &Served,
-        source: Source,
+        served: &ServedKind,
         inventory: &Inventory<'_>,
-    ) -> Result<Found> {
-        let (source, mut found) = (Rc::new(source), Found::default());
-        let inspector = self.inspector(&source);
-        let is_whole = inspector.needs_whole_object() || inventory.needs_whole_object(kind);
-        let may_hold_data = inventory.concerns(kind);
-        let visit = |object: Json<'_>| {
-            let metadata = object.get("metadata");
-            let place = metadata
-                .pick(["namespace", "name"])
-                .map(|part| part.string().into_owned());
-            found.objects += 1;
-            if may_hold_data || metadata.get("annotations").get(DELETIONS_KEY).is_present() {
-                found.at_risk.extend(inventory.assess(kind, object));
-            }
-            let findings = inspector.check(object);
-            if !findings.is_empty() && !self.policy.excludes(inspector.kind, &place[0]) {
-                found.affected.push(Affected::new(
-                    Rc::clone(&source),
-                    place,
-                    owner(metadata),
-                    findings,
-                ));
-            }
+    ) -> Result<KindResult> {
+        let is_custom = !served.resource.kind().is_built_in();
+        let without_crd = ScannedKind {
+            resource: served.resource.clone(),
+            api_versions: if is_custom {
+                served.api_versions.clone()
+            } else {
+                Vec::new()
+            },
+            crd: None,
         };
-        let detail = if is_whole {
+        let result = self.check_objects(served, without_crd, inventory).await?;
+        if !is_custom || result.affected.is_empty() {
+            return Ok(result);
+        }
+
+        // Discovery lacks a version that is only unserved, which does no harm. Only the CRD shows whether it is removed.
+        let needs_crd = result
+            .affected
+            .iter()
+            .any(|object| object.has_finding_of(&REMOVED_VERSION));
+        let crd = match read_crd(self.cluster, &served.resource.to_string()).await {
+            Ok(crd) => crd,
+            Err(error) if needs_crd => return Err(error),
+            Err(_) => return Ok(result),
+        };
+        // The kind of an aggregated API has no CRD.
+        let api_versions = match &crd {
+            Some(text) => api_versions_of(text)?,
+            None => Vec::new(),
+        };
+        let with_crd = ScannedKind {
+            resource: served.resource.clone(),
+            api_versions,
+            crd,
+        };
+        self.check_objects(served, with_crd, inventory).await
+    }
+
+    async fn check_objects(
+        &self,
+        served: &ServedKind,
+        kind: ScannedKind,
+        inventory: &Inventory<'_>,
+    ) -> Result<KindResult> {
+        let kind = Rc::new(kind);
+        let inspector = self.inspector(&kind);
+        let detail = if inspector.needs_whole_object() || inventory.needs_whole_object(served) {
             Detail::Whole
         } else {
             Detail::Metadata
         };
+        let may_lose_data = inventory.may_lose_data(served);
+
+        let mut result = KindResult::default();
+        let check = |object: Json<'_>| {
+            result.objects += 1;
+            let metadata = object.get("metadata");
+            let is_marked = metadata.get("annotations").get(DELETIONS_KEY).is_present();
+            if (may_lose_data || is_marked)
+                && let Some(at_risk) =
+                    AtRisk::assess(inventory, self.scan_policy, &kind.resource, object)
+            {
+                result.at_risk.push(at_risk);
+            }
+
+            let findings = inspector.check(object);
+            let namespace = metadata.get("namespace").string();
+            if !findings.is_empty() && !inspector.policy.excludes(inspector.kind, &namespace) {
+                result
+                    .affected
+                    .push(AffectedObject::new(Rc::clone(&kind), metadata, &findings));
+            }
+        };
         self.cluster
-            .list(&source.resource, self.namespace, detail, visit)
+            .list(&kind.resource, self.namespace, detail, check)
             .await?;
-        Ok(found)
+        Ok(result)
     }
+}
+
+/// Every API version that a CRD has, served or not.
+fn api_versions_of(crd_text: &str) -> Result<Vec<String>> {
+    let document = Document::parse(crd_text)?;
+    let crd = Definition(document.root());
+    Ok(crd
+        .versions()
+        .map(|version| crd.api_version(version))
+        .collect())
 }

@@ -1,0 +1,202 @@
+//! Reads what the webhook's watches would know of a cluster, so that the engine can judge a delete that nobody has sent.
+//! `scan` lists the data at risk with it.
+
+use std::collections::HashMap;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Namespace;
+
+use super::released::ReleasedVolume;
+use crate::cluster::{Address, Cluster, Detail, Resource, ServedKind};
+use crate::engine::{ForeseenLoss, Knowledge, foresee_delete};
+use crate::gitops::synced_by;
+use crate::model::Sender;
+use crate::object::{Document, Json, Kind, managed};
+use crate::policy::{Policy, Tool};
+use crate::rules::data::{ClaimKey, Crossplane, Sight, claims_of_set, may_hold_data};
+
+/// Says that a GitOps tool can delete an object.
+#[derive(Clone)]
+pub struct Synced {
+    /// The Kustomization, HelmRelease or Application that syncs it, if its labels or annotations name one.
+    pub owner: Option<String>,
+}
+
+pub struct Inventory<'a> {
+    policy: &'a Policy,
+    knowledge: Knowledge,
+    /// The claims that a synced `StatefulSet` has made. No tool has written them, but they go with what it syncs.
+    claims_of_sets: HashMap<ClaimKey, Synced>,
+    pub released_volumes: Vec<ReleasedVolume>,
+}
+
+impl<'a> Inventory<'a> {
+    /// A kind that cannot be listed is no error here: the engine then assumes that data is at stake. The caller reports
+    /// it, when it comes to list that kind itself.
+    pub async fn read(
+        cluster: &Cluster,
+        policy: &'a Policy,
+        namespace: Option<&str>,
+        kinds: &[ServedKind],
+    ) -> Self {
+        let mut knowledge = Knowledge::empty();
+        knowledge.now = Some(jiff::Timestamp::now());
+        for kind in kinds {
+            knowledge.categorize(kind.resource.kind(), &kind.categories);
+        }
+        let mut inventory = Self {
+            policy,
+            knowledge,
+            claims_of_sets: HashMap::new(),
+            released_volumes: Vec::new(),
+        };
+        inventory.read_volumes(cluster, namespace).await;
+        inventory.read_claims(cluster, namespace).await;
+        inventory.read_namespaces(cluster, namespace).await;
+        inventory.read_stateful_sets(cluster, namespace).await;
+        inventory
+    }
+
+    async fn read_volumes(&mut self, cluster: &Cluster, namespace: Option<&str>) {
+        let add = |volume: Json<'_>| {
+            self.knowledge.add(Kind::VOLUME, volume);
+            if let Some(released) = ReleasedVolume::read(volume, namespace) {
+                self.released_volumes.push(released);
+            }
+        };
+        let _ = cluster
+            .list(&Resource::volumes(), None, Detail::Whole, add)
+            .await;
+    }
+
+    async fn read_claims(&mut self, cluster: &Cluster, namespace: Option<&str>) {
+        let add = |claim: Json<'_>| self.knowledge.add(Kind::CLAIM, claim);
+        let listed = cluster
+            .list(&Resource::claims(), namespace, Detail::Whole, add)
+            .await;
+        if listed.is_ok() {
+            self.knowledge.claims_sight = Sight::Whole;
+        }
+    }
+
+    /// A user who scans one namespace may have the right to read that one, and not to list them all.
+    async fn read_namespaces(&mut self, cluster: &Cluster, only: Option<&str>) {
+        let resource = Resource::of::<Namespace>();
+        let mut add = |namespace: Json<'_>| self.knowledge.add(Kind::NAMESPACE, namespace);
+        let Some(name) = only else {
+            let _ = cluster.list(&resource, None, Detail::Metadata, add).await;
+            return;
+        };
+        let address = Address {
+            resource: &resource,
+            namespace: "",
+            name,
+        };
+        if let Ok(Some(text)) = cluster.get(address).await
+            && let Ok(document) = Document::parse(&text)
+        {
+            add(document.root());
+        }
+    }
+
+    /// The claims must have been read before.
+    async fn read_stateful_sets(&mut self, cluster: &Cluster, namespace: Option<&str>) {
+        let add = |set: Json<'_>| {
+            let Some(synced) = own_sync(self.policy, set.get("metadata")) else {
+                return;
+            };
+            for claim in claims_of_set(self.knowledge.sources().storage, set) {
+                self.claims_of_sets.insert(claim.clone(), synced.clone());
+            }
+        };
+        let _ = cluster
+            .list(
+                &Resource::of::<StatefulSet>(),
+                namespace,
+                Detail::Whole,
+                add,
+            )
+            .await;
+    }
+
+    /// Whether it takes more than an object's metadata to tell what data it holds.
+    pub fn needs_whole_object(&self, kind: &ServedKind) -> bool {
+        may_hold_data(self.policy, kind.resource.kind())
+            || Crossplane::of_categories(&kind.categories).is_some()
+    }
+
+    /// Whether deleting an object of this kind can lose data, even if nobody has marked it as protected.
+    pub fn may_lose_data(&self, kind: &ServedKind) -> bool {
+        self.needs_whole_object(kind) || self.owns_claims(kind.resource.kind())
+    }
+
+    fn owns_claims(&self, kind: Kind<'_>) -> bool {
+        let owner_kinds = self.knowledge.sources().storage.claims.owners();
+        owner_kinds.into_iter().any(|(api_version, kind_name)| {
+            let (owner_kind, _version) = Kind::with_version(api_version, kind_name);
+            owner_kind == kind
+        })
+    }
+
+    /// Gives `None` for an object that no GitOps tool syncs.
+    pub fn synced(&self, kind: Kind<'_>, metadata: Json<'_>) -> Option<Synced> {
+        if let Some(synced) = own_sync(self.policy, metadata) {
+            return Some(synced);
+        }
+        if kind != Kind::CLAIM {
+            return None;
+        }
+        let claim = (
+            metadata.get("namespace").string().into(),
+            metadata.get("name").string().into(),
+        );
+        self.claims_of_sets.get(&claim).cloned()
+    }
+
+    /// What is lost if the GitOps tool that wrote the object deletes it, and what the webhook does about that.
+    pub fn foresee_prune(&self, kind: Kind<'_>, object: Json<'_>) -> Option<ForeseenLoss> {
+        // Any service account counts as a GitOps tool if such a tool wrote the object. Where managedFields cannot show
+        // that, the sender takes the field manager of a known tool.
+        let has_writers = !object.at("metadata.managedFields").is_blank();
+        let field_manager = if has_writers {
+            ""
+        } else {
+            Tool::OWN_FIELD_MANAGER
+        };
+        let tool = Sender {
+            user: "system:serviceaccount:gitops:tool".into(),
+            field_manager: field_manager.into(),
+            groups: Vec::new(),
+        };
+        self.foresee_delete(&tool, kind, object)
+    }
+
+    /// What is lost if `sender` deletes the object, and what the webhook does about that.
+    pub fn foresee_delete(
+        &self,
+        sender: &Sender<'_>,
+        kind: Kind<'_>,
+        object: Json<'_>,
+    ) -> Option<ForeseenLoss> {
+        foresee_delete(self.policy, &self.knowledge, sender, kind, object)
+    }
+}
+
+/// Whether the object's own metadata shows that a GitOps tool or Helm has written it.
+fn own_sync(policy: &Policy, metadata: Json<'_>) -> Option<Synced> {
+    let owner = synced_by(metadata);
+    let writers = managed::entries(metadata);
+    let is_synced = if writers.is_empty() {
+        // Controllers copy a tool's labels to what they create, so those count only where there is nothing better.
+        owner.is_some()
+    } else {
+        let is_tool =
+            |manager: &str| policy.managers.is_field_manager(manager) || manager == "helm";
+        writers.iter().any(|entry| is_tool(&entry.manager))
+    };
+    if is_synced {
+        Some(Synced { owner })
+    } else {
+        None
+    }
+}
