@@ -1,4 +1,4 @@
-//! `review`, `rules` and `completions`, and the script that finds tools.
+//! Tests of the commands that need no cluster: `review`, `rules` and `completions`. `scripts/tool` is tested here too.
 
 use std::process::Command;
 
@@ -13,10 +13,8 @@ fn review_replays_an_admission_review_under_a_policy() {
         run(program().args(["review", "-", "-o=json"]), good_review()),
         1,
     );
-    assert_eq!(
-        (&replay["allowed"], &replay["patch"][0]["path"]),
-        (&json!(true), &json!("/spec/volumeName"))
-    );
+    assert_eq!(replay["allowed"], true);
+    assert_eq!(replay["patch"][0]["path"], "/spec/volumeName");
     assert_eq!(column(&replay, "findings", "action"), ["repaired"; 4]);
     let rejected = run(
         program().args(["review", "-", "--namespace-mode=reject"]),
@@ -95,13 +93,12 @@ fn rules_takes_kubectls_names_and_lists_the_rules() {
             .unwrap()
             .to_owned()
     };
+    assert_eq!(title("pvc"), "PersistentVolumeClaim");
+    assert_eq!(title("persistentvolumeclaims"), "PersistentVolumeClaim");
+    assert_eq!(title("sc"), "StorageClass.storage.k8s.io");
     assert_eq!(
-        ["pvc", "persistentvolumeclaims"].map(title),
-        ["PersistentVolumeClaim"; 2]
-    );
-    assert_eq!(
-        ["sc", "storageclasses.storage.k8s.io"].map(title),
-        ["StorageClass.storage.k8s.io"; 2]
+        title("storageclasses.storage.k8s.io"),
+        "StorageClass.storage.k8s.io"
     );
     run(program().args(["rules", "sts.batch"]), "").exits(2);
     assert_has(
@@ -145,10 +142,8 @@ fn review_runs_the_validating_phase_and_takes_a_delete() {
         "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a, namespace: shop}}";
     let captured = std::fs::read_to_string(repository("benches/data/delete.json")).unwrap();
     for refused in [review(&["--delete"], claim.into()), review(&[], captured)] {
-        assert_eq!(
-            (&refused["code"], &refused["reason"]),
-            (&json!(403), &json!("Forbidden"))
-        );
+        assert_eq!(refused["code"], 403);
+        assert_eq!(refused["reason"], "Forbidden");
         assert_eq!(column(&refused, "findings", "rule"), ["data-deletion"]);
     }
 }

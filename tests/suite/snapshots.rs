@@ -15,6 +15,7 @@ use crate::support::{
 
 const MANIFESTS: &str = "tests/data/released/manifests";
 const REVIEWS: [&str; 3] = ["small", "medium", "large"];
+const ROUTES: [&str; 2] = ["/mutate", "/validate"];
 
 fn manifest(name: &str) -> String {
     std::fs::read_to_string(repository(MANIFESTS).join(name)).unwrap()
@@ -24,7 +25,7 @@ fn captured_review(size: &str) -> String {
     std::fs::read_to_string(repository(&format!("benches/data/{size}.json"))).unwrap()
 }
 
-/// A command line, both of its outputs and its exit code.
+/// Runs a command, and returns its command line, both of its outputs and its exit code as one text.
 fn transcript(mut command: Command, arguments: &str, input: &str) -> String {
     command
         .current_dir(repository(MANIFESTS))
@@ -43,13 +44,25 @@ fn transcript(mut command: Command, arguments: &str, input: &str) -> String {
     text.replace(env!("CARGO_PKG_VERSION"), "[version]")
 }
 
+/// The transcripts of commands that need no cluster, in one output format.
 fn offline(lines: &[&str], format: &str) -> String {
-    Vec::from_iter(
-        lines
-            .iter()
-            .map(|line| transcript(program(), &format!("{line} -o {format}"), "")),
-    )
-    .join("\n")
+    let mut transcripts = Vec::new();
+    for line in lines {
+        transcripts.push(transcript(program(), &format!("{line} -o {format}"), ""));
+    }
+    transcripts.join("\n")
+}
+
+/// The transcripts of commands that use the cluster. Each runs twice, for people and then for JSON.
+fn in_both_formats(cluster: &Cluster, lines: &[&str]) -> String {
+    let mut transcripts = Vec::new();
+    for line in lines {
+        for format in ["human", "json"] {
+            let arguments = format!("{line} -o {format}");
+            transcripts.push(transcript(cluster.program(), &arguments, ""));
+        }
+    }
+    transcripts.join("\n")
 }
 
 #[test]
@@ -136,17 +149,15 @@ fn rules() {
 fn webhook_replies() {
     let guard = Guard::start("", &[]);
     for size in REVIEWS {
-        let replies = ["/mutate", "/validate"].map(|route| {
-            let (code, body) = guard.post(route, captured_review(size));
-            let reply: Value = serde_json::from_str(&body).unwrap();
-            let patch = BASE64_STANDARD
-                .decode(reply["response"]["patch"].as_str().unwrap_or_default())
-                .unwrap();
-            format!(
-                "POST {route}: {code}\n{reply:#}\npatch: {}\n",
-                String::from_utf8(patch).unwrap()
-            )
-        });
+        let mut replies = Vec::new();
+        for route in ROUTES {
+            let reply = guard.send(route, captured_review(size));
+            let body: Value = serde_json::from_str(&reply.body).unwrap();
+            let encoded_patch = body["response"]["patch"].as_str().unwrap_or_default();
+            let patch = String::from_utf8(BASE64_STANDARD.decode(encoded_patch).unwrap()).unwrap();
+            let code = reply.code;
+            replies.push(format!("POST {route}: {code}\n{body:#}\npatch: {patch}\n"));
+        }
         assert_snapshot!(format!("webhook_{size}"), replies.join("\n"));
     }
 }
@@ -154,29 +165,29 @@ fn webhook_replies() {
 #[test]
 fn metric_names_and_labels() {
     let guard = Guard::start("", &[]);
-    for (size, route) in REVIEWS
-        .into_iter()
-        .flat_map(|size| [(size, "/mutate"), (size, "/validate")])
-    {
-        guard.review(route, &captured_review(size));
+    for size in REVIEWS {
+        for route in ROUTES {
+            guard.review(route, &captured_review(size));
+        }
     }
-    let exposition = guard
-        .admin("/metrics")
-        .1
+    let metrics = guard
+        .metrics()
         .replace(env!("CARGO_PKG_VERSION"), "[version]");
-    let types = exposition
-        .lines()
-        .filter(|line| line.starts_with("# TYPE gitops_guard_"));
-    let series = exposition
-        .lines()
-        .filter(|line| line.starts_with("gitops_guard_"));
-    let lines =
-        BTreeSet::from_iter(types.chain(series.map(|line| line.rsplit_once(' ').unwrap().0)));
-    assert_snapshot!("metrics", Vec::from_iter(lines).join("\n"));
+    let mut lines = BTreeSet::new();
+    for line in metrics.lines() {
+        if line.starts_with("# TYPE gitops_guard_") {
+            lines.insert(line);
+        } else if line.starts_with("gitops_guard_") {
+            let (series, _value) = line.rsplit_once(' ').unwrap();
+            lines.insert(series);
+        }
+    }
+    let sorted: Vec<&str> = lines.into_iter().collect();
+    assert_snapshot!("metrics", sorted.join("\n"));
 }
 
-/// Leaves one of each failure that `scan` finds.
-fn lay_failures(cluster: &Cluster) {
+/// Creates one of each failure that `scan` finds.
+fn create_failures(cluster: &Cluster) {
     cluster.namespace("shop");
     let mut crd = cluster.apply(&yaml(&manifest("before/crd.yaml")));
     cluster
@@ -202,7 +213,8 @@ fn lay_failures(cluster: &Cluster) {
 
     let versions = crd["spec"]["versions"].as_array_mut().unwrap();
     versions.push(versions[0].clone());
-    (versions[0]["storage"], versions[1]["name"]) = (json!(false), json!("v2"));
+    versions[0]["storage"] = json!(false);
+    versions[1]["name"] = json!("v2");
     crd["metadata"] = json!({"name": "widgets.example.com"});
     cluster.write(Verb::Patch.by(ADMIN), &crd).ok();
     eventually("v2 is served", || {
@@ -214,12 +226,6 @@ fn lay_failures(cluster: &Cluster) {
 #[ignore = "needs a control plane"]
 fn commands_that_read_a_cluster() {
     let cluster = Cluster::start();
-    let in_formats = |lines: &[&str]| {
-        let formats = lines
-            .iter()
-            .flat_map(|line| ["human", "json"].map(|format| format!("{line} -o {format}")));
-        Vec::from_iter(formats.map(|line| transcript(cluster.program(), &line, ""))).join("\n")
-    };
     let mut settings = insta::Settings::clone_current();
     // How many objects an empty cluster has depends on its version.
     settings.add_filter(r"\d{3,} objects", "[all] objects");
@@ -227,24 +233,33 @@ fn commands_that_read_a_cluster() {
     settings.add_filter(r"\d{4}-\d\d-\d\dT[\d:.]+Z", "[time]");
     let _bound = settings.bind_to_scope();
 
-    lay_failures(&cluster);
+    create_failures(&cluster);
     assert_snapshot!(
         "check_cluster",
-        in_formats(&["check after/deployment.yaml after/widget.yaml --cluster"])
+        in_both_formats(
+            &cluster,
+            &["check after/deployment.yaml after/widget.yaml --cluster"]
+        )
     );
     assert_snapshot!(
         "scan",
-        in_formats(&["scan", "scan --fix --dry-run", "scan --fix --yes"])
+        in_both_formats(
+            &cluster,
+            &["scan", "scan --fix --dry-run", "scan --fix --yes"]
+        )
     );
     let migrations = [
         "migrate widgets.example.com --dry-run",
         "migrate widgets.example.com",
         "migrate a.example.com",
     ];
-    assert_snapshot!("migrate", in_formats(&migrations));
+    assert_snapshot!("migrate", in_both_formats(&cluster, &migrations));
 
-    assert_snapshot!("doctor_not_installed", in_formats(&["doctor"]));
+    assert_snapshot!(
+        "doctor_not_installed",
+        in_both_formats(&cluster, &["doctor"])
+    );
     let release = Release::install(&cluster, "");
     let [_pod] = release.start();
-    assert_snapshot!("doctor_healthy", in_formats(&["doctor"]));
+    assert_snapshot!("doctor_healthy", in_both_formats(&cluster, &["doctor"]));
 }

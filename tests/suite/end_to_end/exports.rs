@@ -9,6 +9,7 @@ use crate::support::{ADMIN, Actor, Cluster, Disk, FLUX, Verb, assert_has, eventu
 
 const OLD_UID: &str = "11111111-2222-3333-4444-555555555555";
 
+/// The volume as Git has it at first, reserved for its claim by name alone.
 fn reserved(disk: &Disk, name: &str) -> Value {
     with(
         disk.volume(name, name),
@@ -16,6 +17,7 @@ fn reserved(disk: &Disk, name: &str) -> Value {
     )
 }
 
+/// The volume as `kubectl get` printed it in another cluster.
 fn exported(disk: &Disk, name: &str) -> Value {
     let stale = format!(
         "{{metadata: {{resourceVersion: '7', labels: {{revision: two}}}}, spec: {{claimRef: {{uid: {OLD_UID}, resourceVersion: '5'}}}}}}"
@@ -23,7 +25,7 @@ fn exported(disk: &Disk, name: &str) -> Value {
     with(reserved(disk, name), &stale)
 }
 
-/// Binds a volume that Flux has applied.
+/// Has Flux apply a volume and its claim. Returns the volume's disk, and the claim once it is bound.
 fn bind_applied_volume(cluster: &Cluster, name: &str) -> (Disk, Value) {
     let disk = Disk::new();
     cluster.namespace(name);
@@ -67,7 +69,8 @@ fn an_exported_volume_is_synced_and_its_folder_survives() {
         ("argo-client-side", "{}"),
         ("argo-server-side", server_side),
     ] {
-        let (app, disk) = (argo.app(name, settings), Disk::new());
+        let app = argo.app(name, settings);
+        let disk = Disk::new();
         app.sync(&[reserved(&disk, name), claim(name)]).succeeded();
         let bound = await_bound(&cluster, name);
         for _ in 0..2 {
@@ -76,7 +79,7 @@ fn an_exported_volume_is_synced_and_its_folder_survives() {
         survivors.push((disk, bound));
     }
 
-    // The uid does destroy a volume where it is stored, and by then the binder has seen all the writes above.
+    // This shows that a stored stale uid really destroys a volume. By then the binder has seen all the writes above too.
     let (doomed, _) = bind_applied_volume(&cluster, "doomed");
     let mut stored = doomed.volume("doomed", "doomed");
     stored["spec"]["claimRef"] = json!({"uid": OLD_UID});

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::argo::Argo;
+use super::argo::{App, Argo};
 use super::common::in_parallel;
 use crate::support::{Cluster, run, save};
 
@@ -20,7 +20,8 @@ const SOURCES: [&str; 11] = [
     "path: chart, helm: {fileParameters: [{name: a, path: more.yaml}]}",
 ];
 
-/// Every object is immutable, so that any difference in what is rendered is a finding.
+/// The name and the text of each file in the repository. Every object is immutable, so that any difference in what is
+/// rendered is a finding.
 fn files() -> Vec<(&'static str, String)> {
     let map = |name: &str, value: &str| {
         format!(
@@ -66,39 +67,33 @@ fn files() -> Vec<(&'static str, String)> {
 fn an_application_renders_as_the_repo_server_does() {
     let cluster = Cluster::start();
     let argo = Argo::start(&cluster);
-    in_parallel(
-        &Vec::from_iter(SOURCES.iter().enumerate()),
-        |(number, source)| {
-            let app = argo.app(
-                &format!("app-{number}"),
-                &format!("spec: {{source: {{{source}}}}}"),
-            );
-            files()
-                .iter()
-                .for_each(|(name, text)| save(&app.repository.path, name, text));
-            app.sync(&[]).succeeded();
-            let count = cluster.read(&app.manifest).body["status"]["operationState"]["syncResult"]
-                ["resources"]
-                .as_array()
-                .unwrap()
-                .len();
+    let numbered_sources: Vec<_> = SOURCES.iter().enumerate().collect();
+    in_parallel(&numbered_sources, |(number, source)| {
+        let settings = format!("spec: {{source: {{{source}}}}}");
+        let app = argo.app(&format!("app-{number}"), &settings);
+        for (name, text) in files() {
+            save(&app.repository.path, name, &text);
+        }
+        app.sync(&[]).succeeded();
+        let live = cluster.read(&app.manifest).ok();
+        let resources = &live["status"]["operationState"]["syncResult"]["resources"];
+        let synced = resources.as_array().unwrap().len();
 
-            save(&app.repository.path, "app.json", &app.manifest);
-            let check = |flag: &str| {
-                let mut check = cluster.program();
-                check
-                    .current_dir(&app.repository.path)
-                    .args(["check", "app.json", "--render", "-ojson", flag]);
-                serde_json::from_str::<Value>(&run(&mut check, "").stdout).unwrap()
-            };
-            let (listed, found) = (check("--list-roots"), check("--cluster"));
-            // The Application itself is compared too.
-            let seen = json!([
-                listed[0]["objects"],
-                found["summary"]["compared"],
-                found["findings"]
-            ]);
-            assert_eq!(seen, json!([count, count + 1, []]), "{source}: {found}");
-        },
-    );
+        save(&app.repository.path, "app.json", &app.manifest);
+        let roots = check(&app, "--list-roots");
+        let report = check(&app, "--cluster");
+        assert_eq!(roots[0]["objects"], synced, "{source}: {roots}");
+        // The Application itself is compared too.
+        let compared = &report["summary"]["compared"];
+        assert_eq!(*compared, synced + 1, "{source}: {report}");
+        assert_eq!(report["findings"], json!([]), "{source}: {report}");
+    });
+}
+
+/// The JSON output of `check --render` on the Application's own manifest.
+fn check(app: &App, flag: &str) -> Value {
+    let mut check = app.argo.cluster.program();
+    check.current_dir(&app.repository.path);
+    check.args(["check", "app.json", "--render", "-ojson", flag]);
+    serde_json::from_str(&run(&mut check, "").stdout).unwrap()
 }
