@@ -8,13 +8,14 @@ image:
   pullSecrets: []
 
 # With `protect`, no GitOps tool deletes data unless someone has allowed it, and deleted volumes are kept for a while.
-# It stands for these values, and each can be overridden:
+# With `warn`, such deletes pass with a warning. A profile stands for these values, and each can be overridden:
 #
-#   config:
-#     deletions: {mode: protect, appliesTo: synced}
-#     trash: {enabled: true}
-#   webhook: {keepOnPrune: true}
-profile: ""
+#                                 protect    warn
+#   config.deletions.mode         protect    warn
+#   config.deletions.appliesTo    synced     gitops
+#   config.trash.enabled          true       false
+#   webhook.keepOnPrune           true       false
+profile: protect
 
 # The policy, as docs/configuration.md describes it. A change rolls the pods, so that it can be waited for. The
 # webhooks' match conditions are built from it. Write "off" in quotes, or Helm reads it as false.
@@ -31,7 +32,7 @@ webhook:
   # wherever they are protected. docs/keep-data.md has the details.
   dataFailurePolicy: ""
   # Whether the validating webhooks outlast a prune or an uninstall of the guard, by Argo CD, Flux or Helm. Deletes of
-  # data then fail until you delete them yourself. If null, the profile decides.
+  # data then fail until you run `gitops-guard disable`. If null, the profile decides.
   keepOnPrune: null
   timeoutSeconds: 3
   # The release's namespace, kube-system and kube-node-lease are always skipped.

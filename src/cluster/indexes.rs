@@ -1,4 +1,6 @@
-//! How the watches fill the engine's indexes.
+//! How each watch fills one of the engine's indexes.
+
+use std::marker::PhantomData;
 
 use k8s_openapi::api::core::v1::{Namespace, PersistentVolume, PersistentVolumeClaim};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -10,31 +12,52 @@ use super::slim::{Extract, Slim};
 use crate::engine::{Definition, Definitions, Labels};
 use crate::object::Json;
 use crate::policy::{DELETIONS_KEY, MODE_KEY};
-use crate::rules::data::{Claim, Claims, Volume, Volumes};
+use crate::rules::storage::{Claim, ClaimName, Claims, Volume, Volumes};
 
-const LABELS: [&str; 2] = [MODE_KEY, DELETIONS_KEY];
+/// One of the guard's labels on namespaces. A selector cannot ask for either of two labels, so each
+/// label has a watch of its own.
+pub trait NamespaceLabel: Default {
+    const KEY: &str;
+}
 
-/// The value of one of `LABELS` by namespace. A selector cannot ask for either of two labels, so each has a watch.
 #[derive(Default)]
-pub struct Labelled<const LABEL: usize>(pub Labels);
+pub struct ModeLabel;
 
-impl<const LABEL: usize> Index for Labelled<LABEL> {
+impl NamespaceLabel for ModeLabel {
+    const KEY: &str = MODE_KEY;
+}
+
+#[derive(Default)]
+pub struct DeletionsLabel;
+
+impl NamespaceLabel for DeletionsLabel {
+    const KEY: &str = DELETIONS_KEY;
+}
+
+/// The namespaces that have the label `L`, with its value.
+#[derive(Default)]
+pub struct Labelled<L> {
+    pub values: Labels,
+    label: PhantomData<L>,
+}
+
+impl<L: NamespaceLabel> Index for Labelled<L> {
     type Object = PartialObjectMeta<Namespace>;
     const SOURCE: &str = "namespaces";
-    const LABEL: Option<&str> = Some(LABELS[LABEL]);
+    const LABEL: Option<&str> = Some(L::KEY);
 
     fn put(&mut self, namespace: Self::Object) {
-        self.remove(&namespace);
-        self.0.extend(
-            namespace
-                .labels()
-                .get(LABELS[LABEL])
-                .map(|value| (namespace.name_any().into(), value.into())),
-        );
+        match namespace.labels().get(L::KEY) {
+            Some(value) => {
+                self.values
+                    .insert(namespace.name_any().into(), value.into());
+            }
+            None => self.remove(&namespace),
+        }
     }
 
     fn remove(&mut self, namespace: &Self::Object) {
-        self.0.remove(namespace.name_any().as_str());
+        self.values.remove(namespace.name_any().as_str());
     }
 }
 
@@ -74,24 +97,16 @@ impl Index for Claims {
     const SOURCE: &str = "claims";
 
     fn put(&mut self, claim: Self::Object) {
-        self.set(
-            (
-                claim.namespace().unwrap_or_default().into(),
-                claim.name_any().into(),
-            ),
-            claim.kept,
-        );
+        self.set(claim_name(&claim), claim.kept);
     }
 
     fn remove(&mut self, claim: &Self::Object) {
-        self.set(
-            (
-                claim.namespace().unwrap_or_default().into(),
-                claim.name_any().into(),
-            ),
-            None,
-        );
+        self.set(claim_name(claim), None);
     }
+}
+
+fn claim_name(claim: &Slim<Option<Claim>>) -> ClaimName {
+    ClaimName::new(&claim.namespace().unwrap_or_default(), &claim.name_any())
 }
 
 impl Extract for Volume {

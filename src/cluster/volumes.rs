@@ -1,58 +1,77 @@
-//! The two calls of the trash.
+//! The calls with which the webhook's trash reads, changes and removes volumes.
 
 use anyhow::{Context, Result, bail};
+use hyper::StatusCode;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use k8s_openapi::api::core::v1::PersistentVolume;
-use kube::Api;
-use kube::api::{Patch, PatchParams};
 use serde_json::Value;
 
-use super::connect::{Cluster, bounded, unless_conflict};
+use super::request::with_timeout;
+use super::{Address, Cluster, Detail, PatchOptions, Patched, Resource, WriteMode};
+use crate::object::Json;
 use crate::object::text::percent_encoded;
-use crate::policy::Tool;
+use crate::rules::storage::{Volume, Volumes};
 
 pub struct DatedVolume {
     pub text: String,
-    /// By the API server's clock, so that a node whose clock is ahead destroys nothing early.
+    /// This is the API server's clock, so that a node whose clock is ahead destroys nothing early.
     pub read_at: Timestamp,
 }
 
 impl Cluster {
-    /// `None` if it is gone.
+    /// Returns `None` if the volume is gone.
     pub async fn dated_volume(&self, name: &str) -> Result<Option<DatedVolume>> {
-        let request = hyper::Request::get(format!(
-            "/api/v1/persistentvolumes/{}",
-            percent_encoded(name)
-        ));
-        let request = request.body(kube::client::Body::empty())?;
-        let (head, body) = bounded(self.client.send(request)).await?.into_parts();
-        let text = String::from_utf8(bounded(body.collect_bytes()).await?.into())?;
-        match head.status.as_u16() {
-            200 => {}
-            404 => return Ok(None),
-            _ => bail!("the API server answered the read with {}", head.status),
+        let path = format!("/api/v1/persistentvolumes/{}", percent_encoded(name));
+        let request = hyper::Request::get(path).body(kube::client::Body::empty())?;
+        let response = with_timeout(self.client.send(request)).await?;
+        match response.status() {
+            StatusCode::OK => {}
+            StatusCode::NOT_FOUND => return Ok(None),
+            other => bail!("the API server answered the read with {other}"),
         }
-        let date = head
-            .headers
-            .get(hyper::header::DATE)
-            .context("the API server's answer has no date")?;
-        Ok(Some(DatedVolume {
-            text,
-            read_at: DateTimeParser::new().parse_timestamp(date.as_bytes())?,
-        }))
+
+        let date = response.headers().get(hyper::header::DATE);
+        let date = date.context("the API server's answer has no date")?;
+        let read_at = DateTimeParser::new().parse_timestamp(date.as_bytes())?;
+        let body = with_timeout(response.into_body().collect_bytes()).await?;
+        let text = String::from_utf8(body.into())?;
+        Ok(Some(DatedVolume { text, read_at }))
     }
 
-    /// A merge patch with a lock. Returns whether the lock held.
-    pub async fn patch_volume(&self, name: &str, patch: &Value) -> Result<bool> {
-        let params = PatchParams {
-            field_manager: Some(Tool::COMMANDS_FIELD_MANAGER.into()),
-            ..PatchParams::default()
+    /// Lists every volume of the cluster.
+    pub async fn volume_index(&self) -> Result<Volumes> {
+        let mut volumes = Volumes::default();
+        let add = |volume: Json<'_>| {
+            let name = volume.at("metadata.name").string();
+            volumes.set(name.into(), Some(Volume::of(volume)));
         };
-        let volumes = Api::<PersistentVolume>::all(self.client.clone());
-        let patched = bounded(async {
-            unless_conflict(volumes.patch(name, &params, &Patch::Merge(patch)).await)
-        });
-        Ok(patched.await?.is_some())
+        self.list(&Resource::volumes(), None, Detail::Whole, add)
+            .await?;
+        Ok(volumes)
+    }
+
+    /// Sends a merge patch that has a resourceVersion. Returns whether the volume still had that one.
+    pub async fn patch_volume(&self, name: &str, patch: &Value) -> Result<bool> {
+        let address = Address {
+            resource: &Resource::volumes(),
+            namespace: "",
+            name,
+        };
+        let patched = self.patch(address, patch, PatchOptions::default()).await?;
+        Ok(patched == Patched::Done)
+    }
+
+    /// Deletes the `PersistentVolume`, unless it has changed since it was read.
+    pub async fn remove_volume_object(&self, volume: Json<'_>) -> Result<()> {
+        let metadata = volume.get("metadata");
+        let address = Address {
+            resource: &Resource::volumes(),
+            namespace: "",
+            name: &metadata.get("name").string(),
+        };
+        let uid = metadata.get("uid").string();
+        let resource_version = metadata.get("resourceVersion").string();
+        self.delete_exactly(address, &uid, Some(&resource_version), WriteMode::Real)
+            .await
     }
 }

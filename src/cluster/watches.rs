@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::connect::Cluster;
 use super::feature_gates::GateWatch;
 use super::health::Health;
-use super::indexes::Labelled;
+use super::indexes::{DeletionsLabel, Labelled, ModeLabel};
 use super::mirror::{Index, Mirror};
 use super::mutators::{GroupResource, MutatingWebhooks, Mutator};
 use crate::engine::{Definitions, Sources};
@@ -23,9 +23,9 @@ use crate::rules::data::{Claims, Sight, Storage, Volumes};
 const VERSION_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The value of `gitops-guard.io/mode` by namespace.
-type ModeLabels = Labelled<0>;
+type ModeLabels = Labelled<ModeLabel>;
 /// The value of `gitops-guard.io/deletions` by namespace.
-type DeletionLabels = Labelled<1>;
+type DeletionLabels = Labelled<DeletionsLabel>;
 
 #[derive(Default)]
 pub struct Watches {
@@ -85,8 +85,8 @@ impl Watches {
     ) -> T {
         let mutator_may_follow = self.mutator_may_follow(resource.into());
         work(Sources {
-            modes: &self.mode_labels.read().0,
-            deletions: &self.deletion_labels.read().0,
+            modes: &self.mode_labels.read().values,
+            deletions: &self.deletion_labels.read().values,
             labels_sight: self.sight(&self.deletion_labels.health),
             definitions: &self.crds.read(),
             definitions_sight: self.sight(&self.crds.health),

@@ -1,14 +1,14 @@
-use smallvec::SmallVec;
+//! Judges one write, in three steps: the rules give their findings, the mode gives each finding an
+//! action, and the actions together give the verdict.
 
 use super::decision::{Action, Decision, Outcome, Refusal, Verdict};
 use crate::model::{Class, Doubt, Finding, Operation, Phase, Rule, Write};
-use crate::object::Json;
-use crate::object::patch::{self, Inapplicable};
+use crate::object::patch::{self, Edit, Inapplicable};
 use crate::policy::{DeletionMode, Mode, Policy, Tool};
-use crate::rules::data::Deleter;
-use crate::rules::{self, Context, Facts, LockHeld, Run};
+use crate::rules::loss::deleter;
+use crate::rules::{self, Check, Context, Facts, LockHeld, Run};
 
-/// An object that the rules cannot make sense of. The write is left to the API server.
+/// An object that the rules cannot make sense of.
 #[derive(Debug, thiserror::Error)]
 pub enum MalformedObject {
     #[error("the {0} is not a JSON object")]
@@ -23,136 +23,156 @@ pub fn admit<'a>(
     facts: Facts<'a>,
     phase: Phase,
 ) -> Result<Decision<'a>, MalformedObject> {
-    let (tool, binds_anyway) = if write.operation == Operation::Delete {
-        let deleter = rules::data::deleter(policy, &write);
-        (deleter.and_then(Deleter::tool), deleter.is_some())
+    let is_delete = write.operation == Operation::Delete;
+    let tool = if is_delete {
+        deleter::deleting_tool(policy, &write)
     } else {
-        let may_lose_data = phase == Phase::Validate && write.kind.is_claim_or_volume();
-        (
-            policy.managers.identify(write.sender),
-            !policy.frozen.is_empty() || may_lose_data,
-        )
+        policy.managers.identify(write.sender)
     };
-    if (tool.is_none() && !binds_anyway) || policy.excludes(write.kind, write.namespace) {
+    let is_concerned = tool.is_some() || concerns_every_sender(policy, &write, phase);
+    if !is_concerned || policy.excludes(write.kind, write.namespace) {
         return Ok(Decision::untouched(tool));
     }
+
     let context = Context::new(policy, write, facts, phase, tool);
-    if tool.is_some() && write.operation != Operation::Delete {
+    if tool.is_some() && !is_delete {
         check_shape(&context)?;
     }
-    conclude(&context, run_checks(&context).unwrap_or_default())
+    let outcomes = match run_checks(&context) {
+        Ok(outcomes) => outcomes,
+        Err(LockHeld) => Vec::new(),
+    };
+    conclude(&context, outcomes)
+}
+
+/// Most rules are for GitOps tools alone. Those about data and frozen fields can hold for anyone.
+fn concerns_every_sender(policy: &Policy, write: &Write<'_>, phase: Phase) -> bool {
+    let may_lose_data = write.operation == Operation::Delete
+        || (phase == Phase::Validate && write.kind.is_claim_or_volume());
+    may_lose_data || !policy.frozen.is_empty()
 }
 
 fn check_shape(context: &Context<'_>) -> Result<(), MalformedObject> {
     let Write {
         live, sent, kind, ..
     } = context.write;
-    let [live_spec, sent_spec] = if kind.is_built_in() {
-        context.objects.spec
-    } else {
-        [Json::ABSENT; 2]
-    };
-    let parts = [
+    if !sent.is_object() {
+        return Err(MalformedObject::NotAnObject("object"));
+    }
+    let mut parts = vec![
         ("old object", live),
         ("object's metadata", context.sent_metadata),
         ("old object's metadata", context.live_metadata),
-        ("object's spec", sent_spec),
-        ("old object's spec", live_spec),
     ];
-    match parts
-        .iter()
-        .find(|(_, part)| part.is_present() && !part.is_object())
-    {
-        _ if !sent.is_object() => Err(MalformedObject::NotAnObject("object")),
-        Some((name, _)) => Err(MalformedObject::NotAnObject(name)),
-        None => Ok(()),
+    // The spec of a custom resource may be of any type.
+    if kind.is_built_in() {
+        parts.push(("object's spec", sent.get("spec")));
+        parts.push(("old object's spec", live.get("spec")));
     }
+    for (name, part) in parts {
+        if part.is_present() && !part.is_object() {
+            return Err(MalformedObject::NotAnObject(name));
+        }
+    }
+    Ok(())
 }
 
 fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, LockHeld> {
-    let mut outcomes = Vec::<Outcome<'a>>::new();
+    let mut outcomes = Vec::new();
     for check in rules::checks() {
-        let mut applying = check
-            .rules
-            .iter()
-            .filter(|rule| rule.applies_to(&context.write, context.phase));
-        let findings = match check.run {
-            Run::Gate(gate) if applying.next().is_some() => gate(context)?,
-            Run::Find(find) if applying.any(|rule| binds_sender(context, rule)) => find(context),
-            Run::AfterRepair(find)
-                if outcomes.iter().any(lets_through) && applying.next().is_some() =>
-            {
-                let made = outcomes.iter().filter(|outcome| outcome.action.edits());
-                find(
-                    context,
-                    &SmallVec::<[_; 8]>::from_iter(
-                        made.flat_map(|outcome| &outcome.finding.repair),
-                    ),
-                )
+        let mut findings = run_check(context, check, &outcomes)?;
+        findings.retain(|finding| !is_already_restored(finding, &outcomes));
+        for finding in findings {
+            if let Some(action) = action_for(context, &finding) {
+                outcomes.push(Outcome { finding, action });
             }
-            _ => continue,
-        };
-        judge(context, &mut outcomes, findings);
+        }
     }
     Ok(outcomes)
 }
 
-fn binds_sender(context: &Context<'_>, rule: &Rule) -> bool {
-    context.tool.is_some() || matches!(rule.class, Class::Policy | Class::Loss | Class::Trash)
-}
-
-/// A write in which only a frozen field or a place in the trash was kept would have passed without the guard.
-fn lets_through(outcome: &Outcome<'_>) -> bool {
-    outcome.action.edits() && !matches!(outcome.finding.rule.class, Class::Policy | Class::Trash)
-}
-
-/// Gives each finding its action, unless an earlier step has already restored that field.
-fn judge<'a>(context: &Context<'a>, outcomes: &mut Vec<Outcome<'a>>, findings: Vec<Finding<'a>>) {
-    let earlier = outcomes.len();
-    for finding in findings {
-        let restored = |outcome: &Outcome<'_>| {
-            outcome.action.edits() && finding.path.starts_with(&outcome.finding.path)
-        };
-        if !outcomes[..earlier].iter().any(restored)
-            && let Some(action) = action(context, &finding)
+fn run_check<'a>(
+    context: &Context<'a>,
+    check: &Check,
+    earlier: &[Outcome<'a>],
+) -> Result<Vec<Finding<'a>>, LockHeld> {
+    let applies = |rule: &&Rule| rule.applies_to(&context.write, context.phase);
+    let applies_to_sender = |rule: &&Rule| applies(rule) && holds_for_sender(context, rule);
+    match check.run {
+        Run::Gate(gate) if check.rules.iter().any(applies) => gate(context),
+        Run::Find(find) if check.rules.iter().any(applies_to_sender) => Ok(find(context)),
+        Run::AfterRepair(find)
+            if check.rules.iter().any(applies) && earlier.iter().any(lets_write_pass) =>
         {
-            outcomes.push(Outcome { finding, action });
+            let edits: Vec<&Edit<'a>> = edits_of(earlier).collect();
+            Ok(find(context, &edits))
         }
+        _ => Ok(Vec::new()),
     }
 }
 
-fn action(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
-    use {
-        Class::{Advice, Loss, Notice, Policy, RealChange, Repairable, Safeguard, Trash},
-        Mode::{Audit, Off, Reject, Repair, Strip},
-    };
-    let if_repairable = |action| {
+fn holds_for_sender(context: &Context<'_>, rule: &Rule) -> bool {
+    context.tool.is_some() || matches!(rule.class, Class::Policy | Class::Loss | Class::Trash)
+}
+
+/// Whether the write passes only thanks to this outcome. Keeping a frozen field, or keeping a volume
+/// in the trash, changes a write that would have passed without the guard too.
+fn lets_write_pass(outcome: &Outcome<'_>) -> bool {
+    let class = outcome.finding.rule.class;
+    outcome.action.edits() && !matches!(class, Class::Policy | Class::Trash)
+}
+
+/// Whether an earlier check's repair has put back the field of this finding, or a field above it.
+fn is_already_restored(finding: &Finding<'_>, earlier: &[Outcome<'_>]) -> bool {
+    earlier
+        .iter()
+        .any(|outcome| outcome.action.edits() && finding.path.starts_with(&outcome.finding.path))
+}
+
+fn edits_of<'o, 'a>(outcomes: &'o [Outcome<'a>]) -> impl Iterator<Item = &'o Edit<'a>> {
+    let editing = outcomes.iter().filter(|outcome| outcome.action.edits());
+    editing.flat_map(|outcome| &outcome.finding.repair)
+}
+
+/// Returns `None` for a finding that is to be ignored.
+fn action_for(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
+    let action = action_by_mode(context, finding)?;
+    Some(match finding.doubt {
+        _ if action == Action::Audited => action,
+        None => action,
+        // A repair does no harm then, because the later mutator can still set the field again.
+        Some(Doubt::LaterMutator) if action != Action::Denied => action,
+        // The API server might accept the write, so the guard lets it answer.
+        Some(_) => Action::Warned,
+    })
+}
+
+fn action_by_mode(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
+    use Class::{Advice, Loss, Notice, Policy, RealChange, Repairable, Safeguard, Trash};
+    use Mode::{Audit, Off, Reject, Repair, Strip};
+
+    let or_denied = |editing_action: Action| {
         if finding.repair.is_empty() {
             Action::Denied
         } else {
-            action
+            editing_action
         }
     };
-    let action = match (context.settings.mode(finding.rule), finding.rule.class) {
+    let mode = context.settings.mode(finding.rule);
+    Some(match (mode, finding.rule.class) {
         (Off, _) => return None,
         (_, Notice) | (Repair | Strip, Advice) => Action::Warned,
-        (Audit, _) => return Some(Action::Audited),
-        // People also delete a claim in order to get an empty one.
+        (Audit, _) => Action::Audited,
+        // A new claim is never refused, because people also delete a claim to get an empty one.
         (_, Trash) if context.write.operation == Operation::Create => Action::Warned,
-        (Repair | Strip | Reject, Loss) => match context.deletion_mode()? {
+        (Repair | Strip | Reject, Loss) => match context.deletion_mode(context.loss()?) {
             DeletionMode::Allow => Action::Allowed,
             DeletionMode::Warn => Action::Warned,
             DeletionMode::Protect => Action::Denied,
         },
         (Reject, _) | (Repair, RealChange) => Action::Denied,
-        (Strip, RealChange) | (Repair | Strip, Policy | Trash) => if_repairable(Action::Kept),
-        (Repair | Strip, Repairable | Safeguard) => if_repairable(Action::Repaired),
-    };
-    Some(match finding.doubt {
-        // Whatever runs later can still set the field again.
-        Some(Doubt::LaterMutator) if action != Action::Denied => action,
-        Some(_) => Action::Warned,
-        None => action,
+        (Strip, RealChange) | (Repair | Strip, Policy | Trash) => or_denied(Action::Kept),
+        (Repair | Strip, Repairable | Safeguard) => or_denied(Action::Repaired),
     })
 }
 
@@ -160,58 +180,63 @@ fn conclude<'a>(
     context: &Context<'a>,
     mut outcomes: Vec<Outcome<'a>>,
 ) -> Result<Decision<'a>, MalformedObject> {
-    let refusals = outcomes
+    let strongest_refusal = outcomes
         .iter()
         .filter(|outcome| outcome.action == Action::Denied)
-        .map(|o| refusal(context, &o.finding));
-    let verdict = if let Some(refusal) = refusals.max() {
-        outcomes.retain(|outcome| {
-            !(outcome.action.edits() && outcome.finding.rule.class == Class::Safeguard)
-        });
-        outcomes
-            .iter_mut()
-            .filter(|outcome| outcome.action.edits())
-            .for_each(|outcome| outcome.action = Action::Withheld);
+        .map(|outcome| refusal_for(context, &outcome.finding))
+        .max();
+    let verdict = if let Some(refusal) = strongest_refusal {
+        withhold_repairs(&mut outcomes);
         Verdict::Deny(refusal)
     } else if outcomes.iter().any(|outcome| outcome.action.edits()) {
-        let edits = outcomes
-            .iter()
-            .filter(|outcome| outcome.action.edits())
-            .flat_map(|outcome| &outcome.finding.repair);
-        Verdict::Patch(patch::render(context.write.sent, edits)?)
+        Verdict::Patch(patch::build(context.write.sent, edits_of(&outcomes))?.to_string())
     } else {
         Verdict::Allow
     };
-    let holds_data = !outcomes.is_empty() && rules::data::holds_data(context);
     Ok(Decision {
         tool: context.tool,
+        holds_data: !outcomes.is_empty() && rules::data::holds_data(context),
+        is_uncovered: is_uncovered(context),
         outcomes,
         verdict,
-        holds_data,
-        is_uncovered: is_uncovered(context),
     })
 }
 
-fn is_uncovered(context: &Context<'_>) -> bool {
-    let Context {
-        write, settings, ..
-    } = context;
-    settings.deletions == DeletionMode::Protect
-        && (context.phase, write.dry_run) == (Phase::Mutate, false)
-        && context.tool.is_some_and(|tool| tool != Tool::GitopsGuard)
-        && rules::data::escapes_protection(settings.policy, write.sender)
+/// A refused write gets no patch, so no outcome may claim a repair. A safeguard is dropped
+/// altogether, since the harm that it prevents comes only with a repair.
+fn withhold_repairs(outcomes: &mut Vec<Outcome<'_>>) {
+    outcomes.retain(|outcome| {
+        let is_safeguard = outcome.finding.rule.class == Class::Safeguard;
+        !(is_safeguard && outcome.action.edits())
+    });
+    for outcome in outcomes {
+        if outcome.action.edits() {
+            outcome.action = Action::Withheld;
+        }
+    }
 }
 
-fn refusal(context: &Context<'_>, finding: &Finding<'_>) -> Refusal {
-    let class = finding.rule.class;
-    let is_real_change =
-        class == Class::RealChange || (class == Class::Repairable && finding.repair.is_empty());
-    match is_real_change {
-        false if matches!(class, Class::Loss | Class::Trash) => Refusal::DataProtection,
-        false => Refusal::Policy,
-        true if rules::data::holds_data(context) && !context.settings.allow_recreate => {
-            Refusal::DataProtection
-        }
-        true => Refusal::Invalid,
+fn is_uncovered(context: &Context<'_>) -> bool {
+    let is_real_write = context.phase == Phase::Mutate && !context.write.dry_run;
+    let is_from_tool = context.tool.is_some_and(|tool| tool != Tool::GitopsGuard);
+    context.settings.deletions == DeletionMode::Protect
+        && is_real_write
+        && is_from_tool
+        && deleter::escapes_protection(context.settings.policy, context.write.sender)
+}
+
+fn refusal_for(context: &Context<'_>, finding: &Finding<'_>) -> Refusal {
+    let api_server_would_refuse = match finding.rule.class {
+        Class::Loss | Class::Trash => return Refusal::DataProtection,
+        Class::RealChange => true,
+        Class::Repairable => finding.repair.is_empty(),
+        _ => false,
+    };
+    if !api_server_would_refuse {
+        Refusal::Policy
+    } else if rules::data::holds_data(context) && !context.settings.allow_recreate {
+        Refusal::DataProtection
+    } else {
+        Refusal::Invalid
     }
 }

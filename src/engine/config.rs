@@ -1,42 +1,28 @@
-//! Joins the configuration to the rules, of which `policy` knows nothing.
+//! Reads the configuration for every command. `policy` knows nothing of the rules, so the rule ids
+//! in the file are checked here.
 
-use std::collections::HashMap;
-
-use serde::Deserialize;
-
-use crate::policy::{ConfigError, Mode, Policy, read_document};
+use crate::policy::{ConfigError, Policy};
 use crate::rules;
 
 pub fn read_policy(text: &str) -> Result<Policy, ConfigError> {
     let policy = Policy::from_yaml(text)?;
-    // A second reading, so that the parser can give the line of a name that is no rule's.
-    read_document::<RuleModes>(text)?;
-    Ok(policy)
-}
+    let first_unknown = policy
+        .rules
+        .ids()
+        .filter(|id| !rules::all().any(|rule| rule.id == id.value))
+        .min_by_key(|id| (id.referenced.line(), id.referenced.column()));
+    let Some(unknown) = first_unknown else {
+        return Ok(policy);
+    };
 
-#[derive(Default, Deserialize)]
-struct RuleModes {
-    #[serde(rename = "rules")]
-    _rules: Option<HashMap<RuleId, Mode>>,
-}
-
-#[derive(PartialEq, Eq, Hash, Deserialize)]
-#[serde(try_from = "String")]
-struct RuleId(String);
-
-impl TryFrom<String> for RuleId {
-    type Error = String;
-
-    fn try_from(id: String) -> Result<Self, String> {
-        if rules::all().any(|rule| rule.id == id) {
-            return Ok(Self(id));
-        }
-        let known: Vec<_> = rules::all().map(|rule| format!("`{}`", rule.id)).collect();
-        Err(format!(
-            "unknown rule `{id}`, expected one of {}",
-            known.join(", ")
-        ))
-    }
+    let known: Vec<String> = rules::all().map(|rule| format!("`{}`", rule.id)).collect();
+    Err(ConfigError::Invalid(format!(
+        "unknown rule `{}`, expected one of {} at line {}, column {}",
+        unknown.value,
+        known.join(", "),
+        unknown.referenced.line(),
+        unknown.referenced.column()
+    )))
 }
 
 #[cfg(test)]

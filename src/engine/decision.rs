@@ -1,3 +1,5 @@
+//! The engine's answer to one write. The webhook turns it into a response, a log line and metrics.
+
 use strum::IntoStaticStr;
 
 use crate::model::Finding;
@@ -31,7 +33,8 @@ impl Decision<'_> {
         self.holds_data && self.verdict == Verdict::Deny(Refusal::Invalid)
     }
 
-    /// The word for an outcome in logs and metrics, where `denied` would hide that data is about to go.
+    /// The word for an outcome in logs and metrics. `denied` would mislead where a forced sync is
+    /// about to answer the refusal by deleting data.
     pub fn action_name(&self, outcome: &Outcome<'_>) -> &'static str {
         if outcome.action == Action::Denied && self.allows_recreate() {
             "recreate-allowed"
@@ -41,6 +44,7 @@ impl Decision<'_> {
     }
 }
 
+/// A finding, and what became of it.
 #[derive(Debug)]
 pub struct Outcome<'a> {
     pub finding: Finding<'a>,
@@ -64,20 +68,24 @@ pub enum Action {
 }
 
 impl Action {
+    /// Whether the finding's repair goes into the patch.
     pub fn edits(self) -> bool {
         matches!(self, Self::Repaired | Self::Kept)
     }
 }
 
+/// What becomes of the whole write.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
     Allow,
     /// Allow, with this JSON Patch.
+    // TRANSITION: make this a json_patch::Patch
     Patch(String),
     Deny(Refusal),
 }
 
-/// A write with several refusals gets the last of them in this order, so that no forced sync acts on it by mistake.
+/// A write with several refusals gets the last of them in this order. A forced sync answers a 422 by
+/// deleting the object, so a 403 must win.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Refusal {
     /// 422, as from the API server, so a forced sync still recreates the object.
@@ -90,14 +98,16 @@ pub enum Refusal {
 
 impl Refusal {
     pub fn code(self) -> u16 {
-        if self == Self::Invalid { 422 } else { 403 }
+        match self {
+            Self::Invalid => 422,
+            Self::Policy | Self::DataProtection => 403,
+        }
     }
 
     pub fn reason(self) -> &'static str {
-        if self == Self::Invalid {
-            "Invalid"
-        } else {
-            "Forbidden"
+        match self {
+            Self::Invalid => "Invalid",
+            Self::Policy | Self::DataProtection => "Forbidden",
         }
     }
 }

@@ -1,63 +1,20 @@
-//! Where facts come from. The webhook's watches and every command fill the same indexes.
+//! Where facts come from. The webhook's watches and every command fill the same indexes, so they all
+//! get the same answer from the engine.
 
 use std::collections::HashMap;
 
 use compact_str::CompactString;
 use jiff::Timestamp;
 
+use super::definitions::{Definition, Definitions};
 use crate::model::FeatureGates;
 use crate::object::{Json, Kind};
 use crate::policy::{DELETIONS_KEY, MODE_KEY};
-use crate::rules::data::{Claim, Claims, Crossplane, Sight, Storage, Volume, Volumes};
+use crate::rules::storage::{Claim, ClaimName, Claims, Sight, Storage, Volume, Volumes};
 use crate::rules::{Category, Facts};
-use crate::schema::learned::Learned;
 
 /// The value of one label, by namespace.
 pub type Labels = HashMap<CompactString, CompactString>;
-
-/// What is kept of each CRD.
-#[derive(Debug, Default)]
-pub struct Definitions(HashMap<(CompactString, CompactString), Definition>);
-
-#[derive(Clone, Debug)]
-pub struct Definition {
-    /// The group and the name of its kind.
-    kind: (CompactString, CompactString),
-    learned: Learned,
-    crossplane: Option<Crossplane>,
-}
-
-impl Definition {
-    pub fn of(crd: Json<'_>) -> Self {
-        let spec = crd.get("spec");
-        let categories = Vec::from_iter(spec.at("names.categories").items().map(Json::string));
-        Self {
-            kind: (
-                spec.get("group").string().into(),
-                spec.at("names.kind").string().into(),
-            ),
-            learned: Learned::from_spec(spec),
-            crossplane: Crossplane::of_categories(&categories),
-        }
-    }
-}
-
-impl Definitions {
-    pub fn insert(&mut self, definition: Definition) {
-        self.0.insert(definition.kind.clone(), definition);
-    }
-
-    pub fn remove(&mut self, definition: &Definition) {
-        self.0.remove(&definition.kind);
-    }
-
-    pub fn with_transition_rules(&self) -> usize {
-        self.0
-            .values()
-            .filter(|definition| !definition.learned.is_empty())
-            .count()
-    }
-}
 
 /// All that facts are made from. It has no default, so that leaving a source out does not compile.
 #[derive(Clone, Copy)]
@@ -74,31 +31,32 @@ pub struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    /// As in a review, the namespace of a Namespace is its own name.
+    /// The facts for one object. As in an `AdmissionReview`, the namespace of a Namespace is its name.
     pub fn facts(self, kind: Kind<'_>, version: &str, namespace: &str) -> Facts<'a> {
-        let is_custom = !kind.is_built_in();
-        let definition = is_custom
-            .then(|| {
-                self.definitions
-                    .0
-                    .get(&(kind.group.into(), kind.name.into()))
-            })
-            .flatten();
-        let label = |labels: &'a Labels| labels.get(namespace).map(CompactString::as_str);
+        let definition = self.definitions.get(kind).filter(|_| !kind.is_built_in());
+        let category = match definition {
+            Some(definition) => definition
+                .crossplane
+                .map_or(Category::Ordinary, Category::Crossplane),
+            None if kind.is_built_in() => Category::Ordinary,
+            None => Category::Unknown,
+        };
+        let learned = match definition {
+            Some(definition) => definition.transition_rules.constraints_of(version),
+            None => &[],
+        };
+        let namespace_deletions = match kind {
+            // The review of a Namespace carries its labels, and the watch may lag behind those.
+            Kind::NAMESPACE => None,
+            _ => self.deletions.get(namespace),
+        };
         Facts {
-            namespace_mode: label(self.modes),
-            // A Namespace brings this label along, which is never behind.
-            namespace_deletions: label(self.deletions).filter(|_| kind != Kind::NAMESPACE),
+            namespace_mode: self.modes.get(namespace).map(CompactString::as_str),
+            namespace_deletions: namespace_deletions.map(CompactString::as_str),
             labels_sight: self.labels_sight,
             storage: self.storage,
-            category: match definition {
-                Some(definition) => definition
-                    .crossplane
-                    .map_or(Category::Ordinary, Category::Crossplane),
-                None if is_custom => Category::Unknown,
-                None => Category::Ordinary,
-            },
-            learned: definition.map_or(&[], |definition| definition.learned.rows(version)),
+            category,
+            learned,
             learned_is_stale: definition.is_some() && self.definitions_sight >= Sight::Lapsed,
             mutator_may_follow: self.mutator_may_follow,
             feature_gates: self.feature_gates,
@@ -107,7 +65,7 @@ impl<'a> Sources<'a> {
     }
 }
 
-/// What a command has read, in a repository or in a cluster.
+/// What a command has read, in a repository or in a cluster. The webhook has its watches instead.
 #[derive(Debug)]
 pub struct Knowledge {
     modes: Labels,
@@ -115,88 +73,72 @@ pub struct Knowledge {
     definitions: Definitions,
     claims: Claims,
     volumes: Volumes,
-    /// `Whole` once every claim has been added. Until then a Namespace or a `StatefulSet` may have others.
+    /// A command sets this once it has added every claim. Until then, a Namespace or a `StatefulSet`
+    /// may have claims that are not known.
     pub claims_sight: Sight,
     pub now: Option<Timestamp>,
 }
 
 impl Knowledge {
     pub fn empty() -> Self {
-        let (modes, deletions, definitions, claims, volumes) = Default::default();
         Self {
-            modes,
-            deletions,
-            definitions,
-            claims,
-            volumes,
+            modes: Labels::new(),
+            deletions: Labels::new(),
+            definitions: Definitions::default(),
+            claims: Claims::default(),
+            volumes: Volumes::default(),
             claims_sight: Sight::Partial,
             now: None,
         }
     }
 
-    /// Takes note of a Namespace, a CRD, a claim or a volume, in place of an earlier one of its name. A claim counts
-    /// only if its status says that it is bound.
+    /// Takes note of a Namespace, a CRD, a claim or a volume, in place of an earlier one of its name.
     pub fn add(&mut self, kind: Kind<'_>, object: Json<'_>) {
-        let [namespace, name] = object
-            .get("metadata")
-            .pick(["namespace", "name"])
-            .map(Json::string);
+        let name = object.at("metadata.name").string();
         match kind {
             Kind::NAMESPACE => {
-                let [mode, deletions] = object
-                    .at("metadata.labels")
-                    .pick([MODE_KEY, DELETIONS_KEY])
-                    .map(Json::as_str);
+                let labels = object.at("metadata.labels");
+                let mode = labels.get(MODE_KEY).as_str();
+                let deletions = labels.get(DELETIONS_KEY).as_str();
                 self.label(&name, mode.as_deref(), deletions.as_deref());
             }
             Kind::CRD => self.definitions.insert(Definition::of(object)),
             Kind::CLAIM => self
                 .claims
-                .set((namespace.into(), name.into()), Claim::if_bound(object)),
+                .set(ClaimName::of(object), Claim::if_bound(object)),
             Kind::VOLUME => self.volumes.set(name.into(), Some(Volume::of(object))),
             _ => {}
         }
     }
 
-    /// Takes note of the guard's two labels on a namespace.
-    pub fn label(&mut self, namespace: &str, mode: Option<&str>, deletions: Option<&str>) {
-        for (labels, value) in [(&mut self.modes, mode), (&mut self.deletions, deletions)] {
-            labels.remove(namespace);
-            labels.extend(value.map(|value| (namespace.into(), value.into())));
-        }
+    /// Takes note that Git gives this claim a volume, or a class, with the reclaim policy `Retain`.
+    pub fn add_retained_claim(&mut self, namespace: &str, name: &str) {
+        self.volumes
+            .set_retained_in_git(ClaimName::new(namespace, name));
     }
 
-    /// Takes note of a kind whose CRD is known only by its categories, as discovery gives them.
+    /// Takes note of the guard's two labels on a namespace.
+    pub fn label(&mut self, namespace: &str, mode: Option<&str>, deletions: Option<&str>) {
+        set_label(&mut self.modes, namespace, mode);
+        set_label(&mut self.deletions, namespace, deletions);
+    }
+
+    /// Takes note of a kind whose CRD is known only by its categories.
     pub fn categorize(&mut self, kind: Kind<'_>, categories: &[String]) {
-        let (learned, crossplane) = (
-            Learned::from_spec(Json::ABSENT),
-            Crossplane::of_categories(categories),
-        );
-        self.definitions.insert(Definition {
-            kind: (kind.group.into(), kind.name.into()),
-            learned,
-            crossplane,
-        });
+        self.definitions
+            .insert(Definition::from_categories(kind, categories));
     }
 
     pub fn sources(&self) -> Sources<'_> {
-        let Self {
-            modes,
-            deletions,
-            definitions,
-            claims,
-            volumes,
-            ..
-        } = self;
         Sources {
-            modes,
-            deletions,
+            modes: &self.modes,
+            deletions: &self.deletions,
             labels_sight: Sight::Partial,
-            definitions,
+            definitions: &self.definitions,
             definitions_sight: Sight::Partial,
             storage: Storage {
-                claims,
-                volumes,
+                claims: &self.claims,
+                volumes: &self.volumes,
                 claims_sight: self.claims_sight,
                 volumes_sight: Sight::Partial,
             },
@@ -209,4 +151,11 @@ impl Knowledge {
     pub fn facts(&self, kind: Kind<'_>, version: &str, namespace: &str) -> Facts<'_> {
         self.sources().facts(kind, version, namespace)
     }
+}
+
+fn set_label(labels: &mut Labels, namespace: &str, value: Option<&str>) {
+    match value {
+        Some(value) => labels.insert(namespace.into(), value.into()),
+        None => labels.remove(namespace),
+    };
 }

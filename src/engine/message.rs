@@ -1,17 +1,19 @@
-//! A finding in words. Every output gets its text from here, so this is where Secret values are held back.
+//! A finding in words. Every output gets its text from here, so this is where the values of a Secret
+//! are held back.
 
 use std::borrow::Cow;
 use std::fmt;
 
-use super::{Action, Outcome};
+use super::decision::{Action, Outcome};
 use crate::model::{Class, Doubt};
-use crate::object::text::{printable, push_all};
+use crate::object::text::printable;
 use crate::object::{Json, Kind};
 use crate::rules::data;
 
 const VALUE_BYTES: usize = 80;
+const REMEDY_BYTES: usize = 1_024;
 
-/// Displays as one line: the field, what is wrong, both values, and what the guard did.
+/// Displays as one line: the field, what is wrong, both values, what the guard did, and the next step.
 #[derive(Clone, Copy)]
 pub struct Message<'a> {
     pub kind: Kind<'a>,
@@ -28,23 +30,31 @@ impl<'a> Message<'a> {
     }
 
     pub fn remedy(self) -> Cow<'a, str> {
-        printable(&self.outcome.finding.remedy, 1_024)
+        printable(&self.outcome.finding.remedy, REMEDY_BYTES)
     }
 
     /// What is wrong, with both values.
     pub fn fault(self) -> String {
-        let mut text = String::new();
-        self.push_fault(&mut text);
-        text
+        let finding = &self.outcome.finding;
+        let problem = if finding.path.is_root() {
+            finding.problem.to_string()
+        } else {
+            format!("{} {}", finding.path, finding.problem)
+        };
+        if finding.live.is_absent() && finding.sent.is_absent() {
+            return problem;
+        }
+        format!("{problem} (live {}, sent {})", self.live(), self.sent())
     }
 
-    /// Appends what it displays as.
-    pub fn push_to(self, text: &mut String) {
-        let done = match self.outcome.action {
+    /// The end of the sentence that `fault` starts.
+    fn what_was_done(self) -> &'static str {
+        let finding = &self.outcome.finding;
+        match self.outcome.action {
             Action::Repaired => "; repaired",
             Action::Kept => "; kept the live value",
             Action::Audited => "; not acted on, in audit mode",
-            Action::Warned if let Some(doubt) = self.outcome.finding.doubt => match doubt {
+            Action::Warned if let Some(doubt) = finding.doubt => match doubt {
                 Doubt::NewerRelease => ", unless this newer Kubernetes allows it",
                 Doubt::StaleDefinition => {
                     ", unless its CRD has changed since the guard last saw it"
@@ -52,25 +62,10 @@ impl<'a> Message<'a> {
                 Doubt::LaterMutator => ", unless a later mutator puts it right",
                 Doubt::UnknownGate => ", unless a feature gate allows it",
             },
-            Action::Warned | Action::Allowed if self.outcome.finding.rule.class == Class::Loss => {
+            Action::Warned | Action::Allowed if finding.rule.class == Class::Loss => {
                 "; not refused"
             }
             Action::Denied | Action::Withheld | Action::Allowed | Action::Warned => "",
-        };
-        self.push_fault(text);
-        push_all!(text, done, ". ", &self.remedy(), ".");
-    }
-
-    fn push_fault(self, text: &mut String) {
-        let finding = &self.outcome.finding;
-        finding.path.push_to(text);
-        push_all!(
-            text,
-            if finding.path.0.is_empty() { "" } else { " " },
-            &finding.problem
-        );
-        if finding.live.is_present() || finding.sent.is_present() {
-            push_all!(text, " (live ", &self.live(), ", sent ", &self.sent(), ")");
         }
     }
 
@@ -87,25 +82,27 @@ impl<'a> Message<'a> {
 
 impl fmt::Display for Message<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = String::new();
-        self.push_to(&mut text);
-        f.write_str(&text)
+        write!(
+            f,
+            "{}{}. {}.",
+            self.fault(),
+            self.what_was_done(),
+            self.remedy()
+        )
     }
 }
 
-/// Flux recreates an object when an error says `is immutable` or `immutable field`, whatever its code. A name or value
-/// that the text quotes can say so too.
-pub fn defused(text: String) -> String {
-    const WORD: &str = "immutable";
-    let lower = text.to_ascii_lowercase();
-    let mut bytes = text.into_bytes();
-    for (at, _) in lower.match_indices(WORD) {
-        if lower[..at].ends_with("is ") {
-            bytes[at - 1] = b'_';
-        }
-        if lower[at + WORD.len()..].starts_with(" field") {
-            bytes[at + WORD.len()] = b'_';
+/// Flux's force deletes an object when an error says `is immutable` or `immutable field`, whatever
+/// the status code. A name or a value that a refusal quotes can have those words too, so this puts
+/// an underscore in place of their space.
+pub fn defused(mut text: String) -> String {
+    let lowercase = text.to_ascii_lowercase();
+    for phrase in ["is immutable", "immutable field"] {
+        let space_in_phrase = phrase.find(' ').unwrap_or_default();
+        for (start, _) in lowercase.match_indices(phrase) {
+            let space = start + space_in_phrase;
+            text.replace_range(space..=space, "_");
         }
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    text
 }

@@ -1,23 +1,20 @@
-//! The one place where a write is judged: findings first, then the mode.
+//! The one place where a write is judged. The webhook, `check`, `scan` and `review` all call
+//! [`admit`], with facts from their own sources. The engine has no I/O and no clock.
 
 mod admit;
 mod config;
 mod decision;
-#[cfg(test)]
-mod deletes;
+mod definitions;
 mod foresight;
 mod knowledge;
-#[cfg(test)]
-mod losses;
 mod message;
-#[cfg(test)]
-mod properties;
 #[cfg(test)]
 mod tests;
 
 pub use admit::{MalformedObject, admit};
 pub use config::read_policy;
 pub use decision::{Action, Decision, Outcome, Refusal, Verdict};
-pub use foresight::{ForeseenLoss, foresee_delete};
-pub use knowledge::{Definition, Definitions, Knowledge, Labels, Sources};
+pub use definitions::{Definition, Definitions};
+pub use foresight::*;
+pub use knowledge::{Knowledge, Labels, Sources};
 pub use message::{Message, defused};

@@ -1,20 +1,22 @@
-//! The configuration file.
+//! The configuration file, as a type. The doc comments on its fields become the descriptions in the
+//! published JSON Schema.
 
 use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::Mode;
-use super::deletions::{Deleters, DeletionMode};
+use super::deletions::Deletions;
+use super::frozen::Frozen;
 use super::managers::Managers;
+use super::mode::{Mode, RuleModes};
 use super::nullable::default_if_null;
-use super::opt_ins::{Keep, Stale};
-use super::selectors::{FieldSelector, Glob, KindSelector};
+use super::opt_ins::OptIn;
+use super::selectors::{Glob, KindSelector, any_matches, any_selects};
 use super::trash::Trash;
+use super::yaml::{ConfigError, read_document};
 use crate::model::{Class, Rule};
 use crate::object::Kind;
 
@@ -25,7 +27,8 @@ pub struct Policy {
     pub(super) mode: Mode,
     /// Modes for single rules. They win over `mode`.
     #[serde(deserialize_with = "default_if_null")]
-    pub(super) rules: HashMap<String, Mode>,
+    #[schemars(with = "HashMap<String, Mode>")]
+    pub rules: RuleModes,
     #[serde(deserialize_with = "default_if_null")]
     pub managers: Managers,
     #[serde(deserialize_with = "default_if_null")]
@@ -48,14 +51,6 @@ pub struct Policy {
     pub digest: String,
 }
 
-/// Deletes that lose data.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct Deletions {
-    pub mode: DeletionMode,
-    pub applies_to: Deleters,
-}
-
 /// Which labels and annotations count. All do by default.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -64,7 +59,7 @@ pub(super) struct Overrides {
     pub namespace_mode: bool,
     /// The mode and deletions annotations on an object.
     pub object_mode: bool,
-    /// The keep, stale-resource-version and allow-recreate annotations, and the force annotations of Flux and flux-operator.
+    /// The keep, stale-resource-version and allow-recreate annotations.
     pub opt_ins: bool,
 }
 
@@ -88,122 +83,16 @@ struct Exclude {
     kinds: Vec<KindSelector>,
 }
 
-/// Opt-ins for many objects at once.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct OptIn {
-    /// All namespaces, if left out.
-    #[serde(deserialize_with = "default_if_null")]
-    namespaces: Vec<Glob>,
-    /// All kinds, if left out.
-    #[serde(deserialize_with = "default_if_null")]
-    kinds: Vec<KindSelector>,
-    #[serde(deserialize_with = "default_if_null")]
-    pub keep: Vec<Keep>,
-    pub stale_resource_version: Option<Stale>,
-}
-
-impl OptIn {
-    pub fn covers(&self, kind: Kind<'_>, namespace: &str) -> bool {
-        within(&self.namespaces, namespace)
-            && (self.kinds.is_empty() || any_selects(&self.kinds, kind))
-    }
-}
-
-/// A field that may be set, and then neither changed nor removed.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Frozen {
-    /// Kind or Kind.group.
-    kind: KindSelector,
-    /// The field. It may have wildcards, and keys with dots go in brackets and quotes.
-    pub path: FieldSelector,
-    /// All namespaces, if left out.
-    #[serde(default, deserialize_with = "default_if_null")]
-    namespaces: Vec<Glob>,
-    #[serde(default)]
-    pub action: FreezeAction,
-    #[serde(default)]
-    pub applies_to: Audience,
-    /// The next step to tell the sender.
-    #[serde(default)]
-    pub message: Option<String>,
-}
-
-impl Frozen {
-    pub fn covers(&self, kind: Kind<'_>, namespace: &str) -> bool {
-        self.kind.matches(kind) && within(&self.namespaces, namespace)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum FreezeAction {
-    /// Deny a write that changes the field.
-    #[default]
-    Reject,
-    /// Put the live value back, and apply the rest.
-    Keep,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Audience {
-    #[default]
-    Gitops,
-    Everyone,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    #[error("{0}")]
-    Invalid(String),
-    #[error("it holds {0} YAML documents, and a configuration is one")]
-    SeveralDocuments(usize),
-}
-
-/// Reads the one document of a configuration file.
-pub fn read_document<T: DeserializeOwned + Default>(text: &str) -> Result<T, ConfigError> {
-    let options = serde_saphyr::options! { with_snippet: false };
-    let documents =
-        serde_saphyr::from_multiple_with_options::<T>(text, options).map_err(|error| {
-            ConfigError::Invalid(format!("{error}{}", odd_space(text).unwrap_or_default()))
-        })?;
-    match documents.len() {
-        0 | 1 => Ok(documents.into_iter().next().unwrap_or_default()),
-        count => Err(ConfigError::SeveralDocuments(count)),
-    }
-}
-
-/// Text that is pasted from a web page looks right, and YAML does not take its spaces for spaces.
-fn odd_space(text: &str) -> Option<String> {
-    let is_odd = |c: &char| (c.is_whitespace() && !c.is_ascii()) || *c == '\u{200b}';
-    let find = |(index, line): (usize, &str)| {
-        Some((index + 1, line.split('#').next()?.chars().find(is_odd)?))
-    };
-    let (line, space) = text.lines().enumerate().find_map(find)?;
-    let name = if space == '\u{a0}' {
-        "a no-break space"
-    } else {
-        "an unusual space"
-    };
-    Some(format!(
-        "; line {line} has {name} (U+{:04X}), so type a plain one there",
-        u32::from(space)
-    ))
-}
-
 impl Policy {
-    /// Takes any name under `rules`. The engine's `read_policy` knows which there are.
+    /// Takes any name under `rules`. The engine's `read_policy` also checks that those rules exist.
     pub fn from_yaml(text: &str) -> Result<Self, ConfigError> {
-        let digest = BASE64_STANDARD.encode(Sha256::digest(text.trim()));
-        Ok(Self {
-            digest,
-            ..read_document(text)?
-        })
+        let mut policy: Self = read_document(text)?;
+        policy.digest = BASE64_STANDARD.encode(Sha256::digest(text.trim()));
+        Ok(policy)
     }
 
-    /// For predicting the API server's answer, which no mode changes. Whoever applied an object counts as its author.
+    /// The policy with which `check` predicts the API server's answer. No mode changes that answer,
+    /// and whoever applied an object counts as its author.
     pub fn for_prediction(self) -> Self {
         let overrides = Overrides {
             namespace_mode: false,
@@ -212,7 +101,7 @@ impl Policy {
         };
         Self {
             mode: Mode::Repair,
-            rules: HashMap::new(),
+            rules: RuleModes::default(),
             managers: self.managers.with_all_presets(),
             overrides,
             frozen: Vec::new(),
@@ -221,9 +110,7 @@ impl Policy {
     }
 
     pub fn excludes(&self, kind: Kind<'_>, namespace: &str) -> bool {
-        let namespaces = &self.exclude.namespaces;
-        any_selects(&self.exclude.kinds, kind)
-            || (!namespaces.is_empty() && within(namespaces, namespace))
+        any_selects(&self.exclude.kinds, kind) || any_matches(&self.exclude.namespaces, namespace)
     }
 
     /// Whether the trash takes a volume of this class, whose claim was in this namespace.
@@ -235,38 +122,32 @@ impl Policy {
 
     /// The mode of a rule where no label or annotation says otherwise.
     pub fn mode_of(&self, rule: &Rule) -> Mode {
-        let general = if rule.class == Class::Trash {
-            Mode::Repair
-        } else {
-            self.mode
-        };
-        self.rules.get(rule.id).copied().unwrap_or(general)
+        match self.rules.get(rule.id) {
+            Some(own_mode) => own_mode,
+            // The trash has a switch of its own, so the general mode does not reach its rules.
+            None if rule.class == Class::Trash => Mode::Repair,
+            None => self.mode,
+        }
     }
 
     pub fn switches_off(&self, rule: &Rule) -> bool {
-        self.rules.get(rule.id) == Some(&Mode::Off)
+        self.rules.get(rule.id) == Some(Mode::Off)
     }
 
+    /// Whether the annotations `mode` and `deletions` on an object count.
     pub fn heeds_annotations(&self) -> bool {
         self.overrides.object_mode
     }
 
+    /// Whether the labels `mode` and `deletions` on a namespace count.
     pub fn heeds_labels(&self) -> bool {
         self.overrides.namespace_mode
     }
 
+    /// Whether `dataKinds` lists this kind.
     pub fn names_data_kind(&self, kind: Kind<'_>) -> bool {
         any_selects(&self.data_kinds, kind)
     }
-}
-
-fn any_selects(selectors: &[KindSelector], kind: Kind<'_>) -> bool {
-    selectors.iter().any(|selector| selector.matches(kind))
-}
-
-fn within(namespaces: &[Glob], namespace: &str) -> bool {
-    namespaces.is_empty()
-        || (!namespace.is_empty() && namespaces.iter().any(|glob| glob.matches(namespace)))
 }
 
 #[cfg(test)]
@@ -330,6 +211,22 @@ mod tests {
                 expected.iter().all(|part| error.contains(part)),
                 "{text:?} gave {error}"
             );
+        }
+    }
+
+    #[test]
+    fn an_empty_configuration_protects_data() {
+        use crate::policy::{Deleters, DeletionMode};
+
+        for text in [
+            "",
+            "deletions:\ntrash:",
+            "{deletions: {}, trash: {atMost: 1d}}",
+        ] {
+            let policy = Policy::from_yaml(text).unwrap();
+            assert_eq!(policy.deletions.mode, DeletionMode::Protect);
+            assert_eq!(policy.deletions.applies_to, Deleters::Synced);
+            assert!(policy.trash.enabled);
         }
     }
 

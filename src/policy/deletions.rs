@@ -1,8 +1,18 @@
+//! The setting `deletions`: what becomes of a delete that loses data, and whose deletes count.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::{EnumString, IntoStaticStr, VariantNames};
 
-/// What becomes of a delete that loses data.
+/// Deletes that lose data.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Deletions {
+    pub mode: DeletionMode,
+    pub applies_to: Deleters,
+}
+
+/// What becomes of a delete that loses data. The modes go from the laxest to the strictest.
 #[derive(
     Clone,
     Copy,
@@ -24,9 +34,9 @@ pub enum DeletionMode {
     /// Let it through, and record that someone has allowed it.
     Allow,
     /// Let it through, with a warning.
-    #[default]
     Warn,
     /// Refuse it.
+    #[default]
     Protect,
 }
 
@@ -36,9 +46,9 @@ pub enum DeletionMode {
 #[strum(serialize_all = "kebab-case")]
 pub enum Deleters {
     /// The known accounts of GitOps tools, and other service accounts if a GitOps tool wrote the object.
-    #[default]
     Gitops,
     /// Also anyone else, if a GitOps tool wrote the object.
+    #[default]
     Synced,
     /// Anyone but the controllers of Kubernetes, whoever wrote the object.
     Everyone,

@@ -11,7 +11,7 @@ use super::nullable::default_if_null;
 use super::selectors::{Glob, any_matches};
 use crate::model::Sender;
 
-/// A GitOps manager. This, and never a name that a client chose, labels the metrics.
+/// A GitOps manager. Metrics are labelled with this, and never with a name that a client chose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Tool {
@@ -30,9 +30,12 @@ pub enum Tool {
 }
 
 impl Tool {
+    /// The name under which `doctor` and `check` send dry runs that the guard must judge.
     pub const OWN_FIELD_MANAGER: &str = "gitops-guard-doctor";
     /// The name under which the guard and its commands make real writes. It is no GitOps manager.
     pub const COMMANDS_FIELD_MANAGER: &str = "gitops-guard";
+
+    pub const HELM_FIELD_MANAGER: &str = "helm";
 
     /// Whether the tool's server-side applies never carry a lock, so that a resourceVersion in one is the manifest's.
     pub fn applies_without_locks(self) -> bool {
@@ -40,6 +43,7 @@ impl Tool {
     }
 }
 
+/// The names by which a tool is recognised.
 struct Identity {
     tool: Tool,
     field_managers: &'static [&'static str],
@@ -86,7 +90,7 @@ const IDENTITIES: &[Identity] = &[
     },
     Identity {
         tool: Tool::Helm,
-        field_managers: &["helm"],
+        field_managers: &[Tool::HELM_FIELD_MANAGER],
         service_accounts: &[],
     },
     Identity {
@@ -106,39 +110,50 @@ const IDENTITIES: &[Identity] = &[
     },
 ];
 
-static ACCOUNTS: LazyLock<Vec<(WildMatch, &Identity)>> = LazyLock::new(|| {
-    let globs = |identity: &'static Identity| {
-        identity
-            .service_accounts
-            .iter()
-            .map(move |name| (WildMatch::new(name), identity))
-    };
-    IDENTITIES.iter().flat_map(globs).collect()
-});
-
-/// Whether the sender reads, edits and writes back, so that a resourceVersion in its write is a lock. The configuration
-/// has no say: under a preset, a hook that runs kubectl would pass for a tool that applies manifests.
-pub fn edits_what_it_read(sender: &Sender<'_>) -> bool {
-    let named = |name: &str| {
-        any_tool_named(name).is_some_and(|tool| matches!(tool, Tool::ShellOperator | Tool::Kapp))
-    };
-    sender.field_manager == "kubectl-replace"
-        || named(&sender.field_manager)
-        || sender.service_account().is_some_and(named)
+struct AccountPattern {
+    glob: WildMatch,
+    tool: Tool,
 }
 
-/// By field manager or by account, whether the configuration counts it or not.
+static ACCOUNT_PATTERNS: LazyLock<Vec<AccountPattern>> = LazyLock::new(|| {
+    let mut patterns = Vec::new();
+    for identity in IDENTITIES {
+        for name in identity.service_accounts {
+            patterns.push(AccountPattern {
+                glob: WildMatch::new(name),
+                tool: identity.tool,
+            });
+        }
+    }
+    patterns
+});
+
+fn tool_with_field_manager(name: &str) -> Option<Tool> {
+    let mut identities = IDENTITIES.iter();
+    let identity = identities.find(|identity| identity.field_managers.contains(&name))?;
+    Some(identity.tool)
+}
+
+fn tool_with_service_account(name: &str) -> Option<Tool> {
+    let mut patterns = ACCOUNT_PATTERNS.iter();
+    let pattern = patterns.find(|pattern| pattern.glob.matches(name))?;
+    Some(pattern.tool)
+}
+
+/// The tool with this field manager or service account, whether the configuration counts it or not.
 fn any_tool_named(name: &str) -> Option<Tool> {
-    let by_manager = IDENTITIES
-        .iter()
-        .find(|identity| identity.field_managers.contains(&name));
-    let by_account = || {
-        ACCOUNTS
-            .iter()
-            .find(|(glob, _)| glob.matches(name))
-            .map(|(_, identity)| *identity)
-    };
-    by_manager.or_else(by_account).map(|identity| identity.tool)
+    tool_with_field_manager(name).or_else(|| tool_with_service_account(name))
+}
+
+/// Whether the sender reads an object, edits it and writes it back, so that a resourceVersion in its
+/// write is an optimistic lock. The configuration has no say in this. Under a preset, a hook that
+/// runs kubectl would otherwise pass for a tool that applies manifests.
+pub fn edits_what_it_read(sender: &Sender<'_>) -> bool {
+    let is_editing_tool =
+        |name: &str| matches!(any_tool_named(name), Some(Tool::ShellOperator | Tool::Kapp));
+    sender.field_manager == "kubectl-replace"
+        || is_editing_tool(&sender.field_manager)
+        || sender.service_account().is_some_and(is_editing_tool)
 }
 
 /// A command-line tool that people use too, and so counts as a GitOps manager only on request.
@@ -185,37 +200,39 @@ impl Managers {
         }
     }
 
+    /// The GitOps manager that sends a request, by its field manager or else by its user.
     pub fn identify(&self, sender: &Sender<'_>) -> Option<Tool> {
-        let by_account = || {
-            let account = sender.service_account()?;
-            let found = ACCOUNTS
-                .iter()
-                .find(|(glob, identity)| self.counts(identity) && glob.matches(account));
-            found.map(|(_, identity)| *identity)
-        };
-        let custom = || {
-            any_matches(&self.users, &sender.user)
-                || sender
-                    .groups
-                    .iter()
-                    .any(|group| any_matches(&self.groups, group))
-                || any_matches(&self.field_managers, &sender.field_manager)
-        };
-        let known = self
-            .known_field_manager(&sender.field_manager)
-            .or_else(by_account);
-        known
-            .map(|identity| identity.tool)
-            .or_else(|| custom().then_some(Tool::Custom))
+        let by_field_manager = tool_with_field_manager(&sender.field_manager);
+        let by_account = sender.service_account().and_then(tool_with_service_account);
+        for tool in [by_field_manager, by_account].into_iter().flatten() {
+            if self.counts(tool) {
+                return Some(tool);
+            }
+        }
+        let mut groups = sender.groups.iter();
+        let is_configured = any_matches(&self.users, &sender.user)
+            || groups.any(|group| any_matches(&self.groups, group))
+            || any_matches(&self.field_managers, &sender.field_manager);
+        is_configured.then_some(Tool::Custom)
+    }
+
+    /// The GitOps manager that has this name in managedFields.
+    pub fn tool_of_field_manager(&self, manager: &str) -> Option<Tool> {
+        match tool_with_field_manager(manager) {
+            Some(tool) if self.counts(tool) => Some(tool),
+            _ if any_matches(&self.field_managers, manager) => Some(Tool::Custom),
+            _ => None,
+        }
     }
 
     /// Whether `manager`, a name in managedFields, is a GitOps manager's.
     pub fn is_field_manager(&self, manager: &str) -> bool {
-        self.known_field_manager(manager).is_some() || any_matches(&self.field_managers, manager)
+        self.tool_of_field_manager(manager).is_some()
     }
 
-    /// Whether `manager`, a name in managedFields, is a GitOps manager's or stands for `sender`. A client that names no
-    /// field manager is recorded by its program's name, which is often that of its service account.
+    /// Whether `manager`, a name in managedFields, is a GitOps manager's or stands for `sender`. A
+    /// client that names no field manager is recorded by the name of its program, which is often
+    /// the name of its service account too.
     pub fn is_author(&self, manager: &str, sender: &Sender<'_>) -> bool {
         self.is_field_manager(manager)
             || manager == sender.field_manager
@@ -224,24 +241,19 @@ impl Managers {
 
     /// Whether `manager`, a name in managedFields, is neither a GitOps tool's nor kubectl's.
     pub fn is_controller(&self, manager: &str, sender: &Sender<'_>) -> bool {
-        // The API server gives this name what it found in an object that had no managedFields.
-        const UNKNOWN: &str = "before-first-apply";
-        // Most entries are of the first, which spares them the globs.
-        manager == "kube-controller-manager"
-            || !(manager == UNKNOWN
-                || manager.starts_with("kubectl")
-                || self.is_author(manager, sender)
-                || any_tool_named(manager).is_some())
+        // The API server gives this name to the fields of an object that had no managedFields.
+        const UNKNOWN_MANAGER: &str = "before-first-apply";
+        // No glob in the configuration can make Kubernetes' own controllers a GitOps tool.
+        if manager == "kube-controller-manager" {
+            return true;
+        }
+        let is_tool = self.is_author(manager, sender) || any_tool_named(manager).is_some();
+        !is_tool && !manager.starts_with("kubectl") && manager != UNKNOWN_MANAGER
     }
 
-    fn known_field_manager(&self, manager: &str) -> Option<&'static Identity> {
-        IDENTITIES
-            .iter()
-            .find(|identity| identity.field_managers.contains(&manager) && self.counts(identity))
-    }
-
-    fn counts(&self, identity: &Identity) -> bool {
-        match identity.tool {
+    /// Whether the configuration counts this tool as a GitOps manager.
+    fn counts(&self, tool: Tool) -> bool {
+        match tool {
             Tool::Helm => self.presets.contains(&Preset::Helm),
             Tool::Kubectl => self.presets.contains(&Preset::Kubectl),
             Tool::GitopsGuard => true,

@@ -1,7 +1,11 @@
 //! What the administrator and the owners of objects have asked for.
+//!
+//! [`Policy`] is the configuration file. [`Settings`] is that policy as it holds for one object,
+//! after the labels of its namespace and its own annotations.
 
 mod config;
 mod deletions;
+mod frozen;
 mod managers;
 mod mode;
 mod nullable;
@@ -9,10 +13,13 @@ mod opt_ins;
 mod overrides;
 mod selectors;
 mod trash;
+mod yaml;
 
-pub use config::{Audience, ConfigError, FreezeAction, Frozen, Policy, read_document};
+pub use config::Policy;
 pub use deletions::{Deleters, DeletionMode};
+pub use frozen::{Audience, FreezeAction, Frozen};
 pub use managers::{Tool, edits_what_it_read};
 pub use mode::Mode;
 pub use opt_ins::Keep;
 pub use overrides::{DELETIONS_KEY, MODE_KEY, Mistake, NamespaceLabels, Settings};
+pub use yaml::ConfigError;

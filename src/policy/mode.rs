@@ -1,5 +1,10 @@
+//! The settings `mode` and `rules`: what the guard does with its findings.
+
+use std::collections::HashMap;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_saphyr::Spanned;
 use strum::{EnumString, VariantNames};
 
 /// What the guard does with its findings.
@@ -20,4 +25,20 @@ pub enum Mode {
     Audit,
     /// Ignore the write.
     Off,
+}
+
+/// The modes of single rules. Each rule's id keeps its place in the file, for the error that the
+/// engine gives when no rule has that id.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct RuleModes(HashMap<Spanned<String>, Mode>);
+
+impl RuleModes {
+    pub fn get(&self, rule_id: &str) -> Option<Mode> {
+        let (_, mode) = self.0.iter().find(|(id, _)| id.value == rule_id)?;
+        Some(*mode)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &Spanned<String>> {
+        self.0.keys()
+    }
 }

@@ -1,8 +1,12 @@
+//! Lets every section of the configuration be null.
+
 use serde::{Deserialize, Deserializer};
 
-/// A key whose lines have all been commented out is null.
-pub(super) fn default_if_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    section: D,
-) -> Result<T, D::Error> {
+/// YAML reads a key as null when all the lines under it have been commented out.
+pub(super) fn default_if_null<'de, D, T>(section: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
     Ok(Option::deserialize(section)?.unwrap_or_default())
 }

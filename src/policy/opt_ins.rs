@@ -1,8 +1,34 @@
-//! What the owner of an object can ask for beyond the default repairs.
+//! Repairs beyond the default ones, which an annotation or the setting `optIns` can ask for.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use strum::{EnumString, VariantNames};
+
+use super::nullable::default_if_null;
+use super::selectors::{Glob, KindSelector, any_selects, selects_namespace};
+use crate::object::Kind;
+
+/// Opt-ins for many objects at once.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct OptIn {
+    /// All namespaces, if left out.
+    #[serde(deserialize_with = "default_if_null")]
+    namespaces: Vec<Glob>,
+    /// All kinds, if left out.
+    #[serde(deserialize_with = "default_if_null")]
+    kinds: Vec<KindSelector>,
+    #[serde(deserialize_with = "default_if_null")]
+    pub keep: Vec<Keep>,
+    pub stale_resource_version: Option<Stale>,
+}
+
+impl OptIn {
+    pub fn covers(&self, kind: Kind<'_>, namespace: &str) -> bool {
+        let covers_kind = self.kinds.is_empty() || any_selects(&self.kinds, kind);
+        covers_kind && selects_namespace(&self.namespaces, namespace)
+    }
+}
 
 /// A failure that the owner of an object wants synced past.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, EnumString, VariantNames)]

@@ -1,13 +1,12 @@
-//! Combines the configuration with a namespace's label and an object's annotations.
+//! Combines the configuration with a namespace's labels and an object's annotations. The narrowest
+//! setting wins.
 
-use std::borrow::Cow;
 use std::str::FromStr;
 
 use strum::{EnumString, VariantNames};
 
 use super::opt_ins::{Keep, Stale};
 use super::{DeletionMode, Mode, Policy};
-use crate::gitops::{FORCE_KEYS, is_forced};
 use crate::model::{Class, Rule};
 use crate::object::text::printable;
 use crate::object::{Json, Kind};
@@ -18,7 +17,17 @@ const KEEP_KEY: &str = "gitops-guard.io/keep";
 const STALE_KEY: &str = "gitops-guard.io/stale-resource-version";
 const RECREATE_KEY: &str = "gitops-guard.io/allow-recreate";
 
-const ANNOTATION: &str = "the annotation";
+/// A longer list of mistakes would only crowd out the other warnings.
+const MAX_MISTAKES: usize = 8;
+
+/// Where a setting is written, as a message names it.
+#[derive(Clone, Copy, strum::Display)]
+enum Source {
+    #[strum(to_string = "the namespace's label")]
+    NamespaceLabel,
+    #[strum(to_string = "the annotation")]
+    Annotation,
+}
 
 /// The guard's labels on a namespace.
 #[derive(Clone, Copy, Debug, Default)]
@@ -47,10 +56,12 @@ pub struct Settings<'a> {
     pub policy: &'a Policy,
     mode_override: Option<Mode>,
     pub keep: Vec<Keep>,
+    /// Whether a write with a stale resourceVersion may overwrite what others have written since.
     pub overwrite_stale: bool,
+    /// Whether a forced sync may delete the object and create it again, although it holds data.
     pub allow_recreate: bool,
     pub deletions: DeletionMode,
-    /// What the object itself says of its deletion.
+    /// What the object's own annotations say of its deletion.
     pub own_deletions: Option<DeletionMode>,
     pub mistakes: Vec<Mistake>,
 }
@@ -73,122 +84,104 @@ impl<'a> Settings<'a> {
             own_deletions: None,
             mistakes: Vec::new(),
         };
-        for opt_in in policy
-            .opt_ins
-            .iter()
-            .filter(|opt_in| opt_in.covers(kind, namespace))
-        {
-            settings.keep.extend(&opt_in.keep);
-            settings.overwrite_stale |= opt_in.stale_resource_version.is_some();
+        for opt_in in &policy.opt_ins {
+            if opt_in.covers(kind, namespace) {
+                settings.keep.extend(&opt_in.keep);
+                settings.overwrite_stale |= opt_in.stale_resource_version.is_some();
+            }
         }
-        if policy.overrides.namespace_mode {
-            settings.read_labels(labels);
-        }
-        // A Namespace's own label counts for it.
-        if kind == Kind::NAMESPACE && policy.overrides.namespace_mode && labels.deletions.is_none()
-        {
-            let deletions = metadata.get("labels").get(DELETIONS_KEY).as_str();
+
+        if policy.heeds_labels() {
+            // A Namespace has no namespace, so its own label counts for its deletion.
+            let own_label = match kind {
+                Kind::NAMESPACE => metadata.get("labels").get(DELETIONS_KEY).as_str(),
+                _ => None,
+            };
             settings.read_labels(NamespaceLabels {
-                mode: None,
-                deletions: deletions.as_deref(),
+                mode: labels.mode,
+                deletions: labels.deletions.or(own_label.as_deref()),
             });
         }
-        settings.read_annotations(metadata);
+
+        let annotations = metadata.get("annotations");
+        if policy.heeds_annotations() {
+            settings.read_mode_annotations(annotations);
+        }
+        if policy.overrides.opt_ins {
+            settings.read_opt_in_annotations(annotations);
+        }
+        if settings.allow_recreate && settings.own_deletions.is_none() {
+            settings.own_deletions = Some(DeletionMode::Allow);
+        }
+        settings.deletions = settings.own_deletions.unwrap_or(settings.deletions);
         settings
     }
 
-    /// The narrowest setting wins. Labels and annotations do not lift what the administrator has declared.
+    /// No label or annotation lifts a frozen field or the trash, which are the administrator's.
     pub fn mode(&self, rule: &Rule) -> Mode {
-        let is_declared = matches!(rule.class, Class::Policy | Class::Trash);
-        self.mode_override
-            .filter(|_| !is_declared)
-            .unwrap_or_else(|| self.policy.mode_of(rule))
+        let is_administrators = matches!(rule.class, Class::Policy | Class::Trash);
+        match self.mode_override {
+            Some(mode) if !is_administrators => mode,
+            _ => self.policy.mode_of(rule),
+        }
     }
 
     fn read_labels(&mut self, labels: NamespaceLabels<'_>) {
-        const PLACE: &str = "the namespace's label";
-        self.mode_override = labels
-            .mode
-            .and_then(|mode| self.read(PLACE, MODE_KEY, mode))
-            .or(self.mode_override);
-        let deletions = labels
-            .deletions
-            .and_then(|mode| self.read(PLACE, DELETIONS_KEY, mode));
-        self.deletions = deletions.unwrap_or(self.deletions);
-    }
-
-    fn read_annotations(&mut self, metadata: Json<'_>) {
-        let [annotations, labels] = metadata.pick(["annotations", "labels"]);
-        let keys = [
-            MODE_KEY,
-            DELETIONS_KEY,
-            KEEP_KEY,
-            STALE_KEY,
-            RECREATE_KEY,
-            FORCE_KEYS[0],
-            FORCE_KEYS[1],
-        ];
-        let [mode, deletions, keep, stale, recreate, forces @ ..] = annotations.pick(keys);
-        let heeded = |value: Json<'_>| {
-            value
-                .as_str()
-                .filter(|_| self.policy.overrides.object_mode)
-                .map(Cow::into_owned)
-        };
-        let (mode, deletions) = (heeded(mode), heeded(deletions));
-        self.mode_override = mode
-            .and_then(|mode| self.read(ANNOTATION, MODE_KEY, &mode))
-            .or(self.mode_override);
-        if self.policy.overrides.opt_ins {
-            self.read_opt_ins(
-                [keep, stale, recreate].map(Json::as_str),
-                [forces, labels.pick(FORCE_KEYS)],
-            );
+        if let Some(value) = labels.mode {
+            self.mode_override = self.parse(Source::NamespaceLabel, MODE_KEY, value);
         }
-        let deletions = deletions.and_then(|mode| self.read(ANNOTATION, DELETIONS_KEY, &mode));
-        self.own_deletions = deletions.or(self.allow_recreate.then_some(DeletionMode::Allow));
-        self.deletions = self.own_deletions.unwrap_or(self.deletions);
-    }
-
-    fn read_opt_ins(
-        &mut self,
-        [keep, stale, recreate]: [Option<Cow<'_, str>>; 3],
-        forces: [[Json<'_>; 2]; 2],
-    ) {
-        for name in keep
-            .iter()
-            .flat_map(|list| list.split(','))
-            .filter(|name| !name.trim().is_empty())
+        if let Some(value) = labels.deletions
+            && let Some(mode) = self.parse(Source::NamespaceLabel, DELETIONS_KEY, value)
         {
-            let keep = self
-                .read::<Keep>(ANNOTATION, KEEP_KEY, name)
-                .filter(|keep| !self.keep.contains(keep));
-            self.keep.extend(keep);
+            self.deletions = mode;
         }
-        self.overwrite_stale |= stale
-            .and_then(|value| self.read::<Stale>(ANNOTATION, STALE_KEY, &value))
-            .is_some();
-        // An explicit "false" of ours outranks Flux's keys.
-        let forced = || is_forced(forces.as_flattened());
-        let recreate =
-            recreate.and_then(|value| self.read::<Switch>(ANNOTATION, RECREATE_KEY, &value));
-        self.allow_recreate = recreate.map_or_else(forced, |switch| switch == Switch::True);
     }
 
-    fn read<T: FromStr + VariantNames>(
-        &mut self,
-        place: &str,
-        key: &'static str,
-        value: &str,
-    ) -> Option<T> {
-        const MAX_MISTAKES: usize = 8;
-        let parsed = value.trim().parse().ok();
+    fn read_mode_annotations(&mut self, annotations: Json<'_>) {
+        if let Some(mode) = self.parse_annotation(annotations, MODE_KEY) {
+            self.mode_override = Some(mode);
+        }
+        self.own_deletions = self.parse_annotation(annotations, DELETIONS_KEY);
+    }
+
+    /// Flux's force annotation is not among these. People put it on a whole application for the sake
+    /// of one Job, so it says nothing about the data.
+    fn read_opt_in_annotations(&mut self, annotations: Json<'_>) {
+        let keep_list = annotations.get(KEEP_KEY).string();
+        for name in keep_list.split(',').filter(|name| !name.trim().is_empty()) {
+            if let Some(keep) = self.parse(Source::Annotation, KEEP_KEY, name)
+                && !self.keep.contains(&keep)
+            {
+                self.keep.push(keep);
+            }
+        }
+        if self.parse_annotation(annotations, STALE_KEY) == Some(Stale::Overwrite) {
+            self.overwrite_stale = true;
+        }
+        self.allow_recreate =
+            self.parse_annotation(annotations, RECREATE_KEY) == Some(Switch::True);
+    }
+
+    fn parse_annotation<T>(&mut self, annotations: Json<'_>, key: &'static str) -> Option<T>
+    where
+        T: FromStr + VariantNames,
+    {
+        let value = annotations.get(key).as_str()?;
+        self.parse(Source::Annotation, key, &value)
+    }
+
+    /// Notes a value that means nothing among the mistakes, and otherwise ignores it.
+    fn parse<T>(&mut self, source: Source, key: &'static str, value: &str) -> Option<T>
+    where
+        T: FromStr + VariantNames,
+    {
+        let value = value.trim();
+        let parsed = value.parse().ok();
         if parsed.is_none() && self.mistakes.len() < MAX_MISTAKES {
-            let (value, allowed) = (printable(value.trim(), 64), T::VARIANTS.join(", "));
-            self.mistakes.push(Mistake {
-                key,
-                advice: format!("Change \"{value}\" in {place} to one of: {allowed}"),
-            });
+            let shown = printable(value, 64);
+            let allowed = T::VARIANTS.join(", ");
+            let advice = format!("Change \"{shown}\" in {source} to one of: {allowed}");
+            self.mistakes.push(Mistake { key, advice });
         }
         parsed
     }

@@ -19,9 +19,15 @@ impl Glob {
     }
 }
 
-/// No glob matches a name that is not there.
+/// An empty name matches no glob, not even `*`. So no list of namespaces takes in a cluster-scoped
+/// object.
 pub(super) fn any_matches(globs: &[Glob], name: &str) -> bool {
     !name.is_empty() && globs.iter().any(|glob| glob.matches(name))
+}
+
+/// An empty list selects every namespace.
+pub(super) fn selects_namespace(namespaces: &[Glob], namespace: &str) -> bool {
+    namespaces.is_empty() || any_matches(namespaces, namespace)
 }
 
 impl TryFrom<String> for Glob {
@@ -46,13 +52,16 @@ pub struct KindSelector {
 
 impl KindSelector {
     pub fn matches(&self, kind: Kind<'_>) -> bool {
-        self.name.matches(kind.name)
-            && self.group.matches(if kind.group.is_empty() {
-                "core"
-            } else {
-                kind.group
-            })
+        let group = match kind.group {
+            "" => "core",
+            named => named,
+        };
+        self.name.matches(kind.name) && self.group.matches(group)
     }
+}
+
+pub(super) fn any_selects(selectors: &[KindSelector], kind: Kind<'_>) -> bool {
+    selectors.iter().any(|selector| selector.matches(kind))
 }
 
 impl TryFrom<String> for KindSelector {
@@ -74,6 +83,7 @@ impl TryFrom<String> for KindSelector {
     }
 }
 
+/// The path of a field to freeze.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct FieldSelector(pub Pattern);
@@ -83,28 +93,31 @@ impl TryFrom<String> for FieldSelector {
 
     fn try_from(text: String) -> Result<Self, String> {
         let pattern: Pattern = text.parse().map_err(|error| format!("{error}"))?;
-        // Freezing one of these would refuse every write, or override every lock.
-        let volatile = [
-            "resourceVersion",
-            "generation",
-            "managedFields",
-            "uid",
-            "creationTimestamp",
-            "*",
-        ];
-        let shown = pattern.to_string();
-        let mut keys = shown.split(['.', '[']);
-        if keys.next() == Some("metadata")
-            && (shown == "metadata" || keys.next().is_some_and(|k| volatile.contains(&k)))
-        {
+        let path = pattern.to_string();
+        if is_maintained_by_api_server(&path) {
             return Err(format!(
-                "`{shown}` cannot be frozen, because the API server maintains it"
+                "`{path}` cannot be frozen, because the API server maintains it"
             ));
         }
         Ok(Self(pattern))
     }
 }
 
+/// Freezing such a field would refuse every write, or override every optimistic lock.
+fn is_maintained_by_api_server(path: &str) -> bool {
+    let mut keys = path.split(['.', '[']);
+    if keys.next() != Some("metadata") {
+        return false;
+    }
+    matches!(
+        keys.next(),
+        None | Some(
+            "resourceVersion" | "generation" | "managedFields" | "uid" | "creationTimestamp" | "*"
+        )
+    )
+}
+
+/// Gives each of these types the JSON Schema of a string, which is how the file spells them.
 macro_rules! written_as_string {
     ($($selector:ty),*) => {$(
         impl JsonSchema for $selector {

@@ -1,4 +1,4 @@
-//! The settings of the trash.
+//! The setting `trash`: which volumes are kept after their claim is gone, and for how long.
 
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use super::selectors::{Glob, any_matches};
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Trash {
+    /// On by default.
     pub enabled: bool,
     /// The shortest time for which a volume is kept, as in 30m. The default is 1h.
     at_least: Period,
@@ -23,11 +24,10 @@ pub struct Trash {
 
 impl Default for Trash {
     fn default() -> Self {
-        let [at_least, at_most] = [1, 7 * 24].map(|hours| Period(Duration::from_hours(hours)));
         Self {
-            enabled: false,
-            at_least,
-            at_most,
+            enabled: true,
+            at_least: Period(Duration::from_hours(1)),
+            at_most: Period(Duration::from_hours(7 * 24)),
             except: Except::default(),
         }
     }
@@ -51,14 +51,14 @@ impl TryFrom<String> for Period {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        const ALLOWED: std::ops::RangeInclusive<Duration> =
-            Duration::from_secs(1)..=Duration::from_hours(10 * 366 * 24);
-        let period = humantime::parse_duration(&text)
-            .ok()
-            .filter(|period| ALLOWED.contains(period));
-        period.map(Self).ok_or_else(|| {
-            format!("{text:?} is no time between a second and ten years; write 30m, 12h or 7d")
-        })
+        const SHORTEST: Duration = Duration::from_secs(1);
+        const LONGEST: Duration = Duration::from_hours(10 * 366 * 24);
+        match humantime::parse_duration(&text) {
+            Ok(period) if (SHORTEST..=LONGEST).contains(&period) => Ok(Self(period)),
+            _ => Err(format!(
+                "{text:?} is no time between a second and ten years; write 30m, 12h or 7d"
+            )),
+        }
     }
 }
 
@@ -69,9 +69,8 @@ impl Trash {
 
     /// How long a volume of this age is kept. One of unknown age gets the longest time.
     pub fn time_for(&self, age: Option<Duration>) -> Duration {
-        age.unwrap_or(Duration::MAX)
-            .min(self.at_most.0)
-            .max(self.at_least.0)
+        let up_to_longest = age.unwrap_or(Duration::MAX).min(self.at_most.0);
+        up_to_longest.max(self.at_least.0)
     }
 
     pub(super) fn covers(&self, class: &str, namespace: &str) -> bool {

@@ -1,21 +1,23 @@
-//! What a rule gets to see.
+//! All that a rule gets to see: one write, the facts about the cluster, and the settings that hold
+//! for the object.
 
 use std::cell::OnceCell;
 
-use super::data::{Loss, Sight, loss, may_hold_data};
 use super::facts::Facts;
+use super::loss::{Loss, find_loss, may_hold_data};
+use super::storage::Sight;
 use crate::model::{Operation, Phase, Write, last_applied};
 use crate::object::managed::{self, Entry};
 use crate::object::patch::Edit;
-use crate::object::{Json, Kind, Objects, Path, Side, Step};
+use crate::object::{Json, Kind, Objects, Path, PathStep, Side};
 use crate::policy::{DeletionMode, NamespaceLabels, Policy, Settings, Tool};
 
-/// A write, with the policy that holds for it and the parts that most rules open.
 pub struct Context<'a> {
     pub write: Write<'a>,
     pub facts: Facts<'a>,
     pub phase: Phase,
     pub settings: Settings<'a>,
+    /// The GitOps tool that sends the write, if one does.
     pub tool: Option<Tool>,
     pub objects: Objects<'a>,
     pub live_metadata: Json<'a>,
@@ -33,32 +35,28 @@ impl<'a> Context<'a> {
         phase: Phase,
         tool: Option<Tool>,
     ) -> Self {
-        let objects = Objects::new(write.live, write.sent);
-        let [live_metadata, sent_metadata] = objects.metadata;
-        let mut labels = NamespaceLabels {
-            mode: facts.namespace_mode,
-            deletions: facts.namespace_deletions,
+        let live_metadata = write.live.get("metadata");
+        let sent_metadata = write.sent.get("metadata");
+        // A delete sends no object, so the annotations of the live one count.
+        let annotated_metadata = match write.operation {
+            Operation::Delete => live_metadata,
+            _ => sent_metadata,
         };
-        if write.operation == Operation::Delete && facts.labels_sight == Sight::Blind {
-            // A label that lets data go may have been taken back since.
-            labels = NamespaceLabels {
-                mode: None,
-                deletions: labels.deletions.filter(|mode| *mode == "protect"),
-            };
-        }
-        let marked = if write.operation == Operation::Delete {
-            live_metadata
-        } else {
-            sent_metadata
-        };
-        let settings = Settings::new(policy, write.kind, write.namespace, labels, marked);
+        let labels = trusted_labels(&write, &facts);
+        let settings = Settings::new(
+            policy,
+            write.kind,
+            write.namespace,
+            labels,
+            annotated_metadata,
+        );
         Self {
             write,
             facts,
             phase,
             settings,
             tool,
-            objects,
+            objects: Objects::new(write.live, write.sent),
             live_metadata,
             sent_metadata,
             live_entries: OnceCell::new(),
@@ -67,35 +65,51 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// The entries of the live object's managedFields.
     pub fn live_entries(&self) -> &[Entry<'a>] {
         self.live_entries
             .get_or_init(|| managed::entries(self.live_metadata))
     }
 
+    /// The entries of the sent object's managedFields.
+    pub fn sent_entries(&self) -> &[Entry<'a>] {
+        self.sent_entries
+            .get_or_init(|| managed::entries(self.sent_metadata))
+    }
+
+    /// Whether the trash or one of the guard's commands sends the write.
+    pub fn is_own_write(&self) -> bool {
+        self.write.sender.field_manager == Tool::COMMANDS_FIELD_MANAGER
+    }
+
+    /// The data that goes with the live object, if any does.
     pub fn loss(&self) -> Option<&Loss<'a>> {
         self.loss
-            .get_or_init(|| loss(&self.settings, &self.facts, &self.write))
+            .get_or_init(|| find_loss(&self.settings, &self.facts, &self.write))
             .as_ref()
     }
 
-    /// What is to become of the loss, if there is one.
-    pub fn deletion_mode(&self) -> Option<DeletionMode> {
-        let mode = if self.may_be_protected_unseen() {
+    /// Whether this loss is refused, warned of or allowed.
+    pub fn deletion_mode(&self, loss: &Loss<'_>) -> DeletionMode {
+        let object_mode = if self.may_be_protected_unseen() {
             DeletionMode::Protect
         } else {
             self.settings.deletions
         };
-        Some(self.loss()?.mode(&self.settings, mode))
+        loss.mode(&self.settings, object_mode)
     }
 
-    /// Whether data would go, and the namespace may have a label against that. Where the guard has seen no data either,
-    /// a refusal would hold up every prune in a cluster that has asked for nothing.
+    /// Whether data would go, and the namespace may have a label `protect` that the guard cannot see.
+    /// The data itself must have been seen. Otherwise a broken watch would hold up every prune in a
+    /// cluster that has asked for no protection.
     pub fn may_be_protected_unseen(&self) -> bool {
+        let is_in_namespace =
+            !self.write.namespace.is_empty() && self.write.kind != Kind::NAMESPACE;
+        let label_would_count =
+            self.settings.policy.heeds_labels() && self.settings.own_deletions.is_none();
         self.facts.labels_sight == Sight::Blind
-            && self.settings.policy.heeds_labels()
-            && self.settings.own_deletions.is_none()
-            && !self.write.namespace.is_empty()
-            && self.write.kind != Kind::NAMESPACE
+            && is_in_namespace
+            && label_would_count
             && self.loss().is_some_and(|loss| !loss.is_conjecture())
     }
 
@@ -105,56 +119,66 @@ impl<'a> Context<'a> {
             || may_hold_data(self.settings.policy, self.write.kind)
     }
 
-    pub fn sent_entries(&self) -> &[Entry<'a>] {
-        self.sent_entries
-            .get_or_init(|| managed::entries(self.sent_metadata))
-    }
-
-    /// The edits after which no entry that `is_meant` lists the sent value at `path`.
+    /// The edits that take the field at `path` out of the chosen entries of the sent managedFields.
     pub fn releases(
         &self,
         path: &Path,
-        is_meant: impl Fn(&Entry<'a>) -> bool,
+        is_chosen: impl Fn(&Entry<'a>) -> bool,
     ) -> impl Iterator<Item = Edit<'a>> {
-        let entries = self
-            .sent_entries()
+        self.sent_entries()
             .iter()
-            .filter(move |entry| is_meant(entry));
-        entries
+            .filter(move |entry| is_chosen(entry))
             .filter_map(|entry| entry.release_path(self.write.sent, Side::Sent, path))
             .map(Edit::Remove)
     }
 
-    /// Whether the write brings a last-applied annotation of its own, and did not just inherit the live one.
+    /// Whether the write brings a last-applied annotation of its own, and has not only inherited the
+    /// live one.
     pub fn rewrites_last_applied(&self) -> bool {
-        last_applied::annotation(self.sent_metadata).text()
-            != last_applied::annotation(self.live_metadata).text()
+        let live = last_applied::annotation(self.live_metadata);
+        let sent = last_applied::annotation(self.sent_metadata);
+        live.text() != sent.text()
     }
 
+    /// Whether this entry of managedFields is a GitOps tool's, or the sender's own.
     pub fn is_author(&self, entry: &Entry<'_>) -> bool {
-        self.settings
-            .policy
-            .managers
-            .is_author(&entry.manager, self.write.sender)
+        let managers = &self.settings.policy.managers;
+        managers.is_author(&entry.manager, self.write.sender)
     }
 
-    /// Whether managedFields shows that a GitOps manager set the live value at `path`.
-    fn author_set(&self, path: &Path) -> bool {
-        self.live_entries()
-            .iter()
-            .any(|entry| self.is_author(entry) && entry.owns(self.write.live, Side::Live, path))
-    }
-
-    /// Whether the live object shows that no GitOps manager set the value at `path`.
+    /// Whether the live object shows that no GitOps tool set the value at `path`.
     pub fn cluster_set(&self, path: &Path) -> bool {
-        if !self.live_entries().is_empty() {
-            return !self.author_set(path);
+        let entries = self.live_entries();
+        if entries.is_empty() {
+            // An object that was created empty has no entries until someone applies it on the server.
+            return !self.is_in_last_applied(path);
         }
-        // An object that was created empty has no entries until someone applies it on the server.
-        let keys = path.0.iter().map_while(Step::as_key);
-        let in_manifest = last_applied::with_manifest(self.live_metadata, |manifest| {
+        let is_set_by_author = |entry: &Entry<'a>| {
+            self.is_author(entry) && entry.owns(self.write.live, Side::Live, path)
+        };
+        !entries.iter().any(is_set_by_author)
+    }
+
+    /// Follows the path as far as its first list.
+    fn is_in_last_applied(&self, path: &Path) -> bool {
+        let keys = path.steps().iter().map_while(PathStep::as_key);
+        last_applied::with_manifest(self.live_metadata, |manifest| {
             keys.fold(manifest, Json::get).is_present()
-        });
-        self.write.shows_all_entries() && !in_manifest
+        })
+    }
+}
+
+/// While the watch of namespaces is down, a label that lets data go may have been removed unseen.
+/// So a delete then goes only by a label `protect`.
+fn trusted_labels<'a>(write: &Write<'_>, facts: &Facts<'a>) -> NamespaceLabels<'a> {
+    if write.operation == Operation::Delete && facts.labels_sight == Sight::Blind {
+        return NamespaceLabels {
+            mode: None,
+            deletions: facts.namespace_deletions.filter(|mode| *mode == "protect"),
+        };
+    }
+    NamespaceLabels {
+        mode: facts.namespace_mode,
+        deletions: facts.namespace_deletions,
     }
 }

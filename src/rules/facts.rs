@@ -1,37 +1,39 @@
-//! What a rule knows of the cluster, without asking it. The engine's `Sources` is the one builder.
+//! What a rule knows of the cluster. A review makes no API call, so the engine's `Sources` builds
+//! these facts from what the watches, or a command, have already read.
 
 use jiff::Timestamp;
 
-use super::data::{Crossplane, Sight, Storage};
+use super::kinds::Crossplane;
+use super::storage::{Sight, Storage};
 use crate::model::{Constraint, FeatureGates};
 use crate::object::Json;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Facts<'a> {
-    /// The value of the namespace's mode label.
+    /// The value of the label `gitops-guard.io/mode` on the object's namespace.
     pub namespace_mode: Option<&'a str>,
-    /// The value of the namespace's deletions label.
+    /// The value of the label `gitops-guard.io/deletions` on the object's namespace.
     pub namespace_deletions: Option<&'a str>,
     pub labels_sight: Sight,
     pub storage: Storage<'a>,
     pub category: Category,
     /// The transition rules of the object's CRD.
     pub learned: &'a [Constraint],
-    /// Whether the watch of CRDs is broken.
+    /// Whether the CRD may have changed since, because the watch of CRDs is broken.
     pub learned_is_stale: bool,
-    /// Whether another mutator of this resource may run after the guard.
+    /// Whether another mutating webhook or policy for this resource may run after the guard.
     pub mutator_may_follow: bool,
     pub feature_gates: Option<&'a FeatureGates>,
-    /// `None` for a write that is only foreseen.
+    /// `None` for a write that `check` only predicts.
     pub now: Option<Timestamp>,
 }
 
-/// What the categories of its CRD make of a kind.
+/// What the categories in its CRD say of a kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Category {
     Ordinary,
     Crossplane(Crossplane),
-    /// The CRD has not been seen.
+    /// The guard has not seen the CRD.
     Unknown,
 }
 

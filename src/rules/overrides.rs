@@ -1,4 +1,4 @@
-//! A label or annotation of the guard's with a value that means nothing.
+//! Warns of a `gitops-guard.io` label or annotation whose value the guard does not understand.
 
 use super::{Check, Context, Run};
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
@@ -22,13 +22,15 @@ pub const CHECK: Check = Check {
 };
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let finding = |Mistake { key, advice }: &Mistake| {
-        Finding::at(
+    let mut findings = Vec::new();
+    for Mistake { key, advice } in &context.settings.mistakes {
+        let path = Path::default().key(key);
+        findings.push(Finding::at(
             &INVALID_OVERRIDE,
-            Path::default().key(key),
+            path,
             "is not understood",
             advice.clone(),
-        )
-    };
-    context.settings.mistakes.iter().map(finding).collect()
+        ));
+    }
+    findings
 }

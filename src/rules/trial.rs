@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::data::{Sight, Storage};
+use super::storage::{Sight, Storage};
 use super::{Category, Check, Context, Facts, Run};
 use crate::model::{Finding, Operation, Phase, Release, Scope, Sender, Write};
 use crate::object::{Kind, patch};
@@ -120,9 +120,6 @@ impl Trial {
     /// The sent object, after the repairs of `findings`.
     pub fn repaired(&self, findings: &[Finding<'_>]) -> Value {
         let edits = findings.iter().flat_map(|finding| &finding.repair);
-        apply_patch(
-            &self.sent,
-            &patch::render(parse(&self.sent), edits).unwrap(),
-        )
+        apply_patch(&self.sent, &patch::build(parse(&self.sent), edits).unwrap())
     }
 }

@@ -1,44 +1,67 @@
-//! The trash at work. It carries out what `rules::data::trash::keeping` decides, always on a volume that it has just
-//! read and under a lock, so replicas need no leader.
+//! The trash at work. It carries out what `rules::trash` decides. Each step works on a volume that it
+//! has just read, under an optimistic lock, so the replicas need no leader.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::StreamExt;
 use jiff::Timestamp;
+use tokio::time::Instant;
 
 use super::reviewer::Reviewer;
 use crate::cluster::Cluster;
 use crate::metrics::Fault;
 use crate::object::{Document, Json};
-use crate::rules::data::trash::keeping;
-use crate::rules::data::{ClaimRef, Fate, Sight, Storage, is_released};
+use crate::rules::storage::record::{self, Record};
+use crate::rules::storage::{ClaimRef, Fate, Sight, Volumes, is_released};
+use crate::rules::trash::disposal::{Disposal, disposal};
+use crate::rules::trash::keeping;
 
-const AT_ONCE: usize = 4;
-const EXPIRY_INTERVAL: Duration = Duration::from_secs(5);
-/// For a volume that is due and stays, as one that someone else has retained.
-const SECOND_LOOK: Duration = Duration::from_mins(1);
+const KEPT_AT_ONCE: usize = 4;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+/// How long a volume that is due, and yet stays, is left alone. Someone else may have retained it.
+const RETRY_INTERVAL: Duration = Duration::from_mins(1);
+/// How long a sweep relies on its list of volumes. A later volume might share a folder unseen.
+const LIST_LIFETIME: Duration = Duration::from_secs(3);
 
 pub struct Trash {
     pub cluster: Cluster,
     pub reviewer: Arc<Reviewer>,
 }
 
+#[derive(PartialEq, Eq)]
+enum Expiry {
+    LeftTheTrash,
+    Stays,
+}
+
+/// The cluster's volumes, read from the API server for one sweep. The watch is not enough for this,
+/// because it can lag, and a volume that it has missed would lose its data.
+struct VolumeList {
+    volumes: Volumes,
+    read_at: Instant,
+}
+
 impl Trash {
     /// Runs for ever.
     pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.keep_all(), self.expire_all());
+        tokio::join!(self.keep_held_volumes(), self.expire_due_volumes());
     }
 
-    async fn keep_all(&self) {
-        let held = futures_util::stream::unfold((), async |()| {
-            Some((self.reviewer.held.next().await?, ()))
+    /// Puts each volume in the trash whose release the webhook has held.
+    async fn keep_held_volumes(&self) {
+        let held_names = futures_util::stream::unfold((), async |()| {
+            let name = self.reviewer.held.next().await?;
+            Some((name, ()))
         });
-        held.for_each_concurrent(AT_ONCE, async |name| {
-            self.report(&name, "keep", self.keep(&name).await)
-        })
-        .await;
+        let keep = async |name: String| {
+            if let Err(error) = self.keep(&name).await {
+                self.report_failure(&name, "keep", &error);
+            }
+        };
+        held_names.for_each_concurrent(KEPT_AT_ONCE, keep).await;
     }
 
     async fn keep(&self, name: &str) -> Result<()> {
@@ -47,100 +70,153 @@ impl Trash {
         };
         let document = Document::parse(&read.text)?;
         let volume = document.root();
-        // Whoever can reach the webhook can send a review, and that must not touch a volume in use.
-        if is_released(volume)
-            || self
-                .reviewer
-                .watches
-                .with_storage(|storage| is_in_use(storage, name, volume))
-        {
+        // Whoever can reach the webhook can send it a review, which must not touch a volume in use.
+        if is_released(volume) || self.is_in_use(name, volume) {
             return Ok(());
         }
-        if let Some(record) = keeping::entry(&self.reviewer.policy.load(), volume, read.read_at)
-            && self
-                .cluster
-                .patch_volume(name, &record.keeping(volume))
-                .await?
+        let policy = self.reviewer.policy.load();
+        let Some(record) = keeping::entry(&policy, volume, read.read_at) else {
+            return Ok(());
+        };
+        if self
+            .cluster
+            .patch_volume(name, &record.keeping(volume))
+            .await?
         {
             self.reviewer.reporter.kept(volume, &record);
         }
         Ok(())
     }
 
-    async fn expire_all(&self) {
-        let (mut stayed, mut since) = (
-            std::collections::HashSet::new(),
-            tokio::time::Instant::now(),
-        );
+    fn is_in_use(&self, name: &str, volume: Json<'_>) -> bool {
+        let Some(reference) = ClaimRef::of(volume) else {
+            return false;
+        };
+        self.reviewer.watches.with_storage(|storage| {
+            let claim = storage.claims.get(&reference);
+            storage.claims_sight == Sight::Whole && claim.is_some_and(|claim| claim.volume == name)
+        })
+    }
+
+    async fn expire_due_volumes(&self) {
+        let mut staying = HashSet::new();
+        let mut staying_since = Instant::now();
         loop {
-            tokio::time::sleep(EXPIRY_INTERVAL).await;
-            if since.elapsed() > SECOND_LOOK {
-                (stayed, since) = (
-                    std::collections::HashSet::new(),
-                    tokio::time::Instant::now(),
-                );
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            if staying_since.elapsed() > RETRY_INTERVAL {
+                staying.clear();
+                staying_since = Instant::now();
             }
-            for name in self.due() {
-                if !stayed.contains(&name) {
-                    let expired = self.expire(&name).await;
-                    stayed.extend((!matches!(expired, Ok(true))).then(|| name.clone()));
-                    self.report(&name, "empty", expired.map(drop));
+            let mut list = None;
+            for name in self.due_volumes() {
+                if staying.contains(&name) {
+                    continue;
+                }
+                let expiry = self.expire(&name, &mut list).await.unwrap_or_else(|error| {
+                    self.report_failure(&name, "empty", &error);
+                    Expiry::Stays
+                });
+                if expiry == Expiry::Stays {
+                    staying.insert(name);
                 }
             }
         }
     }
 
-    /// By this replica's clock, which has to agree with the API server's.
-    fn due(&self) -> Vec<String> {
+    /// The volumes whose time is up by this replica's clock, the earliest first. Every replica takes
+    /// them in that order, so they agree on which volume of a shared folder is the last.
+    fn due_volumes(&self) -> Vec<String> {
         if !self.reviewer.policy.load().trash.enabled {
             return Vec::new();
         }
         let now = Timestamp::now();
+        let mut due = Vec::new();
         self.reviewer.watches.with_storage(|storage| {
-            let due = storage
-                .volumes
-                .all()
-                .filter(|(_, it)| matches!(it.fate, Fate::Kept { until, .. } if until < now));
-            due.map(|(name, _)| name.to_owned()).collect()
-        })
+            for (name, volume) in storage.volumes.all() {
+                match volume.fate {
+                    Fate::Kept { until, .. } if until < now => due.push((until, name.to_owned())),
+                    Fate::Superseded => due.push((Timestamp::MIN, name.to_owned())),
+                    _ => {}
+                }
+            }
+        });
+        due.sort();
+        due.into_iter().map(|(_, name)| name).collect()
     }
 
-    /// Returns whether the volume has left the trash.
-    async fn expire(&self, name: &str) -> Result<bool> {
+    async fn expire(&self, name: &str, list: &mut Option<VolumeList>) -> Result<Expiry> {
         let Some(read) = self.cluster.dated_volume(name).await? else {
-            return Ok(true);
+            forget(list, name);
+            return Ok(Expiry::LeftTheTrash);
         };
         let document = Document::parse(&read.text)?;
         let volume = document.root();
-        let Some(record) = keeping::expired(&self.reviewer.policy.load(), volume, read.read_at)
-        else {
-            return Ok(false);
-        };
-        let is_done = self
-            .cluster
-            .patch_volume(name, &record.giving_back(volume))
-            .await?;
-        if is_done {
-            self.reviewer.reporter.expired(volume, &record);
+        if record::is_superseded(volume) {
+            forget(list, name);
+            self.cluster.remove_volume_object(volume).await?;
+            return Ok(Expiry::LeftTheTrash);
         }
-        Ok(is_done)
+
+        // The time must be up by the API server's clock as well.
+        let policy = self.reviewer.policy.load();
+        let Some(record) = keeping::expired(&policy, volume, read.read_at) else {
+            return Ok(Expiry::Stays);
+        };
+        let disposal = disposal(volume, self.fresh_volumes(list).await?);
+        let expiry = self.dispose(name, volume, &record, &disposal).await?;
+        match (&expiry, disposal) {
+            (Expiry::LeftTheTrash, Disposal::RemoveObject { .. }) => forget(list, name),
+            (Expiry::LeftTheTrash, Disposal::Destroy) => {}
+            // Another replica was faster, so the list no longer shows what this volume is.
+            (Expiry::Stays, _) => *list = None,
+        }
+        Ok(expiry)
     }
 
-    fn report(&self, volume: &str, verb: &str, result: Result<()>) {
-        let Err(error) = result else { return };
+    async fn fresh_volumes<'l>(&self, list: &'l mut Option<VolumeList>) -> Result<&'l Volumes> {
+        let fresh = match list.take() {
+            Some(list) if list.read_at.elapsed() < LIST_LIFETIME => list,
+            _ => VolumeList {
+                volumes: self.cluster.volume_index().await?,
+                read_at: Instant::now(),
+            },
+        };
+        Ok(&list.insert(fresh).volumes)
+    }
+
+    /// A volume that shares its folder is only marked here, and the next sweep removes its object.
+    async fn dispose(
+        &self,
+        name: &str,
+        volume: Json<'_>,
+        record: &Record,
+        disposal: &Disposal,
+    ) -> Result<Expiry> {
+        let patch = match disposal {
+            Disposal::Destroy => record.giving_back(volume),
+            Disposal::RemoveObject { .. } => record::superseding(volume),
+        };
+        if !self.cluster.patch_volume(name, &patch).await? {
+            return Ok(Expiry::Stays);
+        }
+        self.reviewer.reporter.expired(volume, record, disposal);
+        Ok(Expiry::LeftTheTrash)
+    }
+
+    fn report_failure(&self, volume: &str, verb: &str, error: &anyhow::Error) {
         let count = self.reviewer.metrics.errors(Fault::Trash);
         count.inc();
+        // A fault that lasts must not flood the log.
         if count.get() <= 16 || count.get().is_power_of_two() {
-            tracing::error!(
-                volume,
-                error = format!("{error:#}"),
-                "cannot {verb} a volume; its data stays"
-            );
+            let error = format!("{error:#}");
+            tracing::error!(volume, error, "cannot {verb} a volume; its data stays");
         }
     }
 }
 
-fn is_in_use(storage: Storage<'_>, name: &str, volume: Json<'_>) -> bool {
-    let claim = ClaimRef::of(volume).and_then(|reference| storage.claims.get(&reference));
-    storage.claims_sight == Sight::Whole && claim.is_some_and(|claim| claim.volume == name)
+/// A volume whose object is on its way out no longer keeps another volume from being destroyed.
+fn forget(list: &mut Option<VolumeList>, name: &str) {
+    if let Some(list) = list {
+        list.volumes.set(name.into(), None);
+    }
 }

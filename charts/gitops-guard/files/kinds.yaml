@@ -1,10 +1,19 @@
-# Generated from src/rules/data by scripts/generate.
+# Generated from src/rules/kinds and src/rules/loss by scripts/generate.
 builtIn:
   - "PersistentVolumeClaim.core"
   - "PersistentVolume.core"
   - "CustomResourceDefinition.apiextensions.k8s.io"
   - "StatefulSet.apps"
-operators:
+shortLived:
+  - "Pod.core"
+  - "Lease.coordination.k8s.io"
+  - "Event.core"
+  - "Event.events.k8s.io"
+  - "Endpoints.core"
+  - "EndpointSlice.discovery.k8s.io"
+  - "CSIStorageCapacity.storage.k8s.io"
+  - "VolumeAttachment.storage.k8s.io"
+irreplaceable:
   - "Cluster.postgresql.cnpg.io"
   - "Database.postgresql.cnpg.io"
   - "PostgresCluster.postgres-operator.crunchydata.com"
@@ -44,6 +53,8 @@ operators:
   - "Valkey.aiven.io"
   - "*.*.azure.com"
   - "CompositeResourceDefinition.apiextensions.crossplane.io"
+  - "Configuration.pkg.crossplane.io"
+  - "Terraform.infra.contrib.fluxcd.io"
   - "ObjectBucketClaim.objectbucket.io"
   - "VirtualMachine.kubevirt.io"
   - "ClickHouseInstallation.clickhouse.altinity.com"
@@ -55,13 +66,19 @@ operators:
   - "PerconaServerMySQLBackup.ps.percona.com"
   - "PerconaPGCluster.pgv2.percona.com"
   - "Cluster.cluster.x-k8s.io"
-neverRefused:
-  - "system:serviceaccount:kube-system:persistent-volume-binder"
-  - "system:serviceaccount:kube-system:statefulset-controller"
-sweepers:
-  - "system:kube-controller-manager"
-  - "system:serviceaccount:kube-system:generic-garbage-collector"
-  - "system:serviceaccount:kube-system:namespace-controller"
+  - "Queue.rabbitmq.com"
+  - "Vhost.rabbitmq.com"
+  - "Stream.jetstream.nats.io"
+  - "KeyValue.jetstream.nats.io"
+  - "ObjectStore.jetstream.nats.io"
+claimOwners:
+  - "RabbitmqCluster.rabbitmq.com"
+  - "CassandraDatacenter.cassandra.datastax.com"
+  - "Redis.redis.redis.opstreelabs.in"
+  - "RedisCluster.redis.redis.opstreelabs.in"
+  - "RedisReplication.redis.redis.opstreelabs.in"
+  - "DataVolume.cdi.kubevirt.io"
+  - "Prometheus.monitoring.coreos.com"
 crossplaneFields:
   - "forProvider"
   - "compositeDeletePolicy"
@@ -69,6 +86,15 @@ crossplaneFields:
   - "compositionRef"
   - "compositionSelector"
   - "compositionUpdatePolicy"
-forceKeys:
-  - "kustomize.toolkit.fluxcd.io/force"
-  - "fluxcd.controlplane.io/force"
+neverRefusedUsers:
+  - "system:serviceaccount:kube-system:persistent-volume-binder"
+  - "system:serviceaccount:kube-system:statefulset-controller"
+  - "system:pdcsi-controller"
+cascadingUsers:
+  - "system:kube-controller-manager"
+  - "system:serviceaccount:kube-system:generic-garbage-collector"
+  - "system:serviceaccount:kube-system:namespace-controller"
+controlPlanePrefixes:
+  - "system:serviceaccount:kube-system:"
+  - "system:kube-"
+  - "system:node:"

@@ -80,10 +80,15 @@ matches({{ printf "^%s$" (include "gitops-guard.alternatives" .) | quote }})
 {{- end -}}
 
 {{/* A match condition cannot read a CRD's categories, so it knows Crossplane's kinds by their fields. */}}
+{{- define "gitops-guard.isCrossplanes" -}}
+{{- $fields := (.Files.Get "files/kinds.yaml" | fromYaml).crossplaneFields -}}
+(oldObject != null && has(oldObject.spec) && type(oldObject.spec) == map && {{ toJson $fields }}.exists(k, k in oldObject.spec))
+{{- end -}}
+
+{{/* Whether the object is of an operator's kind that can hold data. */}}
 {{- define "gitops-guard.isOperated" -}}
 {{- $lists := .Files.Get "files/kinds.yaml" | fromYaml -}}
-{{ include "gitops-guard.isKind" $lists.operators }}
-{{- printf " || (oldObject != null && has(oldObject.spec) && type(oldObject.spec) == map && %s.exists(k, k in oldObject.spec))" (toJson $lists.crossplaneFields) }}
+{{ include "gitops-guard.isKind" (concat $lists.irreplaceable $lists.claimOwners) }} || {{ include "gitops-guard.isCrossplanes" . }}
 {{- end -}}
 
 {{- define "gitops-guard.holdsData" -}}

@@ -1,6 +1,6 @@
-{{/* CEL about a PersistentVolume. It mirrors src/rules/data/volume.rs and src/rules/data/trash. */}}
+{{/* CEL about a PersistentVolume. It follows src/rules/storage and src/rules/trash. */}}
 
-{{/* These four take `object` or `oldObject`. */}}
+{{/* The next four take the name of the volume in CEL, which is `object` or `oldObject`. */}}
 {{- define "gitops-guard.isRetained" -}}
 ({{ . }}.spec.persistentVolumeReclaimPolicy == "Retain")
 {{- end -}}
@@ -22,19 +22,36 @@
 ["namespace", "name", "uid"].exists(k, (k in object.spec.claimRef ? object.spec.claimRef[k] : "") != (k in oldObject.spec.claimRef ? oldObject.spec.claimRef[k] : ""))
 {{- end -}}
 
-{{/* The guard's commands need no running guard. */}}
+{{/* The guard's commands must work while no replica runs. */}}
 {{- define "gitops-guard.isOwnWrite" -}}
 (has(request.options.fieldManager) && request.options.fieldManager == "gitops-guard")
 {{- end -}}
 
-{{/* The binder's release of a volume that the trash takes. */}}
-{{- define "gitops-guard.releasesVolume" -}}
+{{/* A provisioner's delete of a volume whose disk is gone, or a populator's rebind. An update must have both claimRefs. */}}
+{{- define "gitops-guard.isStorageDriversWork" -}}
+{{- $isReleased := include "gitops-guard.isReleased" "oldObject" -}}
+{{- $delete := printf "%s && !%s" $isReleased (include "gitops-guard.isRetained" "oldObject") -}}
+{{- $update := printf "!%s && object.spec.claimRef.uid != oldObject.spec.claimRef.uid" $isReleased -}}
+(request.kind.group == "" && request.kind.kind == "PersistentVolume" && (request.operation == "DELETE" ? {{ $delete }} : {{ $update }}))
+{{- end -}}
+
+{{/* An update that ends Retain on a released volume, or that takes a bound volume from its claim. */}}
+{{- define "gitops-guard.updateDestroysVolume" -}}
+{{- join " && " (list
+  (printf "!%s" (include "gitops-guard.isRetained" "object"))
+  (printf "!%s" (include "gitops-guard.isOwnWrite" .))
+  (include "gitops-guard.hasClaim" "oldObject")
+  (include "gitops-guard.hasClaim" "object")
+  (printf "(%s ? %s : %s)" (include "gitops-guard.isReleased" "oldObject") (include "gitops-guard.isRetained" "oldObject") (include "gitops-guard.changesClaim" .))
+) -}}
+{{- end -}}
+
+{{/* Whether the volume has a claim, and neither `trash.except` nor `exclude` leaves it out. */}}
+{{- define "gitops-guard.isCoveredByTrash" -}}
 {{- $config := include "gitops-guard.config" . | fromYaml -}}
 {{- $except := $config.trash.except | default dict -}}
 {{- $exclude := $config.exclude | default dict -}}
-{{- $terms := list (include "gitops-guard.isReleased" "object") -}}
-{{- range list "isReleased" "isRetained" }}{{ $terms = append $terms (printf "!%s" (include (print "gitops-guard." .) "oldObject")) }}{{ end -}}
-{{- $terms = concat $terms (list (include "gitops-guard.hasClaim" "oldObject") "!has(oldObject.metadata.deletionTimestamp)") -}}
+{{- $terms := list (include "gitops-guard.hasClaim" "oldObject") -}}
 {{- with $except.storageClasses -}}
 {{- $terms = append $terms (printf "!(has(oldObject.spec.storageClassName) && oldObject.spec.storageClassName.%s)" (include "gitops-guard.matches" .)) -}}
 {{- end -}}
@@ -47,10 +64,20 @@
 {{ join " && " $terms }}
 {{- end -}}
 
-{{/* A GitOps write that would take a volume out of the trash. It gets this far only if the mutating call failed. */}}
+{{/* The binder's release of a volume that the trash takes. */}}
+{{- define "gitops-guard.releasesVolume" -}}
+{{- join " && " (list
+  (include "gitops-guard.isReleased" "object")
+  (printf "!%s" (include "gitops-guard.isReleased" "oldObject"))
+  (printf "!%s" (include "gitops-guard.isRetained" "oldObject"))
+  "!has(oldObject.metadata.deletionTimestamp)"
+  (include "gitops-guard.isCoveredByTrash" .)
+) -}}
+{{- end -}}
+
+{{/* An update that would take a volume out of the trash. A GitOps tool's gets this far only if the mutating call failed. */}}
 {{- define "gitops-guard.takesFromTrash" -}}
-{{ include "gitops-guard.hasRecord" "oldObject" }} && {{ include "gitops-guard.isRetained" "oldObject" }} && {{ include "gitops-guard.hasClaim" "oldObject" }}
-{{- printf " && !(%s && %s" (include "gitops-guard.hasRecord" "object") (include "gitops-guard.isRetained" "object") }}
-{{- printf " && %s && !%s)" (include "gitops-guard.hasClaim" "object") (include "gitops-guard.changesClaim" .) }}
-{{- printf " && !%s && (%s)" (include "gitops-guard.isOwnWrite" .) (include "gitops-guard.isManager" .) }}
+{{- $wasKept := list (include "gitops-guard.hasRecord" "oldObject") (include "gitops-guard.isRetained" "oldObject") (include "gitops-guard.hasClaim" "oldObject") -}}
+{{- $staysKept := list (include "gitops-guard.hasRecord" "object") (include "gitops-guard.isRetained" "object") (include "gitops-guard.hasClaim" "object") -}}
+{{ join " && " $wasKept }} && !({{ join " && " $staysKept }} && !{{ include "gitops-guard.changesClaim" . }}) && !{{ include "gitops-guard.isOwnWrite" . }}
 {{- end -}}

@@ -33,10 +33,11 @@ rules:
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   {{- if include "gitops-guard.hasTrash" . }}
-  # To retain a volume, and to give its policy back. volume-policy.yaml narrows this.
+  # To retain a volume, to give its policy back, and to remove one whose folder another volume has.
+  # volume-policy.yaml narrows this.
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [get, patch]
+    verbs: [get, patch, delete]
   {{- end }}
   # To know the API server's feature gates, which only its metrics show.
   - nonResourceURLs: [/metrics]

@@ -1,6 +1,6 @@
 {{- if and (include "gitops-guard.hasTrash" .) (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
 {{- $name := include "gitops-guard.fullname" . -}}
-# RBAC can only grant the patch of a whole volume. This narrows it to the two writes of the trash.
+# RBAC can only grant the patch or the delete of any volume. This narrows that to what the trash does.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -11,7 +11,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes]}
+      - {operations: [UPDATE, DELETE], apiGroups: [""], apiVersions: [v1], resources: [persistentvolumes]}
   matchConditions:
     - name: from-the-guard
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}"
@@ -25,19 +25,24 @@ spec:
         [
           [dyn(oldObject.spec), dyn(object.spec), dyn(["persistentVolumeReclaimPolicy"])],
           [variables.metadata[0], variables.metadata[1], dyn(["annotations", "managedFields", "resourceVersion"])],
-          [variables.annotations[0], variables.annotations[1], dyn(["gitops-guard.io/trash"])]
+          [variables.annotations[0], variables.annotations[1], dyn(["gitops-guard.io/trash", "gitops-guard.io/superseded"])]
         ]
   validations:
-    - message: gitops-guard may change only a volume's reclaim policy and its own annotation
+    - message: gitops-guard may change only a volume's reclaim policy and its own annotations
       expression: >-
-        variables.parts.all(p,
+        request.operation == "DELETE" || variables.parts.all(p,
           p[0].all(k, k in p[2] || (k in p[1] && p[0][k] == p[1][k])) && p[1].all(k, k in p[2] || k in p[0]))
-    - message: gitops-guard may only retain a volume, or give the policy back to a released one that it has retained
+    - message: gitops-guard may only retain a volume, or take a released one out of the trash
       expression: >-
-        {{ include "gitops-guard.isRetained" "oldObject" }}
+        request.operation == "DELETE" || ({{ include "gitops-guard.isRetained" "oldObject" }}
         ? {{ include "gitops-guard.hasRecord" "oldObject" }} && {{ include "gitops-guard.isReleased" "oldObject" }}
           && !{{ include "gitops-guard.hasRecord" "object" }}
-        : {{ include "gitops-guard.isRetained" "object" }}
+        : {{ include "gitops-guard.isRetained" "object" }} && {{ include "gitops-guard.hasRecord" "object" }})
+    - message: gitops-guard may delete only a released, retained volume that it has marked as superseded
+      expression: >-
+        request.operation != "DELETE" || ({{ include "gitops-guard.isRetained" "oldObject" }}
+          && {{ include "gitops-guard.isReleased" "oldObject" }}
+          && has(oldObject.metadata.annotations) && "gitops-guard.io/superseded" in oldObject.metadata.annotations)
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

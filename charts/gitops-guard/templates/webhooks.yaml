@@ -64,22 +64,25 @@ matchConditions:
   {{- end }}
 {{- end -}}
 
-{{/* Takes the root, a share of the deletes, requirements on namespaces, and whether to skip cluster-scoped objects. */}}
-{{- define "gitops-guard.deletes" -}}
-failurePolicy: {{ ternary "Fail" "Ignore" (eq .share "critical") }}
-{{ include "gitops-guard.entry" (dict "root" .root "path" "/validate" "operations" (list "DELETE") "core" (dict "UPDATE" (list "persistentvolumes")) "namespaces" .namespaces) }}
-matchConditions:
-  - name: may-lose-data
-    expression: {{ include "gitops-guard.deleteMatters" . | quote }}
-  {{- if .labelledOnly }}
-  # A cluster-scoped object passes every namespace selector, and goes to the entries for namespaces with no label.
-  - name: in-a-namespace
-    expression: has(request.namespace)
-  {{- end }}
-{{- end -}}
-
 {{- $webhook := .Values.webhook }}
-{{- $dataFailurePolicy := $webhook.dataFailurePolicy | default $webhook.failurePolicy -}}
+{{- $dataFailurePolicy := $webhook.dataFailurePolicy | default $webhook.failurePolicy }}
+
+{{- /* Deletes fail closed in every namespace without a laxer label, or else only in those labelled `protect`. */}}
+{{- $deletionsMode := include "gitops-guard.deletionsMode" . }}
+{{- $labelsCount := include "gitops-guard.overridable" (dict "root" . "key" "namespaceMode") }}
+{{- $isActive := dict "key" "gitops-guard.io/mode" "operator" "NotIn" "values" (list "audit" "off") }}
+{{- $protectedNamespaces := list }}
+{{- $protectCondition := "" }}
+{{- if and (eq $deletionsMode "protect") (ne $webhook.dataFailurePolicy "Ignore") }}
+{{- $protectCondition = include "gitops-guard.mayLoseData" . }}
+{{- if $labelsCount }}
+{{- $protectedNamespaces = list (dict "key" "gitops-guard.io/deletions" "operator" "NotIn" "values" (list "warn" "allow")) $isActive }}
+{{- end }}
+{{- else if and (has $deletionsMode (list "warn" "allow")) $labelsCount (eq $dataFailurePolicy "Fail") }}
+{{- /* A cluster-scoped object passes every namespace selector, and no label protects it. */}}
+{{- $protectCondition = printf "has(request.namespace) && %s" (include "gitops-guard.mayLoseData" .) }}
+{{- $protectedNamespaces = list (dict "key" "gitops-guard.io/deletions" "operator" "In" "values" (list "protect")) $isActive }}
+{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -103,9 +106,9 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   {{- include "gitops-guard.registration" . | nindent 2 }}
-  {{- /* For doctor, to see whether the conditions and the policy were made from the same values. */}}
-    gitops-guard.io/deletions-mode: {{ include "gitops-guard.deletionsMode" . | quote }}
-    gitops-guard.io/deletions-apply-to: {{ include "gitops-guard.appliesTo" . | quote }}
+    # `doctor` cannot evaluate CEL. These two let it see whether the conditions still fit the policy.
+    gitops-guard.io/made-for: {{ pick (include "gitops-guard.config" . | fromYaml) "mode" "rules" "deletions" "dataKinds" "exclude" "managers" "overrides" | toJson | quote }}
+    gitops-guard.io/protect-conditions: {{ empty $protectCondition | ternary "none" (sha256sum $protectCondition) | quote }}
   {{- if include "gitops-guard.keepsOnPrune" . }}
     # A commit that prunes the guard along with the applications then finds their deletes failing closed.
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
@@ -118,40 +121,38 @@ webhooks:
     {{- include "gitops-guard.writes" (dict "root" . "path" "/validate") | nindent 4 }}
       - name: may-be-refused
         expression: {{ include "gitops-guard.mayBeRefused" . | quote }}
-  {{- /* Each delete goes to one entry at most. Selectors part the protected namespaces from the others. */}}
-  {{- $mode := include "gitops-guard.deletionsMode" . }}
-  {{- $protects := eq $mode "protect" }}
-  {{- $labelsCount := include "gitops-guard.overridable" (dict "root" . "key" "namespaceMode") }}
-  {{- $protectsByLabel := and $labelsCount (has $mode (list "warn" "allow")) }}
-  {{- $failsClosed := ternary (ne $webhook.dataFailurePolicy "Ignore") (and $protectsByLabel (eq $dataFailurePolicy "Fail")) $protects }}
-  {{- $exception := dict "key" "gitops-guard.io/deletions" "values" (ternary (list "warn" "allow") (list "protect") $protects) }}
-  {{- $protected := merge (dict "operator" (ternary "NotIn" "In" $protects)) $exception }}
-  {{- $unprotected := merge (dict "operator" (ternary "In" "NotIn" $protects)) $exception }}
-  {{- $passive := dict "key" "gitops-guard.io/mode" "values" (list "audit" "off") }}
-  {{- if $failsClosed }}
-  {{- $namespaces := empty $labelsCount | ternary list (list $protected (merge (dict "operator" "NotIn") $passive)) }}
-  {{- range $name, $share := dict "protect" "critical" "other-deletes" "rest" }}
-  - name: {{ $name }}.gitops-guard.io
-    {{- include "gitops-guard.deletes" (dict "root" $ "share" $share "namespaces" $namespaces "labelledOnly" (not $protects)) | nindent 4 }}
-  {{- end }}
-  {{- if $labelsCount }}
-  - name: audited-deletes.gitops-guard.io
-    {{- include "gitops-guard.deletes" (dict "root" . "share" "all" "namespaces" (list $protected (merge (dict "operator" "In") $passive)) "labelledOnly" true) | nindent 4 }}
+  # The engine alone judges a delete, so this entry is sent every one, but for kinds that come and go all the time.
   - name: deletes.gitops-guard.io
-    {{- include "gitops-guard.deletes" (dict "root" . "share" "all" "namespaces" (list $unprotected) "labelledOnly" $protects) | nindent 4 }}
-  {{- end }}
-  {{- else }}
-  - name: deletes.gitops-guard.io
-    {{- include "gitops-guard.deletes" (dict "root" . "share" "all") | nindent 4 }}
+    failurePolicy: Ignore
+    {{- $volumeUpdates := dict "UPDATE" (list "persistentvolumes") }}
+    {{- include "gitops-guard.entry" (dict "root" . "path" "/validate" "operations" (list "DELETE") "core" $volumeUpdates) | nindent 4 }}
+    matchConditions:
+      - name: not-short-lived
+        {{- $isShortLived := include "gitops-guard.isKind" (.Files.Get "files/kinds.yaml" | fromYaml).shortLived }}
+        expression: {{ printf "!%s || %s" $isShortLived (include "gitops-guard.isDeclaredData" .) | quote }}
+  {{- with $protectCondition }}
+  # These deletes must not pass while no replica answers. /protect gives the same verdict, and reports nothing twice.
+  - name: protect.gitops-guard.io
+    failurePolicy: Fail
+    {{- include "gitops-guard.entry" (dict "root" $ "path" "/protect" "operations" (list "DELETE") "core" $volumeUpdates "namespaces" $protectedNamespaces) | nindent 4 }}
+    matchConditions:
+      - name: may-lose-data
+        expression: {{ quote . }}
   {{- end }}
   {{- if include "gitops-guard.hasTrash" . }}
   # While this fails, a volume whose claim is gone stays Bound. That holds up no sync, claim or namespace.
   - name: trash.gitops-guard.io
     failurePolicy: Fail
-    {{- include "gitops-guard.entry" (dict "root" . "path" "/validate" "core" (dict "UPDATE" (list "persistentvolumes" "persistentvolumes/status"))) | nindent 4 }}
+    {{- include "gitops-guard.entry" (dict "root" . "path" "/validate" "core" (dict "UPDATE" (list "persistentvolumes/status"))) | nindent 4 }}
     matchConditions:
-      - name: enters-or-leaves-the-trash
-        expression: {{ printf "has(request.subResource) && request.subResource == \"status\" ? %s : %s" (include "gitops-guard.releasesVolume" .) (include "gitops-guard.takesFromTrash" .) | quote }}
+      - name: enters-the-trash
+        expression: {{ include "gitops-guard.releasesVolume" . | quote }}
+  - name: volumes.gitops-guard.io
+    failurePolicy: Fail
+    {{- include "gitops-guard.entry" (dict "root" . "path" "/protect" "core" (dict "UPDATE" (list "persistentvolumes") "DELETE" (list "persistentvolumes"))) | nindent 4 }}
+    matchConditions:
+      - name: bypasses-the-trash
+        expression: {{ include "gitops-guard.bypassesTrash" . | quote }}
   - name: new-claims.gitops-guard.io
     failurePolicy: Ignore
     {{- include "gitops-guard.entry" (dict "root" . "path" "/validate" "core" (dict "CREATE" (list "persistentvolumeclaims"))) | nindent 4 }}

@@ -1,45 +1,58 @@
-//! The chart builds its match conditions from a copy of these lists.
+//! Writes the engine's tables into the chart, which builds the match conditions of its fail-closed
+//! webhooks from them. The test fails when the chart's copy is out of date.
 
-use super::crossplane::SPEC_FIELDS;
-use super::deleter::{NEVER_REFUSED, SWEEPERS};
-use super::loss::BUILT_IN;
-use super::operators::ROWS;
-use crate::gitops::FORCE_KEYS;
+use std::fmt::{Display, Write};
+
+use crate::object::Kind;
+use crate::rules::kinds::{CROSSPLANE_FIELDS, built_in, operators};
+use crate::rules::loss::deleter::{CASCADING_USERS, CONTROL_PLANE_PREFIXES, NEVER_REFUSED_USERS};
 use crate::testing::assert_generated;
+
+fn yaml_list(name: &str, items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut text = format!("{name}:\n");
+    for item in items {
+        writeln!(text, "  - \"{item}\"").unwrap();
+    }
+    text
+}
+
+/// The configuration's way to write a kind, in which the core group is `core`.
+fn selector(kind: Kind<'_>) -> String {
+    match kind.group {
+        "" => format!("{}.core", kind.name),
+        _ => kind.to_string(),
+    }
+}
+
+fn operator_kinds(is_wanted: impl Fn(operators::OperatorData) -> bool) -> Vec<String> {
+    let mut selectors = Vec::new();
+    for row in operators::TABLE.iter().filter(|row| is_wanted(row.data)) {
+        for kind in row.kinds {
+            selectors.push(format!("{kind}.{}", row.group));
+        }
+    }
+    selectors
+}
 
 #[test]
 fn the_chart_has_the_same_lists() {
-    let list = |name: &str, items: Vec<String>| {
-        format!(
-            "{name}:\n{}",
-            items
-                .iter()
-                .map(|item| format!("  - {item:?}\n"))
-                .collect::<Vec<_>>()
-                .concat()
-        )
-    };
-    let built_in = BUILT_IN.map(|kind| {
-        if kind.group.is_empty() {
-            format!("{kind}.core")
-        } else {
-            kind.to_string()
-        }
-    });
-    let operators = ROWS
-        .iter()
-        .flat_map(|row| row.kinds.iter().map(|kind| format!("{kind}.{}", row.group)));
-    let text = [
-        "# Generated from src/rules/data by scripts/generate.\n".to_owned(),
-        list("builtIn", built_in.into()),
-        list("operators", operators.collect()),
-        list("neverRefused", NEVER_REFUSED.map(Into::into).into()),
-        list("sweepers", SWEEPERS.map(Into::into).into()),
-        list(
-            "crossplaneFields",
-            SPEC_FIELDS.map(|(field, _)| field.into()).into(),
+    let holds_only_claims = |data| matches!(data, operators::OperatorData::Claims);
+    let sections = [
+        "# Generated from src/rules/kinds and src/rules/loss by scripts/generate.\n".to_owned(),
+        yaml_list("builtIn", built_in::HOLDING_DATA.map(selector)),
+        yaml_list("shortLived", built_in::SHORT_LIVED.map(selector)),
+        yaml_list(
+            "irreplaceable",
+            operator_kinds(|data| !holds_only_claims(data)),
         ),
-        list("forceKeys", FORCE_KEYS.map(Into::into).into()),
+        yaml_list("claimOwners", operator_kinds(holds_only_claims)),
+        yaml_list(
+            "crossplaneFields",
+            CROSSPLANE_FIELDS.map(|(field, _)| field),
+        ),
+        yaml_list("neverRefusedUsers", NEVER_REFUSED_USERS),
+        yaml_list("cascadingUsers", CASCADING_USERS),
+        yaml_list("controlPlanePrefixes", CONTROL_PLANE_PREFIXES),
     ];
-    assert_generated("charts/gitops-guard/files/kinds.yaml", &text.concat());
+    assert_generated("charts/gitops-guard/files/kinds.yaml", &sections.concat());
 }

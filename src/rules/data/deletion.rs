@@ -1,17 +1,15 @@
 //! A delete that loses data.
 //!
-//! A prune, a rename, a removed application and a forced sync all end in a DELETE, and most of them send nothing
-//! before it. So this is the one place at which every loss can be stopped.
+//! A prune, a rename, a removed application and a forced sync all end in a DELETE, and most of them
+//! send nothing before it. So this is the one place at which every loss can be stopped.
 
-use std::borrow::Cow;
-
-use super::deleter::{Deleter, deleter};
-use super::loss::Loss;
-use crate::gitops::owner;
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, Sender, Write};
-use crate::object::text::{object_name, shell_word};
-use crate::object::{Json, Kind, Path};
-use crate::policy::{DELETIONS_KEY, DeletionMode, Tool};
+use super::advice;
+use crate::gitops::synced_by;
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
+use crate::object::text::object_name;
+use crate::object::{Kind, Path};
+use crate::policy::{DeletionMode, Mode};
+use crate::rules::loss::{Loss, deleter};
 use crate::rules::{Check, Context, Run};
 
 pub static DATA_DELETION: Rule = Rule {
@@ -22,9 +20,9 @@ pub static DATA_DELETION: Rule = Rule {
         operations: &[Operation::Delete, Operation::Update],
         kinds: Kinds::All,
     },
-    about: "A GitOps tool deletes an object whose data goes with it, such as a bound claim, a CRD or a database. An \
-            update after which a volume is destroyed counts too. The guard warns, or with `deletions.mode: protect` \
-            refuses with a 403.",
+    about: "A GitOps tool deletes an object whose data goes with it, such as a bound claim, a CRD or \
+            a database. An update after which a volume is destroyed counts too. The guard refuses \
+            with a 403, or with `deletions.mode: warn` only warns.",
 };
 
 pub const CHECK: Check = Check {
@@ -33,46 +31,20 @@ pub const CHECK: Check = Check {
 };
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let Some((loss, mode)) = judged_loss(context).zip(context.deletion_mode()) else {
+    let Some(loss) = judged_loss(context) else {
         return Vec::new();
     };
-    let [namespace, name] = context
-        .live_metadata
-        .pick(["namespace", "name"])
-        .map(Json::string);
-    let object = object_name(context.write.kind.name, &namespace, &name);
-    let owner = owner(context.live_metadata).unwrap_or_default();
-    let remedy = match mode {
-        DeletionMode::Protect => format!(
-            "{}. {}",
-            way_back(context, loss, &name),
-            way_to_allow(context, &namespace, &name)
-        )
-        .into(),
+    let remedy = match context.deletion_mode(loss) {
+        DeletionMode::Protect => advice::for_refusal(context, loss),
         DeletionMode::Warn if loss.is_all_new() => {
-            Cow::from("What it holds is new, so it is left to the trash")
+            "What it holds is new, so it is left to the trash".to_owned()
         }
-        DeletionMode::Warn => "To refuse such deletes, set deletions.mode to protect".into(),
+        DeletionMode::Warn => "To refuse such deletes, set deletions.mode to protect".to_owned(),
         DeletionMode::Allow => {
-            "A label, an annotation or deletions.mode says that it may go".into()
+            "A label, an annotation or deletions.mode says that it may go".to_owned()
         }
     };
-    let act = if context.write.operation == Operation::Delete {
-        "deleting"
-    } else {
-        "this change to"
-    };
-    let of = if owner.is_empty() { "" } else { " of " };
-    let problem = [
-        act,
-        " ",
-        &object,
-        of,
-        &owner,
-        " would destroy ",
-        &loss.text(),
-    ]
-    .concat();
+    let problem = format!("{} would destroy {}", describe_write(context), loss.text());
     vec![Finding::at(
         &DATA_DELETION,
         Path::default(),
@@ -81,80 +53,40 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     )]
 }
 
+/// Whether the validating webhook is going to refuse this write for the data that it destroys.
+pub(super) fn is_refused(context: &Context<'_>) -> bool {
+    let is_enforced = !matches!(
+        context.settings.mode(&DATA_DELETION),
+        Mode::Audit | Mode::Off
+    );
+    let mode = judged_loss(context).map(|loss| context.deletion_mode(loss));
+    is_enforced && mode == Some(DeletionMode::Protect)
+}
+
 fn judged_loss<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Loss<'a>> {
     let write = &context.write;
-    // The trash and its commands destroy a volume on purpose.
-    let may_destroy =
-        write.kind == Kind::VOLUME && write.sender.field_manager != Tool::COMMANDS_FIELD_MANAGER;
-    if write.operation == Operation::Update && !may_destroy {
-        return None;
+    if write.operation == Operation::Update {
+        // The trash and its commands destroy a volume on purpose.
+        if write.kind != Kind::VOLUME || context.is_own_write() {
+            return None;
+        }
     }
     let loss = context.loss()?;
-    let is_judged = deleter(context.settings.policy, write)? != Deleter::Sweeper
-        || (loss.is_irreplaceable() && !write.kind.is_claim_or_volume());
-    is_judged.then_some(loss)
+    deleter::is_judged(context.settings.policy, write, loss).then_some(loss)
 }
 
-/// What keeps the data. It comes first, because a refusal is most often the first news of a mistake.
-fn way_back(context: &Context<'_>, loss: &Loss<'_>, name: &str) -> Cow<'static, str> {
-    let write = &context.write;
-    let is_unseen =
-        context.may_be_protected_unseen() && context.settings.deletions != DeletionMode::Protect;
-    match write.kind {
-        _ if is_unseen => {
-            "The guard cannot see just now whether its namespace protects it, so try again".into()
-        }
-        _ if loss.is_conjecture() => {
-            "Try again once the guard can read the cluster, or revert the change in Git".into()
-        }
-        Kind::VOLUME => {
-            "To keep it, revert the change in Git, or give the volume the reclaim policy Retain"
-                .into()
-        }
-        Kind::CLAIM => {
-            let [name, namespace] = [name, write.namespace].map(shell_word);
-            let command = format!("`gitops-guard move {name} -n {namespace} --to NAME`");
-            format!("To keep it, revert the change in Git, or after a rename run {command}").into()
-        }
-        _ => "To keep it, revert the change in Git".into(),
-    }
-}
-
-/// The narrowest way that the configuration leaves open.
-fn way_to_allow(context: &Context<'_>, namespace: &str, name: &str) -> Cow<'static, str> {
-    let (settings, kind) = (&context.settings, context.write.kind);
-    let command = |verb: &str, kind: Kind<'_>, namespace: &str, name: &str| {
-        let place = if namespace.is_empty() {
-            String::new()
-        } else {
-            format!(" -n {}", shell_word(namespace))
-        };
-        let [kind, name] = [&kind.to_string().to_lowercase(), name].map(shell_word);
-        format!("To allow it, run `kubectl {verb} {kind} {name}{place} {DELETIONS_KEY}=allow --overwrite`").into()
+/// As in "deleting PersistentVolumeClaim shop/db of Application shop".
+fn describe_write(context: &Context<'_>) -> String {
+    let verb = match context.write.operation {
+        Operation::Delete => "deleting",
+        _ => "this change to",
     };
-    let person = Sender {
-        user: "administrator".into(),
-        ..Sender::default()
-    };
-    let mut claims = context.loss().into_iter().flat_map(Loss::claims);
-    match claims.find(|claim| claim.own_mode(settings) == Some(DeletionMode::Protect)) {
-        Some(claim) => command("annotate", Kind::CLAIM, claim.namespace, claim.name),
-        None if settings.policy.heeds_annotations() => command("annotate", kind, namespace, name),
-        None if settings.policy.heeds_labels() && !context.write.namespace.is_empty() => {
-            command("label", Kind::NAMESPACE, "", context.write.namespace)
-        }
-        None if deleter(
-            settings.policy,
-            &Write {
-                sender: &person,
-                ..context.write
-            },
-        )
-        .is_none() =>
-        {
-            "An administrator can delete it".into()
-        }
-        None => "The guard's configuration lets nobody allow it".into(),
+    let namespace = context.live_metadata.get("namespace").string();
+    let name = context.live_metadata.get("name").string();
+    let object = object_name(context.write.kind.name, &namespace, &name);
+    match synced_by(context.live_metadata) {
+        Some(sync) => format!("{verb} {object} of {sync}"),
+        None => format!("{verb} {object}"),
     }
 }
 
@@ -179,7 +111,7 @@ mod tests {
     fn said(trial: &Trial) -> Vec<String> {
         check(&trial.context(Phase::Validate))
             .iter()
-            .map(|it| format!("{}. {}", it.problem, it.remedy))
+            .map(|finding| format!("{}. {}", finding.problem, finding.remedy))
             .collect()
     }
 

@@ -1,4 +1,5 @@
-//! Which refusals of an update must be a 403, because a forced sync answers a 409 or 422 by deleting the object.
+//! Which refusals of an update must be a 403. A forced sync answers a 409 or a 422 by deleting the
+//! object, so an object that holds data must never get one of those.
 
 use crate::object::Kind;
 use crate::rules::Context;
@@ -7,11 +8,11 @@ pub const REMEDY: &str =
     "Deleting this object loses data. Revert this in Git, or move the data to a new object";
 
 pub fn holds_data(context: &Context<'_>) -> bool {
-    // Even a claim that is not yet bound may be by the time that the delete arrives, and one whose volume is retained
-    // does not get it back.
-    let kind = context.write.kind;
-    kind == Kind::CLAIM
-        || kind == Kind::VOLUME
-        || kind == Kind::CRD
-        || (kind != Kind::NAMESPACE && context.loss().is_some())
+    match context.write.kind {
+        // A claim that is not bound yet may be bound by the time that the delete arrives. And a new
+        // claim does not get the old one's volume, even if that is retained.
+        Kind::CLAIM | Kind::VOLUME | Kind::CRD => true,
+        Kind::NAMESPACE => false,
+        _ => context.loss().is_some(),
+    }
 }

@@ -1,16 +1,20 @@
+//! Which values of a Secret may leave the guard. Every message and every patch asks here.
+
 use crate::object::{Kind, Path};
 
-/// Whether the value at `path` may appear in a message or a patch. Patches reach the audit log, and a Secret's
-/// annotations can hold a copy of its data.
+/// Whether the value at `path` may appear in a message or a patch. Patches reach the audit log, and
+/// a Secret's annotations can hold a copy of its data.
 pub fn may_show(kind: Kind<'_>, path: &Path) -> bool {
+    if kind != Kind::SECRET {
+        return true;
+    }
     let mut keys = path.keys();
-    kind != Kind::SECRET
-        || matches!(
-            (keys.next(), keys.next()),
-            (Some("type" | "immutable"), None)
-                | (
-                    Some("metadata"),
-                    Some("resourceVersion" | "uid" | "finalizers" | "labels" | "ownerReferences")
-                )
-        )
+    match keys.next() {
+        Some("type" | "immutable") => keys.next().is_none(),
+        Some("metadata") => matches!(
+            keys.next(),
+            Some("resourceVersion" | "uid" | "finalizers" | "labels" | "ownerReferences")
+        ),
+        _ => false,
+    }
 }

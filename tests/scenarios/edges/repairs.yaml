@@ -48,6 +48,11 @@ steps:
   as: flux
   object: {<<: *set, metadata: {name: a, annotations: {kustomize.toolkit.fluxcd.io/force: Enabled}}, spec: {<<: *spec, serviceName: b}}
   bare: {code: 422, error: Forbidden}
+  guarded: {code: 403, error: [gitops-guard, serviceName]}
+- do: apply
+  as: flux
+  object: {<<: *set, metadata: {name: a, annotations: {gitops-guard.io/allow-recreate: "true"}}, spec: {<<: *spec, serviceName: b}}
+  bare: {code: 422, error: Forbidden}
   guarded: {code: 422, error: [gitops-guard, serviceName]}
 ---
 name: strip-never-grants-an-old-role-to-new-subjects

@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Action, Refusal, Verdict};
+use crate::engine::{Action, Refusal, Verdict};
 use crate::model::Phase;
 use crate::object::Kind;
 use crate::rules::trial::Trial;
 
 const PROTECT: &str = "deletions: {mode: protect}";
+const WARN: &str = "deletions: {mode: warn}";
 
 fn claim(config: &'static str, metadata: &Value) -> Trial {
     let live =
@@ -34,10 +35,11 @@ fn action(trial: &Trial) -> Option<Action> {
 fn only_protect_refuses_and_only_audit_off_and_exclude_lift_it() {
     use Action::{Allowed, Audited, Denied, Warned};
     for (config, expected) in [
-        ("", Some(Warned)),
-        ("mode: reject", Some(Warned)),
+        ("", Some(Denied)),
+        (WARN, Some(Warned)),
+        ("{mode: reject, deletions: {mode: warn}}", Some(Warned)),
         (
-            "{mode: strip, rules: {data-deletion: reject}}",
+            "{mode: strip, rules: {data-deletion: reject}, deletions: {mode: warn}}",
             Some(Warned),
         ),
         ("deletions: {mode: allow}", Some(Allowed)),
@@ -65,7 +67,7 @@ fn the_narrowest_setting_wins() {
     let force = json!({"kustomize.toolkit.fluxcd.io/force": "Enabled"});
     let strict = "{deletions: {mode: protect}, overrides: {namespaceMode: false, objectMode: false, optIns: false}}";
     for (config, label, annotations, expected) in [
-        ("", Some("protect"), json!({}), Denied),
+        (WARN, Some("protect"), json!({}), Denied),
         (PROTECT, Some("warn"), json!({}), Warned),
         (PROTECT, Some("allow"), deletions("protect"), Denied),
         (PROTECT, Some("protect"), deletions("allow"), Allowed),
@@ -76,12 +78,12 @@ fn the_narrowest_setting_wins() {
             json!({"gitops-guard.io/allow-recreate": "true"}),
             Allowed,
         ),
-        (PROTECT, None, force.clone(), Allowed),
+        (PROTECT, None, force.clone(), Denied),
         (
             PROTECT,
             None,
             json!({"fluxcd.controlplane.io/force": "enabled"}),
-            Allowed,
+            Denied,
         ),
         (
             PROTECT,
@@ -90,7 +92,7 @@ fn the_narrowest_setting_wins() {
             Denied,
         ),
         (
-            "",
+            WARN,
             None,
             json!({"gitops-guard.io/allow-recreate": "true", "gitops-guard.io/deletions": "protect"}),
             Denied,
@@ -107,14 +109,13 @@ fn the_narrowest_setting_wins() {
         );
     }
     let namespace = json!({"metadata": {"name": "shop", "labels": deletions("protect")}});
-    assert_eq!(
-        action(&Trial::delete(Kind::NAMESPACE, &namespace)),
-        Some(Denied)
-    );
+    let mut trial = Trial::delete(Kind::NAMESPACE, &namespace);
+    trial.config = WARN;
+    assert_eq!(action(&trial), Some(Denied));
 }
 
 #[test]
-fn a_person_is_refused_only_under_everyone() {
+fn a_person_is_refused_a_claim_that_is_not_synced_only_under_everyone() {
     let by_jane = |config| {
         action(&Trial {
             user: "jane",

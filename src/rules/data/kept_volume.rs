@@ -1,13 +1,13 @@
 //! A GitOps write to a volume in the trash.
 //!
-//! Git still says `Delete` of a static volume whose claim has gone, and the next sync would have it destroyed.
+//! Git still says `Delete` of a static volume whose claim has gone, so the next sync would have the
+//! volume destroyed.
 
-use super::record::{self, RECORD_KEY};
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::patch::Edit;
 use crate::object::{Kind, Pair, Path};
-use crate::policy::Tool;
-use crate::rules::data::volume::{ClaimRef, RECLAIM_POLICY, is_retained};
+use crate::rules::storage::record::{self, RECORD_KEY};
+use crate::rules::storage::{ClaimRef, RECLAIM_POLICY, is_retained};
 use crate::rules::{Check, Context, Run};
 
 pub static KEPT_VOLUME: Rule = Rule {
@@ -18,8 +18,8 @@ pub static KEPT_VOLUME: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::Only(&[Kind::VOLUME]),
     },
-    about: "A GitOps write would take a volume out of the trash. The guard keeps its reclaim policy, its claim and its \
-            record, and applies the rest.",
+    about: "A GitOps write would take a volume out of the trash. The guard keeps its reclaim policy, \
+            its claim and its record, and applies the rest.",
 };
 
 pub const CHECK: Check = Check {
@@ -29,38 +29,50 @@ pub const CHECK: Check = Check {
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let write = &context.write;
-    if context.tool.is_none() || write.sender.field_manager == Tool::COMMANDS_FIELD_MANAGER {
+    if context.tool.is_none() || context.is_own_write() || !record::is_kept(write.live) {
         return Vec::new();
     }
-    if !record::is_kept(write.live) {
-        return Vec::new();
+
+    let mut findings = Vec::new();
+    if !is_retained(write.sent) {
+        findings.push(keep_field(context, write.pair(RECLAIM_POLICY)));
     }
-    let [live, sent] = [write.live, write.sent].map(record::annotation);
+    if ClaimRef::of(write.live) != ClaimRef::of(write.sent) {
+        findings.push(keep_field(context, write.pair("spec.claimRef")));
+    }
     let annotation = Pair {
-        path: Path::of("metadata.annotations").key(RECORD_KEY),
-        live,
-        sent,
+        path: record_path(),
+        live: record::annotation(write.live),
+        sent: record::annotation(write.sent),
     };
-    let changes = [
-        (!is_retained(write.sent)).then(|| write.pair(RECLAIM_POLICY)),
-        (ClaimRef::of(write.live) != ClaimRef::of(write.sent)).then(|| write.pair("spec.claimRef")),
-        (live.string() != sent.string()).then_some(annotation),
-    ];
-    let finding = |pair: Pair<'a>| {
-        let remedy = "Run `gitops-guard restore` to use the volume again, or `gitops-guard trash --empty` to destroy it";
-        let finding = Finding::at(
-            &KEPT_VOLUME,
-            pair.path.clone(),
-            "cannot change while it is in the trash",
-            remedy,
-        );
-        // An owner of the kept `Retain` would pass for someone who has asked for it.
-        let repair = [Edit::restoring(pair.clone())]
-            .into_iter()
-            .chain(context.releases(&pair.path, |_| true));
-        finding.repaired_by(repair.filter(|_| context.phase == Phase::Mutate).collect())
-    };
-    changes.into_iter().flatten().map(finding).collect()
+    if annotation.live.string() != annotation.sent.string() {
+        findings.push(keep_field(context, annotation));
+    }
+    findings
+}
+
+fn keep_field<'a>(context: &Context<'a>, field: Pair<'a>) -> Finding<'a> {
+    let problem = "cannot change while it is in the trash";
+    let remedy = "Run `gitops-guard restore` to use the volume again, \
+                  or `gitops-guard trash --empty` to destroy it";
+    let finding = Finding::at(&KEPT_VOLUME, field.path.clone(), problem, remedy);
+    if context.phase == Phase::Mutate {
+        finding.repaired_by(edits_to_keep(context, field))
+    } else {
+        finding
+    }
+}
+
+pub(super) fn record_path() -> Path {
+    Path::of("metadata.annotations").key(RECORD_KEY)
+}
+
+/// Puts the live value back, and takes the field out of the sender's entry in managedFields. An
+/// owner of the trash's `Retain` would pass for someone who has asked for `Retain`.
+pub(super) fn edits_to_keep<'a>(context: &Context<'a>, field: Pair<'a>) -> Vec<Edit<'a>> {
+    let mut edits = vec![Edit::restoring(field.clone())];
+    edits.extend(context.releases(&field.path, |_| true));
+    edits
 }
 
 #[cfg(test)]
@@ -68,12 +80,13 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::policy::Tool;
     use crate::rules::trial::Trial;
 
     #[test]
     fn a_sync_leaves_the_volume_in_the_trash_and_owns_none_of_that() {
         let kept: Value = serde_json::from_str(include_str!(
-            "../../../../tests/data/released/kept-volume.json"
+            "../../../tests/data/released/kept-volume.json"
         ))
         .unwrap();
         let fields = json!({"f:spec": {"f:capacity": {}, "f:persistentVolumeReclaimPolicy": {}}});

@@ -1,6 +1,8 @@
+//! Tests of what becomes of a create or an update.
+
 use serde_json::{Value, json};
 
-use super::*;
+use crate::engine::*;
 use crate::model::Phase;
 use crate::object::Kind;
 use crate::rules::trial::Trial;
@@ -169,12 +171,9 @@ fn data_is_protected_until_its_owner_says_otherwise() {
         refusal("", json!({"annotations": allowed("true")})),
         invalid
     );
-    assert_eq!(refusal("", json!({"labels": forced})), invalid);
+    assert_eq!(refusal("", json!({"labels": forced})), protected);
     assert_eq!(
-        refusal(
-            "",
-            json!({"labels": forced, "annotations": allowed("false")})
-        ),
+        refusal("", json!({"annotations": allowed("false")})),
         protected
     );
     assert_eq!(

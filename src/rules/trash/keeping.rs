@@ -1,71 +1,102 @@
 //! When a volume enters the trash, and when its time is up.
 //!
-//! Every loss of a volume passes one write, in which the binder marks it `Released`. A write to the status cannot
-//! change the policy, so the guard refuses that one, sets `Retain`, and the binder tries again.
+//! Before the binder destroys a volume, it marks the volume `Released`. A write to the status cannot
+//! change the reclaim policy, so the guard refuses that write, sets `Retain`, and lets the binder
+//! try again.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::record::{Reclaim, Record};
 use crate::model::last_applied;
 use crate::object::{Json, Path, Side, managed};
 use crate::policy::{Policy, Tool};
-use crate::rules::data::storage::Claims;
-use crate::rules::data::volume::{ClaimRef, RECLAIM_POLICY, is_released};
+use crate::rules::storage::record::{Reclaim, Record};
+use crate::rules::storage::{ClaimRef, Claims, RECLAIM_POLICY, is_released};
 
-/// What the binder is told.
+/// The reason that the binder is given for the refusal.
 pub const HELD: &str = "this volume is put in the trash first, and its release passes after that";
 
 /// Whether this write to a volume's status must wait until the volume is in the trash.
 pub fn holds_release(policy: &Policy, claims: &Claims, live: Json<'_>, sent: Json<'_>) -> bool {
-    is_released(sent)
-        && !is_released(live)
-        && is_wanted(policy, live)
-        && ClaimRef::of(live).is_some_and(|claim| !claims.was_ephemeral(&claim))
+    let is_release = is_released(sent) && !is_released(live);
+    is_release && would_take(policy, claims, live)
 }
 
-/// Whether the trash takes this volume once its claim is gone.
+/// Whether the trash takes this volume once its claim is gone, going by that claim too.
+pub fn would_take(policy: &Policy, claims: &Claims, volume: Json<'_>) -> bool {
+    let Some(claim) = ClaimRef::of(volume) else {
+        return false;
+    };
+    is_wanted(policy, volume) && !claims.is_temporary(&claim)
+}
+
+/// Whether the volume would be destroyed without the trash, and the settings do not except it.
 pub fn is_wanted(policy: &Policy, volume: Json<'_>) -> bool {
-    let [class, namespace] =
-        ["spec.storageClassName", "spec.claimRef.namespace"].map(|keys| volume.at(keys).string());
-    reclaim(volume).is_some()
-        && volume.at("metadata.deletionTimestamp").is_absent()
-        && policy.keeps_in_trash(&class, &namespace)
+    let is_terminating = volume.at("metadata.deletionTimestamp").is_present();
+    destroying_policy(volume).is_some() && !is_terminating && is_covered(policy, volume)
 }
 
-fn reclaim(volume: Json<'_>) -> Option<Reclaim> {
+/// Whether the trash is on for the volume's class, and for the namespace of its claim.
+pub fn is_covered(policy: &Policy, volume: Json<'_>) -> bool {
+    let class = volume.at("spec.storageClassName").string();
+    let namespace = volume.at("spec.claimRef.namespace").string();
+    policy.keeps_in_trash(&class, &namespace)
+}
+
+/// The volume's reclaim policy, unless that is `Retain`.
+pub fn destroying_policy(volume: Json<'_>) -> Option<Reclaim> {
     serde_json::from_str(volume.at(RECLAIM_POLICY).text()).ok()
 }
 
-/// The record with which a volume enters the trash now. It is kept for as long as it has lived, within the limits.
+/// The record with which the volume enters the trash now, if the trash takes it.
 pub fn entry(policy: &Policy, volume: Json<'_>, now: Timestamp) -> Option<Record> {
-    let created = volume
-        .at("metadata.creationTimestamp")
-        .string()
-        .parse::<Timestamp>();
-    let age = created.map(|created| now.duration_since(created).try_into().unwrap_or_default());
-    let until = now.checked_add(policy.trash.time_for(age.ok())).ok()?;
-    Record::new(volume, reclaim(volume)?, now, until).filter(|_| is_wanted(policy, volume))
+    if !is_wanted(policy, volume) {
+        return None;
+    }
+    new_record(policy, volume, destroying_policy(volume)?, now)
 }
 
-/// The record of a volume that is to be destroyed now. Whatever is in doubt stays.
+/// A record that gives the volume the policy `reclaim` when its time is up.
+pub fn new_record(
+    policy: &Policy,
+    volume: Json<'_>,
+    reclaim: Reclaim,
+    now: Timestamp,
+) -> Option<Record> {
+    let kept_for = policy.trash.time_for(age(volume, now));
+    let until = now.checked_add(kept_for).ok()?;
+    Record::new(volume, reclaim, now, until)
+}
+
+fn age(volume: Json<'_>, now: Timestamp) -> Option<Duration> {
+    let created = volume.at("metadata.creationTimestamp").string();
+    let age = now.duration_since(created.parse().ok()?);
+    // Clocks differ, so a volume can seem to have been created in the future.
+    Some(age.try_into().unwrap_or(Duration::ZERO))
+}
+
+/// The record of a volume whose time is up. A volume stays if there is any doubt.
 pub fn expired(policy: &Policy, volume: Json<'_>, now: Timestamp) -> Option<Record> {
-    Record::in_force(volume).filter(|record| {
-        policy.trash.enabled
-            && record.until <= now
-            && is_released(volume)
-            && !is_retained_by_others(volume)
-    })
+    let record = Record::in_force(volume)?;
+    let is_due = policy.trash.enabled && record.until <= now;
+    let is_unclaimed = is_released(volume) && !is_retained_by_others(volume);
+    (is_due && is_unclaimed).then_some(record)
 }
 
-/// Whether someone has since asked for `Retain` too, which changes no value and shows only in who owns it.
+/// Whether someone has asked for `Retain` since the trash set it. That changes no value, so it shows
+/// only in managedFields or in the last-applied annotation.
 pub fn is_retained_by_others(volume: Json<'_>) -> bool {
-    let (metadata, path) = (volume.get("metadata"), Path::of(RECLAIM_POLICY));
-    let entries = managed::entries(metadata);
-    entries.iter().any(|entry| {
-        entry.manager != Tool::COMMANDS_FIELD_MANAGER && entry.owns(volume, Side::Live, &path)
-    }) || last_applied::with_manifest(metadata, |manifest| {
-        manifest.at(RECLAIM_POLICY).is("Retain")
-    })
+    let metadata = volume.get("metadata");
+    let policy_path = Path::of(RECLAIM_POLICY);
+    let has_other_manager = managed::entries(metadata).iter().any(|entry| {
+        entry.manager != Tool::COMMANDS_FIELD_MANAGER
+            && entry.owns(volume, Side::Live, &policy_path)
+    });
+    has_other_manager
+        || last_applied::with_manifest(metadata, |manifest| {
+            manifest.at(RECLAIM_POLICY).is("Retain")
+        })
 }
 
 #[cfg(test)]
@@ -76,7 +107,8 @@ mod tests {
     use crate::model::LAST_APPLIED;
     use crate::testing::parse;
 
-    const ON: &str = "trash: {enabled: true}";
+    const ON: &str = "";
+    const OFF: &str = "trash: {enabled: false}";
 
     fn at(time: &str) -> Timestamp {
         format!("2026-12-{time}:00:00Z").parse().unwrap()
@@ -113,7 +145,7 @@ mod tests {
                 json!({}),
                 true,
             ),
-            ("", json!({}), false),
+            (OFF, json!({}), false),
             (ON, policy("Retain"), false),
             (ON, json!({"status": {"phase": "Released"}}), false),
             (
@@ -181,7 +213,7 @@ mod tests {
     #[test]
     fn only_an_untouched_released_volume_expires() {
         let kept = serde_json::from_str(include_str!(
-            "../../../../tests/data/released/kept-volume.json"
+            "../../../tests/data/released/kept-volume.json"
         ))
         .unwrap();
         let expires = |config, edit: &Value, now| {
@@ -193,7 +225,7 @@ mod tests {
             .is_some()
         };
         assert!(expires(ON, &json!({}), "08T10"));
-        assert!(!expires(ON, &json!({}), "08T09") && !expires("", &json!({}), "09T00"));
+        assert!(!expires(ON, &json!({}), "08T09") && !expires(OFF, &json!({}), "09T00"));
         let owner = json!([{"manager": "flux", "fieldsV1": {"f:spec": {"f:persistentVolumeReclaimPolicy": {}}}}]);
         let manifest = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}).to_string();
         for edit in [

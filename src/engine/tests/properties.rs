@@ -6,10 +6,10 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
-use super::*;
+use crate::engine::*;
 use crate::model::Phase;
 use crate::object::diff::Comparison;
-use crate::object::{Kind, Pair, Path, Step};
+use crate::object::{Kind, Pair, Path, PathStep};
 use crate::rules::trial::Trial;
 use crate::testing::{any_json, apply_patch, fields, parse, seeded};
 
@@ -57,7 +57,7 @@ fn writes(
     (
         any::<Index>(),
         any::<Index>(),
-        21..36_u16,
+        29..38_u16,
         prop::collection::vec((any::<Index>(), prop::option::of(values)), 1..5),
     )
 }
@@ -89,9 +89,10 @@ fn write(
 
 /// Positions shift when items come and go, so paths are compared by their keys.
 fn overlap(a: &Path, b: &Path) -> bool {
-    a.0.iter()
-        .map(Step::as_key)
-        .zip(b.0.iter().map(Step::as_key))
+    a.steps()
+        .iter()
+        .map(PathStep::as_key)
+        .zip(b.steps().iter().map(PathStep::as_key))
         .all(|(a, b)| a == b)
 }
 

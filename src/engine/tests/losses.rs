@@ -2,16 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Action, Knowledge};
+use crate::engine::{Action, Knowledge};
 use crate::model::Phase;
 use crate::object::Kind;
 use crate::policy::{DELETIONS_KEY, Tool};
-use crate::rules::data::{Sight, trash};
+use crate::rules::data::CLAIM_STARTS_EMPTY;
+use crate::rules::storage::Sight;
 use crate::rules::trial::Trial;
 use crate::testing::parse;
 
 const WIDGET: Kind<'static> = Kind::new("example.com", "Widget");
-const PROTECT: &str = "deletions: {mode: protect}";
+const PROTECT: &str = "{deletions: {mode: protect}, trash: {enabled: false}}";
+const WARN: &str = "{deletions: {mode: warn, appliesTo: gitops}, trash: {enabled: false}}";
 const WITH_TRASH: &str =
     "{deletions: {mode: protect}, trash: {enabled: true, except: {storageClasses: [local]}}}";
 const HALF_AN_HOUR_AGO: &str = "2026-12-01T11:30:00Z";
@@ -45,7 +47,8 @@ fn set(name: &str, replicas: u32, when_deleted: &str) -> Value {
 fn cluster() -> Knowledge {
     let owned = json!({"ownerReferences": [{"apiVersion": "example.com/v1", "kind": "Widget", "uid": "u1"}]});
     let mut knowledge = Knowledge::empty();
-    (knowledge.claims_sight, knowledge.now) = (Sight::Whole, "2026-12-01T12:00:00Z".parse().ok());
+    knowledge.claims_sight = Sight::Whole;
+    knowledge.now = "2026-12-01T12:00:00Z".parse().ok();
     for claim in [
         claim("shop", "a", &owned),
         claim("shop", "kept", &owned),
@@ -70,14 +73,22 @@ fn cluster() -> Knowledge {
     ] {
         knowledge.add(Kind::CLAIM, parse(claim));
     }
+    let new_volume = |claim: &str| {
+        merged(
+            volume(claim, "Delete", "Bound"),
+            &json!({"metadata": {"creationTimestamp": HALF_AN_HOUR_AGO}}),
+        )
+    };
     let pruned = merged(
-        volume("pruned", "Delete", "Bound"),
+        new_volume("pruned"),
         &json!({"metadata": {"deletionTimestamp": HALF_AN_HOUR_AGO}}),
     );
     let [kept, safe] = ["kept", "data-safe-0"].map(|claim| volume(claim, "Retain", "Bound"));
     for volume in [
-        volume("a", "Delete", "Bound"),
+        new_volume("a"),
+        new_volume("d"),
         volume("going", "Delete", "Bound"),
+        volume("restored", "Delete", "Bound"),
         kept,
         safe,
         pruned,
@@ -109,10 +120,10 @@ fn lost(trial: &Trial) -> String {
 
 fn said(trial: &Trial) -> Option<(Action, String)> {
     let decision = trial.try_decide(Phase::Validate).unwrap();
-    decision.outcomes.first().map(|it| {
+    decision.outcomes.first().map(|outcome| {
         (
-            it.action,
-            format!("{}. {}", it.finding.problem, it.finding.remedy),
+            outcome.action,
+            format!("{}. {}", outcome.finding.problem, outcome.finding.remedy),
         )
     })
 }
@@ -173,6 +184,7 @@ fn each_kind_loses_what_goes_with_it() {
         ),
         (WIDGET, owner("shop", "u1"), the_claim),
         (WIDGET, owner("", "u1"), the_claim),
+        (Kind::JOB, owner("shop", "u1"), the_claim),
         (WIDGET, owner("shop", "u2"), ""),
         (
             WIDGET,
@@ -269,7 +281,7 @@ fn a_claims_own_annotation_counts_inside_a_namespace() {
         .0,
         Action::Denied
     );
-    let (action, text) = of("", "insisting");
+    let (action, text) = of(WARN, "insisting");
     assert!(
         action == Action::Denied
             && text.contains("`kubectl annotate persistentvolumeclaim c -n insisting"),
@@ -329,10 +341,10 @@ fn what_a_replica_cannot_see_is_not_let_go() {
             &kept,
             Some(Denied),
         ),
-        ("", Sight::Lapsed, None, Kind::CLAIM, &kept, Some(Warned)),
-        ("", Sight::Blind, None, Kind::CLAIM, &kept, Some(Denied)),
+        (WARN, Sight::Lapsed, None, Kind::CLAIM, &kept, Some(Warned)),
+        (WARN, Sight::Blind, None, Kind::CLAIM, &kept, Some(Denied)),
         (
-            "",
+            WARN,
             Sight::Blind,
             None,
             Kind::CLAIM,
@@ -340,7 +352,7 @@ fn what_a_replica_cannot_see_is_not_let_go() {
             Some(Action::Allowed),
         ),
         (
-            "overrides: {namespaceMode: false}",
+            "{deletions: {mode: warn}, overrides: {namespaceMode: false}}",
             Sight::Blind,
             None,
             Kind::CLAIM,
@@ -348,14 +360,14 @@ fn what_a_replica_cannot_see_is_not_let_go() {
             Some(Warned),
         ),
         (
-            "",
+            WARN,
             Sight::Blind,
             Some("protect"),
             WIDGET,
             &named("a"),
             Some(Denied),
         ),
-        ("", Sight::Blind, None, WIDGET, &named("a"), Some(Warned)),
+        (WARN, Sight::Blind, None, WIDGET, &named("a"), Some(Warned)),
     ] {
         let mut trial = delete(config, kind, object);
         let facts = &mut trial.facts;
@@ -421,6 +433,8 @@ fn a_new_claim_is_left_to_the_trash_if_that_takes_it() {
             Denied,
         ),
         (WITH_TRASH, Kind::CLAIM, new("pruned", json!({})), Denied),
+        (WITH_TRASH, Kind::CLAIM, new("restored", json!({})), Denied),
+        (WITH_TRASH, Kind::CLAIM, new("unseen", json!({})), Denied),
     ] {
         assert_eq!(
             action(&delete(config, kind, &object)),
@@ -517,7 +531,7 @@ fn an_update_that_has_the_binder_destroy_a_volume_is_a_delete() {
 }
 
 #[test]
-fn a_sweeper_is_refused_only_what_no_trash_brings_back() {
+fn the_namespace_controller_is_refused_only_what_no_trash_brings_back() {
     let synced =
         json!({"metadata": {"uid": "u1", "managedFields": [{"manager": "argocd-controller"}]}});
     let marked = merged(
@@ -576,7 +590,9 @@ fn anyones_new_claim_is_told_of_the_data_under_its_name() {
         let mut knowledge = cluster();
         knowledge.add(
             Kind::VOLUME,
-            parse(include_str!("../../tests/data/released/kept-volume.json")),
+            parse(include_str!(
+                "../../../tests/data/released/kept-volume.json"
+            )),
         );
         let create = Trial {
             user: "jane",
@@ -588,7 +604,7 @@ fn anyones_new_claim_is_told_of_the_data_under_its_name() {
         let outcome = decision.outcomes.first()?;
         assert_eq!(
             (outcome.finding.rule, outcome.action),
-            (&trash::CLAIM_STARTS_EMPTY, Action::Warned)
+            (&CLAIM_STARTS_EMPTY, Action::Warned)
         );
         Some(outcome.finding.remedy.to_string())
     };
@@ -601,10 +617,98 @@ fn anyones_new_claim_is_told_of_the_data_under_its_name() {
     );
     assert_eq!(
         [
-            warning("", "going"),
+            warning(WARN, "going"),
             warning(WITH_TRASH, "a"),
             warning(WITH_TRASH, "pruned")
         ],
         [None, None, None]
     );
+}
+
+#[test]
+fn a_claim_that_will_have_data_is_not_told_that_it_starts_empty() {
+    let kept: Value = serde_json::from_str(include_str!(
+        "../../../tests/data/released/kept-volume.json"
+    ))
+    .unwrap();
+    let is_warned = |volume_edit: &Value, spec: &Value| {
+        let mut knowledge = cluster();
+        knowledge.add(Kind::VOLUME, parse(merged(kept.clone(), volume_edit)));
+        let claim = json!({"metadata": {"name": "db"}, "spec": spec});
+        let create = Trial::new(Kind::CLAIM, &Value::Null, &claim);
+        action(&within(knowledge, "", create)).is_some()
+    };
+    let in_folder = |path: &str| {
+        json!({
+            "metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": "rancher.io/local-path"}},
+            "spec": {"csi": null, "hostPath": {"path": path}},
+        })
+    };
+    let of_its_class = json!({"storageClassName": "fast"});
+
+    assert!(is_warned(
+        &in_folder("/data/pvc-81f2_shop_db"),
+        &of_its_class
+    ));
+    assert!(!is_warned(&in_folder("/data/shop/db"), &of_its_class));
+    assert!(is_warned(
+        &in_folder("/data/shop/db"),
+        &json!({"storageClassName": "slow"})
+    ));
+    assert!(!is_warned(
+        &json!({}),
+        &json!({"dataSource": {"name": "snapshot"}})
+    ));
+    assert!(!is_warned(
+        &json!({}),
+        &json!({"dataSourceRef": {"name": "backup"}})
+    ));
+}
+
+#[test]
+fn nobody_deletes_a_volume_past_the_trash() {
+    use Action::{Allowed, Denied};
+    const WARN_WITH_TRASH: &str = "deletions: {mode: warn, appliesTo: gitops}";
+    let kept: Value = serde_json::from_str(include_str!(
+        "../../../tests/data/released/kept-volume.json"
+    ))
+    .unwrap();
+    let bound = volume("a", "Delete", "Bound");
+    let allow = json!({"metadata": {"annotations": {DELETIONS_KEY: "allow"}}});
+    let by_jane = |config, volume: &Value| {
+        let mut trial = delete(config, Kind::VOLUME, volume);
+        trial.user = "jane";
+        trial
+    };
+    for volume in [&kept, &bound] {
+        for (config, edit, expected) in [
+            ("", &json!({}), Some(Denied)),
+            (WARN_WITH_TRASH, &json!({}), Some(Denied)),
+            ("", &allow, Some(Allowed)),
+            (PROTECT, &json!({}), None),
+            ("trash: {except: {namespaces: [shop]}}", &json!({}), None),
+            ("exclude: {namespaces: [shop]}", &json!({}), None),
+        ] {
+            let trial = by_jane(config, &merged(volume.clone(), edit));
+            assert_eq!(action(&trial), expected, "{config} {edit} {volume}");
+        }
+    }
+    assert_eq!(action(&by_jane("", &volume("a", "Retain", "Bound"))), None);
+
+    let (_, message) = said(&by_jane("", &kept)).unwrap();
+    assert!(
+        message.contains("`gitops-guard trash --empty pvc-81f2`"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_marked_claim_holds_its_namespace_against_anyone() {
+    let by_jane = |namespace: &str| {
+        let mut trial = delete("", Kind::NAMESPACE, &named(namespace));
+        trial.user = "jane";
+        action(&trial)
+    };
+    assert_eq!(by_jane("insisting"), Some(Action::Denied));
+    assert_eq!(by_jane("shop"), None);
 }

@@ -7,16 +7,16 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::keeping::{entry, expired, holds_release};
-use super::record::RECORD_KEY;
 use crate::object::Document;
 use crate::policy::Policy;
-use crate::rules::data::Claims;
+use crate::rules::storage::Claims;
+use crate::rules::storage::record::RECORD_KEY;
 use crate::testing::seeded;
 
 const KEPT_FOR: Duration = Duration::from_hours(2);
 
 #[derive(Clone, Copy, Debug)]
-enum Step {
+enum Event {
     DeleteClaim,
     Binder,
     /// A replica reads the volume and decides, and later writes what it decided.
@@ -81,7 +81,7 @@ impl World {
         self.volume["metadata"]["annotations"][RECORD_KEY].is_string()
     }
 
-    fn take(&mut self, step: Step) {
+    fn take(&mut self, event: Event) {
         let text = self.volume.to_string();
         let document = Document::parse(&text).unwrap();
         let volume = document.root();
@@ -89,52 +89,52 @@ impl World {
         let is_released = volume.at("status.phase").is("Released");
         let is_retained = volume.at("spec.persistentVolumeReclaimPolicy").is("Retain");
         let record = |value: Value| json!({"metadata": {"annotations": {RECORD_KEY: value}}});
-        match step {
-            Step::DeleteClaim if self.claim.take().is_some() => self.orphaned = Some(self.now),
-            Step::Binder if is_orphan && is_released => self.is_destroyed = !is_retained,
-            Step::Binder if is_orphan => {
+        match event {
+            Event::DeleteClaim if self.claim.take().is_some() => self.orphaned = Some(self.now),
+            Event::Binder if is_orphan && is_released => self.is_destroyed = !is_retained,
+            Event::Binder if is_orphan => {
                 let released = Document::parse(r#"{"status": {"phase": "Released"}}"#).unwrap();
                 if !holds_release(&self.policy, &Claims::default(), volume, released.root()) {
                     self.patch(&json!({"status": {"phase": "Released"}}));
                 }
             }
-            Step::Read(replica) if is_orphan && !is_released => {
+            Event::Read(replica) if is_orphan && !is_released => {
                 self.pending[replica] =
                     entry(&self.policy, volume, self.now).map(|record| record.keeping(volume));
             }
-            Step::Read(replica) => {
-                self.pending[replica] =
-                    expired(&self.policy, volume, self.now).map(|it| it.giving_back(volume));
+            Event::Read(replica) => {
+                self.pending[replica] = expired(&self.policy, volume, self.now)
+                    .map(|record| record.giving_back(volume));
             }
-            Step::Write(replica) => self.pending[replica]
+            Event::Write(replica) => self.pending[replica]
                 .take()
                 .into_iter()
                 .for_each(|patch| self.patch(&patch)),
-            Step::AnHourPasses => self.now += Duration::from_hours(1),
-            Step::Reserve if is_orphan && is_released && is_retained => {
+            Event::AnHourPasses => self.now += Duration::from_hours(1),
+            Event::Reserve if is_orphan && is_released && is_retained => {
                 self.patch(&json!({"spec": {"claimRef": {"uid": null}}}));
                 self.orphaned = None;
             }
-            Step::Bind if volume.at("spec.claimRef.uid").is_absent() => {
+            Event::Bind if volume.at("spec.claimRef.uid").is_absent() => {
                 let uid = self.claims_made.to_string();
                 (self.claim, self.claims_made) = (Some(self.claims_made), self.claims_made + 1);
                 self.patch(
                     &json!({"spec": {"claimRef": {"uid": uid}}, "status": {"phase": "Bound"}}),
                 );
             }
-            Step::GivePolicyBack
+            Event::GivePolicyBack
                 if self.claim.is_some() && self.has_record() && !self.is_spared =>
             {
                 self.patch(&json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
             }
-            Step::PersonRetains if !is_retained && !is_released => {
+            Event::PersonRetains if !is_retained && !is_released => {
                 self.patch(&json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}));
                 self.is_spared = true;
             }
-            Step::PersonRemovesRecord | Step::PersonDamagesRecord
+            Event::PersonRemovesRecord | Event::PersonDamagesRecord
                 if is_retained && self.has_record() =>
             {
-                self.patch(&record(if matches!(step, Step::PersonDamagesRecord) {
+                self.patch(&record(if matches!(event, Event::PersonDamagesRecord) {
                     json!("{")
                 } else {
                     Value::Null
@@ -146,17 +146,17 @@ impl World {
     }
 }
 
-fn any_step() -> impl Strategy<Value = Step> {
+fn any_event() -> impl Strategy<Value = Event> {
     prop_oneof![
-        4 => Just(Step::DeleteClaim),
-        8 => Just(Step::Binder),
-        12 => (0..2_usize).prop_map(Step::Read),
-        12 => (0..2_usize).prop_map(Step::Write),
-        6 => Just(Step::AnHourPasses),
-        3 => Just(Step::Reserve),
-        3 => Just(Step::Bind),
-        3 => Just(Step::GivePolicyBack),
-        1 => prop::sample::select(&[Step::PersonRetains, Step::PersonRemovesRecord, Step::PersonDamagesRecord][..]),
+        4 => Just(Event::DeleteClaim),
+        8 => Just(Event::Binder),
+        12 => (0..2_usize).prop_map(Event::Read),
+        12 => (0..2_usize).prop_map(Event::Write),
+        6 => Just(Event::AnHourPasses),
+        3 => Just(Event::Reserve),
+        3 => Just(Event::Bind),
+        3 => Just(Event::GivePolicyBack),
+        1 => prop::sample::select(&[Event::PersonRetains, Event::PersonRemovesRecord, Event::PersonDamagesRecord][..]),
     ]
 }
 
@@ -164,12 +164,12 @@ proptest! {
     #![proptest_config(seeded(1_000))]
 
     #[test]
-    fn a_volume_is_destroyed_only_after_its_time_and_then_for_sure(steps in prop::collection::vec(any_step(), 0..80)) {
-        use Step::{AnHourPasses, Binder, Read, Write};
+    fn a_volume_is_destroyed_only_after_its_time_and_then_for_sure(events in prop::collection::vec(any_event(), 0..80)) {
+        use Event::{AnHourPasses, Binder, Read, Write};
         let settle = [Read(0), Write(0), Binder, AnHourPasses, AnHourPasses, Read(1), Write(1), Binder];
         let mut world = World::new();
-        for step in steps.into_iter().chain(settle) {
-            world.take(step);
+        for event in events.into_iter().chain(settle) {
+            world.take(event);
             if world.is_destroyed {
                 prop_assert!(!world.is_spared && world.claim.is_none());
                 prop_assert!(world.orphaned.is_some_and(|since| since + KEPT_FOR <= world.now));
@@ -178,7 +178,7 @@ proptest! {
         }
         // A volume that someone rebound with the guard's `Retain` still on it stays too.
         let record_claim = format!(r#""uid":"{}""#, world.claims_made - 1);
-        let is_its_record = world.volume["metadata"]["annotations"][RECORD_KEY].as_str().is_some_and(|it| it.contains(&record_claim));
+        let is_its_record = world.volume["metadata"]["annotations"][RECORD_KEY].as_str().is_some_and(|record| record.contains(&record_claim));
         prop_assert!(world.is_spared || world.orphaned.is_none() || !is_its_record && world.claims_made > 1, "{}", world.volume);
     }
 }

@@ -1,0 +1,92 @@
+//! A new claim under the name of a volume in the trash.
+//!
+//! The guard binds no old volume by itself, since people also delete a claim in order to get an
+//! empty one. But after a revert or a forced sync, nobody expects an empty volume.
+
+use jiff::Timestamp;
+
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
+use crate::object::{Kind, Path};
+use crate::rules::storage::record::restore_command;
+use crate::rules::storage::{Claim, ClaimName, Fate, Volume};
+use crate::rules::{Check, Context, Run};
+
+pub static CLAIM_STARTS_EMPTY: Rule = Rule {
+    id: "claim-starts-empty",
+    class: Class::Trash,
+    scope: Scope::Writes {
+        phases: &[Phase::Validate],
+        operations: &[Operation::Create],
+        kinds: Kinds::Only(&[Kind::CLAIM]),
+    },
+    about: "A claim is created while the trash has the data of an earlier claim of its name. The \
+            guard warns, and names the command that brings the data back. A claim that has a data \
+            source, or that gets the old folder, is not warned.",
+};
+
+pub const CHECK: Check = Check {
+    rules: &[&CLAIM_STARTS_EMPTY],
+    run: Run::Find(check),
+};
+
+fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
+    let namespace = context.write.namespace;
+    let name = context.sent_metadata.get("name").string();
+    let storage = context.facts.storage;
+
+    // The API server is about to refuse the create of a claim that exists.
+    let exists = storage.claims.named(namespace, &name).is_some();
+    if exists || context.is_own_write() || Claim::has_data_source(context.write.sent) {
+        return Vec::new();
+    }
+
+    let earlier_volumes = storage.volumes.of_claim(&ClaimName::new(namespace, &name));
+    let latest = earlier_volumes
+        .filter(|(_, volume)| is_or_will_be_kept(context, volume))
+        .max_by_key(|(_, volume)| kept_until(volume));
+    let Some((volume_name, volume)) = latest else {
+        return Vec::new();
+    };
+    if gets_the_old_folder(context, volume_name, volume) {
+        return Vec::new();
+    }
+
+    let problem = format!(
+        "this claim starts empty, and the trash has the data of its name in the volume {volume_name}"
+    );
+    let restore = restore_command(namespace, &name, volume_name);
+    let remedy = format!("To bring that back, run {restore}");
+    vec![Finding::at(
+        &CLAIM_STARTS_EMPTY,
+        Path::default(),
+        problem,
+        remedy,
+    )]
+}
+
+/// A forced sync creates the new claim before the old volume has got as far as the trash.
+fn is_or_will_be_kept(context: &Context<'_>, volume: &Volume) -> bool {
+    let policy = context.settings.policy;
+    volume.fate != Fate::Reclaimed || policy.keeps_in_trash(&volume.class, context.write.namespace)
+}
+
+/// A volume that is still on its way to the trash is the latest of all.
+fn kept_until(volume: &Volume) -> Timestamp {
+    match volume.fate {
+        Fate::Kept { until, .. } => until,
+        _ => Timestamp::MAX,
+    }
+}
+
+/// The claim gets the old folder if its class names folders after claims, or if a static volume of
+/// its class has that folder too.
+fn gets_the_old_folder(context: &Context<'_>, old_name: &str, old: &Volume) -> bool {
+    let class = context.write.sent.at("spec.storageClassName").string();
+    if old.class != *class {
+        return false;
+    }
+    let volumes = context.facts.storage.volumes;
+    let mut sharing = volumes.sharing(old_name, &old.locations);
+    old.locations.follow_the_claim
+        || sharing.any(|(_, other)| other.is_available && other.class == old.class)
+}

@@ -1,0 +1,363 @@
+//! Whose deletes the guard judges.
+//!
+//! A DELETE names no field manager. So the evidence is the user who sends it, and the field managers
+//! that wrote the object. An object that a GitOps tool wrote is called synced.
+
+use super::lost::{DataKind, Loss};
+use crate::model::{Operation, Sender, Write};
+use crate::object::{Kind, managed};
+use crate::policy::{Deleters, Policy, Tool};
+use crate::rules::storage::{ClaimRef, is_released, is_retained};
+
+/// These users delete whatever is in a Namespace, or belongs to an owner, that is being deleted.
+pub const CASCADING_USERS: [&str; 3] = [
+    "system:kube-controller-manager",
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:serviceaccount:kube-system:namespace-controller",
+];
+
+/// These users finish what another delete has begun, and a refusal would leave that half done.
+pub const NEVER_REFUSED_USERS: [&str; 3] = [
+    "system:serviceaccount:kube-system:persistent-volume-binder",
+    "system:serviceaccount:kube-system:statefulset-controller",
+    // GKE runs the provisioner of its disks in the control plane, under this name.
+    "system:pdcsi-controller",
+];
+
+/// The names of Kubernetes' other controllers, its scheduler and its kubelets start with these.
+pub const CONTROL_PLANE_PREFIXES: [&str; 3] = [
+    "system:serviceaccount:kube-system:",
+    "system:kube-",
+    "system:node:",
+];
+
+/// Who sends a write, going by the request alone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Deleter {
+    NeverRefused,
+    Cascading,
+    GitOpsTool(Tool),
+    ControlPlane,
+    ServiceAccount,
+    /// A person, or a cloud role.
+    User,
+}
+
+impl Deleter {
+    fn of(policy: &Policy, sender: &Sender<'_>) -> Self {
+        let user = &*sender.user;
+        // These come first, so that no glob in `managers` can make them count as a GitOps tool.
+        if NEVER_REFUSED_USERS.contains(&user) {
+            return Self::NeverRefused;
+        }
+        if CASCADING_USERS.contains(&user) {
+            return Self::Cascading;
+        }
+
+        let mut prefixes = CONTROL_PLANE_PREFIXES.iter();
+        if prefixes.any(|prefix| user.starts_with(prefix)) {
+            // Argo CD's account in a remote cluster is in kube-system too. A group is too wide to
+            // tell it from the controllers there, so only its name counts.
+            let without_groups = Sender {
+                groups: Vec::new(),
+                ..sender.clone()
+            };
+            let tool = policy.managers.identify(&without_groups);
+            return tool.map_or(Self::ControlPlane, Self::GitOpsTool);
+        }
+
+        match policy.managers.identify(sender) {
+            Some(tool) => Self::GitOpsTool(tool),
+            None if sender.service_account().is_some() => Self::ServiceAccount,
+            None => Self::User,
+        }
+    }
+
+    /// The tool that this deleter is taken for, given the tools that wrote the object. Flux acts
+    /// under its tenants' service accounts, and people run Helm and kubectl under their own names.
+    fn acting_tool(self, writers: &[Tool]) -> Option<Tool> {
+        let mut writers = writers.iter().copied();
+        match self {
+            Self::GitOpsTool(tool) => Some(tool),
+            Self::ServiceAccount => writers.next(),
+            Self::User => writers.find(|tool| matches!(tool, Tool::Helm | Tool::Kubectl)),
+            Self::NeverRefused | Self::Cascading | Self::ControlPlane => None,
+        }
+    }
+}
+
+/// The GitOps tool that sends this delete, if one does. It labels the metrics and the log.
+pub fn deleting_tool(policy: &Policy, write: &Write<'_>) -> Option<Tool> {
+    Deleter::of(policy, write.sender).acting_tool(&writers(policy, write))
+}
+
+/// Whether the settings hold for the sender of this delete, or of this update that amounts to one.
+pub fn is_judged(policy: &Policy, write: &Write<'_>, loss: &Loss<'_>) -> bool {
+    let is_irreplaceable = loss.own_kind() == Some(DataKind::Irreplaceable);
+    let mut writers = writers(policy, write);
+    // An uninstall must stay easy, so Helm's own command counts only where no trash can undo it.
+    if is_irreplaceable && is_written_by_helm(write) {
+        writers.push(Tool::Helm);
+    }
+    let is_synced = !writers.is_empty();
+
+    let applies_to = if loss.binds_everyone(policy) {
+        Deleters::Everyone
+    } else {
+        policy.deletions.applies_to
+    };
+    match Deleter::of(policy, write.sender) {
+        Deleter::NeverRefused => false,
+        // A refusal leaves a Namespace Terminating, which is worth it only for what no trash keeps.
+        Deleter::Cascading => {
+            policy.deletions.applies_to == Deleters::Synced
+                && is_synced
+                && is_irreplaceable
+                && !write.kind.is_claim_or_volume()
+        }
+        Deleter::GitOpsTool(_) => true,
+        _ if is_storage_drivers_work(write) => false,
+        Deleter::ControlPlane => applies_to != Deleters::Gitops && is_synced,
+        deleter @ (Deleter::ServiceAccount | Deleter::User) => match applies_to {
+            Deleters::Gitops => deleter.acting_tool(&writers).is_some(),
+            Deleters::Synced => is_synced,
+            Deleters::Everyone => true,
+        },
+    }
+}
+
+/// Whether a GitOps tool that sends this create or update could delete the object unjudged.
+pub fn escapes_protection(policy: &Policy, sender: &Sender<'_>) -> bool {
+    if policy.deletions.applies_to != Deleters::Gitops {
+        return false;
+    }
+    let writer = policy.managers.tool_of_field_manager(&sender.field_manager);
+    let as_deleter = Sender {
+        field_manager: "".into(),
+        ..sender.clone()
+    };
+    let deleter = Deleter::of(policy, &as_deleter);
+    deleter.acting_tool(writer.as_slice()).is_none()
+}
+
+/// The GitOps tools in the object's managedFields. Labels are no evidence, because operators copy
+/// them to what they create.
+fn writers(policy: &Policy, write: &Write<'_>) -> Vec<Tool> {
+    let entries = managed::entries(write.live.get("metadata"));
+    entries
+        .iter()
+        .filter_map(|entry| policy.managers.tool_of_field_manager(&entry.manager))
+        .collect()
+}
+
+fn is_written_by_helm(write: &Write<'_>) -> bool {
+    let entries = managed::entries(write.live.get("metadata"));
+    entries
+        .iter()
+        .any(|entry| entry.manager == Tool::HELM_FIELD_MANAGER)
+}
+
+/// Provisioners and volume populators run under any name, so they are known by what they do.
+fn is_storage_drivers_work(write: &Write<'_>) -> bool {
+    if write.kind != Kind::VOLUME {
+        return false;
+    }
+    if write.operation == Operation::Delete {
+        // A provisioner deletes the object of a released volume after it has deleted the disk.
+        return is_released(write.live) && !is_retained(write.live);
+    }
+    // A populator fills a volume under a claim of its own, and then binds it to the user's claim.
+    match (ClaimRef::of(write.live), ClaimRef::of(write.sent)) {
+        (Some(before), Some(after)) => before.uid != after.uid && !is_released(write.live),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::Phase;
+    use crate::rules::trial::Trial;
+
+    const GITOPS: &str = "deletions: {appliesTo: gitops}";
+    const SYNCED: &str = "deletions: {appliesTo: synced}";
+    const EVERYONE: &str = "deletions: {appliesTo: everyone}";
+    const TENANT: &str = "system:serviceaccount:team:reconciler";
+    const IN_KUBE_SYSTEM: &str = "system:serviceaccount:kube-system:deployer";
+    const ARGO_CD: &str = "argocd-controller";
+    const CLOUD_DATABASE: Kind<'static> = Kind::new("rds.services.k8s.aws", "DBInstance");
+
+    /// The delete of a bound claim that has Flux's label, and that `writer` wrote.
+    fn delete(config: &'static str, user: &'static str, writer: &str) -> Trial {
+        let live = json!({
+            "metadata": {
+                "labels": {"kustomize.toolkit.fluxcd.io/name": "apps"},
+                "managedFields": [{"manager": "other"}, {"manager": writer}],
+            },
+            "status": {"phase": "Bound"},
+        });
+        Trial {
+            config,
+            user,
+            ..Trial::delete(Kind::CLAIM, &live)
+        }
+    }
+
+    fn edited(mut trial: Trial, kind: Kind<'static>, edit: &Value) -> Trial {
+        trial.kind = kind;
+        json_patch::merge(&mut trial.live, edit);
+        trial
+    }
+
+    fn judged(trial: &Trial) -> bool {
+        let context = trial.context(Phase::Validate);
+        is_judged(trial.policy(), &context.write, context.loss().unwrap())
+    }
+
+    #[test]
+    fn a_delete_is_a_tools_by_its_user_or_by_who_wrote_the_object() {
+        let with_helm = "{managers: {presets: [helm]}, deletions: {appliesTo: gitops}}";
+        let with_anyone = "{managers: {users: ['*']}, deletions: {appliesTo: gitops}}";
+        let flux = "system:serviceaccount:flux-system:helm-controller";
+        let remote_argo_cd = "system:serviceaccount:kube-system:argocd-manager";
+        for (config, user, writer, expected) in [
+            (GITOPS, flux, "operator", Some(Tool::Flux)),
+            (GITOPS, remote_argo_cd, "operator", Some(Tool::ArgoCd)),
+            (GITOPS, TENANT, "kustomize-controller", Some(Tool::Flux)),
+            (GITOPS, TENANT, "operator", None),
+            (GITOPS, TENANT, "helm", None),
+            (GITOPS, "jane", "kustomize-controller", None),
+            (GITOPS, IN_KUBE_SYSTEM, "kustomize-controller", None),
+            (with_helm, "jane", "helm", Some(Tool::Helm)),
+            (with_helm, "jane", "kubectl", None),
+            (with_helm, CASCADING_USERS[1], "helm", None),
+            (with_anyone, "jane", "operator", Some(Tool::Custom)),
+            (with_anyone, CASCADING_USERS[0], "operator", None),
+        ] {
+            let trial = delete(config, user, writer);
+            let case = format!("{config}: {user}, written by {writer}");
+            assert_eq!(
+                deleting_tool(trial.policy(), &trial.write()),
+                expected,
+                "{case}"
+            );
+            assert_eq!(judged(&trial), expected.is_some(), "{case}");
+        }
+    }
+
+    #[test]
+    fn synced_and_everyone_add_the_senders_that_are_no_known_tool() {
+        for (config, user, writer, expected) in [
+            (SYNCED, "arn:aws:sts::1:assumed-role/deploy", ARGO_CD, true),
+            (SYNCED, IN_KUBE_SYSTEM, ARGO_CD, true),
+            (SYNCED, "jane", "operator", false),
+            (SYNCED, "jane", "helm", false),
+            (SYNCED, CASCADING_USERS[2], ARGO_CD, false),
+            (SYNCED, NEVER_REFUSED_USERS[1], ARGO_CD, false),
+            (EVERYONE, "jane", "operator", true),
+            (EVERYONE, IN_KUBE_SYSTEM, ARGO_CD, true),
+            (EVERYONE, IN_KUBE_SYSTEM, "operator", false),
+            (EVERYONE, CASCADING_USERS[0], ARGO_CD, false),
+            (EVERYONE, "system:pdcsi-controller", ARGO_CD, false),
+        ] {
+            let is_judged = judged(&delete(config, user, writer));
+            assert_eq!(is_judged, expected, "{config}: {user}, written by {writer}");
+        }
+    }
+
+    #[test]
+    fn helms_own_command_counts_only_for_what_no_trash_brings_back() {
+        let prometheus = Kind::new("monitoring.coreos.com", "Prometheus");
+        let deleting_claims = json!({"spec": {
+            "storage": {"volumeClaimTemplate": {}},
+            "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
+        }});
+        for (kind, user, writer, expected) in [
+            (CLOUD_DATABASE, "jane", "helm", true),
+            (CLOUD_DATABASE, CASCADING_USERS[2], "helm", true),
+            (CLOUD_DATABASE, "jane", "kubectl", false),
+            (Kind::CRD, "jane", "helm", false),
+            (prometheus, "jane", "helm", false),
+        ] {
+            let trial = edited(delete("", user, writer), kind, &deleting_claims);
+            assert_eq!(
+                judged(&trial),
+                expected,
+                "{kind}: {user}, written by {writer}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_marked_object_is_refused_to_everyone_unless_it_has_a_controller() {
+        for (user, is_controller, expected) in [
+            ("jane", false, true),
+            (TENANT, false, true),
+            ("jane", true, false),
+            (CASCADING_USERS[2], false, false),
+            ("system:node:worker", false, false),
+        ] {
+            let metadata = json!({
+                "annotations": {"gitops-guard.io/deletions": "protect"},
+                "ownerReferences": [{"controller": is_controller}],
+            });
+            let marked = json!({"metadata": metadata});
+            let trial = edited(delete(GITOPS, user, "kubectl"), Kind::SECRET, &marked);
+            assert_eq!(judged(&trial), expected, "{user} {is_controller}");
+        }
+    }
+
+    #[test]
+    fn no_provisioner_is_refused_a_released_volume() {
+        let volume = |phase: &str| json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}, "status": {"phase": phase}});
+        for config in [SYNCED, EVERYONE] {
+            for user in ["system:serviceaccount:csi:provisioner", "eks:storage"] {
+                let trial = delete(config, user, ARGO_CD);
+                assert!(judged(&edited(
+                    trial.clone(),
+                    Kind::VOLUME,
+                    &volume("Bound")
+                )));
+                assert!(!judged(&edited(trial, Kind::VOLUME, &volume("Released"))));
+            }
+        }
+    }
+
+    #[test]
+    fn a_populator_may_bind_its_volume_to_the_users_claim() {
+        let live = json!({
+            "spec": {"persistentVolumeReclaimPolicy": "Delete", "claimRef": {"name": "prime", "uid": "1"}},
+            "status": {"phase": "Bound"},
+        });
+        let rebind = |uid: &str| {
+            let edit = json!({"spec": {"claimRef": {"name": "db", "uid": uid}}});
+            Trial {
+                config: EVERYONE,
+                user: "system:serviceaccount:cdi:controller",
+                ..Trial::new(Kind::VOLUME, &live, &edit)
+            }
+        };
+        assert!(!judged(&rebind("2")));
+        assert!(judged(&rebind("1")));
+    }
+
+    #[test]
+    fn a_tool_that_is_no_service_account_escapes_only_under_gitops() {
+        let escapes = |config: &str, user: &'static str| {
+            let sender = Sender {
+                user: user.into(),
+                field_manager: ARGO_CD.into(),
+                groups: Vec::new(),
+            };
+            escapes_protection(&Policy::from_yaml(config).unwrap(), &sender)
+        };
+        let naming_the_user = "{managers: {users: [admin]}, deletions: {appliesTo: gitops}}";
+        assert!(escapes(GITOPS, "admin"));
+        assert!(escapes(GITOPS, IN_KUBE_SYSTEM));
+        assert!(!escapes(GITOPS, TENANT));
+        assert!(!escapes(naming_the_user, "admin"));
+        assert!(!escapes(SYNCED, "admin"));
+    }
+}

@@ -1,0 +1,14 @@
+//! What the guard knows of a cluster's claims and volumes. The webhook's watches and the commands
+//! fill these indexes, and the rules read them through [`Storage`].
+
+mod claims;
+mod location;
+mod persistent_volume;
+pub mod record;
+mod view;
+mod volumes;
+
+pub use claims::{Claim, ClaimName, Claims};
+pub use persistent_volume::{ClaimRef, RECLAIM_POLICY, is_released, is_retained, scalar_text};
+pub use view::{Sight, Storage};
+pub use volumes::{Fate, Volume, Volumes};

@@ -1,0 +1,61 @@
+//! The claims and volumes as one review sees them, and how far it may rely on them.
+
+use super::claims::{Claim, Claims};
+use super::volumes::{Fate, Volumes};
+
+/// How much is known of the objects of one kind, from the best case to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sight {
+    /// Every object is known as it is now.
+    Whole,
+    /// Only some objects are known: those in Git, or in the files given to a command.
+    Partial,
+    /// Every object is known as it was a moment ago, because the watch has just broken.
+    Lapsed,
+    /// Nothing can be relied on, because the watch has never worked, or not for some time.
+    Blind,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Storage<'a> {
+    pub claims: &'a Claims,
+    pub volumes: &'a Volumes,
+    pub claims_sight: Sight,
+    pub volumes_sight: Sight,
+}
+
+impl Storage<'_> {
+    /// Storage of which nothing is known, for a write whose rules do not ask about it.
+    pub fn unconsulted() -> Storage<'static> {
+        static NO_CLAIMS: Claims = Claims::new();
+        static NO_VOLUMES: Volumes = Volumes::new();
+        Storage {
+            claims: &NO_CLAIMS,
+            volumes: &NO_VOLUMES,
+            claims_sight: Sight::Partial,
+            volumes_sight: Sight::Partial,
+        }
+    }
+
+    /// A volume that is not known for certain counts as one that is deleted with its claim.
+    pub fn fate(&self, volume_name: &str) -> Fate {
+        let Some(volume) = self.volumes.get(volume_name) else {
+            return Fate::Reclaimed;
+        };
+        let is_current = self.volumes_sight <= Sight::Partial;
+        // A volume that is Terminating stays so, however old that knowledge is.
+        if is_current || volume.fate == Fate::Deleted {
+            volume.fate
+        } else {
+            Fate::Reclaimed
+        }
+    }
+
+    /// Whether data is lost when this claim is deleted, if the trash is left aside.
+    pub fn would_lose(&self, claim: &Claim) -> bool {
+        if claim.is_backup_clone() || self.volumes.is_retained_in_git(&claim.name) {
+            return false;
+        }
+        matches!(self.fate(&claim.volume), Fate::Reclaimed | Fate::Deleted)
+    }
+}

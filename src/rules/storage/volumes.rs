@@ -1,0 +1,161 @@
+//! The index of volumes. It keeps only the few fields that the rules and the trash read.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+
+use super::claims::ClaimName;
+use super::location::Locations;
+use super::persistent_volume::{ClaimRef, is_retained, scalar_text};
+use super::record::{self, Record};
+use crate::object::{Json, Quantity};
+
+#[derive(Clone, Debug)]
+pub struct Volume {
+    pub fate: Fate,
+    pub class: CompactString,
+    pub created: Option<Timestamp>,
+    pub locations: Locations,
+    /// Whether the volume has no claim yet, so that a new claim can bind it.
+    pub is_available: bool,
+    /// The claim whose data the volume has, if the trash keeps that data or may come to.
+    claim: Option<ClaimName>,
+}
+
+/// What becomes of a volume when it has no claim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// Its reclaim policy is `Retain`, so it stays.
+    Retained,
+    /// It is deleted or recycled, unless the trash takes it.
+    Reclaimed,
+    /// It is itself being deleted, so not even the trash can take it.
+    Deleted,
+    /// It is in the trash.
+    Kept { until: Timestamp, bytes: u64 },
+    /// It has left the trash, and another volume has its folder. Only its object is left to remove.
+    Superseded,
+}
+
+impl Fate {
+    fn of(volume: Json<'_>) -> Self {
+        if let Some(record) = Record::in_force(volume) {
+            let capacity = Quantity::of(volume.at("spec.capacity.storage"));
+            Self::Kept {
+                until: record.until,
+                bytes: capacity.map_or(0, Quantity::whole),
+            }
+        } else if record::is_superseded(volume) {
+            Self::Superseded
+        } else if is_retained(volume) {
+            Self::Retained
+        } else if volume.at("metadata.deletionTimestamp").is_present() {
+            Self::Deleted
+        } else {
+            Self::Reclaimed
+        }
+    }
+}
+
+impl Volume {
+    pub fn of(volume: Json<'_>) -> Self {
+        let fate = Fate::of(volume);
+        let may_be_kept = fate == Fate::Reclaimed && volume.at("status.phase").is("Bound");
+        let claim = match ClaimRef::of(volume) {
+            Some(claim) if may_be_kept || record::is_kept(volume) => {
+                Some(ClaimName::new(&claim.namespace, &claim.name))
+            }
+            _ => None,
+        };
+        let created = volume.at("metadata.creationTimestamp").string();
+        Self {
+            fate,
+            class: scalar_text(volume.at("spec.storageClassName")),
+            created: created.parse().ok(),
+            locations: Locations::of(volume),
+            is_available: ClaimRef::of(volume).is_none(),
+            claim,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Volumes {
+    by_name: BTreeMap<CompactString, Volume>,
+    names_by_claim: BTreeMap<ClaimName, BTreeSet<CompactString>>,
+    /// `check` has no live volumes, but a repository can show that a claim's volume is retained.
+    retained_in_git: BTreeSet<ClaimName>,
+}
+
+impl Volumes {
+    pub(super) const fn new() -> Self {
+        Self {
+            by_name: BTreeMap::new(),
+            names_by_claim: BTreeMap::new(),
+            retained_in_git: BTreeSet::new(),
+        }
+    }
+
+    /// `None` stands for a volume that is gone.
+    pub fn set(&mut self, name: CompactString, volume: Option<Volume>) {
+        self.forget(&name);
+        let Some(volume) = volume else { return };
+        if let Some(claim) = &volume.claim {
+            let names = self.names_by_claim.entry(claim.clone()).or_default();
+            names.insert(name.clone());
+        }
+        self.by_name.insert(name, volume);
+    }
+
+    fn forget(&mut self, name: &str) {
+        if let Some(volume) = self.by_name.remove(name)
+            && let Some(claim) = volume.claim
+            && let Some(names) = self.names_by_claim.get_mut(&claim)
+        {
+            names.remove(name);
+            if names.is_empty() {
+                self.names_by_claim.remove(&claim);
+            }
+        }
+    }
+
+    pub fn set_retained_in_git(&mut self, claim: ClaimName) {
+        self.retained_in_git.insert(claim);
+    }
+
+    pub(super) fn is_retained_in_git(&self, claim: &ClaimName) -> bool {
+        self.retained_in_git.contains(claim)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Volume> {
+        self.by_name.get(name)
+    }
+
+    /// Every volume with its name.
+    pub fn all(&self) -> impl Iterator<Item = (&str, &Volume)> {
+        self.by_name
+            .iter()
+            .map(|(name, volume)| (name.as_str(), volume))
+    }
+
+    /// The volumes that have the data of a claim of this name, and are in the trash or may get there.
+    pub fn of_claim(&self, claim: &ClaimName) -> impl Iterator<Item = (&str, &Volume)> + use<'_> {
+        let names = self.names_by_claim.get(claim).into_iter().flatten();
+        names.filter_map(|name| Some((name.as_str(), self.get(name)?)))
+    }
+
+    /// The other volumes whose data would go if the driver deleted the volume `name`, which is at
+    /// `locations`.
+    pub fn sharing<'a>(
+        &'a self,
+        name: &'a str,
+        locations: &'a Locations,
+    ) -> impl Iterator<Item = (&'a str, &'a Volume)> {
+        self.all().filter(move |(other_name, other)| {
+            *other_name != name
+                && other.fate != Fate::Superseded
+                && locations.may_contain(&other.locations)
+        })
+    }
+}
