@@ -1,15 +1,17 @@
-//! A manifest that does not fit into the annotation in which a client-side apply records it.
+//! The webhook's rule for a manifest that does not fit into the annotation in which a client-side
+//! apply records it.
 //!
-//! The next apply reads that copy only to learn which keys have left the manifest. So values can go, as long as keys
-//! stay, and whatever identifies an item of a list.
+//! The next apply reads that copy only to learn which keys have left the manifest. So the repair
+//! replaces the copy with an outline that has all its keys. A key that the outline lacked would stay
+//! in the object after it had left Git, so there is no repair if the keys alone are too long.
 
+use super::outline::{Values, outline};
 use crate::model::{
-    Class, Finding, Kinds, LAST_APPLIED, Operation, Phase, Rule, Scope, last_applied,
+    Class, Doubt, Finding, Kinds, LAST_APPLIED, Operation, Phase, Rule, Scope, last_applied,
 };
 use crate::object::patch::Edit;
-use crate::object::text::push_escaped;
 use crate::object::{Json, Kind, Path};
-use crate::rules::{Check, Context, Run};
+use crate::rules::{Check, Context, Run, data};
 
 pub static LONG_ANNOTATION: Rule = Rule {
     id: "long-annotation",
@@ -20,168 +22,89 @@ pub static LONG_ANNOTATION: Rule = Rule {
         kinds: Kinds::All,
     },
     about: "A client-side apply records a manifest that takes the annotations past their limit of 256 KiB. The guard \
-            shrinks that record to its keys.",
+            shrinks that record to its keys, or denies the write if those do not fit.",
 };
 
 pub const CHECK: Check = Check {
     rules: &[&LONG_ANNOTATION],
-    run: Run::Find(|context| Vec::from_iter(check(context))),
+    run: Run::Find(check),
 };
 
-/// For all keys and values together, in bytes.
+/// The API server's limit, in bytes, on the keys and values of all annotations together.
 const LIMIT: usize = 256 * 1_024;
-const SHORT_VALUE: usize = 64;
-const MAX_DEPTH: usize = 24;
-/// Labels and annotations are keys at the third level, and go on being pruned for as long as they fit.
-const METADATA_DEPTH: usize = 3;
-/// The members by which the built-in kinds merge the items of their lists.
-const MERGE_KEYS: [&str; 10] = [
-    "name",
-    "containerPort",
-    "port",
-    "mountPath",
-    "devicePath",
-    "ip",
-    "key",
-    "topologyKey",
-    "type",
-    "uid",
-];
+const REMEDY: &str =
+    "Use server-side apply, which needs no such copy; in Argo CD, set ServerSideApply=true";
 
-fn check<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
-    // Escapes only make the text longer than what it stands for.
-    let annotations =
-        Some(context.sent_metadata.get("annotations")).filter(|all| all.text().len() > LIMIT)?;
-    let size: usize = annotations
-        .members()
-        .map(|(key, value)| key.len() + value.string().len())
-        .sum();
-    let own_size = annotations.get(LAST_APPLIED).as_str()?.len();
-    if size <= LIMIT || size - own_size - LAST_APPLIED.len() > LIMIT {
-        return None;
+fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
+    let annotations = context.sent_metadata.get("annotations");
+    // JSON text is never shorter than the strings in it, so most writes need no decoding.
+    if annotations.text().len() <= LIMIT {
+        return Vec::new();
     }
-    let path = Path::of("metadata.annotations").key(LAST_APPLIED);
-    let (kind, room) = (context.write.kind, LIMIT.saturating_sub(size - own_size));
-    let fitted = last_applied::with_manifest(context.sent_metadata, |it| {
-        it.is_object().then(|| fit(kind, it, room))
-    })?;
-    let (edit, cost) = match fitted {
-        None => (
-            Edit::Remove(path.clone()),
-            ", and with no copy at all, no key that leaves Git is pruned".to_owned(),
-        ),
-        Some((depth, record)) => {
-            let cost = format!(", and a key that leaves Git is pruned only down to level {depth}");
-            let edit = Edit::SetNew(path.clone(), serde_json::Value::from(record).to_string());
-            (
-                edit,
-                if depth < MAX_DEPTH {
-                    cost
-                } else {
-                    String::new()
-                },
-            )
-        }
+    let Some(recorded) = annotations.get(LAST_APPLIED).as_str() else {
+        return Vec::new();
     };
-    let problem = format!(
-        "takes the annotations to {} KiB, past their limit of 256{cost}",
-        size.div_ceil(1_024)
-    );
-    let remedy =
-        "Use server-side apply, which needs no such copy; in Argo CD, set ServerSideApply=true";
-    Some(Finding::at(&LONG_ANNOTATION, path, problem, remedy).repaired_by(vec![edit]))
-}
+    let total_size = size_of_annotations(annotations);
+    let size_without_manifest = total_size - recorded.len();
+    let size_of_others = size_without_manifest - LAST_APPLIED.len();
+    // Server-side apply would be no cure if the other annotations break the limit by themselves.
+    if total_size <= LIMIT || size_of_others > LIMIT {
+        return Vec::new();
+    }
 
-/// The deepest outline that fits, with its depth.
-fn fit(kind: Kind<'_>, manifest: Json<'_>, room: usize) -> Option<(usize, String)> {
-    let mut depths = (1..=MAX_DEPTH)
-        .rev()
-        .map(|depth| (depth, depth.max(METADATA_DEPTH)))
-        .chain([(1, 1)]);
-    depths.find_map(|(depth, metadata_depth)| {
-        // kubectl merges lists item by item only in the kinds that it was built with.
-        let keeps_items = kind.is_built_in() && kind != Kind::CRD && kind != Kind::SECRET;
-        let mut outline = Outline {
-            text: String::new(),
-            room,
-            keeps_values: kind != Kind::SECRET,
-            keeps_items,
+    let room = LIMIT.saturating_sub(size_without_manifest);
+    last_applied::with_manifest(context.sent_metadata, |manifest| {
+        if !manifest.is_object() {
+            return Vec::new();
+        }
+        let finding = match shrink(context.write.kind, manifest, room) {
+            Some(shrunk) => repaired(total_size, shrunk),
+            None => unrepaired(context, total_size),
         };
-        outline.object(manifest, &|outline, key, value| match key {
-            "apiVersion" | "kind" => outline.push(value.text()),
-            "metadata" => outline.metadata(value, metadata_depth - 1),
-            _ => outline.value(value, depth - 1),
-        })?;
-        Some((depth, outline.text))
+        vec![finding]
     })
 }
 
-/// Each method gives `None` once the room is used up.
-struct Outline {
-    text: String,
-    room: usize,
-    keeps_values: bool,
-    keeps_items: bool,
+fn size_of_annotations(annotations: Json<'_>) -> usize {
+    annotations
+        .members()
+        .map(|(key, value)| key.len() + value.string().len())
+        .sum()
 }
 
-type WriteMember<'w> = &'w dyn Fn(&mut Outline, &str, Json<'_>) -> Option<()>;
+/// The fullest outline of `manifest` that has at most `room` bytes.
+fn shrink(kind: Kind<'_>, manifest: Json<'_>, room: usize) -> Option<String> {
+    outline(kind, manifest, Values::KeepShort, room)
+        .or_else(|| outline(kind, manifest, Values::Drop, room))
+}
 
-impl Outline {
-    fn push(&mut self, text: &str) -> Option<()> {
-        (self.text.len() + text.len() <= self.room).then(|| self.text.push_str(text))
-    }
+fn repaired<'a>(total_size: usize, shrunk: String) -> Finding<'a> {
+    let json_string = serde_json::Value::from(shrunk).to_string();
+    let edit = Edit::SetNew(annotation_path(), json_string);
+    let problem = describe_size(total_size);
+    Finding::at(&LONG_ANNOTATION, annotation_path(), problem, REMEDY).repaired_by(vec![edit])
+}
 
-    fn object(&mut self, object: Json<'_>, member: WriteMember<'_>) -> Option<()> {
-        self.push("{")?;
-        for (position, (key, value)) in object.members().enumerate() {
-            self.push(if position == 0 { "\"" } else { ",\"" })?;
-            push_escaped(&mut self.text, &key);
-            self.push("\":")?;
-            member(self, &key, value)?;
-        }
-        self.push("}")
+fn unrepaired<'a>(context: &Context<'a>, total_size: usize) -> Finding<'a> {
+    let problem = format!(
+        "{}, and even its keys do not fit, without which a key that leaves Git would stay",
+        describe_size(total_size)
+    );
+    let mut finding = Finding::at(&LONG_ANNOTATION, annotation_path(), problem, REMEDY);
+    // A later mutator may remove the annotation. A refusal that protects data stands all the same.
+    if context.facts.mutator_may_follow && !data::holds_data(context) {
+        finding.doubt = Some(Doubt::LaterMutator);
     }
+    finding
+}
 
-    fn metadata(&mut self, metadata: Json<'_>, levels: usize) -> Option<()> {
-        self.object(metadata, &|outline, key, value| match key {
-            // The guard reads the two stamps here, and kubectl the rest.
-            "resourceVersion" | "uid" | "name" | "namespace" | "finalizers" | "ownerReferences" => {
-                outline.push(value.text())
-            }
-            _ => outline.value(value, levels.saturating_sub(1)),
-        })
-    }
+fn annotation_path() -> Path {
+    Path::of("metadata.annotations").key(LAST_APPLIED)
+}
 
-    /// Keeps the keys of `levels` further levels.
-    fn value(&mut self, value: Json<'_>, levels: usize) -> Option<()> {
-        match value.text().as_bytes().first() {
-            Some(b'{') if levels > 0 => self.object(value, &|outline, _, member| {
-                outline.value(member, levels - 1)
-            }),
-            Some(b'{') => self.push("{}"),
-            Some(b'[') if levels > 0 && self.keeps_items => self.list(value, levels),
-            Some(b'[') => self.push("[]"),
-            Some(b't' | b'f' | b'n') => self.push(value.text()),
-            _ if self.keeps_values && value.text().len() <= SHORT_VALUE => self.push(value.text()),
-            _ => self.push("\"\""),
-        }
-    }
-
-    fn list(&mut self, list: Json<'_>, levels: usize) -> Option<()> {
-        self.push("[")?;
-        for (position, item) in list.items().enumerate() {
-            self.push(if position == 0 { "" } else { "," })?;
-            if item.is_object() {
-                self.object(item, &|outline, key, member| match member.as_str() {
-                    Some(_) if MERGE_KEYS.contains(&key) => outline.push(member.text()),
-                    _ => outline.value(member, levels - 1),
-                })?;
-            } else {
-                self.value(item, levels - 1)?;
-            }
-        }
-        self.push("]")
-    }
+fn describe_size(total_size: usize) -> String {
+    let kibibytes = total_size.div_ceil(1_024);
+    format!("takes the annotations to {kibibytes} KiB, past their limit of 256")
 }
 
 #[cfg(test)]
@@ -193,96 +116,93 @@ mod tests {
 
     const CONFIG_MAP: Kind<'static> = Kind::new("", "ConfigMap");
 
+    /// A client-side apply creates an object that has one more annotation, of `other_bytes`.
     fn create(kind: Kind<'static>, manifest: &Value, other_bytes: usize) -> Trial {
         let annotations = json!({LAST_APPLIED: manifest.to_string(), "o": "x".repeat(other_bytes)});
-        Trial::new(
-            kind,
-            &Value::Null,
-            &json!({"metadata": {"annotations": annotations}}),
-        )
+        let object = json!({"metadata": {"annotations": annotations}});
+        Trial::new(kind, &Value::Null, &object)
     }
 
-    /// What is recorded after the repair, and the words for it.
-    fn shrunk(trial: &Trial) -> (Value, String) {
-        let findings = trial.find(&CHECK);
-        let repaired = trial.repaired(&findings);
-        let annotations = repaired["metadata"]["annotations"].as_object().unwrap();
-        assert!(
-            annotations
-                .iter()
-                .map(|(key, value)| key.len() + value.as_str().unwrap().len())
-                .sum::<usize>()
-                <= LIMIT
-        );
-        let record = annotations
-            .get(LAST_APPLIED)
-            .map(|text| serde_json::from_str(text.as_str().unwrap()).unwrap());
-        (record.unwrap_or_default(), findings[0].problem.to_string())
+    /// The manifest that the annotation holds after the repair.
+    fn recorded_after_repair(trial: &Trial) -> Value {
+        let repaired = trial.repaired(&trial.find(&CHECK));
+        let annotations = &repaired["metadata"]["annotations"];
+        assert!(size_of_annotations(crate::testing::parse(annotations)) <= LIMIT);
+        serde_json::from_str(annotations[LAST_APPLIED].as_str().unwrap()).unwrap()
+    }
+
+    fn config_map(keys: usize, value: &str) -> Value {
+        let data: Value = (0..keys)
+            .map(|number| (format!("key-{number}"), value))
+            .collect();
+        json!({"metadata": {"labels": {"a": value}}, "data": data})
     }
 
     #[test]
     fn acts_from_the_first_byte_past_the_limit_unless_the_others_break_it_alone() {
         let manifest = json!({"data": {"a": "\"".repeat(1_000)}});
         let fitting = LIMIT - LAST_APPLIED.len() - manifest.to_string().len() - 1;
-        let counts = [fitting, fitting + 1, LIMIT]
-            .map(|other| create(CONFIG_MAP, &manifest, other).find(&CHECK).len());
-        assert_eq!(counts, [0, 1, 0]);
+        let findings = |other_bytes| create(CONFIG_MAP, &manifest, other_bytes).find(&CHECK);
+        assert_eq!(findings(fitting).len(), 0);
+        assert_eq!(findings(fitting + 1).len(), 1);
+        assert_eq!(findings(LIMIT).len(), 0);
     }
 
     #[test]
     fn keys_and_merge_keys_stay_and_long_values_go() {
-        let (long, name) = ("x".repeat(LIMIT), "n".repeat(100));
-        let manifest = |value: &str| json!({"kind": "A", "spec": {"env": [{"name": name, "value": value}], "size": 1}});
-        let (record, problem) = shrunk(&create(Kind::DEPLOYMENT, &manifest(&long), 0));
+        let long = "x".repeat(LIMIT);
+        let manifest = |value: &str| {
+            let variable = json!({"name": "n".repeat(100), "value": value});
+            json!({"kind": "A", "spec": {"env": [variable], "size": 1}})
+        };
+        let deployment = create(Kind::DEPLOYMENT, &manifest(&long), 0);
+        assert_eq!(recorded_after_repair(&deployment), manifest("-"));
         assert_eq!(
-            (record, &*problem),
-            (
-                manifest(""),
-                "takes the annotations to 257 KiB, past their limit of 256"
-            )
+            deployment.find(&CHECK)[0].problem,
+            "takes the annotations to 257 KiB, past their limit of 256"
         );
         assert_eq!(
-            shrunk(&create(Kind::CRD, &manifest(&long), 0)).0,
-            json!({"kind": "A", "spec": {"env": [], "size": 1}})
+            recorded_after_repair(&create(Kind::CRD, &manifest(&long), 0)),
+            json!({"kind": "A", "spec": {"env": [{}], "size": 1}})
         );
     }
 
     #[test]
-    fn too_many_keys_go_level_by_level_and_the_message_says_so() {
-        let keys = Value::from_iter((0..30_000).map(|n| (format!("key-{n}"), "")));
-        let manifest = json!({"metadata": {"labels": {"a": "b"}}, "data": keys});
-        let (record, problem) = shrunk(&create(CONFIG_MAP, &manifest, 0));
-        assert_eq!(
-            record,
-            json!({"metadata": {"labels": {"a": "b"}}, "data": {}})
-        );
-        assert!(
-            problem.ends_with("pruned only down to level 1"),
-            "{problem}"
-        );
+    fn short_values_go_before_any_key_does() {
+        let trial = create(CONFIG_MAP, &config_map(4_000, &"x".repeat(60)), 0);
+        assert_eq!(recorded_after_repair(&trial), config_map(4_000, "-"));
+    }
 
-        let (record, problem) = shrunk(&create(CONFIG_MAP, &manifest, LIMIT - 9));
-        assert!(
-            record.is_null() && problem.ends_with("no key that leaves Git is pruned"),
-            "{problem}"
-        );
+    #[test]
+    fn keys_that_do_not_fit_get_no_repair_and_the_cure_is_named() {
+        let too_many_keys = create(CONFIG_MAP, &config_map(30_000, ""), 0);
+        let no_room = create(CONFIG_MAP, &config_map(1, ""), LIMIT - 9);
+        for mut trial in [too_many_keys, no_room] {
+            let finding = trial.find(&CHECK).remove(0);
+            assert!(finding.repair.is_empty() && finding.doubt.is_none());
+            assert!(finding.problem.contains("even its keys do not fit"));
+            assert!(finding.remedy.starts_with("Use server-side apply"));
+
+            trial.facts.mutator_may_follow = true;
+            assert_eq!(trial.find(&CHECK)[0].doubt, Some(Doubt::LaterMutator));
+        }
     }
 
     #[test]
     fn no_value_of_a_secret_stays() {
-        let manifest = |[name, big, pin, copy]: [Value; 4]| {
-            let metadata = json!({"name": "s", "annotations": {"copy": copy}});
-            json!({"metadata": metadata, "data": {"name": name, "big": big}, "stringData": {"pin": pin}})
-        };
-        let secret = manifest([
-            json!("cHc="),
-            json!("x".repeat(LIMIT)),
-            json!(1234),
-            json!("pw"),
-        ]);
+        let secret = json!({
+            "metadata": {"name": "s", "annotations": {"copy": "pw"}},
+            "data": {"name": "cHc=", "big": "x".repeat(LIMIT)},
+            "stringData": {"pin": 1234},
+        });
+        let expected = json!({
+            "metadata": {"name": "s", "annotations": {"copy": ""}},
+            "data": {"name": "", "big": ""},
+            "stringData": {"pin": ""},
+        });
         assert_eq!(
-            shrunk(&create(Kind::SECRET, &secret, 0)).0,
-            manifest(["", "", "", ""].map(Value::from))
+            recorded_after_repair(&create(Kind::SECRET, &secret, 0)),
+            expected
         );
     }
 }

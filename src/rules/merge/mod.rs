@@ -2,6 +2,7 @@
 
 pub mod leftover;
 mod long_annotation;
+mod outline;
 pub mod recorded;
 pub mod standing;
 pub mod unions;
