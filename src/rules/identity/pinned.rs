@@ -28,7 +28,7 @@ fn check<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
     let sent = context.sent_metadata.get("resourceVersion");
     let creates = context.write.live.is_absent();
     let will_fail = |version: Json<'_>| {
-        !version.is_blank() && (!version.is("0") || needs_version(&context.write, version))
+        !version.is_blank() && (!version.is("0") || needs_version(&context.write))
     };
 
     let pins = |manifest: Json<'_>| {

@@ -104,7 +104,7 @@ fn is_server_side_apply(context: &Context<'_>) -> bool {
         return false;
     }
     let Some(last_write) = live.iter().map(Entry::time).max() else {
-        return context.write.shows_all_entries();
+        return true;
     };
     if applied != last_write {
         return applied > last_write;

@@ -110,7 +110,7 @@ fn version<'a>(
     let unconditional = sent.is_blank() || sent.is("0");
     if live.is_blank()
         || live.text() == sent.text()
-        || (unconditional && !needs_version(&context.write, sent))
+        || (unconditional && !needs_version(&context.write))
     {
         return Ok(None);
     }
@@ -180,10 +180,9 @@ fn uid<'a>(
     )))
 }
 
-/// Whether the API server refuses an update whose resourceVersion is `sent`, which is blank or `"0"`.
-pub fn needs_version(write: &Write<'_>, sent: Json<'_>) -> bool {
+/// Whether the API server refuses an update whose resourceVersion is blank or `"0"`.
+pub fn needs_version(write: &Write<'_>) -> bool {
     match (write.kind.group, write.kind.name) {
-        ("", "Service") => sent.is_blank() && !write.is_at_least(23),
         (
             "apiextensions.k8s.io"
             | "apiregistration.k8s.io"

@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use super::wiped::Wiped;
 use crate::model::LAST_APPLIED;
-use crate::model::constraint::table_pattern;
 use crate::object::lookup::{Members, identity};
 use crate::object::{Document, Json, Kind, Pair, Path};
 use crate::rules::Context;
@@ -37,8 +36,6 @@ pub fn note<'a>(context: &Context<'a>, authored: &[Json<'a>], wiped: &mut Wiped<
         // No patch may hold its annotations.
         Kind::SECRET => return,
         Kind::VOLUME => binding(context, wiped),
-        // Later API servers keep these by themselves.
-        Kind::SERVICE if !context.write.is_at_least(22) => node_ports(context, wiped),
         _ => {}
     }
     annotations(context, claims("f:annotations"), wiped);
@@ -128,20 +125,5 @@ fn binding<'a>(context: &Context<'a>, wiped: &mut Wiped<'_, 'a>) {
         .all(|key| live.get(key).text() == sent.get(key).text())
     {
         wiped.note(path.key("uid"), live.get("uid"));
-    }
-}
-
-fn node_ports<'a>(context: &Context<'a>, wiped: &mut Wiped<'_, 'a>) {
-    if ["NodePort", "LoadBalancer"]
-        .iter()
-        .any(|kind| context.write.sent.at("spec.type").is(kind))
-    {
-        context
-            .objects
-            .visit_changed(&table_pattern("spec.ports[*].nodePort"), &mut |pair| {
-                if pair.sent.is_absent() && pair.live.is_present() {
-                    wiped.note(pair.path, pair.live);
-                }
-            });
     }
 }

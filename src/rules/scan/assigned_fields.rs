@@ -79,13 +79,7 @@ pub(super) fn check(
             !is_prebound(object)
                 || owner(&others, path).is_some_and(|name| name == "kube-controller-manager")
         }
-        Some("clusterIP") => !object.at("spec.clusterIP").is("None"),
-        Some(
-            "healthCheckNodePort"
-            | "selector"
-            | "controller-uid"
-            | "batch.kubernetes.io/controller-uid",
-        ) => true,
+        Some("selector" | "controller-uid" | "batch.kubernetes.io/controller-uid") => true,
         _ => owner(&others, path).is_some_and(|name| name == "kube-controller-manager"),
     };
     // A manager that took one assigned field by accident will have taken the others too.

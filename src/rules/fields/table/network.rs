@@ -51,10 +51,6 @@ fn service() -> Section {
         address(&["spec.clusterIP"])
             .may_be_omitted()
             .kept_with(other_addresses),
-        address(&["spec.clusterIP"])
-            .until(21)
-            .assigned()
-            .kept_with(other_addresses),
         routed(&["spec.clusterIPs[0]", "spec.clusterIPs[1]"])
             .may_be_omitted()
             .when("clusterIP is the live one", |write| {
@@ -79,7 +75,6 @@ fn service() -> Section {
             },
         ),
         health_check().may_be_omitted(),
-        health_check().until(21).assigned(),
         Constraint::fixed(&["spec.loadBalancerClass"])
             .gated_before(24)
             .assigned()

@@ -19,9 +19,6 @@ pub fn sections() -> Vec<Section> {
     let driver = [
         Constraint::fixed(&["spec.attachRequired", "spec.volumeLifecycleModes"]),
         Constraint::fixed(&["spec.podInfoOnMount", "spec.fsGroupPolicy"]).until(29),
-        Constraint::fixed(&["spec.storageCapacity"])
-            .until(22)
-            .gated_before(24),
     ];
     let node = [
         Constraint::fixed(&["spec.drivers[*].nodeID", "spec.drivers[*].topologyKeys"]),
