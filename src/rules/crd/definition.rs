@@ -1,19 +1,26 @@
-//! What a CRD says of its versions.
+//! Reads a CRD and its versions, for the rules about CRDs and for the commands that rewrite custom
+//! resources.
 
 use std::borrow::Cow;
 
 use crate::object::Json;
 use crate::schema::Schema;
 
+/// A whole `CustomResourceDefinition`.
 #[derive(Clone, Copy)]
 pub struct Definition<'a>(pub Json<'a>);
 
+/// An item of a CRD's `spec.versions`.
 #[derive(Clone, Copy, Default)]
 pub struct Version<'a>(pub Json<'a>);
 
 impl<'a> Definition<'a> {
     pub fn versions(self) -> impl Iterator<Item = Version<'a>> {
         self.0.at("spec.versions").items().map(Version)
+    }
+
+    pub fn served_versions(self) -> impl Iterator<Item = Version<'a>> {
+        self.versions().filter(|version| version.is_served())
     }
 
     pub fn is_established(self) -> bool {
@@ -47,7 +54,8 @@ impl<'a> Definition<'a> {
         self.0.at("spec.conversion.strategy").is("Webhook")
     }
 
-    /// Only a CRD from before `apiextensions.k8s.io/v1` can have this off.
+    /// Whether the API server drops the fields that a schema lacks. Only a CRD from before
+    /// `apiextensions.k8s.io/v1` can have that off.
     pub fn prunes(self) -> bool {
         !self.0.at("spec.preserveUnknownFields").is_true()
     }
@@ -71,12 +79,31 @@ impl<'a> Version<'a> {
     }
 }
 
-/// Orders versions as projects release them: `v1alpha1`, `v1beta1`, `v1`, `v2alpha1`.
-pub fn age_order(name: &str) -> Option<(u32, u8, u32)> {
-    let name = name.strip_prefix('v')?;
-    match (name.split_once("alpha"), name.split_once("beta")) {
-        (Some((major, minor)), _) => Some((major.parse().ok()?, 0, minor.parse().ok()?)),
-        (_, Some((major, minor))) => Some((major.parse().ok()?, 1, minor.parse().ok()?)),
-        _ => Some((name.parse().ok()?, 2, 0)),
-    }
+/// Sorts versions in the order in which projects release them: `v1alpha1`, `v1beta1`, `v1`,
+/// `v2alpha1`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AgeOrder {
+    major: u32,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Alpha(u32),
+    Beta(u32),
+    Stable,
+}
+
+/// A name that does not follow Kubernetes' convention has no place in the order.
+pub fn age_order(version_name: &str) -> Option<AgeOrder> {
+    let numbers = version_name.strip_prefix('v')?;
+    let (major, stage) = if let Some((major, number)) = numbers.split_once("alpha") {
+        (major, Stage::Alpha(number.parse().ok()?))
+    } else if let Some((major, number)) = numbers.split_once("beta") {
+        (major, Stage::Beta(number.parse().ok()?))
+    } else {
+        (numbers, Stage::Stable)
+    };
+    let major = major.parse().ok()?;
+    Some(AgeOrder { major, stage })
 }

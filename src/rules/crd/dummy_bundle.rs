@@ -1,4 +1,5 @@
-//! A CRD that gains a conversion webhook with a dummy for a caBundle, as kubebuilder's templates used to have.
+//! The webhook's rule for a CRD that gains a conversion webhook with a dummy for a caBundle, as
+//! kubebuilder's templates used to have.
 //!
 //! Since 1.31 the API server answers 422, on which a forced sync deletes the CRD.
 
@@ -28,56 +29,57 @@ pub const CHECK: Check = Check {
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let write = &context.write;
-    let pair = write.pair("spec.conversion.webhook.clientConfig.caBundle");
-    let is_refused = pair.live.is_blank()
-        && !pair.sent.is_blank()
-        && !holds_certificate(pair.sent)
-        && write.is_at_least(31)
-        && Definition(write.live).is_established();
-    let finding = || Finding {
-        doubt: context
-            .facts
-            .mutator_may_follow
-            .then_some(Doubt::LaterMutator),
-        ..Finding::at(
-            &DUMMY_CA_BUNDLE,
-            pair.path,
-            "holds no certificate",
-            "Remove it from the manifest in Git",
-        )
-    };
-    Vec::from_iter(is_refused.then(finding))
+    let bundle = write.pair("spec.conversion.webhook.clientConfig.caBundle");
+    let is_first_bundle = bundle.live.is_blank() && !bundle.sent.is_blank();
+    let is_validated = write.is_at_least(31) && Definition(write.live).is_established();
+    if !is_first_bundle || !is_validated || holds_certificate(bundle.sent) {
+        return Vec::new();
+    }
+    let remedy = "Remove it from the manifest in Git";
+    let mut finding = Finding::at(
+        &DUMMY_CA_BUNDLE,
+        bundle.path,
+        "holds no certificate",
+        remedy,
+    );
+    if context.facts.mutator_may_follow {
+        finding.doubt = Some(Doubt::LaterMutator);
+    }
+    vec![finding]
 }
 
 pub fn holds_certificate(bundle: Json<'_>) -> bool {
-    let pem = BASE64_STANDARD
-        .decode(&*bundle.string())
-        .unwrap_or_default();
-    memchr::memmem::find(&pem, b"-----BEGIN CERTIFICATE-----").is_some()
+    let Ok(pem) = BASE64_STANDARD.decode(&*bundle.string()) else {
+        return false;
+    };
+    String::from_utf8_lossy(&pem).contains("-----BEGIN CERTIFICATE-----")
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::rules::trial::Trial;
 
+    fn crd_with_bundle(pem: &str) -> Value {
+        let client_config = json!({"caBundle": BASE64_STANDARD.encode(pem)});
+        json!({"spec": {"conversion": {"webhook": {"clientConfig": client_config}}}})
+    }
+
+    fn is_refused(established: &str, live_pem: &str, sent_pem: &str) -> bool {
+        let mut live = crd_with_bundle(live_pem);
+        live["status"] = json!({"conditions": [{"type": "Established", "status": established}]});
+        let trial = Trial::new(Kind::CRD, &live, &crd_with_bundle(sent_pem));
+        !trial.find(&CHECK).is_empty()
+    }
+
     #[test]
     fn only_a_first_dummy_on_an_established_crd_is_refused() {
-        let is_refused = |established: &str, [live, sent]: [&str; 2]| {
-            let spec = |pem| json!({"conversion": {"webhook": {"clientConfig": {"caBundle": BASE64_STANDARD.encode(pem)}}}});
-            let status = json!({"conditions": [{"type": "Established", "status": established}]});
-            let (live, sent) = (
-                json!({"spec": spec(live), "status": status}),
-                json!({"spec": spec(sent)}),
-            );
-            !Trial::new(Kind::CRD, &live, &sent).find(&CHECK).is_empty()
-        };
-        assert!(is_refused("True", ["", "\n"]));
-        assert!(!is_refused("False", ["", "\n"]));
-        for bundles in [["", ""], ["\n", "x"], ["", "-----BEGIN CERTIFICATE-----"]] {
-            assert!(!is_refused("True", bundles), "{bundles:?}");
-        }
+        assert!(is_refused("True", "", "\n"));
+        assert!(!is_refused("False", "", "\n"));
+        assert!(!is_refused("True", "", ""));
+        assert!(!is_refused("True", "\n", "x"));
+        assert!(!is_refused("True", "", "-----BEGIN CERTIFICATE-----"));
     }
 }

@@ -1,122 +1,145 @@
-//! How to append a version that a manifest dropped, so that the API server accepts the CRD.
+//! Appends a version that a manifest dropped, in a way that the API server accepts. This is the
+//! repair of the rule in `stored_versions`.
 //!
-//! Before admission, the API server moves a schema that all sent versions share to the top level of its internal
-//! object, and likewise their subresources, columns and selectable fields. No patch undoes that, and a version that
-//! then has its own is invalid. So a kept version takes what the others share.
+//! Before admission, the API server moves a schema that all sent versions share to the top level of
+//! its internal object, and likewise their subresources, columns and selectable fields. No patch
+//! undoes that, and a version that then has its own is invalid. So a kept version takes what the
+//! others share.
 
 use super::definition::{Definition, Version};
 use crate::object::patch::Edit;
 use crate::object::{Json, Path};
 
-/// What only a served version has a use for.
-const SERVING_PARTS: [&str; 3] = [
+/// A kept version takes these members from the live one.
+const OWN_MEMBERS: [&str; 3] = ["name", "deprecated", "deprecationWarning"];
+/// Only a served version has a use for these members, so a kept one has them only if it must.
+const SERVING_MEMBERS: [&str; 3] = [
     "subresources",
     "additionalPrinterColumns",
     "selectableFields",
 ];
-/// etcd's default limit on a request, less some room for the status.
+/// With a status subresource, the root of a schema may have only these members, none of which ties
+/// the status to the rest.
+const ROOT_MEMBERS_WITH_STATUS: [&str; 9] = [
+    "description",
+    "example",
+    "externalDocs",
+    "properties",
+    "required",
+    "title",
+    "type",
+    "x-kubernetes-preserve-unknown-fields",
+    "x-kubernetes-validations",
+];
+/// This is etcd's default limit on a request, less some room for the status.
 const MAX_STORED_BYTES: usize = 1_536 * 1_024 - 8_192;
 
-pub struct Keeper<'a> {
+/// The update of a CRD that drops versions.
+pub struct Upgrade<'a> {
     live: Definition<'a>,
     sent: Definition<'a>,
-    /// What all sent versions have in common, or absent.
+    /// The member `schema` of the sent versions if it is the same in all, and absent otherwise.
     shared_schema: Json<'a>,
-    shared_parts: [Json<'a>; 3],
+    shared_serving_members: Vec<Member<'a>>,
 }
 
-impl<'a> Keeper<'a> {
+#[derive(Clone, Copy)]
+struct Member<'a> {
+    key: &'static str,
+    value: Json<'a>,
+}
+
+impl<'a> Upgrade<'a> {
     pub fn new(live: Definition<'a>, sent: Definition<'a>) -> Self {
-        // The review is written from the internal object, so what was moved up is the same text in each version.
-        let shared = |key: &str| {
-            let mut values = sent.versions().map(|version| version.0.get(key));
-            values
-                .next()
-                .filter(|first| values.all(|value| value.text() == first.text()))
-                .unwrap_or_default()
-        };
+        let shared_serving_members = SERVING_MEMBERS
+            .into_iter()
+            .map(|key| Member {
+                key,
+                value: shared_value(sent, key),
+            })
+            .collect();
         Self {
             live,
             sent,
-            shared_schema: shared("schema"),
-            shared_parts: SERVING_PARTS.map(shared),
+            shared_schema: shared_value(sent, "schema"),
+            shared_serving_members,
         }
     }
 
-    fn replaces_schemas(&self) -> bool {
-        self.shared_schema.is_present()
-    }
-
-    /// Why the CRD would not work with `versions` appended.
-    pub fn obstacle(&self, versions: &[Version<'_>]) -> Option<&'static str> {
-        let own_schemas = || {
-            versions
-                .iter()
-                .filter(|_| !self.replaces_schemas())
-                .map(|version| version.schema().json())
-        };
-        let gains_status = self.shared_parts[0].get("status").is_present();
-        let own_bytes: usize = own_schemas().map(|schema| schema.text().len()).sum();
+    /// Why the CRD would not work with `dropped` appended, as words that continue "since".
+    pub fn reason_not_to_keep(&self, dropped: &[Version<'_>]) -> Option<&'static str> {
         if self.live.converts_by_webhook() || self.sent.converts_by_webhook() {
-            Some("the conversion webhook may not know it")
-        } else if self
-            .sent
-            .versions()
-            .filter(|version| version.is_storage())
-            .count()
-            != 1
-        {
-            Some("the manifest does not have exactly one storage version")
-        } else if self.replaces_schemas() {
-            None
-        } else if !self.live.prunes() && self.sent.prunes() {
-            Some("its schema was not written for pruning")
-        } else if gains_status && own_schemas().any(|schema| !allows_status(schema)) {
-            Some("its schema does not allow the status subresource of the others")
-        } else {
-            (self.sent.0.text().len() + own_bytes > MAX_STORED_BYTES)
-                .then_some("the CRD would be too large to store")
+            return Some("the conversion webhook may not know it");
         }
+        let storage_versions = self.sent.versions().filter(|version| version.is_storage());
+        if storage_versions.count() != 1 {
+            return Some("the manifest does not have exactly one storage version");
+        }
+        // The other reasons lie in the kept versions' own schemas.
+        if self.shared_schema.is_present() {
+            return None;
+        }
+        if !self.live.prunes() && self.sent.prunes() {
+            return Some("its schema was not written for pruning");
+        }
+        let schemas: Vec<Json<'_>> = dropped
+            .iter()
+            .map(|version| version.schema().json())
+            .collect();
+        let gains_status = shared_value(self.sent, "subresources")
+            .get("status")
+            .is_present();
+        if gains_status && !schemas.iter().copied().all(allows_status_subresource) {
+            return Some("its schema does not allow the status subresource of the others");
+        }
+        let added_bytes: usize = schemas.iter().map(|schema| schema.text().len()).sum();
+        if self.sent.0.text().len() + added_bytes > MAX_STORED_BYTES {
+            return Some("the CRD would be too large to store");
+        }
+        None
     }
 
-    /// Appends `version`, unserved.
-    pub fn edits(&self, version: Version<'a>, position: usize) -> Vec<Edit<'a>> {
-        let path = Path::of("spec.versions").item(position, position);
-        let schema = if self.replaces_schemas() {
-            self.shared_schema
-        } else {
-            version.0.get("schema")
+    /// The edits that add `version`, unserved, at `index` of `spec.versions`.
+    pub fn edits_to_keep(&self, version: Version<'a>, index: usize) -> Vec<Edit<'a>> {
+        let path = Path::of("spec.versions").item(index, index);
+        let mut edits = vec![Edit::Insert(path.clone(), Json::EMPTY_OBJECT)];
+        let mut set = |key: &str, value: Json<'a>| {
+            if value.is_present() {
+                edits.push(Edit::Set(path.clone().key(key), value));
+            }
         };
-        let members = [
-            ("served", Json::FALSE),
-            ("storage", Json::FALSE),
-            ("schema", schema),
-        ];
-        let own = ["name", "deprecated", "deprecationWarning"].map(|key| (key, version.0.get(key)));
-        let members = own
-            .into_iter()
-            .chain(members)
-            .chain(SERVING_PARTS.into_iter().zip(self.shared_parts));
-        let present = members.filter(|(_, value)| value.is_present());
-        let fill = present.map(|(key, value)| Edit::Set(path.clone().key(key), value));
-        std::iter::once(Edit::Insert(path.clone(), Json::EMPTY_OBJECT))
-            .chain(fill)
-            .collect()
+
+        for key in OWN_MEMBERS {
+            set(key, version.0.get(key));
+        }
+        set("served", Json::FALSE);
+        set("storage", Json::FALSE);
+        if self.shared_schema.is_present() {
+            set("schema", self.shared_schema);
+        } else {
+            set("schema", version.0.get("schema"));
+        }
+        for member in &self.shared_serving_members {
+            set(member.key, member.value);
+        }
+        edits
     }
 }
 
-/// With a status subresource, the root of a schema may have nothing that ties the status to the rest.
-fn allows_status(schema: Json<'_>) -> bool {
-    const ALLOWED: [&str; 9] = [
-        "description",
-        "example",
-        "externalDocs",
-        "properties",
-        "required",
-        "title",
-        "type",
-        "x-kubernetes-preserve-unknown-fields",
-        "x-kubernetes-validations",
-    ];
-    schema.members().all(|(key, _)| ALLOWED.contains(&&*key))
+/// The value that all versions have under `key`, or an absent one if they differ. A review is
+/// written from the API server's internal object, so a shared value is the same text in each.
+fn shared_value<'a>(crd: Definition<'a>, key: &str) -> Json<'a> {
+    let mut values = crd.versions().map(|version| version.0.get(key));
+    let first = values.next().unwrap_or_default();
+    if values.all(|value| value.text() == first.text()) {
+        first
+    } else {
+        Json::ABSENT
+    }
+}
+
+fn allows_status_subresource(schema: Json<'_>) -> bool {
+    schema
+        .members()
+        .all(|(key, _)| ROOT_MEMBERS_WITH_STATUS.contains(&&*key))
 }

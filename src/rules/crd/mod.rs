@@ -1,4 +1,5 @@
-//! Upgrades of CRDs.
+//! The webhook's rules for upgrades of CRDs, and what `migrate` and `scan` need to know of a CRD's
+//! versions.
 
 mod definition;
 pub mod dummy_bundle;

@@ -1,84 +1,105 @@
-//! Through which version to write a custom resource so that it loses nothing, and what may be lost all the same.
+//! Chooses the API version through which `migrate` and `scan --fix` write a custom resource so that
+//! it loses nothing, and tells what it may lose all the same.
 //!
-//! The API server prunes an object three times: by the schema of the version that it is stored in, of the version in
-//! the request, and of the storage version.
+//! The API server prunes an object three times: by the schema of the version that it is stored in,
+//! of the version in the request, and of the storage version.
 
 use std::fmt;
 
 use super::definition::{Definition, Version};
-use crate::object::Pattern;
 use crate::schema::pruning::dropped_property;
 
 pub struct Route<'a> {
+    /// The version to write through.
     pub through: Version<'a>,
-    /// Served versions in which objects may be stored with more than a write keeps. Reading through them tells.
+    /// Objects may be stored in these served versions with more than a write keeps. Reading an
+    /// object through them tells whether it is.
+    pub versions_to_read: Vec<Version<'a>>,
+    pub unreadable_field: Option<UnreadableField<'a>>,
+    // TRANSITION: use versions_to_read
     pub witnesses: Vec<Version<'a>>,
-    pub blind_spot: Option<BlindSpot<'a>>,
+    // TRANSITION: use unreadable_field
+    pub blind_spot: Option<UnreadableField<'a>>,
 }
 
-/// A field that a write drops, and that no client can look for.
-pub struct BlindSpot<'a> {
+/// A field that a write drops, and that no client can look for since its version is not served.
+#[derive(Clone)]
+pub struct UnreadableField<'a> {
     stored_as: Version<'a>,
-    property: Pattern,
+    property: String,
     pruned_by: Version<'a>,
 }
 
 impl<'a> Route<'a> {
-    /// Nothing, if the CRD serves no version.
+    /// There is no route if the CRD serves no version.
     pub fn of(crd: Definition<'a>) -> Option<Self> {
-        let storage = crd.storage();
-        let served = || crd.versions().filter(|version| version.is_served());
-        let holds_all =
-            |version: &Version<'_>| dropped_property(storage.schema(), version.schema()).is_none();
-        let through = if storage.is_served() {
-            storage
-        } else {
-            served().find(holds_all).or_else(|| served().next())?
-        };
-
+        let through = version_to_write_through(crd)?;
         let mut route = Self {
             through,
+            versions_to_read: Vec::new(),
+            unreadable_field: None,
             witnesses: Vec::new(),
             blind_spot: None,
         };
         if crd.converts_by_webhook() {
             // A webhook moves fields about, so the schemas do not tell what it keeps.
-            route
-                .witnesses
-                .extend(served().filter(|version| version.name() != through.name()));
+            route.versions_to_read = crd
+                .served_versions()
+                .filter(|version| version.name() != through.name())
+                .collect();
         } else if crd.prunes() {
-            for stored_as in crd.versions().filter(|version| crd.has_stored(*version)) {
-                let pruned_by = if stored_as.is_storage() {
-                    through
-                } else {
-                    storage
-                };
-                let Some(property) = dropped_property(stored_as.schema(), pruned_by.schema())
-                else {
-                    continue;
-                };
-                if stored_as.is_served() {
-                    route.witnesses.push(stored_as);
-                } else {
-                    route.blind_spot.get_or_insert(BlindSpot {
-                        stored_as,
-                        property,
-                        pruned_by,
-                    });
+            for version in crd.versions() {
+                if crd.has_stored(version) {
+                    route.note_what_is_pruned_from(version, crd.storage());
                 }
             }
         }
+        route.witnesses.clone_from(&route.versions_to_read); // TRANSITION
+        route.blind_spot.clone_from(&route.unreadable_field); // TRANSITION
         Some(route)
+    }
+
+    fn note_what_is_pruned_from(&mut self, stored_as: Version<'a>, storage: Version<'a>) {
+        let pruned_by = if stored_as.is_storage() {
+            self.through
+        } else {
+            storage
+        };
+        let Some(property) = dropped_property(stored_as.schema(), pruned_by.schema()) else {
+            return;
+        };
+        if stored_as.is_served() {
+            self.versions_to_read.push(stored_as);
+        } else if self.unreadable_field.is_none() {
+            self.unreadable_field = Some(UnreadableField {
+                stored_as,
+                property: property.to_string(),
+                pruned_by,
+            });
+        }
     }
 }
 
-impl fmt::Display for BlindSpot<'_> {
+/// The best version is the storage version, and the next best is one that has all its fields.
+fn version_to_write_through(crd: Definition<'_>) -> Option<Version<'_>> {
+    let storage = crd.storage();
+    if storage.is_served() {
+        return Some(storage);
+    }
+    let with_all_fields = crd
+        .served_versions()
+        .find(|version| dropped_property(storage.schema(), version.schema()).is_none());
+    with_all_fields.or_else(|| crd.served_versions().next())
+}
+
+impl fmt::Display for UnreadableField<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (stored_as, property, pruned_by) =
-            (self.stored_as.name(), &self.property, self.pruned_by.name());
         write!(
             f,
-            "objects stored as {stored_as}, which is not served, may have {property}, which {pruned_by} lacks"
+            "objects stored as {}, which is not served, may have {}, which {} lacks",
+            self.stored_as.name(),
+            self.property,
+            self.pruned_by.name()
         )
     }
 }
@@ -90,86 +111,78 @@ mod tests {
     use super::*;
     use crate::testing::parse;
 
-    /// Each version is a name, whether it is served, and one letter for each field. The last is the storage version.
-    fn route(
-        strategy: &str,
-        versions: &[(&str, bool, &str)],
-    ) -> Option<(String, Vec<String>, Option<String>)> {
-        let version = |(name, served, fields): &(&str, bool, &str)| {
-            let properties = Value::from_iter(
-                fields
-                    .chars()
-                    .map(|field| (field, json!({"type": "string"}))),
-            );
-            let storage = *name == versions.last().unwrap().0;
-            json!({"name": name, "served": served, "storage": storage, "schema": {"openAPIV3Schema": {"properties": properties}}})
-        };
-        let crd = json!({
-            "spec": {"versions": Value::from_iter(versions.iter().map(version)), "conversion": {"strategy": strategy}},
-            "status": {"storedVersions": ["v1", versions.last().unwrap().0]},
-        });
-        let Route {
-            through,
-            witnesses,
-            blind_spot,
-        } = Route::of(Definition(parse(crd)))?;
-        let witnesses = witnesses
-            .iter()
-            .map(|version| version.name().into())
+    /// Each letter of `fields` is a field of the version's schema.
+    fn served(name: &str, fields: &str) -> Value {
+        let properties: Value = fields
+            .chars()
+            .map(|field| (field, json!({"type": "string"})))
             .collect();
-        Some((
-            through.name().into(),
-            witnesses,
-            blind_spot.map(|spot| spot.to_string()),
-        ))
+        json!({"name": name, "served": true, "schema": {"openAPIV3Schema": {"properties": properties}}})
+    }
+
+    fn unserved(name: &str, fields: &str) -> Value {
+        let mut version = served(name, fields);
+        version["served"] = json!(false);
+        version
+    }
+
+    /// The last version is the storage version. Objects are stored in that one and in v1.
+    fn route(conversion_strategy: &str, mut versions: Vec<Value>) -> Option<Route<'static>> {
+        let storage = versions.last_mut().unwrap();
+        storage["storage"] = json!(true);
+        let stored_versions = json!(["v1", storage["name"]]);
+        let crd = json!({
+            "spec": {"versions": versions, "conversion": {"strategy": conversion_strategy}},
+            "status": {"storedVersions": stored_versions},
+        });
+        Route::of(Definition(parse(crd)))
+    }
+
+    fn names_to_read(route: &Route<'_>) -> Vec<String> {
+        let versions = route.versions_to_read.iter();
+        versions.map(|version| version.name().into()).collect()
+    }
+
+    #[track_caller]
+    fn assert_loses_nothing_through(route: &Route<'_>, version: &str) {
+        assert_eq!(route.through.name(), version);
+        assert!(route.versions_to_read.is_empty() && route.unreadable_field.is_none());
     }
 
     #[test]
-    fn an_old_version_with_more_fields_is_a_witness_if_it_is_served() {
+    fn an_old_version_with_more_fields_is_read_if_it_is_served() {
+        let growing = route("None", vec![served("v1", "a"), served("v2", "ab")]).unwrap();
+        assert_loses_nothing_through(&growing, "v2");
+
+        let shrinking = route("None", vec![served("v1", "ab"), served("v2", "a")]).unwrap();
+        assert_eq!(names_to_read(&shrinking), ["v1"]);
+
+        let hidden = route("None", vec![unserved("v1", "ab"), served("v2", "a")]).unwrap();
         assert_eq!(
-            route("None", &[("v1", true, "a"), ("v2", true, "ab")]),
-            Some(("v2".into(), vec![], None))
-        );
-        assert_eq!(
-            route("None", &[("v1", true, "ab"), ("v2", true, "a")])
-                .unwrap()
-                .1,
-            ["v1"]
-        );
-        assert_eq!(
-            route("None", &[("v1", false, "ab"), ("v2", true, "a")])
-                .unwrap()
-                .2
-                .unwrap(),
+            hidden.unreadable_field.unwrap().to_string(),
             "objects stored as v1, which is not served, may have b, which v2 lacks"
         );
     }
 
     #[test]
     fn an_unserved_storage_version_is_reached_through_one_that_has_all_its_fields() {
-        let versions = [("v1", true, "a"), ("v2", true, "ab"), ("v3", false, "ab")];
-        assert_eq!(route("None", &versions), Some(("v2".into(), vec![], None)));
+        let versions = vec![served("v1", "a"), served("v2", "ab"), unserved("v3", "ab")];
+        assert_loses_nothing_through(&route("None", versions).unwrap(), "v2");
+
+        let lossy = route("None", vec![served("v1", "a"), unserved("v3", "ab")]).unwrap();
         assert_eq!(
-            route("None", &[versions[0], versions[2]])
-                .unwrap()
-                .2
-                .unwrap(),
+            lossy.unreadable_field.unwrap().to_string(),
             "objects stored as v3, which is not served, may have b, which v1 lacks"
         );
-        assert_eq!(route("None", &[("v1", false, "a")]), None);
+        assert!(route("None", vec![unserved("v1", "a")]).is_none());
     }
 
     #[test]
-    fn behind_a_webhook_every_other_version_that_is_served_is_a_witness() {
-        assert_eq!(
-            route("Webhook", &[("v1", true, "a"), ("v2", true, "a")])
-                .unwrap()
-                .1,
-            ["v1"]
-        );
-        assert_eq!(
-            route("Webhook", &[("v1", false, "a"), ("v2", true, "b")]),
-            Some(("v2".into(), vec![], None))
-        );
+    fn behind_a_webhook_every_other_version_that_is_served_is_read() {
+        let both_served = route("Webhook", vec![served("v1", "a"), served("v2", "a")]).unwrap();
+        assert_eq!(names_to_read(&both_served), ["v1"]);
+
+        let one_served = route("Webhook", vec![unserved("v1", "a"), served("v2", "b")]).unwrap();
+        assert_loses_nothing_through(&one_served, "v2");
     }
 }

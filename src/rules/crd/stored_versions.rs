@@ -1,11 +1,13 @@
-//! A CRD that drops a version in which objects may still be stored.
+//! The webhook's rule for a CRD that drops a version in which objects may still be stored. `check`
+//! predicts its findings.
 //!
-//! The API server answers 422, a forced sync then deletes the CRD, and every object of that kind goes with it.
+//! The API server answers 422, a forced sync then deletes the CRD, and every object of that kind goes
+//! with it.
 
 use std::collections::HashSet;
 
 use super::definition::{Definition, Version, age_order};
-use super::kept_version::Keeper;
+use super::kept_version::Upgrade;
 use crate::model::constraint::MAX_DIFFERENCES;
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::text::printable;
@@ -30,60 +32,70 @@ pub const CHECK: Check = Check {
 };
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let (live, sent) = (
-        Definition(context.write.live),
-        Definition(context.write.sent),
-    );
+    let live = Definition(context.write.live);
+    let sent = Definition(context.write.sent);
     let sent_names: HashSet<_> = sent.versions().map(Version::name).collect();
-    let missing: HashSet<_> = live
+    let dropped_names: HashSet<_> = live
         .stored_names()
         .filter(|name| !sent_names.contains(name))
         .collect();
-    if missing.is_empty() {
+    if dropped_names.is_empty() {
         return Vec::new();
     }
-    let dropped = Vec::from_iter(
-        live.versions()
-            .filter(|it| missing.contains(&it.name()))
-            .take(MAX_DIFFERENCES),
-    );
+    let dropped: Vec<Version<'a>> = live
+        .versions()
+        .filter(|version| dropped_names.contains(&version.name()))
+        .take(MAX_DIFFERENCES)
+        .collect();
 
-    let keeper = Keeper::new(live, sent);
-    let obstacle = if dropped.len() < missing.len() {
+    let upgrade = Upgrade::new(live, sent);
+    let reason_not_to_keep = if dropped.len() < dropped_names.len() {
         Some("too many are dropped")
     } else {
-        keeper.obstacle(&dropped)
+        upgrade.reason_not_to_keep(&dropped)
     };
     let newest_sent = sent_names.iter().filter_map(|name| age_order(name)).max();
-    let migrate = format!(
-        "run `gitops-guard migrate {}`",
-        printable(&context.live_metadata.get("name").string(), 253)
-    );
+    let migrate = advice_to_migrate(live);
+    let first_free_index = sent.versions().count();
 
-    let finding = |(position, version): (usize, Version<'a>)| {
-        let problem = format!(
-            "drops {}, which is in status.storedVersions",
-            printable(&version.name(), 63)
-        );
-        let finding =
-            |remedy| Finding::at(&STORED_VERSION, Path::of("spec.versions"), problem, remedy);
-        let is_downgrade = newest_sent.is_some() && age_order(&version.name()) > newest_sent;
-        match obstacle {
-            None if !version.is_storage() => finding(format!(
+    let mut findings = Vec::new();
+    for (offset, version) in dropped.into_iter().enumerate() {
+        if reason_not_to_keep.is_none() && !version.is_storage() {
+            let remedy = format!(
                 "A version that is kept unserved is a stopgap, which Argo CD may show as drift; {migrate}"
-            ))
-            .repaired_by(keeper.edits(version, position)),
-            _ if is_downgrade => finding("The manifest is older than the cluster; update the CRD in Git".to_owned()),
-            Some(why) if !version.is_storage() => {
-                finding(format!("It cannot be kept, since {why}. A migration is due: {migrate}, then sync again"))
-            }
-            _ => finding(format!("A migration is due: first sync a CRD that has both versions, then {migrate}")),
+            );
+            let repair = upgrade.edits_to_keep(version, first_free_index + offset);
+            findings.push(finding(version, remedy).repaired_by(repair));
+            continue;
         }
-    };
-    (sent.versions().count()..)
-        .zip(dropped)
-        .map(finding)
-        .collect()
+        let is_downgrade = newest_sent.is_some() && age_order(&version.name()) > newest_sent;
+        let remedy = if is_downgrade {
+            "The manifest is older than the cluster; update the CRD in Git".to_owned()
+        } else if let Some(reason) = reason_not_to_keep
+            && !version.is_storage()
+        {
+            format!(
+                "It cannot be kept, since {reason}. A migration is due: {migrate}, then sync again"
+            )
+        } else {
+            format!("A migration is due: first sync a CRD that has both versions, then {migrate}")
+        };
+        findings.push(finding(version, remedy));
+    }
+    findings
+}
+
+pub fn advice_to_migrate(crd: Definition<'_>) -> String {
+    let name = crd.0.at("metadata.name").string();
+    format!("run `gitops-guard migrate {}`", printable(&name, 253))
+}
+
+fn finding<'a>(dropped: Version<'_>, remedy: String) -> Finding<'a> {
+    let problem = format!(
+        "drops {}, which is in status.storedVersions",
+        printable(&dropped.name(), 63)
+    );
+    Finding::at(&STORED_VERSION, Path::of("spec.versions"), problem, remedy)
 }
 
 #[cfg(test)]
@@ -93,22 +105,32 @@ mod tests {
     use super::*;
     use crate::rules::trial::Trial;
 
+    /// A version whose schema and subresources both differ by `field`. v3 is the storage version.
     fn version(name: &str, field: &str) -> Value {
-        let schema = json!({"openAPIV3Schema": {"properties": {field: {}}}});
-        json!({"name": name, "served": true, "storage": name == "v3", "schema": schema, "subresources": {field: {}}})
+        json!({
+            "name": name,
+            "served": true,
+            "storage": name == "v3",
+            "schema": {"openAPIV3Schema": {"properties": {field: {}}}},
+            "subresources": {field: {}},
+        })
     }
 
+    /// Sends `spec` to a CRD that has stored objects in v1, v2 and v3.
     fn upgrade(spec: &Value) -> Trial {
-        let versions = [version("v1", "a"), version("v2", "b"), version("v3", "c")];
-        let live = json!({"spec": {"versions": versions}, "status": {"storedVersions": ["v1", "v2", "v3"]}});
+        let live = json!({
+            "spec": {"versions": [version("v1", "a"), version("v2", "b"), version("v3", "c")]},
+            "status": {"storedVersions": ["v1", "v2", "v3"]},
+        });
         Trial::new(Kind::CRD, &live, &json!({"spec": spec}))
     }
 
-    fn kept(versions: &Value) -> Vec<Value> {
-        let trial = upgrade(&json!({"versions": versions}));
-        let repaired = trial.repaired(&check(&trial.context(Phase::Mutate)));
-        repaired["spec"]["versions"].as_array().unwrap()[versions.as_array().unwrap().len()..]
-            .to_vec()
+    /// The versions that the repair appends to the sent ones.
+    fn kept(sent_versions: &[Value]) -> Vec<Value> {
+        let trial = upgrade(&json!({"versions": sent_versions}));
+        let repaired = trial.repaired(&trial.find(&CHECK));
+        let versions = repaired["spec"]["versions"].as_array().unwrap();
+        versions[sent_versions.len()..].to_vec()
     }
 
     #[test]
@@ -119,18 +141,17 @@ mod tests {
             kept
         };
         assert_eq!(
-            kept(&json!([version("v3", "c")])),
+            kept(&[version("v3", "c")]),
             [unserved("v1"), unserved("v2")]
         );
     }
 
     #[test]
     fn a_kept_version_has_its_own_schema_where_the_others_differ() {
-        let own = json!({"name": "v1", "served": false, "storage": false, "schema": version("v1", "a")["schema"]});
-        assert_eq!(
-            kept(&json!([version("v2", "b"), version("v3", "c")])),
-            [own]
-        );
+        let own_schema = &version("v1", "a")["schema"];
+        let expected =
+            json!({"name": "v1", "served": false, "storage": false, "schema": own_schema});
+        assert_eq!(kept(&[version("v2", "b"), version("v3", "c")]), [expected]);
     }
 
     #[test]
@@ -154,11 +175,9 @@ mod tests {
                 "has both versions",
             ),
         ] {
-            let findings = check(&upgrade(&spec).context(Phase::Mutate));
-            assert!(
-                findings[0].repair.is_empty() && findings[0].remedy.contains(remedy),
-                "{findings:?}"
-            );
+            let finding = upgrade(&spec).find(&CHECK).remove(0);
+            assert!(finding.repair.is_empty(), "{finding:?}");
+            assert!(finding.remedy.contains(remedy), "{finding:?}");
         }
     }
 }

@@ -1,8 +1,12 @@
-//! Fields that the configuration freezes, although the API server would let them change.
+//! The webhook's rule for fields that the configuration freezes, although the API server would let
+//! them change.
+
+use std::collections::HashSet;
 
 use crate::model::constraint::{Added, Constraint, MAX_DIFFERENCES};
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::diff::{Comparison, Dialect};
+use crate::object::{Kind, Pair};
 use crate::policy::{Audience, FreezeAction, Frozen, Mode};
 use crate::rules::{Check, Context, Run, data};
 
@@ -24,67 +28,82 @@ pub const CHECK: Check = Check {
 };
 
 const FROZEN: &str = "is frozen by the cluster's policy";
-const UNKEPT: &str = "is frozen by the cluster's policy, and `keep` cannot put back a Secret's value, which would reach the audit log";
+const FROZEN_SECRET: &str = "is frozen by the cluster's policy, and `keep` cannot put back a Secret's value, which would reach the audit log";
+const DEFAULT_REMEDY: &str = "Revert it, or ask the cluster's administrator";
 
-/// Denials wait for the validating phase, since a later mutator may yet put the field right.
+/// Repairs are made in the mutating phase. Denials wait for the validating phase, since a later
+/// mutator may yet put the field right.
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    match (context.phase, context.settings.mode(&FROZEN_FIELD)) {
-        (Phase::Mutate, Mode::Repair | Mode::Strip) => changes(context)
-            .into_iter()
-            .filter(|finding| !finding.repair.is_empty())
-            .collect(),
-        (Phase::Mutate, _) => Vec::new(),
-        (Phase::Validate, _) => changes(context)
-            .into_iter()
-            .map(|finding| finding.repaired_by(Vec::new()))
-            .collect(),
+    let may_repair = matches!(
+        context.settings.mode(&FROZEN_FIELD),
+        Mode::Repair | Mode::Strip
+    );
+    if context.phase == Phase::Mutate && !may_repair {
+        return Vec::new();
     }
-}
-
-/// Only a `keep` rule offers a repair.
-fn changes<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let write = &context.write;
-    let applies = |rule: &&Frozen| {
-        rule.covers(write.kind, write.namespace)
-            && (context.tool.is_some() || rule.applies_to == Audience::Everyone)
-    };
-    let dialect = if write.kind.is_built_in() {
-        Dialect::BuiltIn
-    } else {
-        Dialect::Custom
-    };
-    let (mut findings, mut seen) = (Vec::new(), std::collections::HashSet::new());
-    for rule in context.settings.policy.frozen.iter().filter(applies) {
-        let comparison = Comparison {
-            dialect,
-            exceptions: Vec::new(),
-        };
-        let constraint = Constraint {
-            paths: vec![rule.path.0.clone()],
-            added: Added::Accepted,
-            comparison,
-            ..Constraint::default()
-        };
-        let violations = constraint.violations(&context.write, &context.objects);
-        let keeps = rule.action == FreezeAction::Keep && violations.len() <= MAX_DIFFERENCES;
-        let remedy = rule
-            .message
-            .as_deref()
-            .unwrap_or("Revert it, or ask the cluster's administrator");
-        for pair in violations.into_iter().map(|violation| violation.pair) {
-            if seen.insert((pair.path.clone(), keeps)) {
-                let is_secret = pair.live.is_present() && !data::may_show(write.kind, &pair.path);
-                let problem = if keeps && is_secret { UNKEPT } else { FROZEN };
-                let finding = Finding::new(&FROZEN_FIELD, pair, problem, remedy);
-                findings.push(if keeps && !is_secret {
-                    finding.repaired_by_live_value()
-                } else {
-                    finding
-                });
+    let mut findings = changed_frozen_fields(context);
+    match context.phase {
+        Phase::Mutate => findings.retain(|finding| !finding.repair.is_empty()),
+        Phase::Validate => {
+            for finding in &mut findings {
+                finding.repair.clear();
             }
         }
     }
     findings
+}
+
+fn changed_frozen_fields<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
+    let write = &context.write;
+    let mut findings = Vec::new();
+    // Two entries may freeze one field. It then gets one finding for each action.
+    let mut kept_paths = HashSet::new();
+    let mut denied_paths = HashSet::new();
+    for frozen in &context.settings.policy.frozen {
+        let binds_sender = context.tool.is_some() || frozen.applies_to == Audience::Everyone;
+        if !binds_sender || !frozen.covers(write.kind, write.namespace) {
+            continue;
+        }
+        let violations = as_constraint(frozen, write.kind).violations(write, &context.objects);
+        // Past the limit some changes are not reported, and so could not be undone.
+        let keeps = frozen.action == FreezeAction::Keep && violations.len() <= MAX_DIFFERENCES;
+        let remedy = frozen.message.as_deref().unwrap_or(DEFAULT_REMEDY);
+        for violation in violations {
+            let change = violation.pair;
+            if keeps && kept_paths.insert(change.path.clone()) {
+                findings.push(finding_that_keeps(write.kind, change, remedy));
+            } else if !keeps && denied_paths.insert(change.path.clone()) {
+                findings.push(Finding::new(&FROZEN_FIELD, change, FROZEN, remedy));
+            }
+        }
+    }
+    findings
+}
+
+/// A frozen field may be set once, and can then be neither changed nor removed.
+fn as_constraint(frozen: &Frozen, kind: Kind<'_>) -> Constraint {
+    let dialect = if kind.is_built_in() {
+        Dialect::BuiltIn
+    } else {
+        Dialect::Custom
+    };
+    Constraint {
+        paths: vec![frozen.path.0.clone()],
+        added: Added::Accepted,
+        comparison: Comparison {
+            dialect,
+            exceptions: Vec::new(),
+        },
+        ..Constraint::default()
+    }
+}
+
+fn finding_that_keeps<'a>(kind: Kind<'_>, change: Pair<'a>, remedy: &'a str) -> Finding<'a> {
+    let needs_secret_value = change.live.is_present() && !data::may_show(kind, &change.path);
+    if needs_secret_value {
+        return Finding::new(&FROZEN_FIELD, change, FROZEN_SECRET, remedy);
+    }
+    Finding::new(&FROZEN_FIELD, change, FROZEN, remedy).repaired_by_live_value()
 }
 
 #[cfg(test)]
@@ -92,22 +111,28 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::object::Kind;
     use crate::rules::trial::Trial;
+
+    const CONFIG: &str = "
+        frozen:
+          - {kind: Secret, path: data, action: keep}
+          - {kind: Secret, path: metadata.labels.a, action: keep}";
 
     #[test]
     fn on_a_secret_keep_repairs_what_needs_no_secret_value_and_says_why_it_denies_the_rest() {
-        let config = "frozen: [{kind: Secret, path: data, action: keep}, {kind: Secret, path: metadata.labels.a, action: keep}]";
         let live = json!({"metadata": {"labels": {"a": "1"}}, "data": {"old": "YQ=="}});
-        let trial = |edit: Value| Trial {
-            config,
-            ..Trial::new(Kind::SECRET, &live, &edit)
+        let update = |edit: Value| {
+            let mut trial = Trial::new(Kind::SECRET, &live, &edit);
+            trial.config = CONFIG;
+            trial
         };
 
-        let harmless = trial(json!({"metadata": {"labels": {"a": "2"}}, "data": {"new": "Yg=="}}));
+        let harmless = update(json!({"metadata": {"labels": {"a": "2"}}, "data": {"new": "Yg=="}}));
         assert_eq!(harmless.repaired(&harmless.find(&CHECK)), live);
-        let changed = trial(json!({"data": {"old": "Yg=="}}));
+
+        let changed = update(json!({"data": {"old": "Yg=="}}));
         assert!(changed.find(&CHECK).is_empty());
-        assert_eq!(check(&changed.context(Phase::Validate))[0].problem, UNKEPT);
+        let denials = check(&changed.context(Phase::Validate));
+        assert_eq!(denials[0].problem, FROZEN_SECRET);
     }
 }

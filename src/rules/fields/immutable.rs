@@ -1,9 +1,10 @@
-//! Fields that the API server does not let change.
+//! The webhook's rules for fields that the API server does not let change. They apply the built-in
+//! table and a CRD's transition rules, and `check` predicts their findings.
 //!
-//! Its own error often names no field. And many such failures are no change at all, only a manifest that lacks what
-//! the cluster filled in.
+//! The API server's own error often names no field. And many such failures are no change at all, only
+//! a manifest that lacks what the cluster filled in.
 
-use foldhash::HashSet;
+use std::collections::HashSet;
 
 use super::next_step::next_step;
 use super::table;
@@ -13,8 +14,8 @@ use crate::model::{
 };
 use crate::object::patch::Edit;
 use crate::object::{Pair, Path, Side};
-use crate::rules::merge::recorded::counterpart;
-use crate::rules::merge::standing::{Manifest, Standings};
+use crate::rules::merge::field_managers::{FieldManagers, Manifest};
+use crate::rules::merge::recorded::value_in_manifest;
 use crate::rules::{Check, Context, Run, data};
 
 pub static OMITTED_FIELD: Rule = Rule {
@@ -46,141 +47,177 @@ pub const CHECK: Check = Check {
     run: Run::Find(check),
 };
 
+const CRD_REMEDY: &str = "The CRD forbids this. Revert it in Git, or recreate the object";
+
+/// A constraint that holds for the write at hand, as far as the guard knows.
+struct Row<'a> {
+    constraint: &'a Constraint,
+    /// This is the next step after a real change, unless the object has a better one.
+    remedy: &'static str,
+    /// This is why the API server may no longer enforce the constraint.
+    doubt: Option<Doubt>,
+}
+
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let write = &context.write;
-    let is_newer = (write.release > Some(Release::NEWEST_KNOWN)).then_some(Doubt::NewerRelease);
-    let is_stale = context
-        .facts
-        .learned_is_stale
-        .then_some(Doubt::StaleDefinition);
-    let built_in = table::sections_for(write.kind)
-        .map(|section| (&section.rows[..], section.remedy, is_newer));
-    let learned = (
-        context.facts.learned,
-        "The CRD forbids this. Revert it in Git, or recreate the object",
-        is_stale,
-    );
-
-    let (mut findings, mut seen) = (Vec::new(), HashSet::default());
-    for (rows, remedy, outdated) in built_in.chain([learned]) {
-        for row in rows {
-            let outdated = match row
-                .gate
-                .map(|gate| gate.is_on(write.release, context.facts.feature_gates))
-            {
-                Some(Some(true)) => continue,
-                Some(None) => Some(Doubt::UnknownGate),
-                Some(Some(false)) | None => outdated,
-            };
-            let violations = row.violations(&context.write, &context.objects);
-            let complete = violations.len() <= MAX_DIFFERENCES;
-            for violation in violations
-                .into_iter()
-                .filter(|violation| seen.insert(violation.pair.path.clone()))
-            {
-                // Mending only some of the differences would be no repair.
-                let repair = if complete {
-                    row.restoration(write, &violation.pair)
-                } else {
-                    Vec::new()
-                };
-                let finding =
-                    if !repair.is_empty() && is_filled_by_cluster(context, row, &violation) {
-                        omission(context, row, violation.pair, repair)
-                    } else {
-                        let remedy = next_step(context, &violation.pair).unwrap_or(remedy.into());
-                        Finding::new(
-                            &IMMUTABLE_FIELD,
-                            violation.pair,
-                            "cannot be changed",
-                            remedy,
-                        )
-                        .repaired_by(repair)
-                    };
-                findings.push(Finding {
-                    doubt: doubt(context, &finding, outdated),
-                    ..finding
-                });
+    let mut findings = Vec::new();
+    let mut reported_paths = HashSet::new();
+    for row in rows_for(context) {
+        let violations = row.constraint.violations(write, &context.objects);
+        // Past the limit some differences are not reported, and mending the others is no repair.
+        let may_repair = violations.len() <= MAX_DIFFERENCES;
+        for violation in violations {
+            if !reported_paths.insert(violation.pair.path.clone()) {
+                continue;
             }
+            let repair = if may_repair {
+                row.constraint.edits_to_restore(write, &violation.pair)
+            } else {
+                Vec::new()
+            };
+            let is_omission =
+                !repair.is_empty() && lacks_what_cluster_set(context, row.constraint, &violation);
+            let mut finding = if is_omission {
+                omitted_field(context, row.constraint, violation.pair, repair)
+            } else {
+                changed_field(context, &row, violation.pair).repaired_by(repair)
+            };
+            finding.doubt = doubt_about(context, &finding, row.doubt);
+            findings.push(finding);
         }
     }
     findings
 }
 
-/// A refusal that protects data stands, unless the rule itself may be gone.
-fn doubt(context: &Context<'_>, finding: &Finding<'_>, outdated: Option<Doubt>) -> Option<Doubt> {
-    let doubt = match outdated {
-        Some(Doubt::StaleDefinition | Doubt::UnknownGate) => return outdated,
-        Some(_) if *finding.rule == IMMUTABLE_FIELD => outdated,
-        _ => context
-            .facts
-            .mutator_may_follow
-            .then_some(Doubt::LaterMutator),
+/// The rows of the built-in table for the write's kind, and then its CRD's transition rules.
+fn rows_for<'a>(context: &Context<'a>) -> Vec<Row<'a>> {
+    let release = context.write.release;
+    let mut rows = Vec::new();
+    for section in table::sections_for(context.write.kind) {
+        for constraint in &section.rows {
+            let mut doubt = None;
+            if release > Some(Release::NEWEST_KNOWN) {
+                doubt = Some(Doubt::NewerRelease);
+            }
+            if let Some(lifting_gate) = constraint.gate {
+                match lifting_gate.is_on(release, context.facts.feature_gates) {
+                    Some(true) => continue,
+                    Some(false) => {}
+                    None => doubt = Some(Doubt::UnknownGate),
+                }
+            }
+            rows.push(Row {
+                constraint,
+                remedy: section.remedy,
+                doubt,
+            });
+        }
+    }
+    let doubt = if context.facts.learned_is_stale {
+        Some(Doubt::StaleDefinition)
+    } else {
+        None
     };
-    doubt.filter(|_| !data::holds_data(context))
+    for constraint in context.facts.learned {
+        rows.push(Row {
+            constraint,
+            remedy: CRD_REMEDY,
+            doubt,
+        });
+    }
+    rows
 }
 
-fn is_filled_by_cluster(
+/// Why the API server might accept the write after all.
+fn doubt_about(
     context: &Context<'_>,
-    row: &Constraint,
+    finding: &Finding<'_>,
+    rows_doubt: Option<Doubt>,
+) -> Option<Doubt> {
+    // A refusal that protects data stands, unless the constraint itself may be gone.
+    if matches!(
+        rows_doubt,
+        Some(Doubt::StaleDefinition | Doubt::UnknownGate)
+    ) {
+        return rows_doubt;
+    }
+    if data::holds_data(context) {
+        return None;
+    }
+    if rows_doubt.is_some() && *finding.rule == IMMUTABLE_FIELD {
+        return rows_doubt;
+    }
+    if context.facts.mutator_may_follow {
+        return Some(Doubt::LaterMutator);
+    }
+    None
+}
+
+/// Whether the write only lacks a value that the cluster filled in, and so changes nothing in Git.
+fn lacks_what_cluster_set(
+    context: &Context<'_>,
+    constraint: &Constraint,
     violation: &Violation<'_>,
 ) -> bool {
-    let Violation {
-        pair,
-        is_whole_field,
-    } = violation;
-    let is_omission = pair.sent.is_blank() && pair.live.is_present();
-    let is_assigned = *is_whole_field && row.omitted == Omitted::Assigned;
-    is_omission
-        && (*is_whole_field || row.changed != Changed::RefusedAsWhole)
-        && data::may_show(context.write.kind, &pair.path)
-        && (is_assigned || (context.cluster_set(&pair.path) && !has_left_git(context, &pair.path)))
+    let field = &violation.pair;
+    if !field.sent.is_blank() || field.live.is_absent() {
+        return false;
+    }
+    // Leaving out a part of a selector, say, changes what the selector means.
+    if !violation.is_whole_field && constraint.changed == Changed::RefusedAsWhole {
+        return false;
+    }
+    // The repair would carry a Secret's value in its patch.
+    if !data::may_show(context.write.kind, &field.path) {
+        return false;
+    }
+    if violation.is_whole_field && constraint.omitted == Omitted::Assigned {
+        return true;
+    }
+    context.cluster_set(&field.path) && !has_left_git(context, &field.path)
 }
 
-/// A client-side apply that adopts an object comes to own none of the values that it repeats. Only its record shows
-/// that Git had them.
+/// A client-side apply that adopts an object comes to own none of the values that it repeats. Only
+/// the manifest that it recorded shows that Git had them.
 fn has_left_git(context: &Context<'_>, path: &Path) -> bool {
     let live = context.write.live;
-    last_applied::with_manifest(context.live_metadata, |earlier| {
-        if counterpart(earlier, live, Side::Live, path).is_blank() {
+    last_applied::with_manifest(context.live_metadata, |previous_manifest| {
+        if value_in_manifest(previous_manifest, live, Side::Live, path).is_blank() {
             return false;
         }
-        let standings = Standings::new(context, Manifest::Whole(earlier));
-        !context
+        let managers = FieldManagers::new(context, Manifest::Whole(previous_manifest));
+        let is_a_controllers = context
             .live_entries()
             .iter()
-            .any(|entry| entry.owns(live, Side::Live, path) && standings.is_controller(entry))
+            .any(|entry| entry.owns(live, Side::Live, path) && managers.is_controller(entry));
+        !is_a_controllers
     })
 }
 
-fn omission<'a>(
+fn changed_field<'a>(context: &Context<'a>, row: &Row<'_>, change: Pair<'a>) -> Finding<'a> {
+    let remedy = next_step(context, &change).unwrap_or_else(|| row.remedy.to_owned());
+    Finding::new(&IMMUTABLE_FIELD, change, "cannot be changed", remedy)
+}
+
+fn omitted_field<'a>(
     context: &Context<'a>,
-    row: &Constraint,
-    pair: Pair<'a>,
+    constraint: &Constraint,
+    field: Pair<'a>,
     mut repair: Vec<Edit<'a>>,
 ) -> Finding<'a> {
-    if pair.sent.is_absent() {
+    if field.sent.is_absent() {
+        let problem = "was left out, but the cluster set it";
         let remedy = "Put the live value in Git, or else run `gitops-guard scan --fix` and stop replacing the object";
-        return Finding::new(
-            &OMITTED_FIELD,
-            pair,
-            "was left out, but the cluster set it",
-            remedy,
-        )
-        .repaired_by(repair);
+        return Finding::new(&OMITTED_FIELD, field, problem, remedy).repaired_by(repair);
     }
-    if row.omitted != Omitted::Assigned {
-        // Sending an empty value has made the sender its owner. Left so, the next sync would look like a real change.
-        repair.extend(context.releases(&pair.path, |entry| context.is_author(entry)));
+    // Sending an empty value has made the sender its owner, so the next sync would look like a real
+    // change. An assigned field counts as the cluster's whoever owns it.
+    if constraint.omitted != Omitted::Assigned {
+        repair.extend(context.releases(&field.path, |entry| context.is_author(entry)));
     }
+    let problem = "was sent empty, but the cluster set it";
     let remedy = "Remove the empty value from the manifest in Git";
-    Finding::new(
-        &OMITTED_FIELD,
-        pair,
-        "was sent empty, but the cluster set it",
-        remedy,
-    )
-    .repaired_by(repair)
+    Finding::new(&OMITTED_FIELD, field, problem, remedy).repaired_by(repair)
 }
 
 #[cfg(test)]
@@ -191,84 +228,92 @@ mod tests {
     use crate::object::Kind;
     use crate::rules::trial::Trial;
 
+    fn claim_template(name: &str, size: &str) -> Value {
+        json!({"metadata": {"name": name}, "spec": {"resources": {"requests": {"storage": size}}}})
+    }
+
+    fn stateful_set(data_size: &str, wal_size: &str) -> Value {
+        let templates = [
+            claim_template("data", data_size),
+            claim_template("wal", wal_size),
+        ];
+        json!({
+            "metadata": {"namespace": "shop", "name": "db"},
+            "spec": {"volumeClaimTemplates": templates},
+        })
+    }
+
     #[test]
     fn a_larger_claim_template_gets_the_command() {
-        let set = |sizes: [&str; 2]| {
-            let template = |(name, size)| json!({"metadata": {"name": name}, "spec": {"resources": {"requests": {"storage": size}}}});
-            let templates = Value::from_iter(["data", "wal"].into_iter().zip(sizes).map(template));
-            json!({"metadata": {"namespace": "shop", "name": "db"}, "spec": {"volumeClaimTemplates": templates}})
+        let live = stateful_set("1Gi", "1Gi");
+        let advice = |data_size, wal_size| {
+            let trial = Trial::new(
+                Kind::STATEFUL_SET,
+                &live,
+                &stateful_set(data_size, wal_size),
+            );
+            trial.find(&CHECK).remove(0).remedy
         };
-        let advice = |sizes| {
-            Trial::new(Kind::STATEFUL_SET, &set(["1Gi", "1Gi"]), &set(sizes))
-                .find(&CHECK)
-                .remove(0)
-                .remedy
-        };
-        assert!(advice(["1Gi", "2Gi"]).contains("`gitops-guard resize db -n shop --to wal=2Gi`"));
-        assert!(advice(["3Gi", "2Gi"]).contains("--to data=3Gi --to wal=2Gi`"));
-        assert!(!advice(["500Mi", "1Gi"]).contains("resize"));
+        assert!(advice("1Gi", "2Gi").contains("`gitops-guard resize db -n shop --to wal=2Gi`"));
+        assert!(advice("3Gi", "2Gi").contains("--to data=3Gi --to wal=2Gi`"));
+        assert!(!advice("500Mi", "1Gi").contains("resize"));
     }
 
     #[test]
     fn a_job_gets_the_advice_of_its_tool() {
-        let label = |prefix: &str| json!({"labels": {format!("{prefix}/name"): "apps"}});
+        let labelled = |prefix: &str| json!({"labels": {format!("{prefix}/name"): "apps"}});
+        let hook = json!({"annotations": {"argocd.argoproj.io/hook": "PreSync"}});
         for (field_manager, metadata, expected) in [
-            (
-                "argocd-controller",
-                json!({"annotations": {"argocd.argoproj.io/hook": "PreSync"}}),
-                "BeforeHookCreation",
-            ),
+            ("argocd-controller", hook, "BeforeHookCreation"),
             ("argocd-controller", json!({}), "a new name"),
             (
                 "kustomize-controller",
-                label("kustomize.toolkit.fluxcd.io"),
+                labelled("kustomize.toolkit.fluxcd.io"),
                 "kustomize.toolkit.fluxcd.io/force",
             ),
             (
                 "flux-operator",
-                label("resourceset.fluxcd.controlplane.io"),
+                labelled("resourceset.fluxcd.controlplane.io"),
                 "fluxcd.controlplane.io/force",
             ),
             (
                 "helm-controller",
-                label("helm.toolkit.fluxcd.io"),
+                labelled("helm.toolkit.fluxcd.io"),
                 "a new name",
             ),
         ] {
             let live = json!({"metadata": metadata, "spec": {"completions": 1}});
-            let trial = Trial {
-                field_manager,
-                ..Trial::new(Kind::JOB, &live, &json!({"spec": {"completions": 2}}))
-            };
-            assert!(
-                trial.find(&CHECK)[0].remedy.contains(expected),
-                "{field_manager} {metadata}"
-            );
+            let mut trial = Trial::new(Kind::JOB, &live, &json!({"spec": {"completions": 2}}));
+            trial.field_manager = field_manager;
+            let remedy = trial.find(&CHECK).remove(0).remedy;
+            assert!(remedy.contains(expected), "{field_manager} {metadata}");
         }
+    }
+
+    /// A change of one member of the spec, in a cluster where another mutator runs after the guard.
+    fn change_before_a_mutator(kind: Kind<'static>, key: &str) -> Trial {
+        let mut trial = Trial::new(
+            kind,
+            &json!({"spec": {key: "a"}}),
+            &json!({"spec": {key: "b"}}),
+        );
+        trial.facts.mutator_may_follow = true;
+        trial
     }
 
     #[test]
     fn a_later_mutator_casts_doubt_except_on_data_and_a_stale_definition_on_all() {
-        let change = |kind, spec: &str| {
-            Trial::new(
-                kind,
-                &json!({"spec": {spec: "a"}}),
-                &json!({"spec": {spec: "b"}}),
-            )
-        };
-        let doubt = |mut trial: Trial| {
-            trial.facts.mutator_may_follow = true;
-            trial.find(&CHECK)[0].doubt
-        };
-        assert_eq!(
-            doubt(change(Kind::STATEFUL_SET, "serviceName")),
-            Some(Doubt::LaterMutator)
-        );
-        assert_eq!(doubt(change(Kind::CLAIM, "storageClassName")), None);
-        let mut database = change(Kind::new("postgresql.cnpg.io", "Cluster"), "zone");
+        let doubt = |trial: &Trial| trial.find(&CHECK)[0].doubt;
+        let workload = change_before_a_mutator(Kind::STATEFUL_SET, "serviceName");
+        assert_eq!(doubt(&workload), Some(Doubt::LaterMutator));
+        let claim = change_before_a_mutator(Kind::CLAIM, "storageClassName");
+        assert_eq!(doubt(&claim), None);
+
+        let mut database =
+            change_before_a_mutator(Kind::new("postgresql.cnpg.io", "Cluster"), "zone");
         database.facts.learned = vec![Constraint::fixed(&["spec.zone"])].leak();
-        assert_eq!(doubt(database.clone()), None);
+        assert_eq!(doubt(&database), None);
         database.facts.learned_is_stale = true;
-        assert_eq!(doubt(database), Some(Doubt::StaleDefinition));
+        assert_eq!(doubt(&database), Some(Doubt::StaleDefinition));
     }
 }

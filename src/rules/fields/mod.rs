@@ -1,4 +1,5 @@
-//! Fields that cannot change, by the word of the API server, a CRD or the administrator.
+//! The webhook's rules for fields that cannot change, because the API server, a CRD or the cluster's
+//! administrator says so.
 
 mod frozen;
 pub mod immutable;

@@ -1,87 +1,98 @@
-//! Advice for a refused change that fits the object at hand better than its kind's does.
+//! Advice for a refused change that fits the object at hand better than the table's advice for its
+//! kind does. The rule for immutable fields puts it in its message.
 
-use std::borrow::Cow;
-
-use crate::gitops::FORCE_KEYS;
-use crate::gitops::owner;
+use crate::gitops::{KUSTOMIZATION_FORCE_KEY, RESOURCE_SET_FORCE_KEY, synced_by};
 use crate::object::text::shell_word;
 use crate::object::{Json, Kind, Pair, Quantity};
 use crate::policy::Tool;
 use crate::rules::{Context, data};
 
-pub fn next_step(context: &Context<'_>, change: &Pair<'_>) -> Option<Cow<'static, str>> {
+/// These keys lead to the size of a StatefulSet's claim template, with the list's item passed over.
+const TEMPLATE_SIZE_KEYS: [&str; 6] = [
+    "spec",
+    "volumeClaimTemplates",
+    "spec",
+    "resources",
+    "requests",
+    "storage",
+];
+/// A message has to fit on a line, so a command names no more templates than this.
+const MAX_RESIZED_TEMPLATES: usize = 8;
+const RERUN_HOOK: &str = "To run the hook on each sync, add `BeforeHookCreation` to its `argocd.argoproj.io/hook-delete-policy`";
+
+pub fn next_step(context: &Context<'_>, change: &Pair<'_>) -> Option<String> {
     match context.write.kind {
-        Kind::STATEFUL_SET => resize(context, change).map(Into::into),
-        // Their own advice already keeps their data.
-        Kind::CLAIM | Kind::VOLUME | Kind::CRD => None,
-        _ if data::holds_data(context) => Some(data::REMEDY.into()),
-        Kind::JOB => rerun(context),
+        Kind::STATEFUL_SET if grows_claim_template(change) => Some(advice_to_resize(context)),
+        // The table's advice for these kinds already keeps their data.
+        Kind::STATEFUL_SET | Kind::CLAIM | Kind::VOLUME | Kind::CRD => None,
+        _ if data::holds_data(context) => Some(data::REMEDY.to_owned()),
+        Kind::JOB => advice_to_rerun(context),
         _ => None,
     }
 }
 
-fn resize(context: &Context<'_>, change: &Pair<'_>) -> Option<String> {
-    if !change.path.keys().eq([
-        "spec",
-        "volumeClaimTemplates",
-        "spec",
-        "resources",
-        "requests",
-        "storage",
-    ]) || Quantity::of(change.sent)? <= Quantity::of(change.live)?
-    {
+fn grows_claim_template(change: &Pair<'_>) -> bool {
+    if !change.path.keys().eq(TEMPLATE_SIZE_KEYS) {
+        return false;
+    }
+    match (Quantity::of(change.live), Quantity::of(change.sent)) {
+        (Some(live), Some(sent)) => sent > live,
+        _ => false,
+    }
+}
+
+fn advice_to_resize(context: &Context<'_>) -> String {
+    let name = context.live_metadata.get("name").string();
+    let mut arguments = vec![shell_word(&name)];
+    let namespace = context.live_metadata.get("namespace").string();
+    if !namespace.is_empty() {
+        arguments.push(format!("-n {}", shell_word(&namespace)));
+    }
+
+    let templates = context.write.pair("spec.volumeClaimTemplates");
+    let template_pairs = templates.live.items().zip(templates.sent.items());
+    let targets = template_pairs.filter_map(|(live, sent)| resize_target(live, sent));
+    for target in targets.take(MAX_RESIZED_TEMPLATES) {
+        arguments.push(format!("--to {}", shell_word(&target)));
+    }
+    format!(
+        "Claims do not grow by themselves. Run `gitops-guard resize {}`, and sync again",
+        arguments.join(" ")
+    )
+}
+
+/// The template's name and new size, as in `data=2Gi`, if it grows.
+fn resize_target(live_template: Json<'_>, sent_template: Json<'_>) -> Option<String> {
+    let live_size = live_template.at("spec.resources.requests.storage");
+    let sent_size = sent_template.at("spec.resources.requests.storage");
+    if Quantity::of(sent_size) <= Quantity::of(live_size) {
         return None;
     }
-    let [live, sent] = context
-        .objects
-        .spec
-        .map(|spec| spec.get("volumeClaimTemplates"));
-    let larger = |(live, sent): (Json<'_>, Json<'_>)| {
-        let [was, size] =
-            [live, sent].map(|template| template.at("spec.resources.requests.storage"));
-        let target = format!(
-            "{}={}",
-            sent.at("metadata.name").string(),
-            size.as_str().unwrap_or(size.text().into())
-        );
-        (Quantity::of(size) > Quantity::of(was)).then(|| format!(" --to {}", shell_word(&target)))
-    };
-    let targets: String = live
-        .items()
-        .zip(sent.items())
-        .filter_map(larger)
-        .take(8)
-        .collect();
-    let [namespace, name] = context
-        .live_metadata
-        .pick(["namespace", "name"])
-        .map(|part| shell_word(&part.string()));
-    let place = if namespace.is_empty() {
-        String::new()
-    } else {
-        format!(" -n {namespace}")
-    };
-    Some(format!(
-        "Claims do not grow by themselves. Run `gitops-guard resize {name}{place}{targets}`, and sync again"
-    ))
+    let name = sent_template.at("metadata.name").string();
+    // A size can also be a plain number.
+    let size = sent_size.as_str().unwrap_or(sent_size.text().into());
+    Some(format!("{name}={size}"))
 }
 
-fn rerun(context: &Context<'_>) -> Option<Cow<'static, str>> {
-    const HOOK: &str = "To run the hook on each sync, add `BeforeHookCreation` to its `argocd.argoproj.io/hook-delete-policy`";
+/// How to have the Job's tool create it anew, if that tool can.
+fn advice_to_rerun(context: &Context<'_>) -> Option<String> {
+    let tool = context.tool?;
     let annotations = context.sent_metadata.get("annotations");
-    let is_hook = annotations
-        .pick(["argocd.argoproj.io/hook", "helm.sh/hook"])
-        .iter()
-        .any(|hook| hook.is_present());
-    let force = |key| {
-        format!("To run the Job again on each change, annotate it in Git with `{key}: enabled`")
-            .into()
-    };
-    let owner = owner(context.sent_metadata).unwrap_or_default();
-    match (context.tool?, owner.split(' ').next()?) {
-        (Tool::ArgoCd, _) if is_hook => Some(HOOK.into()),
-        (_, "Kustomization") => Some(force(FORCE_KEYS[0])),
-        (_, "ResourceSet") => Some(force(FORCE_KEYS[1])),
-        _ => None,
+    let is_hook = annotations.get("argocd.argoproj.io/hook").is_present()
+        || annotations.get("helm.sh/hook").is_present();
+    if tool == Tool::ArgoCd && is_hook {
+        return Some(RERUN_HOOK.to_owned());
     }
+
+    let owner = synced_by(context.sent_metadata)?;
+    let force_key = if owner.starts_with("Kustomization ") {
+        KUSTOMIZATION_FORCE_KEY
+    } else if owner.starts_with("ResourceSet ") {
+        RESOURCE_SET_FORCE_KEY
+    } else {
+        return None;
+    };
+    Some(format!(
+        "To run the Job again on each change, annotate it in Git with `{force_key}: enabled`"
+    ))
 }

@@ -1,10 +1,11 @@
-//! Four failures that some owners want synced past. Each hides a difference from Git, so none is on by default.
+//! The webhook's rule for four failures that some owners want synced past. Each repair hides a
+//! difference from Git, so none is on by default.
 
 use crate::model::constraint::{MAX_DIFFERENCES, table_pattern};
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, Write};
 use crate::object::diff::Comparison;
 use crate::object::patch::Edit;
-use crate::object::{Kind, Pair, Quantity};
+use crate::object::{Kind, Quantity};
 use crate::policy::{Keep, Mode};
 use crate::rules::crd::dummy_bundle::holds_certificate;
 use crate::rules::{Check, Context, Run};
@@ -26,99 +27,116 @@ pub const CHECK: Check = Check {
     run: Run::Find(check),
 };
 
+const API_SERVICE: Kind<'static> = Kind::new("apiregistration.k8s.io", "APIService");
+
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
+    if context.settings.mode(&OPT_IN) == Mode::Reject {
+        return Vec::new();
+    }
     let write = &context.write;
-    let wanted = |keep| {
-        context.settings.keep.contains(&keep) && context.settings.mode(&OPT_IN) != Mode::Reject
-    };
+    let is_wanted = |opt_in| context.settings.keep.contains(&opt_in);
     let mut findings = Vec::new();
-    if write.kind == Kind::STATEFUL_SET && wanted(Keep::ClaimTemplateMetadata) {
-        findings.extend(claim_template_metadata(context));
+    if write.kind == Kind::STATEFUL_SET && is_wanted(Keep::ClaimTemplateMetadata) {
+        findings.extend(keep_claim_template_metadata(context));
     }
-    if write.kind == Kind::CLAIM && wanted(Keep::ClaimSize) {
-        findings.extend(claim_size(write));
+    if write.kind == Kind::CLAIM
+        && is_wanted(Keep::ClaimSize)
+        && let Some(finding) = keep_claim_size(write)
+    {
+        findings.push(finding);
     }
-    if wanted(Keep::RollingUpdate) {
-        findings.extend(rolling_update(write));
+    if is_wanted(Keep::RollingUpdate)
+        && let Some(finding) = drop_rolling_update(write)
+    {
+        findings.push(finding);
     }
-    if wanted(Keep::CaBundle) {
-        findings.extend(ca_bundle(write));
+    if is_wanted(Keep::CaBundle)
+        && let Some(finding) = keep_ca_bundle(write)
+    {
+        findings.push(finding);
     }
     findings
 }
 
-fn claim_template_metadata<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
+/// Many charts put their version in a claim template's labels, which cannot change.
+fn keep_claim_template_metadata<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
+    let remedy = "Keep values that change, such as the chart's version, off claim templates in Git";
     let mut findings = Vec::new();
     for key in ["labels", "annotations"] {
         let pattern = table_pattern(&format!("spec.volumeClaimTemplates[*].metadata.{key}"));
-        context.objects.visit_changed(&pattern, &mut |pair| {
-            if findings.len() < MAX_DIFFERENCES && !Comparison::default().equal(pair.live, pair.sent) {
-                let remedy = "Keep values that change, such as the chart's version, off claim templates in Git";
-                findings.push(Finding::new(&OPT_IN, pair, "cannot be changed", remedy).repaired_by_live_value());
+        context.objects.visit_changed(&pattern, &mut |change| {
+            let is_equal = Comparison::default().equal(change.live, change.sent);
+            if !is_equal && findings.len() < MAX_DIFFERENCES {
+                let finding = Finding::new(&OPT_IN, change, "cannot be changed", remedy);
+                findings.push(finding.repaired_by_live_value());
             }
         });
     }
     findings
 }
 
-fn claim_size<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
-    let pair = write.pair("spec.resources.requests.storage");
-    let (live, sent) = (Quantity::of(pair.live)?, Quantity::of(pair.sent)?);
-    let status = write.live.get("status");
-    let above_capacity =
-        Quantity::of(status.at("capacity.storage")).is_none_or(|capacity| sent > capacity);
-    let backs_off_a_growth =
-        write.is_at_least(32) && status.get("phase").is("Bound") && above_capacity;
-    (sent < live && !backs_off_a_growth).then(|| {
-        Finding::new(
-            &OPT_IN,
-            pair,
-            "has grown beyond Git",
-            "Put the live size in Git",
-        )
-        .repaired_by_live_value()
-    })
+/// A claim that someone has grown cannot go back to the size that Git has.
+fn keep_claim_size<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
+    let size = write.pair("spec.resources.requests.storage");
+    let live_size = Quantity::of(size.live)?;
+    let sent_size = Quantity::of(size.sent)?;
+    if sent_size >= live_size {
+        return None;
+    }
+    // Since 1.32 the API server lets a bound claim take back a growth that has not happened yet.
+    let capacity = Quantity::of(write.live.at("status.capacity.storage"));
+    let is_above_capacity = capacity.is_none_or(|capacity| sent_size > capacity);
+    let is_bound = write.live.at("status.phase").is("Bound");
+    if write.is_at_least(32) && is_bound && is_above_capacity {
+        return None;
+    }
+    let finding = Finding::new(
+        &OPT_IN,
+        size,
+        "has grown beyond Git",
+        "Put the live size in Git",
+    );
+    Some(finding.repaired_by_live_value())
 }
 
-fn rolling_update<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
-    let (strategy, without_block) = match write.kind {
+/// Unlike the rule for leftover fields, this drops the block whoever owns it.
+fn drop_rolling_update<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
+    let (strategy, type_without_block) = match write.kind {
         Kind::DEPLOYMENT => ("spec.strategy", "Recreate"),
         Kind::STATEFUL_SET => ("spec.updateStrategy", "OnDelete"),
         _ => return None,
     };
-    let pair = write.pair(&format!("{strategy}.rollingUpdate"));
-    let left_over = pair.sent.is_present() && Comparison::default().equal(pair.live, pair.sent);
-    (left_over && write.sent.at(strategy).get("type").is(without_block)).then(|| {
-        let remove = vec![Edit::Remove(pair.path.clone())];
-        let problem = "is left over from the old strategy";
-        Finding::at(&OPT_IN, pair.path, problem, "Nothing has to change in Git").repaired_by(remove)
-    })
+    if !write.sent.at(strategy).get("type").is(type_without_block) {
+        return None;
+    }
+    let block = write.pair(&format!("{strategy}.rollingUpdate"));
+    if block.sent.is_absent() || !Comparison::default().equal(block.live, block.sent) {
+        return None;
+    }
+    let repair = vec![Edit::Remove(block.path.clone())];
+    let problem = "is left over from the old strategy";
+    let remedy = "Nothing has to change in Git";
+    Some(Finding::at(&OPT_IN, block.path, problem, remedy).repaired_by(repair))
 }
 
-fn ca_bundle<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
-    let parent = match write.kind {
+/// A manifest's dummy caBundle would overwrite the one that a controller has injected.
+fn keep_ca_bundle<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
+    let client_config_keys = match write.kind {
         Kind::CRD => "spec.conversion.webhook.clientConfig",
-        Kind {
-            group: "apiregistration.k8s.io",
-            name: "APIService",
-        } => "spec",
+        API_SERVICE => "spec",
         _ => return None,
     };
-    let [service, url, insecure] =
-        write
-            .sent
-            .at(parent)
-            .pick(["service", "url", "insecureSkipTLSVerify"]);
-    let pair: Pair<'a> = write.pair(&format!("{parent}.caBundle"));
-    let needs_bundle = (service.is_present() || url.is_present()) && !insecure.is_true();
-    (needs_bundle && holds_certificate(pair.live) && !holds_certificate(pair.sent)).then(|| {
-        let remedy = "Remove the dummy caBundle from the manifest in Git";
-        Finding::new(
-            &OPT_IN,
-            pair,
-            "holds no certificate, unlike the injected one",
-            remedy,
-        )
-        .repaired_by_live_value()
-    })
+    let client_config = write.sent.at(client_config_keys);
+    let calls_a_server =
+        client_config.get("service").is_present() || client_config.get("url").is_present();
+    if !calls_a_server || client_config.get("insecureSkipTLSVerify").is_true() {
+        return None;
+    }
+    let bundle = write.pair(&format!("{client_config_keys}.caBundle"));
+    if !holds_certificate(bundle.live) || holds_certificate(bundle.sent) {
+        return None;
+    }
+    let problem = "holds no certificate, unlike the injected one";
+    let remedy = "Remove the dummy caBundle from the manifest in Git";
+    Some(Finding::new(&OPT_IN, bundle, problem, remedy).repaired_by_live_value())
 }

@@ -1,9 +1,21 @@
-//! The resourceVersion and the uid: where they are a lock, and where a manifest only carries them along.
+//! The webhook's rules for the resourceVersion and the uid, which may be a client's lock, or only
+//! what an exported manifest carries along.
 
+mod evidence;
 mod pinned;
-mod provenance;
-pub mod stamps;
+mod preconditions;
+
+pub use preconditions::SET_ON_CREATE;
+
+// TRANSITION: use identity::SET_ON_CREATE
+pub mod stamps {
+    pub use super::preconditions::SET_ON_CREATE;
+}
 
 use super::Check;
 
-pub const CHECKS: &[Check] = &[stamps::ON_UPDATE, stamps::ON_CREATE, pinned::CHECK];
+pub const CHECKS: &[Check] = &[
+    preconditions::ON_UPDATE,
+    preconditions::ON_CREATE,
+    pinned::CHECK,
+];

@@ -1,10 +1,11 @@
-//! A resourceVersion in a manifest that the API server accepts this once.
+//! The webhook's warning for a resourceVersion in a manifest that the API server accepts this once.
 //!
-//! An apply that creates the object passes, and so does one that pins the current version. The next one fails.
+//! An apply that creates the object passes, and so does one that pins the current version. The next
+//! one fails.
 
-use super::stamps::needs_version;
+use super::preconditions::is_accepted_as_unconditional;
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, last_applied};
-use crate::object::{Json, Pair, Path};
+use crate::object::Json;
 use crate::rules::{Check, Context, Run};
 
 pub static PINNED_RESOURCE_VERSION: Rule = Rule {
@@ -21,41 +22,42 @@ pub static PINNED_RESOURCE_VERSION: Rule = Rule {
 
 pub const CHECK: Check = Check {
     rules: &[&PINNED_RESOURCE_VERSION],
-    run: Run::Find(|context| Vec::from_iter(check(context))),
+    run: Run::Find(check),
 };
 
-fn check<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
-    let sent = context.sent_metadata.get("resourceVersion");
-    let creates = context.write.live.is_absent();
-    let will_fail = |version: Json<'_>| {
-        !version.is_blank() && (!version.is("0") || needs_version(&context.write))
-    };
+fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
+    let version = context.write.pair("metadata.resourceVersion");
+    let is_pinned_in_create = is_create(context) && will_conflict(context, version.sent);
+    if !is_pinned_in_create && !is_pinned_in_new_annotation(context, version.sent) {
+        return Vec::new();
+    }
+    let problem = "is pinned in the manifest, so later applies will conflict";
+    let remedy = "Remove it from the manifest in Git";
+    vec![Finding::new(
+        &PINNED_RESOURCE_VERSION,
+        version,
+        problem,
+        remedy,
+    )]
+}
 
-    let pins = |manifest: Json<'_>| {
-        let pinned = manifest.at("metadata.resourceVersion");
-        // An update that pins another version than it ends with has been repaired, and reported, already.
-        will_fail(pinned) && (creates || pinned.is(&sent.string()))
-    };
-    let in_new_manifest = || {
-        context.rewrites_last_applied()
-            && last_applied::annotation(context.sent_metadata)
-                .text()
-                .contains("resourceVersion")
-            && last_applied::with_manifest(context.sent_metadata, pins)
-    };
-    let pinned = (creates && will_fail(sent)) || in_new_manifest();
-    pinned.then(|| {
-        let pair = Pair {
-            path: Path::of("metadata.resourceVersion"),
-            live: context.live_metadata.get("resourceVersion"),
-            sent,
-        };
-        let problem = "is pinned in the manifest, so later applies will conflict";
-        Finding::new(
-            &PINNED_RESOURCE_VERSION,
-            pair,
-            problem,
-            "Remove it from the manifest in Git",
-        )
+fn is_create(context: &Context<'_>) -> bool {
+    context.write.live.is_absent()
+}
+
+fn will_conflict(context: &Context<'_>, pinned_version: Json<'_>) -> bool {
+    !pinned_version.is_blank() && !is_accepted_as_unconditional(context.write.kind, pinned_version)
+}
+
+/// Whether the write is a client-side apply of a manifest that pins a version.
+fn is_pinned_in_new_annotation(context: &Context<'_>, sent_version: Json<'_>) -> bool {
+    if !context.rewrites_last_applied() {
+        return false;
+    }
+    last_applied::with_manifest(context.sent_metadata, |manifest| {
+        let pinned_version = manifest.at("metadata.resourceVersion");
+        // An update that ends with another version than it pins has been repaired, and reported.
+        let was_repaired = !is_create(context) && !pinned_version.is(&sent_version.string());
+        will_conflict(context, pinned_version) && !was_repaired
     })
 }

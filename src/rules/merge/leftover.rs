@@ -1,22 +1,20 @@
-//! A field that Git no longer has, and that a merge keeps beside its rival.
+//! The webhook's rule for a field that Git no longer has, and that a merge keeps beside a new field
+//! which excludes it. `check` predicts some of its findings.
 //!
-//! A merge keeps what the sender does not own: a default, or what an earlier manager set. When the manifest switches to
-//! another member of a union, the object ends up with both, and the API server refuses it for ever.
+//! A merge keeps what the sender does not own: a default, or what an earlier manager set. When the
+//! manifest switches to another member of a union, the object ends up with both, and the API server
+//! refuses it for ever.
 
-use std::borrow::Cow;
-
-use foldhash::HashMap;
-
-use super::recorded::counterpart;
-use super::standing::{Manifest, Standings};
-use super::unions::{self, Place, Union, follow};
-use super::verb::is_merge;
+use super::conflicts::{self, Conflict, OldField};
+use super::field_managers::{FieldManagers, Manifest};
+use super::patch_or_replace::{drops_creation_timestamp, is_patch};
+use super::recorded::value_in_manifest;
 use crate::model::constraint::MAX_DIFFERENCES;
-use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, Write, last_applied};
-use crate::object::lookup::{Members, by_identity, identity};
+use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, last_applied};
+use crate::object::lookup::Members;
 use crate::object::managed::{self, Entry};
 use crate::object::patch::Edit;
-use crate::object::{Json, Kind, Pair, Path, Side, Step};
+use crate::object::{Json, Path, PathStep, Side};
 use crate::rules::{Check, Context, Run};
 
 pub static LEFTOVER_FIELD: Rule = Rule {
@@ -38,373 +36,182 @@ pub const CHECK: Check = Check {
 
 const MAX_DEPTH: usize = 8;
 
-/// A field that the live object has too, beside a rival that the write sets.
-struct Suspect {
-    path: Path,
-    rival: Path,
-    role: Role,
-    /// A merge may also have pruned the parts of it that the sender owned.
-    is_unchanged: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Plain,
-    /// What remains of its parent would be invalid, once Git drops that too.
-    Essential,
-    /// A block that the API server fills with defaults.
-    Defaulted,
-    /// A port with no name, beside a named one that may be meant to join it.
-    Unnamed,
-}
-
+/// The API server refuses the write as long as one conflict remains, so the rule repairs all of the
+/// leftovers or none.
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let write = &context.write;
-    let Some(root) = unions::root(write.kind) else {
-        return Vec::new();
-    };
-    let mut search = Search {
-        write,
-        found: Vec::new(),
-    };
-    search.visit(
-        root,
-        &Pair {
-            path: Path::default(),
-            live: write.live,
-            sent: write.sent,
-        },
-    );
-    let mut suspects = search.found;
-    // The API server checks the pods of a StatefulSet only since 1.34, and only if they were valid before.
-    if write.kind == Kind::STATEFUL_SET
-        && !suspects.is_empty()
-        && (!write.is_at_least(34) || root.is_broken_in(write.live))
-    {
-        suspects.retain(|suspect| !suspect.path.starts_with(&Path::of("spec.template")));
-    }
-    // Dropping only some would be no repair.
-    if suspects.is_empty() || suspects.len() > MAX_DIFFERENCES {
+    let mut conflicts = conflicts::find(&context.write);
+    if conflicts.is_empty() || conflicts.len() > MAX_DIFFERENCES {
         return Vec::new();
     }
     last_applied::with_manifest(context.sent_metadata, |recorded| {
-        suspects.retain(|suspect| !is_in_manifest(context, recorded, suspect));
-        let standings = Standings::new(context, manifest(context, recorded));
-        if suspects
-            .iter()
-            .any(|suspect| is_held(context, &standings, suspect))
-        {
-            return Vec::new();
+        conflicts.retain(|conflict| !manifest_has_old_field(context, recorded, conflict));
+        let managers = FieldManagers::new(context, senders_manifest(context, recorded));
+        let mut findings = Vec::new();
+        for conflict in conflicts {
+            if must_stay(context, &managers, &conflict) {
+                return Vec::new();
+            }
+            findings.push(finding(context, conflict));
         }
-        suspects
-            .into_iter()
-            .map(|suspect| finding(context, suspect))
-            .collect()
+        findings
     })
 }
 
-struct Search<'w> {
-    write: &'w Write<'w>,
-    found: Vec<Suspect>,
+/// The entry that the sender's server-side applies have in managedFields after the write.
+fn senders_apply_entry<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Entry<'a>> {
+    context.sent_entries().iter().find(|entry| {
+        entry.manager == context.write.sender.field_manager
+            && entry.operation() == managed::Operation::Apply
+    })
 }
 
-impl Search<'_> {
-    fn visit(&mut self, place: &Place, pair: &Pair<'_>) {
-        place
-            .unions
-            .iter()
-            .for_each(|union| self.judge(union, pair));
-        let differ = |live: Json<'_>, sent: Json<'_>| {
-            live.is_present() && sent.is_present() && live.text() != sent.text()
-        };
-        // A pod's parts lie below the index, where each lookup would read them again.
-        let [live, sent] = [pair.live, pair.sent].map(|object| {
-            let mut values = vec![Json::ABSENT; place.inside.len()];
-            for (key, value) in object.members().take_while(|_| !place.inside.is_empty()) {
-                if let Some(slot) = place.inside.iter().position(|child| child.key == key) {
-                    values[slot] = value;
-                }
-            }
-            values
-        });
-        for (child, (live, sent)) in place.inside.iter().zip(live.into_iter().zip(sent)) {
-            if !differ(live, sent) || self.found.len() > MAX_DIFFERENCES {
-                continue;
-            }
-            let path = pair.path.clone().key(child.key);
-            let Some(item_key) = child.item_key else {
-                self.visit(child, &Pair { path, live, sent });
-                continue;
-            };
-            let live_items = by_identity(live, &[item_key]);
-            for (position, sent) in sent.items().enumerate() {
-                if let Some(&(was, live)) = live_items.get(&identity(sent, &[item_key]))
-                    && differ(live, sent)
-                {
-                    self.visit(
-                        child,
-                        &Pair {
-                            path: path.clone().item(was, position),
-                            live,
-                            sent,
-                        },
-                    );
-                }
-            }
-        }
+/// `recorded` is the manifest in the sent last-applied annotation, which a patch may have inherited.
+fn senders_manifest<'m, 'a: 'm>(context: &Context<'a>, recorded: Json<'m>) -> Manifest<'m> {
+    if is_client_side_apply(context, recorded) {
+        return Manifest::Whole(recorded);
     }
-
-    fn judge(&mut self, union: &Union, pair: &Pair<'_>) {
-        let path = |keys: &[&str]| {
-            keys.iter()
-                .fold(pair.path.clone(), |path, key| path.key(key))
-        };
-        let mut suspect = |keys: &[&str], rival: &[&str], role| {
-            let (live, sent) = (follow(pair.live, keys), follow(pair.sent, keys));
-            let is_unchanged = live.text() == sent.text();
-            if live.is_present() && (is_unchanged || sent.is_object()) {
-                self.found.push(Suspect {
-                    path: path(keys),
-                    rival: path(rival),
-                    role,
-                    is_unchanged,
-                });
-            }
-        };
-        match *union {
-            Union::OneOf(members) | Union::Chosen(members) => {
-                let mut set = members
-                    .iter()
-                    .filter(|member| pair.sent.get(member).is_present());
-                let (Some(&a), Some(&b), None) = (set.next(), set.next(), set.next()) else {
-                    return;
-                };
-                let (old, new) = if pair.live.get(a).is_absent() {
-                    (b, a)
-                } else {
-                    (a, b)
-                };
-                if pair.live.get(new).is_absent()
-                    && !unions::may_be_dropped(self.write, new, pair.sent.get(new))
-                {
-                    suspect(
-                        &[old],
-                        &[new],
-                        if matches!(union, Union::Chosen(_)) {
-                            Role::Essential
-                        } else {
-                            Role::Plain
-                        },
-                    );
-                }
-            }
-            Union::Tied {
-                member,
-                switch,
-                needs,
-            } => {
-                if follow(pair.sent, member).is_absent() || pair.sent.at(switch).is(needs) {
-                    return;
-                }
-                let (switch, is_default) = (
-                    Vec::from_iter(switch.split('.')),
-                    needs == unions::DEFAULT_STRATEGY,
-                );
-                if follow(pair.live, &switch).is(needs) {
-                    suspect(
-                        member,
-                        &switch,
-                        if is_default {
-                            Role::Defaulted
-                        } else {
-                            Role::Plain
-                        },
-                    );
-                } else if is_default && follow(pair.live, member).is_absent() {
-                    suspect(&switch, member, Role::Plain);
-                }
-            }
-            Union::Ports {
-                number,
-                must_be_named,
-            } => {
-                let (live, sent) = (pair.live.get("ports"), pair.sent.get("ports"));
-                if live.text() != sent.text() {
-                    self.judge_ports(
-                        &Pair {
-                            path: path(&["ports"]),
-                            live,
-                            sent,
-                        },
-                        number,
-                        must_be_named,
-                    );
-                }
-            }
-        }
-    }
-
-    fn judge_ports(&mut self, ports: &Pair<'_>, number: &str, must_be_named: bool) {
-        let keys = ["name", number, "protocol"];
-        let live = by_identity(ports.live, &keys);
-        let items = || ports.sent.items().enumerate();
-        let new = items().filter(|(_, port)| !live.contains_key(&identity(*port, &keys)));
-        let new: HashMap<_, _> = new
-            .map(|(position, port)| (port.get("name").string(), position))
-            .collect();
-        let first_new = new.values().min();
-        for (position, port) in items() {
-            let name = port.get("name").string();
-            let rival = match &*name {
-                "" => first_new.filter(|_| must_be_named),
-                _ => new.get(&name),
-            };
-            if let (Some(&rival), Some(&(was, old))) = (rival, live.get(&identity(port, &keys)))
-                && old.text() == port.text()
-            {
-                let role = if name.is_empty() && !new.contains_key("") {
-                    Role::Unnamed
-                } else {
-                    Role::Plain
-                };
-                let [path, rival] = [(was, position), (rival, rival)]
-                    .map(|(was, is)| ports.path.clone().item(was, is));
-                self.found.push(Suspect {
-                    path,
-                    rival,
-                    role,
-                    is_unchanged: true,
-                });
-            }
-        }
+    match senders_apply_entry(context) {
+        Some(entry) => Manifest::AppliedFields(entry.fields()),
+        None => Manifest::NotShown,
     }
 }
 
-fn own_apply<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Entry<'a>> {
-    let is_own = |entry: &&Entry<'_>| entry.manager == context.write.sender.field_manager;
-    context
-        .sent_entries()
-        .iter()
-        .filter(is_own)
-        .find(|entry| entry.operation() == managed::Operation::Apply)
+fn is_client_side_apply(context: &Context<'_>, recorded: Json<'_>) -> bool {
+    recorded.is_object() && context.rewrites_last_applied()
 }
 
-fn manifest<'m, 'a: 'm>(context: &Context<'a>, recorded: Json<'m>) -> Manifest<'m> {
-    match own_apply(context) {
-        _ if recorded.is_object() && context.rewrites_last_applied() => Manifest::Whole(recorded),
-        Some(apply) => Manifest::Applied(apply.fields()),
-        None => Manifest::Unseen,
-    }
-}
+/// Whether Git asks for both fields, in which case neither is a leftover.
+fn manifest_has_old_field(context: &Context<'_>, recorded: Json<'_>, conflict: &Conflict) -> bool {
+    let sent = context.write.sent;
+    let is_defaulted = conflict.old_field == OldField::Defaulted;
 
-/// An apply shows its manifest in its entry of managedFields, or in the annotation. Any other patch shows none, and
-/// would have removed a field that its sender had set, unless the manifest still had it.
-fn is_in_manifest(context: &Context<'_>, recorded: Json<'_>, suspect: &Suspect) -> bool {
-    let write = &context.write;
-    let owns = |entry: &Entry<'_>, path| entry.owns(write.sent, Side::Sent, path);
-    let is_authors_update = |entry: &&Entry<'_>| {
-        entry.operation() == managed::Operation::Update && context.is_author(entry)
-    };
-    let is_update = context
-        .sent_entries()
-        .iter()
-        .filter(is_authors_update)
-        .any(|entry| owns(entry, &suspect.rival));
-    let is_whole = context.sent_metadata.get("creationTimestamp").is_absent()
-        && context.live_metadata.get("creationTimestamp").is_present();
-    match own_apply(context) {
-        // A block that the manifest sets to null is listed too, with no fields.
-        Some(apply) if !is_update && suspect.role == Role::Defaulted => !apply
-            .fields_at(write.sent, Side::Sent, &suspect.path)
-            .is_blank(),
-        Some(apply) if !is_update => owns(apply, &suspect.path),
-        _ if is_whole && !is_merge(context) => true,
-        _ if recorded.is_object() && context.rewrites_last_applied() => {
-            counterpart(recorded, write.sent, Side::Sent, &suspect.path).is_present()
+    // The entry may be of an earlier apply. It is not this write's if an update set the new field.
+    if let Some(apply) = senders_apply_entry(context)
+        && !is_set_by_authors_update(context, &conflict.new)
+    {
+        if is_defaulted {
+            // The entry also lists a block that the manifest sets to null, but with no fields in it.
+            return !apply.fields_at(sent, Side::Sent, &conflict.old).is_blank();
         }
-        // A create makes its sender the owner of the defaults too.
-        _ => {
-            !suspect.is_unchanged
-                || (suspect.role != Role::Defaulted && !context.cluster_set(&suspect.path))
-        }
+        return apply.owns(sent, Side::Sent, &conflict.old);
     }
+    // A replace has nothing but its manifest.
+    if drops_creation_timestamp(context) && !is_patch(context) {
+        return true;
+    }
+    if is_client_side_apply(context, recorded) {
+        return value_in_manifest(recorded, sent, Side::Sent, &conflict.old).is_present();
+    }
+
+    // Any other patch does not show its manifest. It would have removed a field that its sender had
+    // set, unless the manifest still had it. That tells nothing of a default, since a create makes
+    // its sender the owner of the defaults too.
+    if !conflict.is_old_unchanged {
+        return true;
+    }
+    !is_defaulted && !context.cluster_set(&conflict.old)
 }
 
-/// Whether dropping the suspect would take it from someone who may still want it.
-fn is_held<'a>(context: &Context<'a>, standings: &Standings<'_, 'a>, suspect: &Suspect) -> bool {
-    let (live, path) = (context.write.live, &suspect.path);
+fn is_set_by_authors_update(context: &Context<'_>, path: &Path) -> bool {
+    context.sent_entries().iter().any(|entry| {
+        entry.operation() == managed::Operation::Update
+            && context.is_author(entry)
+            && entry.owns(context.write.sent, Side::Sent, path)
+    })
+}
+
+/// Whether dropping the old field would take it from someone who may still want it.
+fn must_stay<'a>(
+    context: &Context<'a>,
+    managers: &FieldManagers<'_, 'a>,
+    conflict: &Conflict,
+) -> bool {
+    let live = context.write.live;
     let owners = context
         .live_entries()
         .iter()
-        .filter(|entry| entry.owns(live, Side::Live, path));
-    let (active, former): (Vec<_>, Vec<_>) = owners.partition(|entry| standings.is_live(entry));
-    let takes_over =
-        |entry: &&Entry<'a>| standings.is_sender(entry) || standings.is_superseded(entry);
-    if suspect.role == Role::Unnamed && !former.iter().any(takes_over) {
+        .filter(|entry| entry.owns(live, Side::Live, &conflict.old));
+    let (active_owners, former_owners): (Vec<_>, Vec<_>) =
+        owners.partition(|entry| managers.is_active(entry));
+
+    // A partial manifest may mean to add its port, and not to replace the one that serves.
+    if conflict.old_field == OldField::UnnamedPort {
+        let is_taken_over = former_owners
+            .iter()
+            .any(|entry| managers.is_sender(entry) || managers.is_superseded(entry));
+        if !is_taken_over {
+            return true;
+        }
+    }
+
+    // What a controller has only filled in, such as a caBundle, goes with the block that someone
+    // else made.
+    let former_owners_fields: Vec<Json<'_>> = former_owners
+        .iter()
+        .map(|entry| entry.fields_at(live, Side::Live, &conflict.old))
+        .filter(|fields| !fields.is_blank())
+        .collect();
+    active_owners.iter().any(|entry| {
+        let fields = entry.fields_at(live, Side::Live, &conflict.old);
+        !(only_fills_in(fields, &former_owners_fields) && managers.is_controller(entry))
+    })
+}
+
+/// Whether `fields` only adds to a block that others made, and shares no value with them.
+fn only_fills_in(fields: Json<'_>, others: &[Json<'_>]) -> bool {
+    // An entry has the key `.` in a block that its manager created.
+    let created_the_block = fields.get(".").is_present();
+    !created_the_block
+        && !others.is_empty()
+        && others
+            .iter()
+            .all(|other| are_disjoint(fields, *other, MAX_DEPTH))
+}
+
+/// Whether two parts of `fieldsV1` list no value in common.
+fn are_disjoint(fields: Json<'_>, other: Json<'_>, depth_left: usize) -> bool {
+    if other.is_absent() {
         return true;
     }
-    // What a controller has only filled in, such as a caBundle, goes with the block that someone else made.
-    let inside = |entry: &&Entry<'a>| entry.fields_at(live, Side::Live, path);
-    let made = Vec::from_iter(
-        former
-            .iter()
-            .map(inside)
-            .filter(|fields| !fields.is_blank()),
-    );
-    let has_filled_in = |entry: &&Entry<'a>| {
-        let filled = inside(entry);
-        let is_part = !made.is_empty() && filled.get(".").is_absent();
-        is_part
-            && standings.is_controller(entry)
-            && made.iter().all(|made| are_apart(filled, *made, MAX_DEPTH))
-    };
-    !active.iter().all(has_filled_in)
+    // A side with no fields inside lists the value as a whole.
+    if depth_left == 0 || fields.is_blank() || other.is_blank() {
+        return false;
+    }
+    let mut other_members = Members::of(other);
+    fields.members().all(|(field, inner_fields)| {
+        field == "." || are_disjoint(inner_fields, other_members.get(&field), depth_left - 1)
+    })
 }
 
-/// Whether two sets of fields list no value in common.
-fn are_apart(a: Json<'_>, b: Json<'_>, depth: usize) -> bool {
-    let mut others = Members::of(b);
-    let is_apart = |(field, inner): (Cow<'_, str>, _)| {
-        field == "." || are_apart(inner, others.get(&field), depth - 1)
+fn finding<'a>(context: &Context<'a>, conflict: Conflict) -> Finding<'a> {
+    let step_pairs = conflict.old.steps().iter().zip(conflict.new.steps());
+    let shared_steps = step_pairs.take_while(|(old, new)| old == new).count();
+    let parent = conflict.old.prefix(shared_steps);
+    let new_field = Path::from(&conflict.new.steps()[shared_steps..]);
+
+    let repair = edits_to_drop(context, &conflict, &parent);
+    let problem = if matches!(new_field.last(), Some(PathStep::Item { .. })) {
+        "is left over from before, beside the port that replaces it".to_owned()
+    } else {
+        format!("is left over from before, and cannot go with the new {new_field}")
     };
-    b.is_absent() || (depth > 0 && !a.is_blank() && !b.is_blank() && a.members().all(is_apart))
+    let remedy = "Nothing has to change in Git";
+    Finding::at(&LEFTOVER_FIELD, conflict.old, problem, remedy).repaired_by(repair)
 }
 
-fn finding<'a>(context: &Context<'a>, suspect: Suspect) -> Finding<'a> {
-    let Suspect {
-        path, rival, role, ..
-    } = suspect;
-    let shared = path
-        .0
-        .iter()
-        .zip(&rival.0)
-        .take_while(|(a, b)| a == b)
-        .count();
-    let (parent, rival) = (
-        Path(path.0[..shared].into()),
-        Path(rival.0[shared..].into()),
-    );
-    let gives_up_parent = |entry: &Entry<'_>| {
-        role == Role::Essential
+/// Removes the old field from the object, and from every entry of managedFields.
+fn edits_to_drop<'a>(context: &Context<'a>, conflict: &Conflict, parent: &Path) -> Vec<Edit<'a>> {
+    // If an earlier owner kept the rest of a probe, say, that rest would stay behind with no handler
+    // once Git drops the probe.
+    let releases_parent = |entry: &Entry<'_>| {
+        conflict.old_field == OldField::RequiredChoice
             && !context.is_author(entry)
-            && entry.owns(context.write.sent, Side::Sent, &path)
+            && entry.owns(context.write.sent, Side::Sent, &conflict.old)
     };
-    let mut repair = vec![Edit::Remove(path.clone())];
-    repair.extend(context.releases(&parent, gives_up_parent));
-    repair.extend(context.releases(&path, |entry| !gives_up_parent(entry)));
-    let problem = match rival.0.last() {
-        Some(Step::Item { .. }) => {
-            "is left over from before, beside the port that replaces it".to_owned()
-        }
-        _ => format!("is left over from before, and cannot go with the new {rival}"),
-    };
-    Finding::at(
-        &LEFTOVER_FIELD,
-        path,
-        problem,
-        "Nothing has to change in Git",
-    )
-    .repaired_by(repair)
+    let mut edits = vec![Edit::Remove(conflict.old.clone())];
+    edits.extend(context.releases(parent, releases_parent));
+    edits.extend(context.releases(&conflict.old, |entry| !releases_parent(entry)));
+    edits
 }
 
 #[cfg(test)]
@@ -413,128 +220,134 @@ mod tests {
 
     use super::*;
     use crate::model::LAST_APPLIED;
+    use crate::object::Kind;
     use crate::rules::trial::Trial;
 
-    fn probed(probe: &Value) -> Value {
-        json!({"spec": {"template": {"spec": {"containers": [{"name": "c", "livenessProbe": probe}]}}}})
+    fn workload(container: &Value) -> Value {
+        json!({"spec": {"template": {"spec": {"containers": [container]}}}})
     }
 
+    fn with_probe(probe: &Value) -> Value {
+        workload(&json!({"name": "c", "livenessProbe": probe}))
+    }
+
+    /// An entry of managedFields that owns one handler of the probe.
     fn entry(manager: &str, operation: &str, handler: &str) -> Value {
-        let container = json!({r#"k:{"name":"c"}"#: {".": {}, "f:livenessProbe": {format!("f:{handler}"): {"f:port": {}}}}});
-        let fields = json!({"f:spec": {"f:template": {"f:spec": {"f:containers": container}}}});
+        let probe = json!({format!("f:{handler}"): {"f:port": {}}});
+        let containers = json!({r#"k:{"name":"c"}"#: {".": {}, "f:livenessProbe": probe}});
+        let fields = json!({"f:spec": {"f:template": {"f:spec": {"f:containers": containers}}}});
         json!({"manager": manager, "operation": operation, "fieldsV1": fields})
     }
 
-    /// The probe gains a TCP handler beside its HTTP one.
-    fn switch(kind: Kind<'static>, metadata: &Value) -> Trial {
-        let mut sent = probed(&json!({"httpGet": {"port": 80}, "tcpSocket": {"port": 80}}));
-        sent["metadata"] = metadata.clone();
-        let mut live = probed(&json!({"httpGet": {"port": 80}}));
+    /// Flux adds a TCP handler to a probe whose HTTP handler a person has set.
+    fn switch_handler(kind: Kind<'static>, sent_metadata: &Value) -> Trial {
+        let mut live = with_probe(&json!({"httpGet": {"port": 80}}));
         live["metadata"] = json!({"managedFields": [entry("kubectl-edit", "Update", "httpGet")]});
-        Trial {
-            field_manager: "kustomize-controller",
-            sent,
-            ..Trial::new(kind, &live, &json!({}))
-        }
+        let mut trial = Trial::new(kind, &live, &json!({}));
+        trial.field_manager = "kustomize-controller";
+        trial.sent = with_probe(&json!({"httpGet": {"port": 80}, "tcpSocket": {"port": 80}}));
+        trial.sent["metadata"] = sent_metadata.clone();
+        trial
     }
 
+    /// The metadata after a server-side apply of a manifest with this handler.
     fn applied(handler: &str) -> Value {
-        json!({"managedFields": [entry("kubectl-edit", "Update", "httpGet"), entry("kustomize-controller", "Apply", handler)]})
+        json!({"managedFields": [
+            entry("kubectl-edit", "Update", "httpGet"),
+            entry("kustomize-controller", "Apply", handler),
+        ]})
+    }
+
+    /// The metadata after a client-side apply of a manifest with this probe.
+    fn recorded(probe: &Value) -> Value {
+        json!({"annotations": {LAST_APPLIED: with_probe(probe).to_string()}})
+    }
+
+    fn service(ports: &Value) -> Value {
+        json!({"spec": {"ports": ports}})
     }
 
     #[test]
     fn an_apply_drops_the_old_handler_and_its_owners_claim_on_the_probe() {
-        let trial = switch(Kind::DEPLOYMENT, &applied("tcpSocket"));
+        let trial = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
         let repaired = trial.repaired(&trial.find(&CHECK));
-        assert_eq!(
-            repaired["spec"],
-            probed(&json!({"tcpSocket": {"port": 80}}))["spec"]
-        );
+        let expected = with_probe(&json!({"tcpSocket": {"port": 80}}));
+        assert_eq!(repaired["spec"], expected["spec"]);
         let entries = &repaired["metadata"]["managedFields"];
-        assert!(
-            !entries[0].to_string().contains("Probe")
-                && entries[1] == trial.sent["metadata"]["managedFields"][1]
-        );
+        assert!(!entries[0].to_string().contains("Probe"));
+        assert_eq!(entries[1], trial.sent["metadata"]["managedFields"][1]);
     }
 
     #[test]
     fn what_the_manifest_has_is_no_leftover() {
-        let recorded =
-            |probe: Value| json!({"annotations": {LAST_APPLIED: probed(&probe).to_string()}});
-        let count = |metadata: Value| switch(Kind::DEPLOYMENT, &metadata).find(&CHECK).len();
-        assert_eq!(count(applied("httpGet")), 0);
-        assert_eq!(count(recorded(json!({"httpGet": {}, "tcpSocket": {}}))), 0);
-        assert_eq!(
-            count(recorded(json!({"httpGet": null, "tcpSocket": {}}))),
-            1
-        );
+        let leftovers = |metadata| {
+            switch_handler(Kind::DEPLOYMENT, &metadata)
+                .find(&CHECK)
+                .len()
+        };
+        assert_eq!(leftovers(applied("httpGet")), 0);
+        let both = json!({"httpGet": {}, "tcpSocket": {}});
+        assert_eq!(leftovers(recorded(&both)), 0);
+        let old_is_null = json!({"httpGet": null, "tcpSocket": {}});
+        assert_eq!(leftovers(recorded(&old_is_null)), 1);
 
-        let mut replace = switch(Kind::DEPLOYMENT, &json!({}));
+        let mut replace = switch_handler(Kind::DEPLOYMENT, &json!({}));
         replace.live["metadata"]["creationTimestamp"] = json!("2026-01-01T00:00:00Z");
         assert!(replace.find(&CHECK).is_empty());
     }
 
     #[test]
-    fn what_a_live_manager_owns_is_no_leftover() {
-        for (manager, operation) in [
-            ("helm-controller", "Update"),
-            ("db-operator", "Update"),
-            ("tuner", "Apply"),
+    fn what_an_active_manager_owns_is_no_leftover() {
+        for active_entry in [
+            entry("helm-controller", "Update", "httpGet"),
+            entry("db-operator", "Update", "httpGet"),
+            entry("tuner", "Apply", "httpGet"),
         ] {
-            let mut trial = switch(Kind::DEPLOYMENT, &applied("tcpSocket"));
+            let mut trial = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
             trial.live["metadata"]["managedFields"] = json!([
                 entry("kustomize-controller", "Apply", "httpGet"),
-                entry(manager, operation, "httpGet")
+                active_entry
             ]);
-            assert!(trial.find(&CHECK).is_empty(), "{manager}");
+            assert!(trial.find(&CHECK).is_empty(), "{active_entry}");
         }
     }
 
     #[test]
     fn a_stateful_set_is_left_alone_where_the_api_server_accepts_both() {
-        let set = || switch(Kind::STATEFUL_SET, &applied("tcpSocket"));
-        assert_eq!(
-            [Some(33), Some(34), None].map(|release| set().on(release).find(&CHECK).len()),
-            [0, 1, 0]
-        );
-        let mut was_invalid = set();
-        was_invalid.live["spec"]["template"]["spec"]["volumes"] =
-            json!([{"name": "v", "secret": {}, "configMap": {}}]);
-        assert!(was_invalid.find(&CHECK).is_empty());
+        let mut trial = switch_handler(Kind::STATEFUL_SET, &applied("tcpSocket"));
+        let leftovers_on = |release| trial.clone().on(release).find(&CHECK).len();
+        assert_eq!(leftovers_on(Some(33)), 0);
+        assert_eq!(leftovers_on(Some(34)), 1);
+        assert_eq!(leftovers_on(None), 0);
+
+        let invalid_volume = json!({"name": "v", "secret": {}, "configMap": {}});
+        trial.live["spec"]["template"]["spec"]["volumes"] = json!([invalid_volume]);
+        assert!(trial.find(&CHECK).is_empty());
     }
 
     #[test]
-    fn a_source_that_the_api_server_has_dropped_or_may_drop_is_no_rival() {
-        let pod = |variable: &Value| json!({"spec": {"template": {"spec": {"containers": [{"name": "c", "env": [variable]}]}}}});
-        let count = |source: Value| {
-            let (live, sent) = (
-                json!({"name": "A", "value": "a"}),
-                json!({"name": "A", "value": "a", "valueFrom": source}),
-            );
-            Trial::new(Kind::DEPLOYMENT, &pod(&live), &pod(&sent))
+    fn a_source_that_the_api_server_has_dropped_or_may_drop_is_no_conflict() {
+        let with_variable = |variable: Value| workload(&json!({"name": "c", "env": [variable]}));
+        let leftovers = |source: Value| {
+            let live = with_variable(json!({"name": "A", "value": "a"}));
+            let sent = with_variable(json!({"name": "A", "value": "a", "valueFrom": source}));
+            Trial::new(Kind::DEPLOYMENT, &live, &sent)
                 .find(&CHECK)
                 .len()
         };
-        assert_eq!(
-            [
-                json!({"fieldRef": {}}),
-                json!({"fileKeyRef": {}}),
-                json!({})
-            ]
-            .map(count),
-            [1, 0, 0]
-        );
+        assert_eq!(leftovers(json!({"fieldRef": {}})), 1);
+        assert_eq!(leftovers(json!({"fileKeyRef": {}})), 0);
+        assert_eq!(leftovers(json!({})), 0);
     }
 
     #[test]
     fn a_port_gives_way_only_to_one_with_its_name() {
-        let service = |ports: &[(&str, u16)]| json!({"spec": {"ports": Value::from_iter(ports.iter().map(|(name, port)| json!({"name": name, "port": port})))}});
-        let (old, new, other) = (("http", 80), ("http", 8080), ("admin", 90));
-        let trial = Trial::new(
-            Kind::SERVICE,
-            &service(&[old, other]),
-            &service(&[new, old, other]),
-        );
-        assert_eq!(trial.repaired(&trial.find(&CHECK)), service(&[new, other]));
+        let old = json!({"name": "http", "port": 80});
+        let new = json!({"name": "http", "port": 8080});
+        let other = json!({"name": "admin", "port": 90});
+        let live = service(&json!([old, other]));
+        let trial = Trial::new(Kind::SERVICE, &live, &service(&json!([new, old, other])));
+        let repaired = trial.repaired(&trial.find(&CHECK));
+        assert_eq!(repaired, service(&json!([new, other])));
     }
 }

@@ -10,6 +10,7 @@ use crate::model::{
     Class, Doubt, Finding, Kinds, LAST_APPLIED, Operation, Phase, Rule, Scope, last_applied,
 };
 use crate::object::patch::Edit;
+use crate::object::text::json_string;
 use crate::object::{Json, Kind, Path};
 use crate::rules::{Check, Context, Run, data};
 
@@ -58,7 +59,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
             return Vec::new();
         }
         let finding = match shrink(context.write.kind, manifest, room) {
-            Some(shrunk) => repaired(total_size, shrunk),
+            Some(shrunk) => repaired(total_size, &shrunk),
             None => unrepaired(context, total_size),
         };
         vec![finding]
@@ -78,9 +79,8 @@ fn shrink(kind: Kind<'_>, manifest: Json<'_>, room: usize) -> Option<String> {
         .or_else(|| outline(kind, manifest, Values::Drop, room))
 }
 
-fn repaired<'a>(total_size: usize, shrunk: String) -> Finding<'a> {
-    let json_string = serde_json::Value::from(shrunk).to_string();
-    let edit = Edit::SetNew(annotation_path(), json_string);
+fn repaired<'a>(total_size: usize, shrunk: &str) -> Finding<'a> {
+    let edit = Edit::SetNew(annotation_path(), json_string(shrunk));
     let problem = describe_size(total_size);
     Finding::at(&LONG_ANNOTATION, annotation_path(), problem, REMEDY).repaired_by(vec![edit])
 }

@@ -1,12 +1,14 @@
-//! Failures that come from how a manifest is merged into the live object, and not from what Git says.
+//! The webhook's rules for failures that come from how a manifest is merged into the live object,
+//! and not from what Git says. The rules in `fields` and `safeguards` share its helpers.
 
+mod conflicts;
+pub mod field_managers;
 pub mod leftover;
 mod long_annotation;
 mod outline;
+pub mod patch_or_replace;
 pub mod recorded;
-pub mod standing;
 pub mod unions;
-pub mod verb;
 
 use super::Check;
 

@@ -5,7 +5,7 @@
 //! keys of every map and, in a list that is merged item by item, on what identifies each item. An
 //! outline keeps all of those.
 
-use crate::object::text::push_escaped;
+use crate::object::text::json_string;
 use crate::object::{Json, Kind};
 
 /// A value of up to this many bytes of JSON counts as short.
@@ -113,9 +113,8 @@ impl Writer {
             if index > 0 {
                 self.write(",")?;
             }
-            self.write("\"")?;
-            push_escaped(&mut self.text, &key);
-            self.write("\":")?;
+            self.write(&json_string(&key))?;
+            self.write(":")?;
 
             if position.keeps_whole(&key, value) {
                 self.write(value.text())?;

@@ -1,19 +1,19 @@
-//! What a repaired PUT would wipe.
+//! The webhook's rule that keeps what a repaired replace would wipe.
 //!
-//! A PUT drops all that the manifest does not mention. When it passes only thanks to the guard, the guard answers for
-//! that too: a CRD must not lose its injected caBundle, nor a claim its owner and its protection finalizer. A patch
-//! drops only what its sender means to, so nothing is put back there.
+//! A replace (a PUT) drops all that the manifest does not mention. When it passes only thanks to the
+//! guard, the guard answers for that too: a CRD must not lose its injected caBundle, nor a claim its
+//! owner and its protection finalizer. A patch drops only what its sender means to, so nothing is put
+//! back there.
 
-use smallvec::SmallVec;
-
+use super::controller_values::{self, StillOwned};
 use super::unowned;
-use super::wiped::{Lasting, Wiped};
+use super::wiped::{WipedValue, WipedValues};
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::managed::Entry;
 use crate::object::patch::Edit;
-use crate::object::{Json, Pair, Path, Step};
-use crate::rules::merge::standing::{Manifest, Standings};
-use crate::rules::merge::verb::is_merge;
+use crate::object::{Json, Pair, Path, PathStep};
+use crate::rules::merge::field_managers::{FieldManagers, Manifest};
+use crate::rules::merge::patch_or_replace::is_patch;
 use crate::rules::{Check, Context, Run, data};
 
 pub static CONTROLLER_METADATA: Rule = Rule {
@@ -35,119 +35,151 @@ pub const CHECK: Check = Check {
 
 const PROBLEM: &str = "would lose what controllers put there";
 const REMEDY: &str = "Apply the object rather than replace it";
-/// A write that would take more is refused, which bounds the patch.
+/// A write that would wipe more values than this is refused, which bounds the size of the patch.
 const MAX_VALUES: usize = 1_000;
 
-fn check<'a>(context: &Context<'a>, made: &[&Edit<'a>]) -> Vec<Finding<'a>> {
-    if is_merge(context) {
+fn check<'a>(context: &Context<'a>, earlier_repairs: &[&Edit<'a>]) -> Vec<Finding<'a>> {
+    if is_patch(context) {
         return Vec::new();
     }
-    let standings = Standings::new(context, Manifest::Whole(context.write.sent));
-    let (controllers, authors): (SmallVec<[_; 4]>, SmallVec<[_; 4]>) = context
+    let managers = FieldManagers::new(context, Manifest::Whole(context.write.sent));
+    let (controllers, authors): (Vec<_>, Vec<_>) = context
         .live_entries()
         .iter()
-        .partition(|entry| standings.is_controller(entry));
-    let authored: SmallVec<[_; 2]> = authors.into_iter().map(Entry::fields).collect();
+        .partition(|entry| managers.is_controller(entry));
+    let authors_fields: Vec<Json<'a>> = authors.into_iter().map(Entry::fields).collect();
 
-    let mut wiped = Wiped::new(context, made);
-    let mut ownership = Ownership {
-        end: context.sent_entries().len(),
-        edits: Vec::new(),
-    };
-    for entry in controllers
-        .into_iter()
-        .filter(|entry| !entry.whole.get("subresource").is("status"))
-    {
-        let twin = standings.twin(entry);
-        if twin.is_none_or(|twin| twin.fields().text() != entry.fields().text())
-            && let Some(lasting) = wiped.take_from(entry, &authored)
-        {
-            ownership.give_back(entry, twin, &lasting);
+    let mut wiped = WipedValues::new(earlier_repairs);
+    let mut ownership = OwnershipEdits::new(context);
+    for controller in controllers {
+        // A replace of the object leaves its status alone.
+        if controller.whole.get("subresource").is("status") {
+            continue;
+        }
+        let sent_entry = managers.entry_after_write(controller);
+        let loses_nothing =
+            sent_entry.is_some_and(|entry| entry.fields().text() == controller.fields().text());
+        if loses_nothing {
+            continue;
+        }
+        let still_owned =
+            controller_values::collect(&context.write, controller, &authors_fields, &mut wiped);
+        if let Some(still_owned) = still_owned {
+            ownership.give_back(controller, sent_entry, &still_owned);
         }
     }
-    unowned::note(context, &authored, &mut wiped);
+    unowned::collect(context, &authors_fields, &mut wiped);
 
-    let mut values = wiped.into_values();
-    if values.len() > MAX_VALUES {
-        return vec![Finding::at(
-            &CONTROLLER_METADATA,
-            Path(parent(&values[0].0).into()),
-            PROBLEM,
-            REMEDY,
-        )];
-    }
-    // What lies right under `metadata` or `spec` has a name that is worth giving.
-    let neighbours = values.chunk_by_mut(|(a, _), (b, _)| {
-        is_part(a) && a.0.len() == b.0.len() && parent(a) == parent(b)
-    });
-    let mut findings: Vec<_> = neighbours
-        .filter_map(|values| finding(context, values))
-        .collect();
-    if let Some(last) = findings
+    let mut findings = findings_for(context, &wiped.into_outermost());
+    let last_repaired = findings
         .iter_mut()
-        .rfind(|finding| !finding.repair.is_empty())
-    {
-        last.repair.append(&mut ownership.edits);
+        .rfind(|finding| !finding.repair.is_empty());
+    if let Some(finding) = last_repaired {
+        finding.repair.extend(ownership.edits);
     }
     findings
 }
 
-fn is_part(path: &Path) -> bool {
-    path.0.len() > 2 || !matches!(path.keys().next(), Some("metadata" | "spec"))
+fn findings_for<'a>(context: &Context<'a>, values: &[WipedValue<'a>]) -> Vec<Finding<'a>> {
+    if values.len() > MAX_VALUES {
+        return vec![finding_at(parent_to_name(&values[0].path))];
+    }
+    let mut findings = Vec::new();
+    for group in values.chunk_by(|first, second| share_a_finding(&first.path, &second.path)) {
+        let finding = finding_at(path_to_name(group));
+        // A patch reaches the audit log, so a Secret's values are kept by refusing the write.
+        let may_be_patched = group
+            .iter()
+            .all(|value| data::may_show(context.write.kind, &value.path));
+        if may_be_patched {
+            let repair = group.iter().map(edit_to_put_back).collect();
+            findings.push(finding.repaired_by(repair));
+        } else if !context.settings.overwrite_stale {
+            findings.push(finding);
+        }
+    }
+    findings
 }
 
-fn parent(path: &Path) -> &[Step] {
-    &path.0[..(path.0.len() - 1).max(1)]
+/// The values of one parent share a finding, but what lies right under `metadata` or `spec` has a
+/// name that is worth giving.
+fn share_a_finding(first: &Path, second: &Path) -> bool {
+    let has_a_name_to_give =
+        first.depth() <= 2 && matches!(first.keys().next(), Some("metadata" | "spec"));
+    !has_a_name_to_give
+        && first.depth() == second.depth()
+        && parent_to_name(first) == parent_to_name(second)
 }
 
-/// The API server has already struck the wiped fields from managedFields. Left so, the next replace would wipe them.
-struct Ownership<'a> {
-    end: usize,
+/// A single member is named itself. Several members, or any items, are named by their parent.
+fn path_to_name(group: &[WipedValue<'_>]) -> Path {
+    match group {
+        [only] if matches!(only.path.last(), Some(PathStep::Key(_))) => only.path.clone(),
+        _ => parent_to_name(&group[0].path),
+    }
+}
+
+/// A field at the top of the object has no parent with a name, and stands for itself.
+fn parent_to_name(path: &Path) -> Path {
+    if path.depth() > 1 {
+        path.parent()
+    } else {
+        path.clone()
+    }
+}
+
+fn finding_at<'a>(path: Path) -> Finding<'a> {
+    Finding::at(&CONTROLLER_METADATA, path, PROBLEM, REMEDY)
+}
+
+fn edit_to_put_back<'a>(value: &WipedValue<'a>) -> Edit<'a> {
+    Edit::restoring(Pair {
+        path: value.path.clone(),
+        live: value.live,
+        sent: Json::ABSENT,
+    })
+}
+
+/// The edits to managedFields that give the kept values back to their controllers. The API server
+/// has already struck them from there, and if nobody owned them the next replace would wipe them.
+struct OwnershipEdits<'a> {
+    next_entry_index: usize,
     edits: Vec<Edit<'a>>,
 }
 
-impl<'a> Ownership<'a> {
-    fn give_back(&mut self, live: &Entry<'a>, twin: Option<&Entry<'a>>, lasting: &Lasting) {
-        let path = twin.map_or_else(
-            || Path::of("metadata.managedFields").item(self.end, self.end),
-            Entry::path,
-        );
-        if twin.is_none() {
-            self.end += 1;
-            self.edits.push(Edit::Insert(path.clone(), live.whole));
-        }
-        if twin.is_some() || !matches!(lasting, Lasting::All) {
-            let fields = lasting.text(live.fields()).unwrap_or("{}").to_owned();
-            self.edits.push(Edit::SetNew(path.key("fieldsV1"), fields));
+impl<'a> OwnershipEdits<'a> {
+    fn new(context: &Context<'a>) -> Self {
+        Self {
+            next_entry_index: context.sent_entries().len(),
+            edits: Vec::new(),
         }
     }
-}
 
-/// One finding for the values of one parent, whose paths it takes.
-fn finding<'a>(context: &Context<'a>, values: &mut [(Path, Json<'a>)]) -> Option<Finding<'a>> {
-    let (first, _) = values.first()?;
-    let is_whole = values.len() == 1 && matches!(first.0.last(), Some(Step::Key(_)));
-    let path = if is_whole {
-        first.clone()
-    } else {
-        Path(parent(first).into())
-    };
-    let finding = Finding::at(&CONTROLLER_METADATA, path, PROBLEM, REMEDY);
-    // A patch reaches the audit log, so a Secret's values are kept by refusing the write.
-    if !values
-        .iter()
-        .all(|(path, _)| data::may_show(context.write.kind, path))
-    {
-        return (!context.settings.overwrite_stale).then_some(finding);
+    fn give_back(
+        &mut self,
+        live_entry: &Entry<'a>,
+        sent_entry: Option<&Entry<'a>>,
+        still_owned: &StillOwned,
+    ) {
+        if let Some(sent_entry) = sent_entry {
+            self.set_fields(sent_entry.path(), live_entry, still_owned);
+            return;
+        }
+        let index = self.next_entry_index;
+        self.next_entry_index += 1;
+        let entry_path = Path::of("metadata.managedFields").item(index, index);
+        self.edits
+            .push(Edit::Insert(entry_path.clone(), live_entry.whole));
+        if !matches!(still_owned, StillOwned::All) {
+            self.set_fields(entry_path, live_entry, still_owned);
+        }
     }
-    let restore = |(path, live): &mut (Path, Json<'a>)| {
-        Edit::restoring(Pair {
-            path: std::mem::take(path),
-            live: *live,
-            sent: Json::ABSENT,
-        })
-    };
-    Some(finding.repaired_by(values.iter_mut().map(restore).collect()))
+
+    fn set_fields(&mut self, entry_path: Path, live_entry: &Entry<'a>, still_owned: &StillOwned) {
+        let fields = still_owned.text(live_entry.fields()).unwrap_or("{}");
+        self.edits
+            .push(Edit::SetNew(entry_path.key("fieldsV1"), fields.to_owned()));
+    }
 }
 
 #[cfg(test)]
@@ -164,57 +196,49 @@ mod tests {
         json!({"manager": manager, "operation": "Update", "fieldsV1": fields})
     }
 
-    fn owned(mut object: Value, entries: &[Value]) -> Value {
+    fn spec_entry(manager: &str, spec_fields: &Value) -> Value {
+        entry(manager, &json!({"f:spec": spec_fields}))
+    }
+
+    fn with_entries(mut object: Value, entries: &[Value]) -> Value {
         object["metadata"]["managedFields"] = json!(entries);
         object
     }
 
     fn replace(kind: Kind<'static>, live: &Value, sent: Value) -> Trial {
-        Trial {
-            sent,
-            ..Trial::new(kind, live, &json!({}))
-        }
+        let mut trial = Trial::new(kind, live, &json!({}));
+        trial.sent = sent;
+        trial
     }
 
-    fn stored(trial: &Trial) -> Value {
+    fn stored_after_replace(kind: Kind<'static>, live: &Value, sent: Value) -> Value {
+        let trial = replace(kind, live, sent);
         trial.repaired(&trial.find(&CHECK))
     }
 
     #[test]
     fn a_controllers_fields_stay_with_their_owner_and_an_authors_go() {
         let spec = json!({"size": 1, "zone": "z", "byHand": 1, "old": 1, "block": {"mine": 1, "filled": 1}});
-        let operator = |fields| entry("operator", &json!({"f:spec": fields}));
-        let live = owned(
-            json!({"spec": spec}),
-            &[
-                entry(
-                    "helm",
-                    &json!({"f:spec": {"f:old": {}, "f:block": {"f:mine": {}}}}),
-                ),
-                entry("kubectl-edit", &json!({"f:spec": {"f:byHand": {}}})),
-                operator(json!({"f:size": {}, "f:zone": {}, "f:block": {"f:filled": {}}})),
-            ],
-        );
-        let expected = owned(
+        let operators_fields = json!({"f:size": {}, "f:zone": {}, "f:block": {"f:filled": {}}});
+        let entries = [
+            spec_entry("helm", &json!({"f:old": {}, "f:block": {"f:mine": {}}})),
+            spec_entry("kubectl-edit", &json!({"f:byHand": {}})),
+            spec_entry("operator", &operators_fields),
+        ];
+        let live = with_entries(json!({"spec": spec}), &entries);
+        let sent = json!({"metadata": {}, "spec": {"size": 2}});
+        let expected = with_entries(
             json!({"spec": {"size": 2, "zone": "z"}}),
-            &[operator(json!({"f:zone": {}}))],
+            &[spec_entry("operator", &json!({"f:zone": {}}))],
         );
-        assert_eq!(
-            stored(&replace(
-                WIDGET,
-                &live,
-                json!({"metadata": {}, "spec": {"size": 2}})
-            )),
-            expected
-        );
+        assert_eq!(stored_after_replace(WIDGET, &live, sent), expected);
     }
 
     #[test]
     fn what_a_patch_removes_stays_removed() {
-        let live = json!({"metadata": {"uid": "a", "annotations": {"unowned": "1"}}, "spec": {"zone": "z"}});
-        let live = owned(
-            live,
-            &[entry("operator", &json!({"f:spec": {"f:zone": {}}}))],
+        let live = with_entries(
+            json!({"metadata": {"uid": "a", "annotations": {"unowned": "1"}}, "spec": {"zone": "z"}}),
+            &[spec_entry("operator", &json!({"f:zone": {}}))],
         );
         let removal = json!({"metadata": {"annotations": null}, "spec": {"zone": null}});
         assert!(Trial::new(WIDGET, &live, &removal).find(&CHECK).is_empty());
@@ -222,114 +246,110 @@ mod tests {
 
     #[test]
     fn a_block_stays_if_an_author_only_repeated_the_controller() {
-        let claim = |fields| json!({"f:spec": {"f:claimRef": fields}});
         let entries = [
-            entry("helm", &claim(json!({"f:name": {}}))),
-            entry("binder", &claim(json!({"f:name": {}, "f:uid": {}}))),
+            spec_entry("helm", &json!({"f:claimRef": {"f:name": {}}})),
+            spec_entry(
+                "binder",
+                &json!({"f:claimRef": {"f:name": {}, "f:uid": {}}}),
+            ),
         ];
-        let live = owned(
-            json!({"spec": {"claimRef": {"name": "a", "uid": "1"}}}),
-            &entries,
-        );
-        assert_eq!(
-            stored(&replace(
-                Kind::VOLUME,
-                &live,
-                json!({"metadata": {}, "spec": {}})
-            ))["spec"],
-            live["spec"]
-        );
+        let spec = json!({"claimRef": {"name": "a", "uid": "1"}});
+        let live = with_entries(json!({"spec": spec}), &entries);
+        let stored = stored_after_replace(Kind::VOLUME, &live, json!({"metadata": {}, "spec": {}}));
+        assert_eq!(stored["spec"], spec);
+    }
+
+    /// An object with one variable for each letter of `names`.
+    fn with_variables(names: &str) -> Value {
+        let variables: Value = names.chars().map(|name| json!({"name": name})).collect();
+        json!({"metadata": {}, "env": variables})
+    }
+
+    fn entry_for_variables(manager: &str, names: &str) -> Value {
+        let items: Value = names
+            .chars()
+            .map(|name| (format!(r#"k:{{"name":"{name}"}}"#), json!({".": {}})))
+            .collect();
+        entry(manager, &json!({"f:env": items}))
     }
 
     #[test]
     fn items_go_back_to_their_places() {
-        let env = |names: &str| json!({"metadata": {}, "env": Value::from_iter(names.chars().map(|name| json!({"name": name})))});
-        let claims = |names: &str| json!({"f:env": Value::from_iter(names.chars().map(|name| (format!(r#"k:{{"name":"{name}"}}"#), json!({".": {}}))))});
-        let live = owned(
-            env("xaybz"),
-            &[
-                entry("helm", &claims("ab")),
-                entry("one", &claims("xz")),
-                entry("two", &claims("y")),
-            ],
-        );
-        assert_eq!(
-            stored(&replace(WIDGET, &live, env("abc")))["env"],
-            env("xaybzc")["env"]
-        );
-        assert_eq!(
-            stored(&replace(WIDGET, &live, json!({"metadata": {}})))["env"],
-            env("xyz")["env"]
-        );
+        let entries = [
+            entry_for_variables("helm", "ab"),
+            entry_for_variables("one", "xz"),
+            entry_for_variables("two", "y"),
+        ];
+        let live = with_entries(with_variables("xaybz"), &entries);
+
+        let extended = stored_after_replace(WIDGET, &live, with_variables("abc"));
+        assert_eq!(extended["env"], with_variables("xaybzc")["env"]);
+        let emptied = stored_after_replace(WIDGET, &live, json!({"metadata": {}}));
+        assert_eq!(emptied["env"], with_variables("xyz")["env"]);
     }
 
     #[test]
-    fn nothing_comes_back_beside_its_rival() {
-        let conversion =
-            |conversion: Value| json!({"metadata": {}, "spec": {"conversion": conversion}});
-        let injector = entry(
-            "injector",
-            &json!({"f:spec": {"f:conversion": {"f:webhook": {"f:caBundle": {}}}}}),
+    fn nothing_comes_back_beside_a_field_that_excludes_it() {
+        let crd = |conversion: Value| json!({"metadata": {}, "spec": {"conversion": conversion}});
+        let injected = json!({"f:conversion": {"f:webhook": {"f:caBundle": {}}}});
+        let live = with_entries(
+            crd(json!({"strategy": "Webhook", "webhook": {"caBundle": "a"}})),
+            &[spec_entry("injector", &injected)],
         );
-        let live = owned(
-            conversion(json!({"strategy": "Webhook", "webhook": {"caBundle": "a"}})),
-            &[injector],
-        );
-        assert!(
-            replace(Kind::CRD, &live, conversion(json!({"strategy": "None"})))
-                .find(&CHECK)
-                .is_empty()
-        );
+        let no_webhook = replace(Kind::CRD, &live, crd(json!({"strategy": "None"})));
+        assert!(no_webhook.find(&CHECK).is_empty());
 
-        let controlled = |uid: &str| json!({"metadata": {"ownerReferences": [{"uid": uid, "controller": true}]}});
-        let operator = entry(
-            "operator",
-            &json!({"f:metadata": {"f:ownerReferences": {r#"k:{"uid":"a"}"#: {}}}}),
-        );
-        assert!(
-            replace(
-                WIDGET,
-                &owned(controlled("a"), &[operator]),
-                controlled("b")
-            )
-            .find(&CHECK)
-            .is_empty()
-        );
+        let controlled_by = |uid: &str| {
+            let owner = json!({"uid": uid, "controller": true});
+            json!({"metadata": {"ownerReferences": [owner]}})
+        };
+        let reference = json!({"f:metadata": {"f:ownerReferences": {r#"k:{"uid":"a"}"#: {}}}});
+        let live = with_entries(controlled_by("a"), &[entry("operator", &reference)]);
+        let other_controller = replace(WIDGET, &live, controlled_by("b"));
+        assert!(other_controller.find(&CHECK).is_empty());
     }
 
     #[test]
     fn what_nobody_owns_stays_unless_an_author_may_have_set_it() {
-        let annotations =
-            json!({"pv.kubernetes.io/bind-completed": "yes", "injected": "1", "mine": "1"});
-        let live =
-            json!({"metadata": {"finalizers": ["protection", "mine"], "annotations": annotations}});
-        let author = entry(
-            "helm",
-            &json!({"f:metadata": {"f:finalizers": {r#"v:"mine""#: {}}, "f:annotations": {"f:mine": {}}}}),
-        );
-        let kept = |live: &Value| {
-            stored(&replace(Kind::CLAIM, live, json!({"metadata": {}})))["metadata"].take()
+        let live = json!({"metadata": {
+            "finalizers": ["protection", "mine"],
+            "annotations": {"pv.kubernetes.io/bind-completed": "yes", "injected": "1", "mine": "1"},
+        }});
+        let authors_fields = json!({"f:metadata": {
+            "f:finalizers": {r#"v:"mine""#: {}},
+            "f:annotations": {"f:mine": {}},
+        }});
+        let kept_metadata = |live: &Value| {
+            stored_after_replace(Kind::CLAIM, live, json!({"metadata": {}}))["metadata"].take()
         };
         assert_eq!(
-            kept(&owned(live.clone(), &[author])),
-            json!({"finalizers": ["protection"], "annotations": {"pv.kubernetes.io/bind-completed": "yes", "injected": "1"}})
+            kept_metadata(&with_entries(
+                live.clone(),
+                &[entry("helm", &authors_fields)]
+            )),
+            json!({
+                "finalizers": ["protection"],
+                "annotations": {"pv.kubernetes.io/bind-completed": "yes", "injected": "1"},
+            })
         );
         assert_eq!(
-            kept(&live),
-            json!({"finalizers": ["protection", "mine"], "annotations": {"pv.kubernetes.io/bind-completed": "yes"}})
+            kept_metadata(&live),
+            json!({
+                "finalizers": ["protection", "mine"],
+                "annotations": {"pv.kubernetes.io/bind-completed": "yes"},
+            })
         );
     }
 
     #[test]
     fn a_secrets_values_are_kept_by_a_refusal() {
-        let live = owned(
+        let live = with_entries(
             json!({"data": {"tls.key": "a2V5"}}),
             &[entry("issuer", &json!({"f:data": {"f:tls.key": {}}}))],
         );
-        let findings =
-            replace(Kind::SECRET, &live, json!({"metadata": {}, "data": {}})).find(&CHECK);
-        assert!(
-            findings.len() == 1 && findings[0].repair.is_empty() && findings[0].live.is_absent()
-        );
+        let sent = json!({"metadata": {}, "data": {}});
+        let findings = replace(Kind::SECRET, &live, sent).find(&CHECK);
+        assert_eq!(findings.len(), 1);
+        assert!(findings[0].repair.is_empty() && findings[0].live.is_absent());
     }
 }

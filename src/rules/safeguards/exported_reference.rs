@@ -1,10 +1,11 @@
-//! The uids in an exported manifest, which name objects of another cluster or of another time.
+//! The webhook's rule for the uids in an exported manifest, which name objects of another cluster or
+//! of another time.
 //!
-//! The binder releases a volume whose claim has another uid, and the garbage collector deletes an object whose owners
-//! do not exist. Unguarded, the export's stale resourceVersion keeps those uids out. Once the guard repairs that, it has
-//! to keep them out itself.
+//! The binder releases a volume whose claim has another uid, and the garbage collector deletes an
+//! object whose owners do not exist. Unguarded, the export's stale resourceVersion keeps those uids
+//! out. Once the guard repairs that, it has to keep them out itself.
 
-use foldhash::HashSet;
+use std::collections::HashSet;
 
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::patch::Edit;
@@ -28,126 +29,131 @@ pub const CHECK: Check = Check {
     run: Run::AfterRepair(check),
 };
 
-/// The members of a spec by which a volume or a snapshot's content is bound.
-const BINDINGS: [&str; 3] = ["claimRef", "volumeSnapshotRef", "volumeGroupSnapshotRef"];
-/// The token controller deletes a Secret whose account has another uid, and fills this in where it is missing.
+/// A volume or a snapshot's content is bound by one of these references.
+const BINDING_REFERENCES: [&str; 3] = [
+    "spec.claimRef",
+    "spec.volumeSnapshotRef",
+    "spec.volumeGroupSnapshotRef",
+];
+/// The token controller deletes a Secret whose account has another uid, and fills this annotation in
+/// where it is missing.
 const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
 const PROBLEM: &str =
     "comes from an export, and Kubernetes would delete this object for that stale uid";
 const REMEDY: &str = "Remove it from Git no later than the resourceVersion, or it will be stored";
 
-fn check<'a>(context: &Context<'a>, _: &[&Edit<'a>]) -> Vec<Finding<'a>> {
-    let mut findings = Vec::from_iter(BINDINGS.into_iter().filter_map(|key| binding(context, key)));
-    findings.extend(owners(context));
-    findings.extend(account(context));
-    if !findings.is_empty() && !distrusts_uids(context) {
-        findings.clear();
+fn check<'a>(context: &Context<'a>, _earlier_repairs: &[&Edit<'a>]) -> Vec<Finding<'a>> {
+    if !distrusts_uids(context) {
+        return Vec::new();
+    }
+    let mut findings = Vec::new();
+    for reference in BINDING_REFERENCES {
+        if let Some(finding) = check_binding(context, reference) {
+            findings.push(finding);
+        }
+    }
+    if let Some(finding) = check_owners(context) {
+        findings.push(finding);
+    }
+    if let Some(finding) = check_service_account(context) {
+        findings.push(finding);
     }
     findings
 }
 
 fn distrusts_uids(context: &Context<'_>) -> bool {
-    let [live, sent] = context
-        .objects
-        .metadata
-        .map(|metadata| metadata.pick(["resourceVersion", "uid"]));
     if context.write.operation == Operation::Create {
-        // The API server takes a version of 0 for none, and lets an apply create an object with any.
-        let is_apply = matches!(context.sent_entries(), [only] if only.operation() == managed::Operation::Apply);
-        return !is_apply
-            && sent[0]
-                .string()
-                .parse::<u64>()
-                .is_ok_and(|version| version > 0);
+        return create_fails_for_its_version(context);
     }
-    let is_export = sent
-        .iter()
-        .zip(live)
-        .any(|(sent, live)| !sent.is_blank() && sent.text() != live.text());
+    let is_export = is_stale(context, "resourceVersion") || is_stale(context, "uid");
     is_export || data::holds_data(context)
 }
 
-fn binding<'a>(context: &Context<'a>, key: &str) -> Option<Finding<'a>> {
-    let [live, sent] = context.objects.spec.map(|spec| spec.get(key));
-    if sent.get("uid").is_blank() || sent.get("uid").text() == live.get("uid").text() {
+/// The API server takes a version of 0 for none, and lets an apply create an object with any version.
+fn create_fails_for_its_version(context: &Context<'_>) -> bool {
+    let is_apply = match context.sent_entries() {
+        [only_entry] => only_entry.operation() == managed::Operation::Apply,
+        _ => false,
+    };
+    let version = context.sent_metadata.get("resourceVersion").string();
+    !is_apply && version.parse::<u64>().is_ok_and(|number| number > 0)
+}
+
+fn is_stale(context: &Context<'_>, metadata_key: &str) -> bool {
+    let sent = context.sent_metadata.get(metadata_key);
+    !sent.is_blank() && sent.text() != context.live_metadata.get(metadata_key).text()
+}
+
+fn check_binding<'a>(context: &Context<'a>, reference: &str) -> Option<Finding<'a>> {
+    let write = &context.write;
+    let uid = write.pair(&format!("{reference}.uid"));
+    if uid.sent.is_blank() || uid.sent.text() == uid.live.text() {
         return None;
     }
-    let path = Path::of("spec").key(key);
-    let is_bound = live.get("uid").is_present();
-    let keys = if is_bound {
-        &["uid", "resourceVersion", "namespace", "name"][..]
+    // A bound object stays with its claim. One that is not bound may be reserved by name.
+    let is_bound = uid.live.is_present();
+    let keys_to_keep: &[&str] = if is_bound {
+        &["uid", "resourceVersion", "namespace", "name"]
     } else {
         &["uid", "resourceVersion"]
     };
-    let part = |key: &&str| Pair {
-        path: path.clone().key(key),
-        live: live.get(key),
-        sent: sent.get(key),
-    };
-    let repair = keys
-        .iter()
-        .map(part)
-        .filter(|part| part.live.text() != part.sent.text())
-        .flat_map(|it| undo(context, &it));
-    Some(
-        Finding::new(&EXPORTED_REFERENCE, part(&"uid"), PROBLEM, REMEDY)
-            .repaired_by(repair.collect()),
-    )
+    let mut repair = Vec::new();
+    for key in keys_to_keep {
+        let field = write.pair(&format!("{reference}.{key}"));
+        if field.live.text() != field.sent.text() {
+            repair.extend(edits_to_keep_live_value(context, &field));
+        }
+    }
+    Some(Finding::new(&EXPORTED_REFERENCE, uid, PROBLEM, REMEDY).repaired_by(repair))
 }
 
-fn owners<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
-    let [live, sent] = context
-        .objects
-        .metadata
-        .map(|metadata| metadata.get("ownerReferences"));
-    if sent.is_blank() || live.text() == sent.text() {
+fn check_owners<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
+    // The garbage collector loses nothing by deleting a new object, unless that can hold data.
+    if context.write.operation != Operation::Update && !context.may_hold_data() {
         return None;
     }
-    let known: HashSet<_> = live
+    let owners = context.write.pair("metadata.ownerReferences");
+    let live_uids: HashSet<_> = owners
+        .live
         .items()
         .map(|owner| owner.get("uid").string())
         .collect();
-    let matters = context.write.operation == Operation::Update || context.may_hold_data();
-    (matters
-        && sent
-            .items()
-            .any(|owner| !known.contains(&owner.get("uid").string())))
-    .then(|| {
-        let pair = Pair {
-            path: Path::of("metadata.ownerReferences"),
-            live,
-            sent,
-        };
-        Finding::at(&EXPORTED_REFERENCE, pair.path.clone(), PROBLEM, REMEDY)
-            .repaired_by(undo(context, &pair))
-    })
+    let adds_an_owner = owners
+        .sent
+        .items()
+        .any(|owner| !live_uids.contains(&owner.get("uid").string()));
+    if !adds_an_owner {
+        return None;
+    }
+    let repair = edits_to_keep_live_value(context, &owners);
+    Some(Finding::at(&EXPORTED_REFERENCE, owners.path, PROBLEM, REMEDY).repaired_by(repair))
 }
 
-fn account<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
+fn check_service_account<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
     if context.write.kind != Kind::SECRET {
         return None;
     }
-    let [live, sent] = context
-        .objects
-        .metadata
-        .map(|metadata| metadata.get("annotations").get(ACCOUNT_UID));
-    (!sent.is_blank() && live.text() != sent.text()).then(|| {
-        let pair = Pair {
-            path: Path::of("metadata.annotations").key(ACCOUNT_UID),
-            live: Json::ABSENT,
-            sent,
-        };
-        Finding::at(&EXPORTED_REFERENCE, pair.path.clone(), PROBLEM, REMEDY)
-            .repaired_by(undo(context, &pair))
-    })
+    let live = context.live_metadata.get("annotations").get(ACCOUNT_UID);
+    let sent = context.sent_metadata.get("annotations").get(ACCOUNT_UID);
+    if sent.is_blank() || live.text() == sent.text() {
+        return None;
+    }
+    // No patch may carry a Secret's annotation, so the repair removes it.
+    let removal = Pair {
+        path: Path::of("metadata.annotations").key(ACCOUNT_UID),
+        live: Json::ABSENT,
+        sent,
+    };
+    let repair = edits_to_keep_live_value(context, &removal);
+    Some(Finding::at(&EXPORTED_REFERENCE, removal.path, PROBLEM, REMEDY).repaired_by(repair))
 }
 
-/// If the sender went on owning the field, cleaning the manifest would remove the live value.
-fn undo<'a>(context: &Context<'a>, pair: &Pair<'a>) -> Vec<Edit<'a>> {
-    [Edit::restoring(pair.clone())]
-        .into_iter()
-        .chain(context.releases(&pair.path, |entry| context.is_author(entry)))
-        .collect()
+/// The sender also gives up the field. If it went on owning it, cleaning the manifest would remove
+/// the live value.
+fn edits_to_keep_live_value<'a>(context: &Context<'a>, field: &Pair<'a>) -> Vec<Edit<'a>> {
+    let mut edits = vec![Edit::restoring(field.clone())];
+    edits.extend(context.releases(&field.path, |entry| context.is_author(entry)));
+    edits
 }
 
 #[cfg(test)]
@@ -157,29 +163,28 @@ mod tests {
     use super::*;
     use crate::rules::trial::Trial;
 
-    fn volume(version: &str, claim: &Value) -> Value {
-        json!({"metadata": {"resourceVersion": version}, "spec": {"claimRef": claim}})
+    const NO_OBJECT: &Value = &Value::Null;
+
+    fn volume(version: &str, claim_reference: &Value) -> Value {
+        json!({"metadata": {"resourceVersion": version}, "spec": {"claimRef": claim_reference}})
     }
 
     fn stored(kind: Kind<'static>, live: &Value, sent: Value) -> Value {
-        let trial = Trial {
-            field_manager: "helm-controller",
-            sent,
-            ..Trial::new(kind, live, live)
-        };
+        let mut trial = Trial::new(kind, live, live);
+        trial.field_manager = "helm-controller";
+        trial.sent = sent;
         trial.repaired(&trial.find(&CHECK))
     }
 
     #[test]
     fn an_update_keeps_the_live_claim_and_does_not_come_to_own_it() {
         let bound = json!({"name": "a", "uid": "live", "resourceVersion": "8"});
-        let mut sent = volume(
-            "7",
-            &json!({"name": "b", "uid": "old", "resourceVersion": "5"}),
-        );
+        let exported = json!({"name": "b", "uid": "old", "resourceVersion": "5"});
+        let mut sent = volume("7", &exported);
         let fields = json!({"f:spec": {"f:capacity": {}, "f:claimRef": {"f:uid": {}}}});
         sent["metadata"]["managedFields"] =
             json!([{"manager": "helm-controller", "fieldsV1": fields}]);
+
         let stored = stored(Kind::VOLUME, &volume("9", &bound), sent);
         assert_eq!(stored["spec"]["claimRef"], bound);
         assert_eq!(
@@ -191,36 +196,39 @@ mod tests {
     #[test]
     fn a_create_loses_the_uid_unless_it_would_have_passed() {
         let exported = json!({"name": "a", "uid": "old", "resourceVersion": "5"});
-        let claim = |sent| stored(Kind::VOLUME, &Value::Null, sent)["spec"]["claimRef"].take();
-        assert_eq!(claim(volume("7", &exported)), json!({"name": "a"}));
-        assert_eq!(claim(volume("0", &exported)), exported);
+        let stored_claim = |sent| stored(Kind::VOLUME, NO_OBJECT, sent)["spec"]["claimRef"].take();
+        assert_eq!(stored_claim(volume("7", &exported)), json!({"name": "a"}));
+        assert_eq!(stored_claim(volume("0", &exported)), exported);
+
         let mut applied = volume("7", &exported);
         applied["metadata"]["managedFields"] =
             json!([{"manager": "helm-controller", "operation": "Apply"}]);
-        assert_eq!(claim(applied), exported);
+        assert_eq!(stored_claim(applied), exported);
+    }
+
+    fn owned(version: &str, owner_uid: &str) -> Value {
+        json!({"metadata": {"resourceVersion": version, "ownerReferences": [{"uid": owner_uid}]}})
     }
 
     #[test]
     fn owners_are_distrusted_in_an_export_and_on_a_create_only_where_data_is_at_stake() {
-        let owned = |version: &str, uid: &str| json!({"metadata": {"resourceVersion": version, "ownerReferences": [{"uid": uid}]}});
-        let owner = |kind, live: &Value, version| {
-            stored(kind, live, owned(version, "sent"))["metadata"]["ownerReferences"][0]["uid"]
-                .clone()
+        let stored_owner = |kind, live: &Value, sent_version| {
+            let stored = stored(kind, live, owned(sent_version, "sent"));
+            stored["metadata"]["ownerReferences"][0]["uid"].clone()
         };
-        assert_eq!(owner(Kind::DEPLOYMENT, &owned("9", "live"), "7"), "live");
-        assert_eq!(owner(Kind::DEPLOYMENT, &owned("9", "live"), "9"), "sent");
-        assert_eq!(owner(Kind::CLAIM, &owned("9", "live"), "9"), "live");
-        assert_eq!(owner(Kind::DEPLOYMENT, &Value::Null, "7"), "sent");
-        assert_eq!(owner(Kind::CLAIM, &Value::Null, "7"), Value::Null);
+        let live = owned("9", "live");
+        assert_eq!(stored_owner(Kind::DEPLOYMENT, &live, "7"), "live");
+        assert_eq!(stored_owner(Kind::DEPLOYMENT, &live, "9"), "sent");
+        assert_eq!(stored_owner(Kind::CLAIM, &live, "9"), "live");
+        assert_eq!(stored_owner(Kind::DEPLOYMENT, NO_OBJECT, "7"), "sent");
+        assert_eq!(stored_owner(Kind::CLAIM, NO_OBJECT, "7"), Value::Null);
     }
 
     #[test]
     fn a_token_loses_the_uid_of_its_old_account() {
         let token =
             json!({"metadata": {"resourceVersion": "7", "annotations": {ACCOUNT_UID: "old"}}});
-        assert_eq!(
-            stored(Kind::SECRET, &Value::Null, token)["metadata"]["annotations"],
-            json!({})
-        );
+        let stored = stored(Kind::SECRET, NO_OBJECT, token);
+        assert_eq!(stored["metadata"]["annotations"], json!({}));
     }
 }

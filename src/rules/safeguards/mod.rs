@@ -1,6 +1,9 @@
-//! What the guard answers for when a write passes only thanks to a repair.
+//! The webhook's rules that run after a repair. A write that passes only thanks to the guard may do
+//! harm that its fault had kept out, and the guard answers for that.
 
+mod changed_children;
 mod controller_metadata;
+mod controller_values;
 pub mod exported_reference;
 mod unowned;
 mod wiped;

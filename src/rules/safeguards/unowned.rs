@@ -1,129 +1,166 @@
-//! What a write would wipe that managedFields gives to nobody: what admission added, and all of an object that has no
-//! managedFields.
+//! Finds what a replace would wipe that managedFields gives to nobody, for the rule in
+//! `controller_metadata`. That is what admission added, and all of an object without managedFields.
 
-use foldhash::HashSet;
-use smallvec::SmallVec;
+use std::collections::HashSet;
 
-use super::wiped::Wiped;
+use super::wiped::WipedValues;
 use crate::model::LAST_APPLIED;
 use crate::object::lookup::{Members, identity};
-use crate::object::{Document, Json, Kind, Pair, Path};
+use crate::object::{Document, Json, Kind, Path};
 use crate::rules::Context;
 
-/// All that is known to be a controller's in the annotations of an object without managedFields.
+/// In an object without managedFields, only these annotations are known to be a controller's.
 const BINDING_PREFIXES: [&str; 3] = [
     "pv.kubernetes.io/",
     "volume.kubernetes.io/",
     "volume.beta.kubernetes.io/storage-provisioner",
 ];
 
-/// `authored` has the fields of each entry that is no controller's.
-pub fn note<'a>(context: &Context<'a>, authored: &[Json<'a>], wiped: &mut Wiped<'_, 'a>) {
-    let claims = |field: &'static str| {
-        authored
-            .iter()
-            .map(move |fields| fields.get("f:metadata").get(field))
-    };
-    items(context, "finalizers", &[], claims("f:finalizers"), wiped);
-    items(
-        context,
-        "ownerReferences",
-        &["uid"],
-        claims("f:ownerReferences"),
-        wiped,
-    );
-    match context.write.kind {
-        // No patch may hold its annotations.
-        Kind::SECRET => return,
-        Kind::VOLUME => binding(context, wiped),
-        _ => {}
-    }
-    annotations(context, claims("f:annotations"), wiped);
+/// A list in an object's metadata.
+struct MetadataList {
+    key: &'static str,
+    merge_keys: &'static [&'static str],
 }
 
-fn items<'a>(
+const FINALIZERS: MetadataList = MetadataList {
+    key: "finalizers",
+    merge_keys: &[],
+};
+const OWNER_REFERENCES: MetadataList = MetadataList {
+    key: "ownerReferences",
+    merge_keys: &["uid"],
+};
+
+/// `authors_fields` has the `fieldsV1` of each entry that is no controller's.
+pub fn collect<'a>(
     context: &Context<'a>,
-    key: &str,
-    item_keys: &[&str],
-    claims: impl Iterator<Item = Json<'a>>,
-    wiped: &mut Wiped<'_, 'a>,
+    authors_fields: &[Json<'a>],
+    wiped: &mut WipedValues<'_, 'a>,
 ) {
-    let [live, sent] = context.objects.metadata.map(|metadata| metadata.get(key));
-    if live.is_blank()
-        || live.text() == sent.text()
-        || sent.items().any(|owner| owner.get("controller").is_true())
-    {
+    collect_items(context, &FINALIZERS, authors_fields, wiped);
+    collect_items(context, &OWNER_REFERENCES, authors_fields, wiped);
+    if context.write.kind == Kind::VOLUME {
+        collect_claim_reference(context, wiped);
+    }
+    // A Secret's annotations can hold a copy of its data, which no patch may carry.
+    if context.write.kind != Kind::SECRET {
+        collect_annotations(context, authors_fields, wiped);
+    }
+}
+
+fn collect_items<'a>(
+    context: &Context<'a>,
+    list: &MetadataList,
+    authors_fields: &[Json<'a>],
+    wiped: &mut WipedValues<'_, 'a>,
+) {
+    let live = context.live_metadata.get(list.key);
+    let sent = context.sent_metadata.get(list.key);
+    if live.is_blank() || live.text() == sent.text() {
         return;
     }
-    let name = |item: Json<'_>| identity(item, item_keys).concat();
-    let claimed = claims
-        .flat_map(Json::members)
-        .filter_map(|(field, _)| Some(name(Document::parse(field.get(2..)?).ok()?.root())));
-    let spoken_for: HashSet<_> = sent.items().map(name).chain(claimed).collect();
-    let (path, end) = (Path::of("metadata").key(key), sent.items().count());
-    if sent.is_absent() && spoken_for.is_empty() {
-        return wiped.note(path, live);
+    // An object may have only one controller, and the manifest names its own.
+    if sent.items().any(|owner| owner.get("controller").is_true()) {
+        return;
     }
-    for (position, item) in live
-        .items()
-        .enumerate()
-        .filter(|(_, item)| !spoken_for.contains(&name(*item)))
-    {
-        wiped.note_item(&path, position, end, item);
+
+    let mut sent_or_authored: HashSet<String> =
+        sent.items().map(|item| list.name_of(item)).collect();
+    for fields in listed_in_metadata(authors_fields, list.key) {
+        for (field, _) in fields.members() {
+            if let Some(name) = list.name_in_field(&field) {
+                sent_or_authored.insert(name);
+            }
+        }
+    }
+
+    let path = Path::of("metadata").key(list.key);
+    if sent.is_absent() && sent_or_authored.is_empty() {
+        wiped.add(path, live);
+        return;
+    }
+    let end = sent.items().count();
+    for (live_index, item) in live.items().enumerate() {
+        if !sent_or_authored.contains(&list.name_of(item)) {
+            wiped.add_item_at_end(&path, live_index, end, item);
+        }
     }
 }
 
-fn annotations<'a>(
+impl MetadataList {
+    fn name_of(&self, item: Json<'_>) -> String {
+        identity(item, self.merge_keys).concat()
+    }
+
+    /// The name of the item that a key of `fieldsV1` stands for, such as `v:"a"` or `k:{"uid":"a"}`.
+    fn name_in_field(&self, field: &str) -> Option<String> {
+        let document = Document::parse(field.get(2..)?).ok()?;
+        Some(self.name_of(document.root()))
+    }
+}
+
+fn collect_annotations<'a>(
     context: &Context<'a>,
-    claims: impl Iterator<Item = Json<'a>>,
-    wiped: &mut Wiped<'_, 'a>,
+    authors_fields: &[Json<'a>],
+    wiped: &mut WipedValues<'_, 'a>,
 ) {
-    let [live, sent] = context
-        .objects
-        .metadata
-        .map(|metadata| metadata.get("annotations"));
+    let live = context.live_metadata.get("annotations");
+    let sent = context.sent_metadata.get("annotations");
     if live.text() == sent.text() {
         return;
     }
-    let (path, mut sent) = (Path::of("metadata.annotations"), Members::of(sent));
-    let mut claims = std::cell::LazyCell::new(|| Vec::from_iter(claims.map(Members::of)));
-    let kept = {
-        let noted: SmallVec<[_; 8]> = wiped.keys_in(&path).collect();
-        let mut is_kept = |key: &str| match context.live_entries() {
-            _ if sent.get(key).is_present()
-                || key == LAST_APPLIED
-                || noted.binary_search(&key).is_ok() =>
-            {
-                false
-            }
-            [] => BINDING_PREFIXES
+    let path = Path::of("metadata.annotations");
+    let controllers_keys = wiped.keys_in(&path);
+    let mut sent_annotations = Members::of(sent);
+    let mut authors_annotations: Vec<Members<'a>> =
+        listed_in_metadata(authors_fields, "annotations")
+            .into_iter()
+            .map(Members::of)
+            .collect();
+
+    for (key, value) in live.members() {
+        let is_sent = sent_annotations.get(&key).is_present();
+        if is_sent || key == LAST_APPLIED || controllers_keys.contains(&*key) {
+            continue;
+        }
+        let may_be_an_authors = if context.live_entries().is_empty() {
+            !BINDING_PREFIXES
                 .iter()
-                .any(|prefix| key.starts_with(prefix)),
-            _ => claims
+                .any(|prefix| key.starts_with(prefix))
+        } else {
+            let field = format!("f:{key}");
+            authors_annotations
                 .iter_mut()
-                .all(|claims| claims.get(&["f:", key].concat()).is_absent()),
+                .any(|annotations| annotations.get(&field).is_present())
         };
-        Vec::from_iter(live.members().filter(|(key, _)| is_kept(key)))
-    };
-    kept.into_iter()
-        .for_each(|(key, value)| wiped.note(path.clone().key(&key), value));
+        if !may_be_an_authors {
+            wiped.add(path.clone().key(&key), value);
+        }
+    }
 }
 
-/// Without its claim's uid, a bound volume would be offered again.
-fn binding<'a>(context: &Context<'a>, wiped: &mut Wiped<'_, 'a>) {
-    let Pair { path, live, sent } = context.write.pair("spec.claimRef");
-    if !context.write.live.at("status.phase").is("Bound")
-        || live.get("uid").is_absent()
-        || sent.get("uid").is_present()
-    {
+/// What each author lists inside one member of the metadata.
+fn listed_in_metadata<'a>(authors_fields: &[Json<'a>], key: &str) -> Vec<Json<'a>> {
+    let field = format!("f:{key}");
+    authors_fields
+        .iter()
+        .map(|fields| fields.get("f:metadata").get(&field))
+        .collect()
+}
+
+/// Without its claim's uid, a bound volume would be offered to other claims again.
+fn collect_claim_reference<'a>(context: &Context<'a>, wiped: &mut WipedValues<'_, 'a>) {
+    let reference = context.write.pair("spec.claimRef");
+    let live_uid = reference.live.get("uid");
+    let is_bound = context.write.live.at("status.phase").is("Bound") && live_uid.is_present();
+    if !is_bound || reference.sent.get("uid").is_present() {
         return;
     }
-    if sent.is_absent() {
-        wiped.note(path, live);
-    } else if ["namespace", "name"]
-        .iter()
-        .all(|key| live.get(key).text() == sent.get(key).text())
-    {
-        wiped.note(path.key("uid"), live.get("uid"));
+    let names_the_same_claim = !context.write.differs("spec.claimRef.namespace")
+        && !context.write.differs("spec.claimRef.name");
+    if reference.sent.is_absent() {
+        wiped.add(reference.path, reference.live);
+    } else if names_the_same_claim {
+        wiped.add(reference.path.key("uid"), live_uid);
     }
 }

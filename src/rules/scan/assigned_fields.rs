@@ -1,13 +1,13 @@
-//! A GitOps manager that owns a field which the cluster assigned.
+//! The rule of `scan` for a GitOps manager that owns a field which the cluster assigned.
 //!
-//! The webhook repairs its applies, but Flux sends no real one after a clean dry run. So Flux stays the owner, and
-//! fails again on a day when the webhook is down.
+//! The webhook repairs that manager's applies, but Flux sends no real one after a clean dry run. So
+//! Flux stays the owner, and fails again on a day when the webhook is down.
 
-use crate::model::constraint::Omitted;
+use crate::model::constraint::{Constraint, Omitted};
 use crate::model::{Class, Finding, Operation, Release, Rule, Scope, Sender, Write};
 use crate::object::managed::{self, Entry};
 use crate::object::text::printable;
-use crate::object::{Json, Kind, Objects, Path, Side, Step};
+use crate::object::{Json, Kind, Objects, Path, Side};
 use crate::policy::Policy;
 use crate::rules::fields::table;
 
@@ -19,12 +19,11 @@ pub static OWNS_ASSIGNED_FIELD: Rule = Rule {
             `scan --fix` releases the field in managedFields.",
 };
 
-pub(super) fn exist_in(kind: Kind<'_>) -> bool {
-    table::sections_for(kind)
-        .flat_map(|section| &section.rows)
-        .any(|row| row.omitted == Omitted::Assigned)
+pub(super) fn has_assigned_fields(kind: Kind<'_>) -> bool {
+    assigned_rows(kind).next().is_some()
 }
 
+/// `manifest` is the one in the object's last-applied annotation, and absent if there is none.
 pub(super) fn check(
     policy: &Policy,
     release: Release,
@@ -32,84 +31,114 @@ pub(super) fn check(
     object: Json<'_>,
     manifest: Json<'_>,
 ) -> Vec<Finding<'static>> {
-    let (sender, release) = (Sender::default(), Some(release));
+    let paths = assignable_paths(release, kind, object);
+    if paths.is_empty() {
+        return Vec::new();
+    }
+    let (gitops_entries, other_entries): (Vec<_>, Vec<_>) =
+        managed::entries(object.get("metadata"))
+            .into_iter()
+            .partition(|entry| policy.managers.is_field_manager(&entry.manager));
+
+    // Git may well set these fields itself, and `scan` does not see Git. So a finding needs a sign
+    // that Git does not. Without a recorded manifest a sign for one field is enough, since a manager
+    // that took one assigned field by accident will have taken the others too.
+    let took_one_by_accident = !manifest.is_object()
+        && paths.iter().any(|path| {
+            owner(&gitops_entries, object, path).is_some()
+                && looks_assigned(object, &other_entries, path)
+        });
+
+    let mut findings = Vec::new();
+    for path in paths {
+        let Some(entry) = owner(&gitops_entries, object, &path) else {
+            continue;
+        };
+        let is_missing_from_manifest =
+            manifest.is_object() && path.keys().fold(manifest, Json::get).is_absent();
+        if took_one_by_accident || is_missing_from_manifest {
+            findings.push(finding(path, &entry.manager));
+        }
+    }
+    findings
+}
+
+fn assigned_rows(kind: Kind<'_>) -> impl Iterator<Item = &'static Constraint> {
+    table::sections_for(kind)
+        .flat_map(|section| &section.rows)
+        .filter(|row| row.omitted == Omitted::Assigned)
+}
+
+/// The fields of `object` that the cluster fills in if a manifest lacks them.
+fn assignable_paths(release: Release, kind: Kind<'_>, object: Json<'_>) -> Vec<Path> {
+    // A row's conditions take a write, so they get one that changes nothing.
     let unchanged = Write {
         operation: Operation::Update,
         dry_run: false,
         kind,
         namespace: "",
-        sender: &sender,
+        sender: &Sender::default(),
         live: object,
         sent: object,
-        release,
+        release: Some(release),
     };
-    let (emptied, mut paths) = (Objects::new(object, Json::ABSENT), Vec::new());
-    for row in table::sections_for(kind).flat_map(|section| &section.rows) {
-        if row.omitted == Omitted::Assigned
-            && row.releases.contain(release)
-            && row.conditions.iter().all(|c| (c.code)(&unchanged))
-        {
-            row.paths.iter().for_each(|pattern| {
-                emptied.visit_changed(pattern, &mut |pair| paths.push(pair.path))
-            });
-        }
-    }
-    if paths.is_empty() {
-        return Vec::new();
-    }
+    // Against an absent object, every field that `object` has counts as changed.
+    let against_nothing = Objects::new(object, Json::ABSENT);
 
-    let (authors, others): (Vec<_>, Vec<_>) = managed::entries(object.get("metadata"))
-        .into_iter()
-        .partition(|entry| policy.managers.is_field_manager(&entry.manager));
-    let owner = |entries: &[Entry<'_>], path: &Path| {
-        entries
-            .iter()
-            .find(|entry| entry.owns(object, Side::Live, path))
-            .map(|entry| printable(&entry.manager, 128).into_owned())
-    };
-    // Git may well set these fields itself, and Git is not in sight. So each needs a sign that it does not.
-    let is_assigned = |path: &Path| match path.keys().last() {
-        _ if manifest.is_object() => path
-            .0
-            .iter()
-            .filter_map(Step::as_key)
-            .fold(manifest, Json::get)
-            .is_absent(),
-        Some("volumeName") => {
-            !is_prebound(object)
-                || owner(&others, path).is_some_and(|name| name == "kube-controller-manager")
+    let mut paths = Vec::new();
+    for row in assigned_rows(kind) {
+        let row_applies = row.releases.contain(Some(release))
+            && row
+                .conditions
+                .iter()
+                .all(|condition| (condition.code)(&unchanged));
+        if !row_applies {
+            continue;
         }
+        for pattern in &row.paths {
+            against_nothing.visit_changed(pattern, &mut |field| paths.push(field.path));
+        }
+    }
+    paths
+}
+
+fn owner<'e, 'a>(entries: &'e [Entry<'a>], object: Json<'_>, path: &Path) -> Option<&'e Entry<'a>> {
+    entries
+        .iter()
+        .find(|entry| entry.owns(object, Side::Live, path))
+}
+
+/// Whether the object itself shows that the cluster chose the value at `path`.
+fn looks_assigned(object: Json<'_>, other_entries: &[Entry<'_>], path: &Path) -> bool {
+    let is_controller_managers = owner(other_entries, object, path)
+        .is_some_and(|entry| entry.manager == "kube-controller-manager");
+    match path.keys().last() {
+        Some("volumeName") => is_controller_managers || !is_prebound(object),
+        // These hold a Job's own uid, which no manifest can know.
         Some("selector" | "controller-uid" | "batch.kubernetes.io/controller-uid") => true,
-        _ => owner(&others, path).is_some_and(|name| name == "kube-controller-manager"),
-    };
-    // A manager that took one assigned field by accident will have taken the others too.
-    let took_one = !manifest.is_object()
-        && paths
-            .iter()
-            .any(|path| owner(&authors, path).is_some() && is_assigned(path));
-    let finding = |path: Path| {
-        let manager = owner(&authors, &path).filter(|_| took_one || is_assigned(&path))?;
-        let problem = format!(
-            "is one that the cluster fills in, but {manager} owns it and will try to clear it if Git lacks it"
-        );
-        Some(Finding::at(
-            &OWNS_ASSIGNED_FIELD,
-            path,
-            problem,
-            "release the field in managedFields",
-        ))
-    };
-    paths.into_iter().filter_map(finding).collect()
+        _ => is_controller_managers,
+    }
 }
 
 /// Whether the volume controller found the claim already naming its volume.
 fn is_prebound(claim: Json<'_>) -> bool {
-    let marks = claim.at("metadata.annotations").pick([
-        "pv.kubernetes.io/bind-completed",
-        "pv.kubernetes.io/bound-by-controller",
-    ]);
-    let is_provisioned = claim
-        .at("spec.volumeName")
-        .is(&format!("pvc-{}", claim.at("metadata.uid").string()));
-    marks[0].is_present() && marks[1].is_absent() && !is_provisioned
+    let annotations = claim.at("metadata.annotations");
+    let is_bound = annotations
+        .get("pv.kubernetes.io/bind-completed")
+        .is_present();
+    let is_bound_by_controller = annotations
+        .get("pv.kubernetes.io/bound-by-controller")
+        .is_present();
+    let provisioned_name = format!("pvc-{}", claim.at("metadata.uid").string());
+    let is_provisioned = claim.at("spec.volumeName").is(&provisioned_name);
+    is_bound && !is_bound_by_controller && !is_provisioned
+}
+
+fn finding(path: Path, manager: &str) -> Finding<'static> {
+    let problem = format!(
+        "is one that the cluster fills in, but {} owns it and will try to clear it if Git lacks it",
+        printable(manager, 128)
+    );
+    let remedy = "release the field in managedFields";
+    Finding::at(&OWNS_ASSIGNED_FIELD, path, problem, remedy)
 }

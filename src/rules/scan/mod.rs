@@ -1,16 +1,17 @@
-//! The rules of `scan`: failures that wait in a live object for its next sync.
+//! The rules of `scan`, which find the failures that wait in a live object for its next sync.
 
 mod assigned_fields;
-mod stamped_annotation;
+mod poisoned_annotation;
 mod versions;
 
 pub use assigned_fields::OWNS_ASSIGNED_FIELD;
-pub use stamped_annotation::{POISONED_LAST_APPLIED, cleaned_annotation};
+pub use poisoned_annotation::{POISONED_LAST_APPLIED, cleaned_annotation};
 pub use versions::{OLD_STORED_VERSION, REMOVED_VERSION};
 
 use crate::model::{Finding, Release, Rule, last_applied};
 use crate::object::{Json, Kind};
 use crate::policy::Policy;
+use crate::rules::crd::Definition;
 
 pub(super) const RULES: &[&Rule] = &[
     &OWNS_ASSIGNED_FIELD,
@@ -32,21 +33,25 @@ pub struct Inspector<'a> {
 impl Inspector<'_> {
     /// Whether [`Self::check`] needs more of an object than its metadata.
     pub fn needs_whole_object(self) -> bool {
-        self.kind == Kind::CRD || assigned_fields::exist_in(self.kind)
+        self.kind == Kind::CRD || assigned_fields::has_assigned_fields(self.kind)
     }
 
     pub fn check(self, object: Json<'_>) -> Vec<Finding<'static>> {
         let metadata = object.get("metadata");
-        let mut found = last_applied::with_manifest(metadata, |manifest| {
-            let mut found =
+        let mut findings = last_applied::with_manifest(metadata, |manifest| {
+            let mut findings =
                 assigned_fields::check(self.policy, self.release, self.kind, object, manifest);
-            found.extend(stamped_annotation::check(self.kind, manifest));
-            found
+            if let Some(finding) = poisoned_annotation::check(self.kind, manifest) {
+                findings.push(finding);
+            }
+            findings
         });
-        found.extend(versions::in_managed_fields(metadata, self.api_versions));
-        if self.kind == Kind::CRD {
-            found.extend(versions::still_stored(object));
+        if let Some(finding) = versions::check_managed_fields(metadata, self.api_versions) {
+            findings.push(finding);
         }
-        found
+        if self.kind == Kind::CRD {
+            findings.extend(versions::check_stored_versions(Definition(object)));
+        }
+        findings
     }
 }

@@ -1,4 +1,4 @@
-//! What the old versions of a CRD leave behind.
+//! The rules of `scan` for what the old versions of a CRD leave behind.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use crate::model::{Class, Finding, Rule, Scope};
 use crate::object::text::printable;
 use crate::object::{Json, Path};
 use crate::rules::crd::Definition;
+use crate::rules::crd::stored_versions::advice_to_migrate;
 
 pub static OLD_STORED_VERSION: Rule = Rule {
     id: "old-stored-version",
@@ -23,55 +24,52 @@ pub static REMOVED_VERSION: Rule = Rule {
             a 500. `scan --fix` moves those entries to the storage version.",
 };
 
-pub(super) fn still_stored(crd: Json<'_>) -> impl Iterator<Item = Finding<'static>> {
-    let storage = Definition(crd).storage().name();
-    Definition(crd)
-        .stored_names()
-        .filter(move |name| *name != storage)
-        .map(move |name| {
-            let problem = format!(
-                "still has {}, so that version cannot be dropped",
-                printable(&name, 63)
-            );
-            let remedy = format!(
-                "run `gitops-guard migrate {}`",
-                printable(&crd.at("metadata.name").string(), 253)
-            );
-            Finding::at(
-                &OLD_STORED_VERSION,
-                Path::of("status.storedVersions"),
-                problem,
-                remedy,
-            )
-        })
+pub(super) fn check_stored_versions(crd: Definition<'_>) -> Vec<Finding<'static>> {
+    let storage_name = crd.storage().name();
+    let mut findings = Vec::new();
+    for name in crd.stored_names() {
+        if name == storage_name {
+            continue;
+        }
+        let path = Path::of("status.storedVersions");
+        let problem = format!(
+            "still has {}, so that version cannot be dropped",
+            printable(&name, 63)
+        );
+        findings.push(Finding::at(
+            &OLD_STORED_VERSION,
+            path,
+            problem,
+            advice_to_migrate(crd),
+        ));
+    }
+    findings
 }
 
-pub(super) fn in_managed_fields(
+/// `api_versions` are those that the object's CRD has. They are empty for a built-in kind.
+pub(super) fn check_managed_fields(
     metadata: Json<'_>,
     api_versions: &[String],
 ) -> Option<Finding<'static>> {
     if api_versions.is_empty() {
         return None;
     }
-    let named = metadata
-        .get("managedFields")
-        .items()
-        .map(|entry| entry.get("apiVersion").string());
-    let removed: BTreeSet<_> = named
-        .filter(|name| !api_versions.iter().any(|known| known == name))
-        .collect();
-    (!removed.is_empty()).then(|| {
-        let removed = Vec::from_iter(removed).join(" and ");
-        let problem = format!(
-            "names {}, which the CRD no longer has, so a server-side apply fails",
-            printable(&removed, 400)
-        );
-        let remedy = "move those entries to the storage version";
-        Finding::at(
-            &REMOVED_VERSION,
-            Path::of("metadata.managedFields"),
-            problem,
-            remedy,
-        )
-    })
+    let mut removed_versions = BTreeSet::new();
+    for entry in metadata.get("managedFields").items() {
+        let api_version = entry.get("apiVersion").string().into_owned();
+        if !api_versions.contains(&api_version) {
+            removed_versions.insert(api_version);
+        }
+    }
+    if removed_versions.is_empty() {
+        return None;
+    }
+    let names: Vec<String> = removed_versions.into_iter().collect();
+    let problem = format!(
+        "names {}, which the CRD no longer has, so a server-side apply fails",
+        printable(&names.join(" and "), 400)
+    );
+    let path = Path::of("metadata.managedFields");
+    let remedy = "move those entries to the storage version";
+    Some(Finding::at(&REMOVED_VERSION, path, problem, remedy))
 }

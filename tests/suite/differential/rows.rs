@@ -33,10 +33,10 @@ impl Recorder {
         };
         let (authority, folder, port) =
             (Authority::new(), tempfile::tempdir().unwrap(), free_port());
-        rewriter::serve(
+        rewriter::serve_json(
             &server,
             port,
-            &authority.issue(folder.path(), "127.0.0.1"),
+            &authority.certify(folder.path(), "127.0.0.1"),
             record,
         );
         cluster.apply(&json!({

@@ -1,33 +1,35 @@
-use super::section::{RECREATE, Section, added_items};
+//! The table's rows for nodes, CRDs, devices and the other kinds that run a cluster, and the rows that
+//! hold for every kind.
+
+use super::section::{RECREATE, Section, report_added_items};
 use crate::model::Write;
 use crate::model::constraint::Constraint;
-use crate::object::{Json, Kind};
+use crate::object::{Json, Kind, Pair};
 use crate::rules::crd::Definition;
 
+const EVENT_FIELDS: [&str; 9] = [
+    "note",
+    "reason",
+    "action",
+    "type",
+    "regarding",
+    "related",
+    "eventTime",
+    "reportingController",
+    "reportingInstance",
+];
+/// A feature gate may drop these keys from a resource claim's spec, at whatever depth they are.
+const GATED_CLAIM_KEYS: [&str; 7] = [
+    "adminAccess",
+    "firstAvailable",
+    "tolerations",
+    "capacity",
+    "distinctAttribute",
+    "derivedAttributes",
+    "controller",
+];
+
 pub fn sections() -> Vec<Section> {
-    let node = [
-        Constraint::fixed(&["spec.podCIDR", "spec.podCIDRs", "spec.providerID"])
-            .set_once()
-            .whole(),
-        Constraint::fixed(&["spec.externalID"]),
-    ];
-    let crd = [
-        Constraint::fixed(&["spec.group", "spec.names.plural"]),
-        Constraint::fixed(&["spec.scope"]).when("the CRD is established", is_established),
-        Constraint::fixed(&["spec.names.kind"])
-            .when("the CRD is established", is_established)
-            .never_kept(),
-    ];
-    let crd_remedy = "Deleting the CRD deletes all its objects. Revert this in Git, or add a CRD with a new name";
-    let claim = |kind| {
-        let spec = Constraint::fixed(&["spec"]).whole().when(
-            "no field is added that a feature gate may drop",
-            claim_is_ungated,
-        );
-        Section::new(Kind::new("resource.k8s.io", kind), RECREATE, [spec])
-    };
-    let slice = Constraint::fixed(&["spec.driver", "spec.nodeName", "spec.pool.name"]).never_kept();
-    let signer = Constraint::fixed(&["spec.signerName"]).never_kept();
     vec![
         Section::fixed(
             "scheduling.k8s.io",
@@ -35,46 +37,79 @@ pub fn sections() -> Vec<Section> {
             &["value", "preemptionPolicy"],
         ),
         Section::fixed("node.k8s.io", "RuntimeClass", &["handler"]),
-        Section::new(
-            Kind::new("", "Node"),
-            "Revert this in Git, or drain the node and register it again",
-            node,
-        ),
-        Section::fixed(
-            "events.k8s.io",
-            "Event",
-            &[
-                "note",
-                "reason",
-                "action",
-                "type",
-                "regarding",
-                "related",
-                "eventTime",
-                "reportingController",
-                "reportingInstance",
-            ],
-        ),
-        claim("ResourceClaim"),
-        claim("ResourceClaimTemplate"),
-        Section::new(
-            Kind::new("resource.k8s.io", "ResourceSlice"),
-            RECREATE,
-            [slice],
-        ),
-        Section::new(
-            Kind::new("certificates.k8s.io", "ClusterTrustBundle"),
-            RECREATE,
-            [signer],
-        ),
+        node(),
+        Section::fixed("events.k8s.io", "Event", &EVENT_FIELDS),
+        resource_claim("ResourceClaim"),
+        resource_claim("ResourceClaimTemplate"),
+        resource_slice(),
+        cluster_trust_bundle(),
         Section::fixed(
             "storagemigration.k8s.io",
             "StorageVersionMigration",
             &["spec.resource"],
         ),
-        Section::new(Kind::CRD, crd_remedy, crd),
+        crd(),
         every_kind(),
     ]
+}
+
+fn node() -> Section {
+    let rows = vec![
+        Constraint::fixed(&["spec.podCIDR", "spec.podCIDRs", "spec.providerID"])
+            .set_once()
+            .whole(),
+        Constraint::fixed(&["spec.externalID"]),
+    ];
+    let remedy = "Revert this in Git, or drain the node and register it again";
+    Section::new(Kind::new("", "Node"), remedy, rows)
+}
+
+fn resource_claim(kind: &'static str) -> Section {
+    let spec = Constraint::fixed(&["spec"]).whole().when(
+        "no field is added that a feature gate may drop",
+        adds_no_gated_key,
+    );
+    Section::new(Kind::new("resource.k8s.io", kind), RECREATE, vec![spec])
+}
+
+/// The API server does not drop a gated field that the live object uses already.
+fn adds_no_gated_key(write: &Write<'_>) -> bool {
+    let spec = write.pair("spec");
+    GATED_CLAIM_KEYS.iter().all(|key| {
+        let quoted = format!("\"{key}\"");
+        spec.live.text().contains(&quoted) || !spec.sent.text().contains(&quoted)
+    })
+}
+
+fn resource_slice() -> Section {
+    let row = Constraint::fixed(&["spec.driver", "spec.nodeName", "spec.pool.name"]).never_kept();
+    Section::new(
+        Kind::new("resource.k8s.io", "ResourceSlice"),
+        RECREATE,
+        vec![row],
+    )
+}
+
+fn cluster_trust_bundle() -> Section {
+    let signer = Constraint::fixed(&["spec.signerName"]).never_kept();
+    let kind = Kind::new("certificates.k8s.io", "ClusterTrustBundle");
+    Section::new(kind, RECREATE, vec![signer])
+}
+
+fn crd() -> Section {
+    let rows = vec![
+        Constraint::fixed(&["spec.group", "spec.names.plural"]),
+        fixed_once_established(&["spec.scope"]),
+        fixed_once_established(&["spec.names.kind"]).never_kept(),
+    ];
+    let remedy = "Deleting the CRD deletes all its objects. Revert this in Git, or add a CRD with a new name";
+    Section::new(Kind::CRD, remedy, rows)
+}
+
+fn fixed_once_established(paths: &[&str]) -> Constraint {
+    Constraint::fixed(paths).when("the CRD is established", |write| {
+        Definition(write.live).is_established()
+    })
 }
 
 fn every_kind() -> Section {
@@ -85,12 +120,8 @@ fn every_kind() -> Section {
         Constraint::fixed(&["metadata.deletionGracePeriodSeconds"]).may_be_omitted(),
         Constraint::fixed(&["metadata.finalizers"])
             .may_be_omitted()
-            .only("adding one", |list, report| {
-                added_items(list, Json::text, report)
-            })
-            .when("the object is being deleted", |write| {
-                write.live.at("metadata.deletionTimestamp").is_present()
-            }),
+            .only("adding one", added_finalizers)
+            .when("the object is being deleted", is_being_deleted),
     ];
     Section {
         kind: None,
@@ -99,22 +130,10 @@ fn every_kind() -> Section {
     }
 }
 
-fn is_established(write: &Write<'_>) -> bool {
-    Definition(write.live).is_established()
+fn added_finalizers<'a>(finalizers: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
+    report_added_items(finalizers, Json::text, report);
 }
 
-fn claim_is_ungated(write: &Write<'_>) -> bool {
-    let (live, sent) = (write.live.get("spec").text(), write.sent.get("spec").text());
-    let gated = [
-        "\"adminAccess\"",
-        "\"firstAvailable\"",
-        "\"tolerations\"",
-        "\"capacity\"",
-        "\"distinctAttribute\"",
-        "\"derivedAttributes\"",
-        "\"controller\"",
-    ];
-    gated
-        .iter()
-        .all(|name| live.contains(name) || !sent.contains(name))
+fn is_being_deleted(write: &Write<'_>) -> bool {
+    write.live.at("metadata.deletionTimestamp").is_present()
 }

@@ -1,54 +1,73 @@
+//! The table's rows for configuration, quotas and RBAC.
+
 use std::collections::BTreeSet;
 
-use super::section::{RECREATE, Section};
+use super::section::{RECREATE, Section, kept_alone_if};
+use crate::model::Write;
 use crate::model::constraint::Constraint;
-use crate::object::{Json, Kind};
+use crate::object::Kind;
+
+const RENAME: &str =
+    "Give the object a new name in Git, or delete it so that the next sync recreates it";
 
 pub fn sections() -> Vec<Section> {
-    let sealed = |paths| {
-        Constraint::fixed(paths).when("`immutable` is true", |write| {
-            write.live.get("immutable").is_true()
-        })
-    };
-    let remedy =
-        "Give the object a new name in Git, or delete it so that the next sync recreates it";
-    let secret = [
-        // Each type demands keys of its own.
-        Constraint::fixed(&["type"]).kept_with(|write, _| {
-            (keys(write.live, "data") == keys(write.sent, "data")).then(Vec::new)
-        }),
-        sealed(&["immutable"]),
-        sealed(&["data"]).never_kept(),
-    ];
-    let scopes = Constraint::fixed(&["spec.scopes"])
-        .whole()
-        .unordered()
-        .kept_with(|write, _| {
-            (keys(write.live, "spec.hard") == keys(write.sent, "spec.hard")).then(Vec::new)
-        });
     vec![
-        Section::new(
-            Kind::new("", "ConfigMap"),
-            remedy,
-            [sealed(&["immutable", "data", "binaryData"])],
-        ),
-        Section::new(Kind::SECRET, remedy, secret),
-        Section::new(Kind::new("", "ResourceQuota"), RECREATE, [scopes]),
+        config_map(),
+        secret(),
+        resource_quota(),
         binding("RoleBinding"),
         binding("ClusterRoleBinding"),
     ]
+}
+
+fn config_map() -> Section {
+    let row = fixed_if_marked_immutable(&["immutable", "data", "binaryData"]);
+    Section::new(Kind::new("", "ConfigMap"), RENAME, vec![row])
+}
+
+fn secret() -> Section {
+    let rows = vec![
+        // Each type demands keys of its own, so the live type fits only the live keys.
+        Constraint::fixed(&["type"])
+            .kept_with(|write, _| kept_alone_if(has_same_keys(write, "data"))),
+        fixed_if_marked_immutable(&["immutable"]),
+        fixed_if_marked_immutable(&["data"]).never_kept(),
+    ];
+    Section::new(Kind::SECRET, RENAME, rows)
+}
+
+fn resource_quota() -> Section {
+    // A scope allows only certain resources in `hard`.
+    let scopes = Constraint::fixed(&["spec.scopes"])
+        .whole()
+        .unordered()
+        .kept_with(|write, _| kept_alone_if(has_same_keys(write, "spec.hard")));
+    Section::new(Kind::new("", "ResourceQuota"), RECREATE, vec![scopes])
 }
 
 fn binding(kind: &'static str) -> Section {
     // Keeping the old role for new subjects would grant them what Git never did.
     let role = Constraint::fixed(&["roleRef"])
         .whole()
-        .kept_with(|write, _| (!write.differs("subjects")).then(Vec::new));
+        .kept_with(|write, _| kept_alone_if(!write.differs("subjects")));
     let remedy =
         "Give the binding a new name in Git, or delete it so that the next sync recreates it";
-    Section::new(Kind::new("rbac.authorization.k8s.io", kind), remedy, [role])
+    Section::new(
+        Kind::new("rbac.authorization.k8s.io", kind),
+        remedy,
+        vec![role],
+    )
 }
 
-fn keys<'a>(object: Json<'a>, map: &str) -> BTreeSet<std::borrow::Cow<'a, str>> {
-    object.at(map).members().map(|(key, _)| key).collect()
+fn fixed_if_marked_immutable(paths: &[&str]) -> Constraint {
+    Constraint::fixed(paths).when("`immutable` is true", |write| {
+        write.live.get("immutable").is_true()
+    })
+}
+
+fn has_same_keys(write: &Write<'_>, map_path: &str) -> bool {
+    let map = write.pair(map_path);
+    let live_keys: BTreeSet<_> = map.live.members().map(|(key, _)| key).collect();
+    let sent_keys: BTreeSet<_> = map.sent.members().map(|(key, _)| key).collect();
+    live_keys == sent_keys
 }

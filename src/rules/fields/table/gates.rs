@@ -1,54 +1,58 @@
-//! Pod fields that hang on a feature gate.
+//! The pod fields that depend on a feature gate, which the table's rows for Pods and Jobs exempt.
 //!
-//! With its gate off, such a field is dropped after admission. A manifest that has it then looks like a change on
-//! every sync, and passes. So the guard stays silent until the release in which the gate is locked on.
+//! With its gate off, such a field is dropped after admission. A manifest that has it then looks like
+//! a change on every sync, and passes. So the guard stays silent until the release in which the gate is
+//! locked on.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 
 use crate::model::Write;
 use crate::model::constraint::PreparedExemption;
 use crate::object::{Json, Kind, Pair};
 
+/// The reference describes [`may_be_dropped`] in these words.
 pub const EXEMPTION: &str = "fields that a feature gate may drop";
 
-const STILL_GATED: u16 = u16::MAX;
 /// No gated field lies deeper in a pod.
 const MAX_DEPTH: usize = 12;
+/// This stands for the release of a gate that no known release has locked.
+const STILL_GATED: u16 = u16::MAX;
 
-struct Gated {
-    /// The keys that it occurs under, with list items passed over.
-    parents: &'static [&'static str],
+#[derive(PartialEq, Eq, Hash)]
+struct GatedField {
+    /// The field occurs under these keys, with the items of lists passed over.
+    parent_keys: &'static [&'static str],
     key: &'static str,
-    /// A value that needs no gate.
-    apart_from: Option<&'static str>,
-    locked_from: u16,
+    ungated_value: Option<&'static str>,
+    /// From this minor release on, the gate cannot be turned off.
+    locked_since: u16,
 }
 
-const fn gated(parents: &'static [&'static str], key: &'static str, locked_from: u16) -> Gated {
-    Gated {
-        parents,
-        key,
-        apart_from: None,
-        locked_from,
-    }
-}
+type GatedFields = HashSet<&'static GatedField>;
 
 const AFFINITY_TERMS: &[&str] = &[
     "requiredDuringSchedulingIgnoredDuringExecution",
     "podAffinityTerm",
 ];
 const CONTAINERS: &[&str] = &["containers", "initContainers"];
-const SPREAD: &[&str] = &["topologySpreadConstraints"];
+const SPREAD_CONSTRAINTS: &[&str] = &["topologySpreadConstraints"];
+const FILE_VOLUMES: &[&str] = &["secret", "configMap", "projected", "downwardAPI"];
+const PROJECTED_FILES: &[&str] = &[
+    "items",
+    "serviceAccountToken",
+    "clusterTrustBundle",
+    "podCertificate",
+];
 
-/// Its place in [`FIELDS`].
-const IMAGE_VOLUME: u64 = 1;
-const FIELDS: &[Gated] = &[
-    gated(&["volumes"], "image", 36),
-    gated(SPREAD, "minDomains", 30),
+const IMAGE_VOLUME: GatedField = gated(&["volumes"], "image", 36);
+const GATED_FIELDS: &[GatedField] = &[
+    IMAGE_VOLUME,
+    gated(SPREAD_CONSTRAINTS, "minDomains", 30),
     gated(&["spec"], "schedulingGates", 30),
     gated(&["securityContext"], "appArmorProfile", 31),
-    gated(SPREAD, "nodeAffinityPolicy", 33),
-    gated(SPREAD, "nodeTaintsPolicy", 33),
+    gated(SPREAD_CONSTRAINTS, "nodeAffinityPolicy", 33),
+    gated(SPREAD_CONSTRAINTS, "nodeTaintsPolicy", 33),
     gated(AFFINITY_TERMS, "matchLabelKeys", 33),
     gated(AFFINITY_TERMS, "mismatchLabelKeys", 33),
     gated(&["volumeMounts"], "recursiveReadOnly", 33),
@@ -59,20 +63,14 @@ const FIELDS: &[Gated] = &[
     gated(&["resources"], "claims", 35),
     gated(CONTAINERS, "resizePolicy", 35),
     gated(&["spec"], "hostUsers", 36),
-    Gated {
-        apart_from: Some("Default"),
-        ..gated(&["securityContext"], "procMount", 36)
-    },
+    gated(&["securityContext"], "procMount", 36).unless_it_is("Default"),
     gated(&["securityContext"], "seLinuxChangePolicy", 36),
     gated(&["spec"], "volumeAttributesClassName", 36),
     gated(&["spec"], "hostnameOverride", 37),
-    gated(SPREAD, "matchLabelKeys", STILL_GATED),
+    gated(SPREAD_CONSTRAINTS, "matchLabelKeys", STILL_GATED),
     gated(&["spec"], "resources", STILL_GATED),
     gated(&["containers"], "restartPolicy", STILL_GATED),
-    Gated {
-        apart_from: Some("Always"),
-        ..gated(&["initContainers"], "restartPolicy", STILL_GATED)
-    },
+    gated(&["initContainers"], "restartPolicy", STILL_GATED).unless_it_is("Always"),
     gated(CONTAINERS, "restartPolicyRules", STILL_GATED),
     gated(&["sources"], "clusterTrustBundle", STILL_GATED),
     gated(&["sources"], "podCertificate", STILL_GATED),
@@ -85,79 +83,109 @@ const FIELDS: &[Gated] = &[
     gated(&["grpc"], "mode", STILL_GATED),
     gated(&["httpGet"], "protocol", STILL_GATED),
     gated(&["volumeMounts"], "bindMountOptions", STILL_GATED),
-    gated(
-        &["secret", "configMap", "projected", "downwardAPI"],
-        "defaultUser",
-        STILL_GATED,
-    ),
-    gated(
-        &[
-            "items",
-            "serviceAccountToken",
-            "clusterTrustBundle",
-            "podCertificate",
-        ],
-        "user",
-        STILL_GATED,
-    ),
+    gated(FILE_VOLUMES, "defaultUser", STILL_GATED),
+    gated(PROJECTED_FILES, "user", STILL_GATED),
 ];
-const _: () = assert!(FIELDS.len() <= u64::BITS as usize);
 
-/// Tells the differences in a Pod or a Job's template that may come from a gated field. One that the live pod uses
-/// somewhere is never dropped.
-pub fn may_be_dropped<'a>(write: &Write<'a>) -> PreparedExemption<'a> {
-    let spec = if write.kind == Kind::POD {
-        "spec"
-    } else {
-        "spec.template.spec"
-    };
-    let (live, sent) = (write.live.at(spec), write.sent.at(spec));
-    let unlocked = bits(|field| !write.is_at_least(field.locked_from));
-    let adds_image_volume = used_in("volumes", sent.get("volumes"), MAX_DEPTH - 1) & IMAGE_VOLUME;
-    let droppable = OnceCell::new();
-    Box::new(move |pair: &Pair<'_>| {
-        let (mut involved, mut parent) = (0, "");
-        for key in pair.path.keys() {
-            involved |= named(parent, key, pair.sent);
-            // An image volume takes its mounts with it.
-            involved |= if matches!(key, "volumes" | "volumeMounts") {
-                adds_image_volume
-            } else {
-                0
-            };
-            parent = key;
-        }
-        involved = (involved | used_in(parent, pair.sent, 0)) & unlocked;
-        involved != 0 && involved & droppable.get_or_init(|| !used_in("spec", live, 0)) != 0
-    })
-}
-
-/// One bit for each of [`FIELDS`].
-fn bits(test: impl Fn(&Gated) -> bool) -> u64 {
-    FIELDS.iter().enumerate().fold(0, |bits, (place, field)| {
-        bits | u64::from(test(field)) << place
-    })
-}
-
-fn named(parent: &str, key: &str, value: Json<'_>) -> u64 {
-    bits(|field| {
-        field.key == key
-            && field.parents.contains(&parent)
-            && !field.apart_from.is_some_and(|plain| value.is(plain))
-    })
-}
-
-/// The gated fields inside `value`, which is under the key `parent`.
-fn used_in(parent: &str, value: Json<'_>, depth: usize) -> u64 {
-    if depth > MAX_DEPTH {
-        return 0;
+const fn gated(
+    parent_keys: &'static [&'static str],
+    key: &'static str,
+    locked_since: u16,
+) -> GatedField {
+    GatedField {
+        parent_keys,
+        key,
+        ungated_value: None,
+        locked_since,
     }
-    let in_members = value
-        .members()
-        .map(|(key, member)| named(parent, &key, member) | used_in(&key, member, depth + 1));
-    in_members
-        .chain(value.items().map(|item| used_in(parent, item, depth + 1)))
-        .fold(0, |all, bits| all | bits)
+}
+
+impl GatedField {
+    const fn unless_it_is(self, ungated_value: &'static str) -> Self {
+        Self {
+            ungated_value: Some(ungated_value),
+            ..self
+        }
+    }
+
+    fn matches(&self, parent_key: &str, key: &str, value: Json<'_>) -> bool {
+        self.key == key
+            && self.parent_keys.contains(&parent_key)
+            && !self.ungated_value.is_some_and(|ungated| value.is(ungated))
+    }
+}
+
+/// Makes the test for whether a difference in a Pod, or in a Job's template, may come from a field that
+/// its gate will drop.
+pub fn may_be_dropped<'a>(write: &Write<'a>) -> PreparedExemption<'a> {
+    let write = *write;
+    let pod_spec = if write.kind == Kind::POD {
+        write.pair("spec")
+    } else {
+        write.pair("spec.template.spec")
+    };
+    let mut sent_volumes = pod_spec.sent.get("volumes").items();
+    let has_image_volume = sent_volumes.any(|volume| volume.get("image").is_present());
+    let used_by_live_pod = OnceCell::new();
+
+    Box::new(move |difference: &Pair<'_>| {
+        let mut involved = gated_fields_of(difference);
+        // An image volume that is dropped takes its mounts with it.
+        let concerns_volumes = difference
+            .path
+            .keys()
+            .any(|key| key == "volumes" || key == "volumeMounts");
+        if has_image_volume && concerns_volumes {
+            involved.insert(&IMAGE_VOLUME);
+        }
+        involved.retain(|field| !write.is_at_least(field.locked_since));
+        if involved.is_empty() {
+            return false;
+        }
+        // The API server never drops a field that the live pod uses somewhere.
+        let used = used_by_live_pod.get_or_init(|| gated_fields_inside("spec", pod_spec.live));
+        !involved.is_subset(used)
+    })
+}
+
+/// The gated fields on the path to a difference, and inside its sent value.
+fn gated_fields_of(difference: &Pair<'_>) -> GatedFields {
+    let mut found = GatedFields::new();
+    let mut parent_key = "";
+    for key in difference.path.keys() {
+        add_matches(&mut found, parent_key, key, difference.sent);
+        parent_key = key;
+    }
+    found.extend(gated_fields_inside(parent_key, difference.sent));
+    found
+}
+
+/// The gated fields inside `value`, which is under `key`.
+fn gated_fields_inside(key: &str, value: Json<'_>) -> GatedFields {
+    let mut found = GatedFields::new();
+    search(&mut found, key, value, 0);
+    found
+}
+
+fn search(found: &mut GatedFields, parent_key: &str, value: Json<'_>, depth: usize) {
+    if depth > MAX_DEPTH {
+        return;
+    }
+    for (key, member) in value.members() {
+        add_matches(found, parent_key, &key, member);
+        search(found, &key, member, depth + 1);
+    }
+    for item in value.items() {
+        search(found, parent_key, item, depth + 1);
+    }
+}
+
+fn add_matches(found: &mut GatedFields, parent_key: &str, key: &str, value: Json<'_>) {
+    for field in GATED_FIELDS {
+        if field.matches(parent_key, key, value) {
+            found.insert(field);
+        }
+    }
 }
 
 #[cfg(test)]
@@ -166,6 +194,7 @@ mod tests {
 
     use super::*;
 
+    /// Whether the table refuses a merge of `edit` into the pod spec of a Job.
     fn is_refused(release: u16, live: &Value, edit: &Value) -> bool {
         let job = |spec| json!({"spec": {"template": {"spec": spec}}});
         super::super::tests::is_refused(Kind::JOB, Some(release), &job(live), &job(edit))
@@ -174,62 +203,52 @@ mod tests {
     #[test]
     fn a_new_field_is_refused_from_the_release_that_locks_its_gate() {
         let live = json!({"containers": [{"name": "c"}]});
-        let mounted = json!([{"name": "c", "volumeMounts": [{"name": "v", "mountPath": "/v"}]}]);
-        for (edit, locked_from) in [
-            (
-                json!({"securityContext": {"supplementalGroupsPolicy": "Strict"}}),
-                35,
-            ),
+        let groups_policy = json!({"securityContext": {"supplementalGroupsPolicy": "Strict"}});
+        let mounted_image = json!({
+            "volumes": [{"name": "v", "image": {}}],
+            "containers": [{"name": "c", "volumeMounts": [{"name": "v", "mountPath": "/v"}]}],
+        });
+        for (edit, locked_since) in [
+            (groups_policy, 35),
             (json!({"hostUsers": false}), 36),
-            (
-                json!({"volumes": [{"name": "v", "image": {}}], "containers": mounted}),
-                36,
-            ),
+            (mounted_image, 36),
             (json!({"hostnameOverride": "a"}), 37),
         ] {
-            assert!(
-                !is_refused(locked_from - 1, &live, &edit) && is_refused(locked_from, &live, &edit),
-                "{edit}"
-            );
+            assert!(!is_refused(locked_since - 1, &live, &edit), "{edit}");
+            assert!(is_refused(locked_since, &live, &edit), "{edit}");
         }
     }
 
     #[test]
     fn a_gated_name_counts_only_in_its_own_place() {
-        let volume = |kind: &str, source| json!({"volumes": [{"name": "v", kind: source}]});
-        assert!(!is_refused(
-            37,
-            &volume("emptyDir", json!({})),
-            &volume("emptyDir", json!({"mode": 448}))
-        ));
-        let file = |item| volume("secret", json!({"items": [item]}));
-        assert!(!is_refused(
-            37,
-            &file(json!({"key": "a"})),
-            &file(json!({"key": "a", "user": 1}))
-        ));
-        assert!(is_refused(
-            37,
-            &file(json!({"key": "a"})),
-            &file(json!({"key": "a", "mode": 448}))
-        ));
+        let empty_dir = |source| json!({"volumes": [{"name": "v", "emptyDir": source}]});
+        let with_mode = empty_dir(json!({"mode": 448}));
+        assert!(!is_refused(37, &empty_dir(json!({})), &with_mode));
+
+        let secret_file = |item| json!({"volumes": [{"name": "v", "secret": {"items": [item]}}]});
+        let plain = secret_file(json!({"key": "a"}));
+        let with_user = secret_file(json!({"key": "a", "user": 1}));
+        let with_mode = secret_file(json!({"key": "a", "mode": 448}));
+        assert!(!is_refused(37, &plain, &with_user));
+        assert!(is_refused(37, &plain, &with_mode));
+
+        let label_of_that_name = json!({"nodeSelector": {"hostUsers": "a"}});
         assert!(!is_refused(
             34,
-            &json!({"nodeSelector": {"hostUsers": "a"}}),
+            &label_of_that_name,
             &json!({"hostUsers": false})
         ));
     }
 
     #[test]
     fn a_field_that_the_live_pod_uses_is_not_dropped() {
-        assert!(is_refused(
-            34,
-            &json!({"hostnameOverride": "a"}),
-            &json!({"hostnameOverride": "b"})
-        ));
-        let init = |policy| json!({"initContainers": [{"name": "i", "restartPolicy": policy}]});
+        let hostname = |name| json!({"hostnameOverride": name});
+        assert!(is_refused(34, &hostname("a"), &hostname("b")));
+
+        let restarting =
+            |policy| json!({"initContainers": [{"name": "i", "restartPolicy": policy}]});
         let plain = json!({"initContainers": [{"name": "i"}]});
-        assert!(is_refused(34, &plain, &init("Always")));
-        assert!(!is_refused(34, &plain, &init("Never")));
+        assert!(is_refused(34, &plain, &restarting("Always")));
+        assert!(!is_refused(34, &plain, &restarting("Never")));
     }
 }

@@ -1,8 +1,14 @@
-//! The immutable fields of built-in kinds. The differential test holds each row against the real API server.
+//! The table of the immutable fields of built-in kinds. The webhook and `scan` apply it, and
+//! `docs/fields.md` is written from it. The differential test holds each row against a real API server.
+//!
+//! A row is a [`Constraint`](crate::model::Constraint), whose methods are the table's vocabulary. The
+//! text that `when`, `allowing` and `only` take describes their function in the reference.
 
+mod claim;
 mod cluster;
 mod config;
 mod gates;
+mod job;
 mod network;
 mod pod;
 mod section;
@@ -13,42 +19,25 @@ mod workloads;
 
 use std::sync::LazyLock;
 
-use foldhash::HashMap;
 pub use section::Section;
 
 use crate::object::Kind;
 
 pub static TABLE: LazyLock<Vec<Section>> = LazyLock::new(|| {
-    let parts = [
-        network::sections,
-        storage::sections,
-        workloads::sections,
-        pod::sections,
-        config::sections,
-        cluster::sections,
-    ];
-    parts.iter().flat_map(|sections| sections()).collect()
+    let mut sections = network::sections();
+    sections.push(claim::section());
+    sections.extend(storage::sections());
+    sections.extend(workloads::sections());
+    sections.push(job::section());
+    sections.push(pod::section());
+    sections.extend(config::sections());
+    sections.extend(cluster::sections());
+    sections
 });
 
-/// Under no kind are the sections that hold for all.
-static BY_KIND: LazyLock<HashMap<Option<Kind<'static>>, Vec<&Section>>> = LazyLock::new(|| {
-    let holding_for = |kind| {
-        TABLE
-            .iter()
-            .filter(|section| section.kind.is_none() || section.kind == kind)
-            .collect()
-    };
+/// The kind's own section, and the one that holds for every kind.
+pub fn sections_for(kind: Kind<'_>) -> impl Iterator<Item = &'static Section> {
     TABLE
         .iter()
-        .map(|section| (section.kind, holding_for(section.kind)))
-        .collect()
-});
-
-pub fn sections_for(kind: Kind<'_>) -> impl Iterator<Item = &'static Section> {
-    BY_KIND
-        .get(&Some(kind))
-        .or_else(|| BY_KIND.get(&None))
-        .into_iter()
-        .flatten()
-        .copied()
+        .filter(move |section| section.kind.is_none_or(|own_kind| own_kind == kind))
 }

@@ -1,108 +1,129 @@
-use super::section::Section;
+//! The table's rows for Services and the other networking kinds.
+
+use super::section::{RECREATE, Section};
 use crate::model::Write;
 use crate::model::constraint::Constraint;
 use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair};
 
 pub fn sections() -> Vec<Section> {
-    let cidrs = Constraint::fixed(&["spec.cidrs[0]", "spec.cidrs[1]"])
-        .set_once()
-        .never_kept();
-    let slice = Constraint::fixed(&["addressType"]).never_kept();
     vec![
         service(),
         Section::fixed("networking.k8s.io", "IngressClass", &["spec.controller"]),
         Section::fixed("networking.k8s.io", "IPAddress", &["spec.parentRef"]),
-        Section::new(
-            Kind::new("networking.k8s.io", "ServiceCIDR"),
-            "Revert this in Git, and add a new range",
-            [cidrs],
-        ),
-        Section::new(
-            Kind::new("discovery.k8s.io", "EndpointSlice"),
-            super::section::RECREATE,
-            [slice],
-        ),
+        service_cidr(),
+        endpoint_slice(),
     ]
 }
 
+fn service_cidr() -> Section {
+    let cidrs = Constraint::fixed(&["spec.cidrs[0]", "spec.cidrs[1]"])
+        .set_once()
+        .never_kept();
+    let remedy = "Revert this in Git, and add a new range";
+    Section::new(
+        Kind::new("networking.k8s.io", "ServiceCIDR"),
+        remedy,
+        vec![cidrs],
+    )
+}
+
+fn endpoint_slice() -> Section {
+    let address_type = Constraint::fixed(&["addressType"]).never_kept();
+    Section::new(
+        Kind::new("discovery.k8s.io", "EndpointSlice"),
+        RECREATE,
+        vec![address_type],
+    )
+}
+
 fn service() -> Section {
-    let address = |paths| {
-        Constraint::fixed(paths)
-            .set_once()
-            .when("neither type is ExternalName", has_addresses)
-    };
-    let routed = |paths| {
-        address(paths)
-            .when("it is not headless", |write| !is_headless(write.live))
-            .never_kept()
-    };
-    let health_check = || {
-        Constraint::fixed(&["spec.healthCheckNodePort"])
-            .set_once()
-            .when("it stays a LoadBalancer with policy Local", |write| {
-                both(write, |spec| {
-                    spec.get("type").is("LoadBalancer")
-                        && spec.get("externalTrafficPolicy").is("Local")
-                })
-            })
-    };
-    let rows = [
+    let rows = vec![
         address(&["spec.clusterIP"])
             .may_be_omitted()
-            .kept_with(other_addresses),
-        routed(&["spec.clusterIPs[0]", "spec.clusterIPs[1]"])
+            .kept_with(live_cluster_ips),
+        allocated_address(&["spec.clusterIPs[0]", "spec.clusterIPs[1]"])
             .may_be_omitted()
-            .when("clusterIP is the live one", |write| {
-                !write.differs("spec.clusterIP")
-            }),
-        routed(&["spec.ipFamilies[0]"]).may_be_omitted(),
-        routed(&["spec.ipFamilies[1]"]).when(
+            .when("clusterIP is the live one", keeps_cluster_ip),
+        allocated_address(&["spec.ipFamilies[0]"]).may_be_omitted(),
+        allocated_address(&["spec.ipFamilies[1]"]).when(
             "one family is sent without policy SingleStack",
-            |write| {
-                let [families, policy] = write
-                    .sent
-                    .get("spec")
-                    .pick(["ipFamilies", "ipFamilyPolicy"]);
-                families.items().count() == 1 && !policy.is("SingleStack")
-            },
+            has_one_family_without_single_stack,
         ),
         Constraint::fixed(&["spec.type"]).never_kept().when(
             "a headless Service would get node ports",
-            |write| {
-                let kind = write.sent.at("spec.type");
-                is_headless(write.live) && (kind.is("NodePort") || kind.is("LoadBalancer"))
-            },
+            gives_headless_node_ports,
         ),
-        health_check().may_be_omitted(),
+        Constraint::fixed(&["spec.healthCheckNodePort"])
+            .set_once()
+            .may_be_omitted()
+            .when(
+                "it stays a LoadBalancer with policy Local",
+                stays_local_load_balancer,
+            ),
         Constraint::fixed(&["spec.loadBalancerClass"])
             .gated_before(24)
             .assigned()
-            .when("it stays a LoadBalancer", |write| {
-                both(write, |spec| spec.get("type").is("LoadBalancer"))
-            }),
+            .when("it stays a LoadBalancer", stays_load_balancer),
     ];
     let remedy = "Revert this in Git, or recreate the Service, which changes its addresses and load balancer";
     Section::new(Kind::SERVICE, remedy, rows)
 }
 
-fn both(write: &Write<'_>, holds: fn(Json<'_>) -> bool) -> bool {
-    holds(write.live.get("spec")) && holds(write.sent.get("spec"))
+/// A Service of type `ExternalName` has no address, so one may change on the way to or from that type.
+fn address(paths: &[&str]) -> Constraint {
+    Constraint::fixed(paths)
+        .set_once()
+        .when("neither type is ExternalName", |write| {
+            let service_type = write.pair("spec.type");
+            !service_type.live.is("ExternalName") && !service_type.sent.is("ExternalName")
+        })
 }
 
-fn has_addresses(write: &Write<'_>) -> bool {
-    both(write, |spec| !spec.get("type").is("ExternalName"))
+/// A headless Service has no allocated address, so its families may change.
+fn allocated_address(paths: &[&str]) -> Constraint {
+    address(paths)
+        .when("it is not headless", |write| !is_headless(write.live))
+        .never_kept()
 }
 
 fn is_headless(service: Json<'_>) -> bool {
     service.at("spec.clusterIP").is("None")
 }
 
-/// Only a headless Service may have no ports.
-fn other_addresses<'a>(write: &Write<'a>, _: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
-    let valid = is_headless(write.live) || !write.sent.at("spec.ports").is_blank();
-    let addresses = write
-        .differs("spec.clusterIPs")
-        .then(|| Edit::restoring(write.pair("spec.clusterIPs")));
-    valid.then(|| addresses.into_iter().collect())
+fn keeps_cluster_ip(write: &Write<'_>) -> bool {
+    !write.differs("spec.clusterIP")
+}
+
+fn has_one_family_without_single_stack(write: &Write<'_>) -> bool {
+    let family_count = write.sent.at("spec.ipFamilies").items().count();
+    family_count == 1 && !write.sent.at("spec.ipFamilyPolicy").is("SingleStack")
+}
+
+fn gives_headless_node_ports(write: &Write<'_>) -> bool {
+    let sent_type = write.sent.at("spec.type");
+    is_headless(write.live) && (sent_type.is("NodePort") || sent_type.is("LoadBalancer"))
+}
+
+fn stays_load_balancer(write: &Write<'_>) -> bool {
+    let service_type = write.pair("spec.type");
+    service_type.live.is("LoadBalancer") && service_type.sent.is("LoadBalancer")
+}
+
+fn stays_local_load_balancer(write: &Write<'_>) -> bool {
+    let policy = write.pair("spec.externalTrafficPolicy");
+    stays_load_balancer(write) && policy.live.is("Local") && policy.sent.is("Local")
+}
+
+/// `clusterIPs` must start with `clusterIP`, so the two go back together.
+fn live_cluster_ips<'a>(write: &Write<'a>, _: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
+    // Only a headless Service may have no ports.
+    if !is_headless(write.live) && write.sent.at("spec.ports").is_blank() {
+        return None;
+    }
+    let mut edits = Vec::new();
+    if write.differs("spec.clusterIPs") {
+        edits.push(Edit::restoring(write.pair("spec.clusterIPs")));
+    }
+    Some(edits)
 }

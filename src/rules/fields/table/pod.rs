@@ -1,18 +1,21 @@
+//! The table's rows for a Pod. The rows for a Job's template are built like them.
+
 use std::collections::{HashMap, HashSet};
 
 use super::gates;
-use super::section::{Section, added_items};
+use super::section::{Section, kept_alone_if, report_added_items};
 use crate::model::Write;
 use crate::model::constraint::Constraint;
 use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair};
 
+const IMAGES: [&str; 2] = ["spec.containers[*].image", "spec.initContainers[*].image"];
 const RESOURCES: [&str; 2] = [
     "spec.containers[*].resources",
     "spec.initContainers[*].resources",
 ];
 const PLACEMENT: [&str; 2] = ["spec.nodeSelector", "spec.affinity.nodeAffinity"];
-const OWN_ROWS: [&str; 6] = [
+const FIELDS_WITH_OWN_ROWS: [&str; 6] = [
     "spec.nodeName",
     "spec.resources",
     "spec.activeDeadlineSeconds",
@@ -21,130 +24,147 @@ const OWN_ROWS: [&str; 6] = [
     "spec.schedulingGates",
 ];
 
-pub fn sections() -> Vec<Section> {
-    let spec = |paths| {
-        Constraint::fixed(paths)
-            .allowing_by(gates::EXEMPTION, gates::may_be_dropped)
-            .kept_with(same_containers)
-    };
-    let rows = [
+pub fn section() -> Section {
+    let rows = vec![
         Constraint::fixed(&["spec.nodeName"]).assigned(),
-        spec(&["spec"])
-            .except(&["spec.containers[*].image", "spec.initContainers[*].image"])
-            .except(&OWN_ROWS)
+        fixed_pod_fields(&["spec"])
+            .except(&IMAGES)
+            .except(&FIELDS_WITH_OWN_ROWS)
             .except(&PLACEMENT)
             .except(&RESOURCES),
-        spec(&RESOURCES).when(
+        fixed_pod_fields(&RESOURCES).when(
             "in-place resizing is off, or has its own subresource",
-            |write| {
-                write.is_at_least(32) || !write.live.get("spec").text().contains("\"resizePolicy\"")
-            },
+            cannot_resize_by_update,
         ),
-        spec(&["spec.resources"]).may_be_omitted(),
-        // Later API servers put it back themselves.
+        fixed_pod_fields(&["spec.resources"]).may_be_omitted(),
+        // From 1.37, the API server puts omitted resources back by itself.
         Constraint::fixed(&["spec.resources"])
             .until(36)
             .set_once()
             .may_change(),
-        spec(&PLACEMENT).when("the Pod has no scheduling gate", |write| !is_gated(write)),
+        fixed_pod_fields(&PLACEMENT).when("the Pod has no scheduling gate", has_no_scheduling_gate),
         Constraint::fixed(&["spec.nodeSelector"])
-            .allowing("new keys, under a scheduling gate", |_, pair| {
-                pair.live.is_absent()
-            }),
+            .allowing("new keys, under a scheduling gate", is_added),
         Constraint::fixed(&["spec.activeDeadlineSeconds"])
             .set_once()
-            .allowing("lowering it", |_, pair| {
-                pair.sent
-                    .as_integer()
-                    .is_some_and(|sent| Some(sent) < pair.live.as_integer())
-            }),
+            .allowing("lowering it", is_lowered),
         Constraint::fixed(&["spec.terminationGracePeriodSeconds"])
-            .allowing("mending a negative value", |_, pair| {
-                pair.live.as_integer().is_some_and(i64::is_negative)
-            }),
+            .allowing("mending a negative value", was_negative),
         Constraint::fixed(&["spec.tolerations"])
             .set_once()
             .only("dropping one", dropped_tolerations),
         Constraint::fixed(&["spec.schedulingGates"])
             .gated_before(30)
             .may_be_omitted()
-            .only("adding one", added_gates),
-        Constraint::fixed(&["metadata.annotations"])
-            .only("the AppArmor and mirror annotations", fixed_annotations),
+            .only("adding one", added_scheduling_gates),
+        Constraint::fixed(&["metadata.annotations"]).only(
+            "the AppArmor and mirror annotations",
+            changed_fixed_annotations,
+        ),
     ];
-    vec![Section::new(
-        Kind::POD,
-        "Revert this in Git, or delete the Pod so that the next sync recreates it",
-        rows,
-    )]
+    let remedy = "Revert this in Git, or delete the Pod so that the next sync recreates it";
+    Section::new(Kind::POD, remedy, rows)
+}
+
+/// A row for parts of a Pod or of a pod template, which may hold gated fields and containers.
+pub fn fixed_pod_fields(paths: &[&str]) -> Constraint {
+    Constraint::fixed(paths)
+        .allowing_by(gates::EXEMPTION, gates::may_be_dropped)
+        .kept_with(nothing_unless_container_name)
 }
 
 /// Containers that were renamed or reordered cannot be put back field by field.
-pub fn same_containers<'a>(_: &Write<'a>, pair: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
-    let mut keys = pair.path.keys().rev();
-    (!matches!(
-        (keys.next(), keys.next()),
-        (Some("name"), Some("containers" | "initContainers"))
-    ))
-    .then(Vec::new)
+fn nothing_unless_container_name<'a>(_: &Write<'a>, change: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
+    let mut keys_upwards = change.path.keys().rev();
+    let is_container_name = keys_upwards.next() == Some("name")
+        && matches!(keys_upwards.next(), Some("containers" | "initContainers"));
+    kept_alone_if(!is_container_name)
 }
 
-fn is_gated(write: &Write<'_>) -> bool {
-    !write.live.at("spec.schedulingGates").is_blank()
+/// Before 1.32, a feature gate let an update resize a pod. With it on, containers get a `resizePolicy`.
+fn cannot_resize_by_update(write: &Write<'_>) -> bool {
+    write.is_at_least(32) || !write.live.get("spec").text().contains("\"resizePolicy\"")
+}
+
+fn has_no_scheduling_gate(write: &Write<'_>) -> bool {
+    write.live.at("spec.schedulingGates").is_blank()
+}
+
+fn is_added(_: &Write<'_>, change: &Pair<'_>) -> bool {
+    change.live.is_absent()
+}
+
+fn is_lowered(_: &Write<'_>, change: &Pair<'_>) -> bool {
+    match (change.live.as_integer(), change.sent.as_integer()) {
+        (Some(live), Some(sent)) => sent < live,
+        _ => false,
+    }
+}
+
+fn was_negative(_: &Write<'_>, change: &Pair<'_>) -> bool {
+    change.live.as_integer().is_some_and(i64::is_negative)
+}
+
+/// All of a toleration but its `tolerationSeconds`, which may change.
+#[derive(PartialEq, Eq, Hash)]
+struct Toleration<'a> {
+    key: &'a str,
+    operator: &'a str,
+    value: &'a str,
+    effect: &'a str,
+}
+
+impl<'a> Toleration<'a> {
+    fn of(item: Json<'a>) -> Self {
+        Self {
+            key: item.get("key").text(),
+            operator: item.get("operator").text(),
+            value: item.get("value").text(),
+            effect: item.get("effect").text(),
+        }
+    }
 }
 
 fn dropped_tolerations<'a>(list: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
-    let identity = |toleration: Json<'a>| {
-        toleration
-            .pick(["key", "operator", "value", "effect"])
-            .map(Json::text)
-    };
-    let (sent, end): (HashSet<_>, _) = (
-        list.sent.items().map(identity).collect(),
-        list.sent.items().count(),
-    );
-    for (index, live) in list
-        .live
-        .items()
-        .enumerate()
-        .filter(|(_, live)| !sent.contains(&identity(*live)))
-    {
-        report(Pair {
-            path: list.path.clone().item(index, end + index),
-            live,
-            sent: Json::ABSENT,
-        });
+    let sent_tolerations: HashSet<_> = list.sent.items().map(Toleration::of).collect();
+    let end = list.sent.items().count();
+    for (index, item) in list.live.items().enumerate() {
+        if !sent_tolerations.contains(&Toleration::of(item)) {
+            // A repair appends the dropped tolerations, so each needs a position past the end.
+            report(Pair {
+                path: list.path.clone().item(index, end + index),
+                live: item,
+                sent: Json::ABSENT,
+            });
+        }
     }
 }
 
-fn added_gates<'a>(list: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
-    added_items(list, |gate| gate.get("name").text(), report);
+fn added_scheduling_gates<'a>(list: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
+    report_added_items(list, |gate| gate.get("name").text(), report);
 }
 
-fn fixed_annotations<'a>(annotations: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
-    let is_fixed = |key: &str| {
-        key.starts_with("container.apparmor.security.beta.kubernetes.io/")
-            || key == "kubernetes.io/config.mirror"
+fn changed_fixed_annotations<'a>(annotations: &Pair<'a>, report: &mut dyn FnMut(Pair<'a>)) {
+    let mut report_if_changed = |key: &str, live: Json<'a>, sent: Json<'a>| {
+        // The API server reads a missing annotation as an empty one.
+        if is_fixed_annotation(key) && live.string() != sent.string() {
+            let path = annotations.path.clone().key(key);
+            report(Pair { path, live, sent });
+        }
     };
-    let fixed = |side: Json<'a>| side.members().filter(move |(key, _)| is_fixed(key));
-    let mut unmatched: HashMap<_, _> = fixed(annotations.sent).collect();
-    let mut pairs: Vec<_> = fixed(annotations.live)
-        .map(|(key, live)| (unmatched.remove(&key).unwrap_or_default(), live, key))
-        .collect();
-    pairs.extend(
-        fixed(annotations.sent)
-            .filter(|(key, _)| unmatched.contains_key(key))
-            .map(|(k, v)| (v, Json::ABSENT, k)),
-    );
-    // The server reads a missing annotation as an empty one.
-    for (sent, live, key) in pairs
-        .into_iter()
-        .filter(|(sent, live, _)| sent.string() != live.string())
-    {
-        report(Pair {
-            path: annotations.path.clone().key(&key),
-            live,
-            sent,
-        });
+    let mut only_sent: HashMap<_, _> = annotations.sent.members().collect();
+    for (key, live) in annotations.live.members() {
+        let sent = only_sent.remove(&key).unwrap_or_default();
+        report_if_changed(&key, live, sent);
     }
+    for (key, sent) in annotations.sent.members() {
+        if only_sent.contains_key(&key) {
+            report_if_changed(&key, Json::ABSENT, sent);
+        }
+    }
+}
+
+fn is_fixed_annotation(key: &str) -> bool {
+    key.starts_with("container.apparmor.security.beta.kubernetes.io/")
+        || key == "kubernetes.io/config.mirror"
 }

@@ -1,8 +1,9 @@
-//! What the parts of the table are built from.
+//! A section of the table, and the helpers that the rows of several kinds share.
 
 use std::collections::HashSet;
 
 use crate::model::Constraint;
+use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair};
 
 pub(super) const RECREATE: &str =
@@ -10,52 +11,49 @@ pub(super) const RECREATE: &str =
 
 /// The rows of one kind.
 pub struct Section {
-    /// `None` for the rows that hold for every kind.
+    /// This is `None` for the rows that hold for every kind.
     pub kind: Option<Kind<'static>>,
-    /// The safe next step after a real change.
+    /// This is the safe next step after a real change.
     pub remedy: &'static str,
     pub rows: Vec<Constraint>,
 }
 
 impl Section {
-    pub(super) fn new(
-        kind: Kind<'static>,
-        remedy: &'static str,
-        rows: impl Into<Vec<Constraint>>,
-    ) -> Self {
+    pub(super) fn new(kind: Kind<'static>, remedy: &'static str, rows: Vec<Constraint>) -> Self {
         Self {
             kind: Some(kind),
             remedy,
-            rows: rows.into(),
+            rows,
         }
     }
 
-    /// For a kind whose fields are all plainly fixed, and which is safe to recreate.
+    /// The section of a kind whose fields are all plainly fixed, and which is safe to recreate.
     pub(super) fn fixed(group: &'static str, kind: &'static str, paths: &[&str]) -> Self {
-        Self::new(
-            Kind::new(group, kind),
-            RECREATE,
-            [Constraint::fixed(paths).whole()],
-        )
+        let row = Constraint::fixed(paths).whole();
+        Self::new(Kind::new(group, kind), RECREATE, vec![row])
     }
 }
 
-pub(super) fn added_items<'a>(
+/// The answer to [`Constraint::kept_with`] for a live value that needs no further edit if `is_valid`,
+/// and that cannot be put back otherwise.
+pub(super) fn kept_alone_if<'a>(is_valid: bool) -> Option<Vec<Edit<'a>>> {
+    if is_valid { Some(Vec::new()) } else { None }
+}
+
+/// Reports each item of the sent list whose `identity` no live item has.
+pub(super) fn report_added_items<'a>(
     list: &Pair<'a>,
     identity: fn(Json<'a>) -> &'a str,
     report: &mut dyn FnMut(Pair<'a>),
 ) {
-    let live: HashSet<_> = list.live.items().map(identity).collect();
-    for (index, sent) in list
-        .sent
-        .items()
-        .enumerate()
-        .filter(|(_, sent)| !live.contains(identity(*sent)))
-    {
-        report(Pair {
-            path: list.path.clone().item(index, index),
-            live: Json::ABSENT,
-            sent,
-        });
+    let live_identities: HashSet<_> = list.live.items().map(identity).collect();
+    for (index, item) in list.sent.items().enumerate() {
+        if !live_identities.contains(identity(item)) {
+            report(Pair {
+                path: list.path.clone().item(index, index),
+                live: Json::ABSENT,
+                sent: item,
+            });
+        }
     }
 }

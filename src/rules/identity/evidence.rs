@@ -1,0 +1,361 @@
+//! The evidence that a resourceVersion or uid came from a manifest, and so is no lock. The rules in
+//! `preconditions` replace a stale value only on such evidence.
+//!
+//! A review does not show whether the request was a PUT, a patch or an apply. Whatever is ambiguous
+//! here counts as a lock.
+
+use std::collections::HashSet;
+
+use crate::model::last_applied;
+use crate::object::diff::Comparison;
+use crate::object::lookup::Members;
+use crate::object::managed::{Entry, Operation};
+use crate::object::{Json, Pair, Path, PathStep, Quantity, Side};
+use crate::policy::{Tool, edits_what_it_read};
+use crate::rules::Context;
+use crate::rules::merge::patch_or_replace::drops_creation_timestamp;
+
+/// A write with more differences than this gives no evidence by its content.
+const MAX_DIFFERENCES: usize = 256;
+const MAX_DEPTH: usize = 32;
+/// The API server maintains these members of the metadata by itself.
+const SERVER_METADATA: [&str; 5] = [
+    "resourceVersion",
+    "uid",
+    "generation",
+    "creationTimestamp",
+    "managedFields",
+];
+
+/// `metadata_key` is `resourceVersion` or `uid`.
+pub fn is_from_manifest(context: &Context<'_>, metadata_key: &str) -> bool {
+    is_from_recorded_manifest(context, metadata_key) || is_server_side_apply(context)
+}
+
+fn is_from_recorded_manifest(context: &Context<'_>, metadata_key: &str) -> bool {
+    // kubectl copies whatever it is given into the annotation, an object that was just read too.
+    if edits_what_it_read(context.write.sender) {
+        return false;
+    }
+    let sent_value = context.sent_metadata.get(metadata_key).string();
+    last_applied::with_manifest(context.sent_metadata, |manifest| {
+        if !manifest.get("metadata").get(metadata_key).is(&sent_value) {
+            return false;
+        }
+        // A patch inherits the live annotation, which can hold the very version that the patch is
+        // locked on. So a write that leaves the annotation as it is must be a whole manifest itself,
+        // or ask for nothing but the recorded one.
+        context.rewrites_last_applied()
+            || drops_creation_timestamp(context)
+            || asks_only_for(context, manifest)
+    })
+}
+
+/// Whether every change that the write makes sets a value of `manifest`.
+fn asks_only_for(context: &Context<'_>, manifest: Json<'_>) -> bool {
+    let Some(changes) = content_changes(context) else {
+        return false;
+    };
+    changes.iter().all(|change| {
+        let wanted = value_in_manifest(manifest, context.write.sent, &change.path);
+        wanted.is_present()
+            && change.sent.is_present()
+            && equals_but_for_defaults(wanted, change.sent, MAX_DEPTH)
+    })
+}
+
+/// What `manifest` has in place of the value at `path` in `sent`. An item is found by its name, or
+/// by its position if it has none.
+fn value_in_manifest<'m>(manifest: Json<'m>, sent: Json<'_>, path: &Path) -> Json<'m> {
+    let mut in_manifest = manifest;
+    let mut in_sent = sent;
+    for step in path.steps() {
+        in_sent = step.follow(in_sent, Side::Sent);
+        in_manifest = match (step, in_sent.get("name").as_str()) {
+            (PathStep::Item { .. }, Some(name)) => in_manifest
+                .items()
+                .find(|item| item.get("name").is(&name))
+                .unwrap_or_default(),
+            _ => step.follow(in_manifest, Side::Sent),
+        };
+    }
+    in_manifest
+}
+
+/// Whether `sent` is `wanted`, with nothing more than the members that defaults could add.
+fn equals_but_for_defaults(wanted: Json<'_>, sent: Json<'_>, depth_left: usize) -> bool {
+    if depth_left == 0 {
+        return false;
+    }
+    if wanted.is_object() && sent.is_object() {
+        let mut sent_members = Members::of(sent);
+        return wanted.members().all(|(key, member)| {
+            member.is_blank()
+                || equals_but_for_defaults(member, sent_members.get(&key), depth_left - 1)
+        });
+    }
+    if wanted.is_array() && wanted.items().count() == sent.items().count() {
+        let mut item_pairs = wanted.items().zip(sent.items());
+        return item_pairs
+            .all(|(wanted, sent)| equals_but_for_defaults(wanted, sent, depth_left - 1));
+    }
+    if Comparison::default().equal(wanted, sent) {
+        return true;
+    }
+    let wanted_quantity = Quantity::of(wanted);
+    wanted_quantity.is_some() && wanted_quantity == Quantity::of(sent)
+}
+
+/// The API server updates managedFields before admission. So a server-side apply shows as an entry
+/// of the sender that is newer than all others.
+fn is_server_side_apply(context: &Context<'_>) -> bool {
+    if !context.tool.is_some_and(Tool::applies_without_locks) {
+        return false;
+    }
+    let sent_entries = context.sent_entries();
+    let apply = sent_entries
+        .iter()
+        .find(|entry| is_by_sender(context, entry, Operation::Apply));
+    let Some(apply) = apply else {
+        return false;
+    };
+    // Flux dry-runs nothing but its applies. A 409 here would make a forced sync delete the object.
+    if context.write.dry_run && context.tool == Some(Tool::Flux) {
+        return true;
+    }
+
+    let apply_time = apply.time();
+    let has_updated_since = sent_entries
+        .iter()
+        .any(|entry| is_by_sender(context, entry, Operation::Update) && entry.time() >= apply_time);
+    if has_updated_since {
+        return false;
+    }
+    let Some(last_write_time) = context.live_entries().iter().map(Entry::time).max() else {
+        return true;
+    };
+    if apply_time != last_write_time {
+        return apply_time > last_write_time;
+    }
+    // Times are in whole seconds, so an apply in the second of the last write needs other evidence.
+    is_senders_first_apply(context) || owns_a_changed_value(context, apply)
+}
+
+fn is_by_sender(context: &Context<'_>, entry: &Entry<'_>, operation: Operation) -> bool {
+    entry.operation() == operation && entry.manager == context.write.sender.field_manager
+}
+
+/// The move from client-side to server-side apply is a locked patch that also adds a first entry,
+/// but it takes another entry away.
+fn is_senders_first_apply(context: &Context<'_>) -> bool {
+    let has_applied_before = context
+        .live_entries()
+        .iter()
+        .any(|entry| is_by_sender(context, entry, Operation::Apply));
+    !has_applied_before && keeps_every_live_entry(context)
+}
+
+fn keeps_every_live_entry(context: &Context<'_>) -> bool {
+    let sent_entries: HashSet<&str> = context
+        .sent_entries()
+        .iter()
+        .map(|entry| entry.whole.text())
+        .collect();
+    context
+        .live_entries()
+        .iter()
+        .all(|entry| sent_entries.contains(entry.whole.text()))
+}
+
+fn owns_a_changed_value(context: &Context<'_>, apply: &Entry<'_>) -> bool {
+    let changes = content_changes(context).unwrap_or_default();
+    changes.iter().any(|change| {
+        change.sent.is_present() && apply.owns(context.write.sent, Side::Sent, &change.path)
+    })
+}
+
+/// What the write changes, apart from what the API server maintains. It is `None` if there are more
+/// than [`MAX_DIFFERENCES`] changes.
+fn content_changes<'a>(context: &Context<'a>) -> Option<Vec<Pair<'a>>> {
+    let whole_object = Pair {
+        path: Path::default(),
+        live: context.write.live,
+        sent: context.write.sent,
+    };
+    let mut changes = Vec::new();
+    Comparison::default().visit_differences(whole_object, &mut |change| {
+        if changes.len() <= MAX_DIFFERENCES && !is_maintained_by_server(&change.path) {
+            changes.push(change);
+        }
+    });
+    if changes.len() > MAX_DIFFERENCES {
+        return None;
+    }
+    Some(changes)
+}
+
+fn is_maintained_by_server(path: &Path) -> bool {
+    let mut keys = path.keys();
+    match keys.next() {
+        Some("status") => true,
+        Some("metadata") => keys
+            .next()
+            .is_some_and(|key| SERVER_METADATA.contains(&key)),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::{LAST_APPLIED, Phase};
+    use crate::object::Kind;
+    use crate::rules::trial::Trial;
+
+    fn holds_no_lock(trial: &Trial) -> bool {
+        is_from_manifest(&trial.context(Phase::Mutate), "resourceVersion")
+    }
+
+    fn app(version: &str, image: &str) -> Value {
+        json!({
+            "metadata": {"resourceVersion": version},
+            "spec": {"containers": [{"name": "c", "image": image}]},
+        })
+    }
+
+    /// `object` as it is stored after a client-side apply of `manifest`.
+    fn recording(mut object: Value, manifest: &Value) -> Value {
+        object["metadata"]["annotations"] = json!({LAST_APPLIED: manifest.to_string()});
+        object["metadata"]["creationTimestamp"] = json!("2026-01-01T00:00:00Z");
+        object
+    }
+
+    fn client_side_apply() -> Trial {
+        let live = recording(app("9", "a"), &app("", "a"));
+        let sent = recording(app("7", "b"), &app("7", "b"));
+        Trial::new(Kind::DEPLOYMENT, &live, &sent)
+    }
+
+    #[test]
+    fn a_version_in_a_new_annotation_is_the_manifests() {
+        assert!(holds_no_lock(&client_side_apply()));
+        let mut locked = client_side_apply();
+        locked.sent["metadata"]["resourceVersion"] = json!("8");
+        assert!(!holds_no_lock(&locked));
+    }
+
+    #[test]
+    fn a_tool_that_edits_what_it_read_holds_a_lock_under_any_preset() {
+        for (user, field_manager) in [
+            (
+                "system:serviceaccount:hooks:shell-operator",
+                "kubectl-client-side-apply",
+            ),
+            ("system:serviceaccount:a:kapp-controller", ""),
+            ("system:serviceaccount:a:tenant", "kapp"),
+            ("jane", "kubectl-replace"),
+        ] {
+            let mut trial = client_side_apply();
+            trial.config = "managers: {presets: [kubectl]}";
+            trial.user = user;
+            trial.field_manager = field_manager;
+            assert!(!holds_no_lock(&trial), "{user}");
+        }
+    }
+
+    #[test]
+    fn under_an_inherited_annotation_a_write_must_ask_for_nothing_but_the_manifest() {
+        let live = recording(app("9", "drifted"), &app("7", "a"));
+        let sending = |containers: Value| {
+            let edit =
+                json!({"metadata": {"resourceVersion": "7"}, "spec": {"containers": containers}});
+            Trial::new(Kind::DEPLOYMENT, &live, &edit)
+        };
+        assert!(holds_no_lock(&sending(
+            json!([{"name": "c", "image": "a"}])
+        )));
+        for containers in [
+            json!([{"name": "c", "image": "other"}]),
+            json!([{"name": "c", "image": "a"}, {"name": "new"}]),
+            json!([]),
+        ] {
+            assert!(!holds_no_lock(&sending(containers)));
+        }
+    }
+
+    fn entry(manager: &str, operation: &str, second: u8) -> Value {
+        let time = format!("00:0{second}");
+        json!({"manager": manager, "operation": operation, "time": time, "fieldsV1": {"f:a": {}}})
+    }
+
+    /// A write that changes nothing but managedFields.
+    fn write(field_manager: &'static str, live_entries: &[Value], sent_entries: &[Value]) -> Trial {
+        let live = json!({"metadata": {"managedFields": live_entries}});
+        let sent = json!({"metadata": {"managedFields": sent_entries}});
+        let mut trial = Trial::new(Kind::CLAIM, &live, &sent);
+        trial.user = "jane";
+        trial.field_manager = field_manager;
+        trial
+    }
+
+    #[test]
+    fn an_apply_shows_by_being_the_newest_entry_of_a_tool_that_never_locks() {
+        let a_second_later = |manager, operation| {
+            write(
+                manager,
+                &[entry(manager, operation, 1)],
+                &[entry(manager, operation, 2)],
+            )
+        };
+        assert!(holds_no_lock(&a_second_later(
+            "kustomize-controller",
+            "Apply"
+        )));
+        assert!(holds_no_lock(&a_second_later("argocd-controller", "Apply")));
+        assert!(holds_no_lock(&a_second_later("fleetagent", "Apply")));
+        assert!(!holds_no_lock(&a_second_later(
+            "kustomize-controller",
+            "Update"
+        )));
+        assert!(!holds_no_lock(&a_second_later(
+            "configsync.gke.io",
+            "Apply"
+        )));
+        assert!(!holds_no_lock(&a_second_later("shell-operator", "Apply")));
+    }
+
+    fn within_one_second(manager: &'static str) -> Trial {
+        let entries = [entry(manager, "Apply", 1), entry("binder", "Update", 1)];
+        write(manager, &entries, &entries)
+    }
+
+    fn as_dry_run(mut trial: Trial) -> Trial {
+        trial.dry_run = true;
+        trial
+    }
+
+    #[test]
+    fn within_one_second_only_a_dry_run_of_flux_is_sure_to_be_an_apply() {
+        assert!(holds_no_lock(&as_dry_run(within_one_second(
+            "kustomize-controller"
+        ))));
+        assert!(!holds_no_lock(&within_one_second("kustomize-controller")));
+        assert!(!holds_no_lock(&as_dry_run(within_one_second(
+            "argocd-controller"
+        ))));
+    }
+
+    #[test]
+    fn the_move_to_server_side_apply_is_a_locked_patch() {
+        let entries = [
+            entry("kubectl-client-side-apply", "Update", 1),
+            entry("argocd-controller", "Apply", 1),
+        ];
+        let first_apply = write("argocd-controller", &entries[..1], &entries);
+        assert!(holds_no_lock(&first_apply));
+        let migration = write("argocd-controller", &entries[..1], &entries[1..]);
+        assert!(!holds_no_lock(&migration));
+    }
+}
