@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::rewriter::{MIRROR, image_rewriter};
 use crate::support::{
-    CONTROLLER, Cluster, FLUX, Verb, assert_has, eventually, run, save, tool, yaml,
+    CONTROLLER, Cluster, FLUX, HUMAN, Verb, assert_has, eventually, run, save, tool, yaml,
 };
 
 fn claim(spec: &str) -> Value {
@@ -56,6 +56,50 @@ fn helm_replaces_a_bound_claim() {
         stored["metadata"]["finalizers"],
         json!(["kubernetes.io/pvc-protection"])
     );
+}
+
+fn service(port: u16) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": "web", "namespace": "default"},
+        "spec": {"ports": [{"name": "web", "port": port}]},
+    })
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn helm_3_upgrades_a_service_whose_only_port_was_edited_by_hand() {
+    let cluster = Cluster::start();
+    let chart = tempfile::tempdir().unwrap();
+    save(
+        chart.path(),
+        "Chart.yaml",
+        &"{apiVersion: v2, name: app, version: 1.0.0}",
+    );
+    save(chart.path(), "templates/service.yaml", &service(3000));
+    let upgrade = || {
+        let mut helm = cluster.aim(tool("helm", Some("3.19.0")));
+        run(
+            helm.args(["upgrade", "--install", "app"]).arg(chart.path()),
+            "",
+        )
+    };
+    upgrade().ok();
+    cluster.write(Verb::Patch.by(HUMAN), &service(80)).ok();
+    assert_has(&upgrade().exits(1).stderr, &[r#"Duplicate value: "web""#]);
+
+    let _guard = cluster.guard("managers: {presets: [helm]}");
+    assert_has(
+        &upgrade().exits(0).stderr,
+        &["gitops-guard: spec.ports[1] is left over"],
+    );
+    assert_eq!(
+        cluster.read(&service(3000)).ok()["spec"]["ports"],
+        json!([{"name": "web", "port": 3000, "protocol": "TCP", "targetPort": 3000}])
+    );
+    let next_upgrade = upgrade().exits(0).stderr;
+    assert!(!next_upgrade.contains("gitops-guard"), "{next_upgrade}");
 }
 
 #[test]

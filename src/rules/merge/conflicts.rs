@@ -29,8 +29,9 @@ pub enum OldField {
     RequiredChoice,
     /// It is a block that the API server fills with defaults.
     Defaulted,
-    /// It is a port with no name, and the new, named port may be meant to join it.
-    UnnamedPort,
+    /// It is a port whose name the new port does not have, so the new one may be meant to join it.
+    /// The two conflict only because one of them has no name.
+    PortOfAnotherName,
 }
 
 /// The search stops soon after it has found more than [`MAX_DIFFERENCES`] conflicts.
@@ -189,10 +190,15 @@ impl Search<'_> {
                 continue;
             }
             let name = port.get("name").string();
-            let new_index = if !name.is_empty() {
+            let new_index = if !name.is_empty() && new_index_by_name.contains_key(&name) {
                 new_index_by_name.get(&name)
-            } else if ports.must_be_named {
+            } else if !ports.must_be_named {
+                None
+            } else if name.is_empty() {
                 first_new_index
+            } else if live_ports.len() == 1 {
+                // A new port with no name is valid only as the only port.
+                new_index_by_name.get("")
             } else {
                 None
             };
@@ -202,7 +208,7 @@ impl Search<'_> {
             let old_field = if new_index_by_name.contains_key(&name) {
                 OldField::Ordinary
             } else {
-                OldField::UnnamedPort
+                OldField::PortOfAnotherName
             };
             self.conflicts.push(Conflict {
                 old: list_path.clone().item(live_port.position, sent_index),

@@ -7,6 +7,7 @@
 
 use super::conflicts::{self, Conflict, OldField};
 use super::field_managers::{FieldManagers, Manifest};
+use super::owners;
 use super::patch_or_replace::{drops_creation_timestamp, is_patch};
 use super::recorded::value_in_manifest;
 use crate::model::constraint::MAX_DIFFERENCES;
@@ -109,7 +110,15 @@ fn manifest_has_old_field(context: &Context<'_>, recorded: Json<'_>, conflict: &
     if !conflict.is_old_unchanged {
         return true;
     }
-    !is_defaulted && !context.cluster_set(&conflict.old)
+    !is_defaulted && was_set_by_an_author(context, &conflict.old)
+}
+
+fn was_set_by_an_author(context: &Context<'_>, path: &Path) -> bool {
+    let owners = owners::of_live_value(context.live_entries(), context.write.live, path);
+    if owners.is_empty() {
+        return !context.cluster_set(path);
+    }
+    owners.iter().any(|entry| context.is_author(entry))
 }
 
 fn is_set_by_authors_update(context: &Context<'_>, path: &Path) -> bool {
@@ -127,19 +136,17 @@ fn must_stay<'a>(
     conflict: &Conflict,
 ) -> bool {
     let live = context.write.live;
-    let owners = context
-        .live_entries()
-        .iter()
-        .filter(|entry| entry.owns(live, Side::Live, &conflict.old));
-    let (active_owners, former_owners): (Vec<_>, Vec<_>) =
-        owners.partition(|entry| managers.is_active(entry));
+    let owners = owners::of_live_value(context.live_entries(), live, &conflict.old);
+    let (active_owners, former_owners): (Vec<_>, Vec<_>) = owners
+        .into_iter()
+        .partition(|entry| managers.is_active(entry));
 
     // A partial manifest may mean to add its port, and not to replace the one that serves.
-    if conflict.old_field == OldField::UnnamedPort {
-        let is_taken_over = former_owners
+    if conflict.old_field == OldField::PortOfAnotherName {
+        let replaces_an_owner = former_owners
             .iter()
-            .any(|entry| managers.is_sender(entry) || managers.is_superseded(entry));
-        if !is_taken_over {
+            .any(|entry| managers.is_superseded(entry));
+        if !replaces_an_owner && !sender_had_port(context, managers, &conflict.old) {
             return true;
         }
     }
@@ -155,6 +162,19 @@ fn must_stay<'a>(
         let fields = entry.fields_at(live, Side::Live, &conflict.old);
         !(only_fills_in(fields, &former_owners_fields) && managers.is_controller(entry))
     })
+}
+
+/// Whether the sender has set this port, or one that a hand edit has turned into it. After such an
+/// edit the sender's entry lists the ports as `{}`, which [`Entry::owns`] takes to cover every item.
+fn sender_had_port<'a>(
+    context: &Context<'a>,
+    managers: &FieldManagers<'_, 'a>,
+    port: &Path,
+) -> bool {
+    context
+        .live_entries()
+        .iter()
+        .any(|entry| managers.is_sender(entry) && entry.owns(context.write.live, Side::Live, port))
 }
 
 /// Whether `fields` only adds to a block that others made, and shares no value with them.
