@@ -92,7 +92,10 @@ fn helm_3_upgrades_a_service_whose_only_port_was_edited_by_hand() {
     let _guard = cluster.guard("managers: {presets: [helm]}");
     assert_has(
         &upgrade().exits(0).stderr,
-        &["gitops-guard: spec.ports[1] is left over"],
+        &[
+            "gitops-guard: spec.ports[1] is left over from a hand edit",
+            "undoes that change",
+        ],
     );
     assert_eq!(
         cluster.read(&service(3000)).ok()["spec"]["ports"],

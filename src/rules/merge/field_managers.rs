@@ -18,8 +18,6 @@ use crate::rules::{Context, data};
 const RUNNING_NAME_PARTS: [&str; 4] = ["manager", "operator", "controller", "provisioner"];
 /// The names of Terraform's and Pulumi's field managers start with one of these.
 const INSTALLER_PREFIXES: [&str; 4] = ["Terraform", "terraform-provider", "HashiCorp", "pulumi"];
-/// The API server gives this manager whatever it found in an object that had no managedFields.
-const UNKNOWN_MANAGER: &str = "before-first-apply";
 const MAX_DEPTH: usize = 16;
 
 /// As much of the sender's manifest as a write shows.
@@ -84,7 +82,7 @@ impl<'c, 'a> FieldManagers<'c, 'a> {
     /// Whether another manager than the sender may still want what it has set.
     pub fn is_active(&self, entry: &Entry<'a>) -> bool {
         // Git outranks a person, as it does in any sync.
-        if self.is_sender(entry) || is_person(entry) || entry.manager == UNKNOWN_MANAGER {
+        if self.is_sender(entry) || is_person(entry) || is_unknown(entry) {
             return false;
         }
         let declares_its_fields =
@@ -144,6 +142,11 @@ impl<'c, 'a> FieldManagers<'c, 'a> {
 
 pub fn is_person(entry: &Entry<'_>) -> bool {
     entry.manager.starts_with("kubectl")
+}
+
+/// The API server gives this manager whatever it found in an object that had no managedFields.
+pub fn is_unknown(entry: &Entry<'_>) -> bool {
+    entry.manager == "before-first-apply"
 }
 
 fn is_installer(entry: &Entry<'_>) -> bool {

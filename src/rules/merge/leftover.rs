@@ -6,7 +6,7 @@
 //! refuses it for ever.
 
 use super::conflicts::{self, Conflict, OldField};
-use super::field_managers::{FieldManagers, Manifest};
+use super::field_managers::{FieldManagers, Manifest, is_person, is_unknown};
 use super::owners;
 use super::patch_or_replace::{drops_creation_timestamp, is_patch};
 use super::recorded::value_in_manifest;
@@ -15,6 +15,7 @@ use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, last_ap
 use crate::object::lookup::Members;
 use crate::object::managed::{self, Entry};
 use crate::object::patch::Edit;
+use crate::object::text::printable;
 use crate::object::{Json, Path, PathStep, Side};
 use crate::rules::{Check, Context, Run};
 
@@ -27,7 +28,7 @@ pub static LEFTOVER_FIELD: Rule = Rule {
         kinds: Kinds::All,
     },
     about: "A merge keeps a field that Git no longer has, beside one that excludes it, such as a probe's old handler. \
-            The guard drops the old field, unless a live manager owns it.",
+            The guard drops the old field, unless a live manager owns it or it mounts a claim.",
 };
 
 pub const CHECK: Check = Check {
@@ -35,6 +36,8 @@ pub const CHECK: Check = Check {
     run: Run::Find(check),
 };
 
+/// These sources of a pod's volume mount a claim.
+const CLAIM_SOURCES: [&str; 2] = ["persistentVolumeClaim", "ephemeral"];
 const MAX_DEPTH: usize = 8;
 
 /// The API server refuses the write as long as one conflict remains, so the rule repairs all of the
@@ -49,10 +52,10 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         let managers = FieldManagers::new(context, senders_manifest(context, recorded));
         let mut findings = Vec::new();
         for conflict in conflicts {
-            if must_stay(context, &managers, &conflict) {
+            if mounts_a_claim(&conflict.old) || is_still_wanted(context, &managers, &conflict) {
                 return Vec::new();
             }
-            findings.push(finding(context, conflict));
+            findings.push(finding(context, &managers, conflict));
         }
         findings
     })
@@ -129,8 +132,15 @@ fn is_set_by_authors_update(context: &Context<'_>, path: &Path) -> bool {
     })
 }
 
+/// Without its claim, an application starts on an empty volume, and may write to one that does not
+/// last. So a claim stays, whoever mounted it.
+fn mounts_a_claim(path: &Path) -> bool {
+    let key = path.last().and_then(PathStep::as_key);
+    key.is_some_and(|key| CLAIM_SOURCES.contains(&key))
+}
+
 /// Whether dropping the old field would take it from someone who may still want it.
-fn must_stay<'a>(
+fn is_still_wanted<'a>(
     context: &Context<'a>,
     managers: &FieldManagers<'_, 'a>,
     conflict: &Conflict,
@@ -203,20 +213,50 @@ fn are_disjoint(fields: Json<'_>, other: Json<'_>, depth_left: usize) -> bool {
     })
 }
 
-fn finding<'a>(context: &Context<'a>, conflict: Conflict) -> Finding<'a> {
+fn finding<'a>(
+    context: &Context<'a>,
+    managers: &FieldManagers<'_, 'a>,
+    conflict: Conflict,
+) -> Finding<'a> {
     let step_pairs = conflict.old.steps().iter().zip(conflict.new.steps());
     let shared_steps = step_pairs.take_while(|(old, new)| old == new).count();
     let parent = conflict.old.prefix(shared_steps);
     let new_field = Path::from(&conflict.new.steps()[shared_steps..]);
 
     let repair = edits_to_drop(context, &conflict, &parent);
+    let mut origin = "before".to_owned();
+    let mut remedy = "Nothing has to change in Git";
+    if let Some(entry) = whose_change_is_undone(context, managers, &conflict.old) {
+        let change = if is_person(entry) {
+            "a hand edit"
+        } else {
+            "a write"
+        };
+        origin = format!("{change} by {}", printable(&entry.manager, 128));
+        remedy = "Dropping it undoes that change; if the change should stay, put it in Git";
+    }
     let problem = if matches!(new_field.last(), Some(PathStep::Item { .. })) {
-        "is left over from before, beside the port that replaces it".to_owned()
+        format!("is left over from {origin}, beside the port that replaces it")
     } else {
-        format!("is left over from before, and cannot go with the new {new_field}")
+        format!("is left over from {origin}, and cannot go with the new {new_field}")
     };
-    let remedy = "Nothing has to change in Git";
     Finding::at(&LEFTOVER_FIELD, conflict.old, problem, remedy).repaired_by(repair)
+}
+
+/// The person, or else the program, who set the value at `path` outside Git. A dashboard's user has
+/// the dashboard's name here, so programs are named too.
+fn whose_change_is_undone<'c, 'a>(
+    context: &'c Context<'a>,
+    managers: &FieldManagers<'_, 'a>,
+    path: &Path,
+) -> Option<&'c Entry<'a>> {
+    let mut owners = owners::of_live_value(context.live_entries(), context.write.live, path);
+    // An owner that is still active has only filled in a part of the value.
+    owners.retain(|entry| {
+        !managers.is_sender(entry) && !managers.is_active(entry) && !is_unknown(entry)
+    });
+    let person = owners.iter().find(|entry| is_person(entry));
+    person.or(owners.first()).copied()
 }
 
 /// Removes the old field from the object, and from every entry of managedFields.
@@ -358,6 +398,38 @@ mod tests {
         assert_eq!(leftovers(json!({"fieldRef": {}})), 1);
         assert_eq!(leftovers(json!({"fileKeyRef": {}})), 0);
         assert_eq!(leftovers(json!({})), 0);
+    }
+
+    #[test]
+    fn a_mounted_claim_stays_and_so_nothing_is_repaired() {
+        let leftovers = |old_source: &str| {
+            let mut trial = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
+            let mut volume = json!({"name": "v", old_source: {"a": "b"}});
+            trial.live["spec"]["template"]["spec"]["volumes"] = json!([volume]);
+            volume["emptyDir"] = json!({});
+            trial.sent["spec"]["template"]["spec"]["volumes"] = json!([volume]);
+            trial.find(&CHECK).len()
+        };
+        assert_eq!(leftovers("configMap"), 2);
+        assert_eq!(leftovers("persistentVolumeClaim"), 0);
+        assert_eq!(leftovers("ephemeral"), 0);
+    }
+
+    #[test]
+    fn the_warning_names_the_hand_edit_that_is_undone() {
+        let mut trial = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
+        let finding = trial.find(&CHECK).remove(0);
+        assert!(
+            finding
+                .problem
+                .starts_with("is left over from a hand edit by kubectl-edit,")
+        );
+        assert!(finding.remedy.starts_with("Dropping it undoes that change"));
+
+        trial.live["metadata"]["managedFields"] = json!([]);
+        let finding = trial.find(&CHECK).remove(0);
+        assert!(finding.problem.starts_with("is left over from before,"));
+        assert_eq!(finding.remedy, "Nothing has to change in Git");
     }
 
     #[test]

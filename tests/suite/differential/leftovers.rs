@@ -149,7 +149,10 @@ impl Play<'_> {
         if self.from.value.is_object() && both != new && !both.to_string().contains("null") {
             self.judge(&both, Cure::Silence, tally);
         }
-        let cure = if is_gated(self.to) {
+        let mounts_a_claim = ["persistentVolumeClaim", "ephemeral"]
+            .iter()
+            .any(|source| self.from.value.get(source).is_some());
+        let cure = if is_gated(self.to) || mounts_a_claim {
             Cure::Silence
         } else {
             Cure::Repair
