@@ -138,7 +138,18 @@ fn is_server_side_apply(context: &Context<'_>) -> bool {
         return apply_time > last_write_time;
     }
     // Times are in whole seconds, so an apply in the second of the last write needs other evidence.
-    is_senders_first_apply(context) || owns_a_changed_value(context, apply)
+    is_senders_first_apply(context)
+        || owns_a_changed_value(context, apply)
+        || is_argo_cds_diff(context)
+}
+
+/// Argo CD's server-side diff is a dry-run apply, which changes nothing right after a sync. A locked
+/// patch could look the same, but a dry run stores nothing and so cannot break its lock.
+fn is_argo_cds_diff(context: &Context<'_>) -> bool {
+    context.write.dry_run
+        && context.tool == Some(Tool::ArgoCd)
+        && keeps_every_live_entry(context)
+        && content_changes(context).is_some_and(|changes| changes.is_empty())
 }
 
 fn is_by_sender(context: &Context<'_>, entry: &Entry<'_>, operation: Operation) -> bool {
@@ -337,14 +348,19 @@ mod tests {
     }
 
     #[test]
-    fn within_one_second_only_a_dry_run_of_flux_is_sure_to_be_an_apply() {
-        assert!(holds_no_lock(&as_dry_run(within_one_second(
-            "kustomize-controller"
-        ))));
-        assert!(!holds_no_lock(&within_one_second("kustomize-controller")));
-        assert!(!holds_no_lock(&as_dry_run(within_one_second(
-            "argocd-controller"
-        ))));
+    fn within_one_second_only_a_dry_run_counts_as_an_apply() {
+        for manager in ["kustomize-controller", "argocd-controller"] {
+            assert!(
+                holds_no_lock(&as_dry_run(within_one_second(manager))),
+                "{manager}"
+            );
+            assert!(!holds_no_lock(&within_one_second(manager)), "{manager}");
+        }
+        assert!(!holds_no_lock(&as_dry_run(within_one_second("fleetagent"))));
+
+        let mut locked_patch = as_dry_run(within_one_second("argocd-controller"));
+        locked_patch.sent["metadata"]["finalizers"] = json!(["a"]);
+        assert!(!holds_no_lock(&locked_patch));
     }
 
     #[test]
@@ -357,5 +373,6 @@ mod tests {
         assert!(holds_no_lock(&first_apply));
         let migration = write("argocd-controller", &entries[..1], &entries[1..]);
         assert!(!holds_no_lock(&migration));
+        assert!(!holds_no_lock(&as_dry_run(migration)));
     }
 }
