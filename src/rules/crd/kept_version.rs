@@ -4,11 +4,14 @@
 //! Before admission, the API server moves a schema that all sent versions share to the top level of
 //! its internal object, and likewise their subresources, columns and selectable fields. No patch
 //! undoes that, and a version that then has its own is invalid. So a kept version takes what the
-//! others share.
+//! others share. If that replaces a schema which had more fields, the kept version gets a note, from
+//! which `migrate` learns that a rewrite would lose data.
 
 use super::definition::{Definition, Version};
 use crate::object::patch::Edit;
+use crate::object::text::json_string;
 use crate::object::{Json, Path};
+use crate::schema::pruning::dropped_property;
 
 /// A kept version takes these members from the live one.
 const OWN_MEMBERS: [&str; 3] = ["name", "deprecated", "deprecationWarning"];
@@ -33,6 +36,12 @@ const ROOT_MEMBERS_WITH_STATUS: [&str; 9] = [
 ];
 /// This is etcd's default limit on a request, less some room for the status.
 const MAX_STORED_BYTES: usize = 1_536 * 1_024 - 8_192;
+
+/// The note is a `deprecationWarning` that starts with these words. Clusters store it, so they must
+/// not change. No client sees the warning of an unserved version, and a revert in Git removes it.
+const NOTE_PREFIX: &str = "gitops-guard: its stored objects may have ";
+/// The API server allows a warning this many bytes, all of them printable.
+const MAX_WARNING_BYTES: usize = 256;
 
 /// The update of a CRD that drops versions.
 pub struct Upgrade<'a> {
@@ -122,8 +131,39 @@ impl<'a> Upgrade<'a> {
         for member in &self.shared_serving_members {
             set(member.key, member.value);
         }
+
+        // The note of an earlier repair has been copied with the version's own members.
+        if let Some(note) = self.note_on_lost_field(version) {
+            edits.push(Edit::SetNew(
+                path.clone().key("deprecated"),
+                "true".to_owned(),
+            ));
+            edits.push(Edit::SetNew(
+                path.key("deprecationWarning"),
+                json_string(&note),
+            ));
+        }
         edits
     }
+
+    /// Names a field of `version` that the shared schema lacks, if that schema replaces its own.
+    fn note_on_lost_field(&self, version: Version<'_>) -> Option<String> {
+        if self.shared_schema.is_absent() {
+            return None;
+        }
+        let property = dropped_property(version.schema(), self.sent.storage().schema())?;
+        let mut note = format!("{NOTE_PREFIX}{property}");
+        note.retain(|character| character == ' ' || character.is_ascii_graphic());
+        note.truncate(MAX_WARNING_BYTES);
+        Some(note)
+    }
+}
+
+/// A field that objects stored in `version` may have, although a repair has replaced the schema that
+/// showed it.
+pub fn noted_lost_field(version: Version<'_>) -> Option<String> {
+    let warning = version.0.get("deprecationWarning").string();
+    warning.strip_prefix(NOTE_PREFIX).map(str::to_owned)
 }
 
 /// The value that all versions have under `key`, or an absent one if they differ. A review is

@@ -7,6 +7,7 @@
 use std::fmt;
 
 use super::definition::{Definition, Version};
+use super::kept_version::noted_lost_field;
 use crate::schema::pruning::dropped_property;
 
 pub struct Route<'a> {
@@ -65,7 +66,12 @@ impl<'a> Route<'a> {
         } else {
             storage
         };
-        let Some(property) = dropped_property(stored_as.schema(), pruned_by.schema()) else {
+        let by_schema = dropped_property(stored_as.schema(), pruned_by.schema());
+        let property = match by_schema {
+            Some(property) => Some(property.to_string()),
+            None => noted_lost_field(stored_as),
+        };
+        let Some(property) = property else {
             return;
         };
         if stored_as.is_served() {
@@ -73,7 +79,7 @@ impl<'a> Route<'a> {
         } else if self.unreadable_field.is_none() {
             self.unreadable_field = Some(UnreadableField {
                 stored_as,
-                property: property.to_string(),
+                property,
                 pruned_by,
             });
         }

@@ -103,7 +103,9 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::rules::crd::Route;
     use crate::rules::trial::Trial;
+    use crate::testing::parse;
 
     /// A version whose schema and subresources both differ by `field`. v3 is the storage version.
     fn version(name: &str, field: &str) -> Value {
@@ -135,15 +137,41 @@ mod tests {
 
     #[test]
     fn a_kept_version_takes_what_all_the_others_share() {
-        let unserved = |name| {
+        let unserved = |name, lost_field| {
             let mut kept = version(name, "c");
             kept["served"] = json!(false);
+            kept["deprecated"] = json!(true);
+            kept["deprecationWarning"] = json!(format!(
+                "gitops-guard: its stored objects may have {lost_field}"
+            ));
             kept
         };
         assert_eq!(
             kept(&[version("v3", "c")]),
-            [unserved("v1"), unserved("v2")]
+            [unserved("v1", "a"), unserved("v2", "b")]
         );
+    }
+
+    #[test]
+    fn a_field_that_only_a_kept_version_had_stays_known_through_later_syncs() {
+        let only_v3 = json!({"spec": {"versions": [version("v3", "c")]}});
+        let lost_field_after_two_syncs = |old_field| {
+            let mut crd = json!({
+                "spec": {"versions": [version("v1", old_field), version("v3", "c")]},
+                "status": {"storedVersions": ["v1", "v3"]},
+            });
+            for _ in 0..2 {
+                let sync = Trial::new(Kind::CRD, &crd, &only_v3);
+                crd = sync.repaired(&sync.find(&CHECK));
+            }
+            let route = Route::of(Definition(parse(crd))).unwrap();
+            route.unreadable_field.map(|field| field.to_string())
+        };
+        assert_eq!(
+            lost_field_after_two_syncs("a").unwrap(),
+            "objects stored as v1, which is not served, may have a, which v3 lacks"
+        );
+        assert_eq!(lost_field_after_two_syncs("c"), None);
     }
 
     #[test]
