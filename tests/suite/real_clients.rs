@@ -1,4 +1,6 @@
-//! Helm and Flux themselves, and another webhook, beside the guard.
+//! Helm, Flux and kubectl themselves, and another webhook, beside the guard.
+
+use std::ops::Range;
 
 use serde_json::{Value, json};
 
@@ -248,4 +250,46 @@ fn a_job_that_a_reinvoked_webhook_puts_right_is_not_denied() {
     let changed = cluster.write(Verb::Apply.by(FLUX), &job("app:2"));
     changed.refused(422, "Invalid", &["field is immutable"]);
     assert!(!changed.message().contains("gitops-guard"));
+}
+
+/// A ConfigMap with one short entry for each number.
+fn allow_list(customers: Range<usize>, value: &str) -> Value {
+    let data: Value = customers
+        .map(|number| (format!("customer-{number}"), value))
+        .collect();
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "allowed"}, "data": data})
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn kubectl_removes_one_of_many_keys_or_is_sent_to_server_side_apply() {
+    let cluster = Cluster::start();
+    let _guard = cluster.guard("managers: {presets: [kubectl]}");
+    let apply = |manifest: &Value, flags: &[&str]| {
+        let mut kubectl = cluster.client("kubectl");
+        kubectl.args(["apply", "--filename=-"]).args(flags);
+        run(&mut kubectl, manifest.to_string())
+    };
+
+    let value = "x".repeat(60);
+    apply(&allow_list(0..4_000, &value), &[]).ok();
+    let one_removed = allow_list(1..4_000, &value);
+    apply(&one_removed, &[]).ok();
+    assert_eq!(cluster.read(&one_removed).ok()["data"], one_removed["data"]);
+
+    let too_many_keys = allow_list(1..15_000, "x");
+    assert_has(
+        &apply(&too_many_keys, &[]).exits(1).stderr,
+        &[
+            "is invalid",
+            "even its keys do not fit",
+            "Use server-side apply",
+        ],
+    );
+    assert_eq!(cluster.read(&one_removed).ok()["data"], one_removed["data"]);
+    apply(&too_many_keys, &["--server-side", "--force-conflicts"]).ok();
+    assert_eq!(
+        cluster.read(&too_many_keys).ok()["data"],
+        too_many_keys["data"]
+    );
 }
