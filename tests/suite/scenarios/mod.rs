@@ -12,13 +12,16 @@ pub use player::play_all;
 
 use crate::support::Cluster;
 
+/// The guard's configuration. A scenario that wants a delete refused switches that on with an annotation or a label.
+const SETTINGS: &str = "{deletions: {mode: warn, appliesTo: gitops}, trash: {enabled: false}}";
+
 /// `folder` is a folder or a file in `tests/scenarios`. If it is empty, all scenarios are played.
 fn play_both_sides(version: Option<&str>, folder: &str) {
     let cluster = Cluster::start_with(version, &[]);
     let scenarios = load(folder);
     play_all(&cluster, &scenarios, Side::Bare);
 
-    let guard = cluster.guard("");
+    let guard = cluster.guard(SETTINGS);
     play_all(&cluster, &scenarios, Side::Guarded);
     let unreadable_objects = guard.count("gitops_guard_errors_total{reason=\"object\"");
     assert_eq!(unreadable_objects, 0, "{}", guard.process.log());
