@@ -1,11 +1,14 @@
-//! Read-only access to JSON text, without building a tree.
+//! Read-only access to JSON text, without building a tree. The rules read every object through this.
+//!
+//! A review can hold megabytes, of which the rules look at a few fields. So a value is only a slice of the text.
 
 use std::borrow::Cow;
 use std::fmt;
 
-use super::scan::{self, Node, SyntaxError};
+use super::scan::{self, Node, UnindexedChildren};
+use super::syntax::{Container, SyntaxError};
 
-/// JSON text that is known to be well-formed.
+/// JSON text that is known to be well-formed, with its index.
 pub struct Document<'a> {
     text: &'a str,
     nodes: Vec<Node>,
@@ -14,7 +17,7 @@ pub struct Document<'a> {
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str) -> Result<Self, SyntaxError> {
         Ok(Self {
-            nodes: scan::index(text.as_bytes())?,
+            nodes: scan::index(text)?,
             text: text.trim(),
         })
     }
@@ -29,32 +32,32 @@ impl<'a> Document<'a> {
 
 /// A value inside a [`Document`], or the absence of one. As in Kubernetes, `null` counts as absent.
 ///
-/// Every accessor is total: asking a string for a key, say, gives an absent value.
+/// No accessor fails. Asking a string for a key, say, gives an absent value.
 #[derive(Clone, Copy)]
 pub struct Json<'a> {
     text: &'a str,
-    /// The index of what it holds. Empty if it was left out of the index.
+    /// The index of what the value holds. It is empty if the value was left out of the index.
     nodes: &'a [Node],
 }
 
 impl<'a> Json<'a> {
-    /// Its empty text points at real memory. That of `""` does not, which makes `memcmp` slow on some processors.
-    pub const ABSENT: Json<'static> = Json::literal("null".split_at(0).0);
+    pub const ABSENT: Json<'static> = Json::literal("");
     pub const FALSE: Json<'static> = Json::literal("false");
     pub const EMPTY_OBJECT: Json<'static> = Json::literal("{}");
     pub const EMPTY_ARRAY: Json<'static> = Json::literal("[]");
 
-    /// `text` must be well-formed.
+    /// A value with no index. `text` must be well-formed.
     pub(super) const fn literal(text: &'a str) -> Self {
         Self { text, nodes: &[] }
     }
 
+    /// The value as JSON text. A missing value has the empty text, which tells it from `null`.
     pub fn text(self) -> &'a str {
         self.text
     }
 
     pub fn is_absent(self) -> bool {
-        matches!(self.text.as_bytes().first(), None | Some(b'n'))
+        matches!(self.text, "" | "null")
     }
 
     pub fn is_present(self) -> bool {
@@ -75,16 +78,20 @@ impl<'a> Json<'a> {
 
     /// Whether the value is absent, `""`, `[]` or `{}`.
     pub fn is_blank(self) -> bool {
-        let bytes = self.text.as_bytes();
-        match bytes.first() {
-            Some(b'{' | b'[') => scan::token(bytes, 1).at == bytes.len() - 1,
-            Some(b'"') => bytes.len() == 2,
-            _ => self.is_absent(),
+        match self.text.strip_prefix(['{', '[']) {
+            Some(after_bracket) => after_bracket.trim_start().starts_with(['}', ']']),
+            None => self.is_absent() || self.text == r#""""#,
         }
     }
 
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        self.text.starts_with('"').then(|| unquote(self.text))
+        if !self.text.starts_with('"') {
+            return None;
+        }
+        if self.text.contains('\\') {
+            return Some(unescaped(self.text));
+        }
+        Some(Cow::Borrowed(without_quotes(self.text)))
     }
 
     /// The string, or `""` for any other value.
@@ -92,6 +99,7 @@ impl<'a> Json<'a> {
         self.as_str().unwrap_or_default()
     }
 
+    /// Whether the value is this string.
     pub fn is(self, string: &str) -> bool {
         self.as_str().is_some_and(|value| value == string)
     }
@@ -100,93 +108,54 @@ impl<'a> Json<'a> {
         self.text.parse().ok()
     }
 
+    /// The member of an object that has this key.
     pub fn get(self, key: &str) -> Self {
-        if self.nodes.is_empty() || !self.is_object() {
-            return self.get_by_reading(key);
+        let mut members = self.children(Container::Object);
+        match members.find(|member| member.key() == key) {
+            Some(member) => member.value(),
+            None => Json::ABSENT,
         }
-        let mut nodes = self.nodes;
-        while let Some((node, rest)) = nodes.split_first() {
-            if node.key_has_escape {
-                return self.get_by_reading(key);
-            }
-            let own;
-            (own, nodes) = rest.split_at(node.descendants as usize);
-            if node.has_plain_key(self.text, key) {
-                return node.value(self.text, own);
-            }
-        }
-        Json::ABSENT
     }
 
-    #[inline(never)]
-    fn get_by_reading(self, key: &str) -> Self {
-        self.children(b'{')
-            .find(|child| child.key() == key)
-            .map_or(Json::ABSENT, Child::value)
-    }
-
-    /// Several keys in one pass.
+    /// The members that have these keys, in the order of the keys.
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
-        let mut values = [Json::ABSENT; N];
-        for child in self.children(b'{') {
-            let name = child.key();
-            if let Some(slot) = keys
-                .iter()
-                .position(|key| same_key(key.as_bytes(), name.as_bytes()))
-            {
-                values[slot] = child.value();
-            }
-        }
-        values
+        keys.map(|key| self.get(key))
     }
 
-    /// Follows keys that are joined by dots.
+    /// Follows keys that are joined by dots, as in `spec.claimRef.name`.
     pub fn at(self, keys: &str) -> Self {
-        keys.split(['.']).fold(self, Self::get)
+        keys.split('.').fold(self, Self::get)
     }
 
-    pub fn item(self, index: usize) -> Self {
-        self.items().nth(index).unwrap_or_default()
+    pub fn item(self, position: usize) -> Self {
+        self.items().nth(position).unwrap_or_default()
     }
 
+    /// The keys and values of an object. Any other value has none.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
-        self.children(b'{')
-            .map(|child| (child.key(), child.value()))
+        self.children(Container::Object)
+            .map(|member| (member.key(), member.value()))
     }
 
+    /// The items of an array. Any other value has none.
     pub fn items(self) -> impl Iterator<Item = Self> {
-        self.children(b'[').map(Child::value)
+        self.children(Container::Array).map(|item| item.value())
     }
 
-    #[inline]
-    fn children(self, opener: u8) -> impl Iterator<Item = Child<'a>> {
-        let Self {
-            text: parent,
-            nodes: mut indexed,
-        } = if self.text.as_bytes().first() == Some(&opener) {
-            self
+    /// The children of the value, if it is this sort of container.
+    fn children(self, container: Container) -> Children<'a> {
+        let first_byte = self.text.bytes().next();
+        let source = if first_byte.and_then(Container::opened_by) != Some(container) {
+            ChildSource::Index(&[])
+        } else if self.nodes.is_empty() {
+            ChildSource::Text(UnindexedChildren::of(container, self.text))
         } else {
-            Json::ABSENT
+            ChildSource::Index(self.nodes)
         };
-        let mut read_up_to = (indexed.is_empty() && !parent.is_empty()).then_some(0);
-        std::iter::from_fn(move || {
-            let Some((&node, rest)) = indexed.split_first() else {
-                let node = scan::next_child(parent.as_bytes(), read_up_to?)?;
-                read_up_to = Some(node.value[1] as usize);
-                return Some(Child {
-                    parent,
-                    node,
-                    nodes: &[],
-                });
-            };
-            let nodes;
-            (nodes, indexed) = rest.split_at(node.descendants as usize);
-            Some(Child {
-                parent,
-                node,
-                nodes,
-            })
-        })
+        Children {
+            parent_text: self.text,
+            source,
+        }
     }
 }
 
@@ -203,132 +172,106 @@ impl fmt::Debug for Json<'_> {
     }
 }
 
-/// Keys are short, so a call to `memcmp` would cost more than comparing them word by word.
-#[inline]
-pub(super) fn same_key(a: &[u8], b: &[u8]) -> bool {
-    fn by_words<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        a.last_chunk::<N>() == b.last_chunk()
-            && a.as_chunks::<N>()
-                .0
-                .iter()
-                .zip(b.as_chunks().0)
-                .all(|(a, b)| a == b)
-    }
-    match a.len() {
-        length if length != b.len() => false,
-        0..4 => by_words::<1>(a, b),
-        4..8 => by_words::<4>(a, b),
-        _ => by_words::<8>(a, b),
+/// The members of an object, or the items of an array.
+struct Children<'a> {
+    parent_text: &'a str,
+    source: ChildSource<'a>,
+}
+
+enum ChildSource<'a> {
+    /// The nodes of the remaining children, each followed by those of its descendants.
+    Index(&'a [Node]),
+    Text(UnindexedChildren<'a>),
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = Child<'a>;
+
+    fn next(&mut self) -> Option<Child<'a>> {
+        let parent_text = self.parent_text;
+        match &mut self.source {
+            ChildSource::Index(remaining) => {
+                let (&node, after_node) = remaining.split_first()?;
+                let (descendants, siblings) = after_node.split_at(node.descendants());
+                *remaining = siblings;
+                Some(Child {
+                    parent_text,
+                    node,
+                    descendants,
+                })
+            }
+            ChildSource::Text(unindexed) => Some(Child {
+                parent_text,
+                node: unindexed.next()?,
+                descendants: &[],
+            }),
+        }
     }
 }
 
-#[inline]
-fn unquote(quoted: &str) -> Cow<'_, str> {
-    let inner = &quoted[1..quoted.len() - 1];
-    if scan::plain_run_end(quoted.as_bytes(), 1) <= inner.len() {
-        unescape(quoted, inner)
-    } else {
-        Cow::Borrowed(inner)
-    }
-}
-
-/// A lone surrogate is valid JSON and no Rust string. It stays escaped.
-#[cold]
-fn unescape<'a>(quoted: &str, inner: &'a str) -> Cow<'a, str> {
-    serde_json::from_str(quoted).map_or(Cow::Borrowed(inner), Cow::Owned)
-}
-
-#[derive(Clone, Copy)]
 struct Child<'a> {
-    parent: &'a str,
+    parent_text: &'a str,
     node: Node,
-    nodes: &'a [Node],
+    descendants: &'a [Node],
 }
 
 impl<'a> Child<'a> {
-    #[inline]
+    /// Only a member of an object has a key.
     fn key(&self) -> Cow<'a, str> {
-        self.node.key(self.parent)
+        let quoted = self.node.key.within(self.parent_text);
+        if self.node.key_has_escape {
+            unescaped(quoted)
+        } else {
+            Cow::Borrowed(without_quotes(quoted))
+        }
     }
 
-    #[inline]
-    fn value(self) -> Json<'a> {
-        self.node.value(self.parent, self.nodes)
+    fn value(&self) -> Json<'a> {
+        Json {
+            text: self.node.value.within(self.parent_text),
+            nodes: self.descendants,
+        }
     }
 }
 
-#[expect(
-    clippy::inline_always,
-    reason = "these are the inner loop of every lookup"
-)]
-impl Node {
-    #[inline(always)]
-    fn has_plain_key(&self, parent: &str, key: &str) -> bool {
-        let [start, end] = self.key.map(|at| at as usize);
-        end - start == key.len() + 2
-            && same_key(&parent.as_bytes()[start + 1..][..key.len()], key.as_bytes())
-    }
+fn without_quotes(quoted: &str) -> &str {
+    &quoted[1..quoted.len() - 1]
+}
 
-    #[inline(always)]
-    fn key<'a>(&self, parent: &'a str) -> Cow<'a, str> {
-        let [start, end] = self.key.map(|at| at as usize);
-        let inner = &parent[start + 1..end - 1];
-        if self.key_has_escape {
-            unescape(&parent[start..end], inner)
-        } else {
-            Cow::Borrowed(inner)
-        }
-    }
-
-    #[inline(always)]
-    fn value<'a>(&self, parent: &'a str, nodes: &'a [Self]) -> Json<'a> {
-        let [start, end] = self.value.map(|at| at as usize);
-        Json {
-            text: &parent[start..end],
-            nodes,
-        }
+fn unescaped(quoted: &str) -> Cow<'_, str> {
+    match serde_json::from_str(quoted) {
+        Ok(string) => Cow::Owned(string),
+        // A lone surrogate is valid in JSON and not in a Rust string, so a string that has one stays escaped.
+        Err(_) => Cow::Borrowed(without_quotes(quoted)),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
-    use crate::testing;
+    use crate::testing::{any_json, parse, seeded};
 
+    /// Builds a tree out of what the accessors give.
     fn rebuild(json: Json) -> Value {
         if json.is_object() {
-            json.members()
-                .map(|(key, value)| (key.into_owned(), rebuild(value)))
-                .collect()
-        } else if json.is_array() {
-            json.items().map(rebuild).collect()
-        } else {
-            json.as_str().map_or_else(
-                || serde_json::from_str(json.text()).unwrap(),
-                |s| s.into_owned().into(),
-            )
+            let members = json.members();
+            return members.map(|(key, value)| (key, rebuild(value))).collect();
         }
-    }
-
-    #[test]
-    fn keys_that_differ_in_any_one_byte_are_told_apart() {
-        for key in (0..40).map(|length| vec![b'a'; length]) {
-            assert!(same_key(&key, &key) && !same_key(&key, &[b'a'; 40]));
-            for at in 0..key.len() {
-                assert!(!same_key(
-                    &key,
-                    &[&key[..at], b"b", &key[at + 1..]].concat()
-                ));
-            }
+        if json.is_array() {
+            return json.items().map(rebuild).collect();
+        }
+        match json.as_str() {
+            Some(string) => Value::from(string),
+            None => serde_json::from_str(json.text()).unwrap(),
         }
     }
 
     #[test]
     fn accessors_are_total() {
-        let root = testing::parse(r#" {"a\u002eb": {"c": [ ]}, "n": null, "s": "\ud800"} "#);
+        let root = parse(r#" {"a\u002eb": {"c": [ ]}, "n": null, "s": "\ud800"} "#);
         assert_eq!(root.get("a.b").get("c").text(), "[ ]");
         assert!(root.get("a.b").get("c").is_blank());
         assert!(root.get("n").is_absent());
@@ -338,18 +281,22 @@ mod tests {
 
     #[test]
     fn a_container_that_is_too_full_for_the_index_reads_the_same() {
-        let value = serde_json::json!({"a": [[[{"full": vec![[1, 2]; 3_000], "next": {"k": "v"}}]]], "b": 1});
-        assert_eq!(rebuild(testing::parse(format!("{value:#}"))), value);
+        let value = json!({"a": [[[{"full": vec![[1, 2]; 3_000], "next": {"k": "v"}}]]], "b": 1});
+        assert_eq!(rebuild(parse(format!("{value:#}"))), value);
     }
 
     proptest! {
-        #![proptest_config(testing::seeded(500))]
+        #![proptest_config(seeded(500))]
 
         #[test]
-        fn reads_what_serde_json_wrote(value in testing::any_json()) {
+        fn reads_what_serde_json_wrote(value in any_json()) {
+            let compact = value.to_string();
+            let indented = format!("{value:#}");
             // A long text is indexed less deeply.
-            for text in [value.to_string(), format!("{value:#}"), value.to_string() + &" ".repeat(9_000)] {
-                prop_assert_eq!(&rebuild(Document::parse(&text).unwrap().root()), &value);
+            let long = value.to_string() + &" ".repeat(9_000);
+            for text in [compact, indented, long] {
+                let document = Document::parse(&text).unwrap();
+                prop_assert_eq!(&rebuild(document.root()), &value);
             }
         }
     }

@@ -1,9 +1,52 @@
+//! The type of an object. Rules, settings and commands choose their objects by it.
+
 use std::fmt;
 
-/// An object's type, whatever its version. The core group is `""`.
+/// The groups that kube-apiserver serves under `.k8s.io`. Others there, such as the Gateway API's, are CRDs.
+const BUILT_IN_K8S_IO_GROUPS: [&str; 19] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "internal.apiserver",
+    "lifecycle",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+    "storagemigration",
+];
+
+/// The short names that kubectl knows for the kinds that the commands take, each with its kind.
+const SHORT_NAMES: [(&str, &str); 15] = [
+    ("cm", "ConfigMap"),
+    ("crd", "CustomResourceDefinition"),
+    ("crds", "CustomResourceDefinition"),
+    ("deploy", "Deployment"),
+    ("ds", "DaemonSet"),
+    ("no", "Node"),
+    ("pc", "PriorityClass"),
+    ("po", "Pod"),
+    ("pv", "PersistentVolume"),
+    ("pvc", "PersistentVolumeClaim"),
+    ("quota", "ResourceQuota"),
+    ("rs", "ReplicaSet"),
+    ("sc", "StorageClass"),
+    ("sts", "StatefulSet"),
+    ("svc", "Service"),
+];
+
+/// An object's group and kind, whatever its version. The core group is `""`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Kind<'a> {
-    /// First, so that it is compared first: many kinds share a group.
     pub name: &'a str,
     pub group: &'a str,
 }
@@ -35,72 +78,35 @@ impl<'a> Kind<'a> {
         self == Kind::CLAIM || self == Kind::VOLUME
     }
 
-    /// Whether kube-apiserver itself serves the group. Some `k8s.io` groups, such as the Gateway API's, are CRDs.
+    /// Whether kube-apiserver itself serves the group.
     pub fn is_built_in(self) -> bool {
-        const K8S_IO: [&str; 19] = [
-            "admissionregistration",
-            "apiextensions",
-            "apiregistration",
-            "authentication",
-            "authorization",
-            "certificates",
-            "coordination",
-            "discovery",
-            "events",
-            "flowcontrol.apiserver",
-            "internal.apiserver",
-            "lifecycle",
-            "networking",
-            "node",
-            "rbac.authorization",
-            "resource",
-            "scheduling",
-            "storage",
-            "storagemigration",
-        ];
-        // A CRD's group must contain a dot.
-        !self.group.contains('.')
-            || self
-                .group
-                .strip_suffix(".k8s.io")
-                .is_some_and(|group| K8S_IO.contains(&group))
+        match self.group.strip_suffix(".k8s.io") {
+            Some(prefix) => BUILT_IN_K8S_IO_GROUPS.contains(&prefix),
+            // A CRD's group must contain a dot, which `apps` and `batch` do not.
+            None => !self.group.contains('.'),
+        }
     }
-}
 
-/// The short names that kubectl knows for the kinds that the commands take.
-const SHORT_NAMES: [(&str, &str); 15] = [
-    ("cm", "ConfigMap"),
-    ("crd", "CustomResourceDefinition"),
-    ("crds", "CustomResourceDefinition"),
-    ("deploy", "Deployment"),
-    ("ds", "DaemonSet"),
-    ("no", "Node"),
-    ("pc", "PriorityClass"),
-    ("po", "Pod"),
-    ("pv", "PersistentVolume"),
-    ("pvc", "PersistentVolumeClaim"),
-    ("quota", "ResourceQuota"),
-    ("rs", "ReplicaSet"),
-    ("sc", "StorageClass"),
-    ("sts", "StatefulSet"),
-    ("svc", "Service"),
-];
-
-impl Kind<'_> {
-    /// Takes a kind, its plural or its short name, in any case, and perhaps with its group.
+    /// Whether a user means this kind by `wanted`. As for kubectl, that is the kind, its plural or its short name, in
+    /// any case, and perhaps followed by a dot and the group.
     pub fn is_called(self, wanted: &str) -> bool {
         let wanted = wanted.to_ascii_lowercase();
         let (name, group) = wanted.split_once('.').unwrap_or((&wanted, self.group));
+        if group != self.group {
+            return false;
+        }
         let singular = self.name.to_ascii_lowercase();
-        let plural = match singular.strip_suffix('y') {
-            Some(stem) => format!("{stem}ies"),
-            None => format!(
-                "{singular}{}",
-                if singular.ends_with('s') { "es" } else { "s" }
-            ),
-        };
-        group == self.group
-            && (name == singular || name == plural || SHORT_NAMES.contains(&(name, self.name)))
+        name == singular || name == plural_of(&singular) || SHORT_NAMES.contains(&(name, self.name))
+    }
+}
+
+fn plural_of(singular: &str) -> String {
+    if let Some(stem) = singular.strip_suffix('y') {
+        format!("{stem}ies")
+    } else if singular.ends_with('s') {
+        format!("{singular}es")
+    } else {
+        format!("{singular}s")
     }
 }
 

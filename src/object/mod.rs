@@ -15,6 +15,7 @@ mod path;
 mod pattern;
 mod quantity;
 mod scan;
+mod syntax;
 pub mod text;
 
 pub use changes::{Objects, Pair};
@@ -25,4 +26,4 @@ pub use path::PathStep as Step;
 pub use path::{Path, PathStep, Side};
 pub use pattern::{Pattern, Segment};
 pub use quantity::Quantity;
-pub use scan::SyntaxError;
+pub use syntax::SyntaxError;

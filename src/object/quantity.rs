@@ -1,63 +1,94 @@
-//! Resource quantities, such as `2Gi`, `500m` and `1e3`.
+//! Kubernetes' resource quantities, such as `2Gi`, `500m` and `1e3`. The API server compares these by their amount, so
+//! the rules and the commands must too.
 
-/// A quantity in billionths, rounded away from zero as the API server does.
+use super::Json;
+
+/// The API server keeps nine decimal places of a quantity.
+const DECIMAL_PLACES: u32 = 9;
+
+/// An amount in billionths, rounded away from zero as the API server does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quantity(i128);
 
 impl Quantity {
-    /// `None` for text that is no quantity, and for amounts too large to hold.
+    /// Returns `None` for text that is no quantity, and for an amount that is too large to hold.
     pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let number_end = unsigned
-            .find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(unsigned.len());
-        let (number, suffix) = unsigned.split_at(number_end);
+        let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+        let number = unsigned.strip_suffix(suffix)?;
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: u128 = [whole, fraction].concat().parse().ok()?;
 
-        let (binary, decimal) = exponents(suffix)?;
-        let scaled = digits.checked_mul(1024_u128.pow(binary))?;
-        let shift = i64::from(decimal) + 9 - i64::try_from(fraction.len()).ok()?;
-        let power = u32::try_from(shift.unsigned_abs())
-            .ok()
-            .and_then(|exponent| 10_u128.checked_pow(exponent));
-        let billionths = match power {
-            _ if shift >= 0 => scaled.checked_mul(power?)?,
-            Some(power) => scaled.div_ceil(power),
-            None => scaled.min(1),
-        };
-        let billionths = i128::try_from(billionths).ok()?;
-        Some(Self(if text.starts_with('-') {
-            -billionths
-        } else {
-            billionths
-        }))
+        // The amount in billionths is `digits` times ten to the power of `exponent`.
+        let mut digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+        let mut exponent = i64::from(DECIMAL_PLACES) - i64::try_from(fraction.len()).ok()?;
+        match Suffix::parse(suffix)? {
+            Suffix::PowerOf1024(power) => digits = digits.checked_mul(1024_u128.pow(power))?,
+            Suffix::PowerOfTen(power) => exponent += i64::from(power),
+        }
+
+        let billionths = i128::try_from(times_power_of_ten(digits, exponent)?).ok()?;
+        let sign = if text.starts_with('-') { -1 } else { 1 };
+        Some(Self(sign * billionths))
     }
 
-    /// In whole units, such as bytes.
+    /// Reads a JSON string or number.
+    pub fn of(value: Json<'_>) -> Option<Self> {
+        match value.as_str() {
+            Some(string) => Self::parse(&string),
+            None => Self::parse(value.text()),
+        }
+    }
+
+    /// The amount in whole units, such as bytes. A negative amount gives 0.
     pub fn whole(self) -> u64 {
-        u64::try_from(self.0.max(0) / 1_000_000_000).unwrap_or(u64::MAX)
-    }
-
-    /// From a JSON string or number.
-    pub fn of(value: super::Json<'_>) -> Option<Self> {
-        Self::parse(&value.as_str().unwrap_or(value.text().into()))
+        let units = self.0.max(0) / 10_i128.pow(DECIMAL_PLACES);
+        u64::try_from(units).unwrap_or(u64::MAX)
     }
 }
 
-/// The powers of 1024 and of ten that a suffix stands for.
-fn exponents(suffix: &str) -> Option<(u32, i32)> {
-    let binary = (1..)
-        .zip(["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])
-        .find(|(_, name)| *name == suffix);
-    let decimal = (-3..)
-        .zip(["n", "u", "m", "", "k", "M", "G", "T", "P", "E"])
-        .find(|(_, name)| *name == suffix);
-    match (binary, decimal) {
-        (Some((power, _)), _) => Some((power, 0)),
-        (_, Some((thousands, _))) => Some((0, thousands * 3)),
-        _ => Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)),
+/// What the suffix of a quantity multiplies its number by.
+enum Suffix {
+    PowerOf1024(u32),
+    PowerOfTen(i32),
+}
+
+impl Suffix {
+    fn parse(text: &str) -> Option<Self> {
+        let suffix = match text {
+            "Ki" => Self::PowerOf1024(1),
+            "Mi" => Self::PowerOf1024(2),
+            "Gi" => Self::PowerOf1024(3),
+            "Ti" => Self::PowerOf1024(4),
+            "Pi" => Self::PowerOf1024(5),
+            "Ei" => Self::PowerOf1024(6),
+            "n" => Self::PowerOfTen(-9),
+            "u" => Self::PowerOfTen(-6),
+            "m" => Self::PowerOfTen(-3),
+            "" => Self::PowerOfTen(0),
+            "k" => Self::PowerOfTen(3),
+            "M" => Self::PowerOfTen(6),
+            "G" => Self::PowerOfTen(9),
+            "T" => Self::PowerOfTen(12),
+            "P" => Self::PowerOfTen(15),
+            "E" => Self::PowerOfTen(18),
+            _ => {
+                let exponent = text.strip_prefix(['e', 'E'])?;
+                Self::PowerOfTen(exponent.parse().ok()?)
+            }
+        };
+        Some(suffix)
     }
+}
+
+/// Rounds up. Returns `None` if the result is too large.
+fn times_power_of_ten(number: u128, exponent: i64) -> Option<u128> {
+    let magnitude = u32::try_from(exponent.unsigned_abs()).unwrap_or(u32::MAX);
+    let power = 10_u128.checked_pow(magnitude);
+    if exponent >= 0 {
+        return number.checked_mul(power?);
+    }
+    // A divisor that is too large to hold leaves less than one, which the largest divisor rounds up just the same.
+    Some(number.div_ceil(power.unwrap_or(u128::MAX)))
 }
 
 #[cfg(test)]
@@ -66,19 +97,17 @@ mod tests {
 
     #[test]
     fn spellings_of_one_amount_are_equal() {
-        let same = [
+        for (a, b) in [
             ("2Gi", "2147483648"),
             ("1.5Ki", "1536"),
             ("1000m", "1"),
             ("1E3", "1k"),
             ("1E", "1e18"),
-        ];
-        for (a, b) in same.into_iter().chain([
             (".5", "500m"),
             ("+1.", "1"),
             ("0.1n", "1n"),
             ("1e-99", "1n"),
-        ]) {
+        ] {
             assert_eq!(
                 Quantity::parse(a).unwrap(),
                 Quantity::parse(b).unwrap(),

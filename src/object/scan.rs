@@ -1,519 +1,276 @@
-//! One validating pass over JSON text, which indexes its outer levels.
+//! Checks JSON text in one pass, and notes where the values of its outer levels are. `json` reads through that index.
 //!
-//! `serde_json`'s `RawValue` reads a value again for each level that is opened, and sets no limit on nesting. The
+//! `serde_json`'s `RawValue` would read a value again for each level that is opened, and sets no limit on nesting. The
 //! `parse` group in `benches/review.rs` measures the two side by side.
 
-#![expect(
-    clippy::inline_always,
-    reason = "a call for each token would cost more than reading it"
-)]
+use super::syntax::{Container, Cursor, SyntaxError};
 
-use std::ops::Range;
+/// How many nodes a container at each depth may put in the index, with those of its descendants. A container that is
+/// fuller or deeper is left out, and is read again when it is opened. That bounds the memory of the index.
+const NODE_LIMITS: &[usize] = &[1 << 18, 1 << 16, 1 << 14, 1 << 12, 1 << 10, 1 << 8];
 
-use smallvec::SmallVec;
-use wide::u8x16;
+/// A text up to this size cannot make a large index. So it is indexed more deeply, down into its managedFields.
+const SHORT_TEXT_BYTES: usize = 8 << 10;
+const SHORT_TEXT_NODE_LIMITS: &[usize] = &[SHORT_TEXT_BYTES; 12];
 
-/// The API server forwards objects nested 10,000 deep, and a review wraps them in a few more levels.
-const MAX_DEPTH: usize = 10_016;
-const REMEMBERED: usize = 8;
-
-/// What to index of a text.
-struct Plan {
-    /// How many nodes a container at each depth may put in the index. One that is fuller or deeper is read when it is
-    /// opened, which bounds the size of the index.
-    limits: &'static [usize],
-    /// The depth at which to look for repeated containers. Their nodes are copied, so no limit may drop any of those.
-    repeats_at: usize,
+/// A range of bytes, counted from the opening bracket of a container.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    start: u32,
+    end: u32,
 }
 
-const LONG: Plan = Plan {
-    limits: &[1 << 18, 1 << 16, 1 << 14, 1 << 12, 1 << 10, 1 << 8],
-    repeats_at: 6,
-};
-/// Most of a short review is managedFields, which costs less to index than to read twice.
-const SHORT: Plan = Plan {
-    limits: &[SHORT_BYTES; 12],
-    repeats_at: 5,
-};
-const SHORT_BYTES: usize = 8 << 10;
+impl Span {
+    fn new(container_start: usize, start: usize, end: usize) -> Self {
+        Self {
+            start: narrow(start - container_start),
+            end: narrow(end - container_start),
+        }
+    }
 
-/// It never quotes the input, which may be a Secret.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum SyntaxError {
-    #[error("malformed JSON: expected {expected} at byte {at}")]
-    Expected { expected: &'static str, at: usize },
-    #[error("JSON nesting is deeper than 10,000 levels")]
-    TooDeep,
-    #[error("JSON text is larger than 4 GiB")]
-    TooLong,
+    pub fn within(self, container: &str) -> &str {
+        &container[self.start as usize..self.end as usize]
+    }
 }
 
-/// Boxed, so that a position and a failure both travel in registers.
-type Scanned<T = usize> = Result<T, Box<SyntaxError>>;
-
-/// A member or an item. Its places are relative to the start of its parent, and the nodes of its children follow it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A member of an object, or an item of an array. In the index, the nodes of its descendants come right after it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Node {
-    /// With its quotes. Empty for an item.
-    pub key: [u32; 2],
+    /// The key, with its quotes. It is empty for an item.
+    pub key: Span,
     pub key_has_escape: bool,
-    pub value: [u32; 2],
-    pub descendants: u32,
+    pub value: Span,
+    descendants: u32,
 }
 
-#[derive(Clone, Copy)]
-pub struct Token {
-    /// Zero past the end of the text.
-    first: u8,
-    pub at: usize,
-}
-
-/// Checks that `bytes` hold one JSON value, and gives the nodes of its children.
-pub fn index(bytes: &[u8]) -> Result<Vec<Node>, SyntaxError> {
-    u32::try_from(bytes.len()).map_err(|_| SyntaxError::TooLong)?;
-    let plan = if bytes.len() <= SHORT_BYTES {
-        SHORT
-    } else {
-        LONG
-    };
-    let mut index = Index {
-        plan,
-        nodes: Vec::with_capacity((bytes.len() / 16).min(1_024)),
-        checked: SmallVec::new(),
-    };
-    let end = token(
-        bytes,
-        index
-            .value(bytes, token(bytes, 0), 0)
-            .map_err(|error| *error)?,
-    )
-    .at;
-    if end == bytes.len() {
-        Ok(index.nodes)
-    } else {
-        Err(*expected("the end of the text", end))
+impl Node {
+    /// How many of the nodes that follow this one are inside its value.
+    pub fn descendants(&self) -> usize {
+        self.descendants as usize
     }
 }
 
-struct Index<'a> {
-    plan: Plan,
-    nodes: Vec<Node>,
-    /// The first few large containers that may be repeated, each with its nodes.
-    checked: SmallVec<[(&'a [u8], Range<usize>); REMEMBERED]>,
-}
-
-impl<'a> Index<'a> {
-    #[inline(always)]
-    fn value(&mut self, bytes: &'a [u8], value: Token, depth: usize) -> Scanned {
-        match value.first {
-            b'"' => Ok(string_end(bytes, value.at)?.0),
-            b'{' | b'[' if bytes.get(value.at + 1) == Some(&closer_of(value)) => Ok(value.at + 2),
-            b'{' | b'[' if depth == self.plan.repeats_at => {
-                self.repeatable_container(bytes, value, depth)
-            }
-            b'{' | b'[' => self.container(bytes, value, depth),
-            _ => literal_end(bytes, value.at),
-        }
-    }
-
-    fn container(&mut self, bytes: &'a [u8], opener: Token, depth: usize) -> Scanned {
-        let Some(limit) = self.plan.limits.get(depth) else {
-            return value_end(bytes, opener, depth);
-        };
-        let (first, closer, mut next) = (
-            self.nodes.len(),
-            closer_of(opener),
-            token(bytes, opener.at + 1),
-        );
-        if next.first == closer {
-            return Ok(next.at + 1);
-        }
-        let last = first + limit;
-        while self.nodes.len() <= last {
-            let (slot, (node, value)) = (self.nodes.len(), begin_child(bytes, opener, next)?);
-            self.nodes.push(node);
-            let end = self.value(bytes, value, depth + 1)?;
-            let descendants = narrow(self.nodes.len() - slot - 1);
-            (self.nodes[slot].value[1], self.nodes[slot].descendants) =
-                (narrow(end - opener.at), descendants);
-            next = match token(bytes, end) {
-                Token { first: b',', at } => token(bytes, at + 1),
-                Token { first, at } if first == closer => return Ok(at + 1),
-                Token { at, .. } => return Err(expected("a comma or a closing bracket", at)),
-            };
-        }
-        self.nodes.truncate(first);
-        value_end(bytes, opener, depth)
-    }
-
-    /// Most of an update's old object repeats the new one, and comparing text is far cheaper than checking it again.
-    #[inline(never)]
-    fn repeatable_container(&mut self, bytes: &'a [u8], opener: Token, depth: usize) -> Scanned {
-        const WORTHWHILE_BYTES: usize = 192;
-        if let Some((twin, nodes)) = self
-            .checked
-            .iter()
-            .find(|(text, _)| bytes[opener.at..].starts_with(text))
-        {
-            self.nodes.extend_from_within(nodes.clone());
-            return Ok(opener.at + twin.len());
-        }
-        let (first, end) = (self.nodes.len(), self.container(bytes, opener, depth)?);
-        if end - opener.at >= WORTHWHILE_BYTES && self.checked.len() < REMEMBERED {
-            let nodes = if first == self.nodes.len() {
-                0..0
-            } else {
-                first..self.nodes.len()
-            };
-            self.checked.push((&bytes[opener.at..end], nodes));
-        }
-        Ok(end)
-    }
-}
-
-/// The child that follows the bracket or comma at `before`, in a container that `index` has accepted and left out.
-pub fn next_child(container: &[u8], before: usize) -> Option<Node> {
-    let next = Some(token(container, token(container, before).at + 1))
-        .filter(|next| next.at + 1 < container.len())?;
-    let (mut node, value) = begin_child(container, token(container, 0), next).ok()?;
-    node.value[1] = narrow(value_end(container, value, 0).ok()?);
-    Some(node)
-}
-
-/// Gives the node, which lacks its end, and the start of its value.
-#[inline(always)]
-fn begin_child(bytes: &[u8], parent: Token, start: Token) -> Scanned<(Node, Token)> {
-    let (key_end, key_has_escape, value) = if parent.first == b'{' {
-        key(bytes, start)?
-    } else {
-        (start.at, false, start)
-    };
-    let [key_start, key_end, value_start] =
-        [start.at, key_end, value.at].map(|at| narrow(at - parent.at));
-    Ok((
-        Node {
-            key: [key_start, key_end],
-            key_has_escape,
-            value: [value_start, 0],
-            descendants: 0,
-        },
-        value,
-    ))
-}
-
-/// Reads a whole value, with no recursion.
-fn value_end(bytes: &[u8], mut value: Token, depth: usize) -> Scanned {
-    // One bit for each open container, set for an object. The oldest spill over, 64 at a time.
-    let (mut open, mut objects, mut spilled) = (0_usize, 0_u64, Vec::new());
-    loop {
-        let mut end = match value.first {
-            b'"' => string_end(bytes, value.at)?.0,
-            b'{' | b'[' => {
-                if depth + open >= MAX_DEPTH {
-                    return Err(SyntaxError::TooDeep.into());
-                }
-                let (is_object, next) = (value.first == b'{', token(bytes, value.at + 1));
-                if next.first != closer_of(value) {
-                    if open % 64 == 0 && open > 0 {
-                        spilled.push(objects);
-                    }
-                    (open, objects) = (open + 1, objects << 1 | u64::from(is_object));
-                    value = if is_object { key(bytes, next)?.2 } else { next };
-                    continue;
-                }
-                next.at + 1
-            }
-            _ => literal_end(bytes, value.at)?,
-        };
-        value = loop {
-            if open == 0 {
-                return Ok(end);
-            }
-            let Token { first, at } = token(bytes, end);
-            match (first, objects & 1 == 1) {
-                (b',', true) => break key(bytes, token(bytes, at + 1))?.2,
-                (b',', false) => break token(bytes, at + 1),
-                (b'}', true) | (b']', false) => (end, open) = (at + 1, open - 1),
-                _ => return Err(expected("a comma or a closing bracket", at)),
-            }
-            objects = if open % 64 == 0 {
-                spilled.pop().unwrap_or(0)
-            } else {
-                objects >> 1
-            };
-        };
-    }
-}
-
-/// Gives where the key ends, whether it has an escape, and the start of its value.
-#[inline(always)]
-fn key(bytes: &[u8], start: Token) -> Scanned<(usize, bool, Token)> {
-    if start.first != b'"' {
-        return Err(expected("a key", start.at));
-    }
-    let (end, has_escape) = string_end(bytes, start.at)?;
-    match token(bytes, end) {
-        Token { first: b':', at } => Ok((end, has_escape, token(bytes, at + 1))),
-        Token { at, .. } => Err(expected("a colon", at)),
-    }
-}
-
-/// Also tells whether the string has an escape.
-#[inline(always)]
-fn string_end(bytes: &[u8], start: usize) -> Scanned<(usize, bool)> {
-    let at = plain_run_end(bytes, start + 1);
-    if bytes.get(at) == Some(&b'"') {
-        Ok((at + 1, false))
-    } else {
-        Ok((escaped_string_end(bytes, at)?, true))
-    }
-}
-
-#[inline(never)]
-fn escaped_string_end(bytes: &[u8], mut at: usize) -> Scanned {
-    loop {
-        let length = match bytes.get(at..).unwrap_or_default() {
-            [b'"', ..] => return Ok(at + 1),
-            [
-                b'\\',
-                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
-                ..,
-            ] => 2,
-            [b'\\', b'u', a, b, c, d, ..]
-                if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) =>
-            {
-                6
-            }
-            _ => return Err(expected("a closing quote or a valid escape", at)),
-        };
-        at = plain_run_end(bytes, at + length);
-    }
-}
-
-/// The first quote, backslash or control character from `at` on, found sixteen bytes at a time.
-#[inline(always)]
-pub fn plain_run_end(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(chunk) = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk) {
-        match stops_in(chunk) {
-            0 => at += 16,
-            stops => return at + stops.trailing_zeros() as usize,
-        }
-    }
-    short_run_end(bytes, at)
-}
-
-/// Fewer than sixteen bytes are left.
-#[inline(never)]
-fn short_run_end(bytes: &[u8], at: usize) -> usize {
-    let rest = bytes.get(at..).unwrap_or_default();
-    at + match bytes.last_chunk() {
-        Some(last) => ((stops_in(last) | 1 << 16) >> (16 - rest.len())).trailing_zeros() as usize,
-        None => rest
-            .iter()
-            .take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\')
-            .count(),
-    }
-}
-
-/// One bit for each byte.
-#[inline(always)]
-fn stops_in(chunk: &[u8; 16]) -> u32 {
-    let chunk = u8x16::from_array(*chunk);
-    // Flipping this bit puts the quote just above the control characters, and the space above the quote.
-    let flipped = chunk ^ u8x16::splat(2);
-    (flipped.min(u8x16::splat(0x20)).simd_eq(flipped) | chunk.simd_eq(u8x16::splat(b'\\')))
-        .to_bitmask()
-}
-
-fn literal_end(bytes: &[u8], start: usize) -> Scanned {
-    let past = |at: usize, any_of: &[u8]| {
-        bytes
-            .get(at)
-            .is_some_and(|byte| any_of.contains(byte))
-            .then_some(at + 1)
-    };
-    let digits = |at: usize| match bytes[at..]
-        .iter()
-        .take_while(|byte| byte.is_ascii_digit())
-        .count()
-    {
-        0 => Err(expected("a digit", at)),
-        count => Ok(at + count),
-    };
-    let word = match bytes.get(start) {
-        Some(b't') => "true",
-        Some(b'f') => "false",
-        Some(b'n') => "null",
-        Some(b'-' | b'0'..=b'9') => {
-            let at = past(start, b"-").unwrap_or(start);
-            let at = past(at, b"0").map_or_else(|| digits(at), Ok)?;
-            let at = past(at, b".").map_or(Ok(at), digits)?;
-            return past(at, b"eE").map_or(Ok(at), |at| digits(past(at, b"+-").unwrap_or(at)));
-        }
-        _ => return Err(expected("a value", start)),
-    };
-    if bytes[start..].starts_with(word.as_bytes()) {
-        Ok(start + word.len())
-    } else {
-        Err(expected(word, start))
-    }
-}
-
-/// The next token from `at` on. The API server sends no white space, so that is the slow way.
-#[inline(always)]
-pub fn token(bytes: &[u8], at: usize) -> Token {
-    match bytes.get(at) {
-        Some(&first) if first > b' ' => Token { first, at },
-        _ => token_after_space(bytes, at),
-    }
-}
-
-#[cold]
-fn token_after_space(bytes: &[u8], mut at: usize) -> Token {
-    while matches!(bytes.get(at), Some(b' ' | b'\n' | b'\r' | b'\t')) {
-        at += 1;
-    }
-    Token {
-        first: bytes.get(at).copied().unwrap_or(0),
-        at,
-    }
-}
-
-/// In ASCII each closing bracket comes two after its opening one.
-fn closer_of(opener: Token) -> u8 {
-    opener.first + 2
-}
-
+/// Nodes hold 32-bit numbers, which halves the memory of the index.
 #[expect(
     clippy::cast_possible_truncation,
     reason = "`index` refuses text whose offsets do not fit"
 )]
-fn narrow(offset: usize) -> u32 {
-    offset as u32
+fn narrow(number: usize) -> u32 {
+    number as u32
 }
 
-#[cold]
-#[expect(clippy::unnecessary_box_returns, reason = "see `Scanned`")]
-fn expected(expected: &'static str, at: usize) -> Box<SyntaxError> {
-    SyntaxError::Expected { expected, at }.into()
+/// Checks that `text` is one JSON value, and gives the nodes of what that value holds.
+pub fn index(text: &str) -> Result<Vec<Node>, SyntaxError> {
+    if u32::try_from(text.len()).is_err() {
+        return Err(SyntaxError::TooLong);
+    }
+    let node_limits = if text.len() <= SHORT_TEXT_BYTES {
+        SHORT_TEXT_NODE_LIMITS
+    } else {
+        NODE_LIMITS
+    };
+    let mut indexer = Indexer {
+        cursor: Cursor::new(text),
+        node_limits,
+        nodes: Vec::new(),
+    };
+    indexer.index_value(0)?;
+    indexer.cursor.expect_end()?;
+    Ok(indexer.nodes)
+}
+
+struct Indexer<'a> {
+    cursor: Cursor<'a>,
+    node_limits: &'static [usize],
+    nodes: Vec<Node>,
+}
+
+impl Indexer<'_> {
+    /// Reads the next value, which is inside `depth` containers. The recursion is only as deep as the node limits go.
+    fn index_value(&mut self, depth: usize) -> Result<(), SyntaxError> {
+        let container = self.cursor.peek().and_then(Container::opened_by);
+        match (container, self.node_limits.get(depth)) {
+            (Some(container), Some(&node_limit)) => {
+                self.index_container(container, depth, node_limit)
+            }
+            _ => self.cursor.skip_value(depth),
+        }
+    }
+
+    fn index_container(
+        &mut self,
+        container: Container,
+        depth: usize,
+        node_limit: usize,
+    ) -> Result<(), SyntaxError> {
+        let at_opening_bracket = self.cursor;
+        let container_start = self.cursor.position();
+        let first_node = self.nodes.len();
+
+        let mut has_child = self.cursor.open(container);
+        while has_child {
+            if self.nodes.len() - first_node > node_limit {
+                // The container is too full. It is left out of the index, and only checked.
+                self.nodes.truncate(first_node);
+                self.cursor = at_opening_bracket;
+                return self.cursor.skip_value(depth);
+            }
+            self.index_child(container, container_start, depth + 1)?;
+            has_child = self.cursor.continue_or_close(container)?;
+        }
+        Ok(())
+    }
+
+    fn index_child(
+        &mut self,
+        container: Container,
+        container_start: usize,
+        depth: usize,
+    ) -> Result<(), SyntaxError> {
+        let mut node = read_key(&mut self.cursor, container, container_start)?;
+        // The node's place is reserved first, because it goes before those of its descendants.
+        let place = self.nodes.len();
+        self.nodes.push(node);
+
+        let value_start = self.cursor.start_of_next_token();
+        self.index_value(depth)?;
+        node.value = Span::new(container_start, value_start, self.cursor.position());
+        node.descendants = narrow(self.nodes.len() - place - 1);
+        self.nodes[place] = node;
+        Ok(())
+    }
+}
+
+/// Starts the node of the next child. In an object, that reads its key and the colon.
+fn read_key(
+    cursor: &mut Cursor<'_>,
+    container: Container,
+    container_start: usize,
+) -> Result<Node, SyntaxError> {
+    if container == Container::Array {
+        return Ok(Node::default());
+    }
+    let key = cursor.read_key()?;
+    Ok(Node {
+        key: Span::new(container_start, key.start, key.end),
+        key_has_escape: key.has_escape,
+        ..Node::default()
+    })
+}
+
+/// Reads the children of a container that [`index`] has accepted and left out.
+pub struct UnindexedChildren<'a> {
+    cursor: Cursor<'a>,
+    container: Container,
+    has_child: bool,
+}
+
+impl<'a> UnindexedChildren<'a> {
+    /// `text` is that of the container, from bracket to bracket.
+    pub fn of(container: Container, text: &'a str) -> Self {
+        let mut cursor = Cursor::new(text);
+        let has_child = cursor.open(container);
+        Self {
+            cursor,
+            container,
+            has_child,
+        }
+    }
+
+    fn read_child(&mut self) -> Result<Node, SyntaxError> {
+        let mut node = read_key(&mut self.cursor, self.container, 0)?;
+        let value_start = self.cursor.start_of_next_token();
+        self.cursor.skip_value(0)?;
+        node.value = Span::new(0, value_start, self.cursor.position());
+        self.has_child = self.cursor.continue_or_close(self.container)?;
+        Ok(node)
+    }
+}
+
+impl Iterator for UnindexedChildren<'_> {
+    type Item = Node;
+
+    fn next(&mut self) -> Option<Node> {
+        if !self.has_child {
+            return None;
+        }
+        // The text has been checked already, so there is no error to pass on.
+        self.read_child().ok()
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde::de::IgnoredAny;
 
     use super::*;
+    use crate::object::syntax::MAX_DEPTH;
+    use crate::testing::seeded;
+
+    fn expected(expected: &'static str, at: usize) -> Result<Vec<Node>, SyntaxError> {
+        Err(SyntaxError::Expected { expected, at })
+    }
 
     #[test]
     fn names_the_fault_and_its_place() {
         assert_eq!(
-            index(br#"{"a" 1}"#).unwrap_err().to_string(),
+            index(r#"{"a" 1}"#).unwrap_err().to_string(),
             "malformed JSON: expected a colon at byte 5"
         );
-        assert_eq!(
-            index(b"[1]]").unwrap_err(),
-            SyntaxError::Expected {
-                expected: "the end of the text",
-                at: 3
-            }
-        );
-        assert_eq!(
-            index(b"").unwrap_err(),
-            SyntaxError::Expected {
-                expected: "a value",
-                at: 0
-            }
-        );
+        assert_eq!(index("[1]]"), expected("the end of the text", 3));
+        assert_eq!(index(""), expected("a value", 0));
     }
 
     #[test]
     fn matches_brackets_at_any_depth() {
-        let (open, close) = (r#"[{"a":[ "#.repeat(50), "]}]".repeat(50));
-        assert!(index(format!("{open}{close}").as_bytes()).is_ok());
-        for at in 0..close.len() {
-            let swapped = format!(
-                "{open}{}{}{}",
-                &close[..at],
-                if &close[at..=at] == "]" { "}" } else { "]" },
-                &close[at + 1..]
-            );
-            assert_eq!(
-                index(swapped.as_bytes()).unwrap_err(),
-                *expected(
-                    if at == 0 {
-                        "a value"
-                    } else {
-                        "a comma or a closing bracket"
-                    },
-                    open.len() + at
-                )
-            );
-        }
-    }
+        let opening = r#"[{"a":[ "#.repeat(50);
+        let closing = "]}]".repeat(50);
+        assert!(index(&format!("{opening}{closing}")).is_ok());
 
-    #[test]
-    fn stops_a_string_at_exactly_the_bytes_that_need_a_look() {
-        for (byte, length) in
-            (0..=u8::MAX).flat_map(|byte| [12, 16, 40].map(|length| (byte, length)))
-        {
-            let stops = byte < b' ' || byte == b'"' || byte == b'\\';
-            for position in 0..length {
-                let mut text = vec![b' '; length];
-                text[position] = byte;
-                assert_eq!(
-                    plain_run_end(&text, 0),
-                    if stops { position } else { length }
-                );
-                assert_eq!(plain_run_end(&text, position + 1), length);
-            }
-        }
-    }
-
-    #[test]
-    fn a_repeated_container_is_taken_on_trust_only_if_every_byte_is_the_same() {
-        for (depth, length) in [(SHORT.repeats_at, 300), (LONG.repeats_at, SHORT_BYTES)] {
-            let container = format!(r#"{{"a":["{}"],"c":1}}"#, "b".repeat(length));
-            let after = |second: &str| {
-                index(
-                    format!(
-                        "{}{container},{second}{}",
-                        "[".repeat(depth),
-                        "]".repeat(depth)
-                    )
-                    .as_bytes(),
-                )
+        for (position, bracket) in closing.char_indices() {
+            let mut text = format!("{opening}{closing}");
+            let at = opening.len() + position;
+            text.replace_range(at..=at, if bracket == ']' { "}" } else { "]" });
+            let wanted = match position {
+                0 => "a value",
+                _ => "a comma or a closing bracket",
             };
-            assert_eq!(
-                after(&container).unwrap(),
-                after(&container.replace('1', "2")).unwrap()
-            );
-            assert_eq!(
-                after(&container.replace('}', "]")),
-                Err(*expected(
-                    "a comma or a closing bracket",
-                    2 * container.len() + depth
-                ))
-            );
+            assert_eq!(index(&text), expected(wanted, at));
+        }
+    }
+
+    #[test]
+    fn a_string_holds_any_character_but_a_quote_a_backslash_and_a_control_character() {
+        for character in '\0'..='\u{ff}' {
+            let needs_escape = character < ' ' || character == '"' || character == '\\';
+            let scanned = index(&format!("\"a{character}a\""));
+            assert_eq!(scanned.is_err(), needs_escape, "{character:?}");
         }
     }
 
     #[test]
     fn limits_nesting() {
         let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
-        assert!(index(nested(MAX_DEPTH).as_bytes()).is_ok());
-        assert_eq!(
-            index(nested(MAX_DEPTH + 1).as_bytes()).unwrap_err(),
-            SyntaxError::TooDeep
-        );
+        assert!(index(&nested(MAX_DEPTH)).is_ok());
+        assert_eq!(index(&nested(MAX_DEPTH + 1)), Err(SyntaxError::TooDeep));
     }
 
+    /// Up to eight tokens of JSON, or of something close to it.
+    const TOKENS: &str =
+        r#"([\[\]{},: \n]|"[a\\nu0\x01é]{0,9}"|"k":|-?[01][.e]?[+]?1?|true|nul+){0,8}"#;
+
     proptest! {
-        #![proptest_config(crate::testing::seeded(20_000))]
+        #![proptest_config(seeded(20_000))]
 
         #[test]
-        fn accepts_what_serde_json_accepts(text in r#"([\[\]{},: \n]|"[a\\nu0\x01é]{0,9}"|"k":|-?[01][.e]?[+]?1?|true|nul+){0,8}"#) {
-            let expected = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
-            prop_assert_eq!(index(text.as_bytes()).is_ok(), expected);
+        fn accepts_what_serde_json_accepts(text in TOKENS) {
+            let is_json = serde_json::from_str::<IgnoredAny>(&text).is_ok();
+            prop_assert_eq!(index(&text).is_ok(), is_json);
+            // Text that is too deep for the index is checked by another loop.
+            let deep = format!("{}{text}{}", "[".repeat(20), "]".repeat(20));
+            let is_json = serde_json::from_str::<IgnoredAny>(&deep).is_ok();
+            prop_assert_eq!(index(&deep).is_ok(), is_json);
         }
     }
 }
