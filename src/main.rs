@@ -1,4 +1,6 @@
-/// A review makes many small allocations, which cost more CPU time with the system's allocator.
+//! The `gitops-guard` program. All of its code is in the library.
+
+/// The server's bounds on memory are sized for this allocator, which it tells to give back the pages of a heavy review.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

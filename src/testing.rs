@@ -1,4 +1,4 @@
-//! Helpers for the unit tests.
+//! Helpers that the unit tests of all modules share.
 
 #[path = "../tests/suite/support/fields.rs"]
 mod fields;
@@ -10,10 +10,12 @@ use serde_json::Value;
 
 use crate::object::{Document, Json};
 
-/// Leaks the text, so that a test need not keep documents alive.
-#[allow(clippy::needless_pass_by_value)]
+/// Parses JSON text, or the text of a `Value`. Both text and index are leaked, so that a test need not keep them alive.
+#[expect(clippy::needless_pass_by_value, reason = "tests pass temporaries")]
 pub fn parse(text: impl ToString) -> Json<'static> {
-    Box::leak(Box::new(Document::parse(text.to_string().leak()).unwrap())).root()
+    let text = text.to_string().leak();
+    let document = Document::parse(text).unwrap();
+    Box::leak(Box::new(document)).root()
 }
 
 // TRANSITION: take a `&json_patch::Patch`, once no caller has a patch as text
@@ -26,6 +28,7 @@ pub fn apply_patch(object: &Value, patch: &(impl ToString + ?Sized)) -> Value {
     patched
 }
 
+/// Settings under which a property test tries the same cases in every run.
 pub fn seeded(cases: u32) -> Config {
     Config {
         cases,
@@ -35,7 +38,9 @@ pub fn seeded(cases: u32) -> Config {
     }
 }
 
+/// JSON of any shape, up to 12 levels deep.
 pub fn any_json() -> impl Strategy<Value = Value> {
+    // A string is either short and made of characters that need escapes, or long and full of closing brackets.
     let text = r#"[a"\\/~é\n ]{0,3}|[a-z"\]}]{90,110}"#;
     let leaf = prop_oneof![
         Just(Value::Null),
@@ -57,8 +62,6 @@ pub fn assert_generated(path: &str, text: &str) {
     if std::env::var_os("GENERATE").is_some() {
         std::fs::write(&file, text).unwrap();
     }
-    assert!(
-        std::fs::read_to_string(file).unwrap() == text,
-        "{path} is out of date; run scripts/generate"
-    );
+    let is_current = std::fs::read_to_string(file).unwrap() == text;
+    assert!(is_current, "{path} is out of date; run scripts/generate");
 }

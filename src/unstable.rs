@@ -147,10 +147,10 @@ pub fn fix_manifests(bytes: &[u8]) -> Option<Vec<u8>> {
     for manifest in &file.manifests {
         for field in fields.iter().take(16) {
             let offset = manifest.offset_of(&field.finding.path);
-            black_box(file.position(offset));
-            black_box(file.excerpt(offset));
+            black_box(file.position_of(offset));
+            black_box(file.excerpt_at(offset));
         }
     }
-    let fixed = manifest::without(&file, &fields)?;
+    let fixed = manifest::text_without_fields(&file, &fields)?;
     Some(file.source.encode(&fixed))
 }

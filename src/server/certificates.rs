@@ -1,34 +1,39 @@
-//! Where the serving certificate comes from.
+//! Gets the serving certificate from the source that the flags name, and keeps it current. `start` calls this once.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use rustls::ServerConfig;
 use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 
 use super::development;
-use super::reload::{self, Snapshot};
+use super::reload::{self, CertificateFiles};
 use super::tasks::Supervisor;
 use crate::cluster::{Cluster, SelfManaged, Trust, TrustSource};
 use crate::metrics::{Metrics, Task};
-use crate::pki::{self, Served};
+use crate::pki::{self, CurrentCertificate};
 
 pub struct Certificates {
     pub source: CertificateSource,
     /// The name of the webhook configurations whose caBundle is checked, and set if the CA is known.
     pub webhook_configuration: Option<String>,
+    /// If this is given, only clients with a certificate from this CA are served.
     pub client_ca: Option<PathBuf>,
 }
 
 pub enum CertificateSource {
+    /// Files that someone else renews, such as cert-manager.
     Files {
         certificate: PathBuf,
         key: PathBuf,
         authority: Option<PathBuf>,
     },
+    /// A CA that the guard keeps in a Secret, and rotates.
     SelfManaged(SelfManaged),
+    /// A throwaway CA, whose certificate is printed or written to `folder`.
     Development {
         names: Vec<String>,
         folder: Option<PathBuf>,
@@ -36,79 +41,91 @@ pub enum CertificateSource {
 }
 
 impl Certificates {
-    /// Gets the first certificate if it can be had at once, and starts the tasks that keep it current.
+    /// The TLS settings of the webhook's port. Each handshake uses the certificate that `current` holds at the time.
+    pub(super) fn tls_config(&self, current: Arc<CurrentCertificate>) -> Result<ServerConfig> {
+        let client_verifier = match &self.client_ca {
+            Some(path) => client_verifier(path)?,
+            None => WebPkiClientVerifier::no_client_auth(),
+        };
+        let mut tls = ServerConfig::builder_with_provider(pki::crypto_provider())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(client_verifier)
+            .with_cert_resolver(current);
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        Ok(tls)
+    }
+
+    /// Puts the first certificate in `current` if it can be had at once, and starts the tasks that renew it and that
+    /// look after the caBundle.
     pub(super) fn start(
         self,
+        current: &Arc<CurrentCertificate>,
         listen: SocketAddr,
         cluster: Option<&Cluster>,
         metrics: &Arc<Metrics>,
         tasks: &Supervisor,
-    ) -> Result<(ServerConfig, Arc<Served>)> {
-        let served = Arc::new(Served::default());
-        let tls = self.tls(served.clone())?;
-        let source = match self.source {
+    ) -> Result<()> {
+        let trust_source = match self.source {
             CertificateSource::Files {
                 certificate,
                 key,
                 authority,
             } => {
-                let mut files = Snapshot::of(vec![certificate.clone(), key.clone()]);
-                served.set(reload::load_identity(&certificate, &key)?);
-                let (served, metrics) = (served.clone(), metrics.clone());
-                tasks.keep_running(Task::CertificateReload, move || {
-                    reload::follow_identity(files.take(), served.clone(), metrics.clone())
-                });
+                let files = CertificateFiles::watch(certificate, key);
+                serve_from_files(files, current.clone(), metrics.clone(), tasks)?;
                 authority.map_or(TrustSource::External, TrustSource::File)
             }
-            CertificateSource::SelfManaged(own) => {
+            CertificateSource::SelfManaged(settings) => {
+                // A rotation begins when a third of the CA's lifetime is left, and takes two overlaps.
                 ensure!(
-                    own.overlap * 6 <= own.ca_lifetime,
+                    settings.overlap * 6 <= settings.ca_lifetime,
                     "--ca-lifetime must be at least six times --ca-overlap"
                 );
-                TrustSource::SelfManaged(own)
+                TrustSource::SelfManaged(settings)
             }
             CertificateSource::Development { names, folder } => {
-                development::issue(listen, &names, folder.as_deref(), &served)?;
+                development::issue(listen, &names, folder.as_deref(), current)?;
                 TrustSource::External
             }
         };
-        if matches!(source, TrustSource::SelfManaged(_)) || self.webhook_configuration.is_some() {
-            let needed = "--ca-secret and --webhook-configuration need a cluster; run in a pod or pass --kubeconfig";
-            let (cluster, configuration) =
-                (cluster.context(needed)?.clone(), self.webhook_configuration);
-            let trust = Trust {
-                cluster,
-                source,
-                configuration,
-                served: served.clone(),
-                metrics: metrics.clone(),
-            };
-            let trust = Arc::new(trust);
-            tasks.keep_running(Task::Trust, move || trust.clone().maintain());
-        }
-        Ok((tls, served))
-    }
 
-    fn tls(&self, served: Arc<Served>) -> Result<ServerConfig> {
-        let verifier = match &self.client_ca {
-            None => WebPkiClientVerifier::no_client_auth(),
-            Some(path) => {
-                let flag = format!("--client-ca {}", path.display());
-                let roots = pki::roots(
-                    &std::fs::read(path).with_context(|| format!("cannot read {flag}"))?,
-                );
-                let verifier =
-                    WebPkiClientVerifier::builder_with_provider(roots.into(), pki::provider())
-                        .build();
-                verifier.with_context(|| format!("{flag} holds no CA certificate"))?
-            }
-        };
-        let builder = ServerConfig::builder_with_provider(pki::provider())
-            .with_safe_default_protocol_versions()?;
-        let mut tls = builder
-            .with_client_cert_verifier(verifier)
-            .with_cert_resolver(served);
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(tls)
+        let manages_ca = matches!(trust_source, TrustSource::SelfManaged(_));
+        if !manages_ca && self.webhook_configuration.is_none() {
+            return Ok(());
+        }
+        let cluster = cluster.context(
+            "--ca-secret and --webhook-configuration need a cluster; run in a pod or pass --kubeconfig",
+        )?;
+        let trust = Arc::new(Trust {
+            cluster: cluster.clone(),
+            source: trust_source,
+            configuration: self.webhook_configuration,
+            served: current.clone(),
+            metrics: metrics.clone(),
+        });
+        tasks.keep_running(Task::Trust, move || trust.clone().maintain());
+        Ok(())
     }
+}
+
+fn serve_from_files(
+    mut files: CertificateFiles,
+    current: Arc<CurrentCertificate>,
+    metrics: Arc<Metrics>,
+    tasks: &Supervisor,
+) -> Result<()> {
+    current.set(files.load()?);
+    tasks.keep_running(Task::CertificateReload, move || {
+        reload::follow_certificate(files.take(), current.clone(), metrics.clone())
+    });
+    Ok(())
+}
+
+fn client_verifier(client_ca: &Path) -> Result<Arc<dyn ClientCertVerifier>> {
+    let flag = format!("--client-ca {}", client_ca.display());
+    let pem = std::fs::read(client_ca).with_context(|| format!("cannot read {flag}"))?;
+    let roots = Arc::new(pki::root_store(&pem));
+    WebPkiClientVerifier::builder_with_provider(roots, pki::crypto_provider())
+        .build()
+        .with_context(|| format!("{flag} holds no CA certificate"))
 }

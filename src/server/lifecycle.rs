@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use axum::Router;
 use futures_util::future::try_join_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
@@ -13,18 +14,25 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::LocalPoolHandle;
 
-use super::admin::{self, Health};
 use super::connections::Listener;
-use super::routes;
+use super::health::Health;
+use crate::metrics::Metrics;
 
 /// More threads than this cost memory and add nothing, since one answers thousands of reviews a second.
 const MAX_REVIEW_THREADS: usize = 4;
 
+pub struct Sockets {
+    pub webhook: TcpListener,
+    pub admin: Vec<TcpListener>,
+}
+
 pub struct Server {
-    pub webhook_socket: TcpListener,
-    pub admin_sockets: Vec<TcpListener>,
+    pub sockets: Sockets,
+    pub webhook_router: Router,
+    pub admin_router: Router,
     pub tls: rustls::ServerConfig,
     pub health: Arc<Health>,
+    pub metrics: Arc<Metrics>,
     pub shutdown_delay: Duration,
 }
 
@@ -32,18 +40,18 @@ impl Server {
     /// Serves until a signal.
     pub async fn run(self) -> Result<()> {
         let signals = Signals::listen()?;
-        let health = self.health;
         let stop_reviews = CancellationToken::new();
 
-        let probes = tokio::spawn(serve_admin(self.admin_sockets, health.clone()));
-        let router = routes::router(health.reviewer.clone(), health.clone());
-        let webhook = Listener::new(router, health.metrics.clone(), stop_reviews.clone());
+        let admin = serve_admin(self.sockets.admin, self.admin_router, self.metrics.clone());
+        let probes = tokio::spawn(admin);
+
+        let webhook = Listener::new(self.webhook_router, self.metrics, stop_reviews.clone());
         let tls = TlsAcceptor::from(Arc::new(self.tls));
-        let reviews = tokio::spawn(webhook.serve_tls(self.webhook_socket, tls, review_threads()));
+        let reviews = tokio::spawn(webhook.serve_tls(self.sockets.webhook, tls, review_threads()));
+
         tokio::spawn(async move {
-            signals
-                .wait_for_shutdown(&health, self.shutdown_delay)
-                .await;
+            let shutdown = signals.wait_for_shutdown(&self.health, self.shutdown_delay);
+            shutdown.await;
             stop_reviews.cancel();
         });
 
@@ -60,12 +68,15 @@ fn review_threads() -> LocalPoolHandle {
     LocalPoolHandle::new((cores - 1).clamp(1, MAX_REVIEW_THREADS))
 }
 
-/// Probes and metrics are never stopped, so they answer until the last review has been.
-async fn serve_admin(sockets: Vec<TcpListener>, health: Arc<Health>) -> io::Result<()> {
+/// These listeners are never stopped, so probes and metrics answer for as long as the process runs.
+async fn serve_admin(
+    sockets: Vec<TcpListener>,
+    router: Router,
+    metrics: Arc<Metrics>,
+) -> io::Result<()> {
     let mut listeners = Vec::new();
     for socket in sockets {
-        let router = admin::routes(health.clone());
-        let listener = Listener::new(router, health.metrics.clone(), CancellationToken::new());
+        let listener = Listener::new(router.clone(), metrics.clone(), CancellationToken::new());
         listeners.push(listener.serve_plain(socket));
     }
     try_join_all(listeners).await?;

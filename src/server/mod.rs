@@ -1,12 +1,16 @@
-//! The webhook server.
+//! The webhook server, which `gitops-guard serve` runs.
 //!
-//! `start` puts it together and `lifecycle` runs it. A review passes `connections`, `routes`, `body` and `reviewer`.
+//! `start` puts it together, and `lifecycle` runs it until a signal. A review arrives through `connections` and
+//! `routes`, is read by `body`, waits in `heavy` if it is large, is answered by `reviewer`, and leaves its traces through
+//! `report`. In the background, `tasks` keeps `reload`, `trash` and the cluster's watches running. `admin` serves the
+//! probes and the metrics.
 
 mod admin;
 mod body;
 mod certificates;
 mod connections;
 mod development;
+mod health;
 mod heavy;
 mod lifecycle;
 pub mod reload;
@@ -16,6 +20,7 @@ mod routes;
 mod start;
 mod tasks;
 mod trash;
+mod watched_file;
 
 pub use certificates::{CertificateSource, Certificates};
 pub use start::{Options, serve};

@@ -1,94 +1,88 @@
-//! Follows the configuration and certificate files.
-//!
-//! Contents are compared, because a mounted `ConfigMap` or Secret changes by the swap of a symlink.
+//! Loads the configuration and the certificate files, and loads them again when they change. A bad file is reported,
+//! and the last good one stays in force.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
 
 use super::reviewer::Reviewer;
+use super::watched_file::{WatchedFile, wait_for_change};
 use crate::engine::read_policy;
-use crate::manifest;
+use crate::manifest::Source;
 use crate::metrics::{Fault, Metrics};
-use crate::pki::{Identity, IdentityError, Served};
+use crate::pki::{CertificateError, CurrentCertificate, ServingCertificate};
 use crate::policy::Policy;
 
-const INTERVAL: Duration = Duration::from_millis(500);
-
+/// Reads the file that `--config` names, for `serve` and for the commands.
 pub fn load_policy(path: &Path) -> Result<Policy> {
-    let load = || anyhow::Ok(read_policy(&manifest::Source::read(path)?.text)?);
-    load().with_context(|| format!("cannot use --config {}", path.display()))
+    let source = Source::read(path).with_context(|| cannot_use_config(path))?;
+    read_policy(&source.text).with_context(|| cannot_use_config(path))
 }
 
-pub fn load_identity(certificate: &Path, key: &Path) -> Result<Identity> {
-    let flags = [
-        format!("--tls-cert {}", certificate.display()),
-        format!("--tls-key {}", key.display()),
-    ];
-    let read = |path, flag| std::fs::read(path).with_context(|| format!("cannot read {flag}"));
-    Identity::from_pem(
-        &read(certificate, &flags[0])?,
-        &read(key, &flags[1])?,
-        SystemTime::now(),
-    )
-    .map_err(|error| {
-        let culprit = match error {
-            IdentityError::NoCertificate | IdentityError::Expired(_) => flags[0].clone(),
-            IdentityError::NoKey => flags[1].clone(),
-            IdentityError::Mismatch => flags.join(" with "),
-        };
-        anyhow::Error::from(error).context(format!("cannot use {culprit}"))
-    })
+fn cannot_use_config(path: &Path) -> String {
+    format!("cannot use --config {}", path.display())
 }
 
-/// The contents of some files, as last acted on. Take it before loading them, so that no change slips through.
-pub struct Snapshot {
-    paths: Vec<PathBuf>,
-    contents: Vec<Option<Vec<u8>>>,
-}
-
-impl Snapshot {
-    pub fn of(paths: Vec<PathBuf>) -> Self {
-        // A pipe can be read only once.
-        let contents = paths
-            .iter()
-            .map(|path| path.is_file().then(|| std::fs::read(path).ok()).flatten())
-            .collect();
-        Self { paths, contents }
-    }
-
-    /// Leaves nothing behind, so a task that is restarted loads the files again.
-    pub fn take(&mut self) -> Self {
-        Self {
-            paths: self.paths.clone(),
-            contents: std::mem::replace(&mut self.contents, vec![None; self.paths.len()]),
-        }
-    }
-
-    /// The first file as it was seen. Read again, it might be in the middle of its next write.
-    fn text(&self) -> Result<String> {
-        let bytes = self.contents[0]
-            .as_deref()
-            .context("it is missing or cannot be read")?;
-        Ok(manifest::Source::decode(bytes)?.text)
-    }
-
-    /// Waits for new contents that stay the same between two looks, since a file may be half written.
-    async fn changed(&mut self) {
-        let mut last = self.contents.clone();
-        loop {
-            tokio::time::sleep(INTERVAL).await;
-            let now = Self::of(self.paths.clone()).contents;
-            if now == last && now != self.contents {
-                self.contents = now;
-                return;
+/// Gives the reviewer each new version of the configuration. Runs for ever.
+pub(super) async fn follow_policy(file: WatchedFile, reviewer: Arc<Reviewer>) {
+    let metrics = &reviewer.metrics;
+    let mut file = ConfigFile::new(file);
+    loop {
+        match file.next_policy().await {
+            Ok(policy) => {
+                reviewer.policy.store(Arc::new(policy));
+                metrics.config_valid.set(1);
+                tracing::info!("reloaded the configuration");
             }
-            last = now;
+            Err(error) => {
+                metrics.config_valid.set(0);
+                metrics.errors(Fault::Config).inc();
+                let error = format!("{error:#}");
+                tracing::error!(error, "keeping the last good configuration");
+            }
         }
     }
+}
+
+struct ConfigFile {
+    file: WatchedFile,
+    /// Whether the policy in force came from a blank file.
+    was_blank: bool,
+}
+
+impl ConfigFile {
+    fn new(file: WatchedFile) -> Self {
+        let was_blank = text_of(&file).is_ok_and(|text| is_blank(&text));
+        Self { file, was_blank }
+    }
+
+    async fn next_policy(&mut self) -> Result<Policy> {
+        wait_for_change(&mut [&mut self.file]).await;
+        let policy = self.parse();
+        policy.with_context(|| cannot_use_config(self.file.path()))
+    }
+
+    fn parse(&mut self) -> Result<Policy> {
+        let text = text_of(&self.file)?;
+        let is_blank_now = is_blank(&text);
+        // A write in place empties the file first, and the defaults would lift whatever the file protects.
+        ensure!(
+            self.was_blank || !is_blank_now,
+            "it has been emptied; write {{}} to ask for the defaults"
+        );
+        let policy = read_policy(&text)?;
+        self.was_blank = is_blank_now;
+        Ok(policy)
+    }
+}
+
+/// The text that the watch has seen. If the file were read again, it might be in the middle of its next write.
+fn text_of(file: &WatchedFile) -> Result<String> {
+    let bytes = file.contents().context("it is missing or cannot be read")?;
+    Ok(Source::decode(bytes)?.text)
 }
 
 /// Whether there is nothing but white space, comments and document markers.
@@ -96,53 +90,65 @@ fn is_blank(yaml: &str) -> bool {
     serde_saphyr::from_multiple::<IgnoredAny>(yaml).is_ok_and(|documents| documents.is_empty())
 }
 
-pub async fn follow_policy(mut file: Snapshot, reviewer: Arc<Reviewer>) {
-    let mut has_settings = !file.text().is_ok_and(|text| is_blank(&text));
-    loop {
-        file.changed().await;
-        let loaded = file.text().and_then(|text| {
-            // A write in place empties the file first, and the defaults would lift whatever it protects.
-            ensure!(
-                !(has_settings && is_blank(&text)),
-                "it has been emptied; write {{}} to ask for the defaults"
-            );
-            let policy = read_policy(&text)?;
-            has_settings = !is_blank(&text);
-            Ok(policy)
-        });
-        let loaded =
-            loaded.with_context(|| format!("cannot use --config {}", file.paths[0].display()));
-        reviewer.metrics.config_valid.set(loaded.is_ok().into());
-        match loaded {
-            Ok(policy) => {
-                reviewer.policy.store(policy.into());
-                tracing::info!("reloaded the configuration");
-            }
-            Err(error) => {
-                reviewer.metrics.errors(Fault::Config).inc();
-                tracing::error!(
-                    error = format!("{error:#}"),
-                    "keeping the last good configuration"
-                );
-            }
+/// The files that `--tls-cert` and `--tls-key` name.
+pub(super) struct CertificateFiles {
+    certificate: WatchedFile,
+    key: WatchedFile,
+}
+
+impl CertificateFiles {
+    pub fn watch(certificate: PathBuf, key: PathBuf) -> Self {
+        Self {
+            certificate: WatchedFile::new(certificate),
+            key: WatchedFile::new(key),
         }
+    }
+
+    /// See [`WatchedFile::take`].
+    pub fn take(&mut self) -> Self {
+        Self {
+            certificate: self.certificate.take(),
+            key: self.key.take(),
+        }
+    }
+
+    /// An error names the flag whose file is at fault.
+    pub fn load(&self) -> Result<ServingCertificate> {
+        let certificate_flag = format!("--tls-cert {}", self.certificate.path().display());
+        let key_flag = format!("--tls-key {}", self.key.path().display());
+        let certificate = std::fs::read(self.certificate.path())
+            .with_context(|| format!("cannot read {certificate_flag}"))?;
+        let key =
+            std::fs::read(self.key.path()).with_context(|| format!("cannot read {key_flag}"))?;
+
+        ServingCertificate::from_pem(&certificate, &key, SystemTime::now()).map_err(|error| {
+            let flags = match error {
+                CertificateError::NoCertificate | CertificateError::Expired(_) => certificate_flag,
+                CertificateError::NoKey => key_flag,
+                CertificateError::Mismatch => format!("{certificate_flag} with {key_flag}"),
+            };
+            anyhow::Error::from(error).context(format!("cannot use {flags}"))
+        })
     }
 }
 
-pub async fn follow_identity(mut files: Snapshot, served: Arc<Served>, metrics: Arc<Metrics>) {
+/// Puts each new certificate in `current`. Runs for ever.
+pub(super) async fn follow_certificate(
+    mut files: CertificateFiles,
+    current: Arc<CurrentCertificate>,
+    metrics: Arc<Metrics>,
+) {
     loop {
-        files.changed().await;
-        match load_identity(&files.paths[0], &files.paths[1]) {
-            Ok(identity) => {
-                served.set(identity);
+        wait_for_change(&mut [&mut files.certificate, &mut files.key]).await;
+        match files.load() {
+            Ok(certificate) => {
+                current.set(certificate);
                 tracing::info!("reloaded the serving certificate");
             }
             Err(error) => {
                 metrics.errors(Fault::Certificate).inc();
-                tracing::error!(
-                    error = format!("{error:#}"),
-                    "keeping the last good certificate"
-                );
+                let error = format!("{error:#}");
+                tracing::error!(error, "keeping the last good certificate");
             }
         }
     }

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 
 use super::report::Reporter;
 use crate::admission::{BadReview, Request, Response, Route};
-use crate::cluster::{Queue, Watches};
+use crate::cluster::{GroupResource, Queue, Watches};
 use crate::engine::MalformedObject;
 use crate::metrics::{Fault, Metrics};
 use crate::model::{Operation, Phase};
@@ -117,15 +117,17 @@ impl Reviewer {
     ) -> Result<Response, MalformedObject> {
         let policy = self.policy.load();
         let release = self.watches.release();
-        let resource = [&*request.group, &*request.resource];
+        let resource = GroupResource {
+            group: &request.group,
+            resource: &request.resource,
+        };
         self.watches.with_sources(storage, resource, |sources| {
             let facts = sources.facts(request.kind(), &request.version, &request.namespace);
             let decision = request.admit(&policy, release, facts, route.phase())?;
             if !route.reports() {
                 return Ok(Response::verdict_only(request, &decision));
             }
-            self.reporter
-                .record(route.phase(), request, Some(&decision));
+            self.reporter.decided(route.phase(), request, &decision);
             Ok(Response::with_findings(request, &decision))
         })
     }

@@ -13,8 +13,8 @@ use axum::http::{HeaderValue, StatusCode, Version, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 
-use super::admin::Health;
 use super::body::{BodyBudget, BodyError};
+use super::health::Health;
 use super::heavy::{HeavyError, HeavyQueue, is_heavy};
 use super::reviewer::Reviewer;
 use crate::admission::{BadReview, Route};

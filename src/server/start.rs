@@ -1,34 +1,37 @@
-//! Puts a server together from its options.
+//! Puts a server together from the options of `gitops-guard serve`, and starts its background tasks.
 
 use std::net::{SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::admin::Health;
+use super::admin::{self, Admin};
 use super::certificates::Certificates;
-use super::lifecycle::Server;
-use super::reload::{self, Snapshot};
+use super::health::Health;
+use super::lifecycle::{Server, Sockets};
 use super::report::{LogFormat, Reporter, start_logging};
 use super::reviewer::Reviewer;
 use super::tasks::Supervisor;
 use super::trash::Trash;
+use super::watched_file::WatchedFile;
+use super::{reload, routes};
 use crate::cluster::{Cluster, EventQueue, Watches};
 use crate::metrics::{Fault, Metrics, Task};
+use crate::pki::CurrentCertificate;
+use crate::policy::Policy;
 
 /// A replica that cannot read the cluster still knows the built-in rules, and refuses the deletes that it cannot judge.
-/// So readiness waits no longer than this.
-const LEARNING_TIMEOUT: Duration = Duration::from_secs(20);
+/// So readiness waits no longer than this for the watches.
+const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Options {
     pub listen: SocketAddr,
     pub metrics_listen: Vec<SocketAddr>,
     pub config: Option<PathBuf>,
     pub kubeconfig: Option<PathBuf>,
-    pub events: bool,
+    pub writes_events: bool,
     pub shutdown_delay: Duration,
     pub log_format: Option<LogFormat>,
     pub log_level: tracing::Level,
@@ -37,125 +40,137 @@ pub struct Options {
 
 /// Serves until a signal.
 pub async fn serve(options: Options) -> Result<()> {
-    let config_file = options.config.clone().map(|path| Snapshot::of(vec![path]));
-    let policy = options
-        .config
-        .as_deref()
-        .map(reload::load_policy)
-        .transpose()?
-        .unwrap_or_default();
-    let (_flush_log, lost_log_lines) = start_logging(options.log_format, options.log_level)?;
+    let config_file = options.config.map(WatchedFile::new);
+    let policy = match &config_file {
+        Some(file) => reload::load_policy(file.path())?,
+        None => Policy::default(),
+    };
+    let log = start_logging(options.log_format, options.log_level)?;
     let metrics = Arc::new(Metrics::new()?);
     let tasks = Supervisor::new(metrics.clone());
-    let cluster = connect(&options).await?;
+    let cluster = connect(options.kubeconfig.as_deref()).await?;
+    let cluster = cluster.as_ref();
     ensure!(
         cluster.is_some() || !policy.trash.enabled,
         "the trash needs a cluster; run in a pod or pass --kubeconfig"
     );
 
-    let bind = |address, flag| {
-        TcpListener::bind(address).with_context(|| format!("cannot listen on {flag} {address}"))
-    };
-    let webhook = bind(options.listen, "--listen")?;
-    let admin = options
-        .metrics_listen
-        .iter()
-        .map(|address| bind(*address, "--metrics-listen"));
-    let admin = admin.collect::<Result<Vec<_>>>()?;
-    let (tls, served) =
-        options
-            .certificates
-            .start(webhook.local_addr()?, cluster.as_ref(), &metrics, &tasks)?;
+    let sockets = bind_sockets(options.listen, &options.metrics_listen)?;
+    let listen = sockets.webhook.local_addr()?;
+    let first_admin_socket = sockets.admin.first();
+    let first_admin_socket = first_admin_socket.context("--metrics-listen has no address")?;
+    let metrics_listen = first_admin_socket.local_addr()?;
 
-    let events = cluster
-        .clone()
-        .filter(|_| options.events)
-        .map(|cluster| write_events(cluster, &metrics, &tasks));
-    let reporter = Reporter::new(metrics.clone(), events);
-    let reviewer = Arc::new(Reviewer::new(
-        policy,
-        Watches::new(cluster.as_ref()),
-        reporter,
-        metrics.clone(),
-    ));
-    let (informed, shutting_down) = (cluster.is_none().into(), false.into());
-    let health = Health {
-        metrics,
-        served,
-        reviewer: reviewer.clone(),
-        tasks,
-        lost_log_lines,
-        informed,
-        shutting_down,
+    let certificate = Arc::new(CurrentCertificate::default());
+    let certificates = options.certificates;
+    let tls = certificates.tls_config(certificate.clone())?;
+    certificates.start(&certificate, listen, cluster, &metrics, &tasks)?;
+
+    let events = match cluster {
+        Some(cluster) if options.writes_events => Some(write_events(cluster, &metrics, &tasks)),
+        _ => None,
     };
-    let health = Arc::new(health);
-    if let Some(mut file) = config_file {
-        let reviewer = reviewer.clone();
-        health.tasks.keep_running(Task::ConfigReload, move || {
-            reload::follow_policy(file.take(), reviewer.clone())
-        });
+    let reporter = Reporter::new(metrics.clone(), events);
+    let reviewer = Reviewer::new(policy, Watches::new(cluster), reporter, metrics.clone());
+    let reviewer = Arc::new(reviewer);
+    let health = Arc::new(Health::new(certificate, tasks.clone()));
+
+    if let Some(file) = config_file {
+        follow_config(file, reviewer.clone(), &tasks);
     }
     if let Some(cluster) = cluster {
-        let trash = Arc::new(Trash {
-            cluster: cluster.clone(),
-            reviewer: reviewer.clone(),
-        });
-        health
-            .tasks
-            .keep_running(Task::Trash, move || trash.clone().run());
-        let learner = health.clone();
-        health.tasks.keep_running(Task::Watches, move || {
-            learn(cluster.clone(), learner.clone())
-        });
+        run_trash(cluster.clone(), reviewer.clone(), &tasks);
+        watch_cluster(cluster.clone(), reviewer.clone(), health.clone(), &tasks);
+    } else {
+        health.stop_waiting_for_cluster();
     }
 
-    let (listen, metrics_listen) = (
-        webhook.local_addr()?,
-        admin
-            .first()
-            .context("--metrics-listen has no address")?
-            .local_addr()?,
-    );
-    tracing::info!(%listen, %metrics_listen, version = env!("CARGO_PKG_VERSION"), "serving");
-    Server {
-        webhook_socket: webhook,
-        admin_sockets: admin,
+    let admin = Admin {
+        health: health.clone(),
+        reviewer: reviewer.clone(),
+        dropped_log_lines: log.dropped_lines.clone(),
+    };
+    let server = Server {
+        sockets,
+        webhook_router: routes::router(reviewer, health.clone()),
+        admin_router: admin::router(admin),
         tls,
         health,
+        metrics,
         shutdown_delay: options.shutdown_delay,
-    }
-    .run()
-    .await
-}
-
-async fn connect(options: &Options) -> Result<Option<Cluster>> {
-    if let Some(path) = &options.kubeconfig {
-        return Cluster::from_kubeconfig(Some(path), None).await.map(Some);
-    }
-    let unusable = |error: &anyhow::Error| {
-        tracing::warn!(error = format!("{error:#}"), "serving without a cluster")
     };
-    Ok(Cluster::is_in_pod()
-        .then(Cluster::from_pod)
-        .and_then(|cluster| cluster.inspect_err(unusable).ok()))
+    tracing::info!(%listen, %metrics_listen, version = env!("CARGO_PKG_VERSION"), "serving");
+    server.run().await
 }
 
-fn write_events(cluster: Cluster, metrics: &Metrics, tasks: &Supervisor) -> EventQueue {
+/// The cluster that `--kubeconfig` names, or else that of the pod. A user's own kubeconfig is never picked up unasked.
+async fn connect(kubeconfig: Option<&Path>) -> Result<Option<Cluster>> {
+    if kubeconfig.is_some() {
+        let cluster = Cluster::from_kubeconfig(kubeconfig, None).await?;
+        return Ok(Some(cluster));
+    }
+    if !Cluster::is_in_pod() {
+        return Ok(None);
+    }
+    match Cluster::from_pod() {
+        Ok(cluster) => Ok(Some(cluster)),
+        Err(error) => {
+            tracing::warn!(error = format!("{error:#}"), "serving without a cluster");
+            Ok(None)
+        }
+    }
+}
+
+fn bind_sockets(listen: SocketAddr, metrics_listen: &[SocketAddr]) -> Result<Sockets> {
+    let webhook = bind(listen, "--listen")?;
+    let mut admin = Vec::new();
+    for &address in metrics_listen {
+        admin.push(bind(address, "--metrics-listen")?);
+    }
+    Ok(Sockets { webhook, admin })
+}
+
+fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+    TcpListener::bind(address).with_context(|| format!("cannot listen on {flag} {address}"))
+}
+
+/// Starts the task that writes Events, and returns the queue that it takes them from.
+fn write_events(cluster: &Cluster, metrics: &Metrics, tasks: &Supervisor) -> EventQueue {
     let queue = EventQueue::new(metrics.errors(Fault::Event));
-    let writer = queue.clone();
+    let task_queue = queue.clone();
+    let cluster = cluster.clone();
     tasks.keep_running(Task::Events, move || {
-        writer.clone().write_to(cluster.clone())
+        task_queue.clone().write_to(cluster.clone())
     });
     queue
 }
 
-async fn learn(cluster: Cluster, health: Arc<Health>) {
-    let become_ready = async {
-        let _ = tokio::time::timeout(LEARNING_TIMEOUT, health.reviewer.watches.answered()).await;
-        health.informed.store(true, Ordering::Relaxed);
-    };
-    tokio::join!(
-        health.reviewer.watches.follow(&cluster, &health.metrics),
-        become_ready
-    );
+fn follow_config(mut file: WatchedFile, reviewer: Arc<Reviewer>, tasks: &Supervisor) {
+    tasks.keep_running(Task::ConfigReload, move || {
+        reload::follow_policy(file.take(), reviewer.clone())
+    });
+}
+
+fn run_trash(cluster: Cluster, reviewer: Arc<Reviewer>, tasks: &Supervisor) {
+    let trash = Arc::new(Trash { cluster, reviewer });
+    tasks.keep_running(Task::Trash, move || trash.clone().run());
+}
+
+/// Starts the watches, and lets the replica become ready once they have read the cluster.
+fn watch_cluster(
+    cluster: Cluster,
+    reviewer: Arc<Reviewer>,
+    health: Arc<Health>,
+    tasks: &Supervisor,
+) {
+    let watcher = reviewer.clone();
+    tasks.keep_running(Task::Watches, move || {
+        let cluster = cluster.clone();
+        let watcher = watcher.clone();
+        async move { watcher.watches.follow(&cluster, &watcher.metrics).await }
+    });
+    tokio::spawn(async move {
+        let _ = tokio::time::timeout(FIRST_READ_TIMEOUT, reviewer.watches.answered()).await;
+        health.stop_waiting_for_cluster();
+    });
 }

@@ -1,4 +1,4 @@
-//! The flags that say where the serving certificate comes from.
+//! The flags of `gitops-guard serve` that say where the serving certificate comes from.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -48,13 +48,13 @@ pub struct Arguments {
     )]
     tls_name: Vec<String>,
     /// How long a new CA is valid; it is replaced when a third is left
-    #[arg(long, env = "GITOPS_GUARD_CA_LIFETIME", value_name = "TIME", default_value = "365d", value_parser = period)]
+    #[arg(long, env = "GITOPS_GUARD_CA_LIFETIME", value_name = "TIME", default_value = "365d", value_parser = parse_period)]
     ca_lifetime: Duration,
     /// How long two CAs are trusted before the switch, and again after it
-    #[arg(long, env = "GITOPS_GUARD_CA_OVERLAP", value_name = "TIME", default_value = "10m", value_parser = period)]
+    #[arg(long, env = "GITOPS_GUARD_CA_OVERLAP", value_name = "TIME", default_value = "10m", value_parser = parse_period)]
     ca_overlap: Duration,
     /// How long an issued certificate is valid; it is replaced when half is left
-    #[arg(long, env = "GITOPS_GUARD_LEAF_LIFETIME", value_name = "TIME", default_value = "24h", value_parser = period)]
+    #[arg(long, env = "GITOPS_GUARD_LEAF_LIFETIME", value_name = "TIME", default_value = "24h", value_parser = parse_period)]
     leaf_lifetime: Duration,
     /// The name of the webhook configurations whose caBundle to check, and to set if the CA is known
     #[arg(long, env = "GITOPS_GUARD_WEBHOOK_CONFIGURATION", value_name = "NAME")]
@@ -67,7 +67,7 @@ pub struct Arguments {
     dev_cert_dir: Option<PathBuf>,
 }
 
-fn period(text: &str) -> Result<Duration> {
+fn parse_period(text: &str) -> Result<Duration> {
     let period = humantime::parse_duration(text)?;
     let allowed = Duration::from_secs(2)..=Duration::from_hours(100 * 366 * 24);
     ensure!(
@@ -79,23 +79,27 @@ fn period(text: &str) -> Result<Duration> {
 
 impl From<Arguments> for Certificates {
     fn from(flags: Arguments) -> Self {
-        let source = match (flags.tls_cert.zip(flags.tls_key), flags.ca_secret) {
-            (Some((certificate, key)), _) => CertificateSource::Files {
+        let source = if let Some(certificate) = flags.tls_cert
+            && let Some(key) = flags.tls_key
+        {
+            CertificateSource::Files {
                 certificate,
                 key,
                 authority: flags.tls_ca,
-            },
-            (None, Some(secret)) => CertificateSource::SelfManaged(SelfManaged {
+            }
+        } else if let Some(secret) = flags.ca_secret {
+            CertificateSource::SelfManaged(SelfManaged {
                 secret,
                 names: flags.tls_name,
                 ca_lifetime: flags.ca_lifetime,
                 leaf_lifetime: flags.leaf_lifetime,
                 overlap: flags.ca_overlap,
-            }),
-            (None, None) => CertificateSource::Development {
+            })
+        } else {
+            CertificateSource::Development {
                 names: flags.tls_name,
                 folder: flags.dev_cert_dir,
-            },
+            }
         };
         Self {
             source,

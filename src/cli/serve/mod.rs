@@ -1,8 +1,8 @@
-//! `gitops-guard serve`
+//! The flags of `gitops-guard serve`, which runs the webhook in `server`.
 
 mod certificates;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -13,10 +13,10 @@ use crate::server::{self, Options};
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Where to serve /mutate, /validate and /protect, over HTTPS
-    #[arg(long, env = "GITOPS_GUARD_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8443", value_parser = address)]
+    #[arg(long, env = "GITOPS_GUARD_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8443", value_parser = parse_address)]
     listen: SocketAddr,
     /// Where to serve /metrics, /healthz and /readyz, over HTTP; may be repeated
-    #[arg(long, env = "GITOPS_GUARD_METRICS_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
+    #[arg(long, env = "GITOPS_GUARD_METRICS_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = parse_address)]
     metrics_listen: Vec<SocketAddr>,
     /// The policy, in YAML; reloaded when it changes
     #[arg(long, env = "GITOPS_GUARD_CONFIG", value_name = "FILE")]
@@ -50,18 +50,18 @@ pub struct Arguments {
     certificates: certificates::Arguments,
 }
 
-/// Also takes `:PORT`, and an IPv4 address in brackets so that `[$(POD_IP)]:PORT` suits both families.
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let parse = || {
-        let (host, port) = text.rsplit_once(':')?;
-        let host = match host.trim_matches(['[', ']']) {
-            "localhost" => "127.0.0.1",
-            _ if host.is_empty() => "0.0.0.0",
-            host => host,
-        };
-        Some(SocketAddr::new(host.parse().ok()?, port.parse().ok()?))
+/// Besides a socket address, this takes `:PORT`, `localhost:PORT`, and an IPv4 address in brackets. The last is so that
+/// the chart's `[$(POD_IP)]:PORT` suits both IP families.
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    const EXPECTED: &str = "expected an IP address and a port, such as 127.0.0.1:8443";
+    let (host, port) = text.rsplit_once(':').ok_or(EXPECTED)?;
+    let ip: IpAddr = match host.trim_matches(['[', ']']) {
+        "localhost" => Ipv4Addr::LOCALHOST.into(),
+        _ if host.is_empty() => Ipv4Addr::UNSPECIFIED.into(),
+        address => address.parse().map_err(|_| EXPECTED)?,
     };
-    parse().ok_or("expected an IP address and a port, such as 127.0.0.1:8443")
+    let port = port.parse().map_err(|_| EXPECTED)?;
+    Ok(SocketAddr::new(ip, port))
 }
 
 pub async fn run(flags: Arguments) -> Result<()> {
@@ -70,7 +70,7 @@ pub async fn run(flags: Arguments) -> Result<()> {
         metrics_listen: flags.metrics_listen,
         config: flags.config,
         kubeconfig: flags.kubeconfig,
-        events: !flags.no_events,
+        writes_events: !flags.no_events,
         shutdown_delay: flags.shutdown_delay.into(),
         log_format: flags.log_format,
         log_level: flags.log_level,

@@ -1,51 +1,72 @@
+//! Limits how often the reporter repeats itself. A GitOps tool retries a faulty write for as long as the fault is in Git.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-const SLOTS: u16 = 8_192;
+const SLOT_COUNT: u16 = 8_192;
 
-/// Lets a few of each key through in a period, in constant memory. Keys that share a slot evict each other, which
-/// errs on the side of letting through.
+/// Lets the first few reports about each subject pass in each period.
+///
+/// Clients choose the subjects, so the throttle is a table of fixed size. Two subjects that share a slot evict each
+/// other, which errs on the side of letting reports pass.
 pub struct Throttle {
-    burst: u32,
+    reports_per_period: u32,
     period: Duration,
-    slots: Box<[Mutex<Option<Slot>>]>,
+    slots: Vec<Mutex<Option<Tally>>>,
 }
 
-struct Slot {
-    key: u64,
-    since: Instant,
-    seen: u32,
+/// The reports about one subject in its current period.
+struct Tally {
+    subject_hash: u64,
+    period_start: Instant,
+    reports: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Throttled {
+    /// The report may be made. `suppressed` were held back since the last one that was.
+    Pass {
+        suppressed: u32,
+    },
+    Suppress,
 }
 
 impl Throttle {
-    pub fn new(burst: u32, period: Duration) -> Self {
+    pub fn new(reports_per_period: u32, period: Duration) -> Self {
         Self {
-            burst,
+            reports_per_period,
             period,
-            slots: (0..SLOTS).map(|_| Mutex::default()).collect(),
+            slots: (0..SLOT_COUNT).map(|_| Mutex::default()).collect(),
         }
     }
 
-    /// If this one may pass, gives how many were held back since the last that did.
-    pub fn admit(&self, key: u64, now: Instant) -> Option<u32> {
-        let index = usize::try_from(key % u64::from(SLOTS)).ok()?;
-        let mut slot = self.slots[index]
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        let held_back = match slot.as_mut().filter(|slot| slot.key == key) {
-            Some(slot) if now.duration_since(slot.since) < self.period => {
-                slot.seen = slot.seen.saturating_add(1);
-                return (slot.seen <= self.burst).then_some(0);
+    /// Counts one report about `subject`, and says whether to make it.
+    pub fn check(&self, subject: impl Hash, now: Instant) -> Throttled {
+        let subject_hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(subject);
+        let position = usize::try_from(subject_hash % u64::from(SLOT_COUNT)).unwrap_or(0);
+        let slot = self.slots[position].lock();
+        let mut slot = slot.unwrap_or_else(PoisonError::into_inner);
+
+        let mut suppressed = 0;
+        if let Some(tally) = slot.as_mut()
+            && tally.subject_hash == subject_hash
+        {
+            if now.duration_since(tally.period_start) < self.period {
+                tally.reports = tally.reports.saturating_add(1);
+                if tally.reports > self.reports_per_period {
+                    return Throttled::Suppress;
+                }
+                return Throttled::Pass { suppressed: 0 };
             }
-            Some(slot) => slot.seen.saturating_sub(self.burst),
-            None => 0,
-        };
-        *slot = Some(Slot {
-            key,
-            since: now,
-            seen: 1,
+            suppressed = tally.reports.saturating_sub(self.reports_per_period);
+        }
+        *slot = Some(Tally {
+            subject_hash,
+            period_start: now,
+            reports: 1,
         });
-        Some(held_back)
+        Throttled::Pass { suppressed }
     }
 }
 
@@ -55,12 +76,17 @@ mod tests {
 
     #[test]
     fn passes_a_burst_and_later_tells_what_it_held_back() {
-        let (throttle, now) = (Throttle::new(2, Duration::from_mins(1)), Instant::now());
-        assert_eq!(
-            [7; 5].map(|key| throttle.admit(key, now)),
-            [Some(0), Some(0), None, None, None]
-        );
-        assert_eq!(throttle.admit(8, now), Some(0));
-        assert_eq!(throttle.admit(7, now + Duration::from_mins(1)), Some(3));
+        let period = Duration::from_mins(1);
+        let throttle = Throttle::new(2, period);
+        let now = Instant::now();
+        for _ in 0..2 {
+            assert_eq!(throttle.check(7, now), Throttled::Pass { suppressed: 0 });
+        }
+        for _ in 0..3 {
+            assert_eq!(throttle.check(7, now), Throttled::Suppress);
+        }
+        assert_eq!(throttle.check(8, now), Throttled::Pass { suppressed: 0 });
+        let in_next_period = throttle.check(7, now + period);
+        assert_eq!(in_next_period, Throttled::Pass { suppressed: 3 });
     }
 }
