@@ -261,6 +261,31 @@ fn protect_passes_in_silence_what_validate_warns_of() {
 }
 
 #[test]
+fn a_refused_dry_run_counts_as_a_protection_only_if_it_is_an_update() {
+    let guard = Guard::start(PROTECT, &[]);
+    let claim_of_class = |class: &str| json!({"spec": {"storageClassName": class}});
+    let update = review(
+        "v1",
+        "PersistentVolumeClaim",
+        &claim_of_class("a"),
+        &claim_of_class("b"),
+    );
+    for (route, mut request, protections) in [
+        ("/validate", delete_of_bound_claim(), 0),
+        ("/mutate", update, 1),
+    ] {
+        request["request"]["dryRun"] = json!(true);
+        let status = &guard.review(route, &request)["status"];
+        assert_eq!(status["code"], 403);
+        assert_eq!(status["reason"], "Forbidden");
+        assert_eq!(
+            guard.count("gitops_guard_data_protections_total"),
+            protections
+        );
+    }
+}
+
+#[test]
 fn a_delete_that_loses_nothing_leaves_no_trace() {
     let guard = Guard::start(PROTECT, &[]);
     let object = json!({"metadata": {"namespace": "default", "name": "a", "uid": "u"}});

@@ -16,7 +16,7 @@ use crate::admission::Request;
 use crate::cluster::EventQueue;
 use crate::engine::{Action, Decision, Refusal, Verdict};
 use crate::metrics::{Fault, Metrics};
-use crate::model::Phase;
+use crate::model::{Operation, Phase};
 use crate::object::text::{MAX_NAME_BYTES, printable};
 
 /// The value of the label `manager` for a request that no GitOps tool sent.
@@ -44,7 +44,7 @@ impl Reporter {
     pub fn decided(&self, phase: Phase, request: &Request<'_>, decision: &Decision<'_>) {
         let manager = decision.tool.map_or(NO_MANAGER, Into::into);
         self.count_review(phase, request, decision.verdict.name(), manager);
-        if decision.verdict == Verdict::Deny(Refusal::DataProtection) {
+        if is_blocked_to_protect_data(request, decision) {
             self.metrics.data_protections.inc();
         }
         if decision.is_uncovered {
@@ -139,6 +139,13 @@ impl Reporter {
             "a GitOps tool writes as a user whose deletes are not judged"
         );
     }
+}
+
+/// Whether a refusal holds up real work, which raises an alert. A dry run of an update does, since it is all that Flux
+/// sends of a refused sync. A dry run of a delete does not, since that is how `doctor` tries the protection.
+fn is_blocked_to_protect_data(request: &Request<'_>, decision: &Decision<'_>) -> bool {
+    let is_trial_delete = request.dry_run && request.operation == Operation::Delete;
+    decision.verdict == Verdict::Deny(Refusal::DataProtection) && !is_trial_delete
 }
 
 fn dry_run_label(request: &Request<'_>) -> &'static str {
