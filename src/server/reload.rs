@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 
 use super::reviewer::Reviewer;
 use super::watched_file::{WatchedFile, wait_for_change};
+use crate::cluster::Cluster;
 use crate::engine::read_policy;
 use crate::manifest::Source;
 use crate::metrics::{Fault, Metrics};
@@ -26,13 +27,31 @@ fn cannot_use_config(path: &Path) -> String {
     format!("cannot use --config {}", path.display())
 }
 
+/// The part of `policy` that this server can carry out. With no cluster it cannot retain a volume, so it must neither
+/// hold back a release nor count on the trash to keep anything.
+pub(super) fn enforceable(mut policy: Policy, cluster: Option<&Cluster>) -> Policy {
+    if policy.trash.enabled && cluster.is_none() {
+        tracing::warn!(
+            fix = "Run in a pod or pass --kubeconfig",
+            "serving without the trash, which needs a cluster"
+        );
+        policy.trash.enabled = false;
+    }
+    policy
+}
+
 /// Gives the reviewer each new version of the configuration. Runs for ever.
-pub(super) async fn follow_policy(file: WatchedFile, reviewer: Arc<Reviewer>) {
+pub(super) async fn follow_policy(
+    file: WatchedFile,
+    cluster: Option<Cluster>,
+    reviewer: Arc<Reviewer>,
+) {
     let metrics = &reviewer.metrics;
     let mut file = ConfigFile::new(file);
     loop {
         match file.next_policy().await {
             Ok(policy) => {
+                let policy = enforceable(policy, cluster.as_ref());
                 reviewer.policy.store(Arc::new(policy));
                 metrics.config_valid.set(1);
                 tracing::info!("reloaded the configuration");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::admin::{self, Admin};
 use super::certificates::Certificates;
@@ -50,10 +50,7 @@ pub async fn serve(options: Options) -> Result<()> {
     let tasks = Supervisor::new(metrics.clone());
     let cluster = connect(options.kubeconfig.as_deref()).await?;
     let cluster = cluster.as_ref();
-    ensure!(
-        cluster.is_some() || !policy.trash.enabled,
-        "the trash needs a cluster; run in a pod or pass --kubeconfig"
-    );
+    let policy = reload::enforceable(policy, cluster);
 
     let sockets = bind_sockets(options.listen, &options.metrics_listen)?;
     let listen = sockets.webhook.local_addr()?;
@@ -76,7 +73,7 @@ pub async fn serve(options: Options) -> Result<()> {
     let health = Arc::new(Health::new(certificate, tasks.clone()));
 
     if let Some(file) = config_file {
-        follow_config(file, reviewer.clone(), &tasks);
+        follow_config(file, cluster.cloned(), reviewer.clone(), &tasks);
     }
     if let Some(cluster) = cluster {
         run_trash(cluster.clone(), reviewer.clone(), &tasks);
@@ -145,9 +142,14 @@ fn write_events(cluster: &Cluster, metrics: &Metrics, tasks: &Supervisor) -> Eve
     queue
 }
 
-fn follow_config(mut file: WatchedFile, reviewer: Arc<Reviewer>, tasks: &Supervisor) {
+fn follow_config(
+    mut file: WatchedFile,
+    cluster: Option<Cluster>,
+    reviewer: Arc<Reviewer>,
+    tasks: &Supervisor,
+) {
     tasks.keep_running(Task::ConfigReload, move || {
-        reload::follow_policy(file.take(), reviewer.clone())
+        reload::follow_policy(file.take(), cluster.clone(), reviewer.clone())
     });
 }
 

@@ -286,6 +286,33 @@ fn a_refused_dry_run_counts_as_a_protection_only_if_it_is_an_update() {
 }
 
 #[test]
+fn with_no_cluster_it_says_that_it_has_no_trash_and_holds_no_release() {
+    let guard = Guard::start("trash: {enabled: true}", &[]);
+    let volume = |phase: &str| {
+        let claim = json!({"namespace": "shop", "name": "db", "uid": "c"});
+        let spec = json!({"persistentVolumeReclaimPolicy": "Delete", "claimRef": claim});
+        json!({"metadata": {"name": "a"}, "spec": spec, "status": {"phase": phase}})
+    };
+    let mut release = review(
+        "v1",
+        "PersistentVolume",
+        &volume("Bound"),
+        &volume("Released"),
+    );
+    release["request"]["subResource"] = json!("status");
+    let times_logged = |text: &str| guard.process.log().matches(text).count();
+
+    assert_eq!(guard.review("/validate", &release)["allowed"], true);
+    let changed = "{mode: strip, trash: {enabled: true}}";
+    save(guard.folder.path(), "config.yaml", &changed);
+    eventually("it reloads", || {
+        times_logged("reloaded the configuration") == 1
+    });
+    assert_eq!(guard.review("/validate", &release)["allowed"], true);
+    assert_eq!(times_logged("serving without the trash"), 2);
+}
+
+#[test]
 fn a_delete_that_loses_nothing_leaves_no_trace() {
     let guard = Guard::start(PROTECT, &[]);
     let object = json!({"metadata": {"namespace": "default", "name": "a", "uid": "u"}});
