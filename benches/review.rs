@@ -1,4 +1,4 @@
-//! The cost of one review, in process.
+//! The cost of one review in process, and of the crate's JSON scanner beside `serde_json`.
 
 use std::collections::HashMap;
 use std::hint::black_box;
@@ -7,7 +7,7 @@ use criterion::{Criterion, criterion_group, criterion_main};
 use gitops_guard::unstable::{Reviewer, size_at};
 use serde_json::value::RawValue;
 
-/// The program's own, so that the times are the same.
+/// This is the program's own allocator, so that reviews take the same time in this process.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -17,6 +17,7 @@ const REVIEWS: [(&str, &str); 3] = [
     ("large", include_str!("data/large.json")),
 ];
 
+/// Times a whole review, and the decision alone.
 fn review(criterion: &mut Criterion) {
     let reviewer = Reviewer::new("").unwrap();
     for (size, body) in REVIEWS {
@@ -30,23 +31,23 @@ fn review(criterion: &mut Criterion) {
     }
 }
 
-/// Reaching one field of the object, with the crate's scanner and with borrowed `RawValue`s.
+/// Reaches one field of the object, with the crate's scanner and with borrowed `RawValue`s.
 fn parse(criterion: &mut Criterion) {
     const PATH: &str = "request.object.spec.versions";
-    fn open<'a>(text: &'a str, key: &str) -> &'a str {
-        serde_json::from_str::<HashMap<&str, &RawValue>>(text)
-            .unwrap()
-            .get(key)
-            .map_or("", |value| value.get())
-    }
     for (size, body) in REVIEWS {
         criterion.bench_function(&format!("parse/scanner/{size}"), |run| {
             run.iter(|| size_at(black_box(body), PATH))
         });
         criterion.bench_function(&format!("parse/raw-value/{size}"), |run| {
-            run.iter(|| PATH.split('.').fold(black_box(body), open));
+            run.iter(|| PATH.split('.').fold(black_box(body), raw_member));
         });
     }
+}
+
+/// The text of one member of an object, or the empty text if there is none.
+fn raw_member<'a>(object: &'a str, key: &str) -> &'a str {
+    let members: HashMap<&str, &RawValue> = serde_json::from_str(object).unwrap();
+    members.get(key).map_or("", |value| value.get())
 }
 
 criterion_group!(benches, review, parse);

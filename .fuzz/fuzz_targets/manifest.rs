@@ -4,7 +4,17 @@
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Some(fixed) = gitops_guard::unstable::fix_manifests(bytes) {
-        let mut original = bytes.iter();
-        assert!(fixed.iter().all(|kept| original.any(|byte| byte == kept)));
+        assert!(is_subsequence(&fixed, bytes));
     }
 });
+
+/// Whether `part` is `whole` with some bytes left out.
+fn is_subsequence(part: &[u8], whole: &[u8]) -> bool {
+    let mut unmatched = part;
+    for byte in whole {
+        if unmatched.first() == Some(byte) {
+            unmatched = &unmatched[1..];
+        }
+    }
+    unmatched.is_empty()
+}

@@ -12,7 +12,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         && text
             .bytes()
             .all(|byte| byte.is_ascii_graphic() && byte != b'\'');
-    if let Some(printed) = reprint_pattern(text).filter(|_| is_plain) {
+    let printed = reprint_pattern(text);
+    if is_plain && let Some(printed) = printed {
         assert_eq!(reprint_pattern(&printed).as_ref(), Some(&printed));
     }
     let (a, b) = text.split_once(' ').unwrap_or((text, "1"));

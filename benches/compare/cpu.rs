@@ -1,132 +1,158 @@
-//! Server CPU per review and peak memory: the floor, the guard and OPA under the same load.
+//! CPU time per review and peak memory, of the guard and of OPA under the same load.
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use crate::measure::{cpu_seconds, h2load, header, mebibytes, median};
+use crate::measure::{cpu_seconds, median, peak_mebibytes, print_aim, print_header};
+use crate::samples;
 use crate::support::{
-    Guard, Process, assert_has, free_port, good_review, repository, run as run_command, tool,
+    self, CertificateFiles, Guard, Process, assert_has, free_port, good_review, tool,
 };
 
-/// On a shared machine, the median of five differs by a tenth from run to run.
+/// On a shared machine, the median of five rounds differs by a tenth from run to run.
 const ROUNDS: usize = 15;
 /// OPA gets this many times fewer requests, so that each server works for a similar time.
-const OPA_DISCOUNT: u32 = 16;
+const OPA_REQUEST_DIVISOR: u32 = 16;
 
-/// The guard's HTTP and TLS stack, reading the body and answering a constant.
-pub fn serve_floor(port: u16, files: &[PathBuf; 2]) -> ! {
-    let constant = r#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"allowed":true}}"#;
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    crate::support::rewriter::serve(&runtime, port, files, |_| constant.into());
-    loop {
-        std::thread::park();
+/// One review, sent many times.
+#[derive(Clone, Copy)]
+struct Load {
+    file: &'static str,
+    /// The guard's route. OPA has only one.
+    route: &'static str,
+    requests: u32,
+    connections: u32,
+}
+
+impl Load {
+    fn new(file: &'static str, route: &'static str, requests: u32) -> Self {
+        Self {
+            file,
+            route,
+            requests,
+            connections: 8,
+        }
+    }
+
+    /// Sends the load, and gives the guard's CPU time per request in microseconds.
+    fn send_to_guard(self, guard: &Guard) -> f64 {
+        let url = format!("{}{}", guard.url, self.route);
+        self.send(&guard.process, &url, self.requests)
+    }
+
+    fn send_to_opa(self, opa: &Opa) -> f64 {
+        self.send(&opa.process, &opa.url, self.requests / OPA_REQUEST_DIVISOR)
+    }
+
+    fn send(self, server: &Process, url: &str, requests: u32) -> f64 {
+        let mut h2load = Command::new("h2load");
+        h2load.args([url, "--h1", "--header=Content-Type: application/json"]);
+        h2load.arg(format!("--clients={}", self.connections));
+        h2load.arg(format!("--requests={requests}"));
+        h2load.arg("--data").arg(samples::path(self.file));
+
+        let cpu_before = cpu_seconds(server);
+        let report = support::run(&mut h2load, "").ok();
+        assert_has(&report, &[&format!("status codes: {requests} 2xx")]);
+        (cpu_seconds(server) - cpu_before) * 1e6 / f64::from(requests)
     }
 }
 
-/// Gives the server's CPU time per request, in microseconds.
-fn load(server: &Process, url: &str, file: &str, requests: u32, connections: u32) -> f64 {
-    let mut h2load = h2load(url, &repository("benches/data").join(file), connections);
-    let before = cpu_seconds(server);
-    let report = run_command(h2load.args(["-n", &requests.to_string()]), "").ok();
-    assert_has(&report, &[&format!("status codes: {requests} 2xx")]);
-    (cpu_seconds(server) - before) * 1e6 / f64::from(requests)
+struct Opa {
+    process: Process,
+    url: String,
+}
+
+impl Opa {
+    /// Serves `repair.rego`, with the guard's certificate.
+    fn start(guard: &Guard) -> Self {
+        let address = format!("https://127.0.0.1:{}", free_port());
+        let tls = CertificateFiles::in_folder(guard.folder.path());
+        let mut opa = tool("opa", None);
+        opa.args([
+            "run",
+            "--server",
+            "--skip-version-check",
+            "--log-level=error",
+        ]);
+        opa.arg("--addr").arg(&address);
+        opa.arg("--tls-cert-file").arg(tls.certificate);
+        opa.arg("--tls-private-key-file").arg(tls.key);
+        opa.arg(samples::path("repair.rego"));
+
+        let url = format!("{address}/");
+        let mut process = Process::start(&mut opa);
+        process.await_ready(|| repairs_a_claim(&guard.client, &url));
+        Self { process, url }
+    }
+}
+
+fn repairs_a_claim(client: &ureq::Agent, url: &str) -> bool {
+    let Ok(mut answer) = client.post(url).send(good_review()) else {
+        return false;
+    };
+    let answer = answer.body_mut().read_to_string().unwrap();
+    answer.contains("JSONPatch")
 }
 
 pub fn run() {
     let guard = Guard::start("", &[]);
-    let [certificate, key] = ["tls.crt", "tls.key"].map(|name| guard.folder.path().join(name));
-    let [floor_port, opa_port] = [free_port(), free_port()];
-    let mut floor = Process::start(
-        Command::new(std::env::current_exe().unwrap())
-            .args(["--floor", &floor_port.to_string()])
-            .args([&certificate, &key]),
-    );
-    let mut opa = Process::start(
-        tool("opa", None)
-            .args([
-                "run",
-                "--server",
-                "--skip-version-check",
-                "--log-level=error",
-                &format!("--addr=https://127.0.0.1:{opa_port}"),
-            ])
-            .args([
-                PathBuf::from("--tls-cert-file"),
-                certificate,
-                "--tls-private-key-file".into(),
-                key,
-                repository("benches/data/repair.rego"),
-            ]),
-    );
-    let urls = [
-        format!("https://127.0.0.1:{floor_port}/"),
-        format!("{}/mutate", guard.url),
-        format!("https://127.0.0.1:{opa_port}/"),
-    ];
-    let answers = |url: &str, word: &str| {
-        guard
-            .client
-            .post(url)
-            .send(good_review())
-            .is_ok_and(|mut answer| answer.body_mut().read_to_string().unwrap().contains(word))
-    };
-    floor.await_ready(|| answers(&urls[0], "allowed"));
-    opa.await_ready(|| answers(&urls[2], "JSONPatch"));
-    assert!(answers(&urls[1], "JSONPatch"));
-    let servers = [
-        (&floor, &urls[0], 1),
-        (&guard.process, &urls[1], 1),
-        (&opa, &urls[2], OPA_DISCOUNT),
-    ];
+    assert!(repairs_a_claim(
+        &guard.client,
+        &format!("{}/mutate", guard.url)
+    ));
+    let opa = Opa::start(&guard);
+    compare_cpu(&guard, &opa);
+    compare_memory(&guard, &opa);
+}
 
-    header(&[
-        "review",
-        "floor",
-        "guard",
-        "OPA",
-        "guard / floor",
-        "OPA / guard",
-    ]);
-    let reviews = [
-        ("claim, 3.6 KB", "small.json", 40_000),
-        ("Deployment, 21 KB", "medium.json", 20_000),
-        ("CRD, 664 KB", "large.json", 1_600),
-        ("DELETE of a claim, 2.6 KB", "delete.json", 40_000),
-    ];
-    for (title, file, requests) in reviews {
-        let route = |url: &str| {
-            if file == "delete.json" {
-                url.replace("/mutate", "/validate")
-            } else {
-                url.to_owned()
-            }
-        };
-        let rounds = [(); ROUNDS].map(|()| {
-            servers.map(|(server, url, discount)| {
-                load(server, &route(url), file, requests / discount, 8)
-            })
-        });
-        let [floor, guard, opa] =
-            [0, 1, 2].map(|server| median(rounds.map(|round| round[server]).into()));
-        println!(
-            "| {title} | {floor:.0} µs | {guard:.0} µs | {opa:.0} µs | {:.2} | {:.1} |",
-            guard / floor,
-            opa / guard
-        );
+fn compare_cpu(guard: &Guard, opa: &Opa) {
+    print_header(&["review", "guard", "OPA", "OPA / guard"]);
+    let mut lowest_ratio = f64::MAX;
+    for (title, load) in [
+        ("claim, 3.6 KB", Load::new("small.json", "/mutate", 40_000)),
+        (
+            "Deployment, 21 KB",
+            Load::new("medium.json", "/mutate", 20_000),
+        ),
+        ("CRD, 664 KB", Load::new("large.json", "/mutate", 1_600)),
+        (
+            "DELETE of a claim, 2.6 KB",
+            Load::new("delete.json", "/validate", 40_000),
+        ),
+    ] {
+        let mut guard_samples = Vec::new();
+        let mut opa_samples = Vec::new();
+        for _ in 0..ROUNDS {
+            guard_samples.push(load.send_to_guard(guard));
+            opa_samples.push(load.send_to_opa(opa));
+        }
+        let guard_micros = median(guard_samples);
+        let opa_micros = median(opa_samples);
+        let ratio = opa_micros / guard_micros;
+        lowest_ratio = lowest_ratio.min(ratio);
+        println!("| {title} | {guard_micros:.0} µs | {opa_micros:.0} µs | {ratio:.1} |");
     }
+    print_aim(
+        "CPU per review at most a sixth of OPA's",
+        lowest_ratio >= 6.0,
+    );
+}
 
-    println!();
-    header(&["peak memory", "floor", "guard", "OPA", "OPA / guard"]);
-    let peaks = |title: &str| {
-        let [floor, guard, opa] = servers.map(|(server, ..)| mebibytes(server, "VmHWM").unwrap());
-        println!(
-            "| {title} | {floor:.0} MiB | {guard:.0} MiB | {opa:.0} MiB | {:.1} |",
-            opa / guard
-        );
+fn compare_memory(guard: &Guard, opa: &Opa) {
+    let print_peaks = |title: &str| {
+        let guard_peak = peak_mebibytes(&guard.process).unwrap();
+        let opa_peak = peak_mebibytes(&opa.process).unwrap();
+        let ratio = opa_peak / guard_peak;
+        println!("| {title} | {guard_peak:.0} MiB | {opa_peak:.0} MiB | {ratio:.1} |");
     };
-    peaks("after the runs above, on 8 connections");
-    for (server, url, discount) in servers {
-        load(server, url, "large.json", 5_120 / discount, 64);
-    }
-    peaks("64 connections sending the CRD");
+    print_header(&["peak memory", "guard", "OPA", "OPA / guard"]);
+    print_peaks("after the runs above, on 8 connections");
+
+    let crowd = Load {
+        connections: 64,
+        ..Load::new("large.json", "/mutate", 5_120)
+    };
+    crowd.send_to_guard(guard);
+    crowd.send_to_opa(opa);
+    print_peaks("64 connections sending the CRD");
 }

@@ -1,9 +1,10 @@
-//! What `scripts/bench` runs. Each part prints a Markdown table.
+//! The benchmarks that `scripts/bench` runs. Each prints Markdown tables for `docs/performance.md`.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
 
+mod chart;
 mod commands;
 mod cpu;
 mod growth;
@@ -11,49 +12,44 @@ mod measure;
 mod memory;
 mod overload;
 mod prune;
-mod rehearsal;
+mod rendering;
+mod samples;
 mod trash;
 mod write;
 
-/// The program's own, so that the floor has the same stack.
+/// This is the program's own allocator, so that reviews take the same time in this process.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const BENCHMARKS: [(&str, fn()); 13] = [
+    ("cpu", cpu::run),
+    ("write", write::run),
+    ("prune", prune::run),
+    ("trash", trash::run),
+    ("growth", growth::run),
+    ("watch", memory::watch),
+    ("claims", memory::claims),
+    ("overload", overload::run),
+    ("soak", memory::soak),
+    ("check", commands::check),
+    ("render", rendering::render),
+    ("rehearse", rendering::rehearse),
+    ("scan", commands::scan),
+];
+
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    if let [role, port, certificate, key] = &arguments[..]
-        && role == "--floor"
-    {
-        cpu::serve_floor(port.parse().unwrap(), &[certificate.into(), key.into()]);
+    // `cargo test --all-targets` runs this program too, without this flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return;
     }
-    let parts: [(&str, fn()); 13] = [
-        ("cpu", cpu::run),
-        ("write", write::run),
-        ("prune", prune::run),
-        ("trash", trash::run),
-        ("growth", growth::run),
-        ("watch", memory::watch),
-        ("claims", memory::claims),
-        ("overload", overload::run),
-        ("soak", memory::soak),
-        ("check", commands::check),
-        ("render", commands::render),
-        ("rehearse", rehearsal::rehearse),
-        ("scan", commands::scan),
-    ];
-    // `cargo test --all-targets` runs this too, without the flag.
-    let (flags, wanted): (Vec<_>, Vec<_>) = arguments
-        .iter()
-        .map(String::as_str)
-        .partition(|argument| argument.starts_with("--"));
-    assert!(
-        wanted
-            .iter()
-            .all(|name| parts.iter().any(|(part, _)| part == name)),
-        "no such part: {wanted:?}"
-    );
-    for (name, run) in parts {
-        if flags.contains(&"--bench") && (wanted.is_empty() || wanted.contains(&name)) {
+    let mut wanted: Vec<String> = std::env::args().skip(1).collect();
+    wanted.retain(|argument| !argument.starts_with("--"));
+    for name in &wanted {
+        let exists = BENCHMARKS.iter().any(|(known, _)| known == name);
+        assert!(exists, "no such benchmark: {name}");
+    }
+    for (name, run) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             println!("\n## {name}\n");
             run();
         }

@@ -1,98 +1,68 @@
-use std::path::Path;
-use std::process::Command;
-use std::time::Instant;
+//! How the benchmarks measure time and memory, and print what they found.
 
-use serde_json::{Value, json};
+use std::time::Instant;
 
 use crate::support::Process;
 
-/// User and system time of all threads, which Linux gives in hundredths of a second.
+/// The user and system time of all threads so far.
 pub fn cpu_seconds(process: &Process) -> f64 {
+    const TICKS_PER_SECOND: f64 = 100.0;
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.child.id())).unwrap();
-    stat.rsplit(')')
-        .next()
-        .unwrap()
-        .split_whitespace()
-        .skip(11)
-        .take(2)
-        .map(|ticks| ticks.parse::<f64>().unwrap())
-        .sum::<f64>()
-        / 100.0
+    // The second field is the program's name in brackets, which may hold spaces.
+    let (_, after_name) = stat.rsplit_once(')').unwrap();
+    let fields: Vec<_> = after_name.split_whitespace().collect();
+    let user_ticks: f64 = fields[11].parse().unwrap();
+    let system_ticks: f64 = fields[12].parse().unwrap();
+    (user_ticks + system_ticks) / TICKS_PER_SECOND
 }
 
-/// `VmHWM` is the peak and `VmRSS` the present. `None` once the process has exited.
-pub fn mebibytes(process: &Process, key: &str) -> Option<f64> {
+/// The most resident memory so far, or `None` once the process has exited.
+pub fn peak_mebibytes(process: &Process) -> Option<f64> {
+    mebibytes_in_status(process, "VmHWM:")
+}
+
+pub fn resident_mebibytes(process: &Process) -> Option<f64> {
+    mebibytes_in_status(process, "VmRSS:")
+}
+
+fn mebibytes_in_status(process: &Process, label: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.child.id())).ok()?;
-    Some(
-        status
-            .split_once(key)?
-            .1
-            .split_whitespace()
-            .nth(1)?
-            .parse::<f64>()
-            .ok()?
-            / 1024.0,
-    )
+    let (_, after_label) = status.split_once(label)?;
+    let kibibytes: f64 = after_label.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes / 1024.0)
 }
 
-pub fn h2load(url: &str, body: &Path, connections: u32) -> Command {
-    let mut h2load = Command::new("h2load");
-    h2load
-        .args([
-            "--h1",
-            "-H",
-            "Content-Type: application/json",
-            "-c",
-            &connections.to_string(),
-            url,
-            "-d",
-        ])
-        .arg(body);
-    h2load
-}
-
-pub fn seconds(work: impl FnOnce()) -> f64 {
+/// How long `work` takes. Its result is dropped within that time.
+pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let started = Instant::now();
-    work();
+    drop(work());
     started.elapsed().as_secs_f64()
 }
 
-pub fn median(mut samples: Vec<f64>) -> f64 {
+pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
+    let mut samples: Vec<_> = samples.into_iter().collect();
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
 }
 
-pub fn header(columns: &[&str]) {
-    println!(
-        "| {} |\n|{}",
-        columns.join(" | "),
-        " --- |".repeat(columns.len())
-    );
+/// Starts a Markdown table.
+pub fn print_header(columns: &[&str]) {
+    println!("| {} |", columns.join(" | "));
+    println!("|{}", " --- |".repeat(columns.len()));
 }
 
-/// Does `count` pieces of work on four threads.
+pub fn print_aim(aim: &str, is_met: bool) {
+    let result = if is_met { "met" } else { "**missed**" };
+    println!("\nAim: {aim}. It is {result}.\n");
+}
+
+/// Calls `work` with each number below `count`, on four threads.
 pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
+    const THREADS: usize = 4;
     std::thread::scope(|scope| {
-        for first in 0..4 {
+        for first in 0..THREADS {
             let work = &work;
-            scope.spawn(move || (first..count).step_by(4).for_each(work));
+            scope.spawn(move || (first..count).step_by(THREADS).for_each(work));
         }
     });
-}
-
-pub fn sample(name: &str) -> Value {
-    serde_json::from_str(
-        &std::fs::read_to_string(crate::support::repository("benches/data").join(name)).unwrap(),
-    )
-    .unwrap()
-}
-
-/// The object of a sample review, as Git would hold it.
-pub fn manifest(file: &str) -> Value {
-    let mut object = sample(file)["request"]["object"].take();
-    json_patch::merge(
-        &mut object,
-        &json!({"metadata": {"managedFields": null}, "status": null}),
-    );
-    object
 }

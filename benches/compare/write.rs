@@ -1,56 +1,70 @@
-//! The time of a write through a real API server, with the chart's own webhook configurations.
+//! The time of a write through a real API server, behind the chart's webhooks and behind a `MutatingAdmissionPolicy`.
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::measure::{header, manifest, median, sample, seconds};
-use crate::support::{
-    ADMIN, Cluster, FLUX, Guard, Verb, repository, run as run_command, tool, yaml, yaml_documents,
-};
+use crate::measure::{median, print_header, seconds};
+use crate::support::{ADMIN, Cluster, FLUX, Verb, Write};
+use crate::{chart, samples};
 
 const ROUNDS: usize = 10;
-const WRITES: usize = 40;
+const WRITES_PER_ROUND: usize = 40;
 
-/// The API server speaks HTTP/1.1 to a Service, as it does in a cluster, but not to a loopback URL.
-pub fn put_behind_service(cluster: &Cluster, guard: &Guard) {
-    guard
-        .authority
-        .issue(guard.folder.path(), "gitops-guard.guard.svc");
-    cluster.namespace("guard");
-    cluster.apply(&yaml("{apiVersion: v1, kind: Service, metadata: {name: gitops-guard, namespace: guard}, spec: {type: ExternalName, externalName: 127.0.0.1}}"));
+/// A write that is timed.
+struct Workload {
+    title: &'static str,
+    write: Write<'static>,
+    object: Value,
+    changes_a_label: bool,
 }
 
-pub fn chart_webhooks(guard: &Guard, setting: &str) -> Vec<Value> {
-    let mut helm = tool("helm", None);
-    helm.args([
-        "template",
-        "gitops-guard",
-        "-n=guard",
-        "-s=templates/webhooks.yaml",
-        &format!("--set=service.port={},{setting}", guard.port),
-    ]);
-    let mut configurations =
-        yaml_documents::<Value>(&run_command(helm.arg(repository("charts/gitops-guard")), "").ok());
-    for webhook in configurations
-        .iter_mut()
-        .flat_map(|configuration| configuration["webhooks"].as_array_mut().unwrap())
-    {
-        webhook["clientConfig"]["caBundle"] = json!(BASE64_STANDARD.encode(guard.authority.pem()));
-        webhook["failurePolicy"] = json!("Fail");
+impl Workload {
+    fn milliseconds(&self, cluster: &Cluster) -> f64 {
+        let mut object = self.object.clone();
+        if self.changes_a_label {
+            object["metadata"]["labels"]["revision"] = json!(fastrand::u32(..).to_string());
+        }
+        seconds(|| cluster.write(self.write, &object).ok()) * 1e3
     }
-    configurations
 }
 
-fn calling_for_every_write(mut configurations: Vec<Value>) -> Vec<Value> {
-    for webhook in configurations[0]["webhooks"].as_array_mut().unwrap() {
-        webhook["matchConditions"]
-            .as_array_mut()
-            .unwrap()
-            .retain(|condition| condition["name"] != "changes-something");
+/// One way of admitting writes, with the times measured under it.
+struct Admission {
+    /// The objects that register it with the API server.
+    registration: Vec<Value>,
+    /// The milliseconds of each write, by the position of its workload.
+    samples: Vec<Vec<f64>>,
+}
+
+impl Admission {
+    fn new(registration: Vec<Value>) -> Self {
+        Self {
+            registration,
+            samples: Vec::new(),
+        }
     }
-    configurations
+
+    fn measure_round(&mut self, cluster: &Cluster, workloads: &[Workload]) {
+        for object in &self.registration {
+            cluster.apply(object);
+        }
+        // The API server takes up a registration a moment after it has stored it.
+        std::thread::sleep(Duration::from_secs(2));
+        self.samples.resize(workloads.len(), Vec::new());
+        for (workload, samples) in workloads.iter().zip(&mut self.samples) {
+            for _ in 0..WRITES_PER_ROUND {
+                samples.push(workload.milliseconds(cluster));
+            }
+        }
+        for object in &self.registration {
+            cluster.write(Verb::Delete.by(ADMIN), object).ok();
+        }
+    }
+
+    fn median_of(&self, workload: usize) -> f64 {
+        median(self.samples[workload].iter().copied())
+    }
 }
 
 pub fn run() {
@@ -59,68 +73,28 @@ pub fn run() {
         "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
     ];
     let cluster = Cluster::start_with(Some("1.34.3"), &flags);
-    let guard = Guard::start(
-        "",
-        &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()],
-    );
-    let binding = yaml(
-        "{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {name: a}, spec: {policyName: baseline}}",
-    );
-    put_behind_service(&cluster, &guard);
-    let chart = chart_webhooks(&guard, "config.deletions.mode=protect");
-    let setups = [
-        vec![sample("mutating-admission-policy.json"), binding],
-        chart.clone(),
-        calling_for_every_write(chart),
-        chart_webhooks(&guard, "webhook.dataFailurePolicy=Fail"),
-    ];
+    let guard = chart::start_guard_behind_service(&cluster, "");
+    let workloads = prepare_workloads(&cluster);
 
-    let [claim, deployment] = ["small.json", "medium.json"].map(manifest);
-    for object in [&claim, &deployment] {
-        cluster.write(Verb::Apply.by(FLUX), object).ok();
-    }
-    cluster
-        .write(
-            crate::support::Write {
-                body: Some(&json!({"spec": {"volumeName": "pv"}})),
-                ..Verb::Patch.by(ADMIN)
-            },
-            &claim,
-        )
-        .ok();
-    let changed = |object: &Value| {
-        let mut object = object.clone();
-        object["metadata"]["labels"]["revision"] = json!(fastrand::u32(..).to_string());
-        object
-    };
-    let workloads: [(&str, &dyn Fn() -> Value); 3] = [
-        ("repaired PUT of the claim", &|| {
-            cluster.write(Verb::Put.by(FLUX), &changed(&claim)).ok()
-        }),
-        ("dry-run apply of the Deployment, unchanged", &|| {
-            cluster.write(Verb::Apply.by(FLUX).dry(), &deployment).ok()
-        }),
-        ("dry-run apply of the Deployment, changed", &|| {
-            cluster
-                .write(Verb::Apply.by(FLUX).dry(), &changed(&deployment))
-                .ok()
-        }),
-    ];
-
-    let mut samples: [[Vec<f64>; 4]; 3] = Default::default();
-    for (column, setup) in (0..ROUNDS).flat_map(|_| setups.iter().enumerate()) {
-        for object in setup {
-            cluster.apply(object);
-        }
-        std::thread::sleep(Duration::from_secs(2));
-        for (row, (_, write)) in samples.iter_mut().zip(workloads) {
-            row[column].extend((0..WRITES).map(|_| seconds(|| drop(write())) * 1e3));
-        }
-        for object in setup {
-            cluster.write(Verb::Delete.by(ADMIN), object).ok();
+    let defaults = chart::webhook_configurations(&guard, &[]);
+    let data_fails_closed =
+        chart::webhook_configurations(&guard, &["webhook.dataFailurePolicy=Fail"]);
+    let mut policy = Admission::new(mutating_admission_policy());
+    let mut guarded = Admission::new(defaults.clone());
+    let mut always_called = Admission::new(calling_for_unchanged_objects(defaults));
+    let mut with_data_entry = Admission::new(data_fails_closed);
+    for _ in 0..ROUNDS {
+        for admission in [
+            &mut policy,
+            &mut guarded,
+            &mut always_called,
+            &mut with_data_entry,
+        ] {
+            admission.measure_round(&cluster, &workloads);
         }
     }
-    header(&[
+
+    print_header(&[
         "median time",
         "MutatingAdmissionPolicy",
         "guard",
@@ -128,11 +102,72 @@ pub fn run() {
         "if called for unchanged objects too",
         "with an entry for data",
     ]);
-    for ((title, _), row) in workloads.iter().zip(samples) {
-        let [policy, guard, always, with_data_entry] = row.map(median);
+    for (position, workload) in workloads.iter().enumerate() {
         println!(
-            "| {title} | {policy:.2} ms | {guard:.2} ms | {:.2} | {always:.2} ms | {with_data_entry:.2} ms |",
-            guard / policy
+            "| {} | {:.2} ms | {:.2} ms | {:.2} | {:.2} ms | {:.2} ms |",
+            workload.title,
+            policy.median_of(position),
+            guarded.median_of(position),
+            guarded.median_of(position) / policy.median_of(position),
+            always_called.median_of(position),
+            with_data_entry.median_of(position),
         );
     }
+}
+
+/// Creates the objects that the workloads write to.
+fn prepare_workloads(cluster: &Cluster) -> Vec<Workload> {
+    let claim = samples::manifest("small.json");
+    let deployment = samples::manifest("medium.json");
+    cluster.write(Verb::Apply.by(FLUX), &claim).ok();
+    cluster.write(Verb::Apply.by(FLUX), &deployment).ok();
+
+    // Once the claim is bound, a PUT of its manifest needs a repair.
+    let binding = json!({"spec": {"volumeName": "pv"}});
+    let bind = Write {
+        body: Some(&binding),
+        ..Verb::Patch.by(ADMIN)
+    };
+    cluster.write(bind, &claim).ok();
+
+    vec![
+        Workload {
+            title: "repaired PUT of the claim",
+            write: Verb::Put.by(FLUX),
+            object: claim,
+            changes_a_label: true,
+        },
+        Workload {
+            title: "dry-run apply of the Deployment, unchanged",
+            write: Verb::Apply.by(FLUX).dry(),
+            object: deployment.clone(),
+            changes_a_label: false,
+        },
+        Workload {
+            title: "dry-run apply of the Deployment, changed",
+            write: Verb::Apply.by(FLUX).dry(),
+            object: deployment,
+            changes_a_label: true,
+        },
+    ]
+}
+
+fn mutating_admission_policy() -> Vec<Value> {
+    let binding = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1beta1",
+        "kind": "MutatingAdmissionPolicyBinding",
+        "metadata": {"name": "a"},
+        "spec": {"policyName": "baseline"},
+    });
+    vec![samples::json("mutating-admission-policy.json"), binding]
+}
+
+/// The chart's configurations, less the match condition that spares the guard an update that changes nothing.
+fn calling_for_unchanged_objects(mut configurations: Vec<Value>) -> Vec<Value> {
+    let mutating = &mut configurations[0];
+    for webhook in mutating["webhooks"].as_array_mut().unwrap() {
+        let conditions = webhook["matchConditions"].as_array_mut().unwrap();
+        conditions.retain(|condition| condition["name"] != "changes-something");
+    }
+    configurations
 }
