@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Request;
 use super::request::{REVIEW_API_VERSION, REVIEW_KIND};
 use crate::engine::{Action, Decision, Message, Refusal, Verdict, defused};
-use crate::rules::data::trash::keeping::HELD;
+use crate::rules::trash::keeping::HELD;
 
 /// Once the warnings of a request pass about 4,096 characters in all, the API server cuts each of them to 256.
 const MAX_WARNING_BYTES: usize = 3_600;

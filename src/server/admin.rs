@@ -15,7 +15,7 @@ use super::health::Health;
 use super::reviewer::Reviewer;
 use crate::cluster::Enforcement;
 use crate::metrics::Fault;
-use crate::rules::data::{Fate, Storage};
+use crate::rules::storage::{Fate, Storage};
 
 /// What the admin port reports on.
 pub struct Admin {

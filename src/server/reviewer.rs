@@ -14,8 +14,8 @@ use crate::model::{Operation, Phase};
 use crate::object::text::MAX_NAME_BYTES;
 use crate::object::{Document, Kind};
 use crate::policy::Policy;
-use crate::rules::data::Storage;
-use crate::rules::data::trash::keeping;
+use crate::rules::storage::Storage;
+use crate::rules::trash::keeping;
 
 const MAX_HELD_VOLUMES: usize = 4_096;
 

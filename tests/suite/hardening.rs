@@ -28,6 +28,7 @@ fn tls(guard: &Guard) -> impl Read + Write + use<> {
     rustls::StreamOwned::new(connection.unwrap(), tcp(guard))
 }
 
+/// Sends the headers of a request that states this length, and leaves the body to the caller.
 fn begin(guard: &Guard, length: usize) -> impl Read + Write + use<> {
     let mut stream = tls(guard);
     write!(
@@ -59,13 +60,15 @@ fn assert_serves(guard: &Guard) {
         guard.review("/mutate", &good_review())["patchType"],
         "JSONPatch"
     );
-    assert_eq!(
-        (
-            guard.admin("/readyz").0,
-            guard.count("gitops_guard_errors_total{reason=\"panic\"")
-        ),
-        (200, 0)
-    );
+    assert_eq!(guard.get("/readyz").code, 200);
+    assert_eq!(guard.count("gitops_guard_errors_total{reason=\"panic\""), 0);
+}
+
+#[track_caller]
+fn assert_refuses(guard: &Guard, body: &str, code: u16, cause: &str) {
+    let reply = guard.send("/mutate", body);
+    assert_eq!(reply.code, code);
+    assert_eq!(reply.body, format!("gitops-guard: {cause}\n"));
 }
 
 /// A create with a resourceVersion, and with `filler` as its spec.
@@ -90,27 +93,25 @@ fn serves_up_to_the_limits_and_refuses_past_them() {
     for body in [nested(10_000), create_of_size(32 * MIB)] {
         assert_eq!(guard.review("/mutate", &body)["patchType"], "JSONPatch");
     }
-    assert_eq!(
-        guard.post("/mutate", nested(10_100)),
-        (
-            400,
-            "gitops-guard: JSON nesting is deeper than 10,000 levels\n".into()
-        )
+    assert_refuses(
+        &guard,
+        &nested(10_100),
+        400,
+        "JSON nesting is deeper than 10,000 levels",
     );
-    assert_eq!(
-        guard.post("/mutate", create_of_size(32 * MIB + 1)),
-        (413, "gitops-guard: the body is larger than 32 MiB\n".into())
+    assert_refuses(
+        &guard,
+        &create_of_size(32 * MIB + 1),
+        413,
+        "the body is larger than 32 MiB",
     );
 
-    assert_eq!(
-        guard.post(
-            "/mutate",
-            create_with(&format!("[{}1]", "1,".repeat(2_000_000)))
-        ),
-        (
-            413,
-            "gitops-guard: the body has more than 2,000,000 keys and values\n".into()
-        )
+    let many_values = create_with(&format!("[{}1]", "1,".repeat(2_000_000)));
+    assert_refuses(
+        &guard,
+        &many_values,
+        413,
+        "the body has more than 2,000,000 keys and values",
     );
     let commas_in_a_string = create_with(&format!("\"{}\"", "1,".repeat(2_000_000)));
     assert_eq!(
@@ -214,10 +215,8 @@ fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
             env!("CARGO_BIN_EXE_gitops-guard"),
         ])
         .env_remove("KUBERNETES_SERVICE_HOST");
-    let (guard, body) = (
-        Guard::launch(capped, "", &[], None),
-        create_of_size(30 * MIB),
-    );
+    let guard = Guard::launch(capped, "", &[], None);
+    let body = create_of_size(30 * MIB);
     let answers: Vec<_> = std::thread::scope(|scope| {
         let send = || {
             let mut stream = begin(&guard, body.len());
@@ -228,7 +227,7 @@ fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
         eventually("it is overloaded", || {
             guard.count("gitops_guard_errors_total{reason=\"overloaded\"") > 0
         });
-        assert_eq!(guard.admin("/healthz").0, 200);
+        assert_eq!(guard.get("/healthz").code, 200);
         assert_serves(&guard);
         senders
             .into_iter()
@@ -240,9 +239,9 @@ fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
         .filter(|answer| answer.starts_with("HTTP/1.1 503"))
         .collect();
     assert!(!refusals.is_empty());
-    refusals.iter().for_each(|refusal| {
-        assert_has(refusal, &["retry-after: 1", "too many bytes are in flight"])
-    });
+    for refusal in refusals {
+        assert_has(refusal, &["retry-after: 1", "too many bytes are in flight"]);
+    }
     assert_serves(&guard);
     assert_eq!(guard.review("/mutate", &body)["allowed"], true);
 }
@@ -276,7 +275,8 @@ fn huge_bodies_in_flight_get_a_retry_and_leave_room_for_small_ones() {
 #[test]
 #[ignore = "needs kubectl, which has the API server's HTTP/2 client"]
 fn a_stream_that_is_refused_unread_gets_its_answer() {
-    let (guard, mut kubectl) = (Guard::start("", &[]), tool("kubectl", None));
+    let guard = Guard::start("", &[]);
+    let mut kubectl = tool("kubectl", None);
     kubectl.args([
         "create",
         "--raw=/mutate",
@@ -299,7 +299,10 @@ fn a_stream_that_is_refused_unread_gets_its_answer() {
 #[test]
 fn a_stalled_log_reader_costs_lines_and_no_reviews() {
     let guard = Guard::launch(crate::support::program(), "", &[], Some(Stdio::piped()));
-    let frozen = |value: &str| json!({"immutable": true, "data": Value::from_iter((0..100).map(|key| (key.to_string(), value)))});
+    let frozen = |value: &str| {
+        let data: Value = (0..100).map(|key| (key.to_string(), value)).collect();
+        json!({"immutable": true, "data": data})
+    };
     let mut change = review("v1", "ConfigMap", &frozen("a"), &frozen("b"));
     for name in 0..60 {
         change["request"]["name"] = json!(name.to_string());

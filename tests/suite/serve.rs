@@ -1,4 +1,4 @@
-//! `serve` with no cluster.
+//! `serve` with no cluster. The tests call the webhook themselves, as an API server would.
 
 use std::os::unix::fs::symlink;
 use std::process::Command;
@@ -8,11 +8,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Authority, Guard, Process, assert_has, eventually, free_port, good_review, program, review,
-    run, save, yaml_documents,
+    Authority, Guard, Outcome, Process, assert_has, client_trusting, eventually, free_port,
+    good_review, program, review, run, save, yaml_documents,
 };
 
-fn curl(guard: &Guard, flags: &[&str]) -> crate::support::Outcome {
+/// Posts a review that needs a repair to `/mutate`.
+fn curl(guard: &Guard, flags: &[&str]) -> Outcome {
     let mut curl = Command::new("curl");
     curl.args(["-sS", "--noproxy", "*", "--data-binary", "@-", "--cacert"])
         .arg(guard.folder.path().join("ca.crt"));
@@ -24,7 +25,7 @@ fn curl(guard: &Guard, flags: &[&str]) -> crate::support::Outcome {
 
 #[test]
 fn runs_with_a_development_certificate_and_prints_its_registration() {
-    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let port = free_port();
     let mut command = program();
     command
         .env("GITOPS_GUARD_LISTEN", format!("127.0.0.1:{port}"))
@@ -34,33 +35,12 @@ fn runs_with_a_development_certificate_and_prints_its_registration() {
         server.log().matches("caBundle").count() == 2
     });
     let client = &yaml_documents::<Value>(&server.log())[0]["webhooks"][0]["clientConfig"];
-    std::fs::write(
-        folder.path().join("ca.crt"),
-        BASE64_STANDARD
-            .decode(client["caBundle"].as_str().unwrap())
-            .unwrap(),
-    )
-    .unwrap();
-    let arguments = [
-        "-sS",
-        "--noproxy",
-        "*",
-        "--data-binary",
-        "@-",
-        "--cacert",
-        "ca.crt",
-        client["url"].as_str().unwrap(),
-    ];
-    assert_has(
-        &run(
-            Command::new("curl")
-                .current_dir(folder.path())
-                .args(arguments),
-            good_review(),
-        )
-        .ok(),
-        &["JSONPatch"],
-    );
+    let ca_bundle = BASE64_STANDARD.decode(client["caBundle"].as_str().unwrap());
+    let answer = client_trusting(&ca_bundle.unwrap())
+        .post(client["url"].as_str().unwrap())
+        .send(good_review());
+    let answer = answer.unwrap().body_mut().read_to_string().unwrap();
+    assert_has(&answer, &["JSONPatch"]);
     server.kill();
 }
 
@@ -122,41 +102,26 @@ fn a_repair_leaves_a_warning_an_annotation_a_metric_and_a_log_line() {
         json!({"uid": answer["uid"], "allowed": true})
     );
 
-    let lines = || {
-        Vec::from_iter(
-            guard
-                .log_lines()
-                .into_iter()
-                .filter(|line| line["field"] == "spec.volumeName"),
-        )
+    let logged_line = || {
+        let mut lines = guard.log_lines().into_iter();
+        lines.find(|line| line["field"] == "spec.volumeName")
     };
-    eventually("it is logged", || !lines().is_empty());
-    let line = lines().remove(0);
-    let told = ["kind", "namespace", "name", "manager", "owner", "action"]
-        .map(|key| line[key].as_str().unwrap().to_owned());
-    assert_eq!(
-        told,
-        [
-            "PersistentVolumeClaim",
-            "default",
-            "data",
-            "flux",
-            "Application orders-prod",
-            "repaired"
-        ]
-    );
+    eventually("it is logged", || logged_line().is_some());
+    let line = logged_line().unwrap();
+    assert_eq!(line["kind"], "PersistentVolumeClaim");
+    assert_eq!(line["namespace"], "default");
+    assert_eq!(line["name"], "data");
+    assert_eq!(line["manager"], "flux");
+    assert_eq!(line["owner"], "Application orders-prod");
+    assert_eq!(line["action"], "repaired");
     assert_has(line["fix"].as_str().unwrap(), &["Git"]);
 
     for _ in 0..19 {
         guard.review("/mutate", &good_review());
     }
-    assert_eq!(
-        (
-            guard.count(series),
-            guard.count("gitops_guard_suppressed_logs_total")
-        ),
-        (40, 15 * 4)
-    );
+    assert_eq!(guard.count(series), 40);
+    // Of the 20 reviews, the first five are logged. Each has four findings.
+    assert_eq!(guard.count("gitops_guard_suppressed_logs_total"), 15 * 4);
 }
 
 #[test]
@@ -176,8 +141,9 @@ fn bad_input_is_named_and_a_strange_object_is_allowed() {
             "not an AdmissionReview of admission.k8s.io/v1",
         ),
     ] {
-        let (code, text) = guard.post("/mutate", body);
-        assert!(code == 400 && text.contains(cause), "{code} {text}");
+        let reply = guard.send("/mutate", body);
+        assert_eq!(reply.code, 400, "{cause}");
+        assert_has(&reply.body, &[cause]);
     }
     let strange = review(
         "v1",
@@ -189,11 +155,9 @@ fn bad_input_is_named_and_a_strange_object_is_allowed() {
         guard.review("/mutate", &strange),
         json!({"uid": "1", "allowed": true})
     );
-    assert_eq!(
-        ["bad_request", "object"]
-            .map(|reason| guard.count(&format!("gitops_guard_errors_total{{reason=\"{reason}\""))),
-        [6, 1]
-    );
+    let errors = |reason| guard.count(&format!("gitops_guard_errors_total{{reason=\"{reason}\""));
+    assert_eq!(errors("bad_request"), 6);
+    assert_eq!(errors("object"), 1);
 }
 
 /// Flux's delete of `live`.
@@ -224,7 +188,7 @@ fn lines_about_reviews(guard: &Guard) -> Vec<Value> {
     lines
 }
 
-/// A guard with no cluster has no trash.
+/// The trash is switched off, so that the guard does not warn that it lacks a cluster.
 const PROTECT: &str = "{deletions: {mode: protect}, trash: {enabled: false}}";
 
 #[test]
@@ -441,7 +405,7 @@ fn names_and_values_stay_text_and_secrets_stay_hidden() {
             .count()
             == 2
     });
-    let metrics = guard.admin("/metrics").1;
+    let metrics = guard.metrics();
     assert!(
         !format!("{denial}{}{metrics}", guard.process.log()).contains("c2VjcmV0")
             && !metrics.contains("2J")
@@ -452,8 +416,8 @@ fn names_and_values_stay_text_and_secrets_stay_hidden() {
 fn start_up_errors_name_the_flag_and_the_cause() {
     let folder = tempfile::tempdir().unwrap();
     let authority = Authority::new();
-    authority.issue(&folder.path().join("a"), "a");
-    authority.issue(&folder.path().join("b"), "b");
+    authority.certify(&folder.path().join("a"), "a");
+    authority.certify(&folder.path().join("b"), "b");
     authority.issue_until(
         &folder.path().join("old"),
         "a",
@@ -562,7 +526,8 @@ fn a_configuration_that_is_emptied_keeps_the_last_good_policy() {
 
 #[test]
 fn certificates_reload_and_the_last_good_pair_is_kept() {
-    let (guard, next) = (Guard::start("", &[]), Authority::new());
+    let guard = Guard::start("", &[]);
+    let next = Authority::new();
     let is_trusted = || {
         next.client()
             .post(format!("{}/mutate", guard.url))
@@ -578,16 +543,16 @@ fn certificates_reload_and_the_last_good_pair_is_kept() {
         guard.count("gitops_guard_errors_total{reason=\"certificate\"") == 1
     });
     assert!(curl(&guard, &[]).ok().contains("JSONPatch") && !is_trusted());
-    next.issue(guard.folder.path(), "127.0.0.1");
+    next.certify(guard.folder.path(), "127.0.0.1");
     eventually("the new pair is served", is_trusted);
 }
 
 #[test]
 fn client_certificates_can_be_demanded() {
     let folder = tempfile::tempdir().unwrap();
-    let [certificate, key] = Authority::new()
-        .issue(folder.path(), "apiserver")
-        .map(|path| path.display().to_string());
+    let files = Authority::new().certify(folder.path(), "apiserver");
+    let certificate = files.certificate.to_str().unwrap();
+    let key = files.key.to_str().unwrap();
     let guard = Guard::start(
         "",
         &[
@@ -596,7 +561,7 @@ fn client_certificates_can_be_demanded() {
         ],
     );
     assert_has(
-        &curl(&guard, &["--cert", &certificate, "--key", &key]).ok(),
+        &curl(&guard, &["--cert", certificate, "--key", key]).ok(),
         &["JSONPatch"],
     );
     assert_eq!(curl(&guard, &[]).stdout, "");
@@ -605,31 +570,23 @@ fn client_certificates_can_be_demanded() {
     });
 }
 
+/// The `Connection` header of the answer to a review, which must succeed.
+fn connection_header(guard: &Guard) -> Option<String> {
+    let request = guard.client.post(format!("{}/mutate", guard.url));
+    let response = request.send(good_review()).unwrap();
+    assert_eq!(response.status(), 200);
+    let header = response.headers().get("connection")?;
+    Some(header.to_str().unwrap().to_owned())
+}
+
 #[test]
 fn after_sigterm_it_turns_unready_and_asks_clients_to_reconnect() {
     let mut guard = Guard::start("", &["--shutdown-delay=4s"]);
-    let connection = |guard: &Guard| {
-        let response = guard
-            .client
-            .post(format!("{}/mutate", guard.url))
-            .send(good_review())
-            .unwrap();
-        (
-            response.status().as_u16(),
-            response
-                .headers()
-                .get("connection")
-                .map(|value| value.to_str().unwrap().to_owned()),
-        )
-    };
-    assert_eq!(connection(&guard), (200, None));
+    assert_eq!(connection_header(&guard), None);
     guard.process.terminate();
-    eventually("it is unready", || {
-        guard.admin("/readyz") == (503, "shutting down\n".into())
-    });
-    assert_eq!(
-        (connection(&guard), guard.admin("/healthz").0),
-        ((200, Some("close".into())), 200)
-    );
+    eventually("it is unready", || guard.get("/readyz").code == 503);
+    assert_eq!(guard.get("/readyz").body, "shutting down\n");
+    assert_eq!(connection_header(&guard).as_deref(), Some("close"));
+    assert_eq!(guard.get("/healthz").code, 200);
     assert!(guard.process.await_exit().success());
 }

@@ -9,7 +9,7 @@ use crate::engine::{Action, Decision, Message, Outcome};
 use crate::gitops::synced_by;
 use crate::model::{Class, Operation};
 use crate::object::text::{MAX_NAME_BYTES, printable};
-use crate::rules::data::trash::CLAIM_STARTS_EMPTY;
+use crate::rules::data::CLAIM_STARTS_EMPTY;
 
 /// A finding, with the request and the decision that it belongs to.
 pub struct ReviewedFinding<'a> {
