@@ -1,39 +1,39 @@
-//! Argo CD's objects, as far as they decide what is rendered and pruned.
+//! Argo CD's objects, as far as they decide what is rendered and pruned. The fields have Argo CD's names, and
+//! `render` fills them in with `read_lenient`.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+/// The `spec` of an Application.
 #[derive(Default, Deserialize)]
 pub struct Application {
     pub project: String,
     pub destination: Destination,
-    /// Not yet a [`Source`], since a file in its folder can override any part of it.
+    /// This is not read as a [`Source`] yet, since a file in its folder can override any part of it.
     source: Value,
     sources: Vec<Value>,
     source_hydrator: Hydrator,
     pub sync_policy: SyncPolicy,
-    /// Each is both a `flux::Selector` and [`IgnoredFields`].
+    /// Each item selects objects as a `flux::Selector` does, and names their [`IgnoredPaths`].
     pub ignore_differences: Vec<Value>,
 }
 
 impl Application {
+    /// The sources to render, from whichever of `sources`, `sourceHydrator` and `source` is in use.
     pub fn sources(&self) -> &[Value] {
-        let one = std::slice::from_ref(
-            self.source_hydrator
-                .dry_source
-                .as_ref()
-                .unwrap_or(&self.source),
-        );
-        if self.sources.is_empty() {
-            one
-        } else {
-            &self.sources
+        if !self.sources.is_empty() {
+            return &self.sources;
+        }
+        match &self.source_hydrator.dry_source {
+            Some(dry_source) => std::slice::from_ref(dry_source),
+            None => std::slice::from_ref(&self.source),
         }
     }
 }
 
+/// An Application's `sourceHydrator`, whose dry source is what people edit.
 #[derive(Default, Deserialize)]
 struct Hydrator {
     dry_source: Option<Value>,
@@ -46,10 +46,17 @@ pub struct Destination {
     pub namespace: String,
 }
 
+/// An Application's `syncPolicy`.
 #[derive(Default, Deserialize)]
 pub struct SyncPolicy {
     pub automated: Option<Automated>,
     pub sync_options: Vec<String>,
+}
+
+impl SyncPolicy {
+    pub fn has_option(&self, wanted: &str) -> bool {
+        self.sync_options.iter().any(|option| option == wanted)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -58,12 +65,14 @@ pub struct Automated {
     pub prune: bool,
 }
 
+/// The fields that an item of `ignoreDifferences` names.
 #[derive(Default, Deserialize)]
-pub struct IgnoredFields {
+pub struct IgnoredPaths {
     pub json_pointers: Vec<String>,
     pub jq_path_expressions: Vec<String>,
 }
 
+/// An Application's `source`, or an item of its `sources`.
 #[derive(Default, Deserialize)]
 pub struct Source {
     #[serde(rename = "repoURL")]
@@ -72,13 +81,14 @@ pub struct Source {
     pub path: String,
     pub chart: String,
     pub r#ref: String,
+    // Argo CD takes each of these three blocks as left out if it equals its default, so they are `PartialEq`.
     pub helm: Helm,
     pub kustomize: Kustomize,
     pub directory: Directory,
     pub plugin: Value,
 }
 
-/// Each of a source's three blocks counts as left out if it equals its default.
+/// A source's `helm` block.
 #[derive(Default, Deserialize, PartialEq)]
 pub struct Helm {
     pub release_name: String,
@@ -94,6 +104,7 @@ pub struct Helm {
     pub api_versions: Vec<String>,
 }
 
+/// An item of `parameters`, which has a `value`, or of `fileParameters`, which has a `path`.
 #[derive(Default, Deserialize, PartialEq)]
 pub struct Parameter {
     pub name: String,
@@ -102,6 +113,7 @@ pub struct Parameter {
     pub force_string: bool,
 }
 
+/// A source's `kustomize` block.
 #[derive(Default, Deserialize, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are Argo CD's")]
 pub struct Kustomize {
@@ -126,6 +138,7 @@ pub struct Replicas {
     pub count: String,
 }
 
+/// A source's `directory` block, for a folder of plain manifests.
 #[derive(Default, Deserialize, PartialEq)]
 pub struct Directory {
     pub recurse: bool,
@@ -134,25 +147,28 @@ pub struct Directory {
     pub jsonnet: BTreeMap<String, Value>,
 }
 
-/// The finalizer with which an Application takes its objects along.
+/// With this finalizer, deleting an Application deletes its objects too.
 pub const RESOURCES_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 
+/// The `spec` of an `ApplicationSet`.
 #[derive(Default, Deserialize)]
 pub struct ApplicationSet {
     pub go_template: bool,
-    /// Not yet [`Generator`]s, since one can be a template that another fills in.
+    /// These are not read as [`Generator`]s yet, since one can be a template that another fills in.
     pub generators: Vec<Value>,
     pub template: Value,
     pub template_patch: String,
     pub sync_policy: SetSyncPolicy,
 }
 
+/// An `ApplicationSet`'s `syncPolicy`.
 #[derive(Default, Deserialize)]
 pub struct SetSyncPolicy {
     pub preserve_resources_on_deletion: bool,
     pub applications_sync: String,
 }
 
+/// An item of `generators`. Only one of its optional fields is set, or none if the generator is of another type.
 #[derive(Default, Deserialize)]
 pub struct Generator {
     pub list: Option<ListGenerator>,
@@ -180,6 +196,7 @@ pub struct GitGenerator {
     pub values: Value,
 }
 
+/// An item of a Git generator's `directories` or `files`.
 #[derive(Default, Deserialize)]
 pub struct PathPattern {
     pub path: String,
@@ -193,18 +210,21 @@ pub struct ClusterGenerator {
     pub values: Value,
 }
 
+/// A `matrix` or `merge` generator, which combines the results of others.
 #[derive(Default, Deserialize)]
 pub struct Combination {
     pub generators: Vec<Value>,
     pub merge_keys: Vec<String>,
 }
 
+/// A Kubernetes label selector.
 #[derive(Default, Deserialize, PartialEq)]
 pub struct Selector {
     pub match_labels: BTreeMap<String, String>,
     match_expressions: Vec<Requirement>,
 }
 
+/// An item of `matchExpressions`.
 #[derive(Default, Deserialize, PartialEq)]
 struct Requirement {
     key: String,
@@ -213,42 +233,52 @@ struct Requirement {
 }
 
 impl Selector {
-    /// The labels without which it selects nothing.
+    /// The keys of the labels without which it selects nothing.
     pub fn required_keys(&self) -> impl Iterator<Item = &str> {
-        let required = self
+        let in_expressions = self
             .match_expressions
             .iter()
-            .filter(|it| ["In", "Exists"].contains(&&*it.operator));
-        self.match_labels
-            .keys()
-            .chain(required.map(|it| &it.key))
-            .map(String::as_str)
+            .filter(|requirement| requirement.needs_label())
+            .map(|requirement| requirement.key.as_str());
+        let in_labels = self.match_labels.keys().map(String::as_str);
+        in_labels.chain(in_expressions)
     }
 
     pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
-        let is_met = |Requirement {
-                          key,
-                          operator,
-                          values,
-                      }: &Requirement| match &**operator {
-            "Exists" => labels.contains_key(key),
-            "DoesNotExist" => !labels.contains_key(key),
-            operator => {
-                labels.get(key).is_some_and(|value| values.contains(value)) == (operator == "In")
-            }
-        };
-        self.match_labels
+        let has_labels = self
+            .match_labels
             .iter()
-            .all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(is_met)
+            .all(|(key, value)| labels.get(key) == Some(value));
+        let meets_expressions = self
+            .match_expressions
+            .iter()
+            .all(|requirement| requirement.is_met_by(labels));
+        has_labels && meets_expressions
     }
 }
 
-/// As in a generator's `nameNormalized`.
+impl Requirement {
+    fn needs_label(&self) -> bool {
+        matches!(self.operator.as_str(), "In" | "Exists")
+    }
+
+    fn is_met_by(&self, labels: &BTreeMap<String, String>) -> bool {
+        let label = labels.get(&self.key);
+        let is_listed = label.is_some_and(|value| self.values.contains(value));
+        match self.operator.as_str() {
+            "Exists" => label.is_some(),
+            "DoesNotExist" => label.is_none(),
+            "In" => is_listed,
+            // The only other operator is `NotIn`.
+            _ => !is_listed,
+        }
+    }
+}
+
+/// A name made fit for a Kubernetes object, as in a generator's parameter `nameNormalized`.
 pub fn normalized_name(name: &str) -> String {
-    let dashed = name
-        .to_lowercase()
-        .replace(|it: char| !it.is_ascii_alphanumeric() && it != '.', "-");
+    let is_forbidden = |character: char| !character.is_ascii_alphanumeric() && character != '.';
+    let dashed = name.to_lowercase().replace(is_forbidden, "-");
     dashed.trim_matches(['-', '.']).to_owned()
 }
 

@@ -1,4 +1,5 @@
-//! Flux's objects, as far as they decide what is rendered and pruned.
+//! The objects of Flux and flux-operator, as far as they decide what is rendered and pruned. The fields have Flux's
+//! names, and `render` fills them in with `read_lenient`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,6 +11,7 @@ use super::kustomize::Image;
 use super::spec::{Metadata, non_empty_or};
 use crate::object::text::object_name;
 
+/// The `spec` of a Flux Kustomization.
 #[derive(Default, Deserialize)]
 #[expect(clippy::struct_excessive_bools, reason = "the fields are Flux's")]
 pub struct Kustomization {
@@ -30,7 +32,7 @@ pub struct Kustomization {
     pub post_build: PostBuild,
 }
 
-/// What a Kustomization and a post-renderer both add to a kustomization.
+/// The patches and images that a Kustomization, or a release's post-renderer, hands to kustomize.
 #[derive(Default, Deserialize)]
 pub struct Patches {
     pub patches: Vec<Patch>,
@@ -45,6 +47,7 @@ pub struct Patch {
     pub target: Value,
 }
 
+/// A reference to another object, such as a `sourceRef`. The parts that it leaves out are empty.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Hash)]
 pub struct Reference {
     pub kind: String,
@@ -53,7 +56,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// What it means in an object of this namespace.
+    /// The reference as an object in `namespace` means it: with no namespace of its own, it points into that one.
     pub fn with_default_namespace(&self, namespace: &str) -> Self {
         Self {
             namespace: non_empty_or(&self.namespace, namespace).to_owned(),
@@ -68,18 +71,21 @@ impl fmt::Display for Reference {
     }
 }
 
+/// Where the credentials of a remote cluster are. Both references are empty for the cluster that Flux runs in.
 #[derive(Default, Deserialize)]
 pub struct KubeConfig {
     pub secret_ref: Reference,
     pub config_map_ref: Reference,
 }
 
+/// An item of a Kustomization's `ignore`: JSON pointers at which Flux leaves the live value alone.
 #[derive(Default, Deserialize)]
 pub struct IgnoreRule {
     pub paths: Vec<String>,
     pub target: Selector,
 }
 
+/// Patterns that select objects. An empty one matches everything.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Selector {
     pub group: String,
@@ -88,6 +94,7 @@ pub struct Selector {
     pub name: String,
 }
 
+/// The variables that a Kustomization substitutes after kustomize has run.
 #[derive(Default, Deserialize)]
 pub struct PostBuild {
     pub substitute: BTreeMap<String, String>,
@@ -95,9 +102,10 @@ pub struct PostBuild {
     pub substitute_strategy: String,
 }
 
+/// The `spec` of a `HelmRelease`.
 #[derive(Default, Deserialize)]
 pub struct HelmRelease {
-    pub chart: Nested<HelmChart>,
+    pub chart: HelmChartTemplate,
     pub chart_ref: Option<Reference>,
     pub release_name: String,
     pub target_namespace: String,
@@ -112,11 +120,13 @@ pub struct HelmRelease {
     pub common_metadata: Metadata,
 }
 
+/// A `HelmRelease`'s `chart`.
 #[derive(Default, Deserialize)]
-pub struct Nested<T> {
-    pub spec: T,
+pub struct HelmChartTemplate {
+    pub spec: HelmChart,
 }
 
+/// The `spec` of a `HelmChart`.
 #[derive(Default, Deserialize)]
 pub struct HelmChart {
     pub chart: String,
@@ -140,6 +150,7 @@ pub struct Upgrade {
     pub chart_name_change_strategy: String,
 }
 
+/// An item of a `HelmRelease`'s `valuesFrom`.
 #[derive(Default, Deserialize)]
 pub struct ValuesReference {
     pub kind: String,
@@ -155,7 +166,7 @@ pub struct PostRenderer {
     pub kustomize: Patches,
 }
 
-/// A `GitRepository`, `OCIRepository` or `HelmRepository`.
+/// The `spec` of a `GitRepository`, `OCIRepository` or `HelmRepository`.
 #[derive(Default, Deserialize)]
 pub struct Repository {
     pub url: String,
@@ -165,6 +176,7 @@ pub struct Repository {
     pub sparse_checkout: Vec<String>,
 }
 
+/// A repository's `ref`.
 #[derive(Default, Deserialize)]
 pub struct Revision {
     pub branch: String,
@@ -175,16 +187,17 @@ pub struct Revision {
     pub digest: String,
 }
 
-/// A `ConfigMap` or Secret that a reference leads to.
+/// The contents of a `ConfigMap` or Secret that `valuesFrom` or `substituteFrom` names.
 #[derive(Default, Deserialize)]
 pub struct ConfigData {
     pub data: BTreeMap<String, String>,
     pub string_data: BTreeMap<String, String>,
 }
 
+/// The `spec` of an `ArtifactGenerator`, which composes new artifacts from the files of other sources.
 #[derive(Default, Deserialize)]
 pub struct ArtifactGenerator {
-    /// Each is a [`Reference`] with an `alias`.
+    /// Each item is a [`Reference`] with an `alias`.
     pub sources: Vec<Value>,
     pub artifacts: Vec<Artifact>,
 }
@@ -195,6 +208,7 @@ pub struct Artifact {
     pub copy: Vec<CopyOperation>,
 }
 
+/// An item of an artifact's `copy`.
 #[derive(Default, Deserialize)]
 pub struct CopyOperation {
     pub from: String,
@@ -203,18 +217,22 @@ pub struct CopyOperation {
     pub strategy: String,
 }
 
+/// The `spec` of flux-operator's `ResourceSet`, which fills in its resources once for each input.
 #[derive(Default, Deserialize)]
 pub struct ResourceSet {
     pub inputs: Vec<Value>,
     pub inputs_from: Vec<Reference>,
+    /// This refers to no object. Only its `name` is set.
     pub input_strategy: Reference,
     pub resources: Vec<Value>,
     pub resources_template: String,
     pub common_metadata: Metadata,
 }
 
+/// The kind that a `ResourceSet`'s `inputsFrom` refers to.
 pub const INPUT_PROVIDER: &str = "ResourceSetInputProvider";
 
+/// The `spec` of a `ResourceSetInputProvider`.
 #[derive(Default, Deserialize)]
 pub struct InputProvider {
     pub r#type: String,

@@ -1,8 +1,10 @@
-//! The parts of a kustomization that are read before kustomize sees it.
+//! The parts of a `kustomization.yaml` and of a Helm chart that `render` reads itself, before it runs kustomize or
+//! Helm.
 
 use serde::Deserialize;
 use serde_json::Value;
 
+/// An item of a kustomization's `images`.
 #[derive(Default, Deserialize)]
 pub struct Image {
     pub name: String,
@@ -11,7 +13,7 @@ pub struct Image {
     pub digest: String,
 }
 
-/// An item of `helmCharts`.
+/// An item of a kustomization's `helmCharts`.
 #[derive(Default, Deserialize)]
 pub struct HelmChart {
     pub name: String,
@@ -32,7 +34,7 @@ pub struct HelmChart {
     pub api_versions: Vec<String>,
 }
 
-/// A `Chart.yaml`, or a lock beside it.
+/// A `Chart.yaml`, or the lock file beside it, which lists its dependencies in the same way.
 #[derive(Default, Deserialize)]
 pub struct ChartFile {
     pub name: String,

@@ -1,35 +1,35 @@
 //! What Flux, Argo CD and Helm declare, and what they mean by it.
+//!
+//! - [`flux`], [`argo`] and [`kustomize`] hold the tools' specs as types, which [`read_lenient`] fills in. `render`
+//!   plans its builds from them.
+//! - [`SyncPolicy`] says how a tool applies an object and whether it prunes it. `check` predicts a sync with it.
+//! - [`synced_by`] names the Kustomization, release or Application behind a live object, for messages.
 
+mod annotations;
 pub mod argo;
 pub mod flux;
+mod ignored_fields;
 pub mod kustomize;
-mod marks;
 mod owner;
 mod spec;
 mod sync;
 
-pub use marks::{
+pub use annotations::{
     FORCE_KEYS, KUSTOMIZATION_FORCE_KEY, RESOURCE_SET_FORCE_KEY, Reconciler, allows_substitution,
-    is_forced, opts_out_of_pruning,
+    opts_out_of_pruning,
 };
 pub use owner::synced_by;
 pub use spec::{Metadata, non_empty_or, read_lenient, scalar_texts};
 pub use sync::{ApplyMethod, Removal, SyncPolicy, UpdateStrategy};
 
+// TRANSITION: everything below goes once nothing uses it.
 mod transition;
-// TRANSITION: use read_lenient
-pub use spec::read_lenient as read;
-// TRANSITION: use non_empty_or
-pub use spec::non_empty_or as or;
-// TRANSITION: use scalar_texts
-pub use spec::scalar_texts as scalars;
-// TRANSITION: use allows_substitution
-pub use marks::allows_substitution as substitutes_in;
-// TRANSITION: use opts_out_of_pruning
-pub use marks::opts_out_of_pruning as is_spared_from_prunes;
-// TRANSITION: use synced_by
+pub use annotations::allows_substitution as substitutes_in;
+pub use annotations::opts_out_of_pruning as is_spared_from_prunes;
 pub use owner::synced_by as owner;
-// TRANSITION: use UpdateStrategy
-pub use sync::UpdateStrategy as Update;
-// TRANSITION: use ApplyMethod
+pub use spec::non_empty_or as or;
+pub use spec::read_lenient as read;
+pub use spec::scalar_texts as scalars;
 pub use sync::ApplyMethod as Method;
+pub use sync::UpdateStrategy as Update;
+pub use transition::is_forced;

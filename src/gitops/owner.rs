@@ -1,48 +1,48 @@
+//! Names what syncs a live object, from the labels and annotations that GitOps tools leave on it. Messages and
+//! reports use the name to tell people where in Git to look.
+
 use crate::object::Json;
 use crate::object::text::printable;
 
-/// What syncs an object, as in `Kustomization flux-system/apps`, from the marks that GitOps tools leave on it.
+const MAX_NAME_LENGTH: usize = 200;
+
+/// What syncs the object with this metadata, as in `Kustomization flux-system/apps`.
+///
+/// An object can show several tools, as when Flux installs a Helm release. The one that people would edit wins.
 pub fn synced_by(metadata: Json<'_>) -> Option<String> {
-    let [labels, annotations] = metadata.pick(["labels", "annotations"]);
-    let namespaced = |kind: &str, marks: Json<'_>, prefix: &str| {
-        let mark = |ending| {
-            marks
-                .members()
-                .find(|(key, _)| key.strip_prefix(prefix) == Some(ending))
-        };
-        let name = mark("name")?.1.as_str()?;
-        Some(
-            [
-                kind,
-                " ",
-                &mark("namespace").unwrap_or_default().1.string(),
-                "/",
-                &name,
-            ]
-            .concat(),
-        )
-    };
-    let named = |kind: &str, mark: Json<'_>| Some([kind, " ", &mark.as_str()?].concat());
-    let application = || {
-        let id = annotations.get("argocd.argoproj.io/tracking-id").as_str()?;
-        // Argo CD joins an application's namespace and name with an underscore.
-        Some(["Application ", &id.split(':').next()?.replace('_', "/")].concat())
-    };
+    let labels = metadata.get("labels");
+    let annotations = metadata.get("annotations");
     let owner = namespaced("HelmRelease", labels, "helm.toolkit.fluxcd.io/")
         .or_else(|| namespaced("Kustomization", labels, "kustomize.toolkit.fluxcd.io/"))
         .or_else(|| namespaced("ResourceSet", labels, "resourceset.fluxcd.controlplane.io/"))
-        .or_else(application)
-        .or_else(|| named("Application", labels.get("argocd.argoproj.io/instance")))
-        .or_else(|| {
-            named(
-                "Fleet bundle",
-                annotations.get("objectset.rio.cattle.io/id"),
-            )
-        })
-        .or_else(|| named("Config Sync", annotations.get("configsync.gke.io/manager")))
+        .or_else(|| tracking_application(annotations))
+        .or_else(|| named("Application", labels, "argocd.argoproj.io/instance"))
+        .or_else(|| named("Fleet bundle", annotations, "objectset.rio.cattle.io/id"))
+        .or_else(|| named("Config Sync", annotations, "configsync.gke.io/manager"))
         .or_else(|| namespaced("Helm release", annotations, "meta.helm.sh/release-"))
-        .or_else(|| named("kapp app", labels.get("kapp.k14s.io/app")))?;
-    Some(printable(&owner, 200).into_owned())
+        .or_else(|| named("kapp app", labels, "kapp.k14s.io/app"))?;
+    Some(printable(&owner, MAX_NAME_LENGTH).into_owned())
+}
+
+/// Describes an owner that `map` names in two keys: `prefix` followed by `name`, and by `namespace`.
+fn namespaced(kind: &str, map: Json<'_>, prefix: &str) -> Option<String> {
+    let name = map.get(&format!("{prefix}name")).as_str()?;
+    let namespace = map.get(&format!("{prefix}namespace")).string();
+    Some(format!("{kind} {namespace}/{name}"))
+}
+
+/// Describes an owner that `map` names in one key.
+fn named(kind: &str, map: Json<'_>, key: &str) -> Option<String> {
+    let name = map.get(key).as_str()?;
+    Some(format!("{kind} {name}"))
+}
+
+/// Describes the Application in Argo CD's tracking id, which reads `APPLICATION:GROUP/KIND:NAMESPACE/NAME`.
+fn tracking_application(annotations: Json<'_>) -> Option<String> {
+    let tracking_id = annotations.get("argocd.argoproj.io/tracking-id").as_str()?;
+    let application = tracking_id.split(':').next()?;
+    // Argo CD joins an Application's namespace and name with an underscore.
+    Some(format!("Application {}", application.replace('_', "/")))
 }
 
 #[cfg(test)]

@@ -1,5 +1,8 @@
-//! Reads a manifest into a type. Before patches and variables a field may hold anything, so one of the wrong shape
-//! counts as left out, and a number counts as its text. A field `a_b` is read from the key `aB`.
+//! Reads a manifest into one of the types in `flux`, `argo` and `kustomize`, and never fails.
+//!
+//! Before patches and variables are applied, a field may hold anything, such as `${ENABLED}` in place of a boolean.
+//! So a field of the wrong shape counts as left out, and a number counts as its text. A struct's field `a_b` is read
+//! from the key `aB`, so the types need no serde attributes.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +11,7 @@ use serde::de::{IntoDeserializer, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Error, Value};
 
+/// An object's `metadata`, or the `commonMetadata` that Flux adds to each object.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Hash)]
 pub struct Metadata {
     pub name: String,
@@ -17,25 +21,28 @@ pub struct Metadata {
     pub finalizers: Vec<String>,
 }
 
+/// Reads `value` as a `T`. Each field that is missing or has the wrong shape gets its default.
 pub fn read_lenient<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> T {
     T::deserialize(Lenient(value)).unwrap_or_default()
 }
 
-/// As in Go, an empty text is one that is not set.
+/// `text`, or `default` if it is empty. The tools are written in Go, where an empty string is one that is not set.
 pub fn non_empty_or<'a>(text: &'a str, default: &'a str) -> &'a str {
     if text.is_empty() { default } else { text }
 }
 
-/// Each string, number and boolean in a value, as a person would write it.
+/// Each string, number and boolean at any depth of a value, as a person would write it.
 pub fn scalar_texts(value: &Value) -> Vec<String> {
     match value {
         Value::Array(items) => items.iter().flat_map(scalar_texts).collect(),
         Value::Object(members) => members.values().flat_map(scalar_texts).collect(),
         Value::Null => Vec::new(),
-        _ => vec![read_lenient(value)],
+        Value::String(text) => vec![text.clone()],
+        Value::Number(_) | Value::Bool(_) => vec![value.to_string()],
     }
 }
 
+/// A deserializer that gives each type the shape that it asks for, and an empty one if the value has another.
 struct Lenient<'a>(&'a Value);
 
 impl<'a> IntoDeserializer<'a, Error> for Lenient<'a> {
@@ -46,8 +53,6 @@ impl<'a> IntoDeserializer<'a, Error> for Lenient<'a> {
     }
 }
 
-type Names = &'static [&'static str];
-
 impl<'a> Deserializer<'a> for Lenient<'a> {
     type Error = Error;
 
@@ -56,13 +61,14 @@ impl<'a> Deserializer<'a> for Lenient<'a> {
     }
 
     fn deserialize_bool<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(self.0 == true)
+        visitor.visit_bool(self.0.as_bool().unwrap_or_default())
     }
 
     fn deserialize_string<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.0 {
+            Value::String(text) => visitor.visit_str(text),
             Value::Number(_) | Value::Bool(_) => visitor.visit_string(self.0.to_string()),
-            other => visitor.visit_str(other.as_str().unwrap_or_default()),
+            _ => visitor.visit_str(""),
         }
     }
 
@@ -75,37 +81,27 @@ impl<'a> Deserializer<'a> for Lenient<'a> {
     }
 
     fn deserialize_seq<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_seq(SeqDeserializer::new(
-            self.0.as_array().into_iter().flatten().map(Lenient),
-        ))
+        let items = self.0.as_array().into_iter().flatten();
+        visitor.visit_seq(SeqDeserializer::new(items.map(Lenient)))
     }
 
     fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
         let members = self.0.as_object().into_iter().flatten();
-        visitor.visit_map(MapDeserializer::new(
-            members.map(|(key, value)| (&**key, Lenient(value))),
-        ))
+        let entries = members.map(|(key, value)| (key.as_str(), Lenient(value)));
+        visitor.visit_map(MapDeserializer::new(entries))
     }
 
+    /// Hands over every field of the struct, so that none is missing. One that the value lacks reads as null.
     fn deserialize_struct<V: Visitor<'a>>(
         self,
-        _: &str,
-        fields: Names,
+        _name: &str,
+        fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let key = |field: &str| {
-            let capitalized = |word: &str| word[..1].to_ascii_uppercase() + &word[1..];
-            field
-                .split('_')
-                .map(str::to_owned)
-                .reduce(|key, word| key + &capitalized(&word))
-                .unwrap_or_default()
-        };
-        visitor.visit_map(MapDeserializer::new(
-            fields
-                .iter()
-                .map(|field| (*field, Lenient(&self.0[key(field)]))),
-        ))
+        let entries = fields
+            .iter()
+            .map(|field| (*field, Lenient(&self.0[camel_case(field)])));
+        visitor.visit_map(MapDeserializer::new(entries))
     }
 
     serde::forward_to_deserialize_any! {
@@ -115,35 +111,42 @@ impl<'a> Deserializer<'a> for Lenient<'a> {
     }
 }
 
+fn camel_case(field_name: &str) -> String {
+    let mut words = field_name.split('_');
+    let mut key = words.next().unwrap_or_default().to_owned();
+    for word in words {
+        let (initial, rest) = word.split_at(1);
+        key.push_str(&initial.to_ascii_uppercase());
+        key.push_str(rest);
+    }
+    key
+}
+
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::gitops::argo;
 
     #[test]
     fn a_field_of_the_wrong_shape_spoils_no_other() {
-        let written = serde_json::json!({"name": 1.5, "labels": {"a": true}, "annotations": "${A}", "finalizers": null});
-        let labels = [("a".to_owned(), "true".to_owned())].into();
-        assert_eq!(
-            read_lenient::<Metadata>(&written),
-            Metadata {
-                name: "1.5".into(),
-                labels,
-                ..Metadata::default()
-            }
-        );
+        let written =
+            json!({"name": 1.5, "labels": {"a": true}, "annotations": "${A}", "finalizers": null});
+        let expected = Metadata {
+            name: "1.5".into(),
+            labels: BTreeMap::from([("a".to_owned(), "true".to_owned())]),
+            ..Metadata::default()
+        };
+        assert_eq!(read_lenient::<Metadata>(&written), expected);
     }
 
     #[test]
     fn fields_are_read_in_camel_case() {
-        let written = serde_json::json!({"repoURL": "a", "target_revision": "b", "helm": {"ignoreMissingValueFiles": true}});
-        let source: crate::gitops::argo::Source = read_lenient(&written);
-        assert_eq!(
-            (
-                &*source.repo_url,
-                &*source.target_revision,
-                source.helm.ignore_missing_value_files
-            ),
-            ("a", "", true)
-        );
+        let written = json!({"repoURL": "a", "target_revision": "b", "helm": {"ignoreMissingValueFiles": true}});
+        let source: argo::Source = read_lenient(&written);
+        assert_eq!(source.repo_url, "a");
+        assert_eq!(source.target_revision, "");
+        assert!(source.helm.ignore_missing_value_files);
     }
 }

@@ -1,9 +1,11 @@
 //! How a Kustomization, a `HelmRelease` or an Application applies its objects, and which of them it deletes.
+//! `render` reads a [`SyncPolicy`] from each one's spec, and `check` asks it what a change in Git will do.
 
 use serde_json::Value;
 
-use super::marks::{Marks, Reconciler};
-use super::spec::{Metadata, non_empty_or, read_lenient};
+use super::annotations::{Reconciler, SyncAnnotations};
+use super::ignored_fields::IgnoredFields;
+use super::spec::{Metadata, read_lenient};
 use super::{argo, flux};
 use crate::object::Kind;
 
@@ -11,15 +13,16 @@ use crate::object::Kind;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UpdateStrategy {
     InPlace,
-    /// It deletes and creates the object if the API server refuses the change.
+    /// The tool deletes and creates the object if the API server refuses the change. Flux calls this `force`.
     RecreateIfRefused,
-    /// It deletes and creates the object at each sync.
+    /// The tool deletes and creates the object at each sync, as it does with a hook.
     AlwaysRecreate,
-    /// It creates one more object at each sync, with a generated name.
+    /// The tool creates one more object at each sync, with a generated name.
     CreateAnother,
     Never,
 }
 
+/// The request with which a tool updates an object.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ApplyMethod {
     #[default]
@@ -28,133 +31,40 @@ pub enum ApplyMethod {
     Replace,
 }
 
-/// Why an object is no longer in the desired state.
+/// How an object has left the desired state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removal {
+    /// Its manifest is gone, and what synced it is still there. Deleting it is a prune.
     Alone,
-    /// With the Kustomization, release or Application that synced it.
+    /// The Kustomization, release or Application that synced it is gone. Deleting it is a cascade.
     WithRoot,
 }
 
-/// The default stands for a tool that nothing in Git names.
+/// The settings of one Kustomization, release or Application. An object's own annotations can override them.
+///
+/// The default stands for a tool that nothing in Git names, which is taken to delete whatever is removed.
 #[derive(Clone, Debug, Default)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "the tools' switches are independent"
+)]
 pub struct SyncPolicy {
     pub reconciler: Reconciler,
     pub creates_namespace: bool,
-    /// When it leaves an object in the cluster.
-    orphans: Vec<Removal>,
+    /// Whether an object stays in the cluster after [`Removal::Alone`].
+    skips_pruning: bool,
+    /// Whether an object stays in the cluster after [`Removal::WithRoot`].
+    orphans_on_deletion: bool,
+    /// Whether every object is recreated if its update is refused.
     forces: bool,
-    method: ApplyMethod,
-    /// An Application's, for the objects that do not set their own.
-    options: Vec<String>,
-    /// JSON pointers at which it sends the live value.
-    ignored: Vec<(flux::Selector, Vec<String>)>,
-}
-
-fn orphans(is_pruned: bool, is_cascaded: bool) -> Vec<Removal> {
-    (!is_pruned)
-        .then_some(Removal::Alone)
-        .into_iter()
-        .chain((!is_cascaded).then_some(Removal::WithRoot))
-        .collect()
+    apply_method: ApplyMethod,
+    /// An Application's sync options, for the objects that do not set their own.
+    sync_options: Vec<String>,
+    ignored_fields: Vec<IgnoredFields>,
 }
 
 impl SyncPolicy {
-    pub fn of_kustomization(spec: &flux::Kustomization) -> Self {
-        let cascades = match &*spec.deletion_policy {
-            "Delete" | "WaitForTermination" => true,
-            "Orphan" => false,
-            _ => spec.prune,
-        };
-        Self {
-            orphans: orphans(spec.prune, cascades && !spec.suspend),
-            forces: spec.force,
-            ignored: spec
-                .ignore
-                .iter()
-                .map(|rule| (rule.target.clone(), rule.paths.clone()))
-                .collect(),
-            ..Self::of(Reconciler::Kustomization)
-        }
-    }
-
-    pub fn of_release(spec: &flux::HelmRelease) -> Self {
-        let method = match &*spec.upgrade.server_side_apply {
-            "disabled" if spec.upgrade.force => ApplyMethod::Replace,
-            "disabled" => ApplyMethod::ClientSide,
-            _ => ApplyMethod::ServerSide,
-        };
-        let creates_namespace = spec.install.create_namespace;
-        Self {
-            creates_namespace,
-            orphans: orphans(true, !spec.suspend),
-            method,
-            ..Self::of(Reconciler::HelmRelease)
-        }
-    }
-
-    pub fn of_application(metadata: &Metadata, spec: &argo::Application) -> Self {
-        let options = spec.sync_policy.sync_options.clone();
-        let has = |option: &str| options.iter().any(|set| set == option);
-        // With no automated sync Git says nothing, and the next person to sync is asked to prune.
-        let prunes = spec
-            .sync_policy
-            .automated
-            .as_ref()
-            .is_none_or(|it| it.enabled == Some(false) || it.prune);
-        let cascades = metadata
-            .finalizers
-            .iter()
-            .any(|it| it.starts_with(argo::RESOURCES_FINALIZER));
-        let ignored = spec
-            .ignore_differences
-            .iter()
-            .filter(|_| has("RespectIgnoreDifferences=true"))
-            .map(|rule| {
-                let argo::IgnoredFields {
-                    json_pointers,
-                    jq_path_expressions,
-                } = read_lenient(rule);
-                // Of jq, only a plain path is understood.
-                let pointer = |path: &String| {
-                    path.replace("[]?", "/*")
-                        .replace("[]", "/*")
-                        .replace('.', "/")
-                };
-                (
-                    read_lenient(rule),
-                    json_pointers
-                        .into_iter()
-                        .chain(jq_path_expressions.iter().map(pointer))
-                        .collect(),
-                )
-            });
-        let method = match (has("Replace=true"), has("ServerSideApply=true")) {
-            (true, _) => ApplyMethod::Replace,
-            (_, true) => ApplyMethod::ServerSide,
-            _ => ApplyMethod::ClientSide,
-        };
-        let (creates_namespace, ignored) = (has("CreateNamespace=true"), ignored.collect());
-        let orphans = orphans(prunes, cascades);
-        Self {
-            creates_namespace,
-            orphans,
-            method,
-            options,
-            ignored,
-            ..Self::of(Reconciler::Application)
-        }
-    }
-
-    pub fn of_application_set(spec: &argo::ApplicationSet) -> Self {
-        let prunes =
-            !["create-only", "create-update"].contains(&&*spec.sync_policy.applications_sync);
-        Self {
-            orphans: orphans(prunes, true),
-            ..Self::of(Reconciler::ApplicationSet)
-        }
-    }
-
+    /// The policy of a reconciler with no settings of its own.
     pub fn of(reconciler: Reconciler) -> Self {
         Self {
             reconciler,
@@ -162,36 +72,128 @@ impl SyncPolicy {
         }
     }
 
+    pub fn of_kustomization(spec: &flux::Kustomization) -> Self {
+        let cascades = match spec.deletion_policy.as_str() {
+            "Delete" | "WaitForTermination" => true,
+            "Orphan" => false,
+            // The default is `MirrorPrune`.
+            _ => spec.prune,
+        };
+        Self {
+            skips_pruning: !spec.prune,
+            orphans_on_deletion: !cascades || spec.suspend,
+            forces: spec.force,
+            ignored_fields: spec
+                .ignore
+                .iter()
+                .map(IgnoredFields::of_flux_rule)
+                .collect(),
+            ..Self::of(Reconciler::Kustomization)
+        }
+    }
+
+    pub fn of_release(spec: &flux::HelmRelease) -> Self {
+        let apply_method = match spec.upgrade.server_side_apply.as_str() {
+            "disabled" if spec.upgrade.force => ApplyMethod::Replace,
+            "disabled" => ApplyMethod::ClientSide,
+            _ => ApplyMethod::ServerSide,
+        };
+        Self {
+            creates_namespace: spec.install.create_namespace,
+            orphans_on_deletion: spec.suspend,
+            apply_method,
+            ..Self::of(Reconciler::HelmRelease)
+        }
+    }
+
+    pub fn of_application(metadata: &Metadata, spec: &argo::Application) -> Self {
+        let sync_policy = &spec.sync_policy;
+        let prunes = match &sync_policy.automated {
+            Some(automated) if automated.enabled != Some(false) => automated.prune,
+            // With no automated sync Git says nothing, and the next person to sync is asked to prune.
+            _ => true,
+        };
+        let cascades = metadata
+            .finalizers
+            .iter()
+            .any(|finalizer| finalizer.starts_with(argo::RESOURCES_FINALIZER));
+        let apply_method = if sync_policy.has_option("Replace=true") {
+            ApplyMethod::Replace
+        } else if sync_policy.has_option("ServerSideApply=true") {
+            ApplyMethod::ServerSide
+        } else {
+            ApplyMethod::ClientSide
+        };
+        // Without this option, `ignoreDifferences` only hides a difference, and a sync still sends Git's value.
+        let ignored_fields = if sync_policy.has_option("RespectIgnoreDifferences=true") {
+            let rules = spec.ignore_differences.iter();
+            rules.map(IgnoredFields::of_argo_rule).collect()
+        } else {
+            Vec::new()
+        };
+        Self {
+            creates_namespace: sync_policy.has_option("CreateNamespace=true"),
+            skips_pruning: !prunes,
+            orphans_on_deletion: !cascades,
+            apply_method,
+            sync_options: sync_policy.sync_options.clone(),
+            ignored_fields,
+            ..Self::of(Reconciler::Application)
+        }
+    }
+
+    pub fn of_application_set(spec: &argo::ApplicationSet) -> Self {
+        let applications_sync = spec.sync_policy.applications_sync.as_str();
+        Self {
+            skips_pruning: matches!(applications_sync, "create-only" | "create-update"),
+            ..Self::of(Reconciler::ApplicationSet)
+        }
+    }
+
+    /// Whether the tool deletes the object from the cluster after this removal.
     pub fn deletes(&self, object: &Value, removal: Removal) -> bool {
-        let marks = Marks {
-            object,
-            reader: self.reconciler,
+        let annotations = SyncAnnotations::of(object, self.reconciler);
+        if self.never_deletes(object, &annotations) {
+            return false;
+        }
+        let is_kept = match removal {
+            Removal::Alone => self.skips_pruning || self.argo_withholds(&annotations, "Prune="),
+            Removal::WithRoot => self.is_kept_without_root(&annotations),
         };
-        let is_withheld = |key: &str| {
-            let mut options = marks
-                .sync_options()
-                .chain(self.options.iter().map(String::as_str));
-            matches!(
-                options.find_map(|option| option.strip_prefix(key)),
-                Some("false" | "confirm")
-            )
-        };
-        // A folder that is gone may or may not have taken its Application along.
-        let may_be = |cause| removal == cause || self.reconciler == Reconciler::Unknown;
-        let is_kept = self.orphans.contains(&removal)
-            // Argo CD does not track CRDs.
-            || (self.reconciler == Reconciler::Application && object["kind"] == Kind::CRD.name)
-            || marks.is_unmanaged()
-            || marks.is_hook()
-            || marks.is_nameless()
-            || marks.flux("prune", "disabled")
-            || marks.helm_keeps(Reconciler::HelmRelease)
-            || (may_be(Removal::Alone) && is_withheld("Prune="))
-            || (removal == Removal::WithRoot && (is_withheld("Delete=") || marks.helm_keeps(Reconciler::Application)));
         !is_kept
     }
 
-    /// The annotation with which an object outlasts its removal.
+    fn never_deletes(&self, object: &Value, annotations: &SyncAnnotations<'_>) -> bool {
+        // Argo CD does not track CRDs.
+        let is_untracked =
+            self.reconciler == Reconciler::Application && object["kind"] == Kind::CRD.name;
+        is_untracked
+            || annotations.is_unmanaged()
+            || annotations.is_hook()
+            || annotations.has_generated_name()
+            || annotations.has_flux_setting("prune", "disabled")
+            || annotations.has_helm_keep_policy_for(Reconciler::HelmRelease)
+    }
+
+    fn is_kept_without_root(&self, annotations: &SyncAnnotations<'_>) -> bool {
+        // A folder that is gone may or may not have taken its Application along. If not, this is a prune.
+        let may_be_prune = self.reconciler == Reconciler::Unknown;
+        self.orphans_on_deletion
+            || self.argo_withholds(annotations, "Delete=")
+            || annotations.has_helm_keep_policy_for(Reconciler::Application)
+            || (may_be_prune && self.argo_withholds(annotations, "Prune="))
+    }
+
+    /// Whether the sync option that starts with `prefix` forbids a delete, or makes it wait for a person. The
+    /// object's own option outranks the Application's.
+    fn argo_withholds(&self, annotations: &SyncAnnotations<'_>, prefix: &str) -> bool {
+        let application_options = self.sync_options.iter().map(String::as_str);
+        let mut options = annotations.sync_options().chain(application_options);
+        let value = options.find_map(|option| option.strip_prefix(prefix));
+        matches!(value, Some("false" | "confirm"))
+    }
+
+    /// The annotation, as a line of YAML, with which an object stays in the cluster after its removal.
     pub fn annotation_to_keep(&self) -> Option<&'static str> {
         match self.reconciler {
             Reconciler::Kustomization => Some("kustomize.toolkit.fluxcd.io/prune: disabled"),
@@ -205,99 +207,52 @@ impl SyncPolicy {
     }
 
     pub fn update_strategy(&self, object: &Value) -> UpdateStrategy {
-        let marks = Marks {
-            object,
-            reader: self.reconciler,
-        };
-        let (kapp, is_forced) = (
-            marks.kapp_strategy(),
-            marks.sync_options().any(|option| option == "Force=true"),
-        );
-        if marks.is_unmanaged() || marks.flux("ssa", "IfNotPresent") || kapp == "skip" {
-            UpdateStrategy::Never
-        } else if marks.is_nameless() {
-            UpdateStrategy::CreateAnother
-        } else if marks.is_hook()
-            || (is_forced && self.apply_method(object) == ApplyMethod::Replace)
-            || kapp == "always-replace"
-        {
-            UpdateStrategy::AlwaysRecreate
-        } else if self.forces
-            || is_forced
-            || marks.flux("force", "enabled")
-            || kapp == "fallback-on-replace"
-        {
-            UpdateStrategy::RecreateIfRefused
-        } else {
-            UpdateStrategy::InPlace
+        let annotations = SyncAnnotations::of(object, self.reconciler);
+        let kapp_strategy = annotations.kapp_update_strategy();
+        let is_create_only =
+            annotations.has_flux_setting("ssa", "IfNotPresent") || kapp_strategy == "skip";
+        if annotations.is_unmanaged() || is_create_only {
+            return UpdateStrategy::Never;
         }
+        if annotations.has_generated_name() {
+            return UpdateStrategy::CreateAnother;
+        }
+
+        let argo_forces = annotations.has_sync_option("Force=true");
+        let argo_recreates = argo_forces && self.apply_method(object) == ApplyMethod::Replace;
+        if annotations.is_hook() || argo_recreates || kapp_strategy == "always-replace" {
+            return UpdateStrategy::AlwaysRecreate;
+        }
+
+        let flux_forces = self.forces || annotations.has_flux_setting("force", "enabled");
+        if flux_forces || argo_forces || kapp_strategy == "fallback-on-replace" {
+            return UpdateStrategy::RecreateIfRefused;
+        }
+        UpdateStrategy::InPlace
     }
 
     pub fn apply_method(&self, object: &Value) -> ApplyMethod {
-        let has = |wanted| {
-            Marks {
-                object,
-                reader: self.reconciler,
-            }
-            .sync_options()
-            .any(|option| option == wanted)
-        };
-        match self.method {
-            method if method == ApplyMethod::Replace || has("Replace=true") => ApplyMethod::Replace,
-            _ if has("ServerSideApply=false") => ApplyMethod::ClientSide,
-            _ if has("ServerSideApply=true") => ApplyMethod::ServerSide,
-            method => method,
+        let annotations = SyncAnnotations::of(object, self.reconciler);
+        if self.apply_method == ApplyMethod::Replace || annotations.has_sync_option("Replace=true")
+        {
+            ApplyMethod::Replace
+        } else if annotations.has_sync_option("ServerSideApply=false") {
+            ApplyMethod::ClientSide
+        } else if annotations.has_sync_option("ServerSideApply=true") {
+            ApplyMethod::ServerSide
+        } else {
+            self.apply_method
         }
     }
 
     /// Gives `sent` the live value wherever the tool is told to ignore a difference.
     pub fn respect_ignored(&self, kind: Kind<'_>, live: &Value, sent: &mut Value) {
-        let Metadata {
-            name, namespace, ..
-        } = read_lenient(&sent["metadata"]);
-        let fits = |pattern: &str, text: &str| {
-            wildmatch::WildMatch::new(&non_empty_or(pattern, "*").replace(".*", "*")).matches(text)
-        };
-        for (target, pointers) in &self.ignored {
-            let parts = [
-                (&target.group, kind.group),
-                (&target.kind, kind.name),
-                (&target.name, &name),
-            ];
-            if parts.iter().all(|(pattern, text)| fits(pattern, text))
-                && (namespace.is_empty() || fits(&target.namespace, &namespace))
-            {
-                pointers.iter().for_each(|pointer| {
-                    restore(live, sent, &Vec::from_iter(pointer.split('/').skip(1)))
-                });
+        let metadata: Metadata = read_lenient(&sent["metadata"]);
+        for ignored in &self.ignored_fields {
+            if ignored.applies_to(kind, &metadata) {
+                ignored.copy_live_values(live, sent);
             }
         }
-    }
-}
-
-fn restore(live: &Value, sent: &mut Value, keys: &[&str]) {
-    let Some((key, rest)) = keys.split_first() else {
-        return sent.clone_from(live);
-    };
-    match (live, sent) {
-        (Value::Array(live), Value::Array(sent)) => {
-            let items = live
-                .iter()
-                .zip(sent)
-                .enumerate()
-                .filter(|(index, _)| *key == "*" || key.parse() == Ok(*index));
-            items.for_each(|(_, (live, sent))| restore(live, sent, rest));
-        }
-        (Value::Object(live), Value::Object(sent)) => {
-            match key.replace("~1", "/").replace("~0", "~") {
-                key if !live.contains_key(&key) && rest.is_empty() => drop(sent.remove(&key)),
-                key if live.contains_key(&key) && (rest.is_empty() || sent.contains_key(&key)) => {
-                    restore(&live[&key], sent.entry(&key).or_insert(Value::Null), rest);
-                }
-                _ => {}
-            }
-        }
-        _ => {}
     }
 }
 
@@ -306,149 +261,128 @@ mod tests {
     use serde_json::json;
 
     use super::Reconciler::{Application, HelmRelease, Kustomization, Unknown};
+    use super::UpdateStrategy::{AlwaysRecreate, InPlace, Never, RecreateIfRefused};
     use super::*;
 
-    const OPTIONS: &str = "argocd.argoproj.io/sync-options";
+    const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+    const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+    const FLUX_SSA: &str = "kustomize.toolkit.fluxcd.io/ssa";
+    const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+    /// After which removals an object is deleted.
+    #[derive(Debug, PartialEq)]
+    enum Deleted {
+        Always,
+        OnlyAlone,
+        OnlyWithRoot,
+        Never,
+    }
+
+    fn when_deleted(policy: &SyncPolicy, object: &Value) -> Deleted {
+        let alone = policy.deletes(object, Removal::Alone);
+        let with_root = policy.deletes(object, Removal::WithRoot);
+        match (alone, with_root) {
+            (true, true) => Deleted::Always,
+            (true, false) => Deleted::OnlyAlone,
+            (false, true) => Deleted::OnlyWithRoot,
+            (false, false) => Deleted::Never,
+        }
+    }
 
     fn annotated(key: &str, value: &str) -> Value {
         json!({"metadata": {"annotations": {key: value}}})
     }
 
-    fn deleted(policy: &SyncPolicy, object: &Value) -> [bool; 2] {
-        [Removal::Alone, Removal::WithRoot].map(|removal| policy.deletes(object, removal))
+    fn kustomization(spec: &Value) -> SyncPolicy {
+        SyncPolicy::of_kustomization(&read_lenient(spec))
+    }
+
+    fn application(metadata: &Value, sync_policy: &Value) -> SyncPolicy {
+        let spec = json!({"syncPolicy": sync_policy});
+        SyncPolicy::of_application(&read_lenient(metadata), &read_lenient(&spec))
     }
 
     #[test]
     fn the_settings_decide_what_is_deleted() {
-        let flux = |spec| SyncPolicy::of_kustomization(&read_lenient(&spec));
-        let argo = |metadata, policy| {
-            SyncPolicy::of_application(
-                &read_lenient(&metadata),
-                &read_lenient(&json!({"syncPolicy": policy})),
-            )
-        };
         let cascading =
             json!({"finalizers": ["resources-finalizer.argocd.argoproj.io/background"]});
         for (policy, expected) in [
-            (flux(json!({"prune": true})), [true, true]),
+            (kustomization(&json!({"prune": true})), Deleted::Always),
             (
-                flux(json!({"prune": false, "deletionPolicy": "Delete"})),
-                [false, true],
+                kustomization(&json!({"prune": false, "deletionPolicy": "Delete"})),
+                Deleted::OnlyWithRoot,
             ),
             (
-                flux(json!({"prune": true, "deletionPolicy": "Orphan"})),
-                [true, false],
+                kustomization(&json!({"prune": true, "deletionPolicy": "Orphan"})),
+                Deleted::OnlyAlone,
             ),
             (
                 SyncPolicy::of_release(&read_lenient(&json!({"suspend": true}))),
-                [true, false],
+                Deleted::OnlyAlone,
             ),
-            (argo(json!({}), json!({})), [true, false]),
-            (argo(cascading, json!({"automated": {}})), [false, true]),
+            (application(&json!({}), &json!({})), Deleted::OnlyAlone),
             (
-                argo(json!({}), json!({"syncOptions": ["Prune=false"]})),
-                [false, false],
+                application(&cascading, &json!({"automated": {}})),
+                Deleted::OnlyWithRoot,
+            ),
+            (
+                application(&json!({}), &json!({"syncOptions": ["Prune=false"]})),
+                Deleted::Never,
             ),
         ] {
-            assert_eq!(deleted(&policy, &json!({})), expected, "{policy:?}");
+            assert_eq!(when_deleted(&policy, &json!({})), expected, "{policy:?}");
         }
     }
 
     #[test]
-    fn only_the_tool_that_reads_a_mark_keeps_the_object() {
+    fn only_the_tool_that_reads_an_annotation_keeps_the_object() {
         for (key, value, reconciler, expected) in [
+            (FLUX_PRUNE, "Disabled", Kustomization, Deleted::Never),
+            (FLUX_PRUNE, "disabled", HelmRelease, Deleted::Always),
+            (RESOURCE_POLICY, "keep", HelmRelease, Deleted::Never),
+            (RESOURCE_POLICY, "keep", Kustomization, Deleted::Always),
+            (RESOURCE_POLICY, "keep", Application, Deleted::OnlyAlone),
             (
-                "kustomize.toolkit.fluxcd.io/prune",
-                "Disabled",
-                Kustomization,
-                [false, false],
-            ),
-            (
-                "kustomize.toolkit.fluxcd.io/prune",
-                "disabled",
-                HelmRelease,
-                [true, true],
-            ),
-            (
-                "helm.sh/resource-policy",
-                "keep",
-                HelmRelease,
-                [false, false],
-            ),
-            (
-                "helm.sh/resource-policy",
-                "keep",
-                Kustomization,
-                [true, true],
-            ),
-            (
-                "helm.sh/resource-policy",
-                "keep",
-                Application,
-                [true, false],
-            ),
-            (
-                OPTIONS,
+                SYNC_OPTIONS,
                 "Validate=false, Prune=false",
                 Application,
-                [false, true],
+                Deleted::OnlyWithRoot,
             ),
-            (OPTIONS, "Delete=false", Application, [true, false]),
-            (OPTIONS, "Prune=false", Unknown, [false, false]),
+            (
+                SYNC_OPTIONS,
+                "Delete=false",
+                Application,
+                Deleted::OnlyAlone,
+            ),
+            (SYNC_OPTIONS, "Prune=false", Unknown, Deleted::Never),
         ] {
-            assert_eq!(
-                deleted(&SyncPolicy::of(reconciler), &annotated(key, value)),
-                expected,
-                "{key} {reconciler:?}"
-            );
+            let deleted = when_deleted(&SyncPolicy::of(reconciler), &annotated(key, value));
+            assert_eq!(deleted, expected, "{key} {reconciler:?}");
         }
     }
 
     #[test]
     fn tells_how_an_object_is_updated() {
         for (key, value, reconciler, expected) in [
-            (
-                "helm.sh/hook",
-                "pre-upgrade",
-                Application,
-                UpdateStrategy::AlwaysRecreate,
-            ),
-            (
-                "helm.sh/hook",
-                "pre-upgrade",
-                Kustomization,
-                UpdateStrategy::InPlace,
-            ),
-            (
-                "kustomize.toolkit.fluxcd.io/ssa",
-                "IfNotPresent",
-                Kustomization,
-                UpdateStrategy::Never,
-            ),
+            ("helm.sh/hook", "pre-upgrade", Application, AlwaysRecreate),
+            ("helm.sh/hook", "pre-upgrade", Kustomization, InPlace),
+            (FLUX_SSA, "IfNotPresent", Kustomization, Never),
             (
                 "fluxcd.controlplane.io/force",
                 "enabled",
                 Unknown,
-                UpdateStrategy::RecreateIfRefused,
+                RecreateIfRefused,
             ),
             (
-                OPTIONS,
+                SYNC_OPTIONS,
                 "Force=true,Replace=true",
                 Application,
-                UpdateStrategy::AlwaysRecreate,
+                AlwaysRecreate,
             ),
-            (
-                OPTIONS,
-                "Replace=true",
-                Application,
-                UpdateStrategy::InPlace,
-            ),
+            (SYNC_OPTIONS, "Replace=true", Application, InPlace),
         ] {
-            assert_eq!(
-                SyncPolicy::of(reconciler).update_strategy(&annotated(key, value)),
-                expected,
-                "{key}: {value}"
-            );
+            let strategy = SyncPolicy::of(reconciler).update_strategy(&annotated(key, value));
+            assert_eq!(strategy, expected, "{key}: {value}");
         }
     }
 }

@@ -20,3 +20,9 @@ impl flux::Reference {
         self.with_default_namespace(namespace)
     }
 }
+
+pub fn is_forced(values: &[crate::object::Json<'_>]) -> bool {
+    values
+        .iter()
+        .any(|value| value.string().eq_ignore_ascii_case("enabled"))
+}
