@@ -1,9 +1,9 @@
-//! One constraint on a field, as data. The built-in table, a CRD's transition rules and the administrator's frozen
-//! fields are all constraints.
+//! What an update may do to a field, as data.
+//!
+//! The table of immutable fields in `rules/fields/table`, the transition rules of a CRD and the administrator's frozen
+//! fields are all constraints, so one piece of code finds the violations of all three.
 
 use std::cell::OnceCell;
-
-use smallvec::SmallVec;
 
 use super::release::Releases;
 use super::{Gate, Release, Transitions, Write};
@@ -14,63 +14,73 @@ use crate::object::{Json, Objects, Pair, Pattern};
 /// A constraint reports no more differences than this, which bounds the cost of a review.
 pub const MAX_DIFFERENCES: usize = 100;
 
-/// What the API server says to a value where the live object has none.
+/// What the API server does with an update that sets a field which the live object lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Added {
     #[default]
     Refused,
     Accepted,
-    /// Before this release a feature gate may drop the value in silence.
+    /// It refuses the update from this release on. Before that, a feature gate may drop the value in silence.
     RefusedSince(Release),
 }
 
-/// What the API server says to a write that lacks the live value.
+/// What the API server does with an update that leaves out a field which the live object has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Omitted {
     #[default]
     Refused,
-    /// Refused, and the cluster fills the field in, whoever owns it.
+    /// It refuses the update. The cluster assigns this field, so the live value is kept whoever owns it.
     Assigned,
     Accepted,
 }
 
-/// What the API server says to another value.
+/// What the API server does with an update that gives a field another value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Changed {
-    /// Refused. A part that is left out is an omission.
+    /// It refuses the update. A part of the value that the update lacks counts as left out, and not as changed.
     #[default]
     Refused,
-    /// Refused. The value is one statement, so leaving a part out changes it.
+    /// It refuses the update. The value only makes sense as a whole, so leaving out a part counts as a change.
     RefusedAsWhole,
     Accepted,
 }
 
-/// Code, with the words that describe it in the reference.
+/// A function, with the words that describe it in `docs/fields.md`.
 #[derive(Clone, Copy, Debug)]
 pub struct Documented<F> {
     pub text: &'static str,
     pub code: F,
 }
 
-/// Tells the differences that the API server accepts after all.
+/// A test for the differences that the API server accepts although they are inside the constraint's field.
 #[derive(Clone, Copy, Debug)]
 pub enum Exemption {
+    /// The function is called for each difference.
     Each(fn(&Write<'_>, &Pair<'_>) -> bool),
-    /// For a test that has to read much of the object. It does so once, however many differences there are.
+    /// The function is called once, and returns the test for each difference. This suits a test that has to read much
+    /// of the object.
     Prepared(for<'a> fn(&Write<'a>) -> PreparedExemption<'a>),
 }
 
 pub type PreparedExemption<'a> = Box<dyn Fn(&Pair<'_>) -> bool + 'a>;
+
+/// Says whether a constraint holds for this write.
 type Condition = fn(&Write<'_>) -> bool;
+
+/// Takes a changed field, and hands the callback each difference in it that the API server refuses.
 type Finder = for<'a> fn(&Pair<'a>, &mut dyn FnMut(Pair<'a>));
-/// The further edits that keep the object valid along with the live value, or `None` if nothing does.
+
+/// Returns the further edits that the object needs to be valid once the live value is back, or `None` if no edits
+/// would make it valid.
 type RelatedEdits = for<'a> fn(&Write<'a>, &Pair<'a>) -> Option<Vec<Edit<'a>>>;
 
+/// Fields, and the updates of them that the API server refuses.
 #[derive(Clone, Debug, Default)]
 pub struct Constraint {
     pub paths: Vec<Pattern>,
+    /// The Kubernetes releases in which the constraint holds.
     pub releases: Releases,
-    /// With this gate on, the constraint does not hold.
+    /// With this feature gate on, the constraint does not hold.
     pub gate: Option<Gate>,
     pub added: Added,
     pub omitted: Omitted,
@@ -78,8 +88,10 @@ pub struct Constraint {
     /// A CRD's rule has this in place of `added`, `omitted` and `changed`.
     pub transitions: Option<Transitions>,
     pub comparison: Comparison,
+    /// The constraint holds only for a write that meets all of these.
     pub conditions: Vec<Documented<Condition>>,
     pub exemption: Option<Documented<Exemption>>,
+    /// If this is set, it finds the differences in place of `comparison`.
     pub finder: Option<Documented<Finder>>,
     pub related_edits: Option<RelatedEdits>,
 }
@@ -92,94 +104,120 @@ pub struct Violation<'a> {
 }
 
 impl Constraint {
-    /// At most one more than [`MAX_DIFFERENCES`].
-    pub fn violations<'a>(
-        &self,
-        write: &Write<'a>,
-        objects: &Objects<'a>,
-    ) -> SmallVec<[Violation<'a>; 1]> {
-        let mut found = SmallVec::new();
+    /// The differences between the live and the sent object that break this constraint. The list stops at one more
+    /// than [`MAX_DIFFERENCES`], so that the caller can tell that it is incomplete.
+    pub fn violations<'a>(&self, write: &Write<'a>, objects: &Objects<'a>) -> Vec<Violation<'a>> {
+        let mut violations = Vec::new();
         if !self.releases.contain(write.release) {
-            return found;
+            return violations;
         }
-        let prepared = OnceCell::new();
-        let is_exempt = |pair: &Pair<'a>| match self.exemption.map(|exemption| exemption.code) {
-            None => false,
-            Some(Exemption::Each(test)) => test(write, pair),
-            Some(Exemption::Prepared(prepare)) => prepared.get_or_init(|| prepare(write))(pair),
-        };
+
+        let prepared_exemption = OnceCell::new();
         for pattern in &self.paths {
-            objects.visit_changed(pattern, &mut |value| {
-                let Some(field) = self.refused(write, value) else {
+            objects.visit_changed(pattern, &mut |changed| {
+                let Some(field) = self.refused_field(write, changed) else {
                     return;
                 };
-                let depth = field.path.0.len();
-                let mut collect = |pair: Pair<'a>| {
-                    if found.len() <= MAX_DIFFERENCES && !is_exempt(&pair) {
-                        found.push(Violation {
-                            is_whole_field: pair.path.0.len() == depth,
-                            pair,
-                        });
+                let field_depth = field.path.depth();
+                self.visit_differences(field, &mut |pair| {
+                    let is_full = violations.len() > MAX_DIFFERENCES;
+                    if is_full || self.is_exempt(write, &pair, &prepared_exemption) {
+                        return;
                     }
-                };
-                match self.finder {
-                    Some(finder) => (finder.code)(&field, &mut collect),
-                    None => self.comparison.visit_differences(field, &mut collect),
-                }
+                    let is_whole_field = pair.path.depth() == field_depth;
+                    violations.push(Violation {
+                        pair,
+                        is_whole_field,
+                    });
+                });
             });
         }
-        if !found.is_empty()
-            && !self
-                .conditions
-                .iter()
-                .all(|condition| (condition.code)(write))
-        {
-            found.clear();
+
+        // Most writes change none of these fields, so the conditions are tested last.
+        if !violations.is_empty() && !self.conditions_hold(write) {
+            violations.clear();
         }
-        found
+        violations
     }
 
-    /// The edits that put the live value back and leave the object valid. Empty if there are none.
+    /// The edits that put the live value back and leave the object valid. The list is empty if no edits can.
     pub fn edits_to_restore<'a>(&self, write: &Write<'a>, pair: &Pair<'a>) -> Vec<Edit<'a>> {
-        let related_edits = self
-            .related_edits
-            .map_or(Some(Vec::new()), |related_edits| related_edits(write, pair));
-        related_edits.map_or_else(Vec::new, |more| {
-            std::iter::once(Edit::restoring(pair.clone()))
-                .chain(more)
-                .collect()
-        })
+        let mut edits = vec![Edit::restoring(pair.clone())];
+        if let Some(related_edits) = self.related_edits {
+            let Some(related) = related_edits(write, pair) else {
+                return Vec::new();
+            };
+            edits.extend(related);
+        }
+        edits
     }
 
-    /// The constraint's field, if the API server refuses what the write does to it.
-    fn refused<'a>(&self, write: &Write<'_>, value: Pair<'a>) -> Option<Pair<'a>> {
+    /// The constraint's field, if the API server refuses what the write does to it. `changed` is what one of the
+    /// constraint's paths leads to.
+    fn refused_field<'a>(&self, write: &Write<'_>, changed: Pair<'a>) -> Option<Pair<'a>> {
         if let Some(transitions) = &self.transitions {
-            return transitions.refused(value);
+            return transitions.refused_field(changed);
         }
-        let unset = |value: Json<'_>| {
-            value.is_absent()
-                || (self.comparison.dialect == Dialect::BuiltIn
-                    && value.is_array()
-                    && value.is_blank())
-        };
-        let is_refused = if unset(value.live) {
-            match self.added {
-                Added::Refused => true,
-                Added::Accepted => false,
-                Added::RefusedSince(release) => write.is_at_least(release.0),
-            }
-        } else if unset(value.sent) {
+        let is_refused = if self.is_unset(changed.live) {
+            self.refuses_adding(write)
+        } else if self.is_unset(changed.sent) {
             self.omitted != Omitted::Accepted
         } else {
             self.changed != Changed::Accepted
         };
-        is_refused.then_some(value)
+        is_refused.then_some(changed)
+    }
+
+    fn refuses_adding(&self, write: &Write<'_>) -> bool {
+        match self.added {
+            Added::Refused => true,
+            Added::Accepted => false,
+            Added::RefusedSince(Release(minor)) => write.is_at_least(minor),
+        }
+    }
+
+    /// Built-in kinds are Go structs, in which an empty list is the same as none.
+    fn is_unset(&self, value: Json<'_>) -> bool {
+        let is_built_in = self.comparison.dialect == Dialect::BuiltIn;
+        value.is_absent() || (is_built_in && value.is_array() && value.is_blank())
+    }
+
+    fn visit_differences<'a>(&self, field: Pair<'a>, visit: &mut dyn FnMut(Pair<'a>)) {
+        match self.finder {
+            Some(finder) => (finder.code)(&field, visit),
+            None => self.comparison.visit_differences(field, visit),
+        }
+    }
+
+    /// `prepared` keeps the test of an [`Exemption::Prepared`] from one difference to the next.
+    fn is_exempt<'a>(
+        &self,
+        write: &Write<'a>,
+        difference: &Pair<'a>,
+        prepared: &OnceCell<PreparedExemption<'a>>,
+    ) -> bool {
+        let Some(exemption) = self.exemption else {
+            return false;
+        };
+        match exemption.code {
+            Exemption::Each(test) => test(write, difference),
+            Exemption::Prepared(prepare) => {
+                let test = prepared.get_or_init(|| prepare(write));
+                test(difference)
+            }
+        }
+    }
+
+    fn conditions_hold(&self, write: &Write<'_>) -> bool {
+        self.conditions
+            .iter()
+            .all(|condition| (condition.code)(write))
     }
 }
 
-/// The vocabulary of the built-in table.
+/// The builder with which `rules/fields/table` writes its rows. Each `text` goes into `docs/fields.md`.
 impl Constraint {
-    /// Fields that can be neither set, changed nor left out after the create.
+    /// Fields that can be neither set, changed nor left out after the create. The other methods relax this.
     pub fn fixed(paths: &[&str]) -> Self {
         Self {
             paths: paths.iter().map(|path| table_pattern(path)).collect(),
@@ -187,140 +225,121 @@ impl Constraint {
         }
     }
 
-    pub fn since(self, minor: u16) -> Self {
-        Self {
-            releases: Releases {
-                since: Some(Release(minor)),
-                ..self.releases
-            },
-            ..self
-        }
+    /// The constraint holds from Kubernetes 1.`minor` on.
+    pub fn since(mut self, minor: u16) -> Self {
+        self.releases.since = Some(Release(minor));
+        self
     }
 
-    pub fn until(self, minor: u16) -> Self {
-        Self {
-            releases: Releases {
-                until: Some(Release(minor)),
-                ..self.releases
-            },
-            ..self
-        }
+    /// The constraint holds up to and including Kubernetes 1.`minor`.
+    pub fn until(mut self, minor: u16) -> Self {
+        self.releases.until = Some(Release(minor));
+        self
     }
 
-    pub fn lifted_by(self, gate: Gate) -> Self {
-        Self {
-            gate: Some(gate),
-            ..self
-        }
+    /// The constraint holds only while this feature gate is off.
+    pub fn lifted_by(mut self, gate: Gate) -> Self {
+        self.gate = Some(gate);
+        self
     }
 
-    pub fn set_once(self) -> Self {
-        Self {
-            added: Added::Accepted,
-            ..self
-        }
+    /// An update may set the field while the live object lacks it.
+    pub fn set_once(mut self) -> Self {
+        self.added = Added::Accepted;
+        self
     }
 
-    pub fn gated_before(self, minor: u16) -> Self {
-        Self {
-            added: Added::RefusedSince(Release(minor)),
-            ..self
-        }
+    /// Before Kubernetes 1.`minor`, a feature gate may drop the field, so an update that adds it can pass.
+    pub fn gated_before(mut self, minor: u16) -> Self {
+        self.added = Added::RefusedSince(Release(minor));
+        self
     }
 
-    pub fn assigned(self) -> Self {
-        Self {
-            omitted: Omitted::Assigned,
-            ..self
-        }
+    /// The cluster assigns the field, so the guard puts it back in any update that leaves it out.
+    pub fn assigned(mut self) -> Self {
+        self.omitted = Omitted::Assigned;
+        self
     }
 
-    pub fn may_be_omitted(self) -> Self {
-        Self {
-            omitted: Omitted::Accepted,
-            ..self
-        }
+    /// An update may leave the field out.
+    pub fn may_be_omitted(mut self) -> Self {
+        self.omitted = Omitted::Accepted;
+        self
     }
 
-    pub fn whole(self) -> Self {
-        Self {
-            changed: Changed::RefusedAsWhole,
-            ..self
-        }
+    /// The value only makes sense as a whole, so leaving out a part of it counts as a change.
+    pub fn whole(mut self) -> Self {
+        self.changed = Changed::RefusedAsWhole;
+        self
     }
 
-    pub fn may_change(self) -> Self {
-        Self {
-            changed: Changed::Accepted,
-            ..self
-        }
+    /// An update may give the field another value.
+    pub fn may_change(mut self) -> Self {
+        self.changed = Changed::Accepted;
+        self
     }
 
+    /// These fields inside the constraint's field may change freely.
     pub fn except(mut self, paths: &[&str]) -> Self {
-        self.comparison.exceptions.extend(
-            paths
-                .iter()
-                .map(|path| (table_pattern(path), Exception::Free)),
-        );
+        for path in paths {
+            let exception = (table_pattern(path), Exception::Free);
+            self.comparison.exceptions.push(exception);
+        }
         self
     }
 
+    /// The field is a list whose order does not count.
     pub fn unordered(mut self) -> Self {
-        self.comparison
-            .exceptions
-            .extend(self.paths.iter().map(|path| (path.clone(), Exception::Set)));
+        for path in &self.paths {
+            let exception = (path.clone(), Exception::Set);
+            self.comparison.exceptions.push(exception);
+        }
         self
     }
 
+    /// The constraint holds only for the writes that meet this condition.
     pub fn when(mut self, text: &'static str, code: Condition) -> Self {
         self.conditions.push(Documented { text, code });
         self
     }
 
-    pub fn allowing(self, text: &'static str, code: fn(&Write<'_>, &Pair<'_>) -> bool) -> Self {
-        Self {
-            exemption: Some(Documented {
-                text,
-                code: Exemption::Each(code),
-            }),
-            ..self
-        }
+    /// The API server accepts each difference that passes `test`.
+    pub fn allowing(mut self, text: &'static str, test: fn(&Write<'_>, &Pair<'_>) -> bool) -> Self {
+        let code = Exemption::Each(test);
+        self.exemption = Some(Documented { text, code });
+        self
     }
 
+    /// The API server accepts each difference that passes the test which `prepare` builds, once for each write.
     pub fn allowing_by(
-        self,
+        mut self,
         text: &'static str,
         prepare: for<'a> fn(&Write<'a>) -> PreparedExemption<'a>,
     ) -> Self {
-        Self {
-            exemption: Some(Documented {
-                text,
-                code: Exemption::Prepared(prepare),
-            }),
-            ..self
-        }
+        let code = Exemption::Prepared(prepare);
+        self.exemption = Some(Documented { text, code });
+        self
     }
 
-    pub fn only(self, text: &'static str, code: Finder) -> Self {
-        Self {
-            finder: Some(Documented { text, code }),
-            ..self
-        }
+    /// The API server refuses only the differences that `code` finds.
+    pub fn only(mut self, text: &'static str, code: Finder) -> Self {
+        self.finder = Some(Documented { text, code });
+        self
     }
 
-    pub fn kept_with(self, related_edits: RelatedEdits) -> Self {
-        Self {
-            related_edits: Some(related_edits),
-            ..self
-        }
+    /// Putting the live value back takes these further edits.
+    pub fn kept_with(mut self, related_edits: RelatedEdits) -> Self {
+        self.related_edits = Some(related_edits);
+        self
     }
 
-    /// For fields that the rest of the object depends on too closely.
+    /// The guard never puts the live value back, since the rest of the object depends on the field too closely.
     pub fn never_kept(self) -> Self {
         self.kept_with(|_, _| None)
     }
 }
 
+/// Parses a path that is written in the source code. It panics on a mistake, so it is not for users' input.
 pub fn table_pattern(text: &str) -> Pattern {
     text.parse()
         .expect("the table's paths are constants, which its tests parse")

@@ -1,39 +1,43 @@
+//! One fault that a rule has found. The engine decides what becomes of it, and patches, messages, metrics, logs and
+//! Events are all made from it.
+
 use std::borrow::Cow;
 
 use super::Rule;
 use crate::object::patch::Edit;
 use crate::object::{Json, Pair, Path};
 
-/// One fault of a write, a manifest or a live object. Patches, messages, metrics, logs and Events all come from these.
+/// One fault of a write, a manifest or a live object.
 #[derive(Clone, Debug)]
 pub struct Finding<'a> {
     pub rule: &'static Rule,
     pub path: Path,
     pub live: Json<'a>,
     pub sent: Json<'a>,
-    /// Continues a sentence that starts with the path.
+    /// What is wrong, as the rest of a sentence that starts with the path, such as `cannot be changed`.
     pub problem: Cow<'a, str>,
     /// The next step for the author, as a sentence with no full stop.
     pub remedy: Cow<'a, str>,
-    /// Edits after which the object is valid, or none if the guard knows of no such edits.
+    /// The edits that make the object valid. The list is empty if the guard knows of none.
     pub repair: Vec<Edit<'a>>,
     pub doubt: Option<Doubt>,
 }
 
-/// Why the API server might accept the write after all.
+/// A reason why the API server might accept the write after all, so that the guard should not deny it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doubt {
-    /// It is newer than the rule.
+    /// The API server is newer than any that the rule was written for.
     NewerRelease,
     /// The CRD may have lost the rule since the guard last saw it.
     StaleDefinition,
-    /// Another mutator may yet put the field right.
+    /// A later mutating webhook may yet put the field right.
     LaterMutator,
     /// A feature gate lifts the rule, and may be on.
     UnknownGate,
 }
 
 impl<'a> Finding<'a> {
+    /// A finding whose message shows the live and the sent value.
     pub fn new(
         rule: &'static Rule,
         pair: Pair<'a>,
@@ -53,35 +57,32 @@ impl<'a> Finding<'a> {
         }
     }
 
-    /// A finding whose problem says all that there is to say about the values.
+    /// A finding whose message shows no values, since `problem` says all that there is to say.
     pub fn at(
         rule: &'static Rule,
         path: Path,
         problem: impl Into<Cow<'a, str>>,
         remedy: impl Into<Cow<'a, str>>,
     ) -> Self {
-        Self::new(
-            rule,
-            Pair {
-                path,
-                live: Json::ABSENT,
-                sent: Json::ABSENT,
-            },
-            problem,
-            remedy,
-        )
+        let pair = Pair {
+            path,
+            live: Json::ABSENT,
+            sent: Json::ABSENT,
+        };
+        Self::new(rule, pair, problem, remedy)
     }
 
     pub fn repaired_by(self, repair: Vec<Edit<'a>>) -> Self {
         Self { repair, ..self }
     }
 
+    /// Adds the repair that puts the live value in place of the sent one.
     pub fn repaired_by_live_value(self) -> Self {
-        let edit = Edit::restoring(Pair {
+        let pair = Pair {
             path: self.path.clone(),
             live: self.live,
             sent: self.sent,
-        });
-        self.repaired_by(vec![edit])
+        };
+        self.repaired_by(vec![Edit::restoring(pair)])
     }
 }

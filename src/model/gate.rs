@@ -1,4 +1,5 @@
-//! Feature gates that lift a constraint.
+//! The API server's feature gates that make an immutable field mutable. `cluster` reads their state, and the rule for
+//! immutable fields asks for it.
 
 use std::collections::HashMap;
 
@@ -11,6 +12,7 @@ pub type FeatureGates = HashMap<String, bool>;
 #[derive(Clone, Copy, Debug)]
 pub struct Gate {
     pub name: &'static str,
+    /// The first release that has the gate.
     pub since: Release,
 }
 
@@ -19,15 +21,15 @@ impl Gate {
         name: "MutablePVNodeAffinity",
         since: Release(35),
     };
-    /// An older API server need not be asked for its gates.
+    /// The first release with a gate that matters here. An older API server need not be asked for its gates.
     pub const OLDEST: Release = Self::VOLUME_AFFINITY.since;
 
-    /// `None` if that is not known.
+    /// Whether the gate is on, or `None` if that is not known.
     pub fn is_on(self, release: Option<Release>, gates: Option<&FeatureGates>) -> Option<bool> {
-        if release.is_some_and(|release| release < self.since) {
-            Some(false)
-        } else {
-            gates?.get(self.name).copied()
+        let predates_gate = release.is_some_and(|release| release < self.since);
+        if predates_gate {
+            return Some(false);
         }
+        gates?.get(self.name).copied()
     }
 }

@@ -1,4 +1,7 @@
-//! What the webhook and the commands all speak of: a write, a rule and a finding.
+//! What the webhook and the commands all speak of.
+//!
+//! A [`Write`] is one request to the API server. A [`Rule`] names one sort of fault, and a [`Finding`] is one such
+//! fault in one object. A [`Constraint`] describes a field that the API server does not let an update change.
 
 pub mod constraint;
 mod finding;
@@ -15,7 +18,7 @@ pub use gate::{FeatureGates, Gate};
 pub use last_applied::LAST_APPLIED;
 pub use release::Release;
 pub use rule::{Class, Kinds, Rule, Scope};
-pub use transitions::{FieldState, Literal, Transitions};
+pub use transitions::{FieldState, Literal, Transition, Transitions};
 pub use write::{Operation, Phase, Sender, Write};
 
 // TRANSITION

@@ -1,13 +1,17 @@
+//! Kubernetes versions. What an update may change differs between them, so a write carries the API server's version,
+//! and a constraint carries the versions that it holds for.
+
 use std::fmt;
 use std::str::FromStr;
 
-/// A minor version of Kubernetes 1.
+/// A minor version of Kubernetes: `Release(34)` is 1.34.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Release(pub u16);
 
 impl Release {
     pub const OLDEST_SUPPORTED: Self = Self(29);
-    /// The newest release that the table was written for. `docs/kubernetes-versions.md` says which were tested.
+    /// The newest release that the table of immutable fields was written for. `docs/kubernetes-versions.md` says
+    /// which releases were tested.
     pub const NEWEST_KNOWN: Self = Self(37);
 }
 
@@ -20,13 +24,13 @@ impl FromStr for Release {
 
     /// Takes `1.34`, and vendors' spellings such as `v1.34.3-eks-1` and `1.34+`.
     fn from_str(text: &str) -> Result<Self, ReleaseError> {
-        let minor = text
-            .strip_prefix('v')
-            .unwrap_or(text)
-            .strip_prefix("1.")
-            .ok_or(ReleaseError)?;
-        let digits = minor.split(['.', '+', '-']).next().unwrap_or_default();
-        digits.parse().map(Self).map_err(|_| ReleaseError)
+        let version = text.strip_prefix('v').unwrap_or(text);
+        let after_major = version.strip_prefix("1.").ok_or(ReleaseError)?;
+        let minor = after_major
+            .split(['.', '+', '-'])
+            .next()
+            .unwrap_or_default();
+        minor.parse().map(Self).map_err(|_| ReleaseError)
     }
 }
 
@@ -36,7 +40,7 @@ impl fmt::Display for Release {
     }
 }
 
-/// The releases that something holds for, both ends included.
+/// A range of releases, with both ends included. An end that is `None` is open.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Releases {
     pub since: Option<Release>,
@@ -44,13 +48,17 @@ pub struct Releases {
 }
 
 impl Releases {
-    /// With no known release, only what holds for all supported ones counts.
+    /// Whether `release` is in the range. If it is unknown, the range must cover every supported release.
     pub fn contain(self, release: Option<Release>) -> bool {
-        self.since
-            .is_none_or(|since| since <= release.unwrap_or(Release::OLDEST_SUPPORTED))
-            && self
-                .until
-                .is_none_or(|until| release.is_some_and(|release| release <= until))
+        let Some(release) = release else {
+            let covers_oldest = self
+                .since
+                .is_none_or(|since| since <= Release::OLDEST_SUPPORTED);
+            return covers_oldest && self.until.is_none();
+        };
+        let has_begun = self.since.is_none_or(|since| since <= release);
+        let has_ended = self.until.is_some_and(|until| until < release);
+        has_begun && !has_ended
     }
 }
 

@@ -1,14 +1,15 @@
-//! What a rule says of itself.
+//! The declaration of a rule: its id, its class and what it looks at. Each rule under `rules` has one as a static,
+//! and the configuration's keys and `docs/rule-list.md` are generated from them.
 
 use std::hash::{Hash, Hasher};
 
 use super::{Operation, Phase, Write};
 use crate::object::Kind;
 
-/// The engine's list, the configuration's keys and the reference all come from these declarations.
+/// One sort of fault that the guard looks for.
 #[derive(Debug)]
 pub struct Rule {
-    /// A configuration key, a metric label, an audit annotation's key and a SARIF rule id.
+    /// The id serves as a configuration key, a metric label, an audit annotation's key and a SARIF rule id.
     pub id: &'static str,
     pub class: Class,
     pub scope: Scope,
@@ -19,15 +20,15 @@ pub struct Rule {
 /// What a rule looks at.
 #[derive(Clone, Copy, Debug)]
 pub enum Scope {
-    /// The webhook applies it to these.
+    /// The webhook applies the rule to the writes that match all three lists.
     Writes {
         phases: &'static [Phase],
         operations: &'static [Operation],
         kinds: Kinds,
     },
-    /// `check` applies it to a repository.
+    /// `check` applies the rule to a repository.
     Manifests,
-    /// `scan` applies it to live objects.
+    /// `scan` applies the rule to live objects.
     Cluster,
 }
 
@@ -38,20 +39,21 @@ pub enum Class {
     Repairable,
     /// The API server would refuse the write, and it can pass only without something that Git asks for.
     RealChange,
-    /// Harm that a write would do once another rule has let it through.
+    /// The write would do harm once the repair of another rule has let it through.
     Safeguard,
     /// The API server would accept the write, and the administrator does not. No label or annotation lifts it.
     Policy,
     /// The API server would accept the delete, and data would go with it. The setting `deletions` decides.
     Loss,
-    /// The write concerns a volume in the trash, which no mode empties.
+    /// The write concerns a volume in the trash. The trash keeps its volumes in every mode.
     Trash,
-    /// The write passes, and a later one will not.
+    /// The write passes, but it will make a later one fail.
     Advice,
-    /// A mistake in the guard's own labels and annotations, which is never a reason to deny.
+    /// The guard's own labels or annotations have a mistake, which is never a reason to deny.
     Notice,
 }
 
+/// The kinds of object that a rule looks at.
 #[derive(Clone, Copy, Debug)]
 pub enum Kinds {
     All,
@@ -59,6 +61,7 @@ pub enum Kinds {
 }
 
 impl Rule {
+    /// Whether the webhook runs this rule on the write in this phase.
     pub fn applies_to(&self, write: &Write<'_>, phase: Phase) -> bool {
         let Scope::Writes {
             phases,
@@ -70,13 +73,20 @@ impl Rule {
         };
         phases.contains(&phase)
             && operations.contains(&write.operation)
-            && match kinds {
-                Kinds::All => true,
-                Kinds::Only(kinds) => kinds.contains(&write.kind),
-            }
+            && kinds.include(write.kind)
     }
 }
 
+impl Kinds {
+    fn include(self, kind: Kind<'_>) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(kinds) => kinds.contains(&kind),
+        }
+    }
+}
+
+/// A rule is identified by its id.
 impl PartialEq for Rule {
     fn eq(&self, other: &Self) -> bool {
         self.id == other.id

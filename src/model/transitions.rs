@@ -1,8 +1,11 @@
-//! The truth table of a CRD's transition rule, for one field.
+//! What a CRD's transition rule lets an update do to one field, as a truth table.
+//!
+//! A transition rule is a CEL rule that mentions `oldSelf`. `schema` works the table out once, when it reads the CRD,
+//! so that a review only has to look a transition up.
 
 use crate::object::{Json, Pair};
 
-/// A value that a rule names.
+/// A constant that a rule compares a field with.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Literal {
     /// A string, list or map of size 0.
@@ -23,54 +26,77 @@ impl Literal {
     }
 }
 
-/// All that a rule can tell of one value.
+/// As much of a field's value as the rule can tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldState {
     Absent,
-    /// The table's literal at this position.
-    Is(usize),
+    /// The value equals the literal at this index of [`Transitions::literals`].
+    Literal(usize),
+    /// The value equals none of the literals.
     Other,
 }
 
+/// A change of a field's value. From `Other` to `Other` stands for two values that differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transition {
+    pub live: FieldState,
+    pub sent: FieldState,
+}
+
+/// The transitions of one field that a rule refuses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transitions {
-    /// With a key, the table is about that member of the constraint's value, and holds if both objects have the value.
+    /// With no key, the field is the value that the constraint's path leads to. With a key, it is that member of the
+    /// value, and the table holds only if both objects have the value.
     pub key: Option<Box<str>>,
+    /// The values that the rule compares the field with.
     pub literals: Box<[Literal]>,
-    /// From the live state to the sent one. `Other` twice stands for two values that differ.
-    pub refused: Box<[(FieldState, FieldState)]>,
+    pub refused: Box<[Transition]>,
 }
 
 impl Transitions {
     /// The field, if the rule refuses what happens to it. `value` is what the constraint's path leads to.
-    pub fn refused<'a>(&self, value: Pair<'a>) -> Option<Pair<'a>> {
-        let field = match &self.key {
-            None => value,
-            Some(_) if !value.live.is_object() || !value.sent.is_object() => return None,
-            Some(key) => Pair {
-                path: value.path.key(key),
-                live: value.live.get(key),
-                sent: value.sent.get(key),
-            },
+    pub fn refused_field<'a>(&self, value: Pair<'a>) -> Option<Pair<'a>> {
+        let field = self.field_in(value)?;
+        let transition = Transition {
+            live: self.state_of(field.live),
+            sent: self.state_of(field.sent),
         };
-        self.refused
-            .contains(&(self.state_of(field.live), self.state_of(field.sent)))
-            .then_some(field)
+        self.refused.contains(&transition).then_some(field)
     }
 
+    /// Whether the rule refuses a change from one value to another, and not just adding or removing the field.
     pub fn compares_values(&self) -> bool {
-        self.refused
-            .iter()
-            .any(|(live, sent)| *live != FieldState::Absent && *sent != FieldState::Absent)
+        self.refused.iter().any(|transition| {
+            transition.live != FieldState::Absent && transition.sent != FieldState::Absent
+        })
+    }
+
+    fn field_in<'a>(&self, value: Pair<'a>) -> Option<Pair<'a>> {
+        let Some(key) = &self.key else {
+            return Some(value);
+        };
+        if !value.live.is_object() || !value.sent.is_object() {
+            return None;
+        }
+        Some(Pair {
+            path: value.path.key(key),
+            live: value.live.get(key),
+            sent: value.sent.get(key),
+        })
     }
 
     fn state_of(&self, value: Json<'_>) -> FieldState {
         if value.is_absent() {
             return FieldState::Absent;
         }
-        self.literals
+        match self
+            .literals
             .iter()
             .position(|literal| literal.matches(value))
-            .map_or(FieldState::Other, FieldState::Is)
+        {
+            Some(index) => FieldState::Literal(index),
+            None => FieldState::Other,
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! One request to the API server, as a webhook sees it.
+//! One request to the API server, as a webhook sees it. `admission` makes a [`Write`] from an `AdmissionReview`, and
+//! the offline commands make one from manifests. The engine and the rules judge it.
 
 use std::borrow::Cow;
 
@@ -7,12 +8,14 @@ use strum::IntoStaticStr;
 use super::Release;
 use crate::object::{Json, Kind, Pair, Path};
 
+/// Which of the guard's two webhooks is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Phase {
-    /// Before the API server's own checks. All repairs, and the denials that must come before its errors.
+    /// This runs before the API server's own validation. It makes all repairs, and the denials that must come
+    /// before the API server's errors.
     Mutate,
-    /// After them, on the final object. Only what the API server would accept is left to judge.
+    /// This runs after that validation, on the final object. It sees only what the API server would accept.
     Validate,
 }
 
@@ -25,7 +28,7 @@ pub enum Operation {
     Other,
 }
 
-/// Who sent a write. The client chooses its field manager, so that is no authentication.
+/// Who sent a write. The client chooses its field manager freely, so that name proves nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Sender<'a> {
     pub user: Cow<'a, str>,
@@ -34,11 +37,11 @@ pub struct Sender<'a> {
 }
 
 impl Sender<'_> {
+    /// The name of the service account, without its namespace, if the sender is one.
     pub fn service_account(&self) -> Option<&str> {
-        self.user
-            .strip_prefix("system:serviceaccount:")?
-            .split_once(':')
-            .map(|(_, name)| name)
+        let namespaced_name = self.user.strip_prefix("system:serviceaccount:")?;
+        let (_namespace, name) = namespaced_name.split_once(':')?;
+        Some(name)
     }
 }
 
@@ -50,16 +53,16 @@ pub struct Write<'a> {
     pub kind: Kind<'a>,
     pub namespace: &'a str,
     pub sender: &'a Sender<'a>,
-    /// Absent on a create.
+    /// The stored object, which is absent on a create.
     pub live: Json<'a>,
-    /// The object, or for a delete its `DeleteOptions`.
+    /// The object as the write would store it or, for a delete, its `DeleteOptions`.
     pub sent: Json<'a>,
     /// The API server's version, if it is known.
     pub release: Option<Release>,
 }
 
 impl<'a> Write<'a> {
-    /// The two values at keys that are joined by dots.
+    /// The live and the sent value at a dotted path, such as `spec.clusterIP`.
     pub fn pair(&self, keys: &str) -> Pair<'a> {
         Pair {
             path: Path::of(keys),
@@ -68,32 +71,40 @@ impl<'a> Write<'a> {
         }
     }
 
+    /// Whether the JSON text at a dotted path differs between the live and the sent object.
     pub fn differs(&self, keys: &str) -> bool {
         self.live.at(keys).text() != self.sent.at(keys).text()
     }
 
     /// Whether a delete leaves the object's dependents behind. Its options outrank a finalizer that is already there.
     pub fn orphans_dependents(&self) -> bool {
-        match self.sent.pick(["orphanDependents", "propagationPolicy"]) {
-            [legacy, _] if legacy.is_present() => legacy.is_true(),
-            [_, policy] if policy.is_present() => policy.is("Orphan"),
-            _ => self.has_orphan_finalizer(),
+        let deprecated_option = self.sent.get("orphanDependents");
+        if deprecated_option.is_present() {
+            return deprecated_option.is_true();
         }
+        let propagation_policy = self.sent.get("propagationPolicy");
+        if propagation_policy.is_present() {
+            return propagation_policy.is("Orphan");
+        }
+        self.has_orphan_finalizer()
     }
 
-    /// Whether an earlier delete has done all that this one can. A second delete can still revoke an orphaning.
+    /// Whether an earlier delete has already done all that this one can do.
     pub fn is_repeated_delete(&self) -> bool {
-        self.live.at("metadata.deletionTimestamp").is_present()
-            && (!self.has_orphan_finalizer() || self.orphans_dependents())
+        if self.live.at("metadata.deletionTimestamp").is_absent() {
+            return false;
+        }
+        // A second delete can take the finalizer away, and so delete the dependents that the first one spared.
+        let revokes_orphaning = self.has_orphan_finalizer() && !self.orphans_dependents();
+        !revokes_orphaning
     }
 
     fn has_orphan_finalizer(&self) -> bool {
-        self.live
-            .at("metadata.finalizers")
-            .items()
-            .any(|finalizer| finalizer.is("orphan"))
+        let finalizers = self.live.at("metadata.finalizers");
+        finalizers.items().any(|finalizer| finalizer.is("orphan"))
     }
 
+    /// Whether the API server is Kubernetes 1.`minor` or newer. An unknown one counts as the oldest supported.
     pub fn is_at_least(&self, minor: u16) -> bool {
         self.release.unwrap_or(Release::OLDEST_SUPPORTED) >= Release(minor)
     }

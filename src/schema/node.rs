@@ -1,5 +1,5 @@
-//! The one way through a CRD's structural schema. It knows which part describes a value, and what the API server
-//! does with a value that no part describes.
+//! The one way through a CRD's structural schema, on which the rest of `schema` is built. It knows which node
+//! describes a value, and what the API server does with a value that no node describes.
 
 use std::borrow::Cow;
 
@@ -13,16 +13,18 @@ pub const MAX_DEPTH: usize = 64;
 pub struct Schema<'a> {
     json: Json<'a>,
     is_root: bool,
-    /// A list that preserves unknown fields does so for its items.
+    /// Whether this describes the items of a list that preserves unknown fields. The items inherit that setting.
     in_preserving_list: bool,
 }
 
 /// What the API server does with a member of an object.
 #[derive(Clone, Copy, Debug)]
 pub enum Member<'a> {
+    /// This schema describes the member.
     Known(Schema<'a>),
-    /// Stored as it is, with all that it holds.
+    /// No schema describes the member, and it is stored as it is, with all that it holds.
     Kept,
+    /// No schema describes the member, and it is dropped.
     Pruned,
 }
 
@@ -34,7 +36,7 @@ pub enum Next {
 }
 
 impl<'a> Schema<'a> {
-    /// From an `openAPIV3Schema`.
+    /// The root node, from an `openAPIV3Schema`.
     pub fn root(json: Json<'a>) -> Self {
         Self {
             json,
@@ -43,7 +45,7 @@ impl<'a> Schema<'a> {
         }
     }
 
-    /// From an item of a CRD's `spec.versions`.
+    /// The root node, from an item of a CRD's `spec.versions`.
     pub fn of_version(version: Json<'a>) -> Self {
         Self::root(version.at("schema.openAPIV3Schema"))
     }
@@ -56,22 +58,20 @@ impl<'a> Schema<'a> {
         }
     }
 
-    /// For keywords such as `type`, `default` and `format`.
+    /// The node's JSON, in which to read keywords such as `type`, `default` and `format`.
     pub fn json(self) -> Json<'a> {
         self.json
     }
 
-    /// Whether the value has an `apiVersion`, a `kind` and `metadata`, whatever the schema says.
+    /// Whether the value is a Kubernetes object, which has an `apiVersion`, a `kind` and `metadata` whatever the schema
+    /// says.
     pub fn is_resource(self) -> bool {
         self.is_root || self.json.get("x-kubernetes-embedded-resource").is_true()
     }
 
     pub fn keeps_unknown(self) -> bool {
-        self.in_preserving_list
-            || self
-                .json
-                .get("x-kubernetes-preserve-unknown-fields")
-                .is_true()
+        let keyword = self.json.get("x-kubernetes-preserve-unknown-fields");
+        self.in_preserving_list || keyword.is_true()
     }
 
     pub fn is_nullable(self) -> bool {
@@ -85,14 +85,16 @@ impl<'a> Schema<'a> {
             .map(|(name, json)| (name, Self::inner(json)))
     }
 
-    /// The schema of a map's values. `additionalProperties: true` is one that knows no members.
+    /// The schema of a map's values. `additionalProperties: true` counts as a schema that describes no members.
     pub fn values(self) -> Option<Self> {
-        Some(self.json.get("additionalProperties"))
-            .filter(|json| json.is_present())
-            .map(Self::inner)
+        let values = self.json.get("additionalProperties");
+        if values.is_absent() {
+            return None;
+        }
+        Some(Self::inner(values))
     }
 
-    /// The schema of a list's items. Where there is none, it is one that knows no members.
+    /// The schema of a list's items. If the list has none, this is a schema that describes no members.
     pub fn items(self) -> Self {
         Self {
             in_preserving_list: self.keeps_unknown(),
@@ -109,12 +111,21 @@ impl<'a> Schema<'a> {
             .collect()
     }
 
+    /// What the API server does with the member `key` of an object that this node describes.
     pub fn member(self, key: &str) -> Member<'a> {
         if self.is_standard_member(key) {
             return Member::Kept;
         }
-        let property = Some(self.json.get("properties").get(key)).filter(|json| json.is_present());
-        match property.map(Self::inner).or_else(|| self.values()) {
+        let property = self.json.get("properties").get(key);
+        if property.is_present() {
+            return Member::Known(Self::inner(property));
+        }
+        self.unnamed_member()
+    }
+
+    /// What the API server does with a member that is not among the `properties`.
+    pub fn unnamed_member(self) -> Member<'a> {
+        match self.values() {
             Some(schema) => Member::Known(schema),
             None if self.keeps_unknown() => Member::Kept,
             None => Member::Pruned,
@@ -125,30 +136,34 @@ impl<'a> Schema<'a> {
         matches!(key, "apiVersion" | "kind" | "metadata") && self.is_resource()
     }
 
-    /// The nodes right below this one, apart from a resource's `apiVersion`, `kind` and `metadata`.
+    /// The nodes right below this one, each with the segment that leads to it. A resource's `apiVersion`, `kind` and
+    /// `metadata` are left out.
     pub fn children(self) -> impl Iterator<Item = (Segment, Self)> {
-        let named = self
-            .properties()
-            .filter(move |(name, _)| !self.is_standard_member(name));
-        let items = self
-            .json
-            .get("items")
-            .is_object()
-            .then(|| (Segment::AnyItem(self.item_keys()), self.items()));
-        named
-            .map(|(name, child)| (Segment::Key(name.into()), child))
-            .chain(self.values().map(|values| (Segment::AnyKey, values)))
-            .chain(items)
+        let mut children = Vec::new();
+        for (name, property) in self.properties() {
+            if !self.is_standard_member(&name) {
+                children.push((Segment::Key(name.into()), property));
+            }
+        }
+        if let Some(values) = self.values() {
+            children.push((Segment::AnyKey, values));
+        }
+        if self.json.get("items").is_object() {
+            children.push((Segment::AnyItem(self.item_keys()), self.items()));
+        }
+        children.into_iter()
     }
 
     /// Visits this node, which is at `path`, and those below it, parents first and down to [`MAX_DEPTH`].
     pub fn walk(self, path: &mut Vec<Segment>, visit: &mut dyn FnMut(&[Segment], Self) -> Next) {
-        if visit(path, self) == Next::Enter && path.len() < MAX_DEPTH {
-            for (segment, child) in self.children() {
-                path.push(segment);
-                child.walk(path, visit);
-                path.pop();
-            }
+        let next = visit(path, self);
+        if next == Next::Skip || path.len() >= MAX_DEPTH {
+            return;
+        }
+        for (segment, child) in self.children() {
+            path.push(segment);
+            child.walk(path, visit);
+            path.pop();
         }
     }
 }

@@ -1,96 +1,125 @@
-//! What a custom resource loses when it is stored under another version's schema.
+//! What a custom resource loses when it is stored under another version's schema. The API server prunes each field
+//! that the schema does not describe. The CRD rules warn of that, and `migrate` stops before it happens.
 
 use std::collections::HashMap;
 
 use super::node::{MAX_DEPTH, Member, Next, Schema};
 use crate::object::{Json, Path, Pattern, Segment};
 
-/// A field of `object` that `schema` prunes.
+/// The first field of `object` that `schema` prunes.
 pub fn pruned_field(object: Json<'_>, schema: Schema<'_>) -> Option<Path> {
     pruned_below(object, schema, &Path::default())
 }
 
 fn pruned_below(value: Json<'_>, schema: Schema<'_>, path: &Path) -> Option<Path> {
-    if path.0.len() >= MAX_DEPTH {
+    if path.depth() >= MAX_DEPTH {
         return None;
     }
-    let in_item =
-        |(index, item)| pruned_below(item, schema.items(), &path.clone().item(index, index));
-    value.items().enumerate().find_map(in_item).or_else(|| {
-        value
-            .members()
-            .find_map(|(key, member)| match schema.member(&key) {
-                Member::Known(schema) => pruned_below(member, schema, &path.clone().key(&key)),
-                Member::Kept => None,
-                Member::Pruned => Some(path.clone().key(&key)),
-            })
+    for (index, item) in value.items().enumerate() {
+        let item_path = path.clone().item(index, index);
+        if let Some(pruned) = pruned_below(item, schema.items(), &item_path) {
+            return Some(pruned);
+        }
+    }
+    value.members().find_map(|(key, member)| {
+        let member_path = path.clone().key(&key);
+        match schema.member(&key) {
+            Member::Known(member_schema) => pruned_below(member, member_schema, &member_path),
+            Member::Kept => None,
+            Member::Pruned => Some(member_path),
+        }
     })
 }
 
-/// A field that objects of the schema `old` may have, and that `new` prunes.
+/// The first field that objects of the schema `old` may have, and that `new` prunes.
 pub fn dropped_property(old: Schema<'_>, new: Schema<'_>) -> Option<Pattern> {
     dropped_below(old, new, &[])
 }
 
 fn dropped_below(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) -> Option<Pattern> {
-    if old.json().text() == new.json().text() && old.keeps_unknown() == new.keeps_unknown() {
+    let is_same_text = old.json().text() == new.json().text();
+    if is_same_text && old.keeps_unknown() == new.keeps_unknown() {
         return None;
     }
-    let below = |segment: Segment| [path, &[segment]].concat();
-    let in_child = |(segment, child)| {
-        let counterpart = match &segment {
-            Segment::Key(key) => new.member(key),
-            Segment::AnyItem(_) | Segment::Index(_) => Member::Known(new.items()),
-            Segment::AnyKey if new.keeps_unknown() && new.values().is_none() => Member::Kept,
-            Segment::AnyKey => new.values().map_or(Member::Pruned, Member::Known),
-        };
-        match counterpart {
+    dropped_declared_field(old, new, path).or_else(|| dropped_unknown_field(old, new, path))
+}
+
+/// Looks among the fields that `old` describes.
+fn dropped_declared_field(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) -> Option<Pattern> {
+    old.children().find_map(|(segment, old_child)| {
+        let in_new = member_at(new, &segment);
+        let child_path = extended(path, segment);
+        match in_new {
             Member::Kept => None,
-            Member::Known(counterpart) if path.len() < MAX_DEPTH => {
-                dropped_below(child, counterpart, &below(segment))
+            Member::Known(new_child) if path.len() < MAX_DEPTH => {
+                dropped_below(old_child, new_child, &child_path)
             }
-            _ => Some(Pattern(below(segment))),
+            // What is too deep to compare counts as dropped.
+            Member::Known(_) | Member::Pruned => Some(Pattern(child_path)),
         }
-    };
-    old.children().find_map(in_child).or_else(|| {
-        if !old.keeps_unknown() {
-            return None;
-        }
-        if is_closed(new) {
-            return Some(Pattern(below(Segment::AnyKey)));
-        }
-        let is_new = |segment: &Segment| match segment {
-            Segment::Key(key) => matches!(old.member(key), Member::Kept),
-            Segment::AnyKey => old.values().is_none(),
-            Segment::AnyItem(_) | Segment::Index(_) => old.items().json().is_absent(),
-        };
-        new.children()
-            .filter(|(segment, _)| is_new(segment))
-            .find_map(|(segment, child)| first_closed(child, below(segment)))
     })
 }
 
-/// Whether it describes an object that keeps only the properties which it names.
-fn is_closed(schema: Schema<'_>) -> bool {
-    schema.json().get("type").is("object") && !schema.keeps_unknown() && schema.values().is_none()
+/// Looks among the fields that `old` keeps without describing them, under `x-kubernetes-preserve-unknown-fields`.
+fn dropped_unknown_field(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) -> Option<Pattern> {
+    if !old.keeps_unknown() {
+        return None;
+    }
+    if prunes_unknown(new) {
+        return Some(Pattern(extended(path, Segment::AnyKey)));
+    }
+    // A field that only `new` describes could hold anything until now, and is pruned inside from now on.
+    new.children()
+        .filter(|(segment, _)| is_kept_undescribed(old, segment))
+        .find_map(|(segment, child)| first_pruning_node(child, extended(path, segment)))
 }
 
-fn first_closed(schema: Schema<'_>, mut path: Vec<Segment>) -> Option<Pattern> {
+/// What `schema` does with the values at one segment below it.
+fn member_at<'a>(schema: Schema<'a>, segment: &Segment) -> Member<'a> {
+    match segment {
+        Segment::Key(key) => schema.member(key),
+        Segment::AnyItem(_) | Segment::Index(_) => Member::Known(schema.items()),
+        Segment::AnyKey => schema.unnamed_member(),
+    }
+}
+
+/// Whether a schema that preserves unknown fields has no description of the values at this segment.
+fn is_kept_undescribed(schema: Schema<'_>, segment: &Segment) -> bool {
+    match segment {
+        Segment::Key(key) => matches!(schema.member(key), Member::Kept),
+        Segment::AnyKey => schema.values().is_none(),
+        Segment::AnyItem(_) | Segment::Index(_) => schema.items().json().is_absent(),
+    }
+}
+
+/// Whether the schema describes an object that keeps only the properties which it names.
+fn prunes_unknown(schema: Schema<'_>) -> bool {
+    schema.json().get("type").is("object") && matches!(schema.unnamed_member(), Member::Pruned)
+}
+
+/// The pattern of the unknown fields in the first node, at `path` or below, that prunes them.
+fn first_pruning_node(schema: Schema<'_>, mut path: Vec<Segment>) -> Option<Pattern> {
     let mut found = None;
     schema.walk(&mut path, &mut |path, node| {
-        if found.is_none() && is_closed(node) {
-            found = Some(Pattern([path, &[Segment::AnyKey]].concat()));
+        if found.is_some() {
+            return Next::Skip;
         }
-        if found.is_none() {
-            Next::Enter
-        } else {
-            Next::Skip
+        if prunes_unknown(node) {
+            found = Some(Pattern(extended(path, Segment::AnyKey)));
+            return Next::Skip;
         }
+        Next::Enter
     });
     found
 }
 
-/// A field of `before`, outside its metadata, that `after` lacks. An empty value is no loss.
+fn extended(path: &[Segment], segment: Segment) -> Vec<Segment> {
+    let mut extended = path.to_vec();
+    extended.push(segment);
+    extended
+}
+
+/// The first field of the object `before`, outside its metadata, that `after` lacks. An empty value is no loss.
 pub fn lost_field(before: Json<'_>, after: Json<'_>) -> Option<Path> {
     lost_below(before, after, Path::default())
 }
@@ -99,29 +128,37 @@ fn lost_below(before: Json<'_>, after: Json<'_>, path: Path) -> Option<Path> {
     if before.is_blank() || before.text() == after.text() {
         return None;
     }
-    if after.is_absent() || path.0.len() >= MAX_DEPTH {
+    if after.is_absent() || path.depth() >= MAX_DEPTH {
         return Some(path);
     }
-    let (members, mut items) = (after.members().collect::<HashMap<_, _>>(), after.items());
-    let in_item = |(index, item)| {
-        lost_below(
-            item,
-            items.next().unwrap_or_default(),
-            path.clone().item(index, index),
-        )
-    };
-    before.items().enumerate().find_map(in_item).or_else(|| {
-        let mut own = before
-            .members()
-            .filter(|(key, _)| key != "metadata" || !path.0.is_empty());
-        own.find_map(|(key, member)| {
-            lost_below(
-                member,
-                members.get(&key).copied().unwrap_or_default(),
-                path.clone().key(&key),
-            )
-        })
-    })
+    lost_in_items(before, after, &path).or_else(|| lost_in_members(before, after, &path))
+}
+
+fn lost_in_items(before: Json<'_>, after: Json<'_>, path: &Path) -> Option<Path> {
+    let mut items_after = after.items();
+    for (index, item_before) in before.items().enumerate() {
+        let item_after = items_after.next().unwrap_or(Json::ABSENT);
+        let item_path = path.clone().item(index, index);
+        if let Some(lost) = lost_below(item_before, item_after, item_path) {
+            return Some(lost);
+        }
+    }
+    None
+}
+
+fn lost_in_members(before: Json<'_>, after: Json<'_>, path: &Path) -> Option<Path> {
+    let members_after: HashMap<_, _> = after.members().collect();
+    let is_top_level = path.is_root();
+    for (key, member_before) in before.members() {
+        if is_top_level && key == "metadata" {
+            continue;
+        }
+        let member_after = members_after.get(&key).copied().unwrap_or(Json::ABSENT);
+        if let Some(lost) = lost_below(member_before, member_after, path.clone().key(&key)) {
+            return Some(lost);
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -143,13 +180,11 @@ mod tests {
 
     #[test]
     fn finds_what_only_the_old_schema_holds() {
-        let (a, ab) = (
-            object(&json!({"a": {}})),
-            object(&json!({"a": {}, "b": {}})),
-        );
+        let a = object(&json!({"a": {}}));
+        let ab = object(&json!({"a": {}, "b": {}}));
         let free = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let mut free_but_a = free.clone();
-        free_but_a["properties"] = json!({"text": {"type": "string"}, "inner": a});
+        let mut free_with_properties = free.clone();
+        free_with_properties["properties"] = json!({"text": {"type": "string"}, "inner": a});
         let map = |values: &Value| json!({"type": "object", "additionalProperties": values});
         for (old, new, dropped) in [
             (&ab, &a, "spec.b"),
@@ -161,8 +196,8 @@ mod tests {
             (&ab, &map(&json!({})), ""),
             (&ab, &free, ""),
             (&free, &ab, "spec.*"),
-            (&free, &free_but_a, "spec.inner.*"),
-            (&free_but_a, &free, ""),
+            (&free, &free_with_properties, "spec.inner.*"),
+            (&free_with_properties, &free, ""),
         ] {
             let found = dropped_property(with_spec(old), with_spec(new));
             assert_eq!(

@@ -1,46 +1,67 @@
-//! A custom resource as the API server decodes it: pruned, and with its schema's defaults.
+//! Gives a custom resource the form in which the API server would store it: pruned, and with its schema's defaults.
+//! `manifest` does this to both sides before it compares them, so that a default and its absence are the same.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::node::{Member, Schema};
 
 pub fn prune_and_default(value: &mut Value, schema: Schema<'_>) {
     match value {
         Value::Array(items) => {
-            let schema = schema.items();
-            items.iter_mut().for_each(|item| _ = settle(item, schema));
+            let item_schema = schema.items();
+            for item in items {
+                default_if_null(item, item_schema);
+                prune_and_default(item, item_schema);
+            }
         }
         Value::Object(members) => {
-            for (name, property) in schema.properties() {
-                if !members.contains_key(&*name) {
-                    members
-                        .extend(default_of(property).map(|default| (name.into_owned(), default)));
-                }
-            }
-            members.retain(|key, member| match schema.member(key) {
-                Member::Known(schema) => settle(member, schema),
-                Member::Kept => true,
-                Member::Pruned => false,
-            });
+            add_missing_defaults(members, schema);
+            prune_and_default_members(members, schema);
         }
         _ => {}
     }
 }
 
-/// Returns false for a null that the schema neither allows nor has a default for.
-fn settle(value: &mut Value, schema: Schema<'_>) -> bool {
-    if value.is_null() && !schema.is_nullable() && schema.json().is_object() {
-        let Some(default) = default_of(schema) else {
-            return false;
-        };
+fn add_missing_defaults(members: &mut Map<String, Value>, schema: Schema<'_>) {
+    for (name, property) in schema.properties() {
+        if !members.contains_key(&*name)
+            && let Some(default) = default_of(property)
+        {
+            members.insert(name.into_owned(), default);
+        }
+    }
+}
+
+fn prune_and_default_members(members: &mut Map<String, Value>, schema: Schema<'_>) {
+    members.retain(|key, member| match schema.member(key) {
+        Member::Known(member_schema) => {
+            default_if_null(member, member_schema);
+            prune_and_default(member, member_schema);
+            !is_forbidden_null(member, member_schema)
+        }
+        Member::Kept => true,
+        Member::Pruned => false,
+    });
+}
+
+fn default_if_null(value: &mut Value, schema: Schema<'_>) {
+    if is_forbidden_null(value, schema)
+        && let Some(default) = default_of(schema)
+    {
         *value = default;
     }
-    prune_and_default(value, schema);
-    true
+}
+
+fn is_forbidden_null(value: &Value, schema: Schema<'_>) -> bool {
+    // The schema of `additionalProperties: true` is no object, and forbids nothing.
+    value.is_null() && !schema.is_nullable() && schema.json().is_object()
 }
 
 fn default_of(schema: Schema<'_>) -> Option<Value> {
-    let default = Some(schema.json().get("default")).filter(|default| default.is_present())?;
+    let default = schema.json().get("default");
+    if default.is_absent() {
+        return None;
+    }
     serde_json::from_str(default.text()).ok()
 }
 
@@ -52,10 +73,8 @@ mod tests {
     use crate::testing::parse;
 
     fn stored(properties: &Value, mut object: Value) -> Value {
-        prune_and_default(
-            &mut object,
-            Schema::root(parse(json!({"properties": properties}))),
-        );
+        let schema = Schema::root(parse(json!({"properties": properties})));
+        prune_and_default(&mut object, schema);
         object
     }
 

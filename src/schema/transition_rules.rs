@@ -1,27 +1,39 @@
-//! Turns the transition rules in a CRD's schemas into constraints, and keeps nothing else of it.
+//! Turns the transition rules in a CRD's schemas into constraints. A transition rule is a CEL rule that mentions
+//! `oldSelf`, such as `self == oldSelf`. The engine keeps these constraints for each CRD, and none of its schemas.
 
 use memchr::memmem;
 
-use super::cel;
+use super::cel::{self, TruthTable};
 use super::node::{MAX_DEPTH, Member, Next, Schema};
-use crate::model::{Constraint, Transitions};
+use crate::model::Constraint;
 use crate::object::diff::{Comparison, Dialect, Exception};
 use crate::object::{Json, Pattern, Segment};
 
+/// The constraints that a CRD's transition rules put on its objects.
 #[derive(Clone, Debug, Default)]
 pub struct TransitionRules {
-    versions: Vec<(String, Vec<Constraint>)>,
+    /// Only the versions that have constraints are listed.
+    versions: Vec<VersionRules>,
+}
+
+#[derive(Clone, Debug)]
+struct VersionRules {
+    name: String,
+    constraints: Vec<Constraint>,
 }
 
 impl TransitionRules {
+    /// Reads the rules from a CRD's `spec`.
     pub fn from_spec(spec: Json<'_>) -> Self {
-        let learn = |version: Json<'_>| {
-            let rows = constraints(version);
-            (!rows.is_empty()).then(|| (version.get("name").string().into_owned(), rows))
-        };
-        Self {
-            versions: spec.get("versions").items().filter_map(learn).collect(),
+        let mut versions = Vec::new();
+        for version in spec.get("versions").items() {
+            let constraints = constraints_in_version(version);
+            if !constraints.is_empty() {
+                let name = version.get("name").string().into_owned();
+                versions.push(VersionRules { name, constraints });
+            }
         }
+        Self { versions }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -29,127 +41,202 @@ impl TransitionRules {
     }
 
     pub fn constraints_of(&self, version: &str) -> &[Constraint] {
-        self.versions
-            .iter()
-            .find(|(name, _)| name == version)
-            .map_or(&[], |(_, rows)| rows)
+        match self.versions.iter().find(|rules| rules.name == version) {
+            Some(rules) => &rules.constraints,
+            None => &[],
+        }
     }
 }
 
-fn constraints(version: Json<'_>) -> Vec<Constraint> {
-    let (mut found, old_self) = (Vec::new(), memmem::Finder::new("oldSelf"));
-    // With this subresource, the API server puts back the live status before it runs any rule.
-    let resets_status = version.at("subresources.status").is_present();
+/// `version` is an item of a CRD's `spec.versions`.
+fn constraints_in_version(version: Json<'_>) -> Vec<Constraint> {
+    let has_status_subresource = version.at("subresources.status").is_present();
+    let old_self = memmem::Finder::new("oldSelf");
+    let mut constraints = Vec::new();
     Schema::of_version(version).walk(&mut Vec::new(), &mut |path, schema| {
-        // The API server pairs old and new items only in lists of type map.
-        let is_unpaired = matches!(path.last(), Some(Segment::AnyItem(keys)) if keys.is_empty());
-        if is_unpaired || old_self.find(schema.json().text().as_bytes()).is_none() {
+        // Schemas can be megabytes long, and a search of the text spares the walk through most of them.
+        let mentions_old_self = old_self.find(schema.json().text().as_bytes()).is_some();
+        if !mentions_old_self || is_item_without_old_value(path) {
             return Next::Skip;
         }
-        for validation in schema.json().get("x-kubernetes-validations").items() {
-            let rule = validation.get("rule").string();
-            // With optionalOldSelf, the same text means something else.
-            if rule.contains("oldSelf") && !validation.get("optionalOldSelf").is_true() {
-                let tables = cel::truth_tables(&rule).into_iter();
-                found.extend(tables.filter_map(|(keys, table)| {
-                    constraint(schema, path, &keys, table, resets_status)
-                }));
+        for table in truth_tables_on(schema) {
+            let field = FieldPath::of(path, &table);
+            // With the subresource, the API server puts back the live status before it runs any rule.
+            let is_reset = has_status_subresource && field.top_level_key() == Some("status");
+            if field.top_level_key().is_none() || is_reset {
+                continue;
+            }
+            if let Some(field_schema) = schema_of_field(schema, &table) {
+                constraints.push(constraint(field, field_schema, table));
             }
         }
         Next::Enter
     });
-    found.shrink_to_fit();
-    found
+    constraints.shrink_to_fit();
+    constraints
 }
 
-fn constraint(
-    schema: Schema<'_>,
-    path: &[Segment],
-    keys: &[String],
-    table: Transitions,
-    resets_status: bool,
-) -> Option<Constraint> {
-    let parent: Vec<_> = path
-        .iter()
-        .cloned()
-        .chain(keys.iter().map(|key| Segment::Key(key.as_str().into())))
-        .collect();
-    let mut field: Vec<_> = parent
-        .iter()
-        .cloned()
-        .chain(table.key.as_deref().map(|key| Segment::Key(key.into())))
-        .collect();
-    if !matches!(field.first()?, Segment::Key(key) if !(resets_status && key == "status")) {
-        return None;
+/// The API server pairs old and new items only in lists of type map, which are the lists with keys.
+fn is_item_without_old_value(path: &[Segment]) -> bool {
+    matches!(path.last(), Some(Segment::AnyItem(keys)) if keys.is_empty())
+}
+
+/// The tables of the transition rules that are written on this node of the schema.
+fn truth_tables_on(schema: Schema<'_>) -> Vec<TruthTable> {
+    let mut tables = Vec::new();
+    for validation in schema.json().get("x-kubernetes-validations").items() {
+        let rule = validation.get("rule").string();
+        // With optionalOldSelf, `oldSelf` is an optional and not the value, so the same text means something else.
+        if rule.contains("oldSelf") && !validation.get("optionalOldSelf").is_true() {
+            tables.extend(cel::truth_tables(&rule));
+        }
     }
-    // In a map, unlike in an object, CEL counts a null as present.
-    let schema = keys
-        .iter()
-        .map(String::as_str)
-        .chain(table.key.as_deref())
-        .try_fold(schema, |schema, key| match schema.member(key) {
-            Member::Known(property) if schema.values().is_none() => Some(property),
+    tables
+}
+
+/// Where the field of a truth table is, from the top of the object.
+struct FieldPath {
+    /// The path of the constraint. It is the same as `field` if the table has no key.
+    parent: Vec<Segment>,
+    field: Vec<Segment>,
+}
+
+impl FieldPath {
+    /// `rule_path` leads to the value that the table's rule calls `self`.
+    fn of(rule_path: &[Segment], table: &TruthTable) -> Self {
+        let mut parent = rule_path.to_vec();
+        for key in &table.parents {
+            parent.push(Segment::Key(key.as_str().into()));
+        }
+        let mut field = parent.clone();
+        if let Some(key) = table.transitions.key.as_deref() {
+            field.push(Segment::Key(key.into()));
+        }
+        Self { parent, field }
+    }
+
+    /// The property of the object, such as `spec`, that holds the field.
+    fn top_level_key(&self) -> Option<&str> {
+        match self.field.first()? {
+            Segment::Key(key) => Some(key),
             _ => None,
-        })?;
-    let mut exceptions = Vec::new();
-    if table.compares_values() {
-        schema.walk(&mut field, &mut |path, schema| {
-            let exception = if path.len() >= MAX_DEPTH {
-                Some(Exception::Opaque)
-            } else {
-                looser_equality(schema)
-            };
-            let next = if matches!(exception, Some(Exception::Opaque | Exception::Set)) {
-                Next::Skip
-            } else {
-                Next::Enter
-            };
-            exceptions.extend(exception.map(|exception| (Pattern(path.to_vec()), exception)));
-            next
-        });
+        }
     }
-    Some(Constraint {
-        paths: vec![Pattern(parent)],
-        transitions: Some(table),
+}
+
+/// The schema of a table's field, if only declared properties lead to it from the node that has the rule.
+fn schema_of_field<'a>(rule_schema: Schema<'a>, table: &TruthTable) -> Option<Schema<'a>> {
+    let mut schema = rule_schema;
+    for key in &table.parents {
+        schema = schema_of_property(schema, key)?;
+    }
+    match &table.transitions.key {
+        Some(key) => schema_of_property(schema, key),
+        None => Some(schema),
+    }
+}
+
+fn schema_of_property<'a>(parent: Schema<'a>, key: &str) -> Option<Schema<'a>> {
+    // In a map, unlike in an object, CEL counts a null as present. The tables assume that it is absent.
+    let is_map = parent.values().is_some();
+    match parent.member(key) {
+        Member::Known(property) if !is_map => Some(property),
+        _ => None,
+    }
+}
+
+fn constraint(path: FieldPath, field_schema: Schema<'_>, table: TruthTable) -> Constraint {
+    let exceptions = if table.transitions.compares_values() {
+        equality_exceptions(field_schema, path.field)
+    } else {
+        Vec::new()
+    };
+    Constraint {
+        paths: vec![Pattern(path.parent)],
+        transitions: Some(table.transitions),
         comparison: Comparison {
             dialect: Dialect::Custom,
             exceptions,
         },
         ..Constraint::default()
-    })
+    }
 }
 
-/// Where CEL takes two values for equal although their JSON differs.
-fn looser_equality(schema: Schema<'_>) -> Option<Exception> {
-    let has_spellings = |json: Json<'_>| {
-        matches!(
-            &*json.get("format").string(),
-            "duration" | "date" | "date-time" | "datetime" | "byte"
-        )
-    };
-    let [kind, list_type, items] = schema
-        .json()
-        .pick(["type", "x-kubernetes-list-type", "items"]);
-    let plain_items = !has_spellings(items)
-        && ["string", "integer"]
-            .iter()
-            .any(|kind| items.get("type").is(kind));
-    // CEL's equality passes over a null property, and one whose name looks escaped.
-    let has_hidden_property = schema.properties().any(|(name, _)| name.contains("__"));
+/// The places inside a field at which CEL takes two values for equal although their JSON differs.
+fn equality_exceptions(
+    field_schema: Schema<'_>,
+    mut field_path: Vec<Segment>,
+) -> Vec<(Pattern, Exception)> {
+    let mut exceptions = Vec::new();
+    field_schema.walk(&mut field_path, &mut |path, schema| {
+        // The walk stops at this depth, so nothing is known of how the values below it are compared.
+        let exception = if path.len() >= MAX_DEPTH {
+            Some(Exception::Opaque)
+        } else {
+            equality_exception(schema)
+        };
+        let Some(exception) = exception else {
+            return Next::Enter;
+        };
+        let covers_children = matches!(exception, Exception::Opaque | Exception::Set);
+        exceptions.push((Pattern(path.to_vec()), exception));
+        if covers_children {
+            Next::Skip
+        } else {
+            Next::Enter
+        }
+    });
+    exceptions
+}
+
+/// How CEL's equality differs from that of JSON, for the values of one node.
+fn equality_exception(schema: Schema<'_>) -> Option<Exception> {
+    let json = schema.json();
+    // CEL's equality passes over a property whose name looks escaped.
+    let has_skipped_property = schema.properties().any(|(name, _)| name.contains("__"));
+    if has_several_spellings(json) || schema.is_resource() || has_skipped_property {
+        return Some(Exception::Opaque);
+    }
+    if json.get("type").is("number") {
+        return Some(Exception::Float);
+    }
+
+    let list_type = json.get("x-kubernetes-list-type");
+    if list_type.is("set") {
+        let has_plain_items = is_compared_as_text(json.get("items"));
+        return Some(if has_plain_items {
+            Exception::Set
+        } else {
+            Exception::Opaque
+        });
+    }
+    if list_type.is("map") {
+        return Some(Exception::Keyed(schema.item_keys()));
+    }
+
+    // CEL's equality also passes over a property that is null.
     let has_nullable_property = schema
         .properties()
         .any(|(_, property)| property.is_nullable());
-    match &*list_type.string() {
-        _ if has_spellings(schema.json()) || schema.is_resource() || has_hidden_property => {
-            Some(Exception::Opaque)
-        }
-        _ if kind.is("number") => Some(Exception::Float),
-        "set" if plain_items => Some(Exception::Set),
-        "set" => Some(Exception::Opaque),
-        "map" => Some(Exception::Keyed(schema.item_keys())),
-        _ if schema.keeps_unknown() || has_nullable_property => Some(Exception::Counted),
-        _ => None,
+    if schema.keeps_unknown() || has_nullable_property {
+        return Some(Exception::Counted);
     }
+    None
+}
+
+/// Whether CEL parses the strings of this schema, so that `1h` equals `60m`.
+fn has_several_spellings(schema: Json<'_>) -> bool {
+    let format = schema.get("format").string();
+    matches!(
+        &*format,
+        "duration" | "date" | "date-time" | "datetime" | "byte"
+    )
+}
+
+/// Whether two values of this schema are equal exactly if their JSON is.
+fn is_compared_as_text(schema: Json<'_>) -> bool {
+    let value_type = schema.get("type");
+    (value_type.is("string") || value_type.is("integer")) && !has_several_spellings(schema)
 }
 
 #[cfg(test)]
@@ -159,53 +246,54 @@ mod tests {
     use super::*;
     use crate::testing::parse;
 
-    fn fields(schema: &Value, subresources: &Value) -> Vec<String> {
+    /// The fields that get a constraint in a CRD version with this schema.
+    fn constrained_fields(schema: &Value, subresources: &Value) -> Vec<String> {
         let version = json!({"name": "v1", "subresources": subresources, "schema": {"openAPIV3Schema": schema}});
-        let field = |row: &Constraint| {
-            let key = row
-                .transitions
-                .as_ref()
-                .unwrap()
-                .key
-                .as_deref()
-                .map(|key| Segment::Key(key.into()));
-            Pattern(row.paths[0].0.iter().cloned().chain(key).collect()).to_string()
-        };
-        TransitionRules::from_spec(parse(json!({"versions": [version]})))
-            .constraints_of("v1")
-            .iter()
-            .map(field)
-            .collect()
+        let rules = TransitionRules::from_spec(parse(json!({"versions": [version]})));
+        rules.constraints_of("v1").iter().map(field_of).collect()
     }
 
-    fn ruled(rule: &str) -> Value {
+    fn field_of(constraint: &Constraint) -> String {
+        let mut field = constraint.paths[0].clone();
+        let transitions = constraint.transitions.as_ref().unwrap();
+        if let Some(key) = transitions.key.as_deref() {
+            field.0.push(Segment::Key(key.into()));
+        }
+        field.to_string()
+    }
+
+    fn schema_with_rule(rule: &str) -> Value {
         json!({"x-kubernetes-validations": [{"rule": rule}]})
     }
 
     #[test]
     fn learns_only_where_the_api_server_has_an_old_value() {
-        let fixed = ruled("self == oldSelf");
+        let fixed = schema_with_rule("self == oldSelf");
         let optional = json!({"x-kubernetes-validations": [{"rule": "self == oldSelf", "optionalOldSelf": true}]});
         let schema = json!({"properties": {
             "atomic": {"items": fixed}, "keyed": {"items": fixed, "x-kubernetes-list-map-keys": ["id"]},
             "map": {"additionalProperties": fixed}, "metadata": fixed, "optional": optional, "status": fixed,
         }});
         assert_eq!(
-            fields(&schema, &json!({"status": {}})),
+            constrained_fields(&schema, &json!({"status": {}})),
             ["keyed[*]", "map.*"]
         );
         assert_eq!(
-            fields(&schema, &Value::Null),
+            constrained_fields(&schema, &Value::Null),
             ["keyed[*]", "map.*", "status"]
         );
     }
 
     #[test]
     fn a_rule_at_the_root_reaches_the_spec_and_not_the_metadata() {
-        let mut schema =
-            ruled("self.spec.a == oldSelf.spec.a && self.metadata.name == oldSelf.metadata.name");
+        let mut schema = schema_with_rule(
+            "self.spec.a == oldSelf.spec.a && self.metadata.name == oldSelf.metadata.name",
+        );
         schema["properties"] =
             json!({"metadata": {"properties": {"name": {}}}, "spec": {"properties": {"a": {}}}});
-        assert_eq!(fields(&schema, &Value::Null), ["spec", "spec.a"]);
+        assert_eq!(
+            constrained_fields(&schema, &Value::Null),
+            ["spec", "spec.a"]
+        );
     }
 }

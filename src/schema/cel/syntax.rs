@@ -1,15 +1,21 @@
-//! Parses the logic of a CEL rule. Whatever else it holds, such as arithmetic or a macro, becomes one unknown part.
+//! Parses the logic of a CEL rule, for `truth` and `evaluate`. Whatever else the rule holds, such as arithmetic or a
+//! macro, becomes [`Expression::Unknown`].
 
+use super::tokens::Token::{Symbol, Text, Word};
+use super::tokens::{Token, tokenize};
 use crate::model::Literal;
 use crate::object::Side;
 
+// A longer rule, or a deeper part of one, is unknown. That bounds the time and the stack that a CRD can ask for.
 const MAX_BYTES: usize = 4096;
 const MAX_NESTING: usize = 32;
 
-/// `oldSelf` or `self`, and the properties that lead on from it.
+/// A reference such as `oldSelf.spec.size`.
 #[derive(Debug)]
 pub struct Field {
+    /// `oldSelf` is the live side, and `self` is the sent one.
     pub side: Side,
+    /// The properties that lead on from there.
     pub keys: Vec<String>,
 }
 
@@ -18,179 +24,251 @@ pub enum Expression {
     Unknown,
     Literal(Literal),
     Field(Field),
+    /// `has(field)`
     Has(Field),
+    /// `size(field)` or `field.size()`
     Size(Field),
     Not(Box<Self>),
-    Equal(Box<[Self; 2]>),
-    All(Vec<Self>),
-    Any(Vec<Self>),
-    /// The condition and the two branches of `?:`.
-    Choice(Box<[Self; 3]>),
+    Equal {
+        left: Box<Self>,
+        right: Box<Self>,
+    },
+    And(Vec<Self>),
+    Or(Vec<Self>),
+    /// `condition ? if_true : if_false`
+    Conditional {
+        condition: Box<Self>,
+        if_true: Box<Self>,
+        if_false: Box<Self>,
+    },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Token<'a> {
-    Word(&'a str),
-    Text(&'a str),
-    Sign(&'a str),
+/// A test of whether a field has a constant value.
+pub struct LiteralTest<'a> {
+    pub field: &'a Field,
+    pub literal: Literal,
 }
-use Token::{Sign, Text, Word};
+
+impl Expression {
+    /// Whether the expression is a boolean, whatever the schema says about the fields in it.
+    pub fn is_boolean(&self) -> bool {
+        matches!(
+            self,
+            Self::Has(_)
+                | Self::Not(_)
+                | Self::Equal { .. }
+                | Self::And(_)
+                | Self::Or(_)
+                | Self::Literal(Literal::Boolean(_))
+        )
+    }
+
+    /// Reads the expression as a condition that compares a field with a constant. A field by itself is then a test
+    /// for `true`.
+    pub fn as_literal_test(&self) -> Option<LiteralTest<'_>> {
+        match self {
+            Self::Field(field) => Some(LiteralTest {
+                field,
+                literal: Literal::Boolean(true),
+            }),
+            Self::Equal { left, right } => {
+                literal_comparison(left, right).or_else(|| literal_comparison(right, left))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn literal_comparison<'a>(
+    operand: &'a Expression,
+    constant: &Expression,
+) -> Option<LiteralTest<'a>> {
+    let Expression::Literal(literal) = constant else {
+        return None;
+    };
+    match operand {
+        Expression::Field(field) => Some(LiteralTest {
+            field,
+            literal: literal.clone(),
+        }),
+        Expression::Size(field) if *literal == Literal::Integer(0) => Some(LiteralTest {
+            field,
+            literal: Literal::Empty,
+        }),
+        _ => None,
+    }
+}
 
 pub fn parse(rule: &str) -> Expression {
-    let tokens = Some(rule)
-        .filter(|rule| rule.len() <= MAX_BYTES)
-        .and_then(tokens);
-    tokens.map_or(Expression::Unknown, |tokens| expression(&tokens, 0))
-}
-
-/// Gives up on escapes, triple quotes and backticks, where a wrong guess could take text for an operator.
-fn tokens(rule: &str) -> Option<Vec<Token<'_>>> {
-    let (mut tokens, mut rest) = (Vec::new(), rule.trim_start());
-    while let Some(first) = rest.chars().next() {
-        let word_length = rest
-            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
-            .unwrap_or(rest.len());
-        let (token, length) = match first {
-            '`' => return None,
-            '"' | '\'' => {
-                let (text, after) = rest[1..].split_once(first)?;
-                if text.contains('\\') || after.starts_with(first) {
-                    return None;
-                }
-                (Some(Text(text)), text.len() + 2)
-            }
-            '/' if rest.starts_with("//") => (None, rest.find('\n').unwrap_or(rest.len())),
-            _ if word_length > 0 => (Some(Word(&rest[..word_length])), word_length),
-            _ => {
-                let pair = ["==", "!=", "&&", "||"]
-                    .into_iter()
-                    .find(|pair| rest.starts_with(pair));
-                let sign = pair.unwrap_or(&rest[..first.len_utf8()]);
-                (Some(Sign(sign)), sign.len())
-            }
-        };
-        tokens.extend(token);
-        rest = rest[length..].trim_start();
+    if rule.len() > MAX_BYTES {
+        return Expression::Unknown;
     }
-    Some(tokens)
+    match tokenize(rule) {
+        Some(tokens) => parse_expression(&tokens, 0),
+        None => Expression::Unknown,
+    }
 }
 
-/// Splits at the operator that binds least.
-fn expression(tokens: &[Token<'_>], nesting: usize) -> Expression {
+/// Splits the tokens at the operator that binds least, and parses the parts.
+fn parse_expression(tokens: &[Token<'_>], nesting: usize) -> Expression {
     if nesting > MAX_NESTING {
         return Expression::Unknown;
     }
-    let part = |tokens: &[Token<'_>]| expression(tokens, nesting + 1);
-    let parts = |cuts: Vec<usize>| {
-        let starts = std::iter::once(0).chain(cuts.iter().map(|cut| cut + 1));
-        let ends = cuts.iter().copied().chain([tokens.len()]);
-        starts
-            .zip(ends)
-            .map(|(start, end)| part(&tokens[start..end]))
-            .collect()
-    };
-    let find =
-        |signs: &[&str]| Some(outside_brackets(tokens, signs)).filter(|cuts| !cuts.is_empty());
+    let nesting = nesting + 1;
 
-    if let Some(cuts) = find(&["?", ":"]) {
-        let [question, colon, ..] = cuts[..] else {
-            return Expression::Unknown;
-        };
-        let choice = [
-            &tokens[..question],
-            &tokens[question + 1..colon],
-            &tokens[colon + 1..],
-        ];
-        Expression::Choice(Box::new(choice.map(part)))
-    } else if let Some(cuts) = find(&["||"]) {
-        Expression::Any(parts(cuts))
-    } else if let Some(cuts) = find(&["&&"]) {
-        Expression::All(parts(cuts))
-    } else if let Some(cut) = find(&["==", "!="]).and_then(|mut cuts| cuts.pop()) {
-        let equal = Expression::Equal(Box::new([part(&tokens[..cut]), part(&tokens[cut + 1..])]));
-        if tokens[cut] == Sign("==") {
-            equal
-        } else {
-            Expression::Not(Box::new(equal))
+    let conditional_signs = find_operators(tokens, &["?", ":"]);
+    if !conditional_signs.is_empty() {
+        return parse_conditional(tokens, &conditional_signs, nesting);
+    }
+    let ors = find_operators(tokens, &["||"]);
+    if !ors.is_empty() {
+        return Expression::Or(parse_between(tokens, &ors, nesting));
+    }
+    let ands = find_operators(tokens, &["&&"]);
+    if !ands.is_empty() {
+        return Expression::And(parse_between(tokens, &ands, nesting));
+    }
+    // Comparisons group from the left, so the last one binds least.
+    if let Some(&operator) = find_operators(tokens, &["==", "!="]).last() {
+        return parse_comparison(tokens, operator, nesting);
+    }
+    match tokens {
+        [Symbol("!"), rest @ ..] => Expression::Not(Box::new(parse_expression(rest, nesting))),
+        [Symbol("("), inner @ .., Symbol(")")] if !closes_outer_bracket(inner) => {
+            parse_expression(inner, nesting)
         }
-    } else {
-        match tokens {
-            [Sign("!"), rest @ ..] => Expression::Not(Box::new(part(rest))),
-            [Sign("("), inner @ .., Sign(")")] if depths(inner).all(|depth| depth >= 0) => {
-                part(inner)
-            }
-            _ => operand(tokens).unwrap_or(Expression::Unknown),
-        }
+        _ => parse_operand(tokens).unwrap_or(Expression::Unknown),
     }
 }
 
-fn depths<'t>(tokens: &'t [Token<'_>]) -> impl Iterator<Item = i32> + 't {
-    tokens.iter().scan(0, |depth, token| {
-        *depth += i32::from(matches!(token, Sign("(" | "[" | "{")))
-            - i32::from(matches!(token, Sign(")" | "]" | "}")));
-        Some(*depth)
-    })
-}
-
-/// The positions of `signs`. The `?` in `self.?name` is no operator.
-fn outside_brackets(tokens: &[Token<'_>], signs: &[&str]) -> Vec<usize> {
-    let is_wanted = |at: usize| {
-        matches!(tokens[at], Sign(sign) if signs.contains(&sign))
-            && !tokens[..at].ends_with(&[Sign(".")])
+/// `signs` are the indexes of each `?` and `:`. Any after the first two belong to the last branch.
+fn parse_conditional(tokens: &[Token<'_>], signs: &[usize], nesting: usize) -> Expression {
+    let [question_mark, colon, ..] = *signs else {
+        return Expression::Unknown;
     };
-    depths(tokens)
-        .enumerate()
-        .filter(|(at, depth)| *depth == 0 && is_wanted(*at))
-        .map(|(at, _)| at)
-        .collect()
+    Expression::Conditional {
+        condition: Box::new(parse_expression(&tokens[..question_mark], nesting)),
+        if_true: Box::new(parse_expression(&tokens[question_mark + 1..colon], nesting)),
+        if_false: Box::new(parse_expression(&tokens[colon + 1..], nesting)),
+    }
 }
 
-fn operand(tokens: &[Token<'_>]) -> Option<Expression> {
-    Some(match tokens {
-        [Text("")] => Expression::Literal(Literal::Empty),
-        [Text(text)] => Expression::Literal(Literal::Text((*text).into())),
-        [Word(flag @ ("true" | "false"))] => Expression::Literal(Literal::Boolean(*flag == "true")),
+/// Parses the operands before, between and after the tokens at the indexes `operators`.
+fn parse_between(tokens: &[Token<'_>], operators: &[usize], nesting: usize) -> Vec<Expression> {
+    let mut operands = Vec::new();
+    let mut start = 0;
+    for &operator in operators {
+        operands.push(parse_expression(&tokens[start..operator], nesting));
+        start = operator + 1;
+    }
+    operands.push(parse_expression(&tokens[start..], nesting));
+    operands
+}
+
+fn parse_comparison(tokens: &[Token<'_>], operator: usize, nesting: usize) -> Expression {
+    let equal = Expression::Equal {
+        left: Box::new(parse_expression(&tokens[..operator], nesting)),
+        right: Box::new(parse_expression(&tokens[operator + 1..], nesting)),
+    };
+    if tokens[operator] == Symbol("==") {
+        equal
+    } else {
+        Expression::Not(Box::new(equal))
+    }
+}
+
+/// The indexes of the tokens that are one of `operators`, outside any brackets.
+fn find_operators(tokens: &[Token<'_>], operators: &[&str]) -> Vec<usize> {
+    let mut indexes = Vec::new();
+    let mut depth = 0;
+    for (index, &token) in tokens.iter().enumerate() {
+        depth += depth_change(token);
+        let is_wanted = matches!(token, Symbol(symbol) if operators.contains(&symbol));
+        // The `?` in `self.?name` is no operator.
+        let follows_dot = tokens[..index].ends_with(&[Symbol(".")]);
+        if depth == 0 && is_wanted && !follows_dot {
+            indexes.push(index);
+        }
+    }
+    indexes
+}
+
+/// Whether the tokens close a bracket that they did not open, as the inside of `(a) + (b)` does.
+fn closes_outer_bracket(tokens: &[Token<'_>]) -> bool {
+    let mut depth = 0;
+    for &token in tokens {
+        depth += depth_change(token);
+        if depth < 0 {
+            return true;
+        }
+    }
+    false
+}
+
+fn depth_change(token: Token<'_>) -> i32 {
+    match token {
+        Symbol("(" | "[" | "{") => 1,
+        Symbol(")" | "]" | "}") => -1,
+        _ => 0,
+    }
+}
+
+fn parse_operand(tokens: &[Token<'_>]) -> Option<Expression> {
+    match tokens {
+        [Text("")] => Some(Expression::Literal(Literal::Empty)),
+        [Text(text)] => Some(Expression::Literal(Literal::Text((*text).into()))),
+        [Word("true")] => Some(Expression::Literal(Literal::Boolean(true))),
+        [Word("false")] => Some(Expression::Literal(Literal::Boolean(false))),
         [Word(digits)] if digits.starts_with(char::is_numeric) => {
-            Expression::Literal(Literal::Integer(digits.parse().ok()?))
+            let number = digits.parse().ok()?;
+            Some(Expression::Literal(Literal::Integer(number)))
         }
-        [Word("has"), Sign("("), inner @ .., Sign(")")] => Expression::Has(field(inner)?),
-        [Word("size"), Sign("("), inner @ .., Sign(")")]
-        | [inner @ .., Sign("."), Word("size"), Sign("("), Sign(")")] => {
-            Expression::Size(field(inner)?)
+        [Word("has"), Symbol("("), field @ .., Symbol(")")] => {
+            parse_field(field).map(Expression::Has)
         }
-        _ => Expression::Field(field(tokens)?),
-    })
+        [Word("size"), Symbol("("), field @ .., Symbol(")")]
+        | [
+            field @ ..,
+            Symbol("."),
+            Word("size"),
+            Symbol("("),
+            Symbol(")"),
+        ] => parse_field(field).map(Expression::Size),
+        _ => parse_field(tokens).map(Expression::Field),
+    }
 }
 
-fn field(tokens: &[Token<'_>]) -> Option<Field> {
-    let (side, selectors) = match tokens {
-        [Word("oldSelf"), selectors @ ..] => (Side::Live, selectors),
-        [Word("self"), selectors @ ..] => (Side::Sent, selectors),
+fn parse_field(tokens: &[Token<'_>]) -> Option<Field> {
+    let (variable, selectors) = tokens.split_first()?;
+    let side = match variable {
+        Word("oldSelf") => Side::Live,
+        Word("self") => Side::Sent,
         _ => return None,
     };
-    let key = |selector: &[Token<'_>]| match selector {
-        [Sign("."), Word(name)] => Some(unescape(name)),
-        _ => None,
-    };
-    Some(Field {
-        side,
-        keys: selectors.chunks(2).map(key).collect::<Option<_>>()?,
-    })
+    let mut keys = Vec::new();
+    for selector in selectors.chunks(2) {
+        let [Symbol("."), Word(name)] = selector else {
+            return None;
+        };
+        keys.push(unescape_property(name));
+    }
+    Some(Field { side, keys })
 }
 
-/// Kubernetes escapes the property names that are no CEL identifiers, and CEL's keywords.
-fn unescape(name: &str) -> String {
-    let mut parts = name.split("__");
-    let mut plain = parts.next().unwrap_or_default().to_owned();
-    while let Some(escape) = parts.next() {
-        plain.push_str(match escape {
-            "underscores" => "__",
-            "dot" => ".",
-            "dash" => "-",
-            "slash" => "/",
-            keyword => keyword,
-        });
-        plain.push_str(parts.next().unwrap_or_default());
+/// Kubernetes escapes the property names that are no CEL identifiers: `a-b` is `a__dash__b`, and the keyword `in` is
+/// `__in__`.
+fn unescape_property(name: &str) -> String {
+    let mut unescaped = String::new();
+    for (index, part) in name.split("__").enumerate() {
+        let is_escape = index % 2 == 1;
+        let text = match part {
+            "underscores" if is_escape => "__",
+            "dot" if is_escape => ".",
+            "dash" if is_escape => "-",
+            "slash" if is_escape => "/",
+            plain_text_or_keyword => plain_text_or_keyword,
+        };
+        unescaped.push_str(text);
     }
-    plain
+    unescaped
 }
