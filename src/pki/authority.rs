@@ -1,4 +1,5 @@
-//! A certificate authority of our own.
+//! The guard's own certificate authority. Each replica issues its serving certificate from it, and the webhook
+//! configurations trust it through their caBundle.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,11 +9,12 @@ use rcgen::{
     KeyUsagePurpose,
 };
 
-use super::{CertificateError, ServingCertificate, Validity};
+use super::serving::{CertificateError, ServingCertificate, Validity};
 
-/// The API server's clock may be behind ours.
+/// A certificate is valid from this long before it is made, since the API server's clock may be behind ours.
 const CLOCK_SKEW: Duration = Duration::from_mins(5);
 
+/// A self-signed CA certificate and its key, both in PEM.
 #[derive(Clone)]
 pub struct Authority {
     pub certificate: String,
@@ -22,55 +24,64 @@ pub struct Authority {
 
 impl Authority {
     pub fn generate(now: SystemTime, lifetime: Duration) -> Result<Self> {
-        let mut params = params(&[], now, now + lifetime)?;
+        let mut params = certificate_params(&[], now, now + lifetime)?;
+        // Two CAs are trusted at once during a rotation, and the time tells them apart.
         let name = format!("gitops-guard CA {}", humantime::format_rfc3339_millis(now));
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+
         let key = KeyPair::generate()?;
-        Ok(Self::from_pem(
-            params.self_signed(&key)?.pem(),
-            key.serialize_pem(),
-        )?)
+        let certificate = params.self_signed(&key)?;
+        Ok(Self::from_pem(certificate.pem(), key.serialize_pem())?)
     }
 
+    /// Accepts a CA that has expired, so that the rotation can read and replace it.
     pub fn from_pem(certificate: String, key: String) -> Result<Self, CertificateError> {
-        let validity =
-            ServingCertificate::from_pem_at_any_time(certificate.as_bytes(), key.as_bytes())?
-                .validity;
+        let parsed =
+            ServingCertificate::from_pem_even_if_expired(certificate.as_bytes(), key.as_bytes())?;
         Ok(Self {
             certificate,
             key,
-            validity,
+            validity: parsed.validity,
         })
     }
 
-    /// A serving certificate for DNS names and IP addresses. Its key exists only in memory.
+    /// Issues a serving certificate for DNS names and IP addresses. It does not outlast the CA, and its key exists
+    /// only in memory.
     pub fn issue(
         &self,
         names: &[String],
         now: SystemTime,
         lifetime: Duration,
     ) -> Result<ServingCertificate> {
-        let mut params = params(names, now, self.validity.end.min(now + lifetime))?;
+        let end = self.validity.end.min(now + lifetime);
+        let mut params = certificate_params(names, now, end)?;
         params
             .distinguished_name
             .push(DnType::CommonName, "gitops-guard");
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let issuer = Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?;
+
+        let ca_key = KeyPair::from_pem(&self.key)?;
+        let issuer = Issuer::from_ca_cert_pem(&self.certificate, ca_key)?;
         let key = KeyPair::generate()?;
-        let certificate = params.signed_by(&key, &issuer)?;
+        let certificate_pem = params.signed_by(&key, &issuer)?.pem();
+        let key_pem = key.serialize_pem();
         Ok(ServingCertificate::from_pem(
-            certificate.pem().as_bytes(),
-            key.serialize_pem().as_bytes(),
+            certificate_pem.as_bytes(),
+            key_pem.as_bytes(),
             now,
         )?)
     }
 }
 
-fn params(names: &[String], now: SystemTime, end: SystemTime) -> Result<CertificateParams> {
+fn certificate_params(
+    names: &[String],
+    now: SystemTime,
+    end: SystemTime,
+) -> Result<CertificateParams> {
     let mut params = CertificateParams::new(names)?;
     params.not_before = (now - CLOCK_SKEW).into();
     params.not_after = end.into();

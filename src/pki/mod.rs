@@ -1,28 +1,26 @@
-//! Certificates: issuing, loading, checking and rotating them.
+//! The webhook's TLS certificates: issuing, loading, checking and rotating them.
+//!
+//! `server` serves with a [`ServingCertificate`], which comes from files or from the guard's own [`Authority`].
+//! `cluster` keeps the [`Authorities`] in a Secret and publishes their bundle. `doctor` checks that bundle with
+//! [`trusts`].
 
 mod authority;
 mod crypto;
-mod identity;
 mod rotation;
+mod serving;
 mod trust;
 
 pub use authority::Authority;
 pub use crypto::crypto_provider;
-pub use identity::{CertificateError, CurrentCertificate, ServingCertificate, Validity};
-pub use rotation::Authorities;
+pub use rotation::{Authorities, Overlap};
+pub use serving::{CertificateError, CurrentCertificate, ServingCertificate, Validity};
 pub use trust::{are_same_roots, parse_certificates, root_store, to_pem, trusts};
 
+// TRANSITION: everything below goes once nothing uses it.
 mod transition;
-pub use transition::Overlap;
-// TRANSITION: use ServingCertificate
-pub use identity::ServingCertificate as Identity;
-// TRANSITION: use CertificateError
-pub use identity::CertificateError as IdentityError;
-// TRANSITION: use CurrentCertificate
-pub use identity::CurrentCertificate as Served;
-// TRANSITION: use crypto_provider
 pub use crypto::crypto_provider as provider;
-// TRANSITION: use parse_certificates
+pub use serving::CertificateError as IdentityError;
+pub use serving::CurrentCertificate as Served;
+pub use serving::ServingCertificate as Identity;
 pub use trust::parse_certificates as certificates;
-// TRANSITION: use root_store
 pub use trust::root_store as roots;

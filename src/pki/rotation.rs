@@ -1,4 +1,8 @@
-//! The contents of the CA Secret, and the steps by which one CA gives way to the next: publish both, switch, prune.
+//! The contents of the CA Secret, and the stages in which one CA gives way to the next. `cluster` stores each stage
+//! and publishes its bundle.
+//!
+//! Replicas see a new stage at different times. So the next CA is trusted before it signs anything, and the last one
+//! is trusted for a while after it has stopped.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -7,25 +11,46 @@ use anyhow::{Context, Result};
 
 use super::Authority;
 
+const CURRENT_CERTIFICATE: &str = "ca.crt";
+const CURRENT_KEY: &str = "ca.key";
+const NEXT_CERTIFICATE: &str = "next.crt";
+const NEXT_KEY: &str = "next.key";
+const PREVIOUS_CERTIFICATE: &str = "previous.crt";
+
+/// The CAs in the Secret: one, or two during a rotation.
 #[derive(Clone)]
 pub struct Authorities {
-    /// Signs the serving certificates.
+    /// The CA that signs the serving certificates.
     pub current: Authority,
     stage: Stage,
 }
 
 #[derive(Clone)]
 enum Stage {
+    /// Only the current CA is trusted.
     Steady,
-    /// The next CA is trusted, and signs nothing yet.
-    Publishing(Authority),
-    /// The certificate of the last CA is still trusted, for replicas that have not switched yet.
-    Retiring(String),
+    /// The next CA is trusted too, and signs nothing yet.
+    Publishing { next: Authority },
+    /// The previous CA is still trusted, for the replicas that have not switched yet.
+    Retiring { previous_certificate: String },
+}
+
+/// Whether a stage's bundle has been published for long enough that every replica and API server has seen it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    Running,
+    Elapsed,
 }
 
 impl Authorities {
-    /// The keys of the Secret. This is a stored format.
-    pub const KEYS: [&str; 5] = ["ca.crt", "ca.key", "next.crt", "next.key", "previous.crt"];
+    /// The keys of the Secret. Installations have stored them, so they cannot be renamed.
+    pub const KEYS: [&str; 5] = [
+        CURRENT_CERTIFICATE,
+        CURRENT_KEY,
+        NEXT_CERTIFICATE,
+        NEXT_KEY,
+        PREVIOUS_CERTIFICATE,
+    ];
 
     pub fn generate(now: SystemTime, lifetime: Duration) -> Result<Self> {
         Ok(Self {
@@ -34,89 +59,122 @@ impl Authorities {
         })
     }
 
-    /// `None` if the Secret holds no CA yet.
-    pub fn read(value: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
-        let [certificate, key, next_certificate, next_key, previous] =
-            Self::KEYS.map(|key| value(key).filter(|v| !v.is_empty()));
-        let pair =
-            |certificate: Option<String>, key: Option<String>, name: &str| match (certificate, key)
-            {
-                (None, None) => Ok(None),
-                (certificate, key) => {
-                    Authority::from_pem(certificate.unwrap_or_default(), key.unwrap_or_default())
-                        .map(Some)
-                        .with_context(|| format!("{name}.crt and {name}.key are no usable pair"))
-                }
-            };
-        let stage = match (pair(next_certificate, next_key, "next")?, previous) {
-            (Some(next), _) => Stage::Publishing(next),
-            (None, Some(previous)) => Stage::Retiring(previous),
-            (None, None) => Stage::Steady,
+    /// Reads the Secret through `value_of`, which looks up one of its keys. Returns `None` if it holds no CA yet.
+    pub fn read(value_of: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
+        let value_or_empty = |key: &str| value_of(key).unwrap_or_default();
+        let next = read_authority(&value_or_empty, NEXT_CERTIFICATE, NEXT_KEY)?;
+        let Some(current) = read_authority(&value_or_empty, CURRENT_CERTIFICATE, CURRENT_KEY)?
+        else {
+            return Ok(None);
         };
-        Ok(pair(certificate, key, "ca")?.map(|current| Self { current, stage }))
+        let previous_certificate = value_or_empty(PREVIOUS_CERTIFICATE);
+        let stage = match next {
+            Some(next) => Stage::Publishing { next },
+            None if previous_certificate.is_empty() => Stage::Steady,
+            None => Stage::Retiring {
+                previous_certificate,
+            },
+        };
+        Ok(Some(Self { current, stage }))
     }
 
+    /// The keys and values to store in the Secret.
     pub fn entries(&self) -> BTreeMap<&'static str, &str> {
-        let [certificate, key, next_certificate, next_key, previous] = Self::KEYS;
-        let mut entries = BTreeMap::from([
-            (certificate, &*self.current.certificate),
-            (key, &*self.current.key),
-        ]);
+        let mut entries: BTreeMap<&str, &str> = BTreeMap::new();
+        entries.insert(CURRENT_CERTIFICATE, &self.current.certificate);
+        entries.insert(CURRENT_KEY, &self.current.key);
         match &self.stage {
             Stage::Steady => {}
-            Stage::Publishing(next) => entries.extend([
-                (next_certificate, &*next.certificate),
-                (next_key, &*next.key),
-            ]),
-            Stage::Retiring(old) => entries.extend([(previous, &**old)]),
+            Stage::Publishing { next } => {
+                entries.insert(NEXT_CERTIFICATE, &next.certificate);
+                entries.insert(NEXT_KEY, &next.key);
+            }
+            Stage::Retiring {
+                previous_certificate,
+            } => {
+                entries.insert(PREVIOUS_CERTIFICATE, previous_certificate);
+            }
         }
         entries
     }
 
-    /// What the API server must trust, oldest first.
+    /// The caBundle: the certificates that the API server must trust, oldest first.
     pub fn bundle(&self) -> String {
         let current = self.current.certificate.trim_end();
         match &self.stage {
             Stage::Steady => format!("{current}\n"),
-            Stage::Publishing(next) => format!("{current}\n{}\n", next.certificate.trim_end()),
-            Stage::Retiring(old) => format!("{}\n{current}\n", old.trim_end()),
+            Stage::Publishing { next } => format!("{current}\n{}\n", next.certificate.trim_end()),
+            Stage::Retiring {
+                previous_certificate,
+            } => format!("{}\n{current}\n", previous_certificate.trim_end()),
         }
     }
 
     pub fn with_rotation_begun(&self, now: SystemTime, lifetime: Duration) -> Result<Self> {
-        Ok(Self {
-            current: self.current.clone(),
-            stage: Stage::Publishing(Authority::generate(now, lifetime)?),
-        })
+        let next = Authority::generate(now, lifetime)?;
+        Ok(self.in_stage(Stage::Publishing { next }))
     }
 
-    /// The next step, if one is due. `settled` says that this state has been published for the whole overlap.
-    pub fn advance(
+    /// The next contents of the Secret, if a change is due. A rotation begins when a third of `lifetime` is left.
+    pub fn next_stage(
         &self,
         now: SystemTime,
         lifetime: Duration,
-        settled: bool,
+        overlap: Overlap,
     ) -> Result<Option<Self>> {
-        let left = self.current.validity.time_left(now);
-        Ok(match &self.stage {
-            Stage::Publishing(next)
-                if (settled || left.is_zero()) && !next.validity.time_left(now).is_zero() =>
-            {
-                Some(Self {
-                    current: next.clone(),
-                    stage: Stage::Retiring(self.current.certificate.clone()),
-                })
+        let has_expired = self.current.validity.has_expired(now);
+        if let Stage::Publishing { next } = &self.stage {
+            let is_switch_due = overlap == Overlap::Elapsed || has_expired;
+            if is_switch_due && !next.validity.has_expired(now) {
+                return Ok(Some(self.switched_to(next)));
             }
-            // Nothing trusts an expired CA, so there is nothing to overlap with.
-            _ if left.is_zero() => Some(Self::generate(now, lifetime)?),
-            Stage::Retiring(_) if settled => Some(Self {
-                current: self.current.clone(),
-                stage: Stage::Steady,
-            }),
-            Stage::Steady if left < lifetime / 3 => Some(self.with_rotation_begun(now, lifetime)?),
-            _ => None,
-        })
+        }
+        // Nothing trusts an expired CA, so there is nothing to overlap with.
+        if has_expired {
+            return Self::generate(now, lifetime).map(Some);
+        }
+        let expires_soon = self.current.validity.time_left(now) < lifetime / 3;
+        match self.stage {
+            Stage::Retiring { .. } if overlap == Overlap::Elapsed => {
+                Ok(Some(self.in_stage(Stage::Steady)))
+            }
+            Stage::Steady if expires_soon => self.with_rotation_begun(now, lifetime).map(Some),
+            _ => Ok(None),
+        }
     }
+
+    fn in_stage(&self, stage: Stage) -> Self {
+        Self {
+            current: self.current.clone(),
+            stage,
+        }
+    }
+
+    fn switched_to(&self, next: &Authority) -> Self {
+        let previous_certificate = self.current.certificate.clone();
+        Self {
+            current: next.clone(),
+            stage: Stage::Retiring {
+                previous_certificate,
+            },
+        }
+    }
+}
+
+/// Reads the CA under two keys of the Secret. Returns `None` if both are empty, and an error if only one is.
+fn read_authority(
+    value_of: &impl Fn(&str) -> String,
+    certificate_name: &str,
+    key_name: &str,
+) -> Result<Option<Authority>> {
+    let certificate = value_of(certificate_name);
+    let key = value_of(key_name);
+    if certificate.is_empty() && key.is_empty() {
+        return Ok(None);
+    }
+    let authority = Authority::from_pem(certificate, key)
+        .with_context(|| format!("{certificate_name} and {key_name} are no usable pair"))?;
+    Ok(Some(authority))
 }
 
 #[cfg(test)]
@@ -126,64 +184,67 @@ mod tests {
 
     const YEAR: Duration = Duration::from_hours(365 * 24);
 
-    fn through_secret(authorities: &Authorities) -> Authorities {
+    fn stored_and_read_back(authorities: &Authorities) -> Authorities {
         let entries = authorities.entries();
-        Authorities::read(|key| entries.get(key).map(ToString::to_string))
-            .unwrap()
-            .unwrap()
+        let read = Authorities::read(|key| entries.get(key).map(ToString::to_string));
+        read.unwrap().unwrap()
+    }
+
+    /// Whether the bundle of one stage trusts a replica that serves with the CA of another.
+    fn bundle_trusts(published: &Authorities, serving: &Authorities) -> bool {
+        let certificate = serving
+            .current
+            .issue(&["a".into()], SystemTime::now(), YEAR)
+            .unwrap();
+        trusts(published.bundle().as_bytes(), certificate.chain())
     }
 
     #[test]
     fn each_step_trusts_the_replicas_that_are_one_step_behind() {
         let now = SystemTime::now();
-        let leaf = |state: &Authorities| state.current.issue(&["a".into()], now, YEAR).unwrap();
-        let mut states = vec![Authorities::generate(now - YEAR * 3 / 4, YEAR).unwrap()];
-        while let Some(next) = states.last().unwrap().advance(now, YEAR, true).unwrap() {
-            states.push(through_secret(&next));
+        let mut stages = vec![Authorities::generate(now - YEAR * 3 / 4, YEAR).unwrap()];
+        loop {
+            let latest = stages.last().unwrap();
+            let Some(next) = latest.next_stage(now, YEAR, Overlap::Elapsed).unwrap() else {
+                break;
+            };
+            stages.push(stored_and_read_back(&next));
         }
-        let keys: Vec<Vec<_>> = states
+
+        let keys: Vec<Vec<_>> = stages
             .iter()
-            .map(|state| state.entries().into_keys().collect())
+            .map(|stage| stage.entries().into_keys().collect())
             .collect();
         assert_eq!(keys[1], ["ca.crt", "ca.key", "next.crt", "next.key"]);
         assert_eq!(keys[2], ["ca.crt", "ca.key", "previous.crt"]);
         assert_eq!(keys[3..], [["ca.crt", "ca.key"]]);
-        for [before, after] in states.array_windows() {
-            assert!(trusts(after.bundle().as_bytes(), leaf(before).chain()));
-            assert!(trusts(before.bundle().as_bytes(), leaf(after).chain()));
+        for [before, after] in stages.array_windows() {
+            assert!(bundle_trusts(after, before));
+            assert!(bundle_trusts(before, after));
         }
-        assert!(!trusts(
-            states[3].bundle().as_bytes(),
-            leaf(&states[0]).chain()
-        ));
-        assert!(
-            states[1..3]
-                .iter()
-                .all(|state| state.advance(now, YEAR, false).unwrap().is_none())
-        );
+        assert!(!bundle_trusts(&stages[3], &stages[0]));
+        for rotating in &stages[1..3] {
+            let too_early = rotating.next_stage(now, YEAR, Overlap::Running).unwrap();
+            assert!(too_early.is_none());
+        }
     }
 
     #[test]
     fn an_expired_authority_is_replaced_at_once() {
         let now = SystemTime::now();
         let expired = Authorities::generate(now - YEAR * 2, YEAR).unwrap();
-        assert!(
-            expired
-                .advance(now, YEAR, false)
-                .unwrap()
-                .unwrap()
-                .current
-                .validity
-                .end
-                > now
-        );
+        let replacement = expired
+            .next_stage(now, YEAR, Overlap::Running)
+            .unwrap()
+            .unwrap();
+        assert!(replacement.current.validity.end > now);
     }
 
     #[test]
     fn a_damaged_secret_is_named_and_not_taken_for_an_empty_one() {
-        let error = Authorities::read(|key| (key == "ca.crt").then(|| "text".to_owned()))
-            .err()
-            .unwrap();
+        let secret = BTreeMap::from([("ca.crt", "text")]);
+        let read = Authorities::read(|key| secret.get(key).map(ToString::to_string));
+        let error = read.err().unwrap();
         assert_eq!(
             format!("{error:#}"),
             "ca.crt and ca.key are no usable pair: it holds no valid PEM certificate"

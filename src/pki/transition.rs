@@ -1,19 +1,22 @@
-// TRANSITION: the new names here move to their own files, and the old ones go.
-use super::{Authorities, Validity};
+// TRANSITION: this whole file goes once nothing uses it.
+use super::{Authorities, Overlap, Validity};
 use std::time::{Duration, SystemTime};
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Overlap {
-    Running,
-    Elapsed,
-}
 impl Authorities {
-    pub fn next_stage(
+    pub fn advance(
         &self,
         now: SystemTime,
         lifetime: Duration,
-        overlap: Overlap,
+        settled: bool,
     ) -> anyhow::Result<Option<Self>> {
-        self.advance(now, lifetime, overlap == Overlap::Elapsed)
+        self.next_stage(
+            now,
+            lifetime,
+            if settled {
+                Overlap::Elapsed
+            } else {
+                Overlap::Running
+            },
+        )
     }
 }
 impl Validity {

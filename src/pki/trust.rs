@@ -1,8 +1,13 @@
+//! CA bundles: reading them, and telling whether they trust a certificate. `cluster` keeps the caBundle of the webhook
+//! configurations right with this, and `doctor` checks it.
+
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::ParsedCertificate;
+
+use super::crypto::crypto_provider;
 
 /// The certificates in PEM text. Whatever else it holds is passed over.
 pub fn parse_certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
@@ -17,31 +22,33 @@ pub fn root_store(pem: &[u8]) -> RootCertStore {
     roots
 }
 
-/// Whether a client with this CA bundle accepts the chain today, leaving names aside.
+/// Whether a client with this CA bundle accepts the chain now. The names in the certificate are not checked.
 pub fn trusts(bundle: &[u8], chain: &[CertificateDer<'_>]) -> bool {
     let Some((leaf, intermediates)) = chain.split_first() else {
         return false;
     };
-    let algorithms = super::crypto_provider()
-        .signature_verification_algorithms
-        .all;
-    let signed = |leaf| {
-        verify_server_cert_signed_by_trust_anchor(
-            &leaf,
-            &root_store(bundle),
-            intermediates,
-            UnixTime::now(),
-            algorithms,
-        )
-    };
     // The API server also accepts a certificate that is itself in the bundle.
-    parse_certificates(bundle).contains(leaf)
-        || ParsedCertificate::try_from(leaf).and_then(signed).is_ok()
+    if parse_certificates(bundle).contains(leaf) {
+        return true;
+    }
+    let Ok(leaf) = ParsedCertificate::try_from(leaf) else {
+        return false;
+    };
+    let algorithms = crypto_provider().signature_verification_algorithms.all;
+    let verified = verify_server_cert_signed_by_trust_anchor(
+        &leaf,
+        &root_store(bundle),
+        intermediates,
+        UnixTime::now(),
+        algorithms,
+    );
+    verified.is_ok()
 }
 
-/// Whether two bundles have the same certificates, in whatever order and spelling.
+/// Whether two bundles have the same certificates, whatever their order and the layout of their PEM.
 pub fn are_same_roots(first: &[u8], second: &[u8]) -> bool {
-    let [first, second] = [first, second].map(parse_certificates);
+    let first = parse_certificates(first);
+    let second = parse_certificates(second);
     first.iter().all(|root| second.contains(root)) && second.iter().all(|root| first.contains(root))
 }
 
