@@ -1,9 +1,12 @@
-//! What an export leaves in a manifest that only the cluster should set.
+//! Finds the fields that only the cluster should set, and that a manifest has because it was exported with
+//! `kubectl get`. `check` reports them, and `check --fix` cuts them out.
+
+use std::net::IpAddr;
 
 use serde_json::Value;
 
-use super::file::Manifest;
-use super::node::{Node, Written};
+use super::node::{FoundEntry, Node};
+use super::object::Manifest;
 use super::unknown::is_unknown;
 use crate::model::{Finding, LAST_APPLIED, Rule};
 use crate::object::{Document, Kind, Path};
@@ -12,210 +15,266 @@ use crate::rules::manifests::{
     MANAGED_FIELDS, OWNER_REFERENCE, RESOURCE_VERSION, UID,
 };
 
-const UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
-const NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
+// The API server gives a Job these labels. Each has an older and a newer name.
+const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
+const JOB_NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
+
 const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+const BOUND_IN_ONE_CLUSTER: &str = "records a binding that was made in one cluster";
+
+// These are the keys that lead to the mappings in which exported fields are found.
 const METADATA: &[&str] = &["metadata"];
 const ANNOTATIONS: &[&str] = &["metadata", "annotations"];
+const LABELS: &[&str] = &["metadata", "labels"];
+const SPEC: &[&str] = &["spec"];
+const CLAIM_REF: &[&str] = &["spec", "claimRef"];
+const SELECTOR_LABELS: &[&str] = &["spec", "selector", "matchLabels"];
+const POD_LABELS: &[&str] = &["spec", "template", "metadata", "labels"];
 
 /// A finding, and the text that `--fix` would cut for it.
 pub struct ExportedField<'a> {
     pub finding: Finding<'static>,
-    /// Whether applying it can get an object that holds data deleted.
+    /// Whether applying the field can get an object that holds data deleted.
     pub loses_data: bool,
     pub(super) manifest: &'a Manifest,
-    pub(super) written: Written<'a>,
+    pub(super) found: FoundEntry<'a>,
 }
 
 impl ExportedField<'_> {
+    /// The byte offset of the field's key in its file.
     pub fn offset(&self) -> usize {
-        self.written.entry.span.start
+        self.found.entry.span.start
     }
 }
 
+/// The exported fields of a manifest, in the order in which they are written.
 pub fn exported_fields(manifest: &Manifest) -> Vec<ExportedField<'_>> {
     let mut search = Search {
         manifest,
-        found: Vec::new(),
+        fields: Vec::new(),
     };
-    search.stamps();
+    search.check_server_set_metadata();
+    search.check_last_applied();
+    search.check_owner_references();
     match manifest.identity.kind() {
-        Kind::JOB => search.job_selector(),
-        Kind::CLAIM | Kind::VOLUME => search.binding(),
-        Kind::SERVICE => search.address(),
+        Kind::JOB => search.check_job_selector(),
+        Kind::CLAIM | Kind::VOLUME => {
+            search.check_claim_reference();
+            search.check_binding_annotations();
+        }
+        Kind::SERVICE => search.check_cluster_ip(),
         _ => {}
     }
-    search.found.sort_by_key(ExportedField::offset);
-    search.found
+    search.fields.sort_by_key(ExportedField::offset);
+    search.fields
 }
 
+/// One manifest, and the exported fields that have been found in it so far.
 struct Search<'a> {
     manifest: &'a Manifest,
-    found: Vec<ExportedField<'a>>,
+    fields: Vec<ExportedField<'a>>,
 }
 
 impl<'a> Search<'a> {
-    fn value(&self, parents: &[&str], key: &str) -> Option<&'a Node> {
-        self.manifest
-            .node
-            .at(parents)?
-            .get(key)
-            .filter(|value| is_set(value))
+    fn check_server_set_metadata(&mut self) {
+        let conflicts = "is set by the API server, and makes every later sync conflict";
+        self.report_if_set(&RESOURCE_VERSION, METADATA, "resourceVersion", conflicts);
+        let fails_if_new = "is set by the API server, and fails wherever the object is new";
+        self.report_if_set(&UID, METADATA, "uid", fails_if_new);
+        let is_refused = "is kept by the API server, which refuses an apply that has it";
+        self.report_if_set(&MANAGED_FIELDS, METADATA, "managedFields", is_refused);
     }
 
-    fn report(&mut self, rule: &'static Rule, parents: &[&str], key: &str, problem: &'static str) {
-        let written = self
-            .manifest
-            .node
-            .at(parents)
-            .and_then(|parent| parent.find(key));
-        let Some(written) = written.filter(|written| is_set(&written.entry.value)) else {
+    fn check_last_applied(&mut self) {
+        let server_set = [
+            "metadata.resourceVersion",
+            "metadata.uid",
+            "metadata.managedFields",
+        ];
+        if self.last_applied_has_any(&server_set) {
+            let problem = "carries a resourceVersion, uid or managedFields";
+            self.report_if_set(&LAST_APPLIED_STAMPS, ANNOTATIONS, LAST_APPLIED, problem);
+        }
+    }
+
+    fn check_owner_references(&mut self) {
+        let Some(owners) = self.value(METADATA, "ownerReferences") else {
             return;
         };
-        let path = parents
-            .iter()
-            .copied()
-            .chain([key])
-            .fold(Path::default(), Path::key);
-        let deletes_its_volume = || {
-            self.value(&["spec"], "persistentVolumeReclaimPolicy")?
-                .as_str()
-        };
-        let loses_data =
-            *rule == CLAIM_REFERENCE && key == "uid" && deletes_its_volume() == Some("Delete");
-        let finding = Finding::at(rule, path, problem, "Remove it; --fix does so");
-        self.found.push(ExportedField {
-            finding,
-            loses_data,
-            manifest: self.manifest,
-            written,
-        });
-    }
-
-    fn stamps(&mut self) {
-        let conflicts = "is set by the API server, and makes every later sync conflict";
-        self.report(&RESOURCE_VERSION, METADATA, "resourceVersion", conflicts);
-        self.report(
-            &UID,
-            METADATA,
-            "uid",
-            "is set by the API server, and fails wherever the object is new",
-        );
-        let refused = "is kept by the API server, which refuses an apply that has it";
-        self.report(&MANAGED_FIELDS, METADATA, "managedFields", refused);
-        let is_stamped = ["resourceVersion", "uid", "managedFields"].map(|key| ["metadata", key]);
-        if self.last_applied_has(&is_stamped) {
-            let problem = "carries a resourceVersion, uid or managedFields";
-            self.report(&LAST_APPLIED_STAMPS, ANNOTATIONS, LAST_APPLIED, problem);
-        }
-        let owners = self
-            .value(METADATA, "ownerReferences")
-            .map(Node::items)
-            .unwrap_or_default();
-        if owners
-            .iter()
-            .any(|owner| owner.get("uid").is_some_and(is_literal))
-        {
+        let has_fixed_uid = |owner: &Node| owner.get("uid").is_some_and(is_literal);
+        if owners.items().iter().any(|owner| has_fixed_uid(owner)) {
             let problem =
                 "names an owner by uid, and gets the object deleted wherever no owner has that uid";
-            self.report(&OWNER_REFERENCE, METADATA, "ownerReferences", problem);
+            self.report_if_set(&OWNER_REFERENCE, METADATA, "ownerReferences", problem);
         }
     }
 
-    fn last_applied_has(&self, fields: &[[&str; 2]]) -> bool {
-        let annotation = self.value(ANNOTATIONS, LAST_APPLIED).and_then(Node::as_str);
-        annotation
-            .and_then(|text| Document::parse(text).ok())
-            .is_some_and(|manifest| {
-                fields
-                    .iter()
-                    .any(|[parent, key]| !manifest.root().get(parent).get(key).is_blank())
-            })
+    fn check_job_selector(&mut self) {
+        let manual_selector = self.value(SPEC, "manualSelector");
+        if matches!(manual_selector, Some(Node::Scalar(Value::Bool(true)))) {
+            return;
+        }
+        let has_uid_label = JOB_UID_LABELS
+            .iter()
+            .any(|label| self.has(SELECTOR_LABELS, label) || self.has(POD_LABELS, label));
+        if !has_uid_label {
+            return;
+        }
+        let problem = "was generated for one run of the Job, and fails on any other";
+        self.report_if_set(&JOB_SELECTOR, SPEC, "selector", problem);
+        for label in JOB_UID_LABELS.into_iter().chain(JOB_NAME_LABELS) {
+            self.report_if_set(&JOB_SELECTOR, LABELS, label, problem);
+            self.report_if_set(&JOB_SELECTOR, POD_LABELS, label, problem);
+        }
     }
 
-    fn job_selector(&mut self) {
-        const PROBLEM: &str = "was generated for one run of the Job, and fails on any other";
-        const POD_LABELS: &[&str] = &["spec", "template", "metadata", "labels"];
-        let has_uid = |labels| {
-            UID_LABELS
-                .iter()
-                .any(|key| self.value(labels, key).is_some())
-        };
-        let is_manual = matches!(
-            self.value(&["spec"], "manualSelector"),
-            Some(Node::Scalar(Value::Bool(true)))
+    /// A `claimRef` with only a name reserves the volume, which people do on purpose.
+    fn check_claim_reference(&mut self) {
+        if !self.value(CLAIM_REF, "uid").is_some_and(is_literal) {
+            return;
+        }
+        let problem =
+            "names one cluster's claim, and releases the volume wherever the claim has another uid";
+        if let Some(mut uid) = self.exported_field(&CLAIM_REFERENCE, CLAIM_REF, "uid", problem) {
+            uid.loses_data = self.text(SPEC, "persistentVolumeReclaimPolicy") == Some("Delete");
+            self.fields.push(uid);
+        }
+        self.report_if_set(
+            &CLAIM_REFERENCE,
+            CLAIM_REF,
+            "resourceVersion",
+            BOUND_IN_ONE_CLUSTER,
         );
-        if !is_manual && (has_uid(&["spec", "selector", "matchLabels"]) || has_uid(POD_LABELS)) {
-            self.report(&JOB_SELECTOR, &["spec"], "selector", PROBLEM);
-            for label in UID_LABELS.into_iter().chain(NAME_LABELS) {
-                self.report(&JOB_SELECTOR, &["metadata", "labels"], label, PROBLEM);
-                self.report(&JOB_SELECTOR, POD_LABELS, label, PROBLEM);
-            }
-        }
     }
 
-    fn binding(&mut self) {
-        const CLAIM: &[&str] = &["spec", "claimRef"];
-        const OF_ONE_CLUSTER: &str = "records a binding that was made in one cluster";
-        if self.value(CLAIM, "uid").is_some_and(is_literal) {
-            let problem = "names one cluster's claim, and releases the volume wherever the claim has another uid";
-            self.report(&CLAIM_REFERENCE, CLAIM, "uid", problem);
-            self.report(&CLAIM_REFERENCE, CLAIM, "resourceVersion", OF_ONE_CLUSTER);
-        }
-        self.report(
+    fn check_binding_annotations(&mut self) {
+        self.report_if_set(
             &BINDING_ANNOTATION,
             ANNOTATIONS,
-            "pv.kubernetes.io/bound-by-controller",
-            OF_ONE_CLUSTER,
+            BOUND_BY_CONTROLLER,
+            BOUND_IN_ONE_CLUSTER,
         );
-        // People set the node by hand too, to place a local volume.
-        if self.value(ANNOTATIONS, BIND_COMPLETED).is_some() {
+        if self.has(ANNOTATIONS, BIND_COMPLETED) {
             let problem = "says that the claim is bound, so that a new one gets no volume";
-            self.report(&BINDING_ANNOTATION, ANNOTATIONS, BIND_COMPLETED, problem);
-            self.report(
+            self.report_if_set(&BINDING_ANNOTATION, ANNOTATIONS, BIND_COMPLETED, problem);
+            // People also select a node by hand, to place a local volume. So the node counts only on a bound claim.
+            self.report_if_set(
                 &BINDING_ANNOTATION,
                 ANNOTATIONS,
-                "volume.kubernetes.io/selected-node",
-                OF_ONE_CLUSTER,
+                SELECTED_NODE,
+                BOUND_IN_ONE_CLUSTER,
             );
         }
     }
 
-    /// Some Services, such as a cluster's DNS, pin an address on purpose. So it takes a sign of an export.
-    fn address(&mut self) {
-        const PROBLEM: &str = "was assigned by one cluster, and fails wherever it is taken or the Service has another";
-        let has = |parents, key: &&str| self.value(parents, key).is_some();
-        let is_export = [
+    /// Some Services, such as a cluster's DNS, pin an address on purpose. So an address counts only in a manifest
+    /// that shows other signs of an export, and only if the last apply did not set it.
+    fn check_cluster_ip(&mut self) {
+        let cluster_ip = self.text(SPEC, "clusterIP").unwrap_or_default();
+        let is_address = cluster_ip.parse::<IpAddr>().is_ok();
+        if !is_address || !self.service_looks_exported() {
+            return;
+        }
+        if self.is_cluster_dns() || self.last_applied_has_any(&["spec.clusterIP"]) {
+            return;
+        }
+        let problem = "was assigned by one cluster, and fails wherever it is taken or the Service has another";
+        self.report_if_set(&ASSIGNED_ADDRESS, SPEC, "clusterIP", problem);
+        self.report_if_set(&ASSIGNED_ADDRESS, SPEC, "clusterIPs", problem);
+    }
+
+    fn service_looks_exported(&self) -> bool {
+        let server_set_metadata = [
             "uid",
             "resourceVersion",
             "creationTimestamp",
             "managedFields",
-        ]
-        .iter()
-        .any(|key| has(METADATA, key))
-            || ["clusterIPs", "ipFamilies", "ipFamilyPolicy"]
-                .iter()
-                .all(|key| has(&["spec"], key));
-        let address = self.value(&["spec"], "clusterIP").and_then(Node::as_str);
-        let is_address = address.is_some_and(|address| address.parse::<std::net::IpAddr>().is_ok());
-        let is_dns = self
-            .manifest
-            .node
-            .at(&["metadata", "labels", "k8s-app"])
-            .and_then(Node::as_str)
-            == Some("kube-dns")
-            || self.manifest.identity.name == "kube-dns";
-        if is_export && is_address && !is_dns && !self.last_applied_has(&[["spec", "clusterIP"]]) {
-            self.report(&ASSIGNED_ADDRESS, &["spec"], "clusterIP", PROBLEM);
-            self.report(&ASSIGNED_ADDRESS, &["spec"], "clusterIPs", PROBLEM);
+        ];
+        // These are still there in an export whose metadata someone has tidied.
+        let defaulted_spec = ["clusterIPs", "ipFamilies", "ipFamilyPolicy"];
+        server_set_metadata
+            .iter()
+            .any(|key| self.has(METADATA, key))
+            || defaulted_spec.iter().all(|key| self.has(SPEC, key))
+    }
+
+    fn is_cluster_dns(&self) -> bool {
+        self.text(LABELS, "k8s-app") == Some("kube-dns")
+            || self.manifest.identity.name == "kube-dns"
+    }
+
+    /// Whether the manifest in the last-applied annotation has a value at one of these dotted paths.
+    fn last_applied_has_any(&self, paths: &[&str]) -> bool {
+        let Some(annotation) = self.text(ANNOTATIONS, LAST_APPLIED) else {
+            return false;
+        };
+        let Ok(last_applied) = Document::parse(annotation) else {
+            return false;
+        };
+        paths
+            .iter()
+            .any(|path| !last_applied.root().at(path).is_blank())
+    }
+
+    fn report_if_set(
+        &mut self,
+        rule: &'static Rule,
+        parents: &[&str],
+        key: &str,
+        problem: &'static str,
+    ) {
+        if let Some(field) = self.exported_field(rule, parents, key, problem) {
+            self.fields.push(field);
         }
+    }
+
+    fn exported_field(
+        &self,
+        rule: &'static Rule,
+        parents: &[&str],
+        key: &str,
+        problem: &'static str,
+    ) -> Option<ExportedField<'a>> {
+        let found = self.entry(parents, key)?;
+        let mut path = Path::default();
+        for parent in parents {
+            path = path.key(parent);
+        }
+        Some(ExportedField {
+            finding: Finding::at(rule, path.key(key), problem, "Remove it; --fix does so"),
+            loses_data: false,
+            manifest: self.manifest,
+            found,
+        })
+    }
+
+    /// The entry for `key` in the mapping at `parents`, if its value is set.
+    fn entry(&self, parents: &[&str], key: &str) -> Option<FoundEntry<'a>> {
+        let found = self.manifest.node.at(parents)?.find(key)?;
+        is_set(&found.entry.value).then_some(found)
+    }
+
+    fn value(&self, parents: &[&str], key: &str) -> Option<&'a Node> {
+        Some(&self.entry(parents, key)?.entry.value)
+    }
+
+    fn text(&self, parents: &[&str], key: &str) -> Option<&'a str> {
+        self.value(parents, key)?.as_str()
+    }
+
+    fn has(&self, parents: &[&str], key: &str) -> bool {
+        self.entry(parents, key).is_some()
     }
 }
 
+/// The API server takes a null or an empty string as left out.
 fn is_set(node: &Node) -> bool {
-    !matches!(node, Node::Scalar(Value::Null)) && node.as_str() != Some("")
+    !node.is_null() && node.as_str() != Some("")
 }
 
+/// Whether the value is set, and is not left for Flux to fill in.
 fn is_literal(node: &Node) -> bool {
     is_set(node) && !node.as_str().is_some_and(is_unknown)
 }
@@ -225,7 +284,10 @@ mod tests {
     use super::*;
     use crate::manifest::{Contents, Source};
 
-    fn fields(kind: &str, metadata: &str, spec: &str) -> Vec<String> {
+    const NOTHING: [&str; 0] = [];
+
+    /// The last key of each exported field in a manifest with these members, which are written in flow style.
+    fn exported_keys(kind: &str, metadata: &str, spec: &str) -> Vec<String> {
         let text = format!(
             "apiVersion: v1\nkind: {kind}\nmetadata: {{name: a, {metadata}}}\nspec: {{{spec}}}"
         );
@@ -240,13 +302,14 @@ mod tests {
 
     #[test]
     fn an_address_counts_only_in_an_export() {
-        let (exported, address) = (
-            "creationTimestamp: '2024-01-01T00:00:00Z'",
-            "clusterIP: 10.0.0.9",
-        );
-        assert_eq!(fields("Service", exported, address), ["clusterIP"]);
+        let exported = "creationTimestamp: '2024-01-01T00:00:00Z'";
+        let address = "clusterIP: 10.0.0.9";
+        assert_eq!(exported_keys("Service", exported, address), ["clusterIP"]);
         let tidied = "clusterIP: 'fd00::9', clusterIPs: ['fd00::9'], ipFamilies: [IPv6], ipFamilyPolicy: SingleStack";
-        assert_eq!(fields("Service", "", tidied), ["clusterIP", "clusterIPs"]);
+        assert_eq!(
+            exported_keys("Service", "", tidied),
+            ["clusterIP", "clusterIPs"]
+        );
 
         let chosen = format!(
             r#"{exported}, annotations: {{{LAST_APPLIED}: '{{"spec":{{"clusterIP":"10.0.0.9"}}}}'}}"#
@@ -257,8 +320,8 @@ mod tests {
             (&chosen, address),
         ] {
             assert_eq!(
-                fields("Service", metadata, spec),
-                [""; 0],
+                exported_keys("Service", metadata, spec),
+                NOTHING,
                 "{metadata} {spec}"
             );
         }
@@ -267,7 +330,7 @@ mod tests {
     #[test]
     fn a_reference_counts_only_with_a_uid() {
         let volume = |claim: &str| {
-            fields(
+            exported_keys(
                 "PersistentVolume",
                 "",
                 &format!("claimRef: {{name: a, {claim}}}"),
@@ -277,14 +340,14 @@ mod tests {
             volume("resourceVersion: '4', uid: b"),
             ["resourceVersion", "uid"]
         );
-        assert_eq!(volume("namespace: b"), [""; 0]);
+        assert_eq!(volume("namespace: b"), NOTHING);
         assert_eq!(
-            fields("Secret", "ownerReferences: [{name: b, uid: c}]", ""),
+            exported_keys("Secret", "ownerReferences: [{name: b, uid: c}]", ""),
             ["ownerReferences"]
         );
         assert_eq!(
-            fields("Secret", "ownerReferences: [{name: b, uid: '${UID}'}]", ""),
-            [""; 0]
+            exported_keys("Secret", "ownerReferences: [{name: b, uid: '${UID}'}]", ""),
+            NOTHING
         );
     }
 
@@ -292,7 +355,7 @@ mod tests {
     fn a_selected_node_counts_only_on_a_bound_claim() {
         let node = "volume.kubernetes.io/selected-node";
         let claim = |more: &str| {
-            fields(
+            exported_keys(
                 "PersistentVolumeClaim",
                 &format!("annotations: {{{node}: b, {more}}}"),
                 "",
@@ -302,6 +365,6 @@ mod tests {
             claim(&format!("{BIND_COMPLETED}: 'yes'")),
             [node, BIND_COMPLETED]
         );
-        assert_eq!(claim(""), [""; 0]);
+        assert_eq!(claim(""), NOTHING);
     }
 }

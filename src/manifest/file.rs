@@ -1,29 +1,36 @@
-//! Finds the Kubernetes objects in a file.
+//! Parses a file and finds the Kubernetes objects in it. `repo` does this once for each file that is read.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
 use super::node::Node;
+use super::object::{Identity, Manifest};
+use super::position::{Excerpt, LineStarts, Position, SourceLine};
 use super::source::Source;
-use super::yaml::{self, YamlError};
+use super::yaml::{self, Comment, Documents, YamlError};
 use super::{json_stream, unparsed};
-use crate::object::text::{object_name, printable};
-use crate::object::{Kind, Path, Step};
+use crate::object::Kind;
+use crate::object::text::printable;
+
+const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+const MAX_PROBLEM_LENGTH: usize = 200;
 
 pub fn has_manifest_extension(path: &std::path::Path) -> bool {
-    path.extension().is_some_and(|extension| {
-        ["yaml", "yml", "json"]
-            .iter()
-            .any(|known| extension.eq_ignore_ascii_case(known))
-    })
+    let Some(extension) = path.extension() else {
+        return false;
+    };
+    MANIFEST_EXTENSIONS
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
 }
 
+/// What a file has turned out to be.
 pub enum Contents {
     Parsed(ManifestFile),
-    /// A template that has not been rendered.
+    /// The file is a template that has not been rendered.
     Template,
+    /// The file is meant to be YAML or JSON, and is not.
     Broken {
         line: usize,
         column: usize,
@@ -31,228 +38,213 @@ pub enum Contents {
     },
 }
 
+/// A file of YAML or JSON documents, any number of which are Kubernetes objects.
 pub struct ManifestFile {
     pub source: Source,
     pub(super) documents: Vec<Arc<Node>>,
     pub manifests: Vec<Manifest>,
-    /// How many documents are YAML of some other kind.
+    /// How many documents are no Kubernetes objects, such as a chart's values.
     pub other_documents: usize,
     // TRANSITION: use other_documents
     pub others: usize,
-    /// What its aliases add when it is turned into values.
+    /// How many bytes its YAML aliases add when it is turned into values.
     pub aliased_bytes: usize,
-    line_starts: OnceLock<Vec<usize>>,
-    has_secret: OnceLock<bool>,
+    line_starts: OnceLock<LineStarts>,
+    may_hold_secret: OnceLock<bool>,
 }
 
-pub struct Manifest {
-    pub(super) node: Arc<Node>,
-    /// A JSON pointer to it, from the list of the file's documents.
-    pub(super) pointer: String,
-    pub api_version: String,
-    pub identity: Identity,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Identity {
-    pub group: String,
-    pub kind: String,
-    /// Empty if the manifest names none.
-    pub namespace: String,
-    pub name: String,
-}
-
-pub(super) fn parse_documents(text: &str) -> Result<(Vec<Arc<Node>>, usize), YamlError> {
-    json_stream::parse(text).map_or_else(|| yaml::parse(text), |documents| Ok((documents, 0)))
+pub(super) fn parse_documents(text: &str) -> Result<Documents, YamlError> {
+    match json_stream::parse(text) {
+        Some(nodes) => Ok(Documents {
+            nodes,
+            aliased_bytes: 0,
+        }),
+        None => yaml::parse(text),
+    }
 }
 
 impl Contents {
     pub fn of(source: Source) -> Self {
-        let parsed = parse_documents(&source.text);
-        let mut file = ManifestFile {
-            source,
-            documents: Vec::new(),
-            manifests: Vec::new(),
-            others: 0,
-            other_documents: 0,
-            aliased_bytes: 0,
-            line_starts: OnceLock::new(),
-            has_secret: OnceLock::new(),
-        };
-        let error = match parsed {
-            Ok((documents, aliased_bytes)) => {
-                for (index, document) in documents.iter().enumerate() {
-                    file.collect(document, format!("/{index}"), None);
-                }
-                let is_templated = |Identity {
-                                        kind,
-                                        namespace,
-                                        name,
-                                        ..
-                                    }: &Identity| {
-                    [kind, namespace, name]
-                        .iter()
-                        .any(|part| part.contains("{{"))
-                };
-                if file
-                    .manifests
-                    .iter()
-                    .any(|manifest| is_templated(&manifest.identity))
-                {
-                    return Self::Template;
-                }
-                match file.odd_space() {
-                    Some(error) => error,
-                    None => {
-                        return Self::Parsed(ManifestFile {
-                            documents,
-                            aliased_bytes,
-                            ..file
-                        });
-                    }
-                }
-            }
-            Err(error) if unparsed::is_template(&file.source.text, &error) => {
-                return Self::Template;
-            }
-            Err(_) if unparsed::is_other_json_with_comments(&file.source.text) => {
-                return Self::Parsed(ManifestFile {
-                    others: 1,
-                    other_documents: 1,
-                    ..file
-                });
-            }
-            Err(error) => unparsed::odd_space_before(&file.source.text, &error).unwrap_or(error),
-        };
-        let (line, column) = file.position(error.offset);
+        match parse_documents(&source.text) {
+            Ok(documents) => Self::of_parsed(ManifestFile::new(source, documents)),
+            Err(error) => Self::of_unparsed(source, error),
+        }
+    }
+
+    fn of_parsed(file: ManifestFile) -> Self {
+        if file
+            .manifests
+            .iter()
+            .any(|manifest| manifest.identity.is_templated())
+        {
+            return Self::Template;
+        }
+        match file.false_space_in_key() {
+            Some(error) => Self::broken(&file.source.text, &error),
+            None => Self::Parsed(file),
+        }
+    }
+
+    fn of_unparsed(source: Source, error: YamlError) -> Self {
+        if unparsed::is_template(&source.text, &error) {
+            return Self::Template;
+        }
+        if unparsed::is_other_json_with_comments(&source.text) {
+            let mut file = ManifestFile::new(source, Documents::default());
+            file.other_documents = 1;
+            file.others = 1;
+            return Self::Parsed(file);
+        }
+        let cause = unparsed::false_space_before(&source.text, &error).unwrap_or(error);
+        Self::broken(&source.text, &cause)
+    }
+
+    fn broken(text: &str, error: &YamlError) -> Self {
+        let Position { line, column } = LineStarts::of(text).position(text, error.offset);
         Self::Broken {
             line,
             column,
-            problem: printable(&error.problem, 200).into_owned(),
+            problem: printable(&error.problem, MAX_PROBLEM_LENGTH).into_owned(),
         }
     }
 }
 
+/// The `apiVersion` and `kind` of an object.
+#[derive(Clone, Copy)]
+struct TypeMeta<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+}
+
+impl<'a> TypeMeta<'a> {
+    fn of(node: &'a Node) -> Option<Self> {
+        Some(Self {
+            api_version: node.get("apiVersion")?.as_str()?,
+            kind: node.get("kind")?.as_str()?,
+        })
+    }
+
+    /// The type of the items of a typed list, such as a `PodList`. A plain `List` has none.
+    fn of_items(self) -> Option<Self> {
+        let kind = self.kind.strip_suffix("List")?;
+        if kind.is_empty() {
+            return None;
+        }
+        Some(Self { kind, ..self })
+    }
+}
+
 impl ManifestFile {
-    /// The items of a typed list, such as a `PodList`, may leave their type to it.
-    fn collect(&mut self, node: &Arc<Node>, pointer: String, listed: Option<(&str, &str)>) {
-        let text = |keys: &[&str]| node.at(keys).and_then(Node::as_str);
-        let typed = text(&["apiVersion"]).zip(text(&["kind"])).or(listed);
-        let list = typed
-            .and_then(|(version, kind)| Some((version, kind.strip_suffix("List")?)))
-            .zip(node.get("items"));
-        if let Some((item_type, items)) = list {
-            let listed = Some(item_type).filter(|(_, kind)| !kind.is_empty());
-            for (index, item) in items.items().iter().enumerate() {
-                self.collect(item, format!("{pointer}/items/{index}"), listed);
-            }
-        } else if node
+    fn new(source: Source, documents: Documents) -> Self {
+        let mut file = Self {
+            source,
+            documents: Vec::new(),
+            manifests: Vec::new(),
+            other_documents: 0,
+            others: 0,
+            aliased_bytes: documents.aliased_bytes,
+            line_starts: OnceLock::new(),
+            may_hold_secret: OnceLock::new(),
+        };
+        file.add_each(&documents.nodes, "", None);
+        file.documents = documents.nodes;
+        file
+    }
+
+    /// Adds the objects in each of `nodes`, which are the items of the list at `list_pointer`.
+    fn add_each(
+        &mut self,
+        nodes: &[Arc<Node>],
+        list_pointer: &str,
+        item_type: Option<TypeMeta<'_>>,
+    ) {
+        for (index, node) in nodes.iter().enumerate() {
+            self.add(node, format!("{list_pointer}/{index}"), item_type);
+        }
+    }
+
+    /// Adds the object that `node` is, or the objects that it lists. An item of a typed list may leave its type out,
+    /// and then has `default_type`.
+    fn add(&mut self, node: &Arc<Node>, pointer: String, default_type: Option<TypeMeta<'_>>) {
+        let type_meta = TypeMeta::of(node).or(default_type);
+        let is_array_of_objects = node
             .items()
             .iter()
-            .any(|item| item.get("apiVersion").is_some())
+            .any(|item| item.get("apiVersion").is_some());
+
+        if let Some(list_type) = type_meta
+            && list_type.kind.ends_with("List")
+            && let Some(items) = node.get("items")
         {
-            for (index, item) in node.items().iter().enumerate() {
-                self.collect(item, format!("{pointer}/{index}"), None);
-            }
-        } else if let Some((api_version, kind)) = typed.filter(|_| node.get("metadata").is_some()) {
-            let [namespace, name] = ["namespace", "name"]
-                .map(|key| text(&["metadata", key]).unwrap_or_default().to_owned());
-            let group = Kind::with_version(api_version, kind).0.group.to_owned();
-            let identity = Identity {
-                group,
-                kind: kind.to_owned(),
-                namespace,
-                name,
-            };
+            self.add_each(
+                items.items(),
+                &format!("{pointer}/items"),
+                list_type.of_items(),
+            );
+        } else if is_array_of_objects {
+            self.add_each(node.items(), &pointer, None);
+        } else if let Some(type_meta) = type_meta
+            && let Some(metadata) = node.get("metadata")
+        {
             self.manifests.push(Manifest {
                 node: node.clone(),
                 pointer,
-                api_version: api_version.into(),
-                identity,
+                api_version: type_meta.api_version.to_owned(),
+                identity: identity_of(type_meta, metadata),
             });
-        } else if !matches!(**node, Node::Scalar(Value::Null)) {
-            self.others += 1;
+        } else if !node.is_null() {
             self.other_documents += 1;
+            self.others += 1;
         }
     }
 
-    /// The line and the column, from 1, of a byte offset.
-    pub fn position(&self, offset: usize) -> (usize, usize) {
+    pub fn position_of(&self, offset: usize) -> Position {
         let text = &self.source.text;
-        let starts = self.line_starts.get_or_init(|| {
-            let ends_line =
-                |(at, end): &(usize, &str)| *end == "\n" || !text[at + 1..].starts_with('\n');
-            std::iter::once(0)
-                .chain(
-                    text.match_indices(['\n', '\r'])
-                        .filter(ends_line)
-                        .map(|(at, _)| at + 1),
-                )
-                .collect()
-        });
-        let line = starts.partition_point(|start| *start <= offset);
-        (
-            line,
-            text.get(starts[line - 1]..offset)
-                .map_or(0, |before| before.chars().count())
-                + 1,
-        )
+        let line_starts = self.line_starts.get_or_init(|| LineStarts::of(text));
+        line_starts.position(text, offset)
     }
 
-    /// The part of the line around `offset` that is fit to show, split there. Where a secret may be near, that is only
-    /// the key, since data can share a line, or be shared through an alias.
-    pub fn excerpt(&self, offset: usize) -> (String, String) {
-        const CONTEXT: usize = 80;
-        let text = &self.source.text;
-        let before = &text[text.ceil_char_boundary(offset.saturating_sub(CONTEXT))..offset];
-        let before = before.rsplit(['\n', '\r']).next().unwrap_or_default();
-        let after = &text[offset..text.floor_char_boundary(offset + 2 * CONTEXT)];
-        let after = after.split(['\n', '\r']).next().unwrap_or_default();
-        let shown = |part: &str| printable(&part.replace('\t', " "), CONTEXT).into_owned();
-        // By the text, since a Secret need not be a whole manifest.
-        let has_secret = *self
-            .has_secret
-            .get_or_init(|| text.contains("Secret") || text.contains("stringData"));
-        let line = [before, after].concat().to_lowercase();
-        if !has_secret
-            && !["password", "secret", "token"]
-                .iter()
-                .any(|word| line.contains(word))
-        {
-            return (shown(before), shown(after));
+    /// The part of the line around `offset` that is safe to print. If a secret may be near, that is only the key,
+    /// since a Secret's data can share a line with another field, or be shared through an alias.
+    pub fn excerpt_at(&self, offset: usize) -> Excerpt {
+        let line = SourceLine::around(&self.source.text, offset);
+        if self.may_hold_secret() || line.may_hold_credential() {
+            line.key_only()
+        } else {
+            line.in_full()
         }
-        let (key, value) = after.split_once(':').unwrap_or_default();
-        let is_stamp = matches!(key, "resourceVersion" | "uid") && !value.contains([',', '#', '}']);
-        (
-            " ".repeat(before.chars().count()),
-            shown(&if is_stamp {
-                after.to_owned()
-            } else {
-                format!("{key}: ...")
-            }),
-        )
     }
 
-    fn odd_space(&self) -> Option<YamlError> {
-        let text = Some(&self.source.text).filter(|text| !text.is_ascii())?;
+    /// This goes by the text, since a Secret need not be a whole manifest. It may be a patch or a chart's value.
+    fn may_hold_secret(&self) -> bool {
+        let text = &self.source.text;
+        *self
+            .may_hold_secret
+            .get_or_init(|| text.contains("Secret") || text.contains("stringData"))
+    }
+
+    fn false_space_in_key(&self) -> Option<YamlError> {
+        let text = &self.source.text;
+        if text.is_ascii() {
+            return None;
+        }
         self.manifests
             .iter()
-            .find_map(|manifest| unparsed::odd_space_in_key(text, &manifest.node))
+            .find_map(|manifest| unparsed::false_space_in_key(text, &manifest.node))
     }
 
-    /// Whether SOPS has sealed it with a MAC, which any edit by another tool breaks.
+    /// Whether SOPS has signed the file with a MAC, which an edit by any other tool breaks.
     pub fn has_sops_mac(&self) -> bool {
         self.documents
             .iter()
             .any(|document| document.at(&["sops", "mac"]).is_some())
     }
 
-    /// Each comment after its `#`, with the offset of that sign.
-    pub fn comments(&self) -> Vec<(usize, &str)> {
+    pub fn yaml_comments(&self) -> Vec<Comment<'_>> {
         yaml::comments(&self.source.text)
     }
 
-    /// Its documents, whether they are manifests or not.
+    /// The documents that are not empty, whether they are manifests or not.
     pub fn values(&self) -> impl Iterator<Item = Value> {
         self.documents
             .iter()
@@ -266,95 +258,18 @@ impl ManifestFile {
             .documents
             .iter()
             .filter_map(|document| document.at(keys));
-        lists
-            .flat_map(Node::items)
-            .filter_map(|item| item.get("name")?.as_str())
+        let items = lists.flat_map(Node::items);
+        items.filter_map(|item| item.get("name")?.as_str())
     }
 }
 
-impl Manifest {
-    pub fn to_value(&self) -> Value {
-        let mut value = self.node.to_value();
-        value["apiVersion"] = self.api_version.as_str().into();
-        value["kind"] = self.identity.kind.as_str().into();
-        value
-    }
-
-    pub fn text_at(&self, keys: &[&str]) -> Option<&str> {
-        self.node.at(keys)?.as_str()
-    }
-
-    /// Where the field is written or, if it is not, the nearest of its parents.
-    pub fn offset_of(&self, path: &Path) -> usize {
-        let start = |node: &Node| {
-            if let Node::Mapping(mapping) = node {
-                mapping.entries.first().map(|entry| entry.span.start)
-            } else {
-                None
-            }
-        };
-        let (mut node, mut offset) = (&*self.node, start(&self.node).unwrap_or(0));
-        for step in &path.0 {
-            let next = match step {
-                Step::Key(key) => node
-                    .find(key)
-                    .map(|written| (&*written.entry.value, written.entry.span.start)),
-                Step::Item { sent, .. } => node
-                    .items()
-                    .get(*sent)
-                    .map(|item| (&**item, start(item).unwrap_or(offset))),
-            };
-            let Some(next) = next else { break };
-            (node, offset) = next;
-        }
-        offset
-    }
-}
-
-impl Identity {
-    pub fn kind(&self) -> Kind<'_> {
-        Kind::new(&self.group, &self.kind)
-    }
-}
-
-impl fmt::Display for Identity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&object_name(&self.kind, &self.namespace, &self.name))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Position {
-    pub line: usize,
-    pub column: usize,
-}
-#[derive(Clone, Debug)]
-pub struct Excerpt {
-    pub before: String,
-    pub after: String,
-}
-#[derive(Clone, Copy, Debug)]
-pub struct Comment<'a> {
-    pub offset: usize,
-    pub text: &'a str,
-}
-impl ManifestFile {
-    pub fn position_of(&self, offset: usize) -> Position {
-        let (line, column) = self.position(offset);
-        Position { line, column }
-    }
-    pub fn excerpt_at(&self, offset: usize) -> Excerpt {
-        let (before, after) = self.excerpt(offset);
-        Excerpt { before, after }
-    }
-    pub fn yaml_comments(&self) -> Vec<Comment<'_>> {
-        self.comments()
-            .into_iter()
-            .map(|(offset, text)| Comment { offset, text })
-            .collect()
-    }
-    // TRANSITION: use has_sops_mac
-    pub fn is_sealed(&self) -> bool {
-        self.has_sops_mac()
+fn identity_of(type_meta: TypeMeta<'_>, metadata: &Node) -> Identity {
+    let text_of = |key| metadata.get(key).and_then(Node::as_str).unwrap_or_default();
+    let (kind, _version) = Kind::with_version(type_meta.api_version, type_meta.kind);
+    Identity {
+        group: kind.group.to_owned(),
+        kind: type_meta.kind.to_owned(),
+        namespace: text_of("namespace").to_owned(),
+        name: text_of("name").to_owned(),
     }
 }

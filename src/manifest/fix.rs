@@ -1,184 +1,220 @@
-//! Removes fields from a file's text, and touches no other byte.
+//! Removes fields from a file's text for `check --fix`, and touches no other byte, so that comments and layout stay.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 use std::ops::Range;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Map, Value};
+use tempfile::NamedTempFile;
 
 use super::exported::ExportedField;
 use super::file::{ManifestFile, parse_documents};
-use super::node::{Entry, Mapping, Node, Written};
+use super::node::{Entry, FoundEntry, Mapping, Node};
 use super::source::Source;
 
-/// The text without these fields, or `None` if it cannot be shown to hold the same objects otherwise.
+const BLANKS: [char; 2] = [' ', '\t'];
+
+/// The entries to cut from a text, by the offset of their keys.
+type EntriesToCut<'a> = BTreeMap<usize, FoundEntry<'a>>;
+
+/// The file's text without these fields. Returns `None` if anything else in its objects would change, as when an alias
+/// elsewhere shares one of the fields.
 pub fn text_without_fields(file: &ManifestFile, fields: &[ExportedField<'_>]) -> Option<String> {
-    let mut expected: Value = file
-        .documents
-        .iter()
-        .map(|document| document.to_value())
-        .collect();
-    let mut doomed = BTreeMap::new();
+    // The fields are removed twice, from the parsed documents and from the text, and the results must agree.
+    let mut expected = to_values(&file.documents);
+    let mut to_cut = EntriesToCut::new();
     for field in fields {
         let object = expected.pointer_mut(&field.manifest.pointer)?;
-        let mut keys: Vec<_> = field.finding.path.keys().collect();
-        doomed.insert(field.written.entry.span.start, field.written);
-        // A block that loses its last key would turn into a null, so it goes too. The object's own metadata stays.
-        while remove(object, &keys)? && keys.len() > 2 {
-            keys.pop();
-            let (key, parents) = keys.split_last()?;
-            let written = field.manifest.node.at(parents)?.find(key)?;
-            doomed.insert(written.entry.span.start, written);
-        }
+        remove_field(field, object, &mut to_cut)?;
     }
-    let text = cut(&file.source.text, &doomed);
-    let actual: Value = parse_documents(&text)
-        .ok()?
-        .0
-        .iter()
-        .map(|document| Node::to_value(document))
-        .collect();
+    let text = cut_entries(&file.source.text, &to_cut);
+    let actual = to_values(&parse_documents(&text).ok()?.nodes);
     (actual == expected).then_some(text)
 }
 
-/// Returns whether that left the parent empty.
-fn remove(object: &mut Value, keys: &[&str]) -> Option<bool> {
-    let (key, parents) = keys.split_last()?;
-    let parent = parents
+fn to_values(documents: &[Arc<Node>]) -> Value {
+    documents
         .iter()
-        .try_fold(object, |value, key| value.get_mut(key))?
-        .as_object_mut()?;
-    parent.remove(*key);
-    Some(parent.is_empty())
+        .map(|document| document.to_value())
+        .collect()
 }
 
-fn cut(text: &str, doomed: &BTreeMap<usize, Written<'_>>) -> String {
-    let (mut ranges, mut flows) = (Vec::new(), HashSet::new());
-    for Written { mapping, entry } in doomed.values().copied() {
-        let comma = comma_after(text, entry).filter(|_| mapping.is_flow);
-        ranges.push(with_its_space(
-            text,
-            entry.span.start..comma.map_or(entry.span.end, |at| at + 1),
-        ));
-        if mapping.is_flow && flows.insert(std::ptr::from_ref(mapping)) {
-            ranges.extend(dangling_comma(text, mapping, doomed));
+/// Removes a field from `object`, and adds its entry to `to_cut`. A mapping that loses its last key would turn into a
+/// null, so it goes too. A top-level one, such as `metadata`, always stays.
+fn remove_field<'a>(
+    field: &ExportedField<'a>,
+    object: &mut Value,
+    to_cut: &mut EntriesToCut<'a>,
+) -> Option<()> {
+    let mut keys: Vec<&str> = field.finding.path.keys().collect();
+    while let Some(key) = keys.pop() {
+        let found = field.manifest.node.at(&keys)?.find(key)?;
+        to_cut.insert(found.entry.span.start, found);
+
+        let parent = members_at(object, &keys)?;
+        parent.remove(key);
+        let is_top_level = keys.len() <= 1;
+        if !parent.is_empty() || is_top_level {
+            break;
         }
     }
-    ranges.sort_by_key(|range| range.start);
-    let (mut kept, mut done) = (String::with_capacity(text.len()), 0);
-    for range in ranges {
-        kept.push_str(text.get(done..range.start).unwrap_or_default());
-        done = done.max(range.end);
-    }
-    kept + &text[done..]
+    Some(())
 }
 
+fn members_at<'v>(object: &'v mut Value, keys: &[&str]) -> Option<&'v mut Map<String, Value>> {
+    let mut value = object;
+    for key in keys {
+        value = value.get_mut(key)?;
+    }
+    value.as_object_mut()
+}
+
+fn cut_entries(text: &str, to_cut: &EntriesToCut<'_>) -> String {
+    let mut ranges = Vec::new();
+    let mut seen_flow_mappings = HashSet::new();
+    for &FoundEntry { mapping, entry } in to_cut.values() {
+        let mut range = entry.span.clone();
+        if mapping.is_flow {
+            if let Some(comma) = comma_after(text, entry) {
+                range.end = comma + 1;
+            }
+            let is_first_cut_in_mapping = seen_flow_mappings.insert(std::ptr::from_ref(mapping));
+            if is_first_cut_in_mapping && let Some(comma) = dangling_comma(text, mapping, to_cut) {
+                ranges.push(comma);
+            }
+        }
+        ranges.push(with_surrounding_space(text, range));
+    }
+    without_ranges(text, ranges)
+}
+
+/// The ranges may overlap.
+fn without_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
+    ranges.sort_by_key(|range| range.start);
+    let mut kept = String::with_capacity(text.len());
+    let mut cut_until = 0;
+    for range in ranges {
+        if range.start > cut_until {
+            kept.push_str(&text[cut_until..range.start]);
+        }
+        cut_until = cut_until.max(range.end);
+    }
+    kept.push_str(&text[cut_until..]);
+    kept
+}
+
+/// The offset of the comma that follows an entry, if one does.
 fn comma_after(text: &str, entry: &Entry) -> Option<usize> {
     let rest = text[entry.span.end..].trim_start();
-    rest.starts_with(',').then(|| text.len() - rest.len())
+    if !rest.starts_with(',') {
+        return None;
+    }
+    Some(text.len() - rest.len())
 }
 
-/// JSON allows no comma after the entry that becomes the last.
+/// What more to cut if the last entry of a flow mapping goes. JSON allows no comma after the one that becomes the last.
 fn dangling_comma(
     text: &str,
     mapping: &Mapping,
-    doomed: &BTreeMap<usize, Written<'_>>,
+    to_cut: &EntriesToCut<'_>,
 ) -> Option<Range<usize>> {
-    let is_cut_bare =
-        |last: &&Entry| doomed.contains_key(&last.span.start) && comma_after(text, last).is_none();
-    let last = mapping.entries.last().filter(is_cut_bare)?;
-    let survivor = mapping
-        .entries
-        .iter()
-        .rfind(|entry| !doomed.contains_key(&entry.span.start))?;
-    let comma = comma_after(text, survivor)?;
-    let on_one_line = !text[comma..last.span.start].contains(['\n', '\r']);
-    Some(
-        comma..if on_one_line {
-            last.span.end
-        } else {
-            comma + 1
-        },
-    )
+    let is_cut = |entry: &Entry| to_cut.contains_key(&entry.span.start);
+    let old_last = mapping.entries.last()?;
+    let had_trailing_comma = comma_after(text, old_last).is_some();
+    if !is_cut(old_last) || had_trailing_comma {
+        return None;
+    }
+    let new_last = mapping.entries.iter().rfind(|entry| !is_cut(entry))?;
+    let comma = comma_after(text, new_last)?;
+    let spans_lines = text[comma..old_last.span.start].contains(['\n', '\r']);
+    if spans_lines {
+        Some(comma..comma + 1)
+    } else {
+        Some(comma..old_last.span.end)
+    }
 }
 
 /// Widens a range by the spaces after it and, if nothing else is on its lines, to the whole lines.
-fn with_its_space(text: &str, range: Range<usize>) -> Range<usize> {
-    let (before, after) = (
-        text[..range.start].trim_end_matches([' ', '\t']),
-        text[range.end..].trim_start_matches([' ', '\t']),
-    );
-    let end = text.len() - after.len();
-    let Some(previous_line) = ["\r\n", "\n", "\r"]
-        .iter()
-        .find_map(|line_end| before.strip_suffix(line_end))
-    else {
-        return range.start..if after.starts_with(['}', '#']) {
-            range.end
-        } else {
-            end
-        };
+fn with_surrounding_space(text: &str, range: Range<usize>) -> Range<usize> {
+    let before = text[..range.start].trim_end_matches(BLANKS);
+    let after = text[range.end..].trim_start_matches(BLANKS);
+    let end_of_spaces = text.len() - after.len();
+
+    let Some(earlier_lines) = strip_line_end(before) else {
+        // The range is inside a line, where a closing brace or a comment keeps the space before it.
+        if after.starts_with(['}', '#']) {
+            return range;
+        }
+        return range.start..end_of_spaces;
     };
-    // The line end before it goes, and not its own, so that a file with no final one stays so.
-    if after.is_empty() || after.starts_with(['\r', '\n']) {
-        previous_line.len()..end
+    let ends_its_line = after.is_empty() || after.starts_with(['\r', '\n']);
+    if ends_its_line {
+        // The line end before the range goes, and not its own, so that a file with no final one stays so.
+        earlier_lines.len()..end_of_spaces
     } else {
-        range.start..end
+        range.start..end_of_spaces
     }
 }
 
-/// Writes atomically, through symlinks, and only if the file still holds what was read.
-pub fn replace_file(path: &Path, read: &Source, text: &str) -> Result<()> {
+fn strip_line_end(text: &str) -> Option<&str> {
+    text.strip_suffix("\r\n")
+        .or_else(|| text.strip_suffix(['\n', '\r']))
+}
+
+/// Writes `text` to the file that `original` was read from, in the same encoding. The write is atomic, follows
+/// symlinks, and fails if the file has changed since.
+pub fn replace_file(path: &Path, original: &Source, text: &str) -> Result<()> {
     let path = path.canonicalize()?;
     let metadata = path.metadata()?;
-    ensure!(
-        metadata.is_file() && !metadata.permissions().readonly(),
-        "it is not a writable file"
+    let is_writable = metadata.is_file() && !metadata.permissions().readonly();
+    ensure!(is_writable, "it is not a writable file");
+
+    let folder = path.parent().context("it has no folder")?;
+    let mut replacement = NamedTempFile::new_in(folder)?;
+    replacement.write_all(&original.encode(text))?;
+    // A failure is ignored, since only root can give a file away, and only root needs to.
+    let _ = fchown(
+        replacement.as_file(),
+        Some(metadata.uid()),
+        Some(metadata.gid()),
     );
-    let mut copy = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
-    copy.write_all(&read.encode(text))?;
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        // Only root can give a file away, and only root needs to.
-        let _ = fchown(copy.as_file(), Some(metadata.uid()), Some(metadata.gid()));
-    }
-    copy.as_file().set_permissions(metadata.permissions())?;
-    copy.as_file().sync_all()?;
-    ensure!(
-        Source::read(&path)?.text == read.text,
-        "it changed while it was being checked"
-    );
-    copy.persist(&path)?;
+    replacement
+        .as_file()
+        .set_permissions(metadata.permissions())?;
+    replacement.as_file().sync_all()?;
+
+    let is_unchanged = Source::read(&path)?.text == original.text;
+    ensure!(is_unchanged, "it changed while it was being checked");
+    replacement.persist(&path)?;
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::manifest::{Contents, Source, exported_fields};
+    use super::*;
+    use crate::manifest::{Contents, exported_fields};
 
     fn fixed(text: &str) -> Option<String> {
-        let Contents::Parsed(file) = Contents::of(Source::decode(text.as_bytes()).unwrap()) else {
+        let source = Source::decode(text.as_bytes()).unwrap();
+        let Contents::Parsed(file) = Contents::of(source) else {
             panic!("{text}")
         };
-        super::text_without_fields(
-            &file,
-            &file
-                .manifests
-                .iter()
-                .flat_map(exported_fields)
-                .collect::<Vec<_>>(),
-        )
+        let fields: Vec<_> = file.manifests.iter().flat_map(exported_fields).collect();
+        text_without_fields(&file, &fields)
     }
 
-    /// What is between « and » must go.
+    /// Asserts that the fix cuts exactly what is between « and », with either line end.
     #[track_caller]
     fn assert_cuts(marked: &str) {
         for line_end in ["\n", "\r\n"] {
             let marked = marked.replace('\n', line_end);
-            let kept: String = marked.split(['«', '»']).step_by(2).collect();
-            assert_eq!(fixed(&marked.replace(['«', '»'], "")), Some(kept));
+            let original = marked.replace(['«', '»'], "");
+            let outside_marks: String = marked.split(['«', '»']).step_by(2).collect();
+            assert_eq!(fixed(&original), Some(outside_marks));
         }
     }
 

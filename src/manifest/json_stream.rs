@@ -1,4 +1,5 @@
-//! JSON files. kubectl takes several values in a row, and escapes that YAML lacks.
+//! Builds nodes from a JSON file. The YAML parser will not do for that, since kubectl takes several JSON values in a
+//! row, and escapes that YAML lacks.
 
 use std::sync::Arc;
 
@@ -8,46 +9,59 @@ use super::node::{Entry, Mapping, Node};
 use super::yaml::MAX_DEPTH;
 use crate::object::{Document, Json};
 
-/// `None` if the text is not JSON throughout.
+/// One node for each value in the text, or `None` if the text is not JSON throughout.
 pub fn parse(text: &str) -> Option<Vec<Arc<Node>>> {
     if !text.trim_start().starts_with(['{', '[']) {
         return None;
     }
-    let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    values
-        .map(|value| build(text, Document::parse(value.ok()?.get()).ok()?.root(), 0))
-        .collect()
+    let mut documents = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        let document = Document::parse(value.ok()?.get()).ok()?;
+        documents.push(build_node(text, document.root(), 0)?);
+    }
+    Some(documents)
 }
 
-fn build(text: &str, json: Json<'_>, depth: usize) -> Option<Arc<Node>> {
-    let start_of = |json: Json<'_>| json.text().as_ptr().addr() - text.as_ptr().addr();
-    let node = if depth > MAX_DEPTH {
+fn build_node(text: &str, json: Json<'_>, depth: usize) -> Option<Arc<Node>> {
+    if depth > MAX_DEPTH {
         return None;
-    } else if json.is_array() {
-        Node::Sequence(
-            json.items()
-                .map(|item| build(text, item, depth + 1))
-                .collect::<Option<_>>()?,
-        )
+    }
+    let node = if json.is_array() {
+        let mut items = Vec::new();
+        for item in json.items() {
+            items.push(build_node(text, item, depth + 1)?);
+        }
+        Node::Sequence(items)
     } else if json.is_object() {
-        let mut end = start_of(json);
-        let entries = json.members().map(|(key, value)| {
-            let start = end + text[end..].find('"')?;
-            end = start_of(value) + value.text().len();
-            let value = build(text, value, depth + 1)?;
-            Some(Entry {
-                key: key.into_owned(),
-                is_merge: false,
-                value,
-                span: start..end,
-            })
-        });
-        Node::Mapping(Mapping {
-            entries: entries.collect::<Option<_>>()?,
-            is_flow: true,
-        })
+        Node::Mapping(build_mapping(text, json, depth)?)
     } else {
         Node::Scalar(serde_json::from_str(json.text()).ok()?)
     };
-    Some(node.into())
+    Some(Arc::new(node))
+}
+
+fn build_mapping(text: &str, object: Json<'_>, depth: usize) -> Option<Mapping> {
+    let mut entries = Vec::new();
+    let mut previous_end = offset_in(text, object);
+    for (key, value) in object.members() {
+        // A key starts at the first quote after the value before it.
+        let start = previous_end + text[previous_end..].find('"')?;
+        let end = offset_in(text, value) + value.text().len();
+        entries.push(Entry {
+            key: key.into_owned(),
+            is_merge: false,
+            value: build_node(text, value, depth + 1)?,
+            span: start..end,
+        });
+        previous_end = end;
+    }
+    Some(Mapping {
+        entries,
+        is_flow: true,
+    })
+}
+
+/// A `Json` borrows from the text that it was parsed from, so its address tells where in that text it is.
+fn offset_in(text: &str, json: Json<'_>) -> usize {
+    json.text().as_ptr().addr() - text.as_ptr().addr()
 }

@@ -1,5 +1,11 @@
-//! Manifests as people save them: reading, checking, fixing and comparing them.
+//! Manifests as people save them: reading, checking, fixing and comparing them. `check` and `review` are built on this.
+//!
+//! - Bytes become a [`Source`], and that becomes [`Contents`]: a [`ManifestFile`] with its [`Manifest`]s, a template, or
+//!   a syntax error. Both YAML and JSON are read as kubectl reads them, and each key remembers where it was written.
+//! - [`exported_fields`] finds what `kubectl get` has left in a manifest, and [`text_without_fields`] cuts that out.
+//! - [`predict`] asks the engine which immutable fields an apply of a manifest would fail on.
 
+mod applied;
 mod defaults;
 mod exported;
 mod file;
@@ -7,6 +13,8 @@ mod fix;
 mod json_stream;
 mod leftover;
 mod node;
+mod object;
+mod position;
 mod predict;
 mod scalar;
 mod source;
@@ -14,13 +22,17 @@ pub mod unknown;
 mod unparsed;
 mod yaml;
 
+pub use applied::{AppliedObjects, Baseline, objects_as_applied};
 pub use exported::{ExportedField, exported_fields};
-pub use file::{Comment, Excerpt, Position};
-pub use file::{Contents, Identity, Manifest, ManifestFile, has_manifest_extension};
+pub use file::{Contents, ManifestFile, has_manifest_extension};
 pub use fix::{replace_file, text_without_fields};
-pub use predict::{AppliedObjects, objects_as_applied};
-pub use predict::{Baseline, Prediction, as_applied, predict};
+pub use object::{Identity, Manifest};
+pub use position::{Excerpt, Position};
+pub use predict::{Prediction, predict};
 pub use source::{MAX_FILE_BYTES, Source, TooLarge, read_argument};
+pub use yaml::Comment;
 
-// TRANSITION: use text_without_fields
+// TRANSITION: everything below goes once nothing uses it.
+mod transition;
 pub use fix::text_without_fields as without;
+pub use transition::as_applied;

@@ -1,4 +1,4 @@
-//! Unquoted scalars as kubectl reads them, which is YAML 1.1: `on` is true and `0644` is 420.
+//! Gives an unquoted YAML scalar its type, for `yaml`. kubectl reads YAML 1.1, in which `on` is true and `0644` is 420.
 
 use serde_json::Value;
 
@@ -6,49 +6,52 @@ pub fn resolve(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
-            true.into()
+            Value::Bool(true)
         }
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
-            false.into()
+            Value::Bool(false)
         }
-        _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
-            let plain = text.replace('_', "");
-            integer(&plain)
-                .or_else(|| float(&plain))
-                .unwrap_or_else(|| text.into())
-        }
-        _ => text.into(),
+        _ => parse_number(text).unwrap_or_else(|| Value::from(text)),
     }
 }
 
-fn integer(text: &str) -> Option<Value> {
+fn parse_number(text: &str) -> Option<Value> {
+    if !text.starts_with(|first: char| matches!(first, '0'..='9' | '+' | '-' | '.')) {
+        return None;
+    }
+    let without_separators = text.replace('_', "");
+    parse_integer(&without_separators).or_else(|| parse_float(&without_separators))
+}
+
+fn parse_integer(text: &str) -> Option<Value> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (radix, digits) = match unsigned.split_at_checked(2) {
         Some(("0x" | "0X", digits)) => (16, digits),
         Some(("0o" | "0O", digits)) => (8, digits),
         Some(("0b" | "0B", digits)) => (2, digits),
-        _ => (if unsigned.starts_with('0') { 8 } else { 10 }, unsigned),
+        _ if unsigned.starts_with('0') => (8, unsigned),
+        _ => (10, unsigned),
     };
-    let size = u64::from_str_radix(digits, radix)
-        .ok()
-        .filter(|_| !digits.starts_with('+'))?;
-    if text.starts_with('-') {
-        0_i64.checked_sub_unsigned(size).map(Value::from)
-    } else {
-        Some(size.into())
+    // `from_str_radix` would accept a second sign, as in `++1`.
+    if digits.starts_with('+') {
+        return None;
     }
+    let magnitude = u64::from_str_radix(digits, radix).ok()?;
+    if text.starts_with('-') {
+        let negative = 0_i64.checked_sub_unsigned(magnitude)?;
+        return Some(Value::from(negative));
+    }
+    Some(Value::from(magnitude))
 }
 
-/// A whole number loses its fraction on the way to JSON.
-fn float(text: &str) -> Option<Value> {
-    let number: f64 = text
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite())?;
-    Some(
-        number
-            .to_string()
-            .parse::<i64>()
-            .map_or(number.into(), Value::from),
-    )
+fn parse_float(text: &str) -> Option<Value> {
+    let number: f64 = text.parse().ok()?;
+    if !number.is_finite() {
+        return None;
+    }
+    // kubectl converts YAML to JSON, where `1.0` is written as `1` and so becomes an integer.
+    match number.to_string().parse::<i64>() {
+        Ok(whole) => Some(Value::from(whole)),
+        Err(_) => Some(Value::from(number)),
+    }
 }

@@ -1,4 +1,5 @@
-//! Text files as kubectl reads them: UTF-8, unless a byte-order mark says UTF-16.
+//! Reads a user's file as text, in the way that kubectl does: as UTF-8, unless a byte-order mark says UTF-16. The
+//! encoding is remembered, so that `check --fix` writes the file back in the same form.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -18,26 +19,27 @@ pub struct Undecodable {
     pub line: usize,
 }
 
-/// As on a command line, where `-` is standard input.
+/// Reads the file that a command-line argument names, where `-` is standard input.
 pub fn read_argument(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut bytes, limit) = (Vec::new(), MAX_FILE_BYTES + 1);
-    let size = if path == Path::new("-") {
-        io::stdin().take(limit).read_to_end(&mut bytes)? as u64
-    } else {
-        let file = File::open(path)?;
-        match file.metadata()?.len() {
-            size @ ..=MAX_FILE_BYTES => {
-                bytes.reserve(usize::try_from(size).unwrap_or_default());
-                file.take(limit).read_to_end(&mut bytes)? as u64
-            }
-            size => size,
-        }
-    };
-    if size < limit {
-        Ok(bytes)
-    } else {
-        Err(io::Error::other(TooLarge))
+    if path == Path::new("-") {
+        return read_within_limit(io::stdin(), 0);
     }
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    if size > MAX_FILE_BYTES {
+        return Err(io::Error::other(TooLarge));
+    }
+    read_within_limit(file, size)
+}
+
+/// A pipe or a device has no size to go by, so the limit is also held while reading.
+fn read_within_limit(reader: impl Read, expected_size: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(usize::try_from(expected_size).unwrap_or_default());
+    let size = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if size as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::other(TooLarge));
+    }
+    Ok(bytes)
 }
 
 /// A file's text, and what it takes to write it back in the same form.
@@ -60,18 +62,17 @@ impl From<String> for Source {
 
 impl Source {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        Ok(Self::decode(&read_argument(path)?)?)
+        let bytes = read_argument(path)?;
+        Ok(Self::decode(&bytes)?)
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
         let (text, encoding, is_malformed) = UTF_8.decode(bytes);
         if is_malformed {
-            let line = text
-                .split(char::REPLACEMENT_CHARACTER)
-                .next()
-                .unwrap_or_default()
-                .split('\n')
-                .count();
+            // The decoder has put a replacement character where the first bad byte was.
+            let mut valid_parts = text.split(char::REPLACEMENT_CHARACTER);
+            let before_fault = valid_parts.next().unwrap_or_default();
+            let line = before_fault.split('\n').count();
             return Err(Undecodable { line });
         }
         Ok(Self {
@@ -81,18 +82,15 @@ impl Source {
         })
     }
 
-    /// Other text in this file's encoding.
+    /// Encodes another text in the way that this file is encoded.
     pub fn encode(&self, text: &str) -> Vec<u8> {
-        let text = [
-            if self.has_byte_order_mark {
-                "\u{feff}"
-            } else {
-                ""
-            },
-            text,
-        ]
-        .concat();
-        // encoding_rs writes no UTF-16.
+        let byte_order_mark = if self.has_byte_order_mark {
+            "\u{feff}"
+        } else {
+            ""
+        };
+        let text = format!("{byte_order_mark}{text}");
+        // encoding_rs can decode UTF-16, but cannot encode it.
         if self.encoding == UTF_16LE {
             text.encode_utf16().flat_map(u16::to_le_bytes).collect()
         } else if self.encoding == UTF_16BE {

@@ -1,153 +1,160 @@
 //! Values that a manifest does not show: Flux fills in `${NAME}` and decrypts `ENC[...]` just before it applies.
+//! `check` takes such a value as unchanged wherever it may be, so that it raises no false alarm.
 
 use serde_json::{Map, Value};
 
 use crate::gitops::allows_substitution;
 use crate::object::Kind;
 
+/// A Secret can have a value in either of these maps, and it is encoded in only one of them.
+const SECRET_MAPS: [&str; 2] = ["data", "stringData"];
+
+/// Whether any part of the text is a variable, or is encrypted.
 pub fn is_unknown(text: &str) -> bool {
-    Outline::of(text).is_some()
+    PartlyKnown::of(text).is_some()
+}
+
+/// Whether nothing is known of how the value starts or ends. It need not even turn out a string.
+pub fn is_wholly_unknown(value: &Value) -> bool {
+    let partly_known = value.as_str().and_then(PartlyKnown::of);
+    partly_known.is_some_and(|text| text.prefix.is_empty() && text.suffix.is_empty())
 }
 
 /// Whether two texts can turn out the same.
-pub fn may_be_equal(a: &str, b: &str) -> bool {
-    if a == b {
+pub fn may_be_equal(first: &str, second: &str) -> bool {
+    if first == second {
         return true;
     }
-    // Two dollars escape a variable, and the cluster gets one.
-    let (a, b) = (a.replace("$${", "${"), b.replace("$${", "${"));
-    match (Outline::of(&a), Outline::of(&b)) {
+    // `$${A}` escapes a variable, and the cluster gets `${A}`.
+    let first = first.replace("$${", "${");
+    let second = second.replace("$${", "${");
+    match (PartlyKnown::of(&first), PartlyKnown::of(&second)) {
         (None, None) => false,
-        (Some(outline), None) => outline.fits(&b),
-        (None, Some(outline)) => outline.fits(&a),
-        (Some(one), Some(other))
-            if one.variables == other.variables && !one.variables.is_empty() =>
-        {
-            a == b
-        }
-        (Some(one), Some(other)) => {
-            (one.head.starts_with(other.head) || other.head.starts_with(one.head))
-                && (one.tail.ends_with(other.tail) || other.tail.ends_with(one.tail))
-        }
+        (Some(partly_known), None) => partly_known.may_become(&second),
+        (None, Some(partly_known)) => partly_known.may_become(&first),
+        // The same variables get the same values, so the texts differ if anything around them does.
+        (Some(one), Some(other)) if one.has_same_variables(&other) => first == second,
+        (Some(one), Some(other)) => one.has_compatible_ends(&other),
     }
 }
 
 /// Gives `sent` the earlier value wherever the two may turn out the same.
 pub fn assume_unchanged(kind: Kind<'_>, earlier: &Value, sent: &mut Value) {
-    let is_literal = !allows_substitution(sent);
-    let is_encrypted = [earlier, &*sent]
-        .iter()
-        .any(|object| object.get("sops").is_some());
+    let is_encrypted = earlier.get("sops").is_some() || sent.get("sops").is_some();
+    if !allows_substitution(sent) && !is_encrypted {
+        return;
+    }
     let (Value::Object(earlier), Value::Object(sent)) = (earlier, sent) else {
         return;
     };
-    if is_literal && !is_encrypted {
-        return;
+    if kind == Kind::SECRET && (has_unknown_data(earlier) || has_unknown_data(sent)) {
+        for map in SECRET_MAPS {
+            copy_member(earlier, sent, map);
+        }
     }
-    // One value can be written in either map, and is encoded in one of them.
-    let maps = ["data", "stringData"];
-    let has_unknown = |secret: &Map<String, Value>| {
-        let values = maps
-            .iter()
-            .filter_map(|map| secret.get(*map)?.as_object())
-            .flat_map(Map::values);
-        values.filter_map(Value::as_str).any(is_unknown)
-    };
-    if kind == Kind::SECRET && (has_unknown(earlier) || has_unknown(sent)) {
-        maps.iter().for_each(|map| copy(earlier, sent, map));
-    }
-    align_members(earlier, sent);
+    assume_members_unchanged(earlier, sent);
 }
 
-fn copy(earlier: &Map<String, Value>, sent: &mut Map<String, Value>, key: &str) {
+fn has_unknown_data(secret: &Map<String, Value>) -> bool {
+    let maps = SECRET_MAPS
+        .iter()
+        .filter_map(|map| secret.get(*map)?.as_object());
+    let values = maps.flat_map(Map::values);
+    values.filter_map(Value::as_str).any(is_unknown)
+}
+
+/// Makes `sent` the same as `earlier` at one key, which removes a member that `earlier` lacks.
+fn copy_member(earlier: &Map<String, Value>, sent: &mut Map<String, Value>, key: &str) {
     match earlier.get(key) {
         Some(value) => sent.insert(key.to_owned(), value.clone()),
         None => sent.remove(key),
     };
 }
 
-fn align_members(earlier: &Map<String, Value>, sent: &mut Map<String, Value>) {
-    // A variable may be empty, or hold the default.
-    let alone = |map: &Map<String, Value>, other: &Map<String, Value>| -> Vec<String> {
-        let is_alone = |(key, value): &(&String, &Value)| {
-            is_wholly_unknown(value) && !other.contains_key(*key)
-        };
-        map.iter()
-            .filter(is_alone)
-            .map(|(key, _)| key.clone())
-            .collect()
-    };
-    for key in [alone(earlier, sent), alone(sent, earlier)].concat() {
-        copy(earlier, sent, &key);
+fn assume_members_unchanged(earlier: &Map<String, Value>, sent: &mut Map<String, Value>) {
+    // A variable may be empty or hold the default, which is the same as leaving its member out.
+    for (key, value) in earlier {
+        if is_wholly_unknown(value) && !sent.contains_key(key) {
+            sent.insert(key.clone(), value.clone());
+        }
     }
-    for (key, value) in sent {
-        earlier
-            .get(key)
-            .into_iter()
-            .for_each(|before| align(before, value));
+    sent.retain(|key, value| earlier.contains_key(key) || !is_wholly_unknown(value));
+
+    for (key, sent_value) in sent {
+        if let Some(earlier_value) = earlier.get(key) {
+            assume_value_unchanged(earlier_value, sent_value);
+        }
     }
 }
 
-fn align(earlier: &Value, sent: &mut Value) {
-    let is_same = match (earlier, &mut *sent) {
-        (Value::Object(earlier), Value::Object(sent)) => return align_members(earlier, sent),
+fn assume_value_unchanged(earlier: &Value, sent: &mut Value) {
+    match (earlier, sent) {
+        (Value::Object(earlier), Value::Object(sent)) => assume_members_unchanged(earlier, sent),
         (Value::Array(earlier), Value::Array(sent)) => {
-            return earlier
-                .iter()
-                .zip(sent)
-                .for_each(|(earlier, sent)| align(earlier, sent));
+            for (earlier_item, sent_item) in earlier.iter().zip(sent) {
+                assume_value_unchanged(earlier_item, sent_item);
+            }
         }
         (Value::String(earlier), Value::String(sent)) => {
-            earlier != sent && may_be_equal(earlier, sent)
+            if may_be_equal(earlier, sent) {
+                sent.clone_from(earlier);
+            }
         }
-        (_, sent) => is_wholly_unknown(earlier) || is_wholly_unknown(sent),
-    };
-    if is_same {
-        sent.clone_from(earlier);
+        (earlier, sent) => {
+            if is_wholly_unknown(earlier) || is_wholly_unknown(sent) {
+                sent.clone_from(earlier);
+            }
+        }
     }
 }
 
-pub fn is_wholly_unknown(value: &Value) -> bool {
-    value
-        .as_str()
-        .and_then(Outline::of)
-        .is_some_and(|outline| outline.head.is_empty() && outline.tail.is_empty())
-}
-
-/// What is known of a text: how it starts and ends, around its variables.
-struct Outline<'a> {
-    head: &'a str,
+/// What is known of a text with variables: how it starts and ends. Of an encrypted text, nothing is.
+#[derive(Default)]
+struct PartlyKnown<'a> {
+    /// The text before the first variable.
+    prefix: &'a str,
     variables: Vec<&'a str>,
-    tail: &'a str,
+    /// The text after the last variable.
+    suffix: &'a str,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> PartlyKnown<'a> {
+    /// Returns `None` for a text that is known in full.
     fn of(text: &'a str) -> Option<Self> {
         if text.starts_with("ENC[") {
-            return Some(Self {
-                head: "",
-                variables: Vec::new(),
-                tail: "",
-            });
+            return Some(Self::default());
         }
-        let (head, rest) = text.split_once("${")?;
-        let variables = rest
+        let (prefix, from_first_variable) = text.split_once("${")?;
+        let variables = from_first_variable
             .split("${")
             .map(|part| part.split('}').next().unwrap_or_default())
             .collect();
-        let (_, tail) = rest.rsplit("${").next()?.split_once('}')?;
-        // A default can hold a variable of its own, and so leave more braces to close.
+        let (_, from_last_variable) = text.rsplit_once("${")?;
+        let (_, after_last_variable) = from_last_variable.split_once('}')?;
+        // A default can hold a variable of its own, as in `${A:=${B}}`, and so leave more braces to close.
+        let suffix = after_last_variable.trim_start_matches('}');
         Some(Self {
-            head,
+            prefix,
             variables,
-            tail: tail.trim_start_matches('}'),
+            suffix,
         })
     }
 
-    fn fits(&self, known: &str) -> bool {
-        known
-            .strip_prefix(self.head)
-            .is_some_and(|rest| rest.ends_with(self.tail))
+    fn may_become(&self, known: &str) -> bool {
+        let after_prefix = known.strip_prefix(self.prefix);
+        after_prefix.is_some_and(|rest| rest.ends_with(self.suffix))
+    }
+
+    fn has_same_variables(&self, other: &Self) -> bool {
+        !self.variables.is_empty() && self.variables == other.variables
+    }
+
+    fn has_compatible_ends(&self, other: &Self) -> bool {
+        let prefixes_agree =
+            self.prefix.starts_with(other.prefix) || other.prefix.starts_with(self.prefix);
+        let suffixes_agree =
+            self.suffix.ends_with(other.suffix) || other.suffix.ends_with(self.suffix);
+        prefixes_agree && suffixes_agree
     }
 }
 
@@ -172,11 +179,8 @@ mod tests {
             ("a", "a${B}a", false),
             ("$A", "b", false),
         ] {
-            assert_eq!(
-                [may_be_equal(a, b), may_be_equal(b, a)],
-                [expected; 2],
-                "{a} and {b}"
-            );
+            assert_eq!(may_be_equal(a, b), expected, "{a} and {b}");
+            assert_eq!(may_be_equal(b, a), expected, "{b} and {a}");
         }
     }
 
