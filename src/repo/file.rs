@@ -1,18 +1,49 @@
-//! The contents of a file, with what is worked out from them once.
+//! The bytes of one file in a `Tree`. It is parsed when that is first needed, and then only once, however many builds
+//! read it.
 
 use std::fmt;
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use foldhash::quality::FixedState;
+use memchr::memmem;
 use serde_json::Value;
 
 use super::budget::Budget;
 use crate::manifest::{Contents, Manifest, ManifestFile, Source};
 
-/// How SOPS begins a value.
+/// Each value that SOPS has encrypted starts with this.
 pub const SOPS_VALUE_PREFIX: &str = "ENC[AES256_GCM,";
 
+/// A list in a document, each item of which makes an object that has the item's `name`.
+struct GeneratorList {
+    keys: &'static [&'static str],
+    makes_kind: &'static str,
+}
+
+/// A kustomization has the first two of these lists, and Flux's `ArtifactGenerator` has the third.
+const GENERATOR_LISTS: [GeneratorList; 3] = [
+    GeneratorList {
+        keys: &["configMapGenerator"],
+        makes_kind: "ConfigMap",
+    },
+    GeneratorList {
+        keys: &["secretGenerator"],
+        makes_kind: "Secret",
+    },
+    GeneratorList {
+        keys: &["spec", "artifacts"],
+        makes_kind: "ExternalArtifact",
+    },
+];
+
+/// As much of an object's identity as a file can tell. Its namespace is often set by what builds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KindAndName<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+}
+
+/// Two files are equal if their bytes are.
 pub struct File {
     pub bytes: Vec<u8>,
     digest: u64,
@@ -31,23 +62,16 @@ impl File {
         })
     }
 
-    /// JSON is YAML that every parser reads alike.
+    /// A file for kustomize or Helm to read as YAML. It is written as JSON, which every YAML parser reads alike.
     pub fn json(value: &Value) -> Arc<Self> {
         Self::new(value.to_string())
     }
 
     pub fn contents(&self) -> &Contents {
-        self.contents
-            .get_or_init(|| match Source::decode(&self.bytes) {
-                Ok(source) => Contents::of(source),
-                Err(error) => Contents::Broken {
-                    line: error.line,
-                    column: 1,
-                    problem: error.to_string(),
-                },
-            })
+        self.contents.get_or_init(|| parse(&self.bytes))
     }
 
+    /// The parsed file, or why it does not parse.
     pub fn parsed(&self) -> Result<&ManifestFile, String> {
         match self.contents() {
             Contents::Parsed(file) => Ok(file),
@@ -56,76 +80,104 @@ impl File {
         }
     }
 
-    /// None if it does not parse.
+    /// The Kubernetes objects in the file. One that does not parse has none.
     pub fn manifests(&self) -> &[Manifest] {
-        self.parsed().map_or(&[], |file| &file.manifests)
+        match self.parsed() {
+            Ok(file) => &file.manifests,
+            Err(_) => &[],
+        }
     }
 
+    /// The file's documents as values. The first call charges the budget for expanding their aliases.
     pub fn documents(&self, budget: &Budget) -> Result<&[Value], String> {
-        let expand = || {
-            let file = self.parsed()?;
-            budget
-                .spend(file.aliased_bytes, 0)
-                .map_err(|error| error.to_string())?;
-            Ok(file.values().collect())
-        };
-        self.documents
-            .get_or_init(expand)
-            .as_deref()
-            .map_err(Clone::clone)
+        match self.documents.get_or_init(|| self.expand_documents(budget)) {
+            Ok(documents) => Ok(documents),
+            Err(problem) => Err(problem.clone()),
+        }
     }
 
-    /// The kind and name of each object that it holds or generates.
-    pub fn names(&self) -> impl Iterator<Item = (&str, &str)> {
-        const GENERATED: [(&str, &[&str]); 3] = [
-            ("ConfigMap", &["configMapGenerator"]),
-            ("Secret", &["secretGenerator"]),
-            ("ExternalArtifact", &["spec", "artifacts"]),
-        ];
-        self.parsed().into_iter().flat_map(|file| {
-            let held = file
-                .manifests
-                .iter()
-                .map(|held| (&*held.identity.kind, &*held.identity.name));
-            held.chain(
-                GENERATED
-                    .into_iter()
-                    .flat_map(|(kind, keys)| file.names_at(keys).map(move |name| (kind, name))),
-            )
-        })
+    fn expand_documents(&self, budget: &Budget) -> Result<Vec<Value>, String> {
+        let file = self.parsed()?;
+        budget
+            .spend_on_aliases(file.aliased_bytes)
+            .map_err(|error| error.to_string())?;
+        Ok(file.values().collect())
     }
 
-    /// The bytes in which to look for a word. Those of UTF-16 will not do.
-    fn searchable(&self) -> &[u8] {
-        let decoded = matches!(self.bytes.first(), Some(0xFE | 0xFF))
-            .then(|| self.parsed().ok())
-            .flatten();
-        decoded.map_or(&self.bytes, |file| file.source.text.as_bytes())
+    /// The objects that the file holds or generates.
+    pub fn object_names(&self) -> impl Iterator<Item = KindAndName<'_>> {
+        let mut names = Vec::new();
+        for Manifest { identity, .. } in self.manifests() {
+            names.push(KindAndName {
+                kind: &identity.kind,
+                name: &identity.name,
+            });
+        }
+        if let Ok(file) = self.parsed() {
+            for list in &GENERATOR_LISTS {
+                for name in file.names_at(list.keys) {
+                    names.push(KindAndName {
+                        kind: list.makes_kind,
+                        name,
+                    });
+                }
+            }
+        }
+        names.into_iter()
+    }
+
+    /// The bytes in which to search for UTF-8 text. Only a file in UTF-16 has to be decoded for that.
+    fn searchable_bytes(&self) -> &[u8] {
+        let has_utf16_byte_order_mark = matches!(self.bytes.first(), Some(0xFE | 0xFF));
+        if has_utf16_byte_order_mark && let Ok(file) = self.parsed() {
+            return file.source.text.as_bytes();
+        }
+        &self.bytes
     }
 
     pub fn contains(&self, part: &str) -> bool {
-        memchr::memmem::find(self.searchable(), part.as_bytes()).is_some()
+        memmem::find(self.searchable_bytes(), part.as_bytes()).is_some()
     }
 
-    /// Whether it has `word` as more than a part of a longer name.
+    /// Whether the file has `word` by itself, and not just as a part of a longer name.
     pub fn mentions(&self, word: &str) -> bool {
-        let bytes = self.searchable();
-        let ends = |at: Option<usize>| {
-            at.and_then(|at| bytes.get(at))
-                .is_none_or(|byte| !byte.is_ascii_alphanumeric() && !b"-_".contains(byte))
-        };
-        memchr::memmem::find_iter(bytes, word)
-            .any(|at| ends(at.checked_sub(1)) && ends(Some(at + word.len())))
+        let bytes = self.searchable_bytes();
+        memmem::find_iter(bytes, word).any(|start| {
+            let byte_before = bytes[..start].last();
+            let byte_after = bytes.get(start + word.len());
+            !is_part_of_name(byte_before) && !is_part_of_name(byte_after)
+        })
     }
 
-    /// It goes by the text, since it is asked of files that a program could not parse.
+    /// Whether the file may hold a Secret's values in the clear. This goes by the text, since it is asked of files
+    /// that a program could not parse.
     pub fn may_hold_secret(&self) -> bool {
-        let has_data = || self.mentions("data") || self.mentions("stringData");
-        self.contains("ecretGenerator")
-            || (self.mentions("Secret") && has_data() && !self.contains(SOPS_VALUE_PREFIX))
+        // Without its first letter, this matches both `secretGenerator` and the kind `SecretGenerator`.
+        if self.contains("ecretGenerator") {
+            return true;
+        }
+        self.mentions("Secret")
+            && (self.mentions("data") || self.mentions("stringData"))
+            && !self.contains(SOPS_VALUE_PREFIX)
     }
 }
 
+fn parse(bytes: &[u8]) -> Contents {
+    match Source::decode(bytes) {
+        Ok(source) => Contents::of(source),
+        Err(error) => Contents::Broken {
+            line: error.line,
+            column: 1,
+            problem: error.to_string(),
+        },
+    }
+}
+
+fn is_part_of_name(byte: Option<&u8>) -> bool {
+    byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
+}
+
+/// Shows the size alone, since the bytes may be a Secret's.
 impl fmt::Debug for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bytes", self.bytes.len())
@@ -146,6 +198,9 @@ impl Hash for File {
     }
 }
 
+/// A hash that is the same for equal values throughout a run. It is not cryptographic.
 pub fn digest(value: &impl Hash) -> u64 {
-    FixedState::default().hash_one(value)
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }

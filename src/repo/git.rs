@@ -1,13 +1,18 @@
-//! Lists and reads the files of a work tree and of a commit, and writes nothing.
+//! Runs `git` to list and read the files of a work tree and of a commit, for `Tree` and for the sources in `render`.
+//! No command here writes to the repository.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
+/// Git records a symbolic link with this file mode.
+const LINK_MODE: &str = "120000";
+
+/// A file or a link in a commit.
 pub struct Blob {
-    /// From the top of the repository.
+    /// The path from the top of the repository.
     pub path: PathBuf,
     pub id: String,
     pub size: u64,
@@ -16,145 +21,139 @@ pub struct Blob {
 
 /// The top of the work tree that holds `path`, which need not exist.
 pub fn top_level(path: &Path) -> Result<PathBuf> {
-    let folder = path.ancestors().find(|path| path.is_dir()).unwrap_or(path);
-    Ok(Path::new(&output(folder, &["rev-parse", "--show-toplevel"])?).canonicalize()?)
+    let existing_folder = path.ancestors().find(|path| path.is_dir()).unwrap_or(path);
+    let top = run(existing_folder, &["rev-parse", "--show-toplevel"])?;
+    Ok(Path::new(&top).canonicalize()?)
 }
 
-/// What Git tracks in a folder, as seen from there.
+/// The paths, from `folder`, of what Git tracks in it. Outside a repository there are none.
 pub fn tracked(folder: &Path) -> Vec<PathBuf> {
-    paths(folder, &["ls-files", "-z", "--cached"]).unwrap_or_default()
+    run_for_paths(folder, &["ls-files", "-z", "--cached"]).unwrap_or_default()
 }
 
-pub fn resolve_commit(top: &Path, name: &str) -> Result<String> {
-    output(
-        top,
-        &[
-            "rev-parse",
-            "--verify",
-            "--end-of-options",
-            &format!("{name}^{{commit}}"),
-        ],
-    )
+/// The id of the commit that a branch, a tag or any other revision names.
+pub fn resolve_commit(top: &Path, revision: &str) -> Result<String> {
+    let commit = format!("{revision}^{{commit}}");
+    run(top, &["rev-parse", "--verify", "--end-of-options", &commit])
 }
 
-/// Where the checked-out commit has branched off `tip`. None if the histories do not meet, as in a shallow clone.
-pub fn merge_base(top: &Path, tip: &str) -> Option<String> {
-    output(top, &["merge-base", tip, "HEAD"]).ok()
+/// The commit at which `HEAD` has branched off `commit`. Returns `None` if their histories do not meet, as in a
+/// shallow clone.
+pub fn merge_base(top: &Path, commit: &str) -> Option<String> {
+    run(top, &["merge-base", commit, "HEAD"]).ok()
 }
 
 pub fn is_shallow(top: &Path) -> bool {
-    output(top, &["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == "true")
+    run(top, &["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == "true")
 }
 
+/// The URLs of the repository's remotes.
 pub fn remotes(top: &Path) -> Vec<String> {
-    let settings =
-        output(top, &["config", "--get-regexp", r"^remote\..*\.url$"]).unwrap_or_default();
+    let settings = run(top, &["config", "--get-regexp", r"^remote\..*\.url$"]).unwrap_or_default();
     settings
         .lines()
-        .filter_map(|line| Some(line.split_once(' ')?.1.to_owned()))
+        .filter_map(|line| line.split_once(' '))
+        .map(|(_key, url)| url.to_owned())
         .collect()
 }
 
 pub fn blobs(top: &Path, commit: &str) -> Result<Vec<Blob>> {
-    let blob = |line: &str| {
-        let (details, path) = line.split_once('\t')?;
-        let [mode, "blob", id, size] = details.split_whitespace().collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        Some(Blob {
-            path: path.into(),
-            id: id.to_owned(),
-            size: size.parse().ok()?,
-            is_link: mode == "120000",
-        })
+    let listing = run(top, &["ls-tree", "-r", "-l", "-z", commit])?;
+    Ok(listing
+        .split_terminator('\0')
+        .filter_map(parse_blob)
+        .collect())
+}
+
+/// Parses an entry of `git ls-tree -l`, which reads `MODE TYPE ID SIZE<tab>PATH`. A submodule is no blob.
+fn parse_blob(entry: &str) -> Option<Blob> {
+    let (details, path) = entry.split_once('\t')?;
+    let details: Vec<&str> = details.split_whitespace().collect();
+    let [mode, "blob", id, size] = details[..] else {
+        return None;
     };
-    Ok(output(top, &["ls-tree", "-r", "-l", "-z", commit])?
-        .split_terminator('\0')
-        .filter_map(blob)
-        .collect())
+    Some(Blob {
+        path: path.into(),
+        id: id.to_owned(),
+        size: size.parse().ok()?,
+        is_link: mode == LINK_MODE,
+    })
 }
 
-/// Unlike `git diff`, this never writes the index. So it also lists a file that was only touched.
+/// The paths at which the work tree may differ from a commit. Unlike `git diff`, `git diff-index` never writes the
+/// index, and the price is that it also lists a file that was only touched.
 pub fn changed_since(top: &Path, commit: &str) -> Result<Vec<PathBuf>> {
-    paths(
-        top,
-        &[
-            "diff-index",
-            "--name-only",
-            "-z",
-            "--no-renames",
-            commit,
-            "--",
-        ],
-    )
+    let arguments = [
+        "diff-index",
+        "--name-only",
+        "-z",
+        "--no-renames",
+        commit,
+        "--",
+    ];
+    run_for_paths(top, &arguments)
 }
 
-fn paths(top: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>> {
-    Ok(output(top, arguments)?
-        .split_terminator('\0')
-        .map(PathBuf::from)
-        .collect())
-}
-
+/// One `git cat-file --batch` process, which reads any number of blobs.
 pub struct BlobReader {
     child: Child,
-    answers: BufReader<ChildStdout>,
+    responses: BufReader<ChildStdout>,
 }
 
 impl BlobReader {
     pub fn start(top: &Path) -> Result<Self> {
-        let mut git = command(top, &["cat-file", "--batch"]);
-        let mut child = git
+        let mut child = command(top, &["cat-file", "--batch"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .context("cannot run git")?;
+        let stdout = child.stdout.take().context("cannot talk to git")?;
         Ok(Self {
-            answers: BufReader::new(child.stdout.take().context("cannot talk to git")?),
             child,
+            responses: BufReader::new(stdout),
         })
     }
 
     pub fn read(&mut self, id: &str) -> io::Result<Vec<u8>> {
-        let missing = || io::Error::other("git cannot read it");
-        self.child
-            .stdin
-            .as_mut()
-            .ok_or_else(missing)?
-            .write_all(format!("{id}\n").as_bytes())?;
+        let unreadable = || io::Error::other("git cannot read it");
+        let requests = self.child.stdin.as_mut().ok_or_else(unreadable)?;
+        requests.write_all(format!("{id}\n").as_bytes())?;
+
+        // Git answers with the line `ID TYPE SIZE`, the contents and a line end, or else with the line `ID missing`.
         let mut header = String::new();
-        self.answers.read_line(&mut header)?;
-        let size = header
-            .split_whitespace()
-            .nth(2)
-            .and_then(|size| size.parse().ok())
-            .ok_or_else(missing)?;
+        self.responses.read_line(&mut header)?;
+        let size_text = header.split_whitespace().nth(2).ok_or_else(unreadable)?;
+        let size = size_text.parse().map_err(|_| unreadable())?;
         let mut bytes = vec![0; size];
-        self.answers.read_exact(&mut bytes)?;
-        self.answers.skip_until(b'\n')?;
+        self.responses.read_exact(&mut bytes)?;
+        self.responses.skip_until(b'\n')?;
         Ok(bytes)
     }
 }
 
 impl Drop for BlobReader {
     fn drop(&mut self) {
-        // Waiting closes its input, which ends it.
+        // `wait` first closes the input of the process, which makes it exit.
         let _ = self.child.wait();
     }
 }
 
-fn output(folder: &Path, arguments: &[&str]) -> Result<String> {
+/// Runs a command whose option `-z` makes it end each path with a zero byte.
+fn run_for_paths(folder: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>> {
+    let output = run(folder, arguments)?;
+    Ok(output.split_terminator('\0').map(PathBuf::from).collect())
+}
+
+/// Runs Git in a folder, and returns what it prints, less the last line end.
+fn run(folder: &Path, arguments: &[&str]) -> Result<String> {
     let output = command(folder, arguments)
         .output()
         .context("cannot run git")?;
-    ensure!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr).trim()
-    );
-    Ok(String::from_utf8_lossy(&output.stdout)
-        .trim_end_matches('\n')
-        .to_owned())
+    if !output.status.success() {
+        bail!("{}", String::from_utf8_lossy(&output.stderr).trim());
+    }
+    let text = String::from_utf8_lossy(&output.stdout);
+    Ok(text.trim_end_matches('\n').to_owned())
 }
 
 fn command(folder: &Path, arguments: &[&str]) -> Command {

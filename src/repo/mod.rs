@@ -1,20 +1,25 @@
-//! A repository's files, before and after a change. Every path and every byte of a pull request comes through here.
+//! A repository's files, before and after a change. Every path and every byte of a pull request comes through here on
+//! its way to `render` and `check`, so this is where links are confined and sizes are limited.
+//!
+//! A [`Change`] is two [`Tree`]s. A tree maps paths to [`File`]s, which it reads on demand from the disk or from Git.
 
 mod budget;
 mod change;
+mod exclusions;
 mod file;
 pub mod git;
+mod load;
 pub mod paths;
+mod storage;
 mod tree;
 
 pub use budget::{Budget, BudgetExceeded};
-pub use change::{Change, Earlier, STDIN};
-pub use file::{File, SOPS_VALUE_PREFIX, digest};
-pub use tree::{Tree, Unreadable};
+pub use change::{Change, NamedManifest};
+pub use file::{File, KindAndName, SOPS_VALUE_PREFIX, digest};
+pub use load::{Earlier, Extent, STDIN};
+pub use tree::{Tree, Unreadable, WalkedFile};
 
+// TRANSITION: everything below goes once nothing uses it.
 mod transition;
-pub use transition::{Extent, KindAndName, NamedManifest, WalkedFile};
-// TRANSITION: use BudgetExceeded
 pub use budget::BudgetExceeded as Exhausted;
-// TRANSITION: use SOPS_VALUE_PREFIX
 pub use file::SOPS_VALUE_PREFIX as ENCRYPTED;

@@ -1,7 +1,9 @@
-//! Paths, mostly without asking the file system.
+//! Small operations on paths, for `repo`, `render` and `check`. Only `resolved` and `working_directory` ask the file
+//! system.
 
 use std::path::{Component, Path, PathBuf};
 
+/// kustomize looks for a file with one of these names.
 pub const KUSTOMIZATION_FILE_NAMES: [&str; 3] =
     ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
@@ -11,50 +13,54 @@ pub fn is_kustomization(path: &Path) -> bool {
         .any(|name| path.ends_with(name))
 }
 
-/// The canonical form of as much of the path as exists, and then the rest.
+/// The absolute path, with links followed. Unlike `canonicalize`, this works for a path whose end does not exist.
 pub fn resolved(path: &Path) -> PathBuf {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let resolve = |start: &Path| {
-        Some(joined(
-            &start.canonicalize().ok()?,
-            absolute.strip_prefix(start).ok()?,
-        ))
-    };
+    for ancestor in absolute.ancestors() {
+        if let Ok(existing_part) = ancestor.canonicalize()
+            && let Ok(rest) = absolute.strip_prefix(ancestor)
+        {
+            return joined(&existing_part, rest);
+        }
+    }
     absolute
-        .ancestors()
-        .find_map(resolve)
-        .unwrap_or_else(|| absolute.clone())
 }
 
-/// Follows `.` and `..`, and no links.
+pub(super) fn working_directory() -> PathBuf {
+    resolved(Path::new("."))
+}
+
+/// Joins two paths and works out `.` and `..` from their text, so that no link is followed.
 pub fn joined(folder: &Path, relative: &Path) -> PathBuf {
-    relative
-        .components()
-        .fold(folder.to_owned(), |mut path, component| {
-            match component {
-                Component::ParentDir => _ = path.pop(),
-                Component::CurDir => {}
-                _ => path.push(component),
+    let mut path = folder.to_owned();
+    for component in relative.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => {
+                path.pop();
             }
-            path
-        })
+            _ => path.push(component),
+        }
+    }
+    path
 }
 
-/// The way from one folder to a path. Both are resolved, and start at the same place.
+/// The relative path that leads from the folder `from` to `to`. Both must be resolved, and start at the same place.
 pub fn relative(from: &Path, to: &Path) -> PathBuf {
-    let shared = from
+    let shared_length = from
         .components()
         .zip(to.components())
-        .take_while(|(from, to)| from == to)
+        .take_while(|(in_from, in_to)| in_from == in_to)
         .count();
-    from.components()
-        .skip(shared)
-        .map(|_| Component::ParentDir)
-        .chain(to.components().skip(shared))
-        .collect()
+    let up = from
+        .components()
+        .skip(shared_length)
+        .map(|_| Component::ParentDir);
+    let down = to.components().skip(shared_length);
+    up.chain(down).collect()
 }
 
-/// As a person would write it: the top is `.`.
+/// The path as a person would write it. The top of a tree has the empty path, and is shown as `.`.
 pub fn shown(path: &Path) -> String {
     if path.as_os_str().is_empty() {
         ".".to_owned()
@@ -63,6 +69,7 @@ pub fn shown(path: &Path) -> String {
     }
 }
 
+/// The folder that holds `path`. The top is its own folder.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }

@@ -1,50 +1,35 @@
-// TRANSITION: the new names here move to their own files, and the old ones go.
-use super::{Budget, BudgetExceeded, Change, Earlier, File, Tree, Unreadable};
+// TRANSITION: this whole file goes once nothing uses it.
+use super::{Budget, BudgetExceeded, Change, Earlier, Extent, File, Tree, Unreadable};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extent {
-    NamedPaths,
-    WholeRepository,
-}
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct KindAndName<'a> {
-    pub kind: &'a str,
-    pub name: &'a str,
-}
-pub struct NamedManifest<'a> {
-    pub path: &'a Path,
-    pub target: Result<PathBuf, Unreadable>,
-}
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct WalkedFile {
-    pub relative_path: PathBuf,
-    pub target: PathBuf,
-}
 impl Budget {
-    pub fn spend_on_aliases(&self, bytes: usize) -> Result<(), BudgetExceeded> {
-        self.spend(bytes, 0)
-    }
-    pub fn spend_on_rendering(&self, bytes: usize) -> Result<(), BudgetExceeded> {
-        self.spend(0, bytes)
-    }
-    pub fn check(&self) -> Result<(), BudgetExceeded> {
-        self.spend(0, 0)
+    pub fn spend(&self, aliased: usize, rendered: usize) -> Result<(), BudgetExceeded> {
+        self.spend_on_aliases(aliased)?;
+        self.spend_on_rendering(rendered)
     }
 }
 impl Change {
-    pub fn read(
+    pub fn open(
         paths: &[PathBuf],
         earlier: Earlier,
         exclude: &[String],
-        extent: Extent,
+        is_whole: bool,
     ) -> Result<Self> {
-        Self::open(paths, earlier, exclude, extent == Extent::WholeRepository)
+        Self::read(
+            paths,
+            earlier,
+            exclude,
+            if is_whole {
+                Extent::WholeRepository
+            } else {
+                Extent::NamedPaths
+            },
+        )
     }
-    pub fn named_manifests<'a>(&'a self, tree: &'a Tree) -> Vec<NamedManifest<'a>> {
-        self.manifests(tree)
+    pub fn manifests<'a>(&'a self, tree: &'a Tree) -> Vec<(&'a Path, Result<PathBuf, Unreadable>)> {
+        self.named_manifests(tree)
             .into_iter()
-            .map(|(path, target)| NamedManifest { path, target })
+            .map(|named| (named.path, named.target))
             .collect()
     }
     pub fn names(&self, path: &Path) -> bool {
@@ -52,22 +37,19 @@ impl Change {
     }
 }
 impl File {
-    pub fn object_names(&self) -> impl Iterator<Item = KindAndName<'_>> {
-        self.names().map(|(kind, name)| KindAndName { kind, name })
+    pub fn names(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.object_names().map(|object| (object.kind, object.name))
     }
 }
 impl Tree {
-    pub fn at_commit(top: &Path, commit: &str) -> Result<Self> {
-        Self::of_commit(top, commit, None)
+    pub fn of_commit(top: &Path, commit: &str, _: Option<&Self>) -> Result<Self> {
+        Self::at_commit(top, commit)
     }
-    pub fn walk_files(&self, folder: &Path) -> Result<Vec<WalkedFile>, Unreadable> {
+    pub fn walk(&self, folder: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Unreadable> {
         Ok(self
-            .walk(folder)?
+            .walk_files(folder)?
             .into_iter()
-            .map(|(relative_path, target)| WalkedFile {
-                relative_path,
-                target,
-            })
+            .map(|file| (file.relative_path, file.target))
             .collect())
     }
     pub fn home(&self, path: &Path) -> Option<&Path> {

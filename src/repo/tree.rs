@@ -1,20 +1,23 @@
-//! The files of one side. Every path from a manifest is resolved here, and none leads out of the tree.
+//! The files of one side of a change, or of a chart or another source that it refers to. `render` resolves every path
+//! from a manifest here and never on the disk, so none leads out of the tree.
 
-use std::collections::BTreeMap;
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use ignore::WalkBuilder;
 
 use super::file::File;
-use super::git::{self, Blob, BlobReader};
-use super::paths::{relative, resolved, shown};
-use crate::manifest::{MAX_FILE_BYTES, TooLarge, has_manifest_extension, read_argument};
+use super::git::{self, BlobReader};
+use super::paths::{relative, shown, working_directory};
+use super::storage::{LazyFile, Storage};
+use crate::manifest::has_manifest_extension;
 
+/// A path may lead through this many links, which ends a loop of them.
 const MAX_LINKS: usize = 16;
+/// Links to folders can multiply a few files into very many, so a walk stops after this number.
 const MAX_WALK: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,49 +33,68 @@ pub enum Unreadable {
 }
 
 impl Unreadable {
-    /// For a message that has named the file.
+    /// The error as part of a message that has already named the file.
     pub fn without_path(&self) -> String {
-        format!(
-            "cannot read it: {}",
-            if let Self::Failed(_, cause) = self {
-                cause.clone()
-            } else {
-                self.to_string()
-            }
-        )
+        match self {
+            Self::Failed(_, cause) => format!("cannot read it: {cause}"),
+            other => format!("cannot read it: {other}"),
+        }
     }
 }
 
+/// Files and links, by their paths from the top. A folder exists only in that some path lies below it.
 #[derive(Clone, Default)]
 pub struct Tree {
-    /// Where the files are or, for a commit, where they would be.
+    /// The folder on the disk where the files are or, for a commit, where they would be.
     pub top: PathBuf,
-    /// The paths that the command line names, each with how it names them.
-    pub(super) arguments: Vec<(PathBuf, PathBuf)>,
-    items: BTreeMap<PathBuf, Item>,
+    pub(super) arguments: Vec<Argument>,
+    entries: BTreeMap<PathBuf, Entry>,
 }
 
-/// Trees share the files that they have in common, and so read and parse them once.
+/// A file or folder that the command line names.
+#[derive(Clone, Default)]
+pub(super) struct Argument {
+    /// Where the tree has it.
+    pub path: PathBuf,
+    /// How the command line spells it, which reports repeat.
+    pub shown_as: PathBuf,
+}
+
 #[derive(Clone)]
-enum Item {
-    File(Arc<Slot>),
-    Link(PathBuf),
+enum Entry {
+    /// Trees share the files that they have in common, and so read and parse them once.
+    File(Arc<LazyFile>),
+    Link {
+        target: PathBuf,
+    },
 }
 
-struct Slot {
-    /// Its path in the change that is being checked, if it is part of that.
-    home: Option<PathBuf>,
-    storage: Storage,
-    contents: OnceLock<Result<Arc<File>, String>>,
+/// Whether a file is part of the change that is being checked, so that a finding can point at it.
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    Change,
+    Elsewhere,
 }
 
-enum Storage {
-    Disk(PathBuf),
-    Git(Arc<Mutex<BlobReader>>, Blob),
-    Memory(Arc<File>),
+/// A file that [`Tree::walk_files`] has found.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WalkedFile {
+    /// The path from the folder that was walked, which may lead through links.
+    pub relative_path: PathBuf,
+    /// Where the tree has the file.
+    pub target: PathBuf,
 }
 
+/// A folder that a walk has yet to enter.
+struct PendingFolder {
+    relative_path: PathBuf,
+    target: PathBuf,
+    links_followed: usize,
+}
+
+/// These methods build a tree.
 impl Tree {
+    /// An empty tree.
     pub fn at(top: &Path) -> Self {
         Self {
             top: top.to_owned(),
@@ -80,271 +102,141 @@ impl Tree {
         }
     }
 
-    /// A folder that is no part of the change, such as a chart in the cache.
+    /// All files of a folder that is no part of the change, such as a chart in the cache.
     pub fn of_folder(top: &Path) -> Result<Self> {
         let mut tree = Self::at(top);
-        for path in list(WalkBuilder::new(top).standard_filters(false), top)? {
-            tree.add_found(path.clone(), &top.join(path), false);
+        for path in list_folder(WalkBuilder::new(top).standard_filters(false), top)? {
+            let on_disk = top.join(&path);
+            tree.add_from_disk(path, &on_disk, Origin::Elsewhere);
         }
         Ok(tree)
     }
 
-    /// The change's own commit takes the files that have not changed from `later`. Any other is no part of the change.
-    pub fn of_commit(top: &Path, commit: &str, later: Option<&Self>) -> Result<Self> {
-        let (mut tree, reader) = (Self::at(top), Arc::new(Mutex::new(BlobReader::start(top)?)));
-        let mut unchanged = later.map(|later| later.items.clone()).unwrap_or_default();
-        if later.is_some() {
-            git::changed_since(top, commit)?
-                .iter()
-                .for_each(|path| drop(unchanged.remove(path)));
+    /// One side of the change, as it is on the disk.
+    pub(super) fn of_work_tree(top: &Path) -> Result<Self> {
+        let mut tree = Self::at(top);
+        tree.add_folder(Path::new(""), top)?;
+        Ok(tree)
+    }
+
+    /// The files of a commit that is no part of the change, such as one that a source is pinned to.
+    pub fn at_commit(top: &Path, commit: &str) -> Result<Self> {
+        Self::from_git(top, commit, BTreeMap::new(), Origin::Elsewhere)
+    }
+
+    /// This work tree as it was at an earlier commit. The two share the files that have not changed since.
+    pub(super) fn as_of_commit(&self, commit: &str) -> Result<Self> {
+        let mut unchanged = self.entries.clone();
+        for path in git::changed_since(&self.top, commit)? {
+            unchanged.remove(&path);
         }
+        Self::from_git(&self.top, commit, unchanged, Origin::Change)
+    }
+
+    /// Lists the files of a commit. Each one that is in `unchanged` is taken from there, and is not read from Git.
+    fn from_git(
+        top: &Path,
+        commit: &str,
+        mut unchanged: BTreeMap<PathBuf, Entry>,
+        origin: Origin,
+    ) -> Result<Self> {
+        let mut tree = Self::at(top);
+        let reader = Arc::new(Mutex::new(BlobReader::start(top)?));
         for blob in git::blobs(top, commit)? {
             let path = blob.path.clone();
-            if let Some(item) = unchanged.remove(&path) {
-                tree.items.insert(path, item);
-            } else if blob.is_link {
-                let target = Storage::Git(reader.clone(), blob).load()?;
-                tree.items.insert(
-                    path,
-                    Item::Link(String::from_utf8_lossy(&target.bytes).into_owned().into()),
-                );
+            if let Some(entry) = unchanged.remove(&path) {
+                tree.entries.insert(path, entry);
+                continue;
+            }
+            let is_link = blob.is_link;
+            let storage = Storage::Git {
+                reader: reader.clone(),
+                blob,
+            };
+            if is_link {
+                // Git stores a link as a blob that holds its target.
+                let contents = storage.load()?;
+                let target = String::from_utf8_lossy(&contents.bytes).into_owned();
+                tree.add_link(path, PathBuf::from(target));
             } else {
-                tree.add(path, Storage::Git(reader.clone(), blob), later.is_some());
+                tree.add_file(path, storage, origin);
             }
         }
         Ok(tree)
     }
 
-    /// Puts at `place` what Git tracks in a folder, and what else is there that `.gitignore` does not name.
-    pub(super) fn add_folder(&mut self, place: &Path, folder: &Path) -> Result<()> {
-        let found = list(
+    /// Puts at `destination` what Git tracks in a folder, and what else is there that `.gitignore` does not name.
+    pub(super) fn add_folder(&mut self, destination: &Path, folder: &Path) -> Result<()> {
+        let not_ignored = list_folder(
             WalkBuilder::new(folder).hidden(false).require_git(false),
             folder,
         )?;
-        for path in
-            std::collections::BTreeSet::from_iter(found.into_iter().chain(git::tracked(folder)))
-        {
+        // In the order of this set, a link comes before any path below it.
+        let mut paths: BTreeSet<PathBuf> = not_ignored.into_iter().collect();
+        paths.extend(git::tracked(folder));
+        for path in paths {
+            let in_tree = destination.join(&path);
             // Git's index still lists the files of a folder that has become a link.
-            let inside = place.join(&path);
-            if !inside
+            let is_behind_link = in_tree
                 .ancestors()
-                .any(|above| matches!(self.items.get(above), Some(Item::Link(_))))
-            {
-                self.add_found(inside, &folder.join(path), true);
+                .any(|above| self.link_target(above).is_some());
+            if !is_behind_link {
+                self.add_from_disk(in_tree, &folder.join(path), Origin::Change);
             }
         }
         Ok(())
     }
 
-    /// Adds the file or the link that is there, if any.
-    pub(super) fn add_found(&mut self, path: PathBuf, on_disk: &Path, is_own: bool) {
-        if on_disk
+    /// Adds the regular file or the link that is at `on_disk`, and nothing if there is neither.
+    pub(super) fn add_from_disk(&mut self, path: PathBuf, on_disk: &Path, origin: Origin) {
+        let is_regular_file = on_disk
             .symlink_metadata()
-            .is_ok_and(|about| about.is_file())
-        {
-            self.add(path, Storage::Disk(on_disk.to_owned()), is_own);
+            .is_ok_and(|metadata| metadata.is_file());
+        if is_regular_file {
+            self.add_file(path, Storage::Disk(on_disk.to_owned()), origin);
         } else if let Ok(target) = on_disk.read_link() {
-            self.items.insert(path, Item::Link(target));
+            self.add_link(path, target);
         }
     }
 
-    /// Adds whatever the command line means by `argument`, which may be a pipe or nothing at all.
-    pub(super) fn add_named(&mut self, path: PathBuf, argument: &Path) {
-        self.add(path, Storage::Disk(argument.to_owned()), true);
+    /// Adds a file that the command line names, without looking at it. It may be a pipe, or turn out to be missing.
+    pub(super) fn add_named_file(&mut self, path: PathBuf, as_typed: &Path) {
+        self.add_file(path, Storage::Disk(as_typed.to_owned()), Origin::Change);
     }
 
+    /// Gives the tree other contents for a path, and leaves the disk alone.
     pub fn replace(&mut self, path: &Path, file: Arc<File>) {
-        self.add(path.to_owned(), Storage::Memory(file), true);
+        self.add_file(path.to_owned(), Storage::Memory(file), Origin::Change);
     }
 
-    fn add(&mut self, path: PathBuf, storage: Storage, is_own: bool) {
-        let slot = Slot {
-            home: is_own.then(|| path.clone()),
-            storage,
-            contents: OnceLock::new(),
-        };
-        self.items.insert(path, Item::File(slot.into()));
-    }
-
-    /// Takes in what another tree has at `from`, as `to`.
+    /// Adds at `to` the file or link that another tree has at `from`, if it has one.
     pub fn copy(&mut self, other: &Self, from: &Path, to: PathBuf) {
-        self.items
-            .extend(other.items.get(from).map(|item| (to, item.clone())));
-    }
-
-    /// Where `path` leads from `folder`, through links. Nothing need be there.
-    pub fn resolve(&self, folder: &Path, path: impl AsRef<Path>) -> Result<PathBuf, Unreadable> {
-        let (path, mut links_left) = (path.as_ref(), MAX_LINKS);
-        self.follow(folder.to_owned(), path, &mut links_left)
-            .ok_or_else(|| Unreadable::Outside(path.to_owned()))
-    }
-
-    fn follow(&self, mut at: PathBuf, path: &Path, links_left: &mut usize) -> Option<PathBuf> {
-        for component in path.components() {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => at.pop().then_some(())?,
-                Component::Normal(name) => {
-                    at.push(name);
-                    if let Some(Item::Link(target)) = self.items.get(&at) {
-                        *links_left = links_left.checked_sub(1)?;
-                        at.pop();
-                        at = self.follow(at, target, links_left)?;
-                    }
-                }
-                Component::RootDir | Component::Prefix(_) => return None,
-            }
-        }
-        Some(at)
-    }
-
-    pub fn is_file(&self, path: &Path) -> bool {
-        matches!(self.items.get(path), Some(Item::File(_)))
-    }
-
-    pub fn is_folder(&self, path: &Path) -> bool {
-        self.under(path).next().is_some()
-    }
-
-    /// The files and links at any depth below `folder`.
-    pub fn under<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
-        let later = self
-            .items
-            .range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
-        later
-            .map(|(path, _)| path.as_path())
-            .take_while(move |path| path.starts_with(folder))
-    }
-
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.items
-            .iter()
-            .filter(|(_, item)| matches!(item, Item::File(_)))
-            .map(|(path, _)| path.as_path())
-    }
-
-    /// The readable files that have a manifest's extension.
-    pub fn manifest_files(&self) -> impl Iterator<Item = (&Path, Arc<File>)> {
-        self.files()
-            .filter(|path| has_manifest_extension(path))
-            .filter_map(|path| Some((path, self.read(path).ok()?)))
-    }
-
-    /// Each file below `folder` as it is named from there, and where it is once links are followed.
-    pub fn walk(&self, folder: &Path) -> Result<Vec<(PathBuf, PathBuf)>, Unreadable> {
-        let (mut files, mut folders, mut steps) =
-            (Vec::new(), vec![(PathBuf::new(), folder.to_owned(), 0)], 0);
-        while let Some((prefix, at, depth)) = folders.pop() {
-            for path in self.under(&at) {
-                steps += 1;
-                if steps > MAX_WALK || depth > MAX_LINKS {
-                    return Err(Unreadable::Endless(folder.to_owned()));
-                }
-                let rest = path.strip_prefix(&at).unwrap_or(path);
-                let real = self.resolve(&at, rest)?;
-                if self.is_file(&real) {
-                    files.push((prefix.join(rest), real));
-                } else {
-                    folders.push((prefix.join(rest), real, depth + 1));
-                }
-            }
-        }
-        files.sort();
-        Ok(files)
-    }
-
-    /// Whether it is among the templates of a chart.
-    pub fn is_in_chart(&self, path: &Path) -> bool {
-        path.ancestors().any(|folder| {
-            folder.ends_with("templates") && self.is_file(&folder.with_file_name("Chart.yaml"))
-        })
-    }
-
-    fn slot(&self, path: &Path) -> Option<&Arc<Slot>> {
-        if let Item::File(slot) = self.items.get(path)? {
-            Some(slot)
-        } else {
-            None
+        if let Some(entry) = other.entries.get(from) {
+            self.entries.insert(to, entry.clone());
         }
     }
 
-    /// Where the change has this file, if it is one of its own.
-    pub fn path_in_change(&self, path: &Path) -> Option<&Path> {
-        self.slot(path)?.home.as_deref()
+    fn add_file(&mut self, path: PathBuf, storage: Storage, origin: Origin) {
+        let path_in_change = match origin {
+            Origin::Change => Some(path.clone()),
+            Origin::Elsewhere => None,
+        };
+        let file = LazyFile::new(storage, path_in_change);
+        self.entries.insert(path, Entry::File(Arc::new(file)));
     }
 
-    pub fn folder_in_change(&self, folder: &Path) -> Option<PathBuf> {
-        let (path, home) = self
-            .under(folder)
-            .find_map(|path| Some((path, self.path_in_change(path)?)))?;
-        home.ancestors()
-            .nth(path.components().count() - folder.components().count())
-            .map(Path::to_owned)
+    fn add_link(&mut self, path: PathBuf, target: PathBuf) {
+        self.entries.insert(path, Entry::Link { target });
     }
 
-    pub fn on_disk(&self, path: &Path) -> Option<&Path> {
-        if let Storage::Disk(on_disk) = &self.slot(path)?.storage {
-            Some(on_disk)
-        } else {
-            None
-        }
-    }
-
-    pub fn read(&self, path: &Path) -> Result<Arc<File>, Unreadable> {
-        let slot = self
-            .slot(path)
-            .ok_or_else(|| Unreadable::Missing(path.to_owned()))?;
-        let contents = slot
-            .contents
-            .get_or_init(|| slot.storage.load().map_err(|error| error.to_string()));
-        contents
-            .clone()
-            .map_err(|cause| Unreadable::Failed(path.to_owned(), cause))
-    }
-
-    /// For a file that is not needed again.
-    pub fn read_once(&self, path: &Path) -> Result<Arc<File>, Unreadable> {
-        let slot = self
-            .slot(path)
-            .ok_or_else(|| Unreadable::Missing(path.to_owned()))?;
-        slot.storage
-            .load()
-            .map_err(|error| Unreadable::Failed(path.to_owned(), error.to_string()))
-    }
-
-    pub(super) fn agrees(&self, other: &Self, path: &Path) -> bool {
-        match (self.items.get(path), other.items.get(path)) {
-            (Some(Item::File(own)), Some(Item::File(its))) => {
-                Arc::ptr_eq(own, its) || self.read(path) == other.read(path)
-            }
-            (Some(Item::Link(own)), Some(Item::Link(its))) => own == its,
-            (own, its) => own.is_none() && its.is_none(),
-        }
-    }
-
-    /// As the command line names it, or else as seen from the working directory.
-    pub fn display_name(&self, path: &Path) -> String {
-        let named = self
-            .arguments
-            .iter()
-            .find_map(|(place, argument)| Some(argument.join(path.strip_prefix(place).ok()?)));
-        let name =
-            named.unwrap_or_else(|| relative(&resolved(Path::new(".")), &self.top.join(path)));
-        shown(&PathBuf::from_iter(
-            name.components().filter(|part| *part != Component::CurDir),
-        ))
-    }
-
-    /// A text that starts with `-> ` makes a link.
+    /// A tree of paths and their texts, all of it named. A text that starts with `-> ` makes a link.
     #[cfg(test)]
     pub fn of(files: &[(&str, &str)]) -> Self {
-        let mut tree = Self {
-            arguments: vec![Default::default()],
-            ..Self::default()
-        };
+        let mut tree = Self::default();
+        tree.arguments.push(Argument::default());
         for (path, text) in files {
             match text.strip_prefix("-> ") {
-                Some(target) => drop(tree.items.insert(path.into(), Item::Link(target.into()))),
+                Some(target) => tree.add_link(path.into(), target.into()),
                 None => tree.replace(Path::new(path), File::new(*text)),
             }
         }
@@ -352,29 +244,234 @@ impl Tree {
     }
 }
 
-impl Storage {
-    fn load(&self) -> io::Result<Arc<File>> {
-        match self {
-            Self::Disk(path) => read_argument(path).map(File::new),
-            Self::Git(_, blob) if blob.size > MAX_FILE_BYTES => Err(io::Error::other(TooLarge)),
-            Self::Git(reader, blob) => reader
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .read(&blob.id)
-                .map(File::new),
-            Self::Memory(file) => Ok(file.clone()),
+/// These methods read a tree. Only `resolve` and `walk_files` follow links.
+impl Tree {
+    /// Where `path` leads from `folder`, through links. Nothing need be there.
+    pub fn resolve(&self, folder: &Path, path: impl AsRef<Path>) -> Result<PathBuf, Unreadable> {
+        let path = path.as_ref();
+        let mut links_left = MAX_LINKS;
+        self.follow(folder.to_owned(), path, &mut links_left)
+            .ok_or_else(|| Unreadable::Outside(path.to_owned()))
+    }
+
+    /// Returns `None` if the path leaves the tree, or has too many links.
+    fn follow(&self, mut current: PathBuf, path: &Path, links_left: &mut usize) -> Option<PathBuf> {
+        for component in path.components() {
+            match component {
+                Component::RootDir | Component::Prefix(_) => return None,
+                Component::CurDir => {}
+                Component::ParentDir => {
+                    let had_parent = current.pop();
+                    if !had_parent {
+                        return None;
+                    }
+                }
+                Component::Normal(name) => {
+                    current.push(name);
+                    if let Some(target) = self.link_target(&current) {
+                        *links_left = links_left.checked_sub(1)?;
+                        // A link's target counts from the folder that holds the link.
+                        current.pop();
+                        current = self.follow(current, target, links_left)?;
+                    }
+                }
+            }
+        }
+        Some(current)
+    }
+
+    pub fn is_file(&self, path: &Path) -> bool {
+        self.file(path).is_some()
+    }
+
+    pub fn is_folder(&self, path: &Path) -> bool {
+        self.under(path).next().is_some()
+    }
+
+    pub(super) fn has_file_or_folder(&self, path: &Path) -> bool {
+        self.is_file(path) || self.is_folder(path)
+    }
+
+    /// The files and links at any depth below `folder`.
+    pub fn under<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a Path> {
+        // Paths sort by their components, so those below a folder come right after it.
+        let after_folder = (Bound::Excluded(folder), Bound::Unbounded);
+        self.entries
+            .range::<Path, _>(after_folder)
+            .map(|(path, _)| path.as_path())
+            .take_while(move |path| path.starts_with(folder))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.entries
+            .iter()
+            .filter(|(_, entry)| matches!(entry, Entry::File(_)))
+            .map(|(path, _)| path.as_path())
+    }
+
+    /// The readable files that have a manifest's extension, each with its path.
+    pub fn manifest_files(&self) -> impl Iterator<Item = (&Path, Arc<File>)> {
+        let paths = self.files().filter(|path| has_manifest_extension(path));
+        paths.filter_map(|path| {
+            let file = self.read(path).ok()?;
+            Some((path, file))
+        })
+    }
+
+    /// The files at any depth below `folder`, in order, with links to files and to folders followed.
+    pub fn walk_files(&self, folder: &Path) -> Result<Vec<WalkedFile>, Unreadable> {
+        let mut files = Vec::new();
+        let mut entries_seen = 0;
+        let mut pending = vec![PendingFolder {
+            relative_path: PathBuf::new(),
+            target: folder.to_owned(),
+            links_followed: 0,
+        }];
+        while let Some(current) = pending.pop() {
+            for path in self.under(&current.target) {
+                entries_seen += 1;
+                if entries_seen > MAX_WALK || current.links_followed > MAX_LINKS {
+                    return Err(Unreadable::Endless(folder.to_owned()));
+                }
+                let below_current = path.strip_prefix(&current.target).unwrap_or(path);
+                let relative_path = current.relative_path.join(below_current);
+                let target = self.resolve(&current.target, below_current)?;
+                if self.is_file(&target) {
+                    files.push(WalkedFile {
+                        relative_path,
+                        target,
+                    });
+                } else {
+                    let links_followed = current.links_followed + 1;
+                    pending.push(PendingFolder {
+                        relative_path,
+                        target,
+                        links_followed,
+                    });
+                }
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+
+    /// Whether the path is among the templates of a Helm chart.
+    pub fn is_in_chart(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| {
+            folder.ends_with("templates") && self.is_file(&folder.with_file_name("Chart.yaml"))
+        })
+    }
+
+    /// The path that this file has in the change, if it is part of that. The two differ in a tree that is put together
+    /// from copies, such as the artifact of an `ArtifactGenerator`.
+    pub fn path_in_change(&self, path: &Path) -> Option<&Path> {
+        self.file(path)?.path_in_change.as_deref()
+    }
+
+    /// The path that this folder has in the change, going by the first file in it that is part of that.
+    pub fn folder_in_change(&self, folder: &Path) -> Option<PathBuf> {
+        for path in self.under(folder) {
+            if let Some(in_change) = self.path_in_change(path) {
+                let depth_below_folder = path.components().count() - folder.components().count();
+                return in_change
+                    .ancestors()
+                    .nth(depth_below_folder)
+                    .map(Path::to_owned);
+            }
+        }
+        None
+    }
+
+    /// Where the file is on the disk, unless it comes from Git or from memory.
+    pub fn on_disk(&self, path: &Path) -> Option<&Path> {
+        match &self.file(path)?.storage {
+            Storage::Disk(on_disk) => Some(on_disk),
+            Storage::Git { .. } | Storage::Memory(_) => None,
+        }
+    }
+
+    /// Reads a file, and keeps it for the next call.
+    pub fn read(&self, path: &Path) -> Result<Arc<File>, Unreadable> {
+        let file = self.existing_file(path)?;
+        file.get()
+            .map_err(|cause| Unreadable::Failed(path.to_owned(), cause))
+    }
+
+    /// Reads a file that is not needed again, and so does not keep it in memory.
+    pub fn read_once(&self, path: &Path) -> Result<Arc<File>, Unreadable> {
+        let file = self.existing_file(path)?;
+        file.storage
+            .load()
+            .map_err(|error| Unreadable::Failed(path.to_owned(), error.to_string()))
+    }
+
+    /// Whether both trees have the same bytes at this path, or the same link, or nothing.
+    pub(super) fn has_same_entry(&self, other: &Self, path: &Path) -> bool {
+        match (self.entries.get(path), other.entries.get(path)) {
+            (Some(Entry::File(ours)), Some(Entry::File(theirs))) => {
+                Arc::ptr_eq(ours, theirs) || ours.get() == theirs.get()
+            }
+            (Some(Entry::Link { target: ours }), Some(Entry::Link { target: theirs })) => {
+                ours == theirs
+            }
+            (None, None) => true,
+            _ => false,
+        }
+    }
+
+    /// The path for a report: as the command line spells it, or else as seen from the working directory.
+    pub fn display_name(&self, path: &Path) -> String {
+        let name = match self.spelled_as_argument(path) {
+            Some(name) => name,
+            None => relative(&working_directory(), &self.top.join(path)),
+        };
+        let without_dots: PathBuf = name
+            .components()
+            .filter(|component| *component != Component::CurDir)
+            .collect();
+        shown(&without_dots)
+    }
+
+    fn spelled_as_argument(&self, path: &Path) -> Option<PathBuf> {
+        self.arguments.iter().find_map(|argument| {
+            let below_argument = path.strip_prefix(&argument.path).ok()?;
+            Some(argument.shown_as.join(below_argument))
+        })
+    }
+
+    fn file(&self, path: &Path) -> Option<&LazyFile> {
+        match self.entries.get(path)? {
+            Entry::File(file) => Some(file),
+            Entry::Link { .. } => None,
+        }
+    }
+
+    fn existing_file(&self, path: &Path) -> Result<&LazyFile, Unreadable> {
+        self.file(path)
+            .ok_or_else(|| Unreadable::Missing(path.to_owned()))
+    }
+
+    fn link_target(&self, path: &Path) -> Option<&Path> {
+        match self.entries.get(path)? {
+            Entry::Link { target } => Some(target),
+            Entry::File(_) => None,
         }
     }
 }
 
-fn list(walk: &mut WalkBuilder, folder: &Path) -> Result<Vec<PathBuf>> {
-    let found = walk
-        .filter_entry(|found| found.file_name() != ".git")
-        .build();
-    let paths = found
-        .map(|found| Ok(found?.path().strip_prefix(folder)?.to_owned()))
-        .collect::<Result<_>>();
-    paths.with_context(|| format!("cannot list {}", folder.display()))
+/// The paths, from `folder`, of all that the walk finds outside `.git`.
+fn list_folder(walk: &mut WalkBuilder, folder: &Path) -> Result<Vec<PathBuf>> {
+    let failure = || format!("cannot list {}", folder.display());
+    let mut paths = Vec::new();
+    for entry in walk
+        .filter_entry(|entry| entry.file_name() != ".git")
+        .build()
+    {
+        let entry = entry.with_context(failure)?;
+        let path = entry.path().strip_prefix(folder).with_context(failure)?;
+        paths.push(path.to_owned());
+    }
+    Ok(paths)
 }
 
 #[cfg(test)]
@@ -403,10 +500,11 @@ mod tests {
                 "{path}"
             );
         }
-        assert_eq!(
-            tree().walk(Path::new("c")).unwrap(),
-            [("folder/file".into(), "a/b/file".into())]
-        );
+        let through_link = WalkedFile {
+            relative_path: "folder/file".into(),
+            target: "a/b/file".into(),
+        };
+        assert_eq!(tree().walk_files(Path::new("c")).unwrap(), [through_link]);
     }
 
     #[test]
@@ -426,12 +524,7 @@ mod tests {
 
     #[test]
     fn a_loop_of_links_ends() {
-        assert!(
-            tree()
-                .walk(Path::new("g"))
-                .unwrap_err()
-                .to_string()
-                .contains("a loop of links")
-        );
+        let failure = tree().walk_files(Path::new("g")).unwrap_err();
+        assert!(failure.to_string().contains("a loop of links"));
     }
 }
