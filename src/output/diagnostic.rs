@@ -1,38 +1,61 @@
-//! A finding in words, with the place where it was made.
+//! A finding in words, with its place in a file or a cluster. `check` and `scan` make these, and every format prints
+//! them.
 
 use serde::Serialize;
 
-use super::terminal::Status;
-pub use crate::manifest::Excerpt;
-use crate::manifest::{Identity, Position};
+use crate::manifest::{Excerpt, Identity, Position};
 use crate::model::{Finding, Rule};
 use crate::object::Path;
 use crate::object::text::printable;
 
-/// It displays as in the human format, and is serialised as in the JSON format.
+const MAX_SENTENCE_LENGTH: usize = 2_048;
+
+/// One finding of a report. Its `Display` is in `human`, and its `Serialize` is in `json`.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
-    pub site: Location,
+    pub location: Location,
     pub rule: &'static Rule,
     pub severity: Severity,
     pub object: Identity,
-    /// Empty if the finding is about the whole object.
+    /// This is empty if the finding is about the whole object.
     pub field: Path,
-    /// Continues a sentence that starts with the field.
+    /// What is wrong, as the rest of a sentence that starts with the field.
     pub problem: String,
-    /// The next step, with no full stop.
+    /// The next step, as a sentence with no full stop.
     pub remedy: String,
     pub state: FixState,
     pub loses_data: bool,
+    /// Whether the webhook would repair the write, where it is installed.
     pub guard_repairs: bool,
 }
 
+/// Where a finding was made.
 #[derive(Clone, Debug)]
 pub enum Location {
     File(FileLocation),
     Cluster { api_version: String },
 }
 
+/// Lines and columns count from 1, and columns count characters.
+#[derive(Clone, Debug)]
+pub struct FileLocation {
+    /// The file's path as seen from the working directory.
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub excerpt: Option<Excerpt>,
+}
+
+impl FileLocation {
+    pub(super) fn position(&self) -> Position {
+        Position {
+            line: self.line,
+            column: self.column,
+        }
+    }
+}
+
+/// What `--fix` has done about a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum FixState {
@@ -42,52 +65,7 @@ pub enum FixState {
     Fixed,
 }
 
-/// Lines and columns count from 1, and columns count characters.
-#[derive(Clone, Debug)]
-pub struct FileLocation {
-    /// As seen from the working directory.
-    pub file: String,
-    pub line: usize,
-    pub column: usize,
-    pub excerpt: Option<Excerpt>,
-}
-
-/// What there is to say of a file, and not of an object in it.
-#[derive(Clone, Debug, Serialize)]
-pub struct Remark {
-    pub file: String,
-    pub line: Option<usize>,
-    pub column: Option<usize>,
-    pub message: String,
-}
-
-/// A finding that the author has answered with a comment.
-#[derive(Serialize)]
-pub struct Accepted {
-    #[serde(flatten)]
-    pub finding: Diagnostic,
-    pub reason: String,
-}
-
-/// What changes in the objects of one root.
-#[derive(Serialize)]
-pub struct Diff {
-    pub application: String,
-    /// A unified diff of each object, under a comment that names it. It is fit to print.
-    pub text: String,
-}
-
-#[derive(Default)]
-pub struct FindingsReport {
-    pub findings: Vec<Diagnostic>,
-    pub accepted: Vec<Accepted>,
-    /// What was left unchecked. These do not change the exit code.
-    pub warnings: Vec<Remark>,
-    pub errors: Vec<Remark>,
-    pub diffs: Vec<Diff>,
-}
-
-/// Whether it fails the run.
+/// An error fails the run, and a warning does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Severity {
@@ -96,18 +74,16 @@ pub enum Severity {
 }
 
 impl Diagnostic {
-    /// Shows none of the finding's values, which may be a Secret's.
-    pub fn of(finding: &Finding<'_>, site: Location, object: Identity) -> Self {
-        let [problem, remedy] =
-            [&finding.problem, &finding.remedy].map(|text| printable(text, 2_048).into_owned());
+    /// Takes the finding's words and none of its values, which may be a Secret's.
+    pub fn of(finding: &Finding<'_>, location: Location, object: Identity) -> Self {
         Self {
-            site,
+            location,
             rule: finding.rule,
             severity: Severity::Error,
             object,
             field: finding.path.clone(),
-            problem,
-            remedy,
+            problem: printable(&finding.problem, MAX_SENTENCE_LENGTH).into_owned(),
+            remedy: printable(&finding.remedy, MAX_SENTENCE_LENGTH).into_owned(),
             state: FixState::Found,
             loses_data: false,
             guard_repairs: false,
@@ -115,123 +91,42 @@ impl Diagnostic {
     }
 
     pub fn file_location(&self) -> Option<&FileLocation> {
-        if let Location::File(place) = &self.site {
-            Some(place)
-        } else {
-            None
+        match &self.location {
+            Location::File(location) => Some(location),
+            Location::Cluster { .. } => None,
         }
     }
 
+    pub(super) fn is_about_whole_object(&self) -> bool {
+        self.field.is_root()
+    }
+
+    /// The field and its problem, as a sentence with no full stop.
     pub(super) fn message(&self) -> String {
-        if self.field.0.is_empty() {
+        if self.is_about_whole_object() {
             self.problem.clone()
         } else {
             format!("{} {}", self.field, self.problem)
         }
     }
 
-    /// The remedy, and what else the author should know.
-    pub(super) fn advice(&self) -> impl Iterator<Item = &str> {
-        let notes = [
-            (
-                self.loses_data && !self.field.0.is_empty(),
-                "Unguarded, a forced sync answers this by deleting the object and its data",
-            ),
-            (
-                self.guard_repairs,
-                "The webhook repairs this, where it is installed",
-            ),
-        ];
-        std::iter::once(&*self.remedy).chain(
-            notes
-                .into_iter()
-                .filter_map(|(applies, note)| applies.then_some(note)),
-        )
-    }
-
-    pub(super) fn sentences(&self) -> String {
-        format!(
-            "{}: {}. {}.",
-            self.object,
-            self.message(),
-            self.advice().collect::<Vec<_>>().join(". ")
-        )
-    }
-}
-
-impl Remark {
-    pub fn at(file: &str, position: Option<Position>, message: &str) -> Self {
-        Self::new(file, position.map(|at| (at.line, at.column)), message)
-    }
-
-    pub fn new(file: &str, position: Option<(usize, usize)>, message: &str) -> Self {
-        let (line, column) = position.unzip();
-        Self {
-            file: file.to_owned(),
-            line,
-            column,
-            message: printable(message, 1_000).into_owned(),
+    /// The remedy, and what else the author should know, as sentences with no full stops.
+    pub(super) fn advice(&self) -> Vec<&str> {
+        let mut advice = vec![self.remedy.as_str()];
+        // A finding about a whole object is about its deletion, and its problem already says what is lost.
+        if self.loses_data && !self.is_about_whole_object() {
+            advice
+                .push("Unguarded, a forced sync answers this by deleting the object and its data");
         }
-    }
-}
-
-impl FindingsReport {
-    /// The findings that fail the run, or did until they were fixed.
-    pub fn failing_findings(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Error)
+        if self.guard_repairs {
+            advice.push("The webhook repairs this, where it is installed");
+        }
+        advice
     }
 
-    pub fn unfixed_findings(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.failing_findings()
-            .filter(|finding| finding.state != FixState::Fixed)
-    }
-
-    pub fn status(&self) -> Status {
-        Status::of(self.unfixed_findings().count(), self.errors.len())
-    }
-
-    /// The warnings and errors. A finding that is only a warning is among them.
-    pub(super) fn remarks(&self) -> impl Iterator<Item = (Severity, Remark)> {
-        let mild = self
-            .findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Warning)
-            .filter_map(|finding| {
-                let place = finding.file_location()?;
-                Some(Remark::new(
-                    &place.file,
-                    Some((place.line, place.column)),
-                    &finding.sentences(),
-                ))
-            });
-        let warnings = mild
-            .chain(self.warnings.iter().cloned())
-            .map(|remark| (Severity::Warning, remark));
-        warnings.chain(
-            self.errors
-                .iter()
-                .map(|remark| (Severity::Error, remark.clone())),
-        )
-    }
-
-    /// The name of the file in each finding and remark.
-    pub fn files_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        let findings = self.findings.iter_mut().chain(
-            self.accepted
-                .iter_mut()
-                .map(|accepted| &mut accepted.finding),
-        );
-        let places = findings.filter_map(|finding| match &mut finding.site {
-            Location::File(place) => Some(&mut place.file),
-            Location::Cluster { .. } => None,
-        });
-        places.chain(
-            self.warnings
-                .iter_mut()
-                .chain(&mut self.errors)
-                .map(|remark| &mut remark.file),
-        )
+    /// The object, the message and the advice, for the formats that have one line for a finding.
+    pub(super) fn on_one_line(&self) -> String {
+        let advice = self.advice().join(". ");
+        format!("{}: {}. {advice}.", self.object, self.message())
     }
 }

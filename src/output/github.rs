@@ -1,55 +1,53 @@
-//! Workflow commands, which GitHub Actions turns into annotations on a pull request.
+//! The format `github`: workflow commands, which GitHub Actions turns into annotations on a pull request.
 
 use std::fmt;
 
-use super::diagnostic::{FileLocation, FindingsReport, Remark};
+use super::diagnostic::{Diagnostic, Severity};
+use super::report::{FindingsReport, Remark};
 
 pub struct Annotations<'a>(pub &'a FindingsReport);
 
 impl fmt::Display for Annotations<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for finding in self.0.unfixed_findings() {
-            let place = |FileLocation {
-                             file, line, column, ..
-                         }: &FileLocation| {
-                format!("file={},line={line},col={column},", property(file))
-            };
-            let place = finding.file_location().map(place).unwrap_or_default();
-            writeln!(
-                f,
-                "::error {place}title={}::{}",
-                finding.rule.id,
-                data(&finding.sentences())
-            )?;
+        let report = self.0;
+        for finding in report.unfixed_findings() {
+            write_finding(f, finding)?;
         }
-        for (
-            level,
-            Remark {
-                file,
-                line,
-                message,
-                ..
-            },
-        ) in self.0.remarks()
-        {
-            writeln!(
-                f,
-                "::{level} file={},line={}::{}",
-                property(&file),
-                line.unwrap_or(1),
-                data(&message)
-            )?;
+        for (severity, remark) in report.remarks() {
+            write_remark(f, severity, &remark)?;
         }
         Ok(())
     }
 }
 
-fn data(text: &str) -> String {
+fn write_finding(f: &mut fmt::Formatter<'_>, finding: &Diagnostic) -> fmt::Result {
+    write!(f, "::error ")?;
+    if let Some(location) = finding.file_location() {
+        let file = escape_property(&location.file);
+        write!(
+            f,
+            "file={file},line={},col={},",
+            location.line, location.column
+        )?;
+    }
+    let message = escape_message(&finding.on_one_line());
+    writeln!(f, "title={}::{message}", finding.rule.id)
+}
+
+fn write_remark(f: &mut fmt::Formatter<'_>, severity: Severity, remark: &Remark) -> fmt::Result {
+    let file = escape_property(&remark.file);
+    let line = remark.line.unwrap_or(1);
+    let message = escape_message(&remark.message);
+    writeln!(f, "::{severity} file={file},line={line}::{message}")
+}
+
+/// A line end would let a manifest's text start a workflow command of its own.
+fn escape_message(text: &str) -> String {
     text.replace('%', "%25")
         .replace('\r', "%0D")
         .replace('\n', "%0A")
 }
 
-fn property(text: &str) -> String {
-    data(text).replace(':', "%3A").replace(',', "%2C")
+fn escape_property(text: &str) -> String {
+    escape_message(text).replace(':', "%3A").replace(',', "%2C")
 }

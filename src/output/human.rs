@@ -1,56 +1,30 @@
-//! Text for a terminal.
+//! The format `human`: text for a terminal. It is always styled, and `print` drops the styles where they are unwanted.
 
 use std::fmt;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::diagnostic::{
-    Accepted, Diagnostic, Diff, Excerpt, FileLocation, FindingsReport, FixState, Remark, Severity,
-};
-use super::terminal::{BAD, BOLD, DOUBTFUL, GOOD};
-use crate::object::text::printable;
+use super::diagnostic::{Diagnostic, FileLocation, FixState, Severity};
+use super::report::{Accepted, Diff, FindingsReport, Remark};
+use super::terminal::{BAD, BOLD, DOUBTFUL, GOOD, printable_path};
+use crate::manifest::{Excerpt, Position};
 
-pub struct Human<'a>(pub &'a FindingsReport);
+pub struct HumanReport<'a>(pub &'a FindingsReport);
 
-impl fmt::Display for Human<'_> {
+impl fmt::Display for HumanReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Diff { application, text } in &self.0.diffs {
+        let report = self.0;
+        for Diff { application, text } in &report.diffs {
             writeln!(f, "{BOLD}{application}{BOLD:#}\n{text}")?;
         }
-        self.0
-            .failing_findings()
-            .try_for_each(|finding| finding.fmt(f))?;
-        for Accepted { finding, reason } in &self.0.accepted {
-            let place = finding
-                .file_location()
-                .map(|place| heading(&place.file, Some((place.line, place.column))) + " ");
-            let (rule, object) = (finding.rule.id, &finding.object);
-            writeln!(
-                f,
-                "{}{GOOD}accepted{GOOD:#}: {rule}: {object}: {reason}",
-                place.unwrap_or_default()
-            )?;
+        for finding in report.failing_findings() {
+            write!(f, "{finding}")?;
         }
-        for (
-            level,
-            Remark {
-                file,
-                line,
-                column,
-                message,
-            },
-        ) in self.0.remarks()
-        {
-            let style = if level == Severity::Error {
-                BAD
-            } else {
-                DOUBTFUL
-            };
-            writeln!(
-                f,
-                "{} {style}{level}{style:#}: {message}",
-                heading(&file, line.zip(column))
-            )?;
+        for accepted in &report.accepted {
+            write_accepted(f, accepted)?;
+        }
+        for (severity, remark) in report.remarks() {
+            write_remark(f, severity, &remark)?;
         }
         Ok(())
     }
@@ -58,50 +32,95 @@ impl fmt::Display for Human<'_> {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (rule, object) = (self.rule.id, &self.object);
-        // Objects of a cluster are listed under what syncs them.
-        let Some(place) = self.file_location() else {
-            writeln!(f, "  {object}: {}", self.message())?;
-            return self
-                .advice()
-                .try_for_each(|advice| writeln!(f, "    {advice}"));
-        };
-        let heading = heading(&place.file, Some((place.line, place.column)));
-        if self.state == FixState::Fixed {
-            return writeln!(
-                f,
-                "{heading} {GOOD}fixed{GOOD:#}: {object}: removed {}",
-                self.field
-            );
+        match self.file_location() {
+            None => write_cluster_finding(f, self),
+            Some(location) if self.state == FixState::Fixed => {
+                write_fixed_finding(f, self, location)
+            }
+            Some(location) => write_file_finding(f, self, location),
         }
-        let advice = self
-            .advice()
-            .map(|advice| Level::NOTE.no_name().message(format!("{advice}.")));
-        let group = Group::with_level(Level::ERROR)
-            .elements(snippet(place))
-            .elements(advice);
-        writeln!(
-            f,
-            "{heading} {BAD}{rule}{BAD:#}: {object}: {}",
-            self.message()
-        )?;
-        writeln!(f, "{}\n", Renderer::styled().render(&[group]))
     }
 }
 
-fn heading(file: &str, position: Option<(usize, usize)>) -> String {
-    let position = position
-        .map(|(line, column)| format!(":{line}:{column}"))
-        .unwrap_or_default();
-    format!("{BOLD}{}{position}:{BOLD:#}", printable(file, 4_096))
+/// The lines are indented, since `scan` lists objects under a heading that names what syncs them.
+fn write_cluster_finding(f: &mut fmt::Formatter<'_>, finding: &Diagnostic) -> fmt::Result {
+    writeln!(f, "  {}: {}", finding.object, finding.message())?;
+    for advice in finding.advice() {
+        writeln!(f, "    {advice}")?;
+    }
+    Ok(())
 }
 
-fn snippet(place: &FileLocation) -> Option<Snippet<'_, annotate_snippets::Annotation<'_>>> {
-    let Excerpt { before, after } = place.excerpt.as_ref()?;
-    let key = before.len()..before.len() + after.find(':').unwrap_or(after.len());
-    Some(
-        Snippet::source([&**before, after].concat())
-            .line_start(place.line)
-            .annotation(AnnotationKind::Primary.span(key)),
-    )
+fn write_fixed_finding(
+    f: &mut fmt::Formatter<'_>,
+    finding: &Diagnostic,
+    location: &FileLocation,
+) -> fmt::Result {
+    let prefix = file_prefix(&location.file, Some(location.position()));
+    let Diagnostic { object, field, .. } = finding;
+    writeln!(f, "{prefix} {GOOD}fixed{GOOD:#}: {object}: removed {field}")
+}
+
+fn write_file_finding(
+    f: &mut fmt::Formatter<'_>,
+    finding: &Diagnostic,
+    location: &FileLocation,
+) -> fmt::Result {
+    let prefix = file_prefix(&location.file, Some(location.position()));
+    let rule = finding.rule.id;
+    let message = finding.message();
+    writeln!(
+        f,
+        "{prefix} {BAD}{rule}{BAD:#}: {}: {message}",
+        finding.object
+    )?;
+
+    let mut details = Group::with_level(Level::ERROR);
+    if let Some(excerpt) = &location.excerpt {
+        details = details.element(underlined_key(excerpt, location.line));
+    }
+    for advice in finding.advice() {
+        details = details.element(Level::NOTE.no_name().message(format!("{advice}.")));
+    }
+    writeln!(f, "{}\n", Renderer::styled().render(&[details]))
+}
+
+fn write_accepted(f: &mut fmt::Formatter<'_>, accepted: &Accepted) -> fmt::Result {
+    let Accepted { finding, reason } = accepted;
+    if let Some(location) = finding.file_location() {
+        let prefix = file_prefix(&location.file, Some(location.position()));
+        write!(f, "{prefix} ")?;
+    }
+    let rule = finding.rule.id;
+    let object = &finding.object;
+    writeln!(f, "{GOOD}accepted{GOOD:#}: {rule}: {object}: {reason}")
+}
+
+fn write_remark(f: &mut fmt::Formatter<'_>, severity: Severity, remark: &Remark) -> fmt::Result {
+    let prefix = file_prefix(&remark.file, remark.position());
+    let style = match severity {
+        Severity::Error => BAD,
+        Severity::Warning => DOUBTFUL,
+    };
+    writeln!(f, "{prefix} {style}{severity}{style:#}: {}", remark.message)
+}
+
+/// `FILE:LINE:COLUMN:`, which terminals and editors turn into a link.
+fn file_prefix(file: &str, position: Option<Position>) -> String {
+    let file = printable_path(file);
+    match position {
+        Some(Position { line, column }) => format!("{BOLD}{file}:{line}:{column}:{BOLD:#}"),
+        None => format!("{BOLD}{file}:{BOLD:#}"),
+    }
+}
+
+/// The source line, with the key at the finding's column underlined.
+fn underlined_key(excerpt: &Excerpt, line: usize) -> Snippet<'_, Annotation<'_>> {
+    let Excerpt { before, after } = excerpt;
+    let key_start = before.len();
+    let key_length = after.find(':').unwrap_or(after.len());
+    let underline = AnnotationKind::Primary.span(key_start..key_start + key_length);
+    Snippet::source(format!("{before}{after}"))
+        .line_start(line)
+        .annotation(underline)
 }

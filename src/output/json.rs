@@ -1,57 +1,46 @@
-//! JSON for programs. Its keys are released, and differ between files and clusters.
+//! The format `json`, for other programs. Its keys are released and must not change. A finding in a file and one in a
+//! cluster have different keys.
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::diagnostic::{
-    Accepted, Diagnostic, Diff, FindingsReport, FixState, Location, Remark, Severity,
-};
+use super::diagnostic::{Diagnostic, FixState, Location};
+use super::report::{Accepted, Diff, FindingsReport, Remark};
+
+#[derive(Serialize)]
+struct JsonReport<'a, S> {
+    findings: Vec<&'a Diagnostic>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    accepted: &'a [Accepted],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    warnings: Vec<Remark>,
+    errors: &'a [Remark],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    diffs: &'a [Diff],
+    summary: S,
+}
 
 pub fn render(report: &FindingsReport, summary: &impl Serialize) -> serde_json::Result<String> {
-    #[derive(Serialize)]
-    struct Whole<'a, S> {
-        findings: Vec<&'a Diagnostic>,
-        #[serde(skip_serializing_if = "<[_]>::is_empty")]
-        accepted: &'a [Accepted],
-        #[serde(skip_serializing_if = "<[_]>::is_empty")]
-        warnings: Vec<Remark>,
-        errors: &'a [Remark],
-        #[serde(skip_serializing_if = "<[_]>::is_empty")]
-        diffs: &'a [Diff],
-        summary: S,
-    }
-    let (
-        FindingsReport {
-            accepted,
-            errors,
-            diffs,
-            ..
-        },
-        findings,
-    ) = (report, report.failing_findings().collect());
-    let warnings = report
-        .remarks()
-        .filter(|(severity, _)| *severity == Severity::Warning)
-        .map(|(_, remark)| remark)
-        .collect();
-    Ok(serde_json::to_string_pretty(&Whole {
-        findings,
-        accepted,
-        warnings,
-        errors,
-        diffs,
+    let json_report = JsonReport {
+        findings: report.failing_findings().collect(),
+        accepted: &report.accepted,
+        warnings: report.all_warnings(),
+        errors: &report.errors,
+        diffs: &report.diffs,
         summary,
-    })? + "\n")
+    };
+    let text = serde_json::to_string_pretty(&json_report)?;
+    Ok(text + "\n")
 }
 
 impl Serialize for Diagnostic {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        match &self.site {
-            Location::File(place) => {
-                map.serialize_entry("file", &place.file)?;
-                map.serialize_entry("line", &place.line)?;
-                map.serialize_entry("column", &place.column)?;
+        match &self.location {
+            Location::File(location) => {
+                map.serialize_entry("file", &location.file)?;
+                map.serialize_entry("line", &location.line)?;
+                map.serialize_entry("column", &location.column)?;
                 map.serialize_entry("rule", self.rule.id)?;
                 map.serialize_entry("object", &self.object.to_string())?;
                 map.serialize_entry("field", &self.field.to_string())?;

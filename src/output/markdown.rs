@@ -1,199 +1,280 @@
-//! Markdown for a pull request's comment. Whatever a manifest chose stays text: no link, tag or mention comes of it.
+//! The format `markdown`: one comment for a pull request. The worst comes first, and what does not fit is counted.
+//! All text from a manifest goes through `markdown_text`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::diagnostic::{Accepted, Diagnostic, Diff, FindingsReport, Remark, Severity};
-use super::terminal::counted;
+use super::diagnostic::Diagnostic;
+use super::markdown_text::{block_fence, code_span, escaped, escaped_with_code, html_code};
+use super::report::{Accepted, Diff, FindingsReport, Remark};
+use super::terminal::{counted, printable_path};
 use crate::object::text::printable;
 
+const TITLE: &str = "### gitops-guard";
 /// GitHub refuses a comment of more than 65,536 characters.
 const MAX_BYTES: usize = 60_000;
-/// Of the objects that share a paragraph.
-const MAX_NAMED: usize = 5;
-/// A diff that has less room than this is left out.
+/// Of the further objects that have the same finding, this many are named.
+const MAX_NAMED_OBJECTS: usize = 5;
+/// A diff is cut to no less than this, and is left out if that does not fit.
 const MIN_DIFF_BYTES: usize = 600;
-const TITLE: &str = "### gitops-guard";
+/// This much of a diff's room is kept for its closing tags, and for the note that says what was cut.
+const DIFF_FOOTER_BYTES: usize = 80;
+const MAX_ERROR_LENGTH: usize = 2_000;
 
 pub fn render(report: &FindingsReport, summary: &str) -> String {
-    let (losses, others): (Vec<_>, Vec<_>) = report
+    let (losses, failures): (Vec<_>, Vec<_>) = report
         .unfixed_findings()
         .partition(|finding| finding.loses_data);
-    let remarks = |wanted| {
-        report
-            .remarks()
-            .filter(move |(level, _)| *level == wanted)
-            .map(|(_, found)| remark(&found))
+    let warnings = report.all_warnings();
+    let verdict = verdict(&losses, &failures, &report.errors, &warnings);
+
+    let mut page = Page {
+        text: format!("{TITLE}\n\n**{verdict}**\n\n{}.\n", escaped(summary)),
+        items_left_out: 0,
     };
-    let [errors, warnings] =
-        [Severity::Error, Severity::Warning].map(|level| remarks(level).collect::<Vec<_>>());
-    let verdict = verdict(&losses, &others, errors.len(), warnings.len());
-    let sections: [(_, Vec<_>); 5] = [
-        ("Data would be lost", paragraphs(&losses)),
-        ("A sync would fail", paragraphs(&others)),
-        ("Errors", errors),
-        ("Not checked", warnings),
-        ("Accepted", report.accepted.iter().map(accepted).collect()),
-    ];
-    let (mut page, mut left_out) = (
-        format!("{TITLE}\n\n**{verdict}**\n\n{}.\n", escaped(summary)),
-        0,
-    );
-    for (title, items) in sections {
-        for (index, item) in items.iter().enumerate() {
-            if left_out > 0 || page.len() + item.len() > MAX_BYTES {
-                left_out += 1;
-            } else if index == 0 {
-                page.extend(["\n#### ", title, "\n\n", item]);
-            } else {
-                page.push_str(item);
-            }
-        }
-    }
-    left_out += add_diffs(&mut page, &report.diffs);
-    if left_out > 0 {
-        page.extend(["\n", &counted(left_out, "more item"), " did not fit.\n"]);
-    }
-    page
+    page.add_section("Data would be lost", finding_items(&losses));
+    page.add_section("A sync would fail", finding_items(&failures));
+    page.add_section("Errors", report.errors.iter().map(remark_item));
+    page.add_section("Not checked", warnings.iter().map(remark_item));
+    page.add_section("Accepted", report.accepted.iter().map(accepted_item));
+    page.add_diffs(&report.diffs);
+    page.finish()
 }
 
-/// For a run that ended before it had a report.
+/// The comment for a run that ended with an error before it had a report.
 pub fn failure_page(error: &str) -> String {
+    let message = format!("Error: {}", printable(error, MAX_ERROR_LENGTH));
     format!(
         "{TITLE}\n\n**Nothing was checked.**\n\n{}\n",
-        prose(&format!("Error: {}", printable(error, 2_000)))
+        escaped_with_code(&message)
     )
 }
 
+/// A comment that is being written, and kept to about [`MAX_BYTES`].
+struct Page {
+    text: String,
+    items_left_out: usize,
+}
+
+impl Page {
+    /// A section with no items gets no heading.
+    fn add_section(&mut self, title: &str, items: impl IntoIterator<Item = String>) {
+        for (index, item) in items.into_iter().enumerate() {
+            // Once one item is left out, so are all later ones, which matter less.
+            let is_full = self.items_left_out > 0 || self.text.len() + item.len() > MAX_BYTES;
+            if is_full {
+                self.items_left_out += 1;
+                continue;
+            }
+            if index == 0 {
+                self.add_heading(title);
+                self.text.push('\n');
+            }
+            self.text.push_str(&item);
+        }
+    }
+
+    fn add_heading(&mut self, title: &str) {
+        self.text.push_str("\n#### ");
+        self.text.push_str(title);
+        self.text.push('\n');
+    }
+
+    /// The small diffs get their room first, and the large ones share the rest. They are shown in the report's order.
+    fn add_diffs(&mut self, diffs: &[Diff]) {
+        let mut smallest_first: Vec<usize> = (0..diffs.len()).collect();
+        smallest_first.sort_by_key(|&index| diffs[index].text.len());
+
+        let mut room = MAX_BYTES.saturating_sub(self.text.len());
+        let mut blocks_by_index = BTreeMap::new();
+        for (handled, index) in smallest_first.into_iter().enumerate() {
+            let fair_share = room / (diffs.len() - handled);
+            let block = collapsed_diff(&diffs[index], fair_share.max(MIN_DIFF_BYTES));
+            if block.len() > room {
+                self.items_left_out += 1;
+                continue;
+            }
+            room -= block.len();
+            blocks_by_index.insert(index, block);
+        }
+
+        if !blocks_by_index.is_empty() {
+            self.add_heading("Changes");
+        }
+        for block in blocks_by_index.values() {
+            self.text.push_str(block);
+        }
+    }
+
+    fn finish(self) -> String {
+        if self.items_left_out == 0 {
+            return self.text;
+        }
+        let left_out = counted(self.items_left_out, "more item");
+        format!("{}\n{left_out} did not fit.\n", self.text)
+    }
+}
+
+/// The sentences in bold at the top of the comment.
 fn verdict(
     losses: &[&Diagnostic],
     failures: &[&Diagnostic],
-    errors: usize,
-    warnings: usize,
+    errors: &[Remark],
+    warnings: &[Remark],
 ) -> String {
-    let objects = |findings: &[&Diagnostic]| {
-        counted(
-            findings
-                .iter()
-                .map(|it| &it.object)
-                .collect::<HashSet<_>>()
-                .len(),
-            "object",
-        )
-    };
-    let sentences = [
-        (
-            !losses.is_empty(),
-            format!("The data of {} would be lost.", objects(losses)),
-        ),
-        (
-            !failures.is_empty(),
-            format!("{} would fail to sync.", objects(failures)),
-        ),
-        (
-            losses.is_empty() && failures.is_empty(),
-            "No loss or failure was found.".to_owned(),
-        ),
-        (
-            errors > 0,
-            format!("The check is incomplete: {}.", counted(errors, "error")),
-        ),
-        (
-            warnings > 0,
-            format!(
-                "Not everything could be checked: {}.",
-                counted(warnings, "warning")
-            ),
-        ),
-    ];
-    Vec::from_iter(
-        sentences
-            .into_iter()
-            .filter_map(|(holds, sentence)| holds.then_some(sentence)),
-    )
-    .join(" ")
-}
-
-/// One line that has the same effect on many objects is one thing to mend.
-fn paragraphs(findings: &[&Diagnostic]) -> Vec<String> {
-    let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), HashMap::new());
-    for finding in findings {
-        let key = (
-            finding.rule,
-            finding.file_location().map(|at| (&at.file, at.line)),
-            Vec::from_iter(finding.field.keys()),
-        );
-        let position = *positions.entry(key).or_insert(groups.len());
-        groups.resize_with(groups.len().max(position + 1), Vec::new);
-        groups[position].push(*finding);
+    let mut sentences = Vec::new();
+    if !losses.is_empty() {
+        sentences.push(format!(
+            "The data of {} would be lost.",
+            counted_objects(losses)
+        ));
     }
-    groups
-        .iter()
-        .filter_map(|group| group.split_first())
-        .map(|(first, like)| paragraph(first, like))
-        .collect()
+    if !failures.is_empty() {
+        sentences.push(format!("{} would fail to sync.", counted_objects(failures)));
+    }
+    if sentences.is_empty() {
+        sentences.push("No loss or failure was found.".to_owned());
+    }
+    if !errors.is_empty() {
+        let errors = counted(errors.len(), "error");
+        sentences.push(format!("The check is incomplete: {errors}."));
+    }
+    if !warnings.is_empty() {
+        let warnings = counted(warnings.len(), "warning");
+        sentences.push(format!("Not everything could be checked: {warnings}."));
+    }
+    sentences.join(" ")
 }
 
-fn paragraph(finding: &Diagnostic, like: &[&Diagnostic]) -> String {
-    let advice: Vec<_> = finding.advice().map(prose).collect();
-    let field = if finding.field.0.is_empty() {
-        String::new()
-    } else {
-        code(&finding.field.to_string()) + " "
-    };
-    let named = Vec::from_iter(
-        like.iter()
-            .take(MAX_NAMED)
-            .map(|it| code(&it.object.to_string())),
-    )
-    .join(", ");
-    let more = match like.len() {
-        0 => String::new(),
-        count @ ..=MAX_NAMED => format!(" Likewise for {count} more: {named}."),
-        count => format!(" Likewise for {count} more, among them {named}."),
-    };
-    format!(
-        "- {}: {field}{}. {}.{more}\n",
-        heading(finding),
-        escaped(&finding.problem),
-        advice.join(". ")
-    )
+fn counted_objects(findings: &[&Diagnostic]) -> String {
+    let objects: HashSet<_> = findings.iter().map(|finding| &finding.object).collect();
+    counted(objects.len(), "object")
 }
 
-/// Gives the number that did not fit. The small ones get their room first, and the large ones share the rest.
-fn add_diffs(page: &mut String, diffs: &[Diff]) -> usize {
-    let mut by_size: Vec<_> = diffs.iter().enumerate().collect();
-    by_size.sort_by_key(|(_, diff)| diff.text.len());
-    let (mut room, mut blocks) = (MAX_BYTES.saturating_sub(page.len()), Vec::new());
-    for (done, (position, diff)) in by_size.into_iter().enumerate() {
-        let block = folded(diff, (room / (diffs.len() - done)).max(MIN_DIFF_BYTES));
-        if let Some(left) = room.checked_sub(block.len()) {
-            room = left;
-            blocks.push((position, block));
+/// The findings with equal causes come from one line that has the same effect on many objects, as in a shared base.
+#[derive(PartialEq, Eq, Hash)]
+struct Cause<'a> {
+    rule: &'static str,
+    file: Option<&'a str>,
+    line: Option<usize>,
+    /// The indexes of list items are left out, since they can differ between the objects.
+    field_keys: Vec<&'a str>,
+}
+
+impl<'a> Cause<'a> {
+    fn of(finding: &'a Diagnostic) -> Self {
+        let location = finding.file_location();
+        Self {
+            rule: finding.rule.id,
+            file: location.map(|location| location.file.as_str()),
+            line: location.map(|location| location.line),
+            field_keys: finding.field.keys().collect(),
         }
     }
-    blocks.sort();
-    page.extend((!blocks.is_empty()).then_some("\n#### Changes\n"));
-    page.extend(blocks.iter().map(|(_, block)| &**block));
-    diffs.len() - blocks.len()
 }
 
-/// In about `room` bytes at most.
-fn folded(Diff { application, text }: &Diff, room: usize) -> String {
-    let count = |sign| text.lines().filter(|line| line.starts_with(sign)).count();
-    // Markdown does not count within the tag, and a forge finds no mention in code.
-    let name = application
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;");
-    let start = format!(
-        "\n<details><summary><code>{name}</code> +{} -{}</summary>\n\n",
-        count('+'),
-        count('-')
-    );
-    let fence = "`".repeat(longest_run(text).max(2) + 1);
-    let fitting =
-        &text[..text.floor_char_boundary(room.saturating_sub(start.len() + 2 * fence.len() + 80))];
-    let (kept, cut) = text.split_at(fitting.rfind('\n').map_or(0, |end| end + 1));
+/// The findings that have one cause, and so are one thing to put right.
+struct FindingGroup<'a> {
+    first: &'a Diagnostic,
+    others: Vec<&'a Diagnostic>,
+}
+
+/// One list item for each cause, in the order of their first findings.
+fn finding_items(findings: &[&Diagnostic]) -> Vec<String> {
+    let mut groups: Vec<FindingGroup<'_>> = Vec::new();
+    let mut group_indexes: HashMap<Cause<'_>, usize> = HashMap::new();
+    for &finding in findings {
+        let cause = Cause::of(finding);
+        if let Some(&index) = group_indexes.get(&cause) {
+            groups[index].others.push(finding);
+        } else {
+            group_indexes.insert(cause, groups.len());
+            groups.push(FindingGroup {
+                first: finding,
+                others: Vec::new(),
+            });
+        }
+    }
+    groups.iter().map(group_item).collect()
+}
+
+fn group_item(group: &FindingGroup<'_>) -> String {
+    let finding = group.first;
+    let subject = rule_and_object(finding);
+    let mut message = escaped(&finding.problem);
+    if !finding.is_about_whole_object() {
+        message = format!("{} {message}", code_span(&finding.field.to_string()));
+    }
+    let advice: Vec<String> = finding
+        .advice()
+        .into_iter()
+        .map(escaped_with_code)
+        .collect();
+    let likewise = likewise_sentence(&group.others);
+    format!("- {subject}: {message}. {}.{likewise}\n", advice.join(". "))
+}
+
+/// Names the further objects of a group, after a space. It is empty if there are none.
+fn likewise_sentence(others: &[&Diagnostic]) -> String {
+    let names: Vec<String> = others
+        .iter()
+        .take(MAX_NAMED_OBJECTS)
+        .map(|finding| code_span(&finding.object.to_string()))
+        .collect();
+    let names = names.join(", ");
+    match others.len() {
+        0 => String::new(),
+        count @ ..=MAX_NAMED_OBJECTS => format!(" Likewise for {count} more: {names}."),
+        count => format!(" Likewise for {count} more, among them {names}."),
+    }
+}
+
+fn accepted_item(accepted: &Accepted) -> String {
+    format!(
+        "- {}: {}\n",
+        rule_and_object(&accepted.finding),
+        escaped(&accepted.reason)
+    )
+}
+
+fn remark_item(remark: &Remark) -> String {
+    format!(
+        "- {}: {}\n",
+        file_and_line(&remark.file, remark.line),
+        escaped(&remark.message)
+    )
+}
+
+fn rule_and_object(finding: &Diagnostic) -> String {
+    let rule = finding.rule.id;
+    let object = code_span(&finding.object.to_string());
+    let Some(location) = finding.file_location() else {
+        return format!("**{rule}** {object}");
+    };
+    let place = file_and_line(&location.file, Some(location.line));
+    format!("**{rule}** {object} at {place}")
+}
+
+fn file_and_line(file: &str, line: Option<usize>) -> String {
+    let file = printable_path(file);
+    match line {
+        Some(line) => code_span(&format!("{file}:{line}")),
+        None => code_span(&file),
+    }
+}
+
+/// A diff that opens on a click. It is cut after a whole line, so that it takes about `room` bytes at most.
+fn collapsed_diff(diff: &Diff, room: usize) -> String {
+    let text = &diff.text;
+    let added = text.lines().filter(|line| line.starts_with('+')).count();
+    let removed = text.lines().filter(|line| line.starts_with('-')).count();
+    let name = html_code(&diff.application);
+    let header = format!("\n<details><summary>{name} +{added} -{removed}</summary>\n\n");
+    let fence = block_fence(text);
+
+    let room_for_lines = room.saturating_sub(header.len() + 2 * fence.len() + DIFF_FOOTER_BYTES);
+    let fitting = &text[..text.floor_char_boundary(room_for_lines)];
+    let end_of_last_line = fitting.rfind('\n').map_or(0, |line_end| line_end + 1);
+    let (kept, cut) = text.split_at(end_of_last_line);
     let note = if cut.is_empty() {
         String::new()
     } else {
@@ -202,99 +283,7 @@ fn folded(Diff { application, text }: &Diff, room: usize) -> String {
             counted(cut.lines().count(), "more line")
         )
     };
-    format!("{start}{fence}diff\n{kept}{note}{fence}\n\n</details>\n")
-}
-
-fn longest_run(text: &str) -> usize {
-    text.split(|character| character != '`')
-        .map(str::len)
-        .max()
-        .unwrap_or(0)
-}
-
-fn accepted(Accepted { finding, reason }: &Accepted) -> String {
-    format!("- {}: {}\n", heading(finding), escaped(reason))
-}
-
-fn remark(
-    Remark {
-        file,
-        line,
-        message,
-        ..
-    }: &Remark,
-) -> String {
-    format!("- {}: {}\n", place(file, *line), escaped(message))
-}
-
-fn heading(finding: &Diagnostic) -> String {
-    let at = finding
-        .file_location()
-        .map(|at| format!(" at {}", place(&at.file, Some(at.line))))
-        .unwrap_or_default();
-    format!(
-        "**{}** {}{at}",
-        finding.rule.id,
-        code(&finding.object.to_string())
-    )
-}
-
-fn place(file: &str, line: Option<usize>) -> String {
-    code(&format!(
-        "{}{}",
-        printable(file, 4_096),
-        line.map(|line| format!(":{line}")).unwrap_or_default()
-    ))
-}
-
-/// Text that has commands between backticks.
-fn prose(text: &str) -> String {
-    let parts = text
-        .split('`')
-        .enumerate()
-        .filter(|(_, part)| !part.is_empty());
-    let parts: Vec<_> = parts
-        .map(|(index, part)| {
-            if index % 2 == 1 {
-                code(part)
-            } else {
-                escaped(part)
-            }
-        })
-        .collect();
-    // Two spans that touch would be read as one with a longer fence.
-    if text.contains("``") {
-        escaped(text)
-    } else {
-        parts.concat()
-    }
-}
-
-fn code(text: &str) -> String {
-    let longest_run = longest_run(text);
-    let (fence, padding) = (
-        "`".repeat(longest_run + 1),
-        if longest_run > 0 { " " } else { "" },
-    );
-    [&*fence, padding, text, padding, &fence].concat()
-}
-
-fn escaped(text: &str) -> String {
-    /// A forge finds mentions, references and addresses after it has removed backslashes. This space parts them.
-    const BREAK: &str = "&#8203;";
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '@' | '#' => safe.extend([&*character.to_string(), BREAK]),
-            '\\' | '`' | '*' | '_' | '~' | '[' | ']' | '<' | '>' | '&' | '|' | '$' => {
-                safe.extend(['\\', character])
-            }
-            '\n' | '\r' => safe.push(' '),
-            _ => safe.push(character),
-        }
-    }
-    safe.replace("://", &format!(":{BREAK}//"))
-        .replace("www.", &format!("www{BREAK}."))
+    format!("{header}{fence}diff\n{kept}{note}{fence}\n\n</details>\n")
 }
 
 #[cfg(test)]
@@ -302,20 +291,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn text_stays_text() {
-        assert_eq!(
-            escaped("<b>[a](http://x) @b #1 `c`"),
-            r"\<b\>\[a\](http:&#8203;//x) @&#8203;b #&#8203;1 \`c\`"
-        );
-        assert_eq!(code("`a``<b>"), "``` `a``<b> ```");
-        assert_eq!(prose("Run `a <b>` on `<c>"), "Run `a <b>` on `<c>`");
-        assert_eq!(prose("`a``<b>`"), r"\`a\`\`\<b\>\`");
-    }
-
-    #[test]
     fn a_long_report_fits_a_comment() {
         let report = FindingsReport {
-            errors: vec![Remark::new("a", None, &"x".repeat(92)); 1_000],
+            errors: vec![Remark::at("a", None, &"x".repeat(92)); 1_000],
             ..FindingsReport::default()
         };
         let page = render(&report, "1000 errors");
@@ -336,13 +314,11 @@ mod tests {
             diff("large", "+a\n".repeat(50_000)),
             diff("</summary>", " ```\n+@b\n".to_owned()),
         ];
-        let page = render(
-            &FindingsReport {
-                diffs,
-                ..FindingsReport::default()
-            },
-            "0 findings",
-        );
+        let report = FindingsReport {
+            diffs,
+            ..FindingsReport::default()
+        };
+        let page = render(&report, "0 findings");
         let small = "<code>&lt;/summary&gt;</code> +1 -0</summary>\n\n````diff\n ```\n+@b\n````\n\n</details>\n";
         assert!(
             (59_000..65_536).contains(&page.len()) && page.ends_with(small),

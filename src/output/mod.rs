@@ -1,18 +1,26 @@
-//! What the commands print. A finding becomes a [`Diagnostic`], and each format has one renderer of those.
+//! What the commands print.
+//!
+//! A finding becomes a [`Diagnostic`]. `check` gathers those in a [`FindingsReport`], and each [`ReportFormat`] has one
+//! file that renders it. `terminal` has what all commands share: exit codes, colours and progress bars.
 
 mod diagnostic;
 mod github;
 mod human;
 mod json;
 mod markdown;
+mod markdown_text;
+mod report;
 mod sarif;
 mod terminal;
 
-pub use diagnostic::{
-    Accepted, Diagnostic, Diff, Excerpt, FileLocation, FindingsReport, FixState, Location, Remark,
-    Severity,
-};
+use std::fmt::Display;
+
+use serde::Serialize;
+
+pub use crate::manifest::Excerpt;
+pub use diagnostic::{Diagnostic, FileLocation, FixState, Location, Severity};
 pub use markdown::failure_page;
+pub use report::{Accepted, Diff, FindingsReport, Remark};
 pub use terminal::{
     BAD, BOLD, DOUBTFUL, Format, GOOD, Status, counted, error_lines, print, print_json, progress,
 };
@@ -30,35 +38,32 @@ pub enum ReportFormat {
 }
 
 impl ReportFormat {
-    /// Whether a forge reads it, which knows files by their paths from the repository's root.
+    /// Whether a forge such as GitHub reads the format. A forge knows files by their paths from the repository's top.
     pub fn is_for_forge(self) -> bool {
         matches!(self, Self::Sarif | Self::Github | Self::Markdown)
     }
 
-    /// `summary` displays as the closing line, and is serialised as the JSON key of that name.
+    /// The text formats display `summary` as one line, and JSON serialises it under the key `summary`.
     pub fn render(
         self,
         report: &FindingsReport,
-        summary: &(impl std::fmt::Display + serde::Serialize),
+        summary: &(impl Display + Serialize),
     ) -> anyhow::Result<String> {
-        Ok(match self {
-            Self::Human => format!("{}{summary}\n", human::Human(report)),
+        let text = match self {
+            Self::Human => format!("{}{summary}\n", human::HumanReport(report)),
             Self::Json => json::render(report, summary)?,
             Self::Sarif => format!("{:#}\n", sarif::log(report)),
             Self::Github => format!("{}{summary}\n", github::Annotations(report)),
             Self::Markdown => markdown::render(report, &summary.to_string()),
-        })
+        };
+        Ok(text)
     }
 }
 
+// TRANSITION: everything below goes once nothing uses it.
 mod transition;
-// TRANSITION: use FindingsReport
-pub use diagnostic::FindingsReport as Report;
-// TRANSITION: use FixState
-pub use diagnostic::FixState as State;
-// TRANSITION: use Location
-pub use diagnostic::Location as Site;
-// TRANSITION: use FileLocation
 pub use diagnostic::FileLocation as Place;
-// TRANSITION: use print_json
+pub use diagnostic::FixState as State;
+pub use diagnostic::Location as Site;
+pub use report::FindingsReport as Report;
 pub use terminal::print_json as json;

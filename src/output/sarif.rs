@@ -1,4 +1,5 @@
-//! SARIF 2.1.0, for code scanning. Accepted findings are left out, since GitHub shows suppressed results as alerts.
+//! The format `sarif`: SARIF 2.1.0, for code scanning. Accepted findings are left out, since GitHub shows suppressed
+//! results as alerts.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,22 +7,30 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::diagnostic::{Diagnostic, FindingsReport, Remark, Severity};
+use super::diagnostic::{Diagnostic, Severity};
+use super::report::{FindingsReport, Remark};
 use crate::model::Rule;
 use crate::object::text::percent_encoded;
 
+/// A fingerprint has this many bytes of its hash.
+const FINGERPRINT_BYTES: usize = 12;
+
+/// The whole SARIF document, which the standard calls a log.
 pub fn log(report: &FindingsReport) -> Value {
-    let rules: BTreeMap<_, _> = report
-        .unfixed_findings()
-        .map(|finding| (finding.rule.id, finding.rule))
-        .collect();
-    let rules: Value = rules.into_values().map(descriptor).collect();
-    let notifications: Value = report.remarks().map(notification).collect();
+    let mut rules_by_id = BTreeMap::new();
+    let mut results = Vec::new();
     let mut fingerprints = Fingerprints::default();
-    let results: Value = report
-        .unfixed_findings()
-        .map(|finding| result(finding, &fingerprints.of(finding)))
-        .collect();
+    for finding in report.unfixed_findings() {
+        rules_by_id.insert(finding.rule.id, finding.rule);
+        let fingerprint = fingerprints.assign(finding);
+        results.push(result(finding, &fingerprint));
+    }
+    let rules: Vec<Value> = rules_by_id.into_values().map(rule_descriptor).collect();
+
+    let mut notifications = Vec::new();
+    for (severity, remark) in report.remarks() {
+        notifications.push(notification(severity, &remark));
+    }
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -34,13 +43,16 @@ pub fn log(report: &FindingsReport) -> Value {
     })
 }
 
-fn descriptor(rule: &Rule) -> Value {
-    let markdown = rule.about.replace('{', "{{").replace('}', "}}");
+fn rule_descriptor(rule: &Rule) -> Value {
+    let markdown = escape_braces(rule.about);
     let text = markdown.replace('`', "");
-    let summary = text.find(". ").map_or(&*text, |stop| &text[..=stop]);
+    let first_sentence = match text.find(". ") {
+        Some(full_stop) => &text[..=full_stop],
+        None => &text,
+    };
     json!({
         "id": rule.id,
-        "shortDescription": {"text": summary},
+        "shortDescription": {"text": first_sentence},
         "fullDescription": {"text": text},
         "help": {"text": text, "markdown": markdown},
         "defaultConfiguration": {"level": "error"},
@@ -49,7 +61,7 @@ fn descriptor(rule: &Rule) -> Value {
 
 fn result(finding: &Diagnostic, fingerprint: &str) -> Value {
     let location = match finding.file_location() {
-        Some(place) => location(&place.file, place.line, place.column),
+        Some(in_file) => physical_location(&in_file.file, in_file.line, in_file.column),
         None => {
             json!({"logicalLocations": [{"name": finding.object.to_string(), "kind": "resource"}]})
         }
@@ -57,34 +69,42 @@ fn result(finding: &Diagnostic, fingerprint: &str) -> Value {
     json!({
         "ruleId": finding.rule.id,
         "level": "error",
-        "message": message(&finding.sentences()),
+        "message": message(&finding.on_one_line()),
         "locations": [location],
         "partialFingerprints": {"objectField/v1": fingerprint},
     })
 }
 
-fn notification((level, remark): (Severity, Remark)) -> Value {
-    let location = location(
-        &remark.file,
-        remark.line.unwrap_or(1),
-        remark.column.unwrap_or(1),
-    );
-    json!({"level": level.to_string(), "message": message(&remark.message), "locations": [location]})
+fn notification(severity: Severity, remark: &Remark) -> Value {
+    let line = remark.line.unwrap_or(1);
+    let column = remark.column.unwrap_or(1);
+    json!({
+        "level": severity.to_string(),
+        "message": message(&remark.message),
+        "locations": [physical_location(&remark.file, line, column)],
+    })
 }
 
-/// Braces mark placeholders, and `[text](target)` is a link. Other brackets need no escape, and viewers would show one.
 fn message(text: &str) -> Value {
-    let text = text.replace('{', "{{").replace('}', "}}");
-    let has_link = text.contains("](");
-    json!({"text": if has_link { text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]") } else { text }})
+    let mut text = escape_braces(text);
+    // `[text](target)` is a link in SARIF. Other brackets need no escape, and viewers would show the backslash.
+    if text.contains("](") {
+        text = text
+            .replace('\\', r"\\")
+            .replace('[', r"\[")
+            .replace(']', r"\]");
+    }
+    json!({"text": text})
 }
 
-fn location(file: &str, line: usize, column: usize) -> Value {
-    let path = file
-        .split('/')
-        .map(percent_encoded)
-        .collect::<Vec<_>>()
-        .join("/");
+/// Single braces mark a placeholder in SARIF.
+fn escape_braces(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
+}
+
+fn physical_location(file: &str, line: usize, column: usize) -> Value {
+    let segments: Vec<_> = file.split('/').map(percent_encoded).collect();
+    let path = segments.join("/");
     let artifact = if file.starts_with('/') {
         json!({"uri": format!("file://{path}")})
     } else {
@@ -93,24 +113,28 @@ fn location(file: &str, line: usize, column: usize) -> Value {
     json!({"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line, "startColumn": column}}})
 }
 
-/// Names a finding by what it is about, so that it stays the same alert when lines move or values change.
+/// A fingerprint names a finding by what it is about, so that it stays the same alert when lines move or values change.
 #[derive(Default)]
-struct Fingerprints(HashMap<String, usize>);
+struct Fingerprints {
+    /// How many findings have had each hash so far. Findings that are about the same are told apart by their number.
+    occurrences: HashMap<String, usize>,
+}
 
 impl Fingerprints {
-    fn of(&mut self, finding: &Diagnostic) -> String {
-        let file = finding.file_location().map_or("", |place| &place.file);
-        let digest = Sha256::digest(
-            [
-                finding.rule.id,
-                file,
-                &finding.object.to_string(),
-                &finding.field.to_string(),
-            ]
-            .join("\0"),
-        );
-        let hash = BASE64_URL_SAFE_NO_PAD.encode(&digest[..12]);
-        let occurrence = self.0.entry(hash.clone()).or_default();
+    fn assign(&mut self, finding: &Diagnostic) -> String {
+        let file = finding
+            .file_location()
+            .map_or("", |location| &location.file);
+        let Diagnostic {
+            rule,
+            object,
+            field,
+            ..
+        } = finding;
+        let digest = Sha256::digest(format!("{}\0{file}\0{object}\0{field}", rule.id));
+        let hash = BASE64_URL_SAFE_NO_PAD.encode(&digest[..FINGERPRINT_BYTES]);
+
+        let occurrence = self.occurrences.entry(hash.clone()).or_default();
         *occurrence += 1;
         format!("{hash}:{occurrence}")
     }

@@ -1,25 +1,32 @@
-//! What all commands share: exit codes, colour and progress.
+//! What the output of all commands shares: exit codes, colours, printing and progress bars.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::object::text::printable;
 
+const MAX_ERROR_LENGTH: usize = 1_000;
+const MAX_PATH_LENGTH: usize = 4_096;
+
+// In a format string, `{BOLD}` starts a style and `{BOLD:#}` ends it.
 pub const BOLD: Style = Style::new().bold();
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 
+/// The output formats of the commands other than `check`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Human,
     Json,
 }
 
+/// The exit code of a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Clean = 0,
@@ -29,10 +36,12 @@ pub enum Status {
 
 impl Status {
     pub fn of(findings: usize, errors: usize) -> Self {
-        match (findings, errors) {
-            (0, 0) => Self::Clean,
-            (_, 0) => Self::Findings,
-            _ => Self::Error,
+        if errors > 0 {
+            Self::Error
+        } else if findings > 0 {
+            Self::Findings
+        } else {
+            Self::Clean
         }
     }
 }
@@ -43,39 +52,55 @@ impl From<Status> for ExitCode {
     }
 }
 
-/// Styles are dropped unless standard output is a terminal. A reader that has left, as `head` does, is no error.
+/// Writes to standard output. Styles are dropped unless that is a terminal.
 pub fn print(text: &str) -> Result<()> {
-    let mut stdout = anstream::stdout().lock();
-    match stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+    match write_to_stdout(text) {
+        // A reader that has left early, as `head` does, is no error.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
     }
 }
 
-pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
+fn write_to_stdout(text: &str) -> io::Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    stdout.flush()
 }
 
-/// Drawn on standard error, and only if that is a terminal. It is wiped when dropped.
-pub fn progress(doing: &'static str, steps: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {wide_msg}");
-    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    let json = serde_json::to_string_pretty(value)?;
+    print(&format!("{json}\n"))
+}
+
+/// A progress bar on standard error, which is drawn only if that is a terminal. It is wiped when it is dropped.
+pub fn progress(label: &'static str, steps: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::new(steps as u64)
         .with_style(style)
-        .with_prefix(doing)
-        .with_finish(indicatif::ProgressFinish::AndClear)
+        .with_prefix(label)
+        .with_finish(ProgressFinish::AndClear)
 }
 
-/// As in `1 file` and `2 files`.
+/// A number with its noun, as in `1 file` and `2 files`.
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let plural_ending = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural_ending}")
 }
 
-/// One line for each.
+/// One line of the form `error: TEXT` for each error.
 pub fn error_lines(errors: &[String]) -> String {
-    let line = |error: &String| format!("{BAD}error{BAD:#}: {}\n", printable(error, 1_000));
-    errors.iter().map(line).collect()
+    errors.iter().map(|error| error_line(error)).collect()
+}
+
+fn error_line(error: &str) -> String {
+    format!(
+        "{BAD}error{BAD:#}: {}\n",
+        printable(error, MAX_ERROR_LENGTH)
+    )
+}
+
+/// A pull request chooses the names of its files, so they may hold control characters.
+pub(super) fn printable_path(path: &str) -> Cow<'_, str> {
+    printable(path, MAX_PATH_LENGTH)
 }

@@ -13,3 +13,13 @@ impl FindingsReport {
         self.unfixed_findings()
     }
 }
+
+impl super::Remark {
+    pub fn new(file: &str, position: Option<(usize, usize)>, message: &str) -> Self {
+        Self::at(
+            file,
+            position.map(|(line, column)| crate::manifest::Position { line, column }),
+            message,
+        )
+    }
+}
