@@ -1,4 +1,5 @@
-//! Which cluster a root is in. Git seldom says, so this goes by the customs of Flux's and Argo CD's repositories.
+//! Which cluster a root is in, so that only objects of one cluster are compared with each other. Git seldom says, so
+//! this goes by the customary layouts of Flux's and Argo CD's repositories.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,42 +7,55 @@ use std::sync::Arc;
 use crate::repo::Tree;
 use crate::repo::paths::{folder_of, shown};
 
+/// Argo CD's name for the cluster that it runs in. Here it also names the cluster of every file that has no other.
 pub const IN_CLUSTER: &str = "in-cluster";
+
+/// The folder that `flux bootstrap` creates in a cluster's folder.
+const FLUX_SYSTEM: &str = "flux-system";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Cluster {
     /// A folder of the repository, a remote destination, or [`IN_CLUSTER`].
     pub name: Arc<str>,
-    /// The folder in which its roots begin, or none if it is remote. Two folders may each have a root of one name.
+    /// The folder of the entrypoint, or none for a remote destination. Two folders may each have a root of one name.
     pub folder: Option<Arc<Path>>,
-    /// Whether it is an overlay that nothing places, so that the one beside it may be for another cluster.
+    /// Whether this is the cluster of an overlay outside every cluster's folder. The overlay beside it has the same
+    /// name here, but may be for another cluster.
     pub is_guess: bool,
 }
 
+/// What tells a cluster from the others on its side of the change.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ClusterKey {
+    name: Arc<str>,
+    folder: Option<Arc<Path>>,
+}
+
 impl Cluster {
-    /// The nearest folder that has a `flux-system` in it, or is itself in `clusters`, is a cluster.
-    pub fn of_file(tree: &Tree, file: &Path, is_overlay: bool) -> Self {
-        let own = folder_of(file);
-        let own = if own.ends_with("flux-system") {
-            folder_of(own)
-        } else {
-            own
-        };
-        let is_shared = |folder: &Path| folder.ends_with("base") || folder.ends_with("common");
-        let is_cluster = |folder: &&Path| {
-            let is_bootstrapped = || {
-                tree.under(&folder.join("flux-system"))
-                    .any(|path| folder_of(folder_of(path)) == *folder)
-            };
-            !folder.as_os_str().is_empty()
-                && !is_shared(folder)
-                && (folder_of(folder).ends_with("clusters") || is_bootstrapped())
-        };
-        let named = own.ancestors().find(is_cluster);
+    pub(super) fn for_plain_file(tree: &Tree, file: &Path) -> Self {
         Self {
-            name: named.map_or(IN_CLUSTER.into(), |folder| shown(folder).into()),
-            folder: Some(own.into()),
-            is_guess: is_overlay && named.is_none(),
+            is_guess: false,
+            ..Self::for_overlay(tree, file)
+        }
+    }
+
+    /// For a file such as a kustomization, of which a repository often has one for each cluster.
+    pub(super) fn for_overlay(tree: &Tree, file: &Path) -> Self {
+        let mut folder = folder_of(file);
+        if folder.ends_with(FLUX_SYSTEM) {
+            folder = folder_of(folder);
+        }
+        let cluster_folder = folder
+            .ancestors()
+            .find(|above| is_cluster_folder(tree, above));
+        let name = match cluster_folder {
+            Some(cluster_folder) => shown(cluster_folder).into(),
+            None => IN_CLUSTER.into(),
+        };
+        Self {
+            name,
+            folder: Some(folder.into()),
+            is_guess: cluster_folder.is_none(),
         }
     }
 
@@ -53,12 +67,36 @@ impl Cluster {
         }
     }
 
-    pub fn is_one_with(&self, other: &Self) -> bool {
-        self.name == other.name
-            && (self.folder == other.folder || !(self.is_guess || other.is_guess))
+    /// The nearest cluster's folder above the file, or else [`IN_CLUSTER`].
+    pub fn name_for_file(tree: &Tree, file: &Path) -> Arc<str> {
+        Self::for_plain_file(tree, file).name
     }
 
-    pub(super) fn key(&self) -> (Arc<str>, Option<Arc<Path>>) {
-        (self.name.clone(), self.folder.clone())
+    /// The name decides, unless one of the two is a guess. Then the folders have to be the same as well.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let is_guess = self.is_guess || other.is_guess;
+        self.name == other.name && (!is_guess || self.folder == other.folder)
     }
+
+    pub(super) fn key(&self) -> ClusterKey {
+        ClusterKey {
+            name: self.name.clone(),
+            folder: self.folder.clone(),
+        }
+    }
+}
+
+/// A cluster's folder is directly in `clusters`, or has a `flux-system` in it.
+fn is_cluster_folder(tree: &Tree, folder: &Path) -> bool {
+    let is_top = folder.as_os_str().is_empty();
+    let is_shared_by_clusters = folder.ends_with("base") || folder.ends_with("common");
+    if is_top || is_shared_by_clusters {
+        return false;
+    }
+    if folder_of(folder).ends_with("clusters") {
+        return true;
+    }
+    let flux_system = folder.join(FLUX_SYSTEM);
+    tree.under(&flux_system)
+        .any(|file| folder_of(file) == flux_system)
 }

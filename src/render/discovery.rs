@@ -1,5 +1,9 @@
-//! Finds where a repository begins: the kustomizations and files that nothing else includes.
+//! Finds the entrypoints of one side: the files that nothing else includes. The graph of roots grows from these.
+//!
+//! This goes by the roots as they are written, before anything has been rendered. What patches and variables make of
+//! them shows only in the graph, which drops an entrypoint that turns out to be included.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,14 +11,21 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::cluster::Cluster;
-use super::declaration::{Declaration, Variant, may_declare_folders};
 use super::object::Object;
-use super::plan::{self, Plan, Sources};
-use crate::gitops::kustomize::ChartFile;
-use crate::gitops::{self, Metadata, Reconciler};
+use super::plan::{Plan, SharedSources, SourcePath, Sources};
+use super::settings::Settings;
+use super::tool::{Declaration, Environment};
+use super::tools;
+use crate::gitops::Metadata;
 use crate::manifest::has_manifest_extension;
 use crate::repo::paths::{folder_of, is_kustomization};
-use crate::repo::{Change, File, Tree};
+use crate::repo::{Budget, Change, File, Tree};
+
+/// One side of the change, ready to be planned.
+pub struct Discovered<'a> {
+    pub sources: Sources<'a>,
+    pub entrypoints: Vec<Entrypoint>,
+}
 
 pub struct Entrypoint {
     pub file: PathBuf,
@@ -22,199 +33,274 @@ pub struct Entrypoint {
     pub cluster: Cluster,
 }
 
-/// The files that may be or hold roots, each with the roots that it declares as it is written.
-pub type Candidates<'a> = BTreeMap<&'a Path, Vec<Declaration>>;
+/// A file that is an entrypoint unless another one includes it.
+enum Candidate {
+    /// A tool knows the file by its name, as it does a `kustomization.yaml`.
+    ToolFile(Declaration),
+    /// A file of manifests, with the roots among them that name folders.
+    Manifests(Vec<Declaration>),
+}
 
-pub fn candidates<'a>(change: &Change, tree: &'a Tree, takes_charts: bool) -> Candidates<'a> {
-    let named: HashSet<_> = change.arguments().collect();
-    let candidate = |path: &'a Path| {
-        let file = tree
-            .read(path)
-            .ok()
-            .filter(|file| !(tree.is_in_chart(path) && file.contains("{{")))?;
-        if is_kustomization(path) {
-            return Some((path, vec![Declaration::Kustomization(path.to_owned())]));
+type Candidates<'a> = BTreeMap<&'a Path, Candidate>;
+
+impl Candidate {
+    fn roots(&self) -> &[Declaration] {
+        match self {
+            Self::ToolFile(root) => std::slice::from_ref(root),
+            Self::Manifests(roots) => roots,
         }
-        if takes_charts && path.ends_with("Chart.yaml") {
-            return Some((
-                path,
-                vec![Declaration::Chart(path.to_owned(), Variant::Only)],
-            ));
-        }
-        let parsed = may_declare_folders(&file)
-            .then(|| file.parsed().ok())
-            .flatten();
-        let parsed = parsed.filter(|parsed| change.budget.spend(parsed.aliased_bytes, 0).is_ok());
-        let manifests = parsed
-            .into_iter()
-            .flat_map(|parsed| &parsed.manifests)
-            .filter(|it| !it.identity.kind().is_built_in());
-        let roots = manifests
-            .filter_map(|it| Declaration::of(&Arc::new(Object::new(it, &Metadata::default()))));
-        // A set takes a program to expand, and reads no folder itself.
-        let roots = roots.filter(|it| {
-            matches!(
-                it.reconciler(),
-                Reconciler::Kustomization | Reconciler::Application
-            )
-        });
-        file.contains("kind").then(|| (path, roots.collect()))
-    };
-    let is_wanted = |path: &&Path| {
-        has_manifest_extension(path) || is_kustomization(path) || named.contains(path)
-    };
-    Vec::from_iter(tree.files().filter(is_wanted))
+    }
+
+    fn is_fragment(&self, sources: &Sources) -> bool {
+        matches!(self, Self::ToolFile(root) if root.is_fragment(sources))
+    }
+}
+
+pub fn discover<'a>(
+    change: &'a Change,
+    tree: &Arc<Tree>,
+    shared: &'a SharedSources,
+    settings: &Settings,
+) -> Discovered<'a> {
+    let candidates = find_candidates(change, tree, settings);
+    let source_paths: Vec<SourcePath> = candidates
+        .values()
+        .flat_map(Candidate::roots)
+        .flat_map(|root| root.source_paths())
+        .collect();
+    let sources = Sources::new(change, tree, shared, settings, source_paths);
+    let files = files_that_nothing_includes(&candidates, &sources);
+    let entrypoints = entrypoints_in(&files, &candidates, &sources);
+    Discovered {
+        sources,
+        entrypoints,
+    }
+}
+
+fn find_candidates<'a>(change: &Change, tree: &'a Tree, settings: &Settings) -> Candidates<'a> {
+    let arguments: HashSet<&Path> = change.arguments().collect();
+    let paths: Vec<&Path> = tree.files().collect();
+    paths
         .into_par_iter()
-        .filter_map(candidate)
+        .filter_map(|path| {
+            let tool_root = tools::declared_by_file(path, change, settings);
+            if tool_root.is_none() && !has_manifest_extension(path) && !arguments.contains(path) {
+                return None;
+            }
+            let candidate = read_candidate(tree, path, tool_root, &change.budget)?;
+            Some((path, candidate))
+        })
         .collect()
 }
 
-/// This goes by the roots as they are written. What patches and variables make of them shows only in the graph.
-pub fn entrypoints(candidates: &Candidates, sources: &Sources) -> Vec<Entrypoint> {
-    let tree = &*sources.tree;
-    let plans_of = |roots: &Vec<Declaration>| {
-        Vec::from_iter(
-            roots
-                .iter()
-                .map(|root| plan::plan(root, sources, &|_| None)),
-        )
+fn read_candidate(
+    tree: &Tree,
+    path: &Path,
+    tool_root: Option<Declaration>,
+    budget: &Budget,
+) -> Option<Candidate> {
+    let file = tree.read(path).ok()?;
+    let is_helm_template = tree.is_in_chart(path) && file.contains("{{");
+    if is_helm_template {
+        return None;
+    }
+    if let Some(root) = tool_root {
+        return Some(Candidate::ToolFile(root));
+    }
+    let roots = roots_that_name_folders(&file, budget);
+    if !file.contains("kind") {
+        return None;
+    }
+    Some(Candidate::Manifests(roots))
+}
+
+/// An `ApplicationSet` or `ResourceSet` is not among them. It takes a program to expand, and names no folder itself.
+fn roots_that_name_folders(file: &File, budget: &Budget) -> Vec<Declaration> {
+    if !tools::may_be_declared_in(file) {
+        return Vec::new();
+    }
+    let Ok(parsed) = file.parsed() else {
+        return Vec::new();
     };
-    let plans: BTreeMap<_, _> = candidates
-        .par_iter()
-        .map(|(path, roots)| (*path, plans_of(roots)))
-        .collect();
-    // A patch looks like a manifest, and is none.
-    let of_kustomizations = || {
-        plans
+    if budget.spend_on_aliases(parsed.aliased_bytes).is_err() {
+        return Vec::new();
+    }
+    parsed
+        .manifests
+        .iter()
+        .filter(|manifest| !manifest.identity.kind().is_built_in())
+        .map(|manifest| Arc::new(Object::new(manifest, &Metadata::default())))
+        .filter_map(|object| tools::declared_by_object(&object))
+        .filter(|root| !root.source_paths().is_empty())
+        .collect()
+}
+
+/// Which files each candidate includes, going by the plans of its roots.
+struct Includes<'a> {
+    plans: &'a BTreeMap<&'a Path, Vec<Plan>>,
+    /// The files that kustomizations read without applying them. A patch looks like a manifest, but is none.
+    patches: HashSet<&'a Path>,
+}
+
+impl<'a> Includes<'a> {
+    fn new(plans: &'a BTreeMap<&'a Path, Vec<Plan>>) -> Self {
+        let kustomizations: Vec<&Plan> = plans
             .iter()
             .filter(|(path, _)| is_kustomization(path))
             .flat_map(|(_, plans)| plans)
-    };
-    let resources: HashSet<_> = of_kustomizations()
-        .flat_map(|plan| &plan.resources)
-        .collect();
-    let inputs = of_kustomizations().flat_map(|plan| &plan.inputs);
-    let patches: HashSet<_> = inputs
-        .filter(|it| !resources.contains(it) && !is_kustomization(it))
-        .map(PathBuf::as_path)
-        .collect();
-    let includes = |path: &Path| {
-        let plans = plans
-            .get(path)
-            .filter(|_| !patches.contains(path))
-            .into_iter()
-            .flatten();
-        plans.flat_map(Plan::includes).map(PathBuf::as_path)
-    };
-    let reach = |start| {
-        let (mut reached, mut waiting) = (HashSet::from([start]), vec![start]);
-        while let Some(path) = waiting.pop() {
-            waiting.extend(includes(path).filter(|included| reached.insert(included)));
+            .collect();
+        let resources: HashSet<&PathBuf> = kustomizations
+            .iter()
+            .flat_map(|plan| &plan.resources)
+            .collect();
+        let patches = kustomizations
+            .iter()
+            .flat_map(|plan| &plan.inputs)
+            .filter(|input| !resources.contains(input) && !is_kustomization(input))
+            .map(PathBuf::as_path)
+            .collect();
+        Self { plans, patches }
+    }
+
+    fn directly(&self, file: &Path) -> Vec<&'a Path> {
+        if self.patches.contains(file) {
+            return Vec::new();
+        }
+        let plans = self.plans.get(file).into_iter().flatten();
+        plans
+            .flat_map(Plan::included_files)
+            .map(PathBuf::as_path)
+            .collect()
+    }
+
+    /// The file itself, and all that it includes at any depth.
+    fn reachable_from(&self, file: &'a Path) -> HashSet<&'a Path> {
+        let mut reached = HashSet::from([file]);
+        let mut to_visit = vec![file];
+        while let Some(visited) = to_visit.pop() {
+            for included in self.directly(visited) {
+                if reached.insert(included) {
+                    to_visit.push(included);
+                }
+            }
         }
         reached
-    };
+    }
+}
 
-    // Flux's own folder includes itself, so "included by nothing" is not enough. What reaches most comes first, and
-    // within a loop the file that declares the root.
-    let mut ranked: Vec<_> = candidates
-        .keys()
-        .filter(|path| !patches.contains(*path))
-        .map(|path| (*path, reach(*path)))
+/// Flux's bootstrap folder includes itself, so it is not enough to look for files that no file includes. Instead the
+/// files that reach most are taken first, and each covers all that it reaches.
+fn files_that_nothing_includes<'a>(
+    candidates: &Candidates<'a>,
+    sources: &Sources,
+) -> Vec<&'a Path> {
+    let plans: BTreeMap<&Path, Vec<Plan>> = candidates
+        .par_iter()
+        .map(|(path, candidate)| (*path, plan_as_written(candidate, sources)))
         .collect();
-    ranked.sort_by_key(|(path, reach)| {
+    let includes = Includes::new(&plans);
+
+    let mut reach_by_file: Vec<(&'a Path, HashSet<&Path>)> = candidates
+        .keys()
+        .filter(|file| !includes.patches.contains(*file))
+        .map(|file| (*file, includes.reachable_from(file)))
+        .collect();
+    // The files of a loop all reach the same. Among them the one that declares the Flux Kustomization comes first.
+    reach_by_file.sort_by_key(|(file, reached)| {
+        let is_in_flux_system = folder_of(file).ends_with("flux-system");
         (
-            std::cmp::Reverse(reach.len()),
-            is_kustomization(path),
-            !folder_of(path).ends_with("flux-system"),
-            *path,
+            Reverse(reached.len()),
+            is_kustomization(file),
+            !is_in_flux_system,
+            *file,
         )
     });
-    let is_component = |file: Arc<File>| {
-        file.documents(&sources.change.budget)
-            .is_ok_and(|all| all.iter().any(|it| it["kind"] == "Component"))
-    };
-    let (mut covered, mut files) = (HashSet::new(), Vec::new());
-    for (path, reach) in ranked {
-        if is_kustomization(path) && tree.read(path).is_ok_and(is_component) {
-            covered.extend(includes(path));
-        } else if !covered.contains(path) {
-            covered.extend(reach);
-            files.push(path);
+
+    let mut covered = HashSet::new();
+    let mut files = Vec::new();
+    for (file, reached) in reach_by_file {
+        if candidates[file].is_fragment(sources) {
+            covered.extend(includes.directly(file));
+        } else if !covered.contains(file) {
+            covered.extend(reached);
+            files.push(file);
         }
     }
     files.sort();
-    // Two folders on the command line may be for two clusters.
-    let folders = sources
-        .change
-        .arguments()
-        .filter(|named| !sources.change.after.is_file(named));
-    let parts = Some(Vec::from_iter(folders))
-        .filter(|parts| parts.len() > 1 && !sources.renders)
-        .unwrap_or_default();
-    let entrypoint = |file: &Path| {
-        let declare = if is_kustomization(file) {
-            Declaration::Kustomization
-        } else {
-            Declaration::Plain
-        };
-        let is_overlay = is_kustomization(file) || parts.iter().any(|part| file.starts_with(part));
-        let cluster = Cluster::of_file(tree, file, is_overlay);
-        Entrypoint {
-            file: file.into(),
-            declaration: declare(file.into()),
-            cluster,
-        }
-    };
-    let is_chart = |file: &&Path| matches!(candidates[file][..], [Declaration::Chart(..)]);
-    let (charts, others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_chart);
-    others
-        .into_iter()
-        .map(entrypoint)
-        .chain(charts.into_iter().flat_map(|file| variants(sources, file)))
+    files
+}
+
+/// Nothing has been rendered yet, so the roots find none of the objects that they refer to.
+fn plan_as_written(candidate: &Candidate, sources: &Sources) -> Vec<Plan> {
+    let roots = candidate.roots().iter();
+    roots
+        .map(|root| root.make_plan(sources, &|_| None))
         .collect()
 }
 
-/// A chart with its own values, and with each `values-NAME.yaml` beside it as the cluster NAME.
-fn variants(sources: &Sources, file: &Path) -> Vec<Entrypoint> {
-    let (tree, folder) = (&*sources.tree, folder_of(file));
-    let read = |it: Arc<File>| {
-        Some(gitops::read::<ChartFile>(
-            it.documents(&sources.change.budget).ok()?.first()?,
-        ))
-    };
-    if tree
-        .read(file)
-        .ok()
-        .and_then(read)
-        .is_none_or(|about| about.r#type == "library")
-    {
+/// The roots that are rendered once for each environment come last.
+fn entrypoints_in(files: &[&Path], candidates: &Candidates, sources: &Sources) -> Vec<Entrypoint> {
+    let tree = &sources.tree;
+    let overlay_folders = arguments_that_may_be_clusters(sources);
+    let mut entrypoints = Vec::new();
+    let mut environments = Vec::new();
+    for &file in files {
+        let Candidate::ToolFile(root) = &candidates[file] else {
+            entrypoints.push(Entrypoint::of_plain_file(tree, file, &overlay_folders));
+            continue;
+        };
+        let Some(roots) = root.for_each_environment(sources) else {
+            entrypoints.push(Entrypoint::of_tool_file(tree, file, root.clone()));
+            continue;
+        };
+        for root in roots {
+            environments.push(Entrypoint::of_tool_file(tree, file, root));
+        }
+    }
+    entrypoints.append(&mut environments);
+    entrypoints
+}
+
+/// Without `--render`, two folders on the command line may be for two clusters.
+fn arguments_that_may_be_clusters<'a>(sources: &Sources<'a>) -> Vec<&'a Path> {
+    let change = sources.change;
+    let folders: Vec<&Path> = change
+        .arguments()
+        .filter(|path| !change.after.is_file(path))
+        .collect();
+    if sources.runs_programs || folders.len() < 2 {
         return Vec::new();
     }
-    let own = Cluster::of_file(tree, file, true);
-    let entrypoint = |variant, cluster| Entrypoint {
-        file: file.into(),
-        declaration: Declaration::Chart(file.into(), variant),
-        cluster,
-    };
-    let with = |path: &Path| {
-        let name = plan::environment(path).filter(|_| folder_of(path) == folder)?;
-        Some(entrypoint(
-            Variant::With(path.into()),
-            Cluster {
-                name: name.into(),
-                is_guess: false,
-                ..own.clone()
-            },
-        ))
-    };
-    let others: Vec<_> = tree.under(folder).filter_map(with).collect();
-    let bare = entrypoint(
-        if others.is_empty() {
-            Variant::Only
+    folders
+}
+
+impl Entrypoint {
+    fn of_plain_file(tree: &Tree, file: &Path, overlay_folders: &[&Path]) -> Self {
+        let is_in_overlay = overlay_folders
+            .iter()
+            .any(|folder| file.starts_with(folder));
+        let cluster = if is_in_overlay {
+            Cluster::for_overlay(tree, file)
         } else {
-            Variant::Bare
-        },
-        own.clone(),
-    );
-    std::iter::once(bare).chain(others).collect()
+            Cluster::for_plain_file(tree, file)
+        };
+        Self {
+            file: file.to_owned(),
+            declaration: tools::plain_file(file),
+            cluster,
+        }
+    }
+
+    fn of_tool_file(tree: &Tree, file: &Path, declaration: Declaration) -> Self {
+        let mut cluster = Cluster::for_overlay(tree, file);
+        if let Environment::Named { name, .. } = declaration.environment() {
+            cluster.name = name.as_str().into();
+            cluster.is_guess = false;
+        }
+        Self {
+            file: file.to_owned(),
+            declaration,
+            cluster,
+        }
+    }
 }

@@ -1,65 +1,61 @@
-//! Why a root was not rendered, or only in part.
+//! Why a root was not rendered. Plans and jobs fail with this, and `check` decides from it whether to warn or to fail.
 
-use std::fmt;
+use crate::repo::{BudgetExceeded, Unreadable};
 
-use crate::repo::{Exhausted, Unreadable};
-
-/// Each text continues "it was not rendered:".
+/// Each text continues the sentence "it was not rendered:".
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Failure {
-    /// It needs something that is not in the repository, or that a pull request may not use.
+    /// The root needs something that is not in the repository, or that a pull request may not use.
     #[error("{0}")]
     Unknown(String),
-    /// The GitOps tool would fail too.
+    /// The root has a mistake on which the GitOps tool would fail too.
     #[error("{0}")]
     Broken(String),
-    /// So it would here, and what the program said may quote its input.
-    #[error("{program} failed: {said}")]
-    Refused { program: &'static str, said: String },
-    /// The network, the disk or the time limit.
+    /// A program rejected the root, as it would in the cluster. Its message may quote its input.
+    #[error("{program} failed: {message}")]
+    Refused {
+        program: &'static str,
+        message: String,
+    },
+    /// The network, the disk or the time limit got in the way.
     #[error("{0}")]
     Unavailable(String),
     #[error("--render needs {0} on the PATH")]
     MissingProgram(&'static str),
     #[error(transparent)]
-    Exhausted(#[from] Exhausted),
+    OverBudget(#[from] BudgetExceeded),
 }
 
 impl Failure {
     pub(super) fn remote_file(url: &str) -> Self {
-        Self::Unknown(format!(
-            "it needs the remote file {}",
-            without_credentials(url)
-        ))
+        let url = without_credentials(url);
+        Self::Unknown(format!("it needs the remote file {url}"))
     }
 
+    /// Whether the failure ends the whole run, and not only one root.
     pub(super) fn is_fatal(&self) -> bool {
-        matches!(self, Self::MissingProgram(_) | Self::Exhausted(_))
+        matches!(self, Self::MissingProgram(_) | Self::OverBudget(_))
     }
 
-    pub(super) fn concealed_if(self, may_quote_secret: bool) -> Self {
-        let hidden = || "the reason is not shown, as it may quote a Secret".to_owned();
+    /// The same kind of failure without its text, for when that text may quote a Secret.
+    pub(super) fn redacted(self) -> Self {
+        let message = "the reason is not shown, as it may quote a Secret".to_owned();
         match self {
-            _ if !may_quote_secret => self,
-            Self::Unknown(_) => Self::Unknown(hidden()),
-            Self::Broken(_) => Self::Broken(hidden()),
-            Self::Unavailable(_) => Self::Unavailable(hidden()),
-            Self::Refused { program, .. } => Self::Refused {
-                program,
-                said: hidden(),
-            },
-            Self::MissingProgram(_) | Self::Exhausted(_) => self,
+            Self::Unknown(_) => Self::Unknown(message),
+            Self::Broken(_) => Self::Broken(message),
+            Self::Unavailable(_) => Self::Unavailable(message),
+            Self::Refused { program, .. } => Self::Refused { program, message },
+            Self::MissingProgram(_) | Self::OverBudget(_) => self,
         }
     }
 }
 
 impl From<Unreadable> for Failure {
     fn from(error: Unreadable) -> Self {
-        (if matches!(error, Unreadable::Failed(..)) {
-            Self::Unavailable
-        } else {
-            Self::Broken
-        })(error.to_string())
+        match error {
+            Unreadable::Failed(..) => Self::Unavailable(error.to_string()),
+            _ => Self::Broken(error.to_string()),
+        }
     }
 }
 
@@ -69,51 +65,12 @@ impl From<std::io::Error> for Failure {
     }
 }
 
-/// What a root was rendered without.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum MissingInput {
-    /// Something that adds objects, such as a remote base.
-    Objects(String),
-    /// The clusters of an `ApplicationSet` that Git does not have, for which others stand in.
-    Clusters,
-    /// A manifest that is a template, or is broken.
-    File(std::path::PathBuf),
-    /// Helm values, which can change any object. The digest tells two ciphertexts apart.
-    Values { source: String, digest: u64 },
-    /// A tag or commit that the clone lacks, for which the working tree stands in.
-    Revision(String),
-    /// One value, for which `${NAME}` stands in.
-    Variable(String),
-}
-
-impl MissingInput {
-    pub fn may_change_any_object(&self) -> bool {
-        matches!(self, Self::Values { .. })
-    }
-}
-
-impl fmt::Display for MissingInput {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Objects(source) => f.write_str(source),
-            Self::Clusters => f.write_str("the clusters that only Argo CD knows"),
-            Self::File(_) => f.write_str("a file that could not be read"),
-            Self::Values { source, .. } => write!(f, "the values of {source}"),
-            Self::Revision(name) => write!(f, "the revision {name}, which this clone lacks"),
-            Self::Variable(name) => write!(f, "the value of ${{{name}}}"),
-        }
-    }
-}
-
-/// A URL that is fit for a message.
+/// The URL without its user and password, so that a message can show it.
 pub fn without_credentials(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://") else {
+    let Some((scheme, address)) = url.split_once("://") else {
         return url.to_owned();
     };
-    let host_start = rest
-        .split('/')
-        .next()
-        .and_then(|authority| authority.rfind('@'))
-        .map_or(0, |at| at + 1);
-    format!("{scheme}://{}", &rest[host_start..])
+    let authority = address.split('/').next().unwrap_or_default();
+    let host_start = authority.rfind('@').map_or(0, |at| at + 1);
+    format!("{scheme}://{}", &address[host_start..])
 }

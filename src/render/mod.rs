@@ -1,47 +1,49 @@
-//! Turns a tree into objects, as Flux and Argo CD would.
+//! Turns both sides of a change into Kubernetes objects, as Flux and Argo CD would. `check` is the only user.
 //!
-//! `discovery` finds where a tree begins. `plan` turns a root into a `job`, which holds every byte that a program may
-//! read, and `run` gives it to kustomize or Helm. What they print declares more roots, so `schedule` builds a `graph`
-//! of each side in rounds, and runs only the jobs that the change calls for. A `Rendering` is the two graphs, paired.
+//! A *root* is what a tool builds as one: a Flux Kustomization, an Application, or a kustomization, chart or plain
+//! file that nothing else includes. What a root renders can declare more roots, which are its children.
 //!
-//! A file that nothing includes is a root like any other. Without `--render`, each root gives the manifests that it
-//! lists, as they stand.
-
-// TRANSITION: drop this attribute once `check` uses the new names.
-#![allow(dead_code)]
+//! 1. `discovery` finds the *entrypoints*: the roots that nothing includes.
+//! 2. Each kind of root is a module in `tools`, behind the trait in `tool`. With the helpers in `plan`, it turns a
+//!    root into a *plan*. The plan's *job* holds every byte that a program may read.
+//! 3. `run` gives a job to the real kustomize or Helm.
+//! 4. `rounds` repeats this. `expansion` grows each side's `graph` of roots from the jobs that have run, and
+//!    `schedule` picks the next jobs, so that only what the change calls for is rendered.
+//! 5. The result is a [`Rendering`], in which each [`Root`] is paired with its version on the other side.
+//!
+//! Without `--render` no program runs, and each root gives the manifests that it lists, as they are written.
 
 mod cluster;
-mod declaration;
 mod discovery;
+mod equality;
+mod expansion;
 mod failure;
 mod graph;
-mod job;
+mod memo;
+mod missing;
+mod node;
 mod object;
 mod plan;
 mod random;
 mod rendering;
 mod root;
+mod rounds;
 mod run;
 mod schedule;
 mod settings;
+mod sha256;
 mod side;
-mod templates;
-mod transition;
+mod status;
+mod tool;
+mod tools;
 
 pub use cluster::{Cluster, IN_CLUSTER};
-pub use failure::{Failure, MissingInput};
+pub use failure::Failure;
+pub use missing::MissingInput;
 pub use object::Object;
 pub use random::RANDOM;
 pub use rendering::Rendering;
-pub use root::{Obstacle, Root};
-pub use side::Side;
-// TRANSITION: drop this attribute once `check` uses them.
-#[allow(unused_imports)]
-pub use {
-    side::BySide,
-    transition::{EnvironmentFiles, HelmReinstall, NotCompared},
-};
-// TRANSITION: use MissingInput
-pub type Omission = MissingInput;
-pub use schedule::render;
+pub use root::{EnvironmentFiles, HelmReinstall, NotCompared, Root};
+pub use rounds::render;
 pub use settings::Settings;
+pub use side::{BySide, Side};

@@ -1,80 +1,70 @@
-//! An object as its tool would send it.
+//! A Kubernetes object as its tool would send it. Jobs produce these, and `check` compares them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::gitops::flux::INPUT_PROVIDER;
-use crate::gitops::{Metadata, or};
+use crate::gitops::{Metadata, non_empty_or, read_lenient};
 use crate::manifest::{Identity, Manifest};
 use crate::object::Kind;
+use crate::repo::KindAndName;
 
-/// The built-in kinds that have no namespace. For others, kustomize too assumes that they have one.
+/// The built-in kinds that have no namespace. Every other kind is assumed to have one, as kustomize assumes too.
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
     ClusterTrustBundle CustomResourceDefinition DeviceClass FlowSchema IPAddress IngressClass MutatingAdmissionPolicy \
     MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace Node PersistentVolume PriorityClass \
     PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy \
     ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass";
 
-/// Shorter values, such as `1`, would be found in every name.
+/// A shorter value of a Secret, such as `1`, would be found in almost every name.
 const MIN_SECRET_LENGTH: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Object {
     pub identity: Identity,
     pub value: Value,
-    /// Its file and its place among the manifests there, if no program has had a hand in it.
+    /// Where the object is written. One that a program printed has no such place.
     pub source: Option<SourceManifest>,
-    // TRANSITION: use source
-    pub written_at: Option<(PathBuf, usize)>,
-    /// Whether it comes from a chart's `crds` folder, from which Helm deletes nothing.
+    /// Whether the object comes from a chart's `crds` folder, from which Helm deletes nothing.
     pub is_from_crds_folder: bool,
-    /// The values of Secrets that went into it, in any form and by way of any other object.
+    /// The values of Secrets that went into the object, in any form and by way of any other object.
     pub(super) secrets: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
 pub struct SourceManifest {
     pub file: PathBuf,
+    /// The position among the manifests of that file.
     pub index: usize,
 }
 
 impl Object {
     /// `added` has the namespace for an object that names none, and Flux's common labels and annotations.
     pub(super) fn new(manifest: &Manifest, added: &Metadata) -> Self {
-        let (mut identity, mut value) = (manifest.identity.clone(), manifest.to_value());
-        // Its prefix is all that tells such an object from the others.
-        identity.name = or(
-            &identity.name,
-            manifest
-                .text_at(&["metadata", "generateName"])
-                .unwrap_or_default(),
-        )
-        .into();
-        let is_cluster_scoped = identity.kind().is_built_in()
-            && CLUSTER_SCOPED.split(' ').any(|kind| kind == identity.kind);
-        if is_cluster_scoped {
-            ""
+        let mut identity = manifest.identity.clone();
+        if identity.name.is_empty() {
+            // The API server completes such a name, so the prefix is all that tells the object from others.
+            let prefix = manifest.text_at(&["metadata", "generateName"]);
+            identity.name = prefix.unwrap_or_default().to_owned();
+        }
+        identity.namespace = if is_cluster_scoped(identity.kind()) {
+            String::new()
         } else {
-            or(&manifest.identity.namespace, &added.namespace)
-        }
-        .clone_into(&mut identity.namespace);
-        let namespace = Some(&identity.namespace).filter(|namespace| !namespace.is_empty());
-        json_patch::merge(&mut value["metadata"], &json!({"namespace": namespace}));
-        for (part, pairs) in [
-            ("labels", &added.labels),
-            ("annotations", &added.annotations),
-        ] {
-            if !pairs.is_empty() {
-                json_patch::merge(&mut value["metadata"][part], &json!(pairs));
-            }
-        }
+            non_empty_or(&identity.namespace, &added.namespace).to_owned()
+        };
+
+        let mut value = manifest.to_value();
+        let metadata = &mut value["metadata"];
+        set_namespace(metadata, &identity.namespace);
+        add_entries(metadata, "labels", &added.labels);
+        add_entries(metadata, "annotations", &added.annotations);
         Self {
             identity,
             value,
             source: None,
-            written_at: None,
             is_from_crds_folder: false,
             secrets: BTreeSet::new(),
         }
@@ -84,78 +74,98 @@ impl Object {
         self.value["apiVersion"].as_str().unwrap_or_default()
     }
 
-    /// For a CRD, the kind of its objects.
-    pub fn defines(&self) -> Option<Kind<'_>> {
-        let spec = self
-            .value
-            .get("spec")
-            .filter(|_| self.identity.kind() == Kind::CRD)?;
-        Some(Kind::new(
-            spec["group"].as_str()?,
-            spec["names"]["kind"].as_str()?,
-        ))
+    /// Reads `spec` into a type. A field of the wrong shape counts as left out.
+    pub(super) fn spec<'a, T: Deserialize<'a> + Default>(&'a self) -> T {
+        read_lenient(&self.value["spec"])
     }
 
-    /// If so, none of its values may be shown: a template can turn a Secret's into anything.
+    /// If the object is a CRD, the kind that it defines.
+    pub fn defines(&self) -> Option<Kind<'_>> {
+        if self.identity.kind() != Kind::CRD {
+            return None;
+        }
+        let spec = &self.value["spec"];
+        let group = spec["group"].as_str()?;
+        let kind = spec["names"]["kind"].as_str()?;
+        Some(Kind::new(group, kind))
+    }
+
+    /// If so, none of the object's values may be shown, since a template can turn a Secret's value into anything.
     pub fn is_fed_by_secret(&self) -> bool {
         !self.secrets.is_empty()
     }
 
-    /// For its name or one of its keys, without which a finding would say nothing.
+    /// Whether `name` holds the value of a Secret. The object's name and keys are shown unless they do, since a finding
+    /// would say nothing without them.
     pub fn reveals_secret(&self, name: &str) -> bool {
         self.secrets
             .iter()
             .any(|secret| secret.len() >= MIN_SECRET_LENGTH && name.contains(secret))
     }
 
-    /// Its identity, fit for a message.
+    /// The identity for a message, without the parts that hold the value of a Secret.
     pub fn shown(&self) -> Identity {
-        let Identity {
-            group,
-            kind,
-            namespace,
-            name,
-        } = &self.identity;
-        let [kind, namespace, name] = [kind, namespace, name].map(|part| {
+        let mut shown = self.identity.clone();
+        for part in [&mut shown.kind, &mut shown.namespace, &mut shown.name] {
             if self.reveals_secret(part) {
-                "(from a Secret)"
-            } else {
-                part
+                "(from a Secret)".clone_into(part);
             }
-            .to_owned()
-        });
-        Identity {
-            group: group.clone(),
-            kind,
-            namespace,
-            name,
         }
+        shown
     }
 
-    /// The kinds and names by which a root can refer to it.
-    pub(super) fn supplies(&self) -> Vec<(&str, &str)> {
-        match (&*self.identity.group, &*self.identity.kind) {
-            ("source.toolkit.fluxcd.io", kind) | ("", kind @ ("ConfigMap" | "Secret")) => {
-                vec![(kind, &self.identity.name)]
-            }
-            ("fluxcd.controlplane.io", kind @ INPUT_PROVIDER) => vec![(kind, &self.identity.name)],
-            ("source.extensions.fluxcd.io", "ArtifactGenerator") => {
-                let artifacts = self.value["spec"]["artifacts"]
-                    .as_array()
-                    .into_iter()
-                    .flatten();
-                artifacts
-                    .filter_map(|it| Some(("ExternalArtifact", it["name"].as_str()?)))
-                    .collect()
-            }
+    /// The names by which a root can refer to this object, as in `sourceRef` or `valuesFrom`. Most objects have none.
+    pub(super) fn reference_names(&self) -> Vec<KindAndName<'_>> {
+        let Identity {
+            group, kind, name, ..
+        } = &self.identity;
+        match (group.as_str(), kind.as_str()) {
+            ("source.toolkit.fluxcd.io", _)
+            | ("", "ConfigMap" | "Secret")
+            | ("fluxcd.controlplane.io", INPUT_PROVIDER) => vec![KindAndName { kind, name }],
+            ("source.extensions.fluxcd.io", "ArtifactGenerator") => self.generated_artifacts(),
             _ => Vec::new(),
         }
     }
+
+    fn generated_artifacts(&self) -> Vec<KindAndName<'_>> {
+        let Some(artifacts) = self.value["spec"]["artifacts"].as_array() else {
+            return Vec::new();
+        };
+        artifacts
+            .iter()
+            .filter_map(|artifact| artifact["name"].as_str())
+            .map(|name| KindAndName {
+                kind: "ExternalArtifact",
+                name,
+            })
+            .collect()
+    }
 }
 
-/// Where it is written makes no difference to the cluster.
+/// `source` is left out, since the file that holds an object makes no difference to the cluster.
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
         self.value == other.value && self.secrets == other.secrets
+    }
+}
+
+fn is_cluster_scoped(kind: Kind<'_>) -> bool {
+    kind.is_built_in() && CLUSTER_SCOPED.split(' ').any(|name| name == kind.name)
+}
+
+/// An empty namespace removes the field.
+fn set_namespace(metadata: &mut Value, namespace: &str) {
+    let merge_patch = if namespace.is_empty() {
+        json!({"namespace": null})
+    } else {
+        json!({"namespace": namespace})
+    };
+    json_patch::merge(metadata, &merge_patch);
+}
+
+fn add_entries(metadata: &mut Value, field: &str, entries: &BTreeMap<String, String>) {
+    if !entries.is_empty() {
+        json_patch::merge(&mut metadata[field], &json!(entries));
     }
 }

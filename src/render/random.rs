@@ -1,35 +1,89 @@
-//! Takes out what a chart makes at random or from the clock, which shows when it is rendered twice.
+//! Masks the values that a chart makes at random or from the clock, so that `check` does not take them for a change.
+//! They show when the chart is rendered a second time, which is the last thing that `render` does.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::job::Output;
-use super::object::Object;
+use anyhow::Result;
+use serde_json::Value;
 
-/// Like a Flux variable, it counts as a value that nobody here knows.
+use super::object::Object;
+use super::rendering::Rendering;
+use super::root::Root;
+use super::run::{JobOutput, Jobs, Runner, run_jobs};
+use crate::manifest::Identity;
+use crate::repo::Change;
+
+/// Takes the place of such a value. It has the form of a Flux variable, so it counts as a value that is not known.
 pub const RANDOM: &str = "${RANDOM}";
 
-/// The objects that have the same name in both renders, with [`RANDOM`] wherever they differ.
-pub fn masked(first: &Output, second: &Output) -> Output {
-    let again: HashMap<_, _> = second
+/// Both sides are rendered again, so that a clock that ticked between the two shows as well.
+pub fn mask_random_values(
+    rendering: &mut Rendering,
+    change: &Change,
+    runner: &Runner,
+) -> Result<()> {
+    let mut jobs = Jobs::new();
+    for root in rendering.all_roots() {
+        if shows_differences(root, change)
+            && let Ok(job) = &root.plan().job
+            && job.may_be_random()
+        {
+            jobs.insert(job.clone());
+        }
+    }
+    let second_results = run_jobs(jobs, runner)?;
+
+    for side in [&mut rendering.sides.before, &mut rendering.sides.after] {
+        for node in &mut side.graph.nodes {
+            if let Ok(job) = &node.plan.job
+                && let Some(Ok(second)) = second_results.get(job)
+                && let Some(first) = node.output()
+            {
+                node.result = Some(Ok(Arc::new(masked_output(first, second))));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether `check` will compare the root's objects with different ones. With no base, those are a live cluster's.
+fn shows_differences(root: Root, change: &Change) -> bool {
+    if !root.needs_comparison() || !root.is_rendered() {
+        return false;
+    }
+    match root.partner() {
+        Some(partner) => partner.is_rendered() && partner.objects() != root.objects(),
+        None => !change.has_before,
+    }
+}
+
+/// An object whose very name is random is left out.
+fn masked_output(first: &JobOutput, second: &JobOutput) -> JobOutput {
+    let second_values: HashMap<&Identity, &Value> = second
         .objects
         .iter()
         .map(|object| (&object.identity, &object.value))
         .collect();
-    let mask = |object: &Arc<Object>| {
-        let mut masked = object.clone();
-        for difference in json_patch::diff(&object.value, again.get(&object.identity)?).iter() {
-            if let Some(random) = Arc::make_mut(&mut masked)
-                .value
-                .pointer_mut(difference.path().as_str())
-            {
-                *random = RANDOM.into();
-            }
+    let mut objects = Vec::new();
+    for object in &first.objects {
+        if let Some(second_value) = second_values.get(&object.identity) {
+            objects.push(masked_object(object, second_value));
         }
-        Some(masked)
-    };
-    Output {
-        objects: first.objects.iter().filter_map(mask).collect(),
+    }
+    JobOutput {
+        objects,
         ..first.clone()
     }
+}
+
+fn masked_object(object: &Arc<Object>, second_value: &Value) -> Arc<Object> {
+    let mut masked = object.clone();
+    for difference in json_patch::diff(&object.value, second_value).iter() {
+        let value = &mut Arc::make_mut(&mut masked).value;
+        if let Some(random) = value.pointer_mut(difference.path().as_str()) {
+            *random = RANDOM.into();
+        }
+    }
+    masked
 }

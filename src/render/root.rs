@@ -1,281 +1,430 @@
-//! One root of a rendering, and what the other side makes of it.
+//! One root of a `Rendering`, as `check` sees it: what it rendered, and what the change does to it.
 
+use std::collections::BTreeSet;
 use std::fmt;
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::cluster::{Cluster, IN_CLUSTER};
-use super::declaration::{Declaration, Variant};
-use super::failure::{Failure, MissingInput};
-use super::graph::{Graph, Node};
+use super::failure::Failure;
+use super::missing::MissingInput;
+use super::node::Node;
 use super::object::Object;
-use super::plan::Revision;
-use super::side::Side;
+use super::plan::{Plan, Revision};
+use super::side::{BySide, Side};
+use super::status::{RenderedSide, RootStatus};
+use super::tool::Environment;
 use crate::gitops::{Reconciler, Removal};
 use crate::object::text::printable;
 
-#[derive(Clone, Default)]
-#[expect(
-    clippy::struct_excessive_bools,
-    reason = "each is independent of the others"
-)]
-pub struct State {
-    /// The same root on the other side.
-    pub(super) partner: Option<usize>,
-    pub is_changed: bool,
-    /// Whether the command line asks for it.
-    pub is_in_scope: bool,
-    /// Whether it seems to be in the repository without being applied, as an application that is commented out.
-    pub is_unused: bool,
-    /// Whether a root that it declares applies the same files, and so speaks for it.
-    pub is_superseded: bool,
-    /// The file that declares it.
-    pub file: PathBuf,
-}
+const MAX_SHOWN_NAME_LENGTH: usize = 600;
 
+/// A cheap handle to one root on one side.
 #[derive(Clone, Copy)]
 pub struct Root<'a> {
-    pub(super) sides: &'a [(Graph, Vec<State>); 2],
+    pub(super) sides: &'a BySide<RenderedSide>,
     pub side: Side,
+    /// The position among the roots of that side.
     pub index: usize,
 }
 
-/// Why a later root is not compared.
-pub enum Obstacle<'a> {
+/// Why the objects of a root cannot be compared with those of its partner.
+pub enum NotCompared<'a> {
     Failed(&'a Failure),
     FailedInBase(&'a Failure),
-    /// The change touches something that Git does not show.
-    Hidden(&'a MissingInput),
-    /// It moves to or from a revision for which the working tree stands in.
-    Revision(&'a str),
-    /// A root above it builds on only one side.
-    Above,
+    /// The change touches Helm values that Git does not show.
+    UnknownValues(&'a MissingInput),
+    /// The root moves to or from a revision that the clone lacks.
+    MissingRevision(&'a str),
+    /// A root above it cannot be compared, for example because it builds on only one side.
+    ParentNotCompared,
 }
 
+/// The files that make a root one environment of several.
+pub struct EnvironmentFiles<'a> {
+    /// The file that all environments share, such as a `Chart.yaml`.
+    pub root_file: &'a Path,
+    pub values_file: &'a Path,
+}
+
+/// Two Helm releases, each described for a message.
+pub struct HelmReinstall {
+    pub uninstalled: String,
+    pub installed: String,
+}
+
+/// What the root is.
 impl<'a> Root<'a> {
-    pub fn node(self) -> &'a Node {
-        &self.sides[self.side as usize].0.nodes[self.index]
+    pub(super) fn node(self) -> &'a Node {
+        &self.sides[self.side].graph.nodes[self.index]
     }
 
-    pub fn state(self) -> &'a State {
-        &self.sides[self.side as usize].1[self.index]
+    fn status(self) -> &'a RootStatus {
+        &self.sides[self.side].statuses[self.index]
     }
 
-    pub fn parent(self) -> Option<Self> {
-        Some(Self {
-            index: self.node().parent?,
-            ..self
-        })
+    pub fn plan(self) -> &'a Plan {
+        &self.node().plan
     }
 
-    pub fn partner(self) -> Option<Self> {
-        let side = if self.side == Side::Before {
-            Side::After
-        } else {
-            Side::Before
+    /// The name without the cluster, which `Display` adds.
+    pub fn name(self) -> String {
+        self.node().declaration.to_string()
+    }
+
+    /// The kind of the root's object, or a word such as `kustomization` or `chart`.
+    pub fn tool_name(self) -> &'a str {
+        self.node().declaration.tool_name()
+    }
+
+    pub fn declaring_object(self) -> Option<&'a Object> {
+        self.node().declaration.object()
+    }
+
+    pub fn declaring_file(self) -> &'a Path {
+        &self.status().declaring_file
+    }
+
+    /// Whether the root is a file of manifests that nothing includes.
+    pub fn is_plain_file(self) -> bool {
+        self.node().declaration.is_plain_file()
+    }
+
+    pub fn reconciler(self) -> Reconciler {
+        self.node().declaration.reconciler()
+    }
+
+    /// Whether Git names the controller that syncs the root.
+    pub fn is_managed(self) -> bool {
+        self.reconciler() != Reconciler::Unknown
+    }
+
+    /// Whether the root is a set of templates, as an `ApplicationSet` is.
+    pub fn generates_roots(self) -> bool {
+        self.node().declaration.generates_roots()
+    }
+
+    pub fn uses_kustomize(self) -> bool {
+        !self.plan().kustomization_folders.is_empty()
+    }
+
+    /// The folders that the root builds with an Argo CD plugin, which is not run here.
+    pub fn plugin_folders(self) -> &'a [PathBuf] {
+        &self.plan().plugin_folders
+    }
+
+    /// Whether the root has a chart that may ask which API versions the cluster serves. A remote chart counts unread.
+    pub fn may_depend_on_api_versions(self) -> bool {
+        let Ok(job) = &self.plan().job else {
+            return false;
         };
+        job.helm_templates().any(|template| {
+            let chart = &template.chart;
+            !chart.remotes.is_empty()
+                || chart
+                    .files
+                    .values()
+                    .any(|file| file.contains(".APIVersions"))
+        })
+    }
+
+    /// Whether the root comes from a chart's default values, although the chart has values for environments too.
+    pub fn lacks_environment(self) -> bool {
+        *self.entrypoint().node().declaration.environment() == Environment::Defaults
+    }
+
+    /// If the root comes from one environment, such as a chart with a `values-NAME.yaml`, the files of that.
+    pub fn environment_files(self) -> Option<EnvironmentFiles<'a>> {
+        let top = self.entrypoint().node();
+        let Environment::Named { values_file, .. } = top.declaration.environment() else {
+            return None;
+        };
+        Some(EnvironmentFiles {
+            root_file: &top.entrypoint,
+            values_file,
+        })
+    }
+}
+
+/// Where the root is among the others.
+impl<'a> Root<'a> {
+    /// The root whose objects declare this one.
+    pub fn parent(self) -> Option<Self> {
+        let index = self.node().parent?;
+        Some(Self { index, ..self })
+    }
+
+    /// The same root on the other side of the change.
+    pub fn partner(self) -> Option<Self> {
+        let index = self.status().partner?;
         Some(Self {
-            index: self.state().partner?,
-            side,
+            side: self.side.other(),
+            index,
             ..self
         })
     }
 
-    /// Itself, and then each above it.
+    /// The root itself, then its parent, and so on.
     pub fn lineage(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |root| root.parent())
     }
 
-    /// The roots that render the sources, values and variables that it refers to.
+    fn entrypoint(self) -> Self {
+        self.lineage().last().unwrap_or(self)
+    }
+
+    /// The roots that render the sources, values and variables that this one refers to.
     pub fn suppliers(self) -> impl Iterator<Item = Self> {
-        let (graph, node) = (&self.sides[self.side as usize].0, self.node());
-        let found = node
-            .plan
+        let graph = &self.sides[self.side].graph;
+        let home = &self.node().home;
+        self.plan()
             .lookups
             .iter()
-            .filter_map(|(reference, _)| graph.find(&node.home, reference));
-        found.map(move |(index, _)| Self {
-            index: *index,
-            ..self
-        })
-    }
-
-    /// The cluster that its objects are in, by the name that it has after the change.
-    pub fn cluster(self) -> &'a Cluster {
-        let stays_home = |root: &Self| root.target == root.home;
-        let later = self
-            .partner()
-            .filter(|later| self.side == Side::Before && stays_home(&self) && stays_home(later));
-        &later.unwrap_or(self).node().target
-    }
-
-    /// Whether its objects are compared.
-    pub fn is_asked_for(self) -> bool {
-        self.state().is_changed && self.state().is_in_scope && !self.state().is_superseded
-    }
-
-    /// Of an earlier root, it tells whether the later side shows what became of it.
-    pub fn obstacle(self) -> Option<Obstacle<'a>> {
-        let partner = self.partner();
-        if self.side == Side::Before {
-            return partner.map_or_else(
-                || self.parent()?.hides_children().then_some(Obstacle::Above),
-                Self::obstacle,
-            );
-        }
-        let promoted = || {
-            let (earlier, later) = (&partner?.node().plan.revisions, &self.node().plan.revisions);
-            let moved = later.difference(earlier).chain(earlier.difference(later));
-            moved
-                .map(Revision::name)
-                .find(|name| *name != Revision::Default.name())
-                .map(Obstacle::Revision)
-        };
-        let differing = || {
-            let mut differing = partner?
-                .node()
-                .rendered()?
-                .omissions
-                .symmetric_difference(&self.node().rendered()?.omissions);
-            differing
-                .find(|omission| omission.may_change_any_object())
-                .map(Obstacle::Hidden)
-        };
-        (self.node().failure().map(Obstacle::Failed))
-            .or_else(|| partner?.node().failure().map(Obstacle::FailedInBase))
-            .or_else(differing)
-            .or_else(promoted)
-            .or_else(|| self.parent()?.hides_children().then_some(Obstacle::Above))
-    }
-
-    /// Where a build fails on both sides, the roots in it are as they are written on both, and can be compared.
-    fn hides_children(self) -> bool {
-        let fails = |root: Self| root.failure().is_some();
-        let is_alike = fails(self) && self.partner().is_none_or(fails);
-        if is_alike {
-            self.parent().is_some_and(Self::hides_children)
-        } else {
-            self.obstacle().is_some()
-        }
-    }
-
-    /// Whether the change deletes this earlier root itself: it is gone, or moves to another parent, and is pruned.
-    pub fn is_deleted(self) -> bool {
-        match (self.declaration.object(), self.parent(), self.partner()) {
-            (Some(own), Some(parent), Some(later)) => {
-                let has_moved =
-                    later.parent().and_then(Self::partner) != Some(parent) && parent.is_managed();
-                let is_still_there = || {
-                    parent
-                        .partner()
-                        .is_some_and(|it| it.objects().iter().any(|it| it.identity == own.identity))
-                };
-                !self.applies_itself()
-                    && if has_moved {
-                        !is_still_there() && parent.prunes(own)
-                    } else {
-                        parent.is_deleted() && parent.prunes(own)
-                    }
-            }
-            // Nothing is left to prune a root that applied itself.
-            (Some(own), Some(parent), None) => !self.applies_itself() && parent.prunes(own),
-            (.., later) => later.is_none() && !self.state().is_unused,
-        }
-    }
-
-    /// Whether it comes of a chart's bare values, beside which there are others.
-    pub fn is_tentative(self) -> bool {
-        self.lineage()
-            .any(|root| matches!(root.declaration, Declaration::Chart(_, Variant::Bare)))
-    }
-
-    /// The chart and its `values-NAME.yaml`, if it comes of those.
-    pub fn environment(self) -> Option<[&'a Path; 2]> {
-        let Declaration::Chart(chart, Variant::With(values)) =
-            &self.lineage().last()?.node().declaration
-        else {
-            return None;
-        };
-        Some([chart, values])
-    }
-
-    pub fn shown_cluster(self) -> &'a str {
-        let name = &self.node().target.name;
-        if self
-            .declaration
-            .object()
-            .is_some_and(|own| own.reveals_secret(name))
-        {
-            "a cluster from a Secret"
-        } else {
-            name
-        }
-    }
-
-    /// Whether Git names the tool that syncs it.
-    pub fn is_managed(self) -> bool {
-        self.declaration.reconciler() != Reconciler::Unknown
-    }
-
-    /// Whether the tool deletes an object that leaves this earlier root.
-    pub fn prunes(self, object: &Object) -> bool {
-        let deletes = |root: Self, removal| root.plan.sync.deletes(&object.value, removal);
-        // The tool may see the new files before or after the root's new settings.
-        let is_pruned = |later: Self| {
-            (deletes(self, Removal::Alone) || deletes(later, Removal::Alone))
-                && later.target.key() == self.cluster().key()
-        };
-        let is_left_by_helm =
-            object.is_from_crds_folder && self.declaration.reconciler() == Reconciler::HelmRelease;
-        !is_left_by_helm
-            && !self.state().is_unused
-            && if self.is_deleted() {
-                deletes(self, Removal::WithRoot)
-            } else {
-                self.partner().is_some_and(is_pruned)
-            }
-    }
-
-    /// Its Helm release and the later one, if helm-controller uninstalls the first to install the second.
-    pub fn reinstall(self) -> Option<[String; 2]> {
-        let later = self.partner()?;
-        let describe = |root: Self| {
-            let (release, chart) = (
-                root.node().plan.release.as_ref()?,
-                &root.node().rendered()?.chart,
-            );
-            let is_in_place = later.plan.release.as_ref()?.takes_any_chart;
-            Some(if is_in_place {
-                release.name.clone()
-            } else {
-                format!("{} of the chart {chart}", release.name)
+            .filter_map(|lookup| graph.find_supply(home, &lookup.reference))
+            .map(move |supply| Self {
+                index: supply.supplier,
+                ..self
             })
-        };
-        Some([describe(self)?, describe(later)?]).filter(|[earlier, later]| earlier != later)
+    }
+
+    /// The cluster that the root sends its objects to, by the name that it has on the root's own side.
+    pub fn target_cluster(self) -> &'a Cluster {
+        &self.node().target
+    }
+
+    /// The same cluster, by the name that it has after the change. The two differ if its folder is renamed.
+    pub fn cluster(self) -> &'a Cluster {
+        if self.side == Side::Before
+            && let Some(after) = self.partner()
+            && self.syncs_to_own_cluster()
+            && after.syncs_to_own_cluster()
+        {
+            return after.target_cluster();
+        }
+        self.target_cluster()
+    }
+
+    fn syncs_to_own_cluster(self) -> bool {
+        self.node().target == self.node().home
+    }
+
+    /// The name of the target cluster, for a message.
+    pub fn shown_cluster(self) -> &'a str {
+        let name = &self.target_cluster().name;
+        if self
+            .declaring_object()
+            .is_some_and(|object| object.reveals_secret(name))
+        {
+            return "a cluster from a Secret";
+        }
+        name
     }
 }
 
-impl Deref for Root<'_> {
-    type Target = Node;
-
-    fn deref(&self) -> &Node {
-        self.node()
+/// What the root rendered. One that the change does not touch is mostly not rendered, and has not failed either.
+impl<'a> Root<'a> {
+    pub fn is_rendered(self) -> bool {
+        self.node().output().is_some()
     }
+
+    pub fn failure(self) -> Option<&'a Failure> {
+        self.node().failure()
+    }
+
+    pub fn objects(self) -> &'a [Arc<Object>] {
+        self.node().objects()
+    }
+
+    pub fn missing_inputs(self) -> &'a BTreeSet<MissingInput> {
+        static NONE: BTreeSet<MissingInput> = BTreeSet::new();
+        self.node()
+            .output()
+            .map_or(&NONE, |output| &output.missing_inputs)
+    }
+
+    /// The Flux variables that the root uses with no value and no default.
+    pub fn unset_variables(self) -> &'a BTreeSet<String> {
+        static NONE: BTreeSet<String> = BTreeSet::new();
+        self.node()
+            .output()
+            .map_or(&NONE, |output| &output.unset_variables)
+    }
+
+    /// Whether one of the root's charts reads the cluster with Helm's `lookup`.
+    pub fn calls_lookup(self) -> bool {
+        self.node()
+            .output()
+            .is_some_and(|output| output.calls_lookup)
+    }
+}
+
+/// What the change does to the root.
+impl<'a> Root<'a> {
+    /// Whether the root is new, is gone, has another parent, or may render differently.
+    pub fn is_changed(self) -> bool {
+        self.status().is_changed
+    }
+
+    /// Whether the command line asks for the root.
+    pub fn is_in_scope(self) -> bool {
+        self.status().is_in_scope
+    }
+
+    /// Whether the root seems to be in the repository without being applied, as an application that is commented out.
+    pub fn is_unused(self) -> bool {
+        self.status().is_unused
+    }
+
+    /// Whether a root below this one applies the same files, so that its objects count in place of this one's.
+    pub fn is_superseded(self) -> bool {
+        self.status().is_superseded
+    }
+
+    pub fn needs_comparison(self) -> bool {
+        self.is_changed() && self.is_in_scope() && !self.is_superseded()
+    }
+
+    /// For a root before the change, this tells whether the side after the change shows what became of it.
+    pub fn why_not_compared(self) -> Option<NotCompared<'a>> {
+        let partner = self.partner();
+        if self.side == Side::Before {
+            if let Some(after) = partner {
+                return after.why_not_compared();
+            }
+        } else {
+            if let Some(failure) = self.failure() {
+                return Some(NotCompared::Failed(failure));
+            }
+            if let Some(before) = partner
+                && let Some(reason) = why_not_comparable(before, self)
+            {
+                return Some(reason);
+            }
+        }
+        if self.parent().is_some_and(Self::prevents_comparing_children) {
+            return Some(NotCompared::ParentNotCompared);
+        }
+        None
+    }
+
+    fn prevents_comparing_children(self) -> bool {
+        // If a build fails on both sides, its children are taken as they are written on both, and can be compared.
+        let fails_on_every_side = self.failure().is_some()
+            && self
+                .partner()
+                .is_none_or(|partner| partner.failure().is_some());
+        if fails_on_every_side {
+            return self.parent().is_some_and(Self::prevents_comparing_children);
+        }
+        self.why_not_compared().is_some()
+    }
+
+    /// For a root before the change: whether the change deletes the root itself. That happens if its parent prunes it
+    /// because it is gone, because it moves to another parent, or because the parent is deleted.
+    pub fn is_deleted(self) -> bool {
+        let (Some(object), Some(parent)) = (self.declaring_object(), self.parent()) else {
+            return self.partner().is_none() && !self.is_unused();
+        };
+        // Nothing is left to prune a root that applied itself.
+        if self.node().applies_itself() {
+            return false;
+        }
+        let Some(after) = self.partner() else {
+            return parent.prunes(object);
+        };
+        let has_same_parent = after.parent().and_then(Self::partner) == Some(parent);
+        if has_same_parent || !parent.is_managed() {
+            return parent.is_deleted() && parent.prunes(object);
+        }
+        let old_parent_still_has_it = parent
+            .partner()
+            .is_some_and(|parent| parent.renders(object));
+        !old_parent_still_has_it && parent.prunes(object)
+    }
+
+    fn renders(self, object: &Object) -> bool {
+        self.objects()
+            .iter()
+            .any(|own| own.identity == object.identity)
+    }
+
+    /// For a root before the change: whether its controller deletes `object` when that leaves the root.
+    pub fn prunes(self, object: &Object) -> bool {
+        let is_kept_by_helm = object.is_from_crds_folder && self.plan().helm_release.is_some();
+        if is_kept_by_helm || self.is_unused() {
+            return false;
+        }
+        let sync = &self.plan().sync;
+        if self.is_deleted() {
+            return sync.deletes(&object.value, Removal::WithRoot);
+        }
+        let Some(after) = self.partner() else {
+            return false;
+        };
+        // The controller may see the new files before or after it sees the root's new settings, so either can prune.
+        let is_pruned = sync.deletes(&object.value, Removal::Alone)
+            || after.plan().sync.deletes(&object.value, Removal::Alone);
+        is_pruned && after.target_cluster().key() == self.cluster().key()
+    }
+
+    /// For a root before the change: whether helm-controller uninstalls its release to install another.
+    pub fn helm_reinstall(self) -> Option<HelmReinstall> {
+        let after = self.partner()?;
+        let old_release = self.plan().helm_release.as_ref()?;
+        let new_release = after.plan().helm_release.as_ref()?;
+        let old_chart = &self.node().output()?.chart_name;
+        let new_chart = &after.node().output()?.chart_name;
+
+        let mut uninstalled = old_release.description.clone();
+        let mut installed = new_release.description.clone();
+        if !new_release.changes_chart_in_place {
+            uninstalled = format!("{uninstalled} of the chart {old_chart}");
+            installed = format!("{installed} of the chart {new_chart}");
+        }
+        if uninstalled == installed {
+            return None;
+        }
+        Some(HelmReinstall {
+            uninstalled,
+            installed,
+        })
+    }
+}
+
+/// The reasons that lie in the two versions of a root, given that the later one has not failed.
+fn why_not_comparable<'a>(before: Root<'a>, after: Root<'a>) -> Option<NotCompared<'a>> {
+    if let Some(failure) = before.failure() {
+        return Some(NotCompared::FailedInBase(failure));
+    }
+    if before.is_rendered() && after.is_rendered() {
+        let mut changed = before
+            .missing_inputs()
+            .symmetric_difference(after.missing_inputs());
+        if let Some(values) = changed.find(|input| input.may_change_any_object()) {
+            return Some(NotCompared::UnknownValues(values));
+        }
+    }
+    let old_revisions = &before.plan().revisions;
+    let new_revisions = &after.plan().revisions;
+    let added = new_revisions.difference(old_revisions);
+    let removed = old_revisions.difference(new_revisions);
+    let mut names = added.chain(removed).map(Revision::name);
+    let name = names.find(|name| *name != Revision::Default.name())?;
+    Some(NotCompared::MissingRevision(name))
 }
 
 impl PartialEq for Root<'_> {
     fn eq(&self, other: &Self) -> bool {
-        (self.side, self.index) == (other.side, other.index)
+        self.side == other.side && self.index == other.index
     }
 }
 
 impl fmt::Display for Root<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cluster = if self.shown_cluster() == IN_CLUSTER {
-            String::new()
-        } else {
-            format!(" for {}", self.shown_cluster())
+        let name = match self.shown_cluster() {
+            IN_CLUSTER => self.name(),
+            cluster => format!("{} for {cluster}", self.name()),
         };
-        f.write_str(&printable(&format!("{}{cluster}", self.declaration), 600))
+        f.write_str(&printable(&name, MAX_SHOWN_NAME_LENGTH))
     }
 }

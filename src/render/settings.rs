@@ -1,4 +1,4 @@
-//! The flags of `--render`.
+//! The flags of `check --render`. The command line parses them, and `check` hands them to `render`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -23,8 +23,8 @@ pub struct Settings {
     #[arg(long, value_name = "DIR", requires = "renders")]
     pub chart_cache: Option<PathBuf>,
     /// Read a source from this folder. SOURCE is a repository's URL, or a Flux source's NAME or NAMESPACE/NAME
-    #[arg(long, value_name = "SOURCE=DIR", value_parser = mapping, requires = "renders")]
-    pub git_source: Vec<(String, PathBuf)>,
+    #[arg(long, value_name = "SOURCE=DIR", value_parser = parse_git_source, requires = "renders")]
+    pub git_source: Vec<GitSource>,
     /// Tell charts that the cluster serves these, such as monitoring.coreos.com/v1
     #[arg(
         long,
@@ -42,16 +42,25 @@ pub struct Settings {
     /// Exit with 2 if anything that changed was not seen in full
     #[arg(long, requires = "renders")]
     pub require_render: bool,
-    /// Whether to render, too, the roots that may have objects of a CRD that changes.
+    /// Whether to also render the roots that may have objects of a CRD that changes, as `--rehearse` needs.
     #[arg(skip)]
     pub follows_definitions: bool,
 }
 
-fn mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let parts = text
-        .split_once('=')
-        .filter(|(source, folder)| !source.is_empty() && !folder.is_empty());
-    parts
-        .map(|(source, folder)| (source.to_owned(), folder.into()))
-        .ok_or("write it as SOURCE=DIR")
+/// One `--git-source`.
+#[derive(Clone, Debug)]
+pub struct GitSource {
+    /// A repository's URL, or the name of a Flux source.
+    pub name: String,
+    pub folder: PathBuf,
+}
+
+fn parse_git_source(text: &str) -> Result<GitSource, &'static str> {
+    match text.split_once('=') {
+        Some((name, folder)) if !name.is_empty() && !folder.is_empty() => Ok(GitSource {
+            name: name.to_owned(),
+            folder: folder.into(),
+        }),
+        _ => Err("write it as SOURCE=DIR"),
+    }
 }

@@ -1,92 +1,54 @@
-//! The files that source-controller and source-watcher make of a repository.
+//! The files that Flux's source-controller and source-watcher make of a repository, for a Kustomization or a
+//! `HelmRelease` to use.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use globset::GlobBuilder;
+use globset::GlobMatcher;
 
-use super::application::{fixed_folder, matcher};
-use super::context::Context;
-use super::sources::Origin;
-use crate::gitops::flux::Reference;
-use crate::gitops::{self, flux};
+use super::paths::{fixed_folder, shell_glob, top};
+use super::planner::Planner;
+use super::source_ref::SourceRef;
+use crate::gitops::flux::{self, Reference};
+use crate::gitops::read_lenient;
 use crate::render::failure::Failure;
 use crate::repo::Tree;
 use crate::repo::paths::folder_of;
 
 pub struct Artifact {
     pub tree: Arc<Tree>,
-    /// The source's own list of what to leave out.
+    /// The source's `spec.ignore`, in the format of a `.gitignore`.
     pub ignore: Option<String>,
 }
 
-/// The files of a Flux source, of which a root wants `path`.
-pub fn of(context: &mut Context, source: &Reference, path: &str) -> Result<Artifact, Failure> {
-    let Some(generator) = context
-        .find(source)
-        .filter(|it| it.identity.kind == "ArtifactGenerator")
-    else {
-        return of_repository(context, source, path);
-    };
-    let (spec, mut artifact) = (
-        gitops::read::<flux::ArtifactGenerator>(&generator.value["spec"]),
-        Tree::default(),
-    );
-    for copy in spec
-        .artifacts
-        .iter()
-        .filter(|it| it.name == source.name)
-        .flat_map(|it| &it.copy)
-    {
-        let (alias, from) = copy
-            .from
-            .trim_start_matches('@')
-            .split_once('/')
-            .unwrap_or_default();
-        let aliased = spec
-            .sources
-            .iter()
-            .find(|it| it["alias"] == alias)
-            .map(gitops::read::<Reference>);
-        let aliased =
-            aliased.ok_or_else(|| Failure::Broken(format!("{source} has no source {alias}")))?;
-        let repository = of_repository(
-            context,
-            &aliased.within(&source.namespace),
-            fixed_folder(from),
-        )?;
-        add(&mut artifact, &repository.tree, from, copy)?;
-    }
-    Ok(Artifact {
-        tree: artifact.into(),
-        ignore: None,
-    })
-}
-
-fn of_repository(
-    context: &mut Context,
+/// The files of a Flux source, of which the root wants `path`.
+pub fn of_source(
+    planner: &mut Planner,
     source: &Reference,
     path: &str,
 ) -> Result<Artifact, Failure> {
-    let spec: flux::Repository = context
-        .find(source)
-        .map(|it| gitops::read(&it.value["spec"]))
-        .unwrap_or_default();
-    let (mut tree, _) = context.checkout(
-        &Origin::flux(&source.kind, &source.namespace, &source.name, &spec),
-        path,
-    )?;
-    if !spec.sparse_checkout.is_empty() {
-        let mut sparse = Tree::default();
-        for folder in spec
-            .sparse_checkout
-            .iter()
-            .map(|it| Path::new(it.trim_start_matches("./")))
-        {
-            tree.under(folder)
-                .for_each(|path| sparse.copy(&tree, path, path.to_owned()));
+    match planner.find(source) {
+        Some(object) if object.identity.kind == "ArtifactGenerator" => {
+            of_generator(planner, source, &object.spec())
         }
-        tree = sparse.into();
+        _ => of_repository(planner, source, path),
+    }
+}
+
+fn of_repository(
+    planner: &mut Planner,
+    source: &Reference,
+    path: &str,
+) -> Result<Artifact, Failure> {
+    let spec: flux::Repository = match planner.find(source) {
+        Some(object) => object.spec(),
+        None => flux::Repository::default(),
+    };
+    let mut tree = planner
+        .checkout(&SourceRef::of_flux(source, &spec), path)?
+        .tree;
+    if !spec.sparse_checkout.is_empty() {
+        tree = Arc::new(sparse_checkout(&tree, &spec.sparse_checkout));
     }
     Ok(Artifact {
         tree,
@@ -94,56 +56,104 @@ fn of_repository(
     })
 }
 
-/// As `cp` would: a folder or a file goes into the target, and a pattern's matches keep what follows its fixed part.
-fn add(artifact: &mut Tree, source: &Tree, from: &str, copy: &flux::Copy) -> Result<(), Failure> {
-    if !["", "Overwrite"].contains(&&*copy.strategy) {
+fn sparse_checkout(tree: &Tree, folders: &[String]) -> Tree {
+    let mut sparse = Tree::default();
+    for folder in folders {
+        let folder = Path::new(folder.trim_start_matches("./"));
+        for path in tree.under(folder) {
+            sparse.copy(tree, path, path.to_owned());
+        }
+    }
+    sparse
+}
+
+/// The `ExternalArtifact` that `wanted` names, which an `ArtifactGenerator` puts together from other sources.
+fn of_generator(
+    planner: &mut Planner,
+    wanted: &Reference,
+    generator: &flux::ArtifactGenerator,
+) -> Result<Artifact, Failure> {
+    let mut tree = Tree::default();
+    let artifacts = generator
+        .artifacts
+        .iter()
+        .filter(|artifact| artifact.name == wanted.name);
+    for copy in artifacts.flat_map(|artifact| &artifact.copy) {
+        // `from` has the form `@ALIAS/PATTERN`.
+        let (alias, pattern) = copy
+            .from
+            .trim_start_matches('@')
+            .split_once('/')
+            .unwrap_or_default();
+        let Some(source) = generator
+            .sources
+            .iter()
+            .find(|source| source["alias"] == alias)
+        else {
+            return Err(Failure::Broken(format!("{wanted} has no source {alias}")));
+        };
+        let source = read_lenient::<Reference>(source).with_default_namespace(&wanted.namespace);
+        let repository = of_repository(planner, &source, fixed_folder(pattern))?;
+        copy_into(&mut tree, &repository.tree, pattern, copy)?;
+    }
+    Ok(Artifact {
+        tree: Arc::new(tree),
+        ignore: None,
+    })
+}
+
+/// Copies as `cp` would. A folder or a file goes into the target, and the matches of a glob keep the part of their path
+/// that follows its fixed folder.
+fn copy_into(
+    artifact: &mut Tree,
+    source: &Tree,
+    pattern: &str,
+    copy: &flux::CopyOperation,
+) -> Result<(), Failure> {
+    let strategy = &copy.strategy;
+    if !strategy.is_empty() && strategy != "Overwrite" {
         return Err(Failure::Unknown(format!(
-            "its artifact is made with the strategy {}",
-            copy.strategy
+            "its artifact is made with the strategy {strategy}"
         )));
     }
     let to = copy
         .to
         .trim_start_matches("@artifact")
         .trim_start_matches('/');
-    let target = Tree::default().resolve(Path::new(""), to)?;
-    let glob = |pattern: &str| matcher(GlobBuilder::new(pattern).literal_separator(true).build());
-    let excluded = copy
-        .exclude
-        .iter()
-        .map(|it| glob(it))
-        .collect::<Result<Vec<_>, _>>()?;
-    let (pattern, from) = (glob(from.trim_end_matches('/'))?, Path::new(from));
-    if source.is_file(from) && !(to.is_empty() || to.ends_with('/')) {
+    let target = Tree::default().resolve(top(), to)?;
+    let mut exclusions = Vec::new();
+    for exclusion in &copy.exclude {
+        exclusions.push(shell_glob(exclusion)?);
+    }
+    let glob = shell_glob(pattern.trim_end_matches('/'))?;
+
+    let from = Path::new(pattern);
+    let is_target_folder = to.is_empty() || to.ends_with('/');
+    if source.is_file(from) && !is_target_folder {
         artifact.copy(source, from, target);
         return Ok(());
     }
-    let fixed = Path::new(fixed_folder(from.to_str().unwrap_or_default()));
-    let top = if source.is_folder(from) {
+    let base = if source.is_folder(from) {
         folder_of(from)
     } else {
-        fixed
+        Path::new(fixed_folder(pattern))
     };
-    for path in source
-        .under(top)
-        .filter(|path| path.ancestors().any(|it| pattern.is_match(it)))
-    {
-        let inside = path.strip_prefix(top).unwrap_or(path);
-        let names = [
-            path,
-            inside,
-            Path::new(path.file_name().unwrap_or_default()),
-        ];
-        if !excluded
-            .iter()
-            .any(|it| names.iter().any(|name| it.is_match(name)))
-        {
-            artifact.copy(
-                source,
-                &source.resolve(Path::new(""), path)?,
-                target.join(inside),
-            );
+    for path in source.under(base) {
+        let relative_path = path.strip_prefix(base).unwrap_or(path);
+        let is_matched = path
+            .ancestors()
+            .any(|file_or_folder| glob.is_match(file_or_folder));
+        if is_matched && !is_excluded(path, relative_path, &exclusions) {
+            let behind_links = source.resolve(top(), path)?;
+            artifact.copy(source, &behind_links, target.join(relative_path));
         }
     }
     Ok(())
+}
+
+fn is_excluded(path: &Path, relative_path: &Path, exclusions: &[GlobMatcher]) -> bool {
+    let file_name = path.file_name().unwrap_or_default();
+    exclusions
+        .iter()
+        .any(|glob| glob.is_match(path) || glob.is_match(relative_path) || glob.is_match(file_name))
 }

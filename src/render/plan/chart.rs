@@ -1,162 +1,200 @@
-//! A chart in the repository, with the dependencies that `helm dependency build` would add.
+//! Reads a chart from the repository, with the dependencies that `helm dependency build` would add. Every tool that
+//! can have a local chart uses this.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::context::Context;
+use super::planner::Planner;
 use super::sources::Sources;
-use crate::gitops;
 use crate::gitops::kustomize::{ChartFile, Dependency};
+use crate::gitops::read_lenient;
 use crate::manifest::has_manifest_extension;
-use crate::render::declaration::Variant;
 use crate::render::failure::Failure;
-use crate::render::job::{Chart, Remote, Step, Template, Values};
-use crate::repo::Tree;
+use crate::render::run::{Chart, PlacedChart, RemoteChart};
 use crate::repo::paths::shown;
+use crate::repo::{Tree, WalkedFile};
 
+pub const CHART_FILE: &str = "Chart.yaml";
+
+/// A chart with more `file://` dependencies than this is taken to depend on itself.
 const MAX_CHARTS: usize = 200;
 
-pub fn local(context: &mut Context, tree: &Tree, folder: &Path) -> Result<Chart, Failure> {
-    context.plan.has_chart = true;
-    if !context.sources.renders {
+/// A chart of the repository that has yet to be read.
+struct LocalChart {
+    /// Where it is in the tree.
+    folder: PathBuf,
+    /// Where it goes in the top chart.
+    target: PathBuf,
+}
+
+pub fn read_local(planner: &mut Planner, tree: &Tree, folder: &Path) -> Result<Chart, Failure> {
+    planner.plan.has_chart = true;
+    if !planner.sources.runs_programs {
         return Err(Failure::Unknown("it is a chart".to_owned()));
     }
-    let (mut chart, mut waiting, mut added) = (
-        Chart::default(),
-        vec![(folder.to_owned(), PathBuf::new())],
-        0,
-    );
-    while let Some((folder, place)) = waiting.pop() {
-        added += 1;
-        if added > MAX_CHARTS {
+    let mut reader = ChartReader {
+        planner,
+        tree,
+        chart: Chart::default(),
+        unread: vec![LocalChart {
+            folder: folder.to_owned(),
+            target: PathBuf::new(),
+        }],
+    };
+    let mut charts_read = 0;
+    while let Some(local) = reader.unread.pop() {
+        if charts_read == MAX_CHARTS {
             return Err(Failure::Broken(format!(
                 "the dependencies of {} form a loop",
-                shown(&folder)
+                shown(&local.folder)
             )));
         }
-        let about: ChartFile =
-            gitops::read(&context.read_document(tree, &tree.resolve(&folder, "Chart.yaml")?)?);
-        let files = tree.walk(&folder)?;
-        // A change to one cluster's values then leaves the others unchanged.
-        let is_template = |name: &Path| name.iter().any(|it| it == "templates");
-        let reads_files = files.iter().any(|(name, path)| {
-            is_template(name) && tree.read(path).is_ok_and(|it| it.contains(".Files"))
-        });
-        let is_inert = |name: &Path| {
-            !is_template(name)
-                && (environment(name).is_some() || name.extension().is_some_and(|it| it == "md"))
-        };
-        for (name, path) in files
-            .iter()
-            .filter(|(name, _)| reads_files || !is_inert(name))
-        {
-            chart
-                .files
-                .insert(place.join(name), context.read(tree, path)?);
-        }
-        let mut dependencies_in = |name: &str| match tree.resolve(&folder, name) {
-            Ok(path) if tree.is_file(&path) => {
-                Ok(gitops::read::<ChartFile>(&context.read_document(tree, &path)?).dependencies)
-            }
-            _ => Ok::<_, Failure>(Vec::new()),
-        };
-        let locked = Vec::from_iter(
-            dependencies_in("Chart.lock")?
-                .into_iter()
-                .chain(dependencies_in("requirements.lock")?),
-        );
-        let mut seen = BTreeSet::new();
-        for dependency in about
-            .dependencies
-            .iter()
-            .chain(&dependencies_in("requirements.yaml")?)
-        {
-            let Dependency {
-                name, repository, ..
-            } = dependency;
-            let version = version(dependency, &locked);
-            let is_vendored = files.iter().any(|(file, _)| is_copy_of(name, file));
-            if is_vendored
-                || repository.is_empty()
-                || !seen.insert((name.to_owned(), version.clone()))
-            {
-                continue;
-            }
-            // Helm knows a dependency by the name in its Chart.yaml, so its folder needs none from the pull request.
-            let place = place.join(format!("charts/dependency-{}", seen.len()));
-            match repository.strip_prefix("file://") {
-                Some(path) => waiting.push((tree.resolve(&folder, path)?, place)),
-                None => chart
-                    .remotes
-                    .push((place, Remote::new(repository, name, &version))),
-            }
-        }
+        reader.read(&local)?;
+        charts_read += 1;
     }
-    Ok(chart)
-}
-
-/// The NAME of a `values-NAME.yaml`.
-pub fn environment(path: &Path) -> Option<&str> {
-    path.file_stem()
-        .filter(|_| has_manifest_extension(path))?
-        .to_str()?
-        .strip_prefix("values-")
-}
-
-/// A chart that no root names.
-pub fn alone(
-    context: &mut Context,
-    folder: &Path,
-    variant: &Variant,
-) -> Result<Vec<Step>, Failure> {
-    let tree = &context.sources.tree;
-    let values = if let Variant::With(path) = variant {
-        vec![Values::Given(context.read(tree, path)?)]
-    } else {
-        Vec::new()
-    };
-    let (chart, release) = (local(context, tree, folder)?, "release-name".to_owned());
-    Ok(vec![Step::Helm(Template {
-        chart,
-        values,
-        release,
-        includes_crds: true,
-        ..Template::default()
-    })])
+    Ok(reader.chart)
 }
 
 /// The files of the chart in `folder`, and of the charts that it depends on.
-pub fn inputs(sources: &Sources, folder: &Path) -> BTreeSet<PathBuf> {
-    let mut context = Context::new(sources, &|_| None);
-    let _ = local(&mut context, &sources.tree, folder);
-    context.plan.inputs
+pub fn input_files(sources: &Sources, folder: &Path) -> BTreeSet<PathBuf> {
+    let mut planner = Planner::new(sources, &|_| None);
+    // Of a broken chart, the files that were read up to the failure still count.
+    let _ = read_local(&mut planner, &sources.tree, folder);
+    planner.plan.inputs
 }
 
-/// The lock decides what a range means.
-fn version(wanted: &Dependency, locked: &[Dependency]) -> String {
-    let is_range =
-        wanted.version.is_empty() || wanted.version.contains(['^', '~', '*', 'x', '<', '>', ' ']);
-    locked
-        .iter()
-        .find(|lock| is_range && lock.name == wanted.name)
-        .unwrap_or(wanted)
-        .version
-        .clone()
+/// The NAME of a `values-NAME.yaml`.
+pub fn environment_of(values_file: &Path) -> Option<&str> {
+    if !has_manifest_extension(values_file) {
+        return None;
+    }
+    values_file.file_stem()?.to_str()?.strip_prefix("values-")
 }
 
-fn is_copy_of(name: &str, file: &Path) -> bool {
-    let Ok(inside) = file.strip_prefix("charts") else {
+struct ChartReader<'a, 'p> {
+    planner: &'a mut Planner<'p>,
+    tree: &'a Tree,
+    chart: Chart,
+    unread: Vec<LocalChart>,
+}
+
+impl ChartReader<'_, '_> {
+    fn read(&mut self, local: &LocalChart) -> Result<(), Failure> {
+        let chart_file = self.tree.resolve(&local.folder, CHART_FILE)?;
+        let mut dependencies = self.dependencies_in(&chart_file)?;
+        let files = self.tree.walk_files(&local.folder)?;
+        self.add_files(local, &files)?;
+
+        // The `requirements` files are those of charts with `apiVersion: v1`.
+        let mut locked = self.dependencies_in_optional(local, "Chart.lock")?;
+        locked.extend(self.dependencies_in_optional(local, "requirements.lock")?);
+        dependencies.extend(self.dependencies_in_optional(local, "requirements.yaml")?);
+
+        let mut added = BTreeSet::new();
+        for dependency in &dependencies {
+            let Dependency {
+                name, repository, ..
+            } = dependency;
+            let version = version_to_pull(dependency, &locked);
+            let is_vendored = files
+                .iter()
+                .any(|file| is_vendored_copy(&file.relative_path, name));
+            if is_vendored || repository.is_empty() || !added.insert((name, version)) {
+                continue;
+            }
+            // Helm knows a dependency by the name in its Chart.yaml, so its folder needs no name from the pull request.
+            let target = local
+                .target
+                .join(format!("charts/dependency-{}", added.len()));
+            if let Some(path) = repository.strip_prefix("file://") {
+                let folder = self.tree.resolve(&local.folder, path)?;
+                self.unread.push(LocalChart { folder, target });
+            } else {
+                let chart = RemoteChart::new(repository, name, version);
+                self.chart.remotes.push(PlacedChart {
+                    folder: target,
+                    chart,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Documentation and the values of environments are left out, unless a template may read them. A change to one
+    /// cluster's values then does not count as a change for the other clusters.
+    fn add_files(&mut self, local: &LocalChart, files: &[WalkedFile]) -> Result<(), Failure> {
+        let may_read_any_file = files.iter().any(|file| {
+            is_template(&file.relative_path)
+                && self
+                    .tree
+                    .read(&file.target)
+                    .is_ok_and(|template| template.contains(".Files"))
+        });
+        for file in files {
+            if may_read_any_file || !is_only_read_on_request(&file.relative_path) {
+                let contents = self.planner.read(self.tree, &file.target)?;
+                self.chart
+                    .files
+                    .insert(local.target.join(&file.relative_path), contents);
+            }
+        }
+        Ok(())
+    }
+
+    fn dependencies_in(&mut self, path: &Path) -> Result<Vec<Dependency>, Failure> {
+        let document = self.planner.read_document(self.tree, path)?;
+        Ok(read_lenient::<ChartFile>(&document).dependencies)
+    }
+
+    fn dependencies_in_optional(
+        &mut self,
+        local: &LocalChart,
+        file_name: &str,
+    ) -> Result<Vec<Dependency>, Failure> {
+        match self.tree.resolve(&local.folder, file_name) {
+            Ok(path) if self.tree.is_file(&path) => self.dependencies_in(&path),
+            _ => Ok(Vec::new()),
+        }
+    }
+}
+
+fn is_template(path: &Path) -> bool {
+    path.iter().any(|part| part == "templates")
+}
+
+fn is_only_read_on_request(path: &Path) -> bool {
+    let is_documentation = path.extension().is_some_and(|extension| extension == "md");
+    !is_template(path) && (is_documentation || environment_of(path).is_some())
+}
+
+/// For a range of versions, the lock file decides.
+fn version_to_pull<'a>(dependency: &'a Dependency, locked: &'a [Dependency]) -> &'a str {
+    let version = &dependency.version;
+    let is_range = version.is_empty() || version.contains(['^', '~', '*', 'x', '<', '>', ' ']);
+    if is_range && let Some(lock) = locked.iter().find(|lock| lock.name == dependency.name) {
+        return &lock.version;
+    }
+    version
+}
+
+/// Whether a file of a chart is `charts/NAME-VERSION.tgz`, or is in `charts/NAME`.
+fn is_vendored_copy(file: &Path, name: &str) -> bool {
+    let Ok(in_charts) = file.strip_prefix("charts") else {
         return false;
     };
-    let version = inside.to_str().and_then(|file| {
-        file.strip_prefix(name)?
-            .strip_prefix('-')?
-            .strip_suffix(".tgz")
-    });
-    inside.starts_with(name)
-        || version.is_some_and(|version| {
-            version
-                .trim_start_matches('v')
-                .starts_with(|first: char| first.is_ascii_digit())
-        })
+    if in_charts.starts_with(name) {
+        return true;
+    }
+    let Some(version) = version_of_archive(in_charts, name) else {
+        return false;
+    };
+    // `redis-cluster-1.0.0.tgz` is no copy of `redis`.
+    version
+        .trim_start_matches('v')
+        .starts_with(|first: char| first.is_ascii_digit())
+}
+
+fn version_of_archive<'a>(archive: &'a Path, name: &str) -> Option<&'a str> {
+    let after_name = archive.to_str()?.strip_prefix(name)?;
+    after_name.strip_prefix('-')?.strip_suffix(".tgz")
 }

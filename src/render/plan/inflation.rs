@@ -1,81 +1,108 @@
-//! A kustomization's `helmCharts`. Helm is run from here, since kustomize would hand it a pull request's text as flags.
+//! Plans one entry of a kustomization's `helmCharts`, for `staging`. Helm is run from here and not by kustomize, which
+//! would hand it a pull request's text as flags.
 
 use std::path::Path;
 
 use super::chart;
-use super::context::Context;
+use super::planner::Planner;
 use crate::gitops::kustomize::HelmChart;
-use crate::gitops::or;
+use crate::gitops::non_empty_or;
 use crate::render::failure::Failure;
-use crate::render::job::{Remote, Template, Values};
+use crate::render::run::{Chart, HelmTemplate, IfMissing, RemoteChart, ValuesFile};
 use crate::repo::{File, Tree};
 
+/// `folder` is that of the kustomization.
 pub fn plan(
-    context: &mut Context,
+    planner: &mut Planner,
     tree: &Tree,
     folder: &Path,
     spec: HelmChart,
-) -> Result<Template, Failure> {
+) -> Result<HelmTemplate, Failure> {
+    let chart = find_chart(planner, tree, folder, &spec)?;
+    let values_files = values_files(planner, tree, folder, &spec)?;
+    let default_release = non_empty_or(&spec.name_template, "release-name");
+    Ok(HelmTemplate {
+        chart,
+        release: non_empty_or(&spec.release_name, default_release).to_owned(),
+        namespace: spec.namespace,
+        values_files,
+        includes_crds: spec.include_crds,
+        includes_hooks: !spec.skip_hooks,
+        kube_version: spec.kube_version,
+        api_versions: spec.api_versions,
+        ..HelmTemplate::default()
+    })
+}
+
+/// kustomize pulls a chart only if it is not in `chartHome` yet.
+fn find_chart(
+    planner: &mut Planner,
+    tree: &Tree,
+    folder: &Path,
+    spec: &HelmChart,
+) -> Result<Chart, Failure> {
     let HelmChart {
         name,
         repo,
         version,
         ..
-    } = &spec;
-    let home = tree.resolve(folder, or(&spec.chart_home, "charts"))?;
-    let is_versioned = !repo.is_empty() && !version.is_empty();
-    let local = tree.resolve(
-        &home,
-        if is_versioned {
-            format!("{name}-{version}/{name}")
-        } else {
-            name.clone()
-        },
-    )?;
-    let is_local = repo.is_empty() || tree.is_folder(&local);
-    let chart = if is_local {
-        chart::local(context, tree, &local)?
+    } = spec;
+    let chart_home = tree.resolve(folder, non_empty_or(&spec.chart_home, "charts"))?;
+    let path_in_home = if repo.is_empty() || version.is_empty() {
+        name.clone()
     } else {
-        Remote::new(repo, name, version).into()
+        format!("{name}-{version}/{name}")
     };
+    let chart_folder = tree.resolve(&chart_home, path_in_home)?;
+    if repo.is_empty() || tree.is_folder(&chart_folder) {
+        return chart::read_local(planner, tree, &chart_folder);
+    }
+    Ok(RemoteChart::new(repo, name, version).into())
+}
 
-    let mut given = |path: &String| match &**path {
-        "" => Ok(None),
-        url if url.contains("://") => Err(Failure::remote_file(url)),
-        path => context
-            .read(tree, &tree.resolve(folder, path)?)
-            .map(|file| Some(Values::Given(file))),
-    };
-    let file = given(&spec.values_file)?;
+fn values_files(
+    planner: &mut Planner,
+    tree: &Tree,
+    folder: &Path,
+    spec: &HelmChart,
+) -> Result<Vec<ValuesFile>, Failure> {
+    let from_file = read_values(planner, tree, folder, &spec.values_file)?;
     let inline = spec
         .values_inline
         .is_object()
-        .then(|| Values::Given(File::json(&spec.values_inline)));
-    let first = match &*spec.values_merge {
-        "merge" => [
-            inline,
-            file.or(Some(Values::InChart {
+        .then(|| ValuesFile::Given(File::json(&spec.values_inline)));
+
+    // A later file overrides an earlier one.
+    let mut files = match spec.values_merge.as_str() {
+        "merge" => {
+            let defaults = ValuesFile::InChart {
                 path: "values.yaml".into(),
-                is_optional: true,
-            })),
-        ],
-        "replace" => [inline.or(file), None],
-        _ => [file, inline],
+                if_missing: IfMissing::Skip,
+            };
+            vec![inline, from_file.or(Some(defaults))]
+        }
+        "replace" => vec![inline.or(from_file)],
+        _ => vec![from_file, inline],
     };
-    let more = spec
-        .additional_values_files
-        .iter()
-        .map(given)
-        .collect::<Result<Vec<_>, _>>()?;
-    Ok(Template {
-        chart,
-        release: or(&spec.release_name, or(&spec.name_template, "release-name")).to_owned(),
-        namespace: spec.namespace,
-        values: first.into_iter().chain(more).flatten().collect(),
-        includes_crds: spec.include_crds,
-        includes_hooks: !spec.skip_hooks,
-        kube_version: spec.kube_version,
-        api_versions: spec.api_versions,
-        ..Template::default()
-    })
+    for path in &spec.additional_values_files {
+        files.push(read_values(planner, tree, folder, path)?);
+    }
+    Ok(files.into_iter().flatten().collect())
+}
+
+/// None for an empty path.
+fn read_values(
+    planner: &mut Planner,
+    tree: &Tree,
+    folder: &Path,
+    path: &str,
+) -> Result<Option<ValuesFile>, Failure> {
+    if path.is_empty() {
+        return Ok(None);
+    }
+    if path.contains("://") {
+        return Err(Failure::remote_file(path));
+    }
+    let file = planner.read(tree, &tree.resolve(folder, path)?)?;
+    Ok(Some(ValuesFile::Given(file)))
 }

@@ -1,388 +1,184 @@
-//! Gathers what a kustomization refers to, in a form that leads kustomize nowhere else.
-//!
-//! No path or address that a pull request wrote reaches kustomize. Each kustomization is written anew in a numbered
-//! folder, and each file that it names is copied into a numbered folder in that one. So no file can take the place of
-//! another, and kustomize keeps its strict setting although Flux lets a kustomization read any file of its source.
+//! The contents of a kustomization file: how it is read, and the edits that Flux and Argo CD make before they build it.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::context::Context;
-use super::inflation;
-use crate::gitops::kustomize::HelmChart;
-use crate::gitops::{self, or};
-use crate::render::failure::{Failure, without_credentials};
-use crate::render::job::Build;
-use crate::repo::paths::{KUSTOMIZATIONS, folder_of, shown};
-use crate::repo::{File, Tree};
+use super::planner::Planner;
+use crate::gitops::flux;
+use crate::gitops::kustomize::Image;
+use crate::render::failure::Failure;
+use crate::render::run::IfMissing;
+use crate::repo::Tree;
+use crate::repo::paths::{KUSTOMIZATION_FILE_NAMES, shown};
 
-pub type Kustomization = Map<String, Value>;
-
-/// A field that is not here might name a file or a URL, so it is refused.
-const FIELDS: &str = "apiVersion kind metadata openapi namePrefix nameSuffix namespace commonLabels labels \
+/// A field that is not listed here might name a file or a URL, so it is refused.
+const KNOWN_FIELDS: &str = "apiVersion kind metadata openapi namePrefix nameSuffix namespace commonLabels labels \
     commonAnnotations patchesStrategicMerge patchesJson6902 patches images imageTags replacements replicas vars \
     sortOptions resources components crds bases configMapGenerator secretGenerator helmGlobals helmCharts \
     generatorOptions configurations generators transformers validators buildMetadata";
-const MAX_DEPTH: usize = 64;
 
-pub fn find(tree: &Tree, folder: &Path) -> Option<PathBuf> {
-    KUSTOMIZATIONS
+#[derive(Default)]
+pub struct Kustomization {
+    /// Only known fields, each in its usual spelling.
+    pub fields: Map<String, Value>,
+}
+
+/// The path of the folder's kustomization file.
+pub fn find_file(tree: &Tree, folder: &Path) -> Option<PathBuf> {
+    KUSTOMIZATION_FILE_NAMES
         .iter()
         .filter_map(|name| tree.resolve(folder, name).ok())
         .find(|path| tree.is_file(path))
 }
 
-/// The folder's kustomization, if it has one.
-pub fn read(
-    context: &mut Context,
-    tree: &Tree,
-    folder: &Path,
-) -> Result<Option<Kustomization>, Failure> {
-    let Some(path) = find(tree, folder) else {
-        return Ok(None);
-    };
-    let written = match context.read_document(tree, &path)? {
-        Value::Object(written) => written,
-        Value::Null => Map::new(),
-        _ => return Err(Failure::Broken(format!("{} is no mapping", path.display()))),
-    };
-    // Go matches the names of fields in any case.
-    let field = |(key, value): (String, Value)| {
-        let known = FIELDS
-            .split(' ')
-            .find(|known| known.eq_ignore_ascii_case(&key));
-        let unknown = || Failure::Broken(format!("{} has the unknown field {key}", path.display()));
-        Ok((known.ok_or_else(unknown)?.to_owned(), value))
-    };
-    written
-        .into_iter()
-        .map(field)
-        .collect::<Result<_, _>>()
-        .map(Some)
-}
-
-pub fn require(
-    context: &mut Context,
-    tree: &Tree,
-    folder: &Path,
-) -> Result<Kustomization, Failure> {
-    read(context, tree, folder)?
-        .ok_or_else(|| Failure::Broken(format!("{} has no kustomization file", shown(folder))))
-}
-
-pub fn stage(
-    context: &mut Context,
-    tree: &Tree,
-    folder: &Path,
-    top: Kustomization,
-) -> Result<Build, Failure> {
-    let numbers = HashMap::from([(folder.to_owned(), 0)]);
-    let mut stager = Stager {
-        context,
-        tree,
-        build: Build::default(),
-        numbers,
-        depth: 0,
-        failure: None,
-    };
-    stager.kustomization(folder, top);
-    stager.failure.map_or(Ok(stager.build), Err)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn append(
-    kustomization: &mut Kustomization,
-    field: &str,
-    more: impl IntoIterator<Item = Value>,
-) {
-    let all: Vec<_> = take(kustomization, field).into_iter().chain(more).collect();
-    kustomization.insert(field.to_owned(), all.into());
-}
-
-fn take(kustomization: &mut Kustomization, field: &str) -> Vec<Value> {
-    match kustomization.remove(field) {
-        Some(Value::Array(items)) => items,
-        None | Some(Value::Null) => Vec::new(),
-        Some(other) => vec![other],
-    }
-}
-
-/// How a field names a file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
-    Path,
-    KeyAndPath,
-    PathOrText,
-}
-
-struct Stager<'a, 'b> {
-    context: &'a mut Context<'b>,
-    tree: &'a Tree,
-    build: Build,
-    /// The number of each kustomization's folder.
-    numbers: HashMap<PathBuf, usize>,
-    depth: usize,
-    /// The first. The work goes on, so that the other files still count as the root's.
-    failure: Option<Failure>,
-}
-
-impl Stager<'_, '_> {
-    fn keep<T>(&mut self, result: Result<T, impl Into<Failure>>) -> Option<T> {
-        result
-            .map_err(|failure| self.failure.get_or_insert(failure.into()))
-            .ok()
-    }
-
-    fn kustomization(&mut self, folder: &Path, mut fields: Kustomization) {
-        self.context
-            .plan
-            .kustomized
-            .extend(self.tree.home_of_folder(folder));
-        let bases = take(&mut fields, "bases");
-        append(&mut fields, "resources", bases);
-        for field in ["resources", "components"] {
-            let entries = take(&mut fields, field);
-            let staged: Vec<_> = entries
-                .iter()
-                .filter_map(|entry| self.resource(folder, text(entry)))
-                .collect();
-            append(&mut fields, field, staged);
-        }
-        let mut charts = take(&mut fields, "helmCharts");
-        for field in ["generators", "transformers", "validators"] {
-            let mut plugins = Vec::new();
-            for entry in take(&mut fields, field) {
-                let found = self.plugins(folder, text(&entry), 0);
-                plugins.extend(self.keep(found).unwrap_or_default());
-            }
-            charts.extend(
-                plugins.extract_if(.., |plugin| plugin["kind"] == "HelmChartInflationGenerator"),
-            );
-            let inline: Vec<_> = plugins
-                .into_iter()
-                .filter_map(|plugin| self.plugin(folder, field, plugin))
-                .collect();
-            append(&mut fields, field, inline);
-        }
-        let globals: HelmChart = gitops::read(&fields.remove("helmGlobals").unwrap_or_default());
-        for mut chart in charts.iter().map(gitops::read::<HelmChart>) {
-            chart.chart_home = or(&chart.chart_home, &globals.chart_home).into();
-            chart.namespace = or(&chart.namespace, fields.get("namespace").map_or("", text)).into();
-            let name = self.put(folder, Path::new("chart.yaml"), File::new(""));
-            let template = inflation::plan(self.context, self.tree, folder, chart);
-            let (place, template) = (self.staged(folder).join(&name[2..]), self.keep(template));
-            self.build
-                .charts
-                .extend(template.map(|template| (place, template)));
-            append(&mut fields, "resources", [name.into()]);
-        }
-        // A Secret's value can be copied into any object.
-        let copies = ["replacements", "vars"]
-            .iter()
-            .any(|field| fields.contains_key(*field));
-        self.context.job.copies_values |= copies;
-        for (field, value) in &mut fields {
-            match field.as_str() {
-                "crds" | "configurations" => self.files(folder, value, Form::Path),
-                "patchesStrategicMerge" => self.files(folder, value, Form::PathOrText),
-                "openapi" | "patches" | "patchesJson6902" | "replacements"
-                | "configMapGenerator" | "secretGenerator" => self.file_keys(folder, value),
-                _ => {}
-            }
-        }
-        self.build.files.insert(
-            self.staged(folder).join(KUSTOMIZATIONS[0]),
-            File::json(&fields.into()),
-        );
-    }
-
-    fn staged(&self, folder: &Path) -> PathBuf {
-        self.numbers[folder].to_string().into()
-    }
-
-    /// Stages a file, and gives the name by which the kustomization of `folder` finds it. That ends in `path`, so that
-    /// kustomize's errors make sense and a generator has its key.
-    fn put(&mut self, folder: &Path, path: &Path, file: Arc<File>) -> String {
-        let above = folder_of(path)
-            .to_string_lossy()
-            .replace(|it: char| !it.is_alphanumeric() && !"/.-".contains(it), "_");
-        let name = Path::new(&self.build.files.len().to_string())
-            .join(above)
-            .join(path.file_name().unwrap_or_default());
-        self.build
-            .files
-            .insert(self.staged(folder).join(&name), file);
-        format!("./{}", name.display())
-    }
-
-    fn resource(&mut self, folder: &Path, entry: &str) -> Option<Value> {
-        // A list item that holds only a comment.
-        if entry.is_empty() {
-            return None;
-        }
-        if is_remote(entry) {
-            self.context.omit_objects(format!(
-                "the remote resource {}",
-                without_credentials(entry)
-            ));
-            return None;
-        }
-        let path = self.keep(self.tree.resolve(folder, entry))?;
-        if !self.tree.is_folder(&path) {
-            let read = self.context.read_resource(self.tree, &path);
-            let (path, file) = self.keep(read)?;
-            return Some(self.put(folder, &path, file).into());
-        }
-        if !self.numbers.contains_key(&path) {
-            self.numbers.insert(path.clone(), self.numbers.len());
-            let too_deep = || Err(Failure::Broken(format!("{entry} is nested too deeply")));
-            let found = if self.depth == MAX_DEPTH {
-                too_deep()
-            } else {
-                require(self.context, self.tree, &path)
+impl Kustomization {
+    /// The folder's kustomization, if it has one.
+    pub fn read(
+        planner: &mut Planner,
+        tree: &Tree,
+        folder: &Path,
+    ) -> Result<Option<Self>, Failure> {
+        let Some(path) = find_file(tree, folder) else {
+            return Ok(None);
+        };
+        let written = match planner.read_document(tree, &path)? {
+            Value::Object(written) => written,
+            Value::Null => Map::new(),
+            _ => return Err(Failure::Broken(format!("{} is no mapping", path.display()))),
+        };
+        let mut fields = Map::new();
+        for (key, value) in written {
+            // kustomize is written in Go, whose JSON parser matches the names of fields in any case.
+            let Some(field) = KNOWN_FIELDS
+                .split(' ')
+                .find(|field| field.eq_ignore_ascii_case(&key))
+            else {
+                return Err(Failure::Broken(format!(
+                    "{} has the unknown field {key}",
+                    path.display()
+                )));
             };
-            let found = self.keep(found)?;
-            self.depth += 1;
-            self.kustomization(&path, found);
-            self.depth -= 1;
+            fields.insert(field.to_owned(), value);
         }
-        Some(format!("../{}", self.numbers[&path]).into())
+        Ok(Some(Self { fields }))
     }
 
-    fn file(&mut self, folder: &Path, entry: &str, form: Form) -> Result<String, Failure> {
-        if form == Form::PathOrText && is_inline(entry) {
-            return Ok(self.put(folder, Path::new("inline.yaml"), File::new(entry)));
-        } else if is_remote(entry) {
-            return Err(Failure::remote_file(entry));
-        }
-        let path = self.tree.resolve(folder, entry)?;
-        let file = self.context.read(self.tree, &path)?;
-        Ok(self.put(
-            folder,
-            &path.with_file_name(Path::new(entry).file_name().unwrap_or("file".as_ref())),
-            file,
-        ))
+    pub fn require(planner: &mut Planner, tree: &Tree, folder: &Path) -> Result<Self, Failure> {
+        let kustomization = Self::read(planner, tree, folder)?;
+        kustomization
+            .ok_or_else(|| Failure::Broken(format!("{} has no kustomization file", shown(folder))))
     }
 
-    /// `value` is a name or a list of them.
-    fn files(&mut self, folder: &Path, value: &mut Value, form: Form) {
-        match value {
-            Value::Array(entries) => entries
+    /// Removes a field that is a list, and gives its items.
+    pub fn take_list(&mut self, field: &str) -> Vec<Value> {
+        match self.fields.remove(field) {
+            Some(Value::Array(items)) => items,
+            None | Some(Value::Null) => Vec::new(),
+            Some(single_item) => vec![single_item],
+        }
+    }
+
+    pub fn append(&mut self, field: &str, new_items: impl IntoIterator<Item = Value>) {
+        let mut items = self.take_list(field);
+        items.extend(new_items);
+        self.fields.insert(field.to_owned(), Value::Array(items));
+    }
+
+    pub fn set_unless_empty(&mut self, field: &str, text: &str) {
+        if !text.is_empty() {
+            self.fields.insert(field.to_owned(), text.into());
+        }
+    }
+
+    /// Merges `entries` into a field that is a map.
+    pub fn merge_into(&mut self, field: &str, entries: &Value) {
+        let map = self.fields.entry(field).or_insert(Value::Null);
+        json_patch::merge(map, entries);
+    }
+
+    /// Merges `item` into the item of the list that has the same `name`, or adds it. A null removes a member.
+    pub fn set_by_name(&mut self, field: &str, item: Value) {
+        if let Some(Value::Array(items)) = self.fields.get_mut(field)
+            && let Some(existing) = items
                 .iter_mut()
-                .for_each(|entry| self.files(folder, entry, form)),
-            Value::String(entry) if !entry.is_empty() => {
-                let start = entry
-                    .find('=')
-                    .filter(|_| form == Form::KeyAndPath)
-                    .map_or(0, |at| at + 1);
-                let staged = self.file(folder, &entry[start..], form);
-                entry.replace_range(start.., &self.keep(staged).unwrap_or_default());
-            }
-            _ => {}
-        }
-    }
-
-    /// The keys that name files, in a kustomization's lists and in the built-in plugins.
-    fn file_keys(&mut self, folder: &Path, value: &mut Value) {
-        match value {
-            Value::Array(entries) => entries
-                .iter_mut()
-                .for_each(|entry| self.file_keys(folder, entry)),
-            Value::Object(members) => {
-                for (key, value) in members {
-                    match key.to_uppercase().to_lowercase().as_str() {
-                        "replacements" => self.file_keys(folder, value),
-                        "path" | "envs" | "env" | "targetfilepath" => {
-                            self.files(folder, value, Form::Path)
-                        }
-                        "paths" => self.files(folder, value, Form::PathOrText),
-                        "files" => self.files(folder, value, Form::KeyAndPath),
-                        _ => {}
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// The configurations of plugins that an entry holds or names.
-    fn plugins(&mut self, folder: &Path, entry: &str, depth: usize) -> Result<Vec<Value>, Failure> {
-        if is_inline(entry) {
-            let documents = File::new(entry)
-                .documents(&self.context.sources.change.budget)
-                .map(<[Value]>::to_vec);
-            return documents.map_err(|problem| {
-                Failure::Broken(format!("a plugin in {}: {problem}", shown(folder)))
-            });
-        }
-        let unknown = || {
-            Failure::Unknown(format!(
-                "its plugins in {} are not plain files",
-                without_credentials(entry)
-            ))
-        };
-        if is_remote(entry) || depth > 1 {
-            return Err(unknown());
-        }
-        let path = self.tree.resolve(folder, entry)?;
-        let Some(fields) = read(self.context, self.tree, &path)? else {
-            return self.context.read_documents(self.tree, &path);
-        };
-        // A patch could give a plugin another file to read.
-        if fields
-            .keys()
-            .any(|field| !["apiVersion", "kind", "metadata", "resources"].contains(&field.as_str()))
+                .find(|existing| existing["name"] == item["name"])
         {
-            return Err(unknown());
+            json_patch::merge(existing, &item);
+        } else {
+            self.append(field, [item]);
         }
-        let listed = fields
-            .get("resources")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .map(text);
-        Ok(listed
-            .map(|entry| self.plugins(&path, entry, depth + 1))
-            .collect::<Result<Vec<_>, _>>()?
-            .concat())
     }
 
-    /// The name of the staged plugin, if it is one of kustomize's own.
-    fn plugin(&mut self, folder: &Path, field: &str, mut plugin: Value) -> Option<Value> {
-        let (kind, name) = (text(&plugin["kind"]), text(&plugin["metadata"]["name"]));
-        if plugin["apiVersion"] != "builtin" || kind.ends_with("List") {
-            let what = format!("the plugin {kind} {name}");
-            match field {
-                "generators" => self.context.omit_objects(what),
-                "transformers" => drop(
-                    self.failure
-                        .get_or_insert(Failure::Unknown(format!("{what} is not run"))),
-                ),
-                _ => {}
+    pub fn set_image(&mut self, image: &Image) {
+        let mut item = json!({"name": image.name});
+        if !image.new_name.is_empty() {
+            item["newName"] = json!(image.new_name);
+        }
+        // A new tag or a new digest takes the place of both the old tag and the old digest.
+        if !image.new_tag.is_empty() || !image.digest.is_empty() {
+            item["newTag"] = null_if_empty(&image.new_tag);
+            item["digest"] = null_if_empty(&image.digest);
+        }
+        self.set_by_name("images", item);
+    }
+
+    /// `folder` is that of the kustomization, from which the `paths` lead.
+    pub fn add_components(
+        &mut self,
+        paths: &[String],
+        if_missing: IfMissing,
+        tree: &Tree,
+        folder: &Path,
+    ) {
+        let mut components = Vec::new();
+        for path in paths {
+            let exists = tree
+                .resolve(folder, path)
+                .is_ok_and(|component| tree.is_folder(&component));
+            if exists || if_missing == IfMissing::Fail {
+                components.push(json!(path));
             }
-            return None;
         }
-        self.file_keys(folder, &mut plugin);
-        self.context.job.copies_values |= plugin["kind"] == "ReplacementTransformer";
-        Some(
-            self.put(folder, Path::new("plugin.yaml"), File::json(&plugin))
-                .into(),
-        )
+        self.append("components", components);
+    }
+
+    /// Adds the patches and images of a Flux Kustomization, or of a `HelmRelease`'s post-renderer.
+    pub fn add_flux_patches(&mut self, spec: &flux::Patches) {
+        let strategic_merges = spec.patches_strategic_merge.iter();
+        self.append(
+            "patches",
+            strategic_merges.map(|patch| inline_patch(patch, &Value::Null)),
+        );
+        let patches = spec.patches.iter();
+        self.append(
+            "patches",
+            patches.map(|entry| inline_patch(&entry.patch, &entry.target)),
+        );
+        let json_patches = spec.patches_json6902.iter();
+        self.append(
+            "patchesJson6902",
+            json_patches.map(|entry| inline_patch(&entry.patch, &entry.target)),
+        );
+        for image in &spec.images {
+            self.set_image(image);
+        }
     }
 }
 
-fn is_inline(entry: &str) -> bool {
-    entry.contains('\n') || entry.starts_with('{')
+fn null_if_empty(text: &str) -> Value {
+    if text.is_empty() {
+        Value::Null
+    } else {
+        text.into()
+    }
 }
 
-fn is_remote(entry: &str) -> bool {
-    let entry = entry.to_ascii_lowercase();
-    let first = entry.split('/').next().unwrap_or_default();
-    first.contains(':') || first == "github.com"
+/// Only the text and the target of a patch are passed on, since a `path` would name a file.
+fn inline_patch(patch: &Value, target: &Value) -> Value {
+    let text = match patch {
+        Value::String(text) => text.clone(),
+        structured => structured.to_string(),
+    };
+    json!({"target": target, "patch": text})
 }

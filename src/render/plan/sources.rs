@@ -1,405 +1,313 @@
-//! Decides which files a source stands for: this repository's at some revision, those of `--git-source`, or none.
+//! Decides for the planner which files a source stands for: this repository's at some revision, those of a
+//! `--git-source`, or none. Nothing is ever cloned.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 
-use super::registered::{self, Registered};
-use crate::gitops::{self, Reconciler, argo, flux, or};
-use crate::manifest::unknown::is_unknown;
-use crate::render::declaration::Declaration;
+use super::argo_clusters::{ArgoCluster, find_argo_clusters};
+use super::paths::{resolve_from_top, top};
+use super::source_ref::{
+    Revision, SourcePath, SourceRef, looks_like_commit, normalize_url, owner_and_name,
+};
+use super::templates::TemplateEngine;
 use crate::render::failure::Failure;
-use crate::render::settings::Settings;
-use crate::render::templates::Templates;
+use crate::render::memo::Memo;
+use crate::render::settings::{GitSource, Settings};
+use crate::render::side::{BySide, Side};
 use crate::repo::{Change, File, Tree, git};
 
-/// What both sides have in common.
-pub struct Shared<'a> {
-    pub templates: &'a Templates<'a>,
-    mapped: Vec<(String, Mapped)>,
-    /// The repository's own paths on its hosts, if its manifests use any. Those of a fork may not.
-    remotes: Vec<String>,
-    pinned: Mutex<HashMap<String, Option<Arc<Tree>>>>,
-    /// Before the change, and after it.
-    registered: OnceLock<[Vec<Registered>; 2]>,
+/// What the sources of both sides have in common.
+pub struct SharedSources<'a> {
+    templates: &'a TemplateEngine<'a>,
+    git_sources: Vec<OpenedGitSource>,
+    /// The `OWNER/NAME` of each Git remote of this repository. Empty if the manifests use none of them, as in a fork.
+    own_repositories: Vec<String>,
+    trees_by_revision: Memo<String, Option<Arc<Tree>>>,
+    argo_clusters: OnceLock<BySide<Vec<ArgoCluster>>>,
 }
 
+/// The sources of one side.
 pub struct Sources<'a> {
     pub change: &'a Change,
-    pub shared: &'a Shared<'a>,
+    /// The files of this side.
     pub tree: Arc<Tree>,
-    /// Whether programs may run.
-    pub renders: bool,
-    mapped: Vec<(String, Arc<Tree>)>,
-    /// The sources for which some root names a folder that is here.
-    own: HashSet<String>,
+    pub templates: &'a TemplateEngine<'a>,
+    /// Whether `--render` is given.
+    pub runs_programs: bool,
+    shared: &'a SharedSources<'a>,
+    git_sources: Vec<NamedTree>,
+    /// The names of the sources that seem to be this repository, since a root names a path in them that exists here.
+    local_source_names: HashSet<String>,
 }
 
-/// Where `--git-source` puts a source.
-enum Mapped {
-    /// A folder of the repository, which each side has its own version of.
+pub enum SourceFiles {
+    /// The files as this side has them, whichever revision the root wants.
+    Current {
+        tree: Arc<Tree>,
+        wanted_revision: Revision,
+    },
+    /// The files of a tag or a commit of this repository.
+    Pinned(Arc<Tree>),
+}
+
+struct OpenedGitSource {
+    name: String,
+    folder: GitSourceFolder,
+}
+
+enum GitSourceFolder {
+    /// A folder of the repository, of which each side has its own version.
     Inside(PathBuf),
     Outside(Arc<Tree>),
 }
 
-/// A source, by all that `--git-source` may call it. The first name is the one to show.
-pub struct Origin {
-    names: Vec<String>,
-    /// Empty if Git does not spell it out.
-    url: String,
-    is_git: bool,
-    revision: Revision,
+struct NamedTree {
+    name: String,
+    tree: Arc<Tree>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Revision {
-    /// The branch that the change is for.
-    Default,
-    /// Another branch, which the change may reach. The working tree stands in for it.
-    Branch(String),
-    /// A tag, a commit or a range. The working tree stands in for one that this clone lacks.
-    Fixed(String),
-}
-
-pub enum Found {
-    Current(Arc<Tree>, Revision),
-    Pinned(Arc<Tree>),
-}
-
-impl Revision {
-    fn named(name: &str) -> Self {
-        let short = name.trim_start_matches("refs/heads/");
-        let bare = short.trim_start_matches(['v', '>', '<', '=', '^', '~', ' ']);
-        let is_version = bare.starts_with(|it: char| it.is_ascii_digit() || it == '*');
-        match short {
-            "" | "HEAD" | "main" | "master" => Self::Default,
-            _ if is_version || is_commit(short) || name.starts_with("refs/tags/") => {
-                Self::Fixed(short.trim_start_matches("refs/tags/").to_owned())
+impl OpenedGitSource {
+    fn open(source: &GitSource, repository: &Tree) -> anyhow::Result<Self> {
+        let path = source.folder.canonicalize().with_context(|| {
+            format!("--git-source names no folder: {}", source.folder.display())
+        })?;
+        let folder = match path.strip_prefix(&repository.top) {
+            Ok(inside) if repository.is_folder(inside) => {
+                GitSourceFolder::Inside(inside.to_owned())
             }
-            _ => Self::Branch(short.to_owned()),
-        }
-    }
-
-    pub fn name(&self) -> &str {
-        if let Self::Branch(name) | Self::Fixed(name) = self {
-            name
-        } else {
-            "HEAD"
-        }
-    }
-}
-
-fn is_commit(name: &str) -> bool {
-    name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-impl Origin {
-    pub fn flux(kind: &str, namespace: &str, name: &str, spec: &flux::Repository) -> Self {
-        let (is_git, given) = (kind == "GitRepository", &spec.r#ref);
-        let revision = match (
-            or(&given.commit, &given.name),
-            or(&given.semver, &given.tag),
-        ) {
-            _ if !is_git => Revision::Default,
-            ("", "") => Revision::named(&given.branch),
-            ("", fixed) => Revision::Fixed(fixed.to_owned()),
-            (name, _) => Revision::named(name),
+            _ => GitSourceFolder::Outside(Arc::new(Tree::of_folder(&path)?)),
         };
-        let url = if is_git && !is_unknown(&spec.url) {
-            plain_url(&spec.url)
-        } else {
-            String::new()
-        };
-        let names = vec![
-            name.to_owned(),
-            format!("{namespace}/{name}"),
-            plain_url(&spec.url),
-        ];
-        Self {
-            names,
-            url,
-            is_git,
-            revision,
-        }
-    }
-
-    pub fn argo(url: &str, revision: &str) -> Self {
-        let is_git = !url.starts_with("oci://");
-        let revision = if is_git {
-            Revision::named(revision)
-        } else {
-            Revision::Default
-        };
-        let known = if is_unknown(url) {
-            String::new()
-        } else {
-            plain_url(url)
-        };
-        Self {
-            names: vec![plain_url(url)],
-            url: known,
-            is_git,
-            revision,
-        }
-    }
-}
-
-impl<'a> Shared<'a> {
-    pub fn new(
-        change: &Change,
-        settings: &Settings,
-        templates: &'a Templates,
-    ) -> anyhow::Result<Self> {
-        let (tree, mut remotes) = (&change.after, git::remotes(&change.after.top));
-        let open = |(source, folder): &(String, PathBuf)| {
-            let folder = folder
-                .canonicalize()
-                .with_context(|| format!("--git-source names no folder: {}", folder.display()))?;
-            let mapped = match folder.strip_prefix(&tree.top) {
-                Ok(inside) if tree.is_folder(inside) => Mapped::Inside(inside.to_owned()),
-                _ => Mapped::Outside(Tree::of_folder(&folder)?.into()),
-            };
-            Ok((plain_url(source), mapped))
-        };
-        let mapped = settings
-            .git_source
-            .iter()
-            .map(open)
-            .collect::<anyhow::Result<_>>()?;
-        remotes = remotes
-            .iter()
-            .map(|url| path_on_host(&plain_url(url)).to_owned())
-            .collect();
-        let is_own = |url: &str| {
-            remotes
-                .iter()
-                .any(|own| own == path_on_host(&plain_url(url)))
-        };
-        let is_used = !remotes.is_empty()
-            && tree
-                .manifest_files()
-                .any(|(_, file)| names_repository(&file, is_own));
-        remotes.retain(|_| is_used);
         Ok(Self {
-            templates,
-            mapped,
-            remotes,
-            pinned: Mutex::default(),
-            registered: OnceLock::new(),
+            name: normalize_url(&source.name),
+            folder,
         })
     }
 
-    fn pinned(&self, top: &Path, name: &str) -> Option<Arc<Tree>> {
-        let open = || {
-            let commit = git::commit(
-                top,
-                &if is_commit(name) {
-                    name.to_owned()
-                } else {
-                    format!("refs/tags/{name}")
-                },
-            );
-            Some(Tree::of_commit(top, &commit.ok()?, None).ok()?.into())
+    fn on_side(&self, side: &Tree) -> NamedTree {
+        let tree = match &self.folder {
+            GitSourceFolder::Inside(folder) => Arc::new(subtree(side, folder)),
+            GitSourceFolder::Outside(tree) => tree.clone(),
         };
-        self.pinned
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(name.to_owned())
-            .or_insert_with(open)
-            .clone()
+        NamedTree {
+            name: self.name.clone(),
+            tree,
+        }
+    }
+}
+
+/// A tree that has `folder` as its top.
+fn subtree(tree: &Tree, folder: &Path) -> Tree {
+    let mut subtree = Tree::default();
+    for path in tree.under(folder) {
+        let relative_path = path.strip_prefix(folder).unwrap_or(path);
+        subtree.copy(tree, path, relative_path.to_owned());
+    }
+    subtree
+}
+
+impl<'a> SharedSources<'a> {
+    pub fn new(
+        change: &Change,
+        settings: &Settings,
+        templates: &'a TemplateEngine,
+    ) -> anyhow::Result<Self> {
+        let mut git_sources = Vec::new();
+        for source in &settings.git_source {
+            git_sources.push(OpenedGitSource::open(source, &change.after)?);
+        }
+        Ok(Self {
+            templates,
+            git_sources,
+            own_repositories: own_repositories(&change.after),
+            trees_by_revision: Memo::new(),
+            argo_clusters: OnceLock::new(),
+        })
     }
 }
 
 impl<'a> Sources<'a> {
-    pub fn new<'b>(
+    /// `source_paths` are those that the roots of this side name, as they are written.
+    pub fn new(
         change: &'a Change,
         tree: &Arc<Tree>,
-        shared: &'a Shared,
-        renders: bool,
-        roots: impl Iterator<Item = &'b Declaration>,
+        shared: &'a SharedSources,
+        settings: &Settings,
+        source_paths: Vec<SourcePath>,
     ) -> Self {
-        let mut named = Vec::new();
-        for root in roots {
-            match root {
-                Declaration::Object(Reconciler::Kustomization, object) => {
-                    let flux::Kustomization {
-                        source_ref, path, ..
-                    } = gitops::read(&object.value["spec"]);
-                    named.push((source_ref.name, path));
-                }
-                Declaration::Object(Reconciler::Application, object) => {
-                    let spec: argo::Application = gitops::read(&object.value["spec"]);
-                    let sources = spec.sources().iter().map(gitops::read::<argo::Source>);
-                    named.extend(sources.map(|it| (plain_url(&it.repo_url), it.path)));
-                }
-                _ => {}
-            }
-        }
-        let own = named
+        let local_source_names = source_paths
             .into_iter()
-            .filter(|(_, path)| has(tree, path) == Some(true))
-            .map(|(name, _)| name)
+            .filter(|named| has_path(tree, &named.path) == Some(true))
+            .map(|named| named.source_name)
             .collect();
-        let open = |(name, mapped): &(String, Mapped)| match mapped {
-            Mapped::Outside(tree) => (name.clone(), tree.clone()),
-            Mapped::Inside(top) => {
-                let mut part = Tree::default();
-                tree.under(top).for_each(|path| {
-                    part.copy(
-                        tree,
-                        path,
-                        path.strip_prefix(top).unwrap_or(path).to_owned(),
-                    )
-                });
-                (name.clone(), part.into())
-            }
-        };
         Self {
             change,
-            shared,
             tree: tree.clone(),
-            renders,
-            mapped: shared.mapped.iter().map(open).collect(),
-            own,
+            templates: shared.templates,
+            runs_programs: settings.render,
+            shared,
+            git_sources: shared
+                .git_sources
+                .iter()
+                .map(|source| source.on_side(tree))
+                .collect(),
+            local_source_names,
         }
     }
 
-    /// Those of this side, and those of the other.
-    pub fn registered(&self) -> [&[Registered]; 2] {
-        let Change { before, after, .. } = self.change;
-        let [earlier, later] = self
-            .shared
-            .registered
-            .get_or_init(|| [before, after].map(|it| registered::all_in(it)));
-        if Arc::ptr_eq(&self.tree, after) {
-            [later, earlier]
+    pub fn side(&self) -> Side {
+        if Arc::ptr_eq(&self.tree, &self.change.after) {
+            Side::After
         } else {
-            [earlier, later]
+            Side::Before
         }
     }
 
-    /// The files of `origin`, of which a root wants `path`.
-    pub fn find(&self, origin: &Origin, path: &str) -> Result<Found, Failure> {
-        if let Some((_, tree)) = self
-            .mapped
+    pub fn argo_clusters(&self) -> &BySide<Vec<ArgoCluster>> {
+        self.shared.argo_clusters.get_or_init(|| BySide {
+            before: find_argo_clusters(&self.change.before),
+            after: find_argo_clusters(&self.change.after),
+        })
+    }
+
+    /// The files of `source`. The `path` that the root wants helps to tell whether that is this repository.
+    pub fn files_of(&self, source: &SourceRef, path: &str) -> Result<SourceFiles, Failure> {
+        if let Some(mapped) = self
+            .git_sources
             .iter()
-            .find(|(name, _)| origin.names.contains(name))
+            .find(|mapped| source.is_called(&mapped.name))
         {
-            return Ok(Found::Current(tree.clone(), Revision::Default));
+            return Ok(SourceFiles::Current {
+                tree: mapped.tree.clone(),
+                wanted_revision: Revision::Default,
+            });
         }
-        let (name, remotes) = (&origin.names[0], &self.shared.remotes);
-        let is_addressed = (!remotes.is_empty() && !origin.url.is_empty())
-            .then(|| remotes.iter().any(|own| own == path_on_host(&origin.url)));
-        let may_be_pinned = is_addressed != Some(false) && origin.revision != Revision::Default;
-        let pinned = may_be_pinned
-            .then(|| {
-                self.shared
-                    .pinned(&self.change.after.top, origin.revision.name())
-            })
-            .flatten();
-        let seems_here = || {
-            let may_be_whole = origin.is_git && (self.own.is_empty() || name == "flux-system");
-            self.own.contains(name)
-                || has(pinned.as_ref().unwrap_or(&self.tree), path).unwrap_or(may_be_whole)
-        };
-        if !is_addressed.unwrap_or_else(seems_here) {
-            return Err(Failure::Unknown(format!(
-                "its source {name} is another repository; map it with --git-source"
-            )));
+
+        let has_own_url = self.has_own_url(source);
+        if has_own_url == Some(false) {
+            return Err(is_another_repository(source));
         }
-        Ok(pinned.map_or_else(
-            || Found::Current(self.tree.clone(), origin.revision.clone()),
-            Found::Pinned,
-        ))
+        let pinned = self.tree_at(&source.revision);
+        let tree = pinned.as_ref().unwrap_or(&self.tree);
+        if has_own_url.is_none() && !self.seems_local(source, tree, path) {
+            return Err(is_another_repository(source));
+        }
+        Ok(match pinned {
+            Some(tree) => SourceFiles::Pinned(tree),
+            None => SourceFiles::Current {
+                tree: self.tree.clone(),
+                wanted_revision: source.revision.clone(),
+            },
+        })
+    }
+
+    /// None if the source's URL or this repository's is not known.
+    fn has_own_url(&self, source: &SourceRef) -> Option<bool> {
+        let own_repositories = &self.shared.own_repositories;
+        if own_repositories.is_empty() || source.url.is_empty() {
+            return None;
+        }
+        Some(
+            own_repositories
+                .iter()
+                .any(|own| own == owner_and_name(&source.url)),
+        )
+    }
+
+    /// Without a URL to go by, a source is taken for this repository if the paths that roots name in it exist here.
+    fn seems_local(&self, source: &SourceRef, tree: &Tree, path: &str) -> bool {
+        if self.local_source_names.contains(&source.name) {
+            return true;
+        }
+        if let Some(has_path) = has_path(tree, path) {
+            return has_path;
+        }
+        // The path proves nothing. `flux bootstrap` calls the repository that it syncs `flux-system`.
+        source.is_git && (self.local_source_names.is_empty() || source.name == "flux-system")
+    }
+
+    /// The files of a tag or a commit, if the clone has it.
+    fn tree_at(&self, revision: &Revision) -> Option<Arc<Tree>> {
+        if *revision == Revision::Default {
+            return None;
+        }
+        let name = revision.name();
+        let trees = &self.shared.trees_by_revision;
+        trees.get_or_compute(name.to_owned(), || {
+            read_tag_or_commit(&self.change.after.top, name)
+        })
     }
 }
 
-/// It goes by the text, since the file may be a template or a chart's values.
-fn names_repository(file: &File, is_wanted: impl Fn(&str) -> bool) -> bool {
-    if !["repoURL", "repoUrl", "GitRepository"]
-        .iter()
-        .any(|word| file.contains(word))
-    {
-        return false;
-    }
-    let text = String::from_utf8_lossy(&file.bytes);
-    let members = text.lines().filter_map(|line| line.split_once(": "));
-    let in_blocks = members
-        .filter(|(key, _)| key.to_lowercase().ends_with("url"))
-        .map(|(_, url)| url);
-    let has_flow = text.contains("{repoURL");
-    let mut urls = in_blocks.chain(text.split([' ', ',', '}']).filter(|_| has_flow));
-    urls.any(|url| is_wanted(url.trim().trim_matches(['"', '\''])))
+fn is_another_repository(source: &SourceRef) -> Failure {
+    Failure::Unknown(format!(
+        "its source {} is another repository; map it with --git-source",
+        source.name
+    ))
 }
 
-/// Every repository has a top, so that path proves nothing. Nor does one that leads out.
-fn has(tree: &Tree, path: &str) -> Option<bool> {
-    let path = tree
-        .resolve(Path::new(""), path.trim_start_matches('/'))
-        .ok()
-        .filter(|it| !it.as_os_str().is_empty())?;
+fn read_tag_or_commit(repository: &Path, name: &str) -> Option<Arc<Tree>> {
+    let revision = if looks_like_commit(name) {
+        name.to_owned()
+    } else {
+        format!("refs/tags/{name}")
+    };
+    let commit = git::resolve_commit(repository, &revision).ok()?;
+    let tree = Tree::at_commit(repository, &commit).ok()?;
+    Some(Arc::new(tree))
+}
+
+/// None for a path that proves nothing: the top, which every repository has, or one that leads out of the tree.
+fn has_path(tree: &Tree, path: &str) -> Option<bool> {
+    let path = resolve_from_top(tree, path).ok()?;
+    if path == top() {
+        return None;
+    }
     Some(tree.is_folder(&path) || tree.is_file(&path))
 }
 
-/// The same for the HTTPS and SSH forms of a repository's address, and with no password.
-fn plain_url(url: &str) -> String {
-    let address = url.split_once("://").map_or(url, |(_, address)| address);
-    let address = address
-        .rsplit_once('@')
-        .map_or(address, |(_, address)| address);
-    address
-        .trim_end_matches('/')
-        .trim_end_matches(".git")
-        .replace(':', "/")
-        .to_ascii_lowercase()
+fn own_repositories(tree: &Tree) -> Vec<String> {
+    let remotes: Vec<String> = git::remotes(&tree.top)
+        .iter()
+        .map(|url| owner_and_name(&normalize_url(url)).to_owned())
+        .collect();
+    if remotes.is_empty()
+        || !tree
+            .manifest_files()
+            .any(|(_, file)| names_any_repository(&file, &remotes))
+    {
+        return Vec::new();
+    }
+    remotes
 }
 
-/// The owner and the name. The host and its port differ between a mirror, an SSH alias and the cluster's own view.
-fn path_on_host(plain_url: &str) -> &str {
-    plain_url
-        .rmatch_indices('/')
-        .nth(1)
-        .map_or(plain_url, |(at, _)| &plain_url[at + 1..])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_forms_of_an_address_are_one() {
-        for url in [
-            "https://user:word@Example.com/a/b.git",
-            "git@example.com:a/b.git",
-            "ssh://git@example.com/a/b/",
-        ] {
-            assert_eq!(plain_url(url), "example.com/a/b");
+/// This goes by the text, since the file may be a template or a chart's values.
+fn names_any_repository(file: &File, repositories: &[String]) -> bool {
+    let may_name_source = ["repoURL", "repoUrl", "GitRepository"]
+        .iter()
+        .any(|word| file.contains(word));
+    if !may_name_source {
+        return false;
+    }
+    let text = String::from_utf8_lossy(&file.bytes);
+    let mut possible_urls = Vec::new();
+    for line in text.lines() {
+        if let Some((key, value)) = line.split_once(": ")
+            && key.to_lowercase().ends_with("url")
+        {
+            possible_urls.push(value);
         }
-        assert_eq!(path_on_host(&plain_url("ssh://git@mirror:22/a/b")), "a/b");
     }
-
-    #[test]
-    fn a_revision_is_told_by_its_name() {
-        let fixed = |name: &str| Revision::Fixed(name.to_owned());
-        let expected = [
-            Revision::Default,
-            Revision::Branch("staging".into()),
-            fixed("v1.2"),
-            fixed("0a1b2c3"),
-            fixed("old"),
-        ];
-        assert_eq!(
-            [
-                "refs/heads/main",
-                "staging",
-                "v1.2",
-                "0a1b2c3",
-                "refs/tags/old"
-            ]
-            .map(Revision::named),
-            expected
-        );
+    // In YAML's flow style, a line has several keys.
+    if text.contains("{repoURL") {
+        possible_urls.extend(text.split([' ', ',', '}']));
     }
+    possible_urls.into_iter().any(|written| {
+        let url = normalize_url(written.trim().trim_matches(['"', '\'']));
+        repositories
+            .iter()
+            .any(|repository| repository == owner_and_name(&url))
+    })
 }

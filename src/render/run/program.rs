@@ -1,99 +1,160 @@
-//! Runs a program within limits of time and output.
+//! Starts kustomize and Helm for the steps and the chart cache. Their input comes from a pull request, so they run
+//! without plugins or a cluster, and within limits of time and output.
 
 use std::io::{self, Read};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use super::files::{Files, write_to_temporary_folder};
 use crate::render::failure::Failure;
 
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
 
-/// What it printed. If it fails, the failure is `Refused` with its own words; if it is not installed, `MissingProgram`.
-pub fn output(
-    command: &mut Command,
-    name: &'static str,
-    limit: Duration,
+/// Helm with no plugins and no cluster, to be run in `folder`. It keeps the user's logins to registries.
+pub fn helm_command(folder: &Path) -> Command {
+    let mut helm = Command::new("helm");
+    helm.current_dir(folder)
+        .env("HELM_NO_PLUGINS", "1")
+        .env("HELM_PLUGINS", folder.join("no-plugins"))
+        .env("KUBECONFIG", folder.join("no-cluster"))
+        .env("HELM_NAMESPACE", "default")
+        .env("HELM_CACHE_HOME", folder.join("helm"))
+        .env_remove("HELM_DEBUG");
+    helm
+}
+
+/// Builds the kustomization in the folder `0` of `files`, with kustomize or else with the copy inside kubectl.
+///
+/// No flag is given, so plugins are off and each kustomization can read only the files in its own folder.
+pub fn kustomize_build(files: &Files, timeout: Duration) -> Result<String, Failure> {
+    let folder = write_to_temporary_folder(files)?;
+    let mut result = run_kustomize("kustomize", "build", folder.path(), timeout);
+    if matches!(result, Err(Failure::MissingProgram(_))) {
+        result = run_kustomize("kubectl", "kustomize", folder.path(), timeout);
+    }
+    result.map_err(|failure| match failure {
+        Failure::MissingProgram(_) => Failure::MissingProgram("kustomize or kubectl"),
+        Failure::Refused { program, message } => {
+            let temporary_prefix = format!("{}/", folder.path().display());
+            Failure::Refused {
+                program,
+                message: message.replace(&temporary_prefix, ""),
+            }
+        }
+        other => other,
+    })
+}
+
+fn run_kustomize(
+    program: &'static str,
+    subcommand: &str,
+    folder: &Path,
+    timeout: Duration,
 ) -> Result<String, Failure> {
-    let spawned = command
+    let mut command = Command::new(program);
+    command
+        .args([subcommand, "."])
+        .current_dir(folder.join("0"));
+    // Older releases fill a bare name in an env file from the environment, which in CI holds credentials.
+    command.env_clear();
+    for name in ["PATH", "HOME"] {
+        if let Some(value) = std::env::var_os(name) {
+            command.env(name, value);
+        }
+    }
+    run(&mut command, program, timeout)
+}
+
+/// Gives what the program printed. If it fails, the failure is `Refused` with the program's own message.
+pub fn run(
+    command: &mut Command,
+    program: &'static str,
+    timeout: Duration,
+) -> Result<String, Failure> {
+    command
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn();
-    let mut child = spawned.map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => Failure::MissingProgram(name),
-        _ => Failure::Unavailable(format!("cannot run {name}: {error}")),
+        .stderr(Stdio::piped());
+    let mut child = command.spawn().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Failure::MissingProgram(program),
+        _ => Failure::Unavailable(format!("cannot run {program}: {error}")),
     })?;
-    let started = Instant::now();
-    let streams = [collect(child.stdout.take()), collect(child.stderr.take())];
-    let finish = |stream: &Receiver<Vec<u8>>| match stream
-        .recv_timeout(limit.saturating_sub(started.elapsed()))
-    {
-        Ok(bytes) if bytes.len() as u64 <= MAX_OUTPUT_BYTES => {
-            Ok(String::from_utf8_lossy(&bytes).into_owned())
-        }
-        Ok(_) => Err(format!("{name} printed more than 64 MiB")),
-        Err(_) => Err(format!(
-            "{name} took more than {} (--render-timeout)",
-            humantime::format_duration(limit)
-        )),
-    };
-    let printed = finish(&streams[0]).and_then(|stdout| Ok((stdout, finish(&streams[1])?)));
+    let printed = read_output(&mut child, program, timeout);
     if printed.is_err() {
         child.kill()?;
     }
     let status = child.wait()?;
-    let (stdout, stderr) = printed.map_err(Failure::Unavailable)?;
-    if status.success() {
-        return Ok(stdout);
+    let Printed { stdout, stderr } = printed?;
+    if !status.success() {
+        let message = error_message(&stderr, status);
+        return Err(Failure::Refused { program, message });
     }
-    // Warnings come first, and advice about the program's own flags last.
-    let start = stderr
-        .find("Error: ")
-        .or_else(|| stderr.find("error: "))
-        .map_or(0, |at| at + "Error: ".len());
-    let words: Vec<_> = stderr[start..]
-        .split("Use --debug")
-        .next()
-        .unwrap_or_default()
-        .split_whitespace()
-        .collect();
-    let said = if words.is_empty() {
-        status.to_string()
-    } else {
-        words.join(" ")
+    Ok(stdout)
+}
+
+struct Printed {
+    stdout: String,
+    stderr: String,
+}
+
+/// Waits until the program has closed both of its streams.
+fn read_output(child: &mut Child, program: &str, timeout: Duration) -> Result<Printed, Failure> {
+    let started = Instant::now();
+    let stdout = read_in_background(child.stdout.take());
+    let stderr = read_in_background(child.stderr.take());
+    let wait_for = |stream: Receiver<Vec<u8>>| {
+        let time_left = timeout.saturating_sub(started.elapsed());
+        let Ok(bytes) = stream.recv_timeout(time_left) else {
+            let timeout = humantime::format_duration(timeout);
+            return Err(Failure::Unavailable(format!(
+                "{program} took more than {timeout} (--render-timeout)"
+            )));
+        };
+        if bytes.len() as u64 > MAX_OUTPUT_BYTES {
+            return Err(Failure::Unavailable(format!(
+                "{program} printed more than 64 MiB"
+            )));
+        }
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     };
-    Err(Failure::Refused {
-        program: name,
-        said,
+    Ok(Printed {
+        stdout: wait_for(stdout)?,
+        stderr: wait_for(stderr)?,
     })
 }
 
-fn collect(stream: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
+/// Reads one byte more than the limit, so that the receiver can tell when the program went past it.
+fn read_in_background(stream: Option<impl Read + Send + 'static>) -> Receiver<Vec<u8>> {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || {
+        let Some(stream) = stream else {
+            return;
+        };
         let mut bytes = Vec::new();
-        if let Some(stream) = stream
-            && stream
-                .take(MAX_OUTPUT_BYTES + 1)
-                .read_to_end(&mut bytes)
-                .is_ok()
+        if stream
+            .take(MAX_OUTPUT_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .is_ok()
         {
+            // After a timeout nobody is listening any more.
             let _ = sender.send(bytes);
         }
     });
     receiver
 }
 
-/// Helm with no plugins and no cluster. It keeps the user's logins to registries.
-pub fn helm(scratch: &std::path::Path) -> Command {
-    let mut helm = Command::new("helm");
-    helm.env("HELM_NO_PLUGINS", "1")
-        .env("HELM_PLUGINS", scratch.join("no-plugins"));
-    helm.env("KUBECONFIG", scratch.join("no-cluster"))
-        .env_remove("HELM_DEBUG")
-        .env("HELM_NAMESPACE", "default");
-    helm.env("HELM_CACHE_HOME", scratch.join("helm"))
-        .current_dir(scratch);
-    helm
+/// The error on one line, without the warnings before it and the advice about the program's own flags after it.
+fn error_message(stderr: &str, status: ExitStatus) -> String {
+    let labelled = stderr
+        .split_once("Error: ")
+        .or_else(|| stderr.split_once("error: "));
+    let from_error = labelled.map_or(stderr, |(_warnings, error)| error);
+    let error = from_error.split("Use --debug").next().unwrap_or_default();
+    let words: Vec<&str> = error.split_whitespace().collect();
+    if words.is_empty() {
+        return status.to_string();
+    }
+    words.join(" ")
 }

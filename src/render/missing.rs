@@ -1,0 +1,39 @@
+//! What a root was rendered without. `check` reports each of these, so that it never calls a partial render clean.
+
+use std::fmt;
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum MissingInput {
+    /// Something that would add objects, such as a remote base. The text names it.
+    Objects(String),
+    /// The clusters of an `ApplicationSet` that are not in Git. Placeholder clusters are used instead.
+    Clusters,
+    /// A manifest that is a template, or does not parse.
+    File(PathBuf),
+    /// Helm values that are encrypted or only in the cluster. The digest tells two ciphertexts apart.
+    Values { source: String, digest: u64 },
+    /// A tag or commit that the clone lacks. The working tree is used instead.
+    Revision(String),
+    /// The value of one variable. The objects have `${NAME}` in its place.
+    Variable(String),
+}
+
+impl MissingInput {
+    pub fn may_change_any_object(&self) -> bool {
+        matches!(self, Self::Values { .. })
+    }
+}
+
+impl fmt::Display for MissingInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Objects(source) => f.write_str(source),
+            Self::Clusters => f.write_str("the clusters that only Argo CD knows"),
+            Self::File(_) => f.write_str("a file that could not be read"),
+            Self::Values { source, .. } => write!(f, "the values of {source}"),
+            Self::Revision(name) => write!(f, "the revision {name}, which this clone lacks"),
+            Self::Variable(name) => write!(f, "the value of ${{{name}}}"),
+        }
+    }
+}

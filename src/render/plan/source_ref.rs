@@ -1,0 +1,178 @@
+//! How a root names its source: a repository and a revision. `sources` decides which files that stands for.
+
+use crate::gitops::flux::{self, Reference};
+use crate::gitops::non_empty_or;
+use crate::manifest::unknown::is_unknown;
+
+pub struct SourceRef {
+    /// The name of a Flux source, or else the normalized URL. Messages show this.
+    pub name: String,
+    /// What else `--git-source` may call the source.
+    aliases: Vec<String>,
+    /// The normalized URL of a Git repository. Empty if it is not spelled out, as when it holds a variable.
+    pub url: String,
+    pub is_git: bool,
+    pub revision: Revision,
+}
+
+/// A path that a root names, and the source that it is in.
+pub struct SourcePath {
+    /// As in [`SourceRef::name`].
+    pub source_name: String,
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Revision {
+    /// The branch that the change is for.
+    Default,
+    /// Another branch, which the change may reach later. The working tree is used for it.
+    Branch(String),
+    /// A tag, a commit or a range of versions. The working tree is used for one that the clone lacks.
+    Fixed(String),
+}
+
+impl SourceRef {
+    /// `spec` is that of the object which `reference` leads to, or the default if that is not in Git.
+    pub fn of_flux(reference: &Reference, spec: &flux::Repository) -> Self {
+        let is_git = reference.kind == "GitRepository";
+        let qualified_name = format!("{}/{}", reference.namespace, reference.name);
+        let mut source = Self {
+            name: reference.name.clone(),
+            aliases: vec![qualified_name, normalize_url(&spec.url)],
+            url: String::new(),
+            is_git,
+            revision: Revision::Default,
+        };
+        if is_git {
+            source.url = url_if_known(&spec.url);
+            source.revision = Revision::of_flux(&spec.r#ref);
+        }
+        source
+    }
+
+    pub fn of_argo(url: &str, revision: &str) -> Self {
+        let is_git = !url.starts_with("oci://");
+        let revision = if is_git {
+            Revision::from_name(revision)
+        } else {
+            Revision::Default
+        };
+        Self {
+            name: normalize_url(url),
+            aliases: Vec::new(),
+            url: url_if_known(url),
+            is_git,
+            revision,
+        }
+    }
+
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.aliases.iter().any(|alias| alias == name)
+    }
+}
+
+impl Revision {
+    /// The fields are tried in source-controller's order of precedence.
+    fn of_flux(git_ref: &flux::Revision) -> Self {
+        let commit_or_name = non_empty_or(&git_ref.commit, &git_ref.name);
+        if !commit_or_name.is_empty() {
+            return Self::from_name(commit_or_name);
+        }
+        let range_or_tag = non_empty_or(&git_ref.semver, &git_ref.tag);
+        if !range_or_tag.is_empty() {
+            return Self::Fixed(range_or_tag.to_owned());
+        }
+        Self::from_name(&git_ref.branch)
+    }
+
+    /// A name does not say whether it is a branch or a tag, so one that looks like a version is taken for a tag.
+    fn from_name(name: &str) -> Self {
+        let short_name = name.trim_start_matches("refs/heads/");
+        if ["", "HEAD", "main", "master"].contains(&short_name) {
+            return Self::Default;
+        }
+        if looks_like_version(short_name)
+            || looks_like_commit(short_name)
+            || name.starts_with("refs/tags/")
+        {
+            return Self::Fixed(short_name.trim_start_matches("refs/tags/").to_owned());
+        }
+        Self::Branch(short_name.to_owned())
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Default => "HEAD",
+            Self::Branch(name) | Self::Fixed(name) => name,
+        }
+    }
+}
+
+fn looks_like_version(name: &str) -> bool {
+    let without_operators = name.trim_start_matches(['v', '>', '<', '=', '^', '~', ' ']);
+    without_operators.starts_with(|first: char| first.is_ascii_digit() || first == '*')
+}
+
+pub fn looks_like_commit(name: &str) -> bool {
+    name.len() >= 7 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn url_if_known(url: &str) -> String {
+    if is_unknown(url) {
+        return String::new();
+    }
+    normalize_url(url)
+}
+
+/// Gives the same text for the HTTPS and SSH forms of a repository's URL, and leaves out the password.
+pub fn normalize_url(url: &str) -> String {
+    let without_scheme = url.split_once("://").map_or(url, |(_scheme, rest)| rest);
+    let without_user = without_scheme
+        .rsplit_once('@')
+        .map_or(without_scheme, |(_user, rest)| rest);
+    let without_suffix = without_user.trim_end_matches('/').trim_end_matches(".git");
+    without_suffix.replace(':', "/").to_ascii_lowercase()
+}
+
+/// The last two parts of a normalized URL. Repositories are compared by these, since the host and its port differ
+/// between a mirror, an SSH alias and the cluster's own view.
+pub fn owner_and_name(normalized_url: &str) -> &str {
+    match normalized_url.rmatch_indices('/').nth(1) {
+        Some((slash, _)) => &normalized_url[slash + 1..],
+        None => normalized_url,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_forms_of_an_address_are_one() {
+        for url in [
+            "https://user:word@Example.com/a/b.git",
+            "git@example.com:a/b.git",
+            "ssh://git@example.com/a/b/",
+        ] {
+            assert_eq!(normalize_url(url), "example.com/a/b");
+        }
+        assert_eq!(
+            owner_and_name(&normalize_url("ssh://git@mirror:22/a/b")),
+            "a/b"
+        );
+    }
+
+    #[test]
+    fn a_revision_is_told_by_its_name() {
+        for (name, expected) in [
+            ("refs/heads/main", Revision::Default),
+            ("staging", Revision::Branch("staging".into())),
+            ("v1.2", Revision::Fixed("v1.2".into())),
+            ("0a1b2c3", Revision::Fixed("0a1b2c3".into())),
+            ("refs/tags/old", Revision::Fixed("old".into())),
+        ] {
+            assert_eq!(Revision::from_name(name), expected);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What one run of `helm template` is given: the chart, its values and the flags. The tools fill this in, and `helm`
+//! runs it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::files::Files;
+use crate::repo::File;
+
+#[derive(Default, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag of Helm's")]
+pub struct HelmTemplate {
+    pub chart: Chart,
+    pub release: String,
+    pub namespace: String,
+    /// Whether the values files take the place of the chart's own `values.yaml`.
+    pub replaces_default_values: bool,
+    /// A later file overrides an earlier one.
+    pub values_files: Vec<ValuesFile>,
+    pub set_flags: Vec<SetFlag>,
+    pub is_upgrade: bool,
+    pub includes_crds: bool,
+    pub includes_hooks: bool,
+    /// Empty for the version that `check` assumes.
+    pub kube_version: String,
+    pub api_versions: Vec<String>,
+    /// Each is a kustomization with `patches` and `images`, through which Helm's output passes.
+    pub post_renderers: Vec<Value>,
+}
+
+/// A chart's files, and the remote charts that have to be pulled to complete them.
+#[derive(Default, PartialEq, Eq, Hash)]
+pub struct Chart {
+    pub files: Files,
+    pub remotes: Vec<PlacedChart>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct PlacedChart {
+    /// Where its files go: below `charts` for a dependency, or the empty path if it is the whole chart.
+    pub folder: PathBuf,
+    pub chart: RemoteChart,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct RemoteChart {
+    /// The URL of a Helm repository, or `oci://` and the path of the chart itself.
+    pub url: String,
+    /// Empty for OCI, where the URL has the name.
+    pub name: String,
+    /// A version, a range, a tag or a digest. Empty for the latest.
+    pub version: String,
+    pub is_plain_http: bool,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum ValuesFile {
+    Given(Arc<File>),
+    /// A file of the chart, which may not have been pulled yet.
+    InChart {
+        path: String,
+        if_missing: IfMissing,
+    },
+}
+
+/// What to do about a file or folder that a root names and that does not exist.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum IfMissing {
+    Fail,
+    Skip,
+}
+
+/// Helm's `--set`, `--set-string` and `--set-file`.
+#[derive(PartialEq, Eq, Hash)]
+pub enum SetFlag {
+    Typed { name: String, value: String },
+    String { name: String, value: String },
+    File { name: String, contents: ValuesFile },
+}
+
+impl IfMissing {
+    /// Reads a field such as `ignoreMissingValueFiles`.
+    pub fn from_ignore_missing(ignore_missing: bool) -> Self {
+        if ignore_missing {
+            Self::Skip
+        } else {
+            Self::Fail
+        }
+    }
+}
+
+impl RemoteChart {
+    /// A chart in a Helm repository, or in a folder of a registry. With no `name`, `repository` is the chart itself.
+    pub fn new(repository: &str, name: &str, version: &str) -> Self {
+        let repository = repository.trim_end_matches('/');
+        let mut chart = Self {
+            url: repository.to_owned(),
+            name: name.to_owned(),
+            version: version.to_owned(),
+            is_plain_http: false,
+        };
+        if repository.starts_with("oci://") && !name.is_empty() {
+            chart.url = format!("{repository}/{name}");
+            chart.name.clear();
+        }
+        chart
+    }
+}
+
+impl From<RemoteChart> for Chart {
+    fn from(chart: RemoteChart) -> Self {
+        Self {
+            files: Files::new(),
+            remotes: vec![PlacedChart {
+                folder: PathBuf::new(),
+                chart,
+            }],
+        }
+    }
+}

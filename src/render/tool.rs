@@ -1,0 +1,197 @@
+//! The trait behind which each tool sits. The modules in `tools` implement it, and discovery, the graph and the
+//! schedule know a root only through it.
+
+use std::fmt;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::equality::DynEq;
+use super::failure::Failure;
+use super::object::Object;
+use super::plan::{FindObject, Plan, Planner, SourcePath, Sources};
+use super::run::RenderSteps;
+use super::settings::Settings;
+use crate::gitops::Reconciler;
+use crate::repo::paths::{folder_of, shown};
+use crate::repo::{Change, File};
+
+/// A way to turn files into objects. A value of the implementing type is one root, such as one `HelmRelease`.
+///
+/// A tool implements `from_object` or `from_file` to have its roots found, and `declared_by` and `plan` to have them
+/// rendered. The other methods have defaults that fit most tools. The type must derive `PartialEq`: a root that is not
+/// equal to its version on the other side counts as changed.
+pub trait Tool: DynEq + Send + Sync {
+    /// The root that a Kubernetes object declares, if the object is of this tool's kind.
+    fn from_object(_object: &Arc<Object>) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
+
+    /// The root that a file declares, going by the file's name. It is rendered unless another root reads the file.
+    fn from_file(_path: &Path, _change: &Change, _settings: &Settings) -> Option<Self>
+    where
+        Self: Sized,
+    {
+        None
+    }
+
+    /// Whether the file may hold an object of this tool's that leads to other folders. Such a file is rendered even
+    /// if it has not changed, to learn which folders those are. It may be a template, so go by its text.
+    fn may_be_declared_in(_file: &File) -> bool
+    where
+        Self: Sized,
+    {
+        false
+    }
+
+    fn declared_by(&self) -> DeclaredBy<'_>;
+
+    /// Reads all that the root depends on through `planner`, and gives the steps that render it.
+    fn plan(&self, planner: &mut Planner) -> Result<RenderSteps, Failure>;
+
+    /// The controller that syncs the root, if Git says which.
+    fn reconciler(&self) -> Reconciler {
+        Reconciler::Unknown
+    }
+
+    /// The folders that the root's object names, each with its source. Discovery follows these before anything has
+    /// been rendered, and they show which sources are this repository.
+    fn source_paths(&self) -> Vec<SourcePath> {
+        Vec::new()
+    }
+
+    /// Whether the root only fills in templates, which mostly give other roots. That takes `--render`.
+    fn generates_roots(&self) -> bool {
+        false
+    }
+
+    /// Whether the root's objects are likely to declare or supply other roots. If so, a changed root is rendered even
+    /// if the command line does not ask for it.
+    fn may_feed_other_roots(&self) -> bool {
+        true
+    }
+
+    /// Whether this root is the one with which a cluster syncs `folder`, if that is where the root is declared.
+    fn bootstraps(&self, _folder: &Path) -> bool {
+        false
+    }
+
+    /// Whether the root's file is only meant to be included by others, and cannot be built alone.
+    fn is_fragment(&self, _sources: &Sources) -> bool {
+        false
+    }
+
+    /// For a file that is rendered once for each environment, the roots that take the place of this one.
+    fn for_each_environment(&self, _sources: &Sources) -> Option<Vec<Declaration>> {
+        None
+    }
+
+    fn environment(&self) -> &Environment {
+        &Environment::Only
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum DeclaredBy<'a> {
+    Object(&'a Object),
+    /// A file that makes its folder a root. Messages call the root by `tool` and the folder, as in "chart apps/shop".
+    File {
+        tool: &'static str,
+        path: &'a Path,
+    },
+    /// A file of manifests, which is a root by itself.
+    PlainFile(&'a Path),
+}
+
+/// Which of a file's environments a root renders.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Environment {
+    /// The file has no environments to choose from.
+    Only,
+    /// The file has environments, and this root uses none of them. The defaults may never have been meant to work alone.
+    Defaults,
+    /// The environment counts as a cluster of that name.
+    Named { name: String, values_file: PathBuf },
+}
+
+/// A root of any tool, before it is planned.
+#[derive(Clone)]
+pub struct Declaration(Arc<dyn Tool>);
+
+impl Declaration {
+    pub fn new(root: impl Tool) -> Self {
+        Self(Arc::new(root))
+    }
+
+    pub fn object(&self) -> Option<&Object> {
+        match self.declared_by() {
+            DeclaredBy::Object(object) => Some(object),
+            DeclaredBy::File { .. } | DeclaredBy::PlainFile(_) => None,
+        }
+    }
+
+    pub fn is_plain_file(&self) -> bool {
+        matches!(self.declared_by(), DeclaredBy::PlainFile(_))
+    }
+
+    pub fn tool_name(&self) -> &str {
+        match self.declared_by() {
+            DeclaredBy::Object(object) => &object.identity.kind,
+            DeclaredBy::File { tool, .. } => tool,
+            DeclaredBy::PlainFile(_) => "file",
+        }
+    }
+
+    /// What tells the root from the others in its cluster. It may hold the value of a Secret, so no message shows it.
+    pub fn key(&self) -> String {
+        match self.object() {
+            Some(object) => object.identity.to_string(),
+            None => self.to_string(),
+        }
+    }
+
+    pub fn make_plan(&self, sources: &Sources, find_object: FindObject) -> Plan {
+        let mut planner = Planner::new(sources, find_object);
+        if let Some(object) = self.object() {
+            planner.post_processing.secrets.clone_from(&object.secrets);
+        }
+        if self.generates_roots() && !sources.runs_programs {
+            planner.plan.has_chart = true;
+            return planner.finish_as_written();
+        }
+        // Even where the steps are not used, planning them records which files the root reads.
+        let steps = self.plan(&mut planner);
+        if sources.runs_programs && !self.is_plain_file() {
+            planner.finish(steps)
+        } else {
+            planner.finish_as_written()
+        }
+    }
+}
+
+impl Deref for Declaration {
+    type Target = dyn Tool;
+
+    fn deref(&self) -> &Self::Target {
+        self.0.as_ref()
+    }
+}
+
+impl PartialEq for Declaration {
+    fn eq(&self, other: &Self) -> bool {
+        DynEq::dyn_eq(self.0.as_ref(), other.0.as_ref())
+    }
+}
+
+impl fmt::Display for Declaration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.declared_by() {
+            DeclaredBy::Object(object) => object.shown().fmt(f),
+            DeclaredBy::File { tool, path } => write!(f, "{tool} {}", shown(folder_of(path))),
+            DeclaredBy::PlainFile(path) => path.display().fmt(f),
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! A Flux `HelmRelease`, as source-controller fetches its chart and helm-controller renders it.
+
+mod values;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::gitops::flux::{self, Reference};
+use crate::gitops::{Metadata, Reconciler, SyncPolicy, non_empty_or};
+use crate::object::Kind;
+use crate::render::failure::Failure;
+use crate::render::object::Object;
+use crate::render::plan::kustomization::Kustomization;
+use crate::render::plan::paths::{resolve_from_top, top};
+use crate::render::plan::{Destination, Planner, ReleaseIdentity, artifact, chart};
+use crate::render::run::{HelmTemplate, IfMissing, RemoteChart, RenderSteps, ValuesFile};
+use crate::render::sha256::sha256_hex;
+use crate::render::tool::{DeclaredBy, Tool};
+
+const KIND: Kind<'static> = Kind::new("helm.toolkit.fluxcd.io", "HelmRelease");
+
+/// Helm allows no longer name, so helm-controller ends one that would be longer with a hash.
+const MAX_RELEASE_NAME_LENGTH: usize = 53;
+const HASH_LENGTH: usize = 12;
+
+#[derive(PartialEq)]
+pub struct HelmRelease(Arc<Object>);
+
+impl Tool for HelmRelease {
+    fn from_object(object: &Arc<Object>) -> Option<Self> {
+        (object.identity.kind() == KIND).then(|| Self(object.clone()))
+    }
+
+    fn declared_by(&self) -> DeclaredBy<'_> {
+        DeclaredBy::Object(&self.0)
+    }
+
+    fn reconciler(&self) -> Reconciler {
+        Reconciler::HelmRelease
+    }
+
+    /// A release seldom holds other roots or their sources, and rendering it may take a download.
+    fn may_feed_other_roots(&self) -> bool {
+        false
+    }
+
+    fn plan(&self, planner: &mut Planner) -> Result<RenderSteps, Failure> {
+        let spec: flux::HelmRelease = self.0.spec();
+        let own_namespace = &self.0.identity.namespace;
+        let target_namespace = non_empty_or(&spec.target_namespace, own_namespace).to_owned();
+        let storage_namespace = non_empty_or(&spec.storage_namespace, own_namespace);
+        let release = release_name(&self.0.identity.name, &spec);
+
+        planner.plan.helm_release = Some(ReleaseIdentity {
+            description: describe_release(&release, &target_namespace, storage_namespace),
+            changes_chart_in_place: spec.upgrade.chart_name_change_strategy == "InPlaceUpdate",
+        });
+        planner.plan.has_chart = true;
+        planner.plan.sync = SyncPolicy::of_release(&spec);
+        planner.plan.destination = Destination::of_flux(&spec.kube_config, own_namespace);
+        planner.plan.namespace.clone_from(&target_namespace);
+        planner.post_processing.added_metadata = Metadata {
+            namespace: target_namespace.clone(),
+            ..spec.common_metadata.clone()
+        };
+
+        let mut template = match &spec.chart_ref {
+            Some(reference) => {
+                from_chart_ref(planner, &reference.with_default_namespace(own_namespace))?
+            }
+            None => from_chart_spec(planner, &spec.chart.spec, own_namespace)?,
+        };
+        values::add_all(planner, &mut template, &spec, own_namespace);
+        template.release = release;
+        template.namespace = target_namespace;
+        template.is_upgrade = true;
+        // Unless it is told to replace them, an upgrade leaves the CRDs of the `crds` folder alone.
+        template.includes_crds = spec.upgrade.crds == "CreateReplace";
+        template.post_renderers = spec.post_renderers.iter().map(kustomization_of).collect();
+        Ok(vec![Box::new(template)])
+    }
+}
+
+fn release_name(object_name: &str, spec: &flux::HelmRelease) -> String {
+    let name = if !spec.release_name.is_empty() {
+        spec.release_name.clone()
+    } else if spec.target_namespace.is_empty() {
+        object_name.to_owned()
+    } else {
+        format!("{}-{object_name}", spec.target_namespace)
+    };
+    if name.len() <= MAX_RELEASE_NAME_LENGTH {
+        return name;
+    }
+    let kept_length = name.floor_char_boundary(MAX_RELEASE_NAME_LENGTH - HASH_LENGTH - "-".len());
+    let hash = sha256_hex(&name);
+    format!("{}-{}", &name[..kept_length], &hash[..HASH_LENGTH])
+}
+
+fn describe_release(name: &str, target_namespace: &str, storage_namespace: &str) -> String {
+    if storage_namespace == target_namespace {
+        return format!("{target_namespace}/{name}");
+    }
+    format!("{target_namespace}/{name} (stored in {storage_namespace})")
+}
+
+fn kustomization_of(post_renderer: &flux::PostRenderer) -> Value {
+    let mut kustomization = Kustomization::default();
+    kustomization.add_flux_patches(&post_renderer.kustomize);
+    Value::Object(kustomization.fields)
+}
+
+/// A template with the chart that `spec.chartRef` names: an `ExternalArtifact`, a `HelmChart` or an `OCIRepository`.
+fn from_chart_ref(planner: &mut Planner, reference: &Reference) -> Result<HelmTemplate, Failure> {
+    if reference.kind == "ExternalArtifact" {
+        let artifact = artifact::of_source(planner, reference, "")?;
+        let chart = chart::read_local(planner, &artifact.tree, top())?;
+        return Ok(HelmTemplate {
+            chart,
+            ..HelmTemplate::default()
+        });
+    }
+    let source = planner.require(reference)?;
+    if reference.kind == "HelmChart" {
+        return from_chart_spec(planner, &source.spec(), &source.identity.namespace);
+    }
+    let repository: flux::Repository = source.spec();
+    let mut remote = RemoteChart::new(&repository.url, "", oci_version(&repository.r#ref));
+    remote.is_plain_http = repository.insecure;
+    Ok(HelmTemplate {
+        chart: remote.into(),
+        ..HelmTemplate::default()
+    })
+}
+
+/// The fields are tried in source-controller's order of precedence.
+fn oci_version(oci_ref: &flux::Revision) -> &str {
+    let fields = [&oci_ref.digest, &oci_ref.semver, &oci_ref.tag];
+    fields
+        .into_iter()
+        .find(|field| !field.is_empty())
+        .map_or("latest", String::as_str)
+}
+
+/// A template with the chart and the values files of a `HelmChart`'s spec, which is in an object of `namespace`.
+fn from_chart_spec(
+    planner: &mut Planner,
+    spec: &flux::HelmChart,
+    namespace: &str,
+) -> Result<HelmTemplate, Failure> {
+    let source = spec.source_ref.with_default_namespace(namespace);
+    let mut template = if source.kind == "HelmRepository" {
+        from_helm_repository(planner, spec, &source)?
+    } else {
+        from_artifact(planner, spec, &source)?
+    };
+    template.replaces_default_values = !template.values_files.is_empty();
+    Ok(template)
+}
+
+fn from_helm_repository(
+    planner: &mut Planner,
+    spec: &flux::HelmChart,
+    source: &Reference,
+) -> Result<HelmTemplate, Failure> {
+    let repository: flux::Repository = planner.require(source)?.spec();
+    let mut remote = RemoteChart::new(&repository.url, &spec.chart, &spec.version);
+    remote.is_plain_http = repository.insecure;
+    let if_missing = IfMissing::from_ignore_missing(spec.ignore_missing_values_files);
+    let values_files = values_paths(spec)
+        .map(|path| ValuesFile::InChart {
+            path: path.clone(),
+            if_missing,
+        })
+        .collect();
+    Ok(HelmTemplate {
+        chart: remote.into(),
+        values_files,
+        ..HelmTemplate::default()
+    })
+}
+
+/// In a source such as a `GitRepository`, the paths of the chart and of its values files both start at the top.
+fn from_artifact(
+    planner: &mut Planner,
+    spec: &flux::HelmChart,
+    source: &Reference,
+) -> Result<HelmTemplate, Failure> {
+    let tree = artifact::of_source(planner, source, &spec.chart)?.tree;
+    let folder = resolve_from_top(&tree, &spec.chart)?;
+    if tree.is_file(&folder) {
+        return Err(Failure::Unknown(format!(
+            "its chart {} is an archive",
+            spec.chart
+        )));
+    }
+    let chart = chart::read_local(planner, &tree, &folder)?;
+    let mut values_files = Vec::new();
+    for path in values_paths(spec) {
+        let path = resolve_from_top(&tree, path)?;
+        if tree.is_file(&path) || !spec.ignore_missing_values_files {
+            values_files.push(ValuesFile::Given(planner.read(&tree, &path)?));
+        }
+    }
+    Ok(HelmTemplate {
+        chart,
+        values_files,
+        ..HelmTemplate::default()
+    })
+}
+
+/// `valuesFile` is the older form of `valuesFiles`.
+fn values_paths(spec: &flux::HelmChart) -> impl Iterator<Item = &String> {
+    spec.values_files.iter().chain(&spec.values_file)
+}

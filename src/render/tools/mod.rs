@@ -1,0 +1,68 @@
+//! The registry of tools. Discovery, the graph and the schedule ask it which root an object or a file declares.
+//!
+//! To add a tool, write a module whose type implements [`Tool`], and add that type to [`TOOLS`].
+
+mod application;
+mod application_set;
+mod chart;
+mod flux_kustomization;
+mod helm_release;
+mod kustomize;
+mod plain_file;
+mod resource_set;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::object::Object;
+use super::settings::Settings;
+use super::tool::{Declaration, Tool};
+use crate::repo::{Change, File};
+
+/// The first tool that recognizes an object or a file gets it.
+static TOOLS: &[Registration] = &[
+    register::<flux_kustomization::FluxKustomization>(),
+    register::<helm_release::HelmRelease>(),
+    register::<resource_set::ResourceSet>(),
+    register::<application::Application>(),
+    register::<application_set::ApplicationSet>(),
+    register::<kustomize::KustomizationFile>(),
+    register::<chart::StandaloneChart>(),
+];
+
+/// The functions of a [`Tool`] that are called before there is a root.
+struct Registration {
+    from_object: fn(&Arc<Object>) -> Option<Declaration>,
+    from_file: fn(&Path, &Change, &Settings) -> Option<Declaration>,
+    may_be_declared_in: fn(&File) -> bool,
+}
+
+const fn register<T: Tool>() -> Registration {
+    Registration {
+        from_object: |object| T::from_object(object).map(Declaration::new),
+        from_file: |path, change, settings| {
+            T::from_file(path, change, settings).map(Declaration::new)
+        },
+        may_be_declared_in: T::may_be_declared_in,
+    }
+}
+
+pub fn declared_by_object(object: &Arc<Object>) -> Option<Declaration> {
+    TOOLS.iter().find_map(|tool| (tool.from_object)(object))
+}
+
+pub fn declared_by_file(path: &Path, change: &Change, settings: &Settings) -> Option<Declaration> {
+    TOOLS
+        .iter()
+        .find_map(|tool| (tool.from_file)(path, change, settings))
+}
+
+/// Whether the file may hold the object of a root that leads to other folders.
+pub fn may_be_declared_in(file: &File) -> bool {
+    TOOLS.iter().any(|tool| (tool.may_be_declared_in)(file))
+}
+
+/// The root of a file of manifests that no tool recognizes and no other root includes.
+pub fn plain_file(path: &Path) -> Declaration {
+    Declaration::new(plain_file::PlainFile(path.to_owned()))
+}
