@@ -13,6 +13,12 @@
 //!
 //! Without `--render` no program runs, and each root gives the manifests that it lists, as they are written.
 
+// TRANSITION: use the methods of Root
+#![allow(dead_code, unused_imports)]
+
+mod transition;
+pub use transition::{Obstacle, Omission};
+
 mod cluster;
 mod discovery;
 mod equality;

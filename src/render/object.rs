@@ -28,6 +28,8 @@ pub struct Object {
     pub value: Value,
     /// Where the object is written. One that a program printed has no such place.
     pub source: Option<SourceManifest>,
+    // TRANSITION: use the methods of Root
+    pub written_at: Option<(PathBuf, usize)>,
     /// Whether the object comes from a chart's `crds` folder, from which Helm deletes nothing.
     pub is_from_crds_folder: bool,
     /// The values of Secrets that went into the object, in any form and by way of any other object.
@@ -65,6 +67,7 @@ impl Object {
             identity,
             value,
             source: None,
+            written_at: None,
             is_from_crds_folder: false,
             secrets: BTreeSet::new(),
         }

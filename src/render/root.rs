@@ -55,7 +55,7 @@ pub struct HelmReinstall {
 
 /// What the root is.
 impl<'a> Root<'a> {
-    pub(super) fn node(self) -> &'a Node {
+    pub fn node(self) -> &'a Node {
         &self.sides[self.side].graph.nodes[self.index]
     }
 

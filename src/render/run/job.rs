@@ -68,6 +68,9 @@ impl Job {
         }
 
         let mut output = collector.output;
+        output.omissions = output.missing_inputs.clone();
+        output.unset = output.unset_variables.clone();
+        output.looks_up = output.calls_lookup;
         output
             .objects
             .retain(|object| !object.identity.name.is_empty());
