@@ -1,70 +1,40 @@
-//! Sets aside the findings of a comparison that a comment answers.
+//! Sets aside the findings of a comparison that the author has answered with a comment. This is its last stage.
 
 use std::collections::{HashMap, HashSet};
 
-use super::comments::{Comments, MARK};
-use super::report::Report;
+use super::comments::{Acceptance, Comments, PREFIX};
+use super::report::CheckReport;
 use crate::manifest::has_manifest_extension;
 use crate::output::{Accepted, Diagnostic};
 use crate::repo::{Change, Tree};
 use crate::rules::data::DATA_DELETION;
 
-/// Only a comment that the change adds accepts a deletion, so that one that is left behind lets no later one through.
-pub fn apply(change: &Change, report: &mut Report) {
-    let (earlier, later) = (
-        comments(change, &change.before),
-        comments(change, &change.after),
-    );
-    let old: HashSet<_> = earlier
-        .values()
-        .flat_map(|it| &it.acceptances)
-        .map(|it| (&it.object, &it.reason))
-        .collect();
-    let all = later.iter().flat_map(|(file, it)| {
-        it.acceptances
-            .iter()
-            .map(move |acceptance| (file, acceptance))
-    });
-    let mut new: Vec<_> = all
-        .filter(|(_, it)| !old.contains(&(&it.object, &it.reason)))
-        .collect();
-    new.sort_by_key(|(file, it)| (*file, it.position));
-    let reasons: HashMap<_, _> = new
-        .iter()
-        .map(|(_, it)| (&it.object, &*it.reason))
-        .collect();
+/// The keys are the names that findings use for the files.
+type CommentsByFile = HashMap<String, Comments>;
+
+/// An `accept-deletion` comment that the change adds.
+struct NewAcceptance<'a> {
+    file: &'a str,
+    comment: &'a Acceptance,
+}
+
+/// Moves each finding that a comment answers to the report's list of accepted findings.
+pub fn apply(change: &Change, report: &mut CheckReport) {
+    let earlier_comments = read_comments(change, &change.before);
+    let comments = read_comments(change, &change.after);
+    let acceptances = new_acceptances(&earlier_comments, &comments);
+    // With no earlier files, there is no telling which comments are new.
+    if change.has_before {
+        warn_of_unused(&acceptances, report);
+    }
 
     let mut findings = std::mem::take(&mut report.found.findings);
-    let is_deletion = |finding: &Diagnostic| *finding.rule == DATA_DELETION;
-    let deleted: HashSet<_> = findings
-        .iter()
-        .filter(|it| is_deletion(it))
-        .map(|it| it.object.to_string())
-        .collect();
-    // With no earlier files, there is no telling which comments are new.
-    for (file, unused) in new
-        .iter()
-        .filter(|(_, it)| change.has_before && !deleted.contains(&it.object))
-    {
-        let message = format!(
-            "this comment accepts nothing: no finding is about the deletion of {}",
-            unused.object
-        );
-        report.warn(file, Some(unused.position), &message);
-    }
-    let reason_for = |finding: &Diagnostic| match finding.place()? {
-        _ if is_deletion(finding) => reasons.get(&finding.object.to_string()).copied(),
-        place => later
-            .get(&place.file)?
-            .reason_to_ignore(finding.rule.id, place.line),
-    };
     findings.sort_by_cached_key(|finding| {
-        finding
-            .place()
-            .map(|place| (place.file.clone(), place.line))
+        let location = finding.file_location()?;
+        Some((location.file.clone(), location.line))
     });
     for finding in findings {
-        match reason_for(&finding) {
+        match reason_to_accept(&finding, &acceptances, &comments) {
             Some(reason) => report.found.accepted.push(Accepted {
                 reason: reason.to_owned(),
                 finding,
@@ -74,14 +44,78 @@ pub fn apply(change: &Change, report: &mut Report) {
     }
 }
 
-/// By the name of their file.
-fn comments(change: &Change, tree: &Tree) -> HashMap<String, Comments> {
-    let paths = tree.files().filter(|path| {
-        has_manifest_extension(path) || change.arguments().any(|named| named == *path)
-    });
-    let of_file = |path| {
-        let file = tree.read(path).ok().filter(|file| file.contains(MARK))?;
-        Some((tree.name(path), Comments::of(file.parsed().ok()?)))
-    };
-    paths.filter_map(of_file).collect()
+fn read_comments(change: &Change, tree: &Tree) -> CommentsByFile {
+    let mut by_file = CommentsByFile::new();
+    for path in tree.files() {
+        let is_argument = change.arguments().any(|argument| argument == path);
+        if !has_manifest_extension(path) && !is_argument {
+            continue;
+        }
+        if let Ok(file) = tree.read(path)
+            && file.contains(PREFIX)
+            && let Ok(parsed) = file.parsed()
+        {
+            by_file.insert(tree.display_name(path), Comments::of(parsed));
+        }
+    }
+    by_file
+}
+
+/// Only a comment that the change adds accepts a deletion. Otherwise one that was left behind would let a later
+/// deletion of the same name through.
+fn new_acceptances<'a>(
+    earlier: &CommentsByFile,
+    later: &'a CommentsByFile,
+) -> Vec<NewAcceptance<'a>> {
+    let already_merged: HashSet<_> = earlier
+        .values()
+        .flat_map(|comments| &comments.acceptances)
+        .map(|comment| (&comment.object, &comment.reason))
+        .collect();
+    let mut added = Vec::new();
+    for (file, comments) in later {
+        for comment in &comments.acceptances {
+            if !already_merged.contains(&(&comment.object, &comment.reason)) {
+                added.push(NewAcceptance { file, comment });
+            }
+        }
+    }
+    added.sort_by_key(|acceptance| (acceptance.file, acceptance.comment.position.line));
+    added
+}
+
+fn warn_of_unused(acceptances: &[NewAcceptance<'_>], report: &mut CheckReport) {
+    let deleted_objects: HashSet<String> = report
+        .found
+        .findings
+        .iter()
+        .filter(|finding| *finding.rule == DATA_DELETION)
+        .map(|finding| finding.object.to_string())
+        .collect();
+    for NewAcceptance { file, comment } in acceptances {
+        if !deleted_objects.contains(&comment.object) {
+            let message = format!(
+                "this comment accepts nothing: no finding is about the deletion of {}",
+                comment.object
+            );
+            report.warn(file, Some(comment.position), &message);
+        }
+    }
+}
+
+fn reason_to_accept<'a>(
+    finding: &Diagnostic,
+    acceptances: &[NewAcceptance<'a>],
+    comments: &'a CommentsByFile,
+) -> Option<&'a str> {
+    let location = finding.file_location()?;
+    if *finding.rule == DATA_DELETION {
+        let object = finding.object.to_string();
+        let acceptance = acceptances
+            .iter()
+            .rfind(|acceptance| acceptance.comment.object == object)?;
+        return Some(&acceptance.comment.reason);
+    }
+    let comments_in_file = comments.get(&location.file)?;
+    comments_in_file.reason_to_ignore(finding.rule.id, location.line)
 }

@@ -1,4 +1,4 @@
-//! The comments with which an author answers a finding.
+//! Reads the comments with which an author answers a finding. `lint` and `answers` apply them.
 //!
 //! ```yaml
 //! # gitops-guard: ignore uid, cluster-ip -- the reason
@@ -7,169 +7,211 @@
 
 use std::ops::Range;
 
-use crate::manifest::ManifestFile;
+use crate::manifest::{ManifestFile, Position};
 use crate::object::text::printable;
 use crate::rules::data::DATA_DELETION;
 
-pub const MARK: &str = "gitops-guard:";
+/// What each comment for the guard starts with.
+pub const PREFIX: &str = "gitops-guard:";
 
+const MAX_REASON_BYTES: usize = 300;
+
+/// The guard's comments in one file.
 #[derive(Default)]
 pub struct Comments {
     ignores: Vec<Ignore>,
     pub acceptances: Vec<Acceptance>,
-    /// Each with its line and column.
-    pub mistakes: Vec<((usize, usize), String)>,
+    pub mistakes: Vec<Mistake>,
 }
 
+/// An `ignore` comment.
 struct Ignore {
     rules: Vec<&'static str>,
     reason: String,
+    /// Where the comment starts in the file, in bytes.
     offset: usize,
-    lines: Range<usize>,
+    covered_lines: Range<usize>,
 }
 
+/// An `accept-deletion` comment.
 pub struct Acceptance {
-    /// As a finding names it.
+    /// The object's kind and name, as a finding shows them.
     pub object: String,
     pub reason: String,
-    pub position: (usize, usize),
+    pub position: Position,
 }
 
-/// The comment that accepts the deletion of this object, less its reason.
-pub fn acceptance_of(object: &str) -> String {
-    format!("# {MARK} accept-deletion {object} -- REASON")
+/// A comment that is meant for the guard, and would have no effect.
+pub struct Mistake {
+    pub position: Position,
+    pub message: String,
+}
+
+/// Returns the comment that accepts the deletion of this object, with a placeholder for the reason.
+pub fn acceptance_template(object: &str) -> String {
+    format!("# {PREFIX} accept-deletion {object} -- REASON")
 }
 
 impl Comments {
     pub fn of(file: &ManifestFile) -> Self {
         let mut comments = Self::default();
-        if file.source.text.contains(MARK) {
-            for (offset, text) in file.comments() {
-                if let Some(Err(mistake)) = text
-                    .trim()
-                    .strip_prefix(MARK)
-                    .map(|words| comments.add(offset, file.position(offset), words))
-                {
-                    comments.mistakes.push((file.position(offset), mistake));
-                }
-            }
-            measure_reach(&file.source.text, &mut comments.ignores);
+        if !file.source.text.contains(PREFIX) {
+            return comments;
         }
+        for comment in file.yaml_comments() {
+            let Some(text) = comment.text.trim().strip_prefix(PREFIX) else {
+                continue;
+            };
+            let position = file.position_of(comment.offset);
+            if let Err(message) = comments.add(text, comment.offset, position) {
+                comments.mistakes.push(Mistake { position, message });
+            }
+        }
+        set_covered_lines(&file.source.text, &mut comments.ignores);
         comments
     }
 
+    /// Returns the author's reason, if a comment ignores this rule on this line.
     pub fn reason_to_ignore(&self, rule: &str, line: usize) -> Option<&str> {
-        let applies =
-            |ignore: &&Ignore| ignore.lines.contains(&line) && ignore.rules.contains(&rule);
-        self.ignores
+        let ignore = self
+            .ignores
             .iter()
-            .find(applies)
-            .map(|ignore| &*ignore.reason)
+            .find(|ignore| ignore.covered_lines.contains(&line) && ignore.rules.contains(&rule))?;
+        Some(&ignore.reason)
     }
 
-    fn add(&mut self, offset: usize, position: (usize, usize), text: &str) -> Result<(), String> {
+    /// Adds the comment that has `text` after the prefix, or says what is wrong with it.
+    fn add(&mut self, text: &str, offset: usize, position: Position) -> Result<(), String> {
         let (request, reason) = text.split_once(" --").unwrap_or((text, ""));
-        let words: Vec<_> = request
+        let words: Vec<&str> = request
             .split([' ', '\t', ','])
             .filter(|word| !word.is_empty())
             .collect();
-        let reason = Some(printable(reason.trim(), 300).into_owned())
-            .filter(|text| !["", "REASON"].contains(&&**text));
-        match (&words[..], reason) {
-            (["ignore", names @ ..], Some(reason)) if !names.is_empty() => {
-                let rules = names
-                    .iter()
-                    .map(|name| ignorable(name))
-                    .collect::<Result<_, _>>()?;
+        let reason = printable(reason.trim(), MAX_REASON_BYTES).into_owned();
+        // "REASON" is the placeholder in the comment that a finding offers for pasting.
+        let has_reason = !reason.is_empty() && reason != "REASON";
+
+        match words[..] {
+            ["ignore", ref names @ ..] if has_reason && !names.is_empty() => {
+                let mut rules = Vec::new();
+                for name in names {
+                    rules.push(ignorable_rule(name)?);
+                }
                 self.ignores.push(Ignore {
                     rules,
                     reason,
                     offset,
-                    lines: 0..0,
+                    covered_lines: 0..0,
                 });
+                Ok(())
             }
-            (["accept-deletion", kind, name], Some(reason)) => {
+            ["ignore", ..] => Err(format!(
+                "this comment needs a rule and a reason: # {PREFIX} ignore RULE -- REASON"
+            )),
+            ["accept-deletion", kind, name] if has_reason => {
                 self.acceptances.push(Acceptance {
                     object: format!("{kind} {name}"),
                     reason,
                     position,
                 });
+                Ok(())
             }
-            (["ignore", ..], _) => {
-                return Err(format!(
-                    "this comment needs a rule and a reason: # {MARK} ignore RULE -- REASON"
-                ));
-            }
-            (["accept-deletion", ..], _) => {
-                return Err(format!(
-                    "this comment needs an object and a reason: {}",
-                    acceptance_of("KIND NAME")
-                ));
-            }
-            _ => {}
+            ["accept-deletion", ..] => Err(format!(
+                "this comment needs an object and a reason: {}",
+                acceptance_template("KIND NAME")
+            )),
+            // Ordinary prose can start with the guard's name too.
+            _ => Ok(()),
         }
-        Ok(())
     }
 }
 
-fn ignorable(name: &str) -> Result<&'static str, String> {
+/// Returns the id of the rule with this name, or says why `ignore` does not take it.
+fn ignorable_rule(name: &str) -> Result<&'static str, String> {
     if name == DATA_DELETION.id {
-        return Err(format!(
-            "a deletion is accepted by name: {}",
-            acceptance_of("KIND NAME")
-        ));
+        let template = acceptance_template("KIND NAME");
+        return Err(format!("a deletion is accepted by name: {template}"));
     }
-    let known = || {
-        crate::rules::of_check()
-            .map(|rule| rule.id)
-            .filter(|id| *id != DATA_DELETION.id)
-    };
-    known().find(|id| *id == name).ok_or_else(|| {
-        format!(
+    let ids: Vec<&str> = crate::rules::of_check()
+        .map(|rule| rule.id)
+        .filter(|id| *id != DATA_DELETION.id)
+        .collect();
+    match ids.iter().find(|id| **id == name) {
+        Some(id) => Ok(id),
+        None => Err(format!(
             "no rule is called {}; there are {}",
             printable(name, 64),
-            known().collect::<Vec<_>>().join(", ")
-        )
-    })
+            ids.join(", ")
+        )),
+    }
 }
 
-/// A comment covers the line that it is on or above, and all that is nested under that. Above a document's first
-/// line, it covers the document.
-fn measure_reach(text: &str, ignores: &mut [Ignore]) {
-    let (mut open, mut opened) = (Vec::<(usize, usize)>::new(), 0);
-    let (mut end, mut is_first) = (0, true);
-    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
-        let start = end;
-        end += line.len();
-        let content = line.trim_start();
-        if content.is_empty() || content.starts_with('#') {
+/// The depth of a whole YAML document. Every line is deeper.
+const DOCUMENT_DEPTH: usize = 0;
+
+/// An `ignore` comment whose last line has not been reached yet.
+struct OpenIgnore {
+    index: usize,
+    /// The comment covers the lines that follow for as long as they are deeper than this.
+    depth: usize,
+}
+
+/// Works out which lines each comment covers: the line that it is on or above, and all that is nested under that.
+/// Above a document's first line, a comment covers the whole document. `ignores` is in the order of the file.
+fn set_covered_lines(text: &str, ignores: &mut [Ignore]) {
+    let mut open: Vec<OpenIgnore> = Vec::new();
+    let mut next_to_open = 0;
+    let mut line_end = 0;
+    let mut is_first_of_document = true;
+
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        let line_number = index + 1;
+        let line_start = line_end;
+        line_end += line.len();
+        let Some(depth) = nesting_depth(line) else {
+            continue;
+        };
+
+        while let Some(ended) = open.pop_if(|ignore| depth <= ignore.depth) {
+            ignores[ended.index].covered_lines.end = line_number;
+        }
+        if depth == DOCUMENT_DEPTH {
+            is_first_of_document = true;
             continue;
         }
-        // A list may be written at its key's own indentation.
-        let is_separator = line.starts_with("---");
-        let depth = 2 * (line.len() - content.len()) + 1 + usize::from(content.starts_with('-'));
-        while let Some((index, _)) =
-            open.pop_if(|(_, opened_at)| is_separator || depth <= *opened_at)
+
+        while let Some(ignore) = ignores.get_mut(next_to_open)
+            && ignore.offset < line_end
         {
-            ignores[index].lines.end = number;
-        }
-        while let Some(ignore) = ignores
-            .get_mut(opened)
-            .filter(|ignore| ignore.offset < end && !is_separator)
-        {
-            ignore.lines = number..usize::MAX;
-            open.push((
-                opened,
-                if is_first && ignore.offset < start {
-                    0
+            let is_above_document = is_first_of_document && ignore.offset < line_start;
+            ignore.covered_lines = line_number..usize::MAX;
+            open.push(OpenIgnore {
+                index: next_to_open,
+                depth: if is_above_document {
+                    DOCUMENT_DEPTH
                 } else {
                     depth
                 },
-            ));
-            opened += 1;
+            });
+            next_to_open += 1;
         }
-        is_first = is_separator;
+        is_first_of_document = false;
     }
+}
+
+/// Returns a number that is greater for a line that is nested deeper, or `None` for a blank line or a comment.
+fn nesting_depth(line: &str) -> Option<usize> {
+    let content = line.trim_start();
+    if content.is_empty() || content.starts_with('#') {
+        return None;
+    }
+    if line.starts_with("---") {
+        return Some(DOCUMENT_DEPTH);
+    }
+    // YAML lets a list item have the same indentation as its key, so a dash counts as half a column.
+    let indentation = line.len() - content.len();
+    let dash = usize::from(content.starts_with('-'));
+    Some(DOCUMENT_DEPTH + 1 + 2 * indentation + dash)
 }
 
 #[cfg(test)]
@@ -177,11 +219,11 @@ mod tests {
     use super::*;
     use crate::manifest::{Contents, Source};
 
-    const IGNORE: &str = "# gitops-guard: ignore uid -- why";
-
+    /// Reads `text`, in which each `@` stands for a comment that ignores the rule `uid`.
     fn comments(text: &str) -> Comments {
-        let Contents::Parsed(file) = Contents::of(Source::from(text.replace('@', IGNORE))) else {
-            panic!("{text}")
+        let text = text.replace('@', "# gitops-guard: ignore uid -- why");
+        let Contents::Parsed(file) = Contents::of(Source::from(text.clone())) else {
+            panic!("cannot parse {text}")
         };
         Comments::of(&file)
     }
@@ -197,12 +239,10 @@ mod tests {
             ("a: |\n  @\nb: '@'", &[]),
         ] {
             let comments = comments(text);
-            let is_covered = |line: &usize| comments.reason_to_ignore("uid", *line) == Some("why");
-            assert_eq!(
-                Vec::from_iter((1..=text.lines().count()).filter(is_covered)),
-                expected,
-                "{text}"
-            );
+            let covered: Vec<usize> = (1..=text.lines().count())
+                .filter(|line| comments.reason_to_ignore("uid", *line) == Some("why"))
+                .collect();
+            assert_eq!(covered, expected, "{text}");
             assert!((1..9).all(|line| comments.reason_to_ignore("claim-ref", line).is_none()));
         }
     }
@@ -222,12 +262,11 @@ mod tests {
                 "needs an object and a reason",
             ),
         ] {
-            let mistakes = comments(&format!("a: 1 # {MARK} {comment}")).mistakes;
-            assert!(mistakes[0].1.contains(expected), "{mistakes:?}");
+            let mistakes = comments(&format!("a: 1 # {PREFIX} {comment}")).mistakes;
+            let message = &mistakes[0].message;
+            assert!(message.contains(expected), "{message}");
         }
-        assert_eq!(
-            comments("# gitops-guard: the webhook's own values\na: 1").mistakes,
-            []
-        );
+        let prose = comments("# gitops-guard: the webhook's own values\na: 1");
+        assert!(prose.mistakes.is_empty());
     }
 }

@@ -1,4 +1,6 @@
-//! Checks each file by itself for exported fields, and removes them on request.
+//! Checks each file by itself for the fields that an export from a cluster leaves, and removes them under `--fix`.
+//!
+//! This is the first stage of a run, and the only one if there is no base.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -8,235 +10,292 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 
-use super::blame::place_in;
+use super::blame::location_in;
 use super::comments::Comments;
 use super::options::Options;
-use super::report::Report;
+use super::report::CheckReport;
 use crate::manifest::{
-    self, Contents, ExportedField, Identity, ManifestFile, exported_fields, has_manifest_extension,
+    self, Contents, ExportedField, Identity, Manifest, ManifestFile, Position, exported_fields,
+    has_manifest_extension,
 };
 use crate::model::Rule;
-use crate::object::Path as Field;
-use crate::output::{Accepted, Diagnostic, Site, State, progress};
-use crate::repo::{Change, File, STDIN, Tree, Unreadable};
+use crate::object::Path as FieldPath;
+use crate::output::{Accepted, Diagnostic, FixState, Location, progress};
+use crate::repo::{Change, File, NamedManifest, STDIN, Tree, Unreadable};
 
-const SEALED: &str = "Remove it with `sops edit`; any other edit breaks the MAC of a SOPS file";
-const SHARED: &str =
+const SOPS_REMEDY: &str =
+    "Remove it with `sops edit`; any other edit breaks the MAC of a SOPS file";
+const MANUAL_REMEDY: &str =
     "Remove it by hand; --fix left the file alone, since more than this would have changed";
 
-/// The change gets the files as they are afterwards.
-pub fn run(change: &mut Change, options: &Options) -> Result<Report> {
-    let paths = change.manifests(&change.after);
-    let known = if options.only_new {
-        known_in_base(change)
+/// Checks the files that the command line names. A file that is fixed is also replaced in `change`, so that the
+/// later stages report positions in the fixed file.
+pub fn run(change: &mut Change, options: &Options) -> Result<CheckReport> {
+    let known_faults = if options.only_new {
+        faults_in_base(change)
     } else {
-        Known::new()
+        HashSet::new()
     };
-    let bar = progress("checking", paths.len());
-    let lint = |(mut fixed, mut report): (Vec<_>, Report),
-                (name, path): (&Path, Result<PathBuf, Unreadable>)| {
-        let is_old = options.only_new && !change.differs(path.as_deref().unwrap_or(name));
-        let errors = report.found.errors.len();
-        let (tree, known) = (&*change.after, (!is_old).then_some(&known));
-        fixed.extend(
-            Lint {
-                tree,
-                name: tree.name(name),
-                options,
-                known,
-                report: &mut report,
-            }
-            .one(path)?,
-        );
-        if is_old {
-            report.found.errors.truncate(errors);
-        }
-        bar.inc(1);
-        Ok((fixed, report))
-    };
-    let parts: Vec<_> = paths
+    let files = change.named_manifests(&change.after);
+    let progress_bar = progress("checking", files.len());
+    let linted_files = files
         .into_par_iter()
-        .try_fold(Default::default, lint)
-        .collect::<Result<_>>()?;
-    let mut report = Report::default();
-    for (fixed, part) in parts {
-        fixed
-            .into_iter()
-            .for_each(|(path, file)| Arc::make_mut(&mut change.after).replace(&path, file));
-        report.absorb(part);
+        .map(|file| lint_file(change, options, &known_faults, file))
+        .inspect(|_| progress_bar.inc(1))
+        .collect::<Result<Vec<_>>>()?;
+
+    let mut report = CheckReport::default();
+    for linted in linted_files {
+        if let Some(fixed) = linted.fixed {
+            Arc::make_mut(&mut change.after).replace(&fixed.path, fixed.file);
+        }
+        report.merge(linted.report);
     }
     Ok(report)
 }
 
-/// The findings of the files that have changed, as they were.
-type Known = HashSet<(&'static Rule, Identity, Field)>;
-
-fn known_in_base(change: &Change) -> Known {
-    let is_wanted =
-        |path: &&Path| change.differs(path) && (has_manifest_extension(path) || change.names(path));
-    let mut known = Known::new();
-    for file in change
-        .before
-        .files()
-        .filter(is_wanted)
-        .filter_map(|path| change.before.read(path).ok())
-    {
-        let fields = file.manifests().iter().flat_map(|it| {
-            exported_fields(it)
-                .into_iter()
-                .map(move |field| (it, field))
-        });
-        known.extend(
-            fields.map(|(it, field)| (field.finding.rule, it.identity.clone(), field.finding.path)),
-        );
-    }
-    known
+/// What identifies a finding however its lines move, so that `--only-new` can recognise it in the base.
+#[derive(PartialEq, Eq, Hash)]
+struct Fault {
+    rule: &'static Rule,
+    object: Identity,
+    field: FieldPath,
 }
 
-struct Lint<'a> {
-    /// None if all that the file has is old.
-    known: Option<&'a Known>,
+impl Fault {
+    fn of(manifest: &Manifest, field: &ExportedField<'_>) -> Self {
+        Self {
+            rule: field.finding.rule,
+            object: manifest.identity.clone(),
+            field: field.finding.path.clone(),
+        }
+    }
+}
+
+/// Returns the faults that the changed files had before the change.
+fn faults_in_base(change: &Change) -> HashSet<Fault> {
+    let mut faults = HashSet::new();
+    for path in change.before.files() {
+        let is_checked = has_manifest_extension(path) || change.is_named(path);
+        if !is_checked || !change.differs(path) {
+            continue;
+        }
+        let Ok(file) = change.before.read(path) else {
+            continue;
+        };
+        for manifest in file.manifests() {
+            for field in exported_fields(manifest) {
+                faults.insert(Fault::of(manifest, &field));
+            }
+        }
+    }
+    faults
+}
+
+struct LintedFile {
+    report: CheckReport,
+    fixed: Option<FixedFile>,
+}
+
+struct FixedFile {
+    path: PathBuf,
+    file: Arc<File>,
+}
+
+fn lint_file(
+    change: &Change,
+    options: &Options,
+    known_faults: &HashSet<Fault>,
+    named: NamedManifest<'_>,
+) -> Result<LintedFile> {
+    let is_changed = change.differs(named.target.as_deref().unwrap_or(named.path));
+    let mut linter = FileLinter {
+        tree: &change.after,
+        name: change.after.display_name(named.path),
+        options,
+        known_faults,
+        has_nothing_new: options.only_new && !is_changed,
+        report: CheckReport::default(),
+    };
+    let fixed = match linter.read(named.target) {
+        Ok((path, file)) => linter.lint(path, &file)?,
+        Err(error) => {
+            linter.error(None, &error.without_path());
+            None
+        }
+    };
+    Ok(LintedFile {
+        report: linter.report,
+        fixed,
+    })
+}
+
+struct FileLinter<'a> {
     tree: &'a Tree,
+    /// The name that the report uses for the file.
     name: String,
     options: &'a Options,
-    report: &'a mut Report,
+    known_faults: &'a HashSet<Fault>,
+    /// Under `--only-new`, a file that has not changed is counted, and its findings and errors are left out.
+    has_nothing_new: bool,
+    report: CheckReport,
 }
 
-impl Lint<'_> {
-    /// Gives the new file, if it was fixed. With `--fix`, standard input goes to standard output, fixed or not.
-    fn one(&mut self, path: Result<PathBuf, Unreadable>) -> Result<Option<(PathBuf, Arc<File>)>> {
-        let read = if self.options.base.is_some() {
-            Tree::read
+/// The exported fields of one file.
+#[derive(Default)]
+struct FileFindings<'f> {
+    /// The fields that no comment answers, which `--fix` removes.
+    fields: Vec<ExportedField<'f>>,
+    /// The finding for each of those fields.
+    open: Vec<Diagnostic>,
+    accepted: Vec<Accepted>,
+}
+
+impl FileLinter<'_> {
+    fn error(&mut self, position: Option<Position>, message: &str) {
+        if !self.has_nothing_new {
+            self.report.error(&self.name, position, message);
+        }
+    }
+
+    fn read(&self, path: Result<PathBuf, Unreadable>) -> Result<(PathBuf, Arc<File>), Unreadable> {
+        let path = path?;
+        // With no base, no later stage needs the file, so the tree need not keep it in memory.
+        let file = if self.options.base.is_some() {
+            self.tree.read(&path)?
         } else {
-            Tree::read_once
+            self.tree.read_once(&path)?
         };
-        let read = path.and_then(|path| Ok((read(self.tree, &path)?, path)));
-        let Ok((file, path)) =
-            read.inspect_err(|error| self.report.error(&self.name, None, &error.of_file()))
-        else {
-            return Ok(None);
-        };
+        Ok((path, file))
+    }
+
+    fn lint(&mut self, path: PathBuf, file: &Arc<File>) -> Result<Option<FixedFile>> {
         self.report.summary.files += 1;
-        let is_template = self.tree.is_in_chart(&path) && file.contains("{{");
-        let mut fixed = None;
-        match if is_template {
+        let is_helm_template = self.tree.is_in_chart(&path) && file.contains("{{");
+        let contents = if is_helm_template {
             &Contents::Template
         } else {
             file.contents()
-        } {
+        };
+
+        let mut fixed = None;
+        match contents {
             Contents::Template => self.report.summary.skipped_templates += 1,
             Contents::Broken {
                 line,
                 column,
                 problem,
             } => {
-                self.report
-                    .error(&self.name, Some((*line, *column)), problem);
+                let position = Position {
+                    line: *line,
+                    column: *column,
+                };
+                self.error(Some(position), problem);
             }
             Contents::Parsed(parsed) => {
                 self.report.summary.objects += parsed.manifests.len();
-                self.report.summary.skipped_documents += parsed.others;
-                fixed = self.check(&path, parsed);
+                self.report.summary.skipped_documents += parsed.other_documents;
+                fixed = self.lint_manifests(&path, parsed);
             }
         }
+
+        // `--fix` is a filter on standard input, so it passes the input on even if it has changed nothing.
         if self.options.fix && self.name == STDIN {
-            let bytes = &fixed.as_ref().unwrap_or(&file).bytes;
+            let result = fixed.as_ref().unwrap_or(file);
             std::io::stdout()
-                .write_all(bytes)
+                .write_all(&result.bytes)
                 .context("cannot write to standard output")?;
         }
-        Ok(fixed.map(|file| (path, file)))
+        Ok(fixed.map(|file| FixedFile { path, file }))
     }
 
-    fn check(&mut self, path: &Path, file: &ManifestFile) -> Option<Arc<File>> {
+    /// Reports the file's findings, and returns its new contents if it was fixed.
+    fn lint_manifests(&mut self, path: &Path, file: &ManifestFile) -> Option<Arc<File>> {
+        if self.has_nothing_new {
+            return None;
+        }
         let comments = Comments::of(file);
-        for (position, mistake) in &comments.mistakes {
-            self.report.error(&self.name, Some(*position), mistake);
+        for mistake in &comments.mistakes {
+            self.error(Some(mistake.position), &mistake.message);
         }
-        let (open, mut accepted) = self.find(file, &comments);
-        let ((mut findings, fields), mut fixed): ((Vec<_>, Vec<_>), _) =
-            (open.into_iter().unzip(), None);
-        if !fields.is_empty() && file.is_sealed() {
-            findings
-                .iter_mut()
-                .for_each(|finding| finding.remedy = SEALED.into());
-        } else if !fields.is_empty() && self.options.fix {
-            match self.remove(path, file, &fields) {
-                Ok(None) => findings
-                    .iter_mut()
-                    .for_each(|finding| finding.remedy = SHARED.into()),
-                Ok(Some(file)) => {
-                    findings
-                        .iter_mut()
-                        .for_each(|finding| finding.state = State::Fixed);
-                    // What stays in a fixed file has moved.
-                    accepted = file
-                        .parsed()
-                        .map_or(accepted, |file| self.find(file, &Comments::of(file)).1);
-                    fixed = Some(file);
-                }
-                Err(error) => {
-                    self.report
-                        .error(&self.name, None, &format!("cannot fix it: {error:#}"))
-                }
-            }
+
+        let mut findings = self.find(file, &comments);
+        let mut fixed = None;
+        if file.has_sops_mac() {
+            set_remedy(&mut findings.open, SOPS_REMEDY);
+        } else if self.options.fix && !findings.fields.is_empty() {
+            fixed = self.fix(path, file, &mut findings);
         }
-        self.report.found.accepted.extend(accepted);
-        self.report.found.findings.extend(findings);
+        self.report.found.accepted.extend(findings.accepted);
+        self.report.found.findings.extend(findings.open);
         fixed
     }
 
-    fn find<'f>(
-        &self,
-        file: &'f ManifestFile,
-        comments: &Comments,
-    ) -> (Vec<(Diagnostic, ExportedField<'f>)>, Vec<Accepted>) {
-        let (mut open, mut accepted) = (Vec::new(), Vec::new());
+    fn find<'f>(&self, file: &'f ManifestFile, comments: &Comments) -> FileFindings<'f> {
+        let mut findings = FileFindings::default();
         for manifest in &file.manifests {
-            let is_wanted = |ExportedField { finding, .. }: &ExportedField| {
-                let is_new = |known: &Known| {
-                    !known.contains(&(
-                        finding.rule,
-                        manifest.identity.clone(),
-                        finding.path.clone(),
-                    ))
-                };
-                self.options.applies(finding.rule) && self.known.is_some_and(is_new)
-            };
-            for field in exported_fields(manifest).into_iter().filter(is_wanted) {
-                let place = place_in(self.name.clone(), file, field.offset());
-                let reason = comments.reason_to_ignore(field.finding.rule.id, place.line);
-                let mut finding =
-                    Diagnostic::of(&field.finding, Site::File(place), manifest.identity.clone());
-                finding.remedy += if field.loses_data {
-                    ". Left in, it can get this volume deleted"
+            for field in exported_fields(manifest) {
+                let rule = field.finding.rule;
+                if !self.options.is_rule_enabled(rule)
+                    || self.known_faults.contains(&Fault::of(manifest, &field))
+                {
+                    continue;
+                }
+                let location = location_in(self.name.clone(), file, field.offset());
+                let reason = comments.reason_to_ignore(rule.id, location.line);
+                let mut finding = Diagnostic::of(
+                    &field.finding,
+                    Location::File(location),
+                    manifest.identity.clone(),
+                );
+                if field.loses_data {
+                    finding.remedy += ". Left in, it can get this volume deleted";
+                }
+                if let Some(reason) = reason {
+                    let reason = reason.to_owned();
+                    findings.accepted.push(Accepted { finding, reason });
                 } else {
-                    ""
-                };
-                match reason {
-                    Some(reason) => accepted.push(Accepted {
-                        finding,
-                        reason: reason.to_owned(),
-                    }),
-                    None => open.push((finding, field)),
+                    findings.open.push(finding);
+                    findings.fields.push(field);
                 }
             }
         }
-        (open, accepted)
+        findings
     }
 
-    fn remove(
-        &self,
+    /// Removes the fields of the open findings, and notes in the findings how that went.
+    fn fix(
+        &mut self,
         path: &Path,
         file: &ManifestFile,
-        fields: &[ExportedField<'_>],
-    ) -> Result<Option<Arc<File>>> {
-        let Some(text) = manifest::without(file, fields) else {
-            return Ok(None);
+        findings: &mut FileFindings<'_>,
+    ) -> Option<Arc<File>> {
+        let Some(text) = manifest::text_without_fields(file, &findings.fields) else {
+            set_remedy(&mut findings.open, MANUAL_REMEDY);
+            return None;
         };
-        if let Some(on_disk) = self.tree.on_disk(path).filter(|_| self.name != STDIN) {
-            manifest::replace_file(on_disk, &file.source, &text)?;
+        if self.name != STDIN
+            && let Some(path_on_disk) = self.tree.on_disk(path)
+            && let Err(error) = manifest::replace_file(path_on_disk, &file.source, &text)
+        {
+            self.error(None, &format!("cannot fix it: {error:#}"));
+            return None;
         }
-        Ok(Some(File::new(file.source.encode(&text))))
+
+        for finding in &mut findings.open {
+            finding.state = FixState::Fixed;
+        }
+        // The accepted fields are still in the file, but on other lines now.
+        let fixed = File::new(file.source.encode(&text));
+        if let Ok(parsed) = fixed.parsed() {
+            findings.accepted = self.find(parsed, &Comments::of(parsed)).accepted;
+        }
+        Some(fixed)
+    }
+}
+
+fn set_remedy(findings: &mut [Diagnostic], remedy: &str) {
+    for finding in findings {
+        remedy.clone_into(&mut finding.remedy);
     }
 }

@@ -1,121 +1,142 @@
-//! Compares objects with those in a cluster, in which it stores nothing.
+//! Compares the manifests with the objects in a live cluster, for `--cluster`. Nothing is stored there.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::counterparts::Counterparts;
-use super::judge::Judge;
-use super::options::Options;
-use super::pair::{Pair, Synced};
+use super::comparison::Comparison;
+use super::judge::failures;
+use super::live_objects::{Destination, LiveObjects};
+use super::pair::{ObjectChange, Pair, SyncedObject};
 use super::rehearsal;
-use super::report::Report;
-use crate::cluster::{Address, Cluster, Resource};
-use crate::manifest::Baseline;
+use super::report::CheckReport;
+use crate::cluster::{Cluster, Resource};
 use crate::manifest::unknown::is_unknown;
+use crate::manifest::{Baseline, Identity};
 use crate::output::{Diagnostic, progress};
 
-pub async fn compare(
-    cluster: &Cluster,
-    pairs: &[Pair<'_>],
-    judge: &Judge<'_>,
-    options: &Options,
-    report: &mut Report,
-) {
-    let mut objects: Vec<_> = pairs
-        .iter()
-        .filter_map(|pair| {
-            if let Pair::Created(it) = pair {
-                Some(*it)
-            } else {
-                None
-            }
-        })
-        .collect();
-    // Of two overlays that differ on an object, at most one is for the live cluster.
-    let mut versions = HashMap::<_, Vec<_>>::new();
-    for it in objects.iter().filter(|it| it.own_file().is_none()) {
-        versions
-            .entry(&it.object.identity)
-            .or_default()
-            .push(it.object);
-    }
-    let is_disputed = |it: &mut Synced| {
-        versions
-            .get(&it.object.identity)
-            .is_some_and(|all| all.iter().any(|other| other.value != all[0].value))
-    };
-    let disputed: Vec<_> = objects.extract_if(.., is_disputed).collect();
-    let mut told = BTreeSet::new();
-    for root in disputed
-        .iter()
-        .map(|it| it.root)
-        .filter(|root| told.insert(root.index))
-    {
-        let message = format!(
-            "{root} has objects that another overlay has too; name one folder to compare them"
-        );
-        report.gap(
-            &judge.blame.declaration(root),
-            &message,
-            options.rendering.require_render,
-        );
-    }
-    let live = Counterparts::of(&objects, cluster, options.namespace.as_deref()).await;
-    let mut definitions = HashMap::new();
-    for it in progress("comparing", objects.len()).wrap_iter(objects.iter().copied()) {
-        if let Some(outcome) = failures(it, &live, &mut definitions, judge)
-            .await
-            .transpose()
-        {
-            judge.record(outcome, it, report);
+pub async fn compare<'a>(
+    comparison: &Comparison<'a>,
+    cluster: &'a Cluster,
+    pairs: &[Pair<'a>],
+) -> CheckReport {
+    // There are no earlier files, so every object counts as created.
+    let mut objects = Vec::new();
+    for pair in pairs {
+        if let Pair::Created(synced) = pair {
+            objects.push(*synced);
         }
     }
-    if options.rehearse {
-        rehearsal::on_cluster(&live, &objects, judge, options, report).await;
+    let mut report = CheckReport::default();
+    leave_out_disputed(comparison, &mut objects, &mut report);
+
+    let namespace = comparison.options.namespace.as_deref();
+    let live_objects = LiveObjects::discover(cluster, &objects, namespace).await;
+    let mut comparer = LiveComparer {
+        comparison,
+        live_objects: &live_objects,
+        crds: HashMap::new(),
+    };
+    for &synced in progress("comparing", objects.len()).wrap_iter(objects.iter()) {
+        if let Some(outcome) = comparer.failures_of(synced).await.transpose() {
+            failures::record(comparison, synced, outcome, &mut report);
+        }
+    }
+
+    if comparison.options.rehearse {
+        rehearsal::on_live_cluster(comparison, &live_objects, &objects, &mut report).await;
+    }
+    report
+}
+
+/// If two overlays render an object differently, at most one of them is for this cluster, and nothing says which. So
+/// this takes such objects out of `objects`, and reports their roots.
+fn leave_out_disputed(
+    comparison: &Comparison<'_>,
+    objects: &mut Vec<SyncedObject<'_>>,
+    report: &mut CheckReport,
+) {
+    let disputed = disputed_identities(objects);
+    let mut reported_roots = HashSet::new();
+    for SyncedObject { root, .. } in
+        objects.extract_if(.., |synced| disputed.contains(&synced.object.identity))
+    {
+        if reported_roots.insert(root.index) {
+            let message = format!(
+                "{root} has objects that another overlay has too; name one folder to compare them"
+            );
+            let location = comparison.blame.declaration(root);
+            report.remark_at(comparison.options.severity_of_unseen(), &location, &message);
+        }
     }
 }
 
-/// None if the cluster has no such object. `definitions` has the CRDs that were looked for, by name.
-async fn failures<'a>(
-    it: Synced<'a>,
-    live: &Counterparts<'a>,
-    definitions: &mut HashMap<String, Option<Value>>,
-    judge: &Judge<'_>,
-) -> Result<Option<Vec<Diagnostic>>> {
-    let identity = &it.object.identity;
-    if is_unknown(&identity.name) || is_unknown(&identity.namespace) {
-        return Ok(None);
-    }
-    let Some((address, Some(stored))) = live.find(it).await? else {
-        return Ok(None);
-    };
-    let name = address.resource.to_string();
-    if !definitions.contains_key(&name) {
-        let mut crd = judge.surroundings.definition(it);
-        if crd.is_none() && !identity.kind().is_built_in() {
-            let text = live
-                .cluster
-                .get(Address {
-                    resource: &Resource::crds(),
-                    namespace: "",
-                    name: &name,
-                })
-                .await;
-            crd = text
-                .context("cannot read its CRD")?
-                .map(|text| serde_json::from_str(&text))
-                .transpose()?;
+fn disputed_identities<'a>(objects: &[SyncedObject<'a>]) -> HashSet<&'a Identity> {
+    let mut first_manifests = HashMap::new();
+    let mut disputed = HashSet::new();
+    for synced in objects {
+        let is_rendered = synced.source_file().is_none();
+        if is_rendered {
+            let identity = &synced.object.identity;
+            let first = *first_manifests.entry(identity).or_insert(synced.manifest());
+            if first != synced.manifest() {
+                disputed.insert(identity);
+            }
         }
-        definitions.insert(name.clone(), crd);
     }
-    judge
-        .failures(
-            None,
-            it,
-            Baseline::Live(stored),
-            definitions[&name].as_ref(),
-        )
-        .map(Some)
+    disputed
+}
+
+struct LiveComparer<'c, 'a> {
+    comparison: &'c Comparison<'a>,
+    live_objects: &'c LiveObjects<'a>,
+    /// The CRDs that have been looked for, by name.
+    crds: HashMap<String, Option<Value>>,
+}
+
+impl<'a> LiveComparer<'_, 'a> {
+    /// Returns why an apply of the object would fail, or `None` if the cluster has nothing to compare it with.
+    async fn failures_of(&mut self, synced: SyncedObject<'a>) -> Result<Option<Vec<Diagnostic>>> {
+        if is_unknown(synced.name()) || is_unknown(synced.namespace()) {
+            return Ok(None);
+        }
+        let Some(Destination {
+            address,
+            live: Some(live),
+        }) = self.live_objects.find(synced).await?
+        else {
+            return Ok(None);
+        };
+        let comparison = self.comparison;
+        let crd = self.crd_of(synced, address.resource).await?;
+        let change = ObjectChange::without_before(synced);
+        let findings = failures::find(comparison, change, Baseline::Live(live), crd)?;
+        Ok(Some(findings))
+    }
+
+    /// A CRD in Git comes before the cluster's, since the sync will apply it.
+    async fn crd_of(
+        &mut self,
+        synced: SyncedObject<'a>,
+        resource: &Resource,
+    ) -> Result<Option<&Value>> {
+        let name = resource.to_string();
+        if !self.crds.contains_key(&name) {
+            let mut crd = self
+                .comparison
+                .surroundings
+                .of(synced.root)
+                .crd(synced.kind());
+            if crd.is_none() && !synced.kind().is_built_in() {
+                crd = self
+                    .live_objects
+                    .crd(&name)
+                    .await
+                    .context("cannot read its CRD")?;
+            }
+            self.crds.insert(name.clone(), crd);
+        }
+        Ok(self.crds[&name].as_ref())
+    }
 }

@@ -1,145 +1,161 @@
-//! Finds what would break a sync or lose data, before the merge.
+//! `gitops-guard check`, which finds what would break a sync or lose data before a change is merged.
 //!
-//! `lint` looks at each file by itself. With a base, `render` makes objects of both trees, `pairing` says what becomes
-//! of each, and `judge` asks the webhook's engine about it. `blame` leads a finding back to the line that changed,
-//! `coverage` says what was not seen, and `answers` sets aside what a comment answers. `rehearsal` asks a real API
-//! server as well, and `diff` shows the pairs.
+//! A run has these stages. All but the first need a base to compare with.
+//!
+//! 1. `lint` looks at each file by itself.
+//! 2. The crate's `render` turns both trees into objects, and `coverage` says what it could not see.
+//! 3. `pairing` works out what becomes of each object.
+//! 4. `judge` asks the webhook's engine about each pair, with the facts from `surroundings`. `live` does the same
+//!    against a cluster. `blame` leads each finding back to the line that changed.
+//! 5. `rehearsal` asks a real API server as well.
+//! 6. `answers` sets aside the findings that a comment answers, and `outputs` writes the report.
 
 mod answers;
 mod blame;
 mod comments;
-mod counterparts;
+mod comparison;
 mod coverage;
-mod data;
 mod diff;
-mod files;
 mod judge;
 mod lint;
+mod list_roots;
 mod live;
+mod live_objects;
 mod options;
 mod outputs;
 mod pair;
 mod pairing;
 mod rehearsal;
 mod report;
-mod roots;
+mod summary;
 mod surroundings;
 
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use judge::Judge;
+use comparison::Comparison;
 pub use options::{Base, Options};
 pub use outputs::Outputs;
-use report::Report;
+use report::CheckReport;
 
-use crate::cluster::Throwaway;
+use crate::cluster::ThrowawayCluster;
 use crate::model::Release;
 use crate::output::{self, Status};
 use crate::render;
-use crate::repo::{Change, Earlier};
+use crate::repo::{Change, Earlier, Extent};
 
 pub async fn run(options: Options) -> Result<Status> {
+    let paths = paths_to_check(&options)?;
+    let fixes_standard_input = options.fix && paths.iter().any(|path| path == Path::new("-"));
     ensure!(
-        !options.paths.is_empty()
-            || options.rendering.list_roots
-            || !std::io::stdin().is_terminal(),
-        "name the files or folders to check, or pipe manifests in"
-    );
-    let default = [if options.rendering.list_roots {
-        "."
-    } else {
-        "-"
-    }
-    .into()];
-    let paths = if options.paths.is_empty() {
-        &default
-    } else {
-        &options.paths[..]
-    };
-    let is_filter = options.fix && paths.iter().any(|path| path == Path::new("-"));
-    ensure!(
-        !is_filter || paths.len() == 1,
+        !fixes_standard_input || paths.len() == 1,
         "--fix takes standard input alone, since it writes the result to standard output"
     );
-    let earlier = match &options.base {
-        Some(Base::Files(paths)) => Earlier::Files(paths),
-        Some(Base::Revision(name)) => Earlier::Revision(name),
-        Some(Base::Cluster(_)) | None => Earlier::Nothing,
+
+    // An API server takes seconds to start, so it does that while the files are read and rendered.
+    let throwaway = match &options.base {
+        Some(Base::Files(_) | Base::Revision(_)) if options.rehearse => {
+            Some(ThrowawayCluster::start()?)
+        }
+        _ => None,
     };
-    let is_local = !matches!(earlier, Earlier::Nothing);
-    let throwaway = (options.rehearse && is_local)
-        .then(Throwaway::start)
-        .transpose()?;
-    let mut change = Change::open(paths, earlier, &options.exclude, options.rendering.render)?;
-    options
-        .rendering
-        .root
-        .iter()
-        .try_for_each(|file| change.add_to_both(file))?;
+    let mut change = read_change(&paths, &options)?;
     if options.rendering.list_roots {
-        let rendering = render::render(
-            &change,
-            &options.rendering,
-            options.release.unwrap_or(Release::NEWEST_KNOWN),
-        )?;
-        return roots::list(&change, &rendering, options.outputs.format);
+        list_roots::print(&change, &options)?;
+        return Ok(Status::Clean);
     }
+
     let mut report = lint::run(&mut change, &options)?;
     if options.base.is_some() {
         compare(&change, throwaway, &options, &mut report).await?;
     }
 
-    let text = options.outputs.write(&mut report, &change.after.top)?;
-    if is_filter {
+    let status = report.found.status();
+    let text = options.outputs.write(report, &change.after.top)?;
+    if fixes_standard_input {
+        // Standard output has the fixed manifests.
         anstream::eprint!("{text}");
     } else {
         output::print(&text)?;
     }
-    Ok(report.found.status())
+    Ok(status)
 }
 
+fn paths_to_check(options: &Options) -> Result<Vec<PathBuf>> {
+    if !options.paths.is_empty() {
+        return Ok(options.paths.clone());
+    }
+    if options.rendering.list_roots {
+        return Ok(vec![".".into()]);
+    }
+    ensure!(
+        !std::io::stdin().is_terminal(),
+        "name the files or folders to check, or pipe manifests in"
+    );
+    Ok(vec!["-".into()])
+}
+
+fn read_change(paths: &[PathBuf], options: &Options) -> Result<Change> {
+    let earlier = match &options.base {
+        Some(Base::Files(paths)) => Earlier::Files(paths),
+        Some(Base::Revision(name)) => Earlier::Revision(name),
+        Some(Base::Cluster(_)) | None => Earlier::Nothing,
+    };
+    // A kustomization or a chart can read files from anywhere in the repository.
+    let extent = if options.rendering.render {
+        Extent::WholeRepository
+    } else {
+        Extent::NamedPaths
+    };
+    let mut change = Change::read(paths, earlier, &options.exclude, extent)?;
+    for file in &options.rendering.root {
+        change.add_to_both(file)?;
+    }
+    Ok(change)
+}
+
+/// Compares the files with the base, and adds what it finds to `report`.
 async fn compare(
     change: &Change,
-    throwaway: Option<Throwaway>,
+    throwaway: Option<ThrowawayCluster>,
     options: &Options,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) -> Result<()> {
-    let cluster = if let Some(Base::Cluster(cluster)) = &options.base {
-        Some(cluster)
-    } else {
-        None
-    };
-    let release = match (options.release, cluster) {
-        (None, Some(cluster)) => cluster.release().await?,
-        (release, _) => release.unwrap_or(Release::NEWEST_KNOWN),
-    };
+    let release = kubernetes_release(options).await?;
     let rendering = render::render(change, &options.rendering, release)?;
-    coverage::account(change, &rendering, &options.rendering, report)?;
-    if change.has_before {
-        files::account(change, &rendering, &options.rendering, report);
-    }
-    let namespace = options.namespace.as_deref().unwrap_or_default();
-    let pairs = pairing::pairs(change, &rendering, namespace, options.rendering.render);
-    let judge = Judge::new(change, &rendering, options, release);
-    let mut compared = Report::default();
-    match cluster {
-        Some(cluster) => live::compare(cluster, &pairs, &judge, options, &mut compared).await,
-        None => judge.all(&pairs, &mut compared),
-    }
+    let comparison = Comparison::new(change, &rendering, options, release);
+    report.has_base = true;
+    coverage::report(&comparison, report)?;
+
+    // `lint` has applied the comments to its own findings, so those of the comparison are kept apart until the end.
+    let pairs = pairing::pairs(change, &rendering, options);
+    let mut compared = match options.cluster() {
+        Some(cluster) => live::compare(&comparison, cluster, &pairs).await,
+        None => judge::judge_pairs(&comparison, &pairs),
+    };
     if let Some(server) = throwaway {
-        rehearsal::on_throwaway(server, (&pairs, &rendering), &judge, options, &mut compared)
-            .await?;
+        rehearsal::on_throwaway(&comparison, server, &pairs, &mut compared).await?;
     }
     compared
         .found
         .findings
-        .retain(|finding| options.applies(finding.rule));
-    if options.diff {
-        report.found.diffs = diff::of(&pairs);
-    }
+        .retain(|finding| options.is_rule_enabled(finding.rule));
     answers::apply(change, &mut compared);
-    report.absorb(compared);
+    report.merge(compared);
+
+    if options.diff {
+        report.found.diffs = diff::by_application(&pairs);
+    }
     Ok(())
+}
+
+async fn kubernetes_release(options: &Options) -> Result<Release> {
+    if let Some(release) = options.release {
+        return Ok(release);
+    }
+    match options.cluster() {
+        Some(cluster) => cluster.release().await,
+        None => Ok(Release::NEWEST_KNOWN),
+    }
 }

@@ -1,39 +1,34 @@
-//! What a run is asked to do.
+//! What a run of `check` is asked to do. `cli::check` builds this from the flags.
 
 use std::path::PathBuf;
 
 use super::outputs::Outputs;
 use crate::cluster::Cluster;
 use crate::model::{Release, Rule};
+use crate::output::Severity;
 use crate::policy::Policy;
 use crate::render::Settings;
 
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Options {
-    /// Files and folders. None, or `-`, is standard input.
+    /// The files and folders to check. An empty list, or `-`, means standard input.
     pub paths: Vec<PathBuf>,
-    /// Patterns as in a `.gitignore`.
+    /// Patterns for the files to leave out, written as in a `.gitignore`.
     pub exclude: Vec<String>,
     pub fix: bool,
     pub only_new: bool,
     pub base: Option<Base>,
     pub rehearse: bool,
-    /// As whom to rehearse on a live cluster.
+    /// The user to impersonate when rehearsing on a live cluster.
     pub user: Option<String>,
     pub rendering: Settings,
     pub policy: Policy,
+    /// The Kubernetes version that `--kube-version` names.
     pub release: Option<Release>,
-    /// For manifests that name none.
+    /// The namespace of the manifests that name none.
     pub namespace: Option<String>,
     pub outputs: Outputs,
     pub diff: bool,
-}
-
-impl Options {
-    /// The webhook's general mode says what it does about a fault, and not whether there is one.
-    pub fn applies(&self, rule: &Rule) -> bool {
-        !self.policy.switches_off(rule)
-    }
 }
 
 /// What the manifests would be applied over.
@@ -41,4 +36,29 @@ pub enum Base {
     Files(Vec<PathBuf>),
     Revision(String),
     Cluster(Cluster),
+}
+
+impl Options {
+    /// Only a rule's own setting can switch it off. The webhook's general mode says what the webhook does about a
+    /// fault, and not whether there is one.
+    pub fn is_rule_enabled(&self, rule: &Rule) -> bool {
+        !self.policy.switches_off(rule)
+    }
+
+    /// The live cluster, if that is the base.
+    pub fn cluster(&self) -> Option<&Cluster> {
+        match &self.base {
+            Some(Base::Cluster(cluster)) => Some(cluster),
+            _ => None,
+        }
+    }
+
+    /// Whether it is an error or a warning that part of the change was not seen.
+    pub fn severity_of_unseen(&self) -> Severity {
+        if self.rendering.require_render {
+            Severity::Error
+        } else {
+            Severity::Warning
+        }
+    }
 }

@@ -1,11 +1,12 @@
-//! Where a report goes, and in which formats.
+//! Writes the report of a run in each format that `--output` and `--output-file` ask for.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use clap::ValueEnum;
 
-use super::report::Report;
-use crate::output::{self, ReportFormat};
+use super::report::CheckReport;
+use crate::output::{self, FindingsReport, ReportFormat};
 use crate::repo::paths::{resolved, shown};
 use crate::repo::{STDIN, git};
 
@@ -19,72 +20,93 @@ pub struct Outputs {
     )]
     pub format: ReportFormat,
     /// Write the report to a file as well, such as sarif=results.sarif
-    #[arg(long = "output-file", value_name = "OUTPUT=FILE", value_parser = destination)]
-    files: Vec<(ReportFormat, PathBuf)>,
+    #[arg(long = "output-file", value_name = "OUTPUT=FILE", value_parser = OutputFile::parse)]
+    files: Vec<OutputFile>,
 }
 
-fn destination(text: &str) -> Result<(ReportFormat, PathBuf), String> {
-    let (format, file) = text
-        .split_once('=')
-        .filter(|(_, file)| !file.is_empty())
-        .ok_or("write it as OUTPUT=FILE")?;
-    let format = clap::ValueEnum::from_str(format, false)
-        .map_err(|_| format!("--output has no format {format}"))?;
-    Ok((format, file.into()))
+#[derive(Clone)]
+struct OutputFile {
+    format: ReportFormat,
+    path: PathBuf,
+}
+
+impl OutputFile {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (format, path) = text.split_once('=').unwrap_or_default();
+        if path.is_empty() {
+            return Err("write it as OUTPUT=FILE".to_owned());
+        }
+        let Ok(format) = ReportFormat::from_str(format, false) else {
+            return Err(format!("--output has no format {format}"));
+        };
+        Ok(Self {
+            format,
+            path: path.into(),
+        })
+    }
+
+    fn save(&self, text: &str) -> Result<()> {
+        let without_colours = anstream::adapter::strip_str(text).to_string();
+        std::fs::write(&self.path, without_colours)
+            .with_context(|| format!("cannot write {}", self.path.display()))
+    }
 }
 
 impl Outputs {
-    /// Writes the files, and gives the text to print.
-    pub(super) fn write(&self, report: &mut Report, folder: &Path) -> Result<String> {
-        let mut printed = String::new();
-        for is_for_forge in [false, true] {
-            let mut wanted = self
-                .all()
-                .filter(|(format, _)| format.is_for_forge() == is_for_forge)
-                .peekable();
-            if is_for_forge && wanted.peek().is_some() {
-                name_from_top(&mut report.found, folder);
-            }
-            for (format, file) in wanted {
-                let text = format.render(&report.found, &*report)?;
-                match file {
-                    Some(file) => save(file, &text)?,
-                    None => printed = text,
-                }
-            }
+    /// Writes the files, and returns the text to print. `folder` is any folder of the repository that was checked.
+    pub(super) fn write(&self, mut report: CheckReport, folder: &Path) -> Result<String> {
+        // A person's formats name files from the working directory, and a forge's from the top of the repository.
+        // The names are changed in place, so the person's formats go first.
+        let (forge_files, local_files): (Vec<_>, Vec<_>) = self
+            .files
+            .iter()
+            .partition(|file| file.format.is_for_forge());
+        for file in local_files {
+            file.save(&report.render(file.format)?)?;
         }
-        Ok(printed)
+        let mut text_to_print = String::new();
+        if !self.format.is_for_forge() {
+            text_to_print = report.render(self.format)?;
+        }
+
+        if self.format.is_for_forge() || !forge_files.is_empty() {
+            name_files_from_top_level(&mut report.found, folder);
+        }
+        for file in forge_files {
+            file.save(&report.render(file.format)?)?;
+        }
+        if self.format.is_for_forge() {
+            text_to_print = report.render(self.format)?;
+        }
+        Ok(text_to_print)
     }
 
-    /// Whoever reads the comment does not see the log. The caller reports the error itself, whatever happens here.
+    /// Puts an error that ended the run into each Markdown output, since the reader of a pull request's comment does
+    /// not see the log. A failure to write is ignored, because the caller goes on to report the first error.
     pub fn write_failure(&self, error: &anyhow::Error) {
         let page = output::failure_page(&format!("{error:#}"));
-        for (_, file) in self
-            .all()
-            .filter(|(format, _)| matches!(format, ReportFormat::Markdown))
-        {
-            drop(file.map_or_else(|| output::print(&page), |file| save(file, &page)));
+        for file in &self.files {
+            if matches!(file.format, ReportFormat::Markdown) {
+                let _ = file.save(&page);
+            }
+        }
+        if matches!(self.format, ReportFormat::Markdown) {
+            let _ = output::print(&page);
         }
     }
-
-    fn all(&self) -> impl Iterator<Item = (ReportFormat, Option<&Path>)> {
-        self.files
-            .iter()
-            .map(|(format, file)| (*format, Some(&**file)))
-            .chain([(self.format, None)])
-    }
 }
 
-fn save(file: &Path, text: &str) -> Result<()> {
-    let text = anstream::adapter::strip_str(text).to_string();
-    std::fs::write(file, text).with_context(|| format!("cannot write {}", file.display()))
-}
-
-fn name_from_top(report: &mut output::Report, folder: &Path) {
-    let Ok(top) = git::top(folder) else { return };
-    for name in report.files_mut().filter(|name| *name != STDIN) {
-        if let Ok(inside) = resolved(Path::new(name)).strip_prefix(&top) {
-            *name = shown(inside);
+fn name_files_from_top_level(report: &mut FindingsReport, folder: &Path) {
+    let Ok(top_level) = git::top_level(folder) else {
+        return;
+    };
+    for name in report.files_mut() {
+        if name == STDIN {
+            continue;
+        }
+        let absolute = resolved(Path::new(name));
+        if let Ok(relative) = absolute.strip_prefix(&top_level) {
+            *name = shown(relative);
         }
     }
 }

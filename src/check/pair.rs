@@ -1,77 +1,169 @@
-//! What a change does to one object.
+//! What a change does to one object. `pairing` makes these pairs, and `judge`, `rehearsal` and `diff` read them.
 
 use std::path::Path;
 
-use crate::object::Path as Field;
-use crate::render::{Object, Root};
+use serde_json::Value;
 
-/// An object, with the root that syncs it and so its cluster, its tool and its files.
+use crate::gitops::{SyncPolicy, UpdateStrategy};
+use crate::manifest::unknown::assume_unchanged;
+use crate::object::{Kind, Path as FieldPath, PathStep};
+use crate::render::{HelmReinstall, Object, Root};
+use crate::rules::manifests::DeclaredObject;
+
+/// An object together with the root that syncs it, which gives its cluster, its GitOps tool and its files.
 #[derive(Clone, Copy)]
-pub struct Synced<'a> {
+pub struct SyncedObject<'a> {
     pub root: Root<'a>,
     pub object: &'a Object,
 }
 
 pub enum Pair<'a> {
-    Created(Synced<'a>),
-    /// The two may be equal.
+    Created(SyncedObject<'a>),
+    /// The object exists before and after the change. Its two versions may be equal.
     Updated {
-        before: Synced<'a>,
-        after: Synced<'a>,
+        before: SyncedObject<'a>,
+        after: SyncedObject<'a>,
     },
-    /// It leaves its root, which deletes it if `is_pruned`.
+    /// The object leaves its root.
     Removed {
-        before: Synced<'a>,
-        fate: Fate<'a>,
+        before: SyncedObject<'a>,
+        how: Removal<'a>,
+        /// Whether the GitOps tool then deletes it from the cluster.
         is_pruned: bool,
     },
-    /// It would be pruned, unless it lives on. The doubt continues "may live on".
-    InDoubt {
-        before: Synced<'a>,
-        doubt: String,
+    /// The object leaves its root and would be pruned, but it may still be declared somewhere else.
+    PossiblyRemoved {
+        before: SyncedObject<'a>,
+        /// The words that follow "may live on" in a message.
+        whereabouts: String,
     },
-    /// It is new, or one of several earlier objects.
+    /// A later object is either new or one of several earlier objects with its identity.
     Ambiguous,
 }
 
-pub enum Fate<'a> {
+/// How an object leaves its root.
+pub enum Removal<'a> {
+    /// Nothing takes its place.
     Gone,
-    /// An object of its kind is new in the same place.
-    Replaced(Synced<'a>),
-    /// Another root has it now, or its own has another parent.
-    Moved(Synced<'a>),
-    /// The earlier Helm release, and the later.
-    Reinstalled([String; 2]),
+    /// Another object of its kind is new in the same root, so it has probably been renamed.
+    ReplacedBy(SyncedObject<'a>),
+    /// Another root has it now, or its own root has another parent.
+    MovedTo(SyncedObject<'a>),
+    /// helm-controller uninstalls its release, and installs another that has it too.
+    Reinstalled(HelmReinstall),
 }
 
-impl<'a> Synced<'a> {
-    pub fn all_of(root: Root<'a>) -> impl Iterator<Item = Self> {
-        root.node()
-            .objects()
+impl<'a> SyncedObject<'a> {
+    pub fn all_in(root: Root<'a>) -> impl Iterator<Item = Self> {
+        root.objects()
             .iter()
             .map(move |object| Self { root, object })
     }
 
-    /// Unless a program has had a hand in it.
-    pub fn own_file(self) -> Option<&'a Path> {
-        self.object.written_at.as_ref().map(|(file, _)| &**file)
+    pub fn kind(self) -> Kind<'a> {
+        self.object.identity.kind()
+    }
+
+    pub fn name(self) -> &'a str {
+        &self.object.identity.name
+    }
+
+    /// This is empty if the object is cluster-scoped, or if Git does not say.
+    pub fn namespace(self) -> &'a str {
+        &self.object.identity.namespace
+    }
+
+    pub fn manifest(self) -> &'a Value {
+        &self.object.value
+    }
+
+    /// The file that has the object as it is applied. There is none if kustomize or Helm has produced it.
+    pub fn source_file(self) -> Option<&'a Path> {
+        Some(&self.object.source.as_ref()?.file)
+    }
+
+    pub fn sync_policy(self) -> &'a SyncPolicy {
+        &self.root.plan().sync
+    }
+
+    pub fn update_strategy(self) -> UpdateStrategy {
+        self.sync_policy().update_strategy(self.manifest())
+    }
+
+    /// Returns the manifest as the tool would apply it over `earlier`. It has the earlier value wherever the tool is
+    /// told to ignore a difference, and wherever a value that Git does not show may be the same as before.
+    pub fn manifest_applied_over(self, earlier: &Value) -> Value {
+        let mut manifest = self.manifest().clone();
+        self.sync_policy()
+            .respect_ignored(self.kind(), earlier, &mut manifest);
+        assume_unchanged(self.kind(), earlier, &mut manifest);
+        manifest
+    }
+
+    pub fn as_declared(self) -> DeclaredObject<'a> {
+        DeclaredObject {
+            kind: self.kind(),
+            namespace: self.namespace(),
+            name: self.name(),
+            manifest: self.manifest(),
+        }
     }
 }
 
-/// The part of `field` that is fit to show, for these versions of an object.
-pub fn shown_part(field: &Field, versions: &[Option<Synced>; 2]) -> Field {
-    let reveals = |key| {
-        versions
-            .iter()
-            .flatten()
-            .any(|it| it.object.reveals_secret(key))
-    };
-    Field(
-        field
-            .0
-            .iter()
-            .take_while(|step| !step.as_key().is_some_and(reveals))
-            .cloned()
-            .collect(),
-    )
+/// The write that a sync would send for one object.
+#[derive(Clone, Copy)]
+pub struct ObjectChange<'a> {
+    /// This is `None` if the object is new, or if the base is a live cluster.
+    pub before: Option<SyncedObject<'a>>,
+    pub after: SyncedObject<'a>,
+}
+
+impl<'a> ObjectChange<'a> {
+    pub fn between(before: SyncedObject<'a>, after: SyncedObject<'a>) -> Self {
+        let before = Some(before);
+        Self { before, after }
+    }
+
+    pub fn without_before(after: SyncedObject<'a>) -> Self {
+        Self {
+            before: None,
+            after,
+        }
+    }
+
+    /// Whether a Secret's value went into either version, in which case none of their values may be shown.
+    pub fn is_fed_by_secret(self) -> bool {
+        self.versions().any(Object::is_fed_by_secret)
+    }
+
+    /// Returns `field` up to the first key that would reveal a Secret's value.
+    pub fn showable_part(self, field: &FieldPath) -> FieldPath {
+        let mut showable = FieldPath::default();
+        for step in field.steps() {
+            if let Some(key) = step.as_key()
+                && self.versions().any(|object| object.reveals_secret(key))
+            {
+                break;
+            }
+            showable.push(step.clone());
+        }
+        showable
+    }
+
+    fn versions(self) -> impl Iterator<Item = &'a Object> {
+        let versions = [self.before, Some(self.after)];
+        versions.into_iter().flatten().map(|version| version.object)
+    }
+}
+
+/// Returns the value at `field`, or null if the manifest has none.
+pub fn value_at<'v>(manifest: &'v Value, field: &FieldPath) -> &'v Value {
+    let mut value = manifest;
+    for step in field.steps() {
+        value = match step {
+            PathStep::Key(key) => &value[key.as_str()],
+            PathStep::Item { sent, .. } => &value[*sent],
+        };
+    }
+    value
 }

@@ -1,227 +1,302 @@
-//! What the repository says around an object: its namespace's labels, its CRD, and the volume of a claim.
+//! Gathers what the repository says around an object: its namespace's labels, its CRD, and what backs a claim.
+//!
+//! The webhook learns these facts by watching a cluster. `judge` and `rehearsal` get them from here.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::pair::Synced;
-use crate::engine::Knowledge;
-use crate::gitops::or;
-use crate::manifest::{Identity, Manifest};
+use super::pair::SyncedObject;
+use crate::engine::{FactsInGit, Knowledge};
+use crate::gitops::non_empty_or;
+use crate::manifest::Identity;
 use crate::object::{Document, Kind};
 use crate::policy::{DELETIONS_KEY, MODE_KEY};
-use crate::render::{Cluster, IN_CLUSTER, Rendering, Side};
-use crate::repo::{Change, File};
+use crate::render::{Cluster, IN_CLUSTER, Rendering, Root, Side};
+use crate::repo::{Change, File, Tree};
+use crate::rules::manifests::DeclaredObject;
 
 const STORAGE_CLASS: Kind<'static> = Kind::new("storage.k8s.io", "StorageClass");
-const KINDS: [Kind<'static>; 4] = [Kind::NAMESPACE, Kind::CRD, Kind::VOLUME, STORAGE_CLASS];
+const INDEXED_KINDS: [Kind<'static>; 4] = [Kind::NAMESPACE, Kind::CRD, Kind::VOLUME, STORAGE_CLASS];
 
-/// It goes by the files too, since a root that has not changed is not rendered.
-pub struct Surroundings<'a>(HashMap<(Kind<'static>, String), Vec<Declared<'a>>>);
-
-#[derive(Clone)]
-struct Declared<'a> {
-    side: Side,
-    cluster: Arc<str>,
-    manifest: Held<'a>,
-}
-
-#[derive(Clone)]
-enum Held<'a> {
-    Written(Arc<File>, usize),
-    Rendered(&'a Value),
-}
-
-impl Held<'_> {
-    fn value(&self) -> Value {
-        match self {
-            Self::Written(file, index) => file.manifests()[*index].to_value(),
-            Self::Rendered(value) => (*value).clone(),
-        }
-    }
+pub struct Surroundings<'a> {
+    change: &'a Change,
+    rendering: &'a Rendering,
+    /// Building the index reads every manifest in the repository, so that waits until a fact is needed.
+    index: OnceLock<Index<'a>>,
 }
 
 impl<'a> Surroundings<'a> {
-    pub fn of(change: &Change, rendering: &'a Rendering) -> Self {
-        let mut all = Self(HashMap::new());
-        for (side, tree) in [(Side::Before, &change.before), (Side::After, &change.after)] {
-            let files = tree
-                .manifest_files()
-                .filter(|(path, _)| !tree.is_in_chart(path));
-            for (path, file) in
-                files.filter(|(_, file)| KINDS.iter().any(|kind| file.mentions(kind.name)))
-            {
-                let cluster = Cluster::of_file(tree, path, false).name;
-                for (index, manifest) in file.manifests().iter().enumerate() {
-                    let declared = Declared {
-                        side,
-                        cluster: cluster.clone(),
-                        manifest: Held::Written(file.clone(), index),
-                    };
-                    all.add(
-                        &manifest.identity,
-                        |keys| Manifest::text_at(manifest, keys),
-                        &declared,
-                    );
-                }
-            }
-        }
-        for Synced { root, object } in rendering.both().flat_map(Synced::all_of) {
-            let (cluster, manifest) = (root.cluster().name.clone(), Held::Rendered(&object.value));
-            let text = |keys: &[&str]| {
-                keys.iter()
-                    .fold(&object.value, |value, key| &value[key])
-                    .as_str()
-            };
-            all.add(
-                &object.identity,
-                text,
-                &Declared {
-                    side: root.side,
-                    cluster,
-                    manifest,
-                },
-            );
-        }
-        all
-    }
-
-    fn add<'t>(
-        &mut self,
-        identity: &Identity,
-        text: impl Fn(&[&str]) -> Option<&'t str>,
-        declared: &Declared<'a>,
-    ) {
-        let Some(kind) = KINDS.into_iter().find(|kind| *kind == identity.kind()) else {
-            return;
-        };
-        let joined =
-            |first: &[&str], second: &[&str]| Some(format!("{}/{}", text(first)?, text(second)?));
-        let other_name = joined(&["spec", "group"], &["spec", "names", "kind"]).or_else(|| {
-            joined(
-                &["spec", "claimRef", "namespace"],
-                &["spec", "claimRef", "name"],
-            )
-        });
-        for name in other_name.into_iter().chain([identity.name.clone()]) {
-            self.0
-                .entry((kind, name))
-                .or_default()
-                .push(declared.clone());
+    pub fn new(change: &'a Change, rendering: &'a Rendering) -> Self {
+        Self {
+            change,
+            rendering,
+            index: OnceLock::new(),
         }
     }
 
-    /// Those of the cluster itself or, if it has none, those that nothing places. The later side comes last.
-    fn find(&self, kind: Kind<'static>, name: &str, cluster: &str) -> Vec<&Declared<'a>> {
-        let all = self.0.get(&(kind, name.to_owned())).into_iter().flatten();
-        let cluster = if all.clone().any(|it| &*it.cluster == cluster) {
-            cluster
-        } else {
-            IN_CLUSTER
-        };
-        let mut found: Vec<_> = all.filter(|it| &*it.cluster == cluster).collect();
-        found.sort_by_key(|it| it.side as usize);
-        found
-    }
-
-    pub fn definition(&self, it: Synced) -> Option<Value> {
-        Some(self.definitions(it).last()?.manifest.value())
-    }
-
-    pub fn earlier_definition(&self, it: Synced) -> Option<Value> {
-        Some(
-            self.definitions(it)
-                .iter()
-                .rfind(|crd| crd.side == Side::Before)?
-                .manifest
-                .value(),
-        )
-    }
-
-    fn definitions(&self, it: Synced) -> Vec<&Declared<'a>> {
-        let (kind, cluster) = (it.object.identity.kind(), &it.root.cluster().name);
-        let name = format!("{}/{}", kind.group, kind.name);
-        if kind.is_built_in() {
-            Vec::new()
-        } else {
-            self.find(Kind::CRD, &name, cluster)
+    /// Returns the facts about the cluster that this root deploys to.
+    pub fn of<'s>(&'s self, root: Root<'s>) -> ClusterFacts<'s, 'a> {
+        ClusterFacts {
+            surroundings: self,
+            cluster: &root.cluster().name,
         }
     }
 
-    /// What the webhook would know when `live`, which `it` is or owns, is deleted. Git does not show what is bound,
-    /// so everything is. Where several manifests speak, only what they all say counts.
-    pub fn for_delete(&self, it: Synced, kind: Kind, live: &mut Value) -> Knowledge {
-        let (cluster, namespace, mut knowledge) = (
-            &it.root.cluster().name,
-            &it.object.identity.namespace,
-            Knowledge::empty(),
-        );
-        let earlier = self
-            .find(Kind::NAMESPACE, namespace, cluster)
-            .into_iter()
-            .filter(|it| it.side == Side::Before);
-        let labels: Vec<_> = earlier
-            .map(|it| it.manifest.value()["metadata"]["labels"].take())
-            .collect();
-        let agreed = |key| {
-            labels.first()?[key]
-                .as_str()
-                .filter(|first| labels.iter().all(|it| it[key] == *first))
-        };
-        knowledge.label(namespace, agreed(MODE_KEY), agreed(DELETIONS_KEY));
+    fn index(&self) -> &Index<'a> {
+        self.index
+            .get_or_init(|| Index::build(self.change, self.rendering))
+    }
+}
 
-        let mut add = |kind, object: Value| {
-            drop(Document::parse(&object.to_string()).map(|it| knowledge.add(kind, it.root())))
-        };
-        self.definition(it)
-            .into_iter()
-            .for_each(|crd| add(Kind::CRD, crd));
-        if kind == Kind::CLAIM && self.is_retained(live, namespace, cluster) {
-            json_patch::merge(live, &json!({"spec": {"volumeName": "retained"}}));
-            let spec = json!({"persistentVolumeReclaimPolicy": "Retain"});
-            add(
-                Kind::VOLUME,
-                json!({"metadata": {"name": "retained"}, "spec": spec}),
-            );
+/// What the repository says about one cluster. Where several manifests speak, only what they all say counts.
+pub struct ClusterFacts<'s, 'a> {
+    surroundings: &'s Surroundings<'a>,
+    cluster: &'s str,
+}
+
+impl FactsInGit for ClusterFacts<'_, '_> {
+    fn knowledge_about(&self, object: DeclaredObject<'_>) -> Knowledge {
+        let mut knowledge = Knowledge::empty();
+
+        // The tool may prune before it applies a new label, so only the base's labels count.
+        let namespaces = self.earlier_manifests(Kind::NAMESPACE, object.namespace);
+        let mode = agreed_label(&namespaces, MODE_KEY);
+        let deletions = agreed_label(&namespaces, DELETIONS_KEY);
+        knowledge.label(object.namespace, mode, deletions);
+
+        if let Some(crd) = self.crd(object.kind)
+            && let Ok(document) = Document::parse(&crd.to_string())
+        {
+            knowledge.add(Kind::CRD, document.root());
         }
-        json_patch::merge(live, &json!({"status": {"phase": "Bound"}}));
+
+        if object.kind == Kind::CLAIM && self.is_retained(object) {
+            knowledge.add_retained_claim(object.namespace, object.name);
+        }
         knowledge
     }
+}
 
-    fn is_retained(&self, claim: &Value, namespace: &str, cluster: &str) -> bool {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let volumes = [
-            text(&claim["spec"]["volumeName"]),
-            format!("{namespace}/{}", text(&claim["metadata"]["name"])),
-        ];
-        let volumes = volumes
-            .iter()
-            .map(|name| self.find(Kind::VOLUME, name, cluster))
-            .find(|found| !found.is_empty());
-        // A volume's policy can change with the claim's removal. A class's does not reach the volumes that it has made.
-        let policies: Vec<_> =
-            if let Some(volumes) = volumes.filter(|found| found[0].side == Side::Before) {
-                let policy = |it: &&Declared| {
-                    text(&it.manifest.value()["spec"]["persistentVolumeReclaimPolicy"])
-                };
-                volumes
-                    .iter()
-                    .map(|it| or(&policy(it), "Retain") == "Retain")
-                    .collect()
-            } else {
-                let classes = self
-                    .find(
-                        STORAGE_CLASS,
-                        &text(&claim["spec"]["storageClassName"]),
-                        cluster,
-                    )
-                    .into_iter();
-                let earlier = classes.filter(|it| it.side == Side::Before);
-                earlier
-                    .map(|it| it.manifest.value()["reclaimPolicy"] == "Retain")
-                    .collect()
+impl<'s, 'a> ClusterFacts<'s, 'a> {
+    /// Returns the kind's CRD as it is after the change, or else as it was before.
+    pub fn crd(&self, kind: Kind<'_>) -> Option<Value> {
+        self.crds(kind).last().map(|entry| entry.manifest())
+    }
+
+    pub fn earlier_crd(&self, kind: Kind<'_>) -> Option<Value> {
+        let entry = self
+            .crds(kind)
+            .into_iter()
+            .rfind(|entry| entry.side == Side::Before)?;
+        Some(entry.manifest())
+    }
+
+    fn crds(&self, kind: Kind<'_>) -> Vec<&'s Entry<'a>> {
+        if kind.is_built_in() {
+            return Vec::new();
+        }
+        self.find(Kind::CRD, &qualified(kind.group, kind.name))
+    }
+
+    /// Whether Git shows that the claim's volume has the reclaim policy `Retain`.
+    fn is_retained(&self, claim: DeclaredObject<'_>) -> bool {
+        let spec = &claim.manifest["spec"];
+        let mut volumes = self.find(Kind::VOLUME, text(&spec["volumeName"]));
+        if volumes.is_empty() {
+            volumes = self.find(Kind::VOLUME, &qualified(claim.namespace, claim.name));
+        }
+
+        // A volume's policy can change together with the claim's removal, so both sides have to retain it.
+        if volumes.iter().any(|volume| volume.side == Side::Before) {
+            return volumes
+                .iter()
+                .all(|volume| volume_is_retained(&volume.manifest()));
+        }
+        // A change to a class does not reach the volumes that it has provisioned, so only the base counts.
+        let classes = self.earlier_manifests(STORAGE_CLASS, text(&spec["storageClassName"]));
+        !classes.is_empty()
+            && classes
+                .iter()
+                .all(|class| class["reclaimPolicy"] == "Retain")
+    }
+
+    fn earlier_manifests(&self, kind: Kind<'static>, name: &str) -> Vec<Value> {
+        let entries = self.find(kind, name).into_iter();
+        entries
+            .filter(|entry| entry.side == Side::Before)
+            .map(Entry::manifest)
+            .collect()
+    }
+
+    /// Returns the cluster's own manifests of this name, with the earlier side first. If it has none, this returns
+    /// those that Git assigns to no particular cluster.
+    fn find(&self, kind: Kind<'static>, name: &str) -> Vec<&'s Entry<'a>> {
+        let index = self.surroundings.index();
+        let mut entries = index.in_cluster(kind, name, self.cluster);
+        if entries.is_empty() {
+            entries = index.in_cluster(kind, name, IN_CLUSTER);
+        }
+        entries.sort_by_key(|entry| entry.side);
+        entries
+    }
+}
+
+/// Returns the value of a label if all of these manifests have the same one.
+fn agreed_label<'m>(manifests: &'m [Value], key: &str) -> Option<&'m str> {
+    let mut values = manifests
+        .iter()
+        .map(|manifest| manifest["metadata"]["labels"][key].as_str());
+    let first = values.next()??;
+    if values.all(|other| other == Some(first)) {
+        return Some(first);
+    }
+    None
+}
+
+/// The API server gives a volume the policy `Retain` if its manifest names none.
+fn volume_is_retained(volume: &Value) -> bool {
+    let policy = text(&volume["spec"]["persistentVolumeReclaimPolicy"]);
+    non_empty_or(policy, "Retain") == "Retain"
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Joins a group and a kind, or a namespace and a name. No object's own name has a slash, so the two cannot clash.
+fn qualified(scope: &str, name: &str) -> String {
+    format!("{scope}/{name}")
+}
+
+/// The manifests of the [`INDEXED_KINDS`] on both sides of the change.
+///
+/// Each is listed under its name. A CRD is also listed under the kind that it defines, and a volume under the claim
+/// that it is reserved for.
+#[derive(Default)]
+struct Index<'a> {
+    entries: HashMap<(Kind<'static>, String), Vec<Entry<'a>>>,
+}
+
+#[derive(Clone)]
+struct Entry<'a> {
+    side: Side,
+    cluster: Arc<str>,
+    origin: Origin<'a>,
+}
+
+#[derive(Clone)]
+enum Origin<'a> {
+    /// CRDs are large and few of them are needed, so a manifest in a file becomes JSON only when it is asked for.
+    File {
+        file: Arc<File>,
+        index: usize,
+    },
+    Rendered(&'a Value),
+}
+
+impl Entry<'_> {
+    fn manifest(&self) -> Value {
+        match &self.origin {
+            Origin::File { file, index } => file.manifests()[*index].to_value(),
+            Origin::Rendered(manifest) => (*manifest).clone(),
+        }
+    }
+
+    /// Reads one string without converting the whole manifest.
+    fn text_at(&self, keys: &[&str]) -> Option<&str> {
+        match &self.origin {
+            Origin::File { file, index } => file.manifests()[*index].text_at(keys),
+            Origin::Rendered(manifest) => keys
+                .iter()
+                .fold(*manifest, |value, key| &value[key])
+                .as_str(),
+        }
+    }
+
+    /// Returns the other name under which a CRD or a volume is looked up.
+    fn alias(&self, kind: Kind<'_>) -> Option<String> {
+        match kind {
+            Kind::CRD => {
+                let group = self.text_at(&["spec", "group"])?;
+                let defined_kind = self.text_at(&["spec", "names", "kind"])?;
+                Some(qualified(group, defined_kind))
+            }
+            Kind::VOLUME => {
+                let namespace = self.text_at(&["spec", "claimRef", "namespace"])?;
+                let claim = self.text_at(&["spec", "claimRef", "name"])?;
+                Some(qualified(namespace, claim))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Index<'a> {
+    /// A root that has not changed is not rendered, so the index takes in the files as well as the rendered objects.
+    fn build(change: &Change, rendering: &'a Rendering) -> Self {
+        let mut index = Self::default();
+        index.add_files(&change.before, Side::Before);
+        index.add_files(&change.after, Side::After);
+        for synced in rendering.all_roots().flat_map(SyncedObject::all_in) {
+            let entry = Entry {
+                side: synced.root.side,
+                cluster: synced.root.cluster().name.clone(),
+                origin: Origin::Rendered(synced.manifest()),
             };
-        !policies.is_empty() && !policies.contains(&false)
+            index.add(&synced.object.identity, entry);
+        }
+        index
+    }
+
+    fn add_files(&mut self, tree: &Tree, side: Side) {
+        for (path, file) in tree.manifest_files() {
+            if tree.is_in_chart(path) || !INDEXED_KINDS.iter().any(|kind| file.mentions(kind.name))
+            {
+                continue;
+            }
+            let cluster = Cluster::name_for_file(tree, path);
+            for (index, manifest) in file.manifests().iter().enumerate() {
+                let entry = Entry {
+                    side,
+                    cluster: cluster.clone(),
+                    origin: Origin::File {
+                        file: file.clone(),
+                        index,
+                    },
+                };
+                self.add(&manifest.identity, entry);
+            }
+        }
+    }
+
+    fn add(&mut self, identity: &Identity, entry: Entry<'a>) {
+        let Some(kind) = INDEXED_KINDS
+            .into_iter()
+            .find(|kind| *kind == identity.kind())
+        else {
+            return;
+        };
+        if let Some(alias) = entry.alias(kind) {
+            self.entries
+                .entry((kind, alias))
+                .or_default()
+                .push(entry.clone());
+        }
+        self.entries
+            .entry((kind, identity.name.clone()))
+            .or_default()
+            .push(entry);
+    }
+
+    fn in_cluster(&self, kind: Kind<'static>, name: &str, cluster: &str) -> Vec<&Entry<'a>> {
+        let Some(entries) = self.entries.get(&(kind, name.to_owned())) else {
+            return Vec::new();
+        };
+        entries
+            .iter()
+            .filter(|entry| &*entry.cluster == cluster)
+            .collect()
     }
 }

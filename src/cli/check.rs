@@ -1,4 +1,4 @@
-//! `gitops-guard check`
+//! The flags of `gitops-guard check`, and how they become the [`Options`] of a run.
 
 use std::path::PathBuf;
 
@@ -57,45 +57,55 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
-    check(arguments)
-        .await
-        .inspect_err(|error| arguments.outputs.write_failure(error))
+    let outcome = match options(arguments).await {
+        Ok(options) => check::run(options).await,
+        Err(error) => Err(error),
+    };
+    if let Err(error) = &outcome {
+        arguments.outputs.write_failure(error);
+    }
+    outcome
 }
 
-async fn check(arguments: &Arguments) -> Result<Status> {
+async fn options(arguments: &Arguments) -> Result<Options> {
     let policy = arguments.policy.load()?;
-    let base = if arguments.cluster {
-        Some(Base::Cluster(arguments.connection.connect().await?))
-    } else if arguments.against.is_empty() {
-        arguments.git_base.clone().map(Base::Revision)
-    } else {
-        Some(Base::Files(arguments.against.clone()))
-    };
-    let render::Settings {
-        render, list_roots, ..
-    } = arguments.rendering;
-    ensure!(
-        !render || list_roots || base.is_some(),
-        "--render needs --git-base, --against or --cluster"
-    );
-    check::run(Options {
+    let mut base = base(arguments).await?;
+    let mut rendering = arguments.rendering.clone();
+    rendering.follows_definitions = arguments.rehearse;
+    if rendering.list_roots {
+        // The list says whether each root renders, and compares it with nothing.
+        rendering.render = true;
+        base = None;
+    } else if rendering.render {
+        ensure!(
+            base.is_some(),
+            "--render needs --git-base, --against or --cluster"
+        );
+    }
+    Ok(Options {
         paths: arguments.paths.clone(),
         exclude: arguments.exclude.clone(),
         fix: arguments.fix,
         only_new: arguments.only_new,
-        base: base.filter(|_| !list_roots),
+        base,
         rehearse: arguments.rehearse,
         user: arguments.user.clone(),
-        rendering: render::Settings {
-            render: render || list_roots,
-            follows_definitions: arguments.rehearse,
-            ..arguments.rendering.clone()
-        },
+        rendering,
         policy,
         release: arguments.kube_version,
         namespace: arguments.connection.namespace.clone(),
         outputs: arguments.outputs.clone(),
         diff: arguments.diff,
     })
-    .await
+}
+
+async fn base(arguments: &Arguments) -> Result<Option<Base>> {
+    if arguments.cluster {
+        let cluster = arguments.connection.connect().await?;
+        return Ok(Some(Base::Cluster(cluster)));
+    }
+    if !arguments.against.is_empty() {
+        return Ok(Some(Base::Files(arguments.against.clone())));
+    }
+    Ok(arguments.git_base.clone().map(Base::Revision))
 }

@@ -1,172 +1,211 @@
-//! Puts the API server's refusals in the words of a pull request.
+//! Puts the outcomes of a rehearsal into the report, in the words of a pull request.
 
 use std::collections::{HashMap, HashSet};
 
-use super::refusal::{Cause, Reason};
-use super::trial::{Outcome, Trial};
-use crate::check::judge::Judge;
-use crate::check::pair::{Synced, shown_part};
-use crate::check::report::{Rehearsed, Report};
-use crate::gitops::Update;
+use serde_json::Value;
+
+use super::fault::{Cause, Fault};
+use super::trial::{CrdChange, FinishedTrial, Outcome, Trial};
+use crate::check::blame::Blame;
+use crate::check::comparison::Comparison;
+use crate::check::pair::ObjectChange;
+use crate::check::report::CheckReport;
+use crate::check::summary::RehearsalCounts;
+use crate::cluster::CauseReason;
+use crate::gitops::UpdateStrategy;
 use crate::manifest::Identity;
 use crate::model::{Finding, Release};
-use crate::object::{Kind, Path};
-use crate::output::{Diagnostic, Place, Site};
+use crate::object::{Kind, Path as FieldPath};
+use crate::output::{Diagnostic, FileLocation, Location, Severity};
 use crate::rules::manifests::API_REFUSAL;
 
-/// The API server prints a whole pod template as the value that it finds invalid, and its reason after that.
-const SHOWN_BYTES: [usize; 2] = [120, 320];
+// The API server prints a whole pod template as the value that it finds invalid, and its reason after that. So a long
+// message loses its middle.
+const MESSAGE_HEAD_BYTES: usize = 120;
+const MESSAGE_TAIL_BYTES: usize = 320;
 
+/// `release` is the version of the throwaway API server, if one was asked.
 pub fn record(
-    played: Vec<(Trial, Outcome)>,
+    comparison: &Comparison<'_>,
+    finished: Vec<FinishedTrial<'_>>,
     release: Option<Release>,
-    judge: &Judge,
-    report: &mut Report,
+    report: &mut CheckReport,
 ) {
-    let mut explained = HashMap::<Identity, Vec<Path>>::new();
-    for finding in report
-        .found
-        .findings
-        .iter()
-        .filter(|finding| !finding.field.0.is_empty())
-    {
-        explained
-            .entry(finding.object.clone())
-            .or_default()
-            .push(finding.field.clone());
-    }
-    let mut counts = Rehearsed {
-        kubernetes: release.map(|it| it.to_string()),
-        ..Rehearsed::default()
+    let own_findings = OwnFindings::new(&report.found.findings);
+    let mut counts = RehearsalCounts {
+        kubernetes: release.map(|release| release.to_string()),
+        ..RehearsalCounts::default()
     };
-    let mut seen = HashSet::new();
-    for (trial, outcome) in played {
+    let mut findings = Vec::new();
+    for FinishedTrial { trial, outcome } in finished {
         let object = trial.after.object.shown();
         match outcome {
             Outcome::Passed => counts.rehearsed += 1,
-            Outcome::Unjudged(why) => *counts.not_rehearsed.entry(why).or_default() += 1,
-            Outcome::Failed(error) => {
-                let place = place(&trial, &Path::default(), judge);
-                report.gap(
-                    &place,
-                    &format!("cannot rehearse {object}: {error:#}"),
-                    true,
-                );
-            }
-            Outcome::Refused(causes) => {
+            Outcome::Refused(faults) => {
                 counts.rehearsed += 1;
-                let fields = explained.get(&object).map_or(&[][..], Vec::as_slice);
-                let own = causes
-                    .iter()
-                    .filter(|cause| !fields.iter().any(|field| explains(field, cause)));
-                let findings = own.map(|cause| diagnostic(&trial, cause, judge));
-                let is_new = |it: &Diagnostic| {
-                    seen.insert((it.object.clone(), it.field.clone(), it.problem.clone()))
-                };
-                report.found.findings.extend(findings.filter(is_new));
+                for fault in &faults {
+                    if !own_findings.explain(&object, fault) {
+                        findings.push(describe(comparison, &trial, fault));
+                    }
+                }
+            }
+            Outcome::NoVerdict(reason) => *counts.not_rehearsed.entry(reason).or_default() += 1,
+            Outcome::Failed(error) => {
+                let location = locate(comparison.blame, &trial, &FieldPath::default());
+                let message = format!("cannot rehearse {object}: {error:#}");
+                report.remark_at(Severity::Error, &location, &message);
             }
         }
     }
+
+    let mut seen = HashSet::new();
+    findings.retain(|finding| {
+        seen.insert((
+            finding.object.clone(),
+            finding.field.clone(),
+            finding.problem.clone(),
+        ))
+    });
+    report.found.findings.extend(findings);
     report.summary.rehearsal = Some(counts);
 }
 
-/// Whether one of the guard's own findings, at `field`, is about the same fault. The API server often names another
-/// field for a change that it forbids, such as the whole spec.
-fn explains(field: &Path, cause: &Cause) -> bool {
-    match cause.reason {
-        Reason::Immutable => true,
-        Reason::Invalid | Reason::Forbidden | Reason::Required => {
-            cause.field.starts_with(field)
-                || (field.starts_with(&cause.field) && !cause.field.0.is_empty())
-                || cause.field.starts_with(&Path::of("status.storedVersions"))
+/// The fields at which the guard's own rules have found a fault. Their findings say more than the API server does.
+struct OwnFindings {
+    fields: HashMap<Identity, Vec<FieldPath>>,
+}
+
+impl OwnFindings {
+    fn new(findings: &[Diagnostic]) -> Self {
+        let mut fields: HashMap<Identity, Vec<FieldPath>> = HashMap::new();
+        for finding in findings {
+            if !finding.field.is_root() {
+                fields
+                    .entry(finding.object.clone())
+                    .or_default()
+                    .push(finding.field.clone());
+            }
         }
-        _ => false,
+        Self { fields }
+    }
+
+    /// Whether one of the findings is about the same fault.
+    fn explain(&self, object: &Identity, fault: &Fault) -> bool {
+        let Some(fields) = self.fields.get(object) else {
+            return false;
+        };
+        let Some(cause) = fault.api_cause() else {
+            return false;
+        };
+        match cause.reason {
+            // The API server often names another field for a change that it forbids, such as the whole spec.
+            CauseReason::Immutable => true,
+            CauseReason::Invalid | CauseReason::Forbidden | CauseReason::Required => {
+                // The guard reports a dropped CRD version in the spec, and the API server in the status.
+                let is_stored_version = fault
+                    .field
+                    .starts_with(&FieldPath::of("status.storedVersions"));
+                is_stored_version || fields.iter().any(|field| overlap(field, &fault.field))
+            }
+            _ => false,
+        }
     }
 }
 
-fn diagnostic(trial: &Trial, cause: &Cause, judge: &Judge) -> Diagnostic {
-    let Synced { root, object } = trial.after;
-    let versions = [trial.before, Some(trial.after)];
-    let (field, mut words) = (shown_part(&cause.field, &versions), shortened(&cause.words));
-    if trial.kind() == Kind::SECRET
-        || versions
-            .iter()
-            .flatten()
-            .any(|it| it.object.is_fed_by_secret())
-    {
-        words = format!("{} (its words may quote a Secret)", cause.reason);
-    }
-    let within = if root.declaration.is_plain() {
-        String::new()
+/// Whether one field is within the other. A fault that names no field overlaps with none.
+fn overlap(own_field: &FieldPath, fault_field: &FieldPath) -> bool {
+    !fault_field.is_root()
+        && (fault_field.starts_with(own_field) || own_field.starts_with(fault_field))
+}
+
+fn describe(comparison: &Comparison<'_>, trial: &Trial<'_>, fault: &Fault) -> Diagnostic {
+    let after = trial.after;
+    let change = trial.change();
+    let message = if trial.kind() == Kind::SECRET || change.is_fed_by_secret() {
+        format!(
+            "{} (its words may quote a Secret)",
+            fault.message_without_values()
+        )
     } else {
-        format!(", in {root}")
+        shortened(fault.message())
     };
-    let remedy = match cause.reason {
-        Reason::NotServed if trial.definitions[0].is_some() => {
+    let problem = if after.root.is_plain_file() {
+        format!("is refused by the API server: {message}")
+    } else {
+        format!("is refused by the API server, in {}: {message}", after.root)
+    };
+    let field = change.showable_part(&fault.field);
+    let finding = Finding::at(&API_REFUSAL, field, problem, remedy(trial, fault));
+
+    let location = locate(comparison.blame, trial, &fault.field);
+    let is_forced =
+        trial.before.is_some() && after.update_strategy() == UpdateStrategy::RecreateIfRefused;
+    Diagnostic {
+        loses_data: is_forced && comparison.loss_if_deleted(after).is_some(),
+        ..Diagnostic::of(&finding, Location::File(location), after.object.shown())
+    }
+}
+
+fn remedy(trial: &Trial<'_>, fault: &Fault) -> &'static str {
+    match &fault.cause {
+        Cause::NotServed { .. } if trial.crds.before.is_some() => {
             "Move the object to a version that stays, or remove it first"
         }
-        Reason::NotServed => "Use an API version that the cluster serves",
-        Reason::Conflict => "Take the field out of Git, or let the tool force conflicts",
-        Reason::MissingRight => "Grant the right before this is merged",
-        _ if trial.occasion.is_some() => "Change the object along with its CRD",
-        _ => "Correct this, or the sync will fail",
-    };
-    let finding = Finding::at(
-        &API_REFUSAL,
-        field,
-        format!("is refused by the API server{within}: {words}"),
-        remedy,
-    );
-    let is_forced =
-        root.plan.sync.update(&object.value) == Update::Forced && trial.before.is_some();
-    let diagnostic = Diagnostic::of(
-        &finding,
-        Site::File(place(trial, &cause.field, judge)),
-        object.shown(),
-    );
-    Diagnostic {
-        loses_data: is_forced && judge.own_loss(trial.after).is_some(),
-        ..diagnostic
+        Cause::NotServed { .. } => "Use an API version that the cluster serves",
+        Cause::Api(cause) => match cause.reason {
+            CauseReason::Conflict => "Take the field out of Git, or let the tool force conflicts",
+            CauseReason::MissingRight => "Grant the right before this is merged",
+            _ if trial.caused_by.is_some() => "Change the object along with its CRD",
+            _ => "Correct this, or the sync will fail",
+        },
     }
 }
 
-fn place(trial: &Trial, field: &Path, judge: &Judge) -> Place {
-    let (before, after) = match trial.occasion {
-        Some((crd, None)) => return judge.blame.removal(crd, None),
-        Some((before, Some(after))) => (Some(before), after),
-        None => (trial.before, trial.after),
+/// Returns the line that has caused a fault at `field`. For an object that has not changed, that is in its CRD.
+fn locate(blame: Blame<'_>, trial: &Trial<'_>, field: &FieldPath) -> FileLocation {
+    let change = match trial.caused_by {
+        Some(CrdChange {
+            before,
+            after: None,
+        }) => return blame.removal(before, None),
+        Some(CrdChange {
+            before,
+            after: Some(after),
+        }) => ObjectChange::between(before, after),
+        None => trial.change(),
     };
-    // With no field to go by, the first that changes is the likeliest.
-    let is_vague = field.0.is_empty() || trial.occasion.is_some();
-    let changed =
-        before.filter(|_| is_vague).and_then(|before| {
-            let differences = json_patch::diff(&before.object.value, &after.object.value);
-            Some(
-                differences.first()?.path().tokens().fold(
-                    Path::default(),
-                    |path, token| match token.decoded().parse() {
-                        Ok(index) => path.item(index, index),
-                        Err(_) => path.key(&token.decoded()),
-                    },
-                ),
-            )
-        });
-    judge
-        .blame
-        .update(before, after, changed.as_ref().unwrap_or(field))
+    // With no field of that manifest to go by, the first one that changes is the likeliest.
+    let has_no_field = field.is_root() || trial.caused_by.is_some();
+    if has_no_field
+        && let Some(before) = change.before
+        && let Some(changed_field) = first_difference(before.manifest(), change.after.manifest())
+    {
+        return blame.update(change, &changed_field);
+    }
+    blame.update(change, field)
 }
 
-fn shortened(words: &str) -> String {
-    let (words, [head, tail]) = (
-        words.split_whitespace().collect::<Vec<_>>().join(" "),
-        SHOWN_BYTES,
-    );
-    if words.len() <= head + tail {
-        return words;
+fn first_difference(earlier: &Value, later: &Value) -> Option<FieldPath> {
+    let differences = json_patch::diff(earlier, later);
+    let mut path = FieldPath::default();
+    for token in differences.first()?.path().tokens() {
+        let text = token.decoded();
+        path = match text.parse() {
+            Ok(index) => path.item(index, index),
+            Err(_) => path.key(&text),
+        };
     }
-    let (head, tail) = (
-        words.floor_char_boundary(head),
-        words.ceil_char_boundary(words.len() - tail),
-    );
-    format!("{} ... {}", &words[..head], &words[tail..])
+    Some(path)
+}
+
+/// Puts the message on one line, and cuts out its middle if it is long.
+fn shortened(message: &str) -> String {
+    let words: Vec<&str> = message.split_whitespace().collect();
+    let line = words.join(" ");
+    if line.len() <= MESSAGE_HEAD_BYTES + MESSAGE_TAIL_BYTES {
+        return line;
+    }
+    let head_end = line.floor_char_boundary(MESSAGE_HEAD_BYTES);
+    let tail_start = line.ceil_char_boundary(line.len() - MESSAGE_TAIL_BYTES);
+    format!("{} ... {}", &line[..head_end], &line[tail_start..])
 }

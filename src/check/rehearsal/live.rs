@@ -1,133 +1,174 @@
-//! Plays trials on the user's cluster, as dry runs alone.
+//! Runs the trials of a rehearsal on the user's cluster. It sends only dry runs, so nothing is stored there.
 
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, stream};
+use serde_json::Value;
 
-use super::draft::sendable;
-use super::refusal::{Cause, Reason};
-use super::rounds::CONCURRENT_CALLS;
-use super::tool::{Existing, Tool};
-use super::trial::{Outcome, Trial};
-use crate::check::counterparts::Counterparts;
-use crate::check::pair::Synced;
-use crate::check::report::Unjudged;
+use super::applier::{Answer, Applier, CONCURRENT_DRY_RUNS, DryRun};
+use super::body::sendable;
+use super::fault::Fault;
+use super::merge_patch::ExistingObject;
+use super::trial::{FinishedTrial, Outcome, Trial};
+use crate::check::live_objects::{Destination, LiveObjects};
+use crate::check::summary::NoVerdict;
+use crate::cluster::{ApiCause, CauseReason};
 use crate::manifest::unknown::is_unknown;
 use crate::model::LAST_APPLIED;
 use crate::object::Kind;
 
-struct Player<'c, 'a> {
-    counterparts: &'c Counterparts<'a>,
-    user: Option<&'c str>,
-    /// The names of all that the sync would bring, on which another object may wait.
-    coming: HashSet<&'a str>,
-    /// The kinds whose CRD the sync would bring or change.
-    redefined: HashSet<Kind<'a>>,
-}
-
-pub async fn play<'a>(
-    counterparts: &Counterparts<'a>,
-    objects: &[Synced<'a>],
+/// `user` is the user to impersonate.
+pub async fn run<'a>(
+    live_objects: &LiveObjects<'a>,
+    trials: Vec<Trial<'a>>,
     user: Option<&str>,
-) -> Vec<(Trial<'a>, Outcome)> {
-    let trials = objects
-        .iter()
-        .map(|it| Trial::of(None, *it))
-        .filter(Trial::is_applied);
-    let (crds, others): (Vec<_>, Vec<_>) = trials.partition(|trial| trial.kind() == Kind::CRD);
-    let mut player = Player {
-        counterparts,
+) -> Vec<FinishedTrial<'a>> {
+    let mut rehearsal = LiveRehearsal {
+        live_objects,
         user,
-        coming: HashSet::new(),
-        redefined: HashSet::new(),
+        names_in_sync: names_in_sync(&trials),
+        redefined_kinds: HashSet::new(),
     };
-    for Synced { root, object } in crds.iter().chain(&others).map(|trial| trial.after) {
-        let plan = &root.node().plan;
-        player.coming.insert(&object.identity.name);
-        player
-            .coming
-            .extend(plan.sync.creates_namespace.then_some(&*plan.namespace));
-    }
-    let mut played = Vec::new();
-    for trials in [crds, others] {
-        let outcomes = stream::iter(&trials)
-            .map(|trial| player.one(trial))
-            .buffered(CONCURRENT_CALLS);
-        let outcomes: Vec<_> = outcomes.collect().await;
-        for (trial, outcome) in trials.into_iter().zip(outcomes) {
-            let (outcome, is_as_stored) =
-                outcome.unwrap_or_else(|error| (Outcome::Failed(error), false));
-            player
-                .redefined
-                .extend(trial.after.object.defines().filter(|_| !is_as_stored));
-            played.push((trial, outcome));
-        }
-    }
-    played
+    // The CRDs go first, since their answers show which other objects the cluster cannot judge yet.
+    let (crds, others): (Vec<_>, Vec<_>) = trials.into_iter().partition(Trial::is_crd);
+    let mut finished = rehearsal.run_batch(crds).await;
+    finished.extend(rehearsal.run_batch(others).await);
+    finished
 }
 
-impl<'a> Player<'_, 'a> {
-    /// Also tells whether the write would leave the spec as it is.
-    async fn one(&self, trial: &Trial<'a>) -> Result<(Outcome, bool)> {
-        let (object, unjudged) = (trial.after.object, |why| {
-            Ok((Outcome::Unjudged(why), false))
-        });
-        if trial.has_unknown_name() || is_unknown(&object.identity.namespace) {
-            return unjudged(Unjudged::UnknownValue);
-        } else if self.redefined.contains(&trial.kind()) {
-            return unjudged(Unjudged::Waiting);
+/// Returns the names of all that the sync applies, and of the namespaces that its tools create.
+fn names_in_sync<'a>(trials: &[Trial<'a>]) -> HashSet<&'a str> {
+    let mut names = HashSet::new();
+    for trial in trials {
+        names.insert(trial.after.name());
+        let plan = trial.after.root.plan();
+        if plan.sync.creates_namespace {
+            names.insert(&plan.namespace);
         }
-        let Some((address, live)) = self.counterparts.find(trial.after).await? else {
-            return Ok((
-                Outcome::Refused(vec![Cause::not_served(&object.value)]),
-                false,
-            ));
-        };
-        let applied = live
-            .as_ref()
-            .and_then(|live| live["metadata"]["annotations"][LAST_APPLIED].as_str());
-        let applied = applied
-            .and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default();
-        let manifest = trial.manifest(live.as_ref());
-        let scope = address.resource.namespaced.then_some(address.namespace);
-        let (body, applied) = (sendable(&manifest, scope), sendable(&applied, scope));
-        let existing = live.as_ref().map(|stored| Existing {
-            stored,
-            manifest: &applied,
-        });
-        let tool = Tool::of(trial.after, live.as_ref(), self.user);
-        let causes = match tool
-            .rehearse(self.counterparts.cluster, address, &body, existing)
-            .await?
-        {
-            Ok(result) => {
-                return Ok((
-                    Outcome::Passed,
-                    live.is_some_and(|live| live["spec"] == result["spec"]),
-                ));
-            }
-            Err(causes) => causes,
-        };
-        for Cause { reason, words, .. } in &causes {
-            let missing = words
-                .strip_suffix("\" not found")
-                .and_then(|start| start.rsplit('"').next());
-            if missing.is_some_and(|name| self.coming.contains(name)) {
-                return unjudged(Unjudged::Waiting);
-            } else if *reason == Reason::MissingRight && words.contains(" cannot impersonate ") {
-                bail!("you may not impersonate the user that --as names");
-            } else if *reason == Reason::MissingRight && self.user.is_none() {
-                bail!(
-                    "a dry run takes the same right as the write, and you lack it; --as sends it as another user"
-                );
-            } else if words.contains("failed calling webhook") {
-                bail!("one of the cluster's webhooks does not answer");
-            } else if words.contains("does not support dry run") {
-                bail!("one of the cluster's webhooks takes no dry run");
-            }
-        }
-        Ok((trial.outcome(causes, &manifest, &[]), false))
     }
+    names
+}
+
+struct LiveRehearsal<'c, 'a> {
+    live_objects: &'c LiveObjects<'a>,
+    user: Option<&'c str>,
+    /// An object that is refused because one of these is missing would pass in the real sync.
+    names_in_sync: HashSet<&'a str>,
+    /// The kinds whose CRD the sync would add or change. The cluster would judge their objects by the old schema.
+    redefined_kinds: HashSet<Kind<'a>>,
+}
+
+struct LiveOutcome {
+    outcome: Outcome,
+    /// Whether the dry run has shown that the write would leave the live object's spec as it is.
+    keeps_spec: bool,
+}
+
+impl From<Outcome> for LiveOutcome {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            keeps_spec: false,
+        }
+    }
+}
+
+impl<'a> LiveRehearsal<'_, 'a> {
+    async fn run_batch(&mut self, trials: Vec<Trial<'a>>) -> Vec<FinishedTrial<'a>> {
+        let dry_runs = stream::iter(&trials).map(|trial| self.run_trial(trial));
+        let results: Vec<_> = dry_runs.buffered(CONCURRENT_DRY_RUNS).collect().await;
+
+        let mut finished = Vec::new();
+        for (trial, result) in trials.into_iter().zip(results) {
+            let LiveOutcome {
+                outcome,
+                keeps_spec,
+            } = result.unwrap_or_else(|error| Outcome::Failed(error).into());
+            if !keeps_spec && let Some(kind) = trial.after.object.defines() {
+                self.redefined_kinds.insert(kind);
+            }
+            finished.push(FinishedTrial { trial, outcome });
+        }
+        finished
+    }
+
+    async fn run_trial(&self, trial: &Trial<'a>) -> Result<LiveOutcome> {
+        if trial.has_unknown_identity() || is_unknown(trial.after.namespace()) {
+            return Ok(Outcome::NoVerdict(NoVerdict::UnknownValue).into());
+        }
+        if self.redefined_kinds.contains(&trial.kind()) {
+            return Ok(Outcome::NoVerdict(NoVerdict::Waiting).into());
+        }
+        let Some(Destination { address, live }) = self.live_objects.find(trial.after).await? else {
+            let fault = Fault::not_served(trial.after.manifest());
+            return Ok(Outcome::Refused(vec![fault]).into());
+        };
+        let live = live.as_ref();
+
+        let manifest = trial.manifest(live);
+        let last_applied = live.and_then(last_applied_manifest).unwrap_or_default();
+        let last_applied = &sendable(&last_applied, address);
+        let dry_run = DryRun {
+            cluster: self.live_objects.cluster,
+            address,
+            manifest: &sendable(&manifest, address),
+            existing: live.map(|stored| ExistingObject {
+                stored,
+                last_applied,
+            }),
+        };
+        let applier = Applier::for_live_cluster(trial, live, self.user);
+        match applier.rehearse(dry_run).await? {
+            Answer::Accepted(result) => Ok(LiveOutcome {
+                outcome: Outcome::Passed,
+                keeps_spec: live.is_some_and(|live| live["spec"] == result["spec"]),
+            }),
+            Answer::Refused(faults) => {
+                Ok(self.outcome_of_refusal(trial, faults, &manifest)?.into())
+            }
+        }
+    }
+
+    fn outcome_of_refusal(
+        &self,
+        trial: &Trial<'a>,
+        faults: Vec<Fault>,
+        manifest: &Value,
+    ) -> Result<Outcome> {
+        for cause in faults.iter().filter_map(Fault::api_cause) {
+            if let Some(missing) = cause.missing_object()
+                && self.names_in_sync.contains(missing)
+            {
+                return Ok(Outcome::NoVerdict(NoVerdict::Waiting));
+            }
+            self.ensure_is_about_object(cause)?;
+        }
+        Ok(trial.outcome(faults, manifest, &[]))
+    }
+
+    /// Fails if the dry run was refused for a reason that says nothing about the real sync.
+    fn ensure_is_about_object(&self, cause: &ApiCause) -> Result<()> {
+        let lacks_right = cause.reason == CauseReason::MissingRight;
+        if lacks_right && cause.is_impersonation_denied() {
+            bail!("you may not impersonate the user that --as names");
+        }
+        if lacks_right && self.user.is_none() {
+            bail!(
+                "a dry run takes the same right as the write, and you lack it; --as sends it as another user"
+            );
+        }
+        if cause.is_webhook_unreachable() {
+            bail!("one of the cluster's webhooks does not answer");
+        }
+        if cause.is_dry_run_unsupported() {
+            bail!("one of the cluster's webhooks takes no dry run");
+        }
+        Ok(())
+    }
+}
+
+fn last_applied_manifest(live: &Value) -> Option<Value> {
+    let annotation = live["metadata"]["annotations"][LAST_APPLIED].as_str()?;
+    serde_json::from_str(annotation).ok()
 }

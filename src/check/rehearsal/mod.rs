@@ -1,74 +1,80 @@
-//! Asks a real API server about each changed object, so that its validation is not written again.
+//! Sends each changed object to a real API server as a dry run, for `--rehearse`. That way the API server's
+//! validation need not be written again here.
 //!
-//! `trial` chooses the objects. `rounds` plays them on a throwaway, whose contents `stage` keeps, and `live` on the
-//! user's cluster. `draft` and `tool` make the dry run, `refusal` reads the answer, and `findings` reports it.
+//! 1. `selection` chooses the objects. Each becomes a `Trial`.
+//! 2. `throwaway` runs the trials on an API server that `check` has started, and `live` on the user's cluster.
+//! 3. `applier` sends each dry run as the object's GitOps tool would, and `fault` holds what the answer names.
+//! 4. `findings` reports the faults that the change has caused.
 
-mod draft;
+mod applier;
+mod body;
+mod contents;
+mod fault;
+mod field_notation;
 mod findings;
 mod live;
-mod refusal;
-mod rounds;
-mod stage;
-mod tool;
+mod merge_patch;
+mod selection;
+mod throwaway;
 mod trial;
+mod unknown_values;
 
 use anyhow::Result;
+use trial::FinishedTrial;
 
-use super::counterparts::Counterparts;
-use super::judge::Judge;
-use super::options::Options;
-use super::pair::{Pair, Synced};
-use super::report::Report;
-use crate::cluster::Throwaway;
-use crate::render::Rendering;
+use super::comparison::Comparison;
+use super::live_objects::LiveObjects;
+use super::pair::{Pair, SyncedObject};
+use super::report::CheckReport;
+use crate::cluster::ThrowawayCluster;
+use crate::output::Severity;
 
-/// `report` has the guard's own findings, which are not repeated.
+/// Rehearses a change between two trees. `report` has the guard's own findings already, which are not repeated.
 pub async fn on_throwaway<'a>(
-    mut server: Throwaway,
-    (pairs, rendering): (&[Pair<'a>], &'a Rendering),
-    judge: &Judge<'a>,
-    options: &Options,
-    report: &mut Report,
+    comparison: &Comparison<'a>,
+    mut server: ThrowawayCluster,
+    pairs: &[Pair<'a>],
+    report: &mut CheckReport,
 ) -> Result<()> {
-    let (mut played, mut open, mut release) = (Vec::new(), Vec::new(), None);
-    for trial in trial::of_change(pairs, rendering, judge) {
-        match rounds::foregone(&trial) {
-            Some(outcome) => played.push((trial, outcome)),
-            None => open.push(trial),
+    let mut finished = Vec::new();
+    let mut to_send = Vec::new();
+    for trial in selection::trials_of_change(comparison, pairs) {
+        match throwaway::outcome_without_server(&trial) {
+            Some(outcome) => finished.push(FinishedTrial { trial, outcome }),
+            None => to_send.push(trial),
         }
     }
-    if let Some(first) = open.first() {
-        server.ready().await?;
-        let own = *release.insert(server.cluster.release().await?);
-        if let Some(wanted) = options.release.filter(|wanted| *wanted != own) {
-            let message =
-                format!("the rehearsal's kube-apiserver is {own}, and --kube-version is {wanted}");
-            report.gap(&judge.blame.declaration(first.after.root), &message, false);
-        }
-        played.extend(
-            rounds::play(
-                &server,
-                open,
-                options.namespace.as_deref().unwrap_or("default"),
-            )
-            .await?,
-        );
+    // With nothing to send, there is no need to wait for the API server to start.
+    let Some(first) = to_send.first() else {
+        findings::record(comparison, finished, None, report);
+        return Ok(());
+    };
+
+    server.ready().await?;
+    let release = server.cluster.release().await?;
+    if let Some(wanted) = comparison.options.release
+        && wanted != release
+    {
+        let message =
+            format!("the rehearsal's kube-apiserver is {release}, and --kube-version is {wanted}");
+        let location = comparison.blame.declaration(first.after.root);
+        report.remark_at(Severity::Warning, &location, &message);
     }
-    findings::record(played, release, judge, report);
+
+    let default_namespace = comparison.options.namespace.as_deref().unwrap_or("default");
+    finished.extend(throwaway::run(&server, to_send, default_namespace).await?);
+    findings::record(comparison, finished, Some(release), report);
     Ok(())
 }
 
-pub async fn on_cluster<'a>(
-    counterparts: &Counterparts<'a>,
-    objects: &[Synced<'a>],
-    judge: &Judge<'_>,
-    options: &Options,
-    report: &mut Report,
+/// Rehearses the objects on the user's cluster. `report` has the guard's own findings already.
+pub async fn on_live_cluster<'a>(
+    comparison: &Comparison<'a>,
+    live_objects: &LiveObjects<'a>,
+    objects: &[SyncedObject<'a>],
+    report: &mut CheckReport,
 ) {
-    findings::record(
-        live::play(counterparts, objects, options.user.as_deref()).await,
-        None,
-        judge,
-        report,
-    );
+    let trials = selection::trials_of_objects(objects);
+    let finished = live::run(live_objects, trials, comparison.options.user.as_deref()).await;
+    findings::record(comparison, finished, None, report);
 }

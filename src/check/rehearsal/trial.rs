@@ -1,205 +1,123 @@
-//! Chooses the objects to send, and says what came of each.
+//! One object that a rehearsal sends, and what comes of it.
 
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::draft;
-use super::refusal::{Cause, Reason, remove_known};
-use crate::check::judge::Judge;
-use crate::check::pair::{Fate, Pair, Synced};
-use crate::check::report::Unjudged;
-use crate::gitops::Update;
-use crate::manifest::unknown::{assume_unchanged, is_unknown};
+use super::fault::{Cause, Fault, remove_known};
+use super::unknown_values::remove_doubtful;
+use crate::check::pair::{ObjectChange, SyncedObject};
+use crate::check::summary::NoVerdict;
+use crate::cluster::CauseReason;
+use crate::manifest::unknown::is_unknown;
 use crate::object::Kind;
-use crate::render::{Rendering, Side};
+use crate::render::BySide;
 
-#[derive(Clone)]
 pub struct Trial<'a> {
-    pub before: Option<Synced<'a>>,
-    pub after: Synced<'a>,
-    /// The kind's CRD in the base, and after the change.
-    pub definitions: [Option<Rc<Value>>; 2],
-    /// The change to its CRD, for an object that is itself as it was.
-    pub occasion: Option<(Synced<'a>, Option<Synced<'a>>)>,
+    pub before: Option<SyncedObject<'a>>,
+    pub after: SyncedObject<'a>,
+    /// The CRD of the object's kind on each side of the change, where Git has it.
+    pub crds: BySide<Option<Rc<Value>>>,
+    /// This is set if the object has not changed, and is sent only because its CRD has.
+    pub caused_by: Option<CrdChange<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct CrdChange<'a> {
+    pub before: SyncedObject<'a>,
+    /// This is `None` if the CRD is deleted.
+    pub after: Option<SyncedObject<'a>>,
 }
 
 pub enum Outcome {
     Passed,
-    Refused(Vec<Cause>),
-    Unjudged(Unjudged),
+    Refused(Vec<Fault>),
+    NoVerdict(NoVerdict),
+    /// The rehearsal itself has gone wrong, which says nothing about the object.
     Failed(anyhow::Error),
 }
 
+pub struct FinishedTrial<'a> {
+    pub trial: Trial<'a>,
+    pub outcome: Outcome,
+}
+
 impl<'a> Trial<'a> {
-    pub fn of(before: Option<Synced<'a>>, after: Synced<'a>) -> Self {
+    pub fn new(change: ObjectChange<'a>) -> Self {
         Self {
-            before,
-            after,
-            definitions: [None, None],
-            occasion: None,
+            before: change.before,
+            after: change.after,
+            crds: BySide::default(),
+            caused_by: None,
+        }
+    }
+
+    pub fn change(&self) -> ObjectChange<'a> {
+        ObjectChange {
+            before: self.before,
+            after: self.after,
         }
     }
 
     pub fn kind(&self) -> Kind<'a> {
-        self.after.object.identity.kind()
+        self.after.kind()
     }
 
-    pub fn is_applied(&self) -> bool {
-        self.after.root.plan.sync.update(&self.after.object.value) != Update::Never
+    pub fn is_crd(&self) -> bool {
+        self.kind() == Kind::CRD
     }
 
-    pub fn has_unknown_name(&self) -> bool {
-        let object = self.after.object;
-        [
-            object.api_version(),
-            &object.identity.kind,
-            &object.identity.name,
-        ]
-        .into_iter()
-        .any(is_unknown)
+    /// Whether Git does not show the object's API version, kind or name, without which it cannot be sent.
+    pub fn has_unknown_identity(&self) -> bool {
+        is_unknown(self.after.object.api_version())
+            || is_unknown(self.kind().name)
+            || is_unknown(self.after.name())
     }
 
-    /// The later manifest, with the `earlier` value wherever the tool would keep that or the two may be the same.
+    /// Returns the manifest as the tool would apply it over `earlier`, if there is an earlier object.
     pub fn manifest(&self, earlier: Option<&Value>) -> Value {
-        let mut manifest = self.after.object.value.clone();
-        if let Some(earlier) = earlier {
-            self.after
-                .root
-                .plan
-                .sync
-                .respect_ignored(self.kind(), earlier, &mut manifest);
-            assume_unchanged(self.kind(), earlier, &mut manifest);
+        match earlier {
+            Some(earlier) => self.after.manifest_applied_over(earlier),
+            None => self.after.manifest().clone(),
         }
-        manifest
     }
 
-    /// `known` are the causes for which the base's version is refused.
-    pub fn outcome(&self, mut causes: Vec<Cause>, manifest: &Value, known: &[Cause]) -> Outcome {
-        if causes.is_empty() {
+    /// Decides what the `faults` of the dry run of `manifest` mean. A fault counts only if the real sync would meet
+    /// it too, and if the base does not have it already.
+    pub fn outcome(
+        &self,
+        mut faults: Vec<Fault>,
+        manifest: &Value,
+        faults_in_base: &[Fault],
+    ) -> Outcome {
+        if faults.is_empty() {
             return Outcome::Passed;
         }
-        draft::remove_doubtful(&mut causes, self.kind(), manifest);
-        // Without --render, a patch that was not applied may supply what is missing.
-        let Synced { root, object } = self.after;
-        if object.written_at.is_some() && !root.plan.kustomized.is_empty() {
-            causes.retain(|cause| !matches!(cause.reason, Reason::Required | Reason::NotFound));
+        remove_doubtful(&mut faults, self.kind(), manifest);
+        faults.retain(|fault| !self.may_come_of_incomplete_rendering(fault));
+        if faults.is_empty() {
+            return Outcome::NoVerdict(NoVerdict::UnknownValue);
         }
-        // `helm template` knows no cluster, so a chart that asks what is served may choose another version there.
-        let mut charts = root
-            .plan
-            .job
-            .iter()
-            .flat_map(|job| job.templates())
-            .map(|template| &template.chart);
-        if self.kind().is_built_in()
-            && charts.any(|it| {
-                !it.remotes.is_empty()
-                    || it.files.values().any(|file| file.contains(".APIVersions"))
-            })
-        {
-            causes.retain(|cause| cause.reason != Reason::NotServed);
+        remove_known(&mut faults, faults_in_base);
+        if faults.is_empty() {
+            return Outcome::NoVerdict(NoVerdict::RefusedInBase);
         }
-        if causes.is_empty() {
-            return Outcome::Unjudged(Unjudged::UnknownValue);
-        }
-        remove_known(&mut causes, known);
-        if causes.is_empty() {
-            Outcome::Unjudged(Unjudged::RefusedInBase)
-        } else {
-            Outcome::Refused(causes)
-        }
+        Outcome::Refused(faults)
     }
-}
 
-/// The objects that are new or changed, and those whose CRD changes or goes.
-pub fn of_change<'a>(
-    pairs: &[Pair<'a>],
-    rendering: &'a Rendering,
-    judge: &Judge<'a>,
-) -> Vec<Trial<'a>> {
-    let (mut trials, mut occasions) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-    for pair in pairs {
-        let occasion = match *pair {
-            Pair::Created(after) => {
-                trials.push(Trial::of(None, after));
-                None
+    fn may_come_of_incomplete_rendering(&self, fault: &Fault) -> bool {
+        let root = self.after.root;
+        match &fault.cause {
+            // `helm template` knows no cluster, so a chart that asks what is served may choose another version there.
+            Cause::NotServed { .. } => {
+                self.kind().is_built_in() && root.may_depend_on_api_versions()
             }
-            Pair::Updated { before, after } if before.object.value != after.object.value => {
-                trials.push(Trial::of(Some(before), after));
-                Some((before, Some(after)))
-                    .filter(|_| before.object.value["spec"] != after.object.value["spec"])
+            // Without --render, a kustomize patch that was not applied may supply what is missing.
+            Cause::Api(cause) => {
+                let is_missing =
+                    matches!(cause.reason, CauseReason::Required | CauseReason::NotFound);
+                is_missing && self.after.source_file().is_some() && root.uses_kustomize()
             }
-            Pair::Removed {
-                before,
-                fate: Fate::Reinstalled(_),
-                ..
-            } => {
-                let later = before.root.partner().into_iter().flat_map(Synced::all_of);
-                let same = later.filter(|it| it.object.identity == before.object.identity);
-                trials.extend(
-                    same.filter(|it| it.object.value != before.object.value)
-                        .map(|it| Trial::of(None, it)),
-                );
-                None
-            }
-            Pair::Removed {
-                before,
-                fate: Fate::Gone | Fate::Replaced(_),
-                is_pruned: true,
-            } => Some((before, None)),
-            _ => None,
-        };
-        if let Some((kind, occasion)) = occasion
-            .and_then(|(crd, _)| crd.object.defines())
-            .zip(occasion)
-        {
-            occasions.entry(kind).or_default().push(occasion);
         }
     }
-    let occasion_for = |it: Synced<'a>| {
-        let all = occasions.get(&it.object.identity.kind())?;
-        all.iter()
-            .find(|(crd, _)| rendering.are_one(crd.root.cluster(), it.root.cluster()))
-            .copied()
-    };
-    let place = |it: Synced<'a>| (it.root.index, &it.object.identity);
-    let changed: HashSet<_> = trials.iter().map(|trial| place(trial.after)).collect();
-    let in_use = rendering
-        .roots(Side::After)
-        .filter(|root| !root.state().is_unused && !root.state().is_superseded);
-    for it in in_use
-        .flat_map(Synced::all_of)
-        .filter(|it| !changed.contains(&place(*it)))
-    {
-        trials.extend(occasion_for(it).map(|found| Trial {
-            occasion: Some(found),
-            ..Trial::of(Some(it), it)
-        }));
-    }
-    trials.retain(Trial::is_applied);
-
-    let mut known = HashMap::new();
-    for trial in trials
-        .iter_mut()
-        .filter(|trial| !trial.kind().is_built_in())
-    {
-        let it = trial.after;
-        let find = || match occasion_for(it) {
-            Some((before, after)) => {
-                [Some(before), after].map(|crd| Some(Rc::new(crd?.object.value.clone())))
-            }
-            None => [
-                judge.surroundings.earlier_definition(it),
-                judge.surroundings.definition(it),
-            ]
-            .map(|crd| crd.map(Rc::new)),
-        };
-        trial.definitions = known
-            .entry((it.root.cluster(), trial.kind()))
-            .or_insert_with(find)
-            .clone();
-    }
-    trials
 }

@@ -1,21 +1,8 @@
-//! The rules that only `check` applies, since they take a file or a whole change to see.
+//! The rules about fields that an export from a cluster leaves in a manifest.
+//!
+//! `manifest::exported` finds those fields, since it needs their positions in the file to remove them.
 
 use crate::model::{Class, Rule, Scope};
-
-pub(super) static RULES: [&Rule; 12] = [
-    &RESOURCE_VERSION,
-    &UID,
-    &MANAGED_FIELDS,
-    &LAST_APPLIED_STAMPS,
-    &JOB_SELECTOR,
-    &CLAIM_REFERENCE,
-    &BINDING_ANNOTATION,
-    &OWNER_REFERENCE,
-    &ASSIGNED_ADDRESS,
-    &STARTS_EMPTY,
-    &REGENERATED_SECRET,
-    &API_REFUSAL,
-];
 
 pub static RESOURCE_VERSION: Rule = rule(
     "resource-version",
@@ -59,21 +46,6 @@ pub static ASSIGNED_ADDRESS: Rule = rule(
     "cluster-ip",
     "An exported Service has the address that one cluster gave it. Elsewhere the address may be taken or out of \
      range, and a Service that has another cannot change to it.",
-);
-
-pub static STARTS_EMPTY: Rule = rule(
-    "starts-empty",
-    "A StatefulSet gets another name or namespace. Its claims stay behind, and the new one starts with empty volumes. \
-     Or a claim gets another name and keeps its `volumeName`, and so stays pending. This is a warning.",
-);
-pub static REGENERATED_SECRET: Rule = rule(
-    "regenerated-secret",
-    "A chart makes a Secret's value at random, in a release that holds data. The sync replaces it, and a database \
-     keeps the old password. Argo CD renders with no `lookup`, so that does not help there.",
-);
-pub static API_REFUSAL: Rule = rule(
-    "api-refusal",
-    "An API server refuses the object as a dry run. Only `check --rehearse` asks one.",
 );
 
 const fn rule(id: &'static str, about: &'static str) -> Rule {

@@ -1,0 +1,214 @@
+//! Gives the engine the facts about a change that may lose data, and words its answer as a finding.
+
+use super::wording::{diagnostic, how_to_accept};
+use crate::check::comparison::Comparison;
+use crate::check::pair::{ObjectChange, Removal, SyncedObject};
+use crate::engine::{foresee_empty_start, foresee_regenerated_secret, foresee_scale_down};
+use crate::model::Finding;
+use crate::object::{Kind, Path as FieldPath};
+use crate::output::{Diagnostic, FileLocation, Severity, counted};
+use crate::render::{Object, RANDOM};
+use crate::rules::data::DATA_DELETION;
+use crate::rules::manifests::regenerated_secret::{SecretEntry, SecretSync, VALUE_MAPS};
+use crate::rules::manifests::starts_empty::Rename;
+
+/// Returns an error if pruning the object would destroy data.
+pub fn deletion(
+    comparison: &Comparison<'_>,
+    removed: SyncedObject<'_>,
+    how: &Removal<'_>,
+) -> Option<Diagnostic> {
+    let mut loss = comparison.loss_if_deleted(removed)?;
+    // The engine's words quote the object's values, except for a Namespace.
+    if removed.object.is_fed_by_secret() && removed.kind() != Kind::NAMESPACE {
+        "its data".clone_into(&mut loss);
+    }
+    let what_happens = describe_removal(comparison, removed, how);
+    let problem = format!("{what_happens}, and deleting it would destroy {loss}");
+    let remedy = format!(
+        "{}. If it may go, {}",
+        how_to_keep(removed, how),
+        how_to_accept(removed)
+    );
+    let replacement = match how {
+        Removal::ReplacedBy(after) => Some(*after),
+        _ => None,
+    };
+    let location = comparison.blame.removal(removed, replacement);
+    Some(data_loss(removed, problem, remedy, location))
+}
+
+fn describe_removal(
+    comparison: &Comparison<'_>,
+    removed: SyncedObject<'_>,
+    how: &Removal<'_>,
+) -> String {
+    let root = removed.root;
+    match how {
+        Removal::ReplacedBy(after) => format!("gives way to {}", after.object.shown()),
+        Removal::MovedTo(after) if root.partner() == Some(after.root) => {
+            format!("goes with {root}, which moves to another parent")
+        }
+        Removal::MovedTo(after) => format!("moves from {root} to {}", after.root),
+        Removal::Reinstalled(_) if removed.object.is_fed_by_secret() => {
+            "moves to another release".to_owned()
+        }
+        Removal::Reinstalled(releases) => {
+            format!(
+                "moves from the release {} to {}",
+                releases.uninstalled, releases.installed
+            )
+        }
+        Removal::Gone => match removed.source_file() {
+            Some(file) if comparison.change.differs(file) => "is removed".to_owned(),
+            _ => format!("is no longer rendered by {root}"),
+        },
+    }
+}
+
+fn how_to_keep(removed: SyncedObject<'_>, how: &Removal<'_>) -> String {
+    let is_move = matches!(how, Removal::MovedTo(_) | Removal::Reinstalled(_));
+    match removed.sync_policy().annotation_to_keep() {
+        Some(annotation) if is_move => format!(
+            "Move it in three commits: annotate it with `{annotation}`; once that has synced, move it; then drop the \
+             annotation"
+        ),
+        _ => "Revert this, or first merge a change that keeps it from being pruned".to_owned(),
+    }
+}
+
+/// Returns a warning if an object that may have been removed holds data.
+pub fn possible_deletion(
+    comparison: &Comparison<'_>,
+    removed: SyncedObject<'_>,
+    whereabouts: &str,
+) -> Option<Diagnostic> {
+    comparison.loss_if_deleted(removed)?;
+    let problem = format!("holds data and is removed, but may live on {whereabouts}");
+    let finding = Finding::at(
+        &DATA_DELETION,
+        FieldPath::default(),
+        problem,
+        "Make sure that it does",
+    );
+    let location = comparison.blame.removal(removed, None);
+    Some(Diagnostic {
+        severity: Severity::Warning,
+        ..diagnostic(&finding, removed, location)
+    })
+}
+
+/// Returns a warning if a renamed object does not get its old volumes.
+pub fn empty_start(
+    comparison: &Comparison<'_>,
+    before: SyncedObject<'_>,
+    after: SyncedObject<'_>,
+) -> Option<Diagnostic> {
+    let finding = foresee_empty_start(&Rename {
+        old: before.as_declared(),
+        new: after.as_declared(),
+        new_description: &after.object.shown().to_string(),
+        is_fed_by_secret: ObjectChange::between(before, after).is_fed_by_secret(),
+    })?;
+    let location = comparison.blame.removal(before, Some(after));
+    Some(Diagnostic {
+        severity: Severity::Warning,
+        ..diagnostic(&finding, before, location)
+    })
+}
+
+/// Returns an error if the update makes the `StatefulSet` controller delete claims.
+pub fn scale_down(
+    comparison: &Comparison<'_>,
+    before: SyncedObject<'_>,
+    after: SyncedObject<'_>,
+) -> Option<Diagnostic> {
+    let pod_count = foresee_scale_down(
+        &comparison.options.policy,
+        &comparison.surroundings.of(before.root),
+        after.sync_policy(),
+        before.as_declared(),
+        after.as_declared(),
+    )?;
+    let pods = counted(usize::try_from(pod_count).unwrap_or(usize::MAX), "pod");
+    let problem = format!(
+        "is scaled down under whenScaled: Delete, which would destroy the volumes of {pods}"
+    );
+    let remedy = format!(
+        "Revert this, or set whenScaled to Retain. If they may go, {}",
+        how_to_accept(after)
+    );
+    let change = ObjectChange::between(before, after);
+    let location = comparison
+        .blame
+        .update(change, &FieldPath::of("spec.replicas"));
+    Some(data_loss(after, problem, remedy, location))
+}
+
+/// Returns a finding if the sync gives a Secret a new random value that the release's data may depend on.
+pub fn regenerated_secret(
+    comparison: &Comparison<'_>,
+    before: SyncedObject<'_>,
+    after: SyncedObject<'_>,
+) -> Option<Diagnostic> {
+    let finding = ask_about_secret(comparison, before, after)?;
+    let mut diagnostic = diagnostic(&finding, after, comparison.blame.declaration(after.root));
+    // If a sync of the base would have done the same, the fault is not new. It stays as a warning, since this change
+    // is what causes the next sync.
+    if comparison.options.only_new && ask_about_secret(comparison, before, before).is_some() {
+        diagnostic.severity = Severity::Warning;
+    }
+    Some(diagnostic)
+}
+
+fn ask_about_secret(
+    comparison: &Comparison<'_>,
+    old: SyncedObject<'_>,
+    new: SyncedObject<'_>,
+) -> Option<Finding<'static>> {
+    if new.kind() != Kind::SECRET {
+        return None;
+    }
+    let sync = SecretSync {
+        old: old.manifest(),
+        new: new.manifest(),
+        random_entries: random_entries(new.object),
+        chart_uses_lookup: new.root.calls_lookup(),
+        reconciler: new.root.reconciler(),
+        sync_policy: new.sync_policy(),
+        release_description: new.root.to_string(),
+    };
+    let facts = comparison.surroundings.of(old.root);
+    let release = SyncedObject::all_in(old.root).map(SyncedObject::as_declared);
+    foresee_regenerated_secret(&comparison.options.policy, &facts, &sync, release)
+}
+
+/// Returns the entries that rendering has masked as random. A finding names its key, so this leaves out any key that
+/// would reveal another Secret's value.
+fn random_entries(secret: &Object) -> Vec<SecretEntry<'_>> {
+    let mut random = Vec::new();
+    for map in VALUE_MAPS {
+        let Some(entries) = secret.value[map].as_object() else {
+            continue;
+        };
+        for (key, value) in entries {
+            if value == RANDOM && !secret.reveals_secret(key) {
+                random.push(SecretEntry { map, key });
+            }
+        }
+    }
+    random
+}
+
+fn data_loss(
+    subject: SyncedObject<'_>,
+    problem: String,
+    remedy: String,
+    location: FileLocation,
+) -> Diagnostic {
+    let finding = Finding::at(&DATA_DELETION, FieldPath::default(), problem, remedy);
+    Diagnostic {
+        loses_data: true,
+        ..diagnostic(&finding, subject, location)
+    }
+}

@@ -1,0 +1,105 @@
+//! Asks the webhook's engine about each pair, and puts its answers in the words of a pull request.
+//!
+//! Nothing here decides what fails or what loses data. `failures` asks about the updates that the API server would
+//! refuse, and `losses` about the changes that destroy data or cut an application off from it.
+
+pub mod failures;
+mod losses;
+mod wording;
+
+use std::collections::HashSet;
+
+use rayon::prelude::*;
+
+use super::comparison::Comparison;
+use super::pair::{ObjectChange, Pair, Removal, SyncedObject};
+use super::report::CheckReport;
+use crate::manifest::Baseline;
+use crate::output::Diagnostic;
+
+/// Judges the pairs of a comparison between two trees.
+pub fn judge_pairs(comparison: &Comparison<'_>, pairs: &[Pair<'_>]) -> CheckReport {
+    let reports: Vec<CheckReport> = pairs
+        .par_iter()
+        .map(|pair| judge_pair(comparison, pair))
+        .collect();
+    let mut merged = CheckReport::default();
+    for report in reports {
+        merged.merge(report);
+    }
+    remove_repeats(&mut merged.found.findings);
+    merged
+}
+
+fn judge_pair(comparison: &Comparison<'_>, pair: &Pair<'_>) -> CheckReport {
+    let mut report = CheckReport::default();
+    match pair {
+        Pair::Created(_) => {}
+        Pair::Ambiguous => report.summary.ambiguous += 1,
+        Pair::Updated { before, after } => judge_update(comparison, *before, *after, &mut report),
+        Pair::Removed {
+            before,
+            how,
+            is_pruned,
+        } => {
+            if *is_pruned && let Some(finding) = losses::deletion(comparison, *before, how) {
+                report.found.findings.push(finding);
+            } else if let Removal::ReplacedBy(after) = how
+                && let Some(finding) = losses::empty_start(comparison, *before, *after)
+            {
+                report.found.findings.push(finding);
+            }
+        }
+        Pair::PossiblyRemoved {
+            before,
+            whereabouts,
+        } => {
+            if let Some(finding) = losses::possible_deletion(comparison, *before, whereabouts) {
+                report.found.findings.push(finding);
+            }
+        }
+    }
+    report
+}
+
+fn judge_update(
+    comparison: &Comparison<'_>,
+    before: SyncedObject<'_>,
+    after: SyncedObject<'_>,
+    report: &mut CheckReport,
+) {
+    if before.manifest() == after.manifest() {
+        report.summary.compared += 1;
+    } else {
+        let change = ObjectChange::between(before, after);
+        let baseline = Baseline::Manifest(before.manifest().clone());
+        let crd = comparison.surroundings.of(after.root).crd(after.kind());
+        let outcome = failures::find(comparison, change, baseline, crd.as_ref());
+        failures::record(comparison, after, outcome, report);
+    }
+
+    if let Some(finding) = losses::scale_down(comparison, before, after) {
+        report.found.findings.push(finding);
+    }
+    // Random values are masked, so a Secret that gets a new password has two equal manifests.
+    if let Some(finding) = losses::regenerated_secret(comparison, before, after) {
+        report.found.findings.push(finding);
+    }
+}
+
+/// Overlays that share a file would each repeat the findings in it.
+fn remove_repeats(findings: &mut Vec<Diagnostic>) {
+    let mut seen = HashSet::new();
+    findings.retain(|finding| {
+        let line = finding
+            .file_location()
+            .map(|location| (location.file.clone(), location.line));
+        seen.insert((
+            finding.rule,
+            finding.object.clone(),
+            finding.field.clone(),
+            finding.problem.clone(),
+            line,
+        ))
+    });
+}

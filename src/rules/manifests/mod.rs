@@ -1,0 +1,39 @@
+//! The rules that only `check` applies, since it takes a file or a whole change to see their faults.
+//!
+//! `check` gathers the facts that these rules need, and reaches them through `engine::foresight`.
+
+mod declared;
+mod exported;
+pub mod regenerated_secret;
+pub mod starts_empty;
+pub mod stateful_set;
+
+pub use declared::DeclaredObject;
+pub use exported::{
+    ASSIGNED_ADDRESS, BINDING_ANNOTATION, CLAIM_REFERENCE, JOB_SELECTOR, LAST_APPLIED_STAMPS,
+    MANAGED_FIELDS, OWNER_REFERENCE, RESOURCE_VERSION, UID,
+};
+
+use crate::model::{Class, Rule, Scope};
+
+pub(super) static RULES: [&Rule; 12] = [
+    &RESOURCE_VERSION,
+    &UID,
+    &MANAGED_FIELDS,
+    &LAST_APPLIED_STAMPS,
+    &JOB_SELECTOR,
+    &CLAIM_REFERENCE,
+    &BINDING_ANNOTATION,
+    &OWNER_REFERENCE,
+    &ASSIGNED_ADDRESS,
+    &starts_empty::STARTS_EMPTY,
+    &regenerated_secret::REGENERATED_SECRET,
+    &API_REFUSAL,
+];
+
+pub static API_REFUSAL: Rule = Rule {
+    id: "api-refusal",
+    class: Class::Advice,
+    scope: Scope::Manifests,
+    about: "An API server refuses the object as a dry run. Only `check --rehearse` asks one.",
+};
