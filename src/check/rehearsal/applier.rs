@@ -79,10 +79,16 @@ impl<'a> Applier<'a> {
             Reconciler::ResourceSet => FLUX_OPERATOR,
             Reconciler::Application | Reconciler::ApplicationSet => ARGO_CD,
         };
+        // Forcing does not allow a loss of data, so the refusal of such an update stands.
+        let strategy = if trial.force_loses_data {
+            UpdateStrategy::InPlace
+        } else {
+            trial.after.update_strategy()
+        };
         Self {
             field_manager,
             method: sync_policy.apply_method(trial.after.manifest()),
-            strategy: trial.after.update_strategy(),
+            strategy,
             is_guess: sync_policy.reconciler == Reconciler::Unknown,
             user: None,
         }

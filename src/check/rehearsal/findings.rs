@@ -12,7 +12,6 @@ use crate::check::pair::ObjectChange;
 use crate::check::report::CheckReport;
 use crate::check::summary::RehearsalCounts;
 use crate::cluster::CauseReason;
-use crate::gitops::UpdateStrategy;
 use crate::manifest::Identity;
 use crate::model::{Finding, Release};
 use crate::object::{Kind, Path as FieldPath};
@@ -45,7 +44,7 @@ pub fn record(
                 counts.rehearsed += 1;
                 for fault in &faults {
                     if !own_findings.explain(&object, fault) {
-                        findings.push(describe(comparison, &trial, fault));
+                        findings.push(describe(comparison.blame, &trial, fault));
                     }
                 }
             }
@@ -118,7 +117,7 @@ fn overlap(own_field: &FieldPath, fault_field: &FieldPath) -> bool {
         && (fault_field.starts_with(own_field) || own_field.starts_with(fault_field))
 }
 
-fn describe(comparison: &Comparison<'_>, trial: &Trial<'_>, fault: &Fault) -> Diagnostic {
+fn describe(blame: Blame<'_>, trial: &Trial<'_>, fault: &Fault) -> Diagnostic {
     let after = trial.after;
     let change = trial.change();
     let message = if trial.kind() == Kind::SECRET || change.is_fed_by_secret() {
@@ -137,11 +136,9 @@ fn describe(comparison: &Comparison<'_>, trial: &Trial<'_>, fault: &Fault) -> Di
     let field = change.showable_part(&fault.field);
     let finding = Finding::at(&API_REFUSAL, field, problem, remedy(trial, fault));
 
-    let location = locate(comparison.blame, trial, &fault.field);
-    let is_forced =
-        trial.before.is_some() && after.update_strategy() == UpdateStrategy::RecreateIfRefused;
+    let location = locate(blame, trial, &fault.field);
     Diagnostic {
-        loses_data: is_forced && comparison.loss_if_deleted(after).is_some(),
+        loses_data: trial.force_loses_data && trial.before.is_some(),
         ..Diagnostic::of(&finding, Location::File(location), after.object.shown())
     }
 }

@@ -74,7 +74,7 @@ pub async fn on_live_cluster<'a>(
     objects: &[SyncedObject<'a>],
     report: &mut CheckReport,
 ) {
-    let trials = selection::trials_of_objects(objects);
+    let trials = selection::trials_of_objects(comparison, objects);
     let finished = live::run(live_objects, trials, comparison.options.user.as_deref()).await;
     findings::record(comparison, finished, None, report);
 }

@@ -13,16 +13,26 @@ use crate::object::Kind;
 use crate::render::{BySide, Rendering, Side};
 
 /// Returns a trial for each of these objects that its tool applies. A live cluster has no earlier manifests.
-pub fn trials_of_objects<'a>(objects: &[SyncedObject<'a>]) -> Vec<Trial<'a>> {
+pub fn trials_of_objects<'a>(
+    comparison: &Comparison<'a>,
+    objects: &[SyncedObject<'a>],
+) -> Vec<Trial<'a>> {
     let changes = objects.iter().copied().map(ObjectChange::without_before);
-    changes.map(Trial::new).filter(is_applied).collect()
+    changes
+        .map(|change| Trial::new(comparison, change))
+        .filter(is_applied)
+        .collect()
 }
 
 /// Returns a trial for each object that is new or changed, and for each whose CRD is changed or deleted.
 pub fn trials_of_change<'a>(comparison: &Comparison<'a>, pairs: &[Pair<'a>]) -> Vec<Trial<'a>> {
     let crd_changes = CrdChanges::among(comparison.rendering, pairs);
-    let mut trials: Vec<Trial> = pairs.iter().flat_map(writes_of).map(Trial::new).collect();
-    trials.extend(trials_caused_by_crds(&crd_changes, &trials));
+    let mut trials: Vec<Trial> = pairs
+        .iter()
+        .flat_map(writes_of)
+        .map(|change| Trial::new(comparison, change))
+        .collect();
+    trials.extend(trials_caused_by_crds(comparison, &crd_changes, &trials));
     trials.retain(is_applied);
 
     let mut crds_by_kind = HashMap::new();
@@ -73,6 +83,7 @@ fn creates_after_reinstall(before: SyncedObject<'_>) -> Vec<ObjectChange<'_>> {
 
 /// Returns a trial for each object whose CRD changes, unless it has one among `existing` already.
 fn trials_caused_by_crds<'a>(
+    comparison: &Comparison<'a>,
     crd_changes: &CrdChanges<'a>,
     existing: &[Trial<'a>],
 ) -> Vec<Trial<'a>> {
@@ -81,7 +92,7 @@ fn trials_caused_by_crds<'a>(
         .map(|trial| (trial.after.root.index, &trial.after.object.identity))
         .collect();
     let mut trials = Vec::new();
-    for root in crd_changes.rendering.roots(Side::After) {
+    for root in comparison.rendering.roots(Side::After) {
         if root.is_unused() || root.is_superseded() {
             continue;
         }
@@ -89,7 +100,7 @@ fn trials_caused_by_crds<'a>(
             if let Some(crd_change) = crd_changes.affecting(synced)
                 && !has_trial.contains(&(root.index, &synced.object.identity))
             {
-                let mut trial = Trial::new(ObjectChange::between(synced, synced));
+                let mut trial = Trial::new(comparison, ObjectChange::between(synced, synced));
                 trial.caused_by = Some(crd_change);
                 trials.push(trial);
             }

@@ -6,9 +6,11 @@ use serde_json::Value;
 
 use super::fault::{Cause, Fault, remove_known};
 use super::unknown_values::remove_doubtful;
+use crate::check::comparison::Comparison;
 use crate::check::pair::{ObjectChange, SyncedObject};
 use crate::check::summary::NoVerdict;
 use crate::cluster::CauseReason;
+use crate::gitops::UpdateStrategy;
 use crate::manifest::unknown::is_unknown;
 use crate::object::Kind;
 use crate::render::BySide;
@@ -20,6 +22,8 @@ pub struct Trial<'a> {
     pub crds: BySide<Option<Rc<Value>>>,
     /// This is set if the object has not changed, and is sent only because its CRD has.
     pub caused_by: Option<CrdChange<'a>>,
+    /// Whether the tool is forced to answer a refusal by recreating the object, and that would destroy data.
+    pub force_loses_data: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -43,12 +47,14 @@ pub struct FinishedTrial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(change: ObjectChange<'a>) -> Self {
+    pub fn new(comparison: &Comparison<'_>, change: ObjectChange<'a>) -> Self {
+        let is_forced = change.after.update_strategy() == UpdateStrategy::RecreateIfRefused;
         Self {
             before: change.before,
             after: change.after,
             crds: BySide::default(),
             caused_by: None,
+            force_loses_data: is_forced && comparison.loss_if_deleted(change.after).is_some(),
         }
     }
 
