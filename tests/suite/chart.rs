@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, assert_has, repository, run, save, tool, yaml_documents};
+use crate::support::{Outcome, assert_has, repository, run, save, tool, yaml, yaml_documents};
 
 const EVERYTHING: &str = "
     {certificates: {mode: cert-manager, clientCAConfigMap: clients}, networkPolicy: {enabled: true}, hostNetwork: true, port: 9443,
@@ -164,4 +164,40 @@ fn works_as_a_subchart() {
         .ok(),
         &["name: zz-all-gitops-guard"],
     );
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn every_profile_but_warn_protects_and_set_values_win() {
+    let policy = |values: &str| {
+        let objects = yaml_documents::<Value>(&render("4.2.0", values).ok());
+        let find = |kind: &str| {
+            objects
+                .iter()
+                .find(|object| object["kind"] == kind)
+                .unwrap()
+        };
+        let config = yaml(find("ConfigMap")["data"]["config.yaml"].as_str().unwrap());
+        let annotations = &find("ValidatingWebhookConfiguration")["metadata"]["annotations"];
+        let is_kept_on_prune = annotations["helm.sh/resource-policy"] == "keep";
+        json!([
+            config["deletions"]["mode"],
+            config["deletions"]["appliesTo"],
+            config["trash"]["enabled"],
+            is_kept_on_prune
+        ])
+    };
+    for values in ["", "profile: ''", "profile: null", "profile: protect"] {
+        assert_eq!(
+            policy(values),
+            json!(["protect", "synced", true, true]),
+            "{values}"
+        );
+    }
+    assert_eq!(
+        policy("profile: warn"),
+        json!(["warn", "gitops", false, false])
+    );
+    let overridden = "{config: {deletions: {mode: warn}, trash: {enabled: false}}, webhook: {keepOnPrune: false}}";
+    assert_eq!(policy(overridden), json!(["warn", "synced", false, false]));
 }

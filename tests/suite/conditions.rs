@@ -1,5 +1,5 @@
-//! The chart's match conditions repeat the policy on deletes in CEL. This holds them against the engine, on a real API
-//! server, over seeded settings, users and objects.
+//! The chart's fail-closed entries repeat the policy on deletes in CEL. This holds them against the engine, on a real
+//! API server, over seeded settings, users and objects.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -15,7 +15,9 @@ const WRITES: usize = 160;
 
 const KNOWN_TOOL: &str = "system:serviceaccount:flux-system:kustomize-controller";
 const TENANT: &str = "system:serviceaccount:team:reconciler";
-const USERS: [&str; 9] = [
+const USERS: [&str; 11] = [
+    "system:pdcsi-controller",
+    "system:node:worker",
     KNOWN_TOOL,
     TENANT,
     "jane",
@@ -59,10 +61,11 @@ enum Shape {
     Managed,
     Composite,
     ClaimOwner,
+    BuiltInOwner,
 }
 
-const SHAPES: [Shape; 12] = {
-    use Shape::{BoundVolume, Claim, ClaimOwner, CloudDatabase, Composite, Managed};
+const SHAPES: [Shape; 13] = {
+    use Shape::{BoundVolume, BuiltInOwner, Claim, ClaimOwner, CloudDatabase, Composite, Managed};
     use Shape::{Namespace, Pod, ReleasedVolume, RetainedVolume, Secret, Set};
     [
         Claim,
@@ -77,6 +80,7 @@ const SHAPES: [Shape; 12] = {
         Managed,
         Composite,
         ClaimOwner,
+        BuiltInOwner,
     ]
 };
 
@@ -123,6 +127,7 @@ fn manifest(shape: Shape, namespace: &str, name: &str) -> Value {
                volumeClaimTemplates: [{{metadata: {{name: d}}, spec: {claim_spec}}}]}}}}"
         ),
         Shape::Namespace => "{apiVersion: v1, kind: Namespace}".into(),
+        Shape::BuiltInOwner => "{apiVersion: v1, kind: ConfigMap, data: {a: b}}".into(),
         Shape::Secret => "{apiVersion: v1, kind: Secret, stringData: {a: b}}".into(),
         Shape::Pod => format!("{{apiVersion: v1, kind: Pod, spec: {pod_spec}}}"),
         Shape::CloudDatabase => {
@@ -201,7 +206,10 @@ fn populate(cluster: &Cluster, random: &mut fastrand::Rng) -> Vec<Object> {
         let mut object = manifest(shape, namespace, &name);
         object["metadata"]["annotations"] = yaml(marks);
         let stored = store(cluster, writer, &object);
-        if matches!(shape, Shape::Namespace | Shape::ClaimOwner) {
+        if matches!(
+            shape,
+            Shape::Namespace | Shape::ClaimOwner | Shape::BuiltInOwner
+        ) {
             let mut claim = manifest(
                 Shape::Claim,
                 if shape == Shape::Namespace {
@@ -211,7 +219,7 @@ fn populate(cluster: &Cluster, random: &mut fastrand::Rng) -> Vec<Object> {
                 },
                 &name,
             );
-            let owner = json!({"apiVersion": "a.test/v1", "kind": "Widget", "name": name, "uid": stored["metadata"]["uid"]});
+            let owner = json!({"apiVersion": stored["apiVersion"], "kind": stored["kind"], "name": name, "uid": stored["metadata"]["uid"]});
             claim["metadata"]["ownerReferences"] = json!([owner]);
             store(cluster, "operator", &claim);
         }
@@ -232,6 +240,7 @@ fn values(round: usize, random: &mut fastrand::Rng) -> Value {
         random.choice(["warn", "allow"]).unwrap()
     };
     let applies_to = ["gitops", "synced", "everyone"][round % 3];
+    let has_trash = round.is_multiple_of(2);
     let mut sometimes = |value: Value| {
         if random.u8(0..3) == 0 {
             value
@@ -249,7 +258,8 @@ fn values(round: usize, random: &mut fastrand::Rng) -> Value {
     );
     let overrides = ["namespaceMode", "objectMode", "optIns"].map(|key| (key, random.u8(0..4) > 0));
     json!({"webhook": {"timeoutSeconds": 25}, "config": {
-        "deletions": {"mode": mode, "appliesTo": applies_to}, "managers": {"presets": presets, "users": users},
+        "deletions": {"mode": mode, "appliesTo": applies_to}, "trash": {"enabled": has_trash},
+        "managers": {"presets": presets, "users": users},
         "dataKinds": data_kinds, "exclude": {"namespaces": excluded}, "overrides": Value::from_iter(overrides),
     }})
 }
@@ -294,10 +304,12 @@ fn install(cluster: &Cluster, values: &Value, round: usize) -> Guard {
     sentinel["clientConfig"]["url"] = json!(format!("https://127.0.0.1:{}", free_port()));
     let mut registration = find("ValidatingWebhookConfiguration");
     let webhooks = registration["webhooks"].as_array_mut().unwrap();
-    let client = json!({"url": format!("{}/validate", guard.url), "caBundle": BASE64_STANDARD.encode(guard.authority.pem())});
-    webhooks
-        .iter_mut()
-        .for_each(|webhook| webhook["clientConfig"] = client.clone());
+    for webhook in webhooks.iter_mut() {
+        let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap();
+        let url = format!("{}{path}", guard.url);
+        let ca_bundle = BASE64_STANDARD.encode(guard.authority.pem());
+        webhook["clientConfig"] = json!({"url": url, "caBundle": ca_bundle});
+    }
     webhooks.extend([everything, sentinel]);
     cluster.write(Verb::Apply.by(ADMIN), &registration).ok();
     eventually("the registration holds", || {
@@ -382,14 +394,29 @@ impl<'a> Attempt<'a> {
         let is_exempt = ["lax", "audited"]
             .iter()
             .any(|name| stored["metadata"]["namespace"] == *name);
-        let shows_its_data =
-            !matches!(shape, Shape::ClaimOwner | Shape::RetainedVolume) || self.is_marked(config);
+        let shows_its_data = !matches!(
+            shape,
+            Shape::ClaimOwner | Shape::BuiltInOwner | Shape::RetainedVolume
+        ) || self.is_marked(config);
         let is_tool = self.actor.user == KNOWN_TOOL
             || (self.actor.user == TENANT && writer.ends_with("-controller"));
-        config["deletions"]["mode"] == "protect"
+        let is_promised = config["deletions"]["mode"] == "protect"
             && !is_exempt
             && shows_its_data
-            && (is_tool || config["deletions"]["appliesTo"] != "everyone")
+            && (is_tool || config["deletions"]["appliesTo"] != "everyone");
+        let is_trash_promised = self.bypasses_trash(config)
+            && config["deletions"]["mode"] != "allow"
+            && stored["spec"]["claimRef"]["namespace"] != "sandbox";
+        is_promised || is_trash_promised
+    }
+
+    fn bypasses_trash(&self, config: &Value) -> bool {
+        let bypasses = match self.object.shape {
+            Shape::BoundVolume => self.patch.is_none(),
+            Shape::ReleasedVolume => self.actor.manager != "other" || self.actor.user == KNOWN_TOOL,
+            _ => false,
+        };
+        bypasses && config["trash"]["enabled"] == true
     }
 
     fn is_marked(&self, config: &Value) -> bool {
@@ -404,7 +431,14 @@ impl<'a> Attempt<'a> {
         let is_person = self.actor.user == "jane"
             && self.actor.manager == "other"
             && self.object.writer == "operator";
-        config["deletions"]["mode"] != "protect" || is_allowed || is_person
+        let is_volume = self.object.stored["kind"] == "PersistentVolume";
+        if is_volume && config["trash"]["enabled"] == true {
+            // The trash has an entry of its own, which no mode and no `allow` lifts for an update.
+            return self.patch.is_none() && is_allowed;
+        }
+        config["deletions"]["mode"] != "protect"
+            || is_allowed
+            || (is_person && !self.is_marked(config))
     }
 }
 

@@ -10,7 +10,9 @@ use crate::support::{
     review, run, yaml,
 };
 
-const PROTECT: &str = "{config: {deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
+/// With the trash on, a claim as new as those here would be left to it.
+const PROTECT: &str =
+    "{profile: warn, config: {deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
 
 const CONFIG_MAP: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: uncovered}}";
 
@@ -60,9 +62,7 @@ fn namespace(cluster: &Cluster, name: &str) -> Value {
 }
 
 fn deletes_seen(pod: &Pod) -> u64 {
-    let metrics = crate::support::kubelet::fetch(pod.metrics, "/metrics")
-        .unwrap()
-        .1;
+    let metrics = pod.scrape();
     let of_deletes = metrics
         .lines()
         .filter(|line| line.contains("operation=\"DELETE\""));
@@ -149,13 +149,19 @@ fn protect_refuses_what_loses_data_and_holds_while_the_guard_is_down() {
     ];
     let spared = spared.map(|object| cluster.write(Verb::Apply.by(FLUX), &yaml(object)).ok());
     let before = deletes_seen(&pod);
-    spared
-        .iter()
-        .for_each(|object| drop(try_delete(&cluster, FLUX, object).ok()));
-    [HUMAN, Actor::named("collector")]
-        .into_iter()
-        .for_each(|actor| drop(try_delete(&cluster, actor, &claim).ok()));
-    assert_eq!(deletes_seen(&pod), before);
+    for object in &spared {
+        try_delete(&cluster, FLUX, object).ok();
+    }
+    for actor in [HUMAN, Actor::named("collector")] {
+        try_delete(&cluster, actor, &claim).ok();
+    }
+    assert_eq!(deletes_seen(&pod), before + 4, "all but the Pod's");
+    try_delete(&cluster, FLUX, &claim).refused(403, "Forbidden", &said);
+    assert_eq!(
+        deletes_seen(&pod),
+        before + 5,
+        "two entries get it, and it counts once"
+    );
 
     pod.process.kill();
     for object in [&claim, &shop] {
@@ -200,7 +206,8 @@ fn the_values_decide_what_fails_closed() {
     relabelled["metadata"]["labels"]["revision"] = json!("two");
     // No replica runs, so a call that fails closed is a 500.
     for (values, delete, update) in [
-        (PROTECT, 500, 200),
+        ("{}", 500, 200),
+        ("profile: warn", 200, 200),
         (
             "{config: {deletions: {mode: protect}}, webhook: {dataFailurePolicy: Ignore}}",
             200,
@@ -216,9 +223,9 @@ fn the_values_decide_what_fails_closed() {
             200,
             200,
         ),
-        ("webhook: {failurePolicy: Fail}", 200, 500),
+        ("{profile: warn, webhook: {failurePolicy: Fail}}", 200, 500),
         (
-            "webhook: {failurePolicy: Fail, dataFailurePolicy: Ignore}",
+            "{profile: warn, webhook: {failurePolicy: Fail, dataFailurePolicy: Ignore}}",
             200,
             200,
         ),
@@ -226,7 +233,7 @@ fn the_values_decide_what_fails_closed() {
         let notes = helm_upgrade(&cluster, values).ok();
         assert_eq!(
             notes.contains("Protection from deletes is OFF"),
-            !values.contains("protect"),
+            values.contains("profile: warn"),
             "{notes}"
         );
         eventually(&format!("{values} holds"), || {
@@ -260,13 +267,13 @@ fn without_the_right_to_watch_volumes_every_bound_claim_holds_data() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_released_configuration_refuses_no_delete() {
+fn a_released_configuration_with_the_upgrade_step_refuses_no_delete() {
     let cluster = Cluster::start();
     let config = std::fs::read_to_string(crate::support::repository(
         "tests/data/released/config.yaml",
     ))
     .unwrap();
-    let _guard = cluster.guard(&config);
+    let _guard = cluster.guard(&format!("{config}\ndeletions: {{mode: warn}}"));
     let claim = bound_claim(&cluster, "default", "db", "Delete");
     let answer = cluster.write(
         Verb::Delete.by(Actor {
@@ -319,7 +326,7 @@ fn a_replica_that_cannot_see_lets_no_data_go() {
         &["any claims that it owns", "Try again"],
     );
     assert_eq!(protecting.count("gitops_guard_unseen_kinds"), 4);
-    let warning = start("", powerless());
+    let warning = start("deletions: {mode: warn}", powerless());
     let claim = review_delete(
         &warning,
         "v1",
@@ -346,4 +353,82 @@ fn a_replica_that_cannot_see_lets_no_data_go() {
     eventually("it sees again", || {
         widget(&seeing, "spec: {}")["allowed"] == true
     });
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn with_no_setting_helm_force_and_people_delete_no_data() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, "webhook: {timeoutSeconds: 25}");
+    let [mut pod] = release.start();
+    cluster.settle(&cluster.apply(&yaml(
+        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+          metadata: {name: dbinstances.rds.services.k8s.aws},
+          spec: {group: rds.services.k8s.aws, scope: Namespaced, names: {kind: DBInstance, plural: dbinstances},
+            versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}",
+    )));
+    let helm = Actor {
+        manager: "helm",
+        ..HUMAN
+    };
+    let create = |actor: Actor, kind: &str, metadata: &str| {
+        let object = yaml(&format!("{{{kind}, metadata: {{{metadata}}}}}"));
+        cluster.write(Verb::Apply.by(actor), &object).ok()
+    };
+    let database = "apiVersion: rds.services.k8s.aws/v1, kind: DBInstance";
+    let forced = create(
+        FLUX,
+        database,
+        "name: forced, annotations: {kustomize.toolkit.fluxcd.io/force: enabled}",
+    );
+    let of_helm = create(helm, database, "name: of-helm, labels: {a: b}");
+    let marked = create(
+        HUMAN,
+        "apiVersion: v1, kind: Secret",
+        "name: key, annotations: {gitops-guard.io/deletions: protect}",
+    );
+    let ordinary = create(
+        helm,
+        "apiVersion: v1, kind: Secret",
+        "name: ordinary, labels: {a: b}",
+    );
+    let owner = create(
+        FLUX,
+        "apiVersion: v1, kind: ConfigMap",
+        "name: owner, labels: {a: b}",
+    );
+    let claim = yaml(&format!(
+        "{{apiVersion: v1, kind: PersistentVolumeClaim, status: {{phase: Bound}},
+           metadata: {{name: owned, ownerReferences: [{{apiVersion: v1, kind: ConfigMap, name: owner, uid: {}}}]}},
+           spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: 1Gi}}}}, volumeName: old}}}}",
+        owner["metadata"]["uid"]
+    ));
+    cluster.write(Verb::Apply.by(HUMAN), &claim).ok();
+    cluster
+        .write(Verb::Patch.by(CONTROLLER).status(), &claim)
+        .ok();
+
+    eventually("the claim is known", || {
+        try_delete(&cluster, FLUX, &owner).code == 403
+    });
+    let refused = [
+        (FLUX, &forced, "the cloud resource"),
+        (helm, &of_helm, "the cloud resource"),
+        (HUMAN, &marked, "marked as protected"),
+    ];
+    for (actor, object, loss) in refused {
+        try_delete(&cluster, actor, object).refused(403, "Forbidden", &[loss]);
+    }
+    try_delete(&cluster, FLUX, &owner).refused(403, "Forbidden", &["the claim default/owned"]);
+    try_delete(&cluster, helm, &ordinary).ok();
+
+    pod.process.kill();
+    for (actor, object, _) in refused {
+        try_delete(&cluster, actor, object).refused(
+            500,
+            "InternalError",
+            &["protect.gitops-guard.io"],
+        );
+    }
+    try_delete(&cluster, helm, &ordinary).ok();
 }

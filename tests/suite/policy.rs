@@ -53,7 +53,7 @@ fn watches_follow_the_cluster_and_recover_from_its_absence() {
         &crate::support::review("v1", "ConfigMap", &Value::Null, &pinned),
     );
     assert_eq!(
-        (&answer["status"]["code"], guard.admin("/readyz").0),
+        (&answer["status"]["code"], guard.get("/readyz").code),
         (&json!(403), 200)
     );
 

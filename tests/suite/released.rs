@@ -243,3 +243,23 @@ fn the_ca_secret_opens_at_each_stage_of_a_rotation() {
         });
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn the_values_of_the_trash_open_whole() {
+    let mut helm = tool("helm", None);
+    helm.args(["template", "-f-", "any"])
+        .arg(repository("charts/gitops-guard"));
+    let objects = yaml_documents::<Value>(&run(&mut helm, fixture("values-trash.yaml")).ok());
+    let config_map = objects
+        .iter()
+        .find(|object| object["kind"] == "ConfigMap")
+        .unwrap();
+    let config = config_map["data"]["config.yaml"].as_str().unwrap();
+
+    let mut expected = yaml(&fixture("values-trash.yaml"))["config"].take();
+    expected["mode"] = json!("repair");
+    expected["deletions"] = json!({"mode": "protect", "appliesTo": "synced"});
+    assert_eq!(yaml(config), expected);
+    assert_eq!(Guard::start(config, &[]).get("/readyz").code, 200);
+}

@@ -22,12 +22,16 @@ struct Data {
 impl Data {
     /// Flux applies both, and the binder binds them.
     fn bound(cluster: &Cluster, name: &str, claim_metadata: &Value) -> Self {
+        Self::bound_with(cluster, name, &json!({"metadata": claim_metadata}))
+    }
+
+    fn bound_with(cluster: &Cluster, name: &str, claim_edit: &Value) -> Self {
         let disk = Disk::new();
         let mut claim = yaml(&format!(
             "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: {name}}},
                spec: {{accessModes: [ReadWriteOnce], storageClassName: {name}, resources: {{requests: {{storage: 1Gi}}}}}}}}"
         ));
-        json_patch::merge(&mut claim["metadata"], claim_metadata);
+        json_patch::merge(&mut claim, claim_edit);
         let volume = disk.volume(name, name);
         [&volume, &claim]
             .into_iter()
@@ -40,6 +44,20 @@ impl Data {
             volume,
             claim,
         }
+    }
+
+    /// As a class that names folders after claims would, this gives the claim a new volume with the old folder.
+    fn bind_again(&mut self, cluster: &Cluster, volume_name: &str) {
+        self.volume["metadata"]["name"] = json!(volume_name);
+        cluster.write(Verb::Apply.by(FLUX), &self.volume).ok();
+        eventually("the guard knows the new volume", || {
+            let dry_run = cluster.write(Verb::Apply.by(FLUX).dry(), &self.claim);
+            !dry_run.guard_warnings().contains("starts empty")
+        });
+        cluster.write(Verb::Apply.by(FLUX), &self.claim).ok();
+        eventually("it is bound again", || {
+            cluster.read(&self.claim).body["status"]["phase"] == "Bound"
+        });
     }
 
     fn delete_claim(&self, cluster: &Cluster) {
@@ -95,7 +113,7 @@ fn doctor(cluster: &Cluster, code: i32) -> String {
 fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
-    let values = "{config: {trash: {enabled: true, except: {storageClasses: ['local-*']}}}, webhook: {timeoutSeconds: 25}}";
+    let values = "{profile: warn, config: {trash: {enabled: true, except: {storageClasses: ['local-*']}}}, webhook: {timeoutSeconds: 25}}";
     let release = Release::install(&cluster, values);
     let pods = release.start::<2>();
     let count = |name: &str| {
@@ -165,7 +183,7 @@ fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
     retained["spec"]["persistentVolumeReclaimPolicy"] = json!("Retain");
     cluster.write(Verb::Apply.by(FLUX), &retained).ok();
     asked_for.set_record(&cluster, &overdue(asked_record));
-    damaged_record["version"] = json!(2);
+    damaged_record["version"] = json!(3);
     damaged.set_record(&cluster, &overdue(damaged_record));
     db.set_record(&cluster, &overdue(record));
     eventually("its time is up", || {
@@ -175,7 +193,7 @@ fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
         &doctor(&cluster, 0),
         &[
             "asked-for (someone else has asked for Retain too)",
-            "has version 2",
+            "has version 3",
         ],
     );
     [asked_for, damaged]
@@ -188,10 +206,7 @@ fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
 fn no_outage_and_no_uninstall_destroys_a_volume_and_the_guards_right_is_narrow() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
-    let release = Release::install(
-        &cluster,
-        "{profile: protect, config: {deletions: {appliesTo: gitops}}}",
-    );
+    let release = Release::install(&cluster, "config: {deletions: {appliesTo: gitops}}");
     let [mut pod] = release.start();
     let [db, in_use] = ["db", "in-use"].map(|name| Data::bound(&cluster, name, &json!({})));
 
@@ -218,6 +233,9 @@ fn no_outage_and_no_uninstall_destroys_a_volume_and_the_guards_right_is_narrow()
             .refused(422, "Invalid", &[cause]);
     }
 
+    let by_guard = cluster.write(Verb::Delete.by(GUARD), &in_use.volume);
+    by_guard.refused(422, "Invalid", &["may delete only"]);
+
     pod.process.kill();
     db.delete_claim(&cluster);
     assert_has(
@@ -227,17 +245,13 @@ fn no_outage_and_no_uninstall_destroys_a_volume_and_the_guards_right_is_narrow()
     let [mut pod] = release.start();
     let record = db.await_kept(&cluster);
     pod.process.kill();
-    cluster.write(Verb::Apply.by(FLUX), &db.volume).refused(
-        500,
-        "InternalError",
-        &[".gitops-guard.io"],
-    );
+    for write in [Verb::Apply.by(FLUX), Verb::Delete.by(HUMAN)] {
+        cluster
+            .write(write, &db.volume)
+            .refused(500, "InternalError", &[".gitops-guard.io"]);
+    }
 
-    helm_upgrade(
-        &cluster,
-        "{profile: protect, config: {trash: {enabled: false}}}",
-    )
-    .ok();
+    helm_upgrade(&cluster, "config: {trash: {enabled: false}}").ok();
     let role = cluster
         .get("/apis/rbac.authorization.k8s.io/v1/clusterroles/gitops-guard")
         .ok();
@@ -259,4 +273,99 @@ fn no_outage_and_no_uninstall_destroys_a_volume_and_the_guards_right_is_narrow()
     .ok();
     cluster.get(VALIDATING).ok();
     db.await_kept(&cluster);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_folder_stays_until_its_last_volume_leaves_the_trash() {
+    let cluster = Cluster::start();
+    let _controllers = cluster.controllers();
+    let release = Release::install(&cluster, "webhook: {timeoutSeconds: 25}");
+    let _pods = release.start::<2>();
+    let mut db = Data::bound(&cluster, "db", &json!({}));
+    let expire = |volume: &Value, record: Value| {
+        let patch = json!({"metadata": {"annotations": {"gitops-guard.io/trash": overdue(record).to_string()}}});
+        let write = Write {
+            body: Some(&patch),
+            ..Verb::Patch.by(HUMAN)
+        };
+        cluster.write(write, volume).ok();
+    };
+
+    db.delete_claim(&cluster);
+    let mut first_record = db.await_kept(&cluster);
+    // An earlier release wrote version 1, and its volumes get the same care.
+    first_record["version"] = json!(1);
+    let first_volume = db.volume.clone();
+    db.bind_again(&cluster, "db-2");
+    expire(&first_volume, first_record);
+    eventually("the first volume's object is removed", || {
+        cluster.read(&first_volume).code == 404
+    });
+    assert!(db.disk.has_data());
+    assert_eq!(cluster.read(&db.claim).body["spec"]["volumeName"], "db-2");
+
+    db.delete_claim(&cluster);
+    let second_record = db.await_kept(&cluster);
+    let second_volume = db.volume.clone();
+    db.bind_again(&cluster, "db-3");
+    db.delete_claim(&cluster);
+    let third_record = db.await_kept(&cluster);
+    expire(&second_volume, second_record);
+    expire(&db.volume, third_record);
+    eventually("the folder goes with its last volume", || {
+        !db.disk.has_data()
+    });
+    for volume in [&second_volume, &db.volume] {
+        eventually("no volume is left", || cluster.read(volume).code == 404);
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn no_delete_or_sync_gets_a_volume_past_the_trash_and_a_backups_clone_skips_it() {
+    let cluster = Cluster::start();
+    let _controllers = cluster.controllers();
+    let values = "{config: {deletions: {mode: warn}}, webhook: {timeoutSeconds: 25}}";
+    let release = Release::install(&cluster, values);
+    let _pods = release.start::<1>();
+    let backup =
+        json!({"apiVersion": "velero.io/v2alpha1", "kind": "DataUpload", "name": "a", "uid": "1"});
+    let as_clone = json!({
+        "metadata": {"ownerReferences": [backup]},
+        "spec": {"dataSource": {"kind": "PersistentVolumeClaim", "name": "db"}},
+    });
+    let clone = Data::bound_with(&cluster, "clone", &as_clone);
+    let db = Data::bound(&cluster, "db", &json!({}));
+    let retained = Data::bound(&cluster, "retained", &json!({}));
+
+    let delete_volume = || cluster.write(Verb::Delete.by(HUMAN), &db.volume);
+    delete_volume().refused(403, "Forbidden", &["delete only its claim"]);
+    db.delete_claim(&cluster);
+    db.await_kept(&cluster);
+    delete_volume().refused(403, "Forbidden", &["`gitops-guard trash --empty db`"]);
+    run(
+        cluster.program().args(["trash", "--empty", "db", "--yes"]),
+        "",
+    )
+    .ok();
+    eventually("the advice frees the disk", || !db.disk.has_data());
+
+    clone.delete_claim(&cluster);
+    eventually("the clone is freed", || !clone.disk.has_data());
+
+    let mut with_retain = retained.volume.clone();
+    with_retain["spec"]["persistentVolumeReclaimPolicy"] = json!("Retain");
+    cluster.write(Verb::Apply.by(FLUX), &with_retain).ok();
+    retained.delete_claim(&cluster);
+    eventually("it is released", || {
+        cluster.read(&retained.volume).body["status"]["phase"] == "Released"
+    });
+    let with_delete = cluster.write(Verb::Apply.by(FLUX), &retained.volume);
+    assert_has(&with_delete.guard_warnings(), &["It is in the trash until"]);
+    let record = retained.await_kept(&cluster);
+    retained.set_record(&cluster, &overdue(record));
+    eventually("it is destroyed when its time is up", || {
+        !retained.disk.has_data()
+    });
 }
