@@ -204,10 +204,8 @@ impl Trash {
     }
 
     fn report_failure(&self, volume: &str, verb: &str, error: &anyhow::Error) {
-        let count = self.reviewer.metrics.errors(Fault::Trash);
-        count.inc();
-        // A fault that lasts must not flood the log.
-        if count.get() <= 16 || count.get().is_power_of_two() {
+        let failure = self.reviewer.metrics.count_error(Fault::Trash);
+        if failure.deserves_log_line() {
             let error = format!("{error:#}");
             tracing::error!(volume, error, "cannot {verb} a volume; its data stays");
         }
