@@ -114,8 +114,8 @@ exit: 1
 says:
 - 'data-deletion: PersistentVolumeClaim shop/store'
 ---
-name: allow-recreate-lets-force-recreate-a-claim
-story: The guard's own annotation is what allows the loss.
+name: a-comment-accepts-a-recreated-claim
+story: The annotation is for the webhook, and the comment answers the finding in the pull request.
 old:
   clusters/main/shop.yaml: |
     apiVersion: kustomize.toolkit.fluxcd.io/v1
@@ -137,12 +137,12 @@ new:
     apiVersion: v1
     kind: PersistentVolumeClaim
     metadata: {name: store, namespace: shop, annotations: {gitops-guard.io/allow-recreate: 'true'}}
-    spec: {accessModes: [ReadWriteOnce], storageClassName: slow, resources: {requests: {storage: 1Gi}}}
+    spec: {accessModes: [ReadWriteOnce], storageClassName: slow, resources: {requests: {storage: 1Gi}}} # gitops-guard: ignore immutable-field -- only a cache
 args: . --git-base base --render
 exit: 0
 says:
 - '0 findings'
-- '1 compared'
+- '1 accepted'
 ---
 name: force-hides-no-refusal-of-a-database
 story: Only the API server knows this rule. Flux would get past it by recreating a Crossplane database.
