@@ -119,11 +119,6 @@ impl<'a> Request<'a> {
         object_name(&self.kind_name, self.object_namespace(), &self.name)
     }
 
-    // TRANSITION: use object_name
-    pub fn object(&self) -> String {
-        self.object_name()
-    }
-
     /// The request as the rules see it. `release` is the API server's version, if that is known.
     pub fn as_write(&'a self, release: Option<Release>) -> Write<'a> {
         Write {

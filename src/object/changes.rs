@@ -37,21 +37,13 @@ impl<'a> ObjectParts<'a> {
 pub struct Objects<'a> {
     pub live: ObjectParts<'a>,
     pub sent: ObjectParts<'a>,
-    // TRANSITION: use live.metadata and sent.metadata
-    pub metadata: [Json<'a>; 2],
-    // TRANSITION: use live.spec and sent.spec
-    pub spec: [Json<'a>; 2],
 }
 
 impl<'a> Objects<'a> {
     pub fn new(live: Json<'a>, sent: Json<'a>) -> Self {
-        let live = ObjectParts::of(live);
-        let sent = ObjectParts::of(sent);
         Self {
-            live,
-            sent,
-            metadata: [live.metadata, sent.metadata],
-            spec: [live.spec, sent.spec],
+            live: ObjectParts::of(live),
+            sent: ObjectParts::of(sent),
         }
     }
 

@@ -79,17 +79,6 @@ pub fn items_by_identity<'a>(
         .collect()
 }
 
-// TRANSITION: use items_by_identity
-pub fn by_identity<'a>(
-    list: Json<'a>,
-    keys: &[impl AsRef<str>],
-) -> HashMap<Identity<'a>, (usize, Json<'a>)> {
-    let items = items_by_identity(list, keys).into_iter();
-    items
-        .map(|(identity, item)| (identity, (item.position, item.value)))
-        .collect()
-}
-
 /// One item, as the live and as the sent list have it.
 #[derive(Clone, Copy)]
 pub(super) struct ItemPair<'a> {

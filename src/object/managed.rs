@@ -78,12 +78,6 @@ impl<'a> Entry<'a> {
         }
     }
 
-    // TRANSITION: use identity
-    pub fn writer(&self) -> [&'a str; 4] {
-        let id = self.identity();
-        [id.manager, id.operation, id.subresource, id.api_version]
-    }
-
     /// Where this entry is in its object.
     pub fn path(&self) -> Path {
         Path::of("metadata.managedFields").item(self.position, self.position)

@@ -79,14 +79,6 @@ pub fn build<'a: 'e, 'e>(
     Ok(Patch(recorder.operations))
 }
 
-// TRANSITION: use build
-pub fn render<'a: 'e, 'e>(
-    sent: Json<'a>,
-    edits: impl Iterator<Item = &'e Edit<'a>>,
-) -> Result<String, Inapplicable> {
-    Ok(build(sent, edits)?.to_string())
-}
-
 /// An [`Inapplicable`] that lacks its path.
 enum Failure {
     Shape,

@@ -112,11 +112,6 @@ impl Path {
     pub fn starts_with(&self, prefix: &Self) -> bool {
         self.0.starts_with(&prefix.0)
     }
-
-    // TRANSITION: use Display
-    pub fn push_to(&self, text: &mut String) {
-        text.push_str(&self.to_string());
-    }
 }
 
 impl From<&[PathStep]> for Path {

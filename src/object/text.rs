@@ -31,21 +31,9 @@ fn needs_escape(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-// TRANSITION: use format! or write!
-macro_rules! push_all {
-    ($text:expr, $($part:expr),+) => {{ $($text.push_str($part);)+ }};
-}
-pub(crate) use push_all;
-
 /// `text` as a JSON string, with its quotes.
 pub fn json_string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
-}
-
-// TRANSITION: use json_string
-pub fn push_escaped(json: &mut String, text: &str) {
-    let quoted = json_string(text);
-    json.push_str(&quoted[1..quoted.len() - 1]);
 }
 
 /// Names an object in a message, as in `Deployment shop/web`. The namespace is empty for a cluster-scoped object.
