@@ -36,7 +36,7 @@ fn parse(criterion: &mut Criterion) {
     const PATH: &str = "request.object.spec.versions";
     for (size, body) in REVIEWS {
         criterion.bench_function(&format!("parse/scanner/{size}"), |run| {
-            run.iter(|| size_at(black_box(body), PATH))
+            run.iter(|| size_at(black_box(body), PATH));
         });
         criterion.bench_function(&format!("parse/raw-value/{size}"), |run| {
             run.iter(|| PATH.split('.').fold(black_box(body), raw_member));

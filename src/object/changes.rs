@@ -14,37 +14,16 @@ pub struct Pair<'a> {
     pub sent: Json<'a>,
 }
 
-/// An object, with the two members that nearly every rule reads.
-#[derive(Clone, Copy, Debug)]
-pub struct ObjectParts<'a> {
-    pub whole: Json<'a>,
-    pub metadata: Json<'a>,
-    pub spec: Json<'a>,
-}
-
-impl<'a> ObjectParts<'a> {
-    fn of(object: Json<'a>) -> Self {
-        Self {
-            whole: object,
-            metadata: object.get("metadata"),
-            spec: object.get("spec"),
-        }
-    }
-}
-
 /// The two objects of a write.
 #[derive(Clone, Copy, Debug)]
 pub struct Objects<'a> {
-    pub live: ObjectParts<'a>,
-    pub sent: ObjectParts<'a>,
+    live: Json<'a>,
+    sent: Json<'a>,
 }
 
 impl<'a> Objects<'a> {
     pub fn new(live: Json<'a>, sent: Json<'a>) -> Self {
-        Self {
-            live: ObjectParts::of(live),
-            sent: ObjectParts::of(sent),
-        }
+        Self { live, sent }
     }
 
     /// Visits each match of `pattern` whose two values are not the same text. Wildcards range over what the live object
@@ -54,7 +33,7 @@ impl<'a> Objects<'a> {
             path: Path::default(),
             visit,
         };
-        search.follow(&pattern.0, self.live.whole, self.sent.whole);
+        search.follow(&pattern.0, self.live, self.sent);
     }
 }
 

@@ -21,8 +21,6 @@ pub mod text;
 pub use changes::{Objects, Pair};
 pub use json::{Document, Json};
 pub use kind::Kind;
-// TRANSITION: use PathStep
-pub use path::PathStep as Step;
 pub use path::{Path, PathStep, Side};
 pub use pattern::{Pattern, Segment};
 pub use quantity::Quantity;

@@ -48,8 +48,7 @@ impl PathStep {
 /// The steps from the root of an object to one value. A path displays as in `spec.containers[0].image`, with the
 /// positions that items have in the sent object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-// TRANSITION: use `steps` and the other methods, so that the field can be private
-pub struct Path(pub Vec<PathStep>);
+pub struct Path(Vec<PathStep>);
 
 impl Path {
     /// The path of keys that are joined by dots, as in `spec.volumeName`.

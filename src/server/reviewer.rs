@@ -61,21 +61,17 @@ impl Reviewer {
         request: &Request<'_>,
         judge: impl FnOnce() -> Result<Response, MalformedObject>,
     ) -> Response {
-        match catch_unwind(AssertUnwindSafe(judge)) {
+        let (fault, cause) = match catch_unwind(AssertUnwindSafe(judge)) {
             Ok(Ok(response)) => return response,
-            Ok(Err(error)) => {
-                self.report_unjudged(route, request, Fault::Object, &error.to_string())
-            }
+            Ok(Err(error)) => (Fault::Object, error.to_string()),
             // A panic's own message is left out, because it can quote a Secret.
-            Err(_) => self.report_unjudged(route, request, Fault::Panic, "the review panicked"),
+            Err(_) => (Fault::Panic, "the review panicked".to_owned()),
+        };
+        if route.reports() {
+            self.reporter
+                .unjudged(route.phase(), request, fault, &cause);
         }
         Response::unjudged(request)
-    }
-
-    fn report_unjudged(&self, route: Route, request: &Request<'_>, fault: Fault, cause: &str) {
-        if route.reports() {
-            self.reporter.unjudged(route.phase(), request, fault, cause);
-        }
     }
 
     fn judge(&self, route: Route, request: &Request<'_>) -> Result<Response, MalformedObject> {

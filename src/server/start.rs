@@ -169,7 +169,7 @@ fn watch_cluster(
     tasks.keep_running(Task::Watches, move || {
         let cluster = cluster.clone();
         let watcher = watcher.clone();
-        async move { watcher.watches.follow(&cluster, &watcher.metrics).await }
+        async move { Box::pin(watcher.watches.follow(&cluster, &watcher.metrics)).await }
     });
     tokio::spawn(async move {
         let _ = tokio::time::timeout(FIRST_READ_TIMEOUT, reviewer.watches.answered()).await;
