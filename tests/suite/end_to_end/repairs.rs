@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::argo::{App, Argo};
 use super::common::{DEFAULTS, assert_still_bound, await_bound, claim, in_parallel, with};
 use crate::support::kubelet::Release;
-use crate::support::{Cluster, Disk, await_next_second, yaml};
+use crate::support::{Cluster, Disk, yaml};
 
 const SERVER_SIDE: &str = "spec: {syncPolicy: {syncOptions: [ServerSideApply=true]}}";
 const REPLACE: &str = "spec: {syncPolicy: {syncOptions: [Replace=true]}}";
@@ -131,8 +131,6 @@ fn stuck_syncs_go_through_and_end_synced() {
         if let Some(claim) = &stuck.bound_claim {
             assert_still_bound(&cluster, claim);
         }
-        // In the second of the sync, the dry run of a pinned version cannot be told from a lock.
-        await_next_second();
         assert_eq!(app.compare(), "Synced", "{}", app.name);
     });
 }
