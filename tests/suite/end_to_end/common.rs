@@ -1,5 +1,7 @@
 //! What the end-to-end tests of Argo CD, Flux and Helm share.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::support::{ADMIN, Cluster, Verb, Write, eventually, yaml};
@@ -7,6 +9,15 @@ use crate::support::{ADMIN, Cluster, Verb, Write, eventually, yaml};
 /// Chart values with no setting of the guard. The webhook's timeout is longer only because one machine runs the
 /// control plane, the GitOps tool and the test.
 pub const DEFAULTS: &str = "webhook: {timeoutSeconds: 25}";
+/// As [`DEFAULTS`], but a claim counts as new for only a second, and the trash keeps a volume for only that long. By
+/// default a claim may be deleted in its first hour, so that a failed install can clean up.
+pub const SHORT_TRASH: &str =
+    "{config: {trash: {atLeast: 1s, atMost: 1s}}, webhook: {timeoutSeconds: 25}}";
+
+/// Waits until no claim that exists now counts as new under [`SHORT_TRASH`].
+pub fn let_claims_age() {
+    std::thread::sleep(Duration::from_secs(2));
+}
 
 /// Runs `work` on every item at once, since most of a sync's time is spent waiting.
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {

@@ -1,9 +1,11 @@
-//! The real Helm under the preset, with volumes that the real binder deletes.
+//! Helm's own command, with volumes that the real binder deletes.
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::common::{assert_still_bound, await_bound, claim, with};
+use super::common::{
+    DEFAULTS, SHORT_TRASH, assert_still_bound, await_bound, claim, let_claims_age, with,
+};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, Disk, Outcome, assert_has, eventually, run, save, yaml};
 
@@ -34,6 +36,7 @@ impl<'a> ReleaseWithData<'a> {
         );
         release.upgrade("{}").ok();
         release.bound = await_bound(cluster, name);
+        let_claims_age();
         release
     }
 
@@ -82,6 +85,30 @@ impl<'a> ReleaseWithData<'a> {
 
 const RENAMED: &str = "metadata: {name: data-v2}";
 
+/// Chart values under which Helm's own command counts as a GitOps tool.
+fn with_helm_preset(values: &str) -> String {
+    with(yaml(values), "config: {managers: {presets: [helm]}}").to_string()
+}
+
+#[test]
+#[ignore = "needs scripts/end-to-end"]
+fn with_no_setting_an_uninstall_passes_and_the_trash_keeps_the_volume() {
+    let cluster = Cluster::start();
+    let _controllers = cluster.controllers();
+    let release = Release::install(&cluster, DEFAULTS);
+    let [_pod] = release.start();
+    let shop = ReleaseWithData::install(&cluster, "shop");
+
+    shop.uninstall().ok();
+    let volume = shop.disk.volume("shop", "shop");
+    eventually("the volume is released", || {
+        cluster.read(&volume).ok()["status"]["phase"] == "Released"
+    });
+    let kept = cluster.read(&volume).ok();
+    assert_eq!(kept["spec"]["persistentVolumeReclaimPolicy"], "Retain");
+    assert!(shop.disk.has_data());
+}
+
 #[test]
 #[ignore = "needs scripts/end-to-end"]
 fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
@@ -94,8 +121,7 @@ fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
     renamed.await_data_destroyed();
     uninstalled.await_data_destroyed();
 
-    let values = "{config: {managers: {presets: [helm]}, deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
-    let release = Release::install(&cluster, values);
+    let release = Release::install(&cluster, &with_helm_preset(SHORT_TRASH));
     let [mut pod] = release.start();
     let renamed = ReleaseWithData::install(&cluster, "renamed");
     let uninstalled = ReleaseWithData::install(&cluster, "uninstalled");
@@ -146,8 +172,7 @@ fn an_upgrade_and_an_uninstall_keep_the_volume_until_it_may_go() {
 fn a_rollback_mends_a_release_that_is_stuck_uninstalling() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
-    let values = "{config: {managers: {presets: [helm]}, deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
-    let release = Release::install(&cluster, values);
+    let release = Release::install(&cluster, &with_helm_preset(SHORT_TRASH));
     let [_pod] = release.start();
     let stuck = ReleaseWithData::install(&cluster, "stuck");
     let settings =
@@ -179,12 +204,10 @@ fn a_rollback_mends_a_release_that_is_stuck_uninstalling() {
 
 #[test]
 #[ignore = "needs scripts/end-to-end"]
-fn under_the_profile_a_failed_install_cleans_up_and_can_be_tried_again() {
+fn a_failed_install_cleans_up_and_can_be_tried_again() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
-    let values =
-        "{profile: protect, config: {managers: {presets: [helm]}}, webhook: {timeoutSeconds: 25}}";
-    let release = Release::install(&cluster, values);
+    let release = Release::install(&cluster, &with_helm_preset(DEFAULTS));
     let [_pod] = release.start();
     let chart = tempfile::tempdir().unwrap();
     let first_disk = Disk::new();

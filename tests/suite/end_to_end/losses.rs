@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::argo::{App, Argo};
-use super::common::{assert_still_bound, await_bound, claim, in_parallel, with};
+use super::common::{
+    SHORT_TRASH, assert_still_bound, await_bound, claim, in_parallel, let_claims_age, with,
+};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, Disk, assert_has, eventually, yaml};
-
-const PROTECT: &str = "{config: {deletions: {mode: protect}}, webhook: {timeoutSeconds: 25}}";
 
 #[derive(Clone, Copy, Debug)]
 enum Loss {
@@ -100,6 +100,7 @@ impl<'a> AppWithData<'a> {
                 cluster.read(&claim).ok()["metadata"]["ownerReferences"].is_array()
             });
         }
+        let_claims_age();
         Self {
             loss,
             app,
@@ -161,11 +162,11 @@ fn all_seven_destroy_the_volume_without_the_guard() {
 
 #[test]
 #[ignore = "needs scripts/end-to-end"]
-fn none_does_under_protect_even_while_the_guard_is_stopped() {
+fn none_does_with_the_guard_even_while_it_is_stopped() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
     let argo = Argo::start(&cluster);
-    let release = Release::install(&cluster, PROTECT);
+    let release = Release::install(&cluster, SHORT_TRASH);
     let [mut pod] = release.start();
     in_parallel(&LOSSES, |loss| {
         let shown = AppWithData::deploy(&argo, *loss, "running").assert_loss_is_refused();
@@ -191,7 +192,7 @@ fn a_deletion_goes_through_once_it_is_allowed() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
     let argo = Argo::start(&cluster);
-    let release = Release::install(&cluster, PROTECT);
+    let release = Release::install(&cluster, SHORT_TRASH);
     let [_pod] = release.start();
     let AppWithData {
         app,
@@ -220,7 +221,7 @@ fn an_application_that_is_stuck_deleting_comes_back_on_its_data() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
     let argo = Argo::start(&cluster);
-    let release = Release::install(&cluster, PROTECT);
+    let release = Release::install(&cluster, SHORT_TRASH);
     let [_pod] = release.start();
     let shop = AppWithData::deploy(&argo, Loss::ApplicationDeleted, "stuck");
     let anchor = yaml(&format!(

@@ -16,6 +16,8 @@ use crate::support::{
 
 /// The default of 3 seconds is for a node that does not also run the control plane and the test.
 const PATIENT: &str = "--set=webhook.timeoutSeconds=20";
+/// Chart values that differ from the defaults only in this: by default a claim may be deleted in its first hour.
+const NO_CLAIM_IS_NEW: &str = "config: {trash: {atLeast: 1s}}";
 const ROLLOUT: Duration = Duration::from_mins(3);
 
 impl Throwaway {
@@ -113,6 +115,7 @@ fn no_write_fails_through_a_rollout_or_a_lost_pod_and_the_uninstall_leaves_nothi
         }
     });
 
+    cluster.gitops_guard("disable --yes").ok();
     run(cluster.helm().args(["uninstall", "--wait", GUARD]), "").ok();
     assert_eq!(
         [MUTATING, VALIDATING].map(|path| cluster.get(path).code),
@@ -134,7 +137,7 @@ fn no_write_fails_through_a_rollout_or_a_lost_pod_and_the_uninstall_leaves_nothi
 #[ignore = "needs scripts/real-pods"]
 fn no_delete_passes_once_doctor_says_protected() {
     let cluster = Throwaway::connect();
-    cluster.upgrade("{}", &[]);
+    cluster.upgrade("profile: warn", &[]);
     let claim = add_claim(&cluster, "orders");
     assert!(!cluster.doctor_says_protected());
     cluster.write(Verb::Delete.by(FLUX).dry(), &claim).ok();
@@ -143,8 +146,8 @@ fn no_delete_passes_once_doctor_says_protected() {
         cluster
             .upgrade_to(
                 &repository("charts/gitops-guard"),
-                "config: {deletions: {mode: protect}}",
-                &[],
+                NO_CLAIM_IS_NEW,
+                &["--reset-values"],
             )
             .ok();
         cluster.await_protected();
@@ -232,8 +235,8 @@ fn no_write_fails_through_an_upgrade_from_each_release() {
             cluster.upgrade("image: {tag: ''}", &["--reuse-values"]);
         });
         cluster.gitops_guard("doctor").ok();
-        under_writes(&cluster, "and to protect", || {
-            cluster.upgrade("config: {deletions: {mode: protect}}", &["--reset-values"]);
+        under_writes(&cluster, "and to today's defaults", || {
+            cluster.upgrade(NO_CLAIM_IS_NEW, &["--reset-values"]);
             cluster.await_protected();
         });
         cluster.assert_every_delete_is_refused(&claim);
@@ -244,7 +247,7 @@ fn no_write_fails_through_an_upgrade_from_each_release() {
 #[ignore = "needs scripts/real-pods"]
 fn a_database_runs_on_its_old_files_after_a_restore_and_the_uninstall_destroys_nothing() {
     let cluster = Throwaway::connect();
-    cluster.upgrade("profile: protect", &[]);
+    cluster.upgrade("{}", &[]);
     cluster.gitops_guard("doctor").ok();
     let first = add_volume(&cluster, "first");
     cluster.write(Verb::Apply.by(FLUX), &database()).ok();
@@ -272,10 +275,10 @@ fn a_database_runs_on_its_old_files_after_a_restore_and_the_uninstall_destroys_n
     });
 
     run(cluster.helm().args(["uninstall", "--wait", GUARD]), "").ok();
-    // The profile keeps this one.
-    cluster
-        .kubectl("delete validatingwebhookconfiguration zz-gitops-guard")
-        .ok();
+    // The validating webhooks outlast the uninstall, until `disable` removes them.
+    cluster.get(VALIDATING).ok();
+    cluster.gitops_guard("disable --yes").ok();
+    assert_eq!(cluster.get(VALIDATING).code, 404);
     cluster.kubectl("delete namespace shop --timeout=2m").ok();
     eventually("a volume goes as it would with no guard", || {
         cluster.read(&first).code == 404

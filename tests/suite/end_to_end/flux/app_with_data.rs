@@ -7,6 +7,12 @@ use super::controllers::{AS_REMOTE, AS_TENANT, Flux};
 use crate::end_to_end::common::{assert_still_bound, await_bound, claim, with};
 use crate::support::{Disk, yaml};
 
+/// In the spec of a Kustomization, this is what people set so that Flux recreates one Job.
+pub const FORCE_ANNOTATION: &str =
+    "commonMetadata: {annotations: {kustomize.toolkit.fluxcd.io/force: enabled}}";
+/// In the spec of a `HelmRelease`, this has Flux uninstall a failed install, and try once more.
+pub const REMEDIATED_INSTALL: &str = "timeout: 10m, install: {remediation: {retries: 1}}";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Loss {
     /// A Kustomization with `force` recreates the claim, because Git changes its class.
@@ -17,6 +23,8 @@ pub enum Loss {
     Pruned,
     PrunedByTenant,
     PrunedRemotely,
+    /// As `Pruned`, where `commonMetadata` has put Flux's force annotation on every object.
+    PrunedWithForceAnnotation,
     KustomizationRenamed,
     KustomizationDeleted,
     /// The claim leaves the chart of a `HelmRelease`.
@@ -33,12 +41,13 @@ pub enum Loss {
     UpgradeRemediated,
 }
 
-pub const LOSSES: [Loss; 13] = [
+pub const LOSSES: [Loss; 14] = [
     Loss::ForcedClassChange,
     Loss::ForcedLabelTypo,
     Loss::Pruned,
     Loss::PrunedByTenant,
     Loss::PrunedRemotely,
+    Loss::PrunedWithForceAnnotation,
     Loss::KustomizationRenamed,
     Loss::KustomizationDeleted,
     Loss::DroppedFromChart,
@@ -76,7 +85,8 @@ impl Loss {
             Self::ForcedClassChange | Self::ForcedLabelTypo => "force: true",
             Self::PrunedByTenant => AS_TENANT,
             Self::PrunedRemotely => AS_REMOTE,
-            Self::InstallRemediated => "timeout: 10m, install: {remediation: {retries: 1}}",
+            Self::PrunedWithForceAnnotation => FORCE_ANNOTATION,
+            Self::InstallRemediated => REMEDIATED_INSTALL,
             Self::UpgradeRemediated => "upgrade: {remediation: {retries: 1, strategy: uninstall}}",
             _ => "",
         }
@@ -156,9 +166,11 @@ impl<'a> AppWithData<'a> {
                 app.commit(&[changed])
             }
             Loss::UpgradeRemediated => app.commit(&[claim, invalid_service(&app.name)]),
-            Loss::Pruned | Loss::PrunedByTenant | Loss::PrunedRemotely | Loss::DroppedFromChart => {
-                app.commit(&[]).flagged("data-deletion")
-            }
+            Loss::Pruned
+            | Loss::PrunedByTenant
+            | Loss::PrunedRemotely
+            | Loss::PrunedWithForceAnnotation
+            | Loss::DroppedFromChart => app.commit(&[]).flagged("data-deletion"),
             Loss::KustomizationDeleted
             | Loss::ReleasePruned
             | Loss::KustomizationRenamed

@@ -55,12 +55,12 @@ fn flux_installs_upgrades_and_removes_the_guard() {
     let cluster = Cluster::start();
     let flux = Flux::start(&cluster);
     let guard = guard_app(&flux);
-    deploy(&guard, "{}");
+    deploy(&guard, "{profile: warn}");
     let release = Release::adopt(&cluster);
     let [mut pod] = release.start();
     let bundle = ca_bundles(&cluster).remove(0);
 
-    let owner = deploy(&guard, "{profile: protect, webhook: {failurePolicy: Fail}}");
+    let owner = deploy(&guard, "{webhook: {failurePolicy: Fail}}");
     eventually("each new entry has the CA", || {
         ca_bundles(&cluster).iter().all(|other| *other == bundle)
     });
@@ -77,8 +77,8 @@ fn flux_installs_upgrades_and_removes_the_guard() {
     });
     release.await_guarding();
 
-    // Back to failing open, and then away while no replica answers.
-    deploy(&guard, "{config: {deletions: {mode: protect}}}");
+    // With writes failing open again, Flux can remove the guard while no replica answers.
+    deploy(&guard, "{webhook: {keepOnPrune: false}}");
     pod.process.kill();
     guard.commit(&[]).owned_by(None).push();
     guard.await_gone(&owner);
@@ -95,7 +95,7 @@ fn a_prune_of_the_guard_leaves_the_data_protected() {
     let _controllers = cluster.controllers();
     let flux = Flux::start(&cluster);
     let guard = guard_app(&flux);
-    let owner = deploy(&guard, "{profile: protect}");
+    let owner = deploy(&guard, "{}");
     let release = Release::adopt(&cluster);
     let [mut pod] = release.start();
     let shop = AppWithData::deploy(&flux, Loss::Pruned);
@@ -116,6 +116,6 @@ fn a_prune_of_the_guard_leaves_the_data_protected() {
     assert_still_bound(&cluster, &shop.claim);
 
     // The revert adopts what was kept.
-    deploy(&guard, "{profile: protect}");
+    deploy(&guard, "{}");
     cluster.get(MUTATING).ok();
 }

@@ -1,22 +1,26 @@
-//! Each loss is shown to destroy the volume without the guard, to be refused under `protect`, and to be undone from the trash.
+//! Each loss is shown to destroy the volume without the guard, to be refused with it, and to be undone from the trash.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::app::{App, OwnerKind, describe_conditions};
-use super::app_with_data::{AppWithData, LOSSES, Loss, invalid_service};
+use super::app_with_data::{
+    AppWithData, FORCE_ANNOTATION, LOSSES, Loss, REMEDIATED_INSTALL, endless_hook, fail_hook,
+    invalid_service,
+};
 use super::controllers::Flux;
-use crate::end_to_end::common::{assert_still_bound, await_bound, claim, in_parallel, with};
+use crate::end_to_end::common::{
+    DEFAULTS, SHORT_TRASH, assert_still_bound, await_bound, claim, in_parallel, let_claims_age,
+    with,
+};
 use crate::support::kubelet::Release;
-use crate::support::{Cluster, Disk, assert_has, eventually, run};
+use crate::support::{Cluster, Disk, assert_has, eventually, run, yaml};
 
-const PROFILE: &str = "{profile: protect, webhook: {timeoutSeconds: 25}}";
-/// The profile lets go of a claim that is younger than `atLeast`.
-const PROTECT: &str =
-    "{profile: protect, config: {trash: {atLeast: 1s, atMost: 1s}}, webhook: {timeoutSeconds: 25}}";
 const REFUSAL: &str = "gitops-guard: deleting PersistentVolumeClaim";
-const TRASH: &str = "{config: {trash: {enabled: true}}, webhook: {timeoutSeconds: 25}}";
+const ALLOW_DELETION: &str = "metadata: {annotations: {gitops-guard.io/deletions: allow}}";
+/// Chart values under which no delete is refused.
+const TRASH_ONLY: &str = "{config: {deletions: {mode: warn}}, webhook: {timeoutSeconds: 25}}";
 
 impl AppWithData<'_> {
     fn assert_loss_destroys_data(&self) {
@@ -29,8 +33,7 @@ impl AppWithData<'_> {
 
     /// Asserts that Flux shows what the manual says it does, and that the data stays.
     fn assert_loss_is_refused(&self) {
-        // The claim must be older than the trash's `atLeast`.
-        std::thread::sleep(Duration::from_secs(2));
+        let_claims_age();
         self.trigger_loss();
         self.await_refusal_in_flux();
         // A changed class is refused as an update, so Flux sends no delete.
@@ -151,8 +154,8 @@ impl AppWithData<'_> {
         empty
     }
 
-    /// Gives the claim its first volume back with `gitops-guard restore`, and returns the claim.
-    fn restore(&self) -> Value {
+    /// Runs `gitops-guard restore`, so that the next claim that Flux creates gets the first volume.
+    fn start_restore(&self) {
         let cluster = self.app.flux.cluster;
         let name = &self.app.name;
         let listed = run(cluster.program().args(["trash", "-n", name]), "").ok();
@@ -161,7 +164,6 @@ impl AppWithData<'_> {
         let mut restore = cluster.program();
         restore.args(["restore", "data", "-n", name, "--volume", name, "--yes"]);
         run(&mut restore, "").ok();
-        await_bound(cluster, name)
     }
 
     /// Asserts that the trash keeps the volume, and that Flux goes on as before once it is restored.
@@ -176,7 +178,8 @@ impl AppWithData<'_> {
 
         self.revert().sync().ready();
         let empty = self.provision_empty_volume();
-        let restored = self.restore();
+        self.start_restore();
+        let restored = await_bound(app.flux.cluster, &app.name);
 
         app.reconcile(&app.owner, &[]).ready();
         self.assert_next_commit_is_applied(app.owner.clone());
@@ -198,11 +201,11 @@ fn each_destroys_the_volume_without_the_guard() {
 
 #[test]
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
-fn each_is_refused_under_protect_and_has_a_way_back() {
+fn each_is_refused_and_has_a_way_back() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
     let flux = Flux::start(&cluster);
-    let release = Release::install(&cluster, PROTECT);
+    let release = Release::install(&cluster, SHORT_TRASH);
     let [_pod] = release.start();
     in_parallel(&LOSSES, |loss| {
         let shop = AppWithData::deploy(&flux, *loss);
@@ -217,7 +220,7 @@ fn each_is_undone_from_the_trash() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
     let flux = Flux::start(&cluster);
-    let release = Release::install(&cluster, TRASH);
+    let release = Release::install(&cluster, TRASH_ONLY);
     let [_pod] = release.start();
     // A changed class gets a 403 in every mode, so that claim never reaches the trash.
     let mut losses = LOSSES.to_vec();
@@ -229,11 +232,11 @@ fn each_is_undone_from_the_trash() {
 
 #[test]
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
-fn the_profile_lets_a_new_release_be_remediated() {
+fn a_new_release_can_be_remediated() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
     let flux = Flux::start(&cluster);
-    let release = Release::install(&cluster, PROFILE);
+    let release = Release::install(&cluster, DEFAULTS);
     let [_pod] = release.start();
     in_parallel(
         &[Loss::InstallRemediated, Loss::UpgradeRemediated],
@@ -247,7 +250,7 @@ fn a_refused_delete_goes_through_once_it_is_allowed() {
     let cluster = Cluster::start();
     let _controllers = cluster.controllers();
     let flux = Flux::start(&cluster);
-    let release = Release::install(&cluster, PROTECT);
+    let release = Release::install(&cluster, SHORT_TRASH);
     let [_pod] = release.start();
     in_parallel(
         &[
@@ -259,10 +262,7 @@ fn a_refused_delete_goes_through_once_it_is_allowed() {
         |loss| {
             let shop = AppWithData::deploy(&flux, *loss);
             shop.assert_loss_is_refused();
-            shop.app.patch(
-                &shop.claim,
-                "metadata: {annotations: {gitops-guard.io/deletions: allow}}",
-            );
+            shop.app.patch(&shop.claim, ALLOW_DELETION);
             if *loss == Loss::DroppedFromChart {
                 shop.app.reconcile(&shop.app.owner, &["resetAt"]).ready();
             }
@@ -297,4 +297,114 @@ fn the_remediation_that_the_manual_recommends_deletes_no_claim() {
     app.commit(&good).sync().ready();
     assert_still_bound(&cluster, &bound);
     assert!(disk.has_data());
+}
+
+#[test]
+#[ignore = "needs scripts/end-to-end and Flux's controllers"]
+fn the_force_annotation_recreates_a_job_and_lets_no_prune_destroy_data() {
+    let cluster = Cluster::start();
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
+    let release = Release::install(&cluster, DEFAULTS);
+    let [_pod] = release.start();
+    let crd = cluster.apply(&yaml(CLOUD_DATABASE_CRD));
+    cluster.settle(&crd);
+
+    let spec = format!("spec: {{{FORCE_ANNOTATION}}}");
+    let app = App::new(&flux, "shop", OwnerKind::Kustomization, &spec);
+    let disk = Disk::new();
+    let volume = disk.volume("shop", "shop");
+    let database = yaml(CLOUD_DATABASE);
+    let with_data = |job| [job, claim("shop"), volume.clone(), database.clone()];
+    app.commit(&with_data(migration_job("migrate:1")))
+        .sync()
+        .ready();
+    await_bound(&cluster, "shop");
+
+    let job = migration_job("migrate:2");
+    let old_job = cluster.read(&job).ok();
+    app.commit(&with_data(job.clone())).sync().ready();
+    let new_job = cluster.read(&job).ok();
+    assert_ne!(new_job["metadata"]["uid"], old_job["metadata"]["uid"]);
+    let container = &new_job["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["image"], "migrate:2");
+
+    // The claim is new, so Flux may prune it. The trash would not bring back the other two.
+    let pruned = app.commit(&[job]).flagged("data-deletion").sync();
+    pruned.failed(&[
+        "gitops-guard: deleting DBInstance",
+        "gitops-guard: deleting PersistentVolume ",
+    ]);
+    app.await_that(&volume, "it is in the trash", |live| {
+        live["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
+    });
+    for object in [&database, &volume] {
+        let metadata = cluster.read(object).ok()["metadata"].take();
+        let force = &metadata["annotations"]["kustomize.toolkit.fluxcd.io/force"];
+        assert_eq!(force, "enabled", "{metadata}");
+        assert_eq!(metadata["deletionTimestamp"], Value::Null, "{metadata}");
+    }
+    assert!(disk.has_data());
+}
+
+const CLOUD_DATABASE_CRD: &str = "
+{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: dbinstances.rds.services.k8s.aws},
+ spec: {group: rds.services.k8s.aws, scope: Namespaced, names: {plural: dbinstances, kind: DBInstance},
+        versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}";
+const CLOUD_DATABASE: &str = "{apiVersion: rds.services.k8s.aws/v1alpha1, kind: DBInstance, metadata: {name: orders, namespace: shop}}";
+
+/// A Job's image is immutable, so Flux can change it only by recreating the Job.
+fn migration_job(image: &str) -> Value {
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "migrate", "namespace": "shop"},
+        "spec": {"template": {"spec": {"restartPolicy": "Never", "containers": [{"name": "c", "image": image}]}}},
+    })
+}
+
+#[test]
+#[ignore = "needs scripts/end-to-end and Flux's controllers"]
+fn a_failed_install_cannot_delete_a_restored_claim() {
+    /// How long a claim and a volume count as new. The second install must fail within this time.
+    const AT_LEAST: Duration = Duration::from_secs(45);
+
+    let cluster = Cluster::start();
+    let _controllers = cluster.controllers();
+    let flux = Flux::start(&cluster);
+    let trash = format!("config: {{trash: {{atLeast: {}s}}}}", AT_LEAST.as_secs());
+    let release = Release::install(&cluster, &with(yaml(DEFAULTS), &trash).to_string());
+    let [_pod] = release.start();
+    let shop = AppWithData::deploy(&flux, Loss::ReleasePruned);
+    let app = &shop.app;
+    let name = &app.name;
+    std::thread::sleep(AT_LEAST + Duration::from_secs(1));
+
+    // The release is removed on purpose, and then someone wants its data back.
+    app.patch(&shop.claim, ALLOW_DELETION);
+    shop.trigger_loss();
+    app.await_gone(&app.owner);
+    shop.await_volume_in_trash();
+    shop.start_restore();
+
+    let install_started = Instant::now();
+    let owner = with(
+        app.owner.clone(),
+        &format!("spec: {{{REMEDIATED_INSTALL}}}"),
+    );
+    app.commit(&[claim(name), endless_hook(name)])
+        .owned_by(owner)
+        .push();
+    let restored = await_bound(&cluster, name);
+    assert_ne!(restored["metadata"]["uid"], shop.claim["metadata"]["uid"]);
+    fail_hook(app);
+    app.await_condition("failed to delete release");
+    assert!(
+        install_started.elapsed() < AT_LEAST,
+        "the new claim may have been refused for its own age"
+    );
+
+    shop.await_refusal_event();
+    assert_still_bound(&cluster, &restored);
+    assert!(shop.disk.has_data());
 }
