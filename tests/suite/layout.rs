@@ -16,7 +16,7 @@ const PURE_ROWS: usize = 5;
 /// An inline test module, which is taken to reach to the end of its file.
 static INLINE_TESTS: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?s)#\[cfg\(test\)\]\nmod \w+ \{.*"));
-/// The declaration of a file that only the tests compile.
+/// The declaration of a file or folder that only the tests compile.
 static TEST_ONLY_MODULE: LazyLock<Regex> =
     LazyLock::new(|| regex(r"#\[cfg\(test\)\]\n(?:pub )?mod (?<name>\w+);"));
 static COMMENT_OR_STRING: LazyLock<Regex> =
@@ -79,8 +79,8 @@ impl Sources {
             let code = COMMENT_OR_STRING.replace_all(&without_tests, "");
             modules.insert(module, code.into_owned());
         }
-        for module in &test_only {
-            modules.remove(module);
+        for test_module in &test_only {
+            modules.retain(|module, _| !module.starts_with(test_module));
         }
         Self { modules }
     }
@@ -329,6 +329,18 @@ fn each_kind_of_fault_is_seen_through_reexports() {
     ] {
         assert!(faults.contains(&expected.to_owned()), "{faults:?}");
     }
+}
+
+#[test]
+fn a_folder_of_tests_may_import_anything() {
+    let sources = Sources::of([
+        ("low/mod.rs", "#[cfg(test)]\nmod tests;"),
+        ("low/tests/mod.rs", "mod first;"),
+        ("low/tests/first.rs", "use crate::high::run;"),
+        ("high.rs", "pub fn run() {}"),
+    ]);
+    let faults = sources.faults(&[vec!["low"], vec!["high"]]);
+    assert!(faults.is_empty(), "{faults:?}");
 }
 
 #[test]
