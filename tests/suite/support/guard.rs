@@ -80,12 +80,6 @@ impl Guard {
         Reply::read(response).unwrap()
     }
 
-    // TRANSITION: use get, or metrics
-    pub fn admin(&self, path: &str) -> (u16, String) {
-        let reply = self.get(path);
-        (reply.code, reply.body)
-    }
-
     pub fn metrics(&self) -> String {
         self.get("/metrics").body
     }
@@ -106,12 +100,6 @@ impl Guard {
         let url = format!("{}{route}?timeout=3s", self.url);
         let response = self.client.post(url).send(body.as_ref()).unwrap();
         Reply::read(response).unwrap()
-    }
-
-    // TRANSITION: use send
-    pub fn post(&self, route: &str, body: impl AsRef<[u8]>) -> (u16, String) {
-        let reply = self.send(route, body);
-        (reply.code, reply.body)
     }
 
     /// Posts an `AdmissionReview`, and returns the `response` of the answer.

@@ -1,7 +1,5 @@
 //! Other people's admission webhooks, for the tests of how the guard behaves beside them.
 
-use std::path::PathBuf;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
@@ -34,22 +32,6 @@ pub fn serve_json(
             tokio::spawn(serve_connection(stream, tls.clone(), answer.clone()));
         }
     });
-}
-
-// TRANSITION: use serve_json
-pub fn serve(
-    runtime: &Runtime,
-    port: u16,
-    files: &[PathBuf; 2],
-    answer: impl Fn(Bytes) -> Bytes + Clone + Send + Sync + 'static,
-) {
-    let [certificate, key] = files.clone();
-    serve_json(
-        runtime,
-        port,
-        &CertificateFiles { certificate, key },
-        answer,
-    );
 }
 
 async fn serve_connection(
