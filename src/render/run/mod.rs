@@ -2,17 +2,18 @@
 //!
 //! A `job` is a list of steps, each behind the trait in `step`. There are three: plain `manifests`, a `kustomize` build
 //! and a `helm` template. A step runs its `program` in a new folder that holds nothing but the step's own `files`, and
-//! hands what that prints to the `collector`, which makes objects of it.
+//! hands what that prints to the `collector`, which makes objects of it. Those three modules are public for a tool
+//! that has a step of its own.
 
 mod cache;
 mod chart;
-mod collector;
-mod files;
+pub mod collector;
+pub mod files;
 mod helm;
 mod job;
 mod kustomize;
 mod manifests;
-mod program;
+pub mod program;
 mod runner;
 mod step;
 mod variables;
