@@ -13,12 +13,6 @@
 //!
 //! Without `--render` no program runs, and each root gives the manifests that it lists, as they are written.
 
-// TRANSITION: use the methods of Root
-#![allow(dead_code, unused_imports)]
-
-mod transition;
-pub use transition::{Obstacle, Omission};
-
 mod cluster;
 mod discovery;
 mod equality;
@@ -49,7 +43,7 @@ pub use missing::MissingInput;
 pub use object::Object;
 pub use random::RANDOM;
 pub use rendering::Rendering;
-pub use root::{EnvironmentFiles, HelmReinstall, NotCompared, Root};
+pub use root::{HelmReinstall, NotCompared, Root};
 pub use rounds::render;
 pub use settings::Settings;
 pub use side::{BySide, Side};

@@ -28,8 +28,6 @@ pub struct Object {
     pub value: Value,
     /// Where the object is written. One that a program printed has no such place.
     pub source: Option<SourceManifest>,
-    // TRANSITION: use the methods of Root
-    pub written_at: Option<(PathBuf, usize)>,
     /// Whether the object comes from a chart's `crds` folder, from which Helm deletes nothing.
     pub is_from_crds_folder: bool,
     /// The values of Secrets that went into the object, in any form and by way of any other object.
@@ -50,7 +48,7 @@ impl Object {
         if identity.name.is_empty() {
             // The API server completes such a name, so the prefix is all that tells the object from others.
             let prefix = manifest.text_at(&["metadata", "generateName"]);
-            identity.name = prefix.unwrap_or_default().to_owned();
+            identity.name = String::from(prefix.unwrap_or_default());
         }
         identity.namespace = if is_cluster_scoped(identity.kind()) {
             String::new()
@@ -67,7 +65,6 @@ impl Object {
             identity,
             value,
             source: None,
-            written_at: None,
             is_from_crds_folder: false,
             secrets: BTreeSet::new(),
         }

@@ -29,6 +29,10 @@ pub struct Root<'a> {
 }
 
 /// Why the objects of a root cannot be compared with those of its partner.
+#[expect(
+    clippy::enum_variant_names,
+    reason = "`Parent` alone would not say what is wrong with the parent"
+)]
 pub enum NotCompared<'a> {
     Failed(&'a Failure),
     FailedInBase(&'a Failure),
@@ -55,7 +59,7 @@ pub struct HelmReinstall {
 
 /// What the root is.
 impl<'a> Root<'a> {
-    pub fn node(self) -> &'a Node {
+    pub(super) fn node(self) -> &'a Node {
         &self.sides[self.side].graph.nodes[self.index]
     }
 

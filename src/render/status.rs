@@ -24,8 +24,6 @@ pub struct RootStatus {
     pub is_unused: bool,
     pub is_superseded: bool,
     pub declaring_file: PathBuf,
-    // TRANSITION: use the methods of Root
-    pub file: PathBuf,
 }
 
 /// One side of the change, with a status for each node of the graph at the same index.
@@ -70,7 +68,6 @@ pub fn statuses_of(
 
         statuses.push(RootStatus {
             partner: None,
-            file: declaring_file.clone(),
             is_changed: true,
             is_in_scope,
             is_unused,

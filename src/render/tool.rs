@@ -164,8 +164,6 @@ impl Declaration {
         }
         // Even where the steps are not used, planning them records which files the root reads.
         let steps = self.plan(&mut planner);
-        planner.plan.opaque = planner.plan.plugin_folders.clone();
-        planner.plan.kustomized = planner.plan.kustomization_folders.clone();
         if sources.runs_programs && !self.is_plain_file() {
             planner.finish(steps)
         } else {

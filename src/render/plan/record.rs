@@ -14,9 +14,6 @@ use crate::render::run::Job;
 
 /// The paths are those of the change's own files. A file from another repository or revision is not recorded.
 pub struct Plan {
-    // TRANSITION: use the methods of Root
-    pub opaque: Vec<PathBuf>,
-    pub kustomized: Vec<PathBuf>,
     pub job: Result<Arc<Job>, Failure>,
     /// The job that gives the root's manifests as they are written, with no program.
     pub as_written: Arc<Job>,
@@ -85,8 +82,6 @@ impl Default for Plan {
             namespace: String::new(),
             helm_release: None,
             has_chart: false,
-            opaque: Vec::new(),
-            kustomized: Vec::new(),
             inputs: BTreeSet::new(),
             resources: BTreeSet::new(),
             consulted: BTreeSet::new(),

@@ -14,7 +14,7 @@ use super::inflation;
 use super::kustomization::Kustomization;
 use super::planner::Planner;
 use crate::gitops::kustomize::HelmChart;
-use crate::gitops::{non_empty_or, read_lenient};
+use crate::gitops::read_lenient;
 use crate::render::failure::{Failure, without_credentials};
 use crate::render::missing::MissingInput;
 use crate::render::run::{InflatedChart, KustomizeBuild};
@@ -191,9 +191,14 @@ impl Stager<'_, '_> {
         let globals: HelmChart = read_lenient(&globals);
         for written in charts {
             let mut chart: HelmChart = read_lenient(written);
-            let default_namespace = kustomization.fields.get("namespace").map_or("", text_of);
-            chart.chart_home = non_empty_or(&chart.chart_home, &globals.chart_home).to_owned();
-            chart.namespace = non_empty_or(&chart.namespace, default_namespace).to_owned();
+            if chart.chart_home.is_empty() {
+                chart.chart_home.clone_from(&globals.chart_home);
+            }
+            if chart.namespace.is_empty()
+                && let Some(Value::String(namespace)) = kustomization.fields.get("namespace")
+            {
+                chart.namespace.clone_from(namespace);
+            }
 
             let entry = self.add_file(folder, Path::new("chart.yaml"), File::new(""));
             let output_file = self
@@ -216,11 +221,11 @@ impl Stager<'_, '_> {
             match field.as_str() {
                 "crds" | "configurations" => self.stage_entries(folder, value, EntrySyntax::Path),
                 "patchesStrategicMerge" => {
-                    self.stage_entries(folder, value, EntrySyntax::PathOrText)
+                    self.stage_entries(folder, value, EntrySyntax::PathOrText);
                 }
                 "openapi" | "patches" | "patchesJson6902" | "replacements"
                 | "configMapGenerator" | "secretGenerator" => {
-                    self.stage_files_under_keys(folder, value)
+                    self.stage_files_under_keys(folder, value);
                 }
                 _ => {}
             }

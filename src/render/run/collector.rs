@@ -28,10 +28,6 @@ pub struct PostProcessing {
 
 #[derive(Clone, Default)]
 pub struct JobOutput {
-    // TRANSITION: use the methods of Root
-    pub omissions: BTreeSet<MissingInput>,
-    pub unset: BTreeSet<String>,
-    pub looks_up: bool,
     pub objects: Vec<Arc<Object>>,
     pub missing_inputs: BTreeSet<MissingInput>,
     /// The name in `Chart.yaml`, if the job rendered a chart.
@@ -65,7 +61,6 @@ impl<'a> Collector<'a> {
     pub fn add_file(&mut self, path: &Path, file: &File) -> Result<(), Failure> {
         for (index, mut object) in self.parse(file)?.into_iter().enumerate() {
             if path.file_name().is_some() {
-                object.written_at = Some((path.to_owned(), index));
                 object.source = Some(SourceManifest {
                     file: path.to_owned(),
                     index,

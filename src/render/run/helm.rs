@@ -154,7 +154,7 @@ impl ValuesArguments {
         match flag {
             SetFlag::Typed { name, value } => self.flags.push(format!("--set={name}={value}")),
             SetFlag::String { name, value } => {
-                self.flags.push(format!("--set-string={name}={value}"))
+                self.flags.push(format!("--set-string={name}={value}"));
             }
             SetFlag::File { name, contents } => {
                 // With a name such as `a=/etc/passwd,b`, Helm would read a file that the pull request chose.

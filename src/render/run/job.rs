@@ -68,9 +68,6 @@ impl Job {
         }
 
         let mut output = collector.output;
-        output.omissions = output.missing_inputs.clone();
-        output.unset = output.unset_variables.clone();
-        output.looks_up = output.calls_lookup;
         output
             .objects
             .retain(|object| !object.identity.name.is_empty());
