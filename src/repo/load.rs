@@ -10,7 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::git;
 use super::paths::{KUSTOMIZATION_FILE_NAMES, folder_of, joined, resolved, working_directory};
-use super::tree::{Argument, Origin, Tree, Unreadable};
+use super::tree::{Argument, Tree, Unreadable};
+use super::tree_building::Origin;
 use crate::manifest::has_manifest_extension;
 
 /// What standard input is called, in a tree and in a report.

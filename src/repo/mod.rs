@@ -12,6 +12,7 @@ mod load;
 pub mod paths;
 mod storage;
 mod tree;
+mod tree_building;
 
 pub use budget::{Budget, BudgetExceeded};
 pub use change::{Change, NamedManifest};
