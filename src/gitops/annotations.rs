@@ -9,7 +9,6 @@ use crate::object::Json;
 pub const KUSTOMIZATION_FORCE_KEY: &str = "kustomize.toolkit.fluxcd.io/force";
 /// With the value `enabled`, this tells flux-operator to recreate an object that it cannot update.
 pub const RESOURCE_SET_FORCE_KEY: &str = "fluxcd.controlplane.io/force";
-pub const FORCE_KEYS: [&str; 2] = [KUSTOMIZATION_FORCE_KEY, RESOURCE_SET_FORCE_KEY];
 
 /// The kind of object whose controller applies and prunes a manifest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

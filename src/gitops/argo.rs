@@ -281,8 +281,3 @@ pub fn normalized_name(name: &str) -> String {
     let dashed = name.to_lowercase().replace(is_forbidden, "-");
     dashed.trim_matches(['-', '.']).to_owned()
 }
-
-// TRANSITION: use RESOURCES_FINALIZER
-pub use RESOURCES_FINALIZER as CASCADE;
-// TRANSITION: use normalized_name
-pub use normalized_name as normalized;

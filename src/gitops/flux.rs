@@ -238,8 +238,3 @@ pub struct InputProvider {
     pub r#type: String,
     pub default_values: Value,
 }
-
-// TRANSITION: use ConfigData
-pub use ConfigData as Data;
-// TRANSITION: use CopyOperation
-pub use CopyOperation as Copy;

@@ -15,21 +15,9 @@ mod spec;
 mod sync;
 
 pub use annotations::{
-    FORCE_KEYS, KUSTOMIZATION_FORCE_KEY, RESOURCE_SET_FORCE_KEY, Reconciler, allows_substitution,
+    KUSTOMIZATION_FORCE_KEY, RESOURCE_SET_FORCE_KEY, Reconciler, allows_substitution,
     opts_out_of_pruning,
 };
 pub use owner::synced_by;
 pub use spec::{Metadata, non_empty_or, read_lenient, scalar_texts};
 pub use sync::{ApplyMethod, Removal, SyncPolicy, UpdateStrategy};
-
-// TRANSITION: everything below goes once nothing uses it.
-mod transition;
-pub use annotations::allows_substitution as substitutes_in;
-pub use annotations::opts_out_of_pruning as is_spared_from_prunes;
-pub use owner::synced_by as owner;
-pub use spec::non_empty_or as or;
-pub use spec::read_lenient as read;
-pub use spec::scalar_texts as scalars;
-pub use sync::ApplyMethod as Method;
-pub use sync::UpdateStrategy as Update;
-pub use transition::is_forced;

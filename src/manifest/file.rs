@@ -45,8 +45,6 @@ pub struct ManifestFile {
     pub manifests: Vec<Manifest>,
     /// How many documents are no Kubernetes objects, such as a chart's values.
     pub other_documents: usize,
-    // TRANSITION: use other_documents
-    pub others: usize,
     /// How many bytes its YAML aliases add when it is turned into values.
     pub aliased_bytes: usize,
     line_starts: OnceLock<LineStarts>,
@@ -92,7 +90,6 @@ impl Contents {
         if unparsed::is_other_json_with_comments(&source.text) {
             let mut file = ManifestFile::new(source, Documents::default());
             file.other_documents = 1;
-            file.others = 1;
             return Self::Parsed(file);
         }
         let cause = unparsed::false_space_before(&source.text, &error).unwrap_or(error);
@@ -141,7 +138,6 @@ impl ManifestFile {
             documents: Vec::new(),
             manifests: Vec::new(),
             other_documents: 0,
-            others: 0,
             aliased_bytes: documents.aliased_bytes,
             line_starts: OnceLock::new(),
             may_hold_secret: OnceLock::new(),
@@ -194,7 +190,6 @@ impl ManifestFile {
             });
         } else if !node.is_null() {
             self.other_documents += 1;
-            self.others += 1;
         }
     }
 

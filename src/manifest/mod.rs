@@ -31,8 +31,3 @@ pub use position::{Excerpt, Position};
 pub use predict::{Prediction, predict};
 pub use source::{MAX_FILE_BYTES, Source, TooLarge, read_argument};
 pub use yaml::Comment;
-
-// TRANSITION: everything below goes once nothing uses it.
-mod transition;
-pub use fix::text_without_fields as without;
-pub use transition::as_applied;

@@ -20,6 +20,3 @@ pub use release::Release;
 pub use rule::{Class, Kinds, Rule, Scope};
 pub use transitions::{FieldState, Literal, Transition, Transitions};
 pub use write::{Operation, Phase, Sender, Write};
-
-// TRANSITION
-mod transition;

@@ -60,10 +60,5 @@ impl ReportFormat {
     }
 }
 
-// TRANSITION: everything below goes once nothing uses it.
-mod transition;
-pub use diagnostic::FileLocation as Place;
-pub use diagnostic::FixState as State;
-pub use diagnostic::Location as Site;
-pub use report::FindingsReport as Report;
+// TRANSITION: use print_json
 pub use terminal::print_json as json;

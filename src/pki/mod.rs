@@ -15,12 +15,3 @@ pub use crypto::crypto_provider;
 pub use rotation::{Authorities, Overlap};
 pub use serving::{CertificateError, CurrentCertificate, ServingCertificate, Validity};
 pub use trust::{are_same_roots, parse_certificates, root_store, to_pem, trusts};
-
-// TRANSITION: everything below goes once nothing uses it.
-mod transition;
-pub use crypto::crypto_provider as provider;
-pub use serving::CertificateError as IdentityError;
-pub use serving::CurrentCertificate as Served;
-pub use serving::ServingCertificate as Identity;
-pub use trust::parse_certificates as certificates;
-pub use trust::root_store as roots;

@@ -161,8 +161,3 @@ fn command(folder: &Path, arguments: &[&str]) -> Command {
     git.arg("-C").arg(folder).args(arguments);
     git
 }
-
-// TRANSITION: use top_level
-pub use top_level as top;
-// TRANSITION: use resolve_commit
-pub use resolve_commit as commit;

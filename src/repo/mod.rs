@@ -19,8 +19,3 @@ pub use change::{Change, NamedManifest};
 pub use file::{File, KindAndName, SOPS_VALUE_PREFIX, digest};
 pub use load::{Earlier, Extent, STDIN};
 pub use tree::{Tree, Unreadable, WalkedFile};
-
-// TRANSITION: everything below goes once nothing uses it.
-mod transition;
-pub use budget::BudgetExceeded as Exhausted;
-pub use file::SOPS_VALUE_PREFIX as ENCRYPTED;

@@ -73,6 +73,3 @@ pub fn shown(path: &Path) -> String {
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
-
-// TRANSITION: use KUSTOMIZATION_FILE_NAMES
-pub use KUSTOMIZATION_FILE_NAMES as KUSTOMIZATIONS;

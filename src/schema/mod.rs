@@ -14,6 +14,3 @@ mod transition_rules;
 pub use node::Schema;
 pub use stored::prune_and_default;
 pub use transition_rules::TransitionRules;
-
-// TRANSITION: use schema::TransitionRules
-pub mod learned;
