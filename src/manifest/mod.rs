@@ -22,7 +22,7 @@ pub mod unknown;
 mod unparsed;
 mod yaml;
 
-pub use applied::{AppliedObjects, Baseline, objects_as_applied};
+pub use applied::{Baseline, objects_as_applied};
 pub use exported::{ExportedField, exported_fields};
 pub use file::{Contents, ManifestFile, has_manifest_extension};
 pub use fix::{replace_file, text_without_fields};
@@ -30,4 +30,3 @@ pub use object::{Identity, Manifest};
 pub use position::{Excerpt, Position};
 pub use predict::{Prediction, predict};
 pub use source::{MAX_FILE_BYTES, Source, TooLarge, read_argument};
-pub use yaml::Comment;
