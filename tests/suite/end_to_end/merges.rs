@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::argo::{App, Argo};
-use super::site::{in_parallel, with};
+use super::common::{in_parallel, with};
 use crate::support::kubelet::Release;
 use crate::support::{Cluster, HUMAN, Verb, yaml};
 
