@@ -4,9 +4,6 @@ mod argo;
 mod common;
 mod git;
 
-// TRANSITION: use common
-use common as site;
-
 mod exports;
 mod flux;
 mod helm;
