@@ -1,9 +1,10 @@
-//! `gitops-guard migrate`
+//! The flags of `gitops-guard migrate`, whose work is in `ops::migrate`.
 
 use anyhow::Result;
 
 use super::options::ClusterOptions;
-use crate::ops::migrate::{self, Options};
+use crate::ops::procedure::Invocation;
+use crate::ops::{Consent, migrate};
 use crate::output::{Format, Status};
 
 #[derive(clap::Args)]
@@ -23,12 +24,21 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
-    let options = Options {
-        crd: &arguments.crd,
-        namespace: arguments.connection.namespace.as_deref(),
-        dry_run: arguments.dry_run,
-        allow_pruning: arguments.allow_pruning,
+    // The command does not ask, since it stops before any loss that `--allow-pruning` has not accepted.
+    let consent = if arguments.dry_run {
+        Consent::DryRun
+    } else {
+        Consent::Given
+    };
+    let invocation = Invocation {
+        cluster: arguments.connection.connect().await?,
+        namespace: arguments.connection.namespace.clone(),
+        consent,
         format: arguments.output,
     };
-    migrate::run(&arguments.connection.connect().await?, options).await
+    let request = migrate::Request {
+        crd: &arguments.crd,
+        allow_pruning: arguments.allow_pruning,
+    };
+    migrate::run(&invocation, request).await
 }

@@ -1,16 +1,15 @@
-//! The command line: one module to a command.
+//! The command line, which `main` calls. Each module here has the flags of a command, and calls the code that does
+//! its work.
 
 mod check;
 mod doctor;
 mod migrate;
 mod options;
-mod resize;
+mod procedures;
 mod review;
 mod rules;
 mod scan;
 mod serve;
-mod transfer;
-mod trash;
 
 use std::process::ExitCode;
 
@@ -19,6 +18,8 @@ use clap::{CommandFactory, Parser};
 
 use crate::object::text::printable;
 use crate::output::{self, Status};
+
+const MAX_ERROR_BYTES: usize = 2_000;
 
 #[derive(Parser)]
 #[command(name = "gitops-guard", version, about, max_term_width = 110)]
@@ -32,15 +33,8 @@ enum Command {
     Scan(scan::Arguments),
     /// Rewrite a CRD's objects at its storage version, so that old versions can be dropped
     Migrate(migrate::Arguments),
-    /// Give a StatefulSet larger volumes, without restarting a pod
-    #[expect(clippy::doc_markdown, reason = "this is the help text")]
-    Resize(resize::Arguments),
-    /// List the volumes that the trash keeps, in all namespaces unless -n is given, or destroy some now
-    Trash(trash::Arguments),
-    /// Give a claim the volume that it had before it was deleted
-    Restore(transfer::Restore),
-    /// Give the volume of a claim to one with another name or namespace
-    Move(transfer::Move),
+    #[command(flatten)]
+    Procedure(procedures::ProcedureCommand),
     /// Show what the webhook would decide, offline
     Review(review::Arguments),
     /// Check an installation end to end
@@ -54,22 +48,27 @@ enum Command {
 /// Runs the program with the arguments of this process.
 #[must_use]
 pub fn run() -> ExitCode {
-    let command = Command::parse();
+    match run_to_end(Command::parse()) {
+        Ok(status) => status.into(),
+        Err(error) => {
+            print_error(&error);
+            Status::Error.into()
+        }
+    }
+}
+
+fn run_to_end(command: Command) -> Result<Status> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .build();
-    let status = runtime
-        .map_err(Into::into)
-        .and_then(|runtime| runtime.block_on(command.run()));
-    let report = |error: anyhow::Error| {
-        let bad = output::BAD;
-        anstream::eprintln!(
-            "{bad}error{bad:#}: {}",
-            printable(&format!("{error:#}"), 2_000)
-        );
-        Status::Error
-    };
-    status.unwrap_or_else(report).into()
+        .build()?;
+    runtime.block_on(command.run())
+}
+
+fn print_error(error: &anyhow::Error) {
+    let style = output::BAD;
+    let causes = format!("{error:#}");
+    let message = printable(&causes, MAX_ERROR_BYTES);
+    anstream::eprintln!("{style}error{style:#}: {message}");
 }
 
 impl Command {
@@ -79,18 +78,18 @@ impl Command {
             Self::Check(arguments) => check::run(&arguments).await,
             Self::Scan(arguments) => scan::run(&arguments).await,
             Self::Migrate(arguments) => migrate::run(&arguments).await,
-            Self::Resize(arguments) => resize::run(&arguments).await,
-            Self::Trash(arguments) => trash::run(&arguments).await,
-            Self::Restore(arguments) => arguments.run().await,
-            Self::Move(arguments) => arguments.run().await,
+            Self::Procedure(command) => command.run().await,
             Self::Review(arguments) => review::run(&arguments),
             Self::Doctor(arguments) => doctor::run(&arguments).await,
             Self::Rules(arguments) => rules::run(&arguments),
-            Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "gitops-guard", &mut script);
-                output::print(&String::from_utf8(script)?).map(|()| Status::Clean)
-            }
+            Self::Completions { shell } => print_completions(shell),
         }
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<Status> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "gitops-guard", &mut script);
+    output::print(&String::from_utf8(script)?)?;
+    Ok(Status::Clean)
 }

@@ -1,13 +1,10 @@
-//! Flags that several commands share.
+//! Flags that several commands share. A command takes them in with `#[command(flatten)]`.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use crate::cluster::Cluster;
-use crate::object::Kind;
-use crate::ops::{Consent, Manner};
-use crate::output::Format;
 use crate::policy::Policy;
 use crate::server::reload::load_policy;
 
@@ -32,38 +29,6 @@ impl ClusterOptions {
 }
 
 #[derive(clap::Args)]
-pub struct PlanOptions {
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
-    /// Check and show the plan, without changing anything
-    #[arg(long, conflicts_with = "yes")]
-    dry_run: bool,
-    #[arg(short, long, default_value = "human")]
-    output: Format,
-}
-
-impl PlanOptions {
-    pub fn manner(&self) -> Manner {
-        Manner {
-            consent: Consent::from_flags(self.yes, self.dry_run),
-            format: self.output,
-        }
-    }
-}
-
-/// Reads an object's name as kubectl does: alone, or behind its kind and a slash.
-pub fn named(kind: Kind<'static>) -> impl Fn(&str) -> Result<String, String> + Clone {
-    move |text| match text.split_once('/').unwrap_or((kind.name, text)) {
-        (called, _) if !kind.is_called(called) => {
-            Err(format!("{called} does not stand for {}", kind.name))
-        }
-        (_, "") => Err("the name is missing".to_owned()),
-        (_, name) => Ok(name.to_owned()),
-    }
-}
-
-#[derive(clap::Args)]
 pub struct PolicyOptions {
     /// The guard's configuration file
     #[arg(long, value_name = "FILE")]
@@ -71,10 +36,12 @@ pub struct PolicyOptions {
 }
 
 impl PolicyOptions {
+    /// The policy of `--config`, or else the default one.
     pub fn load(&self) -> Result<Policy> {
         Ok(self.given()?.unwrap_or_default())
     }
 
+    /// The policy of `--config`, if that was passed.
     pub fn given(&self) -> Result<Option<Policy>> {
         self.config.as_deref().map(load_policy).transpose()
     }

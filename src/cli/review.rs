@@ -1,4 +1,4 @@
-//! `gitops-guard review`
+//! The flags of `gitops-guard review`, whose work is in `ops::review`.
 
 use std::path::PathBuf;
 

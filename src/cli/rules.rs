@@ -1,4 +1,4 @@
-//! `gitops-guard rules`
+//! The flags of `gitops-guard rules`, whose work is in `ops::rules`.
 
 use anyhow::Result;
 

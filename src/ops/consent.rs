@@ -1,4 +1,4 @@
-//! Whether a command may carry out its plan.
+//! Whether a command may carry out its plan. The runner of procedures and `scan --fix` ask through this.
 
 use std::io::IsTerminal;
 
@@ -7,31 +7,41 @@ use anyhow::{Result, ensure};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Consent {
     Ask,
+    /// The user has passed `--yes`.
     Given,
+    /// The user has passed `--dry-run`.
     DryRun,
 }
 
 impl Consent {
     pub fn from_flags(yes: bool, dry_run: bool) -> Self {
-        match (yes, dry_run) {
-            (_, true) => Self::DryRun,
-            (true, _) => Self::Given,
-            _ => Self::Ask,
+        if dry_run {
+            Self::DryRun
+        } else if yes {
+            Self::Given
+        } else {
+            Self::Ask
         }
     }
 
-    /// False only if the user is asked, and declines. `asker` is the command or flag that wants to know.
-    pub(super) fn goes_on(self, asker: &str, question: &str) -> Result<bool> {
+    /// Asks the question, unless a flag has answered it. Returns false only if the user is asked and declines.
+    pub(super) fn confirm(self, command: &str, question: &str) -> Result<bool> {
         if self != Self::Ask {
             return Ok(true);
         }
         ensure!(
             std::io::stdin().is_terminal(),
-            "{asker} asks first, and there is no terminal; pass --yes or --dry-run"
+            "{command} asks first, and there is no terminal; pass --yes or --dry-run"
         );
         eprint!("{question} [y/N] ");
         let mut answer = String::new();
         std::io::stdin().read_line(&mut answer)?;
-        Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+        let answer = answer.trim().to_lowercase();
+        Ok(answer == "y" || answer == "yes")
+    }
+
+    // TRANSITION: use confirm
+    pub(super) fn goes_on(self, command: &str, question: &str) -> Result<bool> {
+        self.confirm(command, question)
     }
 }

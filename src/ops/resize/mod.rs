@@ -3,136 +3,111 @@
 //! A claim template cannot be changed, and claims do not follow it anyway. So this grows the claims, deletes the
 //! `StatefulSet` as an orphan and creates it again from a saved copy.
 
-mod fields;
-mod plan;
+mod checks;
+mod growth;
+mod replacement;
 mod saved;
 mod size;
-mod state;
-mod step;
+mod snapshot;
+mod stateful_set;
+mod summary;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
-pub use size::Target;
-use size::{Size, Sizes};
-use state::{Site, State};
+use size::{SizeArgument, Sizes};
+use snapshot::SetSnapshot;
+use summary::ResizeSummary;
 
-use super::procedure::{Manner, Plan};
+use super::procedure::{Command, Invocation, Plan, Procedure, Step, Summary, Title, name_of_kind};
 use crate::cluster::Cluster;
+use crate::object::Kind;
 use crate::object::text::object_name;
 use crate::output::Status;
 
-#[derive(Clone, Copy)]
-pub struct Options<'a> {
-    pub namespace: &'a str,
-    pub name: &'a str,
-    pub targets: &'a [Target],
-    pub manner: Manner,
+#[derive(clap::Args)]
+#[expect(clippy::doc_markdown, reason = "these lines are the help text")]
+pub struct Arguments {
+    /// The StatefulSet, as db or sts/db
+    #[arg(value_parser = name_of_kind(Kind::STATEFUL_SET))]
+    name: String,
+    /// The new size, as in 20Gi. With several claim templates, name each one that grows, as in data=20Gi
+    #[arg(long, value_name = "[TEMPLATE=]SIZE", required = true)]
+    to: Vec<SizeArgument>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report<'a> {
-    namespace: &'a str,
-    stateful_set: &'a str,
-    sizes: &'a Sizes,
-    plan: &'a [String],
-    done: bool,
-    growing: Vec<Growing>,
-}
-
-/// A claim that has less than it asks for.
-#[derive(Serialize)]
-struct Growing {
-    claim: String,
-    requested: Size,
-    capacity: Option<Size>,
-}
-
-pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
-    let Options {
-        namespace,
-        name,
-        manner,
-        ..
-    } = options;
-    let (site, title) = (
-        Site::new(cluster, namespace, name),
-        object_name("StatefulSet", namespace, name),
-    );
-    let prepare = async {
-        let state = site.read().await?;
-        let sizes = size::resolve(options.targets, state.subject()?)?;
-        let plan = plan::rehearse(&site, &state, &sizes).await?;
-        anyhow::Ok((state, sizes, plan))
-    };
-    let (mut state, sizes, plan) = prepare
-        .await
-        .with_context(|| format!("cannot resize {title}"))?;
-
-    let round = async || {
-        state = site.read().await?;
-        let steps = step::next(&state, &sizes);
-        for step in &steps {
-            step.take(&site, &sizes, false).await?;
-        }
-        Ok(steps.first().map(|step| step.purpose(&site)))
-    };
-    let done = Plan {
-        command: "resize",
-        subject: &title,
-        steps: &plan,
+impl Command for Arguments {
+    async fn run(&self, invocation: &Invocation) -> Result<Status> {
+        let namespace = invocation.namespace_or_default();
+        let resize = Resize::new(&invocation.cluster, namespace, self).await;
+        let resize = resize.with_context(|| title(namespace, &self.name).cannot_begin())?;
+        invocation.run(resize).await
     }
-    .carry_out(manner, round)
-    .await?;
-    let report = Report {
-        namespace,
-        stateful_set: name,
-        sizes: &sizes,
-        plan: &plan,
-        done,
-        growing: growing(&state),
-    };
-    manner.conclude(done, &report, &report.outcome(&title))
 }
 
-fn growing(state: &State) -> Vec<Growing> {
-    let behind = |claim: &state::Claim| {
-        let (requested, capacity) = (
-            Size::requested_by(&claim.object)?,
-            Size::granted_to(&claim.object),
-        );
-        requested.exceeds(capacity.as_ref()).then(|| Growing {
-            claim: claim.name().to_owned(),
-            requested,
-            capacity,
+struct Resize<'a> {
+    namespace: &'a str,
+    name: &'a str,
+    sizes: Sizes,
+}
+
+fn title(namespace: &str, name: &str) -> Title {
+    Title::new("resize", object_name("StatefulSet", namespace, name))
+}
+
+impl<'a> Resize<'a> {
+    async fn new(cluster: &Cluster, namespace: &'a str, arguments: &'a Arguments) -> Result<Self> {
+        let snapshot = SetSnapshot::read(cluster, namespace, &arguments.name).await?;
+        let templates = snapshot.live_or_saved()?.claim_templates();
+        Ok(Self {
+            namespace,
+            name: &arguments.name,
+            sizes: size::by_template(&arguments.to, templates)?,
         })
-    };
-    state.claims.iter().filter_map(behind).collect()
+    }
 }
 
-impl Report<'_> {
-    fn outcome(&self, title: &str) -> Vec<String> {
-        let sizes = Vec::from_iter(
-            self.sizes
-                .iter()
-                .map(|(template, size)| format!("{size} for {template}")),
-        );
-        let growing = self.growing.iter().map(
-            |Growing {
-                 claim,
-                 requested,
-                 capacity,
-             }| {
-                let capacity = capacity
-                    .as_ref()
-                    .map_or("nothing".to_owned(), Size::to_string);
-                format!("The claim {claim} is still growing: it has {capacity} of {requested}.")
-            },
-        );
-        let asked = format!(
-            "{title} asks for {}. Put the same in Git, and sync.",
-            sizes.join(" and ")
-        );
-        [asked].into_iter().chain(growing).collect()
+impl Procedure for Resize<'_> {
+    type Snapshot = SetSnapshot;
+
+    fn title(&self) -> Title {
+        title(self.namespace, self.name)
+    }
+
+    async fn read(&mut self, cluster: &Cluster) -> Result<SetSnapshot> {
+        SetSnapshot::read(cluster, self.namespace, self.name).await
+    }
+
+    fn plan(&self, snapshot: &SetSnapshot) -> Result<Plan> {
+        let mut plan = Plan::default();
+        let growth = growth::steps(snapshot, &self.sizes);
+        if let Some(live) = snapshot.set_to_replace(&self.sizes) {
+            plan.then_all(growth);
+            replacement::plan_from_start(&mut plan, snapshot, live, &self.sizes)?;
+        } else if let Some(saved) = &snapshot.saved {
+            replacement::plan_after_delete(&mut plan, snapshot, &saved.copy, &self.sizes)?;
+            // No claim's fault may stand in the way of creating the StatefulSet again.
+            plan.then_all(growth.into_iter().map(Step::without_dry_run).collect());
+        } else {
+            plan.then_all(growth);
+        }
+        Ok(plan)
+    }
+
+    async fn check(&self, cluster: &Cluster, snapshot: &SetSnapshot) -> Result<()> {
+        let set_to_replace = snapshot.set_to_replace(&self.sizes);
+        let is_past_delete = set_to_replace.is_none() && snapshot.saved.is_some();
+        if is_past_delete {
+            return Ok(());
+        }
+        growth::refuse_unbound_claims(snapshot, &self.sizes)?;
+        if let Some(live) = set_to_replace {
+            checks::refuse_to_disturb(live)?;
+            let manifest = snapshot.copy_of(live)?.manifest(&self.sizes)?;
+            checks::rehearse_creation(cluster, live, manifest).await?;
+        }
+        Ok(())
+    }
+
+    fn summary(&self, snapshot: &SetSnapshot) -> impl Summary {
+        ResizeSummary::new(self.namespace, self.name, &self.sizes, snapshot)
     }
 }

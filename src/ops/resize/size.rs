@@ -1,15 +1,16 @@
-//! The sizes that the user asks for, and those that claims and their templates have.
+//! The sizes that the user asks `resize` for, and those that claims and their templates have.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde::Serialize;
-use serde_json::Value;
 
+use super::stateful_set::template_name;
 use crate::object::Quantity;
-use crate::ops::procedure::objects::{items, name_of};
+use crate::ops::storage::requested_size;
 
 /// A quantity, with the spelling that it came in.
 #[derive(Clone, Debug, Serialize)]
@@ -22,21 +23,17 @@ pub struct Size {
 
 impl Size {
     /// What a claim or a claim template asks for.
-    pub fn requested_by(claim: &Value) -> Option<Self> {
-        claim["spec"]["resources"]["requests"]["storage"]
-            .as_str()?
-            .parse()
-            .ok()
+    pub fn requested_by(claim: &PersistentVolumeClaim) -> Option<Self> {
+        requested_size(claim)?.parse().ok()
     }
 
     /// What the storage driver has given a claim so far.
-    pub fn granted_to(claim: &Value) -> Option<Self> {
-        claim["status"]["capacity"]["storage"]
-            .as_str()?
-            .parse()
-            .ok()
+    pub fn granted_to(claim: &PersistentVolumeClaim) -> Option<Self> {
+        let capacity = claim.status.as_ref()?.capacity.as_ref()?;
+        capacity.get("storage")?.0.parse().ok()
     }
 
+    /// Any size exceeds none.
     pub fn exceeds(&self, other: Option<&Self>) -> bool {
         other.is_none_or(|other| self.amount > other.amount)
     }
@@ -61,23 +58,26 @@ impl fmt::Display for Size {
     }
 }
 
-/// One `--to`.
+/// The value of one `--to`.
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct SizeArgument {
     template: Option<String>,
     size: Size,
 }
 
-impl FromStr for Target {
+impl FromStr for SizeArgument {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (template, size) = text
-            .split_once('=')
-            .map_or((None, text), |(name, size)| (Some(name.to_owned()), size));
-        Ok(Self {
-            template,
-            size: size.parse()?,
+        Ok(match text.split_once('=') {
+            Some((template, size)) => Self {
+                template: Some(template.to_owned()),
+                size: size.parse()?,
+            },
+            None => Self {
+                template: None,
+                size: text.parse()?,
+            },
         })
     }
 }
@@ -85,30 +85,47 @@ impl FromStr for Target {
 /// The wanted size of each claim template that was named.
 pub type Sizes = BTreeMap<String, Size>;
 
-pub fn resolve(targets: &[Target], set: &Value) -> Result<Sizes> {
-    let templates = items(&set["spec"]["volumeClaimTemplates"]);
-    let names = Vec::from_iter(templates.iter().map(name_of)).join(", ");
+/// Gives each `--to` its template. It fails if one is unclear, or would shrink a volume.
+pub fn by_template(
+    arguments: &[SizeArgument],
+    templates: &[PersistentVolumeClaim],
+) -> Result<Sizes> {
     let mut sizes = Sizes::new();
-    for Target { template, size } in targets {
-        let template = match (template, templates) {
-            (_, []) => bail!("it has no claim templates"),
-            (None, [only]) => only,
-            (None, _) => {
-                bail!("it has the claim templates {names}; name one, as in --to TEMPLATE={size}")
-            }
-            (Some(name), _) => (templates.iter().find(|template| name_of(template) == name))
-                .with_context(|| format!("it has no claim template called {name}, only {names}"))?,
-        };
-        let name = name_of(template);
-        if let Some(now) = Size::requested_by(template).filter(|now| now.exceeds(Some(size))) {
-            bail!("the template {name} asks for {now}, and a volume cannot shrink to {size}");
+    for argument in arguments {
+        let template = argument.choose_template(templates)?;
+        let name = template_name(template);
+        let size = &argument.size;
+        if let Some(present) = Size::requested_by(template)
+            && present.exceeds(Some(size))
+        {
+            bail!("the template {name} asks for {present}, and a volume cannot shrink to {size}");
         }
-        ensure!(
-            sizes.insert(name.to_owned(), size.clone()).is_none(),
-            "--to names the template {name} twice"
-        );
+        let earlier = sizes.insert(name.to_owned(), size.clone());
+        ensure!(earlier.is_none(), "--to names the template {name} twice");
     }
     Ok(sizes)
+}
+
+impl SizeArgument {
+    fn choose_template<'a>(
+        &self,
+        templates: &'a [PersistentVolumeClaim],
+    ) -> Result<&'a PersistentVolumeClaim> {
+        ensure!(!templates.is_empty(), "it has no claim templates");
+        let names: Vec<&str> = templates.iter().map(template_name).collect();
+        let names = names.join(", ");
+        match (&self.template, templates) {
+            (None, [only]) => Ok(only),
+            (None, _) => bail!(
+                "it has the claim templates {names}; name one, as in --to TEMPLATE={}",
+                self.size
+            ),
+            (Some(name), _) => templates
+                .iter()
+                .find(|template| template_name(template) == name)
+                .with_context(|| format!("it has no claim template called {name}, only {names}")),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -117,14 +134,20 @@ mod tests {
 
     use super::*;
 
-    fn resolved(templates: &[&str], targets: &[&str]) -> Result<String> {
-        let template = |name| json!({"metadata": {"name": name}, "spec": {"resources": {"requests": {"storage": "1Gi"}}}});
-        let set = json!({"spec": {"volumeClaimTemplates": Value::from_iter(templates.iter().map(template))}});
-        let targets = targets
-            .iter()
-            .map(|target| target.parse())
-            .collect::<Result<Vec<_>>>()?;
-        Ok(json!(resolve(&targets, &set)?).to_string())
+    fn template_of_1gi(name: &str) -> PersistentVolumeClaim {
+        let spec = json!({"resources": {"requests": {"storage": "1Gi"}}});
+        let template = json!({"metadata": {"name": name}, "spec": spec});
+        serde_json::from_str(&template.to_string()).unwrap()
+    }
+
+    /// The sizes, as JSON.
+    fn resolved(templates: &[&str], arguments: &[&str]) -> Result<String> {
+        let templates: Vec<_> = templates.iter().copied().map(template_of_1gi).collect();
+        let mut parsed = Vec::new();
+        for argument in arguments {
+            parsed.push(argument.parse()?);
+        }
+        Ok(json!(by_template(&parsed, &templates)?).to_string())
     }
 
     #[test]

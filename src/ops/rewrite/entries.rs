@@ -1,80 +1,96 @@
-//! Changes to the entries of `metadata.managedFields`.
+//! The changes that a rewrite makes to the entries of `metadata.managedFields`.
 
 use serde_json::{Map, Value, json};
 
 use crate::cluster::FIELD_MANAGER;
 
-/// The entries with each naming one of the `lasting` API versions, unless they all do already. The first stands in for
-/// those that do not last.
-pub(super) fn relabelled(entries: &Value, lasting: &[String]) -> Option<Value> {
-    let lasts = |name: &Value| lasting.iter().any(|version| name == version);
-    let entries = entries
-        .as_array()
-        .filter(|all| !all.iter().all(|entry| lasts(&entry["apiVersion"])))?;
-    let mut merged = Vec::<Map<String, Value>>::new();
+type Entry = Map<String, Value>;
+
+/// The API server tells two entries apart by these keys. Of two that agree in all of them, it drops one.
+const IDENTIFYING_KEYS: [&str; 4] = ["manager", "operation", "subresource", "apiVersion"];
+
+/// Moves each entry that names none of the `lasting` API versions to the first of them. `None` if no entry has to move.
+pub(super) fn moved_to_lasting_versions(entries: &Value, lasting: &[String]) -> Option<Value> {
+    let entries = entries.as_array()?;
+    let new_version = lasting.first()?;
+    let is_lasting = |version: &Value| lasting.iter().any(|name| version == name);
+    if entries.iter().all(|entry| is_lasting(&entry["apiVersion"])) {
+        return None;
+    }
+
+    let mut moved: Vec<Entry> = Vec::new();
     for mut entry in entries.iter().filter_map(Value::as_object).cloned() {
-        if !entry.get("apiVersion").is_some_and(lasts) {
-            entry.insert("apiVersion".into(), lasting.first()?.as_str().into());
+        if !entry.get("apiVersion").is_some_and(is_lasting) {
+            entry.insert("apiVersion".into(), new_version.as_str().into());
         }
-        // A manager has one entry for each version that it has updated. Of two that look alike, the API server drops one.
-        let is_twin = |other: &&mut Map<_, _>| {
-            ["manager", "operation", "subresource", "apiVersion"]
-                .iter()
-                .all(|key| other.get(*key) == entry.get(*key))
-        };
-        match merged.iter_mut().find(is_twin) {
-            Some(twin) => absorb(twin, entry),
-            None => merged.push(entry),
+        // A manager has one entry for each version that it has updated, so two of them may now look alike.
+        match moved.iter_mut().find(|other| look_alike(other, &entry)) {
+            Some(other) => merge_entry(other, entry),
+            None => moved.push(entry),
         }
     }
-    Some(Value::from_iter(merged))
+    Some(moved.into())
 }
 
-fn absorb(entry: &mut Map<String, Value>, mut other: Map<String, Value>) {
-    if let Some(fields) = other.remove("fieldsV1") {
-        unite(entry.entry("fieldsV1").or_insert(json!({})), fields);
+fn look_alike(first: &Entry, second: &Entry) -> bool {
+    IDENTIFYING_KEYS
+        .iter()
+        .all(|key| first.get(*key) == second.get(*key))
+}
+
+/// Gives `entry` the fields of both, and the later of their times.
+fn merge_entry(entry: &mut Entry, mut other: Entry) {
+    if let Some(other_fields) = other.remove("fieldsV1") {
+        let fields = entry.entry("fieldsV1").or_insert(json!({}));
+        merge_fields(fields, other_fields);
     }
-    if let Some(time) = other
-        .remove("time")
-        .filter(|time| time.as_str() > entry.get("time").and_then(Value::as_str))
+    // The API server writes every time in UTC and in one format, so the texts sort as the times do.
+    if let Some(other_time) = other.remove("time")
+        && other_time.as_str() > entry.get("time").and_then(Value::as_str)
     {
-        entry.insert("time".into(), time);
+        entry.insert("time".into(), other_time);
     }
 }
 
-fn unite(fields: &mut Value, other: Value) {
+/// Makes `fields` the union of two sets in the `FieldsV1` format.
+fn merge_fields(fields: &mut Value, other: Value) {
     let (Value::Object(fields), Value::Object(other)) = (fields, other) else {
         return;
     };
-    for (key, theirs) in other {
-        let ours = fields.entry(key).or_insert_with(|| theirs.clone());
+    for (key, other_child) in other {
+        let child = fields.entry(key).or_insert_with(|| other_child.clone());
         // A leaf is `{}`. Once it has children, the key `.` says that it is in the set itself.
-        let was_leaf = (*ours == json!({})) != (theirs == json!({}));
-        unite(ours, theirs);
-        if was_leaf {
-            unite(ours, json!({".": {}}));
+        let leaf_gains_children = (*child == json!({})) != (other_child == json!({}));
+        merge_fields(child, other_child);
+        if leaf_gains_children {
+            merge_fields(child, json!({".": {}}));
         }
     }
 }
 
-/// The entries without our claim on anything but metadata, if there is such a claim.
+/// The entries without the command's ownership of anything but metadata. `None` if it owns nothing else.
 ///
 /// Whoever writes an object comes to own the defaults that the API server adds to it. An apply that is not forced
 /// could then never set those fields.
-pub(super) fn without_our_defaults(entries: &Value) -> Option<Value> {
-    let mut kept = entries.as_array()?.clone();
-    kept.retain_mut(|entry| {
-        let is_ours = entry["manager"] == FIELD_MANAGER;
-        entry
-            .get_mut("fieldsV1")
-            .and_then(Value::as_object_mut)
-            .filter(|_| is_ours)
-            .is_none_or(|fields| {
-                fields.retain(|key, _| key == "f:metadata");
-                !fields.is_empty()
-            })
-    });
-    Some(Value::from(kept)).filter(|kept| kept != entries && *kept != json!([]))
+pub(super) fn without_own_defaults(entries: &Value) -> Option<Value> {
+    let entries = entries.as_array()?;
+    let mut kept = Vec::new();
+    for mut entry in entries.iter().cloned() {
+        if entry["manager"] == FIELD_MANAGER
+            && let Some(Value::Object(fields)) = entry.get_mut("fieldsV1")
+        {
+            fields.retain(|key, _| key == "f:metadata");
+            if fields.is_empty() {
+                continue;
+            }
+        }
+        kept.push(entry);
+    }
+    // To the API server an empty list means "unchanged", so sending one would be of no use.
+    if kept == *entries || kept.is_empty() {
+        return None;
+    }
+    Some(kept.into())
 }
 
 #[cfg(test)]
@@ -102,8 +118,9 @@ mod tests {
         let mut status = entry("operator", "a.b/v1", "1", &json!({"f:status": {}}));
         status["subresource"] = json!("status");
         let next = entry("operator", "a.b/v3", "1", &json!({"f:spec": {"f:e": {}}}));
-        let lasting = ["a.b/v2", "a.b/v3"].map(String::from);
-        let entries = relabelled(&json!([next, new, old, status]), &lasting).unwrap();
+        let lasting = ["a.b/v2".to_owned(), "a.b/v3".to_owned()];
+        let entries =
+            moved_to_lasting_versions(&json!([next, new, old, status]), &lasting).unwrap();
 
         let united = json!({"f:spec": {"f:a": {}, "f:b": {".": {}, "f:c": {}}, "f:d": {}}});
         status["apiVersion"] = json!("a.b/v2");
@@ -111,25 +128,21 @@ mod tests {
             entries,
             json!([next, entry("operator", "a.b/v2", "2", &united), status])
         );
-        assert_eq!(relabelled(&entries, &lasting), None);
-        assert_eq!(relabelled(&Value::Null, &lasting), None);
+        assert_eq!(moved_to_lasting_versions(&entries, &lasting), None);
+        assert_eq!(moved_to_lasting_versions(&Value::Null, &lasting), None);
     }
 
     #[test]
     fn gives_up_defaults_and_nothing_else() {
-        let (tier, note) = (
-            json!({"f:spec": {"f:tier": {}}}),
-            json!({"f:metadata": {"f:annotations": {}}}),
-        );
-        let [theirs, default] =
-            ["helm", FIELD_MANAGER].map(|manager| entry(manager, "a.b/v1", "1", &tier));
+        let tier = json!({"f:spec": {"f:tier": {}}});
+        let annotations = json!({"f:metadata": {"f:annotations": {}}});
+        let of_helm = entry("helm", "a.b/v1", "1", &tier);
+        let own_default = entry(FIELD_MANAGER, "a.b/v1", "1", &tier);
+        let own_metadata = entry(FIELD_MANAGER, "a.b/v1", "1", &annotations);
         assert_eq!(
-            without_our_defaults(&json!([theirs, default])),
-            Some(json!([theirs]))
+            without_own_defaults(&json!([of_helm, own_default])),
+            Some(json!([of_helm]))
         );
-        assert_eq!(
-            without_our_defaults(&json!([theirs, entry(FIELD_MANAGER, "a.b/v1", "1", &note)])),
-            None
-        );
+        assert_eq!(without_own_defaults(&json!([of_helm, own_metadata])), None);
     }
 }

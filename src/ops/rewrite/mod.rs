@@ -1,4 +1,4 @@
-//! Changing an object's metadata, and nothing else.
+//! Changes an object's metadata, and nothing else. `migrate` and `scan --fix` write through this.
 //!
 //! Any write stores the whole object again. For a custom resource that means a conversion, pruning and new defaults,
 //! so each write is first tried as a dry run, and is not made if it would lose something.
@@ -10,65 +10,102 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::cluster::{Address, Cluster, PatchOptions, Resource};
+use crate::cluster::{Address, Cluster, PatchOptions, Resource, WriteMode};
 use crate::object::Document;
 use crate::rules::crd::{Definition, Route, Version};
 use crate::schema::pruning::lost_field;
 
 const ATTEMPTS: u32 = 8;
+/// The pause before each further attempt is this much longer than the one before.
+const BACKOFF: Duration = Duration::from_millis(25);
 
 pub struct Rewriter<'a> {
-    pub cluster: &'a Cluster,
+    cluster: &'a Cluster,
     /// The version to write through.
     pub resource: Resource,
-    /// The API versions that managedFields may go on naming. Other entries get the first. If empty, all stay.
+    /// The API versions that managedFields may go on naming. Other entries get the first. If it is empty, all stay.
     pub lasting_versions: Vec<String>,
     /// Other versions, through which a client may see a field that a write drops.
-    pub witnesses: Vec<Resource>,
+    versions_to_compare: Vec<Resource>,
     pub allow_pruning: bool,
-    pub dry_run: bool,
+    mode: WriteMode,
 }
 
 /// The resource that serves a version of a CRD.
-pub fn resource(crd: Definition<'_>, version: Version<'_>) -> Resource {
-    let [names, scope] = crd.0.get("spec").pick(["names", "scope"]);
-    let [kind_name, plural] = names
-        .pick(["kind", "plural"])
-        .map(|name| name.string().into_owned());
+pub fn resource_of_version(crd: Definition<'_>, version: Version<'_>) -> Resource {
+    let spec = crd.0.get("spec");
     Resource {
         api_version: crd.api_version(version),
-        kind_name,
-        plural,
-        namespaced: scope.is("Namespaced"),
+        kind_name: spec.at("names.kind").string().into_owned(),
+        plural: spec.at("names.plural").string().into_owned(),
+        namespaced: spec.get("scope").is("Namespaced"),
     }
 }
 
 pub async fn read_crd(cluster: &Cluster, name: &str) -> Result<Option<String>> {
-    let crd = cluster
-        .get(Address {
-            resource: &Resource::crds(),
-            namespace: "",
-            name,
-        })
-        .await;
+    let address = Address {
+        resource: &Resource::crds(),
+        namespace: "",
+        name,
+    };
+    let crd = cluster.get(address).await;
     crd.with_context(|| format!("cannot read CRD {name}"))
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(cluster: &'a Cluster, resource: Resource, dry_run: bool) -> Self {
+    /// For a kind that has no CRD.
+    pub fn for_resource(cluster: &'a Cluster, resource: Resource, mode: WriteMode) -> Self {
         Self {
             cluster,
             resource,
             lasting_versions: Vec::new(),
-            witnesses: Vec::new(),
+            versions_to_compare: Vec::new(),
             allow_pruning: false,
-            dry_run,
+            mode,
         }
     }
 
+    /// For a custom resource.
+    ///
     /// Entries of managedFields are moved to the storage version, or a default that their own version lacks would make
     /// the API server erase them all. Behind a conversion webhook their paths may mean something else there, so those
     /// of a version that `stays` are left.
+    pub fn for_crd(
+        cluster: &'a Cluster,
+        crd: Definition<'_>,
+        route: &Route<'_>,
+        stays: impl Fn(Version<'_>) -> bool,
+        mode: WriteMode,
+    ) -> Self {
+        let resource = resource_of_version(crd, route.through);
+        let mut rewriter = Self::for_resource(cluster, resource, mode);
+        rewriter
+            .lasting_versions
+            .push(crd.api_version(crd.storage()));
+        for version in crd.versions() {
+            if crd.converts_by_webhook() && stays(version) {
+                rewriter.lasting_versions.push(crd.api_version(version));
+            }
+        }
+        for version in &route.witnesses {
+            rewriter
+                .versions_to_compare
+                .push(resource_of_version(crd, *version));
+        }
+        rewriter
+    }
+
+    // TRANSITION: use for_resource
+    pub fn new(cluster: &'a Cluster, resource: Resource, dry_run: bool) -> Self {
+        let mode = if dry_run {
+            WriteMode::DryRun
+        } else {
+            WriteMode::Real
+        };
+        Self::for_resource(cluster, resource, mode)
+    }
+
+    // TRANSITION: use for_crd
     pub fn along(
         cluster: &'a Cluster,
         crd: Definition<'_>,
@@ -76,29 +113,29 @@ impl<'a> Rewriter<'a> {
         stays: impl Fn(Version<'_>) -> bool,
         dry_run: bool,
     ) -> Self {
-        let others = crd
-            .versions()
-            .filter(|version| crd.converts_by_webhook() && stays(*version));
-        Self {
-            lasting_versions: [crd.storage()]
-                .into_iter()
-                .chain(others)
-                .map(|v| crd.api_version(v))
-                .collect(),
-            witnesses: route
-                .witnesses
-                .iter()
-                .map(|version| resource(crd, *version))
-                .collect(),
-            ..Self::new(cluster, resource(crd, route.through), dry_run)
-        }
+        let mode = if dry_run {
+            WriteMode::DryRun
+        } else {
+            WriteMode::Real
+        };
+        Self::for_crd(cluster, crd, route, stays, mode)
     }
 
-    /// Merges what `edit` makes of the live object into its metadata, under a resourceVersion lock. Each attempt starts
-    /// from a fresh read. The answer is false if the object is gone, or `edit` found nothing to do.
+    // TRANSITION: use edit_metadata
     pub async fn rewrite(
         &self,
         [namespace, name]: [&str; 2],
+        edit: impl Fn(&str) -> Result<Option<Value>>,
+    ) -> Result<bool> {
+        self.edit_metadata(namespace, name, edit).await
+    }
+
+    /// `edit` gets the text of the live object, and gives what to merge into its metadata. Returns false if the object
+    /// is gone, or if `edit` found nothing to do.
+    pub async fn edit_metadata(
+        &self,
+        namespace: &str,
+        name: &str,
         edit: impl Fn(&str) -> Result<Option<Value>>,
     ) -> Result<bool> {
         let object = Address {
@@ -106,15 +143,11 @@ impl<'a> Rewriter<'a> {
             namespace,
             name,
         };
-        let Some(stored) = self.edit(object, edit).await? else {
+        let Some(stored) = self.write_with_retries(object, edit).await? else {
             return Ok(false);
         };
-        let disown = |live: &str| {
-            let entries = entries::without_our_defaults(&metadata_of(live)?["managedFields"]);
-            Ok(entries.map(|entries| json!({"managedFields": entries})))
-        };
-        if self.is_custom() && !self.dry_run && disown(&stored)?.is_some() {
-            self.edit(object, disown).await?;
+        if self.is_custom() && !self.mode.is_dry_run() && give_up_defaults(&stored)?.is_some() {
+            self.write_with_retries(object, give_up_defaults).await?;
         }
         Ok(true)
     }
@@ -123,115 +156,123 @@ impl<'a> Rewriter<'a> {
         !self.resource.kind().is_built_in()
     }
 
-    async fn edit(
+    /// Each attempt starts from a fresh read, and writes under its lock. Returns the object as it was stored.
+    async fn write_with_retries(
         &self,
         object: Address<'_>,
         edit: impl Fn(&str) -> Result<Option<Value>>,
     ) -> Result<Option<String>> {
         for attempt in 0..ATTEMPTS {
-            tokio::time::sleep(Duration::from_millis(25) * attempt).await;
+            tokio::time::sleep(BACKOFF * attempt).await;
             let Some(live) = self.cluster.get(object).await? else {
                 return Ok(None);
             };
             let Some(changes) = edit(&live)? else {
                 return Ok(None);
             };
-            let patch = self.patch(&metadata_of(&live)?, changes);
+            let patch = self.locked_patch(&metadata_of(&live)?, changes);
             if self.is_custom() {
-                let Some(rehearsed) = self.rehearse(object, &live, &patch).await? else {
+                let Some(would_store) = self.check_by_dry_run(object, &live, &patch).await? else {
                     continue;
                 };
-                if self.dry_run {
-                    return Ok(Some(rehearsed));
+                if self.mode.is_dry_run() {
+                    return Ok(Some(would_store));
                 }
             }
-            if let Some(stored) = self.send(object, &patch, self.dry_run).await? {
+            if let Some(stored) = self.send(object, &patch, self.mode).await? {
                 return Ok(Some(stored));
             }
         }
         bail!("it changed, or the API server refused it, in each of {ATTEMPTS} attempts")
     }
 
-    fn patch(&self, live: &Value, mut changes: Value) -> Value {
-        let entries = changes
-            .get("managedFields")
-            .unwrap_or(&live["managedFields"]);
-        if let Some(entries) = entries::relabelled(entries, &self.lasting_versions) {
-            changes["managedFields"] = entries;
+    fn locked_patch(&self, live_metadata: &Value, mut changes: Value) -> Value {
+        let changed_entries = changes.get("managedFields");
+        let entries = changed_entries.unwrap_or(&live_metadata["managedFields"]);
+        if let Some(moved) = entries::moved_to_lasting_versions(entries, &self.lasting_versions) {
+            changes["managedFields"] = moved;
         }
-        changes["resourceVersion"] = live["resourceVersion"].clone();
+        changes["resourceVersion"] = live_metadata["resourceVersion"].clone();
         json!({"metadata": changes})
     }
 
-    /// What the patch would store, or nothing if the object has changed since `live` was read.
-    async fn rehearse(
+    /// Fails if the patch would lose something. Returns what it would store, or `None` if the object has changed since
+    /// `live` was read.
+    async fn check_by_dry_run(
         &self,
         object: Address<'_>,
         live: &str,
         patch: &Value,
     ) -> Result<Option<String>> {
-        let Some(result) = self.send(object, patch, true).await? else {
+        let Some(would_store) = self.send(object, patch, WriteMode::DryRun).await? else {
             return Ok(None);
         };
-        let has_entries =
-            |text| metadata_of(text).map(|metadata| metadata["managedFields"].is_array());
         ensure!(
-            has_entries(&result)? || !has_entries(live)?,
+            has_managed_fields(&would_store)? || !has_managed_fields(live)?,
             "a write would erase its managedFields, since it does not fit the schema of a version that they name"
         );
-        if !self.allow_pruning {
-            keeps_all(live, &result, object.resource)?;
-            for resource in &self.witnesses {
-                let object = Address { resource, ..object };
-                let Some(live) = self.cluster.get(object).await? else {
-                    return Ok(None);
-                };
-                let Some(result) = self.send(object, patch, true).await? else {
-                    return Ok(None);
-                };
-                keeps_all(&live, &result, resource)?;
-            }
+        if self.allow_pruning {
+            return Ok(Some(would_store));
         }
-        Ok(Some(result))
+
+        refuse_lost_field(live, &would_store, object.resource)?;
+        for resource in &self.versions_to_compare {
+            let in_other_version = Address { resource, ..object };
+            let Some(before) = self.cluster.get(in_other_version).await? else {
+                return Ok(None);
+            };
+            let Some(after) = self
+                .send(in_other_version, patch, WriteMode::DryRun)
+                .await?
+            else {
+                return Ok(None);
+            };
+            refuse_lost_field(&before, &after, resource)?;
+        }
+        Ok(Some(would_store))
     }
 
-    /// Nothing after a 409 or a 404. A webhook can answer those as well, so only a fresh read tells what they mean.
+    /// Returns `None` after a 409 or a 404. A webhook can answer those too, so only a fresh read tells what they mean.
     async fn send(
         &self,
         object: Address<'_>,
         patch: &Value,
-        dry_run: bool,
+        mode: WriteMode,
     ) -> Result<Option<String>> {
-        Ok(self
-            .cluster
-            .patch_and_read(
-                object,
-                patch,
-                PatchOptions {
-                    dry_run,
-                    status: false,
-                },
-            )
-            .await?
-            .1)
+        let options = PatchOptions {
+            dry_run: mode.is_dry_run(),
+            status: false,
+        };
+        self.cluster.patch_and_get(object, patch, options).await
     }
+}
+
+/// The edit that ends the command's ownership of the defaults that its write has added.
+fn give_up_defaults(object: &str) -> Result<Option<Value>> {
+    let metadata = metadata_of(object)?;
+    let entries = entries::without_own_defaults(&metadata["managedFields"]);
+    Ok(entries.map(|entries| json!({"managedFields": entries})))
 }
 
 fn metadata_of(object: &str) -> Result<Value> {
+    let document = Document::parse(object)?;
     Ok(serde_json::from_str(
-        Document::parse(object)?.root().get("metadata").text(),
+        document.root().get("metadata").text(),
     )?)
 }
 
-fn keeps_all(before: &str, after: &str, resource: &Resource) -> Result<()> {
-    match lost_field(
-        Document::parse(before)?.root(),
-        Document::parse(after)?.root(),
-    ) {
-        None => Ok(()),
-        Some(field) => bail!(
+fn has_managed_fields(object: &str) -> Result<bool> {
+    Ok(metadata_of(object)?["managedFields"].is_array())
+}
+
+fn refuse_lost_field(before: &str, after: &str, resource: &Resource) -> Result<()> {
+    let before = Document::parse(before)?;
+    let after = Document::parse(after)?;
+    if let Some(field) = lost_field(before.root(), after.root()) {
+        bail!(
             "a write would drop {field}, which {} shows; `gitops-guard migrate {resource} --allow-pruning` accepts that",
             resource.api_version
-        ),
+        );
     }
+    Ok(())
 }

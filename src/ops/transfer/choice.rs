@@ -1,229 +1,280 @@
-//! Which volume a command means, and whether an earlier run has begun with it.
+//! Which volume a `restore` or `move` means, and whether an earlier run has begun with it.
 
 use anyhow::{Result, bail, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::journal::{Command, JOURNAL_KEY, Journal};
-use super::place::Place;
-use super::state::Objects;
-use super::storage::{are_bound, awaits, claim_of, claim_uid_of, policy_of, size_of, volume_of};
+use super::journal::{JOURNAL_KEY, Journal, TransferCommand};
+use super::snapshot::read_claim;
+use crate::cluster::Cluster;
 use crate::object::Json;
-use crate::ops::procedure::objects::{is_terminating, name_of, select, text, uid_of, view};
-use crate::rules::data::trash::keeping::is_retained_by_others;
-use crate::rules::data::trash::record::Record;
+use crate::ops::storage::{Claim, ClaimName, Volume};
+use crate::rules::trash::keeping::is_retained_by_others;
 
+/// What the user has asked for.
 pub struct Request<'a> {
-    pub command: Command,
-    pub from: Place,
-    pub to: Place,
+    pub command: TransferCommand,
+    pub from: ClaimName,
+    pub to: ClaimName,
+    /// The value of `--volume`.
     pub volume: Option<&'a str>,
 }
 
-/// What the cluster has under the two names.
-struct Survey<'a> {
-    request: &'a Request<'a>,
-    volumes: Vec<(Value, Option<Journal>)>,
-    source: Option<Value>,
-    target: Option<Value>,
+/// The volume to transfer, and the journal to go on with.
+pub struct Choice {
+    pub volume: Volume,
+    pub journal: Journal,
 }
 
-/// The volume as it is, and the journal to go on with.
-pub async fn choose(objects: &Objects<'_>, request: &Request<'_>) -> Result<(Value, Journal)> {
-    let Request {
-        command, from, to, ..
-    } = request;
+/// A volume that the request may mean, or that may be in its way.
+struct RelatedVolume {
+    volume: Volume,
+    journal: Option<Journal>,
+}
+
+/// What the cluster has under the two names of a request.
+struct Survey<'a> {
+    request: &'a Request<'a>,
+    volumes: Vec<RelatedVolume>,
+    source: Option<Claim>,
+    target: Option<Claim>,
+}
+
+pub async fn choose(cluster: &Cluster, request: &Request<'_>) -> Result<Choice> {
     ensure!(
-        *command == Command::Restore || from != to,
+        request.command == TransferCommand::Restore || request.from != request.to,
         "--to names the same claim"
     );
-    let is_near = |volume: Json<'_>| {
-        let [namespace, name] = volume.at("spec.claimRef").pick(["namespace", "name"]);
-        [from, to]
-            .iter()
-            .any(|place| namespace.is(&place.namespace) && name.is(&place.name))
-            || volume
-                .at("metadata.annotations")
-                .get(JOURNAL_KEY)
-                .is_present()
-            || request
-                .volume
-                .is_some_and(|name| volume.at("metadata.name").is(name))
-    };
-    let mut volumes = Vec::new();
-    for volume in select(objects.cluster, &objects.volumes, None, is_near).await? {
-        match Journal::of(&volume) {
-            Err(error) if [from, to].contains(&&claim_of(&volume)) => return Err(error),
-            journal => volumes.push((volume, journal.unwrap_or_default())),
-        }
-    }
     // The claims are read last, so that a volume that was only just bound does not pass for a released one.
-    let (source, target) = (objects.claim(from).await?, objects.claim(to).await?);
-    Survey {
+    let survey = Survey {
         request,
-        volumes,
-        source,
-        target,
+        volumes: read_related_volumes(cluster, request).await?,
+        source: read_claim(cluster, &request.from).await?,
+        target: read_claim(cluster, &request.to).await?,
+    };
+    survey.choose()
+}
+
+async fn read_related_volumes(
+    cluster: &Cluster,
+    request: &Request<'_>,
+) -> Result<Vec<RelatedVolume>> {
+    let volumes: Vec<Volume> = cluster
+        .select_objects(None, |volume| is_related(volume, request))
+        .await?;
+    let mut related = Vec::new();
+    for volume in volumes {
+        let claim = volume.claim_name();
+        let journal = match Journal::of(&volume) {
+            Ok(journal) => journal,
+            Err(error) if claim == request.from || claim == request.to => return Err(error),
+            // A damaged journal on the volume of some other claim must not stop this run.
+            Err(_) => None,
+        };
+        related.push(RelatedVolume { volume, journal });
     }
-    .decide()
+    Ok(related)
+}
+
+fn is_related(volume: Json<'_>, request: &Request<'_>) -> bool {
+    let reference = volume.at("spec.claimRef");
+    let claim = ClaimName::new(
+        &reference.get("namespace").string(),
+        &reference.get("name").string(),
+    );
+    let has_journal = volume
+        .at("metadata.annotations")
+        .get(JOURNAL_KEY)
+        .is_present();
+    let is_named = request.volume == Some(&*volume.at("metadata.name").string());
+    claim == request.from || claim == request.to || has_journal || is_named
 }
 
 impl Survey<'_> {
-    fn decide(&self) -> Result<(Value, Journal)> {
-        let Request {
-            command,
-            from,
-            to,
-            volume: named,
-        } = self.request;
-        let meant = || {
-            self.volumes
-                .iter()
-                .filter(|(volume, _)| named.is_none_or(|name| name == name_of(volume)))
-        };
-        let earlier = || {
-            let journals =
-                meant().filter_map(|(volume, journal)| Some((volume, journal.as_ref()?)));
-            journals.filter(|(_, journal)| journal.from == *from && journal.to == *to)
-        };
-        if let Some((volume, journal)) = earlier().find(|(_, journal)| !journal.finished) {
-            return Ok((volume.clone(), journal.clone()));
+    fn choose(&self) -> Result<Choice> {
+        let mut earlier_runs = self.earlier_runs();
+        if let Some(unfinished) = earlier_runs.iter().position(|run| !run.journal.finished) {
+            return Ok(earlier_runs.swap_remove(unfinished));
         }
-        let candidates = Vec::from_iter(
-            meant().filter(|(volume, journal)| self.is_candidate(volume, journal.as_ref())),
-        );
-        if let Some((volume, journal)) = earlier().find(|(volume, _)| self.has_arrived(volume)) {
-            // A sync may have created the source again, and its new volume must not displace the one that was moved.
-            let is_known =
-                |other: &Value| other == volume || journal.displaced.contains_key(name_of(other));
-            if *command == Command::Move || candidates.iter().all(|(other, _)| is_known(other)) {
-                return Ok((volume.clone(), journal.clone()));
-            }
+
+        let candidates: Vec<&RelatedVolume> = self
+            .volumes_in_question()
+            .filter(|related| self.is_candidate(related))
+            .collect();
+        let mut finished_runs = earlier_runs.into_iter();
+        if let Some(run) = finished_runs.find(|run| self.has_arrived(&run.volume))
+            && self.is_repetition_of(&run, &candidates)
+        {
+            return Ok(run);
         }
+
         match candidates[..] {
-            [] => bail!(self.why_none()),
-            [(volume, earlier)] => Ok((volume.clone(), self.begin(volume, earlier.as_ref())?)),
+            [] => bail!(self.why_no_candidate()),
+            [only] => self.begin(only),
             _ => {
-                let all = Vec::from_iter(candidates.iter().map(|(volume, _)| describe(volume)));
+                let descriptions: Vec<String> = candidates
+                    .iter()
+                    .map(|candidate| describe(&candidate.volume))
+                    .collect();
                 bail!(
                     "{} volumes were its own, so pass --volume with one of them: {}",
-                    all.len(),
-                    all.join("; ")
+                    descriptions.len(),
+                    descriptions.join("; ")
                 )
             }
         }
     }
 
-    fn has_arrived(&self, volume: &Value) -> bool {
-        self.target.as_ref().map_or_else(
-            || awaits(volume, &self.request.to),
-            |claim| are_bound(volume, claim),
-        )
+    /// The volume of `--volume`, or without that flag all of them.
+    fn volumes_in_question(&self) -> impl Iterator<Item = &RelatedVolume> {
+        let named = self.request.volume;
+        let volumes = self.volumes.iter();
+        volumes.filter(move |related| named.is_none_or(|name| name == related.volume.name()))
+    }
+
+    /// The transfers between the same two claims, finished or not.
+    fn earlier_runs(&self) -> Vec<Choice> {
+        let mut runs = Vec::new();
+        for RelatedVolume { volume, journal } in self.volumes_in_question() {
+            if let Some(journal) = journal
+                && journal.from == self.request.from
+                && journal.to == self.request.to
+            {
+                runs.push(Choice {
+                    volume: volume.clone(),
+                    journal: journal.clone(),
+                });
+            }
+        }
+        runs
+    }
+
+    /// Whether the target has the volume, or gets it once it is created.
+    fn has_arrived(&self, volume: &Volume) -> bool {
+        match &self.target {
+            Some(claim) => volume.is_bound_to(claim),
+            None => volume.is_available_to(&self.request.to),
+        }
+    }
+
+    /// Whether the request only repeats a finished run, so that nothing is left to do.
+    fn is_repetition_of(&self, run: &Choice, candidates: &[&RelatedVolume]) -> bool {
+        match self.request.command {
+            // A sync may have created the source again, and its new volume must not displace the one that was moved.
+            TransferCommand::Move => true,
+            TransferCommand::Restore => candidates.iter().all(|candidate| {
+                let name = candidate.volume.name();
+                name == run.volume.name() || run.journal.displaced.contains_key(name)
+            }),
+        }
     }
 
     /// While the guard is down, a volume stays `Bound` after its claim has gone. So the phase does not count.
-    fn is_candidate(&self, volume: &Value, journal: Option<&Journal>) -> bool {
-        let Request { command, from, .. } = self.request;
-        let (is_its_own, uid) = (claim_of(volume) == *from, claim_uid_of(volume));
-        let source = self.source.as_ref().filter(|claim| *uid_of(claim) == uid);
-        match (command, journal) {
-            (Command::Move, _)
-                if source.is_some_and(|claim| volume_of(claim) == name_of(volume)) =>
-            {
-                true
-            }
-            (_, Some(journal)) if uid.is_empty() && journal.from == *from => {
-                !journal.finished || *command == Command::Restore
-            }
-            (Command::Restore, Some(_)) if uid.is_empty() => is_its_own,
-            (Command::Restore, _) => is_its_own && !uid.is_empty() && source.is_none(),
-            (Command::Move, _) => false,
+    fn is_candidate(&self, RelatedVolume { volume, journal }: &RelatedVolume) -> bool {
+        if volume.claim_uid().is_none() {
+            let journal = journal.as_ref();
+            return journal.is_some_and(|journal| self.is_reserved_candidate(volume, journal));
         }
-    }
-
-    fn why_none(&self) -> String {
-        let Request {
-            command,
-            volume: named,
-            ..
-        } = self.request;
-        let found = self
-            .volumes
-            .iter()
-            .map(|(volume, _)| volume)
-            .find(|volume| Some(name_of(volume)) == *named);
-        match (command, named, found, &self.source) {
-            (_, Some(name), None, _) => format!("there is no volume {name}"),
-            (_, Some(name), Some(volume), _) if claim_of(volume).name.is_empty() => {
-                format!("the volume {name} has no claim")
+        let living_claim = self
+            .source
+            .as_ref()
+            .filter(|claim| volume.belongs_to(claim));
+        match self.request.command {
+            TransferCommand::Move => {
+                living_claim.is_some_and(|claim| claim.volume_name() == Some(volume.name()))
             }
-            (_, Some(name), Some(volume), _) if claim_of(volume) != self.request.from => {
-                format!("the volume {name} belongs to the claim {}", claim_of(volume))
-            }
-            (Command::Move, .., None) => "there is no such claim; for one that was deleted, use `restore`".to_owned(),
-            (Command::Move, .., Some(_)) => {
-                "it is not bound to that volume, or to any; for a released one, use `restore`".to_owned()
-            }
-            (Command::Restore, .., Some(claim)) if is_terminating(claim) => {
-                "it still has its volume, and waits for its pods to go; `gitops-guard move` keeps the volume".to_owned()
-            }
-            (Command::Restore, ..) => {
-                "no released volume was its own; `gitops-guard trash` lists what is kept".to_owned()
+            TransferCommand::Restore => {
+                volume.claim_name() == self.request.from && living_claim.is_none()
             }
         }
     }
 
-    fn begin(&self, volume: &Value, earlier: Option<&Journal>) -> Result<Journal> {
+    /// Whether the request may mean a volume that an earlier transfer has reserved, and that no claim has taken yet.
+    fn is_reserved_candidate(&self, volume: &Volume, journal: &Journal) -> bool {
+        let came_from_source = journal.from == self.request.from;
+        let waits_for_source = volume.is_reserved_for(&self.request.from);
+        match self.request.command {
+            TransferCommand::Restore => came_from_source || waits_for_source,
+            TransferCommand::Move => came_from_source && !journal.finished,
+        }
+    }
+
+    fn why_no_candidate(&self) -> String {
+        if let Some(name) = self.request.volume {
+            let Some(named) = self.volumes_in_question().next() else {
+                return format!("there is no volume {name}");
+            };
+            let claim = named.volume.claim_name();
+            if claim.name.is_empty() {
+                return format!("the volume {name} has no claim");
+            }
+            if claim != self.request.from {
+                return format!("the volume {name} belongs to the claim {claim}");
+            }
+        }
+        let reason = match (self.request.command, &self.source) {
+            (TransferCommand::Move, None) => {
+                "there is no such claim; for one that was deleted, use `restore`"
+            }
+            (TransferCommand::Move, Some(_)) => {
+                "it is not bound to that volume, or to any; for a released one, use `restore`"
+            }
+            (TransferCommand::Restore, Some(claim)) if claim.is_terminating() => {
+                "it still has its volume, and waits for its pods to go; `gitops-guard move` keeps the volume"
+            }
+            (TransferCommand::Restore, _) => {
+                "no released volume was its own; `gitops-guard trash` lists what is kept"
+            }
+        };
+        reason.to_owned()
+    }
+
+    /// Starts a new journal for the volume.
+    fn begin(&self, RelatedVolume { volume, journal }: &RelatedVolume) -> Result<Choice> {
         let Request {
             command, from, to, ..
         } = self.request;
-        let is_rival = |other: &&Value| {
-            *other != volume && claim_of(other) == *to && claim_uid_of(other).is_empty()
-        };
-        if let Some(rival) = self.volumes.iter().map(|(other, _)| other).find(is_rival) {
-            bail!(
+        for RelatedVolume { volume: other, .. } in &self.volumes {
+            ensure!(
+                other.name() == volume.name() || !other.is_reserved_for(to),
                 "the volume {} is reserved for {to} already, and the binder could pick that one",
-                name_of(rival)
+                other.name()
             );
         }
-        let policy = match earlier.filter(|journal| !journal.finished) {
-            Some(journal) if journal.claim.is_some() => {
-                bail!(
-                    "an earlier run was cut off; finish it first, with {}",
-                    journal.command_line(name_of(volume))
-                )
-            }
-            Some(journal) => journal.policy.clone(),
-            None => earlier_policy(volume),
+        let final_policy = match journal.as_ref().filter(|journal| !journal.finished) {
+            // That journal holds the only copy of a claim that its run may have deleted.
+            Some(unfinished) if unfinished.saved_claim.is_some() => bail!(
+                "an earlier run was cut off; finish it first, with {}",
+                unfinished.command_line(volume.name())
+            ),
+            Some(unfinished) => unfinished.final_policy.clone(),
+            None => policy_before_trash(volume),
         };
-        Ok(Journal::new(
-            *command,
-            volume,
-            from.clone(),
-            to.clone(),
-            policy,
-        ))
+        Ok(Choice {
+            volume: volume.clone(),
+            journal: Journal::new(*command, volume, from.clone(), to.clone(), final_policy),
+        })
     }
 }
 
-/// What the volume had before the trash, unless someone has asked for `Retain` since.
-fn earlier_policy(volume: &Value) -> String {
-    let record = view(volume, |volume| {
-        Record::in_force(volume).filter(|_| !is_retained_by_others(volume))
-    });
-    record.map_or_else(
-        || policy_of(volume).to_owned(),
-        |record| text(&json!(record.policy)).to_owned(),
-    )
+/// The reclaim policy that the volume had before the trash, unless someone has asked for `Retain` since.
+fn policy_before_trash(volume: &Volume) -> String {
+    if let Some(record) = volume.trash_record()
+        && !volume.view(is_retained_by_others)
+        && let Some(policy) = json!(record.policy).as_str()
+    {
+        return policy.to_owned();
+    }
+    volume.reclaim_policy().to_owned()
 }
 
-fn describe(volume: &Value) -> String {
-    let since = view(volume, Record::in_force)
-        .map(|record| format!(", in the trash since {}", record.since));
-    let created = text(&volume["metadata"]["creationTimestamp"]);
-    format!(
-        "{} ({}, created {created}{})",
-        name_of(volume),
-        size_of(volume),
-        since.unwrap_or_default()
-    )
+/// What helps the user to choose among several volumes.
+fn describe(volume: &Volume) -> String {
+    let mut facts = vec![volume.size().to_owned()];
+    if let Some(created) = &volume.metadata.creation_timestamp {
+        facts.push(format!("created {}", created.0));
+    }
+    if let Some(record) = volume.trash_record() {
+        facts.push(format!("in the trash since {}", record.since));
+    }
+    format!("{} ({})", volume.name(), facts.join(", "))
 }

@@ -1,7 +1,7 @@
-//! What a transfer has set out to do, kept in an annotation of its volume. It is a stored format.
+//! What a transfer has set out to do, kept in an annotation of its volume. Later releases must be able to read it.
 //!
-//! It stays there once the transfer is finished. Otherwise a second `restore` would find the displaced volume, and swap
-//! the two back.
+//! The journal stays there once the transfer is finished. Otherwise a second `restore` would find the displaced volume,
+//! and swap the two back.
 
 use std::collections::BTreeMap;
 
@@ -9,9 +9,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::place::Place;
 use crate::object::text::shell_word;
-use crate::ops::procedure::objects::{name_of, text, uid_of};
+use crate::ops::storage::{ClaimName, Volume};
 
 pub const JOURNAL_KEY: &str = "gitops-guard.io/transfer";
 const VERSION: u32 = 1;
@@ -19,7 +18,7 @@ const VERSION: u32 = 1;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Command {
+pub enum TransferCommand {
     Restore,
     Move,
 }
@@ -28,89 +27,108 @@ pub enum Command {
 #[serde(rename_all = "camelCase")]
 pub struct Journal {
     version: u32,
-    /// A copy of the volume, as from a backup, has no part in it.
+    /// A copy of the volume, as from a backup, has the annotation too. The uid shows that the journal is not its own.
     volume_uid: String,
     /// The volume's resourceVersion when the plan was made, which tells one transfer from the next.
     pub id: String,
-    pub command: Command,
-    pub from: Place,
-    /// Of the claim that had the volume.
+    pub command: TransferCommand,
+    pub from: ClaimName,
+    /// The uid of the claim that had the volume. It is empty if the volume was only reserved.
     pub from_uid: String,
-    pub to: Place,
+    pub to: ClaimName,
     /// The reclaim policy that the volume ends with.
-    pub policy: String,
+    #[serde(rename = "policy")]
+    pub final_policy: String,
     /// The target as it was before it was deleted.
-    pub claim: Option<Value>,
-    /// By name.
-    pub displaced: BTreeMap<String, Displaced>,
+    #[serde(rename = "claim")]
+    pub saved_claim: Option<Value>,
+    /// The volumes that the target had, by their names.
+    pub displaced: BTreeMap<String, DisplacedEntry>,
     pub finished: bool,
 }
 
-/// A volume that the target had.
+/// How a volume was before the transfer displaced it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Displaced {
+pub struct DisplacedEntry {
     pub claim_uid: String,
     pub policy: String,
 }
 
 impl Journal {
-    pub fn new(command: Command, volume: &Value, from: Place, to: Place, policy: String) -> Self {
+    pub fn new(
+        command: TransferCommand,
+        volume: &Volume,
+        from: ClaimName,
+        to: ClaimName,
+        final_policy: String,
+    ) -> Self {
         Self {
             version: VERSION,
-            volume_uid: text(uid_of(volume)).to_owned(),
-            id: text(&volume["metadata"]["resourceVersion"]).to_owned(),
+            volume_uid: volume.uid().to_owned(),
+            id: volume.resource_version().to_owned(),
             command,
             from,
-            from_uid: text(&volume["spec"]["claimRef"]["uid"]).to_owned(),
+            from_uid: volume.claim_uid().unwrap_or_default().to_owned(),
             to,
-            policy,
-            claim: None,
+            final_policy,
+            saved_claim: None,
             displaced: BTreeMap::new(),
             finished: false,
         }
     }
 
-    pub fn of(volume: &Value) -> Result<Option<Self>> {
-        let Some(text) = volume["metadata"]["annotations"][JOURNAL_KEY].as_str() else {
+    /// The journal of the volume's latest transfer, if it has had one.
+    pub fn of(volume: &Volume) -> Result<Option<Self>> {
+        let Some(text) = volume.annotation(JOURNAL_KEY) else {
             return Ok(None);
         };
-        let read = || {
-            let stored: Value = serde_json::from_str(text)?;
-            ensure!(
-                stored["version"] == VERSION,
-                "it has version {}, and this release reads {VERSION}",
-                stored["version"]
-            );
-            Ok(serde_json::from_value::<Self>(stored)?)
-        };
-        let journal = read().with_context(|| {
+        let journal = Self::parse(text).with_context(|| {
             format!(
                 "cannot read the annotation {JOURNAL_KEY} of the volume {}; remove it to start afresh",
-                name_of(volume)
+                volume.name()
             )
         })?;
-        Ok((*uid_of(volume) == journal.volume_uid).then_some(journal))
+        if journal.volume_uid != volume.uid() {
+            return Ok(None);
+        }
+        Ok(Some(journal))
     }
 
-    pub fn annotation(&self) -> Value {
-        json!(json!(self).to_string())
+    fn parse(text: &str) -> Result<Self> {
+        let stored: Value = serde_json::from_str(text)?;
+        ensure!(
+            stored["version"] == VERSION,
+            "it has version {}, and this release reads {VERSION}",
+            stored["version"]
+        );
+        Ok(serde_json::from_value(stored)?)
     }
 
-    /// The command that finishes it, in backticks.
+    pub fn to_annotation(&self) -> String {
+        json!(self).to_string()
+    }
+
+    /// The command that finishes this transfer, in backticks.
     pub fn command_line(&self, volume: &str) -> String {
-        let words = [
-            &self.from.name,
-            &self.from.namespace,
-            &self.to.to_string(),
-            volume,
-        ];
-        let [claim, namespace, to, volume] = words.map(shell_word);
-        format!(
-            "`gitops-guard {} {claim} -n {namespace} --to {to} --volume {volume}`",
-            self.command
-        )
+        command_line(self.command, &self.from, &self.to, volume)
     }
+}
+
+/// A `restore` or `move` that the user can paste, in backticks.
+pub fn command_line(
+    command: TransferCommand,
+    from: &ClaimName,
+    to: &ClaimName,
+    volume: &str,
+) -> String {
+    format!(
+        "`gitops-guard {command} {} -n {} --to {} --volume {}`",
+        shell_word(&from.name),
+        shell_word(&from.namespace),
+        shell_word(&to.to_string()),
+        shell_word(volume)
+    )
 }
 
 #[cfg(test)]
@@ -119,39 +137,34 @@ mod tests {
 
     const RELEASED: &str = include_str!("../../../tests/data/released/unfinished-restore.json");
 
-    fn read(text: &str) -> Result<Option<Journal>> {
-        Journal::of(&serde_json::from_str(text).unwrap())
+    fn journal_of(volume: &str) -> Result<Option<Journal>> {
+        Journal::of(&Volume::parse(volume.to_owned()).unwrap())
     }
 
     #[test]
     fn the_released_journal_is_read_and_written_the_same() {
-        let (journal, volume) = (
-            read(RELEASED).unwrap().unwrap(),
-            serde_json::from_str::<Value>(RELEASED).unwrap(),
-        );
+        let volume = Volume::parse(RELEASED.to_owned()).unwrap();
+        let journal = Journal::of(&volume).unwrap().unwrap();
         assert_eq!(
-            journal.annotation(),
-            volume["metadata"]["annotations"][JOURNAL_KEY]
+            journal.to_annotation(),
+            volume.annotation(JOURNAL_KEY).unwrap()
         );
         assert_eq!(
             journal.command_line("v"),
             "`gitops-guard restore data -n shop --to 'shop/data' --volume v`"
         );
-        assert!(
-            journal.policy == "Delete" && journal.claim.is_some() && journal.displaced.len() == 1
-        );
+        assert_eq!(journal.final_policy, "Delete");
+        assert!(journal.saved_claim.is_some());
+        assert_eq!(journal.displaced.len(), 1);
     }
 
     #[test]
     fn a_later_version_is_an_error_and_a_copy_has_no_journal() {
-        let error = read(&RELEASED.replace(r#"\"version\":1"#, r#"\"version\":2"#)).unwrap_err();
-        assert!(
-            format!("{error:#}").contains("it has version 2"),
-            "{error:#}"
-        );
-        assert_eq!(
-            read(&RELEASED.replace(r#"\"volumeUid\":\""#, r#"\"volumeUid\":\"0"#)).unwrap(),
-            None
-        );
+        let later_version = RELEASED.replace(r#"\"version\":1"#, r#"\"version\":2"#);
+        let error = format!("{:#}", journal_of(&later_version).unwrap_err());
+        assert!(error.contains("it has version 2"), "{error}");
+
+        let copy = RELEASED.replace(r#"\"volumeUid\":\""#, r#"\"volumeUid\":\"0"#);
+        assert_eq!(journal_of(&copy).unwrap(), None);
     }
 }

@@ -1,146 +1,145 @@
 //! `gitops-guard restore` and `gitops-guard move`
 //!
-//! Both give a volume to a claim of some name. `move` first deletes the claim that still has the volume, and from there
-//! on they are one.
+//! Both give a volume to a claim of some name, the target. `move` first deletes the claim that still has the volume,
+//! the source, and from there on they are one procedure. If the target has another volume, that one is displaced.
 
+mod checks;
 mod choice;
-mod disposal;
+mod displaced;
 mod fit;
 mod journal;
-mod place;
 mod plan;
-mod saved;
-mod state;
-mod step;
-mod storage;
+mod saved_claim;
+mod snapshot;
+mod summary;
+mod target_argument;
 
 use anyhow::{Context, Result};
-pub use choice::Request;
-use disposal::Disposal;
-use jiff::Timestamp;
-pub use journal::{Command, JOURNAL_KEY, Journal};
-pub use place::{Place, Target};
-use serde::Serialize;
-use serde_json::Value;
-use state::{Objects, State};
+use choice::Request;
+use displaced::InstalledTrash;
+use journal::TransferCommand;
+pub use journal::{JOURNAL_KEY, Journal};
+use snapshot::TransferSnapshot;
+use summary::TransferSummary;
+use target_argument::TargetArgument;
 
-use super::procedure::objects::{name_of, view};
-use super::procedure::{Manner, Plan};
+use super::procedure::{Command, Invocation, Plan, Procedure, Summary, Title, name_of_kind};
+use super::storage::{ClaimName, Volume};
 use crate::cluster::Cluster;
+use crate::object::Kind;
 use crate::output::Status;
-use crate::rules::data::trash::record::{Record, restore_command};
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Report<'a> {
-    volume: &'a str,
-    from: &'a Place,
-    to: &'a Place,
-    plan: &'a [String],
-    done: bool,
-    /// False while the volume waits for a claim of that name.
-    bound: bool,
-    displaced: Vec<Displaced<'a>>,
+#[derive(clap::Args)]
+pub struct RestoreArguments {
+    /// The claim that gets the volume, if that is not one of the same name
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    to: Option<TargetArgument>,
+    #[command(flatten)]
+    source: SourceArguments,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Displaced<'a> {
-    volume: &'a str,
-    /// `None` for one that stays until someone deletes it.
-    until: Option<Timestamp>,
+#[derive(clap::Args)]
+pub struct MoveArguments {
+    /// The claim that gets the volume
+    #[arg(long, value_name = "[NAMESPACE/]NAME")]
+    to: TargetArgument,
+    #[command(flatten)]
+    source: SourceArguments,
 }
 
-pub async fn run(cluster: &Cluster, request: &Request<'_>, manner: Manner) -> Result<Status> {
-    let (objects, command) = (Objects::new(cluster), request.command.to_string());
+#[derive(clap::Args)]
+struct SourceArguments {
+    /// The claim whose volume it is, as data or pvc/data
+    #[arg(value_parser = name_of_kind(Kind::CLAIM))]
+    claim: String,
+    /// Which volume, if claims of that name have had several
+    #[arg(long, value_name = "NAME", value_parser = name_of_kind(Kind::VOLUME))]
+    volume: Option<String>,
+}
+
+impl Command for RestoreArguments {
+    async fn run(&self, invocation: &Invocation) -> Result<Status> {
+        let to = self.to.as_ref();
+        run(invocation, TransferCommand::Restore, &self.source, to).await
+    }
+}
+
+impl Command for MoveArguments {
+    async fn run(&self, invocation: &Invocation) -> Result<Status> {
+        let to = Some(&self.to);
+        run(invocation, TransferCommand::Move, &self.source, to).await
+    }
+}
+
+async fn run(
+    invocation: &Invocation,
+    command: TransferCommand,
+    source: &SourceArguments,
+    target: Option<&TargetArgument>,
+) -> Result<Status> {
+    let namespace = invocation.namespace_or_default();
+    let from = ClaimName::new(namespace, &source.claim);
+    let to = match target {
+        Some(target) => target.with_default_namespace(namespace),
+        None => from.clone(),
+    };
+    let request = Request {
+        command,
+        from,
+        to,
+        volume: source.volume.as_deref(),
+    };
+    let chosen = choice::choose(&invocation.cluster, &request).await;
+    let chosen = chosen.with_context(|| title(&request).cannot_begin())?;
+    let transfer = Transfer {
+        request,
+        chosen_volume: chosen.volume,
+        intent: chosen.journal,
+        trash: InstalledTrash::find(&invocation.cluster).await,
+    };
+    invocation.run(transfer).await
+}
+
+struct Transfer<'a> {
+    request: Request<'a>,
+    /// The volume as it was when it was chosen.
+    chosen_volume: Volume,
+    /// The journal that counts until the volume has one of this transfer.
+    intent: Journal,
+    trash: Option<InstalledTrash>,
+}
+
+fn title(request: &Request<'_>) -> Title {
     let subject = format!("the claim {}", request.from);
-    let prepare = async {
-        let (volume, intent) = choice::choose(&objects, request).await?;
-        let (state, disposal) = (
-            objects.state(&volume, &intent).await?,
-            Disposal::of(cluster).await,
-        );
-        let plan = plan::rehearse(&objects, &state, &disposal).await?;
-        anyhow::Ok((volume, intent, state, disposal, plan))
-    };
-    let (volume, intent, mut state, disposal, mut plan) = prepare
-        .await
-        .with_context(|| format!("cannot {command} {subject}"))?;
-    if !plan.is_empty() {
-        plan.extend(plan::cautions(&state));
-    }
-
-    let round = async || {
-        state = objects.state(&volume, &intent).await?;
-        let steps = step::next(&state, &disposal)?;
-        for step in &steps {
-            step.take(&objects, &state, &disposal).await?;
-        }
-        Ok(steps.first().map(|step| step.purpose(&state)))
-    };
-    let done = Plan {
-        command: &command,
-        subject: &subject,
-        steps: &plan,
-    }
-    .carry_out(manner, round)
-    .await?;
-    let report = Report::new(&state, &plan, done);
-    manner.conclude(done, &report, &report.outcome())
+    Title::new(&request.command.to_string(), subject)
 }
 
-impl<'a> Report<'a> {
-    fn new(
-        State {
-            volume,
-            journal,
-            target,
-            displaced,
-            ..
-        }: &'a State,
-        plan: &'a [String],
-        done: bool,
-    ) -> Self {
-        let fate = |other: &'a Value| Displaced {
-            volume: name_of(other),
-            until: view(other, Record::in_force).map(|record| record.until),
-        };
-        Self {
-            volume: name_of(volume),
-            from: &journal.from,
-            to: &journal.to,
-            plan,
-            done,
-            bound: target
-                .claim()
-                .is_some_and(|claim| storage::are_bound(volume, claim)),
-            displaced: displaced
-                .iter()
-                .filter(|other| storage::claim_of(other) == journal.to)
-                .map(fate)
-                .collect(),
-        }
+impl Procedure for Transfer<'_> {
+    type Snapshot = TransferSnapshot;
+
+    fn title(&self) -> Title {
+        title(&self.request)
     }
 
-    fn outcome(&self) -> Vec<String> {
-        let Self { volume, to, .. } = self;
-        let already = if self.plan.is_empty() { " already" } else { "" };
-        let mut lines = vec![if self.bound {
-            format!("The claim {to}{already} has the volume {volume}.")
-        } else {
-            format!(
-                "The volume {volume} is{already} reserved for the next claim {to}. Put that in Git, and sync."
-            )
-        }];
-        for Displaced { volume, until } in &self.displaced {
-            let fate = until.map_or("retained until you delete it".to_owned(), |it| {
-                format!("in the trash until {it}")
-            });
-            let back = restore_command(&to.namespace, &to.name, volume);
-            lines.push(format!(
-                "The volume that it had, {volume}, is {fate}. To swap back, run {back}."
-            ));
+    async fn read(&mut self, cluster: &Cluster) -> Result<TransferSnapshot> {
+        let snapshot = TransferSnapshot::read(cluster, &self.chosen_volume, &self.intent).await?;
+        if let Some(trash) = &mut self.trash
+            && !snapshot.displaced.is_empty()
+        {
+            trash.read_clock(cluster, snapshot.volume.name()).await?;
         }
-        lines
+        Ok(snapshot)
+    }
+
+    fn plan(&self, snapshot: &TransferSnapshot) -> Result<Plan> {
+        plan::remaining_steps(snapshot, self.trash.as_ref())
+    }
+
+    async fn check(&self, cluster: &Cluster, snapshot: &TransferSnapshot) -> Result<()> {
+        checks::before_first_write(cluster, snapshot, self.trash.as_ref()).await
+    }
+
+    fn summary(&self, snapshot: &TransferSnapshot) -> impl Summary {
+        TransferSummary::new(snapshot)
     }
 }

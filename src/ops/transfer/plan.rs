@@ -1,199 +1,290 @@
-//! What a transfer would do, and the checks that come before its first write. The API server judges them by dry runs.
+//! The steps of a transfer. Those that remain follow from the snapshot alone, so a run can be cut off anywhere.
+//!
+//! Both volumes are set to `Retain` before any claim is deleted. The volume is reserved before the target is deleted, so
+//! it goes to whoever creates that claim again. Its policy comes back last, when this run can no longer release it.
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use serde_json::{Value, json};
 
-use super::disposal::Disposal;
-use super::fit;
-use super::place::Place;
-use super::state::{Doomed, Objects, State, Target};
-use super::step::{Step, check_fit, is_reserved, may_pass_later, noting};
-use super::storage::{RETAIN, claim_of, phase_of, policy_of, volume_of};
-use crate::cluster::Resource;
-use crate::object::{Path, Side, managed};
-use crate::ops::procedure::objects::{
-    is_terminating, name_of, owners, refuse_finalizers, select, view,
-};
-use crate::policy::{DELETIONS_KEY, Policy};
-use crate::rules::data::RECLAIM_POLICY;
+use super::displaced::{self, InstalledTrash};
+use super::journal::{JOURNAL_KEY, Journal};
+use super::snapshot::{ClaimToDelete, Target, TargetInTheWay, TransferSnapshot};
+use super::{fit, saved_claim};
+use crate::cluster::objects::{Object, ObjectPath};
+use crate::ops::procedure::field_managers::gitops_manager_of;
+use crate::ops::procedure::steps::refuse_foreign_finalizers;
+use crate::ops::procedure::{Plan, Step, Write};
+use crate::ops::storage::{Claim, ClaimName, RETAIN, Volume};
+use crate::policy::DELETIONS_KEY;
+use crate::rules::storage::record::RECORD_KEY;
 
-/// The main steps, in words.
-pub async fn rehearse(
-    objects: &Objects<'_>,
-    state: &State,
-    disposal: &Disposal,
-) -> Result<Vec<String>> {
-    let State {
+/// With this annotation, the binder frees a volume for anyone if the claim that it was meant for gets another.
+const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+
+pub fn remaining_steps(
+    snapshot: &TransferSnapshot,
+    trash: Option<&InstalledTrash>,
+) -> Result<Plan> {
+    let mut plan = Plan::default();
+    let TransferSnapshot {
+        volume,
+        journal,
+        target,
+        ..
+    } = snapshot;
+    if journal.finished {
+        return Ok(plan);
+    }
+    if let Some(claim) = target.claim()
+        && !volume.is_bound_to(claim)
+    {
+        fit::check_claim(volume, claim).with_context(|| fit::misfit(volume, &journal.to))?;
+    }
+
+    plan_reservation(&mut plan, snapshot)?;
+    match target {
+        Target::InTheWay(target) => {
+            plan_removal_of_target(&mut plan, snapshot, target)?;
+            plan_creation_of_target(&mut plan, snapshot);
+        }
+        Target::Missing => {
+            if !volume.is_available_to(&journal.to) {
+                plan.then(wait_for_reservation(journal));
+            }
+            plan_creation_of_target(&mut plan, snapshot);
+        }
+        Target::Usable(claim) => plan_binding(&mut plan, snapshot, claim)?,
+    }
+    displaced::plan_disposal(&mut plan, snapshot, trash)?;
+    plan.then(finish(volume, journal));
+    add_notes(&mut plan, snapshot);
+    Ok(plan)
+}
+
+/// Takes the volume from its source or from the trash, and names the target in it.
+fn plan_reservation(plan: &mut Plan, snapshot: &TransferSnapshot) -> Result<()> {
+    let TransferSnapshot {
         volume,
         journal,
         source,
         target,
         ..
-    } = state;
-    if journal.finished {
-        return Ok(Vec::new());
-    }
-    check_fit(state)?;
-    if !state.has_begun {
-        check_nodes(objects, state).await.with_context(|| {
-            format!("the volume {} does not fit {}", name_of(volume), journal.to)
-        })?;
-    }
-    if let Some(manager) =
-        synced_by(volume, "spec.claimRef.name").filter(|_| claim_of(volume) != journal.to)
-    {
-        bail!(
-            "{manager} sets the claimRef of the volume {}, and would set it back; remove that from Git first",
-            name_of(volume)
-        );
-    }
+    } = snapshot;
+    let is_held = snapshot.has_begun && volume.is_retained();
+    let names_target = volume.is_reserved_for(&journal.to)
+        || target.claim().is_some_and(|claim| volume.belongs_to(claim));
+    // A reservation sets `Retain` too, so a step of its own is needed only if no reservation comes first.
+    let reservation_comes_first = source.is_none() && !names_target;
 
-    let (mut steps, mut saved) = (Vec::new(), journal.claim.clone());
+    if !is_held && !reservation_comes_first {
+        plan.then(hold(volume, journal));
+    }
     if let Some(source) = source {
-        refuse_to_race(volume, disposal)?;
-        steps.push(Step::Hold);
-        steps.extend(removal(source)?);
+        plan_removal(plan, source)?;
     }
-    steps.extend((!is_reserved(state)).then_some(Step::Reserve));
-    let mut displaced = journal.displaced.clone();
-    if let Target::Taken(doomed, own) = target {
-        let is_pods = owners(&doomed.claim)
-            .iter()
-            .any(|owner| owner["kind"] == "Pod");
-        ensure!(
-            !is_pods,
-            "the claim {} belongs to a pod, and goes with it; name another with --to",
-            journal.to
-        );
-        let noted = noting(journal, &doomed.claim, own.as_ref());
-        (saved, displaced) = (noted.claim.clone(), noted.displaced.clone());
-        steps.push(Step::Save(noted.into()));
-        if let Some(own) = own.as_ref().filter(|own| policy_of(own) != RETAIN) {
-            refuse_to_race(own, disposal)?;
-            steps.push(Step::Retain(own));
-        }
-        steps.extend(removal(doomed)?);
+    if source.is_some() || !names_target {
+        plan.then(reserve(volume, journal));
     }
-    steps.extend(
-        saved
-            .as_ref()
-            .filter(|_| !matches!(target, Target::Open(_)))
-            .map(Step::Create),
-    );
-
-    let mut words = Vec::new();
-    for step in &steps {
-        match step.try_once(objects, state, disposal, true).await {
-            Err(error) if may_pass_later(&error) && !asks_for_protection(step) => {}
-            result => result?,
-        }
-        words.push(step.purpose(state));
-    }
-    let own = if let Target::Taken(_, own) = target {
-        own.as_ref()
-    } else {
-        None
-    };
-    for (name, noted) in &displaced {
-        words.extend(
-            state
-                .displaced
-                .iter()
-                .chain(own)
-                .find(|other| name_of(other) == name)
-                .map(|other| {
-                    let fate = if disposal.takes(other, &noted.policy) {
-                        "in the trash"
-                    } else {
-                        "retained"
-                    };
-                    format!("leave the volume {name} {fate}, with all that was written to it")
-                }),
-        );
-    }
-    words.push(Step::Finish.purpose(state));
-    Ok(words)
+    Ok(())
 }
 
-/// What the user should know before agreeing.
-pub fn cautions(
-    State {
-        volume,
-        journal,
-        target,
-        ..
-    }: &State,
-) -> Vec<String> {
-    let (name, mut cautions) = (name_of(volume), Vec::new());
-    if matches!(phase_of(volume), "Released" | "Failed") && policy_of(volume) != RETAIN {
-        cautions.push(format!(
-            "note: {name} is released under the policy {}, so its disk may be gone",
-            policy_of(volume)
-        ));
+fn plan_removal_of_target(
+    plan: &mut Plan,
+    snapshot: &TransferSnapshot,
+    target: &TargetInTheWay,
+) -> Result<()> {
+    let TransferSnapshot {
+        volume, journal, ..
+    } = snapshot;
+    // The binder has to know of the reservation before a new claim comes, or that claim gets a new volume.
+    if !volume.is_available_to(&journal.to) && volume.phase() != "Bound" {
+        plan.then(wait_for_reservation(journal));
     }
-    if let Target::Taken(Doomed { claim, .. }, _) = target
-        && let Some(manager) =
-            synced_by(claim, "spec.volumeName").filter(|_| volume_of(claim) != name)
+    let complete_journal = target.added_to(journal)?;
+    if complete_journal != *journal {
+        let description = format!(
+            "save the claim {} in an annotation of that volume",
+            journal.to
+        );
+        let write = write_journal(volume, &complete_journal, &reclaim_policy(RETAIN));
+        plan.then(Step::write(description, write));
+    }
+    if let Some(own) = &target.own_volume
+        && !own.is_retained()
     {
-        cautions.push(format!(
-            "note: {manager} sets the volumeName of {}; if Git has one, make it {name}",
-            journal.to
+        let description = format!(
+            "give its present volume, {}, the reclaim policy Retain",
+            own.name()
+        );
+        let write = Write::patch(own, json!({"spec": reclaim_policy(RETAIN)}));
+        plan.then(Step::write(description, write));
+    }
+    plan_removal(plan, &target.to_delete)
+}
+
+/// The claim goes before its pods. While it is being deleted, no new pod can come to use it.
+fn plan_removal(plan: &mut Plan, ClaimToDelete { claim, pods }: &ClaimToDelete) -> Result<()> {
+    let title = format!("the claim {}", claim.full_name());
+    refuse_foreign_finalizers(claim, &title)?;
+    if !claim.is_terminating() {
+        plan.then(delete_claim(claim));
+    }
+    let running_pods = pods.iter().filter(|pod| !pod.is_terminating());
+    plan.then_all(running_pods.map(delete_pod).collect());
+    if let Some(pod) = pods.iter().find(|pod| pod.is_terminating()) {
+        let event = format!("the pod {}/{} to stop", pod.namespace(), pod.name());
+        plan.then(Step::wait_for(&event));
+    }
+    plan.then(Step::wait_for(&format!("{title} to go")));
+    Ok(())
+}
+
+/// A target that this transfer has not deleted is not created either. The volume stays reserved for it.
+fn plan_creation_of_target(plan: &mut Plan, snapshot: &TransferSnapshot) {
+    let Some(manifest) = &snapshot.new_target else {
+        return;
+    };
+    let to = &snapshot.journal.to;
+    let description = format!(
+        "create the claim {to} again, on the volume {}",
+        snapshot.volume.name()
+    );
+    // A dry run of this tells something even while the old claim is there, since admission comes before the API server
+    // finds that the name is taken.
+    let write = Write::Create {
+        object: ObjectPath::new::<PersistentVolumeClaim>(&to.namespace, &to.name),
+        manifest: manifest.clone(),
+    };
+    plan.then(Step::write(description, write).may_be_refused_at_first());
+    plan.then(wait_for_binding(to));
+    plan.then(Step::later(describe_restoration(to)));
+}
+
+fn plan_binding(plan: &mut Plan, snapshot: &TransferSnapshot, target: &Claim) -> Result<()> {
+    let to = &snapshot.journal.to;
+    if !snapshot.volume.is_bound_to(target) {
+        plan.then(wait_for_binding(to));
+    }
+    if let Some(saved) = &snapshot.journal.saved_claim
+        && let Some(write) = saved_claim::restore_metadata(saved, target)?
+    {
+        plan.then(Step::write(describe_restoration(to), write));
+    }
+    Ok(())
+}
+
+fn add_notes(plan: &mut Plan, snapshot: &TransferSnapshot) {
+    let volume = &snapshot.volume;
+    let name = volume.name();
+    if volume.is_released() && !volume.is_retained() {
+        plan.note(format!(
+            "{name} is released under the policy {}, so its disk may be gone",
+            volume.reclaim_policy()
         ));
     }
-    cautions
-}
-
-fn removal(Doomed { claim, pods }: &Doomed) -> Result<Vec<Step<'_>>> {
-    refuse_finalizers(
-        claim,
-        &format!("the claim {}", Place::of(&claim["metadata"])),
-    )?;
-    let delete = (!is_terminating(claim)).then_some(Step::DeleteClaim(claim));
-    Ok(delete
-        .into_iter()
-        .chain(pods.iter().map(Step::DeletePod))
-        .collect())
-}
-
-/// The guard refuses such a claim's delete whatever becomes of its volume.
-fn asks_for_protection(step: &Step<'_>) -> bool {
-    matches!(step, Step::DeleteClaim(claim) if claim["metadata"]["annotations"][DELETIONS_KEY] == "protect")
-}
-
-/// A sync between `Retain` and the claim's delete would have the volume destroyed, unless the trash catches it.
-fn refuse_to_race(volume: &Value, disposal: &Disposal) -> Result<()> {
-    let (name, policy) = (name_of(volume), policy_of(volume));
-    match synced_by(volume, RECLAIM_POLICY) {
-        Some(manager) if policy != RETAIN && !disposal.takes(volume, policy) => bail!(
-            "{manager} gives the volume {name} the reclaim policy {policy}, so a sync in the meantime could destroy it; \
-             set Retain in Git first"
-        ),
-        _ => Ok(()),
+    if let Target::InTheWay(target) = &snapshot.target
+        && target.to_delete.claim.volume_name() != Some(name)
+        && let Some(manager) = gitops_manager_of(&target.to_delete.claim, "spec.volumeName")
+    {
+        plan.note(format!(
+            "{manager} sets the volumeName of {}; if Git has one, make it {name}",
+            snapshot.journal.to
+        ));
     }
 }
 
-/// The GitOps manager that sets a field.
-fn synced_by(object: &Value, keys: &str) -> Option<String> {
-    let (managers, path) = (Policy::default().managers, Path::of(keys));
-    view(object, |object| {
-        let mut entries = managed::entries(object.get("metadata")).into_iter();
-        let found = entries.find(|it| {
-            managers.is_field_manager(&it.manager) && it.owns(object, Side::Live, &path)
-        });
-        found.map(|entry| entry.manager.into_owned())
-    })
+fn hold(volume: &Volume, journal: &Journal) -> Step {
+    let description = format!(
+        "keep the volume {} under the reclaim policy Retain while it moves",
+        volume.name()
+    );
+    let write = write_journal(volume, journal, &reclaim_policy(RETAIN));
+    Step::write(description, write)
 }
 
-async fn check_nodes(objects: &Objects<'_>, state: &State) -> Result<()> {
-    let Some(reach) = fit::reach(&state.volume) else {
-        return Ok(());
+fn reserve(volume: &Volume, journal: &Journal) -> Step {
+    let to = &journal.to;
+    let description = format!(
+        "reserve the volume {} ({}) for the claim {to}",
+        volume.name(),
+        volume.size()
+    );
+    let mut spec = reclaim_policy(RETAIN);
+    spec["claimRef"] =
+        json!({"namespace": to.namespace, "name": to.name, "uid": null, "resourceVersion": null});
+    Step::write(description, write_journal(volume, journal, &spec))
+}
+
+fn finish(volume: &Volume, journal: &Journal) -> Step {
+    let policy = &journal.final_policy;
+    let description = format!(
+        "leave the volume {} with the reclaim policy {policy}",
+        volume.name()
+    );
+    let mut finished = journal.clone();
+    finished.saved_claim = None;
+    finished.finished = true;
+    let write = write_journal(volume, &finished, &reclaim_policy(policy));
+    // Before the other steps this write would destroy a released volume, so a dry run of it would tell nothing.
+    Step::write(description, write).without_dry_run()
+}
+
+/// Stores the journal along with a change to the volume's spec, and takes the volume out of the trash.
+fn write_journal(volume: &Volume, journal: &Journal, spec: &Value) -> Write {
+    let annotations = json!({
+        JOURNAL_KEY: journal.to_annotation(),
+        RECORD_KEY: null,
+        BOUND_BY_CONTROLLER: null,
+    });
+    let patch = json!({"metadata": {"annotations": annotations}, "spec": spec});
+    Write::patch(volume, patch)
+}
+
+fn reclaim_policy(policy: &str) -> Value {
+    json!({"persistentVolumeReclaimPolicy": policy})
+}
+
+fn delete_claim(claim: &Claim) -> Step {
+    let description = format!("delete the claim {}", claim.full_name());
+    let step = Step::write(description, Write::delete_if_unchanged(claim));
+    match claim.annotation(DELETIONS_KEY) {
+        // The guard refuses this claim's delete whatever becomes of its volume.
+        Some("protect") => step,
+        Some(_) => step.may_be_refused_at_first(),
+        None => {
+            // While the guard is down, its webhook holds up the delete of a synced claim. This claim's volume is
+            // retained by then, so the claim gets the annotation that lets it go.
+            let allow = json!({"metadata": {"annotations": {DELETIONS_KEY: "allow"}}});
+            step.may_be_refused_at_first()
+                .if_guard_is_down(Write::patch(claim, allow))
+        }
+    }
+}
+
+fn delete_pod(pod: &Object<Pod>) -> Step {
+    let consequence = if pod.owners().is_empty() {
+        "which has no controller to restart it"
+    } else {
+        "for its controller to restart"
     };
-    let nodes = select(
-        objects.cluster,
-        &Resource::new("v1", "Node", "nodes", false),
-        None,
-        |_| true,
-    )
-    .await?;
-    fit::check_nodes(reach, &nodes, &objects.users(&state.journal.to).await?)
+    let description = format!(
+        "delete the pod {}/{}, {consequence}",
+        pod.namespace(),
+        pod.name()
+    );
+    Step::write(description, Write::delete(pod))
+}
+
+fn wait_for_reservation(journal: &Journal) -> Step {
+    let event = format!("the binder to see the reservation for {}", journal.to);
+    Step::wait_for(&event)
+}
+
+fn wait_for_binding(target: &ClaimName) -> Step {
+    Step::wait_for(&format!("the binder to give the volume to {target}"))
+}
+
+fn describe_restoration(target: &ClaimName) -> String {
+    format!("give the claim {target} its labels, annotations and field managers back")
 }

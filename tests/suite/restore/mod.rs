@@ -1,7 +1,8 @@
 //! `trash`, `restore` and `move` beside the real binder.
 
 mod interruptions;
-mod shop;
+mod released;
+pub mod shop;
 
 use std::sync::Arc;
 

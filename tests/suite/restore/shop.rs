@@ -41,18 +41,30 @@ impl<'a> Shop<'a> {
 
     /// Syncs the claim, and gives it a new volume as a provisioner would. Gives that volume's name.
     pub fn provide(&mut self, claim: &str) -> String {
-        let (name, disk) = (
-            format!("{}-{}", self.namespace, self.disks.len()),
-            Disk::new(),
-        );
-        let mut volume = disk.volume(&name, &self.namespace);
+        let name = format!("{}-{}", self.namespace, self.disks.len());
+        let disk = Disk::new();
+        self.bind_new_volume(claim, &name, &disk);
+        self.disks.push((name.clone(), disk));
+        name
+    }
+
+    /// Like `provide`, but the new volume, which is called `name`, has the folder of the volume `earlier`.
+    pub fn provide_in_folder_of(&self, claim: &str, name: &str, earlier: &str) {
+        self.bind_new_volume(claim, name, self.disk_of(earlier));
+    }
+
+    fn bind_new_volume(&self, claim: &str, name: &str, disk: &Disk) {
+        let mut volume = disk.volume(name, &self.namespace);
         let uid = self.sync(claim)["metadata"]["uid"].take();
         volume["spec"]["claimRef"] =
             json!({"namespace": self.namespace, "name": claim, "uid": uid});
         self.cluster.write(Verb::Create.by(ADMIN), &volume).ok();
-        self.await_binding(claim, &name);
-        self.disks.push((name.clone(), disk));
-        name
+        self.await_binding(claim, name);
+    }
+
+    fn disk_of(&self, volume: &str) -> &Disk {
+        let (_, disk) = self.disks.iter().find(|(name, _)| name == volume).unwrap();
+        disk
     }
 
     #[track_caller]
@@ -159,21 +171,20 @@ impl<'a> Shop<'a> {
         let metadata = self.claim(claim)["metadata"].take();
         let entries = metadata["managedFields"].as_array().unwrap().iter();
         let entries = entries.filter(|entry| entry["manager"] != "kube-controller-manager");
-        let fields = Value::from_iter(
-            entries.map(|it| (it["manager"].as_str().unwrap(), it["fieldsV1"].clone())),
-        );
+        let fields = Value::from_iter(entries.map(|entry| {
+            (
+                entry["manager"].as_str().unwrap(),
+                entry["fieldsV1"].clone(),
+            )
+        }));
         json!([metadata["labels"], metadata["annotations"]["note"], fields])
     }
 
     pub fn has_data(&self, volume: &str) -> bool {
-        self.disks
-            .iter()
-            .find(|(name, _)| name == volume)
-            .unwrap()
-            .1
-            .has_data()
+        self.disk_of(volume).has_data()
     }
 
+    /// The volumes whose data is gone.
     pub fn lost(&self) -> Vec<&str> {
         self.disks
             .iter()

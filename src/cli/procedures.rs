@@ -1,0 +1,66 @@
+//! The commands that show a plan and ask. Each has its own arguments in its file in `ops`, and a line here.
+
+use anyhow::Result;
+
+use super::options::ClusterOptions;
+use crate::ops::procedure::{Command, Invocation};
+use crate::ops::{self, Consent};
+use crate::output::{Format, Status};
+
+/// Makes clap's list of the commands and the `match` that runs them from one list.
+macro_rules! procedure_commands {
+    ($($(#[$help:meta])* $name:ident($arguments:ty),)*) => {
+        #[derive(clap::Subcommand)]
+        #[allow(clippy::doc_markdown, reason = "the comments are the help text")]
+        pub enum ProcedureCommand {
+            $($(#[$help])* $name(WithSharedFlags<$arguments>),)*
+        }
+
+        impl ProcedureCommand {
+            pub async fn run(&self) -> Result<Status> {
+                match self {
+                    $(Self::$name(command) => command.run().await,)*
+                }
+            }
+        }
+    };
+}
+
+procedure_commands! {
+    /// Give a StatefulSet larger volumes, without restarting a pod
+    Resize(ops::resize::Arguments),
+    /// List the volumes that the trash keeps, in all namespaces unless -n is given, or destroy some now
+    Trash(ops::trash::Arguments),
+    /// Give a claim the volume that it had before it was deleted
+    Restore(ops::transfer::RestoreArguments),
+    /// Give the volume of a claim to one with another name or namespace
+    Move(ops::transfer::MoveArguments),
+}
+
+#[derive(clap::Args)]
+pub struct WithSharedFlags<A: Command> {
+    #[command(flatten)]
+    arguments: A,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+    /// Check and show the plan, without changing anything
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+    #[arg(short, long, default_value = "human")]
+    output: Format,
+    #[command(flatten)]
+    connection: ClusterOptions,
+}
+
+impl<A: Command> WithSharedFlags<A> {
+    async fn run(&self) -> Result<Status> {
+        let invocation = Invocation {
+            cluster: self.connection.connect().await?,
+            namespace: self.connection.namespace.clone(),
+            consent: Consent::from_flags(self.yes, self.dry_run),
+            format: self.output,
+        };
+        self.arguments.run(&invocation).await
+    }
+}

@@ -1,0 +1,52 @@
+//! The steps that remain of a procedure. A procedure builds a plan, and the runner shows it and takes its first stage.
+
+use super::step::Step;
+
+#[derive(Default)]
+pub struct Plan {
+    /// The cluster is read again after each stage. No stage is empty.
+    stages: Vec<Vec<Step>>,
+    notes: Vec<String>,
+}
+
+impl Plan {
+    /// Adds a step that is taken once all earlier ones have had their effect.
+    pub fn then(&mut self, step: Step) {
+        self.stages.push(vec![step]);
+    }
+
+    /// Adds steps that are taken with no reading between them. Each must be safe even if another has lost a race.
+    pub fn then_all(&mut self, steps: Vec<Step>) {
+        if !steps.is_empty() {
+            self.stages.push(steps);
+        }
+    }
+
+    /// Adds something that the user should know before agreeing.
+    pub fn note(&mut self, note: String) {
+        self.notes.push(note);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.stages.is_empty()
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.stages.iter().flatten()
+    }
+
+    /// The steps to take now. There are none once the procedure is done.
+    pub fn next_steps(&self) -> &[Step] {
+        self.stages.first().map_or(&[], Vec::as_slice)
+    }
+
+    /// One line for each step, and then one for each note. A plan with no steps has no lines.
+    pub fn lines(&self) -> Vec<String> {
+        if self.is_empty() {
+            return Vec::new();
+        }
+        let steps = self.steps().map(|step| step.description().to_owned());
+        let notes = self.notes.iter().map(|note| format!("note: {note}"));
+        steps.chain(notes).collect()
+    }
+}

@@ -1,0 +1,63 @@
+//! The steps of a resize that grow the claims.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::size::{Size, Sizes};
+use super::snapshot::{SetClaim, SetSnapshot};
+use crate::ops::procedure::{Step, Write};
+use crate::ops::storage::Claim;
+
+/// A claim that asks for less than it should.
+struct SmallClaim<'a> {
+    claim: &'a Claim,
+    new_size: &'a Size,
+}
+
+fn small_claims<'a>(snapshot: &'a SetSnapshot, sizes: &'a Sizes) -> Vec<SmallClaim<'a>> {
+    let mut small = Vec::new();
+    for SetClaim { template, claim } in &snapshot.claims {
+        if let Some(new_size) = sizes.get(template)
+            && new_size.exceeds(Size::requested_by(claim).as_ref())
+        {
+            small.push(SmallClaim { claim, new_size });
+        }
+    }
+    small
+}
+
+pub fn refuse_unbound_claims(snapshot: &SetSnapshot, sizes: &Sizes) -> Result<()> {
+    for SmallClaim { claim, .. } in small_claims(snapshot, sizes) {
+        ensure!(
+            claim.phase() == "Bound",
+            "the claim {} is not bound, so it cannot grow",
+            claim.name()
+        );
+    }
+    Ok(())
+}
+
+/// One step for each claim that has to grow.
+pub fn steps(snapshot: &SetSnapshot, sizes: &Sizes) -> Vec<Step> {
+    small_claims(snapshot, sizes).iter().map(grow).collect()
+}
+
+fn grow(SmallClaim { claim, new_size }: &SmallClaim<'_>) -> Step {
+    let name = claim.name();
+    let description = match Size::requested_by(claim) {
+        Some(old_size) => format!("grow the claim {name} from {old_size} to {new_size}"),
+        None => format!("grow the claim {name} to {new_size}"),
+    };
+    let patch = json!({"spec": {"resources": {"requests": {"storage": new_size}}}});
+    Step::write(description, Write::patch(claim, patch)).with_hint(conditions_for_growth(claim))
+}
+
+fn conditions_for_growth(claim: &Claim) -> String {
+    let spec = claim.spec.as_ref();
+    match spec.and_then(|spec| spec.storage_class_name.as_deref()) {
+        None | Some("") => "only a claim that has a storage class can grow".to_owned(),
+        Some(class) => {
+            format!("its storage class {class} must have allowVolumeExpansion, and its quota room")
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The copy of a transfer's target that outlives it in the journal. It is JSON, so that the spec keeps the fields of
+//! any release of Kubernetes.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    ManagedFieldsEntry, ObjectMeta, OwnerReference,
+};
+use serde_json::{Value, json};
+
+use crate::cluster::{Address, Cluster};
+use crate::ops::procedure::{Write, field_managers, steps};
+use crate::ops::storage::Claim;
+use crate::policy::DELETIONS_KEY;
+
+/// How the annotations start that tie a claim to its volume, and to that volume's node.
+const BINDING_ANNOTATIONS: [&str; 3] = [
+    "pv.kubernetes.io/",
+    "volume.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-provisioner",
+];
+
+pub fn copy_of(claim: &Claim) -> Result<Value> {
+    let live = claim.metadata.clone();
+    let mut annotations = live.annotations;
+    if let Some(annotations) = &mut annotations {
+        annotations.retain(|key, _| !is_binding_annotation(key));
+        if claim.managed_fields().iter().any(has_allowed_deletion) {
+            annotations.remove(DELETIONS_KEY);
+        }
+    }
+    let metadata = ObjectMeta {
+        namespace: live.namespace,
+        name: live.name,
+        uid: live.uid,
+        labels: live.labels,
+        annotations,
+        owner_references: live.owner_references,
+        managed_fields: Some(field_managers::without_status(claim.managed_fields())),
+        ..ObjectMeta::default()
+    };
+    let whole = claim.to_value()?;
+    Ok(json!({"metadata": metadata, "spec": whole["spec"]}))
+}
+
+fn is_binding_annotation(key: &str) -> bool {
+    BINDING_ANNOTATIONS
+        .iter()
+        .any(|prefix| key.starts_with(prefix))
+}
+
+/// Whether the entry is of a transfer that has let this claim past a guard that is down.
+fn has_allowed_deletion(entry: &ManagedFieldsEntry) -> bool {
+    field_managers::is_from_a_command(entry)
+        && field_managers::has_field(entry, &["metadata", "annotations", DELETIONS_KEY])
+}
+
+/// The body that creates the claim again, on `volume`. It leaves out the owners that have gone since, for which the
+/// garbage collector would delete the new claim.
+pub async fn manifest(cluster: &Cluster, mut saved: Value, volume: &str) -> Result<Value> {
+    let claim = Claim::from_value(&saved)?;
+    let mut living_owners = Vec::new();
+    for owner in claim.owners() {
+        let is_alive = is_alive(cluster, claim.namespace(), owner)
+            .await
+            .with_context(|| format!("cannot read its owner, {} {}", owner.kind, owner.name))?;
+        if is_alive {
+            living_owners.push(owner);
+        }
+    }
+    let as_new_object = json!({
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"uid": null, "managedFields": null, "ownerReferences": living_owners},
+        "spec": {"volumeName": volume},
+    });
+    json_patch::merge(&mut saved, &as_new_object);
+    Ok(saved)
+}
+
+async fn is_alive(cluster: &Cluster, namespace: &str, owner: &OwnerReference) -> Result<bool> {
+    let Some(resource) = cluster
+        .resource_of_kind(&owner.api_version, &owner.kind)
+        .await?
+    else {
+        return Ok(false);
+    };
+    let address = Address {
+        resource: &resource,
+        namespace,
+        name: &owner.name,
+    };
+    let Some(metadata) = cluster.read_metadata(address).await? else {
+        return Ok(false);
+    };
+    Ok(metadata.uid.as_ref() == Some(&owner.uid) && metadata.deletion_timestamp.is_none())
+}
+
+/// The next write that makes `new` like the saved claim, or `None` once it is. A sync or a `StatefulSet` may have
+/// created it, without what others had added.
+pub fn restore_metadata(saved: &Value, new: &Claim) -> Result<Option<Write>> {
+    let saved = Claim::from_value(saved)?;
+    let labels = missing_entries(saved.metadata.labels.as_ref(), new.metadata.labels.as_ref());
+    let annotations = missing_entries(
+        saved.metadata.annotations.as_ref(),
+        new.metadata.annotations.as_ref(),
+    );
+    if !labels.is_empty() || !annotations.is_empty() {
+        let patch = json!({"metadata": {"labels": labels, "annotations": annotations}});
+        return Ok(Some(Write::patch(new, patch)));
+    }
+    // The managers come last, since the write above makes the command the manager of what it adds.
+    Ok(steps::restore_field_managers(
+        new,
+        saved.managed_fields(),
+        field_managers::is_from_a_command,
+    ))
+}
+
+type StringMap = BTreeMap<String, String>;
+
+fn missing_entries(saved: Option<&StringMap>, present: Option<&StringMap>) -> StringMap {
+    let mut missing = saved.cloned().unwrap_or_default();
+    if let Some(present) = present {
+        missing.retain(|key, _| !present.contains_key(key));
+    }
+    missing
+}

@@ -1,0 +1,78 @@
+//! The value of `--to` in `restore` and `move`.
+
+use std::str::FromStr;
+
+use anyhow::{Result, ensure};
+
+use crate::ops::storage::ClaimName;
+
+const MAX_NAME_BYTES: usize = 253;
+const MAX_NAMESPACE_BYTES: usize = 63;
+
+#[derive(Clone, Debug)]
+pub struct TargetArgument {
+    namespace: Option<String>,
+    name: String,
+}
+
+impl TargetArgument {
+    pub fn with_default_namespace(&self, namespace: &str) -> ClaimName {
+        ClaimName::new(self.namespace.as_deref().unwrap_or(namespace), &self.name)
+    }
+}
+
+impl FromStr for TargetArgument {
+    type Err = anyhow::Error;
+
+    /// The API server takes any text in a `claimRef`, and the volume would wait for a claim that cannot exist. So the
+    /// name is checked here.
+    fn from_str(text: &str) -> Result<Self> {
+        let (namespace, name) = match text.split_once('/') {
+            Some((namespace, name)) => (Some(namespace), name),
+            None => (None, text),
+        };
+        ensure!(
+            is_claim_name(name) && namespace.is_none_or(is_namespace_name),
+            "no claim can have this name; write NAME or NAMESPACE/NAME, in lower-case letters, digits and dashes"
+        );
+        Ok(Self {
+            namespace: namespace.map(str::to_owned),
+            name: name.to_owned(),
+        })
+    }
+}
+
+fn is_claim_name(text: &str) -> bool {
+    text.len() <= MAX_NAME_BYTES && text.split('.').all(is_dns_label)
+}
+
+fn is_namespace_name(text: &str) -> bool {
+    text.len() <= MAX_NAMESPACE_BYTES && is_dns_label(text)
+}
+
+fn is_dns_label(text: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    let has_dash_at_an_end = text.starts_with('-') || text.ends_with('-');
+    !text.is_empty() && !has_dash_at_an_end && text.bytes().all(is_allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn claim_named_by(text: &str) -> Option<String> {
+        let target: TargetArgument = text.parse().ok()?;
+        Some(target.with_default_namespace("shop").to_string())
+    }
+
+    #[test]
+    fn a_target_is_a_name_that_a_claim_can_have() {
+        assert_eq!(claim_named_by("data-0").unwrap(), "shop/data-0");
+        assert_eq!(claim_named_by("a/b.c").unwrap(), "a/b.c");
+        for text in [
+            "", "a/", "/b", "a/b/c", "Data", "data ", "-a", "a..b", "a.b/c",
+        ] {
+            assert_eq!(claim_named_by(text), None, "{text}");
+        }
+    }
+}
