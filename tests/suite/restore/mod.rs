@@ -2,6 +2,7 @@
 
 mod interruptions;
 mod released;
+mod shared_folders;
 pub mod shop;
 
 use std::sync::Arc;
