@@ -35,6 +35,8 @@ procedure_commands! {
     Restore(ops::transfer::RestoreArguments),
     /// Give the volume of a claim to one with another name or namespace
     Move(ops::transfer::MoveArguments),
+    /// Take the guard out of the write path, after retaining the volumes that this would destroy
+    Disable(ops::disable::Arguments),
 }
 
 #[derive(clap::Args)]

@@ -3,6 +3,7 @@
 //! The commands that change a cluster in several steps are built on [`procedure`].
 
 mod consent;
+pub mod disable;
 pub mod doctor;
 pub mod migrate;
 pub mod procedure;

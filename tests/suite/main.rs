@@ -10,6 +10,7 @@ mod connect;
 mod crd_upgrades;
 mod deletions;
 mod differential;
+mod disable;
 mod doctor;
 mod end_to_end;
 mod feature_gates;

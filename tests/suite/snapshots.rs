@@ -77,6 +77,7 @@ fn help() {
         "trash",
         "restore",
         "move",
+        "disable",
         "review",
         "doctor",
         "rules",
