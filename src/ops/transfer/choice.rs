@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
-use super::journal::{JOURNAL_KEY, Journal, TransferCommand};
+use super::journal::{JOURNAL_KEY, Journal, TransferCommand, command_line};
 use super::snapshot::read_claim;
 use crate::cluster::Cluster;
 use crate::object::Json;
@@ -194,7 +194,10 @@ impl Survey<'_> {
         let waits_for_source = volume.is_reserved_for(&self.request.from);
         match self.request.command {
             TransferCommand::Restore => came_from_source || waits_for_source,
-            TransferCommand::Move => came_from_source && !journal.finished,
+            TransferCommand::Move => {
+                let is_named = self.request.volume.is_some();
+                (came_from_source && !journal.finished) || (waits_for_source && is_named)
+            }
         }
     }
 
@@ -209,6 +212,20 @@ impl Survey<'_> {
             }
             if claim != self.request.from {
                 return format!("the volume {name} belongs to the claim {claim}");
+            }
+        }
+        for RelatedVolume { volume, journal } in self.volumes_in_question() {
+            if let Some(journal) = journal
+                && self.request.command == TransferCommand::Restore
+                && journal.from == self.request.from
+                && journal.to != self.request.from
+                && journal.to == volume.claim_name()
+            {
+                return format!(
+                    "an earlier run has given its volume, {}, to the claim {}",
+                    volume.name(),
+                    journal.to
+                );
             }
         }
         let reason = match (self.request.command, &self.source) {
@@ -249,10 +266,32 @@ impl Survey<'_> {
             Some(unfinished) => unfinished.final_policy.clone(),
             None => policy_before_trash(volume),
         };
+        self.refuse_to_take_reservation(volume)?;
         Ok(Choice {
             volume: volume.clone(),
             journal: Journal::new(*command, volume, from.clone(), to.clone(), final_policy),
         })
+    }
+
+    /// An earlier run has told its user that the volume waits for some claim. Only a `move` that names that claim as
+    /// its source may give the volume to another.
+    fn refuse_to_take_reservation(&self, volume: &Volume) -> Result<()> {
+        let Request {
+            command, from, to, ..
+        } = self.request;
+        let Some(reserved_for) = volume.reservation() else {
+            return Ok(());
+        };
+        let is_moved_on_purpose = *command == TransferCommand::Move && reserved_for == *from;
+        if reserved_for == *to || is_moved_on_purpose {
+            return Ok(());
+        }
+        let name = volume.name();
+        bail!(
+            "an earlier run has reserved the volume {name} for the claim {reserved_for}; to give it to {to} instead, \
+             run {}",
+            command_line(TransferCommand::Move, &reserved_for, to, name)
+        )
     }
 }
 

@@ -125,12 +125,18 @@ fn refuse_if_changed(volume: &Volume, chosen: &Volume) -> Result<()> {
         && volume.claim_uid() == chosen.claim_uid()
         && volume.reclaim_policy() == chosen.reclaim_policy()
         && volume.annotation(JOURNAL_KEY) == chosen.annotation(JOURNAL_KEY);
-    ensure!(
-        is_unchanged,
-        "the volume {} has changed since the plan was made",
-        volume.name()
-    );
-    Ok(())
+    if is_unchanged {
+        return Ok(());
+    }
+    let name = volume.name();
+    let claim = volume.claim_name();
+    if claim != chosen.claim_name() || volume.reservation() != chosen.reservation() {
+        ensure!(
+            claim.name.is_empty(),
+            "someone else has reserved the volume {name} for the claim {claim} since the plan was made"
+        );
+    }
+    bail!("the volume {name} has changed since the plan was made")
 }
 
 /// An unfinished transfer must not take the volume from a third claim.

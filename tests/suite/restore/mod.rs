@@ -2,6 +2,7 @@
 
 mod interruptions;
 mod released;
+mod reservations;
 mod shared_folders;
 pub mod shop;
 
@@ -13,7 +14,7 @@ use shop::Shop;
 use crate::check::report;
 use crate::relay::run_until;
 use crate::support::kubelet::Release;
-use crate::support::{ADMIN, Cluster, FLUX, HUMAN, Verb, assert_has, eventually, yaml};
+use crate::support::{ADMIN, Cluster, FLUX, HUMAN, Verb, assert_has, eventually, run, yaml};
 
 fn kept(shop: &Shop<'_>) -> Vec<Value> {
     let listed = report(shop.guard("trash -o json"), 0);
@@ -234,7 +235,8 @@ fn choices(mut shop: Shop<'_>) {
         &rival,
         &["choices-0 is reserved for elsewhere/rows already"],
     );
-    shop.guard("restore data --volume choices-0 --yes").ok();
+    let take_back = "move rows -n elsewhere --to choices/data --volume choices-0 --yes";
+    run(shop.cluster.program().args(take_back.split(' ')), "").ok();
     shop.sync("data");
     shop.await_binding("data", &retained);
     assert_eq!(
