@@ -263,3 +263,40 @@ fn scan_cures_managed_fields_that_name_a_removed_version() {
         "Flux still owns the size"
     );
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn after_a_repair_migrate_still_stops_before_it_drops_a_field_of_the_old_version() {
+    let cluster = Cluster::start();
+    let _guard = cluster.guard("");
+    let crd = Crd::new(&cluster, "bolts");
+    let old = version("v1beta1", TIER, "{}");
+    let new = version("v1", "{}", "{}");
+    crd.release(&[&old]).ok();
+    crd.apply("v1beta1", "{size: s, tier: gold}").ok();
+    crd.release(&[&old, &new]).ok();
+    assert_has(
+        &crd.migrate(&[]).exits(2).stderr,
+        &["spec.tier", "--allow-pruning"],
+    );
+
+    // The second sync is repaired from a CRD whose kept version has lost its own schema already.
+    for _sync in 0..2 {
+        assert_has(&crd.release(&[&new]).guard_warnings(), &["drops v1beta1"]);
+        assert_has(
+            &crd.migrate(&[]).exits(2).stderr,
+            &["may have spec.tier, which v1 lacks", "--allow-pruning"],
+        );
+    }
+    crd.release(&[&old, &new]).ok();
+    eventually("the revert shows the field again", || {
+        crd.read("v1beta1")["spec"]["tier"] == "gold"
+    });
+
+    crd.release(&[&new]).ok();
+    assert_has(
+        &crd.migrate(&["--allow-pruning"]).ok(),
+        &["status.storedVersions is [v1]"],
+    );
+    assert_eq!(crd.read("v1")["spec"], json!({"size": "s"}));
+}

@@ -19,14 +19,17 @@ pub async fn refuse_to_prune(
     let Some(route) = Route::of(crd) else {
         return Ok(());
     };
-    if let Some(blind_spot) = &route.blind_spot {
-        bail!("{blind_spot} and a rewrite would drop; serve that version, or {WAY_OUT}");
+    if let Some(unreadable_field) = &route.unreadable_field {
+        bail!(
+            "{unreadable_field} and a rewrite would drop; sync a CRD that serves that version with its own \
+             schema, or {WAY_OUT}"
+        );
     }
     // A conversion webhook moves fields about, so only the dry run of each write tells what it keeps.
     if crd.converts_by_webhook() {
         return Ok(());
     }
-    for version in &route.witnesses {
+    for version in &route.versions_to_read {
         if let Some(example) = find_pruned_field(cluster, crd, *version, namespace).await? {
             let storage = crd.storage().name();
             bail!("{example}, which {storage} lacks and a rewrite would drop; {WAY_OUT}");

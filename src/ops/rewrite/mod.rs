@@ -87,7 +87,7 @@ impl<'a> Rewriter<'a> {
                 rewriter.lasting_versions.push(crd.api_version(version));
             }
         }
-        for version in &route.witnesses {
+        for version in &route.versions_to_read {
             rewriter
                 .versions_to_compare
                 .push(resource_of_version(crd, *version));
