@@ -30,7 +30,7 @@ pub struct Journal {
     /// A copy of the volume, as from a backup, has the annotation too. The uid shows that the journal is not its own.
     volume_uid: String,
     /// The volume's resourceVersion when the plan was made, which tells one transfer from the next.
-    pub id: String,
+    id: String,
     pub command: TransferCommand,
     pub from: ClaimName,
     /// The uid of the claim that had the volume. It is empty if the volume was only reserved.
@@ -103,6 +103,11 @@ impl Journal {
             stored["version"]
         );
         Ok(serde_json::from_value(stored)?)
+    }
+
+    /// Two runs that start at once read the same resourceVersion, so the id alone does not tell them apart.
+    pub fn is_same_transfer(&self, other: &Self) -> bool {
+        self.id == other.id && self.to == other.to
     }
 
     pub fn to_annotation(&self) -> String {

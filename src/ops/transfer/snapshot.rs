@@ -84,7 +84,7 @@ impl TransferSnapshot {
             .filter(|volume| volume.uid() == chosen.uid() && !volume.is_terminating())
             .with_context(|| format!("the volume {} is deleted", chosen.name()))?;
 
-        let stored = Journal::of(&volume)?.filter(|journal| journal.id == intent.id);
+        let stored = Journal::of(&volume)?.filter(|journal| journal.is_same_transfer(intent));
         let has_begun = stored.is_some();
         let journal = stored.unwrap_or_else(|| intent.clone());
         if has_begun {
