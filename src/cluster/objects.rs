@@ -53,7 +53,8 @@ impl ObjectPath {
 /// The type lacks the fields that later releases of Kubernetes have added, so the API server's text is kept as well.
 #[derive(Clone, Debug)]
 pub struct Object<K> {
-    typed: K,
+    /// Some of the types take kilobytes, which every future that holds an object would carry.
+    typed: Box<K>,
     text: String,
 }
 
@@ -67,9 +68,12 @@ impl<K> Deref for Object<K> {
 
 impl<K: BuiltIn> Object<K> {
     pub fn parse(text: String) -> Result<Self> {
-        let typed = serde_json::from_str(&text)
+        let typed: K = serde_json::from_str(&text)
             .with_context(|| format!("cannot understand a {}", K::KIND))?;
-        Ok(Self { typed, text })
+        Ok(Self {
+            typed: Box::new(typed),
+            text,
+        })
     }
 
     pub fn from_value(value: &Value) -> Result<Self> {
