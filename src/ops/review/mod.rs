@@ -114,9 +114,14 @@ impl Webhook<'_> {
         let kind = request.kind();
         let knowledge = self.knowledge_for(&request)?;
         let facts = knowledge.facts(kind, &request.version, &request.namespace);
+        let if_unjudged = if request.may_destroy_data() {
+            "the webhook would refuse this request, since it cannot judge it"
+        } else {
+            "the webhook would allow this write unchecked"
+        };
         let decision = request
             .admit(self.policy, Some(self.options.release), facts, phase)
-            .context("the webhook would allow this write unchecked")?;
+            .context(if_unjudged)?;
 
         answer.object = request.object_name();
         answer.manager = decision.tool.map(Into::into);
@@ -176,5 +181,49 @@ impl fmt::Display for Answer {
             writeln!(f, "patch: {}", printable(&on_one_line, usize::MAX))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn says_what_becomes_of_a_request_that_cannot_be_judged() {
+        let options = Options {
+            files: &[],
+            delete: false,
+            release: Release::NEWEST_KNOWN,
+            crd: None,
+            namespace_mode: None,
+            namespace_deletions: None,
+            field_manager: "",
+            user: "",
+            output: Format::Human,
+        };
+        let webhook = Webhook {
+            policy: &Policy::default(),
+            options: &options,
+            crds: &Crds::read(None).unwrap(),
+        };
+        for (operation, expected) in [
+            (
+                "DELETE",
+                "the webhook would refuse this request, since it cannot judge it",
+            ),
+            ("UPDATE", "the webhook would allow this write unchecked"),
+        ] {
+            let kind = json!({"group": "", "version": "v1", "kind": "Secret"});
+            let without_objects =
+                json!({"request": {"uid": "a", "operation": operation, "kind": kind}});
+            let judged = webhook.judge(
+                &without_objects.to_string(),
+                Phase::Validate,
+                &mut Answer::default(),
+            );
+            assert_eq!(judged.unwrap_err().to_string(), expected);
+        }
     }
 }
