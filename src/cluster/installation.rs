@@ -6,8 +6,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 
 use super::connect::Cluster;
+use super::discovery::ServedKind;
 use super::request::with_timeout;
-use super::webhooks::Webhook;
+use super::webhooks::{SelectorLabels, Webhook};
 use crate::engine::read_policy;
 use crate::model::Phase;
 use crate::policy::{ConfigError, Policy};
@@ -20,6 +21,16 @@ pub struct Installation {
     pub source: String,
     /// What the replicas are meant to enforce. Only they know whether they do.
     pub policy: Result<Policy, ConfigError>,
+}
+
+impl Installation {
+    /// Whether the rules and selectors of any webhook match the delete of an object. Their conditions are left out of
+    /// account.
+    pub fn is_sent_delete(&self, kind: &ServedKind, labels: &SelectorLabels) -> bool {
+        self.webhooks
+            .iter()
+            .any(|webhook| webhook.gets_deletes_of(kind) && webhook.selects(labels))
+    }
 }
 
 impl Cluster {

@@ -59,7 +59,7 @@ pub use throwaway::ThrowawayCluster;
 pub use trust::{SelfManaged, Trust, TrustSource};
 pub use untyped::{ApiUnavailable, Detail, FIELD_MANAGER, PatchOptions, Patched, WriteMode};
 pub use watches::Watches;
-pub use webhooks::{Webhook, WebhookConfiguration};
+pub use webhooks::{Labels, NAMESPACE_NAME_LABEL, SelectorLabels, Webhook, WebhookConfiguration};
 pub use writes::{Verb, WriteOptions};
 
 // TRANSITION: use ServedKind

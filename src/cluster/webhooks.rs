@@ -1,6 +1,7 @@
 //! Mutating and validating webhook configurations, as one type. `serve` keeps the caBundle in the guard's own, and
 //! `doctor`, `scan` and `disable` read them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context, Result};
@@ -12,14 +13,18 @@ use k8s_openapi::api::admissionregistration::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, Patch, PatchParams};
+use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::connect::Cluster;
+use super::discovery::ServedKind;
 use super::error::OWN_WEBHOOK_SUFFIX;
+use super::mutators::selects;
 use super::request::{unless_conflict, with_timeout};
 use super::resource::Resource;
 use crate::model::Phase;
+use crate::object::Kind;
 
 #[derive(Clone, Debug)]
 pub struct WebhookConfiguration {
@@ -39,6 +44,22 @@ pub struct Webhook {
     rules: Vec<RuleWithOperations>,
     #[serde(default)]
     namespace_selector: LabelSelector,
+    #[serde(default)]
+    object_selector: LabelSelector,
+}
+
+/// The API server gives each namespace this label, with its name as the value.
+pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+pub type Labels = BTreeMap<String, String>;
+
+/// The labels that a webhook's selectors are matched against, for a request about one object.
+#[derive(Clone, Default)]
+pub struct SelectorLabels {
+    pub of_object: Labels,
+    /// For a Namespace, these are its own labels. Any other cluster-scoped object has none, and passes every namespace
+    /// selector.
+    pub of_namespace: Option<Labels>,
 }
 
 impl Webhook {
@@ -51,11 +72,18 @@ impl Webhook {
         self.failure_policy.as_deref() != Some("Ignore")
     }
 
-    pub fn gets_deletes(&self) -> bool {
-        self.rules
-            .iter()
-            .flat_map(|rule| rule.operations.iter().flatten())
-            .any(|operation| operation == "DELETE" || operation == "*")
+    /// Whether one of its rules matches a delete of this kind.
+    pub fn gets_deletes_of(&self, kind: &ServedKind) -> bool {
+        self.rules.iter().any(|rule| matches_delete(rule, kind))
+    }
+
+    /// Whether both of its selectors match.
+    pub fn selects(&self, labels: &SelectorLabels) -> bool {
+        let selects_namespace = match &labels.of_namespace {
+            Some(labels) => matches_labels(&self.namespace_selector, labels),
+            None => true,
+        };
+        selects_namespace && matches_labels(&self.object_selector, &labels.of_object)
     }
 
     /// Whether it is sent the status update with which the binder releases a volume.
@@ -66,21 +94,41 @@ impl Webhook {
             .any(|resource| resource == "persistentvolumes/status")
     }
 
-    /// The namespaces that its selector leaves out by name.
-    pub fn skipped_namespaces(&self) -> impl Iterator<Item = &String> {
-        let requirements = self.namespace_selector.match_expressions.iter().flatten();
-        requirements
-            .filter(|requirement| requirement.key == "kubernetes.io/metadata.name")
-            .filter(|requirement| requirement.operator == "NotIn")
-            .flat_map(|requirement| requirement.values.iter().flatten())
-    }
-
     pub fn ca_bundle(&self) -> &[u8] {
         match &self.client_config.ca_bundle {
             Some(ByteString(bundle)) => bundle,
             None => &[],
         }
     }
+}
+
+fn matches_delete(rule: &RuleWithOperations, kind: &ServedKind) -> bool {
+    let lists =
+        |list: &Option<Vec<String>>, name: &str| selects(list.as_deref().unwrap_or_default(), name);
+    let resource = &kind.resource;
+    // Under the default matchPolicy, a rule for one version of a kind gets the requests for all.
+    let has_version = kind.api_versions.iter().any(|api_version| {
+        let (_kind, version) = Kind::with_version(api_version, "");
+        lists(&rule.api_versions, version)
+    });
+    let scope = if resource.namespaced {
+        "Namespaced"
+    } else {
+        "Cluster"
+    };
+    let has_scope = rule
+        .scope
+        .as_deref()
+        .is_none_or(|wanted| wanted == "*" || wanted == scope);
+    lists(&rule.operations, "DELETE")
+        && lists(&rule.api_groups, resource.kind().group)
+        && lists(&rule.resources, &resource.plural)
+        && has_version
+        && has_scope
+}
+
+fn matches_labels(selector: &LabelSelector, labels: &Labels) -> bool {
+    Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(labels))
 }
 
 impl WebhookConfiguration {
@@ -206,5 +254,59 @@ impl Cluster {
             Phase::Validate => ApiResource::erase::<ValidatingWebhookConfiguration>(&()),
         };
         Api::all_with(self.client.clone(), &resource)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn webhook(mut fields: Value) -> Webhook {
+        json_patch::merge(&mut fields, &json!({"name": "a", "clientConfig": {}}));
+        serde_json::from_value(fields).unwrap()
+    }
+
+    #[test]
+    fn a_rule_must_match_a_delete_in_each_of_its_parts() {
+        let clusters = ServedKind {
+            resource: Resource::namespaced("db.io/v2", "Cluster", "clusters"),
+            api_versions: vec!["db.io/v2".into(), "db.io/v1".into()],
+            categories: Vec::new(),
+        };
+        for (change, expected) in [
+            (json!({}), true),
+            (
+                json!({"apiGroups": ["db.io"], "resources": ["clusters"]}),
+                true,
+            ),
+            (json!({"apiVersions": ["v1"], "scope": "Namespaced"}), true),
+            (json!({"operations": ["UPDATE"]}), false),
+            (json!({"apiGroups": [""]}), false),
+            (json!({"apiVersions": ["v3"]}), false),
+            (json!({"resources": ["clusters/status"]}), false),
+            (json!({"scope": "Cluster"}), false),
+        ] {
+            let mut rule = json!({"operations": ["DELETE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"]});
+            json_patch::merge(&mut rule, &change);
+            let webhook = webhook(json!({"rules": [rule]}));
+            assert_eq!(webhook.gets_deletes_of(&clusters), expected, "{change}");
+        }
+    }
+
+    #[test]
+    fn a_cluster_scoped_object_passes_only_the_namespace_selector_unseen() {
+        let wants_team = json!({"matchLabels": {"team": "a"}});
+        let by_namespace = webhook(json!({"namespaceSelector": wants_team}));
+        let by_object = webhook(json!({"objectSelector": wants_team}));
+        let cluster_scoped = SelectorLabels::default();
+        let in_team = |team: &str| SelectorLabels {
+            of_object: Labels::new(),
+            of_namespace: Some(Labels::from([("team".into(), team.into())])),
+        };
+        assert!(by_namespace.selects(&cluster_scoped));
+        assert!(by_namespace.selects(&in_team("a")));
+        assert!(!by_namespace.selects(&in_team("b")));
+        assert!(!by_object.selects(&cluster_scoped));
+        assert!(!by_object.selects(&in_team("a")));
     }
 }

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use crate::check::{column, report};
 use crate::scenarios::load;
+use crate::support::kubelet::{VALIDATING, helm_upgrade};
 use crate::support::{
-    ADMIN, ARGO, CONTROLLER, Cluster, FLUX, Process, Verb, assert_has, eventually, program, run,
-    save, yaml,
+    ADMIN, ARGO, CONTROLLER, Cluster, FLUX, Process, Verb, assert_has, eventually, items, program,
+    run, save, yaml,
 };
 
 fn claim(name: &str, spec: &str) -> Value {
@@ -148,7 +149,8 @@ fn scan_lists_the_data_at_risk_and_still_exits_clean() {
     save(
         cluster.folder.path(),
         "protect.yaml",
-        &"deletions: {mode: protect}",
+        // While the trash is on, a new claim is left to it.
+        &"{deletions: {mode: protect}, trash: {enabled: false}}",
     );
     let scan = |flags: &[&str]| {
         run(
@@ -167,13 +169,51 @@ fn scan_lists_the_data_at_risk_and_still_exits_clean() {
             "Kustomization flux/apps",
             "default/doomed: a delete destroys",
             "1Gi",
-            "not protected",
+            "not protected: no guard is installed",
         ],
     );
     assert!(!listing.contains("retained: a delete"), "{listing}");
     let listed = &report(scan(&["--config=protect.yaml", "-o=json"]), 0)["dataAtRisk"][0];
     assert_eq!(listed["owner"], "Kustomization flux/apps");
     assert_eq!(column(listed, "objects", "protection"), ["protected"]);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn scan_calls_data_protected_only_if_an_installed_guard_is_sent_its_delete() {
+    let cluster = Cluster::start();
+    for namespace in ["default", "kube-system"] {
+        let marked = yaml(&format!(
+            "{{apiVersion: v1, kind: Secret,
+               metadata: {{name: key, namespace: {namespace}, annotations: {{gitops-guard.io/deletions: protect}}}}}}"
+        ));
+        cluster.write(Verb::Apply.by(FLUX), &marked).ok();
+    }
+    let protections = || {
+        let scanned = report(run(cluster.program().args(["scan", "-o=json"]), ""), 0);
+        let objects = items(&scanned["dataAtRisk"][0]["objects"]).iter();
+        let secrets = objects.filter(|object| object["kind"] == "Secret");
+        secrets
+            .map(|secret| secret["protection"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(protections(), ["no-guard", "no-guard"]);
+
+    helm_upgrade(&cluster, "").ok();
+    assert_eq!(protections(), ["protected", "ignored"]);
+
+    let mut configuration = cluster.get(VALIDATING).ok();
+    for webhook in configuration["webhooks"].as_array_mut().unwrap() {
+        webhook["objectSelector"] = json!({"matchLabels": {"guarded": "yes"}});
+    }
+    cluster.write(Verb::Put.by(ADMIN), &configuration).ok();
+    assert_eq!(protections(), ["ignored", "ignored"]);
+
+    let policy = yaml(
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: gitops-guard, namespace: guard}, data: {config.yaml: 'mode: none'}}",
+    );
+    cluster.write(Verb::Patch.by(ADMIN), &policy).ok();
+    assert_eq!(protections(), ["unknown", "unknown"]);
 }
 
 #[test]
@@ -313,7 +353,7 @@ fn migrate_trims_nothing_if_an_object_cannot_be_rewritten() {
     (0..3).for_each(|number| drop(cluster.apply(&widget(number))));
     cluster.apply(&crd(&[("v1", "size"), ("v2", "size")]));
     let _guard = cluster.guard("");
-    let mut dead_end = cluster.get(crate::support::kubelet::VALIDATING).ok();
+    let mut dead_end = cluster.get(VALIDATING).ok();
     dead_end["webhooks"][0]["clientConfig"]["caBundle"] = Value::Null;
     dead_end["webhooks"][0]["matchConditions"][0]["expression"] = json!("request.name == 'w0001'");
     cluster.write(Verb::Put.by(ADMIN), &dead_end).ok();

@@ -37,7 +37,7 @@ pub fn check(
     if !registration
         .webhooks
         .iter()
-        .any(|webhook| webhook.gets_deletes() && webhook.fails_closed())
+        .any(|webhook| webhook.name == "protect.gitops-guard.io" && webhook.fails_closed())
     {
         gaps.push(Check::note(
             NAME,

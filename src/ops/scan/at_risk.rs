@@ -6,13 +6,13 @@ use std::fmt;
 use serde::Serialize;
 
 use super::inventory::Inventory;
-use super::policy::ScanPolicy;
-use crate::cluster::Resource;
+use super::policy::PolicySource;
+use crate::cluster::ServedKind;
 use crate::engine::Action;
 use crate::gitops::opts_out_of_pruning;
 use crate::object::text::{object_name, shell_word};
 use crate::object::{Json, Kind};
-use crate::output::{BAD, GOOD};
+use crate::output::{BAD, DOUBTFUL, GOOD};
 use crate::policy::DELETIONS_KEY;
 
 /// A synced object whose delete would destroy data.
@@ -41,41 +41,51 @@ enum Protection {
     Allowed,
     /// The guard does not judge the delete.
     Ignored,
+    NoGuard,
+    /// The installed policy cannot be read.
+    Unknown,
+}
+
+impl Protection {
+    fn of(action: Option<Action>) -> Self {
+        match action {
+            None => Self::Ignored,
+            Some(Action::Denied) => Self::Protected,
+            Some(Action::Allowed) => Self::Allowed,
+            Some(_) => Self::Warned,
+        }
+    }
 }
 
 impl AtRisk {
     /// Gives `None` if no GitOps tool syncs the object, or it holds no data.
     pub fn assess(
         inventory: &Inventory<'_>,
-        scan_policy: &ScanPolicy,
-        resource: &Resource,
+        source: &PolicySource,
+        served: &ServedKind,
         object: Json<'_>,
     ) -> Option<Self> {
+        let resource = &served.resource;
         let kind = resource.kind();
         let metadata = object.get("metadata");
         let synced = inventory.synced(kind, metadata)?;
         let loss = inventory.foresee_prune(kind, object)?;
 
-        let namespace = metadata.get("namespace").string().into_owned();
-        let name = metadata.get("name").string().into_owned();
-        let selected_by = if kind == Kind::NAMESPACE {
-            &name
-        } else {
-            &namespace
-        };
-        let protection = match loss.action {
-            _ if scan_policy.skipped_namespaces.contains(selected_by) => Protection::Ignored,
-            None => Protection::Ignored,
-            Some(Action::Denied) => Protection::Protected,
-            Some(Action::Allowed) => Protection::Allowed,
-            Some(_) => Protection::Warned,
+        let labels = inventory.selector_labels(resource, metadata);
+        let protection = match source {
+            PolicySource::NoGuard => Protection::NoGuard,
+            PolicySource::Unreadable => Protection::Unknown,
+            PolicySource::Installed(guard) if !guard.is_sent_delete(served, &labels) => {
+                Protection::Ignored
+            }
+            PolicySource::Installed(_) | PolicySource::Flag => Protection::of(loss.action),
         };
         Some(Self {
             owner: synced.owner,
             api_version: resource.api_version.clone(),
             kind: kind.name.to_owned(),
-            namespace,
-            name,
+            namespace: metadata.get("namespace").string().into_owned(),
+            name: metadata.get("name").string().into_owned(),
             destroys: loss.destroys,
             protection,
             prune_disabled: opts_out_of_pruning(metadata),
@@ -112,6 +122,8 @@ impl fmt::Display for AtRisk {
             Protection::Protected => (GOOD, "protected", "the guard refuses the delete"),
             Protection::Warned => (BAD, "not protected", "the guard only reports the delete"),
             Protection::Allowed => (BAD, "not protected", "someone has said that it may go"),
+            Protection::NoGuard => (BAD, "not protected", "no guard is installed"),
+            Protection::Unknown => (DOUBTFUL, "not known", "the guard's policy cannot be read"),
             Protection::Ignored => (
                 BAD,
                 "not protected",

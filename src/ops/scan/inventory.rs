@@ -7,7 +7,9 @@ use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Namespace;
 
 use super::released::ReleasedVolume;
-use crate::cluster::{Address, Cluster, Detail, Resource, ServedKind};
+use crate::cluster::{
+    Address, Cluster, Detail, Labels, NAMESPACE_NAME_LABEL, Resource, SelectorLabels, ServedKind,
+};
 use crate::engine::{ForeseenLoss, Knowledge, foresee_delete};
 use crate::gitops::synced_by;
 use crate::model::Sender;
@@ -25,6 +27,7 @@ pub struct Synced {
 pub struct Inventory<'a> {
     policy: &'a Policy,
     knowledge: Knowledge,
+    labels_by_namespace: HashMap<String, Labels>,
     /// The claims that a synced `StatefulSet` has made. No tool has written them, but they go with what it syncs.
     claims_of_sets: HashMap<ClaimKey, Synced>,
     pub released_volumes: Vec<ReleasedVolume>,
@@ -47,6 +50,7 @@ impl<'a> Inventory<'a> {
         let mut inventory = Self {
             policy,
             knowledge,
+            labels_by_namespace: HashMap::new(),
             claims_of_sets: HashMap::new(),
             released_volumes: Vec::new(),
         };
@@ -82,7 +86,12 @@ impl<'a> Inventory<'a> {
     /// A user who scans one namespace may have the right to read that one, and not to list them all.
     async fn read_namespaces(&mut self, cluster: &Cluster, only: Option<&str>) {
         let resource = Resource::of::<Namespace>();
-        let mut add = |namespace: Json<'_>| self.knowledge.add(Kind::NAMESPACE, namespace);
+        let mut add = |namespace: Json<'_>| {
+            self.knowledge.add(Kind::NAMESPACE, namespace);
+            let metadata = namespace.get("metadata");
+            let name = metadata.get("name").string().into_owned();
+            self.labels_by_namespace.insert(name, labels_of(metadata));
+        };
         let Some(name) = only else {
             let _ = cluster.list(&resource, None, Detail::Metadata, add).await;
             return;
@@ -138,6 +147,32 @@ impl<'a> Inventory<'a> {
         })
     }
 
+    /// The labels by which the API server decides whether a webhook is sent a request about this object.
+    pub fn selector_labels(&self, resource: &Resource, metadata: Json<'_>) -> SelectorLabels {
+        let of_namespace = if resource.kind() == Kind::NAMESPACE {
+            Some(labels_of(metadata))
+        } else if resource.namespaced {
+            Some(self.labels_of_namespace(&metadata.get("namespace").string()))
+        } else {
+            None
+        };
+        SelectorLabels {
+            of_object: labels_of(metadata),
+            of_namespace,
+        }
+    }
+
+    fn labels_of_namespace(&self, name: &str) -> Labels {
+        let mut labels = self
+            .labels_by_namespace
+            .get(name)
+            .cloned()
+            .unwrap_or_default();
+        // Every namespace has this label, also one that could not be read.
+        labels.insert(NAMESPACE_NAME_LABEL.to_owned(), name.to_owned());
+        labels
+    }
+
     /// Gives `None` for an object that no GitOps tool syncs.
     pub fn synced(&self, kind: Kind<'_>, metadata: Json<'_>) -> Option<Synced> {
         if let Some(synced) = own_sync(self.policy, metadata) {
@@ -180,6 +215,10 @@ impl<'a> Inventory<'a> {
     ) -> Option<ForeseenLoss> {
         foresee_delete(self.policy, &self.knowledge, sender, kind, object)
     }
+}
+
+fn labels_of(metadata: Json<'_>) -> Labels {
+    serde_json::from_str(metadata.get("labels").text()).unwrap_or_default()
 }
 
 /// Whether the object's own metadata shows that a GitOps tool or Helm has written it.

@@ -1,14 +1,23 @@
 //! Chooses the policy that `scan` judges by: that of `--config`, or the installed one, or else the defaults.
 
-use crate::cluster::{Cluster, Installation, Webhook};
+use crate::cluster::{Cluster, Installation};
 use crate::policy::Policy;
 
 pub struct ScanPolicy {
     pub policy: Policy,
-    /// The namespaces whose deletes the API server does not send to the guard.
-    pub skipped_namespaces: Vec<String>,
-    /// Tells the user which policy this is.
+    pub source: PolicySource,
+    /// Tells the user what the verdicts on deletes rest on.
     pub explanation: String,
+}
+
+pub enum PolicySource {
+    /// The user asks what a guard with the policy of `--config` would do.
+    Flag,
+    Installed(Box<Installation>),
+    /// No guard is installed. The defaults find the data, but protect none of it.
+    NoGuard,
+    /// The installed policy cannot be read, or is invalid. The defaults find the data, but say nothing of its protection.
+    Unreadable,
 }
 
 impl ScanPolicy {
@@ -16,45 +25,41 @@ impl ScanPolicy {
         if let Some(policy) = given {
             return Self {
                 policy: policy.clone(),
-                skipped_namespaces: Vec::new(),
+                source: PolicySource::Flag,
                 explanation: "Deletes are judged by --config, whatever the cluster enforces."
                     .to_owned(),
             };
         }
         match cluster.installation().await {
             Ok(Some(installation)) => Self::installed(installation),
-            Ok(None) => Self::defaults("no guard is installed"),
-            Err(error) => Self::defaults(&format!("{error:#}")),
+            Ok(None) => Self {
+                policy: Policy::default(),
+                source: PolicySource::NoGuard,
+                explanation: "No guard is installed, so nothing refuses these deletes.".to_owned(),
+            },
+            Err(error) => Self::unreadable(&format!("{error:#}")),
         }
     }
 
     fn installed(installation: Installation) -> Self {
-        let source = installation.source;
-        let policy = match installation.policy {
-            Ok(policy) => policy,
-            Err(error) => return Self::defaults(&format!("{source} is invalid: {error}")),
-        };
-        let skipped_namespaces = installation
-            .webhooks
-            .iter()
-            .filter(|webhook| webhook.gets_deletes())
-            .flat_map(Webhook::skipped_namespaces)
-            .cloned()
-            .collect();
-        Self {
-            policy,
-            skipped_namespaces,
-            explanation: format!(
-                "Deletes are judged by {source}. `gitops-guard doctor` shows whether it is in force."
-            ),
+        let source = &installation.source;
+        match &installation.policy {
+            Ok(policy) => Self {
+                policy: policy.clone(),
+                explanation: format!(
+                    "Deletes are judged by {source}. `gitops-guard doctor` shows whether it is in force."
+                ),
+                source: PolicySource::Installed(Box::new(installation)),
+            },
+            Err(error) => Self::unreadable(&format!("{source} is invalid: {error}")),
         }
     }
 
-    fn defaults(reason: &str) -> Self {
+    fn unreadable(reason: &str) -> Self {
         Self {
             policy: Policy::default(),
-            skipped_namespaces: Vec::new(),
-            explanation: format!("Deletes are judged by the default settings: {reason}."),
+            source: PolicySource::Unreadable,
+            explanation: format!("Whether these deletes are refused is not known: {reason}."),
         }
     }
 }

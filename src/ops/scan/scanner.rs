@@ -175,7 +175,7 @@ impl Scanner<'_> {
             let is_marked = metadata.get("annotations").get(DELETIONS_KEY).is_present();
             if (may_lose_data || is_marked)
                 && let Some(at_risk) =
-                    AtRisk::assess(inventory, self.scan_policy, &kind.resource, object)
+                    AtRisk::assess(inventory, &self.scan_policy.source, served, object)
             {
                 result.at_risk.push(at_risk);
             }
