@@ -19,6 +19,8 @@ pub struct Installation {
     pub service: ServiceReference,
     /// Where the policy is stored, as in `ConfigMap a/b`.
     pub source: String,
+    /// The policy as it is stored.
+    pub policy_text: String,
     /// What the replicas are meant to enforce. Only they know whether they do.
     pub policy: Result<Policy, ConfigError>,
 }
@@ -67,6 +69,7 @@ impl Cluster {
             service,
             source,
             policy: read_policy(&policy_text),
+            policy_text,
         }))
     }
 }

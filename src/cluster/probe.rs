@@ -1,20 +1,24 @@
 //! What `doctor` asks of a cluster to see whether the guard works. Every call is a read or a dry run.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use hyper::header::CONTENT_TYPE;
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointSlice};
 use kube::Api;
-use kube::api::ListParams;
+use kube::api::{ListParams, PostParams};
 use serde_json::json;
 
 use super::ca_secret::{CaSecret, SecretName};
 use super::connect::Cluster;
 use super::error::{ApiError, ApiErrorKind, GuardDenial, OWN_MESSAGE_PREFIX};
-use super::request::with_timeout;
+use super::request::{Request, impersonate, with_timeout};
 use super::resource::{Address, Resource};
 use super::untyped::WriteMode;
 use super::writes::{Verb, WriteOptions, write_request};
+use crate::model::Sender;
+use crate::object::text::percent_encoded;
 use crate::policy::Tool;
 use crate::rules::identity::stamps::SET_ON_CREATE;
 
@@ -105,6 +109,59 @@ impl Cluster {
             Ok(ProbeOutcome::Refused(refusal))
         }
     }
+
+    /// The user and the groups that the API server takes this client for.
+    pub async fn own_user(&self) -> Result<Sender<'static>> {
+        let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
+        let review =
+            with_timeout(reviews.create(&PostParams::default(), &SelfSubjectReview::default()))
+                .await
+                .context("cannot ask the API server who you are")?;
+        let user = review
+            .status
+            .and_then(|status| status.user_info)
+            .unwrap_or_default();
+        Ok(Sender {
+            user: user.username.unwrap_or_default().into(),
+            groups: user.groups.into_iter().flatten().map(Into::into).collect(),
+            ..Sender::default()
+        })
+    }
+
+    /// Dry-runs the delete of the object with this uid, as `user` if one is given. The inner error is the refusal.
+    pub async fn dry_run_delete(
+        &self,
+        object: Address<'_>,
+        uid: &str,
+        user: Option<&str>,
+    ) -> Result<Result<(), ApiError>> {
+        // It is up to the server of an aggregated API to honour a dry run. One that did not would destroy the data.
+        ensure!(
+            self.is_served_by_kube_apiserver(&object.resource.api_version)
+                .await,
+            "it may be of an aggregated API, which is not trusted with a dry run"
+        );
+        let mut request = dry_run_delete_request(object, uid)?;
+        if let Some(user) = user {
+            impersonate(&mut request, user)?;
+        }
+        let answer = self.call(request).await?;
+        Ok(answer.map(drop))
+    }
+}
+
+/// The API server reads a delete's options from its body if it has one, and else from the query. A proxy may drop the
+/// body of a DELETE, so both ask for a dry run.
+fn dry_run_delete_request(object: Address<'_>, uid: &str) -> Result<Request> {
+    let collection = object.collection().url_path;
+    let options = json!({"dryRun": ["All"], "preconditions": {"uid": uid}});
+    let request = hyper::Request::delete(format!(
+        "{collection}/{}?dryRun=All",
+        percent_encoded(object.name)
+    ))
+    .header(CONTENT_TYPE, "application/json")
+    .body(serde_json::to_vec(&options)?)?;
+    Ok(request)
 }
 
 /// Kubernetes says to take an endpoint with no `ready` condition as ready.
@@ -114,4 +171,24 @@ fn is_ready(endpoint: &Endpoint) -> bool {
         .as_ref()
         .and_then(|conditions| conditions.ready);
     ready.unwrap_or(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn a_delete_asks_for_a_dry_run_in_its_query_and_its_body() {
+        let address = Address {
+            resource: &Resource::claims(),
+            namespace: "shop",
+            name: "a?b#c",
+        };
+        let request = dry_run_delete_request(address, "1").unwrap();
+        assert_eq!(request.uri().query(), Some("dryRun=All"));
+        let options: Value = serde_json::from_slice(request.body()).unwrap();
+        assert_eq!(options["dryRun"], json!(["All"]));
+    }
 }

@@ -294,7 +294,7 @@ impl Cluster {
         }
     }
 
-    async fn is_served_by_kube_apiserver(&self, api_version: &str) -> bool {
+    pub(super) async fn is_served_by_kube_apiserver(&self, api_version: &str) -> bool {
         let (kind, _version) = Kind::with_version(api_version, "");
         if kind.is_built_in() {
             return true;

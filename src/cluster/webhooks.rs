@@ -7,8 +7,8 @@ use std::fmt;
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhookConfiguration, RuleWithOperations, ValidatingWebhookConfiguration,
-    WebhookClientConfig,
+    MatchCondition, MutatingWebhookConfiguration, RuleWithOperations,
+    ValidatingWebhookConfiguration, WebhookClientConfig,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::Api;
@@ -46,6 +46,8 @@ pub struct Webhook {
     namespace_selector: LabelSelector,
     #[serde(default)]
     object_selector: LabelSelector,
+    #[serde(default)]
+    match_conditions: Vec<MatchCondition>,
 }
 
 /// The API server gives each namespace this label, with its name as the value.
@@ -92,6 +94,24 @@ impl Webhook {
             .iter()
             .flat_map(|rule| rule.resources.iter().flatten())
             .any(|resource| resource == "persistentvolumes/status")
+    }
+
+    /// Whether its selector leaves this namespace out by name.
+    pub fn skips_namespace(&self, name: &str) -> bool {
+        let requirements = self.namespace_selector.match_expressions.iter().flatten();
+        requirements
+            .filter(|requirement| {
+                requirement.key == NAMESPACE_NAME_LABEL && requirement.operator == "NotIn"
+            })
+            .flat_map(|requirement| requirement.values.iter().flatten())
+            .any(|skipped| skipped == name)
+    }
+
+    /// The CEL of its matchConditions.
+    pub fn match_expressions(&self) -> impl Iterator<Item = &str> {
+        self.match_conditions
+            .iter()
+            .map(|condition| condition.expression.as_str())
     }
 
     pub fn ca_bundle(&self) -> &[u8] {

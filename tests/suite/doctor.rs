@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -10,31 +11,32 @@ use serde_json::{Value, json};
 use tungstenite::Message;
 use tungstenite::handshake::server::{Request, Response};
 
-use crate::support::kubelet::{Release, fetch, helm_upgrade};
+use crate::support::kubelet::{Pod, Release, VALIDATING, helm_upgrade};
 use crate::support::mock;
 use crate::support::{
-    ADMIN, Authority, Cluster, Disk, Verb, assert_has, eventually, rewriter, run, yaml,
+    ADMIN, Authority, CONTROLLER, Cluster, Disk, FLUX, Verb, answers_with, assert_has, eventually,
+    items, rewriter, run, yaml,
 };
 
 /// The status and the detail of each check with this name.
 #[track_caller]
 fn checks(cluster: &Cluster, code: i32, name: &str) -> Vec<String> {
-    let report = run(cluster.program().args(["doctor", "-o=json"]), "")
-        .exits(code)
-        .stdout;
-    let report: Value = serde_json::from_str(&report).unwrap();
-    let named = report["checks"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|check| check["check"] == name);
-    named
-        .map(|check| {
-            ["status", "detail"]
-                .map(|key| check[key].as_str().unwrap())
-                .join(" ")
-        })
-        .collect()
+    checks_of(cluster.program().arg("doctor"), code, name)
+}
+
+#[track_caller]
+fn checks_of(doctor: &mut Command, code: i32, name: &str) -> Vec<String> {
+    let output = run(doctor.arg("-o=json"), "").exits(code).stdout;
+    let report: Value = serde_json::from_str(&output).unwrap();
+    let mut lines = Vec::new();
+    for check in items(&report["checks"]) {
+        if check["check"] == name {
+            let status = check["status"].as_str().unwrap();
+            let detail = check["detail"].as_str().unwrap();
+            lines.push(format!("{status} {detail}"));
+        }
+    }
+    lines
 }
 
 /// A node whose kubelet forwards one exchange to a pod's loopback, as a container runtime does.
@@ -104,11 +106,11 @@ fn each_replica_is_asked_by_port_forward() {
     let [mut ready] = release.start();
     let unready = release.launch();
     eventually("it is ready", || {
-        fetch(unready.metrics, "/readyz").is_some_and(|(code, _)| code == 200)
+        answers_with(unready.metrics, "/readyz", 200)
     });
     unready.process.terminate();
     eventually("it is unready", || {
-        fetch(unready.metrics, "/readyz").is_some_and(|(code, _)| code == 503)
+        answers_with(unready.metrics, "/readyz", 503)
     });
     add_node(
         &cluster,
@@ -153,7 +155,11 @@ fn a_dry_run_is_a_fault_only_if_it_keeps_failing() {
     let _pods = release.start::<1>();
     let failures = Arc::new(AtomicUsize::new(usize::MAX));
     let left = failures.clone();
-    let (_server, flaky) = rewriter::webhook("flaky", ["", "configmaps"], move |_| {
+    let config_maps = rewriter::Resource {
+        group: "",
+        plural: "configmaps",
+    };
+    let (_server, flaky) = rewriter::mutating_webhook("flaky", config_maps, move |_| {
         let fails = left
             .fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1))
             .is_ok();
@@ -184,7 +190,7 @@ fn reinvoked_mutators_and_unprotected_deletions_are_notes() {
         "--runtime-config=api/beta=true",
     ];
     let cluster = Cluster::start_with(None, &policies);
-    let release = Release::install(&cluster, "");
+    let release = Release::install(&cluster, "profile: warn");
     let _pods = release.start::<1>();
     let (_rewriter, mut earlier) = rewriter::image_rewriter("");
     cluster.apply(&earlier);
@@ -220,11 +226,12 @@ fn reinvoked_mutators_and_unprotected_deletions_are_notes() {
 #[ignore = "needs a control plane"]
 fn protection_is_reported_only_when_every_replica_enforces_it() {
     let cluster = Cluster::start();
-    let release = Release::install(&cluster, "shutdownDelaySeconds: 1");
+    let release = Release::install(&cluster, "{profile: warn, shutdownDelaySeconds: 1}");
     let [old] = release.start();
     let values = "{profile: protect, webhook: {dataFailurePolicy: Ignore}}";
     helm_upgrade(&cluster, values).ok();
     let [new] = release.start();
+    cluster.write(Verb::Apply.by(FLUX), &widget_crd()).ok();
     add_node(
         &cluster,
         HashMap::from([("old", old.loopback), ("new", new.loopback)]),
@@ -251,7 +258,10 @@ fn protection_is_reported_only_when_every_replica_enforces_it() {
         )
         .ok();
     let found = checks(&cluster, 0, "deletions");
-    assert_eq!(found[0], "ok deletions.mode is protect");
+    assert_eq!(
+        found[0],
+        "ok the guard refused a dry run of the delete of CustomResourceDefinition widgets.example.com"
+    );
     assert_has(
         &found[1..].concat(),
         &[
@@ -297,6 +307,293 @@ fn protection_is_reported_only_when_every_replica_enforces_it() {
         &[
             "fault ConfigMap guard/gitops-guard is invalid",
             "is no kind",
+        ],
+    );
+}
+
+/// While the trash is on, a claim that a test has just made is left to it, and is not refused.
+const WITHOUT_TRASH: &str = "config: {trash: {enabled: false}}";
+const FLUX_ACCOUNT: &str = "system:serviceaccount:flux-system:kustomize-controller";
+
+/// Starts one replica that `doctor` can ask by port-forward.
+fn start_replica(cluster: &Cluster, release: &Release) -> Pod {
+    let [pod] = release.start();
+    add_node(cluster, HashMap::from([("a", pod.loopback)]));
+    add_pod(cluster, "a", "phase: Running");
+    pod
+}
+
+fn widget_crd() -> Value {
+    yaml(
+        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
+          spec: {group: example.com, scope: Namespaced, names: {plural: widgets, kind: Widget},
+                 versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}",
+    )
+}
+
+/// Has Flux sync the Namespace `shop`, with the bound claim `db` in it.
+fn sync_shop(cluster: &Cluster) -> Value {
+    let namespace = yaml("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
+    cluster.write(Verb::Apply.by(FLUX), &namespace).ok();
+    cluster.apply(&yaml(
+        "{apiVersion: v1, kind: PersistentVolume, metadata: {name: db}, spec: {accessModes: [ReadWriteOnce],
+          capacity: {storage: 1Gi}, persistentVolumeReclaimPolicy: Delete, csi: {driver: a.test, volumeHandle: a}}}",
+    ));
+    let claim = yaml(
+        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: db, namespace: shop}, status: {phase: Bound},
+          spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, volumeName: db}}",
+    );
+    cluster.write(Verb::Apply.by(FLUX), &claim).ok();
+    cluster
+        .write(Verb::Patch.by(CONTROLLER).status(), &claim)
+        .ok();
+    claim
+}
+
+/// Makes a service account that has the rights of a `ClusterRole`.
+fn add_account(cluster: &Cluster, namespace: &str, name: &str, role: &str) {
+    cluster.namespace(namespace);
+    cluster.apply(&yaml(&format!(
+        "{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}}}"
+    )));
+    cluster.apply(&yaml(&format!(
+        "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {{name: {name}}},
+           roleRef: {{kind: ClusterRole, name: {role}}}, subjects: [{{kind: ServiceAccount, name: {name}, namespace: {namespace}}}]}}"
+    )));
+}
+
+fn validating_entries(cluster: &Cluster) -> Vec<Value> {
+    items(&cluster.get(VALIDATING).ok()["webhooks"]).to_vec()
+}
+
+fn set_validating_entries(cluster: &Cluster, entries: &[Value]) {
+    let patch = json!({"webhooks": entries});
+    cluster
+        .call(
+            ADMIN,
+            "PATCH",
+            VALIDATING,
+            "application/merge-patch+json",
+            &patch,
+        )
+        .ok();
+}
+
+/// Merges `change` into the entry with this name. A change of `null` removes the entry.
+fn with_changed_entry(entries: &[Value], name: &str, change: &Value) -> Vec<Value> {
+    let mut entries = entries.to_vec();
+    let entry = entries.iter_mut().find(|entry| entry["name"] == name);
+    json_patch::merge(entry.unwrap(), change);
+    entries.retain(|entry| !entry.is_null());
+    entries
+}
+
+/// Waits until Flux's dry run of a delete gets this status code.
+#[track_caller]
+fn await_delete_code(cluster: &Cluster, object: &Value, code: u16) {
+    eventually(&format!("the delete gets {code}"), || {
+        cluster.write(Verb::Delete.by(FLUX).dry(), object).code == code
+    });
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn protection_is_shown_by_dry_runs_that_delete_nothing() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, WITHOUT_TRASH);
+    let pod = start_replica(&cluster, &release);
+    let found = checks(&cluster, 0, "deletions");
+    assert_has(&found[0], &["skipped", "not shown to be in force"]);
+    assert_has(&found[1], &["skipped the cluster has nothing yet"]);
+
+    let claim = sync_shop(&cluster);
+    let crd = cluster.write(Verb::Apply.by(FLUX), &widget_crd()).ok();
+    let namespace = cluster.get("/api/v1/namespaces/shop").ok();
+    add_account(
+        &cluster,
+        "flux-system",
+        "kustomize-controller",
+        "cluster-admin",
+    );
+    await_delete_code(&cluster, &namespace, 403);
+    let names = [
+        "Namespace shop",
+        "PersistentVolumeClaim shop/db",
+        "CustomResourceDefinition widgets.example.com",
+    ];
+    let verdict = &checks(&cluster, 0, "deletions")[0];
+    assert_has(verdict, &["ok the guard refused a dry run"]);
+    assert_has(verdict, &names);
+    assert_eq!(
+        pod.count("gitops_guard_data_protections_total"),
+        0,
+        "an alert goes by this"
+    );
+
+    // A condition hides the deletes from both entries, so only trying them shows that they pass.
+    let never = json!({"matchConditions": [{"name": "never", "expression": "false"}]});
+    let entries = with_changed_entry(
+        &validating_entries(&cluster),
+        "deletes.gitops-guard.io",
+        &never,
+    );
+    set_validating_entries(
+        &cluster,
+        &with_changed_entry(&entries, "protect.gitops-guard.io", &never),
+    );
+    await_delete_code(&cluster, &claim, 200);
+    let read_all = || [&claim, &crd, &namespace].map(|object| cluster.read(object).ok());
+    let before = read_all();
+    let found = checks(&cluster, 1, "deletions");
+    assert_has(&found[0], &["skipped", "not shown to be in force"]);
+    let passed = found
+        .iter()
+        .find(|line| line.starts_with("fault the policy protects these"))
+        .unwrap();
+    for name in names {
+        assert_has(passed, &[&format!("{name} (as {FLUX_ACCOUNT})")]);
+    }
+    assert_eq!(read_all(), before);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_protect_entry_that_is_removed_or_narrowed_is_a_fault() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, WITHOUT_TRASH);
+    let mut pod = start_replica(&cluster, &release);
+    let claim = sync_shop(&cluster);
+    await_delete_code(&cluster, &claim, 403);
+    let installed = validating_entries(&cluster);
+    let only_crds = json!({"operations": ["DELETE"], "apiGroups": ["apiextensions.k8s.io"], "apiVersions": ["*"], "resources": ["*"]});
+    let labelled = json!({"matchLabels": {"guarded": "yes"}});
+    let changes = [
+        (Value::Null, "has been removed"),
+        (
+            json!({"failurePolicy": "Ignore"}),
+            "has been set to fail open",
+        ),
+        (
+            json!({"matchConditions": [{"name": "never", "expression": "false"}]}),
+            "has other matchConditions",
+        ),
+        (json!({"rules": [only_crds]}), "persistentvolumeclaims"),
+        (
+            json!({"namespaceSelector": labelled}),
+            "PersistentVolumeClaim shop/db",
+        ),
+        (
+            json!({"objectSelector": labelled}),
+            "PersistentVolumeClaim shop/db",
+        ),
+    ];
+    let change_entry = |change: &Value| {
+        let entries = with_changed_entry(&installed, "protect.gitops-guard.io", change);
+        set_validating_entries(&cluster, &entries);
+    };
+
+    for (change, words) in &changes {
+        change_entry(change);
+        let found = checks(&cluster, 1, "deletions");
+        assert_has(&found[0], &["skipped", "not shown to be in force"]);
+        assert_has(
+            &found[1],
+            &["fault the entry protect.gitops-guard.io", words],
+        );
+    }
+    set_validating_entries(&cluster, &installed);
+    assert_has(
+        &checks(&cluster, 0, "deletions")[0],
+        &["ok the guard refused"],
+    );
+
+    // Each of those faults is real: with no replica, the claim can be deleted.
+    pod.process.kill();
+    for (change, _) in &changes {
+        set_validating_entries(&cluster, &installed);
+        await_delete_code(&cluster, &claim, 500);
+        change_entry(change);
+        await_delete_code(&cluster, &claim, 200);
+    }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn data_kinds_that_only_the_pods_have_are_a_fault() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, "");
+    let mut policy = cluster
+        .get("/api/v1/namespaces/guard/configmaps/gitops-guard")
+        .ok();
+    let mut settings = yaml(policy["data"]["config.yaml"].as_str().unwrap());
+    settings["dataKinds"] = json!(["ConfigMap.core"]);
+    policy["data"]["config.yaml"] = json!(settings.to_string());
+    cluster.write(Verb::Put.by(ADMIN), &policy).ok();
+    let mut pod = start_replica(&cluster, &release);
+    let ledger = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: ledger}}");
+    cluster.write(Verb::Apply.by(FLUX), &ledger).ok();
+
+    let found = checks(&cluster, 1, "deletions");
+    assert_has(
+        &found[0],
+        &[
+            "skipped",
+            "not shown to be in force",
+            "ConfigMap default/ledger",
+        ],
+    );
+    assert_has(
+        &found[1],
+        &[
+            "fault the webhooks were made for other settings",
+            "(dataKinds)",
+        ],
+    );
+    pod.process.kill();
+    await_delete_code(&cluster, &ledger, 200);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_delete_that_cannot_be_tried_is_not_called_protected() {
+    let cluster = Cluster::start();
+    let values = "config: {dataKinds: [ConfigMap.core]}";
+    let release = Release::install(&cluster, values);
+    let _pod = start_replica(&cluster, &release);
+    for namespace in ["default", "kube-system"] {
+        let ledger = format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: ledger, namespace: {namespace}}}}}"
+        );
+        cluster.write(Verb::Apply.by(FLUX), &yaml(&ledger)).ok();
+    }
+    let found = checks(&cluster, 0, "deletions");
+    assert_eq!(
+        found[0],
+        "ok the guard refused a dry run of the delete of ConfigMap default/ledger"
+    );
+    assert_has(
+        &found[1],
+        &["note ", "are not protected", "ConfigMap kube-system/ledger"],
+    );
+
+    cluster.apply(&yaml(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: no-deletes},
+          rules: [{apiGroups: ['*'], resources: ['*'], verbs: [get, list, create]}]}",
+    ));
+    add_account(&cluster, "audit", "auditor", "no-deletes");
+    let kubeconfig = cluster.service_account_kubeconfig("audit", "auditor");
+    let mut doctor = cluster.program();
+    doctor.args(["doctor", "--kubeconfig"]).arg(kubeconfig);
+    let found = checks_of(&mut doctor, 0, "deletions");
+    assert_eq!(
+        found[0],
+        "skipped the settings ask to refuse deletes of data, which is not shown to be in force"
+    );
+    assert_has(
+        &found.concat(),
+        &[
+            "could not be tried: ConfigMap default/ledger",
+            "cannot delete resource",
         ],
     );
 }

@@ -23,7 +23,8 @@ const TRUST: &str = "trust";
 const EXPIRY: &str = "expiry";
 
 const FIX_BUNDLE: &str = "a running guard, or cert-manager, puts the right caBundle back; if it does not, its log says why";
-const FIX_BACKEND: &str = "look at the guard's pods and their logs, and at any NetworkPolicy or firewall in front of them";
+const FIX_BACKEND: &str = "look at the guard's pods and their logs, and at any NetworkPolicy or firewall in front of them; \
+    in an emergency, `gitops-guard disable` takes the guard out of the write path";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const HTTPS_PORT: u16 = 443;

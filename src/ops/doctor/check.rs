@@ -66,6 +66,10 @@ impl Check {
         self.grade == Grade::Ok
     }
 
+    pub fn is_skipped(&self) -> bool {
+        self.grade == Grade::Skipped
+    }
+
     pub fn is_fault(&self) -> bool {
         self.grade == Grade::Fault
     }

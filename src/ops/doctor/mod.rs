@@ -17,6 +17,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use self::check::Check;
+use self::deletions::Guard;
 use self::policy::Enforced;
 use crate::cluster::{Cluster, WebhookConfiguration};
 use crate::model::Phase;
@@ -58,17 +59,21 @@ pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<S
         .iter()
         .find(|configuration| configuration.is_ours())
     {
-        let policy = installation.and_then(|installation| installation.policy.ok());
-        let is_sound = !checks.iter().any(Check::is_fault);
         checks.extend(enforced.checks.iter().cloned());
-        checks.extend(deletions::check(
-            configuration,
-            policy.as_ref(),
-            &enforced,
-            is_sound,
-        ));
-        if let Some(policy) = &policy {
+        if let Some(installation) = &installation
+            && let Ok(policy) = &installation.policy
+        {
+            let guard = Guard {
+                configuration,
+                installation,
+                policy,
+                enforced: &enforced,
+            };
+            let deletions = deletions::check(cluster, guard, &checks).await;
+            checks.extend(deletions);
             checks.extend(trash::check(cluster, &configuration.webhooks, policy, &enforced).await);
+        } else {
+            checks.push(deletions::without_policy());
         }
     }
     check::print(&checks, format)

@@ -104,7 +104,7 @@ async fn check_volumes(
             format!(
                 "these volumes have lost their claims, and wait for a guard to keep them: {names}"
             ),
-            "bring a replica back; without the webhook, or with the trash off, they are destroyed",
+            "bring a replica back, or run `gitops-guard disable`, which retains them; deleting the webhooks by hand, or switching the trash off, destroys them",
         ));
     }
     if !survey.stuck.is_empty() {

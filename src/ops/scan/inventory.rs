@@ -1,5 +1,5 @@
 //! Reads what the webhook's watches would know of a cluster, so that the engine can judge a delete that nobody has sent.
-//! `scan` lists the data at risk with it.
+//! `scan` lists the data at risk with it, and `doctor` finds the objects whose deletes it tries.
 
 use std::collections::HashMap;
 
@@ -31,11 +31,11 @@ pub struct Inventory<'a> {
     /// The claims that a synced `StatefulSet` has made. No tool has written them, but they go with what it syncs.
     claims_of_sets: HashMap<ClaimKey, Synced>,
     pub released_volumes: Vec<ReleasedVolume>,
+    /// Why a kind could not be listed. The engine then assumes that data is at stake.
+    pub errors: Vec<anyhow::Error>,
 }
 
 impl<'a> Inventory<'a> {
-    /// A kind that cannot be listed is no error here: the engine then assumes that data is at stake. The caller reports
-    /// it, when it comes to list that kind itself.
     pub async fn read(
         cluster: &Cluster,
         policy: &'a Policy,
@@ -53,6 +53,7 @@ impl<'a> Inventory<'a> {
             labels_by_namespace: HashMap::new(),
             claims_of_sets: HashMap::new(),
             released_volumes: Vec::new(),
+            errors: Vec::new(),
         };
         inventory.read_volumes(cluster, namespace).await;
         inventory.read_claims(cluster, namespace).await;
@@ -68,9 +69,10 @@ impl<'a> Inventory<'a> {
                 self.released_volumes.push(released);
             }
         };
-        let _ = cluster
+        let listed = cluster
             .list(&Resource::volumes(), None, Detail::Whole, add)
             .await;
+        self.note_failure(listed);
     }
 
     async fn read_claims(&mut self, cluster: &Cluster, namespace: Option<&str>) {
@@ -81,6 +83,7 @@ impl<'a> Inventory<'a> {
         if listed.is_ok() {
             self.knowledge.claims_sight = Sight::Whole;
         }
+        self.note_failure(listed);
     }
 
     /// A user who scans one namespace may have the right to read that one, and not to list them all.
@@ -93,7 +96,8 @@ impl<'a> Inventory<'a> {
             self.labels_by_namespace.insert(name, labels_of(metadata));
         };
         let Some(name) = only else {
-            let _ = cluster.list(&resource, None, Detail::Metadata, add).await;
+            let listed = cluster.list(&resource, None, Detail::Metadata, add).await;
+            self.note_failure(listed);
             return;
         };
         let address = Address {
@@ -118,7 +122,7 @@ impl<'a> Inventory<'a> {
                 self.claims_of_sets.insert(claim.clone(), synced.clone());
             }
         };
-        let _ = cluster
+        let listed = cluster
             .list(
                 &Resource::of::<StatefulSet>(),
                 namespace,
@@ -126,6 +130,13 @@ impl<'a> Inventory<'a> {
                 add,
             )
             .await;
+        self.note_failure(listed);
+    }
+
+    fn note_failure(&mut self, listed: anyhow::Result<()>) {
+        if let Err(error) = listed {
+            self.errors.push(error);
+        }
     }
 
     /// Whether it takes more than an object's metadata to tell what data it holds.

@@ -41,6 +41,7 @@ impl Scanner<'_> {
         let discovery = self.cluster.discovery().await?;
         let mut kinds = discovery.kinds;
         kinds.retain(|kind| self.is_in_scope(kind));
+        // The inventory's errors are left aside, since the same lists fail again below if they are in scope.
         let inventory = Inventory::read(self.cluster, policy, self.namespace, &kinds).await;
 
         let mut report = ScanReport {

@@ -1,0 +1,169 @@
+//! Compares the registered webhook entries with the policy, for `doctor`'s check of deletions.
+//!
+//! While a replica runs, the entry that fails open refuses a delete by itself. So no dry run shows that the entry which
+//! fails closed is gone, or has been narrowed. Its rules and selectors are matched here as the API server would match
+//! them. Its conditions are CEL, which cannot be evaluated here, so the chart records their digest, and the settings that
+//! it made them from.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::protected::{ProtectedObject, Survey};
+use super::{Guard, NAME, PROTECT, default_mode};
+use crate::cluster::Webhook;
+use crate::ops::doctor::check::{Check, some_names};
+use crate::policy::{DELETIONS_KEY, MODE_KEY, Policy};
+
+/// The entry that keeps deletes of data from passing while no replica answers.
+const PROTECT_ENTRY: &str = "protect.gitops-guard.io";
+/// The annotation that holds, as JSON, the settings that the chart made the entries from.
+const MADE_FOR: &str = "gitops-guard.io/made-for";
+/// The annotation that holds the SHA-256 of that entry's conditions, or `none` if the chart's values ask for no such entry.
+const PROTECT_CONDITIONS: &str = "gitops-guard.io/protect-conditions";
+/// Besides the mode, the entries' conditions depend on these keys of the policy.
+const SETTINGS_IN_CONDITIONS: [&str; 5] =
+    ["deletions", "dataKinds", "exclude", "managers", "overrides"];
+
+const FIX_ENTRIES: &str =
+    "`helm upgrade` puts the chart's webhook entries back; take out whatever edits them";
+
+/// Checks that the entries are as the chart made them, and that it made them for the installed policy.
+pub fn check_made_for_policy(guard: Guard<'_>) -> Vec<Check> {
+    let annotation = |key| guard.configuration.annotation(key);
+    let (Some(made_for), Some(digest)) = (annotation(MADE_FOR), annotation(PROTECT_CONDITIONS))
+    else {
+        let detail = format!(
+            "{} lacks the annotation {MADE_FOR} or {PROTECT_CONDITIONS}, so its entries cannot be compared with the policy",
+            guard.configuration
+        );
+        return vec![Check::fault(NAME, detail, FIX_ENTRIES)];
+    };
+
+    let mut checks = Vec::new();
+    let changed = changed_settings(guard, made_for);
+    if !changed.is_empty() {
+        let changed = changed.join(", ");
+        checks.push(Check::fault(
+            NAME,
+            format!("the webhooks were made for other settings than the policy has ({changed}), so a delete may pass while no replica answers"),
+            "change the policy through the chart's values, not in its ConfigMap",
+        ));
+    }
+    if digest != "none" {
+        if let Some(problem) = problem_of_protect_entry(guard, digest) {
+            let detail = format!(
+                "the entry {PROTECT_ENTRY} {problem}, so deletes of data can pass while no replica answers"
+            );
+            checks.push(Check::fault(NAME, detail, FIX_ENTRIES));
+        }
+    } else if default_mode(guard.policy) == PROTECT && changed.is_empty() {
+        checks.push(Check::note(
+            NAME,
+            "deletes fail open: while no replica answers, they pass",
+            "set the chart's webhook.dataFailurePolicy to \"\"; --reuse-values may have kept an old Ignore",
+        ));
+    }
+    checks
+}
+
+/// The keys in which the installed policy differs from the settings that the entries were made for.
+fn changed_settings(guard: Guard<'_>, made_for: &str) -> Vec<&'static str> {
+    // What cannot be parsed counts as having no settings, and so differs from whatever the other side has.
+    let recorded: Value = serde_json::from_str(made_for).unwrap_or_default();
+    let installed: Value =
+        serde_saphyr::from_str(&guard.installation.policy_text).unwrap_or_default();
+    let mut changed: Vec<&str> = SETTINGS_IN_CONDITIONS
+        .into_iter()
+        .filter(|key| recorded[key] != installed[key])
+        .collect();
+
+    // Most values of `mode` and `rules` have no bearing on deletes, so only their effect is compared.
+    let recorded_mode = Policy::from_yaml(made_for).ok().as_ref().map(default_mode);
+    if recorded_mode != Some(default_mode(guard.policy)) {
+        changed.push("mode");
+    }
+    changed
+}
+
+fn protect_entry(guard: Guard<'_>) -> Option<&Webhook> {
+    let mut webhooks = guard.configuration.webhooks.iter();
+    webhooks.find(|webhook| webhook.name == PROTECT_ENTRY)
+}
+
+fn problem_of_protect_entry(guard: Guard<'_>, recorded_digest: &str) -> Option<&'static str> {
+    let Some(entry) = protect_entry(guard) else {
+        return Some("has been removed");
+    };
+    if !entry.fails_closed() {
+        return Some("has been set to fail open");
+    }
+    let expressions: String = entry.match_expressions().collect();
+    if sha256_hex(&expressions) != recorded_digest {
+        return Some("has other matchConditions than the chart gave it");
+    }
+    None
+}
+
+/// As Helm's `sha256sum` gives it.
+fn sha256_hex(text: &str) -> String {
+    let digits: Vec<String> = Sha256::digest(text)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    digits.concat()
+}
+
+/// Checks that the entries' rules and selectors take in every kind that can hold data, and every protected object.
+pub fn check_coverage(guard: Guard<'_>, survey: &Survey) -> Vec<Check> {
+    let mut checks = Vec::new();
+    let unsent: Vec<String> = survey
+        .protected
+        .iter()
+        .filter(|object| !object.is_sent_to_guard)
+        .map(ProtectedObject::to_string)
+        .collect();
+    if !unsent.is_empty() {
+        let detail = format!(
+            "no webhook entry is sent the delete of {}",
+            some_names(&unsent)
+        );
+        checks.push(Check::fault(NAME, detail, FIX_ENTRIES));
+    }
+
+    // In another mode, the entry is meant for the labelled namespaces only.
+    if default_mode(guard.policy) == PROTECT
+        && let Some(entry) = protect_entry(guard)
+    {
+        let missed = missed_by(entry, survey);
+        if !missed.is_empty() {
+            let missed = some_names(&missed);
+            let detail = format!(
+                "the entry {PROTECT_ENTRY} has been narrowed, so the delete of these can pass while no replica answers: {missed}"
+            );
+            checks.push(Check::fault(NAME, detail, FIX_ENTRIES));
+        }
+    }
+    checks
+}
+
+/// The kinds that the entry's rules miss, and then the objects that its selectors miss.
+fn missed_by(entry: &Webhook, survey: &Survey) -> Vec<String> {
+    let mut missed = Vec::new();
+    for kind in &survey.data_kinds {
+        if !entry.gets_deletes_of(kind) {
+            missed.push(kind.resource.to_string());
+        }
+    }
+    for object in &survey.protected {
+        // The chart's own selector leaves out a namespace whose label is lax, even if one object in it is protected.
+        let mut labels = object.labels.clone();
+        if let Some(namespace_labels) = &mut labels.of_namespace {
+            namespace_labels.remove(DELETIONS_KEY);
+            namespace_labels.remove(MODE_KEY);
+        }
+        if !entry.selects(&labels) {
+            missed.push(object.to_string());
+        }
+    }
+    missed
+}

@@ -1,0 +1,173 @@
+//! `doctor`'s check that what the policy protects cannot be deleted.
+//!
+//! Settings prove nothing, since anyone may have edited the webhook entries since. So `protected` finds the objects whose
+//! delete the policy refuses, and `trial` dry-runs such deletes. A dry run cannot show what happens while no replica
+//! answers, so `entries` also compares the registered entries with the policy.
+
+mod entries;
+mod protected;
+mod trial;
+
+use anyhow::Result;
+
+use self::protected::Survey;
+use self::trial::Trials;
+use super::check::{Check, some_names};
+use super::policy::Enforced;
+use crate::cluster::{Cluster, Installation, WebhookConfiguration};
+use crate::policy::{Deleters, Mode, Policy};
+use crate::rules::data::DATA_DELETION;
+
+const NAME: &str = "deletions";
+const PROTECT: &str = "protect";
+
+/// An installation whose policy is valid.
+#[derive(Clone, Copy)]
+pub struct Guard<'a> {
+    pub configuration: &'a WebhookConfiguration,
+    pub installation: &'a Installation,
+    pub policy: &'a Policy,
+    pub enforced: &'a Enforced,
+}
+
+/// For an installation whose policy cannot be fetched, or is invalid.
+pub fn without_policy() -> Check {
+    Check::skipped(
+        NAME,
+        "without the policy, there is no telling what should be protected",
+    )
+}
+
+/// The first check is the verdict. It is `ok` only if none of the `earlier` checks is a fault.
+pub async fn check(cluster: &Cluster, guard: Guard<'_>, earlier: &[Check]) -> Vec<Check> {
+    // A label or an annotation protects an object in any mode, so the deletes are always tried.
+    let mut findings = entries::check_made_for_policy(guard);
+    let refused = match try_deletes(cluster, guard, &mut findings).await {
+        Ok(refused) => refused,
+        Err(error) => {
+            findings.push(Check::skipped(
+                NAME,
+                format!("no delete could be tried: {error:#}"),
+            ));
+            Vec::new()
+        }
+    };
+
+    let mode = default_mode(guard.policy);
+    let verdict = if mode == PROTECT {
+        findings.extend(uncovered_deleters(guard));
+        let has_fault = earlier.iter().chain(&findings).any(Check::is_fault);
+        let has_gap = findings.iter().any(Check::is_skipped) || !guard.enforced.is_confirmed;
+        if has_fault || has_gap || refused.is_empty() {
+            not_shown(&refused)
+        } else {
+            Check::ok(
+                NAME,
+                format!(
+                    "the guard refused a dry run of the delete of {}",
+                    some_names(&refused)
+                ),
+            )
+        }
+    } else {
+        Check::note(
+            NAME,
+            format!(
+                "protect is off: deletions.mode is {mode}, so by default a GitOps tool can delete data"
+            ),
+            "set the chart's config.deletions.mode to protect",
+        )
+    };
+    findings.insert(0, verdict);
+    findings
+}
+
+/// Gives the names of the objects whose delete the guard has refused. All else that it finds goes to `findings`.
+async fn try_deletes(
+    cluster: &Cluster,
+    guard: Guard<'_>,
+    findings: &mut Vec<Check>,
+) -> Result<Vec<String>> {
+    let survey = Survey::read(cluster, guard).await?;
+    findings.extend(entries::check_coverage(guard, &survey));
+    if !survey.left_out.is_empty() {
+        let names = some_names(&survey.left_out);
+        findings.push(Check::note(
+            NAME,
+            format!("these hold data in namespaces that the webhooks leave out, and are not protected: {names}"),
+            "keep data out of kube-system, the guard's own namespace and the chart's webhook.excludeNamespaces",
+        ));
+    }
+    if !survey.errors.is_empty() {
+        let errors = some_names(&survey.errors);
+        findings.push(Check::skipped(
+            NAME,
+            format!("not every kind could be searched for data: {errors}"),
+        ));
+    } else if survey.protected.is_empty() && default_mode(guard.policy) == PROTECT {
+        findings.push(Check::skipped(
+            NAME,
+            "the cluster has nothing yet that the policy protects, so no delete was tried",
+        ));
+    }
+
+    let trials = Trials::run(cluster, &survey.protected).await;
+    if !trials.passed.is_empty() {
+        let names = some_names(&trials.passed);
+        findings.push(Check::fault(
+            NAME,
+            format!("the policy protects these, but a dry run of their delete passed: {names}"),
+            "mend the other faults; if there are none, `helm upgrade` puts the chart's webhook entries back",
+        ));
+    }
+    if !trials.inconclusive.is_empty() {
+        let names = some_names(&trials.inconclusive);
+        findings.push(Check::skipped(
+            NAME,
+            format!("the delete of these could not be tried: {names}"),
+        ));
+    }
+    Ok(trials.refused)
+}
+
+fn not_shown(refused: &[String]) -> Check {
+    let mut detail =
+        "the settings ask to refuse deletes of data, which is not shown to be in force".to_owned();
+    if !refused.is_empty() {
+        detail += ", though the guard refused a dry run of the delete of ";
+        detail += &some_names(refused);
+    }
+    Check::skipped(NAME, detail)
+}
+
+/// What becomes of a delete of data where no label or annotation says otherwise.
+fn default_mode(policy: &Policy) -> &'static str {
+    match policy.mode_of(&DATA_DELETION) {
+        Mode::Audit => "audit",
+        Mode::Off => "off",
+        Mode::Repair | Mode::Strip | Mode::Reject => policy.deletions.mode.into(),
+    }
+}
+
+/// Names the tools whose deletes the policy itself does not refuse.
+fn uncovered_deleters(guard: Guard<'_>) -> Vec<Check> {
+    const FIX_APPLIES_TO: &str = "set the chart's config.deletions.appliesTo to synced";
+
+    let applies_to = guard.policy.deletions.applies_to;
+    let mut checks = Vec::new();
+    if applies_to == Deleters::Gitops && guard.enforced.uncovered_writes > 0 {
+        let detail = "a GitOps tool writes as a user whose deletes are not judged; the replicas' logs name it";
+        checks.push(Check::fault(NAME, detail, FIX_APPLIES_TO));
+    } else if applies_to == Deleters::Gitops {
+        let detail = "a GitOps tool is not covered if it is a cloud role, an administrator, or an unknown account in kube-system";
+        checks.push(Check::note(NAME, detail, FIX_APPLIES_TO));
+    }
+    if applies_to != Deleters::Everyone && !guard.policy.managers.is_field_manager("helm") {
+        checks.push(Check::note(
+            NAME,
+            "Helm's own command is not covered for claims and CRDs, as in `helm upgrade` and `helm uninstall`",
+            "none is needed while the trash keeps the volumes; to refuse those too, add helm to the chart's config.managers.presets",
+        ));
+    }
+    checks
+}
