@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::mock::{self, Request};
-use crate::support::{Authority, Outcome, assert_has, program, run, save, tool};
+use crate::support::{Authority, CertificateFiles, Outcome, assert_has, program, run, save, tool};
 
 /// Neither Go nor the program takes this for loopback, so `HTTPS_PROXY` applies. Linux connects it to loopback.
 const ELSEWHERE: &str = "0.0.0.0";
@@ -26,17 +26,17 @@ struct Site {
 
 impl Site {
     fn start() -> Self {
-        Self::serving(|folder| Authority::new().issue(folder, "127.0.0.1"))
+        Self::serving(|folder| Authority::new().certify(folder, "127.0.0.1"))
     }
 
     /// `issue` gives the files of the certificate and its key, and leaves `ca.crt` in the folder.
-    fn serving(issue: impl FnOnce(&Path) -> [PathBuf; 2]) -> Self {
+    fn serving(issue: impl FnOnce(&Path) -> CertificateFiles) -> Self {
         let (folder, requests) = (
             tempfile::tempdir().unwrap(),
             Arc::<Mutex<Vec<Request>>>::default(),
         );
         let seen = requests.clone();
-        let port = mock::serve_tls_with(issue(folder.path()), move |port, stream| {
+        let port = mock::serve_certified(&issue(folder.path()), move |port, stream| {
             let Some(request) = Request::read(&mut *stream) else {
                 return;
             };
@@ -273,7 +273,10 @@ fn site_with_its_own_ca(change: fn(&mut CertificateParams)) -> Site {
         change(&mut params);
         save(folder, "ca.crt", &params.self_signed(&key).unwrap().pem());
         save(folder, "ca.key", &key.serialize_pem());
-        ["ca.crt", "ca.key"].map(|file| folder.join(file))
+        CertificateFiles {
+            certificate: folder.join("ca.crt"),
+            key: folder.join("ca.key"),
+        }
     });
     site.configure("127.0.0.1", "", &json!({"token": "a"}));
     site

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::scenarios::{Side, load, play_all};
-use crate::support::kubelet::{MUTATING, NAMESPACE, Pod, Release, VALIDATING, fetch, helm_upgrade};
+use crate::support::kubelet::{MUTATING, NAMESPACE, Pod, Release, VALIDATING, helm_upgrade};
 use crate::support::{
     ADMIN, ARGO, Actor, Authority, CONTROLLER, Cluster, FLUX, HUMAN, Process, Verb, assert_has,
     eventually, free_port, repository, run, save, tool, yaml,
@@ -225,7 +225,7 @@ fn restarts_and_rotations_lose_no_write() {
 /// In the Secret `own`.
 fn store_own_certificate(cluster: &Cluster) {
     let files = tempfile::tempdir().unwrap();
-    Authority::new().issue(files.path(), "gitops-guard.guard.svc");
+    Authority::new().certify(files.path(), "gitops-guard.guard.svc");
     let create = [
         "create",
         "secret",
@@ -421,7 +421,7 @@ fn prometheus_has_every_metric_that_the_chart_queries() {
     let [pod] = release.start();
     run(
         tool("promtool", None).args(["check", "metrics"]),
-        fetch(pod.metrics, "/metrics").unwrap().1,
+        pod.scrape(),
     )
     .ok();
     run(
