@@ -8,8 +8,6 @@ use kube::{Client, Config};
 
 use super::kubeconfig::KubeconfigFlags;
 use super::pinned;
-// TRANSITION: use request::{with_timeout, unless_conflict}
-pub(super) use super::request::{unless_conflict, with_timeout as bounded};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

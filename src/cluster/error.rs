@@ -6,8 +6,8 @@
 use kube::core::Status;
 use kube::core::response::StatusCause;
 
-use crate::rules::data::trash::keeping::HELD;
-use crate::rules::identity::stamps::SET_ON_CREATE;
+use crate::rules::identity::SET_ON_CREATE;
+use crate::rules::trash::keeping::HELD;
 
 /// How the names of the guard's webhooks end.
 pub(super) const OWN_WEBHOOK_SUFFIX: &str = ".gitops-guard.io";

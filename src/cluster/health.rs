@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::error::ApiError;
 use crate::metrics::{Fault, Metrics};
-use crate::rules::data::Sight;
+use crate::rules::storage::Sight;
 
 /// How long after the last sign of life a copy is still relied on.
 const LONGEST_STALENESS: Duration = Duration::from_secs(28);

@@ -20,7 +20,7 @@ use super::writes::{Verb, WriteOptions, write_request};
 use crate::model::Sender;
 use crate::object::text::percent_encoded;
 use crate::policy::Tool;
-use crate::rules::identity::stamps::SET_ON_CREATE;
+use crate::rules::identity::SET_ON_CREATE;
 
 /// The Service that a webhook calls.
 pub struct ServiceBackend {

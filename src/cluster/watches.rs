@@ -18,7 +18,7 @@ use super::mutators::{GroupResource, MutatingWebhooks, Mutator};
 use crate::engine::{Definitions, Sources};
 use crate::metrics::Metrics;
 use crate::model::Release;
-use crate::rules::data::{Claims, Sight, Storage, Volumes};
+use crate::rules::storage::{Claims, Sight, Storage, Volumes};
 
 const VERSION_INTERVAL: Duration = Duration::from_secs(30);
 

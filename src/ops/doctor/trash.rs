@@ -16,9 +16,9 @@ use crate::cluster::{
 };
 use crate::object::Json;
 use crate::policy::Policy;
-use crate::rules::data::ClaimRef;
-use crate::rules::data::trash::keeping;
-use crate::rules::data::trash::record::{self, Record};
+use crate::rules::storage::ClaimRef;
+use crate::rules::storage::record::{self, Record};
+use crate::rules::trash::keeping;
 
 const NAME: &str = "trash";
 /// A working guard keeps a volume within this time after its claim has gone.

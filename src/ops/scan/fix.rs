@@ -98,7 +98,7 @@ fn rewriter_for<'a>(
     let Some(route) = Route::of(crd) else {
         return Ok(as_listed);
     };
-    if let Some(field) = &route.blind_spot {
+    if let Some(field) = &route.unreadable_field {
         bail!(
             "{field} and a write would drop; run `gitops-guard migrate {}` first",
             kind.resource

@@ -15,7 +15,9 @@ use crate::gitops::synced_by;
 use crate::model::Sender;
 use crate::object::{Document, Json, Kind, managed};
 use crate::policy::{Policy, Tool};
-use crate::rules::data::{ClaimKey, Crossplane, Sight, claims_of_set, may_hold_data};
+use crate::rules::kinds::Crossplane;
+use crate::rules::loss::{claims_of_stateful_set, may_hold_data};
+use crate::rules::storage::{ClaimName, Sight};
 
 /// Says that a GitOps tool can delete an object.
 #[derive(Clone)]
@@ -29,7 +31,7 @@ pub struct Inventory<'a> {
     knowledge: Knowledge,
     labels_by_namespace: HashMap<String, Labels>,
     /// The claims that a synced `StatefulSet` has made. No tool has written them, but they go with what it syncs.
-    claims_of_sets: HashMap<ClaimKey, Synced>,
+    claims_of_sets: HashMap<ClaimName, Synced>,
     pub released_volumes: Vec<ReleasedVolume>,
     /// Why a kind could not be listed. The engine then assumes that data is at stake.
     pub errors: Vec<anyhow::Error>,
@@ -118,8 +120,9 @@ impl<'a> Inventory<'a> {
             let Some(synced) = own_sync(self.policy, set.get("metadata")) else {
                 return;
             };
-            for claim in claims_of_set(self.knowledge.sources().storage, set) {
-                self.claims_of_sets.insert(claim.clone(), synced.clone());
+            for claim in claims_of_stateful_set(self.knowledge.sources().storage, set) {
+                self.claims_of_sets
+                    .insert(claim.name.clone(), synced.clone());
             }
         };
         let listed = cluster
@@ -192,9 +195,9 @@ impl<'a> Inventory<'a> {
         if kind != Kind::CLAIM {
             return None;
         }
-        let claim = (
-            metadata.get("namespace").string().into(),
-            metadata.get("name").string().into(),
+        let claim = ClaimName::new(
+            &metadata.get("namespace").string(),
+            &metadata.get("name").string(),
         );
         self.claims_of_sets.get(&claim).cloned()
     }

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::object::Json;
 use crate::object::text::printable;
-use crate::rules::data::trash::record::{Record, restore_command};
-use crate::rules::data::{ClaimRef, is_released, is_retained};
+use crate::rules::storage::record::{Record, restore_command};
+use crate::rules::storage::{ClaimRef, is_released, is_retained};
 
 const MAX_LINE_BYTES: usize = 1_000;
 
