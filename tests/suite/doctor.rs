@@ -597,3 +597,29 @@ fn a_delete_that_cannot_be_tried_is_not_called_protected() {
         ],
     );
 }
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_trash_is_not_tried_on_the_clone_of_a_backup() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, "");
+    let _pod = start_replica(&cluster, &release);
+    let clone = yaml(
+        "{apiVersion: v1, kind: PersistentVolumeClaim, status: {phase: Bound},
+          metadata: {name: a, ownerReferences: [{apiVersion: volsync.backube/v1alpha1, kind: ReplicationSource, name: a, uid: a, controller: true}]},
+          spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, volumeName: a,
+                 dataSource: {kind: PersistentVolumeClaim, name: db}}}",
+    );
+    let uid = cluster.apply(&clone)["metadata"]["uid"].take();
+    cluster.write(Verb::Patch.by(ADMIN).status(), &clone).ok();
+    let disk = Disk::new();
+    let mut volume = disk.volume("a", "a");
+    volume["spec"]["claimRef"] = json!({"namespace": "default", "name": "a", "uid": uid});
+    volume["status"] = json!({"phase": "Bound"});
+    cluster.apply(&volume);
+    cluster.write(Verb::Patch.by(ADMIN).status(), &volume).ok();
+    assert_eq!(
+        checks(&cluster, 0, "trash"),
+        ["skipped the trash is on, and there is no bound volume to try it on"]
+    );
+}

@@ -16,8 +16,8 @@ use crate::cluster::{
 };
 use crate::object::Json;
 use crate::policy::Policy;
-use crate::rules::storage::ClaimRef;
 use crate::rules::storage::record::{self, Record};
+use crate::rules::storage::{Claim, ClaimName, ClaimRef, Claims};
 use crate::rules::trash::keeping;
 
 const NAME: &str = "trash";
@@ -45,10 +45,9 @@ struct BoundVolume {
 }
 
 #[derive(Default)]
-struct ClaimUids {
-    existing: HashSet<String>,
-    /// The trash does not take the volumes of these, which are a pod's ephemeral ones.
-    owned_by_pods: HashSet<String>,
+struct ExistingClaims {
+    uids: HashSet<String>,
+    bound: Claims,
 }
 
 pub async fn check(
@@ -132,13 +131,14 @@ impl VolumeSurvey {
             })
             .await?;
 
-        let claims = ClaimUids::read(cluster).await?;
+        let claims = ExistingClaims::read(cluster).await?;
         for volume in bound_volumes {
-            if !claims.existing.contains(&volume.claim.uid) {
+            if !claims.uids.contains(&volume.claim.uid) {
                 survey
                     .waiting
                     .push(format!("{} (of {})", volume.name, volume.claim));
-            } else if survey.sample.is_none() && !claims.owned_by_pods.contains(&volume.claim.uid) {
+            } else if survey.sample.is_none() && !claims.bound.is_temporary(&volume.claim) {
+                // A pod's ephemeral claim or a backup's clone is no sample, since the trash does not take its volume.
                 survey.sample = Some(volume);
             }
         }
@@ -216,20 +216,21 @@ impl BoundVolume {
     }
 }
 
-impl ClaimUids {
+impl ExistingClaims {
     async fn read(cluster: &Cluster) -> Result<Self> {
-        let mut uids = Self::default();
+        let mut claims = Self::default();
+        let add = |claim: Json<'_>| {
+            claims
+                .uids
+                .insert(claim.at("metadata.uid").string().into_owned());
+            claims
+                .bound
+                .set(ClaimName::of(claim), Claim::if_bound(claim));
+        };
         cluster
-            .list(&Resource::claims(), None, Detail::Metadata, |claim| {
-                let uid = claim.at("metadata.uid").string().into_owned();
-                let mut owners = claim.at("metadata.ownerReferences").items();
-                if owners.any(|owner| owner.get("kind").is("Pod")) {
-                    uids.owned_by_pods.insert(uid.clone());
-                }
-                uids.existing.insert(uid);
-            })
+            .list(&Resource::claims(), None, Detail::Whole, add)
             .await?;
-        Ok(uids)
+        Ok(claims)
     }
 }
 
