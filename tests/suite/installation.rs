@@ -58,9 +58,11 @@ fn budget() -> Value {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn the_default_release_from_install_to_uninstall() {
+fn a_release_that_only_warns_from_install_to_uninstall() {
+    // The scenarios delete what they have made, and expect that to pass.
+    const VALUES: &str = "profile: warn";
     let cluster = Cluster::start();
-    let release = Release::install(&cluster, "");
+    let release = Release::install(&cluster, VALUES);
     let mut pods: [Pod; 2] = release.start();
     let authority = cluster.get(CA_SECRET).ok()["data"]["ca.crt"].take();
     eventually("every webhook has the one CA", || {
@@ -120,7 +122,7 @@ fn the_default_release_from_install_to_uninstall() {
         run(cluster.client("kubectl").args(selection), "").ok()
     };
     let installed = versions();
-    helm_upgrade(&cluster, "").ok();
+    helm_upgrade(&cluster, VALUES).ok();
     assert_eq!(versions(), installed);
     set_ca_bundle(&cluster, "");
     eventually("the caBundle is back", || {
@@ -152,6 +154,33 @@ fn the_default_release_from_install_to_uninstall() {
         [MUTATING, VALIDATING].map(|path| cluster.get(path).code),
         [404, 404]
     );
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_default_release_protects_data_even_after_an_uninstall() {
+    let cluster = Cluster::start();
+    let release = Release::install(&cluster, "");
+    let [mut pod] = release.start();
+    let marked = yaml(
+        "{apiVersion: v1, kind: Secret, metadata: {name: key, annotations: {gitops-guard.io/deletions: protect}}}",
+    );
+    let plain = yaml("{apiVersion: v1, kind: Secret, metadata: {name: plain}}");
+    cluster.write(Verb::Apply.by(FLUX), &marked).ok();
+    let prune = |object: &Value| cluster.write(Verb::Delete.by(FLUX), object);
+    prune(&marked).refused(403, "Forbidden", &["would destroy"]);
+
+    let installed = cluster.get(VALIDATING).ok();
+    helm_upgrade(&cluster, "").ok();
+    assert_eq!(cluster.get(VALIDATING).ok(), installed);
+
+    pod.process.kill();
+    let uninstall = ["uninstall", "-n", NAMESPACE, "gitops-guard"];
+    run(cluster.client("helm").args(uninstall), "").ok();
+    assert_eq!(cluster.get(MUTATING).code, 404);
+    cluster.write(Verb::Apply.by(FLUX), &plain).ok();
+    prune(&plain).ok();
+    prune(&marked).refused(500, "InternalError", &["protect.gitops-guard.io"]);
 }
 
 #[test]
