@@ -180,14 +180,6 @@ impl ApiError {
         }
         causes
     }
-
-    // TRANSITION: use ApiError::causes
-    pub(super) fn into_status(self) -> k8s_openapi::apimachinery::pkg::apis::meta::v1::Status {
-        let status = serde_json::json!({
-            "code": self.code, "message": self.message, "details": {"causes": self.listed_causes},
-        });
-        serde_json::from_value(status).unwrap_or_default()
-    }
 }
 
 impl ApiErrorKind {

@@ -61,12 +61,3 @@ pub use untyped::{ApiUnavailable, Detail, FIELD_MANAGER, PatchOptions, Patched, 
 pub use watches::Watches;
 pub use webhooks::{Labels, NAMESPACE_NAME_LABEL, SelectorLabels, Webhook, WebhookConfiguration};
 pub use writes::{Verb, WriteOptions};
-
-// TRANSITION: use ServedKind
-pub use discovery::ServedKind as Served;
-// TRANSITION: use ThrowawayCluster
-pub use throwaway::ThrowawayCluster as Throwaway;
-// TRANSITION: use WebhookConfiguration
-pub use webhooks::WebhookConfiguration as Registration;
-// TRANSITION: use WriteOptions
-pub use writes::WriteOptions as Sending;

@@ -23,16 +23,6 @@ pub struct GroupResource<'a> {
     pub resource: &'a str,
 }
 
-// TRANSITION: use GroupResource
-impl<'a, S: AsRef<str> + ?Sized> From<[&'a S; 2]> for GroupResource<'a> {
-    fn from([group, resource]: [&'a S; 2]) -> Self {
-        Self {
-            group: group.as_ref(),
-            resource: resource.as_ref(),
-        }
-    }
-}
-
 /// A mutating webhook or a `MutatingAdmissionPolicy`.
 #[derive(Clone, Debug)]
 pub struct Mutator {

@@ -77,13 +77,13 @@ impl Watches {
     }
 
     /// Lends `work` all that the engine needs to judge a write to `resource`.
-    pub fn with_sources<'r, T>(
+    pub fn with_sources<T>(
         &self,
         storage: Storage<'_>,
-        resource: impl Into<GroupResource<'r>>,
+        resource: GroupResource<'_>,
         work: impl FnOnce(Sources<'_>) -> T,
     ) -> T {
-        let mutator_may_follow = self.mutator_may_follow(resource.into());
+        let mutator_may_follow = self.mutator_may_follow(resource);
         work(Sources {
             modes: &self.mode_labels.read().values,
             deletions: &self.deletion_labels.read().values,

@@ -46,17 +46,6 @@ impl Cluster {
         self.write(object, body, options, WriteMode::DryRun).await
     }
 
-    // TRANSITION: use dry_run
-    pub async fn rehearse(
-        &self,
-        object: Address<'_>,
-        body: &Value,
-        options: WriteOptions<'_>,
-    ) -> Result<Result<Value, Box<k8s_openapi::apimachinery::pkg::apis::meta::v1::Status>>> {
-        let answer = self.dry_run(object, body, options).await?;
-        Ok(answer.map_err(|refusal| Box::new(refusal.into_status())))
-    }
-
     pub(super) async fn write(
         &self,
         object: Address<'_>,
