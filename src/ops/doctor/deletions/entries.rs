@@ -8,8 +8,8 @@
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::guard::{Guard, NAME, PROTECT, default_mode};
 use super::protected::{ProtectedObject, Survey};
-use super::{Guard, NAME, PROTECT, default_mode};
 use crate::cluster::Webhook;
 use crate::ops::doctor::check::{Check, some_names};
 use crate::policy::{DELETIONS_KEY, MODE_KEY, Policy};

@@ -5,30 +5,19 @@
 //! answers, so `entries` also compares the registered entries with the policy.
 
 mod entries;
+mod guard;
 mod protected;
 mod trial;
 
 use anyhow::Result;
 
+pub use self::guard::Guard;
+use self::guard::{NAME, PROTECT, default_mode};
 use self::protected::Survey;
 use self::trial::Trials;
 use super::check::{Check, some_names};
-use super::policy::Enforced;
-use crate::cluster::{Cluster, Installation, WebhookConfiguration};
-use crate::policy::{Deleters, Mode, Policy};
-use crate::rules::data::DATA_DELETION;
-
-const NAME: &str = "deletions";
-const PROTECT: &str = "protect";
-
-/// An installation whose policy is valid.
-#[derive(Clone, Copy)]
-pub struct Guard<'a> {
-    pub configuration: &'a WebhookConfiguration,
-    pub installation: &'a Installation,
-    pub policy: &'a Policy,
-    pub enforced: &'a Enforced,
-}
+use crate::cluster::Cluster;
+use crate::policy::Deleters;
 
 /// For an installation whose policy cannot be fetched, or is invalid.
 pub fn without_policy() -> Check {
@@ -138,15 +127,6 @@ fn not_shown(refused: &[String]) -> Check {
         detail += &some_names(refused);
     }
     Check::skipped(NAME, detail)
-}
-
-/// What becomes of a delete of data where no label or annotation says otherwise.
-fn default_mode(policy: &Policy) -> &'static str {
-    match policy.mode_of(&DATA_DELETION) {
-        Mode::Audit => "audit",
-        Mode::Off => "off",
-        Mode::Repair | Mode::Strip | Mode::Reject => policy.deletions.mode.into(),
-    }
 }
 
 /// Names the tools whose deletes the policy itself does not refuse.

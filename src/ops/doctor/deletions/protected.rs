@@ -7,7 +7,7 @@ use std::fmt;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ServiceAccount;
 
-use super::Guard;
+use super::guard::Guard;
 use crate::cluster::{Cluster, Detail, Resource, SelectorLabels, ServedKind};
 use crate::engine::{Action, ForeseenLoss};
 use crate::model::Sender;
