@@ -94,12 +94,6 @@ impl Cluster {
         Ok(discovery)
     }
 
-    // TRANSITION: use discovery
-    pub async fn discover(&self) -> Result<(Vec<ServedKind>, Vec<anyhow::Error>)> {
-        let discovery = self.discovery().await?;
-        Ok((discovery.kinds, discovery.errors))
-    }
-
     /// The resources of one API version that can be synced. The list is empty if the cluster does not serve it.
     pub async fn resources_of(&self, api_version: &str) -> Result<Vec<Resource>> {
         let kinds = self.kinds_of(api_version).await?;

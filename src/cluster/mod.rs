@@ -46,7 +46,7 @@ mod writes;
 
 pub use ca_secret::SecretName;
 pub use connect::Cluster;
-pub use discovery::{Discovery, ServedKind};
+pub use discovery::ServedKind;
 pub use error::{ApiCause, ApiError, ApiErrorKind, CauseReason, GuardDenial};
 pub use events::{Event, EventQueue};
 pub use installation::Installation;

@@ -83,12 +83,6 @@ impl Authority {
         self.issue_until(folder, name, SystemTime::now() + Duration::from_hours(48))
     }
 
-    // TRANSITION: use certify
-    pub fn issue(&self, folder: &Path, name: &str) -> [PathBuf; 2] {
-        let files = self.certify(folder, name);
-        [files.certificate, files.key]
-    }
-
     /// As [`Self::certify`], for a certificate that expires at `end`.
     pub fn issue_until(&self, folder: &Path, name: &str, end: SystemTime) -> CertificateFiles {
         let mut params = CertificateParams::new([name.to_owned()]).unwrap();

@@ -214,11 +214,6 @@ impl Pod {
     }
 }
 
-// TRANSITION: use answers_with, or Pod::scrape
-pub fn fetch(address: SocketAddr, path: &str) -> Option<(u16, String)> {
-    http_get(address, path).map(|reply| (reply.code, reply.body))
-}
-
 /// All pods listen on the chart's ports and share this machine's network, so each needs addresses of its own.
 struct PodAddresses {
     pod_ip: Ipv4Addr,

@@ -4,7 +4,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 use std::net::{TcpListener, TcpStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustls::{ServerConnection, StreamOwned};
@@ -45,14 +45,6 @@ pub fn serve_certified(
         handle(port, &mut Tls::new(connection, stream));
     });
     port
-}
-
-// TRANSITION: use serve_certified
-pub fn serve_tls_with(
-    [certificate, key]: [PathBuf; 2],
-    handle: impl Fn(u16, &mut Tls) + Send + Sync + 'static,
-) -> u16 {
-    serve_certified(&CertificateFiles { certificate, key }, handle)
 }
 
 /// An HTTP/1 request.

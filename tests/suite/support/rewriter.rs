@@ -105,15 +105,6 @@ pub fn mutating_webhook(
     (runtime, registration)
 }
 
-// TRANSITION: use mutating_webhook
-pub fn webhook(
-    name: &str,
-    [group, plural]: [&str; 2],
-    respond: impl Fn(&Value) -> Value + Clone + Send + Sync + 'static,
-) -> (Runtime, Value) {
-    mutating_webhook(name, Resource { group, plural }, respond)
-}
-
 fn answer_review(body: &[u8], respond: impl Fn(&Value) -> Value) -> Bytes {
     let review: Value = serde_json::from_slice(body).unwrap();
     let request = &review["request"];
