@@ -57,21 +57,6 @@ impl Resource {
         }
     }
 
-    pub fn namespaced(api_version: &str, kind_name: &str, plural: &str) -> Self {
-        Self {
-            namespaced: true,
-            ..Self::cluster_scoped(api_version, kind_name, plural)
-        }
-    }
-
-    // TRANSITION: use Resource::of, Resource::namespaced or Resource::cluster_scoped
-    pub fn new(api_version: &str, kind_name: &str, plural: &str, namespaced: bool) -> Self {
-        Self {
-            namespaced,
-            ..Self::cluster_scoped(api_version, kind_name, plural)
-        }
-    }
-
     pub fn crds() -> Self {
         Self::of::<CustomResourceDefinition>()
     }

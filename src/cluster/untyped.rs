@@ -46,13 +46,6 @@ impl WriteMode {
     }
 }
 
-// TRANSITION: use WriteMode
-impl From<bool> for WriteMode {
-    fn from(dry_run: bool) -> Self {
-        if dry_run { Self::DryRun } else { Self::Real }
-    }
-}
-
 #[derive(Clone, Copy, Default)]
 pub struct PatchOptions {
     pub dry_run: bool,
@@ -164,21 +157,6 @@ impl Cluster {
         }
     }
 
-    // TRANSITION: use patch_and_get
-    pub async fn patch_and_read(
-        &self,
-        object: Address<'_>,
-        patch: &Value,
-        options: PatchOptions,
-    ) -> Result<(Patched, Option<String>)> {
-        match self.send_patch(object, patch, options).await? {
-            Ok(stored) => Ok((Patched::Done, Some(stored))),
-            Err(refusal) if refusal.is_conflict() => Ok((Patched::Conflict, None)),
-            Err(refusal) if refusal.is_not_found() => Ok((Patched::Gone, None)),
-            Err(refusal) => Err(refusal.into()),
-        }
-    }
-
     async fn send_patch(
         &self,
         object: Address<'_>,
@@ -207,10 +185,10 @@ impl Cluster {
         &self,
         object: Address<'_>,
         body: &Value,
-        mode: impl Into<WriteMode>,
+        mode: WriteMode,
     ) -> Result<Option<String>> {
         let params = PostParams {
-            dry_run: mode.into().is_dry_run(),
+            dry_run: mode.is_dry_run(),
             field_manager: Some(FIELD_MANAGER.into()),
         };
         let request = object
@@ -233,10 +211,10 @@ impl Cluster {
         &self,
         object: Address<'_>,
         version: Option<&str>,
-        mode: impl Into<WriteMode>,
+        mode: WriteMode,
     ) -> Result<()> {
         let params = DeleteParams {
-            dry_run: mode.into().is_dry_run(),
+            dry_run: mode.is_dry_run(),
             preconditions: Some(Preconditions {
                 resource_version: version.map(str::to_owned),
                 uid: None,
@@ -252,10 +230,10 @@ impl Cluster {
         object: Address<'_>,
         uid: &str,
         version: Option<&str>,
-        mode: impl Into<WriteMode>,
+        mode: WriteMode,
     ) -> Result<()> {
         let params = DeleteParams {
-            dry_run: mode.into().is_dry_run(),
+            dry_run: mode.is_dry_run(),
             preconditions: Some(Preconditions {
                 resource_version: version.map(str::to_owned),
                 uid: Some(uid.to_owned()),

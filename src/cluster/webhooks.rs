@@ -212,11 +212,6 @@ impl Cluster {
             .collect()
     }
 
-    // TRANSITION: use webhook_configurations
-    pub async fn registrations(&self, phase: Phase) -> Result<Vec<WebhookConfiguration>> {
-        self.webhook_configurations(phase).await
-    }
-
     /// The mutating and the validating configuration with this name, as far as they exist.
     pub(super) async fn webhook_configurations_named(
         &self,
@@ -289,7 +284,12 @@ mod tests {
     #[test]
     fn a_rule_must_match_a_delete_in_each_of_its_parts() {
         let clusters = ServedKind {
-            resource: Resource::namespaced("db.io/v2", "Cluster", "clusters"),
+            resource: Resource {
+                api_version: "db.io/v2".into(),
+                kind_name: "Cluster".into(),
+                plural: "clusters".into(),
+                namespaced: true,
+            },
             api_versions: vec!["db.io/v2".into(), "db.io/v1".into()],
             categories: Vec::new(),
         };

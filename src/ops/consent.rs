@@ -39,9 +39,4 @@ impl Consent {
         let answer = answer.trim().to_lowercase();
         Ok(answer == "y" || answer == "yes")
     }
-
-    // TRANSITION: use confirm
-    pub(super) fn goes_on(self, command: &str, question: &str) -> Result<bool> {
-        self.confirm(command, question)
-    }
 }

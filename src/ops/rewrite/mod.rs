@@ -95,41 +95,6 @@ impl<'a> Rewriter<'a> {
         rewriter
     }
 
-    // TRANSITION: use for_resource
-    pub fn new(cluster: &'a Cluster, resource: Resource, dry_run: bool) -> Self {
-        let mode = if dry_run {
-            WriteMode::DryRun
-        } else {
-            WriteMode::Real
-        };
-        Self::for_resource(cluster, resource, mode)
-    }
-
-    // TRANSITION: use for_crd
-    pub fn along(
-        cluster: &'a Cluster,
-        crd: Definition<'_>,
-        route: &Route<'_>,
-        stays: impl Fn(Version<'_>) -> bool,
-        dry_run: bool,
-    ) -> Self {
-        let mode = if dry_run {
-            WriteMode::DryRun
-        } else {
-            WriteMode::Real
-        };
-        Self::for_crd(cluster, crd, route, stays, mode)
-    }
-
-    // TRANSITION: use edit_metadata
-    pub async fn rewrite(
-        &self,
-        [namespace, name]: [&str; 2],
-        edit: impl Fn(&str) -> Result<Option<Value>>,
-    ) -> Result<bool> {
-        self.edit_metadata(namespace, name, edit).await
-    }
-
     /// `edit` gets the text of the live object, and gives what to merge into its metadata. Returns false if the object
     /// is gone, or if `edit` found nothing to do.
     pub async fn edit_metadata(

@@ -71,7 +71,7 @@ async fn fix_one(
         &object.name,
     );
     rewriter
-        .rewrite([&object.namespace, &object.name], |live| {
+        .edit_metadata(&object.namespace, &object.name, |live| {
             metadata_patch(inspector, live)
         })
         .await
@@ -89,7 +89,7 @@ fn rewriter_for<'a>(
     kind: &ScannedKind,
     mode: WriteMode,
 ) -> Result<Rewriter<'a>> {
-    let as_listed = Rewriter::new(cluster, kind.resource.clone(), mode.is_dry_run());
+    let as_listed = Rewriter::for_resource(cluster, kind.resource.clone(), mode);
     let Some(crd_text) = &kind.crd else {
         return Ok(as_listed);
     };
@@ -106,13 +106,7 @@ fn rewriter_for<'a>(
     }
     // Unlike `migrate`, a fix prepares for the removal of no version.
     let version_stays = |_: Version<'_>| true;
-    Ok(Rewriter::along(
-        cluster,
-        crd,
-        &route,
-        version_stays,
-        mode.is_dry_run(),
-    ))
+    Ok(Rewriter::for_crd(cluster, crd, &route, version_stays, mode))
 }
 
 /// What to merge into the object's metadata, or `None` if no finding holds any more.

@@ -63,7 +63,7 @@ pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
 
     if let Some(consent) = consent {
         let question = format!("Patch the metadata of {}?", counted(fixable, "object"));
-        if consent.goes_on("--fix", &question)? {
+        if consent.confirm("--fix", &question)? {
             let mode = if consent == Consent::DryRun {
                 WriteMode::DryRun
             } else {
