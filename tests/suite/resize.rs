@@ -297,9 +297,11 @@ fn overtaken_by_a_sync_of_either_size_it_finishes() {
             database.survivors(),
             database.set()["metadata"]["uid"].take(),
         );
-        while database.set()["metadata"]["uid"] == uid
-            && database.set()["metadata"]["deletionTimestamp"].is_null()
-        {
+        // Both facts come from one read, since the garbage collector can remove the set between two.
+        let is_untouched = |set: Value| {
+            set["metadata"]["uid"] == uid && set["metadata"]["deletionTimestamp"].is_null()
+        };
+        while is_untouched(database.set()) {
             assert!(database.resize_and_kill_after(1));
         }
         eventually("the StatefulSet is gone", || database.set()["code"] == 404);
