@@ -148,12 +148,21 @@ impl Survey<'_> {
         runs
     }
 
-    /// Whether the target has the volume, or gets it once it is created.
+    /// Whether the target has the volume, or gets it with no further step. The binder may be halfway through.
     fn has_arrived(&self, volume: &Volume) -> bool {
-        match &self.target {
-            Some(claim) => volume.is_bound_to(claim),
-            None => volume.is_available_to(&self.request.to),
+        let to = &self.request.to;
+        let Some(claim) = &self.target else {
+            return volume.is_available_to(to);
+        };
+        let has_other_volume = claim
+            .volume_name()
+            .is_some_and(|name| name != volume.name());
+        if has_other_volume {
+            return false;
         }
+        // A `restore` takes up a reserved volume again, and so checks that it fits the claim that has come since.
+        let is_move = self.request.command == TransferCommand::Move;
+        volume.belongs_to(claim) || (is_move && volume.is_reserved_for(to))
     }
 
     /// Whether the request only repeats a finished run, so that nothing is left to do.
