@@ -347,6 +347,16 @@ mod tests {
         );
     }
 
+    /// By default `serde_json` can misread the last digit of a float, which would change the value that is restored.
+    #[test]
+    fn a_float_keeps_its_last_digit() {
+        for numerator in 1..1_000 {
+            let value = json!(f64::from(numerator) / 7.0);
+            let edit = Edit::Set(Path::of("a"), parse(&value));
+            assert_eq!(edited(&json!({}), &[edit]), json!({"a": value}));
+        }
+    }
+
     #[test]
     fn refuses_an_edit_that_would_not_apply() {
         let edit = Edit::Set(Path::of("a.b"), Json::FALSE);
