@@ -18,12 +18,9 @@ pub fn parse(text: impl ToString) -> Json<'static> {
     Box::leak(Box::new(document)).root()
 }
 
-// TRANSITION: take a `&json_patch::Patch`, once no caller has a patch as text
-pub fn apply_patch(object: &Value, patch: &(impl ToString + ?Sized)) -> Value {
-    let patch = &patch.to_string();
+pub fn apply_patch(object: &Value, patch: &json_patch::Patch) -> Value {
     let mut patched = object.clone();
-    let operations: json_patch::Patch = serde_json::from_str(patch).unwrap();
-    json_patch::patch(&mut patched, &operations)
+    json_patch::patch(&mut patched, patch)
         .unwrap_or_else(|error| panic!("{error}: {patch} on {object}"));
     patched
 }

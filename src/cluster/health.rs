@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::error::ApiError;
 use crate::metrics::{Fault, Metrics};
-use crate::rules::storage::Sight;
+use crate::rules::storage::Visibility;
 
 /// How long after the last sign of life a copy is still relied on.
 const LONGEST_STALENESS: Duration = Duration::from_secs(28);
@@ -35,17 +35,17 @@ struct Attempts {
 
 impl Health {
     /// How far the copy can be relied on.
-    pub fn sight(&self, now: Instant) -> Sight {
+    pub fn visibility(&self, now: Instant) -> Visibility {
         let attempts = *self.0.borrow();
         let is_recent = attempts
             .succeeded_at
             .is_some_and(|succeeded_at| now < succeeded_at + LONGEST_STALENESS);
         if !is_recent {
-            Sight::Blind
+            Visibility::Lost
         } else if attempts.is_current {
-            Sight::Whole
+            Visibility::Complete
         } else {
-            Sight::Lapsed
+            Visibility::Stale
         }
     }
 
@@ -111,15 +111,15 @@ mod tests {
     #[test]
     fn a_copy_is_relied_on_for_less_than_half_a_minute_after_its_last_sign_of_life() {
         let health = Health::default();
-        let in_seconds = |seconds| health.sight(Instant::now() + Duration::from_secs(seconds));
-        assert_eq!(in_seconds(0), Sight::Blind);
+        let in_seconds = |seconds| health.visibility(Instant::now() + Duration::from_secs(seconds));
+        assert_eq!(in_seconds(0), Visibility::Lost);
 
         health.record_success();
-        assert_eq!(in_seconds(0), Sight::Whole);
-        assert_eq!(in_seconds(30), Sight::Blind);
+        assert_eq!(in_seconds(0), Visibility::Complete);
+        assert_eq!(in_seconds(30), Visibility::Lost);
 
         health.record_failure(&anyhow::anyhow!("reset"));
-        assert_eq!(in_seconds(0), Sight::Lapsed);
-        assert_eq!(in_seconds(30), Sight::Blind);
+        assert_eq!(in_seconds(0), Visibility::Stale);
+        assert_eq!(in_seconds(30), Visibility::Lost);
     }
 }

@@ -137,7 +137,7 @@ impl Trust {
         match &self.source {
             TrustSource::SelfManaged(settings) => {
                 self.rotate_own_ca(settings, memory, &mut configurations)
-                    .await?
+                    .await?;
             }
             TrustSource::File(path) => self.publish_file(path, memory, &mut configurations).await?,
             TrustSource::External => {}

@@ -18,7 +18,7 @@ use super::mutators::{GroupResource, MutatingWebhooks, Mutator};
 use crate::engine::{Definitions, Sources};
 use crate::metrics::Metrics;
 use crate::model::Release;
-use crate::rules::storage::{Claims, Sight, Storage, Volumes};
+use crate::rules::storage::{Claims, Storage, Visibility, Volumes};
 
 const VERSION_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -55,11 +55,11 @@ impl Watches {
         self.release.load().as_deref().copied()
     }
 
-    fn sight(&self, health: &Health) -> Sight {
+    fn visibility(&self, health: &Health) -> Visibility {
         if self.has_cluster {
-            health.sight(Instant::now())
+            health.visibility(Instant::now())
         } else {
-            Sight::Partial
+            Visibility::Partial
         }
     }
 
@@ -71,8 +71,8 @@ impl Watches {
         work(Storage {
             claims: &claims,
             volumes: &volumes,
-            claims_sight: self.sight(&self.claims.health),
-            volumes_sight: self.sight(&self.volumes.health),
+            claims_visibility: self.visibility(&self.claims.health),
+            volumes_visibility: self.visibility(&self.volumes.health),
         })
     }
 
@@ -87,9 +87,9 @@ impl Watches {
         work(Sources {
             modes: &self.mode_labels.read().values,
             deletions: &self.deletion_labels.read().values,
-            labels_sight: self.sight(&self.deletion_labels.health),
+            labels_visibility: self.visibility(&self.deletion_labels.health),
             definitions: &self.crds.read(),
-            definitions_sight: self.sight(&self.crds.health),
+            definitions_visibility: self.visibility(&self.crds.health),
             storage,
             mutator_may_follow,
             feature_gates: self.gates.current().as_deref(),
@@ -121,7 +121,7 @@ impl Watches {
         let now = Instant::now();
         needed
             .into_iter()
-            .filter(|(_, health)| health.sight(now) == Sight::Blind)
+            .filter(|(_, health)| health.visibility(now) == Visibility::Lost)
             .map(|(name, _)| name)
             .collect()
     }

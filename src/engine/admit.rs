@@ -38,10 +38,8 @@ pub fn admit<'a>(
     if tool.is_some() && !is_delete {
         check_shape(&context)?;
     }
-    let outcomes = match run_checks(&context) {
-        Ok(outcomes) => outcomes,
-        Err(LockHeld) => Vec::new(),
-    };
+    // A write whose lock is out of date gets no findings, so that the API server answers it.
+    let outcomes = run_checks(&context).unwrap_or_default();
     conclude(&context, outcomes)
 }
 
@@ -189,7 +187,7 @@ fn conclude<'a>(
         withhold_repairs(&mut outcomes);
         Verdict::Deny(refusal)
     } else if outcomes.iter().any(|outcome| outcome.action.edits()) {
-        Verdict::Patch(patch::build(context.write.sent, edits_of(&outcomes))?.to_string())
+        Verdict::Patch(patch::build(context.write.sent, edits_of(&outcomes))?)
     } else {
         Verdict::Allow
     };

@@ -79,8 +79,7 @@ impl Action {
 pub enum Verdict {
     Allow,
     /// Allow, with this JSON Patch.
-    // TRANSITION: make this a json_patch::Patch
-    Patch(String),
+    Patch(json_patch::Patch),
     Deny(Refusal),
 }
 

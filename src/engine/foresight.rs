@@ -56,7 +56,7 @@ pub fn foresee_delete(
     };
     let facts = knowledge.facts(kind, "", &namespace);
     let context = Context::new(policy, write, facts, Phase::Validate, None);
-    let destroys = context.loss()?.text().into_owned();
+    let destroys = context.loss()?.text();
     let decision = admit(policy, write, facts, Phase::Validate).ok()?;
     let action = decision.outcomes.first().map(|outcome| outcome.action);
     Some(ForeseenLoss { destroys, action })

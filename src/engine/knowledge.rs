@@ -10,7 +10,7 @@ use super::definitions::{Definition, Definitions};
 use crate::model::FeatureGates;
 use crate::object::{Json, Kind};
 use crate::policy::{DELETIONS_KEY, MODE_KEY};
-use crate::rules::storage::{Claim, ClaimName, Claims, Sight, Storage, Volume, Volumes};
+use crate::rules::storage::{Claim, ClaimName, Claims, Storage, Visibility, Volume, Volumes};
 use crate::rules::{Category, Facts};
 
 /// The value of one label, by namespace.
@@ -21,9 +21,9 @@ pub type Labels = HashMap<CompactString, CompactString>;
 pub struct Sources<'a> {
     pub modes: &'a Labels,
     pub deletions: &'a Labels,
-    pub labels_sight: Sight,
+    pub labels_visibility: Visibility,
     pub definitions: &'a Definitions,
-    pub definitions_sight: Sight,
+    pub definitions_visibility: Visibility,
     pub storage: Storage<'a>,
     pub mutator_may_follow: bool,
     pub feature_gates: Option<&'a FeatureGates>,
@@ -41,7 +41,7 @@ impl<'a> Sources<'a> {
             None if kind.is_built_in() => Category::Ordinary,
             None => Category::Unknown,
         };
-        let learned = match definition {
+        let transition_rules = match definition {
             Some(definition) => definition.transition_rules.constraints_of(version),
             None => &[],
         };
@@ -53,11 +53,12 @@ impl<'a> Sources<'a> {
         Facts {
             namespace_mode: self.modes.get(namespace).map(CompactString::as_str),
             namespace_deletions: namespace_deletions.map(CompactString::as_str),
-            labels_sight: self.labels_sight,
+            labels_visibility: self.labels_visibility,
             storage: self.storage,
             category,
-            learned,
-            learned_is_stale: definition.is_some() && self.definitions_sight >= Sight::Lapsed,
+            transition_rules,
+            transition_rules_are_stale: definition.is_some()
+                && self.definitions_visibility >= Visibility::Stale,
             mutator_may_follow: self.mutator_may_follow,
             feature_gates: self.feature_gates,
             now: self.now,
@@ -75,7 +76,7 @@ pub struct Knowledge {
     volumes: Volumes,
     /// A command sets this once it has added every claim. Until then, a Namespace or a `StatefulSet`
     /// may have claims that are not known.
-    pub claims_sight: Sight,
+    pub claims_visibility: Visibility,
     pub now: Option<Timestamp>,
 }
 
@@ -87,7 +88,7 @@ impl Knowledge {
             definitions: Definitions::default(),
             claims: Claims::default(),
             volumes: Volumes::default(),
-            claims_sight: Sight::Partial,
+            claims_visibility: Visibility::Partial,
             now: None,
         }
     }
@@ -133,14 +134,14 @@ impl Knowledge {
         Sources {
             modes: &self.modes,
             deletions: &self.deletions,
-            labels_sight: Sight::Partial,
+            labels_visibility: Visibility::Partial,
             definitions: &self.definitions,
-            definitions_sight: Sight::Partial,
+            definitions_visibility: Visibility::Partial,
             storage: Storage {
                 claims: &self.claims,
                 volumes: &self.volumes,
-                claims_sight: self.claims_sight,
-                volumes_sight: Sight::Partial,
+                claims_visibility: self.claims_visibility,
+                volumes_visibility: Visibility::Partial,
             },
             mutator_may_follow: false,
             feature_gates: None,

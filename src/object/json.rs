@@ -117,11 +117,6 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// The members that have these keys, in the order of the keys.
-    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
-        keys.map(|key| self.get(key))
-    }
-
     /// Follows keys that are joined by dots, as in `spec.claimRef.name`.
     pub fn at(self, keys: &str) -> Self {
         keys.split('.').fold(self, Self::get)

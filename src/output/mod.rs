@@ -59,6 +59,3 @@ impl ReportFormat {
         Ok(text)
     }
 }
-
-// TRANSITION: use print_json
-pub use terminal::print_json as json;

@@ -14,7 +14,7 @@ use strum::{EnumString, VariantNames};
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Mode {
-    /// Repair metadata and omissions, and deny real changes.
+    /// Repair metadata and omitted fields, and deny real changes.
     #[default]
     Repair,
     /// As `repair`, but keep the live value of a real change where the object stays valid.

@@ -5,7 +5,8 @@ use std::cell::OnceCell;
 
 use super::facts::Facts;
 use super::loss::{Loss, find_loss, may_hold_data};
-use super::storage::Sight;
+use super::owners;
+use super::storage::Visibility;
 use crate::model::{Operation, Phase, Write, last_applied};
 use crate::object::managed::{self, Entry};
 use crate::object::patch::Edit;
@@ -107,7 +108,7 @@ impl<'a> Context<'a> {
             !self.write.namespace.is_empty() && self.write.kind != Kind::NAMESPACE;
         let label_would_count =
             self.settings.policy.heeds_labels() && self.settings.own_deletions.is_none();
-        self.facts.labels_sight == Sight::Blind
+        self.facts.labels_visibility == Visibility::Lost
             && is_in_namespace
             && label_would_count
             && self.loss().is_some_and(|loss| !loss.is_conjecture())
@@ -120,7 +121,7 @@ impl<'a> Context<'a> {
     }
 
     /// The edits that take the field at `path` out of the chosen entries of the sent managedFields.
-    pub fn releases(
+    pub fn edits_to_disown(
         &self,
         path: &Path,
         is_chosen: impl Fn(&Entry<'a>) -> bool,
@@ -147,16 +148,14 @@ impl<'a> Context<'a> {
     }
 
     /// Whether the live object shows that no GitOps tool set the value at `path`.
-    pub fn cluster_set(&self, path: &Path) -> bool {
+    pub fn is_set_by_cluster(&self, path: &Path) -> bool {
         let entries = self.live_entries();
         if entries.is_empty() {
             // An object that was created empty has no entries until someone applies it on the server.
             return !self.is_in_last_applied(path);
         }
-        let is_set_by_author = |entry: &Entry<'a>| {
-            self.is_author(entry) && entry.owns(self.write.live, Side::Live, path)
-        };
-        !entries.iter().any(is_set_by_author)
+        let owners = owners::of_live_value(entries, self.write.live, path);
+        !owners.iter().any(|owner| self.is_author(owner))
     }
 
     /// Follows the path as far as its first list.
@@ -171,7 +170,7 @@ impl<'a> Context<'a> {
 /// While the watch of namespaces is down, a label that lets data go may have been removed unseen.
 /// So a delete then goes only by a label `protect`.
 fn trusted_labels<'a>(write: &Write<'_>, facts: &Facts<'a>) -> NamespaceLabels<'a> {
-    if write.operation == Operation::Delete && facts.labels_sight == Sight::Blind {
+    if write.operation == Operation::Delete && facts.labels_visibility == Visibility::Lost {
         return NamespaceLabels {
             mode: None,
             deletions: facts.namespace_deletions.filter(|mode| *mode == "protect"),

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 
 use super::kinds::Crossplane;
-use super::storage::{Sight, Storage};
+use super::storage::{Storage, Visibility};
 use crate::model::{Constraint, FeatureGates};
 use crate::object::Json;
 
@@ -14,13 +14,13 @@ pub struct Facts<'a> {
     pub namespace_mode: Option<&'a str>,
     /// The value of the label `gitops-guard.io/deletions` on the object's namespace.
     pub namespace_deletions: Option<&'a str>,
-    pub labels_sight: Sight,
+    pub labels_visibility: Visibility,
     pub storage: Storage<'a>,
     pub category: Category,
     /// The transition rules of the object's CRD.
-    pub learned: &'a [Constraint],
+    pub transition_rules: &'a [Constraint],
     /// Whether the CRD may have changed since, because the watch of CRDs is broken.
-    pub learned_is_stale: bool,
+    pub transition_rules_are_stale: bool,
     /// Whether another mutating webhook or policy for this resource may run after the guard.
     pub mutator_may_follow: bool,
     pub feature_gates: Option<&'a FeatureGates>,

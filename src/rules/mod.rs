@@ -4,7 +4,8 @@
 //! The modules build on each other in this order, and none imports a later one:
 //!
 //! 1. `storage`, `kinds` and `trash` say what is known of claims, volumes and kinds that hold data.
-//! 2. `facts` joins that with the rest of what is known of the cluster.
+//! 2. `facts` joins that with the rest of what is known of the cluster, and `owners` reads
+//!    managedFields.
 //! 3. `loss` works out what a write would destroy.
 //! 4. `context` and `check` are what a rule gets, and how it is handed to the engine.
 //! 5. The groups of rules, such as `fields` and `data`.
@@ -15,6 +16,7 @@ pub mod storage;
 pub mod trash;
 
 mod facts;
+mod owners;
 
 pub mod loss;
 
@@ -34,7 +36,7 @@ pub mod scan;
 mod registry;
 
 #[cfg(test)]
-pub mod trial;
+pub mod test_write;
 
 pub use check::{Check, LockHeld, Run};
 pub use context::Context;

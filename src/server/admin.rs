@@ -15,7 +15,7 @@ use super::health::Health;
 use super::reviewer::Reviewer;
 use crate::cluster::Enforcement;
 use crate::metrics::Fault;
-use crate::rules::storage::{Fate, Storage};
+use crate::rules::storage::{Retention, Storage};
 
 /// What the admin port reports on.
 pub struct Admin {
@@ -95,7 +95,7 @@ impl TrashSize {
     fn of(storage: Storage<'_>) -> Self {
         let mut size = Self::default();
         for (_, volume) in storage.volumes.all() {
-            if let Fate::Kept { bytes, .. } = volume.fate {
+            if let Retention::InTrash { bytes, .. } = volume.retention {
                 size.volumes += 1;
                 size.bytes = size.bytes.saturating_add(bytes);
             }

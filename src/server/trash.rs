@@ -15,7 +15,7 @@ use crate::cluster::Cluster;
 use crate::metrics::Fault;
 use crate::object::{Document, Json};
 use crate::rules::storage::record::{self, Record};
-use crate::rules::storage::{ClaimRef, Fate, Sight, Volumes, is_released};
+use crate::rules::storage::{ClaimRef, Retention, Visibility, Volumes, is_released};
 use crate::rules::trash::disposal::{Disposal, disposal};
 use crate::rules::trash::keeping;
 
@@ -94,7 +94,8 @@ impl Trash {
         };
         self.reviewer.watches.with_storage(|storage| {
             let claim = storage.claims.get(&reference);
-            storage.claims_sight == Sight::Whole && claim.is_some_and(|claim| claim.volume == name)
+            storage.claims_visibility == Visibility::Complete
+                && claim.is_some_and(|claim| claim.volume == name)
         })
     }
 
@@ -133,9 +134,11 @@ impl Trash {
         let mut due = Vec::new();
         self.reviewer.watches.with_storage(|storage| {
             for (name, volume) in storage.volumes.all() {
-                match volume.fate {
-                    Fate::Kept { until, .. } if until < now => due.push((until, name.to_owned())),
-                    Fate::Superseded => due.push((Timestamp::MIN, name.to_owned())),
+                match volume.retention {
+                    Retention::InTrash { until, .. } if until < now => {
+                        due.push((until, name.to_owned()));
+                    }
+                    Retention::Superseded => due.push((Timestamp::MIN, name.to_owned())),
                     _ => {}
                 }
             }

@@ -310,7 +310,7 @@ fn a_server_that_serves_its_own_ca_is_trusted_exactly_when_kubectl_trusts_it() {
         ),
         (
             site_with_its_own_ca(|params| {
-                params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth]
+                params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
             }),
             "InvalidPurpose",
         ),

@@ -74,6 +74,7 @@ fn deletes_seen(pod: &Pod) -> u64 {
 
 #[test]
 #[ignore = "needs a control plane"]
+#[expect(clippy::too_many_lines, reason = "its cases share one setup")]
 fn protect_refuses_what_loses_data_and_holds_while_the_guard_is_down() {
     let cluster = Cluster::start();
     let release = Release::install(&cluster, PROTECT);

@@ -252,7 +252,7 @@ fn a_job_that_a_reinvoked_webhook_puts_right_is_not_denied() {
     assert!(!changed.message().contains("gitops-guard"));
 }
 
-/// A ConfigMap with one short entry for each number.
+/// A `ConfigMap` with one short entry for each number.
 fn allow_list(customers: Range<usize>, value: &str) -> Value {
     let data: Value = customers
         .map(|number| (format!("customer-{number}"), value))

@@ -5,22 +5,22 @@ use serde_json::{Value, json};
 use crate::engine::{Action, Refusal, Verdict};
 use crate::model::Phase;
 use crate::object::Kind;
-use crate::rules::trial::Trial;
+use crate::rules::test_write::TestWrite;
 
 const PROTECT: &str = "deletions: {mode: protect}";
 const WARN: &str = "deletions: {mode: warn}";
 
-fn claim(config: &'static str, metadata: &Value) -> Trial {
+fn claim(config: &'static str, metadata: &Value) -> TestWrite {
     let live =
         json!({"metadata": metadata, "spec": {"volumeName": "pv"}, "status": {"phase": "Bound"}});
-    Trial {
+    TestWrite {
         config,
-        ..Trial::delete(Kind::CLAIM, &live)
+        ..TestWrite::delete(Kind::CLAIM, &live)
     }
 }
 
-fn action(trial: &Trial) -> Option<Action> {
-    let decision = trial.try_decide(Phase::Validate).unwrap();
+fn action(test_write: &TestWrite) -> Option<Action> {
+    let decision = test_write.try_decide(Phase::Validate).unwrap();
     let action = decision.outcomes.first().map(|outcome| outcome.action);
     let expected = if action == Some(Action::Denied) {
         Verdict::Deny(Refusal::DataProtection)
@@ -100,24 +100,24 @@ fn the_narrowest_setting_wins() {
         (strict, Some("allow"), deletions("allow"), Denied),
         (strict, None, force, Denied),
     ] {
-        let mut trial = claim(config, &json!({"annotations": annotations}));
-        trial.facts.namespace_deletions = label;
+        let mut test_write = claim(config, &json!({"annotations": annotations}));
+        test_write.facts.namespace_deletions = label;
         assert_eq!(
-            action(&trial),
+            action(&test_write),
             Some(expected),
             "{config} {label:?} {annotations}"
         );
     }
     let namespace = json!({"metadata": {"name": "shop", "labels": deletions("protect")}});
-    let mut trial = Trial::delete(Kind::NAMESPACE, &namespace);
-    trial.config = WARN;
-    assert_eq!(action(&trial), Some(Denied));
+    let mut test_write = TestWrite::delete(Kind::NAMESPACE, &namespace);
+    test_write.config = WARN;
+    assert_eq!(action(&test_write), Some(Denied));
 }
 
 #[test]
 fn a_person_is_refused_a_claim_that_is_not_synced_only_under_everyone() {
     let by_jane = |config| {
-        action(&Trial {
+        action(&TestWrite {
             user: "jane",
             ..claim(config, &json!({}))
         })
@@ -163,13 +163,13 @@ fn options_and_earlier_deletes_decide_whether_dependents_go() {
     ] {
         let spec = json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}, "volumeClaimTemplates": [{}]});
         let live = json!({"metadata": metadata, "spec": spec});
-        let mut trial = Trial {
+        let mut test_write = TestWrite {
             config: PROTECT,
-            ..Trial::delete(Kind::STATEFUL_SET, &live)
+            ..TestWrite::delete(Kind::STATEFUL_SET, &live)
         };
-        json_patch::merge(&mut trial.sent, &options);
+        json_patch::merge(&mut test_write.sent, &options);
         assert_eq!(
-            action(&trial),
+            action(&test_write),
             is_refused.then_some(Action::Denied),
             "{metadata} {options}"
         );
@@ -181,12 +181,12 @@ fn a_recreate_that_was_allowed_is_not_recorded_as_a_denial() {
     let name = |annotations: Value| {
         let edit =
             json!({"metadata": {"annotations": annotations}, "spec": {"storageClassName": "b"}});
-        let trial = Trial::new(
+        let test_write = TestWrite::new(
             Kind::CLAIM,
             &json!({"spec": {"storageClassName": "a"}}),
             &edit,
         );
-        let decision = trial.try_decide(Phase::Mutate).unwrap();
+        let decision = test_write.try_decide(Phase::Mutate).unwrap();
         decision.action_name(&decision.outcomes[0])
     };
     assert_eq!(name(json!({})), "denied");

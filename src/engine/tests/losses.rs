@@ -7,8 +7,9 @@ use crate::model::Phase;
 use crate::object::Kind;
 use crate::policy::{DELETIONS_KEY, Tool};
 use crate::rules::data::CLAIM_STARTS_EMPTY;
-use crate::rules::storage::Sight;
-use crate::rules::trial::Trial;
+use crate::rules::loss::Loss;
+use crate::rules::storage::Visibility;
+use crate::rules::test_write::TestWrite;
 use crate::testing::parse;
 
 const WIDGET: Kind<'static> = Kind::new("example.com", "Widget");
@@ -47,7 +48,7 @@ fn set(name: &str, replicas: u32, when_deleted: &str) -> Value {
 fn cluster() -> Knowledge {
     let owned = json!({"ownerReferences": [{"apiVersion": "example.com/v1", "kind": "Widget", "uid": "u1"}]});
     let mut knowledge = Knowledge::empty();
-    knowledge.claims_sight = Sight::Whole;
+    knowledge.claims_visibility = Visibility::Complete;
     knowledge.now = "2026-12-01T12:00:00Z".parse().ok();
     for claim in [
         claim("shop", "a", &owned),
@@ -98,28 +99,28 @@ fn cluster() -> Knowledge {
     knowledge
 }
 
-fn within(knowledge: Knowledge, config: &'static str, trial: Trial) -> Trial {
-    Trial {
+fn within(knowledge: Knowledge, config: &'static str, test_write: TestWrite) -> TestWrite {
+    TestWrite {
         config,
-        facts: Box::leak(Box::new(knowledge)).facts(trial.kind, "v1", "shop"),
-        ..trial
+        facts: Box::leak(Box::new(knowledge)).facts(test_write.kind, "v1", "shop"),
+        ..test_write
     }
 }
 
-fn delete(config: &'static str, kind: Kind<'static>, object: &Value) -> Trial {
-    within(cluster(), config, Trial::delete(kind, object))
+fn delete(config: &'static str, kind: Kind<'static>, object: &Value) -> TestWrite {
+    within(cluster(), config, TestWrite::delete(kind, object))
 }
 
-fn lost(trial: &Trial) -> String {
-    trial
+fn lost(test_write: &TestWrite) -> String {
+    test_write
         .context(Phase::Validate)
         .loss()
-        .map(|loss| loss.text().into_owned())
+        .map(Loss::text)
         .unwrap_or_default()
 }
 
-fn said(trial: &Trial) -> Option<(Action, String)> {
-    let decision = trial.try_decide(Phase::Validate).unwrap();
+fn said(test_write: &TestWrite) -> Option<(Action, String)> {
+    let decision = test_write.try_decide(Phase::Validate).unwrap();
     decision.outcomes.first().map(|outcome| {
         (
             outcome.action,
@@ -128,8 +129,8 @@ fn said(trial: &Trial) -> Option<(Action, String)> {
     })
 }
 
-fn action(trial: &Trial) -> Option<Action> {
-    said(trial).map(|(action, _)| action)
+fn action(test_write: &TestWrite) -> Option<Action> {
+    said(test_write).map(|(action, _)| action)
 }
 
 fn named(name: &str) -> Value {
@@ -223,7 +224,7 @@ fn a_crd_outranks_the_fields_that_look_like_crossplanes() {
         let spec =
             json!({"group": "example.com", "names": {"kind": "Widget", "categories": categories}});
         knowledge.add(Kind::CRD, parse(json!({"spec": spec})));
-        lost(&within(knowledge, "", Trial::delete(WIDGET, &object)))
+        lost(&within(knowledge, "", TestWrite::delete(WIDGET, &object)))
     };
     assert_eq!(lost(&[], json!({"spec": {"forProvider": {}}})), "");
     assert_eq!(
@@ -239,9 +240,9 @@ fn an_orphaning_delete_spares_only_dependents() {
         &json!({"metadata": {"namespace": "shop", "name": "shop", "uid": "u1"}}),
     );
     let loses = |kind| {
-        let mut trial = delete("", kind, &object);
-        trial.sent["propagationPolicy"] = json!("Orphan");
-        !lost(&trial).is_empty()
+        let mut test_write = delete("", kind, &object);
+        test_write.sent["propagationPolicy"] = json!("Orphan");
+        !lost(&test_write).is_empty()
     };
     assert!(!loses(WIDGET) && !loses(Kind::STATEFUL_SET));
     assert!(
@@ -256,12 +257,12 @@ fn a_long_list_of_claims_is_cut() {
         knowledge.add(
             Kind::CLAIM,
             parse(claim("big", &format!("c{n}"), &json!({}))),
-        )
+        );
     });
     let text = lost(&within(
         knowledge,
         "",
-        Trial::delete(Kind::NAMESPACE, &named("big")),
+        TestWrite::delete(Kind::NAMESPACE, &named("big")),
     ));
     assert!(
         text.starts_with("the claims big/c0 (volume pv-c0, 2Gi), big/c1 ")
@@ -290,6 +291,7 @@ fn a_claims_own_annotation_counts_inside_a_namespace() {
 }
 
 #[test]
+#[expect(clippy::too_many_lines, reason = "its cases share one setup")]
 fn what_a_replica_cannot_see_is_not_let_go() {
     use Action::{Denied, Warned};
     let kept = claim("shop", "kept", &json!({}));
@@ -298,10 +300,10 @@ fn what_a_replica_cannot_see_is_not_let_go() {
         "a",
         &json!({"annotations": {DELETIONS_KEY: "allow"}}),
     );
-    for (config, sight, label, kind, object, expected) in [
+    for (config, visibility, label, kind, object, expected) in [
         (
             PROTECT,
-            Sight::Lapsed,
+            Visibility::Stale,
             None,
             Kind::CLAIM,
             &kept,
@@ -309,7 +311,7 @@ fn what_a_replica_cannot_see_is_not_let_go() {
         ),
         (
             PROTECT,
-            Sight::Lapsed,
+            Visibility::Stale,
             None,
             Kind::NAMESPACE,
             &named("empty"),
@@ -317,43 +319,40 @@ fn what_a_replica_cannot_see_is_not_let_go() {
         ),
         (
             PROTECT,
-            Sight::Lapsed,
+            Visibility::Stale,
             None,
             Kind::STATEFUL_SET,
             &set("b", 0, "Delete"),
             Some(Denied),
         ),
-        (PROTECT, Sight::Lapsed, None, WIDGET, &named("a"), None),
+        (PROTECT, Visibility::Stale, None, WIDGET, &named("a"), None),
         (
             PROTECT,
-            Sight::Blind,
+            Visibility::Lost,
             None,
             WIDGET,
             &named("a"),
             Some(Denied),
         ),
-        (PROTECT, Sight::Blind, None, Kind::SECRET, &named("a"), None),
         (
             PROTECT,
-            Sight::Blind,
+            Visibility::Lost,
+            None,
+            Kind::SECRET,
+            &named("a"),
+            None,
+        ),
+        (
+            PROTECT,
+            Visibility::Lost,
             Some("allow"),
             Kind::CLAIM,
             &kept,
             Some(Denied),
         ),
-        (WARN, Sight::Lapsed, None, Kind::CLAIM, &kept, Some(Warned)),
-        (WARN, Sight::Blind, None, Kind::CLAIM, &kept, Some(Denied)),
         (
             WARN,
-            Sight::Blind,
-            None,
-            Kind::CLAIM,
-            &allowed,
-            Some(Action::Allowed),
-        ),
-        (
-            "{deletions: {mode: warn}, overrides: {namespaceMode: false}}",
-            Sight::Blind,
+            Visibility::Stale,
             None,
             Kind::CLAIM,
             &kept,
@@ -361,26 +360,57 @@ fn what_a_replica_cannot_see_is_not_let_go() {
         ),
         (
             WARN,
-            Sight::Blind,
+            Visibility::Lost,
+            None,
+            Kind::CLAIM,
+            &kept,
+            Some(Denied),
+        ),
+        (
+            WARN,
+            Visibility::Lost,
+            None,
+            Kind::CLAIM,
+            &allowed,
+            Some(Action::Allowed),
+        ),
+        (
+            "{deletions: {mode: warn}, overrides: {namespaceMode: false}}",
+            Visibility::Lost,
+            None,
+            Kind::CLAIM,
+            &kept,
+            Some(Warned),
+        ),
+        (
+            WARN,
+            Visibility::Lost,
             Some("protect"),
             WIDGET,
             &named("a"),
             Some(Denied),
         ),
-        (WARN, Sight::Blind, None, WIDGET, &named("a"), Some(Warned)),
-    ] {
-        let mut trial = delete(config, kind, object);
-        let facts = &mut trial.facts;
         (
-            facts.labels_sight,
-            facts.storage.claims_sight,
-            facts.storage.volumes_sight,
-        ) = (sight, sight, sight);
+            WARN,
+            Visibility::Lost,
+            None,
+            WIDGET,
+            &named("a"),
+            Some(Warned),
+        ),
+    ] {
+        let mut test_write = delete(config, kind, object);
+        let facts = &mut test_write.facts;
+        (
+            facts.labels_visibility,
+            facts.storage.claims_visibility,
+            facts.storage.volumes_visibility,
+        ) = (visibility, visibility, visibility);
         facts.namespace_deletions = label;
         assert_eq!(
-            action(&trial),
+            action(&test_write),
             expected,
-            "{config} {sight:?} {label:?} {kind} {object}"
+            "{config} {visibility:?} {label:?} {kind} {object}"
         );
     }
 }
@@ -449,7 +479,7 @@ fn an_update_that_has_the_binder_destroy_a_volume_is_a_delete() {
     let policy = |name: &str| json!({"spec": {"persistentVolumeReclaimPolicy": name}});
     let reference = |edit: Value| json!({"spec": {"claimRef": edit}});
     let update = |live: &Value, edit: &Value| {
-        within(cluster(), PROTECT, Trial::new(Kind::VOLUME, live, edit))
+        within(cluster(), PROTECT, TestWrite::new(Kind::VOLUME, live, edit))
     };
     for (live, edit, is_refused) in [
         (volume("gone", "Retain", "Released"), policy("Delete"), true),
@@ -515,14 +545,14 @@ fn an_update_that_has_the_binder_destroy_a_volume_is_a_delete() {
             .starts_with("this change to PersistentVolume pv-gone would destroy the volume")
     );
     assert_eq!(
-        action(&Trial {
+        action(&TestWrite {
             user: "jane",
             ..doomed.clone()
         }),
         None
     );
     assert_eq!(
-        action(&Trial {
+        action(&TestWrite {
             field_manager: Tool::COMMANDS_FIELD_MANAGER,
             ..doomed
         }),
@@ -567,17 +597,17 @@ fn the_namespace_controller_is_refused_only_what_no_trash_brings_back() {
             false,
         ),
     ] {
-        let trial = delete(
+        let test_write = delete(
             "deletions: {mode: protect, appliesTo: synced}",
             kind,
             &object,
         );
-        let trial = Trial {
+        let test_write = TestWrite {
             user: "system:serviceaccount:kube-system:namespace-controller",
-            ..trial
+            ..test_write
         };
         assert_eq!(
-            action(&trial),
+            action(&test_write),
             is_refused.then_some(Action::Denied),
             "{kind} {object}"
         );
@@ -594,9 +624,9 @@ fn anyones_new_claim_is_told_of_the_data_under_its_name() {
                 "../../../tests/data/released/kept-volume.json"
             )),
         );
-        let create = Trial {
+        let create = TestWrite {
             user: "jane",
-            ..Trial::new(Kind::CLAIM, &Value::Null, &named(name))
+            ..TestWrite::new(Kind::CLAIM, &Value::Null, &named(name))
         };
         let decision = within(knowledge, config, create)
             .try_decide(Phase::Validate)
@@ -635,7 +665,7 @@ fn a_claim_that_will_have_data_is_not_told_that_it_starts_empty() {
         let mut knowledge = cluster();
         knowledge.add(Kind::VOLUME, parse(merged(kept.clone(), volume_edit)));
         let claim = json!({"metadata": {"name": "db"}, "spec": spec});
-        let create = Trial::new(Kind::CLAIM, &Value::Null, &claim);
+        let create = TestWrite::new(Kind::CLAIM, &Value::Null, &claim);
         action(&within(knowledge, "", create)).is_some()
     };
     let in_folder = |path: &str| {
@@ -676,9 +706,9 @@ fn nobody_deletes_a_volume_past_the_trash() {
     let bound = volume("a", "Delete", "Bound");
     let allow = json!({"metadata": {"annotations": {DELETIONS_KEY: "allow"}}});
     let by_jane = |config, volume: &Value| {
-        let mut trial = delete(config, Kind::VOLUME, volume);
-        trial.user = "jane";
-        trial
+        let mut test_write = delete(config, Kind::VOLUME, volume);
+        test_write.user = "jane";
+        test_write
     };
     for volume in [&kept, &bound] {
         for (config, edit, expected) in [
@@ -689,8 +719,8 @@ fn nobody_deletes_a_volume_past_the_trash() {
             ("trash: {except: {namespaces: [shop]}}", &json!({}), None),
             ("exclude: {namespaces: [shop]}", &json!({}), None),
         ] {
-            let trial = by_jane(config, &merged(volume.clone(), edit));
-            assert_eq!(action(&trial), expected, "{config} {edit} {volume}");
+            let test_write = by_jane(config, &merged(volume.clone(), edit));
+            assert_eq!(action(&test_write), expected, "{config} {edit} {volume}");
         }
     }
     assert_eq!(action(&by_jane("", &volume("a", "Retain", "Bound"))), None);
@@ -705,9 +735,9 @@ fn nobody_deletes_a_volume_past_the_trash() {
 #[test]
 fn a_marked_claim_holds_its_namespace_against_anyone() {
     let by_jane = |namespace: &str| {
-        let mut trial = delete("", Kind::NAMESPACE, &named(namespace));
-        trial.user = "jane";
-        action(&trial)
+        let mut test_write = delete("", Kind::NAMESPACE, &named(namespace));
+        test_write.user = "jane";
+        action(&test_write)
     };
     assert_eq!(by_jane("insisting"), Some(Action::Denied));
     assert_eq!(by_jane("shop"), None);

@@ -10,7 +10,7 @@ use crate::engine::*;
 use crate::model::Phase;
 use crate::object::diff::Comparison;
 use crate::object::{Kind, Pair, Path, PathStep};
-use crate::rules::trial::Trial;
+use crate::rules::test_write::TestWrite;
 use crate::testing::{any_json, apply_patch, fields, parse, seeded};
 
 const CONFIGS: [&str; 4] = [
@@ -20,70 +20,84 @@ const CONFIGS: [&str; 4] = [
     "frozen: [{kind: '*', path: spec.template.metadata, action: keep}, {kind: '*', path: 'spec.ports[*].port', action: keep}]",
 ];
 
+/// Each object of the differential test, in each of its states.
 static LIVE: LazyLock<Vec<Value>> = LazyLock::new(|| {
-    let text = std::fs::read_to_string(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/tests/data/seeds.yaml"
-    ))
-    .unwrap();
+    let text = include_str!("../../../tests/data/seeds.yaml");
     let mut objects = Vec::new();
-    for seed in serde_saphyr::from_multiple::<Value>(&text).unwrap() {
-        for state in seed["states"]
+    for seed in serde_saphyr::from_multiple::<Value>(text).unwrap() {
+        let states = seed["states"]
             .as_array()
             .cloned()
-            .unwrap_or(vec![json!({})])
-        {
-            let mut object = seed["manifest"].clone();
-            let stamps = json!({
-                "metadata": {"resourceVersion": "9", "finalizers": ["a", "b"]},
-                "status": state.get("status").unwrap_or(&json!({"storedVersions": ["v1"]})),
-            });
-            for patch in [&state["with"], &state["patch"], &stamps]
-                .into_iter()
-                .filter(|patch| patch.is_object())
-            {
-                json_patch::merge(&mut object, patch);
-            }
-            objects.push(object);
+            .unwrap_or(vec![json!({})]);
+        for state in states {
+            objects.push(object_in_state(&seed["manifest"], &state));
         }
     }
     objects
 });
 
-/// Each edit removes a field, or sets it to the given value.
-fn writes(
-    values: impl Strategy<Value = Value>,
-) -> impl Strategy<Value = (Index, Index, u16, Vec<(Index, Option<Value>)>)> {
-    (
-        any::<Index>(),
-        any::<Index>(),
-        29..38_u16,
-        prop::collection::vec((any::<Index>(), prop::option::of(values)), 1..5),
+fn object_in_state(manifest: &Value, state: &Value) -> Value {
+    let default_status = json!({"storedVersions": ["v1"]});
+    let set_by_api_server = json!({
+        "metadata": {"resourceVersion": "9", "finalizers": ["a", "b"]},
+        "status": state.get("status").unwrap_or(&default_status),
+    });
+    let mut object = manifest.clone();
+    for patch in [&state["with"], &state["patch"], &set_by_api_server] {
+        if patch.is_object() {
+            json_patch::merge(&mut object, patch);
+        }
+    }
+    object
+}
+
+#[derive(Debug)]
+struct RandomEdit {
+    field: Index,
+    /// `None` removes the field.
+    new_value: Option<Value>,
+}
+
+#[derive(Debug)]
+struct RandomWrite {
+    object: Index,
+    config: Index,
+    minor_version: u16,
+    edits: Vec<RandomEdit>,
+}
+
+fn writes(values: impl Strategy<Value = Value>) -> impl Strategy<Value = RandomWrite> {
+    let edit = (any::<Index>(), prop::option::of(values))
+        .prop_map(|(field, new_value)| RandomEdit { field, new_value });
+    let edits = prop::collection::vec(edit, 1..5);
+    (any::<Index>(), any::<Index>(), 29..38_u16, edits).prop_map(
+        |(object, config, minor_version, edits)| RandomWrite {
+            object,
+            config,
+            minor_version,
+            edits,
+        },
     )
 }
 
-fn write(
-    (object, config, release, edits): (Index, Index, u16, Vec<(Index, Option<Value>)>),
-) -> Trial {
-    let live = object.get(&LIVE);
+fn write(random: RandomWrite) -> TestWrite {
+    let live = random.object.get(&LIVE);
     let mut sent = live.clone();
-    for (field, value) in edits {
-        let path = field.get(&fields(&sent, "")).0.clone();
-        sent = apply_patch(
-            &sent,
-            &json!([{"op": if value.is_some() { "replace" } else { "remove" }, "path": path, "value": value}])
-                .to_string(),
-        );
+    for edit in random.edits {
+        let path = edit.field.get(&fields(&sent, "")).0.clone();
+        let operation = match edit.new_value {
+            Some(value) => json!({"op": "replace", "path": path, "value": value}),
+            None => json!({"op": "remove", "path": path}),
+        };
+        sent = apply_patch(&sent, &serde_json::from_value(json!([operation])).unwrap());
     }
-    let (kind, _) = Kind::with_version(
-        live["apiVersion"].as_str().unwrap(),
-        live["kind"].as_str().unwrap(),
-    );
-    Trial {
-        config: CONFIGS[config.index(CONFIGS.len())],
+    let api_version = live["apiVersion"].as_str().unwrap();
+    let (kind, _) = Kind::with_version(api_version, live["kind"].as_str().unwrap());
+    TestWrite {
+        config: CONFIGS[random.config.index(CONFIGS.len())],
         user: "system:serviceaccount:a:flux",
         sent,
-        ..Trial::new(kind, live, &json!({})).on(Some(release))
+        ..TestWrite::new(kind, live, &json!({})).on(Some(random.minor_version))
     }
 }
 
@@ -145,7 +159,7 @@ fn a_patch_applies_touches_only_what_was_reported_and_leaves_nothing_to_do() {
                 );
             });
 
-            let again = Trial {
+            let again = TestWrite {
                 sent: patched,
                 ..write
             };

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use crate::engine::*;
 use crate::model::Phase;
 use crate::object::Kind;
-use crate::rules::trial::Trial;
+use crate::rules::test_write::TestWrite;
 use crate::testing::apply_patch;
 
-impl Trial {
+impl TestWrite {
     pub(super) fn try_decide(&self, phase: Phase) -> Result<Decision<'static>, MalformedObject> {
         admit(self.policy(), self.write(), self.facts, phase)
     }
@@ -49,14 +49,14 @@ impl Trial {
     }
 }
 
-fn claim(edit: &Value) -> Trial {
+fn claim(edit: &Value) -> TestWrite {
     let spec = json!({"volumeName": "pv", "storageClassName": "fast", "resources": {"requests": {"storage": "2Gi"}}});
-    Trial::new(Kind::CLAIM, &json!({"metadata": {}, "spec": spec}), edit)
+    TestWrite::new(Kind::CLAIM, &json!({"metadata": {}, "spec": spec}), edit)
 }
 
-fn selector_change() -> Trial {
+fn selector_change() -> TestWrite {
     let live = json!({"spec": {"selector": {"matchLabels": {"app": "old"}}}});
-    Trial::new(
+    TestWrite::new(
         Kind::DEPLOYMENT,
         &live,
         &json!({"spec": {"selector": {"matchLabels": {"app": "new"}}}}),
@@ -74,7 +74,7 @@ fn each_mode_treats_omissions_and_changes_as_documented() {
         ("mode: off", &[], &[]),
     ] {
         assert_eq!(
-            Trial {
+            TestWrite {
                 config,
                 ..claim(&json!({"spec": {"volumeName": null}}))
             }
@@ -83,7 +83,7 @@ fn each_mode_treats_omissions_and_changes_as_documented() {
             "{config}"
         );
         assert_eq!(
-            Trial {
+            TestWrite {
                 config,
                 ..selector_change()
             }
@@ -92,7 +92,7 @@ fn each_mode_treats_omissions_and_changes_as_documented() {
             "{config}"
         );
     }
-    let rejected = Trial {
+    let rejected = TestWrite {
         config: "mode: reject",
         ..claim(&json!({"spec": {"volumeName": null}}))
     };
@@ -105,7 +105,7 @@ fn each_mode_treats_omissions_and_changes_as_documented() {
 #[test]
 fn the_narrowest_mode_wins_unless_overrides_are_off() {
     let action = |config, namespace_mode, annotation: Option<&str>| {
-        let mut write = Trial {
+        let mut write = TestWrite {
             config,
             ..selector_change()
         };
@@ -154,7 +154,7 @@ fn a_denied_write_claims_no_repair() {
 #[test]
 fn data_is_protected_until_its_owner_says_otherwise() {
     let refusal = |config, metadata: Value| {
-        Trial {
+        TestWrite {
             config,
             ..claim(&json!({"metadata": metadata, "spec": {"storageClassName": "slow"}}))
         }
@@ -184,7 +184,7 @@ fn data_is_protected_until_its_owner_says_otherwise() {
         protected
     );
 
-    let configured = Trial {
+    let configured = TestWrite {
         config: "dataKinds: [Deployment.apps]",
         ..selector_change()
     };
@@ -213,7 +213,7 @@ fn on_a_newer_kubernetes_only_data_protections_deny() {
 fn where_versions_disagree_an_unknown_one_gets_no_answer() {
     let limit = |value: u8| json!({"spec": {"revisionHistoryLimit": value}});
     let actions = |release| {
-        Trial::new(Kind::STATEFUL_SET, &limit(10), &limit(3))
+        TestWrite::new(Kind::STATEFUL_SET, &limit(10), &limit(3))
             .on(release)
             .actions()
     };
@@ -235,11 +235,11 @@ fn frozen_fields_are_kept_or_denied_whatever_the_annotations_say() {
     let config = "frozen:
         - {kind: App, path: spec.replicas, action: keep, appliesTo: everyone}
         - {kind: App, path: 'spec.containers[*].image', message: Use the release pipeline}";
-    let write = Trial {
+    let write = TestWrite {
         config,
-        ..Trial::new(Kind::new("example.com", "App"), &live, &edit)
+        ..TestWrite::new(Kind::new("example.com", "App"), &live, &edit)
     };
-    let write = Trial {
+    let write = TestWrite {
         sent: write.patched(),
         ..write
     };
@@ -251,7 +251,7 @@ fn frozen_fields_are_kept_or_denied_whatever_the_annotations_say() {
     let line = r#"spec.containers[1].image is frozen by the cluster's policy (live "1", sent "2"). Use the release pipeline."#;
     assert_eq!(write.lines(Phase::Validate), [line]);
     assert_eq!(
-        Trial {
+        TestWrite {
             user: "jane",
             ..write
         }
@@ -263,9 +263,9 @@ fn frozen_fields_are_kept_or_denied_whatever_the_annotations_say() {
 #[test]
 fn opt_ins_can_come_from_the_configuration() {
     let live = json!({"metadata": {"resourceVersion": "9"}});
-    let stale = |config| Trial {
+    let stale = |config| TestWrite {
         config,
-        ..Trial::new(
+        ..TestWrite::new(
             Kind::SECRET,
             &live,
             &json!({"metadata": {"resourceVersion": "8"}}),
@@ -281,7 +281,7 @@ fn opt_ins_can_come_from_the_configuration() {
     );
 
     let smaller = claim(&json!({"spec": {"resources": {"requests": {"storage": "1Gi"}}}}));
-    let smaller = Trial {
+    let smaller = TestWrite {
         config: "optIns: [{keep: [claim-size]}]",
         ..smaller
     };
@@ -296,9 +296,9 @@ fn no_secret_value_reaches_a_message_or_a_patch() {
     let secret = |value| json!({"immutable": true, "metadata": {"annotations": {"copy": value}}, "data": {"a": value, "b": value}});
     let config =
         "{mode: strip, frozen: [{kind: Secret, path: metadata.annotations, action: keep}]}";
-    let mut write = Trial {
+    let mut write = TestWrite {
         config,
-        ..Trial::new(Kind::SECRET, &secret("b2xk"), &secret("bmV3"))
+        ..TestWrite::new(Kind::SECRET, &secret("b2xk"), &secret("bmV3"))
     };
     write.sent["data"].as_object_mut().unwrap().remove("b");
     assert_eq!(

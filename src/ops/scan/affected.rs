@@ -23,7 +23,7 @@ pub struct AffectedObject {
     pub kind: Rc<ScannedKind>,
     pub namespace: String,
     pub name: String,
-    /// The Kustomization, HelmRelease or Application that syncs the object.
+    /// The Kustomization, `HelmRelease` or Application that syncs the object.
     pub owner: Option<String>,
     pub findings: Vec<Diagnostic>,
 }

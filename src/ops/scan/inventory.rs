@@ -17,12 +17,12 @@ use crate::object::{Document, Json, Kind, managed};
 use crate::policy::{Policy, Tool};
 use crate::rules::kinds::Crossplane;
 use crate::rules::loss::{claims_of_stateful_set, may_hold_data};
-use crate::rules::storage::{ClaimName, Sight};
+use crate::rules::storage::{ClaimName, Visibility};
 
 /// Says that a GitOps tool can delete an object.
 #[derive(Clone)]
 pub struct Synced {
-    /// The Kustomization, HelmRelease or Application that syncs it, if its labels or annotations name one.
+    /// The Kustomization, `HelmRelease` or Application that syncs it, if its labels or annotations name one.
     pub owner: Option<String>,
 }
 
@@ -83,7 +83,7 @@ impl<'a> Inventory<'a> {
             .list(&Resource::claims(), namespace, Detail::Whole, add)
             .await;
         if listed.is_ok() {
-            self.knowledge.claims_sight = Sight::Whole;
+            self.knowledge.claims_visibility = Visibility::Complete;
         }
         self.note_failure(listed);
     }

@@ -14,8 +14,8 @@ use crate::object::Json;
 use crate::ops::procedure::{Ending, Plan, Procedure, Step, Summary, Title, Write};
 use crate::ops::storage::Volume;
 use crate::output::counted;
-use crate::rules::storage::record::{Record, is_kept};
-use crate::rules::trash::disposal::{Disposal, disposal, is_superseded, superseding};
+use crate::rules::storage::record::{Record, is_kept, is_superseded, superseding};
+use crate::rules::trash::disposal::{Disposal, disposal};
 
 #[derive(Clone, Copy)]
 pub enum Selection<'a> {

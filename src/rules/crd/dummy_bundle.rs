@@ -60,7 +60,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     fn crd_with_bundle(pem: &str) -> Value {
         let client_config = json!({"caBundle": BASE64_STANDARD.encode(pem)});
@@ -70,8 +70,8 @@ mod tests {
     fn is_refused(established: &str, live_pem: &str, sent_pem: &str) -> bool {
         let mut live = crd_with_bundle(live_pem);
         live["status"] = json!({"conditions": [{"type": "Established", "status": established}]});
-        let trial = Trial::new(Kind::CRD, &live, &crd_with_bundle(sent_pem));
-        !trial.find(&CHECK).is_empty()
+        let test_write = TestWrite::new(Kind::CRD, &live, &crd_with_bundle(sent_pem));
+        !test_write.find(&CHECK).is_empty()
     }
 
     #[test]

@@ -17,10 +17,6 @@ pub struct Route<'a> {
     /// object through them tells whether it is.
     pub versions_to_read: Vec<Version<'a>>,
     pub unreadable_field: Option<UnreadableField<'a>>,
-    // TRANSITION: use versions_to_read
-    pub witnesses: Vec<Version<'a>>,
-    // TRANSITION: use unreadable_field
-    pub blind_spot: Option<UnreadableField<'a>>,
 }
 
 /// A field that a write drops, and that no client can look for since its version is not served.
@@ -39,8 +35,6 @@ impl<'a> Route<'a> {
             through,
             versions_to_read: Vec::new(),
             unreadable_field: None,
-            witnesses: Vec::new(),
-            blind_spot: None,
         };
         if crd.converts_by_webhook() {
             // A webhook moves fields about, so the schemas do not tell what it keeps.
@@ -55,8 +49,6 @@ impl<'a> Route<'a> {
                 }
             }
         }
-        route.witnesses.clone_from(&route.versions_to_read); // TRANSITION
-        route.blind_spot.clone_from(&route.unreadable_field); // TRANSITION
         Some(route)
     }
 

@@ -104,7 +104,7 @@ mod tests {
 
     use super::*;
     use crate::rules::crd::Route;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
     use crate::testing::parse;
 
     /// A version whose schema and subresources both differ by `field`. v3 is the storage version.
@@ -119,18 +119,18 @@ mod tests {
     }
 
     /// Sends `spec` to a CRD that has stored objects in v1, v2 and v3.
-    fn upgrade(spec: &Value) -> Trial {
+    fn upgrade(spec: &Value) -> TestWrite {
         let live = json!({
             "spec": {"versions": [version("v1", "a"), version("v2", "b"), version("v3", "c")]},
             "status": {"storedVersions": ["v1", "v2", "v3"]},
         });
-        Trial::new(Kind::CRD, &live, &json!({"spec": spec}))
+        TestWrite::new(Kind::CRD, &live, &json!({"spec": spec}))
     }
 
     /// The versions that the repair appends to the sent ones.
     fn kept(sent_versions: &[Value]) -> Vec<Value> {
-        let trial = upgrade(&json!({"versions": sent_versions}));
-        let repaired = trial.repaired(&trial.find(&CHECK));
+        let test_write = upgrade(&json!({"versions": sent_versions}));
+        let repaired = test_write.repaired(&test_write.find(&CHECK));
         let versions = repaired["spec"]["versions"].as_array().unwrap();
         versions[sent_versions.len()..].to_vec()
     }
@@ -161,7 +161,7 @@ mod tests {
                 "status": {"storedVersions": ["v1", "v3"]},
             });
             for _ in 0..2 {
-                let sync = Trial::new(Kind::CRD, &crd, &only_v3);
+                let sync = TestWrite::new(Kind::CRD, &crd, &only_v3);
                 crd = sync.repaired(&sync.find(&CHECK));
             }
             let route = Route::of(Definition(parse(crd))).unwrap();

@@ -65,17 +65,16 @@ pub(super) fn is_refused(context: &Context<'_>) -> bool {
 
 fn judged_loss<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Loss<'a>> {
     let write = &context.write;
-    if write.operation == Operation::Update {
-        // The trash and its commands destroy a volume on purpose.
-        if write.kind != Kind::VOLUME || context.is_own_write() {
-            return None;
-        }
+    // Only an update of a volume destroys data. The trash and its commands send those on purpose.
+    let is_judged_update = write.kind == Kind::VOLUME && !context.is_own_write();
+    if write.operation == Operation::Update && !is_judged_update {
+        return None;
     }
     let loss = context.loss()?;
     deleter::is_judged(context.settings.policy, write, loss).then_some(loss)
 }
 
-/// As in "deleting PersistentVolumeClaim shop/db of Application shop".
+/// As in "deleting `PersistentVolumeClaim` shop/db of Application shop".
 fn describe_write(context: &Context<'_>) -> String {
     let verb = match context.write.operation {
         Operation::Delete => "deleting",
@@ -95,7 +94,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     const PROTECT: &str = "deletions: {mode: protect}";
 
@@ -108,8 +107,8 @@ mod tests {
         claim
     }
 
-    fn said(trial: &Trial) -> Vec<String> {
-        check(&trial.context(Phase::Validate))
+    fn said(test_write: &TestWrite) -> Vec<String> {
+        check(&test_write.context(Phase::Validate))
             .iter()
             .map(|finding| format!("{}. {}", finding.problem, finding.remedy))
             .collect()
@@ -118,15 +117,15 @@ mod tests {
     #[test]
     fn a_refusal_names_the_loss_the_owner_and_the_command() {
         let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps", "kustomize.toolkit.fluxcd.io/namespace": "ops"});
-        let trial = Trial {
+        let test_write = TestWrite {
             config: PROTECT,
-            ..Trial::delete(Kind::CLAIM, &claim(&json!({"labels": labels})))
+            ..TestWrite::delete(Kind::CLAIM, &claim(&json!({"labels": labels})))
         };
         let expected = "deleting PersistentVolumeClaim shop/db of Kustomization ops/apps would destroy the volume pv-1 \
                         (2Gi). To keep it, revert the change in Git, or after a rename run `gitops-guard move db -n shop \
                         --to NAME`. To allow it, run `kubectl annotate persistentvolumeclaim db -n shop \
                         gitops-guard.io/deletions=allow --overwrite`";
-        assert_eq!(said(&trial), [expected]);
+        assert_eq!(said(&test_write), [expected]);
     }
 
     #[test]
@@ -146,9 +145,9 @@ mod tests {
             ),
         ] {
             let claim = claim(&json!({"managedFields": [{"manager": "helm"}]}));
-            let said = said(&Trial {
+            let said = said(&TestWrite {
                 config,
-                ..Trial::delete(Kind::CLAIM, &claim)
+                ..TestWrite::delete(Kind::CLAIM, &claim)
             });
             assert!(said[0].contains(step), "{said:?}");
         }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::{Kind, Path};
 use crate::rules::storage::record::restore_command;
-use crate::rules::storage::{Claim, ClaimName, Fate, Volume};
+use crate::rules::storage::{Claim, ClaimName, Retention, Volume};
 use crate::rules::{Check, Context, Run};
 
 pub static CLAIM_STARTS_EMPTY: Rule = Rule {
@@ -67,13 +67,14 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
 /// A forced sync creates the new claim before the old volume has got as far as the trash.
 fn is_or_will_be_kept(context: &Context<'_>, volume: &Volume) -> bool {
     let policy = context.settings.policy;
-    volume.fate != Fate::Reclaimed || policy.keeps_in_trash(&volume.class, context.write.namespace)
+    volume.retention != Retention::Reclaimed
+        || policy.keeps_in_trash(&volume.class, context.write.namespace)
 }
 
 /// A volume that is still on its way to the trash is the latest of all.
 fn kept_until(volume: &Volume) -> Timestamp {
-    match volume.fate {
-        Fate::Kept { until, .. } => until,
+    match volume.retention {
+        Retention::InTrash { until, .. } => until,
         _ => Timestamp::MAX,
     }
 }

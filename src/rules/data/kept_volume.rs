@@ -70,8 +70,9 @@ pub(super) fn record_path() -> Path {
 /// Puts the live value back, and takes the field out of the sender's entry in managedFields. An
 /// owner of the trash's `Retain` would pass for someone who has asked for `Retain`.
 pub(super) fn edits_to_keep<'a>(context: &Context<'a>, field: Pair<'a>) -> Vec<Edit<'a>> {
-    let mut edits = vec![Edit::restoring(field.clone())];
-    edits.extend(context.releases(&field.path, |_| true));
+    let path = field.path.clone();
+    let mut edits = vec![Edit::restoring(field)];
+    edits.extend(context.edits_to_disown(&path, |_| true));
     edits
 }
 
@@ -81,7 +82,7 @@ mod tests {
 
     use super::*;
     use crate::policy::Tool;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     #[test]
     fn a_sync_leaves_the_volume_in_the_trash_and_owns_none_of_that() {
@@ -96,8 +97,8 @@ mod tests {
             "metadata": {"annotations": null, "labels": {"a": "b"}, "managedFields": entries},
             "spec": {"persistentVolumeReclaimPolicy": "Delete", "claimRef": null},
         });
-        let trial = Trial::new(Kind::VOLUME, &kept, &edit);
-        let stored = trial.repaired(&trial.find(&CHECK));
+        let test_write = TestWrite::new(Kind::VOLUME, &kept, &edit);
+        let stored = test_write.repaired(&test_write.find(&CHECK));
         assert_eq!(
             (&stored["spec"], &stored["metadata"]["labels"]),
             (&kept["spec"], &json!({"a": "b"}))
@@ -112,17 +113,17 @@ mod tests {
         );
 
         assert!(
-            Trial {
+            TestWrite {
                 user: "jane",
-                ..trial.clone()
+                ..test_write.clone()
             }
             .find(&CHECK)
             .is_empty()
         );
         assert!(
-            Trial {
+            TestWrite {
                 field_manager: Tool::COMMANDS_FIELD_MANAGER,
-                ..trial
+                ..test_write
             }
             .find(&CHECK)
             .is_empty()

@@ -83,10 +83,10 @@ fn record_for(context: &Context<'_>) -> Option<Record> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
     use crate::testing::parse;
 
-    fn turned_to_delete(config: &'static str) -> Trial {
+    fn turned_to_delete(config: &'static str) -> TestWrite {
         let live = json!({
             "metadata": {"name": "disk", "uid": "v"},
             "spec": {
@@ -96,10 +96,10 @@ mod tests {
             "status": {"phase": "Released"},
         });
         let edit = json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}});
-        let mut trial = Trial::new(Kind::VOLUME, &live, &edit);
-        trial.config = config;
-        trial.facts.now = "2026-12-01T00:00:00Z".parse().ok();
-        trial
+        let mut test_write = TestWrite::new(Kind::VOLUME, &live, &edit);
+        test_write.config = config;
+        test_write.facts.now = "2026-12-01T00:00:00Z".parse().ok();
+        test_write
     }
 
     #[test]
@@ -109,8 +109,8 @@ mod tests {
             "deletions: {mode: allow}",
             "mode: audit",
         ] {
-            let trial = turned_to_delete(config);
-            let stored = trial.repaired(&trial.find(&CHECK));
+            let test_write = turned_to_delete(config);
+            let stored = test_write.repaired(&test_write.find(&CHECK));
             let record = Record::in_force(parse(&stored)).unwrap();
             assert_eq!(record.until.to_string(), "2026-12-08T00:00:00Z", "{config}");
             assert_eq!(record.policy, record::Reclaim::Delete);

@@ -111,7 +111,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     const CONFIG: &str = "
         frozen:
@@ -122,9 +122,9 @@ mod tests {
     fn on_a_secret_keep_repairs_what_needs_no_secret_value_and_says_why_it_denies_the_rest() {
         let live = json!({"metadata": {"labels": {"a": "1"}}, "data": {"old": "YQ=="}});
         let update = |edit: Value| {
-            let mut trial = Trial::new(Kind::SECRET, &live, &edit);
-            trial.config = CONFIG;
-            trial
+            let mut test_write = TestWrite::new(Kind::SECRET, &live, &edit);
+            test_write.config = CONFIG;
+            test_write
         };
 
         let harmless = update(json!({"metadata": {"labels": {"a": "2"}}, "data": {"new": "Yg=="}}));

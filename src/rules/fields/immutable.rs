@@ -75,9 +75,9 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
             } else {
                 Vec::new()
             };
-            let is_omission =
+            let is_omitted_field =
                 !repair.is_empty() && lacks_what_cluster_set(context, row.constraint, &violation);
-            let mut finding = if is_omission {
+            let mut finding = if is_omitted_field {
                 omitted_field(context, row.constraint, violation.pair, repair)
             } else {
                 changed_field(context, &row, violation.pair).repaired_by(repair)
@@ -113,12 +113,12 @@ fn rows_for<'a>(context: &Context<'a>) -> Vec<Row<'a>> {
             });
         }
     }
-    let doubt = if context.facts.learned_is_stale {
+    let doubt = if context.facts.transition_rules_are_stale {
         Some(Doubt::StaleDefinition)
     } else {
         None
     };
-    for constraint in context.facts.learned {
+    for constraint in context.facts.transition_rules {
         rows.push(Row {
             constraint,
             remedy: CRD_REMEDY,
@@ -174,7 +174,7 @@ fn lacks_what_cluster_set(
     if violation.is_whole_field && constraint.omitted == Omitted::Assigned {
         return true;
     }
-    context.cluster_set(&field.path) && !has_left_git(context, &field.path)
+    context.is_set_by_cluster(&field.path) && !has_left_git(context, &field.path)
 }
 
 /// A client-side apply that adopts an object comes to own none of the values that it repeats. Only
@@ -213,7 +213,7 @@ fn omitted_field<'a>(
     // Sending an empty value has made the sender its owner, so the next sync would look like a real
     // change. An assigned field counts as the cluster's whoever owns it.
     if constraint.omitted != Omitted::Assigned {
-        repair.extend(context.releases(&field.path, |entry| context.is_author(entry)));
+        repair.extend(context.edits_to_disown(&field.path, |entry| context.is_author(entry)));
     }
     let problem = "was sent empty, but the cluster set it";
     let remedy = "Remove the empty value from the manifest in Git";
@@ -226,7 +226,7 @@ mod tests {
 
     use super::*;
     use crate::object::Kind;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     fn claim_template(name: &str, size: &str) -> Value {
         json!({"metadata": {"name": name}, "spec": {"resources": {"requests": {"storage": size}}}})
@@ -247,12 +247,12 @@ mod tests {
     fn a_larger_claim_template_gets_the_command() {
         let live = stateful_set("1Gi", "1Gi");
         let advice = |data_size, wal_size| {
-            let trial = Trial::new(
+            let test_write = TestWrite::new(
                 Kind::STATEFUL_SET,
                 &live,
                 &stateful_set(data_size, wal_size),
             );
-            trial.find(&CHECK).remove(0).remedy
+            test_write.find(&CHECK).remove(0).remedy
         };
         assert!(advice("1Gi", "2Gi").contains("`gitops-guard resize db -n shop --to wal=2Gi`"));
         assert!(advice("3Gi", "2Gi").contains("--to data=3Gi --to wal=2Gi`"));
@@ -283,27 +283,28 @@ mod tests {
             ),
         ] {
             let live = json!({"metadata": metadata, "spec": {"completions": 1}});
-            let mut trial = Trial::new(Kind::JOB, &live, &json!({"spec": {"completions": 2}}));
-            trial.field_manager = field_manager;
-            let remedy = trial.find(&CHECK).remove(0).remedy;
+            let mut test_write =
+                TestWrite::new(Kind::JOB, &live, &json!({"spec": {"completions": 2}}));
+            test_write.field_manager = field_manager;
+            let remedy = test_write.find(&CHECK).remove(0).remedy;
             assert!(remedy.contains(expected), "{field_manager} {metadata}");
         }
     }
 
     /// A change of one member of the spec, in a cluster where another mutator runs after the guard.
-    fn change_before_a_mutator(kind: Kind<'static>, key: &str) -> Trial {
-        let mut trial = Trial::new(
+    fn change_before_a_mutator(kind: Kind<'static>, key: &str) -> TestWrite {
+        let mut test_write = TestWrite::new(
             kind,
             &json!({"spec": {key: "a"}}),
             &json!({"spec": {key: "b"}}),
         );
-        trial.facts.mutator_may_follow = true;
-        trial
+        test_write.facts.mutator_may_follow = true;
+        test_write
     }
 
     #[test]
     fn a_later_mutator_casts_doubt_except_on_data_and_a_stale_definition_on_all() {
-        let doubt = |trial: &Trial| trial.find(&CHECK)[0].doubt;
+        let doubt = |test_write: &TestWrite| test_write.find(&CHECK)[0].doubt;
         let workload = change_before_a_mutator(Kind::STATEFUL_SET, "serviceName");
         assert_eq!(doubt(&workload), Some(Doubt::LaterMutator));
         let claim = change_before_a_mutator(Kind::CLAIM, "storageClassName");
@@ -311,9 +312,9 @@ mod tests {
 
         let mut database =
             change_before_a_mutator(Kind::new("postgresql.cnpg.io", "Cluster"), "zone");
-        database.facts.learned = vec![Constraint::fixed(&["spec.zone"])].leak();
+        database.facts.transition_rules = vec![Constraint::fixed(&["spec.zone"])].leak();
         assert_eq!(doubt(&database), None);
-        database.facts.learned_is_stale = true;
+        database.facts.transition_rules_are_stale = true;
         assert_eq!(doubt(&database), Some(Doubt::StaleDefinition));
     }
 }

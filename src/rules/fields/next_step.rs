@@ -7,7 +7,7 @@ use crate::object::{Json, Kind, Pair, Quantity};
 use crate::policy::Tool;
 use crate::rules::{Context, data};
 
-/// These keys lead to the size of a StatefulSet's claim template, with the list's item passed over.
+/// These keys lead to the size of a `StatefulSet`'s claim template, with the list's item passed over.
 const TEMPLATE_SIZE_KEYS: [&str; 6] = [
     "spec",
     "volumeClaimTemplates",

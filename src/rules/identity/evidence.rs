@@ -223,10 +223,10 @@ mod tests {
     use super::*;
     use crate::model::{LAST_APPLIED, Phase};
     use crate::object::Kind;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
-    fn holds_no_lock(trial: &Trial) -> bool {
-        is_from_manifest(&trial.context(Phase::Mutate), "resourceVersion")
+    fn holds_no_lock(test_write: &TestWrite) -> bool {
+        is_from_manifest(&test_write.context(Phase::Mutate), "resourceVersion")
     }
 
     fn app(version: &str, image: &str) -> Value {
@@ -243,10 +243,10 @@ mod tests {
         object
     }
 
-    fn client_side_apply() -> Trial {
+    fn client_side_apply() -> TestWrite {
         let live = recording(app("9", "a"), &app("", "a"));
         let sent = recording(app("7", "b"), &app("7", "b"));
-        Trial::new(Kind::DEPLOYMENT, &live, &sent)
+        TestWrite::new(Kind::DEPLOYMENT, &live, &sent)
     }
 
     #[test]
@@ -268,11 +268,11 @@ mod tests {
             ("system:serviceaccount:a:tenant", "kapp"),
             ("jane", "kubectl-replace"),
         ] {
-            let mut trial = client_side_apply();
-            trial.config = "managers: {presets: [kubectl]}";
-            trial.user = user;
-            trial.field_manager = field_manager;
-            assert!(!holds_no_lock(&trial), "{user}");
+            let mut test_write = client_side_apply();
+            test_write.config = "managers: {presets: [kubectl]}";
+            test_write.user = user;
+            test_write.field_manager = field_manager;
+            assert!(!holds_no_lock(&test_write), "{user}");
         }
     }
 
@@ -282,7 +282,7 @@ mod tests {
         let sending = |containers: Value| {
             let edit =
                 json!({"metadata": {"resourceVersion": "7"}, "spec": {"containers": containers}});
-            Trial::new(Kind::DEPLOYMENT, &live, &edit)
+            TestWrite::new(Kind::DEPLOYMENT, &live, &edit)
         };
         assert!(holds_no_lock(&sending(
             json!([{"name": "c", "image": "a"}])
@@ -302,13 +302,17 @@ mod tests {
     }
 
     /// A write that changes nothing but managedFields.
-    fn write(field_manager: &'static str, live_entries: &[Value], sent_entries: &[Value]) -> Trial {
+    fn write(
+        field_manager: &'static str,
+        live_entries: &[Value],
+        sent_entries: &[Value],
+    ) -> TestWrite {
         let live = json!({"metadata": {"managedFields": live_entries}});
         let sent = json!({"metadata": {"managedFields": sent_entries}});
-        let mut trial = Trial::new(Kind::CLAIM, &live, &sent);
-        trial.user = "jane";
-        trial.field_manager = field_manager;
-        trial
+        let mut test_write = TestWrite::new(Kind::CLAIM, &live, &sent);
+        test_write.user = "jane";
+        test_write.field_manager = field_manager;
+        test_write
     }
 
     #[test]
@@ -337,14 +341,14 @@ mod tests {
         assert!(!holds_no_lock(&a_second_later("shell-operator", "Apply")));
     }
 
-    fn within_one_second(manager: &'static str) -> Trial {
+    fn within_one_second(manager: &'static str) -> TestWrite {
         let entries = [entry(manager, "Apply", 1), entry("binder", "Update", 1)];
         write(manager, &entries, &entries)
     }
 
-    fn as_dry_run(mut trial: Trial) -> Trial {
-        trial.dry_run = true;
-        trial
+    fn as_dry_run(mut test_write: TestWrite) -> TestWrite {
+        test_write.dry_run = true;
+        test_write
     }
 
     #[test]

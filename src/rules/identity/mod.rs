@@ -7,11 +7,6 @@ mod preconditions;
 
 pub use preconditions::SET_ON_CREATE;
 
-// TRANSITION: use identity::SET_ON_CREATE
-pub mod stamps {
-    pub use super::preconditions::SET_ON_CREATE;
-}
-
 use super::Check;
 
 pub const CHECKS: &[Check] = &[

@@ -479,6 +479,7 @@ mod tests {
     }
 
     #[test]
+    #[expect(clippy::too_many_lines, reason = "its cases share one setup")]
     fn a_kind_with_a_condition_of_its_own_follows_its_operator() {
         let finalized = |name: &str| json!({"metadata": {"finalizers": ["other", name]}});
         let clickhouse = |default: Value, own: Value| {

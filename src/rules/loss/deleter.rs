@@ -179,7 +179,7 @@ mod tests {
 
     use super::*;
     use crate::model::Phase;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     const GITOPS: &str = "deletions: {appliesTo: gitops}";
     const SYNCED: &str = "deletions: {appliesTo: synced}";
@@ -190,7 +190,7 @@ mod tests {
     const CLOUD_DATABASE: Kind<'static> = Kind::new("rds.services.k8s.aws", "DBInstance");
 
     /// The delete of a bound claim that has Flux's label, and that `writer` wrote.
-    fn delete(config: &'static str, user: &'static str, writer: &str) -> Trial {
+    fn delete(config: &'static str, user: &'static str, writer: &str) -> TestWrite {
         let live = json!({
             "metadata": {
                 "labels": {"kustomize.toolkit.fluxcd.io/name": "apps"},
@@ -198,22 +198,22 @@ mod tests {
             },
             "status": {"phase": "Bound"},
         });
-        Trial {
+        TestWrite {
             config,
             user,
-            ..Trial::delete(Kind::CLAIM, &live)
+            ..TestWrite::delete(Kind::CLAIM, &live)
         }
     }
 
-    fn edited(mut trial: Trial, kind: Kind<'static>, edit: &Value) -> Trial {
-        trial.kind = kind;
-        json_patch::merge(&mut trial.live, edit);
-        trial
+    fn edited(mut test_write: TestWrite, kind: Kind<'static>, edit: &Value) -> TestWrite {
+        test_write.kind = kind;
+        json_patch::merge(&mut test_write.live, edit);
+        test_write
     }
 
-    fn judged(trial: &Trial) -> bool {
-        let context = trial.context(Phase::Validate);
-        is_judged(trial.policy(), &context.write, context.loss().unwrap())
+    fn judged(test_write: &TestWrite) -> bool {
+        let context = test_write.context(Phase::Validate);
+        is_judged(test_write.policy(), &context.write, context.loss().unwrap())
     }
 
     #[test]
@@ -236,14 +236,14 @@ mod tests {
             (with_anyone, "jane", "operator", Some(Tool::Custom)),
             (with_anyone, CASCADING_USERS[0], "operator", None),
         ] {
-            let trial = delete(config, user, writer);
+            let test_write = delete(config, user, writer);
             let case = format!("{config}: {user}, written by {writer}");
             assert_eq!(
-                deleting_tool(trial.policy(), &trial.write()),
+                deleting_tool(test_write.policy(), &test_write.write()),
                 expected,
                 "{case}"
             );
-            assert_eq!(judged(&trial), expected.is_some(), "{case}");
+            assert_eq!(judged(&test_write), expected.is_some(), "{case}");
         }
     }
 
@@ -281,9 +281,9 @@ mod tests {
             (Kind::CRD, "jane", "helm", false),
             (prometheus, "jane", "helm", false),
         ] {
-            let trial = edited(delete("", user, writer), kind, &deleting_claims);
+            let test_write = edited(delete("", user, writer), kind, &deleting_claims);
             assert_eq!(
-                judged(&trial),
+                judged(&test_write),
                 expected,
                 "{kind}: {user}, written by {writer}"
             );
@@ -304,8 +304,8 @@ mod tests {
                 "ownerReferences": [{"controller": is_controller}],
             });
             let marked = json!({"metadata": metadata});
-            let trial = edited(delete(GITOPS, user, "kubectl"), Kind::SECRET, &marked);
-            assert_eq!(judged(&trial), expected, "{user} {is_controller}");
+            let test_write = edited(delete(GITOPS, user, "kubectl"), Kind::SECRET, &marked);
+            assert_eq!(judged(&test_write), expected, "{user} {is_controller}");
         }
     }
 
@@ -314,13 +314,17 @@ mod tests {
         let volume = |phase: &str| json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}, "status": {"phase": phase}});
         for config in [SYNCED, EVERYONE] {
             for user in ["system:serviceaccount:csi:provisioner", "eks:storage"] {
-                let trial = delete(config, user, ARGO_CD);
+                let test_write = delete(config, user, ARGO_CD);
                 assert!(judged(&edited(
-                    trial.clone(),
+                    test_write.clone(),
                     Kind::VOLUME,
                     &volume("Bound")
                 )));
-                assert!(!judged(&edited(trial, Kind::VOLUME, &volume("Released"))));
+                assert!(!judged(&edited(
+                    test_write,
+                    Kind::VOLUME,
+                    &volume("Released")
+                )));
             }
         }
     }
@@ -333,10 +337,10 @@ mod tests {
         });
         let rebind = |uid: &str| {
             let edit = json!({"spec": {"claimRef": {"name": "db", "uid": uid}}});
-            Trial {
+            TestWrite {
                 config: EVERYONE,
                 user: "system:serviceaccount:cdi:controller",
-                ..Trial::new(Kind::VOLUME, &live, &edit)
+                ..TestWrite::new(Kind::VOLUME, &live, &edit)
             }
         };
         assert!(!judged(&rebind("2")));

@@ -10,7 +10,7 @@ use crate::rules::facts::Facts;
 use crate::rules::kinds::operators::{self, OperatorData};
 use crate::rules::kinds::{Dependents, built_in};
 use crate::rules::storage::{
-    Claim, ClaimRef, Fate, Sight, Storage, is_released, is_retained, record, scalar_text,
+    Claim, ClaimRef, Retention, Storage, Visibility, is_released, is_retained, record, scalar_text,
 };
 use crate::rules::trash::keeping;
 
@@ -81,13 +81,13 @@ fn update_destroys_volume(storage: Storage<'_>, write: &Write<'_>) -> bool {
     if is_released(write.live) {
         return ends_retain;
     }
-    let claim_is_going = match storage.claims_sight {
-        Sight::Whole => {
+    let claim_is_going = match storage.claims_visibility {
+        Visibility::Complete => {
             let is_bound = write.live.at("status.phase").is("Bound");
             is_bound && storage.claims.get(&claim_before).is_none()
         }
-        Sight::Partial | Sight::Lapsed => false,
-        Sight::Blind => true,
+        Visibility::Partial | Visibility::Stale => false,
+        Visibility::Lost => true,
     };
     claim_before != claim_after || (ends_retain && claim_is_going)
 }
@@ -132,7 +132,7 @@ impl<'s> Deletion<'_, 's> {
                 let description = format!("every {defined_kind} in the cluster");
                 Some(OwnData::new(DataKind::Storage, description))
             }
-            Kind::NAMESPACE if self.facts.storage.claims_sight == Sight::Whole => None,
+            Kind::NAMESPACE if self.facts.storage.claims_visibility == Visibility::Complete => None,
             Kind::NAMESPACE => {
                 let description = "any claims in it that the guard cannot see";
                 Some(OwnData::new(DataKind::Unseen, description))
@@ -226,7 +226,7 @@ impl<'s> Deletion<'_, 's> {
     fn unseen_owned_claims(&self) -> Option<OwnData> {
         let may_own_claims = self.write.operation == Operation::Delete
             && self.dependents == Dependents::Deleted
-            && self.facts.storage.claims_sight == Sight::Blind
+            && self.facts.storage.claims_visibility == Visibility::Lost
             && !self.write.kind.is_built_in();
         let description = "any claims that it owns, which the guard cannot see just now";
         may_own_claims.then(|| OwnData::new(DataKind::Unseen, description))
@@ -248,7 +248,7 @@ impl<'s> Deletion<'_, 's> {
             return None;
         }
         let storage = self.facts.storage;
-        if storage.claims_sight != Sight::Whole {
+        if storage.claims_visibility != Visibility::Complete {
             return Some(OwnData::new(DataKind::Storage, DESCRIPTION));
         }
 
@@ -310,7 +310,7 @@ impl<'s> Deletion<'_, 's> {
         self.is_recent(claim.created)
             && self.is_recent(volume.created)
             && policy.keeps_in_trash(&claim.class, &claim.name.namespace)
-            && volume.fate != Fate::Deleted
+            && volume.retention != Retention::Terminating
     }
 
     /// Whether less time has passed since `created` than the trash keeps any volume for.

@@ -111,14 +111,13 @@ impl<'s> Loss<'s> {
     }
 
     /// The end of a sentence that has "would destroy".
-    // TRANSITION: make this a String
-    pub fn text(&self) -> std::borrow::Cow<'static, str> {
+    pub fn text(&self) -> String {
         let text = match &self.own {
             Some(own) if self.claims.is_empty() => own.description.clone(),
             Some(own) => format!("{}, with {}", own.description, self.claims_text()),
             None => self.claims_text(),
         };
-        printable(&text, SHOWN_BYTES).into_owned().into()
+        printable(&text, SHOWN_BYTES).into_owned()
     }
 
     fn claims_text(&self) -> String {

@@ -58,7 +58,7 @@ pub fn find(write: &Write<'_>) -> Vec<Conflict> {
     conflicts
 }
 
-/// The API server validates the pod template of a StatefulSet only since 1.34, and only if it was
+/// The API server validates the pod template of a `StatefulSet` only since 1.34, and only if it was
 /// valid before.
 fn validates_pod_template(write: &Write<'_>, root: &Field) -> bool {
     write.kind != Kind::STATEFUL_SET || (write.is_at_least(34) && !root.is_violated_in(write.live))
@@ -74,7 +74,7 @@ impl Search<'_> {
         for union in field.unions {
             match union {
                 Union::AtMostOneOf(members) => {
-                    self.check_one_of(members, OldField::Ordinary, value)
+                    self.check_one_of(members, OldField::Ordinary, value);
                 }
                 Union::ExactlyOneOf(members) => {
                     self.check_one_of(members, OldField::RequiredChoice, value);

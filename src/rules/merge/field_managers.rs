@@ -213,7 +213,7 @@ mod tests {
     use super::*;
     use crate::model::Phase;
     use crate::object::Kind;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
     use crate::testing::parse;
 
     #[derive(Debug, PartialEq)]
@@ -233,7 +233,7 @@ mod tests {
             {"manager": "kustomize-controller", "operation": "Apply", "time": "2"},
         ]);
         let live = json!({"metadata": {"creationTimestamp": "0", "managedFields": entries}});
-        let context = Trial::new(Kind::SERVICE, &live, &json!({})).context(Phase::Mutate);
+        let context = TestWrite::new(Kind::SERVICE, &live, &json!({})).context(Phase::Mutate);
         let managers = FieldManagers::new(&context, Manifest::Whole(parse(manifest)));
         let entry = &context.live_entries()[0];
         match (managers.is_active(entry), managers.is_controller(entry)) {

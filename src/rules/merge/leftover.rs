@@ -7,7 +7,6 @@
 
 use super::conflicts::{self, Conflict, OldField};
 use super::field_managers::{FieldManagers, Manifest, is_person, is_unknown};
-use super::owners;
 use super::patch_or_replace::{drops_creation_timestamp, is_patch};
 use super::recorded::value_in_manifest;
 use crate::model::constraint::MAX_DIFFERENCES;
@@ -17,6 +16,7 @@ use crate::object::managed::{self, Entry};
 use crate::object::patch::Edit;
 use crate::object::text::printable;
 use crate::object::{Json, Path, PathStep, Side};
+use crate::rules::owners;
 use crate::rules::{Check, Context, Run};
 
 pub static LEFTOVER_FIELD: Rule = Rule {
@@ -119,7 +119,7 @@ fn manifest_has_old_field(context: &Context<'_>, recorded: Json<'_>, conflict: &
 fn was_set_by_an_author(context: &Context<'_>, path: &Path) -> bool {
     let owners = owners::of_live_value(context.live_entries(), context.write.live, path);
     if owners.is_empty() {
-        return !context.cluster_set(path);
+        return !context.is_set_by_cluster(path);
     }
     owners.iter().any(|entry| context.is_author(entry))
 }
@@ -269,8 +269,8 @@ fn edits_to_drop<'a>(context: &Context<'a>, conflict: &Conflict, parent: &Path) 
             && entry.owns(context.write.sent, Side::Sent, &conflict.old)
     };
     let mut edits = vec![Edit::Remove(conflict.old.clone())];
-    edits.extend(context.releases(parent, releases_parent));
-    edits.extend(context.releases(&conflict.old, |entry| !releases_parent(entry)));
+    edits.extend(context.edits_to_disown(parent, releases_parent));
+    edits.extend(context.edits_to_disown(&conflict.old, |entry| !releases_parent(entry)));
     edits
 }
 
@@ -281,7 +281,7 @@ mod tests {
     use super::*;
     use crate::model::LAST_APPLIED;
     use crate::object::Kind;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     fn workload(container: &Value) -> Value {
         json!({"spec": {"template": {"spec": {"containers": [container]}}}})
@@ -300,14 +300,14 @@ mod tests {
     }
 
     /// Flux adds a TCP handler to a probe whose HTTP handler a person has set.
-    fn switch_handler(kind: Kind<'static>, sent_metadata: &Value) -> Trial {
+    fn switch_handler(kind: Kind<'static>, sent_metadata: &Value) -> TestWrite {
         let mut live = with_probe(&json!({"httpGet": {"port": 80}}));
         live["metadata"] = json!({"managedFields": [entry("kubectl-edit", "Update", "httpGet")]});
-        let mut trial = Trial::new(kind, &live, &json!({}));
-        trial.field_manager = "kustomize-controller";
-        trial.sent = with_probe(&json!({"httpGet": {"port": 80}, "tcpSocket": {"port": 80}}));
-        trial.sent["metadata"] = sent_metadata.clone();
-        trial
+        let mut test_write = TestWrite::new(kind, &live, &json!({}));
+        test_write.field_manager = "kustomize-controller";
+        test_write.sent = with_probe(&json!({"httpGet": {"port": 80}, "tcpSocket": {"port": 80}}));
+        test_write.sent["metadata"] = sent_metadata.clone();
+        test_write
     }
 
     /// The metadata after a server-side apply of a manifest with this handler.
@@ -329,13 +329,13 @@ mod tests {
 
     #[test]
     fn an_apply_drops_the_old_handler_and_its_owners_claim_on_the_probe() {
-        let trial = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
-        let repaired = trial.repaired(&trial.find(&CHECK));
+        let test_write = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
+        let repaired = test_write.repaired(&test_write.find(&CHECK));
         let expected = with_probe(&json!({"tcpSocket": {"port": 80}}));
         assert_eq!(repaired["spec"], expected["spec"]);
         let entries = &repaired["metadata"]["managedFields"];
         assert!(!entries[0].to_string().contains("Probe"));
-        assert_eq!(entries[1], trial.sent["metadata"]["managedFields"][1]);
+        assert_eq!(entries[1], test_write.sent["metadata"]["managedFields"][1]);
     }
 
     #[test]
@@ -363,26 +363,26 @@ mod tests {
             entry("db-operator", "Update", "httpGet"),
             entry("tuner", "Apply", "httpGet"),
         ] {
-            let mut trial = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
-            trial.live["metadata"]["managedFields"] = json!([
+            let mut test_write = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
+            test_write.live["metadata"]["managedFields"] = json!([
                 entry("kustomize-controller", "Apply", "httpGet"),
                 active_entry
             ]);
-            assert!(trial.find(&CHECK).is_empty(), "{active_entry}");
+            assert!(test_write.find(&CHECK).is_empty(), "{active_entry}");
         }
     }
 
     #[test]
     fn a_stateful_set_is_left_alone_where_the_api_server_accepts_both() {
-        let mut trial = switch_handler(Kind::STATEFUL_SET, &applied("tcpSocket"));
-        let leftovers_on = |release| trial.clone().on(release).find(&CHECK).len();
+        let mut test_write = switch_handler(Kind::STATEFUL_SET, &applied("tcpSocket"));
+        let leftovers_on = |release| test_write.clone().on(release).find(&CHECK).len();
         assert_eq!(leftovers_on(Some(33)), 0);
         assert_eq!(leftovers_on(Some(34)), 1);
         assert_eq!(leftovers_on(None), 0);
 
         let invalid_volume = json!({"name": "v", "secret": {}, "configMap": {}});
-        trial.live["spec"]["template"]["spec"]["volumes"] = json!([invalid_volume]);
-        assert!(trial.find(&CHECK).is_empty());
+        test_write.live["spec"]["template"]["spec"]["volumes"] = json!([invalid_volume]);
+        assert!(test_write.find(&CHECK).is_empty());
     }
 
     #[test]
@@ -391,7 +391,7 @@ mod tests {
         let leftovers = |source: Value| {
             let live = with_variable(json!({"name": "A", "value": "a"}));
             let sent = with_variable(json!({"name": "A", "value": "a", "valueFrom": source}));
-            Trial::new(Kind::DEPLOYMENT, &live, &sent)
+            TestWrite::new(Kind::DEPLOYMENT, &live, &sent)
                 .find(&CHECK)
                 .len()
         };
@@ -403,12 +403,12 @@ mod tests {
     #[test]
     fn a_mounted_claim_stays_and_so_nothing_is_repaired() {
         let leftovers = |old_source: &str| {
-            let mut trial = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
+            let mut test_write = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
             let mut volume = json!({"name": "v", old_source: {"a": "b"}});
-            trial.live["spec"]["template"]["spec"]["volumes"] = json!([volume]);
+            test_write.live["spec"]["template"]["spec"]["volumes"] = json!([volume]);
             volume["emptyDir"] = json!({});
-            trial.sent["spec"]["template"]["spec"]["volumes"] = json!([volume]);
-            trial.find(&CHECK).len()
+            test_write.sent["spec"]["template"]["spec"]["volumes"] = json!([volume]);
+            test_write.find(&CHECK).len()
         };
         assert_eq!(leftovers("configMap"), 2);
         assert_eq!(leftovers("persistentVolumeClaim"), 0);
@@ -417,8 +417,8 @@ mod tests {
 
     #[test]
     fn the_warning_names_the_hand_edit_that_is_undone() {
-        let mut trial = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
-        let finding = trial.find(&CHECK).remove(0);
+        let mut test_write = switch_handler(Kind::DEPLOYMENT, &applied("tcpSocket"));
+        let finding = test_write.find(&CHECK).remove(0);
         assert!(
             finding
                 .problem
@@ -426,8 +426,8 @@ mod tests {
         );
         assert!(finding.remedy.starts_with("Dropping it undoes that change"));
 
-        trial.live["metadata"]["managedFields"] = json!([]);
-        let finding = trial.find(&CHECK).remove(0);
+        test_write.live["metadata"]["managedFields"] = json!([]);
+        let finding = test_write.find(&CHECK).remove(0);
         assert!(finding.problem.starts_with("is left over from before,"));
         assert_eq!(finding.remedy, "Nothing has to change in Git");
     }
@@ -438,8 +438,8 @@ mod tests {
         let new = json!({"name": "http", "port": 8080});
         let other = json!({"name": "admin", "port": 90});
         let live = service(&json!([old, other]));
-        let trial = Trial::new(Kind::SERVICE, &live, &service(&json!([new, old, other])));
-        let repaired = trial.repaired(&trial.find(&CHECK));
+        let test_write = TestWrite::new(Kind::SERVICE, &live, &service(&json!([new, old, other])));
+        let repaired = test_write.repaired(&test_write.find(&CHECK));
         assert_eq!(repaired, service(&json!([new, other])));
     }
 }

@@ -112,20 +112,20 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     const CONFIG_MAP: Kind<'static> = Kind::new("", "ConfigMap");
 
     /// A client-side apply creates an object that has one more annotation, of `other_bytes`.
-    fn create(kind: Kind<'static>, manifest: &Value, other_bytes: usize) -> Trial {
+    fn create(kind: Kind<'static>, manifest: &Value, other_bytes: usize) -> TestWrite {
         let annotations = json!({LAST_APPLIED: manifest.to_string(), "o": "x".repeat(other_bytes)});
         let object = json!({"metadata": {"annotations": annotations}});
-        Trial::new(kind, &Value::Null, &object)
+        TestWrite::new(kind, &Value::Null, &object)
     }
 
     /// The manifest that the annotation holds after the repair.
-    fn recorded_after_repair(trial: &Trial) -> Value {
-        let repaired = trial.repaired(&trial.find(&CHECK));
+    fn recorded_after_repair(test_write: &TestWrite) -> Value {
+        let repaired = test_write.repaired(&test_write.find(&CHECK));
         let annotations = &repaired["metadata"]["annotations"];
         assert!(size_of_annotations(crate::testing::parse(annotations)) <= LIMIT);
         serde_json::from_str(annotations[LAST_APPLIED].as_str().unwrap()).unwrap()
@@ -169,22 +169,22 @@ mod tests {
 
     #[test]
     fn short_values_go_before_any_key_does() {
-        let trial = create(CONFIG_MAP, &config_map(4_000, &"x".repeat(60)), 0);
-        assert_eq!(recorded_after_repair(&trial), config_map(4_000, "-"));
+        let test_write = create(CONFIG_MAP, &config_map(4_000, &"x".repeat(60)), 0);
+        assert_eq!(recorded_after_repair(&test_write), config_map(4_000, "-"));
     }
 
     #[test]
     fn keys_that_do_not_fit_get_no_repair_and_the_cure_is_named() {
         let too_many_keys = create(CONFIG_MAP, &config_map(30_000, ""), 0);
         let no_room = create(CONFIG_MAP, &config_map(1, ""), LIMIT - 9);
-        for mut trial in [too_many_keys, no_room] {
-            let finding = trial.find(&CHECK).remove(0);
+        for mut test_write in [too_many_keys, no_room] {
+            let finding = test_write.find(&CHECK).remove(0);
             assert!(finding.repair.is_empty() && finding.doubt.is_none());
             assert!(finding.problem.contains("even its keys do not fit"));
             assert!(finding.remedy.starts_with("Use server-side apply"));
 
-            trial.facts.mutator_may_follow = true;
-            assert_eq!(trial.find(&CHECK)[0].doubt, Some(Doubt::LaterMutator));
+            test_write.facts.mutator_may_follow = true;
+            assert_eq!(test_write.find(&CHECK)[0].doubt, Some(Doubt::LaterMutator));
         }
     }
 

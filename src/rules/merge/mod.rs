@@ -6,7 +6,6 @@ pub mod field_managers;
 pub mod leftover;
 mod long_annotation;
 mod outline;
-pub mod owners;
 pub mod patch_or_replace;
 pub mod recorded;
 pub mod unions;

@@ -71,7 +71,7 @@ mod tests {
     use super::*;
     use crate::model::{LAST_APPLIED, Phase};
     use crate::object::Kind;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     fn counts_as_patch(
         field_manager: &'static str,
@@ -87,9 +87,9 @@ mod tests {
             },
             "status": {"ready": true},
         });
-        let mut trial = Trial::new(Kind::DEPLOYMENT, &live, edit);
-        trial.field_manager = field_manager;
-        is_patch(&trial.context(Phase::Mutate))
+        let mut test_write = TestWrite::new(Kind::DEPLOYMENT, &live, edit);
+        test_write.field_manager = field_manager;
+        is_patch(&test_write.context(Phase::Mutate))
     }
 
     #[test]

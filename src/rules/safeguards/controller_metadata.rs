@@ -188,7 +188,7 @@ mod tests {
 
     use super::*;
     use crate::object::Kind;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     const WIDGET: Kind<'static> = Kind::new("example.com", "Widget");
 
@@ -205,15 +205,15 @@ mod tests {
         object
     }
 
-    fn replace(kind: Kind<'static>, live: &Value, sent: Value) -> Trial {
-        let mut trial = Trial::new(kind, live, &json!({}));
-        trial.sent = sent;
-        trial
+    fn replace(kind: Kind<'static>, live: &Value, sent: Value) -> TestWrite {
+        let mut test_write = TestWrite::new(kind, live, &json!({}));
+        test_write.sent = sent;
+        test_write
     }
 
     fn stored_after_replace(kind: Kind<'static>, live: &Value, sent: Value) -> Value {
-        let trial = replace(kind, live, sent);
-        trial.repaired(&trial.find(&CHECK))
+        let test_write = replace(kind, live, sent);
+        test_write.repaired(&test_write.find(&CHECK))
     }
 
     #[test]
@@ -241,7 +241,11 @@ mod tests {
             &[spec_entry("operator", &json!({"f:zone": {}}))],
         );
         let removal = json!({"metadata": {"annotations": null}, "spec": {"zone": null}});
-        assert!(Trial::new(WIDGET, &live, &removal).find(&CHECK).is_empty());
+        assert!(
+            TestWrite::new(WIDGET, &live, &removal)
+                .find(&CHECK)
+                .is_empty()
+        );
     }
 
     #[test]

@@ -152,7 +152,7 @@ fn check_service_account<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
 /// the live value.
 fn edits_to_keep_live_value<'a>(context: &Context<'a>, field: &Pair<'a>) -> Vec<Edit<'a>> {
     let mut edits = vec![Edit::restoring(field.clone())];
-    edits.extend(context.releases(&field.path, |entry| context.is_author(entry)));
+    edits.extend(context.edits_to_disown(&field.path, |entry| context.is_author(entry)));
     edits
 }
 
@@ -161,7 +161,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::rules::trial::Trial;
+    use crate::rules::test_write::TestWrite;
 
     const NO_OBJECT: &Value = &Value::Null;
 
@@ -170,10 +170,10 @@ mod tests {
     }
 
     fn stored(kind: Kind<'static>, live: &Value, sent: Value) -> Value {
-        let mut trial = Trial::new(kind, live, live);
-        trial.field_manager = "helm-controller";
-        trial.sent = sent;
-        trial.repaired(&trial.find(&CHECK))
+        let mut test_write = TestWrite::new(kind, live, live);
+        test_write.field_manager = "helm-controller";
+        test_write.sent = sent;
+        test_write.repaired(&test_write.find(&CHECK))
     }
 
     #[test]

@@ -10,5 +10,5 @@ mod volumes;
 
 pub use claims::{Claim, ClaimName, Claims};
 pub use persistent_volume::{ClaimRef, RECLAIM_POLICY, is_released, is_retained, scalar_text};
-pub use view::{Sight, Storage};
-pub use volumes::{Fate, Volume, Volumes};
+pub use view::{Storage, Visibility};
+pub use volumes::{Retention, Volume, Volumes};

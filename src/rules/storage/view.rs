@@ -1,27 +1,27 @@
 //! The claims and volumes as one review sees them, and how far it may rely on them.
 
 use super::claims::{Claim, Claims};
-use super::volumes::{Fate, Volumes};
+use super::volumes::{Retention, Volumes};
 
 /// How much is known of the objects of one kind, from the best case to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sight {
+pub enum Visibility {
     /// Every object is known as it is now.
-    Whole,
+    Complete,
     /// Only some objects are known: those in Git, or in the files given to a command.
     Partial,
     /// Every object is known as it was a moment ago, because the watch has just broken.
-    Lapsed,
+    Stale,
     /// Nothing can be relied on, because the watch has never worked, or not for some time.
-    Blind,
+    Lost,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Storage<'a> {
     pub claims: &'a Claims,
     pub volumes: &'a Volumes,
-    pub claims_sight: Sight,
-    pub volumes_sight: Sight,
+    pub claims_visibility: Visibility,
+    pub volumes_visibility: Visibility,
 }
 
 impl Storage<'_> {
@@ -32,22 +32,22 @@ impl Storage<'_> {
         Storage {
             claims: &NO_CLAIMS,
             volumes: &NO_VOLUMES,
-            claims_sight: Sight::Partial,
-            volumes_sight: Sight::Partial,
+            claims_visibility: Visibility::Partial,
+            volumes_visibility: Visibility::Partial,
         }
     }
 
     /// A volume that is not known for certain counts as one that is deleted with its claim.
-    pub fn fate(&self, volume_name: &str) -> Fate {
+    pub fn retention(&self, volume_name: &str) -> Retention {
         let Some(volume) = self.volumes.get(volume_name) else {
-            return Fate::Reclaimed;
+            return Retention::Reclaimed;
         };
-        let is_current = self.volumes_sight <= Sight::Partial;
+        let is_current = self.volumes_visibility <= Visibility::Partial;
         // A volume that is Terminating stays so, however old that knowledge is.
-        if is_current || volume.fate == Fate::Deleted {
-            volume.fate
+        if is_current || volume.retention == Retention::Terminating {
+            volume.retention
         } else {
-            Fate::Reclaimed
+            Retention::Reclaimed
         }
     }
 
@@ -56,6 +56,9 @@ impl Storage<'_> {
         if claim.is_backup_clone() || self.volumes.is_retained_in_git(&claim.name) {
             return false;
         }
-        matches!(self.fate(&claim.volume), Fate::Reclaimed | Fate::Deleted)
+        matches!(
+            self.retention(&claim.volume),
+            Retention::Reclaimed | Retention::Terminating
+        )
     }
 }

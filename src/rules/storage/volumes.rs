@@ -13,7 +13,7 @@ use crate::object::{Json, Quantity};
 
 #[derive(Clone, Debug)]
 pub struct Volume {
-    pub fate: Fate,
+    pub retention: Retention,
     pub class: CompactString,
     pub created: Option<Timestamp>,
     pub locations: Locations,
@@ -25,24 +25,24 @@ pub struct Volume {
 
 /// What becomes of a volume when it has no claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Retention {
     /// Its reclaim policy is `Retain`, so it stays.
     Retained,
     /// It is deleted or recycled, unless the trash takes it.
     Reclaimed,
     /// It is itself being deleted, so not even the trash can take it.
-    Deleted,
+    Terminating,
     /// It is in the trash.
-    Kept { until: Timestamp, bytes: u64 },
+    InTrash { until: Timestamp, bytes: u64 },
     /// It has left the trash, and another volume has its folder. Only its object is left to remove.
     Superseded,
 }
 
-impl Fate {
+impl Retention {
     fn of(volume: Json<'_>) -> Self {
         if let Some(record) = Record::in_force(volume) {
             let capacity = Quantity::of(volume.at("spec.capacity.storage"));
-            Self::Kept {
+            Self::InTrash {
                 until: record.until,
                 bytes: capacity.map_or(0, Quantity::whole),
             }
@@ -51,7 +51,7 @@ impl Fate {
         } else if is_retained(volume) {
             Self::Retained
         } else if volume.at("metadata.deletionTimestamp").is_present() {
-            Self::Deleted
+            Self::Terminating
         } else {
             Self::Reclaimed
         }
@@ -60,8 +60,9 @@ impl Fate {
 
 impl Volume {
     pub fn of(volume: Json<'_>) -> Self {
-        let fate = Fate::of(volume);
-        let may_be_kept = fate == Fate::Reclaimed && volume.at("status.phase").is("Bound");
+        let retention = Retention::of(volume);
+        let may_be_kept =
+            retention == Retention::Reclaimed && volume.at("status.phase").is("Bound");
         let claim = match ClaimRef::of(volume) {
             Some(claim) if may_be_kept || record::is_kept(volume) => {
                 Some(ClaimName::new(&claim.namespace, &claim.name))
@@ -70,7 +71,7 @@ impl Volume {
         };
         let created = volume.at("metadata.creationTimestamp").string();
         Self {
-            fate,
+            retention,
             class: scalar_text(volume.at("spec.storageClassName")),
             created: created.parse().ok(),
             locations: Locations::of(volume),
@@ -154,7 +155,7 @@ impl Volumes {
     ) -> impl Iterator<Item = (&'a str, &'a Volume)> {
         self.all().filter(move |(other_name, other)| {
             *other_name != name
-                && other.fate != Fate::Superseded
+                && other.retention != Retention::Superseded
                 && locations.may_contain(&other.locations)
         })
     }

@@ -4,9 +4,6 @@
 //! volume is deleted before a new claim gets the same folder. With it, the order is reversed.
 
 use crate::object::Json;
-// TRANSITION: use rules::storage::record
-#[allow(unused_imports)]
-pub use crate::rules::storage::record::{is_superseded, superseding};
 use crate::rules::storage::{Volume, Volumes};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +32,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::rules::storage::record::superseding;
     use crate::testing::parse;
 
     fn volume(name: &str, folder: &str) -> Value {

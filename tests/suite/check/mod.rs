@@ -112,7 +112,7 @@ fn fixes_files_in_the_form_that_they_were_saved() {
             std::fs::read(folder.path().join(name)).unwrap(),
             form(CLEAN),
             "{name}"
-        )
+        );
     });
     assert_eq!(
         std::fs::read_to_string(elsewhere.path().join("target")).unwrap(),

@@ -35,6 +35,7 @@ const SETUP: &str = "
 
 #[test]
 #[ignore = "needs Helm and a control plane"]
+#[expect(clippy::too_many_lines, reason = "its cases share one setup")]
 fn finds_a_conflict_a_denial_and_a_missing_right_and_stores_nothing() {
     let cluster = Cluster::start_with(Cluster::versions().last().copied(), &[]);
     let folder = cluster.folder.path();

@@ -234,9 +234,9 @@ fn confirm_every_row(
         }
         if !tally.confirmed_rows.contains(&row) {
             if objects.is_empty() {
-                untried.push(row)
+                untried.push(row);
             } else {
-                missed.push(row)
+                missed.push(row);
             }
         }
     }

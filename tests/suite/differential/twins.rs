@@ -229,7 +229,7 @@ impl<'a> Story<'a> {
                         u64::from(commit.parts.len() < earlier.parts.len());
                 }
                 _ if self.rival != Rival::Nobody && guarded.code == 422 => {
-                    tally.left_to_a_rival += 1
+                    tally.left_to_a_rival += 1;
                 }
                 _ => tally.refused_otherwise += 1,
             }

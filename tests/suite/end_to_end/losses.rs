@@ -156,7 +156,7 @@ fn all_seven_destroy_the_volume_without_the_guard() {
     let _controllers = cluster.controllers();
     let argo = Argo::start(&cluster);
     in_parallel(&LOSSES, |loss| {
-        AppWithData::deploy(&argo, *loss, "bare").assert_loss_destroys_data()
+        AppWithData::deploy(&argo, *loss, "bare").assert_loss_destroys_data();
     });
 }
 
@@ -181,7 +181,7 @@ fn none_does_with_the_guard_even_while_it_is_stopped() {
         assert_has(
             &shop.assert_loss_is_refused(),
             &["failed calling webhook", "gitops-guard.io"],
-        )
+        );
     });
     assert_config_map_is_pruned(&argo, "stopped-control");
 }

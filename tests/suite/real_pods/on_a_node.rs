@@ -101,7 +101,7 @@ fn no_write_fails_through_a_rollout_or_a_lost_pod_and_the_uninstall_leaves_nothi
     cluster.upgrade("{}", &[]);
     cluster.gitops_guard("doctor").ok();
     under_writes(&cluster, "a rollout", || {
-        cluster.upgrade("podAnnotations: {round: two}", &[])
+        cluster.upgrade("podAnnotations: {round: two}", &[]);
     });
     under_writes(&cluster, "deleted pods", || {
         for pod in cluster.guard_pods() {
@@ -196,7 +196,7 @@ fn no_write_fails_through_a_change_of_certificate_mode() {
         ("and back", "{}"),
     ] {
         under_writes(&cluster, what, || {
-            cluster.upgrade(values, &["--reset-values"])
+            cluster.upgrade(values, &["--reset-values"]);
         });
         cluster.gitops_guard("doctor").ok();
     }

@@ -173,7 +173,7 @@ impl Cluster {
 
     /// A webhook configuration that fails closed, and sends `route` every write but those of the group `unguarded`.
     /// `kind` is `Mutating` or `Validating`.
-    pub fn registration(&self, guard: &Guard, kind: &str, route: &str) -> Value {
+    pub fn registration(guard: &Guard, kind: &str, route: &str) -> Value {
         let mut operations = vec!["CREATE", "UPDATE"];
         if route == "validate" {
             operations.push("DELETE");

@@ -49,7 +49,7 @@ impl Trials {
                 Outcome::RefusedByGuard => trials.refused.push(object.to_string()),
                 Outcome::Passed { sender } => trials.passed.push(format!("{object} (as {sender})")),
                 Outcome::Inconclusive { reason } => {
-                    trials.inconclusive.push(format!("{object} ({reason})"))
+                    trials.inconclusive.push(format!("{object} ({reason})"));
                 }
                 Outcome::Gone => {}
             }

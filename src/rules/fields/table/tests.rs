@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::sections_for;
 use crate::object::{Kind, Objects};
-use crate::rules::trial::Trial;
+use crate::rules::test_write::TestWrite;
 
 /// Whether any row refuses a merge of `edit` into `live`.
 pub fn is_refused(kind: Kind<'static>, release: Option<u16>, live: &Value, edit: &Value) -> bool {
-    let write = Trial::new(kind, live, edit).on(release).write();
+    let write = TestWrite::new(kind, live, edit).on(release).write();
     let objects = Objects::new(write.live, write.sent);
     let mut rows = sections_for(kind).flat_map(|section| &section.rows);
     rows.any(|row| !row.violations(&write, &objects).is_empty())

@@ -70,7 +70,7 @@ impl Method {
                 );
             }
             Self::ClientSide => {
-                manifest["metadata"]["annotations"][LAST_APPLIED] = json!(manifest.to_string())
+                manifest["metadata"]["annotations"][LAST_APPLIED] = json!(manifest.to_string());
             }
             Self::Patch => {}
         }

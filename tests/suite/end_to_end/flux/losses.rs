@@ -195,7 +195,7 @@ fn each_destroys_the_volume_without_the_guard() {
     let _controllers = cluster.controllers();
     let flux = Flux::start(&cluster);
     in_parallel(&LOSSES, |loss| {
-        AppWithData::deploy(&flux, *loss).assert_loss_destroys_data()
+        AppWithData::deploy(&flux, *loss).assert_loss_destroys_data();
     });
 }
 
@@ -226,7 +226,7 @@ fn each_is_undone_from_the_trash() {
     let mut losses = LOSSES.to_vec();
     losses.retain(|loss| *loss != Loss::ForcedClassChange);
     in_parallel(&losses, |loss| {
-        AppWithData::deploy(&flux, *loss).assert_loss_is_undone()
+        AppWithData::deploy(&flux, *loss).assert_loss_is_undone();
     });
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::storage::{Sight, Storage};
+use super::storage::{Storage, Visibility};
 use super::{Category, Check, Context, Facts, Run};
 use crate::model::{Finding, Operation, Phase, Release, Scope, Sender, Write};
 use crate::object::{Kind, patch};
@@ -10,7 +10,7 @@ use crate::policy::Policy;
 use crate::testing::{apply_patch, parse};
 
 #[derive(Clone)]
-pub struct Trial {
+pub struct TestWrite {
     pub config: &'static str,
     pub kind: Kind<'static>,
     pub user: &'static str,
@@ -23,7 +23,7 @@ pub struct Trial {
     pub sent: Value,
 }
 
-impl Trial {
+impl TestWrite {
     /// Flux sends back `live`, with `edit` merged into it.
     pub fn new(kind: Kind<'static>, live: &Value, edit: &Value) -> Self {
         let mut sent = live.clone();
@@ -38,11 +38,11 @@ impl Trial {
             facts: Facts {
                 namespace_mode: None,
                 namespace_deletions: None,
-                labels_sight: Sight::Partial,
+                labels_visibility: Visibility::Partial,
                 storage: Storage::unconsulted(),
                 category: Category::Ordinary,
-                learned: &[],
-                learned_is_stale: false,
+                transition_rules: &[],
+                transition_rules_are_stale: false,
                 mutator_may_follow: false,
                 feature_gates: None,
                 now: None,
