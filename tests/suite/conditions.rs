@@ -294,7 +294,7 @@ fn install(cluster: &Cluster, values: &Value, round: usize) -> Guard {
     );
 
     let mut everything =
-        cluster.registration(&guard, "Validating", "validate")["webhooks"][0].take();
+        Cluster::registration(&guard, "Validating", "validate")["webhooks"][0].take();
     everything["name"] = json!("everything.a.test");
     everything["matchConditions"][0]["expression"] =
         json!("'unguarded' in request.userInfo.groups");

@@ -97,7 +97,7 @@ fn the_validating_webhook_works_alone() {
     let config =
         "frozen: [{kind: ConfigMap, path: 'data[\"a.b\"]', action: keep, appliesTo: everyone}]";
     let guard = Guard::start(config, &[]);
-    cluster.apply(&cluster.registration(&guard, "Validating", "validate"));
+    cluster.apply(&Cluster::registration(&guard, "Validating", "validate"));
     eventually("it warns of a pinned version", || {
         cluster.probe(FLUX).guard_warnings().contains("is pinned")
     });
@@ -124,7 +124,7 @@ fn the_validating_webhook_works_alone() {
         &[r#"data["a.b"] is frozen"#],
     );
 
-    cluster.apply(&cluster.registration(&guard, "Mutating", "mutate"));
+    cluster.apply(&Cluster::registration(&guard, "Mutating", "mutate"));
     eventually("the mutating one keeps the value", || {
         cluster.write(Verb::Put.by(HUMAN), &lifted).body["data"]["a.b"] == "1"
     });

@@ -163,7 +163,7 @@ impl Cluster {
     }
 
     fn register(&self, guard: &Guard, kind: &str, route: &str) {
-        self.apply(&self.registration(guard, kind, route));
+        self.apply(&Self::registration(guard, kind, route));
         let reviews = format!("gitops_guard_review_duration_seconds_count{{phase=\"{route}\"");
         eventually("the webhook is called", || {
             self.probe(FLUX);
