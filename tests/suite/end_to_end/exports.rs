@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::argo::Argo;
-use super::common::{DEFAULTS, assert_still_bound, await_bound, claim, with};
+use super::common::{assert_still_bound, await_bound, claim, with};
 use crate::support::kubelet::Release;
 use crate::support::{ADMIN, Actor, Cluster, Disk, FLUX, Verb, assert_has, eventually};
 
@@ -46,7 +46,9 @@ fn an_exported_volume_is_synced_and_its_folder_survives() {
         .write(Verb::Apply.by(FLUX), &exported(&disk, "applied"))
         .refused(409, "Conflict", &["has been modified"]);
 
-    let release = Release::install(&cluster, DEFAULTS);
+    // The trash would keep every folder, so that none would show whether the repair has saved it.
+    let without_trash = "{profile: warn, webhook: {timeoutSeconds: 25}}";
+    let release = Release::install(&cluster, without_trash);
     let [_pod] = release.start();
     let answer = cluster.write(Verb::Apply.by(FLUX), &exported(&disk, "applied"));
     assert_has(&answer.guard_warnings(), &["resourceVersion", "claimRef"]);
