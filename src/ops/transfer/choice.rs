@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
+use super::fit;
 use super::journal::{JOURNAL_KEY, Journal, TransferCommand, command_line};
 use super::snapshot::read_claim;
 use crate::cluster::Cluster;
@@ -160,9 +161,8 @@ impl Survey<'_> {
         if has_other_volume {
             return false;
         }
-        // A `restore` takes up a reserved volume again, and so checks that it fits the claim that has come since.
-        let is_move = self.request.command == TransferCommand::Move;
-        volume.belongs_to(claim) || (is_move && volume.is_reserved_for(to))
+        let can_take_it = !claim.is_terminating() && fit::check_claim(volume, claim).is_ok();
+        volume.belongs_to(claim) || (volume.is_reserved_for(to) && can_take_it)
     }
 
     /// Whether the request only repeats a finished run, so that nothing is left to do.

@@ -77,14 +77,22 @@ fn of_two_runs_at_once_exactly_one_succeeds() {
 
 #[test]
 #[ignore = "needs a control plane"]
-fn a_repeated_move_succeeds_before_the_binder_has_bound_the_target() {
+fn a_repeated_run_succeeds_before_the_binder_has_bound_the_target() {
     let cluster = Arc::new(Cluster::start());
     let controllers = cluster.controllers();
     let mut shop = Shop::open(&cluster, "shop");
     shop.provide("data");
     shop.guard("move data --to rows --yes").ok();
+    let pruned = shop.provide("logs");
+    shop.prune_into_trash("logs", &pruned);
+    shop.guard("restore logs --yes").ok();
 
     drop(controllers);
+    shop.sync("logs");
+    assert_has(
+        &shop.guard("restore logs --yes").ok(),
+        &["shop-1 is already reserved"],
+    );
     shop.sync("rows");
     assert_has(
         &shop.guard("move data --to rows --yes").ok(),
