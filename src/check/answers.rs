@@ -1,4 +1,4 @@
-//! Sets aside the findings of a comparison that the author has answered with a comment. This is its last stage.
+//! Applies the `ignore` and `accept-deletion` comments that suppress findings, as the last stage of a comparison.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,12 +18,12 @@ struct NewAcceptance<'a> {
     comment: &'a Acceptance,
 }
 
-/// Moves each finding that a comment answers to the report's list of accepted findings.
+/// Moves each finding that a comment suppresses to the report's list of accepted findings.
 pub fn apply(change: &Change, report: &mut CheckReport) {
     let earlier_comments = read_comments(change, &change.before);
     let comments = read_comments(change, &change.after);
     let acceptances = new_acceptances(&earlier_comments, &comments);
-    // With no earlier files, there is no telling which comments are new.
+    // With no earlier files, every comment looks new, so unused comments are not reported.
     if change.has_before {
         warn_of_unused(&acceptances, report);
     }
@@ -61,8 +61,8 @@ fn read_comments(change: &Change, tree: &Tree) -> CommentsByFile {
     by_file
 }
 
-/// Only a comment that the change adds accepts a deletion. Otherwise one that was left behind would let a later
-/// deletion of the same name through.
+/// Returns the `accept-deletion` comments that the change adds. Older comments do not count, since a leftover one would
+/// otherwise accept a later deletion of an object with the same name.
 fn new_acceptances<'a>(
     earlier: &CommentsByFile,
     later: &'a CommentsByFile,

@@ -1,4 +1,4 @@
-//! Reads the comments with which an author answers a finding. `lint` and `answers` apply them.
+//! Reads the YAML comments that suppress a finding. The `lint` and `answers` modules apply them.
 //!
 //! ```yaml
 //! # gitops-guard: ignore uid, cluster-ip -- the reason
@@ -11,7 +11,7 @@ use crate::manifest::{ManifestFile, Position};
 use crate::object::text::printable;
 use crate::rules::data::DATA_DELETION;
 
-/// What each comment for the guard starts with.
+/// The prefix of every comment that is addressed to gitops-guard.
 pub const PREFIX: &str = "gitops-guard:";
 
 const MAX_REASON_BYTES: usize = 300;
@@ -41,7 +41,7 @@ pub struct Acceptance {
     pub position: Position,
 }
 
-/// A comment that is meant for the guard, and would have no effect.
+/// A comment that is meant for the guard, but is malformed and so has no effect.
 pub struct Mistake {
     pub position: Position,
     pub message: String,
@@ -71,7 +71,7 @@ impl Comments {
         comments
     }
 
-    /// Returns the author's reason, if a comment ignores this rule on this line.
+    /// Returns the comment's reason, if a comment ignores this rule on this line.
     pub fn reason_to_ignore(&self, rule: &str, line: usize) -> Option<&str> {
         let ignore = self
             .ignores
@@ -126,7 +126,7 @@ impl Comments {
     }
 }
 
-/// Returns the id of the rule with this name, or says why `ignore` does not take it.
+/// Returns the id of the rule with this name, or says why `ignore` does not accept the name.
 fn ignorable_rule(name: &str) -> Result<&'static str, String> {
     if name == DATA_DELETION.id {
         let template = acceptance_template("KIND NAME");

@@ -16,7 +16,7 @@ pub struct Comparison<'a> {
     pub options: &'a Options,
     /// The Kubernetes version to predict for.
     pub release: Release,
-    /// The user's policy, adjusted so that the engine reports every failure that it can see.
+    /// The user's rule settings, adjusted so that the engine reports every failure that it can see.
     pub prediction_policy: Policy,
     pub surroundings: Surroundings<'a>,
     pub blame: Blame<'a>,
@@ -40,8 +40,8 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// Asks the engine what a delete of this object would destroy. The answer is `None` if it would destroy nothing,
-    /// or if the settings allow the loss.
+    /// Asks the engine what a delete of this object would destroy. Returns `None` if it would destroy nothing, or if
+    /// the settings allow the loss.
     pub fn loss_if_deleted(&self, synced: SyncedObject<'_>) -> Option<String> {
         let facts = self.surroundings.of(synced.root);
         foresee_prune(&self.options.policy, &facts, synced.as_declared())

@@ -1,4 +1,6 @@
 //! Shows what the change does to each application's objects, for `--diff`. No value of a Secret is shown.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -176,7 +178,7 @@ fn redact_metadata(metadata: &Value, earlier: &Value) -> Value {
     redacted
 }
 
-/// Keeps the keys of maps, and says of every other value only whether it has changed.
+/// Shows the keys of maps, and replaces every other value with a note that says only whether it has changed.
 fn hide_values(value: &Value, earlier: &Value) -> Value {
     match value {
         Value::Object(members) => {

@@ -1,4 +1,5 @@
-//! Checks each file by itself for the fields that an export from a cluster leaves, and removes them under `--fix`.
+//! Checks each file by itself for the fields that are left over from exporting an object from a cluster, and removes
+//! them under `--fix`.
 //!
 //! This is the first stage of a run, and the only one if there is no base.
 
@@ -54,7 +55,7 @@ pub fn run(change: &mut Change, options: &Options) -> Result<CheckReport> {
     Ok(report)
 }
 
-/// What identifies a finding however its lines move, so that `--only-new` can recognise it in the base.
+/// Identifies a finding independently of its line number, so that `--only-new` can recognise it in the base.
 #[derive(PartialEq, Eq, Hash)]
 struct Fault {
     rule: &'static Rule,
@@ -144,7 +145,7 @@ struct FileLinter<'a> {
 /// The exported fields of one file.
 #[derive(Default)]
 struct FileFindings<'f> {
-    /// The fields that no comment answers, which `--fix` removes.
+    /// The fields that no comment suppresses, which `--fix` removes.
     fields: Vec<ExportedField<'f>>,
     /// The finding for each of those fields.
     open: Vec<Diagnostic>,
@@ -263,7 +264,7 @@ impl FileLinter<'_> {
         findings
     }
 
-    /// Removes the fields of the open findings, and notes in the findings how that went.
+    /// Removes the fields of the findings that are not suppressed, and records in each finding whether it was fixed.
     fn fix(
         &mut self,
         path: &Path,
@@ -285,7 +286,7 @@ impl FileLinter<'_> {
         for finding in &mut findings.open {
             finding.state = FixState::Fixed;
         }
-        // The accepted fields are still in the file, but on other lines now.
+        // Locate the suppressed findings again. Their fields are still in the file, but may have moved to other lines.
         let fixed = File::new(file.source.encode(&text));
         if let Ok(parsed) = fixed.parsed() {
             findings.accepted = self.find(parsed, &Comments::of(parsed)).accepted;

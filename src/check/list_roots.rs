@@ -1,4 +1,6 @@
 //! Prints the roots that `check` finds in a repository, and whether each renders, for `--list-roots`.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::fmt;
 

@@ -1,4 +1,6 @@
-//! Compares the manifests with the objects in a live cluster, for `--cluster`. Nothing is stored there.
+//! Compares the manifests with the objects in a live cluster, for `--cluster`. It never modifies the cluster.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::{HashMap, HashSet};
 
@@ -50,8 +52,8 @@ pub async fn compare<'a>(
     report
 }
 
-/// If two overlays render an object differently, at most one of them is for this cluster, and nothing says which. So
-/// this takes such objects out of `objects`, and reports their roots.
+/// Removes from `objects` those that two overlays render differently, and reports their roots. At most one of the
+/// overlays is for this cluster, and nothing says which.
 fn leave_out_disputed(
     comparison: &Comparison<'_>,
     objects: &mut Vec<SyncedObject<'_>>,
@@ -66,6 +68,7 @@ fn leave_out_disputed(
             let message = format!(
                 "{root} has objects that another overlay has too; name one folder to compare them"
             );
+            // Skipped objects are a gap in the check: a warning, or an error under `--require-render`.
             let location = comparison.blame.declaration(root);
             report.remark_at(comparison.options.severity_of_unseen(), &location, &message);
         }
@@ -91,7 +94,7 @@ fn disputed_identities<'a>(objects: &[SyncedObject<'a>]) -> HashSet<&'a Identity
 struct LiveComparer<'c, 'a> {
     comparison: &'c Comparison<'a>,
     live_objects: &'c LiveObjects<'a>,
-    /// The CRDs that have been looked for, by name.
+    /// The result of each CRD lookup, by the CRD's name. All roots share these results.
     crds: HashMap<String, Option<Value>>,
 }
 
@@ -115,7 +118,8 @@ impl<'a> LiveComparer<'_, 'a> {
         Ok(Some(findings))
     }
 
-    /// A CRD in Git comes before the cluster's, since the sync will apply it.
+    /// Returns the CRD of the object's kind. A CRD in Git takes precedence over the cluster's, since the sync applies
+    /// it.
     async fn crd_of(
         &mut self,
         synced: SyncedObject<'a>,

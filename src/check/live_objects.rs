@@ -1,4 +1,5 @@
-//! Looks up the object that a live cluster has for each manifest. `live` and `rehearsal` use it under `--cluster`.
+//! Looks up the object that a live cluster has for each manifest. The `live` and `rehearsal` modules use it under
+//! `--cluster`.
 
 use std::collections::HashMap;
 
@@ -12,8 +13,8 @@ use crate::gitops::non_empty_or;
 pub struct LiveObjects<'a> {
     pub cluster: &'a Cluster,
     default_namespace: &'a str,
-    /// What discovery says of each API version that the manifests use. An error is kept, so that it fails only the
-    /// objects of that version.
+    /// The result of API discovery for each API version that the manifests use. An error is stored, so that it fails
+    /// only the objects of that version.
     resources: HashMap<&'a str, Result<Vec<Resource>>>,
 }
 
@@ -44,7 +45,7 @@ impl<'a> LiveObjects<'a> {
         }
     }
 
-    /// Looks up one of the objects that `discover` was given. The answer is `None` if its kind is not served.
+    /// Looks up one of the objects that `discover` was given. Returns `None` if its kind is not served.
     pub async fn find(&self, synced: SyncedObject<'a>) -> Result<Option<Destination<'_>>> {
         let resources = match &self.resources[synced.object.api_version()] {
             Ok(resources) => resources,

@@ -1,14 +1,14 @@
 //! `gitops-guard check`, which finds what would break a sync or lose data before a change is merged.
 //!
-//! A run has these stages. All but the first need a base to compare with.
+//! A run has these stages, named here by their modules. All but the first need a base to compare with.
 //!
 //! 1. `lint` looks at each file by itself.
-//! 2. The crate's `render` turns both trees into objects, and `coverage` says what it could not see.
+//! 2. The crate's `render` turns both trees into objects, and `coverage` says what could not be rendered or compared.
 //! 3. `pairing` works out what becomes of each object.
 //! 4. `judge` asks the webhook's engine about each pair, with the facts from `surroundings`. `live` does the same
-//!    against a cluster. `blame` leads each finding back to the line that changed.
-//! 5. `rehearsal` asks a real API server as well.
-//! 6. `answers` sets aside the findings that a comment answers, and `outputs` writes the report.
+//!    against a cluster. `blame` traces each finding back to the line that changed.
+//! 5. `rehearsal` also sends the changed objects to a real API server as dry runs.
+//! 6. `answers` applies the comments that suppress findings, and `outputs` writes the report.
 
 mod answers;
 mod blame;
@@ -53,7 +53,7 @@ pub async fn run(options: Options) -> Result<Status> {
         "--fix takes standard input alone, since it writes the result to standard output"
     );
 
-    // An API server takes seconds to start, so it does that while the files are read and rendered.
+    // An API server takes seconds to start, so it starts in the background while the files are read and rendered.
     let throwaway = match &options.base {
         Some(Base::Files(_) | Base::Revision(_)) if options.rehearse => {
             Some(ThrowawayCluster::start()?)
@@ -128,7 +128,8 @@ async fn compare(
     report.has_base = true;
     coverage::report(&comparison, report)?;
 
-    // `lint` has applied the comments to its own findings, so those of the comparison are kept apart until the end.
+    // The comparison's findings go into a separate report until suppression comments have been applied to them. The
+    // `lint` module has already applied the comments to the findings in `report`.
     let pairs = pairing::pairs(change, &rendering, options);
     let mut compared = match options.cluster() {
         Some(cluster) => live::compare(&comparison, cluster, &pairs).await,

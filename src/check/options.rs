@@ -39,8 +39,8 @@ pub enum Base {
 }
 
 impl Options {
-    /// Only a rule's own setting can switch it off. The webhook's general mode says what the webhook does about a
-    /// fault, and not whether there is one.
+    /// Whether `check` reports this rule. Only the rule's own setting can switch it off: the webhook's general mode
+    /// says how the webhook reacts to a fault, not whether there is one.
     pub fn is_rule_enabled(&self, rule: &Rule) -> bool {
         !self.policy.switches_off(rule)
     }
@@ -53,7 +53,8 @@ impl Options {
         }
     }
 
-    /// Whether it is an error or a warning that part of the change was not seen.
+    /// The severity with which to report a part of the change that could not be checked. It is an error under
+    /// `--require-render`, and otherwise a warning.
     pub fn severity_of_unseen(&self) -> Severity {
         if self.rendering.require_render {
             Severity::Error

@@ -55,8 +55,9 @@ impl OutputFile {
 impl Outputs {
     /// Writes the files, and returns the text to print. `folder` is any folder of the repository that was checked.
     pub(super) fn write(&self, mut report: CheckReport, folder: &Path) -> Result<String> {
-        // A person's formats name files from the working directory, and a forge's from the top of the repository.
-        // The names are changed in place, so the person's formats go first.
+        // Formats for people use paths relative to the working directory. Formats for a forge, such as GitHub, use
+        // paths relative to the top of the repository. The paths are rewritten in place, so the forge formats are
+        // written last.
         let (forge_files, local_files): (Vec<_>, Vec<_>) = self
             .files
             .iter()

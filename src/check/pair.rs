@@ -1,4 +1,7 @@
-//! What a change does to one object. `pairing` makes these pairs, and `judge`, `rehearsal` and `diff` read them.
+//! What a change does to one object. The `pairing` module makes these pairs, and `judge`, `rehearsal` and `diff` read
+//! them.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::path::Path;
 
@@ -49,7 +52,7 @@ pub enum Removal<'a> {
     ReplacedBy(SyncedObject<'a>),
     /// Another root has it now, or its own root has another parent.
     MovedTo(SyncedObject<'a>),
-    /// helm-controller uninstalls its release, and installs another that has it too.
+    /// helm-controller uninstalls the object's Helm release, and installs another release that also has the object.
     Reinstalled(HelmReinstall),
 }
 
@@ -90,8 +93,8 @@ impl<'a> SyncedObject<'a> {
         self.sync_policy().update_strategy(self.manifest())
     }
 
-    /// Returns the manifest as the tool would apply it over `earlier`. It has the earlier value wherever the tool is
-    /// told to ignore a difference, and wherever a value that Git does not show may be the same as before.
+    /// Returns the manifest as the GitOps tool would apply it over `earlier`. The result has the earlier value wherever
+    /// the tool is told to ignore a difference, and wherever a value that Git does not show may be the same as before.
     pub fn manifest_applied_over(self, earlier: &Value) -> Value {
         let mut manifest = self.manifest().clone();
         self.sync_policy()

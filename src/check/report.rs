@@ -1,4 +1,4 @@
-//! Collects what a run has found and counted. Every stage of `check` adds to it, and `outputs` writes it.
+//! Collects what a run has found and counted. Every stage of `check` adds to it, and the `outputs` module writes it.
 
 use std::fmt;
 

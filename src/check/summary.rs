@@ -47,13 +47,13 @@ pub struct ChangedFiles {
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RehearsalCounts {
-    /// The version of the throwaway API server, if one was asked.
+    /// The Kubernetes version of the throwaway API server, if one was used.
     pub kubernetes: Option<String>,
     pub rehearsed: usize,
     pub not_rehearsed: BTreeMap<NoVerdict, usize>,
 }
 
-/// Why a rehearsal says nothing about an object.
+/// Why a rehearsal could not tell whether the API server accepts an object.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
 pub enum NoVerdict {

@@ -1,6 +1,8 @@
-//! Gathers what the repository says around an object: its namespace's labels, its CRD, and what backs a claim.
+//! Gathers what the repository says about an object's context: its namespace's labels, its CRD, and what backs a claim.
 //!
-//! The webhook learns these facts by watching a cluster. `judge` and `rehearsal` get them from here.
+//! The webhook learns these facts by watching a cluster. The `judge` and `rehearsal` modules get them from here.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -23,7 +25,7 @@ const INDEXED_KINDS: [Kind<'static>; 4] = [Kind::NAMESPACE, Kind::CRD, Kind::VOL
 pub struct Surroundings<'a> {
     change: &'a Change,
     rendering: &'a Rendering,
-    /// Building the index reads every manifest in the repository, so that waits until a fact is needed.
+    /// The index is built on first use, since building it reads every manifest in the repository.
     index: OnceLock<Index<'a>>,
 }
 
@@ -50,7 +52,7 @@ impl<'a> Surroundings<'a> {
     }
 }
 
-/// What the repository says about one cluster. Where several manifests speak, only what they all say counts.
+/// What the repository says about one cluster. If several manifests define an object, only what they agree on counts.
 pub struct ClusterFacts<'s, 'a> {
     surroundings: &'s Surroundings<'a>,
     cluster: &'s str,
@@ -60,7 +62,7 @@ impl FactsInGit for ClusterFacts<'_, '_> {
     fn knowledge_about(&self, object: DeclaredObject<'_>) -> Knowledge {
         let mut knowledge = Knowledge::empty();
 
-        // The tool may prune before it applies a new label, so only the base's labels count.
+        // The GitOps tool may prune before it applies a new label, so only the base's labels count.
         let namespaces = self.earlier_manifests(Kind::NAMESPACE, object.namespace);
         let mode = agreed_label(&namespaces, MODE_KEY);
         let deletions = agreed_label(&namespaces, DELETIONS_KEY);
@@ -108,13 +110,14 @@ impl<'s, 'a> ClusterFacts<'s, 'a> {
             volumes = self.find(Kind::VOLUME, &qualified(claim.namespace, claim.name));
         }
 
-        // A volume's policy can change together with the claim's removal, so both sides have to retain it.
+        // A volume's reclaim policy can change together with the claim's removal, so both sides have to retain it.
         if volumes.iter().any(|volume| volume.side == Side::Before) {
             return volumes
                 .iter()
                 .all(|volume| volume_is_retained(&volume.manifest()));
         }
-        // A change to a class does not reach the volumes that it has provisioned, so only the base counts.
+        // A change to a StorageClass does not affect the volumes that it has already provisioned, so only the base
+        // counts.
         let classes = self.earlier_manifests(STORAGE_CLASS, text(&spec["storageClassName"]));
         !classes.is_empty()
             && classes
@@ -155,7 +158,7 @@ fn agreed_label<'m>(manifests: &'m [Value], key: &str) -> Option<&'m str> {
     None
 }
 
-/// The API server gives a volume the policy `Retain` if its manifest names none.
+/// Whether the volume's reclaim policy is `Retain`, which is the default if its manifest names none.
 fn volume_is_retained(volume: &Value) -> bool {
     let policy = text(&volume["spec"]["persistentVolumeReclaimPolicy"]);
     non_empty_or(policy, "Retain") == "Retain"
@@ -234,7 +237,7 @@ impl Entry<'_> {
 }
 
 impl<'a> Index<'a> {
-    /// A root that has not changed is not rendered, so the index takes in the files as well as the rendered objects.
+    /// Indexes the files as well as the rendered objects, since a root that has not changed is usually not rendered.
     fn build(change: &Change, rendering: &'a Rendering) -> Self {
         let mut index = Self::default();
         index.add_files(&change.before, Side::Before);

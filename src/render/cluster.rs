@@ -1,5 +1,7 @@
 //! Which cluster a root is in, so that only objects of one cluster are compared with each other. Git seldom says, so
-//! this goes by the customary layouts of Flux's and Argo CD's repositories.
+//! the cluster is inferred from the customary layouts of Flux's and Argo CD's repositories.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -17,14 +19,15 @@ const FLUX_SYSTEM: &str = "flux-system";
 pub struct Cluster {
     /// A folder of the repository, a remote destination, or [`IN_CLUSTER`].
     pub name: Arc<str>,
-    /// The folder of the entrypoint, or none for a remote destination. Two folders may each have a root of one name.
+    /// The folder of the entrypoint (the file that the root descends from), or none for a remote destination. Two
+    /// folders may each have a root with the same name.
     pub folder: Option<Arc<Path>>,
-    /// Whether this is the cluster of an overlay outside every cluster's folder. The overlay beside it has the same
-    /// name here, but may be for another cluster.
+    /// Whether this is the cluster of an overlay outside every cluster's folder. A neighbouring overlay gets the same
+    /// cluster name, but may be for another cluster.
     pub is_guess: bool,
 }
 
-/// What tells a cluster from the others on its side of the change.
+/// Distinguishes a cluster from the others on its side of the change.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ClusterKey {
     name: Arc<str>,
@@ -39,7 +42,7 @@ impl Cluster {
         }
     }
 
-    /// For a file such as a kustomization, of which a repository often has one for each cluster.
+    /// Returns the cluster of a file such as a kustomization, of which a repository often has one for each cluster.
     pub(super) fn for_overlay(tree: &Tree, file: &Path) -> Self {
         let mut folder = folder_of(file);
         if folder.ends_with(FLUX_SYSTEM) {
@@ -72,7 +75,7 @@ impl Cluster {
         Self::for_plain_file(tree, file).name
     }
 
-    /// The name decides, unless one of the two is a guess. Then the folders have to be the same as well.
+    /// Whether the two are the same cluster. The names must match, and if either is a guess, so must the folders.
     pub fn is_same_as(&self, other: &Self) -> bool {
         let is_guess = self.is_guess || other.is_guess;
         self.name == other.name && (!is_guess || self.folder == other.folder)
@@ -86,7 +89,7 @@ impl Cluster {
     }
 }
 
-/// A cluster's folder is directly in `clusters`, or has a `flux-system` in it.
+/// Whether this is a cluster's folder: one that is directly in `clusters`, or has a `flux-system` in it.
 fn is_cluster_folder(tree: &Tree, folder: &Path) -> bool {
     let is_top = folder.as_os_str().is_empty();
     let is_shared_by_clusters = folder.ends_with("base") || folder.ends_with("common");

@@ -1,7 +1,9 @@
 //! Finds the entrypoints of one side: the files that nothing else includes. The graph of roots grows from these.
 //!
-//! This goes by the roots as they are written, before anything has been rendered. What patches and variables make of
-//! them shows only in the graph, which drops an entrypoint that turns out to be included.
+//! Discovery reads the roots as they are written, before anything has been rendered. The effect of patches and
+//! variables shows only in the graph, which drops an entrypoint that turns out to be included.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -35,7 +37,7 @@ pub struct Entrypoint {
 
 /// A file that is an entrypoint unless another one includes it.
 enum Candidate {
-    /// A tool knows the file by its name, as it does a `kustomization.yaml`.
+    /// A file that a `Tool` recognizes by its name, such as a `kustomization.yaml`.
     ToolFile(Declaration),
     /// A file of manifests, with the roots among them that name folders.
     Manifests(Vec<Declaration>),
@@ -114,7 +116,8 @@ fn read_candidate(
     Some(Candidate::Manifests(roots))
 }
 
-/// An `ApplicationSet` or `ResourceSet` is not among them. It takes a program to expand, and names no folder itself.
+/// Returns the roots in the file that name a source folder. `ApplicationSet`s and `ResourceSet`s are left out:
+/// expanding them needs a program, and they name no folder themselves.
 fn roots_that_name_folders(file: &File, budget: &Budget) -> Vec<Declaration> {
     if !tools::may_be_declared_in(file) {
         return Vec::new();
@@ -135,10 +138,10 @@ fn roots_that_name_folders(file: &File, budget: &Budget) -> Vec<Declaration> {
         .collect()
 }
 
-/// Which files each candidate includes, going by the plans of its roots.
+/// Which files each candidate includes, according to the plans of its roots.
 struct Includes<'a> {
     plans: &'a BTreeMap<&'a Path, Vec<Plan>>,
-    /// The files that kustomizations read without applying them. A patch looks like a manifest, but is none.
+    /// The files that kustomizations read without applying them. A patch looks like a manifest, but is not one.
     patches: HashSet<&'a Path>,
 }
 
@@ -188,8 +191,9 @@ impl<'a> Includes<'a> {
     }
 }
 
-/// Flux's bootstrap folder includes itself, so it is not enough to look for files that no file includes. Instead the
-/// files that reach most are taken first, and each covers all that it reaches.
+/// Returns the entrypoint files. It is not enough to look for files that no file includes, because Flux's bootstrap
+/// folder includes itself. Instead, the files that reach the most other files are chosen first, and each chosen file
+/// rules out all the files that it reaches.
 fn files_that_nothing_includes<'a>(
     candidates: &Candidates<'a>,
     sources: &Sources,
@@ -205,7 +209,8 @@ fn files_that_nothing_includes<'a>(
         .filter(|file| !includes.patches.contains(*file))
         .map(|file| (*file, includes.reachable_from(file)))
         .collect();
-    // The files of a loop all reach the same. Among them the one that declares the Flux Kustomization comes first.
+    // The files in an include cycle all reach the same files. Among them, the one that declares the Flux Kustomization
+    // comes first.
     reach_by_file.sort_by_key(|(file, reached)| {
         let is_in_flux_system = folder_of(file).ends_with("flux-system");
         (
@@ -230,7 +235,8 @@ fn files_that_nothing_includes<'a>(
     files
 }
 
-/// Nothing has been rendered yet, so the roots find none of the objects that they refer to.
+/// Plans the candidate's roots. Nothing has been rendered yet, so the roots find none of the objects that they refer
+/// to.
 fn plan_as_written(candidate: &Candidate, sources: &Sources) -> Vec<Plan> {
     let roots = candidate.roots().iter();
     roots
@@ -238,7 +244,7 @@ fn plan_as_written(candidate: &Candidate, sources: &Sources) -> Vec<Plan> {
         .collect()
 }
 
-/// The roots that are rendered once for each environment come last.
+/// Returns the entrypoints for these files. The roots that are rendered once for each environment come last.
 fn entrypoints_in(files: &[&Path], candidates: &Candidates, sources: &Sources) -> Vec<Entrypoint> {
     let tree = &sources.tree;
     let overlay_folders = arguments_that_may_be_clusters(sources);
@@ -261,7 +267,8 @@ fn entrypoints_in(files: &[&Path], candidates: &Candidates, sources: &Sources) -
     entrypoints
 }
 
-/// Without `--render`, two folders on the command line may be for two clusters.
+/// Returns the folders on the command line that may each be for a different cluster. That applies only without
+/// `--render`, and if there are at least two.
 fn arguments_that_may_be_clusters<'a>(sources: &Sources<'a>) -> Vec<&'a Path> {
     let change = sources.change;
     let folders: Vec<&Path> = change

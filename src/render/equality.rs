@@ -1,4 +1,4 @@
-//! Equality and hashing for trait objects. `Tool` and `RenderStep` build on these, so that the types behind them only
+//! Equality and hashing for trait objects. `Tool` and `RenderStep` build on these, so that their implementations only
 //! have to derive `PartialEq` and `Hash`.
 
 use std::any::Any;

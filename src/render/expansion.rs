@@ -1,5 +1,8 @@
-//! Builds the graph of one side for the next round, from the entrypoints down through the jobs that have run. A root
-//! keeps its plan from the round before, unless its declaration or an object that it refers to has changed since.
+//! Builds the graph of one side for the next round, from the entrypoints (the roots that nothing includes) down through
+//! the jobs that have run. A root keeps its plan from the round before, unless its declaration or an object that it
+//! refers to has changed since.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -21,9 +24,11 @@ use crate::repo::BudgetExceeded;
 use crate::repo::paths::{folder_of, is_kustomization, shown};
 
 const MAX_DECLARED_ROOTS: usize = 20_000;
-/// A root counts as recursive if it reads the very same files as two of the roots above it.
+/// The most recursive roots to allow. A root counts as recursive if it reads the very same files as two of the roots
+/// above it.
 const MAX_RECURSIVE_ROOTS: usize = 50;
-/// Entrypoints that include each other could take turns at being dropped for ever, so one is restored only this often.
+/// How often a dropped entrypoint may be restored. Entrypoints that include each other could otherwise be dropped and
+/// restored in turn for ever.
 const MAX_TIMES_RESTORED: u8 = 3;
 
 pub struct Expanded {
@@ -42,7 +47,7 @@ struct PendingRoot {
 
 struct PlannedRoot {
     node: Node,
-    /// Whether the plan or the result is not the one of the round before.
+    /// Whether the plan or the result differs from that of the previous round.
     is_new: bool,
 }
 
@@ -118,7 +123,7 @@ fn empty_graph_after(previous: &Graph, entrypoints: &[Entrypoint]) -> Graph {
     }
 }
 
-/// An entrypoint that a root below another entrypoint includes is not a root of its own.
+/// Returns the entrypoints that are not roots after all, because a root below another entrypoint includes them.
 fn entrypoints_to_drop(previous: &Graph, entrypoints: &[Entrypoint]) -> HashSet<PathBuf> {
     let mut dropped = HashSet::new();
     for file in &previous.dropped_entrypoints {
@@ -133,7 +138,8 @@ fn entrypoints_to_drop(previous: &Graph, entrypoints: &[Entrypoint]) -> HashSet<
         .map(|entrypoint| &entrypoint.file)
         .collect();
     for node in &previous.nodes {
-        // The roots below a dropped entrypoint drop no other, or two that include each other would both go.
+        // Skip the roots below a dropped entrypoint. Otherwise two entrypoints that include each other would both be
+        // dropped.
         if node.parent.is_none() || dropped.contains(&node.entrypoint) {
             continue;
         }
@@ -162,7 +168,7 @@ impl PendingRoot {
 }
 
 impl Expansion<'_> {
-    /// Of several declarations of one root, the first counts.
+    /// Removes the roots that are already declared, so that the first declaration of each is used.
     fn remove_duplicates(&self, level: &mut Vec<PendingRoot>) {
         let mut seen = HashSet::new();
         level.retain(|root| {
@@ -224,7 +230,7 @@ impl Expansion<'_> {
         PlannedRoot { node, is_new }
     }
 
-    /// Adds the node to the graph, and gives the roots that its objects declare.
+    /// Adds the node to the graph, and returns the roots that its objects declare.
     fn add(&mut self, node: Node) -> Result<Vec<PendingRoot>, BudgetExceeded> {
         if self.is_recursive(&node) {
             self.recursive_roots += 1;

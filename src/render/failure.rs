@@ -1,8 +1,10 @@
 //! Why a root was not rendered. Plans and jobs fail with this, and `check` decides from it whether to warn or to fail.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
 use crate::repo::{BudgetExceeded, Unreadable};
 
-/// Each text continues the sentence "it was not rendered:".
+/// Each text continues the sentence "it was not rendered:", in which "it" is the root.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Failure {
     /// The root needs something that is not in the repository, or that a pull request may not use.

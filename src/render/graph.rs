@@ -1,5 +1,7 @@
-//! The roots of one side, as far as the jobs that have run reveal them, and the objects that they can refer to.
-//! `expansion` builds a new graph in each round.
+//! The roots of one side, as far as the jobs that have run reveal them, and the objects that they can refer to. The
+//! `expansion` module builds a new graph in each round.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -37,7 +39,7 @@ pub struct Supply {
 }
 
 impl Graph {
-    /// `objects` are those that the node's current job gave.
+    /// Adds a node. `objects` are the output of the node's current job.
     pub fn add(&mut self, node: Node, objects: &[Arc<Object>]) {
         let index = self.nodes.len();
         for object in objects {
@@ -90,8 +92,8 @@ impl Graph {
             return Some(supply);
         }
 
-        // Sources often have a folder of their own, so those of any cluster will do. But one overlay's values say
-        // nothing about another's.
+        // Fall back to other clusters, since Flux sources often have a folder of their own. ConfigMaps and Secrets are
+        // more restricted, because one overlay's values say nothing about another's.
         if reference.kind == "ConfigMap" || reference.kind == "Secret" {
             supplies.retain(|supply| shares_values(self.cluster_of(supply), home));
         }
@@ -105,7 +107,7 @@ impl Graph {
     }
 }
 
-/// An empty namespace is one that Git does not state, so it may be any.
+/// Whether the object may be in `namespace`. An empty namespace means that Git does not state it, and matches any.
 fn may_be_in_namespace(object: &Object, namespace: &str) -> bool {
     let actual = &object.identity.namespace;
     actual == namespace || actual.is_empty() || namespace.is_empty()

@@ -1,4 +1,5 @@
-//! Remembers slow results that several threads ask for: pulled charts, evaluated templates and the trees of old commits.
+//! Remembers slow results that several threads ask for: pulled charts, evaluated templates and the trees of old
+//! commits.
 
 use std::collections::HashMap;
 use std::hash::Hash;

@@ -1,4 +1,6 @@
 //! What a root was rendered without. `check` reports each of these, so that it never calls a partial render clean.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -11,7 +13,7 @@ pub enum MissingInput {
     Clusters,
     /// A manifest that is a template, or does not parse.
     File(PathBuf),
-    /// Helm values that are encrypted or only in the cluster. The digest tells two ciphertexts apart.
+    /// Helm values that are encrypted or only in the cluster. The digest changes when the ciphertext does.
     Values { source: String, digest: u64 },
     /// A tag or commit that the clone lacks. The working tree is used instead.
     Revision(String),

@@ -1,17 +1,18 @@
 //! Turns both sides of a change into Kubernetes objects, as Flux and Argo CD would. `check` is the only user.
 //!
-//! A *root* is what a tool builds as one: a Flux Kustomization, an Application, or a kustomization, chart or plain
-//! file that nothing else includes. What a root renders can declare more roots, which are its children.
+//! A *root* is a unit that is rendered as a whole: a Flux Kustomization, an Application, or a kustomization, chart or
+//! plain file that nothing else includes. What a root renders can declare more roots, which are its children.
 //!
-//! 1. `discovery` finds the *entrypoints*: the roots that nothing includes.
-//! 2. Each kind of root is a module in `tools`, behind the trait in `tool`. With the helpers in `plan`, it turns a
-//!    root into a *plan*. The plan's *job* holds every byte that a program may read.
+//! 1. The `discovery` module finds the *entrypoints*: the roots that nothing includes.
+//! 2. Each kind of root is a module in `tools`, and implements the `Tool` trait. With the helpers in `plan`, it turns a
+//!    root into a *plan*. The plan's *job* is the work that renders the root, and contains every byte that a program
+//!    may read.
 //! 3. `run` gives a job to the real kustomize or Helm.
 //! 4. `rounds` repeats this. `expansion` grows each side's `graph` of roots from the jobs that have run, and
 //!    `schedule` picks the next jobs, so that only what the change calls for is rendered.
 //! 5. The result is a [`Rendering`], in which each [`Root`] is paired with its version on the other side.
 //!
-//! Without `--render` no program runs, and each root gives the manifests that it lists, as they are written.
+//! Without `--render` no program runs, and each root yields the manifests that it lists, as they are written.
 
 mod cluster;
 mod discovery;

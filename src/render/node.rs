@@ -1,4 +1,6 @@
-//! One root in the graph of one side, with its plan and what its job gave. `check` sees it through `Root`.
+//! One root in the graph of one side, with its plan and the result of its job. `check` sees it through `Root`.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use super::tool::Declaration;
 
 pub struct Node {
     pub declaration: Declaration,
-    /// The file of the root at the top of this one's parents.
+    /// The file of this root's topmost ancestor, or its own file if it has no parent.
     pub entrypoint: PathBuf,
     /// The index of the root whose objects declare this one.
     pub parent: Option<usize>,
@@ -25,7 +27,7 @@ pub struct Node {
     pub result: Option<JobResult>,
 }
 
-/// What tells a root from the others on its side, and finds it on the other side.
+/// Distinguishes a root from the others on its side, and identifies it on the other side.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct RootKey {
     home: ClusterKey,
@@ -58,8 +60,8 @@ impl Node {
         self.output().map_or(&[], |output| &output.objects)
     }
 
-    /// The job that shows the root's children, and the objects that it supplies to other roots. If the build fails, that
-    /// is the job of its manifests as they are written, since the roots among them go on syncing in the cluster.
+    /// The job that shows the root's children, and the objects that it supplies to other roots. If the build fails,
+    /// that is the job of its manifests as they are written, since the roots among them go on syncing in the cluster.
     pub fn current_job(&self) -> Option<&Arc<Job>> {
         if self.failure().is_some() {
             return Some(&self.plan.as_written);

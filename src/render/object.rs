@@ -1,4 +1,6 @@
-//! A Kubernetes object as its tool would send it. Jobs produce these, and `check` compares them.
+//! A Kubernetes object as its GitOps tool would send it. Jobs produce these, and `check` compares them.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -19,14 +21,14 @@ const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningReq
     PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass ValidatingAdmissionPolicy \
     ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass";
 
-/// A shorter value of a Secret, such as `1`, would be found in almost every name.
+/// The shortest Secret value to look for in names. A shorter value, such as `1`, would be found in almost every name.
 const MIN_SECRET_LENGTH: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Object {
     pub identity: Identity,
     pub value: Value,
-    /// Where the object is written. One that a program printed has no such place.
+    /// Where the object is written. This is `None` for an object that a program printed.
     pub source: Option<SourceManifest>,
     /// Whether the object comes from a chart's `crds` folder, from which Helm deletes nothing.
     pub is_from_crds_folder: bool,
@@ -42,11 +44,12 @@ pub struct SourceManifest {
 }
 
 impl Object {
-    /// `added` has the namespace for an object that names none, and Flux's common labels and annotations.
+    /// Builds an object from a manifest. `added` has the namespace for an object that names none, and Flux's common
+    /// labels and annotations.
     pub(super) fn new(manifest: &Manifest, added: &Metadata) -> Self {
         let mut identity = manifest.identity.clone();
         if identity.name.is_empty() {
-            // The API server completes such a name, so the prefix is all that tells the object from others.
+            // The API server completes such a name, so only the `generateName` prefix identifies the object.
             let prefix = manifest.text_at(&["metadata", "generateName"]);
             identity.name = String::from(prefix.unwrap_or_default());
         }
@@ -90,13 +93,14 @@ impl Object {
         Some(Kind::new(group, kind))
     }
 
-    /// If so, none of the object's values may be shown, since a template can turn a Secret's value into anything.
+    /// Whether a Secret's value was used to render the object. If so, none of the object's values may be shown, since a
+    /// template can turn a Secret's value into anything.
     pub fn is_fed_by_secret(&self) -> bool {
         !self.secrets.is_empty()
     }
 
-    /// Whether `name` holds the value of a Secret. The object's name and keys are shown unless they do, since a finding
-    /// would say nothing without them.
+    /// Whether `name`, which is a name or a key of this object, contains a Secret's value and so must be hidden. Other
+    /// names and keys are shown even if a Secret was used, since a finding would be useless without them.
     pub fn reveals_secret(&self, name: &str) -> bool {
         self.secrets
             .iter()
@@ -143,7 +147,7 @@ impl Object {
     }
 }
 
-/// `source` is left out, since the file that holds an object makes no difference to the cluster.
+/// Equality ignores `source`, since the file that holds an object makes no difference to the cluster.
 impl PartialEq for Object {
     fn eq(&self, other: &Self) -> bool {
         self.value == other.value && self.secrets == other.secrets
@@ -154,7 +158,7 @@ fn is_cluster_scoped(kind: Kind<'_>) -> bool {
     kind.is_built_in() && CLUSTER_SCOPED.split(' ').any(|name| name == kind.name)
 }
 
-/// An empty namespace removes the field.
+/// Sets `metadata.namespace`. An empty namespace removes the field.
 fn set_namespace(metadata: &mut Value, namespace: &str) {
     let merge_patch = if namespace.is_empty() {
         json!({"namespace": null})

@@ -1,5 +1,7 @@
-//! Masks the values that a chart makes at random or from the clock, so that `check` does not take them for a change.
-//! They show when the chart is rendered a second time, which is the last thing that `render` does.
+//! Masks the values that a chart makes at random or from the clock, so that `check` does not mistake them for a change.
+//! They are found by rendering the chart a second time, which is the last thing that `render` does.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,7 +19,8 @@ use crate::repo::Change;
 /// Takes the place of such a value. It has the form of a Flux variable, so it counts as a value that is not known.
 pub const RANDOM: &str = "${RANDOM}";
 
-/// Both sides are rendered again, so that a clock that ticked between the two shows as well.
+/// Renders charts again and masks the values that differ. Both sides are rendered again, to also catch a timestamp that
+/// changed between the first renders of the two sides.
 pub fn mask_random_values(
     rendering: &mut Rendering,
     change: &Change,
@@ -58,7 +61,7 @@ fn shows_differences(root: Root, change: &Change) -> bool {
     }
 }
 
-/// An object whose very name is random is left out.
+/// Returns `first` with the values that differ in `second` masked. An object whose name is random is left out.
 fn masked_output(first: &JobOutput, second: &JobOutput) -> JobOutput {
     let second_values: HashMap<&Identity, &Value> = second
         .objects

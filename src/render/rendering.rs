@@ -1,5 +1,7 @@
 //! The result of `render`: the roots of both sides. It works out which root before the change became which root after
 //! it, and which of them the change touches.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -150,9 +152,10 @@ impl Rendering {
         partners
     }
 
-    /// When the folders of two clusters are renamed at once, each root goes with the one that shares most of its files.
+    /// Returns the new root that shares the most files with `before`. This pairs roots correctly when the folders of
+    /// two clusters are renamed at once.
     fn most_similar<'a>(&self, before: Root<'a>, new_roots: &[Root<'a>]) -> Option<Root<'a>> {
-        // `max_by_key` takes the last of equals, so the order is reversed to get the first.
+        // `max_by_key` takes the last item on a tie, so the order is reversed to get the first.
         new_roots
             .iter()
             .rev()

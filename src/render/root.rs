@@ -1,4 +1,6 @@
 //! One root of a `Rendering`, as `check` sees it: what it rendered, and what the change does to it.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -28,7 +30,8 @@ pub struct Root<'a> {
     pub index: usize,
 }
 
-/// Why the objects of a root cannot be compared with those of its partner.
+/// Why the objects of a root cannot be compared with those of its partner, the same root on the other side of the
+/// change.
 #[expect(
     clippy::enum_variant_names,
     reason = "`Parent` alone would not say what is wrong with the parent"
@@ -103,7 +106,7 @@ impl<'a> Root<'a> {
         self.reconciler() != Reconciler::Unknown
     }
 
-    /// Whether the root is a set of templates, as an `ApplicationSet` is.
+    /// Whether the root only expands templates, as an `ApplicationSet` or a `ResourceSet` does.
     pub fn generates_roots(self) -> bool {
         self.node().declaration.generates_roots()
     }
@@ -117,7 +120,8 @@ impl<'a> Root<'a> {
         &self.plan().plugin_folders
     }
 
-    /// Whether the root has a chart that may ask which API versions the cluster serves. A remote chart counts unread.
+    /// Whether the root has a chart that may ask which API versions the cluster serves. A remote chart is assumed to
+    /// ask, without being read.
     pub fn may_depend_on_api_versions(self) -> bool {
         let Ok(job) = &self.plan().job else {
             return false;
@@ -137,7 +141,8 @@ impl<'a> Root<'a> {
         *self.entrypoint().node().declaration.environment() == Environment::Defaults
     }
 
-    /// If the root comes from one environment, such as a chart with a `values-NAME.yaml`, the files of that.
+    /// If the root comes from one environment, such as a chart with a `values-NAME.yaml`, the files that define the
+    /// environment.
     pub fn environment_files(self) -> Option<EnvironmentFiles<'a>> {
         let top = self.entrypoint().node();
         let Environment::Named { values_file, .. } = top.declaration.environment() else {
@@ -225,7 +230,7 @@ impl<'a> Root<'a> {
     }
 }
 
-/// What the root rendered. One that the change does not touch is mostly not rendered, and has not failed either.
+/// What the root rendered. A root that the change does not touch is usually neither rendered nor failed.
 impl<'a> Root<'a> {
     pub fn is_rendered(self) -> bool {
         self.node().output().is_some()
@@ -274,7 +279,7 @@ impl<'a> Root<'a> {
         self.status().is_in_scope
     }
 
-    /// Whether the root seems to be in the repository without being applied, as an application that is commented out.
+    /// Whether the root seems to be in the repository without being applied, like an application that is commented out.
     pub fn is_unused(self) -> bool {
         self.status().is_unused
     }
@@ -288,7 +293,8 @@ impl<'a> Root<'a> {
         self.is_changed() && self.is_in_scope() && !self.is_superseded()
     }
 
-    /// For a root before the change, this tells whether the side after the change shows what became of it.
+    /// Returns why the root cannot be compared, if it cannot. For a root before the change, a reason means that the
+    /// later side does not show what became of the root.
     pub fn why_not_compared(self) -> Option<NotCompared<'a>> {
         let partner = self.partner();
         if self.side == Side::Before {
@@ -371,7 +377,7 @@ impl<'a> Root<'a> {
         is_pruned && after.target_cluster().key() == self.cluster().key()
     }
 
-    /// For a root before the change: whether helm-controller uninstalls its release to install another.
+    /// For a root before the change: whether helm-controller uninstalls its Helm release to install another.
     pub fn helm_reinstall(self) -> Option<HelmReinstall> {
         let after = self.partner()?;
         let old_release = self.plan().helm_release.as_ref()?;
@@ -395,7 +401,7 @@ impl<'a> Root<'a> {
     }
 }
 
-/// The reasons that lie in the two versions of a root, given that the later one has not failed.
+/// Returns why two versions of a root cannot be compared, ignoring their parents. The later version has not failed.
 fn why_not_comparable<'a>(before: Root<'a>, after: Root<'a>) -> Option<NotCompared<'a>> {
     if let Some(failure) = before.failure() {
         return Some(NotCompared::FailedInBase(failure));

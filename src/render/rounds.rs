@@ -1,5 +1,8 @@
-//! The main loop of rendering, which `check` calls once. Each round expands the graphs of both sides with what has
-//! been rendered so far. When they are settled, it runs the jobs that the schedule asks for, until it asks for none.
+//! The main loop of rendering, which `check` calls once. Each round expands the graphs of both sides with what has been
+//! rendered so far. Once the graphs stop changing, the round runs the jobs that the schedule asks for, and the loop
+//! ends when there are none.
+//!
+//! A *job* is the work that renders one application.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +23,7 @@ use crate::repo::{BudgetExceeded, Change};
 
 const MAX_ROUNDS: usize = 200;
 
-/// `release` is the version of Kubernetes that charts are told of.
+/// Renders both sides of the change. `release` is the Kubernetes version that is passed to Helm.
 pub fn render(change: &Change, settings: &Settings, release: Release) -> Result<Rendering> {
     let runner = Runner::new(settings, release, &change.budget)?;
     let templates = TemplateEngine::new(&runner);

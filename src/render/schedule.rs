@@ -1,5 +1,7 @@
 //! Picks the jobs to run in the next round. A repository can have thousands of roots, so a job runs only if its root
-//! has changed, or if its files suggest that it bears on a root that has.
+//! has changed, or if its files suggest that it affects a changed root.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
@@ -26,7 +28,7 @@ pub struct Schedule<'a> {
     pub results: &'a JobResults,
     pub change: &'a Change,
     pub settings: &'a Settings,
-    /// What [`changed_charts_and_values`] gave for both sides.
+    /// What [`changed_charts_and_values`] returned for both sides.
     pub changed_helm_inputs: &'a BTreeSet<String>,
 }
 
@@ -50,7 +52,7 @@ impl<'a> Schedule<'a> {
         Jobs::new()
     }
 
-    /// The jobs that may give a source, `ConfigMap` or Secret that a root has looked for in vain.
+    /// The jobs that may produce a source, `ConfigMap` or Secret that a root refers to and that has not been found.
     fn suppliers_of_missing_references(&self) -> Jobs {
         let missing: HashSet<KindAndName> = self
             .rendering
@@ -90,7 +92,8 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    /// A changed root that is out of scope counts too, since it may declare or supply one that is in scope.
+    /// The jobs of the changed roots. A changed root that is out of scope counts too, since it may declare or supply
+    /// one that is in scope.
     fn changed_roots(&self) -> Jobs {
         let roots = self.rendering.all_roots().filter(|root| {
             let may_matter =
@@ -100,7 +103,7 @@ impl<'a> Schedule<'a> {
         self.pending_jobs(roots)
     }
 
-    /// The jobs that may also give an object that a changed root has lost or gained. Many roots may declare one
+    /// The jobs that may also produce an object that a changed root has lost or gained. Many roots may declare one
     /// Namespace, for example, and it stays as long as one of them does.
     fn roots_that_may_share_objects(&self) -> Jobs {
         let mut names = HashSet::new();
@@ -135,7 +138,8 @@ impl<'a> Schedule<'a> {
         jobs
     }
 
-    /// The jobs that may give an object of a CRD that changes or goes, or a `HelmRelease` whose chart may.
+    /// The jobs that may produce an object of a changed or deleted CRD, or a `HelmRelease`, whose chart may produce
+    /// one.
     fn users_of_changed_crds(&self) -> Jobs {
         if !self.settings.follows_definitions {
             return Jobs::new();
@@ -174,7 +178,7 @@ impl<'a> Schedule<'a> {
     }
 }
 
-/// Each test searches all files of a job, so the jobs are tested in parallel.
+/// Filters the jobs in parallel, since each test searches all files of a job.
 fn jobs_where(jobs: Jobs, is_wanted: impl Fn(&Job) -> bool + Sync) -> Jobs {
     jobs.into_par_iter().filter(|job| is_wanted(job)).collect()
 }
@@ -222,8 +226,8 @@ fn will_be_compared(root: Root) -> bool {
     root.needs_comparison() && root.why_not_compared().is_none()
 }
 
-/// The objects that roots refer to are left out. A generated `ConfigMap` gets a new name at each change, and none of
-/// them is storage.
+/// Returns the root's objects that its version on the other side lacks. Sources, `ConfigMap`s and Secrets are left out:
+/// none of them is storage, and a generated `ConfigMap` gets a new name at each change.
 fn objects_missing_from_partner(root: Root<'_>) -> Vec<&Identity> {
     let partner_objects = root.partner().map(Root::objects).unwrap_or_default();
     let in_partner: HashSet<&Identity> = partner_objects
@@ -239,7 +243,8 @@ fn objects_missing_from_partner(root: Root<'_>) -> Vec<&Identity> {
         .collect()
 }
 
-/// A kustomization's `namespace` also renames a Namespace among its resources, so the name can be in another file.
+/// Whether the job may produce a Namespace with one of these names. A kustomization's `namespace` also renames a
+/// Namespace among its resources, so the name can be in another file.
 fn may_rename_namespace_to(job: &Job, names: &[&str]) -> bool {
     let mentions_name = job
         .manifests()

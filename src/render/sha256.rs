@@ -1,4 +1,4 @@
-//! SHA-256 as text. It names the folders of the chart cache, and shortens release names as helm-controller does.
+//! SHA-256 as text. It names the folders of the chart cache, and shortens Helm release names as helm-controller does.
 
 use sha2::{Digest, Sha256};
 

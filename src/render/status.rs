@@ -1,5 +1,7 @@
 //! Works out for each root of one side whether it is in use, whether the command line asks for it, and which file
-//! declares it. `Rendering` then adds what takes both sides to tell, and `Root` answers `check` from the result.
+//! declares it. `Rendering` then adds the facts that depend on both sides, and `Root` exposes the result to `check`.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -84,8 +86,9 @@ fn is_excluded(node: &Node, declaring_file: &Path, change: &Change) -> bool {
         || (!inputs.is_empty() && inputs.iter().all(|input| change.excludes(input)))
 }
 
-/// One `ApplicationSet` often serves several Argo CDs, each with clusters of its own. So if an Application is for a
-/// placeholder cluster, and the repository has no folder for it, that cluster belongs to another Argo CD.
+/// Whether the Application seems meant for another Argo CD instance. One `ApplicationSet` often serves several
+/// instances, each with clusters of its own. So if an Application is for a placeholder cluster, and the repository has
+/// no folder for it, that cluster belongs to another Argo CD.
 fn is_for_another_argo_cd(node: &Node, graph: &Graph) -> bool {
     let (Some(set), Some(application)) = (node.parent, node.declaration.object()) else {
         return false;
@@ -96,7 +99,7 @@ fn is_for_another_argo_cd(node: &Node, graph: &Graph) -> bool {
     has_no_folder && guessed_applications.contains(&application.identity.name)
 }
 
-/// What the roots of a repository tell about whether an entrypoint reaches a cluster.
+/// The evidence on whether an entrypoint, a root that nothing includes, is ever applied to a cluster.
 #[derive(Default)]
 struct EntrypointUsage<'a> {
     /// The indexes of the entrypoints that a root below them applies.
@@ -106,8 +109,8 @@ struct EntrypointUsage<'a> {
     kustomization_folders: HashSet<&'a Path>,
     /// The folders that a root takes from a tag or a commit.
     pinned_folders: HashSet<&'a Path>,
-    /// A file that a root includes on the other side only was added to that root or taken out of it. On this side,
-    /// nothing applies it.
+    /// The files that roots include on the other side. If one of them is an entrypoint on this side, the change adds it
+    /// to a root or removes it from one, so nothing applies it on this side.
     included_on_other_side: HashSet<&'a PathBuf>,
 }
 
@@ -217,7 +220,8 @@ impl<'a> DeclaringFiles<'a> {
         self.by_parent[&parent].get(&name).copied()
     }
 
-    /// Where several files have an object, the largest counts, since the others are likely to be patches.
+    /// Maps each object to its file among the parent's inputs. If several files have the object, the largest is used,
+    /// since the others are likely to be patches.
     fn files_by_object(&self, parent: &'a Node) -> HashMap<ObjectName, &'a Path> {
         let mut files = Vec::new();
         for path in &parent.plan.inputs {

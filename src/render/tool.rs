@@ -1,5 +1,7 @@
-//! The trait behind which each tool sits. The modules in `tools` implement it, and discovery, the graph and the
-//! schedule know a root only through it.
+//! The interface to every kind of root. A *root* is a unit that is rendered as a whole, such as one Flux Kustomization,
+//! one Argo CD Application or one standalone chart. A type that implements [`Tool`] is a kind of root, and a value of
+//! that type is one root. A [`Declaration`] wraps such a value and erases its type, so that discovery, the graph and
+//! the schedule can handle all roots alike. The implementations are in the `tools` module.
 
 use std::fmt;
 use std::ops::Deref;
@@ -16,7 +18,7 @@ use crate::gitops::Reconciler;
 use crate::repo::paths::{folder_of, shown};
 use crate::repo::{Change, File};
 
-/// A way to turn files into objects. A value of the implementing type is one root, such as one `HelmRelease`.
+/// A kind of root, and how to turn its files into objects. Each value is one root, such as one `HelmRelease`.
 ///
 /// A tool implements `from_object` or `from_file` to have its roots found, and `declared_by` and `plan` to have them
 /// rendered. The other methods have defaults that fit most tools. The type must derive `PartialEq`: a root that is not
@@ -30,7 +32,8 @@ pub trait Tool: DynEq + Send + Sync {
         None
     }
 
-    /// The root that a file declares, going by the file's name. It is rendered unless another root reads the file.
+    /// The root that a file declares, judging only by the file's name. It is rendered unless another root reads the
+    /// file.
     fn from_file(_path: &Path, _change: &Change, _settings: &Settings) -> Option<Self>
     where
         Self: Sized,
@@ -38,8 +41,9 @@ pub trait Tool: DynEq + Send + Sync {
         None
     }
 
-    /// Whether the file may hold an object of this tool's that leads to other folders. Such a file is rendered even
-    /// if it has not changed, to learn which folders those are. It may be a template, so go by its text.
+    /// Whether the file may hold an object of this tool's kind that refers to other folders. Such a file is rendered
+    /// even if it has not changed, to learn which folders those are. It may be a template, so search its text instead
+    /// of parsing it.
     fn may_be_declared_in(_file: &File) -> bool
     where
         Self: Sized,
@@ -49,7 +53,8 @@ pub trait Tool: DynEq + Send + Sync {
 
     fn declared_by(&self) -> DeclaredBy<'_>;
 
-    /// Reads all that the root depends on through `planner`, and gives the steps that render it.
+    /// Reads all that the root depends on through `planner`, and returns the steps that render it, such as a run of
+    /// kustomize or Helm.
     fn plan(&self, planner: &mut Planner) -> Result<RenderSteps, Failure>;
 
     /// The controller that syncs the root, if Git says which.
@@ -63,7 +68,8 @@ pub trait Tool: DynEq + Send + Sync {
         Vec::new()
     }
 
-    /// Whether the root only fills in templates, which mostly give other roots. That takes `--render`.
+    /// Whether the root only expands templates, as an `ApplicationSet` or a `ResourceSet` does. The results are usually
+    /// other roots. The templates are expanded only under `--render`.
     fn generates_roots(&self) -> bool {
         false
     }
@@ -74,7 +80,7 @@ pub trait Tool: DynEq + Send + Sync {
         true
     }
 
-    /// Whether this root is the one with which a cluster syncs `folder`, if that is where the root is declared.
+    /// Whether the root syncs the folder that declares it, as flux-system does. The caller passes that `folder`.
     fn bootstraps(&self, _folder: &Path) -> bool {
         false
     }
@@ -89,6 +95,7 @@ pub trait Tool: DynEq + Send + Sync {
         None
     }
 
+    /// Which set of values the root is rendered with, for a chart that has a values file for each environment.
     fn environment(&self) -> &Environment {
         &Environment::Only
     }
@@ -106,18 +113,19 @@ pub enum DeclaredBy<'a> {
     PlainFile(&'a Path),
 }
 
-/// Which of a file's environments a root renders.
+/// Which environment a root renders. A standalone chart has one environment for each `values-NAME.yaml` beside it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Environment {
-    /// The file has no environments to choose from.
+    /// The root has no environments, so there is only one way to render it. This is the case for most roots.
     Only,
-    /// The file has environments, and this root uses none of them. The defaults may never have been meant to work alone.
+    /// The chart has environments, but this root uses only its default values. The defaults may never have been meant
+    /// to work alone.
     Defaults,
-    /// The environment counts as a cluster of that name.
+    /// The root uses one environment's values file. The environment is treated as a cluster called `name`.
     Named { name: String, values_file: PathBuf },
 }
 
-/// A root of any tool, before it is planned.
+/// One root of any kind, before it is planned: a shared handle to a [`Tool`] value.
 #[derive(Clone)]
 pub struct Declaration(Arc<dyn Tool>);
 
@@ -145,7 +153,8 @@ impl Declaration {
         }
     }
 
-    /// What tells the root from the others in its cluster. It may hold the value of a Secret, so no message shows it.
+    /// Distinguishes the root from the others in its cluster. It may hold the value of a Secret, so no message shows
+    /// it.
     pub fn key(&self) -> String {
         match self.object() {
             Some(object) => object.identity.to_string(),
@@ -153,12 +162,15 @@ impl Declaration {
         }
     }
 
+    /// Works out what the root depends on and how to render it. Without `--render`, and for a plain file, the plan runs
+    /// no program and yields the manifests as they are written.
     pub fn make_plan(&self, sources: &Sources, find_object: FindObject) -> Plan {
         let mut planner = Planner::new(sources, find_object);
         if let Some(object) = self.object() {
             planner.post_processing.secrets.clone_from(&object.secrets);
         }
         if self.generates_roots() && !sources.runs_programs {
+            // Despite its name, `has_chart` also marks templates. Like a chart, they need `--render`.
             planner.plan.has_chart = true;
             return planner.finish_as_written();
         }

@@ -1,4 +1,6 @@
-//! The words that the line which caused a finding is likely to have. `blame` scores changed lines by them.
+//! The words that are likely to be in the line that caused a finding. The `blame` module scores changed lines by them.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -26,12 +28,12 @@ pub struct Clues {
     pub removed_words: BTreeSet<String>,
     /// The words to look for in a line that the change adds.
     pub added_words: BTreeSet<String>,
-    /// The keys to look for in either.
+    /// The keys to look for in both added and removed lines.
     pub keys: BTreeSet<String>,
 }
 
 impl Clues {
-    /// The clues to a changed field are its key, and the words that only one version has in it.
+    /// The clues to a changed field are its key, and the words that occur in only one version of its value.
     pub fn for_field(change: ObjectChange<'_>, field: &FieldPath) -> Self {
         let earlier_words = match change.before {
             Some(before) => words_in(value_at(before.manifest(), field)),
@@ -49,7 +51,8 @@ impl Clues {
         }
     }
 
-    /// The clues to a removal are the object's own name, and the names of the roots and the files that held it.
+    /// The clues to a removal are the object's own name, and the names of the roots and the files that contained the
+    /// object.
     pub fn for_removal(removed: SyncedObject<'_>, earlier_tree: &Tree) -> Self {
         let mut names = BTreeSet::from([removed.name().to_owned(), removed.namespace().to_owned()]);
         for root in removed.root.lineage() {

@@ -1,4 +1,4 @@
-//! Picks the changed line of one file that best fits the clues to a finding, for `blame`.
+//! Picks the changed line of one file that best fits the clues to a finding, for the `blame` module.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -16,7 +16,7 @@ use crate::repo::{Change, File, Tree};
 const CHANGED_LINE_SCORE: usize = 2;
 const HAS_WORD_SCORE: usize = 8;
 const HAS_KEY_SCORE: usize = 4;
-/// An added line wins over the removed line that it replaces, since the author can still see it.
+/// An added line wins over the removed line that it replaces, since the added line is still in the file.
 const ADDED_LINE_SCORE: usize = 1;
 
 const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ struct ScoredLine {
     index: usize,
 }
 
-/// Returns the changed line with the highest score. Of several with that score, the first wins.
+/// Returns the changed line with the highest score. On a tie, the first line wins.
 pub fn likeliest_line(change: &Change, path: &Path, clues: &Clues) -> Option<ScoredLocation> {
     let old_text = read_text(&change.before, path);
     let new_text = read_text(&change.after, path);
@@ -69,7 +69,7 @@ pub fn likeliest_line(change: &Change, path: &Path, clues: &Clues) -> Option<Sco
         column: indentation + 1,
         excerpt: None,
     };
-    // Only a line that sets the value which the finding shows anyway is quoted. Any other may hold a password.
+    // Quote the line only if it sets a value that the finding already shows. Any other line may contain a password.
     if sets_added_word(line, clues) && !tree.read(path).is_ok_and(|file| file.may_hold_secret()) {
         location.excerpt = Some(Excerpt {
             before: " ".repeat(indentation),

@@ -1,4 +1,4 @@
-//! Makes the locations that findings point at, for `blame` and `lint`.
+//! Makes the locations that findings point at, for the `blame` and `lint` modules.
 
 use std::path::Path;
 

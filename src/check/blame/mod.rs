@@ -1,8 +1,10 @@
-//! Leads from a rendered object back to the line that the author changed, which is where a finding points.
+//! Traces a rendered object back to the changed line that a finding should point at.
 //!
-//! Neither kustomize nor Helm says where a value came from. So unless the object stands in a file as it is applied,
-//! this guesses: `suspects` lists the changed files that the object depends on, `clues` says which words to look
-//! for, and `lines` scores each changed line.
+//! Neither kustomize nor Helm says where a value came from. So unless the object is applied exactly as it is written,
+//! the line is a guess: the `suspects` module lists the changed files that the object depends on, `clues` says which
+//! words to look for, and `lines` scores each changed line.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 mod clues;
 mod lines;
@@ -22,7 +24,7 @@ use crate::output::FileLocation;
 use crate::render::{Root, Side};
 use crate::repo::{Change, Tree};
 
-/// What the lines of a file score extra if a removed object was written in it.
+/// The extra score for the lines of a file that contained the removed object.
 const HELD_OBJECT_SCORE: usize = 2;
 
 #[derive(Clone, Copy)]
@@ -71,7 +73,7 @@ impl<'a> Blame<'a> {
         self.best_guess(Some(removed), removed, &clues)
     }
 
-    /// Returns the line that gives a field its new value. An empty `field` stands for the whole object.
+    /// Returns the line that gives a field its new value. An empty `field` means the whole object.
     pub fn update(self, change: ObjectChange<'_>, field: &FieldPath) -> FileLocation {
         let ObjectChange { before, after } = change;
         let location = self
@@ -123,8 +125,8 @@ impl<'a> Blame<'a> {
         self.in_source_file(new, &FieldPath::of(changed_field))
     }
 
-    /// Finds a manifest or a kustomize patch of this very object in which the field has changed. Of several, it
-    /// prefers one that has the value with which the object ends up.
+    /// Finds a manifest or a kustomize patch of this very object in which the field has changed. If there are several,
+    /// one that has the field's final value is preferred.
     fn in_edited_manifest(
         self,
         change: ObjectChange<'_>,
@@ -175,7 +177,7 @@ impl<'a> Blame<'a> {
             }
             candidates.push(candidate);
         }
-        // `max_by_key` takes the last of equals, and the first file should win.
+        // `max_by_key` takes the last item on a tie, and the first file should win.
         match candidates
             .into_iter()
             .rev()

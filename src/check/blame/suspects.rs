@@ -1,4 +1,7 @@
-//! Lists the changed files that an object depends on, in which `blame` looks for the line that caused a finding.
+//! Lists the changed files that an object depends on, in which the `blame` module looks for the line that caused a
+//! finding.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -42,7 +45,7 @@ pub fn changed_inputs<'a>(
 ) -> BTreeMap<&'a Path, Link> {
     let is_removal = subject.root.side == Side::Before;
     let earlier_root = before.map(|before| before.root);
-    // If the object's root is gone too, the nearest root above it that remains has the change.
+    // If the object's root is gone too, look for the change in its nearest remaining ancestor.
     let later_root = if is_removal {
         subject.root.lineage().find_map(Root::partner)
     } else {
@@ -60,7 +63,7 @@ pub fn changed_inputs<'a>(
     }
 
     let mut links = inputs.links;
-    // A chart's README repeats its values, and is the cause of nothing.
+    // Skip Markdown files. A chart's README repeats the chart's values, but never causes a finding.
     links.retain(|path, _| change.differs(path) && !is_markdown(path));
     links
 }

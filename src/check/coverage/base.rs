@@ -22,7 +22,7 @@ pub fn report(change: &Change, report: &mut CheckReport) {
         let Some(problem) = why_unreadable(change, manifest) else {
             continue;
         };
-        // The user can mend a file on disk. History cannot be mended, so a broken file in a commit is only counted.
+        // A broken file on disk is an error, since the user can fix it. A broken file in a commit is only counted.
         if change.before.on_disk(path).is_some() {
             report.error(&change.before.display_name(path), None, &problem);
         } else {

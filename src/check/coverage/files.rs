@@ -1,6 +1,9 @@
-//! Puts every changed file in one of three groups: compared, feeding nothing that is synced, or not seen.
+//! Classifies every changed file as compared, as not used by anything that is synced, or as not seen, which means that
+//! its effect could not be checked.
 //!
 //! A run with a file that was not seen ends as `Incomplete`.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -15,7 +18,7 @@ use crate::render::{Root, Side};
 use crate::repo::paths::{folder_of, is_kustomization};
 use crate::repo::{Change, File};
 
-/// A tool that generates manifests, and that `render` may have no module for.
+/// A tool that generates manifests, and that the `render` module may not support.
 struct Language {
     name: &'static str,
     file_endings: &'static [&'static str],
@@ -56,7 +59,7 @@ enum FileCoverage {
     NotSeen {
         reason: String,
     },
-    /// The file was not seen because a root that reads it was not, and that root's own remark says why.
+    /// A root that reads the file was not rendered or compared. The warning or error for that root says why.
     InUnseenRoot,
 }
 
@@ -68,7 +71,7 @@ impl FileCoverage {
     }
 }
 
-/// The files that were not seen for one reason. They share a remark.
+/// The files that were not seen for one reason. They are reported in one message.
 struct UnseenFiles {
     reason: String,
     first: String,
@@ -213,7 +216,7 @@ impl<'a> Classifier<'a> {
             return FileCoverage::not_seen("it is a template that no chart holds");
         }
 
-        // No root is known to read the file. What remains is whether something unknown might.
+        // No root is known to read the file. The remaining checks ask whether something unknown might read it.
         if !has_manifest_extension(path) || is_hidden(path) {
             return FileCoverage::FeedsNothing;
         }
@@ -279,8 +282,8 @@ fn coverage_of_unseen_builds(builds: &[Root<'_>]) -> Option<FileCoverage> {
     if unseen.iter().any(|root| !root.lacks_environment()) {
         return Some(FileCoverage::InUnseenRoot);
     }
-    // A chart that fails without a cluster's values gets no remark of its own. That is a gap only if no other root
-    // has rendered the file.
+    // A chart that fails without a cluster's values is not reported itself. The file counts as not seen only if no
+    // other root has rendered it.
     if unseen.len() == builds.len() {
         return Some(FileCoverage::not_seen(format!("{first} was not rendered")));
     }
@@ -312,7 +315,7 @@ fn is_hidden(path: &Path) -> bool {
 fn helmfile_folders(change: &Change) -> HashSet<&Path> {
     let mut folders = HashSet::new();
     for path in change.before.files().chain(change.after.files()) {
-        // Any `.gotmpl` file counts as helmfile's, but only one with that name in its path is an entry point.
+        // Any `.gotmpl` file counts as helmfile's, but only one with "helmfile" in its path is an entry point.
         if language_of(path) == Some(HELMFILE) && path.to_string_lossy().contains(HELMFILE) {
             folders.insert(folder_of(path));
         }

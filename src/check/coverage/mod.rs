@@ -1,7 +1,9 @@
-//! Says what a comparison has seen and what it has not, so that a clean result never hides a gap.
+//! Says what a comparison could and could not check, so that a clean result never hides a gap.
 //!
-//! `base` accounts for the earlier side, `roots` for each root that the change touches, and `files` for each changed
-//! file.
+//! The `base` module reports on the earlier side, `roots` on each root that the change touches, and `files` on each
+//! changed file.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 mod base;
 mod files;

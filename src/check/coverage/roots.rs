@@ -1,4 +1,6 @@
 //! Under `--render`, counts the roots and reports each one that was not rendered or compared in full.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +15,7 @@ use crate::render::{Failure, NotCompared, Root, Side};
 
 const MAX_LIST_BYTES: usize = 1_000;
 
-/// Fails if `--only-cluster` names no cluster, or if it is needed to say which one the live cluster is.
+/// Fails if `--only-cluster` names no cluster, or if the flag is missing and the live cluster could be any of several.
 pub fn ensure_cluster_is_chosen(comparison: &Comparison<'_>) -> Result<()> {
     let mut all_clusters = BTreeSet::new();
     let mut compared_clusters = BTreeSet::new();
@@ -78,7 +80,8 @@ fn is_counted(root: Root<'_>) -> bool {
     if root.is_plain_file() || root.is_superseded() || !root.is_in_scope() {
         return false;
     }
-    // A chart that has a values file for each cluster may never have been meant to render without one.
+    // Skip a chart that fails with only its default values. It has a values file for each cluster, and may never have
+    // been meant to render without one.
     if root.is_changed() && root.lacks_environment() && is_unseen(root) {
         return false;
     }
@@ -131,7 +134,7 @@ fn newly_unset_variables(root: Root<'_>) -> Vec<&String> {
     }
 }
 
-/// What was not seen of one root.
+/// The part of one root that could not be rendered or compared.
 struct Gap {
     /// The words that follow the root's name in a message.
     description: String,
@@ -177,7 +180,7 @@ fn gap_in_later_root(root: Root<'_>) -> Option<Gap> {
         NotCompared::MissingRevision(name) => Some(Gap::tolerable(format!(
             "was not compared: its revision changes, and this clone has no tag or commit {name}"
         ))),
-        // The parent's own remark says why.
+        // The warning or error for the parent says why.
         NotCompared::ParentNotCompared => None,
     }
 }
@@ -214,8 +217,8 @@ fn is_broken_by_change(root: Root<'_>, failure: &Failure) -> bool {
     if let Some(earlier) = root.partner() {
         return earlier.is_rendered();
     }
-    // A new root has to build only if a tool applies it, and all that its parent gives it is known. A kustomization
-    // that nothing includes may never have been meant to build alone.
+    // A new root has to build only if Flux or Argo CD applies it, and its parent was rendered with no input missing. A
+    // kustomization that nothing includes may never have been meant to build alone.
     let is_parent_complete = root
         .parent()
         .is_some_and(|parent| parent.is_rendered() && parent.missing_inputs().is_empty());

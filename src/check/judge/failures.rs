@@ -74,12 +74,13 @@ pub fn record(
 }
 
 fn is_worth_reporting(prediction: &Prediction, after: SyncedObject<'_>) -> bool {
-    // Only a server-side apply leaves a field over. A patch or a replace clears the other members of a union.
+    // Only a server-side apply can leave a stale field behind. A patch or a replace clears the other members of a
+    // union.
     let method = after.sync_policy().apply_method(after.manifest());
     if *prediction.finding.rule == LEFTOVER_FIELD && method != ApplyMethod::ServerSide {
         return false;
     }
-    // A tool that deletes and recreates the object gets past any failure, but at the price of the object's data.
+    // Always report a loss of data. A GitOps tool that recreates the object avoids the refusal, but destroys the data.
     if prediction.loses_data {
         return true;
     }
@@ -95,7 +96,7 @@ fn describe(
     let after = change.after;
     let mut finding = prediction.finding;
 
-    // A leftover field is in neither manifest. What the author has changed is the strategy around it.
+    // A leftover field is in neither manifest. The changed line is in the parent field, the strategy.
     let changed_field = if *finding.rule == LEFTOVER_FIELD {
         finding.path.parent()
     } else {

@@ -1,4 +1,4 @@
-//! Gives the engine the facts about a change that may lose data, and words its answer as a finding.
+//! Gives the engine the facts about a change that may lose data, and turns the result into a finding.
 
 use super::wording::{diagnostic, how_to_accept};
 use crate::check::comparison::Comparison;
@@ -19,7 +19,7 @@ pub fn deletion(
     how: &Removal<'_>,
 ) -> Option<Diagnostic> {
     let mut loss = comparison.loss_if_deleted(removed)?;
-    // The engine's words quote the object's values, except for a Namespace.
+    // Hide the engine's description of the loss, which quotes the object's values for every kind except Namespace.
     if removed.object.is_fed_by_secret() && removed.kind() != Kind::NAMESPACE {
         "its data".clone_into(&mut loss);
     }
@@ -145,7 +145,7 @@ pub fn scale_down(
     Some(data_loss(after, problem, remedy, location))
 }
 
-/// Returns a finding if the sync gives a Secret a new random value that the release's data may depend on.
+/// Returns a finding if the sync gives a Secret a new random value that the Helm release's data may depend on.
 pub fn regenerated_secret(
     comparison: &Comparison<'_>,
     before: SyncedObject<'_>,

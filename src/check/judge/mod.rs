@@ -1,7 +1,8 @@
-//! Asks the webhook's engine about each pair, and puts its answers in the words of a pull request.
+//! Asks the webhook's engine about each pair (an object before and after the change), and turns the results into
+//! findings.
 //!
-//! Nothing here decides what fails or what loses data. `failures` asks about the updates that the API server would
-//! refuse, and `losses` about the changes that destroy data or cut an application off from it.
+//! Nothing here decides what fails or what loses data. The `failures` module asks about the updates that the API server
+//! would refuse, and `losses` about the changes that destroy data or cut an application off from it.
 
 pub mod failures;
 mod losses;
@@ -17,7 +18,7 @@ use super::report::CheckReport;
 use crate::manifest::Baseline;
 use crate::output::Diagnostic;
 
-/// Judges the pairs of a comparison between two trees.
+/// Returns the findings for the pairs of a comparison between two trees.
 pub fn judge_pairs(comparison: &Comparison<'_>, pairs: &[Pair<'_>]) -> CheckReport {
     let reports: Vec<CheckReport> = pairs
         .par_iter()
@@ -81,13 +82,13 @@ fn judge_update(
     if let Some(finding) = losses::scale_down(comparison, before, after) {
         report.found.findings.push(finding);
     }
-    // Random values are masked, so a Secret that gets a new password has two equal manifests.
+    // This also runs for equal manifests: random values are masked, so a new password does not show as a difference.
     if let Some(finding) = losses::regenerated_secret(comparison, before, after) {
         report.found.findings.push(finding);
     }
 }
 
-/// Overlays that share a file would each repeat the findings in it.
+/// Removes duplicate findings, which arise when several overlays share a file.
 fn remove_repeats(findings: &mut Vec<Diagnostic>) {
     let mut seen = HashSet::new();
     findings.retain(|finding| {

@@ -1,4 +1,4 @@
-//! The parts of a finding that `failures` and `losses` both use.
+//! The parts of a finding that the `failures` and `losses` modules both use.
 
 use crate::check::comments::acceptance_template;
 use crate::check::pair::SyncedObject;
@@ -14,7 +14,7 @@ pub fn diagnostic(
     Diagnostic::of(finding, Location::File(location), subject.object.shown())
 }
 
-/// Tells the author how to accept the loss of this object's data, as the end of a sentence.
+/// Tells the user how to accept the loss of this object's data, as the end of a sentence.
 pub fn how_to_accept(subject: SyncedObject<'_>) -> String {
     let comment = acceptance_template(&subject.object.shown().to_string());
     format!("add `{comment}` to any YAML file")

@@ -1,5 +1,7 @@
-//! The questions that every part of `pairing` asks: whether an object is in scope, and whether two objects of one kind
-//! and name are the same object.
+//! The questions that every part of the `pairing` module asks: whether an object is in scope, and whether two objects
+//! of one kind and name are the same object.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use crate::check::pair::SyncedObject;
 use crate::gitops::non_empty_or;
@@ -63,7 +65,8 @@ impl<'a> PairingContext<'a> {
         if self.is_likely_same(before, after) {
             return true;
         }
-        // A tool prunes an object that moves to a file that no tool is known to apply.
+        // An object that moves to a file that no GitOps tool is known to apply gets pruned, so it is not the same
+        // object.
         if before.root.is_managed() && !after.root.is_managed() {
             return false;
         }

@@ -1,6 +1,8 @@
 //! Looks for a place in which an object that seems removed may still be declared.
 //!
-//! `pairing` asks this before it calls an object deleted, so that a guess ends as a warning and not as a finding.
+//! The `pairing` module checks this before it reports a deletion, so that an uncertain deletion is only a warning.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use super::context::PairingContext;
 use crate::check::pair::SyncedObject;
@@ -63,12 +65,13 @@ impl<'a> Doubts<'a> {
         }
     }
 
-    /// A name that has a variable in it may turn out to be the old name.
+    /// Whether `new` may be the removed object. A name that contains a variable may turn out to be the old name.
     fn may_have_become(&self, removed: SyncedObject<'a>, new: SyncedObject<'a>) -> bool {
         may_be_equal(removed.name(), new.name()) && self.context.is_possibly_same(removed, new)
     }
 
-    /// Where Git names no tool for either of two copies, it does not say which of them was the one applied.
+    /// Whether `other` may be a remaining copy of the removed object. If Git names no GitOps tool for either copy, it
+    /// is unknown which of them was applied.
     fn may_be_copy(&self, removed: SyncedObject<'a>, other: SyncedObject<'a>) -> bool {
         !removed.root.is_managed()
             && other.root.is_plain_file()
@@ -79,8 +82,8 @@ impl<'a> Doubts<'a> {
             && self.context.may_share_namespace(removed, other)
     }
 
-    /// Whether the root is gone only because its chart has lost one cluster's values file. A tool that misses that
-    /// file stops, and prunes nothing.
+    /// Whether the root is gone only because its chart has lost one cluster's values file. A GitOps tool that cannot
+    /// find that file fails, and prunes nothing.
     fn loses_values_file(&self, root: Root<'a>) -> bool {
         let Some(files) = root.environment_files() else {
             return false;

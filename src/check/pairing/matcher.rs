@@ -1,7 +1,9 @@
-//! Pairs the earlier and the later objects of one kind and name, for `pairing`.
+//! Pairs the earlier and the later objects of one kind and name, for the `pairing` module.
 //!
 //! It makes several passes, from the strongest evidence to the weakest. Each pass gives every object a key, and pairs
-//! two objects only if each is alone with that key on its side.
+//! two objects only if no other object on either side has the same key.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -60,7 +62,7 @@ impl<'a> Matcher<'_, 'a> {
         // Nothing applies an unused root, so no object moves into one or out of one.
         self.keep_unpaired(|synced| !synced.root.is_unused());
         self.pair_by_path(|synced| &synced.root.cluster().name);
-        // A cluster's name changes when its folder is renamed, so the last passes do without it.
+        // A cluster's name changes when its folder is renamed, so the last passes ignore the name.
         self.pair_by_path(|_| ());
     }
 
@@ -89,7 +91,7 @@ impl<'a> Matcher<'_, 'a> {
         }
     }
 
-    /// Makes one pass, which pairs the objects that are alone with their key on each side.
+    /// Makes one pass, which pairs two objects if they are the only ones with their key, one on each side.
     fn pair_by<K: Hash + Eq>(
         &mut self,
         can_pair: CanPair<'a>,
@@ -126,7 +128,7 @@ impl<'a> Matcher<'_, 'a> {
         self.unpaired.after.retain(|synced| keep(*synced));
     }
 
-    /// Records that `before` became `after`. If it is pruned on the way, that is a pair of its own.
+    /// Records that `before` became `after`. If the object is pruned during the move, a `Removed` pair is added too.
     fn add_pairs(&mut self, before: SyncedObject<'a>, after: SyncedObject<'a>) {
         let removal = removal_on_the_way(before, after);
         // After an uninstall, there is no old object for the new one to be applied over.
@@ -146,7 +148,8 @@ impl<'a> Matcher<'_, 'a> {
     }
 }
 
-/// A root or a Helm release deletes an object that it loses, even if another one creates that object again.
+/// Returns how the object gets deleted while it moves, if it does. A root or a Helm release deletes an object that
+/// leaves it, even if another root or release creates the object again.
 fn removal_on_the_way<'a>(
     before: SyncedObject<'a>,
     after: SyncedObject<'a>,

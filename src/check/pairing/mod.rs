@@ -1,8 +1,11 @@
 //! Works out which earlier object became which later one. The rest of a comparison starts from these pairs.
 //!
-//! An identity is not enough to go by, since overlays and clusters repeat it and a namespace may be unknown. So the
-//! objects are grouped by kind and name, and `matcher` pairs the likeliest of each group. What is left over has been
-//! created or removed, unless `doubt` finds that it may live on. It is then neither passed nor called deleted.
+//! An object's identity is not enough to match it, since overlays and clusters repeat identities and a namespace may be
+//! unknown. So the objects are grouped by kind and name, and the `matcher` module pairs the likeliest of each group. An
+//! object that is left over counts as created or removed. If the `doubt` module finds that it may still be declared
+//! elsewhere, it counts as possibly removed.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 mod context;
 mod doubt;
@@ -148,7 +151,8 @@ fn removals<'a>(
     pairs
 }
 
-/// Among the new objects in the same root, this prefers one with the same name, and then one in the same file.
+/// Returns the new object in the same root that most likely replaces `before`. The same name counts most, and then the
+/// same file.
 fn likeliest_replacement<'a>(
     before: SyncedObject<'a>,
     new_of_kind: &[SyncedObject<'a>],

@@ -1,4 +1,5 @@
-//! Sends a dry run in the way that the object's GitOps tool would send the write. `throwaway` and `live` use it.
+//! Sends a dry run in the way that the object's GitOps tool would send the write. The `throwaway` and `live` modules
+//! use it.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use crate::object::Kind;
 /// How many dry runs are under way at once.
 pub const CONCURRENT_DRY_RUNS: usize = 8;
 
-// The field managers of the tools.
+// The field managers of the tools that apply manifests.
 const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller";
 const HELM_CONTROLLER: &str = "helm-controller";
 const FLUX_OPERATOR: &str = "flux-operator";
@@ -23,14 +24,14 @@ const HELM: &str = "helm";
 const KUBECTL_CLIENT_SIDE: &str = "kubectl-client-side-apply";
 const KUBECTL: &str = "kubectl";
 
-/// These force conflicts, and so take a field from another manager.
+/// The field managers that force conflicts, and so take ownership of a field from another field manager.
 const GITOPS_CONTROLLERS: [&str; 4] = [
     KUSTOMIZE_CONTROLLER,
     HELM_CONTROLLER,
     FLUX_OPERATOR,
     ARGO_CD,
 ];
-/// These do not force conflicts unless they are told to.
+/// The field managers that do not force conflicts unless they are told to.
 const COMMAND_LINE_TOOLS: [&str; 3] = [HELM, KUBECTL_CLIENT_SIDE, KUBECTL];
 
 /// How one object is applied.
@@ -70,7 +71,7 @@ impl Answer {
 }
 
 impl<'a> Applier<'a> {
-    /// Goes by the tool that Git names for the object.
+    /// Returns the applier for the GitOps tool that Git names for the object.
     pub fn from_git(trial: &Trial<'_>) -> Self {
         let sync_policy = trial.after.sync_policy();
         let field_manager = match sync_policy.reconciler {
@@ -79,7 +80,7 @@ impl<'a> Applier<'a> {
             Reconciler::ResourceSet => FLUX_OPERATOR,
             Reconciler::Application | Reconciler::ApplicationSet => ARGO_CD,
         };
-        // Forcing does not allow a loss of data, so the refusal of such an update stands.
+        // If a forced recreation would destroy data, test the update in place, so that its refusal is still reported.
         let strategy = if trial.force_loses_data {
             UpdateStrategy::InPlace
         } else {
@@ -94,7 +95,7 @@ impl<'a> Applier<'a> {
         }
     }
 
-    /// Where Git names no tool, this goes by the field managers of the `live` object.
+    /// Like `from_git`, but if Git names no GitOps tool, infers the tool from the field managers of the `live` object.
     pub fn for_live_cluster(
         trial: &Trial<'_>,
         live: Option<&Value>,
@@ -113,13 +114,14 @@ impl<'a> Applier<'a> {
         applier
     }
 
-    /// Sends the dry run. After a refusal, it also tries what else the tool would or might do.
+    /// Sends the dry run. After a refusal, it tries the tool's fallback: recreating the object or, if the tool is
+    /// unknown, a client-side apply.
     pub async fn rehearse(self, dry_run: DryRun<'_>) -> Result<Answer> {
         let mut faults = match self.send(dry_run).await? {
             Answer::Refused(faults) => faults,
             accepted @ Answer::Accepted(_) => return Ok(accepted),
         };
-        // No other way of sending gets past RBAC or a policy.
+        // A fallback cannot bypass RBAC or an admission policy.
         let is_denied = faults.iter().any(|fault| {
             fault.has_reason(CauseReason::MissingRight) || fault.has_reason(CauseReason::Denied)
         });
@@ -133,7 +135,8 @@ impl<'a> Applier<'a> {
         let second_answer = fallback.send(dry_run).await?;
         let is_forced = self.strategy == UpdateStrategy::RecreateIfRefused;
         if is_forced || matches!(second_answer, Answer::Accepted(_)) {
-            // The second request drops a field that the schema lacks, but kubectl refuses it just as an apply does.
+            // Keep only the faults about fields that the schema lacks. The second request silently drops such a field,
+            // but kubectl refuses it just as a server-side apply does.
             faults.retain(|fault| fault.has_reason(CauseReason::Undeclared));
         }
         if faults.is_empty() {
@@ -142,7 +145,7 @@ impl<'a> Applier<'a> {
         Ok(Answer::Refused(faults))
     }
 
-    /// Returns the way to send an object a second time, if a refusal of the first request does not settle it.
+    /// Returns the way to send an object a second time, if a refusal of the first request is not final.
     fn fallback(self, dry_run: DryRun<'_>) -> Option<Self> {
         if self.strategy == UpdateStrategy::RecreateIfRefused && dry_run.existing.is_some() {
             return Some(Self {
@@ -176,8 +179,9 @@ impl<'a> Applier<'a> {
             Ok(stored) => return Ok(Answer::Accepted(stored)),
             Err(refusal) => refusal,
         };
-        // For an apply, a conflict is about the owner of a field. For a create, it means that the name is taken, and
-        // the API server checks that last. For a replace, it means that the rehearsal's own resourceVersion is stale.
+        // A conflict is a fault only for a server-side apply, where it is about field ownership. For a create, it means
+        // that the name is taken, which the API server checks last. For a replace, it means that the resourceVersion in
+        // the dry run is stale.
         if refusal.is_conflict() && !matches!(verb, Verb::Apply { .. }) {
             return Ok(Answer::Accepted(body));
         }

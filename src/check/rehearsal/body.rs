@@ -9,8 +9,8 @@ use crate::manifest::unknown::is_wholly_unknown;
 
 /// Returns the manifest as it is sent to `address`.
 ///
-/// It lacks the exported fields, which other rules report, and the values whose very type is unknown, such as a
-/// variable that may stand for a number.
+/// The result omits the fields left over from an export, which other rules report. It also omits values whose type is
+/// unknown, such as a variable that may expand to a number.
 pub fn sendable(manifest: &Value, address: Address<'_>) -> Value {
     let mut body = manifest.clone();
     remove_unknown_values(&mut body);
@@ -46,7 +46,7 @@ fn remove_unknown_values(value: &mut Value) {
 }
 
 /// Takes out the addresses and the IP families of a Service, which fit the ranges of the user's cluster and not those
-/// of a throwaway. `clusterIP: None` is no address, and stays.
+/// of the throwaway API server. `clusterIP: None` is not an address, and stays.
 pub fn remove_service_addresses(service: &mut Value) {
     let Some(Value::Object(spec)) = service.get_mut("spec") else {
         return;

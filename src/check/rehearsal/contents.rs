@@ -1,7 +1,8 @@
-//! Fills the throwaway API server with what the dry runs of `throwaway` need: namespaces, CRDs and earlier objects.
+//! Fills the throwaway API server with what the dry runs of the `throwaway` module need: namespaces, CRDs and earlier
+//! objects.
 //!
 //! The manifests come from a pull request, which is not trusted. So nothing is stored that would make the API server
-//! call out, or change how it answers for other objects.
+//! make network requests, or change how it validates other objects.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -55,7 +56,8 @@ struct InstalledCrd {
 /// A CRD that has been stored, and may not be served yet.
 struct PendingCrd<'a> {
     name: &'a str,
-    /// A category that only this write of the CRD has. Once discovery lists it, this very version is in force.
+    /// A category that only this write of the CRD has. Once API discovery lists the category, this version of the CRD
+    /// is being served.
     marker: String,
 }
 
@@ -89,7 +91,8 @@ impl<'s> ServerContents<'s> {
         self.crds.get(name_of(manifest))?.stored.as_ref()
     }
 
-    /// A namespace with an invalid name stays missing, and the dry runs of its objects are refused for that.
+    /// Creates the namespace unless that was already tried. If its name is invalid it stays missing, and the dry runs
+    /// of its objects are refused.
     pub async fn add_namespace(&mut self, name: &str) -> Result<()> {
         if self.namespaces.insert(name.to_owned()) {
             let resource = Resource::of::<Namespace>();
@@ -101,7 +104,7 @@ impl<'s> ServerContents<'s> {
         Ok(())
     }
 
-    /// Stores an earlier object and returns it as stored. The answer is `None` if it is unsafe to store, or refused.
+    /// Stores an earlier object and returns it as stored. Returns `None` if it is unsafe to store, or refused.
     pub async fn store_object(
         &self,
         address: Address<'_>,
@@ -112,7 +115,8 @@ impl<'s> ServerContents<'s> {
         if configures_api_server(kind) {
             return Ok(None);
         }
-        // No controller runs here that would remove a finalizer, and the object has to go after its round.
+        // Strip the finalizers. The object has to be deleted after its dry run, and no controller runs here to remove
+        // them.
         let mut body = body.clone();
         json_patch::merge(&mut body, &json!({"metadata": {"finalizers": null}}));
 
@@ -126,7 +130,7 @@ impl<'s> ServerContents<'s> {
                 .await?;
         }
         if kind == Kind::CLAIM && stored.is_some() {
-            // The API server lets only a bound claim grow, and no binder runs here.
+            // Mark the claim as Bound. Only a bound claim may be expanded, and no controller runs here to bind it.
             let capacity = &body["spec"]["resources"]["requests"];
             let bound = json!({"status": {"phase": "Bound", "capacity": capacity}});
             stored = self
@@ -187,7 +191,8 @@ impl<'s> ServerContents<'s> {
         let resource = Resource::crds();
         let address = cluster_scoped(&resource, name);
         let mut body = sendable(crd.manifest, address);
-        // A conversion webhook would be called, and a short name could clash with that of another CRD.
+        // Strip the conversion webhook and the short names. The API server would call the webhook, and a short name
+        // could clash with that of another CRD.
         let changes = json!({
             "metadata": {"finalizers": null},
             "spec": {"conversion": null, "names": {"categories": [marker], "shortNames": null}},
@@ -205,7 +210,8 @@ impl<'s> ServerContents<'s> {
         if updated.is_some() {
             return Ok(updated);
         }
-        // The CRD's own trial reports a refused update. Its objects can still be tried against a fresh copy.
+        // The update was refused, which the dry run of the CRD itself reports. Recreate the CRD, so that its objects
+        // can still be tested.
         self.delete_crd(name).await?;
         self.write(Verb::Create, address, &body, crd.field_manager)
             .await
@@ -233,7 +239,7 @@ impl<'s> ServerContents<'s> {
         let cluster = self.cluster();
         let resource = Resource::crds();
         let address = cluster_scoped(&resource, name);
-        // The request fails for an invalid name, and no CRD can have one.
+        // An error is ignored here: the request fails for an invalid name, and then there is no CRD to delete.
         if let Ok(Some(_)) = cluster.get(address).await {
             let started = Instant::now();
             cluster.delete(address).await?;
@@ -250,7 +256,7 @@ impl<'s> ServerContents<'s> {
         Ok(())
     }
 
-    /// Reads anew what the API server serves.
+    /// Runs API discovery again, and records the resources that are served.
     async fn discover(&mut self) -> Result<Vec<ServedKind>> {
         let served = self.cluster().discovery().await?.kinds;
         self.resources.clear();
@@ -310,7 +316,8 @@ fn cluster_scoped<'a>(resource: &'a Resource, name: &'a str) -> Address<'a> {
     }
 }
 
-/// Whether a stored object of this kind would make the API server call an address, or change its other answers.
+/// Whether a stored object of this kind would make the API server call an address, or change how it handles other
+/// objects.
 fn configures_api_server(kind: Kind<'_>) -> bool {
     match kind.group {
         "admissionregistration.k8s.io"
@@ -318,12 +325,14 @@ fn configures_api_server(kind: Kind<'_>) -> bool {
         | "flowcontrol.apiserver.k8s.io"
         | "internal.apiserver.k8s.io" => true,
         "networking.k8s.io" => matches!(kind.name, "ServiceCIDR" | "IPAddress"),
-        // A namespace's labels choose the Pod Security rules for its pods. Both kinds have their own way in.
+        // A namespace's labels choose the Pod Security rules for its pods. Namespaces and CRDs are stored by
+        // `add_namespace` and `install_crds` instead.
         _ => kind == Kind::NAMESPACE || kind == Kind::CRD,
     }
 }
 
-/// Discovery never lists a CRD that has no served version, or one in a group that Kubernetes serves itself.
+/// Whether API discovery will list the CRD. It never lists one that has no served version, or one in a group that
+/// Kubernetes serves itself.
 fn appears_in_discovery(crd: &Value) -> bool {
     let group = crd["spec"]["group"].as_str().unwrap_or_default();
     let Some(versions) = crd["spec"]["versions"].as_array() else {

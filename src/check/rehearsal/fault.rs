@@ -16,7 +16,7 @@ pub struct Fault {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// The API server has answered a dry run with this.
+    /// The API server refused a dry run with this cause.
     Api(ApiCause),
     /// The API server does not serve the object's API version and kind, so nothing could be sent.
     NotServed { message: String },
@@ -94,7 +94,8 @@ impl Fault {
     }
 }
 
-/// Each of the `known` faults takes one fault that is like it out of `faults`, so that a second of its sort is new.
+/// Removes from `faults` one equal or similar fault for each of the `known` faults. A second fault of the same sort
+/// remains, and so counts as new.
 pub fn remove_known(faults: &mut Vec<Fault>, known: &[Fault]) {
     for known_fault in known {
         let equal = faults.iter().position(|fault| fault == known_fault);

@@ -62,7 +62,8 @@ fn subscript_step<'a>(subscript: &'a str, parent: &Value) -> Option<NotationStep
             .position(|item| has_list_keys(item, subscript))?;
         return Some(NotationStep::Index(index));
     }
-    // The keys of an item in a list that the manifest lacks are no map key, and they may quote a secret value.
+    // A subscript with `=` selects an item of a list that the manifest lacks. It is not a map key, and it may quote a
+    // secret value.
     if subscript.contains('=') {
         return None;
     }

@@ -1,4 +1,4 @@
-//! Puts the outcomes of a rehearsal into the report, in the words of a pull request.
+//! Turns the outcomes of a rehearsal's dry runs into findings and counts in the report.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,12 +18,12 @@ use crate::object::{Kind, Path as FieldPath};
 use crate::output::{Diagnostic, FileLocation, Location, Severity};
 use crate::rules::manifests::API_REFUSAL;
 
-// The API server prints a whole pod template as the value that it finds invalid, and its reason after that. So a long
-// message loses its middle.
+// How much of the start and the end of a long message to show. The middle is cut, because the API server can print a
+// whole pod template as the invalid value, and gives the reason after it.
 const MESSAGE_HEAD_BYTES: usize = 120;
 const MESSAGE_TAIL_BYTES: usize = 320;
 
-/// `release` is the version of the throwaway API server, if one was asked.
+/// Adds the outcomes to `report`. `release` is the Kubernetes version of the throwaway API server, if one was used.
 pub fn record(
     comparison: &Comparison<'_>,
     finished: Vec<FinishedTrial<'_>>,
@@ -171,7 +171,7 @@ fn locate(blame: Blame<'_>, trial: &Trial<'_>, field: &FieldPath) -> FileLocatio
         }) => ObjectChange::between(before, after),
         None => trial.change(),
     };
-    // With no field of that manifest to go by, the first one that changes is the likeliest.
+    // If the fault names no field of this manifest, the first field that changed is the likeliest cause.
     let has_no_field = field.is_root() || trial.caused_by.is_some();
     if has_no_field
         && let Some(before) = change.before

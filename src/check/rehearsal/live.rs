@@ -1,4 +1,6 @@
 //! Runs the trials of a rehearsal on the user's cluster. It sends only dry runs, so nothing is stored there.
+//!
+//! A *trial* is one object to test with a dry run.
 
 use std::collections::HashSet;
 
@@ -18,7 +20,7 @@ use crate::manifest::unknown::is_unknown;
 use crate::model::LAST_APPLIED;
 use crate::object::Kind;
 
-/// `user` is the user to impersonate.
+/// Runs the trials and returns their outcomes. `user` is the user to impersonate.
 pub async fn run<'a>(
     live_objects: &LiveObjects<'a>,
     trials: Vec<Trial<'a>>,
@@ -30,14 +32,14 @@ pub async fn run<'a>(
         names_in_sync: names_in_sync(&trials),
         redefined_kinds: HashSet::new(),
     };
-    // The CRDs go first, since their answers show which other objects the cluster cannot judge yet.
+    // The CRDs go first, since their results show which other objects the cluster cannot validate yet.
     let (crds, others): (Vec<_>, Vec<_>) = trials.into_iter().partition(Trial::is_crd);
     let mut finished = rehearsal.run_batch(crds).await;
     finished.extend(rehearsal.run_batch(others).await);
     finished
 }
 
-/// Returns the names of all that the sync applies, and of the namespaces that its tools create.
+/// Returns the names of all objects that the sync applies, and of the namespaces that the GitOps tools create.
 fn names_in_sync<'a>(trials: &[Trial<'a>]) -> HashSet<&'a str> {
     let mut names = HashSet::new();
     for trial in trials {
@@ -53,9 +55,11 @@ fn names_in_sync<'a>(trials: &[Trial<'a>]) -> HashSet<&'a str> {
 struct LiveRehearsal<'c, 'a> {
     live_objects: &'c LiveObjects<'a>,
     user: Option<&'c str>,
-    /// An object that is refused because one of these is missing would pass in the real sync.
+    /// The names of the objects and namespaces that the sync applies or creates. A dry run that is refused because one
+    /// of these is missing would pass in the real sync.
     names_in_sync: HashSet<&'a str>,
-    /// The kinds whose CRD the sync would add or change. The cluster would judge their objects by the old schema.
+    /// The kinds whose CRD the sync would add or change. The cluster would validate their objects against the old
+    /// schema.
     redefined_kinds: HashSet<Kind<'a>>,
 }
 

@@ -1,4 +1,4 @@
-//! Builds the patch that `applier` sends for a client-side apply.
+//! Builds the patch that the `applier` module sends for a client-side apply.
 //!
 //! kubectl sends a strategic merge patch, which merges the lists of built-in kinds by key. This is a JSON merge patch,
 //! so it replaces a list that has changed.

@@ -1,9 +1,9 @@
 //! Sends each changed object to a real API server as a dry run, for `--rehearse`. That way the API server's
 //! validation need not be written again here.
 //!
-//! 1. `selection` chooses the objects. Each becomes a `Trial`.
+//! 1. The `selection` module chooses the objects. Each becomes a *trial*: one object to test with a dry run.
 //! 2. `throwaway` runs the trials on an API server that `check` has started, and `live` on the user's cluster.
-//! 3. `applier` sends each dry run as the object's GitOps tool would, and `fault` holds what the answer names.
+//! 3. `applier` sends each dry run as the object's GitOps tool would, and `fault` parses the reasons for a refusal.
 //! 4. `findings` reports the faults that the change has caused.
 
 mod applier;

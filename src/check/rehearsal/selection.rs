@@ -1,4 +1,6 @@
 //! Chooses the objects that a rehearsal sends.
+//!
+//! A *trial* is one object to test with a dry run.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -12,7 +14,8 @@ use crate::gitops::UpdateStrategy;
 use crate::object::Kind;
 use crate::render::{BySide, Rendering, Side};
 
-/// Returns a trial for each of these objects that its tool applies. A live cluster has no earlier manifests.
+/// Returns the trials for a live cluster: one for each object, except those that the GitOps tool never applies. The
+/// base is the cluster itself, so these trials have no earlier manifest.
 pub fn trials_of_objects<'a>(
     comparison: &Comparison<'a>,
     objects: &[SyncedObject<'a>],
@@ -68,7 +71,8 @@ fn writes_of<'a>(pair: &Pair<'a>) -> Vec<ObjectChange<'a>> {
     }
 }
 
-/// The object of a Helm release that is installed anew has no `Updated` pair, so this finds its later version.
+/// Returns the creation of the later version of an object whose Helm release is reinstalled. Such an object has no
+/// `Updated` pair.
 fn creates_after_reinstall(before: SyncedObject<'_>) -> Vec<ObjectChange<'_>> {
     let Some(later_root) = before.root.partner() else {
         return Vec::new();
@@ -100,6 +104,7 @@ fn trials_caused_by_crds<'a>(
             if let Some(crd_change) = crd_changes.affecting(synced)
                 && !has_trial.contains(&(root.index, &synced.object.identity))
             {
+                // Only the CRD has changed, so the same object is both the earlier and the later version.
                 let mut trial = Trial::new(comparison, ObjectChange::between(synced, synced));
                 trial.caused_by = Some(crd_change);
                 trials.push(trial);
@@ -127,10 +132,10 @@ fn crds_of<'a>(
     }
 }
 
-/// The CRDs that get another spec or are deleted.
+/// The CRDs that are deleted, or whose spec changes.
 struct CrdChanges<'a> {
     rendering: &'a Rendering,
-    /// Each kind can have one change in each cluster.
+    /// The changes by the kind that the CRD defines. A kind can have one change in each cluster.
     by_defined_kind: HashMap<Kind<'a>, Vec<CrdChange<'a>>>,
 }
 

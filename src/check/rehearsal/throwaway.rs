@@ -1,7 +1,10 @@
 //! Runs the trials of a rehearsal on the throwaway API server.
 //!
-//! The trials are split into rounds in which no two objects clash. A round stores the base, sends the changed CRDs as
-//! dry runs, installs them, sends the other objects as dry runs, and then deletes what it has stored.
+//! The trials are split into rounds in which no two objects have the same identity. A round stores the base, sends the
+//! changed CRDs as dry runs, installs them, sends the other objects as dry runs, and then deletes what it has stored.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *trial* is one object to test with a dry
+//! run.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -58,11 +61,11 @@ pub async fn run<'a>(
     Ok(finished)
 }
 
-/// The cluster that a trial is for. The one API server stands in for each cluster in turn.
+/// The cluster that a trial is for. The one API server simulates each cluster in turn.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct ClusterKey<'a> {
     name: &'a str,
-    /// An overlay that Git assigns to no cluster is taken for a cluster of its own.
+    /// An overlay that Git assigns to no cluster is treated as a separate cluster.
     overlay: Option<&'a Path>,
 }
 
@@ -104,7 +107,7 @@ fn split_into_rounds<'a>(trials: Vec<Trial<'a>>, default_namespace: &str) -> Vec
     rounds.into_values().collect()
 }
 
-/// An object whose namespace Git does not show can still be validated, in a namespace of any other name.
+/// Returns the namespace to send the object to. If Git does not show it, a placeholder is enough for validation.
 fn namespace_of<'a>(synced: SyncedObject<'a>, default_namespace: &'a str) -> &'a str {
     let namespace = non_empty_or(synced.namespace(), default_namespace);
     if is_unknown(namespace) {
@@ -141,7 +144,7 @@ fn want_crd<'t>(wanted: &mut WantedCrds<'t>, manifest: &'t Value, trial: &Trial<
 struct BaseVersion {
     /// This is `None` if the object is new, or could not be stored.
     stored: Option<StoredObject>,
-    /// The faults that the base's version has, which are not the change's doing.
+    /// The faults that the base's version has, which the change did not cause.
     faults: Vec<Fault>,
 }
 
@@ -149,7 +152,7 @@ struct StoredObject {
     resource: Resource,
     /// What was sent.
     body: Value,
-    /// What the API server made of it.
+    /// The object as the API server stored it.
     object: Value,
 }
 
@@ -209,8 +212,8 @@ impl ThrowawayRehearsal<'_> {
         writes.buffered(CONCURRENT_DRY_RUNS).try_collect().await
     }
 
-    /// Stores the base's version of an object, and then sends it again as a dry run. Whatever is refused even then is
-    /// not the change's doing.
+    /// Stores the base's version of an object, and then sends it again as a dry run. Any fault in that dry run was not
+    /// caused by the change.
     async fn store_base_version(&self, trial: &Trial<'_>) -> Result<BaseVersion> {
         let mut base = BaseVersion::default();
         let Some(before) = trial.before else {
@@ -268,7 +271,7 @@ impl ThrowawayRehearsal<'_> {
     }
 
     async fn try_change(&self, trial: &Trial<'_>, base: &BaseVersion) -> Result<Outcome> {
-        // The API server has refused the object's CRD, so it cannot judge the object.
+        // The API server has refused the object's CRD, so it cannot validate the object.
         if let Some(crd) = &trial.crds.after
             && self.contents.stored_crd(crd).is_none()
         {
@@ -283,7 +286,7 @@ impl ThrowawayRehearsal<'_> {
         let cluster = self.contents.cluster();
         let address = self.address(trial, resource);
         let mut existing = base.stored.as_ref().map(StoredObject::as_existing);
-        // A CRD that had to be deleted and created again has taken its objects along.
+        // If the CRD had to be deleted and recreated, its stored objects were deleted with it.
         if existing.is_some()
             && !trial.kind().is_built_in()
             && cluster.get(address).await?.is_none()
@@ -312,7 +315,8 @@ impl ThrowawayRehearsal<'_> {
         // The changed CRD may no longer serve the version in which the object was stored.
         let later_resource = self.contents.resource_for(trial.after.manifest());
         let address = self.address(trial, later_resource.unwrap_or(&stored.resource));
-        // The API server refuses to delete its own objects, such as the system's priority classes, and they may stay.
+        // A failure is ignored. The API server refuses to delete built-in objects such as the system priority classes,
+        // which can safely stay.
         let _ = self.contents.cluster().delete(address).await;
     }
 
@@ -325,7 +329,7 @@ impl ThrowawayRehearsal<'_> {
     }
 }
 
-/// Whether the throwaway can show what an update from `before` to `after` does.
+/// Whether the throwaway API server can show what an update from `before` to `after` does.
 fn can_be_updated_here(before: SyncedObject<'_>, after: SyncedObject<'_>) -> bool {
     let has_generated_name = before.manifest()["metadata"]["name"].is_null();
     // With no conversion webhook, a custom object would reach its new version as it was written for the old one.

@@ -1,4 +1,4 @@
-//! One object that a rehearsal sends, and what comes of it.
+//! A *trial* is one object that a rehearsal tests with a dry run. This module also decides the trial's outcome.
 
 use std::rc::Rc;
 
@@ -22,7 +22,8 @@ pub struct Trial<'a> {
     pub crds: BySide<Option<Rc<Value>>>,
     /// This is set if the object has not changed, and is sent only because its CRD has.
     pub caused_by: Option<CrdChange<'a>>,
-    /// Whether the tool is forced to answer a refusal by recreating the object, and that would destroy data.
+    /// Whether the GitOps tool is set to recreate the object if an update is refused, and recreating it would destroy
+    /// data.
     pub force_loses_data: bool,
 }
 
@@ -80,7 +81,7 @@ impl<'a> Trial<'a> {
             || is_unknown(self.after.name())
     }
 
-    /// Returns the manifest as the tool would apply it over `earlier`, if there is an earlier object.
+    /// Returns the manifest as the GitOps tool would apply it over `earlier`, if there is an earlier object.
     pub fn manifest(&self, earlier: Option<&Value>) -> Value {
         match earlier {
             Some(earlier) => self.after.manifest_applied_over(earlier),
@@ -88,8 +89,8 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// Decides what the `faults` of the dry run of `manifest` mean. A fault counts only if the real sync would meet
-    /// it too, and if the base does not have it already.
+    /// Decides what the `faults` of the dry run of `manifest` mean. A fault counts only if the real sync would hit it
+    /// too, and if the base does not have it already.
     pub fn outcome(
         &self,
         mut faults: Vec<Fault>,
@@ -100,7 +101,7 @@ impl<'a> Trial<'a> {
             return Outcome::Passed;
         }
         remove_doubtful(&mut faults, self.kind(), manifest);
-        faults.retain(|fault| !self.may_come_of_incomplete_rendering(fault));
+        faults.retain(|fault| !self.may_be_due_to_incomplete_rendering(fault));
         if faults.is_empty() {
             return Outcome::NoVerdict(NoVerdict::UnknownValue);
         }
@@ -111,10 +112,11 @@ impl<'a> Trial<'a> {
         Outcome::Refused(faults)
     }
 
-    fn may_come_of_incomplete_rendering(&self, fault: &Fault) -> bool {
+    fn may_be_due_to_incomplete_rendering(&self, fault: &Fault) -> bool {
         let root = self.after.root;
         match &fault.cause {
-            // `helm template` knows no cluster, so a chart that asks what is served may choose another version there.
+            // `helm template` has no cluster, so a chart that checks the served APIs may choose another API version in
+            // the real sync.
             Cause::NotServed { .. } => {
                 self.kind().is_built_in() && root.may_depend_on_api_versions()
             }

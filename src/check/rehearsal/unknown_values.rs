@@ -1,6 +1,7 @@
-//! Tells which faults may come only of a value that Git does not show, such as a Flux variable or an encrypted value.
+//! Filters out the API server's validation errors (faults) that may be caused only by a value that Git does not show,
+//! such as a Flux variable or an encrypted value.
 //!
-//! The real sync has those values, so `trial` does not report such faults.
+//! The real sync has those values, so such faults are not reported.
 
 use serde_json::Value;
 
@@ -10,10 +11,13 @@ use crate::cluster::CauseReason;
 use crate::manifest::unknown::{is_unknown, is_wholly_unknown};
 use crate::object::{Kind, Path as FieldPath};
 
+/// Removes the faults that an unknown value in `manifest` may have caused.
 pub fn remove_doubtful(faults: &mut Vec<Fault>, kind: Kind<'_>, manifest: &Value) {
     let count_before = faults.len();
     faults.retain(|fault| !is_doubtful(fault, kind, manifest));
-    // The API server forgets a pod's volume that is invalid, and then reports each mount of it as not found.
+    // A doubtful fault can cause NotFound faults at other fields: the API server ignores a pod's invalid volume, and
+    // then reports each mount of it as not found. Those mounts are not traced to their volume here, so one doubtful
+    // fault removes every NotFound fault.
     if faults.len() < count_before {
         faults.retain(|fault| !fault.has_reason(CauseReason::NotFound));
     }
@@ -38,15 +42,16 @@ fn is_doubtful(fault: &Fault, kind: Kind<'_>, manifest: &Value) -> bool {
         return has_unknown(&manifest["data"]) || has_unknown(&manifest["stringData"]);
     }
     if matches!(cause.reason, CauseReason::Required | CauseReason::Forbidden) {
-        return has_unknown_sibling(manifest, &fault.field);
+        return has_unknown_beside_path(manifest, &fault.field);
     }
-    // The API server has its own names for some fields. If the manifest lacks the field, any value may be meant.
+    // The API server has its own names for some fields. If the manifest lacks the field, the fault may be about any
+    // value.
     value.is_null() && has_unknown(manifest)
 }
 
-/// Whether any map on the way to `field` has an unknown value. Such a value, as in a Service's `type`, can decide
-/// whether other fields are required or forbidden.
-fn has_unknown_sibling(manifest: &Value, field: &FieldPath) -> bool {
+/// Whether a sibling of `field`, or a sibling of one of its ancestors, has an unknown value. Such a value, as in a
+/// Service's `type`, can decide whether other fields are required or forbidden.
+fn has_unknown_beside_path(manifest: &Value, field: &FieldPath) -> bool {
     for depth in 0..field.depth() {
         let ancestor = value_at(manifest, &field.prefix(depth));
         if let Some(members) = ancestor.as_object()

@@ -14,7 +14,7 @@ use crate::repo::Tree;
 
 const SECRET_TYPE_LABEL: &str = "argocd.argoproj.io/secret-type";
 
-/// What a generator gets of a cluster's Secret, which leaves out the credentials.
+/// The fields of a cluster's Secret that a generator can use. The credentials are left out.
 #[derive(Default)]
 pub struct ArgoCluster {
     /// The file that holds the Secret.
@@ -25,7 +25,7 @@ pub struct ArgoCluster {
     pub metadata: Metadata,
 }
 
-/// Of two clusters with one name, the one in the later file counts.
+/// Returns the clusters in the tree. If two have the same name, the one in the later file is used.
 pub fn find_argo_clusters(tree: &Tree) -> Vec<ArgoCluster> {
     let mut by_name = BTreeMap::new();
     for (path, file) in tree.manifest_files() {

@@ -1,5 +1,7 @@
-//! The files that Flux's source-controller and source-watcher make of a repository, for a Kustomization or a
+//! The files that Flux's source-controller and source-watcher build from a repository, for a Kustomization or a
 //! `HelmRelease` to use.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,7 +23,7 @@ pub struct Artifact {
     pub ignore: Option<String>,
 }
 
-/// The files of a Flux source, of which the root wants `path`.
+/// The files of a Flux source, in which the root uses `path`.
 pub fn of_source(
     planner: &mut Planner,
     source: &Reference,
@@ -103,7 +105,7 @@ fn of_generator(
 }
 
 /// Copies as `cp` would. A folder or a file goes into the target, and the matches of a glob keep the part of their path
-/// that follows its fixed folder.
+/// that follows the folder before the first wildcard.
 fn copy_into(
     artifact: &mut Tree,
     source: &Tree,
@@ -144,8 +146,8 @@ fn copy_into(
             .ancestors()
             .any(|file_or_folder| glob.is_match(file_or_folder));
         if is_matched && !is_excluded(path, relative_path, &exclusions) {
-            let behind_links = source.resolve(top(), path)?;
-            artifact.copy(source, &behind_links, target.join(relative_path));
+            let resolved_path = source.resolve(top(), path)?;
+            artifact.copy(source, &resolved_path, target.join(relative_path));
         }
     }
     Ok(())

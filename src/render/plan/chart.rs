@@ -1,5 +1,7 @@
-//! Reads a chart from the repository, with the dependencies that `helm dependency build` would add. Every tool that
-//! can have a local chart uses this.
+//! Reads a chart from the repository, with the dependencies that `helm dependency build` would add. Every kind of root
+//! that can have a local chart uses this.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -58,7 +60,7 @@ pub fn read_local(planner: &mut Planner, tree: &Tree, folder: &Path) -> Result<C
 /// The files of the chart in `folder`, and of the charts that it depends on.
 pub fn input_files(sources: &Sources, folder: &Path) -> BTreeSet<PathBuf> {
     let mut planner = Planner::new(sources, &|_| None);
-    // Of a broken chart, the files that were read up to the failure still count.
+    // A failure is ignored, since the files that were read before it are still inputs.
     let _ = read_local(&mut planner, &sources.tree, folder);
     planner.plan.inputs
 }
@@ -102,7 +104,8 @@ impl ChartReader<'_, '_> {
             if is_vendored || repository.is_empty() || !added.insert((name, version)) {
                 continue;
             }
-            // Helm knows a dependency by the name in its Chart.yaml, so its folder needs no name from the pull request.
+            // The folder gets a numbered name, not an untrusted one from the pull request. Helm identifies a dependency
+            // by the name in its Chart.yaml.
             let target = local
                 .target
                 .join(format!("charts/dependency-{}", added.len()));
@@ -120,8 +123,8 @@ impl ChartReader<'_, '_> {
         Ok(())
     }
 
-    /// Documentation and the values of environments are left out, unless a template may read them. A change to one
-    /// cluster's values then does not count as a change for the other clusters.
+    /// Adds the chart's files. Documentation and `values-NAME.yaml` files are left out, unless a template may read
+    /// them. A change to one cluster's values then does not count as a change for the other clusters.
     fn add_files(&mut self, local: &LocalChart, files: &[WalkedFile]) -> Result<(), Failure> {
         let may_read_any_file = files.iter().any(|file| {
             is_template(&file.relative_path)
@@ -131,7 +134,7 @@ impl ChartReader<'_, '_> {
                     .is_ok_and(|template| template.contains(".Files"))
         });
         for file in files {
-            if may_read_any_file || !is_only_read_on_request(&file.relative_path) {
+            if may_read_any_file || !is_docs_or_environment_values(&file.relative_path) {
                 let contents = self.planner.read(self.tree, &file.target)?;
                 self.chart
                     .files
@@ -162,12 +165,12 @@ fn is_template(path: &Path) -> bool {
     path.iter().any(|part| part == "templates")
 }
 
-fn is_only_read_on_request(path: &Path) -> bool {
+fn is_docs_or_environment_values(path: &Path) -> bool {
     let is_documentation = path.extension().is_some_and(|extension| extension == "md");
     !is_template(path) && (is_documentation || environment_of(path).is_some())
 }
 
-/// For a range of versions, the lock file decides.
+/// Returns the version of the dependency to pull. A version range is resolved by the lock file, if that has an entry.
 fn version_to_pull<'a>(dependency: &'a Dependency, locked: &'a [Dependency]) -> &'a str {
     let version = &dependency.version;
     let is_range = version.is_empty() || version.contains(['^', '~', '*', 'x', '<', '>', ' ']);
@@ -188,7 +191,7 @@ fn is_vendored_copy(file: &Path, name: &str) -> bool {
     let Some(version) = version_of_archive(in_charts, name) else {
         return false;
     };
-    // `redis-cluster-1.0.0.tgz` is no copy of `redis`.
+    // `redis-cluster-1.0.0.tgz` is not a copy of `redis`.
     version
         .trim_start_matches('v')
         .starts_with(|first: char| first.is_ascii_digit())

@@ -1,5 +1,5 @@
-//! Plans one entry of a kustomization's `helmCharts`, for `staging`. Helm is run from here and not by kustomize, which
-//! would hand it a pull request's text as flags.
+//! Plans one entry of a kustomization's `helmCharts`, for the `staging` module. Helm is run from here and not by
+//! kustomize, which would hand it a pull request's text as flags.
 
 use std::path::Path;
 
@@ -11,7 +11,7 @@ use crate::render::failure::Failure;
 use crate::render::run::{Chart, HelmTemplate, IfMissing, RemoteChart, ValuesFile};
 use crate::repo::{File, Tree};
 
-/// `folder` is that of the kustomization.
+/// Plans the `helm template` run for `spec`. `folder` is the kustomization's folder.
 pub fn plan(
     planner: &mut Planner,
     tree: &Tree,
@@ -34,7 +34,7 @@ pub fn plan(
     })
 }
 
-/// kustomize pulls a chart only if it is not in `chartHome` yet.
+/// Returns the chart in `chartHome` if it is there, and otherwise the remote chart, as kustomize does.
 fn find_chart(
     planner: &mut Planner,
     tree: &Tree,
@@ -90,7 +90,7 @@ fn values_files(
     Ok(files.into_iter().flatten().collect())
 }
 
-/// None for an empty path.
+/// Reads a values file. Returns `None` if `path` is empty.
 fn read_values(
     planner: &mut Planner,
     tree: &Tree,

@@ -1,4 +1,6 @@
 //! The contents of a kustomization file: how it is read, and the edits that Flux and Argo CD make before they build it.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +14,7 @@ use crate::render::run::IfMissing;
 use crate::repo::Tree;
 use crate::repo::paths::{KUSTOMIZATION_FILE_NAMES, shown};
 
-/// A field that is not listed here might name a file or a URL, so it is refused.
+/// The fields that a kustomization may have. Any other field might name a file or a URL, so it is refused.
 const KNOWN_FIELDS: &str = "apiVersion kind metadata openapi namePrefix nameSuffix namespace commonLabels labels \
     commonAnnotations patchesStrategicMerge patchesJson6902 patches images imageTags replacements replicas vars \
     sortOptions resources components crds bases configMapGenerator secretGenerator helmGlobals helmCharts \
@@ -49,7 +51,7 @@ impl Kustomization {
         };
         let mut fields = Map::new();
         for (key, value) in written {
-            // kustomize is written in Go, whose JSON parser matches the names of fields in any case.
+            // kustomize is written in Go, whose JSON parser matches the names of fields case-insensitively.
             let Some(field) = KNOWN_FIELDS
                 .split(' ')
                 .find(|field| field.eq_ignore_ascii_case(&key))
@@ -70,7 +72,7 @@ impl Kustomization {
             .ok_or_else(|| Failure::Broken(format!("{} has no kustomization file", shown(folder))))
     }
 
-    /// Removes a field that is a list, and gives its items.
+    /// Removes a field that is a list, and returns its items.
     pub fn take_list(&mut self, field: &str) -> Vec<Value> {
         match self.fields.remove(field) {
             Some(Value::Array(items)) => items,
@@ -123,7 +125,7 @@ impl Kustomization {
         self.set_by_name("images", item);
     }
 
-    /// `folder` is that of the kustomization, from which the `paths` lead.
+    /// Appends `paths` to `components`. They are relative to `folder`, the kustomization's folder.
     pub fn add_components(
         &mut self,
         paths: &[String],
@@ -136,6 +138,7 @@ impl Kustomization {
             let exists = tree
                 .resolve(folder, path)
                 .is_ok_and(|component| tree.is_folder(&component));
+            // Under `Fail`, a missing component is listed on purpose, so that staging it fails the root.
             if exists || if_missing == IfMissing::Fail {
                 components.push(json!(path));
             }
@@ -174,7 +177,8 @@ fn null_if_empty(text: &str) -> Value {
     }
 }
 
-/// Only the text and the target of a patch are passed on, since a `path` would name a file.
+/// Returns a patch entry with only the text and the target. A `path` is never passed on, since kustomize would read
+/// that file.
 fn inline_patch(patch: &Value, target: &Value) -> Value {
     let text = match patch {
         Value::String(text) => text.clone(),

@@ -1,7 +1,10 @@
-//! What the tools use to turn a root into a plan. No program runs here, except Helm for the templates of sets.
+//! Helpers with which a `Tool` turns a root into a plan. No program runs here, except Helm for the templates of
+//! `ApplicationSet`s and `ResourceSet`s.
 //!
-//! A tool reads everything through the `planner`, which keeps the `record` of what the root depends on. `sources`
-//! decides which files a Git URL or a Flux source stands for. The other modules hold what several tools share.
+//! A `Tool` reads everything through the `planner` module, which fills in the `record` of what the root depends on. The
+//! `sources` module resolves a Git URL or a Flux source to its files. The other modules are shared by several `Tool`s.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 mod argo_clusters;
 pub mod artifact;

@@ -1,4 +1,6 @@
-//! Paths and glob patterns as Flux and Argo CD write them, for the tools' plans.
+//! Paths and glob patterns as Flux and Argo CD write them, for planning.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +17,7 @@ pub fn top() -> &'static Path {
     Path::new("")
 }
 
-/// Where a path leads from the top of a source. Both Flux and Argo CD take a leading slash for that top.
+/// Resolves a path relative to the top of a source. For both Flux and Argo CD, a leading slash means that top.
 pub fn resolve_from_top(tree: &Tree, path: &str) -> Result<PathBuf, Failure> {
     Ok(tree.resolve(top(), path.trim_start_matches('/'))?)
 }
@@ -35,7 +37,7 @@ pub fn is_glob(text: &str) -> bool {
     text.contains(GLOB_CHARACTERS)
 }
 
-/// The deepest folder that holds all that a path or pattern can name.
+/// The deepest folder that contains everything a path or pattern can match.
 pub fn fixed_folder(pattern: &str) -> &str {
     let fixed_start = pattern.split(GLOB_CHARACTERS).next().unwrap_or_default();
     fixed_start
@@ -48,7 +50,8 @@ pub fn shell_glob(pattern: &str) -> Result<GlobMatcher, Failure> {
     compile(GlobBuilder::new(pattern).literal_separator(true))
 }
 
-/// A glob in which one `*` already crosses folders. So `**` is nothing special, and `**/` needs its slash to be there.
+/// A glob in which one `*` already crosses folders. So `**` is nothing special, and `**/` matches only where the path
+/// has a slash.
 pub fn deep_glob(pattern: &str) -> Result<GlobMatcher, Failure> {
     compile(&GlobBuilder::new(&pattern.replace("**", "*")))
 }

@@ -1,5 +1,7 @@
-//! A tool reads files and looks up objects only through the planner, so that its plan records all that the root
+//! A `Tool` reads files and looks up objects only through the planner, so that its plan records all that the root
 //! depends on.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -25,7 +27,7 @@ pub type FindObject<'a> = &'a dyn Fn(&Reference) -> Option<Arc<Object>>;
 
 pub struct Planner<'a> {
     pub sources: &'a Sources<'a>,
-    /// The tool fills in what it knows of the root. The jobs are added at the end.
+    /// The `Tool` fills in what it knows of the root. The jobs are added at the end.
     pub plan: Plan,
     pub post_processing: PostProcessing,
     find_object: FindObject<'a>,
@@ -89,7 +91,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Gives a plan whose job needs no program: that of the resources which were read, as they are written.
+    /// Returns a plan whose job runs no program, and yields the resources that were read exactly as they are written.
     pub fn finish_as_written(self) -> Plan {
         let as_written = job_as_written(self.resources);
         Plan {
@@ -139,7 +141,8 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The root is planned again in a later round if the answer changes.
+    /// Looks up a rendered object and records the lookup. The root is planned again in a later round if the result
+    /// changes.
     pub fn find(&mut self, reference: &Reference) -> Option<Arc<Object>> {
         let found = (self.find_object)(reference);
         self.plan.lookups.push(Lookup {
@@ -149,7 +152,8 @@ impl<'a> Planner<'a> {
         found
     }
 
-    /// Finds an object that the root cannot do without. The Secrets that went into it then count for the root too.
+    /// Finds an object that the root requires. Any Secret values in the object are then treated as secrets of the root
+    /// too.
     pub fn require(&mut self, reference: &Reference) -> Result<Arc<Object>, Failure> {
         let Some(object) = self.find(reference) else {
             return Err(Failure::Unknown(format!(
@@ -200,7 +204,7 @@ impl<'a> Planner<'a> {
         Some(values)
     }
 
-    /// The files of a source, of which the root wants `path`.
+    /// The files of a source, in which the root uses `path`.
     pub fn checkout(&mut self, source: &SourceRef, path: &str) -> Result<Checkout, Failure> {
         let tree = match self.sources.files_of(source, path)? {
             SourceFiles::Pinned(tree) => {
@@ -235,7 +239,7 @@ fn job_as_written(resources: Files) -> Arc<Job> {
     })
 }
 
-/// A value that is not base64, such as one that SOPS has encrypted, stays as it is.
+/// Decodes `text` in place. A value that is not base64, such as one that SOPS has encrypted, stays as it is.
 fn decode_if_base64(text: &mut String) {
     if let Ok(bytes) = BASE64_STANDARD.decode(text.replace('\n', "")) {
         *text = String::from_utf8_lossy(&bytes).into_owned();

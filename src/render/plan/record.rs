@@ -1,5 +1,7 @@
 //! The plan of a root: its job, and the record of all that planning read and learned. The graph and `check` use that
 //! record to tell what a change touches without rendering anything.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -12,7 +14,8 @@ use crate::render::failure::Failure;
 use crate::render::object::Object;
 use crate::render::run::Job;
 
-/// The paths are those of the change's own files. A file from another repository or revision is not recorded.
+/// How to render one root, and what the root depends on. Only paths in the repository under check are recorded, not
+/// files from another repository or revision.
 pub struct Plan {
     pub job: Result<Arc<Job>, Failure>,
     /// The job that gives the root's manifests as they are written, with no program.
@@ -22,14 +25,15 @@ pub struct Plan {
     /// The namespace that the root sends its objects to. Empty if it does not say.
     pub namespace: String,
     pub helm_release: Option<ReleaseIdentity>,
-    /// Whether the root has a chart or a template, which only `--render` evaluates.
+    /// Whether the root has a Helm chart, or the templates of an `ApplicationSet` or `ResourceSet`. Only `--render`
+    /// evaluates either.
     pub has_chart: bool,
 
     /// Every file that the root read.
     pub inputs: BTreeSet<PathBuf>,
     /// The inputs whose manifests are applied, as opposed to patches and values.
     pub resources: BTreeSet<PathBuf>,
-    /// Files that bear on the root but are applied by something else, such as Argo CD's cluster Secrets.
+    /// Files that affect the root but are applied by something else, such as Argo CD's cluster Secrets.
     pub consulted: BTreeSet<PathBuf>,
     /// The objects that the root refers to, such as its source.
     pub lookups: Vec<Lookup>,
@@ -58,7 +62,7 @@ pub enum Destination {
     KubeConfig(String),
 }
 
-/// What helm-controller goes by to tell whether a `HelmRelease` still means the same release.
+/// The fields by which helm-controller decides whether a `HelmRelease` still refers to the same Helm release.
 pub struct ReleaseIdentity {
     /// The release's name and namespaces. If one of them changes, the old release is uninstalled.
     pub description: String,
@@ -97,8 +101,8 @@ impl Default for Plan {
 }
 
 impl Plan {
-    /// The files that are not roots of their own, because this root reads them. If it is too broken to start on its
-    /// chart, it includes nothing, so that the chart is still rendered as a root.
+    /// The files that are not roots of their own, because this root reads them. A broken root that has a chart and no
+    /// resources includes nothing, so that the chart is still rendered as a root of its own.
     pub fn included_files(&self) -> impl Iterator<Item = &PathBuf> {
         let is_broken = matches!(self.job, Err(Failure::Broken(_)));
         let cannot_start_chart = is_broken && self.has_chart && self.resources.is_empty();
@@ -107,7 +111,8 @@ impl Plan {
 }
 
 impl Destination {
-    /// `namespace` is that of the Flux object that has this `kubeConfig`.
+    /// Returns the destination that a `kubeConfig` selects. `namespace` is that of the Flux object that has this
+    /// `kubeConfig`.
     pub fn of_flux(kube_config: &KubeConfig, namespace: &str) -> Self {
         let name = non_empty_or(
             &kube_config.secret_ref.name,

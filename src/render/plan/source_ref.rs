@@ -1,4 +1,6 @@
-//! How a root names its source: a repository and a revision. `sources` decides which files that stands for.
+//! How a root names its source: a repository and a revision. The `sources` module resolves those to files.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use crate::gitops::flux::{self, Reference};
 use crate::gitops::non_empty_or;
@@ -7,7 +9,7 @@ use crate::manifest::unknown::is_unknown;
 pub struct SourceRef {
     /// The name of a Flux source, or else the normalized URL. Messages show this.
     pub name: String,
-    /// What else `--git-source` may call the source.
+    /// Other names by which `--git-source` can refer to a Flux source: `NAMESPACE/NAME` and the normalized URL.
     aliases: Vec<String>,
     /// The normalized URL of a Git repository. Empty if it is not spelled out, as when it holds a variable.
     pub url: String,
@@ -24,16 +26,17 @@ pub struct SourcePath {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Revision {
-    /// The branch that the change is for.
+    /// The default branch (`HEAD`, `main`, `master` or none), which the change is assumed to be merged into.
     Default,
-    /// Another branch, which the change may reach later. The working tree is used for it.
+    /// Any other branch. The change may be merged into it later, so it is rendered from the files under check too.
     Branch(String),
-    /// A tag, a commit or a range of versions. The working tree is used for one that the clone lacks.
+    /// A tag, a commit or a range of versions. If the clone lacks it, the files under check are used instead.
     Fixed(String),
 }
 
 impl SourceRef {
-    /// `spec` is that of the object which `reference` leads to, or the default if that is not in Git.
+    /// Describes a Flux source. `spec` is the spec of the referenced object, or the default if the object is not in
+    /// Git.
     pub fn of_flux(reference: &Reference, spec: &flux::Repository) -> Self {
         let is_git = reference.kind == "GitRepository";
         let qualified_name = format!("{}/{}", reference.namespace, reference.name);
@@ -73,7 +76,7 @@ impl SourceRef {
 }
 
 impl Revision {
-    /// The fields are tried in source-controller's order of precedence.
+    /// Returns the revision that a `spec.ref` selects. The fields are tried in source-controller's order of precedence.
     fn of_flux(git_ref: &flux::Revision) -> Self {
         let commit_or_name = non_empty_or(&git_ref.commit, &git_ref.name);
         if !commit_or_name.is_empty() {
@@ -86,7 +89,8 @@ impl Revision {
         Self::from_name(&git_ref.branch)
     }
 
-    /// A name does not say whether it is a branch or a tag, so one that looks like a version is taken for a tag.
+    /// Classifies a revision by its name. A bare name can be a branch or a tag, so one that looks like a version is
+    /// assumed to be a tag.
     fn from_name(name: &str) -> Self {
         let short_name = name.trim_start_matches("refs/heads/");
         if ["", "HEAD", "main", "master"].contains(&short_name) {
@@ -125,7 +129,7 @@ fn url_if_known(url: &str) -> String {
     normalize_url(url)
 }
 
-/// Gives the same text for the HTTPS and SSH forms of a repository's URL, and leaves out the password.
+/// Returns the same text for the HTTPS and SSH forms of a repository's URL, and leaves out the password.
 pub fn normalize_url(url: &str) -> String {
     let without_scheme = url.split_once("://").map_or(url, |(_scheme, rest)| rest);
     let without_user = without_scheme

@@ -1,5 +1,7 @@
-//! Decides for the planner which files a source stands for: this repository's at some revision, those of a
-//! `--git-source`, or none. Nothing is ever cloned.
+//! Resolves a source to its files for the planner: this repository's at some revision, those of a `--git-source`, or
+//! none. Nothing is ever cloned.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -129,7 +131,8 @@ impl<'a> SharedSources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    /// `source_paths` are those that the roots of this side name, as they are written.
+    /// Creates the sources of one side. `source_paths` are the paths that the roots of this side name, as they are
+    /// written.
     pub fn new(
         change: &'a Change,
         tree: &Arc<Tree>,
@@ -203,7 +206,8 @@ impl<'a> Sources<'a> {
         })
     }
 
-    /// None if the source's URL or this repository's is not known.
+    /// Whether the source's URL is this repository's. Returns `None` if the source's URL or this repository's is not
+    /// known.
     fn has_own_url(&self, source: &SourceRef) -> Option<bool> {
         let own_repositories = &self.shared.own_repositories;
         if own_repositories.is_empty() || source.url.is_empty() {
@@ -216,7 +220,8 @@ impl<'a> Sources<'a> {
         )
     }
 
-    /// Without a URL to go by, a source is taken for this repository if the paths that roots name in it exist here.
+    /// Guesses whether a source is this repository, when the URLs cannot be compared. It is if the paths that roots
+    /// name in the source exist here.
     fn seems_local(&self, source: &SourceRef, tree: &Tree, path: &str) -> bool {
         if self.local_source_names.contains(&source.name) {
             return true;
@@ -259,7 +264,8 @@ fn read_tag_or_commit(repository: &Path, name: &str) -> Option<Arc<Tree>> {
     Some(Arc::new(tree))
 }
 
-/// None for a path that proves nothing: the top, which every repository has, or one that leads out of the tree.
+/// Whether the tree has `path`. Returns `None` for a path that proves nothing: the top, which every repository has, or
+/// one that leads out of the tree.
 fn has_path(tree: &Tree, path: &str) -> Option<bool> {
     let path = resolve_from_top(tree, path).ok()?;
     if path == top() {
@@ -283,7 +289,8 @@ fn own_repositories(tree: &Tree) -> Vec<String> {
     remotes
 }
 
-/// This goes by the text, since the file may be a template or a chart's values.
+/// Whether the file has the URL of one of the repositories. The text is searched without parsing, since the file may be
+/// a template or a chart's values.
 fn names_any_repository(file: &File, repositories: &[String]) -> bool {
     let may_name_source = ["repoURL", "repoUrl", "GitRepository"]
         .iter()

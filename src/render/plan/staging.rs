@@ -1,8 +1,11 @@
-//! Gathers all that a kustomization refers to into a build, in a form that leads kustomize nowhere else.
+//! Gathers all that a kustomization refers to into a build, in a form that does not let kustomize read anything else.
 //!
-//! No path or address that a pull request wrote reaches kustomize. Each kustomization is written anew in a numbered
+//! No path or address that a pull request wrote reaches kustomize. Each kustomization is rewritten into a numbered
 //! folder, and each file that it names is copied into a numbered folder inside that one. So no file can take the place
-//! of another, and kustomize keeps its load restrictions although Flux lets a kustomization read any file of its source.
+//! of another, and kustomize keeps its load restrictions although Flux lets a kustomization read any file of its
+//! source.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -23,7 +26,7 @@ use crate::repo::{File, Tree};
 
 const MAX_DEPTH: usize = 64;
 
-/// `kustomization` is that of `folder`, with the edits of the root's tool.
+/// Builds the input for kustomize. `kustomization` is the one in `folder`, with any edits by Flux or Argo CD applied.
 pub fn stage(
     planner: &mut Planner,
     tree: &Tree,
@@ -55,7 +58,8 @@ enum EntrySyntax {
     PathOrText,
 }
 
-/// In its methods, `folder` is where the kustomization that is being staged lies in the tree.
+/// Copies kustomizations and their files into a build. In its methods, `folder` is the tree's folder of the
+/// kustomization that is being staged.
 struct Stager<'a, 'p> {
     planner: &'a mut Planner<'p>,
     tree: &'a Tree,
@@ -72,7 +76,7 @@ impl Stager<'_, '_> {
         self.first_failure.get_or_insert(failure);
     }
 
-    /// Gives the value, or notes the failure.
+    /// Returns the value, or records the failure.
     fn ok_or_fail<T>(&mut self, result: Result<T, impl Into<Failure>>) -> Option<T> {
         match result {
             Ok(value) => Some(value),
@@ -114,8 +118,8 @@ impl Stager<'_, '_> {
             .insert(path, File::json(&Value::Object(fields)));
     }
 
-    /// Adds a file to the build, and gives the entry by which the kustomization finds it. That entry ends in `path`, so
-    /// that kustomize's errors make sense, and a generator gets the file's name as its key.
+    /// Adds a file to the build, and returns the entry by which the kustomization finds it. That entry ends in `path`,
+    /// so that kustomize's errors make sense, and a generator gets the file's name as its key.
     fn add_file(&mut self, folder: &Path, path: &Path, file: Arc<File>) -> String {
         let is_unsafe =
             |character: char| !character.is_alphanumeric() && !"/.-".contains(character);
@@ -143,7 +147,7 @@ impl Stager<'_, '_> {
         }
     }
 
-    /// Gives the entry to write in place of `entry`, or none if it is left out.
+    /// Returns the entry to write in place of `entry`, or none if it is left out.
     fn stage_resource(&mut self, folder: &Path, entry: &str) -> Option<String> {
         // A list item that holds only a comment is empty.
         if entry.is_empty() {
@@ -377,8 +381,8 @@ impl Stager<'_, '_> {
         self.add_file(folder, Path::new("plugin.yaml"), File::json(&plugin))
     }
 
-    /// Without a generator only its own objects are missing, but a transformer could change any object. A validator
-    /// changes none.
+    /// Records a plugin that is not run. Skipping a generator only omits its objects. Skipping a transformer fails the
+    /// root, since it could change any object. A validator changes nothing.
     fn leave_out_plugin(&mut self, field: &str, plugin: &Value) {
         let kind = text_of(&plugin["kind"]);
         let name = text_of(&plugin["metadata"]["name"]);
@@ -397,12 +401,13 @@ fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Go matches keys under Unicode's case folding, by which `pathſ` is `paths`. Only the detour by upper case does that.
+/// Folds a key's case as Go does when it matches keys, so that `pathſ` equals `paths`. Converting to lower case alone
+/// would leave the `ſ`.
 fn fold_case(key: &str) -> String {
     key.to_uppercase().to_lowercase()
 }
 
-/// A list does not count, since its items could be any plugin.
+/// Whether the plugin is built into kustomize. A `List` kind does not count, since its items could be any plugin.
 fn is_built_in(plugin: &Value) -> bool {
     plugin["apiVersion"] == "builtin" && !text_of(&plugin["kind"]).ends_with("List")
 }

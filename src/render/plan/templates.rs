@@ -50,7 +50,7 @@ impl TemplateSyntax {
 
 pub struct TemplateEngine<'a> {
     runner: &'a Runner<'a>,
-    /// The two sides of a change mostly have the same templates and parameters.
+    /// Cached results, since the two sides of a change mostly have the same templates and parameters.
     evaluated: Memo<Arc<Job>, Result<Vec<String>, Failure>>,
 }
 
@@ -102,7 +102,7 @@ impl<'a> TemplateEngine<'a> {
         Ok(copies)
     }
 
-    /// Parses the YAML that a template gave.
+    /// Parses the YAML that a template produced.
     pub fn parse_documents(&self, text: &str) -> Result<Vec<Value>, Failure> {
         match File::new(text).documents(self.runner.budget) {
             Ok(documents) => Ok(documents.to_vec()),
@@ -112,7 +112,8 @@ impl<'a> TemplateEngine<'a> {
         }
     }
 
-    /// flux-operator fills in the YAML text, so a value that is nothing but an action can become a number or a list.
+    /// Converts a filled-in text to a value. flux-operator fills in the YAML text, so a value that is nothing but an
+    /// action can become a number or a list.
     fn result_as_value(&self, syntax: TemplateSyntax, text: &str, result: &str) -> Value {
         let is_whole_value = text.starts_with("<<") && text.ends_with(">>") && !text.contains('\n');
         if syntax == TemplateSyntax::FluxInputs && is_whole_value {
@@ -136,8 +137,8 @@ impl<'a> TemplateEngine<'a> {
 
     fn run(&self, job: &Job, expected_count: usize) -> Result<Vec<String>, Failure> {
         let output = job.run(self.runner).map_err(|failure| match failure {
-            // The set's controller may accept what Helm refuses. Helm has not quite the same functions, and is stricter
-            // about a missing value.
+            // The real controller may accept a template that Helm refuses. Helm's functions differ slightly, and is
+            // stricter about a missing value.
             Failure::Refused { .. } => Failure::Unknown(format!("on its template, {failure}")),
             other => other,
         })?;
@@ -239,7 +240,8 @@ fn flatten_into(flat: &mut BTreeMap<String, String>, name: &str, value: &Value) 
     }
 }
 
-/// Two parameters of the Git generator are spelled differently: `path.segments.0` is `path[0]`, and `path.path` is `path`.
+/// Returns a parameter's name without `goTemplate`. Two parameters of the Git generator are spelled differently:
+/// `path.segments.0` is `path[0]`, and `path.path` is `path`.
 fn name_without_go_template(name: &str) -> String {
     if let Some((prefix, index)) = name.rsplit_once("path.segments.") {
         return format!("{prefix}path[{index}]");
@@ -257,7 +259,7 @@ enum Piece<'a> {
     Action(&'a str),
 }
 
-/// An opening delimiter that is never closed counts as plain text.
+/// Splits a template into plain text and actions. An opening delimiter that is never closed counts as plain text.
 fn split_into_pieces(text: &str, syntax: TemplateSyntax) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     let mut rest = text;
@@ -283,7 +285,7 @@ fn look_up_all(texts: &BTreeSet<String>, parameter_sets: &[Value]) -> Vec<String
     results
 }
 
-/// A name that is not among the parameters stays as it is written.
+/// Replaces each `{{ name }}` with its parameter. A name that is not among the parameters stays as it is written.
 fn look_up_names(text: &str, parameters: &BTreeMap<String, String>) -> String {
     let mut filled = String::new();
     for piece in split_into_pieces(text, TemplateSyntax::ArgoNames) {
@@ -320,7 +322,7 @@ fn translate_for_helm(syntax: TemplateSyntax, text: &str) -> String {
     translated
 }
 
-/// `word` ends with the character that parts it from the next.
+/// Translates one word of an action. `word` includes the separator that follows it.
 fn translate_word(syntax: TemplateSyntax, word: &str) -> String {
     let name = word.trim_end_matches([' ', '\n', ')', '|']);
     if name == "normalize" || name == "slugify" {

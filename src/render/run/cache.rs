@@ -1,4 +1,5 @@
-//! Pulls remote charts for the Helm step. Each is pulled at most once in a run, and is kept unpacked on disk for the next.
+//! Pulls remote charts for `helm template`. Each is pulled at most once in a run, and is kept unpacked on disk for
+//! later runs.
 
 use std::fs;
 use std::io;
@@ -65,7 +66,8 @@ impl<'a> ChartCache<'a> {
         read_chart(&chart_folder).map(Arc::new)
     }
 
-    /// Another run may share the cache, so the chart is unpacked elsewhere and then renamed to `chart_folder`.
+    /// Pulls a chart into the cache. Another run may share the cache, so the chart is unpacked elsewhere and then
+    /// renamed to `chart_folder`.
     fn pull(&self, chart: &RemoteChart, chart_folder: &Path) -> Result<(), Failure> {
         fs::create_dir_all(&self.folder).map_err(|error| self.cannot_write(&error))?;
         let scratch =
@@ -85,7 +87,7 @@ impl<'a> ChartCache<'a> {
         }
         match fs::rename(unpacked, chart_folder) {
             Ok(()) => Ok(()),
-            // The other run got there first.
+            // Another run has cached the chart in the meantime.
             Err(_) if chart_folder.is_dir() => Ok(()),
             Err(error) => Err(self.cannot_write(&error)),
         }
@@ -174,7 +176,7 @@ fn is_named_tag(version: &str) -> bool {
     version.starts_with(char::is_alphabetic) && !is_pinned(version) && !is_range
 }
 
-/// Whether the version names one chart for good, as a range or a tag such as `latest` does not.
+/// Whether the version always refers to the same chart. A range or a tag such as `latest` does not.
 fn is_pinned(version: &str) -> bool {
     if version.starts_with("sha256:") {
         return true;
@@ -205,7 +207,8 @@ fn read_chart(folder: &Path) -> Result<Files, Failure> {
         Tree::of_folder(folder).map_err(|error| Failure::Unavailable(format!("{error:#}")))?;
     let mut files = Files::new();
     for path in tree.files() {
-        // Helm heeds `.helmignore` in a folder, but not in the archive that the GitOps tool would load.
+        // Skip `.helmignore`. Helm obeys `.helmignore` in a folder, but not in the archive that the GitOps tool would
+        // load.
         if path != Path::new(".helmignore") {
             files.insert(path.to_owned(), tree.read(path)?);
         }

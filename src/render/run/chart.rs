@@ -1,5 +1,7 @@
-//! What one run of `helm template` is given: the chart, its values and the flags. The tools fill this in, and `helm`
-//! runs it.
+//! The inputs of one run of `helm template`: the chart, its values and the flags. A `Tool` builds a `HelmTemplate`
+//! while it plans, and the `helm` module runs it.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,7 +25,7 @@ pub struct HelmTemplate {
     pub is_upgrade: bool,
     pub includes_crds: bool,
     pub includes_hooks: bool,
-    /// Empty for the version that `check` assumes.
+    /// The Kubernetes version to render for. Empty for the version that `check` assumes.
     pub kube_version: String,
     pub api_versions: Vec<String>,
     /// Each is a kustomization with `patches` and `images`, through which Helm's output passes.
@@ -48,7 +50,7 @@ pub struct PlacedChart {
 pub struct RemoteChart {
     /// The URL of a Helm repository, or `oci://` and the path of the chart itself.
     pub url: String,
-    /// Empty for OCI, where the URL has the name.
+    /// The chart's name. Empty for OCI, where the URL has the name.
     pub name: String,
     /// A version, a range, a tag or a digest. Empty for the latest.
     pub version: String,

@@ -1,5 +1,6 @@
-//! Collects the objects of one job. It parses what the steps give it, and does to each object what the GitOps tool
-//! does before it applies it.
+//! Collects the objects that a job produces. A *job* is the work that renders one root, such as a Flux Kustomization.
+//! It consists of *steps*, such as one run of kustomize or Helm. The collector parses the output of each step, and
+//! processes each object as the GitOps tool would before applying it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -13,7 +14,7 @@ use crate::render::missing::MissingInput;
 use crate::render::object::{Object, SourceManifest};
 use crate::repo::{Budget, File, SOPS_VALUE_PREFIX};
 
-/// What happens to each object of a job after a step has given it.
+/// What happens to each object of a job after a step has produced it.
 #[derive(Default, PartialEq, Eq, Hash)]
 pub struct PostProcessing {
     /// Flux's `postBuild` variables, if it substitutes any.
@@ -57,7 +58,8 @@ impl<'a> Collector<'a> {
         self.output.missing_inputs.insert(input);
     }
 
-    /// Adds the manifests of a file that no program has touched. An empty path stands for objects that are in no file.
+    /// Adds the manifests of a file that no program has touched. `path` is empty for generated objects, which are in no
+    /// file.
     pub fn add_file(&mut self, path: &Path, file: &File) -> Result<(), Failure> {
         for (index, mut object) in self.parse(file)?.into_iter().enumerate() {
             if path.file_name().is_some() {
@@ -104,6 +106,8 @@ impl<'a> Collector<'a> {
 
     fn objects_of_document(&mut self, document: &str) -> Result<Vec<Object>, Failure> {
         let objects = self.parse_printed(document)?;
+        // Flux substitutes in each object separately, and an object can opt out. Variables are set only for kustomize's
+        // output, which has one object per document, so a document with any other count is left as it is.
         if let Some(variables) = &self.post_processing.variables
             && document.contains('$')
             && let [object] = objects.as_slice()

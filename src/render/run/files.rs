@@ -1,4 +1,4 @@
-//! The files of a step, and the temporary folder in which its program finds them.
+//! The input files of one run of kustomize or Helm, and the temporary folder that they are written to.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -28,7 +28,8 @@ pub fn write_to_temporary_folder(files: &Files) -> Result<TempDir, Failure> {
     for (relative_path, file) in files {
         let path = folder.path().join(relative_path);
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
-        // Where file names ignore case, another file could otherwise overwrite a kustomization that has been checked.
+        // Never overwrite a file. On a case-insensitive file system, another file could otherwise overwrite a
+        // kustomization that has been checked.
         let mut created = fs::File::create_new(path)?;
         created.write_all(&file.bytes)?;
     }

@@ -1,4 +1,6 @@
 //! The step that runs `helm template`, and then Flux's post-renderers.
+//!
+//! A *step* is one part of rendering, such as a run of kustomize or Helm.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -35,7 +37,7 @@ impl RenderStep for HelmTemplate {
     }
 }
 
-/// Gives what `helm template` prints, and notes in `output` what `check` needs to know of the chart.
+/// Returns what `helm template` prints, and records in `output` what `check` needs to know of the chart.
 ///
 /// In the arguments, all text from the repository follows either an `=` or the `--`, so none can be taken for a flag.
 pub fn template(
@@ -80,7 +82,7 @@ fn pull_remotes(chart: &Chart, runner: &Runner) -> Result<Files, Failure> {
     Ok(files)
 }
 
-/// Empty if `Chart.yaml` cannot be read.
+/// Returns the chart's name, which is empty if `Chart.yaml` cannot be read.
 fn chart_name(chart_files: &Files, budget: &Budget) -> String {
     let Some(file) = chart_files.get(Path::new("Chart.yaml")) else {
         return String::new();
@@ -98,7 +100,7 @@ fn calls_lookup(chart_files: &Files) -> bool {
     })
 }
 
-/// The flags that describe the release and its cluster.
+/// The flags that describe the Helm release and its cluster.
 fn release_flags(template: &HelmTemplate, runner: &Runner) -> Vec<String> {
     let mut flags = Vec::new();
     if template.is_upgrade {
@@ -172,7 +174,7 @@ impl ValuesArguments {
         Ok(())
     }
 
-    /// Gives the name under which Helm finds the file.
+    /// Adds a file, and returns the name under which Helm finds the file.
     fn add_file(&mut self, file: Arc<File>) -> String {
         let name = format!("values-{}", self.files.len());
         self.files.insert(PathBuf::from(&name), file);
@@ -180,7 +182,7 @@ impl ValuesArguments {
     }
 }
 
-/// None for a file that is missing and may be skipped.
+/// Returns the contents of a values file, or `None` for a file that is missing and may be skipped.
 fn contents_of(values: &ValuesFile, chart_files: &Files) -> Result<Option<Arc<File>>, Failure> {
     match values {
         ValuesFile::Given(file) => Ok(Some(file.clone())),
@@ -202,7 +204,8 @@ struct HelmOutput {
 }
 
 impl HelmOutput {
-    /// This goes by the comment that Helm prints before each file.
+    /// Separates the contents of `crds` folders from the rest, using the `# Source:` comment that Helm prints before
+    /// each file.
     fn split(printed: &str) -> Self {
         let mut output = Self::default();
         let mut is_in_crds_folder = false;

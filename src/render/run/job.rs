@@ -1,5 +1,7 @@
-//! A job is all that the rendering of one root depends on. Roots with equal jobs render alike, so one run serves them
-//! all, on both sides of the change.
+//! A *job* is the work that renders one root, with all of its inputs. Roots with equal jobs render alike, so one run
+//! serves them all, on both sides of the change.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -24,12 +26,14 @@ pub type JobResults = HashMap<Arc<Job>, JobResult>;
 
 #[derive(Default, PartialEq, Eq, Hash)]
 pub struct Job {
-    /// Only an Application with several sources has more than one.
+    /// The runs of kustomize or Helm, or the sets of plain manifests. Only an Application with several sources has more
+    /// than one.
     pub steps: RenderSteps,
     pub post_processing: PostProcessing,
     /// What was already known to be missing when the job was planned.
     pub missing_inputs: BTreeSet<MissingInput>,
-    /// Whether to keep every object of one name. That is for manifests that no known tool applies.
+    /// Whether to keep every object when several have the same identity. That is for manifests that no known tool
+    /// applies.
     pub keeps_duplicates: bool,
 }
 
@@ -77,7 +81,7 @@ impl Job {
         Ok(output)
     }
 
-    /// Both kustomize and Helm quote their input when they fail.
+    /// Redacts a failure that may quote a Secret. Both kustomize and Helm quote their input when they fail.
     fn without_secrets(&self, failure: Failure) -> Failure {
         let may_quote_manifest = matches!(failure, Failure::Refused { .. });
         let may_quote_secret = !self.post_processing.secrets.is_empty()
@@ -123,7 +127,7 @@ fn files_of_template(template: &HelmTemplate) -> impl Iterator<Item = &Arc<File>
     template.chart.files.values().chain(values_files)
 }
 
-/// A root that fails without one of its inputs may work in the cluster, so it does not count as broken.
+/// Downgrades a failure to `Unknown` if an input was missing. The root may work in the cluster, which has that input.
 fn blame_missing_input(failure: Failure, output: &JobOutput) -> Failure {
     let seems_broken = matches!(failure, Failure::Broken(_) | Failure::Refused { .. });
     match output.missing_inputs.first() {
@@ -132,7 +136,8 @@ fn blame_missing_input(failure: Failure, output: &JobOutput) -> Failure {
     }
 }
 
-/// If two sources of an Application have the same object, Argo CD takes the last.
+/// Removes all but the last object of each identity. If two sources of an Application have the same object, Argo CD
+/// takes the last.
 fn keep_last_of_each_name(objects: &mut Vec<Arc<Object>>) {
     let mut seen = HashSet::new();
     objects.reverse();

@@ -1,4 +1,6 @@
 //! The step that runs `kustomize build`. `plan::staging` prepares its files.
+//!
+//! A *step* is one part of rendering, such as a run of kustomize or Helm.
 
 use std::path::PathBuf;
 

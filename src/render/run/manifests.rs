@@ -1,4 +1,7 @@
 //! The steps that need no program, since their files already are manifests.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *step* is one part of rendering, such as
+//! a run of kustomize or Helm.
 
 use std::path::PathBuf;
 
@@ -12,7 +15,7 @@ use crate::render::failure::Failure;
 use crate::render::missing::MissingInput;
 use crate::repo::File;
 
-/// Files that a tool applies as they are. One that does not parse fails the root, as it would in the cluster.
+/// Files that a GitOps tool applies as they are. One that does not parse fails the root, as it would in the cluster.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Manifests(pub Files);
 
@@ -22,7 +25,7 @@ pub struct Manifests(pub Files);
 pub struct ManifestsAsWritten(pub Files);
 
 impl Manifests {
-    /// For objects that are in no file, such as the Applications of a set.
+    /// Wraps objects that are in no file, such as the Applications of an `ApplicationSet`.
     pub fn generated(objects: Vec<Value>) -> Self {
         let file = File::json(&Value::Array(objects));
         Self(Files::from([(PathBuf::new(), file)]))

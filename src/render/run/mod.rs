@@ -1,9 +1,11 @@
 //! Jobs, and how they run with the real kustomize and Helm.
 //!
-//! A `job` is a list of steps, each behind the trait in `step`. There are three: plain `manifests`, a `kustomize` build
-//! and a `helm` template. A step runs its `program` in a new folder that holds nothing but the step's own `files`, and
-//! hands what that prints to the `collector`, which makes objects of it. Those three modules are public for a tool
-//! that has a step of its own.
+//! A *job* is the work that renders one root. It is a list of *steps*, which implement `RenderStep`: plain manifests, a
+//! kustomize build, or a `helm template`. A step writes its inputs to a new folder (the `files` module), runs its
+//! program there (`program`), and has the output parsed into objects (`collector`). Those three modules are public so
+//! that a `Tool` can define a step of its own.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 mod cache;
 mod chart;

@@ -1,4 +1,4 @@
-//! Starts kustomize and Helm for the steps and the chart cache. Their input comes from a pull request, so they run
+//! Starts kustomize and Helm to render manifests and to pull charts. Their input comes from a pull request, so they run
 //! without plugins or a cluster, and within limits of time and output.
 
 use std::io::{self, Read};
@@ -57,7 +57,8 @@ fn run_kustomize(
     command
         .args([subcommand, "."])
         .current_dir(folder.join("0"));
-    // Older releases fill a bare name in an env file from the environment, which in CI holds credentials.
+    // Clear the environment. Older versions of kustomize fill a bare name in an env file from the environment, which in
+    // CI holds credentials.
     command.env_clear();
     for name in ["PATH", "HOME"] {
         if let Some(value) = std::env::var_os(name) {
@@ -67,7 +68,7 @@ fn run_kustomize(
     run(&mut command, program, timeout)
 }
 
-/// Gives what the program printed. If it fails, the failure is `Refused` with the program's own message.
+/// Runs the program and returns what it printed. If it fails, the failure is `Refused` with the program's own message.
 pub fn run(
     command: &mut Command,
     program: &'static str,

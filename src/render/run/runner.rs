@@ -1,4 +1,7 @@
 //! What all jobs of one run of `check` share. Each step gets it when it runs.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
+//! A *step* is one part of rendering, such as a run of kustomize or Helm.
 
 use anyhow::{Context, Result};
 
@@ -9,7 +12,7 @@ use crate::repo::Budget;
 
 pub struct Runner<'a> {
     pub settings: &'a Settings,
-    /// The version of Kubernetes that charts are told of, unless their root states another.
+    /// The Kubernetes version that is passed to Helm, unless the root states another.
     pub kubernetes: Release,
     pub charts: ChartCache<'a>,
     pub budget: &'a Budget,

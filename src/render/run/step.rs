@@ -1,5 +1,8 @@
-//! The trait for one step of a job. A tool that needs a program other than kustomize and Helm implements it in its own
-//! module.
+//! The trait for one step of a job. A `Tool` that needs a program other than kustomize and Helm implements it in its
+//! own module.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
+//! A *step* is one part of rendering, such as a run of kustomize or Helm.
 
 use std::hash::{Hash, Hasher};
 

@@ -7,7 +7,8 @@ use wildmatch::WildMatch;
 
 const MAX_DEPTH: usize = 16;
 const MAX_BYTES: usize = 64 << 20;
-/// Trimming tries the pattern at each length, so it is only for values that are about as short as names.
+/// The longest value that `${NAME#PATTERN}` or `${NAME%PATTERN}` may trim. Trimming is slow, as it tries the pattern at
+/// every length.
 const MAX_TRIMMED_BYTES: usize = 4_096;
 
 #[derive(Default, PartialEq, Eq, Hash)]
@@ -28,7 +29,7 @@ impl Variables {
     }
 }
 
-/// The messages never quote the text, since that may be a Secret's.
+/// Why a substitution failed. The messages never quote the text, which may come from a Secret.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SubstitutionError {
     #[error("has a ${{...}} that Flux cannot parse")]
@@ -155,7 +156,8 @@ fn closing_brace(text: &str) -> Option<usize> {
     None
 }
 
-/// Unlike a shell, Flux reads all five of these operators as giving a default.
+/// Returns the default value in an operation, if it has one. Unlike a shell, Flux reads all five of these operators as
+/// giving a default.
 fn default_in(operation: &str) -> Option<&str> {
     [":=", ":-", ":?", ":+", "="]
         .iter()
@@ -190,7 +192,7 @@ fn apply(operation: &str, value: &str) -> Result<String, SubstitutionError> {
     }
 }
 
-/// `range` is `START` or `START:LENGTH`.
+/// Returns a part of `value`. `range` is `START` or `START:LENGTH`.
 fn substring<'a>(value: &'a str, range: &str) -> Option<&'a str> {
     let (start, length) = match range.split_once(':') {
         Some((start, length)) => (start, length.parse().ok()?),
@@ -201,7 +203,8 @@ fn substring<'a>(value: &'a str, range: &str) -> Option<&'a str> {
     value.get(start..end)
 }
 
-/// `arguments` is `OLD/NEW`. A `/` before it replaces every match, a `#` only a prefix, and a `%` only a suffix.
+/// Replaces text in `value`. `arguments` is `OLD/NEW`. A `/` before it replaces every match, a `#` only a prefix, and a
+/// `%` only a suffix.
 fn replace(value: &str, arguments: &str) -> Result<String, SubstitutionError> {
     let old_and_new = arguments.strip_prefix(['/', '#', '%']).unwrap_or(arguments);
     let divider = first_unescaped_slash(old_and_new).ok_or(SubstitutionError::Syntax)?;

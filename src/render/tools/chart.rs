@@ -1,5 +1,7 @@
 //! A chart that no other root names. It is rendered with its default values, and once more with each
 //! `values-NAME.yaml` beside it.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::path::{Path, PathBuf};
 
@@ -21,7 +23,7 @@ pub struct StandaloneChart {
 
 impl Tool for StandaloneChart {
     fn from_file(path: &Path, change: &Change, settings: &Settings) -> Option<Self> {
-        // Such a chart is not compared with a live cluster, since there is no telling which of its values that has.
+        // Such a chart is not compared with a live cluster, since it is unknown which values file the cluster uses.
         let is_wanted = settings.render && (change.has_before || settings.list_roots);
         if !is_wanted || !path.ends_with(chart::CHART_FILE) {
             return None;
@@ -78,7 +80,8 @@ impl Tool for StandaloneChart {
 }
 
 impl StandaloneChart {
-    /// A library chart renders nothing by itself, and neither does one whose `Chart.yaml` cannot be read.
+    /// Whether the chart can be rendered. A library chart renders nothing by itself, and neither does one whose
+    /// `Chart.yaml` cannot be read.
     fn is_installable(&self, sources: &Sources) -> bool {
         let Ok(file) = sources.tree.read(&self.chart_file) else {
             return false;

@@ -1,4 +1,6 @@
 //! A kustomization that no other root includes, built as `kustomize build` would.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::path::{Path, PathBuf};
 
@@ -34,7 +36,7 @@ impl Tool for KustomizationFile {
         Ok(vec![Box::new(build)])
     }
 
-    /// A Component changes the objects of the kustomization that includes it.
+    /// A Component is a fragment, since it changes the objects of the kustomization that includes it.
     fn is_fragment(&self, sources: &Sources) -> bool {
         let Ok(file) = sources.tree.read(&self.0) else {
             return false;

@@ -1,6 +1,9 @@
-//! The registry of tools. Discovery, the graph and the schedule ask it which root an object or a file declares.
+//! The registry of tools, which are the kinds of root. Discovery, the graph and the schedule ask it which root an
+//! object or a file declares.
 //!
 //! To add a tool, write a module whose type implements [`Tool`], and add that type to [`TOOLS`].
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 mod application;
 mod application_set;
@@ -19,7 +22,7 @@ use super::settings::Settings;
 use super::tool::{Declaration, Tool};
 use crate::repo::{Change, File};
 
-/// The first tool that recognizes an object or a file gets it.
+/// Every tool. The first one that recognizes an object or a file handles it.
 static TOOLS: &[Registration] = &[
     register::<flux_kustomization::FluxKustomization>(),
     register::<helm_release::HelmRelease>(),
@@ -57,7 +60,7 @@ pub fn declared_by_file(path: &Path, change: &Change, settings: &Settings) -> Op
         .find_map(|tool| (tool.from_file)(path, change, settings))
 }
 
-/// Whether the file may hold the object of a root that leads to other folders.
+/// Whether the file may hold the object of a root that refers to other folders.
 pub fn may_be_declared_in(file: &File) -> bool {
     TOOLS.iter().any(|tool| (tool.may_be_declared_in)(file))
 }

@@ -1,4 +1,7 @@
-//! A file of manifests that no other root includes. Discovery falls back on this for every file that no tool claims.
+//! A file of manifests that no other root includes. Discovery falls back on this for every file that no other `Tool`
+//! recognizes.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
 use std::path::PathBuf;
 

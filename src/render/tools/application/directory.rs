@@ -1,4 +1,6 @@
 //! The source of an Application that is a folder of plain manifests.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -28,7 +30,7 @@ pub fn plan(
         }
         match relative_path.extension().and_then(OsStr::to_str) {
             Some("jsonnet") => {
-                // It is not evaluated, but reading it makes a change to it count for this root.
+                // Jsonnet is not evaluated. The file is read only to record it as an input of this root.
                 planner.read(tree, path)?;
                 planner.note_missing(MissingInput::Objects(format!(
                     "the Jsonnet of {}",
@@ -38,7 +40,7 @@ pub fn plan(
             Some("yaml" | "yml" | "json") => {
                 let path = tree.resolve(folder, relative_path)?;
                 let file = planner.read(tree, &path)?;
-                // Argo CD passes over a file that does not parse, unless it looks like a manifest.
+                // Argo CD skips a file that does not parse, unless it looks like a manifest.
                 if file.contains("apiVersion") && !file.contains("+argocd:skip-file-rendering") {
                     let resource = planner.read_resource(tree, &path)?;
                     files.insert(resource.path, resource.file);

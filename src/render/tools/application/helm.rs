@@ -147,7 +147,8 @@ impl HelmSource<'_> {
     }
 }
 
-/// To `--set`, a comma starts the next parameter. Argo CD escapes each that is not escaped yet, except in a `{list}`.
+/// Escapes commas, which `--set` reads as separators. Argo CD escapes each comma that is not escaped yet, except in a
+/// `{list}`.
 fn escape_commas(value: String) -> String {
     let is_list = value.starts_with('{') && value.ends_with('}');
     if is_list {
@@ -176,7 +177,7 @@ fn read_files(
         let candidates = tree.under(Path::new(fixed_folder(&pattern)));
         paths.extend(candidates.filter(|candidate| glob.is_match(candidate)));
     }
-    // A required file that is missing is listed too, so that reading it gives the failure.
+    // A required file that is missing is listed too, so that reading it reports the failure.
     if paths.is_empty() && (tree.is_file(&path) || if_missing == IfMissing::Fail) {
         paths.push(&path);
     }

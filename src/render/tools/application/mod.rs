@@ -91,7 +91,7 @@ impl Tool for Application {
                 Err(failure) => failures.push(failure),
             }
         }
-        // A source that cannot be seen from here is left out, as long as another one can be rendered.
+        // A source that cannot be rendered from this repository is left out, as long as another one can be rendered.
         for failure in failures {
             match failure {
                 Failure::Unknown(reason) if !steps.is_empty() => {
@@ -115,7 +115,7 @@ fn destination_of(destination: &argo::Destination) -> Destination {
     Destination::Named(cluster.to_owned())
 }
 
-/// `written` is the source as the Application has it, before it was read into a type.
+/// Plans one source. `written` is the source's raw JSON in the Application.
 fn plan_source(
     planner: &mut Planner,
     mut source: ApplicationSource,
@@ -150,7 +150,8 @@ fn plan_source(
     }
 }
 
-/// Two files in the source's folder can override any part of the source: one for all Applications, and one for this.
+/// Returns the source with its overrides applied. Two files in its folder can override any part of it: one for all
+/// Applications, and one for this Application.
 fn with_overrides(
     planner: &mut Planner,
     checkout: &Checkout,
@@ -182,7 +183,7 @@ enum SourceType {
     Directory,
 }
 
-/// A block of options in the source decides. Without one, the files in its folder do.
+/// Detects the type of a source from its block of options, such as `helm`, or else from the files in its folder.
 fn source_type(spec: &argo::Source, tree: &Tree, folder: &Path) -> SourceType {
     if !spec.plugin.is_null() {
         SourceType::Plugin

@@ -24,7 +24,8 @@ impl ApplicationSource<'_> {
         siblings.find(|sibling| sibling.r#ref == name)
     }
 
-    /// Fills in the variables of Argo CD's build environment. The revision differs at each commit, so it stays a variable.
+    /// Fills in the variables of Argo CD's build environment. The revision differs at each commit, so it stays a
+    /// variable.
     pub fn expand_environment(&self, text: &str) -> String {
         // `NAMESPACE` has to come before `NAME`, which is a prefix of it.
         let environment = [

@@ -14,10 +14,12 @@ use crate::render::side::BySide;
 
 /// The URL by which Argo CD knows the cluster that it runs in.
 const LOCAL_SERVER: &str = "https://kubernetes.default.svc";
-/// A parameter that marks those of a placeholder. It is carried through any matrix or merge around the generator.
+/// An extra parameter that marks a parameter set as belonging to a placeholder cluster. It is carried through any
+/// matrix or merge around the generator.
 const PLACEHOLDER_MARK: &str = "gitops-guard.io/stand-in";
 
-/// `overridden_clusters` are the names for which a merge generator around this one has overrides.
+/// Returns the parameters of each selected cluster. `overridden_clusters` are the cluster names for which a merge
+/// generator around this one has overrides.
 pub fn parameter_sets(
     planner: &mut Planner,
     spec: &argo::ClusterGenerator,
@@ -38,7 +40,7 @@ pub fn parameter_sets(
     if selects_outside_git {
         planner.note_missing(MissingInput::Clusters);
     }
-    // If Git has Secrets for remote clusters, it is taken to have those of all.
+    // If Git has Secrets for remote clusters, it is assumed to have the Secrets of all of them.
     if selects_outside_git || in_git.iter().all(is_local) {
         for name in overridden_clusters
             .iter()
@@ -64,7 +66,7 @@ pub fn parameter_sets(
     parameter_sets
 }
 
-/// Leaves the parameters as a template gets them, and tells whether they are those of a placeholder.
+/// Removes the placeholder mark, so that no template sees it, and returns whether it was there.
 pub fn take_placeholder_mark(parameters: &mut Value) -> bool {
     let Value::Object(members) = parameters else {
         return false;
@@ -72,7 +74,8 @@ pub fn take_placeholder_mark(parameters: &mut Value) -> bool {
     members.remove(PLACEHOLDER_MARK).is_some()
 }
 
-/// This goes by both sides, so that a change which takes a label away still takes the Application away.
+/// Whether the selector requires a label that no cluster in Git has. Both sides are searched, so that a change that
+/// removes a label still removes the Application.
 fn requires_label_not_in_git(
     selector: &argo::Selector,
     clusters: &BySide<Vec<ArgoCluster>>,

@@ -43,7 +43,8 @@ impl<'a, 'p> Generators<'a, 'p> {
         self.evaluate_with(generator, &json!({}), depth)
     }
 
-    /// In a matrix, `inherited` is the set of parameters of the first generator for which this second one is evaluated.
+    /// Evaluates one generator. For the second generator of a matrix, `inherited` is the current parameter set of the
+    /// first.
     fn evaluate_with(
         &mut self,
         written: &Value,
@@ -88,7 +89,7 @@ impl<'a, 'p> Generators<'a, 'p> {
         Ok(elements)
     }
 
-    /// A generator's `values` are more parameters. They are templates, which can use the other parameters.
+    /// Adds a generator's `values` to each parameter set. They are templates, which can use the other parameters.
     fn add_values(
         &self,
         mut parameter_sets: Vec<Value>,
@@ -162,7 +163,8 @@ impl<'a, 'p> Generators<'a, 'p> {
         let Some((base, others)) = merge.generators.split_first() else {
             return Ok(Vec::new());
         };
-        // The overrides are evaluated first, since a cluster generator in the base goes by the clusters that they name.
+        // The overrides are evaluated first, since a cluster generator in the base needs the names of the clusters that
+        // they override.
         let mut overrides_by_generator = Vec::new();
         for generator in others {
             overrides_by_generator.push(self.evaluate(generator, depth + 1)?);

@@ -78,7 +78,7 @@ fn matches(
     Ok(included)
 }
 
-/// Argo CD matches folders with Go's `path.Match`, to which `**` is the same as `*`.
+/// Returns the folders that match. Argo CD uses Go's `path.Match`, in which `**` is the same as `*`.
 fn matching_folders<'a>(
     checkout: &'a Checkout,
     pattern: &str,
@@ -90,7 +90,7 @@ fn matching_folders<'a>(
     Ok(folders)
 }
 
-/// Argo CD matches files with `git ls-files`, to which `*` crosses folders.
+/// Returns the files that match. Argo CD uses `git ls-files`, in which `*` crosses folders.
 fn matching_files<'a>(
     checkout: &'a Checkout,
     pattern: &str,

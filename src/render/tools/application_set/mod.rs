@@ -139,7 +139,8 @@ fn template_for(generator: &Value, spec: &argo::ApplicationSet) -> Value {
     template
 }
 
-/// A generator's template has to spell out every required field, so an empty one overrides nothing.
+/// Merges `overrides` into `template`. An empty string overrides nothing, since a generator's template has to spell out
+/// every required field.
 fn override_template(template: &mut Value, overrides: &Value) {
     if let Value::Object(members) = template
         && let Value::Object(overriding_members) = overrides
@@ -152,7 +153,7 @@ fn override_template(template: &mut Value, overrides: &Value) {
     }
 }
 
-/// `patch` is the text of `templatePatch`, filled in.
+/// Merges `patch` into the Application. It is the text of `templatePatch`, filled in.
 fn apply_template_patch(
     application: &mut Value,
     patch: &Value,

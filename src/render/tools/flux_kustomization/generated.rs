@@ -75,7 +75,7 @@ struct IgnoreList {
 }
 
 impl IgnoreRules {
-    /// Reads the lists that bear on the files below `folder`.
+    /// Reads the lists that apply to the files below `folder`.
     fn read(planner: &mut Planner, artifact: &Artifact, folder: &Path) -> Result<Self, Failure> {
         let mut rules = Self(Vec::new());
         if artifact.ignore.is_none() {
@@ -94,7 +94,7 @@ impl IgnoreRules {
     fn add(&mut self, folder: &Path, lines: &str) {
         let mut builder = GitignoreBuilder::new("");
         for line in lines.lines() {
-            // A line that is no valid pattern matches nothing.
+            // A line that is not a valid pattern matches nothing.
             let _ = builder.add_line(None, line);
         }
         if let Ok(patterns) = builder.build() {

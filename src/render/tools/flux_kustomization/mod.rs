@@ -1,4 +1,6 @@
 //! A Flux Kustomization, as kustomize-controller builds it.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 mod generated;
 
@@ -75,10 +77,13 @@ impl Tool for FluxKustomization {
         kustomization.set_unless_empty("nameSuffix", &spec.name_suffix);
         let if_missing = IfMissing::from_ignore_missing(spec.ignore_missing_components);
         kustomization.add_components(&spec.components, if_missing, tree, &folder);
+        // This reads the spec as `flux::Patches`, whose fields `flux::Kustomization` does not have.
         kustomization.add_flux_patches(&self.0.spec());
         let build = staging::stage(planner, tree, &folder, kustomization)?;
 
         planner.post_processing.variables = self.variables(planner, &spec.post_build, &build);
+        // `commonMetadata` adds only labels and annotations. Flux gives objects no default namespace, and kustomize has
+        // already applied `targetNamespace`.
         planner.post_processing.added_metadata = Metadata {
             namespace: String::new(),
             ..spec.common_metadata

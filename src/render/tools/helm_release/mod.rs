@@ -1,4 +1,6 @@
 //! A Flux `HelmRelease`, as source-controller fetches its chart and helm-controller renders it.
+//!
+//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 mod values;
 
@@ -20,7 +22,7 @@ use crate::render::tool::{DeclaredBy, Tool};
 
 const KIND: Kind<'static> = Kind::new("helm.toolkit.fluxcd.io", "HelmRelease");
 
-/// Helm allows no longer name, so helm-controller ends one that would be longer with a hash.
+/// Helm's limit on the length of a release name. helm-controller truncates a longer name and appends a hash.
 const MAX_RELEASE_NAME_LENGTH: usize = 53;
 const HASH_LENGTH: usize = 12;
 
@@ -40,7 +42,7 @@ impl Tool for HelmRelease {
         Reconciler::HelmRelease
     }
 
-    /// A release seldom holds other roots or their sources, and rendering it may take a download.
+    /// A Helm release seldom contains other roots or their sources, and rendering it may need a download.
     fn may_feed_other_roots(&self) -> bool {
         false
     }
@@ -74,6 +76,8 @@ impl Tool for HelmRelease {
         values::add_all(planner, &mut template, &spec, own_namespace);
         template.release = release;
         template.namespace = target_namespace;
+        // `check` predicts what a sync does to a Helm release that is already installed, so charts must see
+        // `.Release.IsUpgrade`.
         template.is_upgrade = true;
         // Unless it is told to replace them, an upgrade leaves the CRDs of the `crds` folder alone.
         template.includes_crds = spec.upgrade.crds == "CreateReplace";
@@ -134,7 +138,8 @@ fn from_chart_ref(planner: &mut Planner, reference: &Reference) -> Result<HelmTe
     })
 }
 
-/// The fields are tried in source-controller's order of precedence.
+/// Returns the version that an `OCIRepository` selects. The fields are tried in source-controller's order of
+/// precedence.
 fn oci_version(oci_ref: &flux::Revision) -> &str {
     let fields = [&oci_ref.digest, &oci_ref.semver, &oci_ref.tag];
     fields
@@ -210,7 +215,7 @@ fn from_artifact(
     })
 }
 
-/// `valuesFile` is the older form of `valuesFiles`.
+/// Returns the paths in `valuesFiles`, and then the one in the deprecated `valuesFile`.
 fn values_paths(spec: &flux::HelmChart) -> impl Iterator<Item = &String> {
     spec.values_files.iter().chain(&spec.values_file)
 }

@@ -12,10 +12,12 @@ use crate::render::plan::{ConfigValue, Planner};
 use crate::render::run::{HelmTemplate, SetFlag, ValuesFile};
 use crate::repo::File;
 
-/// A longer `targetPath` is left to Helm, so that the values built here are not nested without limit.
+/// The longest `targetPath` to expand here. A longer one is passed to Helm as a flag, so that the values built here are
+/// not nested without limit.
 const MAX_TARGET_PATH_LENGTH: usize = 200;
 
-/// `namespace` is that of the `HelmRelease` itself.
+/// Adds the `valuesFrom` entries and then the inline `values` to `template`. `namespace` is that of the `HelmRelease`
+/// itself.
 pub fn add_all(
     planner: &mut Planner,
     template: &mut HelmTemplate,
@@ -68,7 +70,7 @@ impl ReleaseValues<'_, '_> {
         }
     }
 
-    /// If a Secret went into the text, then each single value in it is as secret as the whole.
+    /// If a Secret's value went into `text`, marks every scalar in the text as secret too.
     fn note_secrets(&mut self, text: &str, secrets: BTreeSet<String>) {
         if secrets.is_empty() {
             return;
@@ -86,7 +88,8 @@ impl ReleaseValues<'_, '_> {
                 .values_files
                 .push(ValuesFile::Given(File::new(text)));
         } else if let Some(value) = plain_value(entry, &text) {
-            // As a values file it keeps its place among the other entries, whereas a flag overrides them all.
+            // A values file keeps this entry's precedence among the others, whereas a `--set` flag would override them
+            // all.
             self.set_at_path(&entry.target_path, value);
         } else {
             self.template.set_flags.push(set_flag(entry, text));
@@ -111,7 +114,7 @@ impl ReleaseValues<'_, '_> {
         }
     }
 
-    /// For an entry whose text is encrypted or is not in Git. `digest` is that of the ciphertext, or else 0.
+    /// Records an entry whose text is encrypted or is not in Git. `digest` is that of the ciphertext, or else 0.
     fn add_unknown(&mut self, entry: &flux::ValuesReference, reference: &Reference, digest: u64) {
         if entry.target_path.is_empty() {
             self.planner.note_missing(MissingInput::Values {
@@ -136,7 +139,8 @@ fn values_key(entry: &flux::ValuesReference) -> &str {
     non_empty_or(&entry.values_key, "values.yaml")
 }
 
-/// What `--set` would make of the text. None if the path or the text uses the syntax of `--set`, which only Helm parses.
+/// Returns the value that `--set` would parse from the text, or `None` if the path or the text uses the syntax of
+/// `--set`, which only Helm parses.
 fn plain_value(entry: &flux::ValuesReference, text: &str) -> Option<Value> {
     let path = &entry.target_path;
     if path.len() > MAX_TARGET_PATH_LENGTH || path.contains(['[', '\\', ',', '=']) {
@@ -175,7 +179,8 @@ fn set_flag(entry: &flux::ValuesReference, text: String) -> SetFlag {
     }
 }
 
-/// helm-controller takes a quoted text for a string, whatever it looks like.
+/// Returns the text inside the quotes, if it is quoted. helm-controller treats quoted text as a string, whatever it
+/// looks like.
 fn without_quotes(text: &str) -> Option<&str> {
     ['"', '\'']
         .into_iter()
