@@ -1,12 +1,12 @@
-//! Judges one write, in three steps: the rules give their findings, the mode gives each finding an
-//! action, and the actions together give the verdict.
+//! Decides on one write, in three steps. The rules report findings, the mode of each finding's rule selects an action
+//! for it, and the actions together determine the verdict.
 
 use super::decision::{Action, Decision, Outcome, Refusal, Verdict};
 use crate::model::{Class, Doubt, Finding, Operation, Phase, Rule, Write};
 use crate::object::patch::{self, Edit, Inapplicable};
 use crate::policy::{DeletionMode, Mode, Policy, Tool};
 use crate::rules::loss::deleter;
-use crate::rules::{self, Check, Context, Facts, LockHeld, Run};
+use crate::rules::{self, Check, Context, Facts, Run, StalePrecondition};
 
 /// An object that the rules cannot make sense of.
 #[derive(Debug, thiserror::Error)]
@@ -38,12 +38,13 @@ pub fn admit<'a>(
     if tool.is_some() && !is_delete {
         check_shape(&context)?;
     }
-    // A write whose lock is out of date gets no findings, so that the API server answers it.
+    // A write with a stale resourceVersion or uid gets no findings, so the API server answers with its own conflict.
     let outcomes = run_checks(&context).unwrap_or_default();
     conclude(&context, outcomes)
 }
 
-/// Most rules are for GitOps tools alone. Those about data and frozen fields can hold for anyone.
+/// Whether the write needs checking even if no GitOps tool sent it. Most rules apply only to GitOps tools, but those
+/// about data loss and frozen fields can apply to anyone.
 fn concerns_every_sender(policy: &Policy, write: &Write<'_>, phase: Phase) -> bool {
     let may_lose_data = write.operation == Operation::Delete
         || (phase == Phase::Validate && write.kind.is_claim_or_volume());
@@ -75,7 +76,7 @@ fn check_shape(context: &Context<'_>) -> Result<(), MalformedObject> {
     Ok(())
 }
 
-fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, LockHeld> {
+fn run_checks<'a>(context: &Context<'a>) -> Result<Vec<Outcome<'a>>, StalePrecondition> {
     let mut outcomes = Vec::new();
     for check in rules::checks() {
         let mut findings = run_check(context, check, &outcomes)?;
@@ -93,11 +94,11 @@ fn run_check<'a>(
     context: &Context<'a>,
     check: &Check,
     earlier: &[Outcome<'a>],
-) -> Result<Vec<Finding<'a>>, LockHeld> {
+) -> Result<Vec<Finding<'a>>, StalePrecondition> {
     let applies = |rule: &&Rule| rule.applies_to(&context.write, context.phase);
-    let applies_to_sender = |rule: &&Rule| applies(rule) && holds_for_sender(context, rule);
+    let applies_to_sender = |rule: &&Rule| applies(rule) && rule_covers_sender(context, rule);
     match check.run {
-        Run::Gate(gate) if check.rules.iter().any(applies) => gate(context),
+        Run::Precondition(verify) if check.rules.iter().any(applies) => verify(context),
         Run::Find(find) if check.rules.iter().any(applies_to_sender) => Ok(find(context)),
         Run::AfterRepair(find)
             if check.rules.iter().any(applies) && earlier.iter().any(lets_write_pass) =>
@@ -109,12 +110,12 @@ fn run_check<'a>(
     }
 }
 
-fn holds_for_sender(context: &Context<'_>, rule: &Rule) -> bool {
+fn rule_covers_sender(context: &Context<'_>, rule: &Rule) -> bool {
     context.tool.is_some() || matches!(rule.class, Class::Policy | Class::Loss | Class::Trash)
 }
 
-/// Whether the write passes only thanks to this outcome. Keeping a frozen field, or keeping a volume
-/// in the trash, changes a write that would have passed without the guard too.
+/// Whether the write passes only thanks to this outcome's edit. Restoring a frozen field, or keeping a volume in the
+/// trash, does not count: the API server would have accepted that write without the guard.
 fn lets_write_pass(outcome: &Outcome<'_>) -> bool {
     let class = outcome.finding.rule.class;
     outcome.action.edits() && !matches!(class, Class::Policy | Class::Trash)
@@ -138,7 +139,7 @@ fn action_for(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action> {
     Some(match finding.doubt {
         _ if action == Action::Audited => action,
         None => action,
-        // A repair does no harm then, because the later mutator can still set the field again.
+        // A repair is safe even if a later mutating webhook may run, because that webhook can still set the field.
         Some(Doubt::LaterMutator) if action != Action::Denied => action,
         // The API server might accept the write, so the guard lets it answer.
         Some(_) => Action::Warned,
@@ -161,7 +162,8 @@ fn action_by_mode(context: &Context<'_>, finding: &Finding<'_>) -> Option<Action
         (Off, _) => return None,
         (_, Notice) | (Repair | Strip, Advice) => Action::Warned,
         (Audit, _) => Action::Audited,
-        // A new claim is never refused, because people also delete a claim to get an empty one.
+        // On a create, the trash's only finding is that a new claim starts empty. That is a warning in every enforcing
+        // mode, because people also delete a claim on purpose to get an empty one.
         (_, Trash) if context.write.operation == Operation::Create => Action::Warned,
         (Repair | Strip | Reject, Loss) => match context.deletion_mode(context.loss()?) {
             DeletionMode::Allow => Action::Allowed,
@@ -200,8 +202,8 @@ fn conclude<'a>(
     })
 }
 
-/// A refused write gets no patch, so no outcome may claim a repair. A safeguard is dropped
-/// altogether, since the harm that it prevents comes only with a repair.
+/// Withholds all repairs, because a refused write gets no patch. A safeguard's finding is dropped altogether,
+/// since the harm that it prevents arises only if the write is repaired.
 fn withhold_repairs(outcomes: &mut Vec<Outcome<'_>>) {
     outcomes.retain(|outcome| {
         let is_safeguard = outcome.finding.rule.class == Class::Safeguard;
@@ -214,6 +216,8 @@ fn withhold_repairs(outcomes: &mut Vec<Outcome<'_>>) {
     }
 }
 
+/// Computes [`Decision::is_uncovered`]. Only the mutating phase counts: a write passes through both phases and must be
+/// counted once, and deletes, which name no field manager, never reach that phase.
 fn is_uncovered(context: &Context<'_>) -> bool {
     let is_real_write = context.phase == Phase::Mutate && !context.write.dry_run;
     let is_from_tool = context.tool.is_some_and(|tool| tool != Tool::GitopsGuard);

@@ -11,9 +11,10 @@ pub struct Decision<'a> {
     pub tool: Option<Tool>,
     pub outcomes: Vec<Outcome<'a>>,
     pub verdict: Verdict,
-    /// Whether there are findings, on an object whose deletion loses data.
+    /// Whether deleting the object would lose data. It is computed only if there are findings, and is false otherwise.
     pub holds_data: bool,
-    /// Whether a GitOps tool writes under `protect`, as a user whose delete of the object would not be judged.
+    /// Whether this write reveals a gap in delete protection. The deletion mode is `protect` and a GitOps tool sent the
+    /// write, but the guard would not recognise a delete by the same user as that tool's, and would let it pass.
     pub is_uncovered: bool,
 }
 
@@ -28,13 +29,13 @@ impl Decision<'_> {
         }
     }
 
-    /// Whether the write is refused with a 422 although it holds data, because a forced sync may recreate it.
+    /// Whether an object with data is refused with a 422, which lets a forced sync delete and recreate it.
     pub fn allows_recreate(&self) -> bool {
         self.holds_data && self.verdict == Verdict::Deny(Refusal::Invalid)
     }
 
-    /// The word for an outcome in logs and metrics. `denied` would mislead where a forced sync is
-    /// about to answer the refusal by deleting data.
+    /// The name of an outcome's action in logs and metrics. `denied` would mislead where a forced sync is about to
+    /// react to the refusal by deleting data.
     pub fn action_name(&self, outcome: &Outcome<'_>) -> &'static str {
         if outcome.action == Action::Denied && self.allows_recreate() {
             "recreate-allowed"
@@ -56,10 +57,10 @@ pub struct Outcome<'a> {
 #[strum(serialize_all = "lowercase")]
 pub enum Action {
     Repaired,
-    /// A real change was dropped in favour of the live value.
+    /// The live value was restored, which discards a change that the sender meant to make.
     Kept,
     Denied,
-    /// It had a repair, but another finding denied the write.
+    /// The finding had a repair, which was not applied because another finding denied the write.
     Withheld,
     Warned,
     Audited,
@@ -83,13 +84,13 @@ pub enum Verdict {
     Deny(Refusal),
 }
 
-/// A write with several refusals gets the last of them in this order. A forced sync answers a 422 by
-/// deleting the object, so a 403 must win.
+/// The kinds of refusal, from the weakest to the strongest. A write with several gets the strongest, so that a 403 wins
+/// over a 422, to which a forced sync reacts by deleting the object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Refusal {
     /// 422, as from the API server, so a forced sync still recreates the object.
     Invalid,
-    /// 403: the configuration asks for it.
+    /// 403: the write is refused only because the guard's configuration asks for that.
     Policy,
     /// 403: the delete, or a recreate, would lose data.
     DataProtection,

@@ -23,7 +23,7 @@ impl From<Kind<'_>> for GroupKind {
     }
 }
 
-/// What is kept of one CRD.
+/// The parts of one CRD that the rules read.
 #[derive(Clone, Debug)]
 pub struct Definition {
     defined_kind: GroupKind,
@@ -48,7 +48,7 @@ impl Definition {
         }
     }
 
-    /// For a kind whose CRD has not been read. The API server's discovery gives its categories.
+    /// Builds the definition of a kind whose CRD has not been read, from its categories in API discovery.
     pub(super) fn from_categories(kind: Kind<'_>, categories: &[String]) -> Self {
         Self {
             defined_kind: kind.into(),

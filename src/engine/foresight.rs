@@ -1,6 +1,6 @@
-//! Judges writes that nobody has sent yet, for `check` and `scan`.
+//! Predicts the decision on writes that nobody has sent yet, for `check` and `scan`.
 //!
-//! The callers gather facts, from a repository or from a cluster. The answers come from the webhook's own rules, and
+//! The callers gather facts, from a repository or from a cluster. The predictions come from the webhook's rules, and
 //! from those in `rules::manifests` for the losses that the webhook never sees as a delete.
 
 use serde_json::json;
@@ -18,9 +18,9 @@ use crate::rules::manifests::starts_empty::{self, Rename};
 use crate::rules::manifests::{DeclaredObject, stateful_set};
 
 pub struct ForeseenLoss {
-    /// The words that follow "would destroy" in a message.
+    /// What is lost, as a noun phrase such as "its databases".
     pub destroys: String,
-    /// What the webhook would do. This is `None` if its settings leave the object or the sender out.
+    /// What the webhook would do, or `None` if its settings exempt the object or the sender.
     pub action: Option<Action>,
 }
 
@@ -62,15 +62,15 @@ pub fn foresee_delete(
     Some(ForeseenLoss { destroys, action })
 }
 
-/// Returns what is destroyed if a GitOps tool deletes this object, as the words that follow "would destroy".
+/// Returns what is destroyed if a GitOps tool deletes this object, as a noun phrase such as "its databases".
 ///
-/// The answer is `None` if nothing is destroyed, or if the settings allow the loss.
+/// Returns `None` if nothing is destroyed, or if the settings allow the loss.
 pub fn foresee_prune(
     policy: &Policy,
     facts: &impl FactsInGit,
     object: DeclaredObject<'_>,
 ) -> Option<String> {
-    // A claim or a volume with no status counts as bound. A status that was exported into Git proves nothing else.
+    // Remove the status, so that the claim or volume counts as bound. A status exported into Git may be out of date.
     let mut live = object.manifest.clone();
     if object.kind.is_claim_or_volume() {
         json_patch::merge(&mut live, &json!({"status": null}));
@@ -87,7 +87,7 @@ pub fn foresee_prune(
     if loss.action? == Action::Allowed {
         return None;
     }
-    // The rule would speak of claims that the guard cannot see, which means nothing in a pull request.
+    // The webhook's wording is about claims that the guard cannot see, which makes no sense in a pull request.
     if object.kind == Kind::NAMESPACE {
         return Some("everything in it".to_owned());
     }
@@ -106,7 +106,7 @@ pub fn foresee_scale_down(
     if sync_policy.update_strategy(new.manifest) == UpdateStrategy::Never {
         return None;
     }
-    // The claims of all pods come from the same templates, so the first pod stands for the others.
+    // Checking one pod is enough, because the claims of all pods come from the same templates.
     for claim in stateful_set::claims_of_pod(old, ordinals.start) {
         if foresee_prune(policy, facts, claim.as_declared()).is_some() {
             return Some(ordinals.end - ordinals.start);
@@ -120,7 +120,7 @@ pub fn foresee_empty_start(rename: &Rename<'_>) -> Option<Finding<'static>> {
     starts_empty::find(rename)
 }
 
-/// Returns a finding if the sync replaces a random value that the data of the release may depend on.
+/// Returns a finding if the sync replaces a random value that the Helm release's data may depend on.
 ///
 /// `release` is every object that was synced together with the old Secret.
 pub fn foresee_regenerated_secret<'a>(

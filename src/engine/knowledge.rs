@@ -1,5 +1,5 @@
-//! Where facts come from. The webhook's watches and every command fill the same indexes, so they all
-//! get the same answer from the engine.
+//! The sources of the facts that rules read. The webhook's watches and every command fill the same indexes, so they all
+//! get the same decision from the engine.
 
 use std::collections::HashMap;
 
@@ -16,7 +16,7 @@ use crate::rules::{Category, Facts};
 /// The value of one label, by namespace.
 pub type Labels = HashMap<CompactString, CompactString>;
 
-/// All that facts are made from. It has no default, so that leaving a source out does not compile.
+/// Everything that [`Facts`] are built from. It has no default, so that leaving a source out does not compile.
 #[derive(Clone, Copy)]
 pub struct Sources<'a> {
     pub modes: &'a Labels,
@@ -46,7 +46,7 @@ impl<'a> Sources<'a> {
             None => &[],
         };
         let namespace_deletions = match kind {
-            // The review of a Namespace carries its labels, and the watch may lag behind those.
+            // For a Namespace, the rules read the label from the review itself, because the watch may lag.
             Kind::NAMESPACE => None,
             _ => self.deletions.get(namespace),
         };
@@ -74,8 +74,8 @@ pub struct Knowledge {
     definitions: Definitions,
     claims: Claims,
     volumes: Volumes,
-    /// A command sets this once it has added every claim. Until then, a Namespace or a `StatefulSet`
-    /// may have claims that are not known.
+    /// A command sets this to `Complete` once it has added every claim. Until then, a Namespace or a `StatefulSet` may
+    /// have unknown claims.
     pub claims_visibility: Visibility,
     pub now: Option<Timestamp>,
 }
@@ -93,7 +93,7 @@ impl Knowledge {
         }
     }
 
-    /// Takes note of a Namespace, a CRD, a claim or a volume, in place of an earlier one of its name.
+    /// Adds a Namespace, a CRD, a claim or a volume, replacing any earlier one of the same name.
     pub fn add(&mut self, kind: Kind<'_>, object: Json<'_>) {
         let name = object.at("metadata.name").string();
         match kind {
@@ -112,19 +112,19 @@ impl Knowledge {
         }
     }
 
-    /// Takes note that Git gives this claim a volume, or a class, with the reclaim policy `Retain`.
+    /// Records that Git gives this claim a volume, or a storage class, with the reclaim policy `Retain`.
     pub fn add_retained_claim(&mut self, namespace: &str, name: &str) {
         self.volumes
             .set_retained_in_git(ClaimName::new(namespace, name));
     }
 
-    /// Takes note of the guard's two labels on a namespace.
+    /// Records the values of the guard's two labels on a namespace.
     pub fn label(&mut self, namespace: &str, mode: Option<&str>, deletions: Option<&str>) {
         set_label(&mut self.modes, namespace, mode);
         set_label(&mut self.deletions, namespace, deletions);
     }
 
-    /// Takes note of a kind whose CRD is known only by its categories.
+    /// Records a kind whose CRD is known only by its categories.
     pub fn categorize(&mut self, kind: Kind<'_>, categories: &[String]) {
         self.definitions
             .insert(Definition::from_categories(kind, categories));

@@ -1,5 +1,4 @@
-//! A finding in words. Every output gets its text from here, so this is where the values of a Secret
-//! are held back.
+//! Turns a finding into text. Every output gets its text from here, so this is where a Secret's values are redacted.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -92,9 +91,9 @@ impl fmt::Display for Message<'_> {
     }
 }
 
-/// Flux's force deletes an object when an error says `is immutable` or `immutable field`, whatever
-/// the status code. A name or a value that a refusal quotes can have those words too, so this puts
-/// an underscore in place of their space.
+/// Replaces the space in `is immutable` and `immutable field` with an underscore. Flux's force option deletes an object
+/// when an error contains either phrase, whatever the status code, and a refusal may quote a name or a value that
+/// contains one.
 pub fn defused(mut text: String) -> String {
     let lowercase = text.to_ascii_lowercase();
     for phrase in ["is immutable", "immutable field"] {

@@ -1,5 +1,5 @@
-//! The one place where a write is judged. The webhook, `check`, `scan` and `review` all call
-//! [`admit`], with facts from their own sources. The engine has no I/O and no clock.
+//! The one place that decides whether a write is allowed, patched or denied. The webhook, `check`, `scan` and `review`
+//! all call [`admit`], with facts from their own sources. The engine has no I/O and no clock.
 
 mod admit;
 mod config;

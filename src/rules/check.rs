@@ -1,5 +1,5 @@
-//! How a rule's code is handed to the engine. Each group of rules has a list of [`Check`]s, and
-//! `registry` joins the lists.
+//! How a rule's code is handed to the engine. Each group of rules has a list of [`Check`]s, and the `registry` module
+//! joins the lists.
 
 use super::context::Context;
 use crate::model::{Finding, Rule};
@@ -15,14 +15,15 @@ pub struct Check {
 pub enum Run {
     /// The usual kind of check.
     Find(for<'a> fn(&Context<'a>) -> Vec<Finding<'a>>),
-    /// A check that runs for every sender, and that can end the review with no findings at all.
-    Gate(for<'a> fn(&Context<'a>) -> Result<Vec<Finding<'a>>, LockHeld>),
+    /// A check of the write's resourceVersion and uid. It runs for every sender, and its error ends the review with no
+    /// findings at all.
+    Precondition(for<'a> fn(&Context<'a>) -> Result<Vec<Finding<'a>>, StalePrecondition>),
     /// A check that runs only if the write passes thanks to a repair. It gets the edits so far.
     AfterRepair(for<'a> fn(&Context<'a>, &[&Edit<'a>]) -> Vec<Finding<'a>>),
 }
 
-/// The write carries an optimistic lock that is out of date, so the API server must answer with its
-/// own conflict. The guard says nothing else about such a write, because whatever the sender has not
-/// read yet would look like a change that it makes.
+/// The write has a stale resourceVersion or uid that is meant as a precondition, so the API server must answer with its
+/// own conflict. The guard reports nothing about such a write, because every update that the sender has not read yet
+/// would look like a change by the sender.
 #[derive(Debug)]
-pub struct LockHeld;
+pub struct StalePrecondition;

@@ -1,5 +1,4 @@
-//! All that a rule gets to see: one write, the facts about the cluster, and the settings that hold
-//! for the object.
+//! All that a rule gets to see: one write, the facts about the cluster, and the settings that apply to the object.
 
 use std::cell::OnceCell;
 
@@ -38,7 +37,7 @@ impl<'a> Context<'a> {
     ) -> Self {
         let live_metadata = write.live.get("metadata");
         let sent_metadata = write.sent.get("metadata");
-        // A delete sends no object, so the annotations of the live one count.
+        // A delete sends no object, so the settings come from the live object's annotations.
         let annotated_metadata = match write.operation {
             Operation::Delete => live_metadata,
             _ => sent_metadata,
@@ -78,12 +77,13 @@ impl<'a> Context<'a> {
             .get_or_init(|| managed::entries(self.sent_metadata))
     }
 
-    /// Whether the trash or one of the guard's commands sends the write.
+    /// Whether the write has the field manager of the trash and of the guard's commands. Any client can choose that
+    /// name.
     pub fn is_own_write(&self) -> bool {
         self.write.sender.field_manager == Tool::COMMANDS_FIELD_MANAGER
     }
 
-    /// The data that goes with the live object, if any does.
+    /// The data that this write, or a delete of the live object, would destroy. See [`find_loss`].
     pub fn loss(&self) -> Option<&Loss<'a>> {
         self.loss
             .get_or_init(|| find_loss(&self.settings, &self.facts, &self.write))
@@ -100,9 +100,9 @@ impl<'a> Context<'a> {
         loss.mode(&self.settings, object_mode)
     }
 
-    /// Whether data would go, and the namespace may have a label `protect` that the guard cannot see.
-    /// The data itself must have been seen. Otherwise a broken watch would hold up every prune in a
-    /// cluster that has asked for no protection.
+    /// Whether data would be lost while the watch of namespaces is down, so that the namespace may have a `protect`
+    /// label that the guard has missed. A loss that is only suspected does not count. Otherwise a broken watch would
+    /// block every prune in a cluster that has asked for no protection.
     pub fn may_be_protected_unseen(&self) -> bool {
         let is_in_namespace =
             !self.write.namespace.is_empty() && self.write.kind != Kind::NAMESPACE;
@@ -133,15 +133,14 @@ impl<'a> Context<'a> {
             .map(Edit::Remove)
     }
 
-    /// Whether the write brings a last-applied annotation of its own, and has not only inherited the
-    /// live one.
+    /// Whether the write changes the last-applied annotation, rather than inheriting the live one.
     pub fn rewrites_last_applied(&self) -> bool {
         let live = last_applied::annotation(self.live_metadata);
         let sent = last_applied::annotation(self.sent_metadata);
         live.text() != sent.text()
     }
 
-    /// Whether this entry of managedFields is a GitOps tool's, or the sender's own.
+    /// Whether this entry of managedFields belongs to an author, which means a GitOps tool or the sender.
     pub fn is_author(&self, entry: &Entry<'_>) -> bool {
         let managers = &self.settings.policy.managers;
         managers.is_author(&entry.manager, self.write.sender)
@@ -151,14 +150,14 @@ impl<'a> Context<'a> {
     pub fn is_set_by_cluster(&self, path: &Path) -> bool {
         let entries = self.live_entries();
         if entries.is_empty() {
-            // An object that was created empty has no entries until someone applies it on the server.
+            // An object that was created empty has no managedFields until its first server-side apply.
             return !self.is_in_last_applied(path);
         }
         let owners = owners::of_live_value(entries, self.write.live, path);
         !owners.iter().any(|owner| self.is_author(owner))
     }
 
-    /// Follows the path as far as its first list.
+    /// Whether the live last-applied annotation has `path`. Only the part of the path before its first list is checked.
     fn is_in_last_applied(&self, path: &Path) -> bool {
         let keys = path.steps().iter().map_while(PathStep::as_key);
         last_applied::with_manifest(self.live_metadata, |manifest| {
@@ -167,8 +166,8 @@ impl<'a> Context<'a> {
     }
 }
 
-/// While the watch of namespaces is down, a label that lets data go may have been removed unseen.
-/// So a delete then goes only by a label `protect`.
+/// The namespace labels to apply to this write. While the watch of namespaces is down, a label that allows data loss
+/// may have been removed unnoticed, so a delete ignores every label but `protect`.
 fn trusted_labels<'a>(write: &Write<'_>, facts: &Facts<'a>) -> NamespaceLabels<'a> {
     if write.operation == Operation::Delete && facts.labels_visibility == Visibility::Lost {
         return NamespaceLabels {

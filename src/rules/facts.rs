@@ -19,12 +19,12 @@ pub struct Facts<'a> {
     pub category: Category,
     /// The transition rules of the object's CRD.
     pub transition_rules: &'a [Constraint],
-    /// Whether the CRD may have changed since, because the watch of CRDs is broken.
+    /// Whether the CRD may have changed since the guard last read it, because the watch of CRDs is broken.
     pub transition_rules_are_stale: bool,
-    /// Whether another mutating webhook or policy for this resource may run after the guard.
+    /// Whether another mutating webhook or mutating admission policy for this resource may run after the guard.
     pub mutator_may_follow: bool,
     pub feature_gates: Option<&'a FeatureGates>,
-    /// `None` for a write that `check` only predicts.
+    /// The current time, or `None` for a write that `check` only predicts.
     pub now: Option<Timestamp>,
 }
 

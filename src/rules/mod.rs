@@ -38,7 +38,7 @@ mod registry;
 #[cfg(test)]
 pub mod test_write;
 
-pub use check::{Check, LockHeld, Run};
+pub use check::{Check, Run, StalePrecondition};
 pub use context::Context;
 pub use facts::{Category, Facts};
 pub use registry::{PREDICTED, all, checks, of_check, of_scan, of_webhook};

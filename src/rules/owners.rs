@@ -6,9 +6,9 @@ use crate::object::{Json, Path, Side};
 
 /// The entries that own the value at `path` in `live`.
 ///
-/// An entry lists an atomic value as `{}`, and so owns all that is inside it. But a list or a block
-/// whose last member someone else has replaced shrinks to `{}` too. If any entry lists `path` itself,
-/// nothing around it is atomic, so only such entries own it.
+/// An entry lists an atomic value as `{}`, and so owns all that is inside it. But an entry also shows `{}` for a list
+/// or a block in which others have replaced all its members. To tell the two apart: if any entry lists `path` itself,
+/// no parent is atomic, so only the entries that list `path` own it.
 pub fn of_live_value<'e, 'a>(
     entries: &'e [Entry<'a>],
     live: Json<'_>,

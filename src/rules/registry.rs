@@ -5,7 +5,7 @@ use super::check::Check;
 use super::{crd, data, fields, identity, manifests, merge, overrides, safeguards, scan};
 use crate::model::{Rule, Scope};
 
-/// The checks run in this order. Locks come first, and safeguards after all that can repair.
+/// The checks run in this order. Preconditions come first, and safeguards follow every check that can repair.
 const GROUPS: &[&[Check]] = &[
     identity::CHECKS,
     fields::CHECKS,

@@ -112,7 +112,7 @@ impl TestWrite {
         let context = self.context(phases[0]);
         match check.run {
             Run::Find(find) => find(&context),
-            Run::Gate(gate) => gate(&context).unwrap_or_default(),
+            Run::Precondition(verify) => verify(&context).unwrap_or_default(),
             Run::AfterRepair(find) => find(&context, &[]),
         }
     }

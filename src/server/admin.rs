@@ -1,4 +1,5 @@
-//! The routes of the admin port: probes for the kubelet, metrics for Prometheus, and the policy in force for `doctor`.
+//! The routes of the admin port: probes for the kubelet, metrics for Prometheus, and the configuration in force for
+//! `doctor`.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -62,7 +63,7 @@ async fn metrics(State(admin): State<Arc<Admin>>) -> Response {
 }
 
 impl Admin {
-    /// Updates the metrics that mirror some other state, and that nothing sets as it changes.
+    /// Updates the metrics that are computed from other state on each scrape.
     fn refresh_metrics(&self) {
         let metrics = &self.reviewer.metrics;
         let watches = &self.reviewer.watches;

@@ -1,5 +1,5 @@
-//! Reads the bodies of reviews for `routes`, within bounds on their size, their time and the memory that all of them
-//! take together.
+//! Reads the bodies of reviews for the `routes` module. It limits each body's size and reading time, and the memory
+//! that all bodies take together.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ const MIB: usize = 1 << 20;
 const MAX_BODY_BYTES: usize = 32 * MIB;
 pub const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A burst of requests may wait this long for memory, in socket buffers, before it counts as overload.
+/// How long a body may wait for memory, in the socket's buffer, before it is refused as overload.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 const MAX_WAITING_BODIES: usize = 512;
 
@@ -31,7 +31,7 @@ pub enum BodyError {
     Broken,
 }
 
-/// The memory for all bodies that are being read or judged.
+/// The memory for all bodies that are being read or reviewed.
 pub struct BodyBudget {
     /// Small, medium and large bodies each have their own pool, so that larger reviews cannot crowd out smaller ones.
     pools: Vec<Pool>,
@@ -53,14 +53,14 @@ impl Default for BodyBudget {
     }
 }
 
-/// The memory for bodies up to one size, in two halves. A permit of either semaphore stands for one byte.
+/// The memory for bodies up to one size, in two halves. One permit of either semaphore is one byte.
 struct Pool {
     max_body_bytes: usize,
     /// This half is handed out as bytes arrive, so a sender that stalls holds at most twice what it has sent. No body
     /// waits for it.
     as_bytes_arrive: Arc<Semaphore>,
-    /// This half is for when the other has run out. Bodies wait for it in turn, and get all that they will need at
-    /// once, since a crowd of partial bodies would otherwise wait for each other.
+    /// This half is used when the other has run out. Bodies queue for it, and reserve their full size at once, since
+    /// many partly read bodies could otherwise deadlock waiting for each other's memory.
     for_whole_bodies: Arc<Semaphore>,
 }
 
@@ -92,8 +92,8 @@ impl BufferedBody {
         }
     }
 
-    /// Raises the share to `bytes` in all, and returns whether `memory` had room for that at once. A share of another
-    /// pool, which a body of unknown length can outgrow, is given back.
+    /// Raises this body's share of `memory` to `bytes` in total, and returns whether there was room without waiting. A
+    /// body of unknown length can outgrow its pool, and its share of the smaller pool is then given back.
     fn try_raise_share(&mut self, memory: &Arc<Semaphore>, bytes: usize) -> bool {
         if let Some(share) = &mut self.share
             && Arc::ptr_eq(share.semaphore(), memory)
@@ -130,7 +130,8 @@ impl BodyBudget {
                 drop(body);
                 sleep_until(started + LONGEST_WAIT).await;
             }
-            // A client that is still sending when its connection closes gets a reset, and never sees the refusal.
+            // Drain the body first. A client that is still sending when its connection closes gets a reset, and never
+            // sees the refusal.
             Err(BodyError::TooLarge | BodyError::Overloaded) => {
                 let _ = timeout(BODY_TIMEOUT, discard(&mut body)).await;
             }
@@ -189,7 +190,7 @@ impl BodyBudget {
         self.pools.iter().find(|pool| length <= pool.max_body_bytes)
     }
 
-    /// Returns `None` if too many bodies are waiting already, or if the wait is too long.
+    /// Waits for `bytes` of `memory`. Returns `None` if too many bodies are waiting already, or the wait is too long.
     async fn wait_for(
         &self,
         memory: &Arc<Semaphore>,

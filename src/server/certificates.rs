@@ -1,4 +1,5 @@
-//! Gets the serving certificate from the source that the flags name, and keeps it current. `start` calls this once.
+//! Gets the serving certificate from the source that the flags name, and keeps it current. The `start` module calls
+//! this once.
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -55,8 +56,8 @@ impl Certificates {
         Ok(tls)
     }
 
-    /// Puts the first certificate in `current` if it can be had at once, and starts the tasks that renew it and that
-    /// look after the caBundle.
+    /// Puts the first certificate in `current` if it is available at once, and starts the tasks that renew it and that
+    /// maintain the caBundle.
     pub(super) fn start(
         self,
         current: &Arc<CurrentCertificate>,

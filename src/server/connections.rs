@@ -25,18 +25,19 @@ use super::body::BODY_TIMEOUT;
 use crate::metrics::{Fault, Metrics};
 
 const MAX_CONNECTIONS: usize = 512;
-/// What an HTTP/1 connection can hold while its body waits for memory.
+/// How much an HTTP/1 connection can buffer while its body waits for memory.
 const HTTP1_BUFFER_BYTES: usize = 64 << 10;
-/// What an HTTP/2 stream can hold while its body waits for memory.
+/// How much an HTTP/2 stream can buffer while its body waits for memory.
 const HTTP2_STREAM_WINDOW_BYTES: u32 = 64 << 10;
-/// A client with more to send keeps it in its own memory, or opens another connection.
+/// The most concurrent streams on a connection. A client with more requests queues them, or opens another connection.
 const MAX_HTTP2_STREAMS: u32 = 16;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// The API server closes its idle connections after 90 seconds. Closing them sooner would race with its requests.
+/// Longer than the 90 seconds after which the API server closes idle connections. Closing first would race with its
+/// requests.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
-/// While connections have run out, this replaces the three timeouts above.
+/// Replaces the three timeouts above while the limit on connections is reached.
 const TIMEOUT_WHEN_CROWDED: Duration = Duration::from_secs(1);
 const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -152,7 +153,7 @@ impl Listener {
         }
     }
 
-    /// Anyone who reaches the port can cause these, so they are logged ever more rarely.
+    /// Counts a failed handshake. Anyone who reaches the port can cause one, so only the 1st, 2nd, 4th, ... is logged.
     fn report_failed_handshake(&self, error: &io::Error) {
         let failures = self.metrics.errors(Fault::Handshake);
         failures.inc();

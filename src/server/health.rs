@@ -1,5 +1,5 @@
-//! Whether this replica is ready for reviews. `admin` answers the readiness probe with it, and `routes` asks whether the
-//! replica is shutting down.
+//! Whether this replica is ready for reviews. The `admin` module answers the readiness probe with it, and the `routes`
+//! module asks whether the replica is shutting down.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,7 +1,8 @@
-//! Bounds the memory that reviews need while they are judged. `routes` sends each heavy review through here.
+//! Bounds the memory that reviews need while the engine works on them. The `routes` module sends each heavy (large)
+//! review through here.
 //!
 //! The index, the comparisons and the findings grow with the number of values, not with the number of bytes. A body
-//! full of short keys needs ten times its own size, so such reviews take turns.
+//! full of short keys needs ten times its own size, so such reviews run one at a time.
 
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use tokio_util::task::LocalPoolHandle;
 const MAX_LIGHT_BYTES: usize = 1 << 20;
 const MAX_LIGHT_VALUES: usize = 1 << 15;
 
-/// Two objects of the 1.5 MiB that etcd stores have fewer keys and values than this, even at two bytes for each.
+/// The limit on the keys and values in a body. Two objects of etcd's maximum size, 1.5 MiB, stay below it even at two
+/// bytes for each.
 const MAX_KEYS_AND_VALUES: usize = 2_000_000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,7 +25,8 @@ pub enum HeavyError {
     CutShort,
 }
 
-/// Values are estimated by their commas. Those in strings count too, which errs on the safe side.
+/// Whether the body has too many bytes or values for a light review. Values are estimated by counting commas, including
+/// those in strings, which errs on the safe side.
 pub fn is_heavy(body: &[u8]) -> bool {
     body.len() > MAX_LIGHT_BYTES || memchr::memchr_iter(b',', body).count() > MAX_LIGHT_VALUES
 }
@@ -55,7 +58,7 @@ impl HeavyQueue {
         let turn = self.turn.clone().acquire_owned().await;
         let turn = turn.map_err(|_| HeavyError::CutShort)?;
         let work = self.thread.spawn_pinned(|| async move {
-            // The work goes on if the client leaves, so it is the work that holds the turn.
+            // The task owns the permit, because the task keeps running if the client disconnects.
             let _turn = turn;
             let answer = if count_keys_and_values(body.as_ref()) > MAX_KEYS_AND_VALUES {
                 Err(HeavyError::TooManyValues)
@@ -63,7 +66,8 @@ impl HeavyQueue {
                 Ok(review(body.as_ref()))
             };
             drop(body);
-            // The allocator would keep the freed pages for seconds, and they count against the container's limit.
+            // Return freed pages now. The allocator would keep them for seconds, and they count against the memory
+            // limit.
             mimalloc::collect(true);
             answer
         });

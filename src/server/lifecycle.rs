@@ -1,4 +1,4 @@
-//! Runs the listeners that `start` has prepared, and shuts them down without losing a review.
+//! Runs the listeners that the `start` module has prepared, and shuts them down without losing a review.
 
 use std::io;
 use std::net::TcpListener;
@@ -18,7 +18,7 @@ use super::connections::Listener;
 use super::health::Health;
 use crate::metrics::Metrics;
 
-/// More threads than this cost memory and add nothing, since one answers thousands of reviews a second.
+/// The most threads for reviews. More would only cost memory, since one thread answers thousands of reviews a second.
 const MAX_REVIEW_THREADS: usize = 4;
 
 pub struct Sockets {
@@ -62,7 +62,7 @@ impl Server {
     }
 }
 
-/// Reviews get threads of their own, so that probes and metrics answer under any load. One core is left to those.
+/// Creates separate threads for reviews, and leaves one core free, so that probes and metrics answer under any load.
 fn review_threads() -> LocalPoolHandle {
     let cores = std::thread::available_parallelism().map_or(2, usize::from);
     LocalPoolHandle::new((cores - 1).clamp(1, MAX_REVIEW_THREADS))

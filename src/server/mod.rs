@@ -1,9 +1,9 @@
 //! The webhook server, which `gitops-guard serve` runs.
 //!
-//! `start` puts it together, and `lifecycle` runs it until a signal. A review arrives through `connections` and
-//! `routes`, is read by `body`, waits in `heavy` if it is large, is answered by `reviewer`, and leaves its traces through
-//! `report`. In the background, `tasks` keeps `reload`, `trash` and the cluster's watches running. `admin` serves the
-//! probes and the metrics.
+//! Among its modules, `start` puts the server together, and `lifecycle` runs it until a signal. A review arrives
+//! through `connections` and `routes`, is read by `body`, waits in `heavy` if it is large, is answered by `reviewer`,
+//! and is logged and counted by `report`. In the background, `tasks` keeps `reload`, `trash` and the cluster's watches
+//! running. `admin` serves the probes and the metrics.
 
 mod admin;
 mod body;

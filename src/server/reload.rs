@@ -27,8 +27,8 @@ fn cannot_use_config(path: &Path) -> String {
     format!("cannot use --config {}", path.display())
 }
 
-/// The part of `policy` that this server can carry out. With no cluster it cannot retain a volume, so it must neither
-/// hold back a release nor count on the trash to keep anything.
+/// Turns the trash off in `policy` if there is no cluster connection. Such a server cannot patch a volume to `Retain`,
+/// so it must neither block a volume's transition to `Released` nor assume that the trash protects any data.
 pub(super) fn enforceable(mut policy: Policy, cluster: Option<&Cluster>) -> Policy {
     if policy.trash.enabled && cluster.is_none() {
         tracing::warn!(
@@ -68,7 +68,7 @@ pub(super) async fn follow_policy(
 
 struct ConfigFile {
     file: WatchedFile,
-    /// Whether the policy in force came from a blank file.
+    /// Whether the configuration in force came from a blank file.
     was_blank: bool,
 }
 
@@ -87,7 +87,8 @@ impl ConfigFile {
     fn parse(&mut self) -> Result<Policy> {
         let text = text_of(&self.file)?;
         let is_blank_now = is_blank(&text);
-        // A write in place empties the file first, and the defaults would lift whatever the file protects.
+        // Reject a file that has become blank. An editor that writes in place truncates the file first, and loading
+        // that as the default configuration would turn off the configured protection.
         ensure!(
             self.was_blank || !is_blank_now,
             "it has been emptied; write {{}} to ask for the defaults"
@@ -98,7 +99,7 @@ impl ConfigFile {
     }
 }
 
-/// The text that the watch has seen. If the file were read again, it might be in the middle of its next write.
+/// The text that the last poll read. Reading the file again might catch it in the middle of another write.
 fn text_of(file: &WatchedFile) -> Result<String> {
     let bytes = file.contents().context("it is missing or cannot be read")?;
     Ok(Source::decode(bytes)?.text)
@@ -131,7 +132,7 @@ impl CertificateFiles {
         }
     }
 
-    /// An error names the flag whose file is at fault.
+    /// Loads the certificate and its key. An error names the flag whose file is at fault.
     pub fn load(&self) -> Result<ServingCertificate> {
         let certificate_flag = format!("--tls-cert {}", self.certificate.path().display());
         let key_flag = format!("--tls-key {}", self.key.path().display());

@@ -1,4 +1,5 @@
-//! Answers one review for `routes`: reads the request, gathers the facts, asks the engine and reports its decision.
+//! Answers one review for the `routes` module: reads the request, gathers the facts, asks the engine and reports its
+//! decision.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -22,8 +23,8 @@ const MAX_HELD_VOLUMES: usize = 4_096;
 pub struct Reviewer {
     pub policy: ArcSwap<Policy>,
     pub watches: Watches,
-    /// The names of the volumes whose release waits for the trash. The volume binder retries a release, so a name that
-    /// finds no room here comes again.
+    /// The names of the volumes whose transition to `Released` was refused until the trash has retained them. A full
+    /// queue can safely drop a name, because Kubernetes retries the transition.
     pub held: Queue<String>,
     pub reporter: Reporter,
     pub metrics: Arc<Metrics>,
@@ -90,7 +91,7 @@ impl Reviewer {
         }
     }
 
-    /// Whether this write to a volume's status releases a volume that the trash must retain first.
+    /// Whether this write to a volume's status sets the phase `Released` on a volume that the trash must retain first.
     fn is_release_to_hold(&self, request: &Request<'_>) -> bool {
         let policy = self.policy.load();
         self.watches.with_storage(|storage| {
@@ -129,8 +130,8 @@ impl Reviewer {
     }
 }
 
-/// Whether a rule may ask about claims and volumes. Their watches are the busy ones, and they wait while a review reads
-/// them, so other reviews do without.
+/// Whether a rule may need the indexes of claims and volumes. Other reviews skip them, because reading the indexes
+/// blocks the busy watches that update them.
 fn needs_storage_facts(phase: Phase, request: &Request<'_>) -> bool {
     let kind = request.kind();
     // An object of any kind can own a claim.

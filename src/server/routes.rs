@@ -1,8 +1,8 @@
-//! The webhook's HTTP routes. A request's body is read here, and `reviewer` answers it.
+//! The webhook's HTTP routes. A request's body is read here, and the `reviewer` module answers it.
 //!
-//! A body that cannot be read gets an HTTP error and no `AdmissionReview`. The API server takes that for a failed call,
-//! so the failurePolicy of the webhook entry decides whether the write passes. The same holds if the task panics before
-//! the request is known, which closes the connection or the stream.
+//! A body that cannot be read gets an HTTP error and no `AdmissionReview`. The API server treats that as a failed call,
+//! so the failurePolicy of the webhook entry decides whether the write passes. The same applies if the task panics
+//! before the request is parsed, which closes the connection or the stream.
 
 use std::sync::Arc;
 use std::time::Instant;

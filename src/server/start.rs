@@ -22,8 +22,8 @@ use crate::metrics::{Fault, Metrics, Task};
 use crate::pki::CurrentCertificate;
 use crate::policy::Policy;
 
-/// A replica that cannot read the cluster still knows the built-in rules, and refuses the deletes that it cannot judge.
-/// So readiness waits no longer than this for the watches.
+/// How long readiness waits for the watches. A replica that cannot read the cluster is still useful: it applies the
+/// built-in rules, and refuses the deletes that it cannot assess.
 const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Options {
@@ -100,7 +100,7 @@ pub async fn serve(options: Options) -> Result<()> {
     server.run().await
 }
 
-/// The cluster that `--kubeconfig` names, or else that of the pod. A user's own kubeconfig is never picked up unasked.
+/// Connects to the cluster that `--kubeconfig` names, or else to the pod's. The default kubeconfig is never used.
 async fn connect(kubeconfig: Option<&Path>) -> Result<Option<Cluster>> {
     if kubeconfig.is_some() {
         let cluster = Cluster::from_kubeconfig(kubeconfig, None).await?;
@@ -149,6 +149,8 @@ fn follow_config(
     tasks: &Supervisor,
 ) {
     tasks.keep_running(Task::ConfigReload, move || {
+        // This closure runs again on each restart. Only the first run gets the known contents, so a restarted task
+        // reloads the file, and cannot miss a change.
         reload::follow_policy(file.take(), cluster.clone(), reviewer.clone())
     });
 }
@@ -165,11 +167,12 @@ fn watch_cluster(
     health: Arc<Health>,
     tasks: &Supervisor,
 ) {
-    let watcher = reviewer.clone();
+    // The supervised task and the readiness task below each need a handle on the reviewer, which owns the watches.
+    let task_reviewer = reviewer.clone();
     tasks.keep_running(Task::Watches, move || {
         let cluster = cluster.clone();
-        let watcher = watcher.clone();
-        async move { Box::pin(watcher.watches.follow(&cluster, &watcher.metrics)).await }
+        let reviewer = task_reviewer.clone();
+        async move { Box::pin(reviewer.watches.follow(&cluster, &reviewer.metrics)).await }
     });
     tokio::spawn(async move {
         let _ = tokio::time::timeout(FIRST_READ_TIMEOUT, reviewer.watches.answered()).await;

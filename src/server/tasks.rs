@@ -1,7 +1,7 @@
-//! Keeps the server's background tasks running, and tells `health` of one that keeps dying.
+//! Keeps the server's background tasks running, and tells the `health` module of a task that keeps dying.
 //!
-//! Each task loops for ever, so one that ends has met a bug. Unnoticed, that would leave a replica that looks well and
-//! acts on an old policy, an old certificate or old knowledge of the cluster.
+//! Each task loops for ever, so a task that ends has hit a bug. Unnoticed, that would leave a replica that looks
+//! healthy but uses an old configuration, an old certificate or old knowledge of the cluster.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::metrics::{Metrics, Task};
 
-/// After this many deaths in a row, restarting a task has failed.
+/// How many deaths in a row make a task count as failing, and the replica as not ready.
 const DEATHS_TO_FAIL: u32 = 3;
 
 #[derive(Clone)]
@@ -43,7 +43,7 @@ impl Supervisor {
         tokio::spawn(self.clone().supervise(task, start));
     }
 
-    /// A task that restarts do not keep alive, if there is one.
+    /// Returns a task that keeps dying despite restarts, if there is one.
     pub fn failing_task(&self) -> Option<Task> {
         let deaths_in_a_row = self.deaths_in_a_row.borrow();
         let mut tasks = deaths_in_a_row.iter();

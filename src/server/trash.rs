@@ -1,5 +1,5 @@
-//! The trash at work. It carries out what `rules::trash` decides. Each step works on a volume that it
-//! has just read, under an optimistic lock, so the replicas need no leader.
+//! The background task that carries out what the `rules::trash` module decides. Each write has the resourceVersion of a
+//! fresh read as its precondition, so the replicas need no leader.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -21,9 +21,10 @@ use crate::rules::trash::keeping;
 
 const KEPT_AT_ONCE: usize = 4;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
-/// How long a volume that is due, and yet stays, is left alone. Someone else may have retained it.
+/// How long to wait before retrying a volume that is due but could not be expired, as when someone else has retained
+/// it.
 const RETRY_INTERVAL: Duration = Duration::from_mins(1);
-/// How long a sweep relies on its list of volumes. A later volume might share a folder unseen.
+/// How long a sweep relies on its list of volumes. A volume created since then might share a storage folder unnoticed.
 const LIST_LIFETIME: Duration = Duration::from_secs(3);
 
 pub struct Trash {
@@ -50,7 +51,7 @@ impl Trash {
         tokio::join!(self.keep_held_volumes(), self.expire_due_volumes());
     }
 
-    /// Puts each volume in the trash whose release the webhook has held.
+    /// Puts each volume in the trash whose transition to `Released` the webhook has refused.
     async fn keep_held_volumes(&self) {
         let held_names = futures_util::stream::unfold((), async |()| {
             let name = self.reviewer.held.next().await?;
@@ -70,7 +71,8 @@ impl Trash {
         };
         let document = Document::parse(&read.text)?;
         let volume = document.root();
-        // Whoever can reach the webhook can send it a review, which must not touch a volume in use.
+        // Check the volume again, because anyone who can reach the webhook can forge a review that names a volume in
+        // use.
         if is_released(volume) || self.is_in_use(name, volume) {
             return Ok(());
         }
@@ -124,8 +126,8 @@ impl Trash {
         }
     }
 
-    /// The volumes whose time is up by this replica's clock, the earliest first. Every replica takes
-    /// them in that order, so they agree on which volume of a shared folder is the last.
+    /// The volumes whose time is up by this replica's clock, the earliest first. Every replica uses that order, so all
+    /// agree on which of the volumes that share a storage folder is the last, and so is destroyed.
     fn due_volumes(&self) -> Vec<String> {
         if !self.reviewer.policy.load().trash.enabled {
             return Vec::new();
@@ -170,7 +172,7 @@ impl Trash {
         match (&expiry, disposal) {
             (Expiry::LeftTheTrash, Disposal::RemoveObject { .. }) => forget(list, name),
             (Expiry::LeftTheTrash, Disposal::Destroy) => {}
-            // Another replica was faster, so the list no longer shows what this volume is.
+            // The volume has changed, probably because another replica was faster, so the list is out of date.
             (Expiry::Stays, _) => *list = None,
         }
         Ok(expiry)
@@ -187,7 +189,8 @@ impl Trash {
         Ok(&list.insert(fresh).volumes)
     }
 
-    /// A volume that shares its folder is only marked here, and the next sweep removes its object.
+    /// Takes the volume out of the trash. One that shares its folder is only marked here, and the next sweep deletes
+    /// it.
     async fn dispose(
         &self,
         name: &str,
@@ -215,7 +218,8 @@ impl Trash {
     }
 }
 
-/// A volume whose object is on its way out no longer keeps another volume from being destroyed.
+/// Removes a volume that is being deleted from the list, so that it no longer counts as sharing another volume's
+/// folder.
 fn forget(list: &mut Option<VolumeList>, name: &str) {
     if let Some(list) = list {
         list.volumes.set(name.into(), None);

@@ -1,4 +1,4 @@
-//! Notices that a file has changed, for `reload`.
+//! Notices that a file has changed, for the `reload` module.
 //!
 //! Contents are polled and compared, because a mounted `ConfigMap` or Secret changes by the swap of a symlink.
 
@@ -17,7 +17,7 @@ pub struct WatchedFile {
 }
 
 impl WatchedFile {
-    /// Call this before the file is first loaded, so that a change in between is not missed.
+    /// Starts watching the file. Call this before the file is first loaded, so that a change in between is not missed.
     pub fn new(path: PathBuf) -> Self {
         let contents = read(&path);
         Self { path, contents }
@@ -31,7 +31,8 @@ impl WatchedFile {
         self.contents.as_deref()
     }
 
-    /// Hands the file to a task, and forgets its contents. A task that is restarted then loads the file again.
+    /// Returns a copy for a task to watch, and forgets the contents in `self`. A later copy, for a restarted task,
+    /// therefore sees the file as changed and loads it again.
     pub fn take(&mut self) -> Self {
         Self {
             path: self.path.clone(),
@@ -59,7 +60,7 @@ pub async fn wait_for_change(files: &mut [&mut WatchedFile]) {
 }
 
 fn read(path: &Path) -> Contents {
-    // A pipe can be read only once, and that is left to whoever loads it.
+    // Skip anything but a regular file. A pipe can be read only once, and the loader needs that read.
     if !path.is_file() {
         return None;
     }

@@ -54,8 +54,8 @@ impl<'a> Definition<'a> {
         self.0.at("spec.conversion.strategy").is("Webhook")
     }
 
-    /// Whether the API server drops the fields that a schema lacks. Only a CRD from before
-    /// `apiextensions.k8s.io/v1` can have that off.
+    /// Whether the API server drops the fields that a schema lacks. Only a CRD created before `apiextensions.k8s.io/v1`
+    /// can have pruning turned off.
     pub fn prunes(self) -> bool {
         !self.0.at("spec.preserveUnknownFields").is_true()
     }
@@ -79,8 +79,7 @@ impl<'a> Version<'a> {
     }
 }
 
-/// Sorts versions in the order in which projects release them: `v1alpha1`, `v1beta1`, `v1`,
-/// `v2alpha1`.
+/// A sort key for version names, in which greater means newer: `v1alpha1` < `v1beta1` < `v1` < `v2alpha1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AgeOrder {
     major: u32,
@@ -94,7 +93,7 @@ enum Stage {
     Stable,
 }
 
-/// A name that does not follow Kubernetes' convention has no place in the order.
+/// The sort key of a version name, or `None` if the name does not follow Kubernetes' convention.
 pub fn age_order(version_name: &str) -> Option<AgeOrder> {
     let numbers = version_name.strip_prefix('v')?;
     let (major, stage) = if let Some((major, number)) = numbers.split_once("alpha") {

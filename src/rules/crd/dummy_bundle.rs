@@ -1,7 +1,7 @@
-//! The webhook's rule for a CRD that gains a conversion webhook with a dummy for a caBundle, as
-//! kubebuilder's templates used to have.
+//! The webhook's rule for a CRD that gains a conversion webhook with a placeholder caBundle, as kubebuilder's templates
+//! used to have.
 //!
-//! Since 1.31 the API server answers 422, on which a forced sync deletes the CRD.
+//! Since Kubernetes 1.31 the API server answers 422, to which a forced sync reacts by deleting the CRD.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 

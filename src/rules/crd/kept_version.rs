@@ -1,11 +1,11 @@
-//! Appends a version that a manifest dropped, in a way that the API server accepts. This is the
-//! repair of the rule in `stored_versions`.
+//! Adds a version that a manifest dropped back to the CRD, unserved. It is then called a kept version. This is the
+//! repair of the rule in the `stored_versions` module.
 //!
-//! Before admission, the API server moves a schema that all sent versions share to the top level of
-//! its internal object, and likewise their subresources, columns and selectable fields. No patch
-//! undoes that, and a version that then has its own is invalid. So a kept version takes what the
-//! others share. If that replaces a schema which had more fields, the kept version gets a note, from
-//! which `migrate` learns that a rewrite would lose data.
+//! Before admission, the API server moves a schema that all sent versions share to the top level of its internal
+//! object, and likewise their subresources, columns and selectable fields. No patch undoes that, and a version with a
+//! schema of its own is then invalid. So a kept version copies whatever the other versions share. If that replaces a
+//! schema which had more fields, the kept version gets a note, from which `migrate` learns that a rewrite would lose
+//! data.
 
 use super::definition::{Definition, Version};
 use crate::object::patch::Edit;
@@ -13,16 +13,15 @@ use crate::object::text::json_string;
 use crate::object::{Json, Path};
 use crate::schema::pruning::dropped_property;
 
-/// A kept version takes these members from the live one.
+/// The members that a kept version copies from its live definition.
 const OWN_MEMBERS: [&str; 3] = ["name", "deprecated", "deprecationWarning"];
-/// Only a served version has a use for these members, so a kept one has them only if it must.
+/// The members that only a served version needs. A kept version gets one only if all sent versions share it.
 const SERVING_MEMBERS: [&str; 3] = [
     "subresources",
     "additionalPrinterColumns",
     "selectableFields",
 ];
-/// With a status subresource, the root of a schema may have only these members, none of which ties
-/// the status to the rest.
+/// The only members that the API server allows at the root of a schema if the CRD has a status subresource.
 const ROOT_MEMBERS_WITH_STATUS: [&str; 9] = [
     "description",
     "example",
@@ -34,13 +33,13 @@ const ROOT_MEMBERS_WITH_STATUS: [&str; 9] = [
     "x-kubernetes-preserve-unknown-fields",
     "x-kubernetes-validations",
 ];
-/// This is etcd's default limit on a request, less some room for the status.
+/// The largest CRD that can be stored: etcd's default limit on a request, less some room for the status.
 const MAX_STORED_BYTES: usize = 1_536 * 1_024 - 8_192;
 
-/// The note is a `deprecationWarning` that starts with these words. Clusters store it, so they must
-/// not change. No client sees the warning of an unserved version, and a revert in Git removes it.
+/// The start of the note on a kept version, which is stored as its `deprecationWarning`. Clusters store these words, so
+/// they must not change. No client sees the warning of an unserved version, and a revert in Git removes it.
 const NOTE_PREFIX: &str = "gitops-guard: its stored objects may have ";
-/// The API server allows a warning this many bytes, all of them printable.
+/// The API server's limit on the length of a `deprecationWarning`, which must also be printable.
 const MAX_WARNING_BYTES: usize = 256;
 
 /// The update of a CRD that drops versions.
@@ -75,7 +74,7 @@ impl<'a> Upgrade<'a> {
         }
     }
 
-    /// Why the CRD would not work with `dropped` appended, as words that continue "since".
+    /// Why the CRD would not work with `dropped` appended, as a clause to follow "It cannot be kept, since".
     pub fn reason_not_to_keep(&self, dropped: &[Version<'_>]) -> Option<&'static str> {
         if self.live.converts_by_webhook() || self.sent.converts_by_webhook() {
             return Some("the conversion webhook may not know it");
@@ -84,7 +83,7 @@ impl<'a> Upgrade<'a> {
         if storage_versions.count() != 1 {
             return Some("the manifest does not have exactly one storage version");
         }
-        // The other reasons lie in the kept versions' own schemas.
+        // The remaining reasons concern the kept versions' schemas, which a shared schema replaces.
         if self.shared_schema.is_present() {
             return None;
         }
@@ -132,7 +131,7 @@ impl<'a> Upgrade<'a> {
             set(member.key, member.value);
         }
 
-        // The note of an earlier repair has been copied with the version's own members.
+        // Without a new note, the note of an earlier repair survives, since it was copied with `OWN_MEMBERS`.
         if let Some(note) = self.note_on_lost_field(version) {
             edits.push(Edit::SetNew(
                 path.clone().key("deprecated"),
@@ -146,7 +145,7 @@ impl<'a> Upgrade<'a> {
         edits
     }
 
-    /// Names a field of `version` that the shared schema lacks, if that schema replaces its own.
+    /// Returns a note that names a field of `version` which is lost when the shared schema replaces its schema.
     fn note_on_lost_field(&self, version: Version<'_>) -> Option<String> {
         if self.shared_schema.is_absent() {
             return None;
@@ -159,15 +158,14 @@ impl<'a> Upgrade<'a> {
     }
 }
 
-/// A field that objects stored in `version` may have, although a repair has replaced the schema that
-/// showed it.
+/// Reads the note on a kept version. It names a field that stored objects may have, although the schema no longer does.
 pub fn noted_lost_field(version: Version<'_>) -> Option<String> {
     let warning = version.0.get("deprecationWarning").string();
     warning.strip_prefix(NOTE_PREFIX).map(str::to_owned)
 }
 
-/// The value that all versions have under `key`, or an absent one if they differ. A review is
-/// written from the API server's internal object, so a shared value is the same text in each.
+/// The value that all versions have under `key`, or an absent value if they differ. Comparing text is enough, because
+/// the API server serializes a shared value identically in each version.
 fn shared_value<'a>(crd: Definition<'a>, key: &str) -> Json<'a> {
     let mut values = crd.versions().map(|version| version.0.get(key));
     let first = values.next().unwrap_or_default();

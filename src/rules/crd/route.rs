@@ -1,8 +1,8 @@
-//! Chooses the API version through which `migrate` and `scan --fix` write a custom resource so that
-//! it loses nothing, and tells what it may lose all the same.
+//! Chooses the API version through which `migrate` and `scan --fix` write a custom resource so that it loses no field,
+//! and reports the fields that it may lose anyway.
 //!
-//! The API server prunes an object three times: by the schema of the version that it is stored in,
-//! of the version in the request, and of the storage version.
+//! The API server prunes an object three times: by the schema of the version that it is stored in, of the version in
+//! the request, and of the storage version.
 
 use std::fmt;
 
@@ -13,8 +13,8 @@ use crate::schema::pruning::dropped_property;
 pub struct Route<'a> {
     /// The version to write through.
     pub through: Version<'a>,
-    /// Objects may be stored in these served versions with more than a write keeps. Reading an
-    /// object through them tells whether it is.
+    /// The served versions in which stored objects may have fields that a write would drop. Reading an object through
+    /// them shows whether it has any.
     pub versions_to_read: Vec<Version<'a>>,
     pub unreadable_field: Option<UnreadableField<'a>>,
 }
@@ -28,7 +28,7 @@ pub struct UnreadableField<'a> {
 }
 
 impl<'a> Route<'a> {
-    /// There is no route if the CRD serves no version.
+    /// Returns `None` if the CRD serves no version.
     pub fn of(crd: Definition<'a>) -> Option<Self> {
         let through = version_to_write_through(crd)?;
         let mut route = Self {
@@ -37,7 +37,7 @@ impl<'a> Route<'a> {
             unreadable_field: None,
         };
         if crd.converts_by_webhook() {
-            // A webhook moves fields about, so the schemas do not tell what it keeps.
+            // A conversion webhook can move fields, so the schemas do not show which survive. Read every other version.
             route.versions_to_read = crd
                 .served_versions()
                 .filter(|version| version.name() != through.name())
@@ -78,7 +78,7 @@ impl<'a> Route<'a> {
     }
 }
 
-/// The best version is the storage version, and the next best is one that has all its fields.
+/// Picks the storage version if it is served, or else a served version with all its fields, or else any served version.
 fn version_to_write_through(crd: Definition<'_>) -> Option<Version<'_>> {
     let storage = crd.storage();
     if storage.is_served() {

@@ -49,6 +49,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         .collect();
 
     let upgrade = Upgrade::new(live, sent);
+    // `dropped` is cut off at MAX_DIFFERENCES, and keeping only some of the versions would not make the CRD valid.
     let reason_not_to_keep = if dropped.len() < dropped_names.len() {
         Some("too many are dropped")
     } else {
@@ -60,6 +61,8 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
 
     let mut findings = Vec::new();
     for (offset, version) in dropped.into_iter().enumerate() {
+        // Only a former storage version is kept. Dropping the current one skips the migration altogether, since every
+        // new write still goes to that version.
         if reason_not_to_keep.is_none() && !version.is_storage() {
             let remedy = format!(
                 "A version that is kept unserved is a stopgap, which Argo CD may show as drift; {migrate}"
@@ -78,6 +81,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
                 "It cannot be kept, since {reason}. A migration is due: {migrate}, then sync again"
             )
         } else {
+            // `migrate` rewrites objects into the storage version, so that must first become another version.
             format!("A migration is due: first sync a CRD that has both versions, then {migrate}")
         };
         findings.push(finding(version, remedy));

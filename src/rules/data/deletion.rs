@@ -1,7 +1,7 @@
-//! A delete that loses data.
+//! The webhook's rule for a delete that loses data.
 //!
-//! A prune, a rename, a removed application and a forced sync all end in a DELETE, and most of them
-//! send nothing before it. So this is the one place at which every loss can be stopped.
+//! A prune, a rename, a removed application and a forced sync all end in a DELETE, and most of them send no other
+//! request first. So the DELETE is the only request at which all these losses can be stopped.
 
 use super::advice;
 use crate::gitops::synced_by;
@@ -63,9 +63,12 @@ pub(super) fn is_refused(context: &Context<'_>) -> bool {
     is_enforced && mode == Some(DeletionMode::Protect)
 }
 
+/// The data that the write destroys, if delete protection applies to this write and its sender.
 fn judged_loss<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Loss<'a>> {
     let write = &context.write;
-    // Only an update of a volume destroys data. The trash and its commands send those on purpose.
+    // The only update that can destroy data is that of a PersistentVolume. The trash and the guard's commands send such
+    // updates on purpose, and are exempt by their field manager. Any client can choose that name, so this exemption is
+    // for cooperation and is not a security boundary.
     let is_judged_update = write.kind == Kind::VOLUME && !context.is_own_write();
     if write.operation == Operation::Update && !is_judged_update {
         return None;
@@ -74,7 +77,7 @@ fn judged_loss<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Loss<'a>> {
     deleter::is_judged(context.settings.policy, write, loss).then_some(loss)
 }
 
-/// As in "deleting `PersistentVolumeClaim` shop/db of Application shop".
+/// Describes the write for a message, as in "deleting `PersistentVolumeClaim` shop/db of Application shop".
 fn describe_write(context: &Context<'_>) -> String {
     let verb = match context.write.operation {
         Operation::Delete => "deleting",

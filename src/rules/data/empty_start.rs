@@ -1,7 +1,7 @@
-//! A new claim under the name of a volume in the trash.
+//! The webhook's warning for a new claim that has the name of an earlier claim whose volume is in the trash.
 //!
-//! The guard binds no old volume by itself, since people also delete a claim in order to get an
-//! empty one. But after a revert or a forced sync, nobody expects an empty volume.
+//! The guard never rebinds the old volume by itself, since people also delete a claim in order to get an empty one. But
+//! after a revert or a forced sync, nobody expects an empty volume.
 
 use jiff::Timestamp;
 
@@ -34,7 +34,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let name = context.sent_metadata.get("name").string();
     let storage = context.facts.storage;
 
-    // The API server is about to refuse the create of a claim that exists.
+    // If the claim exists already, the API server is about to refuse this create, so no warning is needed.
     let exists = storage.claims.named(namespace, &name).is_some();
     if exists || context.is_own_write() || Claim::has_data_source(context.write.sent) {
         return Vec::new();
@@ -64,14 +64,15 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     )]
 }
 
-/// A forced sync creates the new claim before the old volume has got as far as the trash.
+/// Whether the volume is in the trash or on its way there. A forced sync creates the new claim before the old volume
+/// has reached the trash.
 fn is_or_will_be_kept(context: &Context<'_>, volume: &Volume) -> bool {
     let policy = context.settings.policy;
     volume.retention != Retention::Reclaimed
         || policy.keeps_in_trash(&volume.class, context.write.namespace)
 }
 
-/// A volume that is still on its way to the trash is the latest of all.
+/// When the volume leaves the trash. A volume that has not reached the trash yet sorts as the latest.
 fn kept_until(volume: &Volume) -> Timestamp {
     match volume.retention {
         Retention::InTrash { until, .. } => until,
@@ -79,8 +80,8 @@ fn kept_until(volume: &Volume) -> Timestamp {
     }
 }
 
-/// The claim gets the old folder if its class names folders after claims, or if a static volume of
-/// its class has that folder too.
+/// Whether the new claim gets the old volume's storage directory, and so its data. It does if its storage class names
+/// directories after claims, or if an available static volume of that class has the same directory.
 fn gets_the_old_folder(context: &Context<'_>, old_name: &str, old: &Volume) -> bool {
     let class = context.write.sent.at("spec.storageClassName").string();
     if old.class != *class {

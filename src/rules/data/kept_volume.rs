@@ -1,7 +1,7 @@
-//! A GitOps write to a volume in the trash.
+//! The webhook's rule for a GitOps write to a volume in the trash.
 //!
-//! Git still says `Delete` of a static volume whose claim has gone, so the next sync would have the
-//! volume destroyed.
+//! The trash sets the reclaim policy to `Retain`. For a static volume, Git may still say `Delete`, so without this rule
+//! the next sync would have the volume destroyed.
 
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::patch::Edit;
@@ -67,8 +67,8 @@ pub(super) fn record_path() -> Path {
     Path::of("metadata.annotations").key(RECORD_KEY)
 }
 
-/// Puts the live value back, and takes the field out of the sender's entry in managedFields. An
-/// owner of the trash's `Retain` would pass for someone who has asked for `Retain`.
+/// Puts the live value back, and removes the field from every entry of the sent managedFields. If the sender stayed an
+/// owner of the trash's `Retain`, the trash would conclude that someone has asked for `Retain`.
 pub(super) fn edits_to_keep<'a>(context: &Context<'a>, field: Pair<'a>) -> Vec<Edit<'a>> {
     let path = field.path.clone();
     let mut edits = vec![Edit::restoring(field)];

@@ -1,8 +1,9 @@
-//! A GitOps write that turns a released volume from `Retain` to `Delete`.
+//! The webhook's rule for a GitOps write that changes the reclaim policy of a `Released` volume from `Retain` to
+//! `Delete`.
 //!
-//! The binder has released that volume already, so there is no release left for the trash to hold,
-//! and the driver would destroy the volume at once. Unless the write is refused as a loss of data,
-//! this rule puts the volume in the trash within the same write.
+//! The trash normally takes a volume by intercepting its transition to the `Released` phase. This volume is past that
+//! transition, so the driver would destroy it at once. Unless the write is refused as a loss of data, this rule puts
+//! the volume in the trash within the same write.
 
 use serde_json::json;
 
@@ -40,7 +41,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let reclaim_policy = context.write.pair(RECLAIM_POLICY);
     let problem = "would have the volume destroyed at once, since its claim is gone";
 
-    // The write gets this far only if the call to the mutating webhook has failed.
+    // The mutating phase repairs this write, so the validating phase sees it only if that call has failed.
     if context.phase == Phase::Validate {
         let remedy = "Sync again, so that the guard can put the volume in the trash";
         return vec![Finding::new(
@@ -76,6 +77,7 @@ fn record_for(context: &Context<'_>) -> Option<Record> {
         return None;
     }
     let reclaim = keeping::destroying_policy(context.write.sent)?;
+    // `facts.now` is `None` only in `check`, which predicts writes and puts nothing in the trash.
     let now = context.facts.now?.round(jiff::Unit::Second).ok()?;
     keeping::new_record(policy, volume, reclaim, now)
 }

@@ -1,4 +1,4 @@
-//! Which values of a Secret may leave the guard. Every message and every patch asks here.
+//! Decides which values of a Secret the guard may reveal. Every message and every patch is checked here.
 
 use crate::object::{Kind, Path};
 

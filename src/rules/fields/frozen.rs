@@ -31,8 +31,8 @@ const FROZEN: &str = "is frozen by the cluster's policy";
 const FROZEN_SECRET: &str = "is frozen by the cluster's policy, and `keep` cannot put back a Secret's value, which would reach the audit log";
 const DEFAULT_REMEDY: &str = "Revert it, or ask the cluster's administrator";
 
-/// Repairs are made in the mutating phase. Denials wait for the validating phase, since a later
-/// mutator may yet put the field right.
+/// Reports repairs in the mutating phase, and denials only in the validating phase, since a later mutating webhook may
+/// still restore the field.
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let may_repair = matches!(
         context.settings.mode(&FROZEN_FIELD),
@@ -56,16 +56,16 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
 fn changed_frozen_fields<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let write = &context.write;
     let mut findings = Vec::new();
-    // Two entries may freeze one field. It then gets one finding for each action.
+    // Two entries of the configuration may freeze the same field. Such a field gets one finding for each action.
     let mut kept_paths = HashSet::new();
     let mut denied_paths = HashSet::new();
     for frozen in &context.settings.policy.frozen {
-        let binds_sender = context.tool.is_some() || frozen.applies_to == Audience::Everyone;
-        if !binds_sender || !frozen.covers(write.kind, write.namespace) {
+        let applies_to_sender = context.tool.is_some() || frozen.applies_to == Audience::Everyone;
+        if !applies_to_sender || !frozen.covers(write.kind, write.namespace) {
             continue;
         }
         let violations = as_constraint(frozen, write.kind).violations(write, &context.objects);
-        // Past the limit some changes are not reported, and so could not be undone.
+        // Above MAX_DIFFERENCES some changes are not reported and cannot be undone, so the write is denied instead.
         let keeps = frozen.action == FreezeAction::Keep && violations.len() <= MAX_DIFFERENCES;
         let remedy = frozen.message.as_deref().unwrap_or(DEFAULT_REMEDY);
         for violation in violations {
@@ -80,7 +80,7 @@ fn changed_frozen_fields<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     findings
 }
 
-/// A frozen field may be set once, and can then be neither changed nor removed.
+/// Expresses a frozen field as a constraint: it may be set once, and can then be neither changed nor removed.
 fn as_constraint(frozen: &Frozen, kind: Kind<'_>) -> Constraint {
     let dialect = if kind.is_built_in() {
         Dialect::BuiltIn

@@ -1,8 +1,8 @@
-//! The webhook's rules for fields that the API server does not let change. They apply the built-in
-//! table and a CRD's transition rules, and `check` predicts their findings.
+//! The webhook's rules for fields that the API server does not let change. They apply the built-in table and a CRD's
+//! transition rules, and `check` predicts their findings.
 //!
-//! The API server's own error often names no field. And many such failures are no change at all, only
-//! a manifest that lacks what the cluster filled in.
+//! The API server's error often names no field. And in many such failures nobody meant to change anything: the manifest
+//! only lacks a value that the cluster filled in.
 
 use std::collections::HashSet;
 
@@ -49,12 +49,12 @@ pub const CHECK: Check = Check {
 
 const CRD_REMEDY: &str = "The CRD forbids this. Revert it in Git, or recreate the object";
 
-/// A constraint that holds for the write at hand, as far as the guard knows.
+/// A constraint that applies to this write, as far as the guard knows.
 struct Row<'a> {
     constraint: &'a Constraint,
-    /// This is the next step after a real change, unless the object has a better one.
+    /// The advice for a real change of the field, unless `next_step` has more specific advice.
     remedy: &'static str,
-    /// This is why the API server may no longer enforce the constraint.
+    /// Why the API server may no longer enforce the constraint.
     doubt: Option<Doubt>,
 }
 
@@ -64,7 +64,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let mut reported_paths = HashSet::new();
     for row in rows_for(context) {
         let violations = row.constraint.violations(write, &context.objects);
-        // Past the limit some differences are not reported, and mending the others is no repair.
+        // Above MAX_DIFFERENCES some violations are not reported, and repairing only the others would not help.
         let may_repair = violations.len() <= MAX_DIFFERENCES;
         for violation in violations {
             if !reported_paths.insert(violation.pair.path.clone()) {
@@ -134,7 +134,8 @@ fn doubt_about(
     finding: &Finding<'_>,
     rows_doubt: Option<Doubt>,
 ) -> Option<Doubt> {
-    // A refusal that protects data stands, unless the constraint itself may be gone.
+    // If the constraint itself may no longer exist, the doubt always counts. Any other doubt is ignored for an object
+    // with data, because the API server's 422 would let a forced sync delete that object.
     if matches!(
         rows_doubt,
         Some(Doubt::StaleDefinition | Doubt::UnknownGate)
@@ -167,7 +168,7 @@ fn lacks_what_cluster_set(
     if !violation.is_whole_field && constraint.changed == Changed::RefusedAsWhole {
         return false;
     }
-    // The repair would carry a Secret's value in its patch.
+    // A Secret's value is never restored, because the patch would carry it into the audit log.
     if !data::may_show(context.write.kind, &field.path) {
         return false;
     }
@@ -177,8 +178,9 @@ fn lacks_what_cluster_set(
     context.is_set_by_cluster(&field.path) && !has_left_git(context, &field.path)
 }
 
-/// A client-side apply that adopts an object comes to own none of the values that it repeats. Only
-/// the manifest that it recorded shows that Git had them.
+/// Whether the previous manifest set this field and no controller owns it, so that Git has removed it on purpose.
+/// managedFields cannot show that: a client-side apply that adopts an object does not become the owner of the values
+/// that it repeats. Only the last-applied annotation shows that Git had them.
 fn has_left_git(context: &Context<'_>, path: &Path) -> bool {
     let live = context.write.live;
     last_applied::with_manifest(context.live_metadata, |previous_manifest| {
@@ -210,8 +212,8 @@ fn omitted_field<'a>(
         let remedy = "Put the live value in Git, or else run `gitops-guard scan --fix` and stop replacing the object";
         return Finding::new(&OMITTED_FIELD, field, problem, remedy).repaired_by(repair);
     }
-    // Sending an empty value has made the sender its owner, so the next sync would look like a real
-    // change. An assigned field counts as the cluster's whoever owns it.
+    // Sending an empty value has made the sender the field's owner, so the next sync would look like a real change.
+    // Remove that ownership, except for an assigned field, which counts as set by the cluster whoever owns it.
     if constraint.omitted != Omitted::Assigned {
         repair.extend(context.edits_to_disown(&field.path, |entry| context.is_author(entry)));
     }

@@ -1,5 +1,5 @@
-//! The webhook's rule for four failures that some owners want synced past. Each repair hides a
-//! difference from Git, so none is on by default.
+//! The webhook's rule for four repairs that users must opt in to. Each hides a difference from Git, so none is on by
+//! default.
 
 use crate::model::constraint::{MAX_DIFFERENCES, table_pattern};
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, Write};
@@ -58,7 +58,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     findings
 }
 
-/// Many charts put their version in a claim template's labels, which cannot change.
+/// Restores the labels and annotations of claim templates. They are immutable, but many charts put their version there.
 fn keep_claim_template_metadata<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let remedy = "Keep values that change, such as the chart's version, off claim templates in Git";
     let mut findings = Vec::new();
@@ -75,7 +75,7 @@ fn keep_claim_template_metadata<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     findings
 }
 
-/// A claim that someone has grown cannot go back to the size that Git has.
+/// Restores the live size of a claim that someone has expanded, since it cannot shrink to the size in Git.
 fn keep_claim_size<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
     let size = write.pair("spec.resources.requests.storage");
     let live_size = Quantity::of(size.live)?;
@@ -83,7 +83,7 @@ fn keep_claim_size<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
     if sent_size >= live_size {
         return None;
     }
-    // Since 1.32 the API server lets a bound claim take back a growth that has not happened yet.
+    // Since Kubernetes 1.32 the API server lets a bound claim cancel an expansion that has not happened yet.
     let capacity = Quantity::of(write.live.at("status.capacity.storage"));
     let is_above_capacity = capacity.is_none_or(|capacity| sent_size > capacity);
     let is_bound = write.live.at("status.phase").is("Bound");
@@ -99,7 +99,8 @@ fn keep_claim_size<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
     Some(finding.repaired_by_live_value())
 }
 
-/// Unlike the rule for leftover fields, this drops the block whoever owns it.
+/// Drops an unchanged `rollingUpdate` block after a switch to a strategy that forbids it. Unlike the rule for leftover
+/// fields, this does so whoever owns the block.
 fn drop_rolling_update<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
     let (strategy, type_without_block) = match write.kind {
         Kind::DEPLOYMENT => ("spec.strategy", "Recreate"),
@@ -119,7 +120,7 @@ fn drop_rolling_update<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
     Some(Finding::at(&OPT_IN, block.path, problem, remedy).repaired_by(repair))
 }
 
-/// A manifest's dummy caBundle would overwrite the one that a controller has injected.
+/// Restores the caBundle that a controller has injected, if the manifest's placeholder would overwrite it.
 fn keep_ca_bundle<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
     let client_config_keys = match write.kind {
         Kind::CRD => "spec.conversion.webhook.clientConfig",

@@ -1,8 +1,8 @@
-//! The evidence that a resourceVersion or uid came from a manifest, and so is no lock. The rules in
-//! `preconditions` replace a stale value only on such evidence.
+//! Decides whether a stale resourceVersion or uid was copied from a manifest, or is a precondition that the client set
+//! for optimistic locking. The rules in the `preconditions` module replace only a value from a manifest.
 //!
-//! A review does not show whether the request was a PUT, a patch or an apply. Whatever is ambiguous
-//! here counts as a lock.
+//! A review does not show whether the request was a PUT, a patch or an apply. In any doubt, the value counts as a
+//! precondition.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,7 @@ use crate::policy::{Tool, edits_what_it_read};
 use crate::rules::Context;
 use crate::rules::merge::patch_or_replace::drops_creation_timestamp;
 
-/// A write with more differences than this gives no evidence by its content.
+/// The most differences to examine. The content of a write with more is not used as evidence.
 const MAX_DIFFERENCES: usize = 256;
 const MAX_DEPTH: usize = 32;
 /// The API server maintains these members of the metadata by itself.
@@ -27,13 +27,14 @@ const SERVER_METADATA: [&str; 5] = [
     "managedFields",
 ];
 
-/// `metadata_key` is `resourceVersion` or `uid`.
+/// Whether the sent value of `metadata_key`, which is `resourceVersion` or `uid`, demonstrably comes from a manifest.
 pub fn is_from_manifest(context: &Context<'_>, metadata_key: &str) -> bool {
     is_from_recorded_manifest(context, metadata_key) || is_server_side_apply(context)
 }
 
 fn is_from_recorded_manifest(context: &Context<'_>, metadata_key: &str) -> bool {
-    // kubectl copies whatever it is given into the annotation, an object that was just read too.
+    // Some clients read an object, edit it and send it back, so their value is a real precondition. It may still appear
+    // in the last-applied annotation, because kubectl copies whatever it is given there.
     if edits_what_it_read(context.write.sender) {
         return false;
     }
@@ -42,11 +43,14 @@ fn is_from_recorded_manifest(context: &Context<'_>, metadata_key: &str) -> bool 
         if !manifest.get("metadata").get(metadata_key).is(&sent_value) {
             return false;
         }
-        // A patch inherits the live annotation, which can hold the very version that the patch is
-        // locked on. So a write that leaves the annotation as it is must be a whole manifest itself,
-        // or ask for nothing but the recorded one.
+        // The annotation has the sent value, but that is not proof yet. A patch inherits the live annotation, which may
+        // happen to hold the very value that the patch uses as its precondition. So one of three signs is needed.
+
+        // The write sets the annotation itself, as a client-side apply does.
         context.rewrites_last_applied()
+            // The write replaces the whole object with a manifest, so it inherited nothing.
             || drops_creation_timestamp(context)
+            // The write changes nothing but what the recorded manifest asks for.
             || asks_only_for(context, manifest)
     })
 }
@@ -64,8 +68,8 @@ fn asks_only_for(context: &Context<'_>, manifest: Json<'_>) -> bool {
     })
 }
 
-/// What `manifest` has in place of the value at `path` in `sent`. An item is found by its name, or
-/// by its position if it has none.
+/// The value in `manifest` that corresponds to `path` in `sent`. A list item is matched by its name, or by its position
+/// if it has none.
 fn value_in_manifest<'m>(manifest: Json<'m>, sent: Json<'_>, path: &Path) -> Json<'m> {
     let mut in_manifest = manifest;
     let mut in_sent = sent;
@@ -82,7 +86,8 @@ fn value_in_manifest<'m>(manifest: Json<'m>, sent: Json<'_>, path: &Path) -> Jso
     in_manifest
 }
 
-/// Whether `sent` is `wanted`, with nothing more than the members that defaults could add.
+/// Whether `sent` has every non-blank value of `wanted`. Objects in `sent` may have any further members, which are
+/// assumed to be defaults. Lists must have the same length, and quantities are compared by value.
 fn equals_but_for_defaults(wanted: Json<'_>, sent: Json<'_>, depth_left: usize) -> bool {
     if depth_left == 0 {
         return false;
@@ -106,8 +111,9 @@ fn equals_but_for_defaults(wanted: Json<'_>, sent: Json<'_>, depth_left: usize) 
     wanted_quantity.is_some() && wanted_quantity == Quantity::of(sent)
 }
 
-/// The API server updates managedFields before admission. So a server-side apply shows as an entry
-/// of the sender that is newer than all others.
+/// Whether the write is a server-side apply by a tool that sets no preconditions on its applies. The API server updates
+/// managedFields before admission, so such a write shows as an `Apply` entry of the sender that is newer than every
+/// live entry.
 fn is_server_side_apply(context: &Context<'_>) -> bool {
     if !context.tool.is_some_and(Tool::applies_without_locks) {
         return false;
@@ -119,7 +125,8 @@ fn is_server_side_apply(context: &Context<'_>) -> bool {
     let Some(apply) = apply else {
         return false;
     };
-    // Flux dry-runs nothing but its applies. A 409 here would make a forced sync delete the object.
+    // Flux sends dry runs only for server-side applies, so no further evidence is needed. If the stale value stayed,
+    // the dry run would get a 409, to which a forced sync reacts by deleting the object.
     if context.write.dry_run && context.tool == Some(Tool::Flux) {
         return true;
     }
@@ -143,8 +150,8 @@ fn is_server_side_apply(context: &Context<'_>) -> bool {
         || is_argo_cds_diff(context)
 }
 
-/// Argo CD's server-side diff is a dry-run apply, which changes nothing right after a sync. A locked
-/// patch could look the same, but a dry run stores nothing and so cannot break its lock.
+/// Whether this is Argo CD's server-side diff: a dry-run apply, which changes nothing right after a sync. A patch with
+/// a precondition could look the same, but a dry run stores nothing, so mistaking it does no harm.
 fn is_argo_cds_diff(context: &Context<'_>) -> bool {
     context.write.dry_run
         && context.tool == Some(Tool::ArgoCd)
@@ -156,8 +163,8 @@ fn is_by_sender(context: &Context<'_>, entry: &Entry<'_>, operation: Operation) 
     entry.operation() == operation && entry.manager == context.write.sender.field_manager
 }
 
-/// The move from client-side to server-side apply is a locked patch that also adds a first entry,
-/// but it takes another entry away.
+/// Whether the write adds the sender's first `Apply` entry and leaves all other entries alone. The migration from
+/// client-side to server-side apply, a patch with a precondition, also adds such an entry, but removes another.
 fn is_senders_first_apply(context: &Context<'_>) -> bool {
     let has_applied_before = context
         .live_entries()

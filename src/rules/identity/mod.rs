@@ -1,5 +1,5 @@
-//! The webhook's rules for the resourceVersion and the uid, which may be a client's lock, or only
-//! what an exported manifest carries along.
+//! The webhook's rules for the resourceVersion and the uid, which may be a client's precondition, or only a leftover in
+//! an exported manifest.
 
 mod evidence;
 mod pinned;

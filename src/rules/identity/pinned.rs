@@ -1,7 +1,7 @@
 //! The webhook's warning for a resourceVersion in a manifest that the API server accepts this once.
 //!
-//! An apply that creates the object passes, and so does one that pins the current version. The next
-//! one fails.
+//! An apply that creates the object passes, and so does an apply that pins the current resourceVersion. The next apply
+//! fails.
 
 use super::preconditions::is_accepted_as_unconditional;
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope, last_applied};
@@ -56,7 +56,7 @@ fn is_pinned_in_new_annotation(context: &Context<'_>, sent_version: Json<'_>) ->
     }
     last_applied::with_manifest(context.sent_metadata, |manifest| {
         let pinned_version = manifest.at("metadata.resourceVersion");
-        // An update that ends with another version than it pins has been repaired, and reported.
+        // If the sent resourceVersion differs from the pinned one, the mutating phase has repaired and reported it.
         let was_repaired = !is_create(context) && !pinned_version.is(&sent_version.string());
         will_conflict(context, pinned_version) && !was_repaired
     })

@@ -1,7 +1,7 @@
 //! The webhook's rules for a resourceVersion or uid that the API server would refuse.
 //!
-//! An exported manifest carries both, and then fails for ever. But a stale value is also how a client
-//! says "only if nobody wrote since my read", so one is replaced only on evidence that it came from a
+//! An exported manifest carries both, so every sync of it fails. But clients also send them as preconditions, to say
+//! "only if nobody has written since my read". So a stale value is replaced only on evidence that it came from a
 //! manifest.
 
 use super::evidence::is_from_manifest;
@@ -9,9 +9,9 @@ use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::{Json, Kind};
 use crate::policy::Mode;
 use crate::rules::fields::opt_in::OPT_IN;
-use crate::rules::{Check, Context, LockHeld, Run};
+use crate::rules::{Check, Context, Run, StalePrecondition};
 
-/// `doctor` knows by these words that the guard has answered its probe.
+/// Part of a finding's message. `doctor` looks for these words to confirm that the guard answered its probe.
 pub const SET_ON_CREATE: &str = "must not be set on a create";
 const REMOVE_VERSION: &str = "Remove metadata.resourceVersion from the manifest in Git";
 
@@ -70,7 +70,7 @@ pub const ON_UPDATE: Check = Check {
         &STALE_RESOURCE_VERSION,
         &FOREIGN_UID,
     ],
-    run: Run::Gate(check_update),
+    run: Run::Precondition(check_update),
 };
 
 fn check_create<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
@@ -88,7 +88,7 @@ fn check_create<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     vec![finding.repaired_by_live_value()]
 }
 
-fn check_update<'a>(context: &Context<'a>) -> Result<Vec<Finding<'a>>, LockHeld> {
+fn check_update<'a>(context: &Context<'a>) -> Result<Vec<Finding<'a>>, StalePrecondition> {
     let mut findings = Vec::new();
     if let Some(finding) = check_resource_version(context)? {
         findings.push(finding.repaired_by_live_value());
@@ -99,7 +99,9 @@ fn check_update<'a>(context: &Context<'a>) -> Result<Vec<Finding<'a>>, LockHeld>
     Ok(findings)
 }
 
-fn check_resource_version<'a>(context: &Context<'a>) -> Result<Option<Finding<'a>>, LockHeld> {
+fn check_resource_version<'a>(
+    context: &Context<'a>,
+) -> Result<Option<Finding<'a>>, StalePrecondition> {
     let version = context.write.pair("metadata.resourceVersion");
     if version.live.is_blank() || version.live.text() == version.sent.text() {
         return Ok(None);
@@ -107,8 +109,8 @@ fn check_resource_version<'a>(context: &Context<'a>) -> Result<Option<Finding<'a
     if is_accepted_as_unconditional(context.write.kind, version.sent) {
         return Ok(None);
     }
-    if is_always_a_lock(context) {
-        return Err(LockHeld);
+    if is_always_a_precondition(context) {
+        return Err(StalePrecondition);
     }
 
     if is_unset(version.sent) {
@@ -131,29 +133,33 @@ fn check_resource_version<'a>(context: &Context<'a>) -> Result<Option<Finding<'a
             REMOVE_VERSION,
         )));
     }
+    // The `stale-resource-version: overwrite` opt-in replaces even a real precondition, so the last writer wins. In
+    // `reject` mode opt-ins are off, and the API server answers with its conflict.
     if context.settings.overwrite_stale && context.settings.mode(&OPT_IN) != Mode::Reject {
         let problem = "is stale, and the last writer is set to win";
         let remedy = "What others wrote since may be lost; drop the stale-resource-version opt-in to prevent that";
         return Ok(Some(Finding::new(&OPT_IN, version, problem, remedy)));
     }
-    Err(LockHeld)
+    Err(StalePrecondition)
 }
 
-fn check_uid<'a>(context: &Context<'a>) -> Result<Option<Finding<'a>>, LockHeld> {
+fn check_uid<'a>(context: &Context<'a>) -> Result<Option<Finding<'a>>, StalePrecondition> {
     let uid = context.write.pair("metadata.uid");
     if uid.sent.is_blank() || uid.live.is_blank() || uid.live.text() == uid.sent.text() {
         return Ok(None);
     }
-    if is_always_a_lock(context) || !is_from_manifest(context, "uid") {
-        return Err(LockHeld);
+    if is_always_a_precondition(context) || !is_from_manifest(context, "uid") {
+        return Err(StalePrecondition);
     }
     let problem = "is another object's, and comes from the manifest";
     let remedy = "Remove metadata.uid from the manifest in Git";
     Ok(Some(Finding::new(&FOREIGN_UID, uid, problem, remedy)))
 }
 
-/// Only a GitOps tool's writes come from manifests, and leader election rests on a Lease's version.
-fn is_always_a_lock(context: &Context<'_>) -> bool {
+/// Whether a stale value must be treated as a precondition, whatever the evidence. That is so for a sender that is not
+/// a GitOps tool, since it does not sync manifests, and for a Lease, since leader election depends on its
+/// resourceVersion.
+fn is_always_a_precondition(context: &Context<'_>) -> bool {
     context.tool.is_none() || context.write.kind == Kind::LEASE
 }
 
@@ -162,7 +168,7 @@ pub fn is_accepted_as_unconditional(kind: Kind<'_>, version: Json<'_>) -> bool {
     is_unset(version) && !insists_on_version(kind)
 }
 
-/// The API server reads a resourceVersion of `"0"` as none.
+/// Whether the resourceVersion is missing or `"0"`, which the API server treats alike.
 fn is_unset(version: Json<'_>) -> bool {
     version.is_blank() || version.is("0")
 }

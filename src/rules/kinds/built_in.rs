@@ -6,9 +6,9 @@ use crate::object::Kind;
 pub const HOLDING_DATA: [Kind<'static>; 4] =
     [Kind::CLAIM, Kind::VOLUME, Kind::CRD, Kind::STATEFUL_SET];
 
-/// Controllers delete these kinds all the time, so the chart sends the guard such a delete only if
-/// the object is marked as protected. They never count as the owner of a claim. The claims of a Pod
-/// are those of its ephemeral volumes, which are meant to go with it.
+/// The kinds that controllers delete all the time. The chart sends the guard such a delete only if the object is marked
+/// as protected. These kinds never count as the owner of a claim: a Pod's claims are those of its ephemeral volumes,
+/// which are meant to be deleted with it.
 pub const SHORT_LIVED: [Kind<'static>; 8] = [
     Kind::POD,
     Kind::LEASE,

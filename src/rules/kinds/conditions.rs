@@ -73,7 +73,7 @@ pub fn percona_deletes_data(object: Json<'_>) -> bool {
     const DATA_SUFFIXES: [&str; 4] = ["-pvc", "-backup", "-backups", "-chunks"];
     object.at("metadata.finalizers").items().any(|finalizer| {
         let finalizer = finalizer.string();
-        // Older releases of the operators have the same finalizers without the prefix.
+        // Older versions of the operators have the same finalizers without the prefix.
         let name = finalizer.strip_prefix("percona.com/").unwrap_or(&finalizer);
         name.starts_with("delete-") && DATA_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
     })

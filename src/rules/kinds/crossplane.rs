@@ -20,7 +20,7 @@ pub enum Dependents {
     Orphaned,
 }
 
-/// The fields of `spec` that give each of these kinds away. The first field that is present decides.
+/// The fields of `spec` that identify each of these kinds. The first field that is present decides.
 pub const SPEC_FIELDS: [(&str, Crossplane); 6] = [
     ("forProvider", Crossplane::Managed),
     ("compositeDeletePolicy", Crossplane::Claim),
@@ -56,7 +56,7 @@ impl Crossplane {
         None
     }
 
-    /// What deleting the object destroys, as the end of a sentence that has "would destroy".
+    /// What deleting the object destroys, as a noun phrase such as "the resources that it composes".
     pub fn destroys(self, object: Json<'_>, dependents: Dependents) -> Option<&'static str> {
         match self {
             Self::Managed if deletes_external_resource(object) => Some(CLOUD_RESOURCE),
@@ -69,7 +69,8 @@ impl Crossplane {
     }
 }
 
-/// An explicit `Delete` among the management policies outranks `deletionPolicy: Orphan`.
+/// Whether deleting a managed resource deletes its cloud resource. An explicit `Delete` in `managementPolicies`
+/// overrides `deletionPolicy: Orphan`.
 fn deletes_external_resource(managed_resource: Json<'_>) -> bool {
     let policies = managed_resource.at("spec.managementPolicies");
     let lists = |action: &str| policies.items().any(|policy| policy.is(action));

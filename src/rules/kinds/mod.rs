@@ -1,5 +1,5 @@
-//! Which kinds hold data. `loss` asks these tables about an object, and `scripts/generate` writes
-//! them into the chart, for the webhook entries that fail closed.
+//! Which kinds hold data. The `loss` module looks objects up in these tables, and `scripts/generate` writes them into
+//! the chart, for the webhook entries that fail closed.
 
 pub mod built_in;
 mod conditions;

@@ -1,7 +1,7 @@
-//! The operators' kinds whose deletion destroys data, each with the setting that keeps the data.
+//! The operators' kinds whose deletion destroys data, each with the setting that preserves the data.
 //!
-//! A row errs towards holding data. An operator may also take its policy from a flag, a namespace or
-//! another object. The guard cannot see those, so only the object's own setting counts.
+//! In doubt, a row assumes that data is destroyed. An operator may also take its deletion policy from a flag, a
+//! namespace or another object. The guard cannot see those, so only the object's own setting counts.
 
 use Condition::{Always, AnnotationIsNot, FieldIs, FieldIsNot, Given, LacksLabel};
 use OperatorData::{Claims, Irreplaceable};
@@ -10,9 +10,9 @@ use super::conditions;
 use crate::object::{Json, Kind};
 
 pub struct OperatorKinds {
-    /// A leading `*` stands for any text.
+    /// The API group. A leading `*` matches any text.
     pub group: &'static str,
-    /// `*` stands for every kind of the group.
+    /// The kinds in that group. `*` matches every kind.
     pub kinds: &'static [&'static str],
     pub data: OperatorData,
     destroyed: Condition,
@@ -20,7 +20,7 @@ pub struct OperatorKinds {
 
 #[derive(Clone, Copy)]
 pub enum OperatorData {
-    /// Data that the trash does not bring back. The text ends a sentence that has "would destroy".
+    /// Data that the trash does not bring back, described by a noun phrase such as "its databases".
     Irreplaceable(&'static str),
     /// Only the claims that the operator has made, whose volumes the trash keeps.
     Claims,
@@ -336,7 +336,7 @@ impl OperatorKinds {
     }
 }
 
-/// The field may be a string or a boolean.
+/// Whether the field, which may be a string or a boolean, has this value.
 fn has_value(field: Json<'_>, value: &str) -> bool {
     field.is(value) || field.text() == value
 }

@@ -1,7 +1,7 @@
-//! Whose deletes the guard judges.
+//! Decides whose deletes are judged, which means subject to delete protection. All other deletes pass.
 //!
-//! A DELETE names no field manager. So the evidence is the user who sends it, and the field managers
-//! that wrote the object. An object that a GitOps tool wrote is called synced.
+//! A DELETE names no field manager. So the evidence is the user who sends it, and the field managers that wrote the
+//! object. An object that a GitOps tool wrote is called synced.
 
 use super::lost::{DataKind, Loss};
 use crate::model::{Operation, Sender, Write};
@@ -31,7 +31,7 @@ pub const CONTROL_PLANE_PREFIXES: [&str; 3] = [
     "system:node:",
 ];
 
-/// Who sends a write, going by the request alone.
+/// Who sends a write, as far as the request alone shows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Deleter {
     NeverRefused,
@@ -56,8 +56,9 @@ impl Deleter {
 
         let mut prefixes = CONTROL_PLANE_PREFIXES.iter();
         if prefixes.any(|prefix| user.starts_with(prefix)) {
-            // Argo CD's account in a remote cluster is in kube-system too. A group is too wide to
-            // tell it from the controllers there, so only its name counts.
+            // A user with a control-plane prefix may still be a GitOps tool: Argo CD's account in a remote cluster is
+            // in kube-system. Match it by user name only, since a configured group would also match Kubernetes'
+            // controllers.
             let without_groups = Sender {
                 groups: Vec::new(),
                 ..sender.clone()
@@ -73,8 +74,8 @@ impl Deleter {
         }
     }
 
-    /// The tool that this deleter is taken for, given the tools that wrote the object. Flux acts
-    /// under its tenants' service accounts, and people run Helm and kubectl under their own names.
+    /// The GitOps tool that this deleter is assumed to be, given the tools that wrote the object. Flux impersonates its
+    /// tenants' service accounts, and people run Helm and kubectl under their own names.
     fn acting_tool(self, writers: &[Tool]) -> Option<Tool> {
         let mut writers = writers.iter().copied();
         match self {
@@ -91,24 +92,28 @@ pub fn deleting_tool(policy: &Policy, write: &Write<'_>) -> Option<Tool> {
     Deleter::of(policy, write.sender).acting_tool(&writers(policy, write))
 }
 
-/// Whether the settings hold for the sender of this delete, or of this update that amounts to one.
+/// Whether delete protection applies to the sender of this delete, or of this update that destroys a volume. That
+/// depends on who the sender is, on `deletions.appliesTo`, and on whether the object is synced.
 pub fn is_judged(policy: &Policy, write: &Write<'_>, loss: &Loss<'_>) -> bool {
     let is_irreplaceable = loss.own_kind() == Some(DataKind::Irreplaceable);
     let mut writers = writers(policy, write);
-    // An uninstall must stay easy, so Helm's own command counts only where no trash can undo it.
+    // An object that the Helm CLI wrote counts as synced only if the trash could not bring its data back, so that an
+    // ordinary `helm uninstall` still works. With the `helm` preset, `writers` includes Helm anyway.
     if is_irreplaceable && is_written_by_helm(write) {
         writers.push(Tool::Helm);
     }
     let is_synced = !writers.is_empty();
 
-    let applies_to = if loss.binds_everyone(policy) {
+    let applies_to = if loss.applies_to_everyone(policy) {
         Deleters::Everyone
     } else {
         policy.deletions.applies_to
     };
     match Deleter::of(policy, write.sender) {
         Deleter::NeverRefused => false,
-        // A refusal leaves a Namespace Terminating, which is worth it only for what no trash keeps.
+        // The garbage collector and the namespace controller are refused only under `appliesTo: synced`, and only for a
+        // synced object whose data the trash cannot bring back. A refusal leaves the Namespace Terminating, which is
+        // too high a price for a claim or a volume, whose data the trash keeps.
         Deleter::Cascading => {
             policy.deletions.applies_to == Deleters::Synced
                 && is_synced
@@ -126,7 +131,8 @@ pub fn is_judged(policy: &Policy, write: &Write<'_>, loss: &Loss<'_>) -> bool {
     }
 }
 
-/// Whether a GitOps tool that sends this create or update could delete the object unjudged.
+/// Whether a delete by the sender of this create or update would bypass delete protection, because without the field
+/// manager the guard would not recognise the sender as a GitOps tool.
 pub fn escapes_protection(policy: &Policy, sender: &Sender<'_>) -> bool {
     if policy.deletions.applies_to != Deleters::Gitops {
         return false;
@@ -157,13 +163,14 @@ fn is_written_by_helm(write: &Write<'_>) -> bool {
         .any(|entry| entry.manager == Tool::HELM_FIELD_MANAGER)
 }
 
-/// Provisioners and volume populators run under any name, so they are known by what they do.
+/// Whether the write is the routine work of a provisioner or a volume populator. Those run under any user name, so they
+/// are recognised by what they do.
 fn is_storage_drivers_work(write: &Write<'_>) -> bool {
     if write.kind != Kind::VOLUME {
         return false;
     }
     if write.operation == Operation::Delete {
-        // A provisioner deletes the object of a released volume after it has deleted the disk.
+        // A provisioner deletes a Released PersistentVolume after it has deleted the disk.
         return is_released(write.live) && !is_retained(write.live);
     }
     // A populator fills a volume under a claim of its own, and then binds it to the user's claim.

@@ -23,8 +23,9 @@ pub fn may_hold_data(policy: &Policy, kind: Kind<'_>) -> bool {
         || policy.names_data_kind(kind)
 }
 
-/// For a delete, this is what goes with the object. For an update of a volume, it is what that
-/// update destroys. For any other write, it is what would go if a forced sync deleted the object.
+/// Returns the data at stake in a write. For a delete, that is what is destroyed with the object. For an update of a
+/// volume, it is what the update destroys. For any other write, it is what a forced sync would destroy by deleting the
+/// object.
 pub fn find_loss<'s>(
     settings: &Settings<'_>,
     facts: &Facts<'s>,
@@ -62,11 +63,12 @@ fn loss_by_volume_update<'s>(storage: Storage<'_>, write: &Write<'_>) -> Option<
     Some(Loss {
         own: Some(OwnData::new(DataKind::Storage, description)),
         claims: Vec::new(),
-        is_marked_on_purpose: false,
+        has_own_protect_annotation: false,
     })
 }
 
-/// The binder destroys a volume as soon as its claim is gone and its policy is not `Retain`.
+/// Whether this update gets the volume destroyed. Kubernetes reclaims a volume as soon as the claim in its `claimRef`
+/// does not exist and its reclaim policy is not `Retain`.
 fn update_destroys_volume(storage: Storage<'_>, write: &Write<'_>) -> bool {
     let Some(claim_before) = ClaimRef::of(write.live) else {
         return false;
@@ -115,7 +117,7 @@ impl<'s> Deletion<'_, 's> {
         Some(Loss {
             own,
             claims,
-            is_marked_on_purpose: self.is_marked() && !has_controller,
+            has_own_protect_annotation: self.is_marked() && !has_controller,
         })
     }
 
@@ -209,7 +211,7 @@ impl<'s> Deletion<'_, 's> {
         })
     }
 
-    /// The data of an object that the configuration or its own annotation says has some.
+    /// The data of an object whose kind is listed in `dataKinds`, or that has the `protect` annotation.
     fn declared_data(&self) -> Option<OwnData> {
         let description = if self.settings.policy.names_data_kind(self.write.kind) {
             "the data that it holds"
@@ -221,8 +223,8 @@ impl<'s> Deletion<'_, 's> {
         Some(OwnData::new(DataKind::Irreplaceable, description))
     }
 
-    /// While the guard cannot see the claims, any custom resource may own one. Built-in kinds seldom
-    /// do, and refusing those too would hold up every prune in the cluster.
+    /// Assumes that a custom resource owns claims while the watch of claims is down. Built-in kinds seldom own any, and
+    /// refusing those too would block every prune in the cluster.
     fn unseen_owned_claims(&self) -> Option<OwnData> {
         let may_own_claims = self.write.operation == Operation::Delete
             && self.dependents == Dependents::Deleted
@@ -241,7 +243,8 @@ impl<'s> Deletion<'_, 's> {
             && self.dependents == Dependents::Deleted
     }
 
-    /// A `StatefulSet` that wants pods and has no bound claim yet may be about to get one.
+    /// The data of a `StatefulSet` that deletes its claims, when none of them is known to be lost. It may have claims
+    /// that the guard cannot see, or it may want pods and be about to get its first bound claim.
     fn expected_claims_of_stateful_set(&self) -> Option<OwnData> {
         const DESCRIPTION: &str = "its pods' volumes";
         if !self.stateful_set_deletes_claims() {
@@ -292,16 +295,18 @@ impl<'s> Deletion<'_, 's> {
 
         let namespace = object.at("metadata.namespace").string();
         let uid = object.at("metadata.uid").string();
-        // The StatefulSet controller sets a claim's owner only some time after it has made the claim.
-        let goes_by_name = self.stateful_set_deletes_claims();
+        // Match a StatefulSet's claims by name too, since its controller adds the owner reference only after a delay.
+        let matches_by_name = self.stateful_set_deletes_claims();
         let is_deleted = |claim: &&Claim| {
-            claim.is_owned_by(&uid) || (goes_by_name && is_from_template(object, &claim.name.name))
+            claim.is_owned_by(&uid)
+                || (matches_by_name && is_from_template(object, &claim.name.name))
         };
         claims.within(&namespace).filter(is_deleted).collect()
     }
 
-    /// Whether the trash is protection enough. The age of the volume counts as well as the claim's,
-    /// because `restore` gives an old volume to a new claim.
+    /// Whether the claim and its volume are both younger than `trash.atLeast` and the trash would take the volume,
+    /// which is then protection enough. The volume's age counts too, because `restore` gives an old volume to a new
+    /// claim.
     fn is_new(&self, claim: &Claim) -> bool {
         let Some(volume) = self.facts.storage.volumes.get(&claim.volume) else {
             return false;
@@ -313,7 +318,7 @@ impl<'s> Deletion<'_, 's> {
             && volume.retention != Retention::Terminating
     }
 
-    /// Whether less time has passed since `created` than the trash keeps any volume for.
+    /// Whether the trash is on, and less than `trash.atLeast` has passed since `created`.
     fn is_recent(&self, created: Option<Timestamp>) -> bool {
         let trash = &self.settings.policy.trash;
         let (Some(created), Some(now)) = (created, self.facts.now) else {
@@ -333,7 +338,7 @@ pub fn claims_of_stateful_set<'s>(storage: Storage<'s>, set: Json<'_>) -> Vec<&'
         .collect()
 }
 
-/// The `StatefulSet` controller names a claim TEMPLATE-SET-ORDINAL.
+/// Whether the claim's name is TEMPLATE-SET-ORDINAL for one of the set's claim templates.
 fn is_from_template(set: Json<'_>, claim_name: &str) -> bool {
     let Some((template_and_set, ordinal)) = claim_name.rsplit_once('-') else {
         return false;

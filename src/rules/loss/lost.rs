@@ -11,16 +11,17 @@ const SHOWN_BYTES: usize = 600;
 pub struct Loss<'s> {
     /// What the object itself holds.
     pub(super) own: Option<OwnData>,
-    /// The claims in a Namespace, or of an owner.
+    /// The claims that are deleted with the object, because they are in this Namespace or the object owns them.
     pub(super) claims: Vec<LostClaim<'s>>,
-    /// Whether the object has the annotation `protect`, and no controller that may have copied it.
-    pub(super) is_marked_on_purpose: bool,
+    /// Whether the object has the annotation `gitops-guard.io/deletions: protect` and no controller. An object with a
+    /// controller does not count, because the controller may have copied the annotation from its owner.
+    pub(super) has_own_protect_annotation: bool,
 }
 
 #[derive(Debug)]
 pub(super) struct OwnData {
     pub kind: DataKind,
-    /// The end of a sentence that has "would destroy".
+    /// A noun phrase, such as "its databases", that follows "would destroy" in a message.
     pub description: String,
 }
 
@@ -28,11 +29,12 @@ pub(super) struct OwnData {
 pub enum DataKind {
     /// A volume, or the objects of a CRD.
     Storage,
-    /// A volume that is so new that the trash is protection enough.
+    /// A volume that is younger than `trash.atLeast`, for which the trash is protection enough.
     NewVolume,
-    /// A `PersistentVolume` that the trash keeps or would keep. Deleting it gets past the trash.
+    /// A `PersistentVolume` that the trash keeps or would keep. Deleting it bypasses the trash.
     TrashVolume,
-    /// What an operator keeps elsewhere, or what someone has marked. No trash brings it back.
+    /// Data that an operator stores elsewhere, or an object that a user has declared to hold data. The trash cannot
+    /// bring it back.
     Irreplaceable,
     /// Perhaps nothing, but the guard cannot see enough of the cluster to tell.
     Unseen,
@@ -41,7 +43,7 @@ pub enum DataKind {
 #[derive(Debug)]
 pub(super) struct LostClaim<'s> {
     pub claim: &'s Claim,
-    /// Whether its volume is so new that the trash is protection enough.
+    /// Whether the claim and its volume are younger than `trash.atLeast`, so that the trash is protection enough.
     pub is_new: bool,
 }
 
@@ -60,12 +62,12 @@ impl<'s> Loss<'s> {
         self.own.as_ref().map(|own| own.kind)
     }
 
-    /// Whether the guard has seen no data, and only cannot rule it out.
+    /// Whether the loss is only suspected: the guard knows of no data, but cannot see enough claims to rule it out.
     pub fn is_conjecture(&self) -> bool {
         self.claims.is_empty() && self.own_kind() == Some(DataKind::Unseen)
     }
 
-    /// Whether all of it is new volumes, which the trash keeps.
+    /// Whether all the lost data is in volumes younger than `trash.atLeast`, which the trash keeps.
     pub fn is_all_new(&self) -> bool {
         let own_is_new = matches!(self.own_kind(), None | Some(DataKind::NewVolume));
         own_is_new && self.claims.iter().all(|lost| lost.is_new)
@@ -77,25 +79,27 @@ impl<'s> Loss<'s> {
         claims.filter(move |claim| annotated_mode(claim, policy) == Some(DeletionMode::Protect))
     }
 
-    /// Whether the delete is refused to everyone, whatever `deletions.appliesTo` says.
-    pub(super) fn binds_everyone(&self, policy: &Policy) -> bool {
-        self.is_marked_on_purpose
+    /// Whether this loss is treated as under `appliesTo: everyone`, whatever `deletions.appliesTo` says. Kubernetes'
+    /// controllers keep the exemptions that `deleter::is_judged` gives them.
+    pub(super) fn applies_to_everyone(&self, policy: &Policy) -> bool {
+        self.has_own_protect_annotation
             || self.own_kind() == Some(DataKind::TrashVolume)
             || self
                 .protected_claims(policy)
                 .any(|claim| !claim.has_controller())
     }
 
-    /// The strictest mode of all that is lost, given the mode that holds for the deleted object.
+    /// The strictest deletion mode among all that is lost. `object_mode` is the mode of the deleted object.
     pub fn mode(&self, settings: &Settings<'_>, object_mode: DeletionMode) -> DeletionMode {
-        // A failed install must be able to clean up, unless the object's own annotation forbids it.
+        // A new volume gets at most a warning, so that a failed install can clean up after itself. The exception is an
+        // object that sets its mode with an annotation.
         let mode_if_new = match settings.own_deletions {
             Some(_) => object_mode,
             None => object_mode.min(DeletionMode::Warn),
         };
         let own_mode = self.own_kind().map(|kind| match kind {
             DataKind::NewVolume => mode_if_new,
-            // `warn` relies on the trash, so it does not let a delete get past the trash.
+            // `warn` is safe only because the trash keeps the data, so a delete that bypasses the trash is refused.
             DataKind::TrashVolume if object_mode == DeletionMode::Warn => DeletionMode::Protect,
             _ => object_mode,
         });
@@ -110,7 +114,7 @@ impl<'s> Loss<'s> {
         claim_modes.chain(own_mode).max().unwrap_or(object_mode)
     }
 
-    /// The end of a sentence that has "would destroy".
+    /// A noun phrase for all that is lost, such as "the claim shop/db (10Gi)", that follows "would destroy".
     pub fn text(&self) -> String {
         let text = match &self.own {
             Some(own) if self.claims.is_empty() => own.description.clone(),

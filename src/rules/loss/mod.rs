@@ -1,5 +1,5 @@
-//! What data goes with an object, and whose deletes of it are judged. The webhook, `check`, `scan`
-//! and `doctor` all get their answer here.
+//! Works out what data is destroyed with an object, and whose deletes of it are subject to protection. The webhook,
+//! `check`, `scan` and `doctor` all use this module.
 
 pub mod deleter;
 mod finder;

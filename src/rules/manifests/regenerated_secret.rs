@@ -38,11 +38,11 @@ pub struct SecretSync<'a> {
     pub chart_uses_lookup: bool,
     pub reconciler: Reconciler,
     pub sync_policy: &'a SyncPolicy,
-    /// How a message names the release or the application.
+    /// How a message names the Helm release or the application.
     pub release_description: String,
 }
 
-/// Finds a value that the sync replaces with a new random one. That is a fault only if the release holds data.
+/// Finds a value that the sync replaces with a new random one. That is a fault only if the Helm release holds data.
 pub fn find(sync: &SecretSync<'_>) -> Option<Finding<'static>> {
     // Argo CD renders charts with `helm template`, in which `lookup` finds nothing.
     let can_keep_values = sync.chart_uses_lookup && sync.reconciler != Reconciler::Application;
@@ -75,8 +75,8 @@ pub fn declares_storage(object: DeclaredObject<'_>) -> bool {
     object.kind == Kind::CLAIM || !claim_templates(object).is_empty()
 }
 
-/// The old and the new manifest have the same marker for a random value. With another text in the old one, it shows
-/// which values the tool copies from the live Secret because it is told to ignore them.
+/// Returns a copy of the Secret with a placeholder for every value. The old and the new manifest have the same marker
+/// for a random value, so only a different text reveals which ignored values the tool copies from the live Secret.
 fn with_placeholder_values(secret: &Value) -> Value {
     let mut secret = secret.clone();
     for map in VALUE_MAPS {
@@ -93,7 +93,8 @@ fn has_key(secret: &Value, key: &str) -> bool {
     VALUE_MAPS.iter().any(|map| secret[map].get(key).is_some())
 }
 
-/// Applications do not store a certificate with their data, so a new one does no harm.
+/// Whether the key names a certificate or its private key. Stored data does not depend on those, so new ones do no
+/// harm.
 fn is_certificate(key: &str) -> bool {
     let extension = key.rsplit('.').next();
     matches!(extension, Some("crt" | "key" | "pem"))

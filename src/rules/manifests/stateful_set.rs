@@ -72,7 +72,7 @@ pub fn ordinals_losing_claims(old: &Value, new: &Value) -> Option<Range<u64>> {
     Some(removed)
 }
 
-/// Returns `None` if Git has no replica count, since something else, such as an autoscaler, then scales the set.
+/// The ordinals of the set's pods. Returns `None` if Git has no replica count, as when an autoscaler scales the set.
 fn ordinals(set: &Value) -> Option<Range<u64>> {
     let replicas = set["spec"]["replicas"].as_u64()?;
     let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);

@@ -1,5 +1,5 @@
-//! Finds the unions in which a write sets a new field beside an old one that excludes it. The rule
-//! in `leftover` then decides whether the old field may go.
+//! Finds the unions (groups of mutually exclusive fields) in which a write sets a new field beside an old one. The rule
+//! in the `leftover` module then decides whether the old field may be dropped.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -17,7 +17,7 @@ pub struct Conflict {
     /// The field that the write sets.
     pub new: Path,
     pub old_field: OldField,
-    /// This is false where a merge has pruned the parts of the old field that the sender owned.
+    /// Whether the old field is as in the live object. It is not if a merge has pruned the parts that the sender owned.
     pub is_old_unchanged: bool,
 }
 
@@ -29,12 +29,12 @@ pub enum OldField {
     RequiredChoice,
     /// It is a block that the API server fills with defaults.
     Defaulted,
-    /// It is a port whose name the new port does not have, so the new one may be meant to join it.
-    /// The two conflict only because one of them has no name.
+    /// It is a port with a different name from the new port, so the sender may want both. The two conflict only because
+    /// one of them has no name.
     PortOfAnotherName,
 }
 
-/// The search stops soon after it has found more than [`MAX_DIFFERENCES`] conflicts.
+/// Finds the conflicts in the sent object. The search stops soon after it has found more than [`MAX_DIFFERENCES`].
 pub fn find(write: &Write<'_>) -> Vec<Conflict> {
     let Some(root) = unions::of_kind(write.kind) else {
         return Vec::new();
@@ -58,8 +58,8 @@ pub fn find(write: &Write<'_>) -> Vec<Conflict> {
     conflicts
 }
 
-/// The API server validates the pod template of a `StatefulSet` only since 1.34, and only if it was
-/// valid before.
+/// Whether the API server validates the pod template in this write. For a `StatefulSet` it does so only since
+/// Kubernetes 1.34, and only if the live template is valid.
 fn validates_pod_template(write: &Write<'_>, root: &Field) -> bool {
     write.kind != Kind::STATEFUL_SET || (write.is_at_least(34) && !root.is_violated_in(write.live))
 }
@@ -152,7 +152,8 @@ impl Search<'_> {
         let live = follow(parent.live, old);
         let sent = follow(parent.sent, old);
         let is_old_unchanged = live.text() == sent.text();
-        // A merge can prune an object. Any other value differs only if the sender has set it.
+        // An old field that has changed is a leftover only if it is an object, which a merge can prune in part. Any
+        // other value changes only if the sender sets it.
         if live.is_absent() || !(is_old_unchanged || sent.is_object()) {
             return;
         }
@@ -164,7 +165,7 @@ impl Search<'_> {
         });
     }
 
-    /// Ports merge by number, so a port that gets another number ends up in the list twice.
+    /// Finds old ports that clash with new ones. Ports merge by number, so a renumbered port ends up in the list twice.
     fn check_ports(&mut self, ports: &Ports, parent: &Pair<'_>) {
         let live_list = parent.live.get("ports");
         let sent_list = parent.sent.get("ports");

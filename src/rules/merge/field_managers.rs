@@ -1,8 +1,13 @@
-//! Tells which of an object's field managers are still at work, and which of them Git has replaced.
-//! The rules ask this before they drop a field, or put one back.
+//! Classifies the other field managers of an object, for the rules that drop a field or put one back.
 //!
-//! managedFields keeps a manager's entry long after the manager has gone. So a manager counts as
-//! active unless something shows that the sender has taken the object over from it.
+//! managedFields keeps a manager's entry long after that manager has stopped writing. An entry is called superseded if
+//! there is evidence that the sender has taken the object over from its manager. Two questions build on that:
+//!
+//! [`FieldManagers::is_controller`] asks whether a manager's values should be put back when the write removes them. It
+//! is never true of a GitOps tool, whose values belong in Git.
+//!
+//! [`FieldManagers::is_active`] asks whether the guard must refrain from dropping a manager's values. It is true of
+//! another GitOps tool, which would set them again.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -13,14 +18,14 @@ use crate::object::lookup::Members;
 use crate::object::managed::{Entry, EntryIdentity, Operation};
 use crate::rules::{Context, data};
 
-/// A manager whose name has one of these parts keeps running. Kubebuilder calls every operator
-/// `manager`.
-const RUNNING_NAME_PARTS: [&str; 4] = ["manager", "operator", "controller", "provisioner"];
+/// A field manager whose name contains one of these words is assumed to be a running controller. Kubebuilder calls
+/// every operator `manager`.
+const CONTROLLER_NAME_PARTS: [&str; 4] = ["manager", "operator", "controller", "provisioner"];
 /// The names of Terraform's and Pulumi's field managers start with one of these.
 const INSTALLER_PREFIXES: [&str; 4] = ["Terraform", "terraform-provider", "HashiCorp", "pulumi"];
 const MAX_DEPTH: usize = 16;
 
-/// As much of the sender's manifest as a write shows.
+/// What a write reveals of the sender's manifest.
 #[derive(Clone, Copy)]
 pub enum Manifest<'m> {
     /// A server-side apply shows the manifest's keys, as the `fieldsV1` of its entry.
@@ -48,7 +53,8 @@ impl<'c, 'a> FieldManagers<'c, 'a> {
         }
     }
 
-    /// What the write leaves of a live entry. The API server drops an entry that has no field left.
+    /// The entry in the sent managedFields that corresponds to `live_entry`. It is `None` if the entry has no field
+    /// left, since the API server then drops it.
     pub fn entry_after_write(&self, live_entry: &Entry<'a>) -> Option<&'c Entry<'a>> {
         let sent_entries = self.sent_entries.get_or_init(|| {
             let entries = self.context.sent_entries().iter();
@@ -62,8 +68,11 @@ impl<'c, 'a> FieldManagers<'c, 'a> {
         entry.manager == sender.field_manager || sender.service_account() == Some(&entry.manager)
     }
 
-    /// Whether the entry is of a program that writes beside Git, and not of one that Git has
-    /// replaced.
+    /// Whether the entry belongs to a program that adds values of its own to the object, beside those from Git.
+    ///
+    /// GitOps tools, kubectl and the sender never do. Any other manager does, even if it is superseded, with two
+    /// exceptions that Git has replaced: a superseded Terraform or Pulumi, and the superseded creator of an object that
+    /// holds no data.
     pub fn is_controller(&self, entry: &Entry<'a>) -> bool {
         let managers = &self.context.settings.policy.managers;
         if !managers.is_controller(&entry.manager, self.context.write.sender) {
@@ -75,14 +84,17 @@ impl<'c, 'a> FieldManagers<'c, 'a> {
         if is_installer(entry) {
             return false;
         }
-        // Whoever created a volume or a database may have left there what it needs to find the data.
+        // The creator of a volume or a database still counts, because its values may be needed to find the data.
         !self.is_creator(entry) || data::holds_data(self.context)
     }
 
-    /// Whether another manager than the sender may still want what it has set.
+    /// Whether the entry's manager may still want the values that it set, so that the guard must not drop them.
+    ///
+    /// The sender, kubectl and `before-first-apply` are never active. Other GitOps tools and all users of server-side
+    /// apply always are, since they declare their fields. Any other manager is active unless it is superseded.
     pub fn is_active(&self, entry: &Entry<'a>) -> bool {
-        // Git outranks a person, as it does in any sync.
-        if self.is_sender(entry) || is_person(entry) || is_unknown(entry) {
+        // Git overrides a manual kubectl edit, as it does in any sync.
+        if self.is_sender(entry) || is_kubectl(entry) || is_unknown(entry) {
             return false;
         }
         let declares_its_fields =
@@ -90,10 +102,14 @@ impl<'c, 'a> FieldManagers<'c, 'a> {
         declares_its_fields || !self.is_superseded(entry)
     }
 
-    /// Whether the sender has taken the object over: the entry's manager has not written since the
-    /// last sync, and the manifest describes the same object.
+    /// Whether the sender has taken the object over from the entry's manager.
+    ///
+    /// That manager must not look like a running controller, nor have written since the sender last did. And the
+    /// sender's manifest must set a field that the entry still owns, which shows that it defines the same object rather
+    /// than adding to it. If the write does not reveal the manifest, the manager must be the object's sole creator
+    /// instead.
     pub fn is_superseded(&self, entry: &Entry<'a>) -> bool {
-        if keeps_running(entry) || self.has_written_since_last_sync(entry) {
+        if looks_like_controller(entry) || self.has_written_since_last_sync(entry) {
             return false;
         }
         let remaining_fields = self
@@ -117,17 +133,18 @@ impl<'c, 'a> FieldManagers<'c, 'a> {
             .is_some_and(|last_sync| entry.time() > *last_sync)
     }
 
-    /// An entry lists the spec itself, under the key `.`, if its manager brought the spec into being.
+    /// Whether the entry's manager created the object or its spec. An entry has the key `.` in a block that it created.
     fn is_creator(&self, entry: &Entry<'a>) -> bool {
         self.dates_from_creation(entry) || entry.fields().get("f:spec").get(".").is_present()
     }
 
-    /// Times are in whole seconds, so a controller that wrote right after the create looks like the
-    /// creator too.
+    /// Whether this is the only entry that dates from the object's creation. Times are in whole seconds, so a
+    /// controller that wrote right after the create also dates from it, and the creator is then unknown.
     fn is_sole_creator(&self, entry: &Entry<'a>) -> bool {
         if !self.dates_from_creation(entry) {
             return false;
         }
+        // An entry for a subresource, such as status, cannot be the creator's.
         let entries_from_creation = self.context.live_entries().iter().filter(|other| {
             self.dates_from_creation(other) && other.whole.get("subresource").is_absent()
         });
@@ -140,11 +157,12 @@ impl<'c, 'a> FieldManagers<'c, 'a> {
     }
 }
 
-pub fn is_person(entry: &Entry<'_>) -> bool {
+/// Whether the entry's manager is kubectl, which the rules treat as a person's manual edit.
+pub fn is_kubectl(entry: &Entry<'_>) -> bool {
     entry.manager.starts_with("kubectl")
 }
 
-/// The API server gives this manager whatever it found in an object that had no managedFields.
+/// Whether this is the entry to which the API server assigns the existing fields of an object without managedFields.
 pub fn is_unknown(entry: &Entry<'_>) -> bool {
     entry.manager == "before-first-apply"
 }
@@ -155,18 +173,19 @@ fn is_installer(entry: &Entry<'_>) -> bool {
         .any(|prefix| entry.manager.starts_with(prefix))
 }
 
-/// Only a controller sets an owner reference.
-fn keeps_running(entry: &Entry<'_>) -> bool {
-    let has_such_a_name = RUNNING_NAME_PARTS
+/// Whether the entry's manager looks like a running controller: it has a controller's name, or it owns
+/// `metadata.ownerReferences`, which only controllers set.
+fn looks_like_controller(entry: &Entry<'_>) -> bool {
+    let has_controller_name = CONTROLLER_NAME_PARTS
         .iter()
         .any(|part| entry.manager.contains(part));
     let owner_references = entry.fields().get("f:metadata").get("f:ownerReferences");
-    has_such_a_name || owner_references.is_present()
+    has_controller_name || owner_references.is_present()
 }
 
 impl Manifest<'_> {
-    /// Whether the manifest sets a value that `fields`, a part of some entry's `fieldsV1`, lists.
-    /// Metadata and the items of lists do not count, since a partial manifest repeats those too.
+    /// Whether the manifest sets a value that `fields`, a part of some entry's `fieldsV1`, lists. Metadata and list
+    /// items do not count, because even a manifest that only adds a few fields to someone else's object repeats those.
     fn repeats_any_of(self, fields: Json<'_>, depth_left: usize) -> bool {
         let (Self::AppliedFields(object) | Self::Whole(object)) = self else {
             return false;

@@ -6,7 +6,7 @@
 //! refuses it for ever.
 
 use super::conflicts::{self, Conflict, OldField};
-use super::field_managers::{FieldManagers, Manifest, is_person, is_unknown};
+use super::field_managers::{FieldManagers, Manifest, is_kubectl, is_unknown};
 use super::patch_or_replace::{drops_creation_timestamp, is_patch};
 use super::recorded::value_in_manifest;
 use crate::model::constraint::MAX_DIFFERENCES;
@@ -40,8 +40,7 @@ pub const CHECK: Check = Check {
 const CLAIM_SOURCES: [&str; 2] = ["persistentVolumeClaim", "ephemeral"];
 const MAX_DEPTH: usize = 8;
 
-/// The API server refuses the write as long as one conflict remains, so the rule repairs all of the
-/// leftovers or none.
+/// Repairs all leftover fields or none, because the API server refuses the write as long as one conflict remains.
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let mut conflicts = conflicts::find(&context.write);
     if conflicts.is_empty() || conflicts.len() > MAX_DIFFERENCES {
@@ -69,7 +68,8 @@ fn senders_apply_entry<'c, 'a>(context: &'c Context<'a>) -> Option<&'c Entry<'a>
     })
 }
 
-/// `recorded` is the manifest in the sent last-applied annotation, which a patch may have inherited.
+/// What the write reveals of the sender's manifest. `recorded` is the manifest in the sent last-applied annotation,
+/// which a patch may have inherited.
 fn senders_manifest<'m, 'a: 'm>(context: &Context<'a>, recorded: Json<'m>) -> Manifest<'m> {
     if is_client_side_apply(context, recorded) {
         return Manifest::Whole(recorded);
@@ -89,7 +89,8 @@ fn manifest_has_old_field(context: &Context<'_>, recorded: Json<'_>, conflict: &
     let sent = context.write.sent;
     let is_defaulted = conflict.old_field == OldField::Defaulted;
 
-    // The entry may be of an earlier apply. It is not this write's if an update set the new field.
+    // The Apply entry may date from an earlier write. If an author (a GitOps tool or the sender) set the new field with
+    // an Update, this write is not an apply, and the entry says nothing of its manifest.
     if let Some(apply) = senders_apply_entry(context)
         && !is_set_by_authors_update(context, &conflict.new)
     {
@@ -99,7 +100,7 @@ fn manifest_has_old_field(context: &Context<'_>, recorded: Json<'_>, conflict: &
         }
         return apply.owns(sent, Side::Sent, &conflict.old);
     }
-    // A replace has nothing but its manifest.
+    // In a replace, every field comes from the manifest.
     if drops_creation_timestamp(context) && !is_patch(context) {
         return true;
     }
@@ -107,9 +108,9 @@ fn manifest_has_old_field(context: &Context<'_>, recorded: Json<'_>, conflict: &
         return value_in_manifest(recorded, sent, Side::Sent, &conflict.old).is_present();
     }
 
-    // Any other patch does not show its manifest. It would have removed a field that its sender had
-    // set, unless the manifest still had it. That tells nothing of a default, since a create makes
-    // its sender the owner of the defaults too.
+    // Any other patch does not reveal its manifest. But it would have removed a field that its sender had set earlier,
+    // so such a field must still be in the manifest. That does not follow for a default, because a create makes its
+    // sender the owner of the defaults too.
     if !conflict.is_old_unchanged {
         return true;
     }
@@ -132,8 +133,8 @@ fn is_set_by_authors_update(context: &Context<'_>, path: &Path) -> bool {
     })
 }
 
-/// Without its claim, an application starts on an empty volume, and may write to one that does not
-/// last. So a claim stays, whoever mounted it.
+/// Whether the field mounts a claim. Such a field is never dropped, whoever set it: the application would start on an
+/// empty volume, and might write to storage that does not last.
 fn mounts_a_claim(path: &Path) -> bool {
     let key = path.last().and_then(PathStep::as_key);
     key.is_some_and(|key| CLAIM_SOURCES.contains(&key))
@@ -151,7 +152,8 @@ fn is_still_wanted<'a>(
         .into_iter()
         .partition(|entry| managers.is_active(entry));
 
-    // A partial manifest may mean to add its port, and not to replace the one that serves.
+    // A manifest that only adds to someone else's object may mean to add its port beside the existing one. So the old
+    // port is dropped only if the sender had set it, or has superseded its owner.
     if conflict.old_field == OldField::PortOfAnotherName {
         let replaces_an_owner = former_owners
             .iter()
@@ -161,8 +163,8 @@ fn is_still_wanted<'a>(
         }
     }
 
-    // What a controller has only filled in, such as a caBundle, goes with the block that someone
-    // else made.
+    // A controller that has only filled in part of someone else's block, such as a caBundle, does not keep that block
+    // from being dropped.
     let former_owners_fields: Vec<Json<'_>> = former_owners
         .iter()
         .map(|entry| entry.fields_at(live, Side::Live, &conflict.old))
@@ -227,7 +229,7 @@ fn finding<'a>(
     let mut origin = "before".to_owned();
     let mut remedy = "Nothing has to change in Git";
     if let Some(entry) = whose_change_is_undone(context, managers, &conflict.old) {
-        let change = if is_person(entry) {
+        let change = if is_kubectl(entry) {
             "a hand edit"
         } else {
             "a write"
@@ -243,26 +245,26 @@ fn finding<'a>(
     Finding::at(&LEFTOVER_FIELD, conflict.old, problem, remedy).repaired_by(repair)
 }
 
-/// The person, or else the program, who set the value at `path` outside Git. A dashboard's user has
-/// the dashboard's name here, so programs are named too.
+/// The entry of whoever set the value at `path` outside Git, preferring kubectl's. Other programs count too, because an
+/// edit made in a dashboard has the dashboard's name as its field manager.
 fn whose_change_is_undone<'c, 'a>(
     context: &'c Context<'a>,
     managers: &FieldManagers<'_, 'a>,
     path: &Path,
 ) -> Option<&'c Entry<'a>> {
     let mut owners = owners::of_live_value(context.live_entries(), context.write.live, path);
-    // An owner that is still active has only filled in a part of the value.
+    // Skip active owners. At this point they can only have filled in a part of the value.
     owners.retain(|entry| {
         !managers.is_sender(entry) && !managers.is_active(entry) && !is_unknown(entry)
     });
-    let person = owners.iter().find(|entry| is_person(entry));
+    let person = owners.iter().find(|entry| is_kubectl(entry));
     person.or(owners.first()).copied()
 }
 
 /// Removes the old field from the object, and from every entry of managedFields.
 fn edits_to_drop<'a>(context: &Context<'a>, conflict: &Conflict, parent: &Path) -> Vec<Edit<'a>> {
-    // If an earlier owner kept the rest of a probe, say, that rest would stay behind with no handler
-    // once Git drops the probe.
+    // An earlier owner of a required choice, such as a probe's handler, gives up the whole parent. Otherwise the rest
+    // of the probe would remain, with no handler, once Git drops the probe.
     let releases_parent = |entry: &Entry<'_>| {
         conflict.old_field == OldField::RequiredChoice
             && !context.is_author(entry)

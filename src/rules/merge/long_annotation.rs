@@ -46,14 +46,14 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         return Vec::new();
     };
     let total_size = size_of_annotations(annotations);
-    let size_without_manifest = total_size - recorded.len();
-    let size_of_others = size_without_manifest - LAST_APPLIED.len();
+    let size_with_empty_manifest = total_size - recorded.len();
+    let size_of_other_annotations = size_with_empty_manifest - LAST_APPLIED.len();
     // Server-side apply would be no cure if the other annotations break the limit by themselves.
-    if total_size <= LIMIT || size_of_others > LIMIT {
+    if total_size <= LIMIT || size_of_other_annotations > LIMIT {
         return Vec::new();
     }
 
-    let room = LIMIT.saturating_sub(size_without_manifest);
+    let room = LIMIT.saturating_sub(size_with_empty_manifest);
     last_applied::with_manifest(context.sent_metadata, |manifest| {
         if !manifest.is_object() {
             return Vec::new();
@@ -91,7 +91,8 @@ fn unrepaired<'a>(context: &Context<'a>, total_size: usize) -> Finding<'a> {
         describe_size(total_size)
     );
     let mut finding = Finding::at(&LONG_ANNOTATION, annotation_path(), problem, REMEDY);
-    // A later mutator may remove the annotation. A refusal that protects data stands all the same.
+    // A later mutating webhook may remove the annotation, so only warn. An object with data is refused anyway, because
+    // the API server's 422 would let a forced sync delete it.
     if context.facts.mutator_may_follow && !data::holds_data(context) {
         finding.doubt = Some(Doubt::LaterMutator);
     }

@@ -1,5 +1,5 @@
-//! The webhook's rules for failures that come from how a manifest is merged into the live object,
-//! and not from what Git says. The rules in `fields` and `safeguards` share its helpers.
+//! The webhook's rules for failures that come from how a manifest is merged into the live object, and not from what Git
+//! says. The `fields` and `safeguards` modules share its helpers.
 
 mod conflicts;
 pub mod field_managers;

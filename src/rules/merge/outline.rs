@@ -1,9 +1,8 @@
-//! Writes a manifest without the values that a client-side apply does not need, for the rule in
-//! `long_annotation`.
+//! Writes an outline: a manifest without the values that a client-side apply does not need. The rule in the
+//! `long_annotation` module uses it.
 //!
-//! An apply removes whatever the recorded manifest has and the new one lacks. That depends on the
-//! keys of every map and, in a list that is merged item by item, on what identifies each item. An
-//! outline keeps all of those.
+//! An apply removes whatever the recorded manifest has and the new one lacks. That depends on the keys of every map
+//! and, in a list that is merged item by item, on what identifies each item. An outline keeps all of those.
 
 use crate::object::text::json_string;
 use crate::object::{Json, Kind};
@@ -24,10 +23,10 @@ const MERGE_KEYS: [&str; 9] = [
     "type",
     "uid",
 ];
-/// The lists of strings that a strategic merge patch merges. Each item is its own identity.
+/// The lists of strings that a strategic merge patch merges. Each item is identified by its value.
 const MERGED_STRING_LISTS: [&str; 2] = ["finalizers", "podCIDRs"];
-/// The members of the object's own metadata that stay whole. The guard reads the first two in the
-/// annotation, and kubectl reads the others.
+/// The members of the top-level metadata that are copied in full. The guard reads the first two from the annotation,
+/// and kubectl reads the others.
 const WHOLE_METADATA: [&str; 6] = [
     "resourceVersion",
     "uid",
@@ -37,7 +36,7 @@ const WHOLE_METADATA: [&str; 6] = [
     "ownerReferences",
 ];
 
-/// What becomes of the values that no removal depends on.
+/// What to do with the values that an apply does not need.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Values {
     KeepShort,
@@ -148,8 +147,8 @@ impl Writer {
         self.write("]")
     }
 
-    /// A placeholder is not empty, because other rules read an empty value in the annotation as
-    /// one that Git left for the cluster to fill in. They never put back a Secret's value.
+    /// Writes a scalar, or a placeholder for it. A placeholder is not empty, because other rules take an empty value in
+    /// the annotation for one that the cluster fills in. A Secret's values can be empty, since no rule restores them.
     fn write_scalar(&mut self, value: Json<'_>) -> Result<(), DoesNotFit> {
         let text = value.text();
         let is_kept_as_short = self.values == Values::KeepShort && text.len() <= SHORT_VALUE;
@@ -175,7 +174,7 @@ fn has_merge_key(item: Json<'_>) -> bool {
     item.members().any(|(key, value)| is_merge_key(&key, value))
 }
 
-/// An apply replaces such a list as a whole, so it matters only whether the list had any item.
+/// The placeholder for a list that an apply replaces as a whole. It shows only whether the list had any item.
 fn replaced_list_placeholder(list: Json<'_>) -> &'static str {
     match list.items().next() {
         None => "[]",

@@ -1,8 +1,8 @@
-//! Tells a patch from a replace (a PUT), which look alike in a review. The rules that must know
-//! whether a missing field was removed on purpose ask here.
+//! Tells a patch from a replace (a PUT), which look alike in a review. Rules use this to learn whether a missing field
+//! was removed on purpose.
 //!
-//! A patch starts from the live object, so it inherits all that the API server keeps there. A
-//! replace has only what its manifest has.
+//! A patch starts from the live object, so it inherits the fields that the API server maintains. A replace has only
+//! what its manifest has.
 
 use crate::model::last_applied;
 use crate::object::Json;
@@ -39,15 +39,16 @@ pub fn drops_creation_timestamp(context: &Context<'_>) -> bool {
         && context.sent_metadata.get("creationTimestamp").is_absent()
 }
 
-/// A replace by kubectl records its manifest too, and in Argo CD it names no field manager.
+/// Whether the write has a last-applied annotation and is not a known replace. A replace can have the annotation too,
+/// but its field manager is `kubectl-replace`, or empty in Argo CD.
 fn may_be_client_side_apply(context: &Context<'_>) -> bool {
     let field_manager = &*context.write.sender.field_manager;
     let is_replace = field_manager.is_empty() || field_manager == "kubectl-replace";
     !is_replace && last_applied::annotation(context.sent_metadata).is_present()
 }
 
-/// A client-side apply sets the fields that its manifest has, and removes those that only its
-/// previous manifest had.
+/// Whether a client-side apply accounts for all of `changed_fields`. It sets the fields that its manifest has, and
+/// removes those that only its previous manifest had.
 fn manifests_explain(context: &Context<'_>, changed_fields: &[&str]) -> bool {
     last_applied::with_manifest(context.sent_metadata, |manifest| {
         last_applied::with_manifest(context.live_metadata, |previous_manifest| {
@@ -59,7 +60,7 @@ fn manifests_explain(context: &Context<'_>, changed_fields: &[&str]) -> bool {
     })
 }
 
-/// A null counts, since it removes the value.
+/// Whether the manifest has the field. A null counts, since it removes the value.
 fn mentions(manifest: Json<'_>, field: &str) -> bool {
     !manifest.at(field).text().is_empty()
 }

@@ -8,8 +8,8 @@ use crate::object::{Json, Path, PathStep, Side};
 /// by it, so the name comes last.
 const MERGE_KEYS: [&str; 4] = ["mountPath", "containerPort", "port", "name"];
 
-/// What `manifest` has in place of the value at `path` in `object`. A list may be in another order
-/// in the manifest, so its items are matched by their merge key.
+/// The value in `manifest` that corresponds to `path` in `object`. A list may be in another order in the manifest, so
+/// its items are matched by their merge key.
 pub fn value_in_manifest<'m>(
     manifest: Json<'m>,
     object: Json<'_>,

@@ -1,10 +1,10 @@
-//! The table of unions: the fields of built-in kinds that exclude each other. The rule for leftover
-//! fields searches it, and the safeguards consult it before they put a field back. The differential
-//! test holds each row against a real API server.
+//! The table of unions: the fields of built-in kinds that exclude each other. The rule for leftover fields searches it,
+//! and the safeguards consult it before they put a field back. The differential test checks each row against a real API
+//! server.
 //!
-//! A union inside a list that merges as a whole, such as an autoscaler's `metrics`, an Ingress's
-//! `rules` or a container's `envFrom`, needs no row, since no merge can leave anything behind there.
-//! Nor does the template of a Job or a Pod, which cannot change at all.
+//! A union inside an atomic list, such as an autoscaler's `metrics`, an Ingress's `rules` or a container's `envFrom`,
+//! needs no row, since a merge replaces the whole list. Nor does the template of a Job or a Pod, which cannot change at
+//! all.
 
 use crate::model::Write;
 use crate::object::{Json, Kind};
@@ -20,7 +20,7 @@ pub struct Field {
 
 pub enum Union {
     AtMostOneOf(&'static [&'static str]),
-    /// The field is invalid with none of these members too.
+    /// Like `AtMostOneOf`, but one of the members is required.
     ExactlyOneOf(&'static [&'static str]),
     Dependent(Dependent),
     Ports(Ports),
@@ -194,7 +194,7 @@ const PRIORITY_LEVEL_SPEC: Field =
 const API_SERVICE_SPEC: Field =
     object("spec").unions(&[Union::AtMostOneOf(&["caBundle", "insecureSkipTLSVerify"])]);
 
-/// The unions of a kind, as a tree whose root stands for the whole object.
+/// The unions of a kind, as a tree whose root is the whole object.
 pub fn of_kind(kind: Kind<'_>) -> Option<Field> {
     let mut root = object("");
     root.children = match (kind.group, kind.name) {
@@ -227,7 +227,7 @@ pub fn may_be_dropped_by_gate(write: &Write<'_>, member: &str, value: Json<'_>) 
         "sleep" => !write.is_at_least(34),
         "image" => !write.is_at_least(36),
         "fileKeyRef" => true,
-        // A release that does not know the source has dropped it already, and left the block empty.
+        // A Kubernetes version that does not know the source has dropped it already, and left the block empty.
         "valueFrom" => value.is_blank() || value.get("fileKeyRef").is_present(),
         _ => false,
     }

@@ -1,7 +1,7 @@
-//! Finds the live and the sent value that a key of `fieldsV1` names, for `controller_values`.
+//! Finds the live and the sent value that a key of `fieldsV1` names, for the `controller_values` module.
 //!
-//! Such a key is `f:name` for a member, `k:{"name":"a"}` for an item with merge keys, and `v:"a"` for
-//! an item that is its own identity.
+//! Such a key is `f:name` for a member of an object, `k:{"name":"a"}` for a list item with merge keys, and `v:"a"` for
+//! an item of a set, such as a finalizer, which is identified by its value.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -26,7 +26,7 @@ struct Child<'a> {
 }
 
 impl<'p, 'a> ChangedChildren<'p, 'a> {
-    /// `fields` is what some entry of managedFields lists inside `parent`.
+    /// Indexes the children of `parent`. `fields` is what some entry of managedFields lists inside `parent`.
     pub fn of(parent: &'p Pair<'a>, fields: Json<'a>) -> Self {
         let mut children = Self {
             parent,
@@ -64,7 +64,7 @@ impl<'p, 'a> ChangedChildren<'p, 'a> {
         }
     }
 
-    /// `item_name` is the JSON that follows `k:` or `v:`.
+    /// Looks up a live list item. `item_name` is the JSON that follows `k:` or `v:`.
     fn item(&self, item_name: &str) -> Option<Child<'a>> {
         let document = Document::parse(item_name).ok()?;
         let wanted: Identity<'a> = identity(document.root(), &self.merge_keys)
@@ -75,7 +75,7 @@ impl<'p, 'a> ChangedChildren<'p, 'a> {
     }
 }
 
-/// All items of a list are named by the same merge keys, so the first `k:` tells them.
+/// The merge keys of a list, read from its first `k:` key. All items of a list have the same merge keys.
 fn merge_keys_in(fields: Json<'_>) -> Vec<String> {
     for (field, _) in fields.members() {
         let Some(item_name) = field.strip_prefix("k:") else {
@@ -90,20 +90,20 @@ fn merge_keys_in(fields: Json<'_>) -> Vec<String> {
     Vec::new()
 }
 
-/// Each live item with its sent counterpart. An item that the sent list lacks gets the position
-/// behind the item that it followed.
+/// Pairs each live item with its sent counterpart. An item that the sent list lacks gets the position at which to
+/// reinsert it: right after the nearest earlier live item that was sent.
 fn match_items<'a>(list: &Pair<'a>, merge_keys: &[String]) -> HashMap<Identity<'a>, Child<'a>> {
     let sent_items = items_by_identity(list.sent, merge_keys);
     let mut items = HashMap::new();
-    let mut behind_last_match = 0;
+    let mut after_last_match = 0;
     for (live_index, live) in list.live.items().enumerate() {
         let item_identity = identity(live, merge_keys);
-        let mut sent_index = behind_last_match;
+        let mut sent_index = after_last_match;
         let mut sent = Json::ABSENT;
         if let Some(sent_item) = sent_items.get(&item_identity) {
             sent_index = sent_item.position;
             sent = sent_item.value;
-            behind_last_match = sent_item.position + 1;
+            after_last_match = sent_item.position + 1;
         }
         let step = PathStep::Item {
             live: live_index,

@@ -1,9 +1,9 @@
-//! The webhook's rule that keeps what a repaired replace would wipe.
+//! The webhook's rule that preserves what controllers wrote, when a repaired replace would wipe it. Despite the rule's
+//! name, that covers spec and data as well as metadata.
 //!
-//! A replace (a PUT) drops all that the manifest does not mention. When it passes only thanks to the
-//! guard, the guard answers for that too: a CRD must not lose its injected caBundle, nor a claim its
-//! owner and its protection finalizer. A patch drops only what its sender means to, so nothing is put
-//! back there.
+//! A replace (a PUT) drops all that the manifest does not mention. If it passes only because the guard repaired it, the
+//! guard is responsible for that damage: a CRD must not lose its injected caBundle, nor a claim its owner and its
+//! protection finalizer. A patch drops only what its sender means to, so nothing is put back after a patch.
 
 use super::controller_values::{self, StillOwned};
 use super::unowned;
@@ -43,11 +43,12 @@ fn check<'a>(context: &Context<'a>, earlier_repairs: &[&Edit<'a>]) -> Vec<Findin
         return Vec::new();
     }
     let managers = FieldManagers::new(context, Manifest::Whole(context.write.sent));
-    let (controllers, authors): (Vec<_>, Vec<_>) = context
+    let (controllers, non_controllers): (Vec<_>, Vec<_>) = context
         .live_entries()
         .iter()
         .partition(|entry| managers.is_controller(entry));
-    let authors_fields: Vec<Json<'a>> = authors.into_iter().map(Entry::fields).collect();
+    let non_controller_fields: Vec<Json<'a>> =
+        non_controllers.into_iter().map(Entry::fields).collect();
 
     let mut wiped = WipedValues::new(earlier_repairs);
     let mut ownership = OwnershipEdits::new(context);
@@ -62,13 +63,17 @@ fn check<'a>(context: &Context<'a>, earlier_repairs: &[&Edit<'a>]) -> Vec<Findin
         if loses_nothing {
             continue;
         }
-        let still_owned =
-            controller_values::collect(&context.write, controller, &authors_fields, &mut wiped);
+        let still_owned = controller_values::collect(
+            &context.write,
+            controller,
+            &non_controller_fields,
+            &mut wiped,
+        );
         if let Some(still_owned) = still_owned {
             ownership.give_back(controller, sent_entry, &still_owned);
         }
     }
-    unowned::collect(context, &authors_fields, &mut wiped);
+    unowned::collect(context, &non_controller_fields, &mut wiped);
 
     let mut findings = findings_for(context, &wiped.into_outermost());
     let last_repaired = findings
@@ -82,12 +87,14 @@ fn check<'a>(context: &Context<'a>, earlier_repairs: &[&Edit<'a>]) -> Vec<Findin
 
 fn findings_for<'a>(context: &Context<'a>, values: &[WipedValue<'a>]) -> Vec<Finding<'a>> {
     if values.len() > MAX_VALUES {
-        return vec![finding_at(parent_to_name(&values[0].path))];
+        return vec![finding_at(reported_parent(&values[0].path))];
     }
     let mut findings = Vec::new();
     for group in values.chunk_by(|first, second| share_a_finding(&first.path, &second.path)) {
-        let finding = finding_at(path_to_name(group));
-        // A patch reaches the audit log, so a Secret's values are kept by refusing the write.
+        let finding = finding_at(reported_path(group));
+        // A Secret's data and annotations cannot be put back, because the patch would reach the audit log. So the
+        // finding gets no repair, which refuses the write. With the `stale-resource-version: overwrite` opt-in the user
+        // has accepted losing what others wrote there, so there is no finding and the values are wiped.
         let may_be_patched = group
             .iter()
             .all(|value| data::may_show(context.write.kind, &value.path));
@@ -101,26 +108,27 @@ fn findings_for<'a>(context: &Context<'a>, values: &[WipedValue<'a>]) -> Vec<Fin
     findings
 }
 
-/// The values of one parent share a finding, but what lies right under `metadata` or `spec` has a
-/// name that is worth giving.
+/// Whether two wiped values are reported in one finding. Siblings are, except for the direct members of `metadata` and
+/// `spec`, such as `metadata.finalizers`, which each get a finding that names them.
 fn share_a_finding(first: &Path, second: &Path) -> bool {
-    let has_a_name_to_give =
+    let gets_own_finding =
         first.depth() <= 2 && matches!(first.keys().next(), Some("metadata" | "spec"));
-    !has_a_name_to_give
+    !gets_own_finding
         && first.depth() == second.depth()
-        && parent_to_name(first) == parent_to_name(second)
+        && reported_parent(first) == reported_parent(second)
 }
 
-/// A single member is named itself. Several members, or any items, are named by their parent.
-fn path_to_name(group: &[WipedValue<'_>]) -> Path {
+/// The path that the finding for `group` shows: that of its only member, or else that of the parent. List items are
+/// always reported by their list.
+fn reported_path(group: &[WipedValue<'_>]) -> Path {
     match group {
         [only] if matches!(only.path.last(), Some(PathStep::Key(_))) => only.path.clone(),
-        _ => parent_to_name(&group[0].path),
+        _ => reported_parent(&group[0].path),
     }
 }
 
-/// A field at the top of the object has no parent with a name, and stands for itself.
-fn parent_to_name(path: &Path) -> Path {
+/// The parent of `path`, or `path` itself for a top-level field, whose parent has no name to show.
+fn reported_parent(path: &Path) -> Path {
     if path.depth() > 1 {
         path.parent()
     } else {
@@ -140,8 +148,8 @@ fn edit_to_put_back<'a>(value: &WipedValue<'a>) -> Edit<'a> {
     })
 }
 
-/// The edits to managedFields that give the kept values back to their controllers. The API server
-/// has already struck them from there, and if nobody owned them the next replace would wipe them.
+/// The edits to managedFields that make the controllers own the restored values again. The API server has already
+/// removed that ownership, and the next replace would wipe values that nobody owns.
 struct OwnershipEdits<'a> {
     next_entry_index: usize,
     edits: Vec<Edit<'a>>,
@@ -319,7 +327,7 @@ mod tests {
             "finalizers": ["protection", "mine"],
             "annotations": {"pv.kubernetes.io/bind-completed": "yes", "injected": "1", "mine": "1"},
         }});
-        let authors_fields = json!({"f:metadata": {
+        let helms_fields = json!({"f:metadata": {
             "f:finalizers": {r#"v:"mine""#: {}},
             "f:annotations": {"f:mine": {}},
         }});
@@ -329,7 +337,7 @@ mod tests {
         assert_eq!(
             kept_metadata(&with_entries(
                 live.clone(),
-                &[entry("helm", &authors_fields)]
+                &[entry("helm", &helms_fields)]
             )),
             json!({
                 "finalizers": ["protection"],

@@ -1,8 +1,8 @@
-//! Finds what a replace would take from a controller, by walking that controller's entry in
-//! managedFields. The rule in `controller_metadata` does so for each controller.
+//! Finds what a replace would take from a controller, by walking that controller's entry in managedFields. The rule in
+//! the `controller_metadata` module does so for each controller.
 //!
-//! An author, here, is any manager that is no controller: a GitOps tool, a person, or a tool that Git
-//! has replaced. What an author set goes with a replace, as it would without the guard.
+//! An author, here, is any field manager that is not a controller: a GitOps tool, a person, or a tool that Git has
+//! replaced. A replace wipes what an author set, as it would without the guard.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -17,20 +17,20 @@ use crate::object::{Json, Pair, Path, PathStep};
 use crate::rules::merge::unions;
 
 const MAX_DEPTH: usize = 32;
-/// The members of these maps have nothing to do with each other, so a controller's can stay alone.
-/// In any other object that an author had a part in, a controller's part makes no sense alone.
+/// The maps whose members are independent, so that a controller's members can be restored without an author's. In any
+/// other object that both wrote, the controller's part makes no sense alone.
 const COLLECTIONS: [&str; 5] = ["metadata", "labels", "annotations", "data", "binaryData"];
 
 /// How much of its `fieldsV1`, or of a part of it, a controller still owns after the repair.
 pub enum StillOwned {
     All,
-    /// This is the remaining part as JSON text.
+    /// The remaining part, as JSON text.
     Part(String),
     Nothing,
 }
 
 impl StillOwned {
-    /// `reduced` has the members of `fields` that do not remain whole, by their index.
+    /// Combines what remains of each member of `fields`. `reduced` has, by index, those that do not remain whole.
     fn from_members(fields: Json<'_>, reduced: &HashMap<usize, Self>) -> Self {
         if reduced.is_empty() {
             return Self::All;
@@ -87,12 +87,13 @@ pub fn collect<'a>(
 
 struct Walk<'a> {
     unions: Option<unions::Field>,
-    /// These are the controller's values that the sent object lacks, and that can go back.
+    /// The controller's values that the sent object lacks, and that can be restored.
     found: Vec<Pair<'a>>,
 }
 
 impl<'a> Walk<'a> {
-    /// `fields` and `authors_fields` are what the controller and the authors list inside `parent`.
+    /// Collects the controller's wiped values inside `parent`, and returns what it still owns there. `fields` and
+    /// `authors_fields` are what the controller and the authors list inside `parent`.
     fn visit(
         &mut self,
         parent: &Pair<'a>,
@@ -109,7 +110,7 @@ impl<'a> Walk<'a> {
             let Some(child) = children.get(&field) else {
                 continue;
             };
-            // A value with no parts is the controller's, whatever the authors list.
+            // A value that the controller owns as a whole counts as the controller's, even if authors own it too.
             let has_parts = !child_fields.is_blank();
             let authors_child_fields = if has_parts {
                 listed_under(&mut authors, &field)
@@ -151,7 +152,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// What the sent object has beside a value that would go back.
+/// The siblings, in the sent object, of a value that is about to be restored.
 struct Siblings<'a> {
     parent: Json<'a>,
     unique_values: OnceCell<HashSet<UniqueValue<'a>>>,
@@ -205,8 +206,8 @@ fn listed_under<'a>(authors: &mut [Members<'a>], field: &str) -> Vec<Json<'a>> {
         .collect()
 }
 
-/// Whether `outer` lists all that `fields` does, as it does where an author has only repeated a
-/// controller's values. The key `.` stands for the block itself, and is no value.
+/// Whether `outer` lists all that `fields` does, as when an author has only repeated a controller's values. The key `.`
+/// is ignored, since it marks the block itself rather than a value.
 fn is_subset(fields: Json<'_>, outer: Json<'_>, depth_left: usize) -> bool {
     if outer.is_absent() || depth_left == 0 {
         return false;

@@ -1,9 +1,8 @@
-//! The webhook's rule for the uids in an exported manifest, which name objects of another cluster or
-//! of another time.
+//! The webhook's rule for the uids in an exported manifest, which name objects that are gone or in another cluster.
 //!
-//! The binder releases a volume whose claim has another uid, and the garbage collector deletes an
-//! object whose owners do not exist. Unguarded, the export's stale resourceVersion keeps those uids
-//! out. Once the guard repairs that, it has to keep them out itself.
+//! A volume whose claim has another uid becomes `Released`, and the garbage collector deletes an object whose owners do
+//! not exist. Without the guard, the export's stale resourceVersion makes the write fail, so those uids are never
+//! stored. Once the guard repairs the resourceVersion, it must keep them out itself.
 
 use std::collections::HashSet;
 
@@ -35,8 +34,8 @@ const BINDING_REFERENCES: [&str; 3] = [
     "spec.volumeSnapshotRef",
     "spec.volumeGroupSnapshotRef",
 ];
-/// The token controller deletes a Secret whose account has another uid, and fills this annotation in
-/// where it is missing.
+/// The annotation with the uid of a token Secret's service account. The token controller deletes the Secret if the uid
+/// is wrong, and fills it in if it is missing.
 const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
 const PROBLEM: &str =
     "comes from an export, and Kubernetes would delete this object for that stale uid";
@@ -69,7 +68,8 @@ fn distrusts_uids(context: &Context<'_>) -> bool {
     is_export || data::holds_data(context)
 }
 
-/// The API server takes a version of 0 for none, and lets an apply create an object with any version.
+/// Whether the API server would refuse this create for its resourceVersion. It treats 0 as unset, and lets a
+/// server-side apply create an object with any resourceVersion.
 fn create_fails_for_its_version(context: &Context<'_>) -> bool {
     let is_apply = match context.sent_entries() {
         [only_entry] => only_entry.operation() == managed::Operation::Apply,
@@ -90,7 +90,7 @@ fn check_binding<'a>(context: &Context<'a>, reference: &str) -> Option<Finding<'
     if uid.sent.is_blank() || uid.sent.text() == uid.live.text() {
         return None;
     }
-    // A bound object stays with its claim. One that is not bound may be reserved by name.
+    // A bound object also keeps the name of its claim. An unbound one may be reserved for any claim by name.
     let is_bound = uid.live.is_present();
     let keys_to_keep: &[&str] = if is_bound {
         &["uid", "resourceVersion", "namespace", "name"]
@@ -108,7 +108,7 @@ fn check_binding<'a>(context: &Context<'a>, reference: &str) -> Option<Finding<'
 }
 
 fn check_owners<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
-    // The garbage collector loses nothing by deleting a new object, unless that can hold data.
+    // Skip the create of an object that cannot hold data: nothing is lost if the garbage collector deletes it.
     if context.write.operation != Operation::Update && !context.may_hold_data() {
         return None;
     }
@@ -138,7 +138,7 @@ fn check_service_account<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
     if sent.is_blank() || live.text() == sent.text() {
         return None;
     }
-    // No patch may carry a Secret's annotation, so the repair removes it.
+    // The repair removes the annotation rather than restoring it, since no patch may carry a Secret's annotation.
     let removal = Pair {
         path: Path::of("metadata.annotations").key(ACCOUNT_UID),
         live: Json::ABSENT,
@@ -148,8 +148,8 @@ fn check_service_account<'a>(context: &Context<'a>) -> Option<Finding<'a>> {
     Some(Finding::at(&EXPORTED_REFERENCE, removal.path, PROBLEM, REMEDY).repaired_by(repair))
 }
 
-/// The sender also gives up the field. If it went on owning it, cleaning the manifest would remove
-/// the live value.
+/// Restores the live value, and removes the field from the GitOps tools' entries in managedFields. If the sender still
+/// owned the field, removing it from the manifest would remove the live value too.
 fn edits_to_keep_live_value<'a>(context: &Context<'a>, field: &Pair<'a>) -> Vec<Edit<'a>> {
     let mut edits = vec![Edit::restoring(field.clone())];
     edits.extend(context.edits_to_disown(&field.path, |entry| context.is_author(entry)));

@@ -1,5 +1,5 @@
-//! The webhook's rules that run after a repair. A write that passes only thanks to the guard may do
-//! harm that its fault had kept out, and the guard answers for that.
+//! The webhook's rules that run after a repair. A write that would have failed without the guard may do harm once it
+//! passes, and these rules prevent that harm.
 
 mod changed_children;
 mod controller_metadata;

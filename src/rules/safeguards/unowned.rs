@@ -1,5 +1,5 @@
-//! Finds what a replace would wipe that managedFields gives to nobody, for the rule in
-//! `controller_metadata`. That is what admission added, and all of an object without managedFields.
+//! Finds the values that a replace would wipe and that no field manager owns, for the `controller_metadata` module.
+//! Those are the values that admission added, and all values of an object without managedFields.
 
 use std::collections::HashSet;
 
@@ -31,7 +31,8 @@ const OWNER_REFERENCES: MetadataList = MetadataList {
     merge_keys: &["uid"],
 };
 
-/// `authors_fields` has the `fieldsV1` of each entry that is no controller's.
+/// Adds the unowned values that the write removes to `wiped`. `authors_fields` has the `fieldsV1` of each author, which
+/// here means each field manager that is not a controller.
 pub fn collect<'a>(
     context: &Context<'a>,
     authors_fields: &[Json<'a>],
@@ -59,7 +60,7 @@ fn collect_items<'a>(
     if live.is_blank() || live.text() == sent.text() {
         return;
     }
-    // An object may have only one controller, and the manifest names its own.
+    // Restore no owner reference if the manifest names a controller, since an object may have only one.
     if sent.items().any(|owner| owner.get("controller").is_true()) {
         return;
     }
@@ -92,7 +93,7 @@ impl MetadataList {
         identity(item, self.merge_keys).concat()
     }
 
-    /// The name of the item that a key of `fieldsV1` stands for, such as `v:"a"` or `k:{"uid":"a"}`.
+    /// The name of the item that a key of `fieldsV1`, such as `v:"a"` or `k:{"uid":"a"}`, refers to.
     fn name_in_field(&self, field: &str) -> Option<String> {
         let document = Document::parse(field.get(2..)?).ok()?;
         Some(self.name_of(document.root()))
@@ -148,7 +149,7 @@ fn listed_in_metadata<'a>(authors_fields: &[Json<'a>], key: &str) -> Vec<Json<'a
         .collect()
 }
 
-/// Without its claim's uid, a bound volume would be offered to other claims again.
+/// Collects a bound volume's `claimRef`, or its uid. Without that uid, the volume would be offered to claims again.
 fn collect_claim_reference<'a>(context: &Context<'a>, wiped: &mut WipedValues<'_, 'a>) {
     let reference = context.write.pair("spec.claimRef");
     let live_uid = reference.live.get("uid");

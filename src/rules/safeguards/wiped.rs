@@ -1,5 +1,5 @@
-//! Collects the live values that a replace would wipe. `controller_values` and `unowned` find them,
-//! and the rule in `controller_metadata` puts them back.
+//! Collects the live values that a replace would wipe. The `controller_values` and `unowned` modules find them, and the
+//! rule in the `controller_metadata` module puts them back.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -35,8 +35,7 @@ impl<'c, 'a> WipedValues<'c, 'a> {
         }
     }
 
-    /// Adds an item that is to go to the end of the sent list, unless it has been added already with
-    /// a place of its own.
+    /// Adds an item to be appended to the sent list, unless it has been added already at another position.
     pub fn add_item_at_end(&mut self, list: &Path, live_index: usize, end: usize, live: Json<'a>) {
         let this_item = list.clone().item(live_index, 0);
         let next_item = list.clone().item(live_index + 1, 0);

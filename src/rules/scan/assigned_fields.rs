@@ -1,7 +1,7 @@
 //! The rule of `scan` for a GitOps manager that owns a field which the cluster assigned.
 //!
-//! The webhook repairs that manager's applies, but Flux sends no real one after a clean dry run. So
-//! Flux stays the owner, and fails again on a day when the webhook is down.
+//! The webhook repairs that manager's applies. But if a repaired dry run shows no change, Flux skips the real apply. So
+//! Flux stays the owner, and its sync fails whenever the webhook is down.
 
 use crate::model::constraint::{Constraint, Omitted};
 use crate::model::{Class, Finding, Operation, Release, Rule, Scope, Sender, Write};
@@ -23,7 +23,7 @@ pub(super) fn has_assigned_fields(kind: Kind<'_>) -> bool {
     assigned_rows(kind).next().is_some()
 }
 
-/// `manifest` is the one in the object's last-applied annotation, and absent if there is none.
+/// Finds the assigned fields that a GitOps manager owns. `manifest` is from the last-applied annotation, or absent.
 pub(super) fn check(
     policy: &Policy,
     release: Release,
@@ -40,9 +40,9 @@ pub(super) fn check(
             .into_iter()
             .partition(|entry| policy.managers.is_field_manager(&entry.manager));
 
-    // Git may well set these fields itself, and `scan` does not see Git. So a finding needs a sign
-    // that Git does not. Without a recorded manifest a sign for one field is enough, since a manager
-    // that took one assigned field by accident will have taken the others too.
+    // Git may set these fields on purpose, and `scan` does not see Git, so a finding needs evidence that it does not.
+    // Without a recorded manifest, evidence for one field counts for all: a manager that took one assigned field by
+    // accident will have taken the others too.
     let took_one_by_accident = !manifest.is_object()
         && paths.iter().any(|path| {
             owner(&gitops_entries, object, path).is_some()
@@ -71,7 +71,7 @@ fn assigned_rows(kind: Kind<'_>) -> impl Iterator<Item = &'static Constraint> {
 
 /// The fields of `object` that the cluster fills in if a manifest lacks them.
 fn assignable_paths(release: Release, kind: Kind<'_>, object: Json<'_>) -> Vec<Path> {
-    // A row's conditions take a write, so they get one that changes nothing.
+    // A row's conditions need a write as input, so build one that changes nothing.
     let unchanged = Write {
         operation: Operation::Update,
         dry_run: false,

@@ -1,4 +1,4 @@
-//! The rules of `scan`, which find the failures that wait in a live object for its next sync.
+//! The rules of `scan`, which find what in a live object will make its next sync fail.
 
 mod assigned_fields;
 mod poisoned_annotation;

@@ -43,8 +43,8 @@ pub fn cleaned_annotation(kind: Kind<'_>, annotation: &str) -> serde_json::Resul
     Ok(format!("{manifest}\n"))
 }
 
-/// The audit log may record a patch, so it must not hold a Secret's values. An apply needs only the
-/// keys, to see which have left the manifest.
+/// Blanks a Secret's values in the manifest, because the audit log may record the patch. An apply needs only the keys,
+/// to see which have left the manifest.
 fn blank_secret(manifest: &mut Value) {
     let Some(members) = manifest.as_object_mut() else {
         return;

@@ -46,7 +46,8 @@ pub(super) fn check_stored_versions(crd: Definition<'_>) -> Vec<Finding<'static>
     findings
 }
 
-/// `api_versions` are those that the object's CRD has. They are empty for a built-in kind.
+/// Finds managedFields entries with an API version that is not in `api_versions`, which are those of the object's CRD.
+/// For a built-in kind that list is empty, and nothing is checked.
 pub(super) fn check_managed_fields(
     metadata: Json<'_>,
     api_versions: &[String],

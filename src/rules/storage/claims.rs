@@ -11,7 +11,8 @@ use super::persistent_volume::{ClaimRef, scalar_text};
 use crate::object::{Json, Kind};
 use crate::policy::{DELETIONS_KEY, DeletionMode};
 
-/// The binder releases a volume moments after its claim has gone, so only the latest claims matter.
+/// How many deleted temporary claims to remember. Their volumes become `Released` within moments, so only the latest
+/// matter.
 const REMEMBERED_TEMPORARY_CLAIMS: usize = 4_096;
 
 /// VolSync and Velero's data mover clone a claim for each backup, and these kinds own the clone.
@@ -82,7 +83,8 @@ enum Purpose {
 }
 
 impl Claim {
-    /// A claim with no phase is a manifest from Git. It counts as bound, as it will be once synced.
+    /// Reads a claim, or returns `None` if it is unbound or being deleted. A claim with no phase is a manifest from
+    /// Git, and counts as bound, as it will be once synced.
     pub fn if_bound(claim: Json<'_>) -> Option<Self> {
         let metadata = claim.get("metadata");
         let spec = claim.get("spec");
@@ -150,7 +152,8 @@ impl Purpose {
             if kind == Kind::POD && is_ephemeral_name(&claim_name, &owner.get("name").string()) {
                 return Self::Ephemeral;
             }
-            // A ReplicationSource also owns claims that are no clones, such as Syncthing's keys.
+            // Only a claim with a data source is a clone. A ReplicationSource also owns others, as for Syncthing's
+            // keys.
             if BACKUP_OWNERS.contains(&kind) && Claim::has_data_source(claim) {
                 return Self::BackupClone;
             }
@@ -159,8 +162,8 @@ impl Purpose {
     }
 }
 
-/// An ephemeral claim is named POD-VOLUME. A `StatefulSet` that scales down also makes a Pod the
-/// owner of a claim, but that claim is named TEMPLATE-POD and holds data.
+/// Whether the claim is named POD-VOLUME, as an ephemeral claim is. A `StatefulSet` that scales down also makes a Pod
+/// the owner of a claim, but that claim is named TEMPLATE-POD and holds data.
 fn is_ephemeral_name(claim_name: &str, pod_name: &str) -> bool {
     claim_name.starts_with(&format!("{pod_name}-")) && !claim_name.ends_with(pod_name)
 }
@@ -168,7 +171,7 @@ fn is_ephemeral_name(claim_name: &str, pod_name: &str) -> bool {
 #[derive(Debug, Default)]
 pub struct Claims {
     bound: BTreeMap<ClaimName, Claim>,
-    /// The uids of the ephemeral claims and backup clones that have gone, the latest first.
+    /// The uids of the ephemeral claims and backup clones that were deleted, the latest first.
     gone_temporary: VecDeque<CompactString>,
 }
 
@@ -180,7 +183,7 @@ impl Claims {
         }
     }
 
-    /// `None` stands for a claim that is gone, is being deleted, or is not bound.
+    /// Stores a claim. Pass `None` for a claim that is gone, is being deleted, or is not bound.
     pub fn set(&mut self, name: ClaimName, claim: Option<Claim>) {
         if let Some(claim) = claim {
             self.bound.insert(name, claim);
@@ -199,12 +202,13 @@ impl Claims {
         self.bound.get(&ClaimName::new(namespace, name))
     }
 
+    /// The claim with this name and uid. A recreated claim of the same name does not match.
     pub fn get(&self, reference: &ClaimRef) -> Option<&Claim> {
         let claim = self.named(&reference.namespace, &reference.name)?;
         (claim.uid == reference.uid).then_some(claim)
     }
 
-    /// Whether the claim is, or was until it went, a Pod's ephemeral claim or a backup's clone.
+    /// Whether the claim is a Pod's ephemeral claim or a backup's clone, or was one until its recent deletion.
     pub fn is_temporary(&self, reference: &ClaimRef) -> bool {
         match self.get(reference) {
             Some(claim) => claim.purpose != Purpose::Data,
@@ -212,7 +216,7 @@ impl Claims {
         }
     }
 
-    /// An empty namespace stands for all namespaces.
+    /// The claims in `namespace`, or in all namespaces if it is empty.
     pub fn within<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Claim> {
         let first = ClaimName::new(namespace, "");
         self.bound

@@ -1,8 +1,8 @@
-//! Where a volume's data is, so that the trash can tell when two volumes are one folder.
+//! Where a volume's data is, so that the trash can tell when two volumes share a folder on a node or a file server.
 //!
-//! A `StorageClass` can name a volume's folder after its claim, as with local-path's `pathPattern`
-//! or an NFS `subDir`. A claim that is created again then gets a new volume with the old folder,
-//! and deleting the old volume would delete the new one's data.
+//! A `StorageClass` can name a volume's folder after its claim, as with local-path's `pathPattern` or an NFS `subDir`.
+//! A recreated claim then gets a new volume with the old folder, and deleting the old volume would delete the new one's
+//! data.
 
 use compact_str::{CompactString, format_compact};
 
@@ -106,7 +106,7 @@ impl Location {
         is_inside && self.store.may_be(&inner.store)
     }
 
-    /// Whether the path has nothing in it that a new volume for the same claim would change.
+    /// Whether a new volume for a claim of the same name would get this same path.
     fn is_reusable(&self, volume: Json<'_>) -> bool {
         let Some(claim) = ClaimRef::of(volume) else {
             return false;
@@ -170,8 +170,8 @@ impl<'a> CsiVolume<'a> {
         }
     }
 
-    /// Two volumes with the same handle are the same storage, whatever the driver. The drivers
-    /// below can also give one folder two different handles.
+    /// The locations that this volume may have. The handle is always one, since equal handles mean the same storage.
+    /// Some drivers can also give one folder two different handles, so their folder is added.
     fn locations(&self) -> Vec<Location> {
         let mut locations = vec![self.of_driver(&self.handle)];
         match self.driver.as_str() {
@@ -187,7 +187,7 @@ impl<'a> CsiVolume<'a> {
             }
             // The handle starts with RESOURCE-GROUP#ACCOUNT#SHARE.
             "file.csi.azure.com" => locations.push(self.of_driver(&self.leading_fields(3))),
-            // The handle names an access point, and not the folder behind it.
+            // The handle names an access point, and does not reveal its folder.
             "efs.csi.aws.com" => locations.extend(self.hidden()),
             _ => locations.extend(self.of_unknown_driver()),
         }
@@ -198,13 +198,13 @@ impl<'a> CsiVolume<'a> {
         Location::new(Store::Driver(self.driver.clone()), path)
     }
 
-    /// The first fields of a handle whose fields are parted by `#`, as a path.
+    /// The first `count` fields of a `#`-separated handle, joined as a path.
     fn leading_fields(&self, count: usize) -> String {
         let fields: Vec<&str> = self.handle.split('#').take(count).collect();
         fields.join("/")
     }
 
-    /// A static volume can have any handle, because the driver mounts what its attributes say.
+    /// The location that the volume attributes give. The driver mounts that, so a static volume can have any handle.
     fn by_attributes(&self, share_keys: &[&str]) -> Option<Location> {
         let share: Option<Vec<CompactString>> =
             share_keys.iter().map(|key| self.attribute(key)).collect();
@@ -212,7 +212,7 @@ impl<'a> CsiVolume<'a> {
         Some(Location::on_server(&[&share?.join("/"), &folder]))
     }
 
-    /// The NFS and SMB drivers read the keys of their attributes in any case.
+    /// Looks up a volume attribute. Keys are case-insensitive, as in the NFS and SMB drivers.
     fn attribute(&self, wanted: &str) -> Option<CompactString> {
         let mut attributes = self.volume.at("spec.csi.volumeAttributes").members();
         let (_, value) = attributes.find(|(key, _)| key.eq_ignore_ascii_case(wanted))?;
@@ -226,7 +226,8 @@ impl<'a> CsiVolume<'a> {
         Some(Location::new(Store::Hidden, &path))
     }
 
-    /// A driver may add the volume's name to a handle only to make the handle unique.
+    /// Guesses the location from a handle that contains the volume's name, which a driver may have added only to make
+    /// the handle unique.
     fn of_unknown_driver(&self) -> Option<Location> {
         let volume_name = self.volume.at("metadata.name").string();
         if !has_word(&self.handle, &volume_name) {

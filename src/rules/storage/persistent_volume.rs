@@ -1,4 +1,4 @@
-//! The fields of a `PersistentVolume` from which Kubernetes' binder decides what becomes of it.
+//! The fields of a `PersistentVolume` from which the binder, Kubernetes' volume controller, decides what becomes of it.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub struct ClaimRef {
 }
 
 impl ClaimRef {
-    /// Returns `None` for a volume that is free, or that is only reserved for a claim's name.
+    /// Reads the `claimRef`. Returns `None` for a volume that is free, or only reserved for a claim's name with no uid.
     pub fn of(volume: Json<'_>) -> Option<Self> {
         let reference = volume.at("spec.claimRef");
         let uid = reference.get("uid").string();
@@ -39,13 +39,13 @@ impl fmt::Display for ClaimRef {
     }
 }
 
-/// A manifest may leave out the reclaim policy, and the API server then sets `Retain`.
+/// Whether the reclaim policy is `Retain`. That is also the API server's default if a manifest has none.
 pub fn is_retained(volume: Json<'_>) -> bool {
     let policy = volume.at(RECLAIM_POLICY);
     policy.is_absent() || policy.is("Retain")
 }
 
-/// The phase `Failed` counts too, because the binder goes on trying to reclaim such a volume.
+/// Whether the phase is `Released` or `Failed`. The binder keeps trying to reclaim a `Failed` volume too.
 pub fn is_released(volume: Json<'_>) -> bool {
     let phase = volume.at("status.phase");
     phase.is("Released") || phase.is("Failed")

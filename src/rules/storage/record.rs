@@ -1,5 +1,5 @@
-//! The annotations that the trash writes on a volume. They are a stored format: every later release
-//! must read them.
+//! The annotations that the trash writes on a volume. They are a stored format: every later version of the guard must
+//! read them.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,12 +12,12 @@ use crate::object::text::shell_word;
 /// Says that a volume is in the trash, and until when. Its value is a [`Record`].
 pub const RECORD_KEY: &str = "gitops-guard.io/trash";
 
-/// Says that a volume has left the trash, and that another volume has its folder. Its value is the
-/// uid of the volume's claim, so that it means nothing once the volume is bound again.
+/// Says that a volume has left the trash without being destroyed, because another volume uses the same storage folder.
+/// Its value is the uid of the volume's claim, so that it has no effect once the volume is bound again.
 pub const SUPERSEDED_KEY: &str = "gitops-guard.io/superseded";
 
-/// A release that adds a condition for expiry must raise this, so that older replicas leave its
-/// records alone. Version 2 has the fields of version 1, and adds the check for a shared folder.
+/// The version of the record's format. Raise it when adding a condition for expiry, so that older replicas leave the
+/// new records alone. Version 2 has the fields of version 1, and adds the check for a shared folder.
 const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ pub struct Record {
     version: u32,
     /// The reclaim policy that the volume would have without the trash.
     pub policy: Reclaim,
-    /// A copy of the volume, such as one from a backup, has another uid and is never destroyed.
+    /// The uid of the volume. A copy, such as one restored from a backup, has another uid and is never destroyed.
     volume_uid: String,
     pub claim: ClaimRef,
     pub since: Timestamp,
@@ -128,8 +128,8 @@ impl Record {
         locked_patch(volume, &json!("Retain"), &annotations)
     }
 
-    /// The merge patch that gives the volume its reclaim policy back. The storage driver then
-    /// **destroys** a volume that is released, so ask `trash::disposal` first.
+    /// The merge patch that gives the volume its reclaim policy back. The storage driver then **destroys** a `Released`
+    /// volume, so call `trash::disposal` first.
     pub fn giving_back(&self, volume: Json<'_>) -> Value {
         locked_patch(volume, &json!(self.policy), &json!({RECORD_KEY: null}))
     }
@@ -143,7 +143,7 @@ pub fn superseding(volume: Json<'_>) -> Value {
     locked_patch(volume, &json!("Retain"), &annotations)
 }
 
-/// The resourceVersion makes the patch fail if the volume has changed since it was read.
+/// A merge patch with a resourceVersion precondition, so that it fails if the volume has changed since it was read.
 fn locked_patch(volume: Json<'_>, reclaim_policy: &Value, annotations: &Value) -> Value {
     let resource_version = volume.at("metadata.resourceVersion").string();
     json!({

@@ -37,7 +37,8 @@ impl Storage<'_> {
         }
     }
 
-    /// A volume that is not known for certain counts as one that is deleted with its claim.
+    /// What becomes of the volume once its claim is deleted. Without current knowledge of it, assume that it is
+    /// destroyed.
     pub fn retention(&self, volume_name: &str) -> Retention {
         let Some(volume) = self.volumes.get(volume_name) else {
             return Retention::Reclaimed;
@@ -51,7 +52,7 @@ impl Storage<'_> {
         }
     }
 
-    /// Whether data is lost when this claim is deleted, if the trash is left aside.
+    /// Whether deleting this claim would lose data if there were no trash.
     pub fn would_lose(&self, claim: &Claim) -> bool {
         if claim.is_backup_clone() || self.volumes.is_retained_in_git(&claim.name) {
             return false;

@@ -17,9 +17,10 @@ pub struct Volume {
     pub class: CompactString,
     pub created: Option<Timestamp>,
     pub locations: Locations,
-    /// Whether the volume has no claim yet, so that a new claim can bind it.
+    /// Whether the volume is not bound to a claim's uid. That includes a volume that is reserved for a claim by name.
     pub is_available: bool,
-    /// The claim whose data the volume has, if the trash keeps that data or may come to.
+    /// The volume's claim, under which [`Volumes::of_claim`] finds it. It is set only if the volume is in the trash, or
+    /// is bound and could enter the trash when that claim is deleted.
     claim: Option<ClaimName>,
 }
 
@@ -34,7 +35,9 @@ pub enum Retention {
     Terminating,
     /// It is in the trash.
     InTrash { until: Timestamp, bytes: u64 },
-    /// It has left the trash, and another volume has its folder. Only its object is left to remove.
+    /// Its time in the trash is over, but its data must survive, and only the `PersistentVolume` is left to delete.
+    /// This happens when a storage class names each volume's folder, on a node or a file server, after its claim: a
+    /// recreated claim gets a new volume with the same folder, which destroying the old volume would wipe.
     Superseded,
 }
 
@@ -85,7 +88,7 @@ impl Volume {
 pub struct Volumes {
     by_name: BTreeMap<CompactString, Volume>,
     names_by_claim: BTreeMap<ClaimName, BTreeSet<CompactString>>,
-    /// `check` has no live volumes, but a repository can show that a claim's volume is retained.
+    /// The claims whose volumes Git declares with the reclaim policy `Retain`. `check` has no live volumes to look at.
     retained_in_git: BTreeSet<ClaimName>,
 }
 
@@ -98,7 +101,7 @@ impl Volumes {
         }
     }
 
-    /// `None` stands for a volume that is gone.
+    /// Stores a volume. Pass `None` for a volume that is gone.
     pub fn set(&mut self, name: CompactString, volume: Option<Volume>) {
         self.forget(&name);
         let Some(volume) = volume else { return };
@@ -140,14 +143,13 @@ impl Volumes {
             .map(|(name, volume)| (name.as_str(), volume))
     }
 
-    /// The volumes that have the data of a claim of this name, and are in the trash or may get there.
+    /// The volumes of every claim that has had this name, if they are in the trash or could enter it.
     pub fn of_claim(&self, claim: &ClaimName) -> impl Iterator<Item = (&str, &Volume)> + use<'_> {
         let names = self.names_by_claim.get(claim).into_iter().flatten();
         names.filter_map(|name| Some((name.as_str(), self.get(name)?)))
     }
 
-    /// The other volumes whose data would go if the driver deleted the volume `name`, which is at
-    /// `locations`.
+    /// The other volumes whose data would be lost if the driver deleted the volume `name`, which is at `locations`.
     pub fn sharing<'a>(
         &'a self,
         name: &'a str,

@@ -1,7 +1,8 @@
 //! How a volume leaves the trash, when its time is up or on `trash --empty`.
 //!
-//! The trash must never destroy data that would have survived without it. Without the trash, an old
-//! volume is deleted before a new claim gets the same folder. With it, the order is reversed.
+//! The trash must never destroy data that would have survived without it. Without the trash, an old volume is deleted
+//! before a recreated claim can get the same storage folder. With the trash, the old volume is deleted later, when that
+//! folder may hold the new claim's data.
 
 use crate::object::Json;
 use crate::rules::storage::{Volume, Volumes};
@@ -10,12 +11,13 @@ use crate::rules::storage::{Volume, Volumes};
 pub enum Disposal {
     /// The volume gets its reclaim policy back, and the storage driver deletes its data.
     Destroy,
-    /// Only the `PersistentVolume` is deleted, under `Retain`. The data goes with the last volume
-    /// that uses the folder.
+    /// Only the `PersistentVolume` is deleted, under `Retain`. The data is deleted with the last volume that uses the
+    /// folder.
     RemoveObject { shared_with: String },
 }
 
-/// `all` must be a fresh list of the cluster's volumes, since a missing one could lose its data.
+/// Decides how the volume leaves the trash. `all` must be a fresh list of the cluster's volumes, since a volume that is
+/// missing from it could lose its data.
 pub fn disposal(volume: Json<'_>, all: &Volumes) -> Disposal {
     let name = volume.at("metadata.name").string();
     let locations = Volume::of(volume).locations;

@@ -1,8 +1,8 @@
 //! When a volume enters the trash, and when its time is up.
 //!
-//! Before the binder destroys a volume, it marks the volume `Released`. A write to the status cannot
-//! change the reclaim policy, so the guard refuses that write, sets `Retain`, and lets the binder
-//! try again.
+//! Before the binder, Kubernetes' volume controller, destroys a volume, it sets the volume's phase to `Released`. A
+//! write to the status cannot change the reclaim policy. So the guard refuses that write, which is called holding the
+//! release, sets `Retain` in a write of its own, and lets the binder try again.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub fn holds_release(policy: &Policy, claims: &Claims, live: Json<'_>, sent: Jso
     is_release && would_take(policy, claims, live)
 }
 
-/// Whether the trash takes this volume once its claim is gone, going by that claim too.
+/// Whether the trash takes this volume once its claim is gone. It skips the volumes of temporary claims.
 pub fn would_take(policy: &Policy, claims: &Claims, volume: Json<'_>) -> bool {
     let Some(claim) = ClaimRef::of(volume) else {
         return false;
@@ -31,7 +31,7 @@ pub fn would_take(policy: &Policy, claims: &Claims, volume: Json<'_>) -> bool {
     is_wanted(policy, volume) && !claims.is_temporary(&claim)
 }
 
-/// Whether the volume would be destroyed without the trash, and the settings do not except it.
+/// Whether the volume would be destroyed without the trash, and the settings do not exclude it from the trash.
 pub fn is_wanted(policy: &Policy, volume: Json<'_>) -> bool {
     let is_terminating = volume.at("metadata.deletionTimestamp").is_present();
     destroying_policy(volume).is_some() && !is_terminating && is_covered(policy, volume)
@@ -57,7 +57,7 @@ pub fn entry(policy: &Policy, volume: Json<'_>, now: Timestamp) -> Option<Record
     new_record(policy, volume, destroying_policy(volume)?, now)
 }
 
-/// A record that gives the volume the policy `reclaim` when its time is up.
+/// A record that gives the volume the reclaim policy `reclaim` when its time is up.
 pub fn new_record(
     policy: &Policy,
     volume: Json<'_>,
@@ -76,7 +76,7 @@ fn age(volume: Json<'_>, now: Timestamp) -> Option<Duration> {
     Some(age.try_into().unwrap_or(Duration::ZERO))
 }
 
-/// The record of a volume whose time is up. A volume stays if there is any doubt.
+/// Returns the volume's record if its time is up and it may be destroyed. In any doubt, returns `None`.
 pub fn expired(policy: &Policy, volume: Json<'_>, now: Timestamp) -> Option<Record> {
     let record = Record::in_force(volume)?;
     let is_due = policy.trash.enabled && record.until <= now;

@@ -21,7 +21,7 @@ pub struct ReviewedFinding<'a> {
 }
 
 impl ReviewedFinding<'_> {
-    /// What two findings have in common if the second only repeats the first.
+    /// The key by which the throttles recognise a repeat of this finding.
     pub fn subject(&self) -> impl Hash {
         let request = self.request;
         let finding = &self.outcome.finding;
@@ -38,7 +38,7 @@ impl ReviewedFinding<'_> {
         *self.outcome.finding.rule == CLAIM_STARTS_EMPTY
     }
 
-    /// `suppressed` is how many lines about the same subject were held back before this one.
+    /// Writes the log line. `suppressed` is how many lines about the same subject were suppressed before this one.
     pub fn log(&self, suppressed: u32) {
         let request = self.request;
         let finding = &self.outcome.finding;
@@ -123,7 +123,7 @@ impl ReviewedFinding<'_> {
         }
     }
 
-    /// The Kustomization, release or Application that syncs the object. The live object is asked too, because a
+    /// The Kustomization, Helm release or Application that syncs the object. The live object is checked too, because a
     /// replace may lack the labels that say so.
     fn synced_by(&self) -> Option<String> {
         let in_sent = synced_by(self.request.sent.get("metadata"));
@@ -135,7 +135,7 @@ fn printable_name(name: &str) -> Cow<'_, str> {
     printable(name, MAX_NAME_BYTES)
 }
 
-/// Events wait in a queue, whose memory a forged review must not fill with long names.
+/// Truncates a name, so that forged reviews with long names cannot bloat the queue of Events.
 fn bounded(name: &str) -> String {
     name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
 }

@@ -1,4 +1,5 @@
-//! Sets up the server's log. Lines go through a bounded queue, so a reader that stalls costs lines and never reviews.
+//! Sets up the server's log. Lines go through a bounded queue, so a stalled reader of the log causes dropped lines but
+//! never blocks a review.
 
 use std::io::IsTerminal;
 use std::panic::PanicHookInfo;
@@ -58,7 +59,8 @@ pub fn start_logging(format: Option<LogFormat>, level: Level) -> anyhow::Result<
     Ok(log)
 }
 
-/// The default hook would write past the queue. It would also print the panic's message, which can quote a Secret.
+/// Logs where a panic happened. The default hook would bypass the queue, and print the panic's message, which can quote
+/// a Secret.
 fn log_panic(panic: &PanicHookInfo<'_>) {
     let location = panic.location().map(ToString::to_string);
     tracing::error!(at = location, "panicked");

@@ -63,7 +63,7 @@ impl Reporter {
         }
     }
 
-    /// Reports a request that the guard has failed to judge.
+    /// Reports a request on which the engine failed or panicked.
     pub fn unjudged(&self, phase: Phase, request: &Request<'_>, fault: Fault, error: &str) {
         self.count_review(phase, request, "error", NO_MANAGER);
         if !self.metrics.count_error(fault).deserves_log_line() {
@@ -125,8 +125,8 @@ impl Reporter {
         }
     }
 
-    /// Warns that a GitOps tool runs as a user who could delete data unjudged. That holds for each of its writes, so the
-    /// line comes as seldom as an Event.
+    /// Warns that a GitOps tool runs as a user whose deletes bypass delete protection. Every write by that tool
+    /// triggers this, so the log line is throttled like an Event.
     fn report_uncovered_user(&self, user: &str, manager: &str) {
         self.metrics.uncovered_writes.inc();
         if self.event_throttle.check(user, Instant::now()) == Throttled::Suppress {
@@ -141,8 +141,9 @@ impl Reporter {
     }
 }
 
-/// Whether a refusal holds up real work, which raises an alert. A dry run of an update does, since it is all that Flux
-/// sends of a refused sync. A dry run of a delete does not, since that is how `doctor` tries the protection.
+/// Whether a refusal to lose data blocks real work, which raises an alert. A dry run of an update counts, since Flux
+/// sends nothing else once that is refused. A dry run of a delete does not, since `doctor` tests the protection that
+/// way.
 fn is_blocked_to_protect_data(request: &Request<'_>, decision: &Decision<'_>) -> bool {
     let is_trial_delete = request.dry_run && request.operation == Operation::Delete;
     decision.verdict == Verdict::Deny(Refusal::DataProtection) && !is_trial_delete

@@ -25,7 +25,7 @@ struct Tally {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Throttled {
-    /// The report may be made. `suppressed` were held back since the last one that was.
+    /// The report may be made. `suppressed` is how many were suppressed since the last report.
     Pass {
         suppressed: u32,
     },

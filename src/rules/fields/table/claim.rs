@@ -97,8 +97,8 @@ fn is_allowed_size<'a>(write: &Write<'a>) -> PreparedExemption<'a> {
     })
 }
 
-/// After admission the API server fills each of the two source fields from the other, and drops a new
-/// source that it does not support.
+/// Whether the API server itself undoes this difference in `dataSource` or `dataSourceRef`. After admission it fills
+/// each of the two fields from the other, and drops a new source that it does not support.
 fn is_mirrored_or_dropped(write: &Write<'_>, source: &Pair<'_>) -> bool {
     let is_inside_the_source = source.path.depth() > 2;
     if is_inside_the_source {
@@ -112,7 +112,7 @@ fn is_mirrored_or_dropped(write: &Write<'_>, source: &Pair<'_>) -> bool {
     if !is_added {
         return false;
     }
-    // A source in another namespace needs a feature gate.
+    // A source in another namespace needs a feature gate, and is dropped if that gate is off.
     let crosses_namespaces = write.sent.at("spec.dataSourceRef.namespace").is_present();
     let is_unsupported =
         source.path.keys().last() == Some("dataSource") && !is_claim_or_snapshot(source.sent);

@@ -1,5 +1,5 @@
-//! The table's rows for nodes, CRDs, devices and the other kinds that run a cluster, and the rows that
-//! hold for every kind.
+//! The table's rows for nodes, CRDs, devices and the other kinds that run a cluster, and the rows that apply to every
+//! kind.
 
 use super::section::{RECREATE, Section, report_added_items};
 use crate::model::Write;
@@ -72,7 +72,8 @@ fn resource_claim(kind: &'static str) -> Section {
     Section::new(Kind::new("resource.k8s.io", kind), RECREATE, vec![spec])
 }
 
-/// The API server does not drop a gated field that the live object uses already.
+/// Whether the write adds no feature-gated key. The API server may drop such a key after admission, so adding one need
+/// not be a change. A key that the live spec already uses is never dropped, and so does not count as added.
 fn adds_no_gated_key(write: &Write<'_>) -> bool {
     let spec = write.pair("spec");
     GATED_CLAIM_KEYS.iter().all(|key| {
@@ -82,6 +83,7 @@ fn adds_no_gated_key(write: &Write<'_>) -> bool {
 }
 
 fn resource_slice() -> Section {
+    // Never restored, because the sent devices would end up listed under the old driver, node or pool.
     let row = Constraint::fixed(&["spec.driver", "spec.nodeName", "spec.pool.name"]).never_kept();
     Section::new(
         Kind::new("resource.k8s.io", "ResourceSlice"),
@@ -91,6 +93,7 @@ fn resource_slice() -> Section {
 }
 
 fn cluster_trust_bundle() -> Section {
+    // Never restored, because the sent certificates would end up trusted for the old signer.
     let signer = Constraint::fixed(&["spec.signerName"]).never_kept();
     let kind = Kind::new("certificates.k8s.io", "ClusterTrustBundle");
     Section::new(kind, RECREATE, vec![signer])
@@ -100,6 +103,7 @@ fn crd() -> Section {
     let rows = vec![
         Constraint::fixed(&["spec.group", "spec.names.plural"]),
         fixed_once_established(&["spec.scope"]),
+        // Never restored, because the other names, such as `listKind` and `singular`, derive from the kind.
         fixed_once_established(&["spec.names.kind"]).never_kept(),
     ];
     let remedy = "Deleting the CRD deletes all its objects. Revert this in Git, or add a CRD with a new name";
@@ -114,6 +118,8 @@ fn fixed_once_established(paths: &[&str]) -> Constraint {
 
 fn every_kind() -> Section {
     let rows = vec![
+        // Only adding this field is refused. Once it is set, the API server overwrites any sent value with the live
+        // one.
         Constraint::fixed(&["metadata.deletionTimestamp"])
             .may_change()
             .may_be_omitted(),

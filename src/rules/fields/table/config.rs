@@ -27,17 +27,18 @@ fn config_map() -> Section {
 
 fn secret() -> Section {
     let rows = vec![
-        // Each type demands keys of its own, so the live type fits only the live keys.
+        // Each type of Secret requires certain keys, so the live type is restored only if the keys are unchanged.
         Constraint::fixed(&["type"])
             .kept_with(|write, _| kept_alone_if(has_same_keys(write, "data"))),
         fixed_if_marked_immutable(&["immutable"]),
+        // Never restored, because the patch would carry the Secret's values into the audit log.
         fixed_if_marked_immutable(&["data"]).never_kept(),
     ];
     Section::new(Kind::SECRET, RENAME, rows)
 }
 
 fn resource_quota() -> Section {
-    // A scope allows only certain resources in `hard`.
+    // A scope allows only certain resources in `hard`, so the live scopes are restored only if those are unchanged.
     let scopes = Constraint::fixed(&["spec.scopes"])
         .whole()
         .unordered()
@@ -46,7 +47,8 @@ fn resource_quota() -> Section {
 }
 
 fn binding(kind: &'static str) -> Section {
-    // Keeping the old role for new subjects would grant them what Git never did.
+    // The live role is restored only if the subjects are unchanged. New subjects would get a role that Git never gave
+    // them.
     let role = Constraint::fixed(&["roleRef"])
         .whole()
         .kept_with(|write, _| kept_alone_if(!write.differs("subjects")));

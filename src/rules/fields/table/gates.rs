@@ -1,8 +1,8 @@
 //! The pod fields that depend on a feature gate, which the table's rows for Pods and Jobs exempt.
 //!
-//! With its gate off, such a field is dropped after admission. A manifest that has it then looks like
-//! a change on every sync, and passes. So the guard stays silent until the release in which the gate is
-//! locked on.
+//! With its feature gate off, such a field is dropped after admission. A manifest that has it looks like a change on
+//! every sync, and yet the API server accepts it. So the guard ignores the field until the Kubernetes version in which
+//! the gate is locked on.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
@@ -11,21 +11,21 @@ use crate::model::Write;
 use crate::model::constraint::PreparedExemption;
 use crate::object::{Json, Kind, Pair};
 
-/// The reference describes [`may_be_dropped`] in these words.
+/// How the generated `docs/fields.md` describes [`may_be_dropped`].
 pub const EXEMPTION: &str = "fields that a feature gate may drop";
 
-/// No gated field lies deeper in a pod.
+/// How deep to search a pod. No gated field lies deeper.
 const MAX_DEPTH: usize = 12;
-/// This stands for the release of a gate that no known release has locked.
+/// The `locked_since` of a feature gate that no known Kubernetes version has locked.
 const STILL_GATED: u16 = u16::MAX;
 
 #[derive(PartialEq, Eq, Hash)]
 struct GatedField {
-    /// The field occurs under these keys, with the items of lists passed over.
+    /// The keys of the objects or lists in which the field can occur. List indexes are ignored.
     parent_keys: &'static [&'static str],
     key: &'static str,
     ungated_value: Option<&'static str>,
-    /// From this minor release on, the gate cannot be turned off.
+    /// The Kubernetes minor version from which the feature gate cannot be turned off.
     locked_since: u16,
 }
 
@@ -115,8 +115,8 @@ impl GatedField {
     }
 }
 
-/// Makes the test for whether a difference in a Pod, or in a Job's template, may come from a field that
-/// its gate will drop.
+/// Returns a predicate for whether a difference in a Pod, or in a Job's template, may come from a field that the API
+/// server will drop because its feature gate is off.
 pub fn may_be_dropped<'a>(write: &Write<'a>) -> PreparedExemption<'a> {
     let write = *write;
     let pod_spec = if write.kind == Kind::POD {

@@ -14,7 +14,7 @@ const GENERATED_LABELS: [&str; 4] = [
     "spec.template.metadata.labels[\"batch.kubernetes.io/controller-uid\"]",
     "spec.template.metadata.labels[\"batch.kubernetes.io/job-name\"]",
 ];
-/// A queue may set these fields while a Job waits to start.
+/// The fields that a job queue may set while a suspended Job waits to start.
 const PLACEMENT: [&str; 5] = [
     "spec.template.metadata",
     "spec.template.spec.nodeSelector",
@@ -93,8 +93,8 @@ fn has_started(write: &Write<'_>) -> bool {
     write.live.at("status.startTime").is_present()
 }
 
-/// From 1.35, feature gates can free the resources and the placement of a suspended Job that runs no
-/// pod.
+/// Whether no feature gate can make this Job's resources or placement mutable. Since Kubernetes 1.35, gates can do so
+/// for a suspended Job that runs no pod.
 fn no_gate_can_allow_a_change(write: &Write<'_>) -> bool {
     let predates_the_gates = write.release.is_some_and(|release| release < Release(35));
     predates_the_gates || !is_at_rest(write)
@@ -113,7 +113,8 @@ fn has_manual_selector(job: Json<'_>) -> bool {
     job.at("spec.manualSelector").is_true()
 }
 
-/// A Job that has not started may turn manual and drop some generated labels in the same write.
+/// Whether the Job's selector is generated, and stays so. A suspended Job may switch to a manual selector and drop some
+/// generated labels in the same write.
 fn has_generated_selector(write: &Write<'_>) -> bool {
     let turns_manual = has_manual_selector(write.sent) && is_suspended(write);
     !has_manual_selector(write.live) && !turns_manual
@@ -127,8 +128,8 @@ fn scales_indexed_job<'a>(write: &Write<'a>) -> PreparedExemption<'a> {
     })
 }
 
-/// The API server defaults the replacement policy of a Job that has no failure policy to a value that
-/// cannot go with one. So the two go back together.
+/// Restores `podReplacementPolicy` together with `podFailurePolicy`. Without a failure policy, the API server defaults
+/// the replacement policy to a value that is invalid once the failure policy is back.
 #[expect(clippy::unnecessary_wraps, reason = "the table needs this signature")]
 fn live_replacement_policy<'a>(write: &Write<'a>, _: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
     let policy = write.pair("spec.podReplacementPolicy");
@@ -139,8 +140,8 @@ fn live_replacement_policy<'a>(write: &Write<'a>, _: &Pair<'a>) -> Option<Vec<Ed
     Some(edits)
 }
 
-/// `maxFailedIndexes` is valid only beside a `backoffLimitPerIndex`, so a new limit cannot be removed
-/// from a Job that has it.
+/// Allows restoring `backoffLimitPerIndex` with no further edit, unless that would remove it from a Job with
+/// `maxFailedIndexes`, which is invalid without it.
 fn nothing_unless_limit_is_needed<'a>(
     write: &Write<'a>,
     limit: &Pair<'a>,

@@ -1,8 +1,8 @@
-//! The table of the immutable fields of built-in kinds. The webhook and `scan` apply it, and
-//! `docs/fields.md` is written from it. The differential test holds each row against a real API server.
+//! The table of the immutable fields of built-in kinds. The webhook and `scan` apply it, and `docs/fields.md` is
+//! generated from it. The differential test checks each row against a real API server.
 //!
-//! A row is a [`Constraint`](crate::model::Constraint), whose methods are the table's vocabulary. The
-//! text that `when`, `allowing` and `only` take describes their function in the reference.
+//! A row is a [`Constraint`](crate::model::Constraint), built with that type's methods. `when`, `allowing` and `only`
+//! take a function, and the text that describes it in `docs/fields.md`.
 
 mod claim;
 mod cluster;
@@ -35,7 +35,7 @@ pub static TABLE: LazyLock<Vec<Section>> = LazyLock::new(|| {
     sections
 });
 
-/// The kind's own section, and the one that holds for every kind.
+/// The section for this kind, and the section that applies to every kind.
 pub fn sections_for(kind: Kind<'_>) -> impl Iterator<Item = &'static Section> {
     TABLE
         .iter()

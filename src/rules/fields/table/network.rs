@@ -29,6 +29,7 @@ fn service_cidr() -> Section {
 }
 
 fn endpoint_slice() -> Section {
+    // Never restored, because the sent endpoints have addresses of the sent type.
     let address_type = Constraint::fixed(&["addressType"]).never_kept();
     Section::new(
         Kind::new("discovery.k8s.io", "EndpointSlice"),
@@ -70,7 +71,8 @@ fn service() -> Section {
     Section::new(Kind::SERVICE, remedy, rows)
 }
 
-/// A Service of type `ExternalName` has no address, so one may change on the way to or from that type.
+/// A row for an address field, which may be set once and is then immutable. The row does not apply if the live or the
+/// sent type is `ExternalName`, because such a Service has no address.
 fn address(paths: &[&str]) -> Constraint {
     Constraint::fixed(paths)
         .set_once()
@@ -80,7 +82,8 @@ fn address(paths: &[&str]) -> Constraint {
         })
 }
 
-/// A headless Service has no allocated address, so its families may change.
+/// Like [`address`], but not for a headless Service, which has no allocated address and may change its IP families.
+/// These fields are never restored one by one, because the addresses and the families must agree.
 fn allocated_address(paths: &[&str]) -> Constraint {
     address(paths)
         .when("it is not headless", |write| !is_headless(write.live))
@@ -115,9 +118,9 @@ fn stays_local_load_balancer(write: &Write<'_>) -> bool {
     stays_load_balancer(write) && policy.live.is("Local") && policy.sent.is("Local")
 }
 
-/// `clusterIPs` must start with `clusterIP`, so the two go back together.
+/// Restores `clusterIPs` together with `clusterIP`, because the list must start with that address.
 fn live_cluster_ips<'a>(write: &Write<'a>, _: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
-    // Only a headless Service may have no ports.
+    // Give up if the sent Service has no ports and would get its address back: only a headless Service may lack ports.
     if !is_headless(write.live) && write.sent.at("spec.ports").is_blank() {
         return None;
     }

@@ -66,14 +66,15 @@ pub fn section() -> Section {
     Section::new(Kind::POD, remedy, rows)
 }
 
-/// A row for parts of a Pod or of a pod template, which may hold gated fields and containers.
+/// A row for parts of a Pod or of a pod template, which may contain feature-gated fields and containers.
 pub fn fixed_pod_fields(paths: &[&str]) -> Constraint {
     Constraint::fixed(paths)
         .allowing_by(gates::EXEMPTION, gates::may_be_dropped)
         .kept_with(nothing_unless_container_name)
 }
 
-/// Containers that were renamed or reordered cannot be put back field by field.
+/// Allows restoring a field with no further edit, unless it is a container's name. Containers that were renamed or
+/// reordered cannot be restored field by field.
 fn nothing_unless_container_name<'a>(_: &Write<'a>, change: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
     let mut keys_upwards = change.path.keys().rev();
     let is_container_name = keys_upwards.next() == Some("name")
@@ -81,7 +82,8 @@ fn nothing_unless_container_name<'a>(_: &Write<'a>, change: &Pair<'a>) -> Option
     kept_alone_if(!is_container_name)
 }
 
-/// Before 1.32, a feature gate let an update resize a pod. With it on, containers get a `resizePolicy`.
+/// Whether a plain update cannot resize this Pod. Before Kubernetes 1.32 a feature gate allowed that, and the
+/// containers have a `resizePolicy` if that gate is on.
 fn cannot_resize_by_update(write: &Write<'_>) -> bool {
     write.is_at_least(32) || !write.live.get("spec").text().contains("\"resizePolicy\"")
 }

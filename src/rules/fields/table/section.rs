@@ -11,9 +11,9 @@ pub(super) const RECREATE: &str =
 
 /// The rows of one kind.
 pub struct Section {
-    /// This is `None` for the rows that hold for every kind.
+    /// `None` for the rows that apply to every kind.
     pub kind: Option<Kind<'static>>,
-    /// This is the safe next step after a real change.
+    /// The advice to give when the sender really changes one of these fields.
     pub remedy: &'static str,
     pub rows: Vec<Constraint>,
 }
@@ -27,15 +27,15 @@ impl Section {
         }
     }
 
-    /// The section of a kind whose fields are all plainly fixed, and which is safe to recreate.
+    /// The section of a kind whose listed fields are unconditionally immutable, and which is safe to recreate.
     pub(super) fn fixed(group: &'static str, kind: &'static str, paths: &[&str]) -> Self {
         let row = Constraint::fixed(paths).whole();
         Self::new(Kind::new(group, kind), RECREATE, vec![row])
     }
 }
 
-/// The answer to [`Constraint::kept_with`] for a live value that needs no further edit if `is_valid`,
-/// and that cannot be put back otherwise.
+/// Builds the result of a [`Constraint::kept_with`] callback. If `is_valid`, the live value can be restored with no
+/// further edit. Otherwise it cannot be restored.
 pub(super) fn kept_alone_if<'a>(is_valid: bool) -> Option<Vec<Edit<'a>>> {
     if is_valid { Some(Vec::new()) } else { None }
 }

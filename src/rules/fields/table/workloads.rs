@@ -28,7 +28,7 @@ pub fn selector() -> Constraint {
         .kept_with(live_selected_labels)
 }
 
-/// The live selector must go on matching the pod template, so the labels that it reads go back too.
+/// Restores the pod template's labels that the live selector reads, because the selector must still match the template.
 fn live_selected_labels<'a>(write: &Write<'a>, _: &Pair<'a>) -> Option<Vec<Edit<'a>>> {
     let selector = write.live.at("spec.selector");
     let label_keys = selector.get("matchLabels").members().map(|(key, _)| key);
@@ -68,7 +68,8 @@ fn stateful_set() -> Section {
     Section::new(Kind::STATEFUL_SET, remedy, rows)
 }
 
-/// The pod template mounts the claim templates by name, so the live ones fit only under the same names.
+/// Whether the claim templates have the same names as before. The pod template mounts them by name, so the live
+/// templates can be restored only in that case.
 fn keeps_template_names(write: &Write<'_>) -> bool {
     template_names(write.live) == template_names(write.sent)
 }
