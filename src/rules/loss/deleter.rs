@@ -173,9 +173,14 @@ fn is_storage_drivers_work(write: &Write<'_>) -> bool {
         // A provisioner deletes a Released PersistentVolume after it has deleted the disk.
         return is_released(write.live) && !is_retained(write.live);
     }
-    // A populator fills a volume under a claim of its own, and then binds it to the user's claim.
+    // A populator fills a volume under a claim of its own, and then binds it to the user's claim. A new uid alone is
+    // not that: it is what a person sends by applying an exported volume.
     match (ClaimRef::of(write.live), ClaimRef::of(write.sent)) {
-        (Some(before), Some(after)) => before.uid != after.uid && !is_released(write.live),
+        (Some(before), Some(after)) => {
+            let names_another_claim =
+                before.name != after.name || before.namespace != after.namespace;
+            names_another_claim && before.uid != after.uid && !is_released(write.live)
+        }
         _ => false,
     }
 }
@@ -352,6 +357,31 @@ mod tests {
         };
         assert!(!judged(&rebind("2")));
         assert!(judged(&rebind("1")));
+    }
+
+    #[test]
+    fn a_new_uid_is_a_populators_work_only_with_another_claim_name_or_namespace() {
+        let live = json!({
+            "spec": {
+                "persistentVolumeReclaimPolicy": "Delete",
+                "claimRef": {"namespace": "shop", "name": "db", "uid": "1"},
+            },
+            "status": {"phase": "Bound"},
+        });
+        for (namespace, name, expected) in [
+            ("shop", "db", true),
+            ("shop", "other", false),
+            ("other", "db", false),
+        ] {
+            let claim = json!({"namespace": namespace, "name": name, "uid": "2"});
+            let edit = json!({"spec": {"claimRef": claim}});
+            let test_write = TestWrite {
+                config: EVERYONE,
+                user: "jane",
+                ..TestWrite::new(Kind::VOLUME, &live, &edit)
+            };
+            assert_eq!(judged(&test_write), expected, "{namespace}/{name}");
+        }
     }
 
     #[test]
