@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::journal::DisplacedEntry;
 use super::snapshot::{Target, TransferSnapshot};
-use crate::cluster::Cluster;
+use crate::cluster::{ApiErrorKind, Cluster};
 use crate::model::Phase;
 use crate::ops::procedure::{Plan, Step, Write};
 use crate::ops::storage::Volume;
@@ -38,7 +38,9 @@ impl InstalledTrash {
         }
         let policy = match cluster.installation().await {
             Ok(installation) => installation?.policy.ok()?,
-            Err(_) => Policy::from_yaml(ASSUMED_SETTINGS).ok()?,
+            Err(error) if is_access_denied(&error) => Policy::from_yaml(ASSUMED_SETTINGS).ok()?,
+            // After a timeout, say, the defaults could replace a longer retention that the user is able to read.
+            Err(_) => return None,
         };
         Some(Self { policy, now: None })
     }
@@ -61,6 +63,13 @@ impl InstalledTrash {
         });
         Ok(patch.map(|patch| Write::patch(volume, patch)))
     }
+}
+
+fn is_access_denied(error: &anyhow::Error) -> bool {
+    matches!(
+        ApiErrorKind::of(error),
+        Some(ApiErrorKind::MissingRight | ApiErrorKind::Forbidden)
+    )
 }
 
 /// Whether there is a trash, and it would take the volume if that had this reclaim policy.
