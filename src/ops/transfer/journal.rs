@@ -84,8 +84,13 @@ impl Journal {
             return Ok(None);
         };
         let journal = Self::parse(text).with_context(|| {
+            let advice = if has_newer_version(text) {
+                "use a newer gitops-guard"
+            } else {
+                "remove it to start afresh"
+            };
             format!(
-                "cannot read the annotation {JOURNAL_KEY} of the volume {}; remove it to start afresh",
+                "cannot read the annotation {JOURNAL_KEY} of the volume {}; {advice}",
                 volume.name()
             )
         })?;
@@ -118,6 +123,13 @@ impl Journal {
     pub fn command_line(&self, volume: &str) -> String {
         command_line(self.command, &self.from, &self.to, volume)
     }
+}
+
+/// Whether a newer gitops-guard wrote this journal. Such a journal may hold the only copy of a deleted claim, so the
+/// user must not be told to remove it.
+fn has_newer_version(text: &str) -> bool {
+    let stored: Value = serde_json::from_str(text).unwrap_or_default();
+    stored["version"].as_u64() > Some(u64::from(VERSION))
 }
 
 /// A `restore` or `move` that the user can paste, in backticks.
@@ -164,10 +176,18 @@ mod tests {
     }
 
     #[test]
+    fn the_advice_for_a_damaged_journal_is_to_remove_it() {
+        let damaged = RELEASED.replace(r#"\"version\":1"#, r#"\"version\":"#);
+        let error = format!("{:#}", journal_of(&damaged).unwrap_err());
+        assert!(error.contains("remove it to start afresh"), "{error}");
+    }
+
+    #[test]
     fn a_later_version_is_an_error_and_a_copy_has_no_journal() {
         let later_version = RELEASED.replace(r#"\"version\":1"#, r#"\"version\":2"#);
         let error = format!("{:#}", journal_of(&later_version).unwrap_err());
         assert!(error.contains("it has version 2"), "{error}");
+        assert!(error.contains("use a newer gitops-guard"), "{error}");
 
         let copy = RELEASED.replace(r#"\"volumeUid\":\""#, r#"\"volumeUid\":\"0"#);
         assert_eq!(journal_of(&copy).unwrap(), None);
