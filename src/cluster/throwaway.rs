@@ -146,14 +146,16 @@ impl ThrowawayCluster {
 /// Looks where controller-runtime's tests would: in `KUBEBUILDER_ASSETS`, and else on the PATH.
 fn find_program(name: &str) -> Result<PathBuf> {
     let mut folders = Vec::new();
-    if let Some(assets) = std::env::var_os("KUBEBUILDER_ASSETS") {
+    if let Some(assets) = std::env::var_os("KUBEBUILDER_ASSETS")
+        && !assets.is_empty()
+    {
         folders.push(PathBuf::from(assets));
     }
     if let Some(path) = std::env::var_os("PATH") {
-        folders.extend(std::env::split_paths(&path));
+        // Relative entries, such as `.` or an empty one, are skipped. They resolve against the working directory,
+        // which holds the pull request, and no program from there may be run.
+        folders.extend(std::env::split_paths(&path).filter(|folder| folder.is_absolute()));
     }
-    // An empty entry means the working directory, which holds the pull request.
-    folders.retain(|folder| !folder.as_os_str().is_empty());
 
     let mut candidates = folders.iter().map(|folder| folder.join(name));
     let Some(program) = candidates.find(|file| file.is_file()) else {
