@@ -35,6 +35,8 @@ pub struct Inventory<'a> {
     pub released_volumes: Vec<ReleasedVolume>,
     /// Why a kind could not be listed. The engine then assumes that data is at stake.
     pub errors: Vec<anyhow::Error>,
+    /// Why the namespace of `-n` could not be read. Its labels, which can change the verdicts, are then unknown.
+    pub namespace_error: Option<String>,
 }
 
 impl<'a> Inventory<'a> {
@@ -56,6 +58,7 @@ impl<'a> Inventory<'a> {
             claims_of_sets: HashMap::new(),
             released_volumes: Vec::new(),
             errors: Vec::new(),
+            namespace_error: None,
         };
         inventory.read_volumes(cluster, namespace).await;
         inventory.read_claims(cluster, namespace).await;
@@ -107,10 +110,16 @@ impl<'a> Inventory<'a> {
             namespace: "",
             name,
         };
-        if let Ok(Some(text)) = cluster.get(address).await
-            && let Ok(document) = Document::parse(&text)
-        {
-            add(document.root());
+        match cluster.get(address).await {
+            Ok(Some(text)) => {
+                if let Ok(document) = Document::parse(&text) {
+                    add(document.root());
+                }
+            }
+            Ok(None) => {}
+            Err(error) => {
+                self.namespace_error = Some(format!("cannot read the namespace {name}: {error:#}"));
+            }
         }
     }
 

@@ -53,6 +53,10 @@ impl Scanner<'_> {
                 .collect(),
             ..ScanReport::default()
         };
+        // A scan of one namespace lists no Namespaces below, so this failure would otherwise go unreported.
+        if let Some(error) = &inventory.namespace_error {
+            report.errors.push(error.clone());
+        }
         let mut unavailable_apis = HashSet::new();
         let mut empty_resources = HashSet::new();
         let progress = output::progress("scanning", kinds.len());
