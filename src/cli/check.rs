@@ -71,9 +71,11 @@ async fn options(arguments: &Arguments) -> Result<Options> {
     let policy = arguments.policy.load()?;
     let mut base = base(arguments).await?;
     let mut rendering = arguments.rendering.clone();
+    // A rehearsal tests objects against a changed CRD, so the manifests that use that CRD must be rendered too.
     rendering.follows_definitions = arguments.rehearse;
     if rendering.list_roots {
-        // The list says whether each root renders, and compares it with nothing.
+        // `--list-roots` reports whether each root (a folder or chart that is rendered as a unit) renders. It compares
+        // nothing, so it needs no base.
         rendering.render = true;
         base = None;
     } else if rendering.render {

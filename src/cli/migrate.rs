@@ -24,7 +24,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: &Arguments) -> Result<Status> {
-    // The command does not ask, since it stops before any loss that `--allow-pruning` has not accepted.
+    // `migrate` needs no confirmation, since it stops before any loss that `--allow-pruning` has not accepted.
     let consent = if arguments.dry_run {
         Consent::DryRun
     } else {

@@ -1,4 +1,4 @@
-//! Flags that several commands share. A command takes them in with `#[command(flatten)]`.
+//! Flags that several commands share. A command includes them with `#[command(flatten)]`.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,5 @@
-//! The commands that show a plan and ask. Each has its own arguments in its file in `ops`, and a line here.
+//! The commands that show a plan and ask for confirmation. Each defines its arguments in its module in `ops`, and has
+//! one entry in the list here.
 
 use anyhow::Result;
 
@@ -7,7 +8,7 @@ use crate::ops::procedure::{Command, Invocation};
 use crate::ops::{self, Consent};
 use crate::output::{Format, Status};
 
-/// Makes clap's list of the commands and the `match` that runs them from one list.
+/// Generates both clap's enum of subcommands and the `match` that runs them, from one list.
 macro_rules! procedure_commands {
     ($($(#[$help:meta])* $name:ident($arguments:ty),)*) => {
         #[derive(clap::Subcommand)]

@@ -1,6 +1,7 @@
-//! The Secret that holds the guard's own CA, which `trust` reads and rotates.
+//! The Secret that holds the guard's own CA, which the `trust` module reads and rotates.
 //!
-//! The replicas need no leader. Each write to the Secret is a create or names a resourceVersion, so only one can win.
+//! The replicas need no leader. Each write to the Secret is a create or has a resourceVersion precondition, so only one
+//! of several concurrent writes succeeds.
 
 use std::fmt;
 use std::str::FromStr;
@@ -75,7 +76,8 @@ impl CaSecret {
         })
     }
 
-    /// Losing the race to another replica is no error, since the next read adopts what that one wrote.
+    /// Stores the CAs in the Secret. Losing the race to another replica is not an error, since the next read adopts
+    /// what that replica wrote.
     pub async fn write(mut self, authorities: &Authorities) -> Result<()> {
         self.secret.metadata.name = Some(self.name.name.clone());
         let data = self.secret.data.get_or_insert_default();

@@ -1,6 +1,6 @@
 //! Asks a cluster for its Kubernetes version and the kinds that it serves, for `serve`, `scan`, `doctor` and `check`.
 //!
-//! kube's own discovery fails as a whole when one aggregated API is down. Here such an API costs only its own kinds.
+//! kube's own discovery fails as a whole when one aggregated API is down. Here only the kinds of that API are missing.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -51,7 +51,7 @@ impl ServedKind {
 type VersionKinds = Result<Vec<ServedKind>>;
 
 impl Cluster {
-    /// The release whose behaviour the API server has, which may be an emulated one.
+    /// The Kubernetes version that the API server behaves as. This is the emulated version, if it emulates one.
     pub async fn release(&self) -> Result<Release> {
         let info = with_timeout(self.client.apiserver_version())
             .await
@@ -100,7 +100,7 @@ impl Cluster {
         Ok(kinds.into_iter().map(|kind| kind.resource).collect())
     }
 
-    /// A group's preferred version comes before its other versions.
+    /// The kinds of each API version. A group's preferred version comes before its other versions.
     async fn kinds_by_version(&self) -> Result<Vec<VersionKinds>> {
         let core = with_timeout(self.client.list_core_api_versions_aggregated()).await?;
         if core.items.is_empty() {
@@ -121,7 +121,8 @@ impl Cluster {
         Ok(versions)
     }
 
-    /// Kubernetes 1.29 lacks the stable form of aggregated discovery, which came with 1.30.
+    /// Discovers the kinds with one request per API version. This is the fallback for Kubernetes 1.29, since the stable
+    /// form of aggregated discovery came with 1.30.
     async fn ask_each_version(&self) -> Result<Vec<VersionKinds>> {
         let groups = with_timeout(self.client.list_api_groups()).await?.groups;
         let mut api_versions = vec!["v1".to_owned()];
@@ -207,7 +208,8 @@ fn read_aggregated_kind(api_version: &str, listed: APIResourceDiscovery) -> Opti
     Some(ServedKind::new(resource, listed.categories))
 }
 
-/// Read-only kinds, such as metrics, are not synced, and are often slow to list.
+/// Whether a kind with these verbs can be listed and patched. Read-only kinds, such as metrics, are never synced, and
+/// are often slow to list.
 fn can_be_synced(verbs: &[String]) -> bool {
     let allows = |needed: &str| verbs.iter().any(|verb| verb == needed);
     allows("list") && allows("patch")

@@ -56,7 +56,7 @@ pub enum ApiErrorKind {
 pub enum GuardDenial {
     /// The request would destroy data.
     DataLoss,
-    /// The request releases a volume that has yet to be put in the trash.
+    /// The request would move a volume to the Released phase before the guard has put it in the trash.
     ReleaseHeld,
     /// The request creates an object that has a resourceVersion.
     VersionSetOnCreate,
@@ -87,7 +87,7 @@ pub enum CauseReason {
     /// Another field manager owns the field.
     Conflict,
     MissingRight,
-    /// A webhook, a policy or a quota has denied the request.
+    /// A webhook, an admission policy or a quota has denied the request.
     Denied,
 }
 
@@ -112,7 +112,8 @@ impl ApiError {
         }
     }
 
-    /// A proxy, or a path that the API server does not serve, answers with plain text in place of a `Status`.
+    /// Reads the body of a failed response. That is usually a `Status`, but it is plain text if it comes from a proxy,
+    /// or if the API server does not serve the path.
     pub(super) fn from_response(code: u16, body: &str) -> Self {
         let status =
             serde_json::from_str(body).unwrap_or_else(|_| Status::failure(body.trim(), ""));
@@ -275,7 +276,8 @@ fn says_impersonation_denied(message: &str) -> bool {
 
 impl ApiCause {
     fn listed(cause: &StatusCause) -> Self {
-        // Validation has no reason for an immutable field. It reports one as invalid or as forbidden, in these words.
+        // Validation has no reason code for an immutable field. It reports such a field as invalid or forbidden, with
+        // one of these phrases in the message.
         const IMMUTABLE: [&str; 4] = [
             "immutable",
             "may not change",
@@ -294,7 +296,8 @@ impl ApiCause {
             _ => CauseReason::Invalid,
         };
         let (field, message) = match cause.field.as_str() {
-            // The fault of a patch quotes the whole object before it says what is wrong.
+            // Only the end of a patch's error is used, since the message quotes the whole object before it says what is
+            // wrong.
             "patch" => ("", message.rsplit("\": ").next().unwrap_or(message)),
             "<nil>" => ("", message),
             field => (field, message),

@@ -26,7 +26,7 @@ const MAX_NOTE_BYTES: usize = 1_024;
 pub struct Event {
     pub api_version: String,
     pub kind: String,
-    /// It is empty for a cluster-scoped object.
+    /// Empty for a cluster-scoped object.
     pub namespace: String,
     pub name: String,
     pub uid: Option<String>,
@@ -50,7 +50,7 @@ impl EventQueue {
         }
     }
 
-    /// Never waits. When the queue is full, the Event is lost and counted.
+    /// Queues the Event without waiting. If the queue is full, the Event is dropped and counted as lost.
     pub fn push(&self, mut event: Event) {
         let note_length = event.note.floor_char_boundary(MAX_NOTE_BYTES);
         event.note.truncate(note_length);

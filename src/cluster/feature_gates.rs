@@ -13,7 +13,8 @@ use super::error::from_kube;
 use super::request::{NO_ANSWER, SHORT_TIMEOUT};
 use crate::model::{FeatureGates, Gate, Release};
 
-/// The metrics are megabytes, and a gate changes only with a restart of the API server.
+/// Polls are rare, since the metrics are megabytes in size, and a feature gate changes only when the API server
+/// restarts.
 const POLL_INTERVAL: Duration = Duration::from_mins(5);
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 const VERSION_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,11 +27,11 @@ impl GateWatch {
         self.0.load_full()
     }
 
-    /// Runs for ever. `release` gives the cluster's version, once that is known.
+    /// Polls for ever. `release` gives the cluster's Kubernetes version, once that is known.
     pub(super) async fn follow(&self, cluster: &Cluster, release: impl Fn() -> Option<Release>) {
         let mut is_failing = false;
         loop {
-            // An older release has none of the gates that matter, so its metrics are not worth fetching.
+            // An older Kubernetes version has none of the gates that matter, so its metrics are not worth fetching.
             while release().is_none_or(|release| release < Gate::OLDEST) {
                 tokio::time::sleep(VERSION_CHECK_INTERVAL).await;
             }

@@ -1,7 +1,7 @@
 //! Keeps two CAs in the caBundle while a rollout changes where the certificates come from.
 //!
-//! Old and new replicas then serve side by side under different CAs. If each wrote only its own into the caBundle, they
-//! would lock each other out. So `trust` asks here which of the other CAs to leave in.
+//! Old and new replicas then serve side by side under different CAs. If each wrote only its own CA into the caBundle,
+//! they would lock each other out. So the `trust` module asks this one which other CAs to leave in.
 
 use std::time::Instant;
 
@@ -12,9 +12,10 @@ use crate::pki;
 
 /// What a replica found when it first saw the webhook configurations.
 pub struct Handover {
-    /// The Secret that the chart's values named then. Once they name another, this replica is being replaced.
+    /// The certificate Secret that the chart's values named at that time. If they later name another Secret, this
+    /// replica is being replaced.
     secret: Option<String>,
-    /// The CAs that were in the caBundle then, under which older replicas may still serve.
+    /// The CAs that were in the caBundle at that time. Older replicas may still serve certificates from them.
     inherited: Vec<CertificateDer<'static>>,
     /// By this time the older replicas are gone.
     ends: Instant,

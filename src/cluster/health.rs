@@ -1,5 +1,5 @@
-//! Records how the reading of one thing from the cluster goes, such as the watch of the claims. From that, `Watches`
-//! tells a review how far it may rely on the copy, and `serve` learns when it is ready.
+//! Records the successes and failures of one watch or poll, such as the watch of the claims. `Watches` uses that to
+//! tell a review how far it may rely on the in-memory copy, and to tell `serve` when it is ready.
 
 use std::time::Duration;
 
@@ -15,8 +15,8 @@ const LONGEST_STALENESS: Duration = Duration::from_secs(28);
 /// Each failure in a row adds this much to the wait before the next attempt.
 const BACKOFF_STEP: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(8);
-/// Failures that are less than this apart count as in a row. A success does not end the row, since a list may work
-/// every time while the watch after it fails.
+/// Failures that are less than this far apart count as consecutive. A success does not reset the count, since a list
+/// may work every time while the watch after it fails.
 const FAILURE_MEMORY: Duration = Duration::from_secs(64);
 
 #[derive(Default)]
@@ -97,7 +97,8 @@ impl Health {
         };
         attempts.failed_at = Some(Instant::now());
         attempts.is_current = false;
-        // No retry mends a missing right, so the replica's start does not wait for one.
+        // A 403 counts as an answer: retrying cannot fix a missing permission, so the replica's startup must not wait
+        // for it.
         attempts.is_answered |= ApiError::of(error).is_some_and(ApiError::is_forbidden);
         self.0.send_replace(attempts);
         attempts.failures_in_a_row

@@ -1,4 +1,4 @@
-//! Finds the guard that the chart has installed in a cluster, and its policy. The commands go by that policy.
+//! Finds the guard that the chart has installed in a cluster, and its policy, which the commands then use.
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::admissionregistration::v1::ServiceReference;
@@ -21,13 +21,13 @@ pub struct Installation {
     pub source: String,
     /// The policy as it is stored.
     pub policy_text: String,
-    /// What the replicas are meant to enforce. Only they know whether they do.
+    /// The policy that the replicas should enforce. Only the replicas can confirm that they do.
     pub policy: Result<Policy, ConfigError>,
 }
 
 impl Installation {
-    /// Whether the rules and selectors of any webhook match the delete of an object. Their conditions are left out of
-    /// account.
+    /// Whether the rules and selectors of any webhook match the delete of an object. The webhooks' matchConditions are
+    /// ignored.
     pub fn is_sent_delete(&self, kind: &ServedKind, labels: &SelectorLabels) -> bool {
         self.webhooks
             .iter()

@@ -1,5 +1,5 @@
-//! Reads the kubeconfig for `connect`. The kube client does most of that, and this makes up for where it differs from
-//! kubectl: missing files, an empty current context, proxies and OIDC.
+//! Reads the kubeconfig for the `connect` module. The kube client does most of the work. This module covers the cases
+//! in which it differs from kubectl: missing files, an empty current context, proxies and OIDC.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -51,7 +51,8 @@ impl KubeconfigFlags<'_> {
         Ok(Some(config))
     }
 
-    /// The first file that sets a value wins. Only a file that `--kubeconfig` names must exist.
+    /// Merges the kubeconfig files. The first file that sets a value wins. A missing file is an error only if
+    /// `--kubeconfig` names it.
     fn merge_files(self) -> Result<Option<Kubeconfig>> {
         let paths = match self.path {
             Some(path) => vec![path.to_owned()],
@@ -83,7 +84,8 @@ impl KubeconfigFlags<'_> {
         }
     }
 
-    /// The parser's own error is left out, because it quotes the file, which holds credentials.
+    /// The error for a file that cannot be parsed. It omits the parser's message, which quotes the file and so could
+    /// show credentials.
     fn invalid_file(self, path: &Path) -> anyhow::Error {
         anyhow!(
             "cannot read {}: it is no valid kubeconfig",
@@ -116,8 +118,8 @@ impl KubeconfigFlags<'_> {
         url.filter(|url| !url.is_empty())
     }
 
-    /// The kube client refreshes an expired token but does not save the result. Where a refresh token works only once,
-    /// that would log kubectl out. So kubectl, which does save it, makes a call first.
+    /// Makes one call with kubectl, so that kubectl refreshes an expired OIDC token and saves the new one. The kube
+    /// client would refresh the token without saving it, which logs kubectl out if a refresh token works only once.
     async fn let_kubectl_refresh_the_token(self) {
         let mut kubectl = tokio::process::Command::new("kubectl");
         kubectl.args(["get", "--raw=/version", "--request-timeout=10s"]);

@@ -1,8 +1,8 @@
 //! A copy in memory of what the guard needs from all objects of one kind, kept current by a watch. `Watches` has one
 //! for each kind that a review depends on.
 //!
-//! kube's own watcher resumes without a sign, so nobody could tell whether its copy is current. A delete must not pass
-//! on the evidence of a stale copy, so this one lists and watches by itself, and records how that goes.
+//! kube's own watcher reconnects silently, so a caller cannot tell whether its copy is current. A delete must not be
+//! allowed on the evidence of a stale copy, so this module does its own list and watch, and records their health.
 
 use std::convert::Infallible;
 use std::fmt::Debug;
@@ -19,12 +19,13 @@ use super::error::{ApiError, from_kube};
 use super::health::Health;
 use crate::metrics::Metrics;
 
-/// A quiet watch looks like a dead one. So the API server is asked to end each watch after this time, and that end is
-/// a sign of life.
+/// The API server is asked to end each watch after this time. A quiet watch looks like a dead one, so its regular end
+/// serves as a sign of life.
 const WATCH_SECONDS: u32 = 10;
 /// How long a watch may be silent, or a page of a list may take.
 const LONGEST_SILENCE: Duration = Duration::from_secs(15);
-/// An API server that ends each watch at once must not be asked in a tight loop.
+/// The minimum time between the starts of two watches. It prevents a tight loop if the API server ends each watch at
+/// once.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
 /// A collection that keeps what matters of each object of one kind.
@@ -57,7 +58,7 @@ impl<I: Index> Mirror<I> {
         self.index.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs for ever. While the API server is away, the copy stays as it is.
+    /// Keeps the copy current, for ever. While the API server is unreachable, the copy stays as it is.
     pub async fn follow(&self, api: Api<I::Object>, metrics: &Metrics) {
         loop {
             let Err(error) = self.list_and_watch(&api).await;

@@ -1,4 +1,5 @@
-//! All that talks to an API server. It is the only user of the kube client, and nothing here runs during a review.
+//! All the code that talks to an API server. It is the only user of the kube client, and nothing here runs during an
+//! admission review.
 //!
 //! A [`Cluster`] is the handle, and each file adds its calls to it.
 //!

@@ -1,6 +1,7 @@
 //! The other mutating webhooks and admission policies, which may change an object after the guard has seen it.
 //!
-//! Such a mutator may put right what the guard would deny, so the guard only warns there. `doctor` lists them.
+//! Such a mutator may correct what the guard would deny, so the guard only warns about the kinds that it matches.
+//! `doctor` lists these mutators.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +30,7 @@ pub struct Mutator {
     pub name: String,
     /// Whether it runs again when a later mutator has changed the object.
     pub is_reinvoked: bool,
-    /// Its selectors are left out of account, which errs towards it running.
+    /// The rules that match updates. Selectors are ignored, so in doubt the mutator is assumed to run.
     update_rules: Vec<UpdateRule>,
 }
 
@@ -120,7 +121,7 @@ impl Extract for Vec<Mutator> {
 
 #[derive(Default)]
 pub struct MutatingWebhooks {
-    /// The API server calls the configurations in the order of their names.
+    /// Sorted by the name of the configuration, which is the order in which the API server calls them.
     by_configuration: BTreeMap<String, Vec<Mutator>>,
 }
 

@@ -50,10 +50,10 @@ impl ObjectPath {
 
 /// An object as it was read. It dereferences to its typed form.
 ///
-/// The type lacks the fields that later releases of Kubernetes have added, so the API server's text is kept as well.
+/// The type lacks the fields that later Kubernetes versions have added, so the API server's JSON is stored as well.
 #[derive(Clone, Debug)]
 pub struct Object<K> {
-    /// Some of the types take kilobytes, which every future that holds an object would carry.
+    /// Boxed, since some of the types take kilobytes, which would enlarge every future that holds an object.
     typed: Box<K>,
     text: String,
 }

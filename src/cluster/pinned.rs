@@ -1,7 +1,9 @@
-//! A client for an API server that serves the very certificate that the kubeconfig trusts. `connect` tries it first.
+//! A client for an API server whose serving certificate is itself the one that the kubeconfig trusts. The `connect`
+//! module tries this client first.
 //!
-//! Go takes such a certificate as it is, and so does kubectl. webpki refuses it if it is marked as a CA's, which is how
-//! `openssl req -x509` makes them. The kube client takes no verifier, so this puts its layers around another connector.
+//! Go, and therefore kubectl, accepts such a certificate. webpki refuses it if it is marked as a CA, as
+//! `openssl req -x509` marks it. The kube client accepts no custom verifier, so this module wraps kube's layers around
+//! its own connector.
 
 use std::sync::Arc;
 
@@ -20,8 +22,8 @@ use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, SignatureSc
 use tower::retry::RetryLayer;
 use tower::{BoxError, ServiceBuilder};
 
-/// Gives `None` where the ordinary client will do: no trusted certificate names the server, or none is verified. It
-/// also does so behind a proxy, which this client cannot use.
+/// Gives `None` if the ordinary client should be used: no trusted certificate names the server, verification is off, or
+/// a proxy is configured, which this client cannot use.
 pub(super) fn client(config: &Config) -> Result<Option<Client>> {
     if config.proxy_url.is_some() || config.accept_invalid_certs {
         return Ok(None);
@@ -97,7 +99,7 @@ fn check_name(certificate: &CertificateDer, name: &ServerName) -> Result<(), rus
     verify_server_name(&ParsedCertificate::try_from(certificate)?, name)
 }
 
-/// Checks what Go still checks of a certificate that it trusts as it is: its dates and its purpose.
+/// Checks the validity period and the extended key usage, as Go does even for a directly trusted certificate.
 fn check_may_serve(certificate: &CertificateDer, now: UnixTime) -> Result<(), CertificateError> {
     let (_rest, parsed) = x509_parser::parse_x509_certificate(certificate)
         .map_err(|_| CertificateError::BadEncoding)?;

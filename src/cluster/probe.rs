@@ -26,14 +26,14 @@ use crate::rules::identity::SET_ON_CREATE;
 pub struct ServiceBackend {
     /// Its cluster IP, or its external name.
     pub host: Option<String>,
-    /// It is `None` if nothing keeps endpoints for the Service.
+    /// `None` if the Service has no `EndpointSlice`.
     pub ready_endpoints: Option<usize>,
 }
 
-/// What became of a write that a working guard speaks up about.
+/// The result of a test write that a working guard warns about or denies.
 pub enum ProbeOutcome {
     SeenByGuard,
-    /// The write passed without a word from the guard.
+    /// The write passed with no warning from the guard.
     Unseen,
     /// Something other than the guard refused the write.
     Refused(ApiError),
@@ -70,8 +70,8 @@ impl Cluster {
         ))
     }
 
-    /// The certificates in the Secret that the guard serves from: the serving certificate if the Secret has one, or else
-    /// the CA's.
+    /// The certificates in the Secret that the guard serves from: the serving certificate if the Secret has one, or
+    /// else the CA's.
     pub async fn stored_certificates(&self, name: &SecretName) -> Result<Option<String>> {
         let secret = CaSecret::read(self, name).await?;
         Ok(secret.value("tls.crt").or_else(|| secret.value("ca.crt")))
@@ -93,7 +93,8 @@ impl Cluster {
         let request = write_request(address, &body, options, WriteMode::DryRun)?;
         let response = self.call_with_warnings(request).await?;
 
-        // The validating webhook warns too, in other words. Its warning is no sign that the mutating one works.
+        // Only the mutating webhook's warning counts. The validating webhook warns too, with different wording, and
+        // that does not show that the mutating webhook works.
         let is_about_the_version = |warning: &String| {
             warning.contains(OWN_MESSAGE_PREFIX) && warning.contains(SET_ON_CREATE)
         };
@@ -110,7 +111,7 @@ impl Cluster {
         }
     }
 
-    /// The user and the groups that the API server takes this client for.
+    /// The user and the groups that the API server authenticates this client as.
     pub async fn own_user(&self) -> Result<Sender<'static>> {
         let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
         let review =
@@ -135,7 +136,8 @@ impl Cluster {
         uid: &str,
         user: Option<&str>,
     ) -> Result<Result<(), ApiError>> {
-        // It is up to the server of an aggregated API to honour a dry run. One that did not would destroy the data.
+        // Aggregated APIs are excluded. Their own servers must implement dry runs, and one that did not would really
+        // delete the data.
         ensure!(
             self.is_served_by_kube_apiserver(&object.resource.api_version)
                 .await,
@@ -150,8 +152,8 @@ impl Cluster {
     }
 }
 
-/// The API server reads a delete's options from its body if it has one, and else from the query. A proxy may drop the
-/// body of a DELETE, so both ask for a dry run.
+/// Builds a DELETE that asks for a dry run in both its body and its query. The API server reads the query only if there
+/// is no body, and a proxy may drop the body of a DELETE.
 fn dry_run_delete_request(object: Address<'_>, uid: &str) -> Result<Request> {
     let collection = object.collection().url_path;
     let options = json!({"dryRun": ["All"], "preconditions": {"uid": uid}});

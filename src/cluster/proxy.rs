@@ -1,5 +1,5 @@
-//! Chooses the proxy to the API server by kubectl's rules, which are Go's. `kubeconfig` uses it, since the kube client
-//! knows no exceptions to `HTTPS_PROXY`.
+//! Chooses the proxy to the API server by kubectl's rules, which are Go's. The `kubeconfig` module needs this, since
+//! the kube client makes no exceptions to `HTTPS_PROXY`.
 
 use std::net::IpAddr;
 
@@ -22,7 +22,7 @@ pub(super) fn choose(proxy_url: Option<String>, config: &Config) -> Result<Optio
     }
 }
 
-/// An error names the `source` of the URL and never quotes it, since it may hold a password.
+/// Parses a proxy URL. An error names the `source` of the URL and never quotes the URL, which may contain a password.
 fn parse(text: &str, source: &str) -> Result<Uri> {
     let with_scheme = if text.contains("://") {
         text.to_owned()

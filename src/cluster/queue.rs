@@ -1,4 +1,5 @@
-//! A bounded queue in which a review leaves work for a background task, such as an Event to write or a volume to keep.
+//! A bounded queue in which a review leaves work for a background task, such as an Event to write or a volume to put in
+//! the trash.
 
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ impl<T> Queue<T> {
         }
     }
 
-    /// Never waits. Returns whether there was room for the item.
+    /// Queues the item without waiting. Returns whether there was room for it.
     pub fn offer(&self, item: T) -> bool {
         self.sender.try_send(item).is_ok()
     }

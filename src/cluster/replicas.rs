@@ -1,5 +1,5 @@
-//! The pods behind the guard's Service, and what they say of themselves. `doctor` runs outside the cluster's network, so
-//! it reaches their admin port by a port-forward.
+//! The pods that the guard's Service selects, and the status that they report. `doctor` runs outside the cluster's
+//! network, so it reaches their admin port by a port-forward.
 
 use std::fmt;
 
@@ -39,7 +39,7 @@ pub struct Replica {
 /// What a replica answers at `/readyz`.
 pub enum Readiness {
     Ready,
-    /// It holds the replica's own reason.
+    /// Carries the reason that the replica gave.
     Unready(String),
 }
 
@@ -53,7 +53,7 @@ pub struct Enforcement {
     pub has_rejected_file: bool,
     /// The kinds that the replica cannot watch.
     pub unseen: Vec<String>,
-    /// How many writes it has seen from GitOps tools whose deletes it would not judge.
+    /// How many writes the replica has seen from GitOps tools whose deletes the policy does not apply to.
     pub uncovered_writes: u64,
 }
 
@@ -85,7 +85,7 @@ impl fmt::Display for Replica {
     }
 }
 
-/// A container's reason says more than the pod's phase, so it comes first.
+/// Why the pod is not running. A container's waiting reason is preferred, since it says more than the pod's phase.
 fn waiting_reason(status: PodStatus) -> Option<String> {
     let reason_of = |container: ContainerStatus| container.state?.waiting?.reason;
     let mut containers = status.container_statuses.into_iter().flatten();
@@ -93,7 +93,8 @@ fn waiting_reason(status: PodStatus) -> Option<String> {
     containers.find_map(reason_of).or(phase)
 }
 
-/// The guard's container is known by its readiness probe, which goes to the admin port.
+/// The admin port, taken from the container's readiness probe. `None` for a container that does not probe `/readyz`,
+/// and so is not the guard's.
 fn admin_port(container: &Container) -> Option<u16> {
     let probe = container.readiness_probe.as_ref()?.http_get.as_ref()?;
     if probe.path.as_deref() != Some(READINESS_PATH) {
@@ -156,7 +157,8 @@ impl Cluster {
             .map_err(from_kube)?;
         let stream = forward.take_stream(port).context("no port is open")?;
         let kubelet_error = forward.take_error(port).context("no port is open")?;
-        // When the pod refuses the connection, the stream merely ends. The kubelet's error says why, so it wins.
+        // The kubelet's error takes priority. If the pod refuses the connection, the stream just ends, and only that
+        // error says why.
         tokio::select! {
             biased;
             Some(error) = kubelet_error => Err(anyhow!(error)),

@@ -10,7 +10,7 @@ use super::error::{ApiError, from_kube};
 
 /// The time limit of a small call, such as one that a loop repeats anyway.
 pub(super) const SHORT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The API server gives up on a request after a minute, so its own answer comes before this limit.
+/// The time limit of other calls. The API server gives up on a request after a minute, so its own error arrives first.
 const LONG_TIMEOUT: Duration = Duration::from_secs(70);
 
 pub(super) const NO_ANSWER: &str = "the API server did not answer in time";
@@ -25,7 +25,7 @@ pub(super) struct Response {
 }
 
 impl Cluster {
-    /// The outer error says that no answer came, and the inner one that the API server has refused the request.
+    /// Sends the request. The outer error means that no answer came, and the inner one that the API server refused it.
     pub(super) async fn call(&self, request: Request) -> Result<Result<String, ApiError>> {
         let response = self.call_with_warnings(request).await?;
         Ok(response.body)
@@ -67,7 +67,7 @@ impl Cluster {
     }
 }
 
-/// Has the API server take the request for one of `user`, which needs the right to impersonate that user.
+/// Makes the request impersonate `user`. The client needs the permission to impersonate that user.
 pub(super) fn impersonate(request: &mut Request, user: &str) -> Result<()> {
     request
         .headers_mut()
@@ -83,7 +83,7 @@ pub(super) async fn with_timeout<T>(call: impl Future<Output = kube::Result<T>>)
     result.map_err(from_kube)
 }
 
-/// Gives `None` for a write that has lost a race.
+/// Turns a 409 Conflict, which means that another writer came first, into `None`.
 pub(super) fn unless_conflict<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),

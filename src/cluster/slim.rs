@@ -42,7 +42,7 @@ impl<'de, T: Extract> Deserialize<'de> for Slim<T> {
     }
 }
 
-/// With this and `Metadata`, the kube client takes a `Slim` for the kind that it is made from.
+/// This impl and that of `Metadata` make the kube client treat a `Slim` as the kind that it is extracted from.
 impl<T: Extract> k8s_openapi::Resource for Slim<T> {
     const API_VERSION: &str = T::Source::API_VERSION;
     const GROUP: &str = T::Source::GROUP;

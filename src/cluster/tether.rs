@@ -1,7 +1,8 @@
-//! Runs a program that cannot outlive this process, however that ends. `throwaway` runs etcd and kube-apiserver so.
+//! Runs a program that cannot outlive this process, however this process ends. The `throwaway` module runs etcd and
+//! kube-apiserver this way.
 //!
-//! A killed process runs no destructor, but the kernel closes its pipes. So a shell stands between the two. It waits for
-//! the end of its input, and then kills the program and removes its folder.
+//! A killed process runs no destructor, but the kernel closes its pipes. So the program is started by a shell that
+//! reads a pipe from this process. When the pipe closes, the shell kills the program and removes its folder.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -10,8 +11,8 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
 
-/// The arguments are the folder and then the program's command line. The shell gives up its own standard error, so
-/// that the pipe of the log ends when the program does.
+/// The shell's script. Its arguments are the folder and then the program's command line. The shell redirects its own
+/// standard error, so that the log pipe closes when the program exits.
 const SUPERVISOR_SCRIPT: &str = r#"folder=$1; shift
 "$@" </dev/null &
 exec 2>/dev/null
@@ -74,7 +75,7 @@ impl TetheredProgram {
 
 impl Drop for TetheredProgram {
     fn drop(&mut self) {
-        // Waiting closes the shell's input, which has it kill the program.
+        // `wait` closes the shell's standard input, which makes the shell kill the program.
         let _ = self.shell.wait();
     }
 }

@@ -1,5 +1,5 @@
-//! An etcd and a kube-apiserver of this process's own, in which `check --rehearse` tries a change. No other user of the
-//! machine can read them, since they hold the repository's Secrets.
+//! A private etcd and kube-apiserver, to which `check --rehearse` applies the changed manifests. They hold the
+//! repository's Secrets, so no other user of the machine is allowed to read from them.
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -54,17 +54,18 @@ const API_SERVER_FLAGS: &[&str] = &[
     "--enable-priority-and-fairness=false",
     "--watch-cache=false",
     "--profiling=false",
-    // Whatever some cluster allows must pass.
+    // These flags are as permissive as possible, so that a manifest that is valid on some cluster is accepted here.
     "--allow-privileged",
     "--runtime-config=api/all=true",
     "--service-node-port-range=1-65535",
-    // These admission plugins call out, or go by objects that only the user's cluster has.
+    // These admission plugins call webhooks, or depend on objects that only the user's cluster has.
     "--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ValidatingAdmissionPolicy,\
      ServiceAccount,Priority,RuntimeClass,LimitRanger,ResourceQuota,PersistentVolumeClaimResize,DefaultStorageClass,\
      DefaultIngressClass,StorageObjectInUseProtection",
 ];
 
-/// The fields are dropped in this order, so the API server ends before its etcd, and both before their folder.
+/// A running etcd and API server. The fields are dropped in this order, so the API server stops before its etcd, and
+/// both stop before their folder is removed.
 pub struct ThrowawayCluster {
     pub cluster: Cluster,
     api_server: TetheredProgram,
@@ -79,13 +80,13 @@ struct Credentials {
 }
 
 impl ThrowawayCluster {
-    /// Returns at once, so that other work can go on while the programs start.
+    /// Starts both programs and returns without waiting, so that other work can go on while they start.
     pub fn start() -> Result<Self> {
         let api_server_path = find_program("kube-apiserver")?;
         let etcd_path = find_program("etcd")?;
         let folder = private_folder()?;
 
-        // Older releases of etcd refuse to start on arm64 without this variable.
+        // Older versions of etcd refuse to start on arm64 without this variable.
         let etcd_variables = [("ETCD_UNSUPPORTED_ARCH", "arm64")];
         let etcd = TetheredProgram::start(&etcd_path, folder.path(), ETCD_FLAGS, &etcd_variables)?;
 
@@ -115,7 +116,7 @@ impl ThrowawayCluster {
             {
                 return Ok(());
             }
-            // The API server ends too when etcd has, so etcd's log is the one that says why.
+            // etcd is checked first. If it exits, the API server exits too, and only etcd's log has the cause.
             if let Some(line) = self.etcd.last_log_line_if_ended() {
                 bail!("etcd ended before the rehearsal began: {line}");
             }
@@ -130,7 +131,8 @@ impl ThrowawayCluster {
         }
     }
 
-    /// Like [`Cluster::dry_run`], but a real write. `check` can make one on no other cluster.
+    /// Like [`Cluster::dry_run`], but really stores the object. The method is on this type so that `check` cannot make
+    /// a real write to the user's cluster.
     pub async fn store(
         &self,
         object: Address<'_>,
@@ -143,7 +145,7 @@ impl ThrowawayCluster {
     }
 }
 
-/// Looks where controller-runtime's tests would: in `KUBEBUILDER_ASSETS`, and else on the PATH.
+/// Finds a program as controller-runtime's tests do: in `KUBEBUILDER_ASSETS`, or else on the PATH.
 fn find_program(name: &str) -> Result<PathBuf> {
     let mut folders = Vec::new();
     if let Some(assets) = std::env::var_os("KUBEBUILDER_ASSETS")

@@ -17,10 +17,11 @@ use crate::metrics::{Fault, Metrics};
 use crate::pki::{self, Authorities, CurrentCertificate, Overlap};
 
 const INTERVAL: Duration = Duration::from_secs(5);
-/// While the replica is not trusted, as when Helm has yet to create the configurations, the first passes come sooner.
+/// The shorter interval of the first passes while the replica is not trusted, as when Helm has yet to create the
+/// configurations.
 const EAGER_INTERVAL: Duration = Duration::from_millis(500);
 const EAGER_PASSES: u32 = 20;
-/// How long the replicas of an earlier source of certificates may take to go.
+/// How long a rollout may take to remove the replicas that use an earlier source of certificates.
 const HANDOVER_TIME: Duration = Duration::from_mins(10);
 
 /// Where the caBundle comes from.
@@ -93,7 +94,8 @@ impl Trust {
     /// Returns whether the API server trusts this replica afterwards.
     async fn pass(&self, memory: &mut Memory) -> Result<bool> {
         let configurations = self.update_ca_bundles(memory).await;
-        // The certificate is renewed from memory even after a failure, so it does not expire while the API server is away.
+        // The certificate is renewed from the remembered CA even after a failure, so that it does not expire while the
+        // API server is unreachable.
         self.renew_serving_certificate(memory)?;
         Ok(self.check_trust(&configurations?))
     }
@@ -108,7 +110,8 @@ impl Trust {
         }
     }
 
-    /// The time until the next pass. Short lifetimes need several passes within each.
+    /// The time until the next pass. It is shortened so that several passes fit into the overlap and into the lifetime
+    /// of a serving certificate.
     fn pause(&self, untrusted_passes: u32) -> Duration {
         let mut pause = INTERVAL;
         if let TrustSource::SelfManaged(settings) = &self.source {
@@ -188,7 +191,8 @@ impl Trust {
         let secret = CaSecret::read(&self.cluster, &settings.secret).await?;
         let now = SystemTime::now();
         let Some(stored) = secret.authorities()? else {
-            // Deleting the Secret asks for a new CA. A running replica gets there by a rotation, and so loses no request.
+            // Users delete the Secret to get a new CA. A replica that remembers the old CA rotates to the new one, so
+            // that no request fails.
             let first = match &memory.authorities {
                 Some(known) => known.with_rotation_begun(now, settings.ca_lifetime)?,
                 None => Authorities::generate(now, settings.ca_lifetime)?,
@@ -198,7 +202,7 @@ impl Trust {
 
         let known = memory.authorities.replace(stored.clone());
         let is_same_stage = known.is_some_and(|known| known.entries() == stored.entries());
-        // The time is taken out first, so that the overlap begins anew if publishing fails or has to write.
+        // `published_since` is cleared first, so that the overlap restarts if publishing fails or has to write.
         let published_since = memory.published_since.take().filter(|_| is_same_stage);
         let publication = self
             .publish(stored.bundle().as_bytes(), memory, configurations)

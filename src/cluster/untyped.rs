@@ -23,7 +23,7 @@ const PAGE_SIZE: u32 = 100;
 /// A CRD can be over a megabyte.
 const CRD_PAGE_SIZE: u32 = 5;
 
-/// The name under which the commands write.
+/// The field manager of the commands' writes.
 pub const FIELD_MANAGER: &str = Tool::COMMANDS_FIELD_MANAGER;
 
 /// How much of each object a list fetches.
@@ -206,7 +206,8 @@ impl Cluster {
         self.delete_with(object, &DeleteParams::default()).await
     }
 
-    /// Deletes the object and leaves what it owns. Does nothing if the object no longer has this resourceVersion.
+    /// Deletes the object and orphans its dependents. `version` is a resourceVersion precondition, and nothing happens
+    /// if it fails.
     pub async fn delete_as_orphan(
         &self,
         object: Address<'_>,
@@ -224,7 +225,7 @@ impl Cluster {
         self.delete_with(object, &params).await
     }
 
-    /// Deletes the object. Does nothing if the object no longer has this uid, or this resourceVersion.
+    /// Deletes the object, with the uid and the resourceVersion as preconditions. Nothing happens if either fails.
     pub async fn delete_exactly(
         &self,
         object: Address<'_>,
@@ -254,8 +255,8 @@ impl Cluster {
         }
     }
 
-    /// An aggregated API that is down hangs, or answers 503, which the client retries for minutes. So a call that takes
-    /// longer than `timeout` goes on only if kube-apiserver itself serves the API.
+    /// Awaits `call`, but gives up after `timeout` unless kube-apiserver itself serves the API. An aggregated API that
+    /// is down hangs, or answers 503, which the client would retry for minutes.
     pub(super) async fn unless_api_is_down<T>(
         &self,
         api_version: &str,

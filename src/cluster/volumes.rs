@@ -14,7 +14,7 @@ use crate::rules::storage::{Volume, Volumes};
 
 pub struct DatedVolume {
     pub text: String,
-    /// This is the API server's clock, so that a node whose clock is ahead destroys nothing early.
+    /// The time of the read by the API server's clock, so that a node whose clock is ahead destroys nothing early.
     pub read_at: Timestamp,
 }
 
@@ -50,7 +50,7 @@ impl Cluster {
         Ok(volumes)
     }
 
-    /// Sends a merge patch that has a resourceVersion. Returns whether the volume still had that one.
+    /// Sends a merge patch that has a resourceVersion precondition. Returns false if the volume has changed or is gone.
     pub async fn patch_volume(&self, name: &str, patch: &Value) -> Result<bool> {
         let address = Address {
             resource: &Resource::volumes(),

@@ -29,7 +29,7 @@ type DeletionLabels = Labelled<DeletionsLabel>;
 
 #[derive(Default)]
 pub struct Watches {
-    /// A guard that has no cluster knows as much as a command that reads files.
+    /// False if `serve` runs without a cluster. It then has the same partial knowledge as a command that reads files.
     has_cluster: bool,
     release: ArcSwapOption<Release>,
     release_health: Health,
@@ -63,8 +63,8 @@ impl Watches {
         }
     }
 
-    /// Lends the claims and volumes to `work`. Their watches, which are the busy ones, are locked out meanwhile. So only
-    /// a review that needs them should call this.
+    /// Calls `work` with the claims and volumes. Their watches, which are the busiest, are blocked meanwhile, so only a
+    /// review that needs this data should call it.
     pub fn with_storage<T>(&self, work: impl FnOnce(Storage<'_>) -> T) -> T {
         let claims = self.claims.read();
         let volumes = self.volumes.read();
@@ -76,7 +76,7 @@ impl Watches {
         })
     }
 
-    /// Lends `work` all that the engine needs to judge a write to `resource`.
+    /// Calls `work` with everything that the engine needs to decide on a write to `resource`.
     pub fn with_sources<T>(
         &self,
         storage: Storage<'_>,
@@ -110,7 +110,7 @@ impl Watches {
         self.crds.read().with_transition_rules()
     }
 
-    /// The kinds that judging a delete depends on, and of which there is no reliable copy.
+    /// The kinds that are needed to decide on a delete, but have no reliable copy in memory.
     pub fn unseen(&self) -> Vec<&'static str> {
         let needed = [
             (DeletionLabels::SOURCE, &self.deletion_labels.health),
@@ -137,7 +137,7 @@ impl Watches {
         self.release_health.answered().await;
     }
 
-    /// Runs for ever. While the API server is away, what is known stays as it is.
+    /// Runs all the watches and polls, for ever. While the API server is unreachable, the copies stay as they are.
     pub async fn follow(&self, cluster: &Cluster, metrics: &Metrics) {
         let client = || cluster.client.clone();
         tokio::join!(
@@ -157,7 +157,8 @@ impl Watches {
             let release = match cluster.release().await {
                 Ok(release) => release,
                 Err(error) => {
-                    // Every user may read the version, so a 403 here is no lasting answer, and is passed on as text.
+                    // The error is reduced to text, so that `Health` does not treat a 403 as final. Every user may read
+                    // the version, so a 403 here is temporary.
                     let error = anyhow::anyhow!("{error:#}");
                     self.release_health
                         .record_failure_and_wait("the Kubernetes version", &error, metrics)
@@ -169,7 +170,8 @@ impl Watches {
             if previous.as_deref() != Some(&release) {
                 tracing::info!(kubernetes = %release, newest_known = %Release::NEWEST_KNOWN, "learned the version");
             }
-            // Few clusters serve MutatingAdmissionPolicy, and in three versions, so it is polled and not watched.
+            // MutatingAdmissionPolicy is polled here and not watched, since few clusters serve it, and its API version
+            // varies.
             let policies = cluster.reinvoked_policies().await;
             self.reinvoked_policies.store(Arc::new(policies));
 

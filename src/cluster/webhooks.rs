@@ -59,8 +59,8 @@ pub type Labels = BTreeMap<String, String>;
 #[derive(Clone, Default)]
 pub struct SelectorLabels {
     pub of_object: Labels,
-    /// For a Namespace, these are its own labels. Any other cluster-scoped object has none, and passes every namespace
-    /// selector.
+    /// The labels of the object's namespace, or a Namespace's own labels. `None` for any other cluster-scoped object,
+    /// which passes every namespace selector.
     pub of_namespace: Option<Labels>,
 }
 
@@ -88,7 +88,7 @@ impl Webhook {
         selects_namespace && matches_labels(&self.object_selector, &labels.of_object)
     }
 
-    /// Whether it is sent the status update with which the binder releases a volume.
+    /// Whether the webhook receives the status update that moves a `PersistentVolume` to the Released phase.
     pub fn gets_releases(&self) -> bool {
         self.rules
             .iter()
@@ -212,7 +212,7 @@ impl Cluster {
             .collect()
     }
 
-    /// The mutating and the validating configuration with this name, as far as they exist.
+    /// The mutating and the validating configuration with this name. One that does not exist is omitted.
     pub(super) async fn webhook_configurations_named(
         &self,
         name: &str,
@@ -231,8 +231,8 @@ impl Cluster {
         Ok(configurations)
     }
 
-    /// Gives every webhook of the configuration this caBundle, and updates `configuration` to match. Does nothing if the
-    /// configuration has changed since it was read.
+    /// Gives every webhook of the configuration this caBundle, and updates `configuration` to match. Does nothing if
+    /// the configuration has changed since it was read.
     pub(super) async fn set_ca_bundle(
         &self,
         configuration: &mut WebhookConfiguration,

@@ -1,4 +1,5 @@
-//! Sends a manifest the way a GitOps tool would, for the rehearsals of `check`.
+//! Sends a write with a chosen verb, field manager and user. `check --rehearse` uses it to imitate a GitOps tool, and
+//! `doctor` for its test writes.
 //!
 //! The user's cluster gets only dry runs. A real write needs a `ThrowawayCluster`.
 
@@ -15,7 +16,7 @@ use crate::object::text::percent_encoded;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
-    /// A server-side apply. With `force`, it takes fields from other managers.
+    /// A server-side apply. With `force`, it takes over fields from other field managers.
     Apply {
         force: bool,
     },
@@ -35,8 +36,8 @@ pub struct WriteOptions<'a> {
 }
 
 impl Cluster {
-    /// Gives the object as it would be stored, or the API server's refusal of it. The outer error says that the API
-    /// server has not judged the object.
+    /// Gives the object as it would be stored, or the API server's refusal of it. The outer error means that the
+    /// request failed for a reason unrelated to the object, such as a timeout.
     pub async fn dry_run(
         &self,
         object: Address<'_>,
@@ -66,7 +67,8 @@ impl Cluster {
     }
 }
 
-/// A 500 counts, since that is the API server's answer to an apply that does not fit the schema.
+/// Whether a failure with this code means that the object was rejected, and not that the client or the server has a
+/// problem. That includes 500, which the API server returns for a server-side apply that does not fit the schema.
 fn is_about_the_object(code: StatusCode) -> bool {
     let is_about_the_client = matches!(
         code,

@@ -1,4 +1,4 @@
-//! Whether a command may carry out its plan. The runner of procedures and `scan --fix` ask through this.
+//! Whether a command may carry out its plan. The `procedure` module and `scan --fix` use this to ask for confirmation.
 
 use std::io::IsTerminal;
 

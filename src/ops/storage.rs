@@ -10,13 +10,13 @@ use crate::cluster::objects::Object;
 use crate::rules::storage::record::Record;
 
 pub const RETAIN: &str = "Retain";
-/// The `until` of a record of the trash that never expires, as `disable` writes it. It is the start of the year 9999.
+/// The `until` of a trash record that never expires, as `disable` writes it. It is the start of the year 9999.
 pub const NO_EXPIRY: Timestamp = Timestamp::constant(253_370_764_800, 0);
 
 pub type Volume = Object<PersistentVolume>;
 pub type Claim = Object<PersistentVolumeClaim>;
 
-/// The name of a claim, whichever claim has it. It is part of the stored journal of a transfer.
+/// A claim's namespace and name, without a uid. It is part of the stored journal of a `restore` or `move`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ClaimName {
     pub namespace: String,
@@ -65,7 +65,7 @@ impl Volume {
         self.view(crate::rules::storage::is_released)
     }
 
-    /// The record of the trash, if it can be read and the volume is still as it says.
+    /// The volume's trash record, if it can be parsed and still matches the volume's state.
     pub fn trash_record(&self) -> Option<Record> {
         self.view(Record::in_force)
     }
@@ -102,18 +102,18 @@ impl Volume {
         self.reservation().as_ref() == Some(claim)
     }
 
-    /// Whether the binder gives the volume to the next claim of this name. Until the phase shows that it has seen the
-    /// reservation, a provisioner may still take the volume for a released one.
+    /// Whether the binder will give the volume to the next claim of this name. The phase must be Available too: until
+    /// the binder has seen the reservation, a provisioner may still treat the volume as Released.
     pub fn is_available_to(&self, claim: &ClaimName) -> bool {
         self.is_reserved_for(claim) && self.phase() == "Available"
     }
 
-    /// Whether the volume names this very claim. The claim may not name the volume yet.
+    /// Whether the volume's `claimRef` has this claim's uid. The claim may not name the volume yet.
     pub fn belongs_to(&self, claim: &Claim) -> bool {
         self.claim_uid() == Some(claim.uid())
     }
 
-    /// Whether the binder has finished with both.
+    /// Whether the volume and the claim name each other, and both are in the Bound phase.
     pub fn is_bound_to(&self, claim: &Claim) -> bool {
         self.belongs_to(claim)
             && claim.volume_name() == Some(self.name())

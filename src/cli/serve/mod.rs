@@ -50,8 +50,8 @@ pub struct Arguments {
     certificates: certificates::Arguments,
 }
 
-/// Besides a socket address, this takes `:PORT`, `localhost:PORT`, and an IPv4 address in brackets. The last is so that
-/// the chart's `[$(POD_IP)]:PORT` suits both IP families.
+/// Parses a socket address, `:PORT`, `localhost:PORT`, or an IPv4 address in brackets. The brackets are accepted so
+/// that the chart's `[$(POD_IP)]:PORT` works for both IP families.
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     const EXPECTED: &str = "expected an IP address and a port, such as 127.0.0.1:8443";
     let (host, port) = text.rsplit_once(':').ok_or(EXPECTED)?;

@@ -24,7 +24,8 @@ pub struct EndangeredVolume<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Danger {
-    /// The volume waits for the trash: only the guard's webhook keeps the binder from releasing it.
+    /// The claim is gone, but the volume is not yet in the trash. Only the guard's webhook stops the binder from moving
+    /// it to the Released phase.
     ClaimIsGone,
     ClaimIsTerminating,
     NamespaceIsTerminating,
@@ -32,7 +33,8 @@ pub enum Danger {
 }
 
 impl Storage {
-    /// The claims are read after the volumes, so that the claim of a volume that was only just bound is among them.
+    /// Reads the volumes, the claims and the terminating namespaces. The claims are read after the volumes, so that the
+    /// claim of a newly bound volume is included.
     pub async fn read(cluster: &Cluster) -> Result<Self> {
         let is_terminating =
             |object: Json<'_>| object.at("metadata.deletionTimestamp").is_present();
@@ -100,7 +102,7 @@ impl Storage {
         None
     }
 
-    /// Whether the claim or its volume may go once the refused write passes.
+    /// Whether the claim or its volume may be deleted once the refused write is allowed.
     fn may_take(&self, refusal: &Refusal, volume: &Volume, claim: &Claim) -> bool {
         match refusal {
             Refusal::Delete(object) | Refusal::ChangeToClaim(object) => {
@@ -119,8 +121,8 @@ impl Storage {
         }
     }
 
-    /// An operator can delete claims that its object does not own. So for an object that owns none, and that may be
-    /// an operator's, every claim of its namespace counts.
+    /// Whether deleting `object` may delete the claim or its volume. An operator can delete claims that its object does
+    /// not own. So if `object` owns no claim and may have an operator, every claim in its namespace is at risk.
     fn may_go_with(&self, object: &ObjectId, volume: &Volume, claim: &Claim) -> bool {
         if goes_with(object, volume, claim) {
             return true;
@@ -148,7 +150,8 @@ fn goes_with(object: &ObjectId, volume: &Volume, claim: &Claim) -> bool {
     }
 }
 
-/// The delete of a CRD takes its objects along, so it counts as an owner of what any object of its group owns.
+/// Whether `object` owns the claim. Deleting a CRD deletes its objects, so a CRD counts as the owner of any claim that
+/// has an owner in the CRD's API group.
 fn is_owner_of(object: &ObjectId, claim: &Claim) -> bool {
     claim.owners().iter().any(|owner| {
         if object.kind == Kind::CRD.name {

@@ -1,8 +1,9 @@
 //! `gitops-guard disable`
 //!
-//! Once the webhook configurations are gone, the binder releases every volume that waits for the trash, and every
-//! delete that was being refused passes at its next retry. So this first retains the volumes that would be destroyed
-//! that way. It needs no pod of the guard, and nothing that `helm uninstall` removes.
+//! Deletes the guard's webhook configurations. After that, every volume that has lost its claim and is not yet in the
+//! trash is reclaimed, and every delete that was being refused succeeds at its next retry. So the command first sets
+//! the reclaim policy `Retain` on the volumes that this would destroy. It needs no running guard, and nothing that
+//! `helm uninstall` removes.
 
 mod endangered;
 mod refused;
@@ -43,7 +44,7 @@ impl Command for Arguments {
 }
 
 struct Disable {
-    /// A configuration with any other uid has been created during the run.
+    /// The uids of the guard's configurations when the run began. Any other configuration was created during the run.
     uids_at_start: HashSet<Option<String>>,
 }
 
@@ -53,7 +54,8 @@ struct GuardSnapshot {
     storage: Storage,
 }
 
-/// The validating configurations come last, so that data is protected for as long as can be.
+/// The guard's configurations, in the order of deletion. The validating ones come last, so that data stays protected as
+/// long as possible.
 async fn read_configurations(cluster: &Cluster) -> Result<Vec<WebhookConfiguration>> {
     let mut configurations = cluster.webhook_configurations(Phase::Mutate).await?;
     configurations.extend(cluster.webhook_configurations(Phase::Validate).await?);
@@ -118,8 +120,9 @@ impl Procedure for Disable {
     }
 }
 
-/// The volume gets a record of the trash, so that `restore` and `trash --empty` work on it. The record never expires,
-/// since the volume's claim may live on, and a later delete of it must not find the time used up.
+/// The step that retains a volume. It also writes a trash record, so that `restore` and `trash --empty` work on the
+/// volume. The record never expires: the claim may live on, and if it is deleted later, the retention time must not
+/// have run out already.
 fn retain(EndangeredVolume { volume, danger }: &EndangeredVolume<'_>) -> Option<Step> {
     let patch = volume.view(|volume| {
         let policy = destroying_policy(volume)?;
@@ -162,7 +165,7 @@ fn delete(configuration: &WebhookConfiguration) -> Result<Step> {
     Ok(Step::write(format!("delete the {configuration}"), write))
 }
 
-/// Names whatever would put the configurations back.
+/// Adds a note for each Helm release or GitOps sync that would create the configurations again.
 fn note_managers(plan: &mut Plan, configurations: &[WebhookConfiguration]) -> Result<()> {
     let mut managers = Vec::new();
     for configuration in configurations {
@@ -174,7 +177,7 @@ fn note_managers(plan: &mut Plan, configurations: &[WebhookConfiguration]) -> Re
         }
     }
     for manager in managers {
-        // Helm's own command is the one tool that does nothing until someone runs it.
+        // Unlike a GitOps tool, the Helm CLI does nothing until someone runs it, so there is nothing to suspend.
         if manager.starts_with("Helm release ") {
             plan.note(format!(
                 "{manager} has installed the guard, and `helm upgrade` puts the webhooks back"

@@ -1,7 +1,8 @@
 //! The deletes that are being refused, and that pass once `disable` has removed the webhooks.
 //!
-//! A refusal leaves no mark on its object. The guard's Events tell of those of the last hour, if a pod was running.
-//! The status of a Flux or Argo CD sync tells of its own, also if a webhook only failed closed.
+//! A refusal is not recorded on its object, so there are two sources. The guard's Events cover the last hour, if a
+//! replica was running. The status of a sync (a Flux Kustomization or `HelmRelease`, or an Argo CD Application) lists
+//! its failed deletes, including those that failed because a webhook was unreachable.
 
 use std::fmt;
 
@@ -53,7 +54,8 @@ const SYNC_KINDS: [SyncKind; 3] = [
 #[derive(Debug, PartialEq, Eq)]
 pub enum Refusal {
     Delete(ObjectId),
-    /// Without the guard, the API server refuses an immutable change in a way that makes a forced sync delete the claim.
+    /// A refused change to a claim. Without the guard, the API server rejects a change to an immutable field with an
+    /// error that makes a forced sync delete the claim.
     ChangeToClaim(ObjectId),
     /// A sync that is being deleted goes on trying to delete what it manages.
     SyncIsTerminating(TerminatingSync),
@@ -91,7 +93,8 @@ impl fmt::Display for ObjectId {
 }
 
 impl TerminatingSync {
-    /// `manager` is what `synced_by` gives. Argo CD leaves its own namespace out of an Application's name.
+    /// Whether `manager`, a name from `synced_by`, refers to this sync. The name may lack the namespace, since Argo CD
+    /// omits its own namespace from an Application's name.
     pub fn is_called(&self, manager: &str) -> bool {
         let without_namespace = object_name(&self.sync.kind, "", &self.sync.name);
         manager == self.sync.to_string() || manager == without_namespace
@@ -210,7 +213,8 @@ impl SyncKind {
     }
 }
 
-/// Flux says `KIND/NAMESPACE/NAME delete failed: CAUSE;` of each object in the message of its Ready condition.
+/// Parses the message of the Ready condition, in which Flux writes `KIND/NAMESPACE/NAME delete failed: CAUSE;` for each
+/// object.
 fn flux_failed_deletes(status: Json<'_>) -> Vec<ObjectId> {
     let mut conditions = status.get("conditions").items();
     let Some(ready) = conditions.find(|condition| condition.get("type").is("Ready")) else {
@@ -243,8 +247,8 @@ fn flux_inventory(status: Json<'_>) -> Vec<ObjectId> {
     objects
 }
 
-/// The objects at which the last sync failed, and that it was to prune. Claims count in any case, since a forced sync
-/// deletes one that is still in Git.
+/// The objects that the last sync failed to prune. A claim that failed to sync is always included, since a forced sync
+/// deletes a claim even if it is still in Git.
 fn argo_failed_deletes(status: Json<'_>) -> Vec<ObjectId> {
     let to_prune: Vec<ObjectId> = status
         .get("resources")

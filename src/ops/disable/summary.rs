@@ -11,7 +11,7 @@ use crate::rules::storage::record::{RECORD_KEY, is_kept};
 
 #[derive(Serialize)]
 pub struct DisableSummary {
-    /// All that the trash keeps, since nothing expires once the guard's pods are gone.
+    /// Every volume in the trash, not only those of this run, since nothing expires once the guard's pods are gone.
     volumes: Vec<StayingVolume>,
 }
 
@@ -49,7 +49,8 @@ impl DisableSummary {
     }
 }
 
-/// The patch tests the phase first. If the claim goes before the command is pasted, it fails and destroys nothing.
+/// The kubectl command that restores the volume's reclaim policy. Its patch first tests that the phase is Bound, so it
+/// fails and destroys nothing if the claim has been deleted in the meantime.
 fn undo_command(volume: &Volume) -> Option<String> {
     let record = volume.trash_record()?;
     let annotation = format!("/metadata/annotations/{}", RECORD_KEY.replace('/', "~1"));

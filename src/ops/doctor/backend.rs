@@ -31,11 +31,11 @@ const HTTPS_PORT: u16 = 443;
 
 /// What an attempt to connect to a backend has shown.
 enum Connection {
-    /// It holds the validity of the certificate that was served.
+    /// Carries the validity period of the certificate that was served.
     Trusted(Validity),
-    /// It holds the reason.
+    /// Carries the reason why the certificate is not trusted.
     Untrusted(String),
-    /// Nothing is there to connect to. It holds the reason, as words that follow the backend's name.
+    /// There is nothing to connect to. Carries the reason, worded to follow the backend's name.
     NoBackend(&'static str),
 }
 
@@ -57,7 +57,7 @@ pub fn name(webhook: &Webhook) -> String {
     up_to_host.join("/")
 }
 
-/// `dry_run` is the check of a write through the API server.
+/// Checks one webhook's backend and certificates. `dry_run` is the result of the test write through the API server.
 pub async fn check(
     cluster: &Cluster,
     configuration: &WebhookConfiguration,
@@ -87,7 +87,8 @@ pub async fn check(
             checks.push(check_stored_certificate(cluster, configuration, webhook).await);
         }
         Err(error) => {
-            // Few machines outside a cluster can reach its Services. That is no fault if the API server can.
+            // Few machines outside a cluster can reach its Services, so this is not a fault as long as the API server
+            // can.
             if dry_run.is_ok() {
                 let detail = format!("{backend} cannot be reached from here: {error:#}");
                 checks.push(Check::skipped(BACKEND, detail));
@@ -172,7 +173,7 @@ async fn handshake(target: Target, ca_bundle: &[u8]) -> Result<Connection> {
     ))
 }
 
-/// Gives `None` for an error that does not show that the API server would refuse the certificate.
+/// Why the certificate is not trusted, or `None` if the error does not prove that the API server would reject it.
 fn why_untrusted(error: &io::Error) -> Option<String> {
     let rustls::Error::InvalidCertificate(fault) = error.get_ref()?.downcast_ref()? else {
         return None;
@@ -181,13 +182,15 @@ fn why_untrusted(error: &io::Error) -> Option<String> {
         CertificateError::UnknownIssuer | CertificateError::BadSignature => {
             Some("it is signed by another CA".to_owned())
         }
-        // The API server accepts some certificates that rustls does not, such as a CA that serves.
+        // The API server accepts some certificates that rustls rejects, such as a CA certificate used as a serving
+        // certificate.
         CertificateError::Other(_) => None,
         _ => Some(fault.to_string()),
     }
 }
 
-/// Where the backend cannot be asked for its certificate, the caBundle is compared with the Secret that it serves from.
+/// Compares the caBundle with the certificate in the backend's Secret. This is the fallback when the backend cannot be
+/// reached.
 async fn check_stored_certificate(
     cluster: &Cluster,
     configuration: &WebhookConfiguration,
@@ -227,8 +230,8 @@ async fn read_chain(
     Ok(pki::parse_certificates(pem.as_bytes()))
 }
 
-/// A certificate is at fault in the last fifth of its lifetime, but for two weeks at most. The chart's alert has the
-/// same bounds.
+/// Reports a fault if the time left is less than both a fifth of the certificate's lifetime and two weeks. The chart's
+/// alert uses the same limits.
 fn check_expiry(subject: &str, validity: Validity) -> Check {
     let lifetime = validity
         .end

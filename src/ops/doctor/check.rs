@@ -20,7 +20,7 @@ enum Grade {
     Ok,
     /// It could not be checked from here.
     Skipped,
-    /// It is worth knowing, and may well be meant.
+    /// Worth knowing, but possibly intended.
     Note,
     /// Only this grade makes `doctor` exit with 1.
     Fault,

@@ -23,8 +23,8 @@ pub fn check_exists(phase: Phase, configurations: &[WebhookConfiguration]) -> Ch
     )
 }
 
-/// The API server calls mutating webhooks in the order of their configurations' names. Gives `None` if the guard has no
-/// such configuration.
+/// Checks that the guard's mutating configuration sorts last by name, which is the order in which the API server calls
+/// them. Gives `None` if the guard has no mutating configuration.
 pub fn check_order(mutating: &[WebhookConfiguration]) -> Option<Check> {
     const NAME: &str = "order";
 

@@ -1,5 +1,5 @@
-//! `doctor`'s check that a write gets through the API server to the guard. It covers what cannot be seen from outside the
-//! cluster, such as a firewall between the control plane and the pods.
+//! `doctor`'s check that a write gets through the API server to the guard. It covers what cannot be seen from outside
+//! the cluster, such as a firewall between the control plane and the pods.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use super::check::Check;
 use crate::cluster::{Cluster, ProbeOutcome};
 
 const NAME: &str = "dry run";
-/// `helm --wait` returns when the pods are ready, which is a moment before their Service leads to them.
+/// How long to retry. `helm --wait` returns when the pods are ready, a moment before their Service routes to them.
 const ROUTING_DELAY: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 

@@ -1,7 +1,7 @@
 //! `gitops-guard doctor` checks an installation, and changes nothing.
 //!
-//! It follows the way of a request: the webhook configurations, the Service and its certificate, the replicas, and a dry
-//! run through all of them. Then it checks what they enforce: the policy, the protection of deletes, and the trash.
+//! It follows the path of a request: the webhook configurations, the Service and its certificate, the replicas, and a
+//! dry run through all of them. Then it checks what they enforce: the policy, the protection of deletes, and the trash.
 
 mod backend;
 mod check;
@@ -25,7 +25,8 @@ use crate::output::{Format, Status};
 
 /// `namespace` is where the dry run of a write goes.
 pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<Status> {
-    // Asking the replicas waits for those that a rollout has replaced, so it comes before all that depends on them.
+    // The policy check runs first, because it waits for the old replicas of a rollout to stop, and the other checks
+    // depend on the replicas too.
     let (installation, enforced) = match cluster.installation().await {
         Ok(Some(installation)) => {
             let enforced = policy::check(cluster, &installation).await;

@@ -1,5 +1,5 @@
-//! `doctor`'s check that the replicas enforce the installed policy. A replica keeps its earlier policy until the kubelet
-//! has updated its file, or if it rejects the new one, so only the replicas themselves can say.
+//! `doctor`'s check that the replicas enforce the installed policy. A replica keeps its earlier policy until the
+//! kubelet has updated its file, or if it rejects the new one, so only the replicas themselves can say.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::cluster::{Cluster, Enforcement, Installation, Replica};
 use crate::policy::Policy;
 
 const NAME: &str = "policy";
-/// A replica serves on for some time after a rollout has replaced it.
+/// How long to wait for terminating replicas, which go on serving for some time after a rollout has replaced them.
 const LONGEST_WAIT: Duration = Duration::from_secs(45);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -22,14 +22,14 @@ pub struct Enforced {
     pub checks: Vec<Check>,
     /// Whether there are replicas, and each has said that it has the installed policy.
     pub is_confirmed: bool,
-    /// How many writes they have seen from GitOps tools whose deletes they would not judge.
+    /// How many writes the replicas have seen from GitOps tools whose deletes the policy does not apply to.
     pub uncovered_writes: u64,
     /// The user name of their service account.
     pub service_account: Option<String>,
 }
 
 impl Enforced {
-    /// For an installation whose policy cannot be fetched.
+    /// The result when the installed policy cannot be fetched.
     pub fn unreadable(error: &anyhow::Error) -> Self {
         Self::unconfirmed(Check::skipped(NAME, format!("{error:#}")))
     }
@@ -95,7 +95,8 @@ pub async fn check(cluster: &Cluster, installation: &Installation) -> Enforced {
     }
 }
 
-/// Asks again for as long as a terminating replica has a problem, since that goes away with it.
+/// Asks the replicas, and retries while a terminating replica has a problem, since the problem ends when that replica
+/// stops.
 async fn ask_after_rollout(
     cluster: &Cluster,
     installation: &Installation,

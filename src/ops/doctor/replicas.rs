@@ -8,7 +8,7 @@ use crate::cluster::{Cluster, Readiness, Replica, Webhook};
 const NAME: &str = "replica";
 const CONCURRENT_CALLS: usize = 8;
 
-/// `dry_run` is the check of a write through the API server.
+/// Checks each replica of the webhook's Service. `dry_run` is the result of the test write through the API server.
 pub async fn check(cluster: &Cluster, webhook: &Webhook, dry_run: &Check) -> Vec<Check> {
     let Some(service) = &webhook.client_config.service else {
         return Vec::new();
@@ -48,7 +48,7 @@ async fn check_one(cluster: &Cluster, replica: &Replica, dry_run: &Check) -> Che
     }
 }
 
-/// A replica that does not serve is no fault while the others do, as during a rollout.
+/// Reports a replica that does not serve. That is only a note while other replicas serve, as during a rollout.
 fn not_serving(detail: String, fix: &'static str, dry_run: &Check) -> Check {
     if dry_run.is_ok() {
         Check::note(NAME, detail, fix)

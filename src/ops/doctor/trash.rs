@@ -1,5 +1,7 @@
-//! `doctor`'s checks of the trash. Two dry runs on a bound volume show that the guard holds its release, and may retain
-//! it. The other checks name the volumes that wait for the trash, or will not leave it.
+//! `doctor`'s checks of the trash, which retains the volume of a deleted claim for a while. Two dry runs on a bound
+//! volume show that the guard blocks its move to the Released phase, and has the permission to set its reclaim policy
+//! to `Retain`. The other checks name the volumes that should be in the trash but are not, and those that will never
+//! expire.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -21,10 +23,10 @@ use crate::rules::storage::{Claim, ClaimName, ClaimRef, Claims};
 use crate::rules::trash::keeping;
 
 const NAME: &str = "trash";
-/// A working guard keeps a volume within this time after its claim has gone.
-const TIME_TO_KEEP: Duration = Duration::from_secs(3);
+/// How long a working guard may take to put a volume in the trash after its claim is deleted.
+const GUARD_REACTION_TIME: Duration = Duration::from_secs(3);
 
-/// How the cluster's volumes stand towards the trash.
+/// The cluster's volumes, grouped by their state with regard to the trash.
 #[derive(Default)]
 struct VolumeSurvey {
     in_trash: usize,
@@ -40,7 +42,7 @@ struct VolumeSurvey {
 struct BoundVolume {
     name: String,
     claim: ClaimRef,
-    /// The patch with which the guard would keep it.
+    /// The patch with which the guard would put the volume in the trash.
     keeping_patch: Value,
 }
 
@@ -88,7 +90,7 @@ async fn check_volumes(
     if !survey.waiting.is_empty() {
         // A claim may have gone a moment ago, so only the volumes that still wait a little later count.
         let waited_before = survey.waiting;
-        tokio::time::sleep(TIME_TO_KEEP).await;
+        tokio::time::sleep(GUARD_REACTION_TIME).await;
         survey = VolumeSurvey::read(cluster, policy).await?;
         survey
             .waiting
@@ -138,7 +140,8 @@ impl VolumeSurvey {
                     .waiting
                     .push(format!("{} (of {})", volume.name, volume.claim));
             } else if survey.sample.is_none() && !claims.bound.is_temporary(&volume.claim) {
-                // A pod's ephemeral claim or a backup's clone is no sample, since the trash does not take its volume.
+                // A pod's ephemeral claim or a backup's clone cannot be the sample, since the trash does not take its
+                // volume.
                 survey.sample = Some(volume);
             }
         }
@@ -164,7 +167,8 @@ impl BoundVolume {
         }
         let record = keeping::entry(policy, volume, Timestamp::now())?;
         let mut keeping_patch = record.keeping(volume);
-        // The dry run is a test of the guard's rights, and must not fail because the volume has changed meanwhile.
+        // The resourceVersion precondition is dropped. The dry run tests the guard's permissions, and must not fail
+        // because the volume has changed meanwhile.
         keeping_patch["metadata"]["resourceVersion"] = Value::Null;
         Some(Self {
             name: volume.at("metadata.name").string().into_owned(),
@@ -173,7 +177,7 @@ impl BoundVolume {
         })
     }
 
-    /// Dry-runs the status update with which the binder would release the volume.
+    /// Dry-runs the status update with which the binder would move the volume to the Released phase.
     async fn try_release(&self, cluster: &Cluster) -> Result<Result<Value, ApiError>> {
         let patch = json!({"status": {"phase": "Released"}});
         self.try_patch(cluster, Verb::MergeStatus, &patch, None)

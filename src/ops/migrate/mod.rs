@@ -25,7 +25,8 @@ use crate::object::Document;
 use crate::output::{Status, counted};
 use crate::rules::crd::Definition;
 
-/// After a CRD changes, each API server goes on storing the old version for a moment.
+/// How long to wait before rewriting. After a CRD changes, each API server goes on storing the old version for a
+/// moment.
 const SETTLING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
@@ -64,7 +65,8 @@ struct Migration<'a> {
     namespace: Option<&'a str>,
     is_dry_run: bool,
     at_start: CrdSnapshot,
-    /// No client can see in which version an object is stored, so only this task knows whether it is done.
+    /// The task that rewrites the objects. It has to remember whether it has run, since no client can see in which
+    /// version an object is stored.
     rewrite: Rc<RewriteAll>,
 }
 
@@ -117,7 +119,7 @@ impl Migration<'_> {
             "status": {"storedVersions": [crd.storage_version]},
         });
         let description = format!("trim status.storedVersions to [{}]", crd.storage_version);
-        // A user who may not trim can still rewrite the objects.
+        // The step has no dry run, so that a user who may not patch the CRD's status can still rewrite the objects.
         Step::write(description, Write::PatchStatus { object, patch }).without_dry_run()
     }
 }
@@ -143,7 +145,7 @@ impl Procedure for Migration<'_> {
 
         let covers_every_object = self.namespace.is_none() && self.rewrite.errors().is_empty();
         if covers_every_object && !self.at_start.is_trimmed() && !crd.is_trimmed() {
-            // Any change to the spec stops this, since the storage version may have changed and changed back.
+            // Any change to the spec prevents the trim, since the storage version may have changed and changed back.
             ensure!(
                 crd.has_same_spec_as(&self.at_start),
                 "the CRD changed during the migration, so nothing was trimmed"

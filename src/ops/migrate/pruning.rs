@@ -25,7 +25,8 @@ pub async fn refuse_to_prune(
              schema, or {WAY_OUT}"
         );
     }
-    // A conversion webhook moves fields about, so only the dry run of each write tells what it keeps.
+    // A conversion webhook can move fields, so comparing schemas proves nothing. Only the dry run of each write shows
+    // which fields survive.
     if crd.converts_by_webhook() {
         return Ok(());
     }
@@ -38,7 +39,7 @@ pub async fn refuse_to_prune(
     Ok(())
 }
 
-/// Reads the objects through `version`, and describes the first field that the storage version has no room for.
+/// Reads the objects through `version`, and describes the first field that the storage version's schema lacks.
 async fn find_pruned_field(
     cluster: &Cluster,
     crd: Definition<'_>,

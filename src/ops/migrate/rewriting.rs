@@ -73,7 +73,8 @@ impl RewriteAll {
     }
 
     async fn rewrite_all(&self, cluster: &Cluster, mode: WriteMode) -> Result<()> {
-        // Each real write has a dry run of its own just before it, so all are tried first only under `--dry-run`.
+        // The procedure's preliminary dry run is skipped unless the user passed `--dry-run`, since each real write is
+        // preceded by its own dry run anyway.
         if mode.is_dry_run() && !self.options.is_dry_run {
             return Ok(());
         }
@@ -126,8 +127,8 @@ fn rewriter<'a>(
     mode: WriteMode,
 ) -> Option<Rewriter<'a>> {
     let route = Route::of(crd)?;
-    let stays = |version: Version<'_>| is_upcoming(crd, version);
-    let mut rewriter = Rewriter::for_crd(cluster, crd, &route, stays, mode);
+    let will_remain = |version: Version<'_>| is_upcoming(crd, version);
+    let mut rewriter = Rewriter::for_crd(cluster, crd, &route, will_remain, mode);
     rewriter.allow_pruning = options.allow_pruning;
     Some(rewriter)
 }

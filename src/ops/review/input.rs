@@ -58,7 +58,7 @@ impl Subject<'_> {
         let mut documents = Vec::new();
         for path in self.files {
             let source = read_file(path)?;
-            // A captured review goes to the rules as it is. The reader of manifests would limit how deep it may nest.
+            // A captured review is passed on unparsed, since the manifest parser would limit its nesting depth.
             if self.files.len() == 1 && is_captured_review(&source.text) {
                 return Ok(source.text);
             }
@@ -103,11 +103,12 @@ impl Subject<'_> {
     fn delete_request(self, manifest: &Value) -> Value {
         let (kind, version) = kind_and_version(manifest);
         let mut live = manifest.clone();
-        // A manifest has no status, and only a bound claim or volume holds data.
+        // The phase defaults to Bound, since a manifest has no status, and only a bound claim or volume holds data.
         if kind.is_claim_or_volume() && live["status"]["phase"].is_null() {
             live["status"] = json!({"phase": "Bound"});
         }
-        // A delete names no field manager. The guard knows a tool's delete by a service account, and by who wrote the object.
+        // A delete has no field manager. The guard attributes it to a GitOps tool if a service account sends it and
+        // managedFields shows that such a tool wrote the object, so both are filled in here.
         if live["metadata"]["managedFields"].is_null() {
             live["metadata"]["managedFields"] = json!([{"manager": self.field_manager}]);
         }

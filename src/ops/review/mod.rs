@@ -1,6 +1,7 @@
 //! `gitops-guard review` shows what the webhook would answer to one write, without a cluster.
 //!
-//! `input` turns the user's files into an `AdmissionReview`. That goes through both phases, as it would in the API server.
+//! The `input` module turns the user's files into an `AdmissionReview`. That review goes through the mutating and then
+//! the validating phase, as it would in the API server.
 
 mod input;
 
@@ -23,11 +24,11 @@ use crate::policy::Policy;
 
 pub struct Options<'a> {
     pub files: &'a [PathBuf],
-    /// Whether the one manifest is deleted.
+    /// Whether to review a delete of the single manifest in `files`, and not an update.
     pub delete: bool,
     pub release: Release,
     pub crd: Option<&'a Path>,
-    /// The guard's two labels on the object's namespace.
+    /// The values of the guard's mode and deletions labels on the object's namespace.
     pub namespace_mode: Option<&'a str>,
     pub namespace_deletions: Option<&'a str>,
     pub field_manager: &'a str,
@@ -107,7 +108,7 @@ fn with_patched_object(review: &str, patch: &RawValue) -> Result<String> {
 }
 
 impl Webhook<'_> {
-    /// Adds what one phase makes of the review to `answer`.
+    /// Runs the review through one phase, and adds the result to `answer`.
     fn judge(&self, review: &str, phase: Phase, answer: &mut Answer) -> Result<()> {
         let document = Document::parse(review)?;
         let request = Request::read(document.root())?;
@@ -146,7 +147,7 @@ impl Webhook<'_> {
         Ok(())
     }
 
-    /// The flags stand for what a running webhook would learn from its watches.
+    /// Builds from the flags what a running webhook would learn from its watches.
     fn knowledge_for(&self, request: &Request<'_>) -> Result<Knowledge> {
         let mut knowledge = Knowledge::empty();
         if let Some(crd) = self.crds.definition_of(request.kind())? {

@@ -9,7 +9,8 @@ type Entry = Map<String, Value>;
 /// The API server tells two entries apart by these keys. Of two that agree in all of them, it drops one.
 const IDENTIFYING_KEYS: [&str; 4] = ["manager", "operation", "subresource", "apiVersion"];
 
-/// Moves each entry that names none of the `lasting` API versions to the first of them. `None` if no entry has to move.
+/// Rewrites each entry whose API version is not in `lasting` to the first version in `lasting`. `None` if no entry
+/// needs that.
 pub(super) fn moved_to_lasting_versions(entries: &Value, lasting: &[String]) -> Option<Value> {
     let entries = entries.as_array()?;
     let new_version = lasting.first()?;
@@ -23,7 +24,8 @@ pub(super) fn moved_to_lasting_versions(entries: &Value, lasting: &[String]) -> 
         if !entry.get("apiVersion").is_some_and(is_lasting) {
             entry.insert("apiVersion".into(), new_version.as_str().into());
         }
-        // A manager has one entry for each version that it has updated, so two of them may now look alike.
+        // A field manager has one entry for each version that it has updated, so two of its entries may now have the
+        // same keys, and must be merged.
         match moved.iter_mut().find(|other| look_alike(other, &entry)) {
             Some(other) => merge_entry(other, entry),
             None => moved.push(entry),
@@ -68,10 +70,11 @@ fn merge_fields(fields: &mut Value, other: Value) {
     }
 }
 
-/// The entries without the command's ownership of anything but metadata. `None` if it owns nothing else.
+/// The entries after removing every field outside metadata from the command's own entry. `None` if there is nothing to
+/// remove.
 ///
-/// Whoever writes an object comes to own the defaults that the API server adds to it. An apply that is not forced
-/// could then never set those fields.
+/// The field manager of a write becomes the owner of the defaults that the API server adds. A server-side apply without
+/// force could then never set those fields.
 pub(super) fn without_own_defaults(entries: &Value) -> Option<Value> {
     let entries = entries.as_array()?;
     let mut kept = Vec::new();

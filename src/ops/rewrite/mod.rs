@@ -23,9 +23,11 @@ pub struct Rewriter<'a> {
     cluster: &'a Cluster,
     /// The version to write through.
     pub resource: Resource,
-    /// The API versions that managedFields may go on naming. Other entries get the first. If it is empty, all stay.
+    /// Entries of managedFields that name any other API version are rewritten to the first of these. If the list is
+    /// empty, no entry is rewritten.
     pub lasting_versions: Vec<String>,
-    /// Other versions, through which a client may see a field that a write drops.
+    /// Other API versions in which the object is compared before and after a dry run, since a dropped field may be
+    /// visible only there.
     versions_to_compare: Vec<Resource>,
     pub allow_pruning: bool,
     mode: WriteMode,
@@ -67,14 +69,15 @@ impl<'a> Rewriter<'a> {
 
     /// For a custom resource.
     ///
-    /// Entries of managedFields are moved to the storage version, or a default that their own version lacks would make
-    /// the API server erase them all. Behind a conversion webhook their paths may mean something else there, so those
-    /// of a version that `stays` are left.
+    /// If a write adds a default that the API version of a managedFields entry lacks, the API server erases all the
+    /// entries. To prevent that, the entries are rewritten to the storage version. The exception is a CRD with a
+    /// conversion webhook, where a field path may mean something else in the storage version: there, an entry is left
+    /// alone if `will_remain` says that its version is not about to be removed.
     pub fn for_crd(
         cluster: &'a Cluster,
         crd: Definition<'_>,
         route: &Route<'_>,
-        stays: impl Fn(Version<'_>) -> bool,
+        will_remain: impl Fn(Version<'_>) -> bool,
         mode: WriteMode,
     ) -> Self {
         let resource = resource_of_version(crd, route.through);
@@ -83,7 +86,7 @@ impl<'a> Rewriter<'a> {
             .lasting_versions
             .push(crd.api_version(crd.storage()));
         for version in crd.versions() {
-            if crd.converts_by_webhook() && stays(version) {
+            if crd.converts_by_webhook() && will_remain(version) {
                 rewriter.lasting_versions.push(crd.api_version(version));
             }
         }
@@ -111,8 +114,12 @@ impl<'a> Rewriter<'a> {
         let Some(stored) = self.write_with_retries(object, edit).await? else {
             return Ok(false);
         };
-        if self.is_custom() && !self.mode.is_dry_run() && give_up_defaults(&stored)?.is_some() {
-            self.write_with_retries(object, give_up_defaults).await?;
+        if self.is_custom()
+            && !self.mode.is_dry_run()
+            && patch_to_disown_defaults(&stored)?.is_some()
+        {
+            self.write_with_retries(object, patch_to_disown_defaults)
+                .await?;
         }
         Ok(true)
     }
@@ -121,7 +128,8 @@ impl<'a> Rewriter<'a> {
         !self.resource.kind().is_built_in()
     }
 
-    /// Each attempt starts from a fresh read, and writes under its lock. Returns the object as it was stored.
+    /// Applies `edit`, and retries after a conflict. Each attempt reads the object again, and uses its resourceVersion
+    /// as a precondition. Returns the object as it was stored.
     async fn write_with_retries(
         &self,
         object: Address<'_>,
@@ -135,7 +143,7 @@ impl<'a> Rewriter<'a> {
             let Some(changes) = edit(&live)? else {
                 return Ok(None);
             };
-            let patch = self.locked_patch(&metadata_of(&live)?, changes);
+            let patch = self.patch_with_precondition(&metadata_of(&live)?, changes);
             if self.is_custom() {
                 let Some(would_store) = self.check_by_dry_run(object, &live, &patch).await? else {
                     continue;
@@ -151,7 +159,7 @@ impl<'a> Rewriter<'a> {
         bail!("it changed, or the API server refused it, in each of {ATTEMPTS} attempts")
     }
 
-    fn locked_patch(&self, live_metadata: &Value, mut changes: Value) -> Value {
+    fn patch_with_precondition(&self, live_metadata: &Value, mut changes: Value) -> Value {
         let changed_entries = changes.get("managedFields");
         let entries = changed_entries.unwrap_or(&live_metadata["managedFields"]);
         if let Some(moved) = entries::moved_to_lasting_versions(entries, &self.lasting_versions) {
@@ -197,7 +205,8 @@ impl<'a> Rewriter<'a> {
         Ok(Some(would_store))
     }
 
-    /// Returns `None` after a 409 or a 404. A webhook can answer those too, so only a fresh read tells what they mean.
+    /// Sends the patch. Returns `None` after a 409 or a 404. A webhook can return those codes too, so only a fresh read
+    /// tells what they mean.
     async fn send(
         &self,
         object: Address<'_>,
@@ -212,8 +221,9 @@ impl<'a> Rewriter<'a> {
     }
 }
 
-/// The edit that ends the command's ownership of the defaults that its write has added.
-fn give_up_defaults(object: &str) -> Result<Option<Value>> {
+/// Computes the metadata patch that removes the command's ownership of the defaults that its write added. `None` if it
+/// owns none.
+fn patch_to_disown_defaults(object: &str) -> Result<Option<Value>> {
     let metadata = metadata_of(object)?;
     let entries = entries::without_own_defaults(&metadata["managedFields"]);
     Ok(entries.map(|entries| json!({"managedFields": entries})))

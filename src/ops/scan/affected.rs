@@ -1,4 +1,5 @@
-//! An object in which `scan` has found something that will fail a later sync. The report shows it, and `fix` patches it.
+//! An object in which `scan` has found something that will fail a later sync. The report shows it, and the `fix` module
+//! patches it.
 
 use std::rc::Rc;
 
@@ -28,7 +29,8 @@ pub struct AffectedObject {
     pub findings: Vec<Diagnostic>,
 }
 
-/// An old stored version takes `migrate`. Every other finding is in the object's metadata.
+/// Whether `--fix` can fix the finding. An old stored version needs `migrate`. Every other finding is in the object's
+/// metadata.
 pub fn is_fixable(finding: &Diagnostic) -> bool {
     *finding.rule != OLD_STORED_VERSION
 }

@@ -28,7 +28,7 @@ pub struct AtRisk {
     name: String,
     destroys: String,
     protection: Protection,
-    /// Whether the tool's own annotation spares the object from a prune. A forced sync deletes it all the same.
+    /// Whether the GitOps tool's own annotation exempts the object from pruning. A forced sync still deletes it.
     prune_disabled: bool,
 }
 
@@ -39,7 +39,7 @@ enum Protection {
     Protected,
     Warned,
     Allowed,
-    /// The guard does not judge the delete.
+    /// The guard is not sent the delete, or its policy does not apply to the object or to the sender.
     Ignored,
     NoGuard,
     /// The installed policy cannot be read.

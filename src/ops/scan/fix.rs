@@ -1,5 +1,5 @@
-//! `scan --fix` patches the metadata of the affected objects. Each is read and checked again first, so only the findings
-//! that still hold are acted on.
+//! `scan --fix` patches the metadata of the affected objects. Each is read and checked again first, so only the
+//! findings that still hold are acted on.
 
 use std::rc::Rc;
 
@@ -83,7 +83,8 @@ async fn fix_one(
     Ok(())
 }
 
-/// Any write stores a custom resource anew, so it must go through a version in which no field is lost.
+/// Chooses how to write objects of this kind. Any write stores a custom resource again, so it must use an API version
+/// in which no field is lost.
 fn rewriter_for<'a>(
     cluster: &'a Cluster,
     kind: &ScannedKind,
@@ -104,9 +105,9 @@ fn rewriter_for<'a>(
             kind.resource
         );
     }
-    // Unlike `migrate`, a fix prepares for the removal of no version.
-    let version_stays = |_: Version<'_>| true;
-    Ok(Rewriter::for_crd(cluster, crd, &route, version_stays, mode))
+    // Unlike `migrate`, a fix does not prepare for the removal of a version, so every version will remain.
+    let will_remain = |_: Version<'_>| true;
+    Ok(Rewriter::for_crd(cluster, crd, &route, will_remain, mode))
 }
 
 /// What to merge into the object's metadata, or `None` if no finding holds any more.
@@ -139,8 +140,8 @@ fn metadata_patch(inspector: Inspector<'_>, live_text: &str) -> Result<Option<Va
     Ok(Some(Value::Object(patch)))
 }
 
-/// Takes one field out of the GitOps managers' entries in managedFields. Fields are released one at a time, since which
-/// parents are left empty depends on what has gone before.
+/// Removes one field from the GitOps tools' entries in managedFields. Fields are removed one at a time, since which
+/// parents become empty depends on the earlier removals.
 fn release_field(policy: &Policy, object: &mut Value, path: &Path) -> Result<()> {
     let text = object.to_string();
     let document = Document::parse(&text)?;

@@ -1,5 +1,5 @@
-//! Reads what the webhook's watches would know of a cluster, so that the engine can judge a delete that nobody has sent.
-//! `scan` lists the data at risk with it, and `doctor` finds the objects whose deletes it tries.
+//! Reads what the webhook's watches would know of a cluster, so that the engine can predict the answer to a delete.
+//! `scan` uses it to list the data at risk, and `doctor` to find the objects whose deletes it tries.
 
 use std::collections::HashMap;
 
@@ -19,7 +19,7 @@ use crate::rules::kinds::Crossplane;
 use crate::rules::loss::{claims_of_stateful_set, may_hold_data};
 use crate::rules::storage::{ClaimName, Visibility};
 
-/// Says that a GitOps tool can delete an object.
+/// Marks an object that a GitOps tool syncs, and can therefore delete.
 #[derive(Clone)]
 pub struct Synced {
     /// The Kustomization, `HelmRelease` or Application that syncs it, if its labels or annotations name one.
@@ -30,7 +30,8 @@ pub struct Inventory<'a> {
     policy: &'a Policy,
     knowledge: Knowledge,
     labels_by_namespace: HashMap<String, Labels>,
-    /// The claims that a synced `StatefulSet` has made. No tool has written them, but they go with what it syncs.
+    /// The claims that a synced `StatefulSet` has created. No GitOps tool wrote them, but they can be deleted along
+    /// with what it syncs.
     claims_of_sets: HashMap<ClaimName, Synced>,
     pub released_volumes: Vec<ReleasedVolume>,
     /// Why a kind could not be listed. The engine then assumes that data is at stake.
@@ -91,7 +92,8 @@ impl<'a> Inventory<'a> {
         self.note_failure(listed);
     }
 
-    /// A user who scans one namespace may have the right to read that one, and not to list them all.
+    /// Reads the labels of all namespaces, or of `only`. That one is fetched by name, since a user who scans one
+    /// namespace may lack the permission to list them all.
     async fn read_namespaces(&mut self, cluster: &Cluster, only: Option<&str>) {
         let resource = Resource::of::<Namespace>();
         let mut add = |namespace: Json<'_>| {
@@ -123,10 +125,10 @@ impl<'a> Inventory<'a> {
         }
     }
 
-    /// The claims must have been read before.
+    /// Records the claims of each synced `StatefulSet`. `read_claims` must have run first.
     async fn read_stateful_sets(&mut self, cluster: &Cluster, namespace: Option<&str>) {
         let add = |set: Json<'_>| {
-            let Some(synced) = own_sync(self.policy, set.get("metadata")) else {
+            let Some(synced) = sync_from_metadata(self.policy, set.get("metadata")) else {
                 return;
             };
             for claim in claims_of_stateful_set(self.knowledge.sources().storage, set) {
@@ -151,15 +153,15 @@ impl<'a> Inventory<'a> {
         }
     }
 
-    /// Whether it takes more than an object's metadata to tell what data it holds.
-    pub fn needs_whole_object(&self, kind: &ServedKind) -> bool {
+    /// Whether objects of this kind can hold data themselves, and not only by owning claims.
+    pub fn is_data_kind(&self, kind: &ServedKind) -> bool {
         may_hold_data(self.policy, kind.resource.kind())
             || Crossplane::of_categories(&kind.categories).is_some()
     }
 
     /// Whether deleting an object of this kind can lose data, even if nobody has marked it as protected.
     pub fn may_lose_data(&self, kind: &ServedKind) -> bool {
-        self.needs_whole_object(kind) || self.owns_claims(kind.resource.kind())
+        self.is_data_kind(kind) || self.owns_claims(kind.resource.kind())
     }
 
     fn owns_claims(&self, kind: Kind<'_>) -> bool {
@@ -198,7 +200,7 @@ impl<'a> Inventory<'a> {
 
     /// Gives `None` for an object that no GitOps tool syncs.
     pub fn synced(&self, kind: Kind<'_>, metadata: Json<'_>) -> Option<Synced> {
-        if let Some(synced) = own_sync(self.policy, metadata) {
+        if let Some(synced) = sync_from_metadata(self.policy, metadata) {
             return Some(synced);
         }
         if kind != Kind::CLAIM {
@@ -211,10 +213,12 @@ impl<'a> Inventory<'a> {
         self.claims_of_sets.get(&claim).cloned()
     }
 
-    /// What is lost if the GitOps tool that wrote the object deletes it, and what the webhook does about that.
+    /// Predicts what is lost if the GitOps tool that syncs the object deletes it, and how the webhook would answer.
     pub fn foresee_prune(&self, kind: Kind<'_>, object: Json<'_>) -> Option<ForeseenLoss> {
-        // Any service account counts as a GitOps tool if such a tool wrote the object. Where managedFields cannot show
-        // that, the sender takes the field manager of a known tool.
+        // The tool's real account is unknown, so the delete is evaluated for a made-up service account. The engine
+        // treats any service account as a GitOps tool if the object's managedFields show that such a tool wrote it. An
+        // object without managedFields cannot show that, so in that case the sender gets a field manager that the
+        // engine recognizes as a GitOps tool's.
         let has_writers = !object.at("metadata.managedFields").is_blank();
         let field_manager = if has_writers {
             ""
@@ -244,12 +248,14 @@ fn labels_of(metadata: Json<'_>) -> Labels {
     serde_json::from_str(metadata.get("labels").text()).unwrap_or_default()
 }
 
-/// Whether the object's own metadata shows that a GitOps tool or Helm has written it.
-fn own_sync(policy: &Policy, metadata: Json<'_>) -> Option<Synced> {
+/// How the object is synced, according to its own metadata. `None` unless that shows that a GitOps tool or Helm wrote
+/// it.
+fn sync_from_metadata(policy: &Policy, metadata: Json<'_>) -> Option<Synced> {
     let owner = synced_by(metadata);
     let writers = managed::entries(metadata);
     let is_synced = if writers.is_empty() {
-        // Controllers copy a tool's labels to what they create, so those count only where there is nothing better.
+        // The GitOps tool's labels count only if there are no managedFields, since controllers copy those labels to the
+        // objects that they create.
         owner.is_some()
     } else {
         let is_tool =

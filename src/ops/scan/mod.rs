@@ -1,6 +1,8 @@
-//! `gitops-guard scan` finds what will fail a later sync in a live cluster, and the data that a GitOps tool could delete.
+//! `gitops-guard scan` finds what will fail a later sync in a live cluster, and the data that a GitOps tool could
+//! delete.
 //!
-//! `scanner` reads every kind and fills a `ScanReport`. With `--fix`, `fix` then patches the affected objects' metadata.
+//! The `scanner` module reads every kind and fills a `ScanReport`. With `--fix`, the `fix` module then patches the
+//! affected objects' metadata.
 
 mod affected;
 mod at_risk;
@@ -57,7 +59,8 @@ pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
         output::print(&report.data_text(&scan_policy.explanation)?)?;
         output::print(&report.findings_text(remedies)?)?;
     } else if consent == Some(Consent::Ask) {
-        // Standard output is kept for the JSON, but the user must see the plan before answering.
+        // The plan goes to standard error. Standard output is reserved for the JSON, but the user must see the plan
+        // before answering.
         anstream::eprint!("{}", report.findings_text(remedies)?);
     }
 

@@ -1,4 +1,4 @@
-//! Chooses the policy that `scan` judges by: that of `--config`, or the installed one, or else the defaults.
+//! Chooses the policy that `scan` applies: that of `--config`, or the installed one, or else the defaults.
 
 use crate::cluster::{Cluster, Installation};
 use crate::policy::Policy;
@@ -6,7 +6,7 @@ use crate::policy::Policy;
 pub struct ScanPolicy {
     pub policy: Policy,
     pub source: PolicySource,
-    /// Tells the user what the verdicts on deletes rest on.
+    /// Tells the user which policy the verdicts on deletes are based on.
     pub explanation: String,
 }
 
@@ -16,7 +16,8 @@ pub enum PolicySource {
     Installed(Box<Installation>),
     /// No guard is installed. The defaults find the data, but protect none of it.
     NoGuard,
-    /// The installed policy cannot be read, or is invalid. The defaults find the data, but say nothing of its protection.
+    /// The installed policy cannot be read, or is invalid. The defaults find the data, but say nothing of its
+    /// protection.
     Unreadable,
 }
 

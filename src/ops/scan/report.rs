@@ -24,7 +24,7 @@ pub struct ScanReport {
     pub errors: Vec<String>,
 }
 
-/// How the text words what `--fix` does.
+/// Whether the report presents the remedies as an offer or as a plan.
 #[derive(Clone, Copy)]
 pub enum Remedies {
     /// `--fix` was not given.
@@ -58,7 +58,8 @@ struct JsonReport<'a> {
 }
 
 impl ScanReport {
-    /// The groups of the output need this order. Objects with no known owner come last.
+    /// Sorts the objects by what syncs them, which the grouped output depends on. Objects with no known owner come
+    /// last.
     pub fn sort_by_owner(&mut self) {
         self.affected
             .sort_by_cached_key(|object| (object.owner.is_none(), object.owner.clone()));

@@ -41,7 +41,7 @@ impl Scanner<'_> {
         let discovery = self.cluster.discovery().await?;
         let mut kinds = discovery.kinds;
         kinds.retain(|kind| self.is_in_scope(kind));
-        // The inventory's errors are left aside, since the same lists fail again below if they are in scope.
+        // `inventory.errors` is not reported, since the same lists fail again below if they are in scope.
         let inventory = Inventory::read(self.cluster, policy, self.namespace, &kinds).await;
 
         let mut report = ScanReport {
@@ -76,7 +76,7 @@ impl Scanner<'_> {
                     report.at_risk.extend(result.at_risk);
                 }
                 Err(error) => {
-                    // Each other kind of that API would take as long to time out.
+                    // The API's other kinds are skipped, since each would take just as long to time out.
                     if error.is::<ApiUnavailable>() {
                         unavailable_apis.insert(&resource.api_version);
                     }
@@ -85,7 +85,7 @@ impl Scanner<'_> {
             }
         }
 
-        // A CRD that has no objects holds no data. Its name is that of its resource.
+        // A CRD that has no objects holds no data, so it is not at risk. A CRD has the same name as its resource.
         report.at_risk.retain(|object| {
             object
                 .crd_name()
@@ -113,8 +113,8 @@ impl Scanner<'_> {
         }
     }
 
-    /// A CRD is large, and the user may have no right to read it. So a custom kind is first scanned without its CRD, and
-    /// is scanned again with it only if there are findings.
+    /// Scans one kind. A custom kind is first scanned without its CRD, and again with it only if there are findings,
+    /// since a CRD is large and the user may lack the permission to read it.
     async fn scan_kind(
         &self,
         served: &ServedKind,
@@ -135,7 +135,8 @@ impl Scanner<'_> {
             return Ok(result);
         }
 
-        // Discovery lacks a version that is only unserved, which does no harm. Only the CRD shows whether it is removed.
+        // A finding of a removed version must be confirmed by the CRD. Discovery also omits a version that still exists
+        // but is not served, and such a version does no harm.
         let needs_crd = result
             .affected
             .iter()
@@ -166,7 +167,8 @@ impl Scanner<'_> {
     ) -> Result<KindResult> {
         let kind = Rc::new(kind);
         let inspector = self.inspector(&kind);
-        let detail = if inspector.needs_whole_object() || inventory.needs_whole_object(served) {
+        // The metadata alone does not tell what data an object holds.
+        let detail = if inspector.needs_whole_object() || inventory.is_data_kind(served) {
             Detail::Whole
         } else {
             Detail::Metadata

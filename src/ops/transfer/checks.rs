@@ -1,4 +1,4 @@
-//! The reasons not to begin a transfer that a dry run of its steps would miss.
+//! The checks before a transfer (a `restore` or `move`) begins, for problems that a dry run of its steps would miss.
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -45,7 +45,8 @@ pub async fn before_first_write(
     Ok(())
 }
 
-/// A sync between `Retain` and the claim's delete would have the volume destroyed, unless the trash catches it.
+/// Fails if a GitOps tool sets the volume's reclaim policy and the trash would not take the volume. A sync could then
+/// undo the transfer's `Retain` just before the claim is deleted, which would destroy the volume.
 fn refuse_to_race_a_sync(volume: &Volume, trash: Option<&InstalledTrash>) -> Result<()> {
     let policy = volume.reclaim_policy();
     if volume.is_retained() || trash_takes(trash, volume, policy)? {

@@ -45,7 +45,7 @@ pub async fn choose(cluster: &Cluster, request: &Request<'_>) -> Result<Choice> 
         request.command == TransferCommand::Restore || request.from != request.to,
         "--to names the same claim"
     );
-    // The claims are read last, so that a volume that was only just bound does not pass for a released one.
+    // The claims are read last, so that a newly bound volume is not mistaken for one whose claim is gone.
     let survey = Survey {
         request,
         volumes: read_related_volumes(cluster, request).await?,
@@ -177,7 +177,8 @@ impl Survey<'_> {
         }
     }
 
-    /// While the guard is down, a volume stays `Bound` after its claim has gone. So the phase does not count.
+    /// Whether the request may mean this volume. The phase is ignored, since a volume stays `Bound` after its claim is
+    /// deleted while the guard is down.
     fn is_candidate(&self, RelatedVolume { volume, journal }: &RelatedVolume) -> bool {
         if volume.claim_uid().is_none() {
             let journal = journal.as_ref();
@@ -282,8 +283,8 @@ impl Survey<'_> {
         })
     }
 
-    /// An earlier run has told its user that the volume waits for some claim. Only a `move` that names that claim as
-    /// its source may give the volume to another.
+    /// Fails if the volume is reserved for another claim, since an earlier run has told its user that the volume waits
+    /// for that claim. Only a `move` that names that claim as its source may take the volume.
     fn refuse_to_take_reservation(&self, volume: &Volume) -> Result<()> {
         let Request {
             command, from, to, ..
@@ -315,7 +316,7 @@ fn policy_before_trash(volume: &Volume) -> String {
     volume.reclaim_policy().to_owned()
 }
 
-/// What helps the user to choose among several volumes.
+/// The volume's name, size and dates, which help the user to choose among several volumes.
 fn describe(volume: &Volume) -> String {
     let mut facts = vec![volume.size().to_owned()];
     if let Some(created) = &volume.metadata.creation_timestamp {

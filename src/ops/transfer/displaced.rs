@@ -1,7 +1,8 @@
-//! What becomes of the volume that a transfer's target had.
+//! Handles a displaced volume: the one that the target claim of a `restore` or `move` had before.
 //!
-//! That volume is retained before its claim goes, so the guard never sees it enter the trash, and the command writes
-//! its record. The command never gives it a policy that destroys: only the trash does, which knows of shared folders.
+//! The command sets that volume's reclaim policy to `Retain` before it deletes the claim. The guard does not put a
+//! retained volume in the trash, so the command writes the trash record itself. It never restores a reclaim policy that
+//! destroys data. That is left to the trash, which checks whether another volume shares the folder.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -16,17 +17,19 @@ use crate::policy::Policy;
 use crate::rules::storage::record::is_kept;
 use crate::rules::trash::keeping;
 
-/// For a trash whose settings the user may not read, the longest time that the defaults give is assumed.
+/// The settings to assume if the user may not read the guard's. Seven days is the longest retention of the defaults.
 const ASSUMED_SETTINGS: &str = "trash: {enabled: true, atLeast: 7d}";
 
 pub struct InstalledTrash {
-    policy: Policy,
+    /// The guard's configuration, which says which volumes the trash takes, and for how long.
+    config: Policy,
     /// The API server's time at the latest reading. A record must not depend on the clock of the user's machine.
     now: Option<Timestamp>,
 }
 
 impl InstalledTrash {
-    /// `None` if the cluster has no trash, or if the user may not find out. A displaced volume is then retained.
+    /// `None` if the cluster has no trash, or if its settings cannot be determined. A displaced volume then stays
+    /// retained with no expiry.
     pub async fn find(cluster: &Cluster) -> Option<Self> {
         let configurations = cluster.webhook_configurations(Phase::Validate).await.ok()?;
         let has_trash_webhook = configurations
@@ -36,13 +39,13 @@ impl InstalledTrash {
         if !has_trash_webhook {
             return None;
         }
-        let policy = match cluster.installation().await {
+        let config = match cluster.installation().await {
             Ok(installation) => installation?.policy.ok()?,
             Err(error) if is_access_denied(&error) => Policy::from_yaml(ASSUMED_SETTINGS).ok()?,
             // After a timeout, say, the defaults could replace a longer retention that the user is able to read.
             Err(_) => return None,
         };
-        Some(Self { policy, now: None })
+        Some(Self { config, now: None })
     }
 
     /// Learns the API server's time from its answer to a read of `volume`.
@@ -53,12 +56,12 @@ impl InstalledTrash {
     }
 
     /// The write that puts a retained volume in the trash, as if it had come there with this reclaim policy.
-    fn keep(&self, volume: &Volume, policy: &str) -> Result<Option<Write>> {
+    fn keep(&self, volume: &Volume, reclaim_policy: &str) -> Result<Option<Write>> {
         let Some(now) = self.now else {
             return Ok(None);
         };
-        let patch = with_policy(volume, policy)?.view(|volume| {
-            let record = keeping::entry(&self.policy, volume, now)?;
+        let patch = with_reclaim_policy(volume, reclaim_policy)?.view(|volume| {
+            let record = keeping::entry(&self.config, volume, now)?;
             Some(record.keeping(volume))
         });
         Ok(patch.map(|patch| Write::patch(volume, patch)))
@@ -72,18 +75,22 @@ fn is_access_denied(error: &anyhow::Error) -> bool {
     )
 }
 
-/// Whether there is a trash, and it would take the volume if that had this reclaim policy.
-pub fn trash_takes(trash: Option<&InstalledTrash>, volume: &Volume, policy: &str) -> Result<bool> {
+/// Whether there is a trash, and it would take the volume if the volume had this reclaim policy.
+pub fn trash_takes(
+    trash: Option<&InstalledTrash>,
+    volume: &Volume,
+    reclaim_policy: &str,
+) -> Result<bool> {
     let Some(trash) = trash else {
         return Ok(false);
     };
-    let volume = with_policy(volume, policy)?;
-    Ok(volume.view(|volume| keeping::is_wanted(&trash.policy, volume)))
+    let volume = with_reclaim_policy(volume, reclaim_policy)?;
+    Ok(volume.view(|volume| keeping::is_wanted(&trash.config, volume)))
 }
 
-fn with_policy(volume: &Volume, policy: &str) -> Result<Volume> {
+fn with_reclaim_policy(volume: &Volume, reclaim_policy: &str) -> Result<Volume> {
     let mut value = volume.to_value()?;
-    value["spec"]["persistentVolumeReclaimPolicy"] = policy.into();
+    value["spec"]["persistentVolumeReclaimPolicy"] = reclaim_policy.into();
     Volume::from_value(&value)
 }
 
@@ -94,18 +101,20 @@ pub fn plan_disposal(
     trash: Option<&InstalledTrash>,
 ) -> Result<()> {
     let mut journal = snapshot.journal.clone();
-    let mut still_bound = None;
+    let mut volume_of_target = None;
     if let Target::InTheWay(target) = &snapshot.target {
-        journal = target.added_to(&journal)?;
-        still_bound = target.own_volume.as_ref();
+        // The stored journal may not list this volume yet, but the plan must already show what becomes of it.
+        journal = target.journal_before_delete(&journal)?;
+        volume_of_target = target.own_volume.as_ref();
     }
 
     for (name, entry) in &journal.displaced {
-        let still_bound = still_bound.filter(|volume| volume.name() == name);
+        let still_bound = volume_of_target.filter(|volume| volume.name() == name);
         let listed = snapshot
             .displaced
             .iter()
             .find(|volume| volume.name() == name);
+        // A displaced volume that has been deleted since needs nothing.
         let Some(volume) = still_bound.or(listed) else {
             continue;
         };
@@ -117,7 +126,10 @@ pub fn plan_disposal(
         }
         let description =
             format!("leave the volume {name} in the trash, with all that was written to it");
+        // If neither branch applies, there is no step and no note. Normally the volume then has its record already,
+        // or someone has changed it since the transfer displaced it, and it is left alone.
         if still_bound.is_some() {
+            // The record can be written only after the claim is deleted, so for now the step is only announced.
             plan.then(Step::later(description));
         } else if let Some(trash) = trash
             && awaits_record(volume, entry)

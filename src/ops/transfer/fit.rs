@@ -15,7 +15,7 @@ use crate::ops::storage::{Claim, ClaimName, Volume, requested_size};
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const DEFAULT_VOLUME_MODE: &str = "Filesystem";
 
-/// The start of the error of either check.
+/// The text that begins an error from `check_claim` or `check_nodes`.
 pub fn misfit(volume: &Volume, claim: &ClaimName) -> String {
     format!("the volume {} does not fit {claim}", volume.name())
 }

@@ -1,4 +1,5 @@
-//! What a transfer has set out to do, kept in an annotation of its volume. Later releases must be able to read it.
+//! The journal records the plan of a transfer (a `restore` or `move`) in an annotation of its volume. Later versions of
+//! gitops-guard must be able to read it.
 //!
 //! The journal stays there once the transfer is finished. Otherwise a second `restore` would find the displaced volume,
 //! and swap the two back.
@@ -27,9 +28,10 @@ pub enum TransferCommand {
 #[serde(rename_all = "camelCase")]
 pub struct Journal {
     version: u32,
-    /// A copy of the volume, as from a backup, has the annotation too. The uid shows that the journal is not its own.
+    /// The uid of the volume that the journal was written for. A copy of the volume, such as one from a backup, has the
+    /// annotation too but another uid, and its journal is ignored.
     volume_uid: String,
-    /// The volume's resourceVersion when the plan was made, which tells one transfer from the next.
+    /// Distinguishes successive transfers of one volume. It is the volume's resourceVersion when the plan was made.
     id: String,
     pub command: TransferCommand,
     pub from: ClaimName,
@@ -39,7 +41,7 @@ pub struct Journal {
     /// The reclaim policy that the volume ends with.
     #[serde(rename = "policy")]
     pub final_policy: String,
-    /// The target as it was before it was deleted.
+    /// The target claim as it was before the transfer deleted it.
     #[serde(rename = "claim")]
     pub saved_claim: Option<Value>,
     /// The volumes that the target had, by their names.
@@ -110,7 +112,8 @@ impl Journal {
         Ok(serde_json::from_value(stored)?)
     }
 
-    /// Two runs that start at once read the same resourceVersion, so the id alone does not tell them apart.
+    /// Whether both journals describe the same transfer. The target is compared as well as the id, since two runs that
+    /// start at once read the same resourceVersion, and so have the same id.
     pub fn is_same_transfer(&self, other: &Self) -> bool {
         self.id == other.id && self.to == other.to
     }

@@ -1,7 +1,8 @@
 //! `gitops-guard restore` and `gitops-guard move`
 //!
-//! Both give a volume to a claim of some name, the target. `move` first deletes the claim that still has the volume,
-//! the source, and from there on they are one procedure. If the target has another volume, that one is displaced.
+//! Both commands are transfers: they give a volume to a named claim, the target. `move` first deletes the claim that
+//! still has the volume, the source, and from there on the two are the same. If the target already has another volume,
+//! that volume is displaced.
 
 mod checks;
 mod choice;
@@ -104,7 +105,7 @@ struct Transfer<'a> {
     request: Request<'a>,
     /// The volume as it was when it was chosen.
     chosen_volume: Volume,
-    /// The journal that counts until the volume has one of this transfer.
+    /// The journal to use until this transfer has stored one on the volume.
     intent: Journal,
     trash: Option<InstalledTrash>,
 }

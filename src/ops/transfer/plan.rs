@@ -1,7 +1,8 @@
 //! The steps of a transfer. Those that remain follow from the snapshot alone, so a run can be cut off anywhere.
 //!
-//! Both volumes are set to `Retain` before any claim is deleted. The volume is reserved before the target is deleted, so
-//! it goes to whoever creates that claim again. Its policy comes back last, when this run can no longer release it.
+//! Both volumes are set to `Retain` before any claim is deleted. The transferred volume is reserved before the target
+//! is deleted, so that it binds to the new claim whoever creates it. Its reclaim policy is restored last, when no
+//! remaining step can move it to the Released phase.
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
@@ -101,7 +102,7 @@ fn plan_removal_of_target(
     if !volume.is_available_to(&journal.to) && volume.phase() != "Bound" {
         plan.then(wait_for_reservation(journal));
     }
-    let complete_journal = target.added_to(journal)?;
+    let complete_journal = target.journal_before_delete(journal)?;
     if complete_journal != *journal {
         let description = format!(
             "save the claim {} in an annotation of that volume",
@@ -123,7 +124,8 @@ fn plan_removal_of_target(
     plan_removal(plan, &target.to_delete)
 }
 
-/// The claim goes before its pods. While it is being deleted, no new pod can come to use it.
+/// Deletes a claim and then its pods. The claim is deleted first, since no new pod can start to use a terminating
+/// claim.
 fn plan_removal(plan: &mut Plan, ClaimToDelete { claim, pods }: &ClaimToDelete) -> Result<()> {
     let title = format!("the claim {}", claim.full_name());
     refuse_foreign_finalizers(claim, &title)?;
@@ -140,7 +142,8 @@ fn plan_removal(plan: &mut Plan, ClaimToDelete { claim, pods }: &ClaimToDelete) 
     Ok(())
 }
 
-/// A target that this transfer has not deleted is not created either. The volume stays reserved for it.
+/// Creates the target again, if this transfer deletes it. A target that never existed is not created, and the volume
+/// stays reserved for it.
 fn plan_creation_of_target(plan: &mut Plan, snapshot: &TransferSnapshot) {
     let Some(manifest) = &snapshot.new_target else {
         return;
@@ -150,7 +153,7 @@ fn plan_creation_of_target(plan: &mut Plan, snapshot: &TransferSnapshot) {
         "create the claim {to} again, on the volume {}",
         snapshot.volume.name()
     );
-    // A dry run of this tells something even while the old claim is there, since admission comes before the API server
+    // A dry run of this create is useful even while the old claim exists, since admission runs before the API server
     // finds that the name is taken.
     let write = Write::Create {
         object: ObjectPath::new::<PersistentVolumeClaim>(&to.namespace, &to.name),
@@ -226,7 +229,8 @@ fn finish(volume: &Volume, journal: &Journal) -> Step {
     finished.saved_claim = None;
     finished.finished = true;
     let write = write_journal(volume, &finished, &reclaim_policy(policy));
-    // Before the other steps this write would destroy a released volume, so a dry run of it would tell nothing.
+    // This step has no dry run. Before the other steps have run, the write would destroy a Released volume, so the
+    // answer would say nothing about the real write.
     Step::write(description, write).without_dry_run()
 }
 
@@ -253,8 +257,8 @@ fn delete_claim(claim: &Claim) -> Step {
         Some("protect") => step,
         Some(_) => step.may_be_refused_at_first(),
         None => {
-            // While the guard is down, its webhook holds up the delete of a synced claim. This claim's volume is
-            // retained by then, so the claim gets the annotation that lets it go.
+            // While the guard is down, its fail-closed webhook blocks the delete of a synced claim. The claim's volume
+            // is retained by then, so it is safe to add the annotation that bypasses the webhook.
             let allow = json!({"metadata": {"annotations": {DELETIONS_KEY: "allow"}}});
             step.may_be_refused_at_first()
                 .if_guard_is_down(Write::patch(claim, allow))

@@ -1,5 +1,5 @@
-//! The copy of a transfer's target that outlives it in the journal. It is JSON, so that the spec keeps the fields of
-//! any release of Kubernetes.
+//! The copy of a transfer's target claim that the journal stores, so that the claim can be created again. It is untyped
+//! JSON, so that the spec keeps the fields of any Kubernetes version.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::ops::procedure::{Write, field_managers, steps};
 use crate::ops::storage::Claim;
 use crate::policy::DELETIONS_KEY;
 
-/// How the annotations start that tie a claim to its volume, and to that volume's node.
+/// The prefixes of the annotations that tie a claim to its volume, and to that volume's node.
 const BINDING_ANNOTATIONS: [&str; 3] = [
     "pv.kubernetes.io/",
     "volume.kubernetes.io/",
@@ -50,7 +50,7 @@ fn is_binding_annotation(key: &str) -> bool {
         .any(|prefix| key.starts_with(prefix))
 }
 
-/// Whether the entry is of a transfer that has let this claim past a guard that is down.
+/// Whether this managedFields entry shows that a transfer annotated the claim to bypass a guard that was down.
 fn has_allowed_deletion(entry: &ManagedFieldsEntry) -> bool {
     field_managers::is_from_a_command(entry)
         && field_managers::has_field(entry, &["metadata", "annotations", DELETIONS_KEY])
@@ -110,7 +110,7 @@ pub fn restore_metadata(saved: &Value, new: &Claim) -> Result<Option<Write>> {
         let patch = json!({"metadata": {"labels": labels, "annotations": annotations}});
         return Ok(Some(Write::patch(new, patch)));
     }
-    // The managers come last, since the write above makes the command the manager of what it adds.
+    // The field managers are restored last, since the write above makes the command the manager of what it adds.
     Ok(steps::restore_field_managers(
         new,
         saved.managed_fields(),

@@ -1,4 +1,4 @@
-//! What the cluster holds of a transfer. It is read afresh before each step.
+//! The cluster's current state for a transfer (a `restore` or `move`). It is read again before each step.
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
@@ -42,7 +42,7 @@ pub struct TargetInTheWay {
 
 pub struct ClaimToDelete {
     pub claim: Claim,
-    /// The pods that keep it from going.
+    /// The pods that block the claim's deletion.
     pub pods: Vec<Object<Pod>>,
 }
 
@@ -57,13 +57,14 @@ impl Target {
 }
 
 impl TargetInTheWay {
-    /// `journal`, with all that it has to hold before this claim may be deleted.
-    pub fn added_to(&self, journal: &Journal) -> Result<Journal> {
+    /// A copy of `journal` that also records this claim and its present volume. It must be stored before the claim is
+    /// deleted.
+    pub fn journal_before_delete(&self, journal: &Journal) -> Result<Journal> {
         let claim = &self.to_delete.claim;
         let mut journal = journal.clone();
         journal.saved_claim = Some(saved_claim::copy_of(claim)?);
         if let Some(volume) = &self.own_volume {
-            // An entry that is there already has the policy from before the transfer set `Retain`.
+            // An existing entry is not replaced, since it has the reclaim policy from before the transfer set `Retain`.
             let entry = journal.displaced.entry(volume.name().to_owned());
             entry.or_insert_with(|| DisplacedEntry {
                 claim_uid: claim.uid().to_owned(),
@@ -75,9 +76,11 @@ impl TargetInTheWay {
 }
 
 impl TransferSnapshot {
-    /// `chosen` is the volume as it was when the run chose it, and `intent` the journal that the run goes by.
+    /// `chosen` is the volume as it was when the run chose it. `intent` is the journal to use if the volume does not
+    /// have this transfer's journal yet.
     ///
-    /// The volume is read before the claims, so a write under its lock rests on claims that are no older.
+    /// The volume is read before the claims. So a write with the volume's resourceVersion as a precondition is based on
+    /// claims that are at least as recent as the volume.
     pub async fn read(cluster: &Cluster, chosen: &Volume, intent: &Journal) -> Result<Self> {
         let volume = read_volume(cluster, chosen.name()).await?;
         let volume = volume
@@ -119,7 +122,8 @@ impl TransferSnapshot {
     }
 }
 
-/// The user has agreed to a plan for the volume as it was. The trash changes its policy when its time is up.
+/// Fails if the volume has changed since the user agreed to the plan. For example, the trash restores its reclaim
+/// policy when the retention time ends.
 fn refuse_if_changed(volume: &Volume, chosen: &Volume) -> Result<()> {
     let is_unchanged = volume.claim_name() == chosen.claim_name()
         && volume.claim_uid() == chosen.claim_uid()
@@ -190,7 +194,8 @@ async fn read_own_volume(cluster: &Cluster, target: &Claim, name: &str) -> Resul
     if volume.claim_uid().is_some() && !volume.belongs_to(target) {
         return Ok(None);
     }
-    // That other run would give the volume its policy back, just as this one deletes its claim.
+    // An unfinished transfer of that volume must end first. It could restore the volume's reclaim policy just as this
+    // transfer deletes the claim.
     if let Some(other_run) = Journal::of(&volume)?
         && !other_run.finished
     {
@@ -228,7 +233,7 @@ async fn read_new_target(
 async fn with_pods(cluster: &Cluster, claim: Claim) -> Result<ClaimToDelete> {
     let name = claim.full_name();
     let mut pods = read_pods_using(cluster, &name).await?;
-    // Kubernetes lets a claim go in spite of pods that have no node.
+    // Only scheduled pods block the deletion of a claim.
     pods.retain(|pod| {
         pod.spec
             .as_ref()

@@ -24,8 +24,8 @@ impl TargetArgument {
 impl FromStr for TargetArgument {
     type Err = anyhow::Error;
 
-    /// The API server takes any text in a `claimRef`, and the volume would wait for a claim that cannot exist. So the
-    /// name is checked here.
+    /// Parses and validates the name. The API server accepts any text in a `claimRef`, so the volume could otherwise be
+    /// reserved for a claim that cannot exist.
     fn from_str(text: &str) -> Result<Self> {
         let (namespace, name) = match text.split_once('/') {
             Some((namespace, name)) => (Some(namespace), name),

@@ -34,7 +34,7 @@ pub struct Emptying {
 struct ChosenVolume {
     /// The record that it had when it was chosen. It had none if an earlier run had marked it for removal.
     record: Option<Record>,
-    /// What the latest reading that found it in the trash has decided for it.
+    /// Whether to destroy the volume or only remove its object, as decided when it was last seen in the trash.
     disposal: Option<Disposal>,
 }
 
@@ -77,7 +77,8 @@ impl Emptying {
         Ok(())
     }
 
-    /// A run that was cut off has destroyed some of them already, so only a list with none that exists is an error.
+    /// Chooses the named volumes. It is an error only if none of them exists, since an interrupted run may have
+    /// destroyed some already.
     async fn choose_named(
         &mut self,
         cluster: &Cluster,
@@ -180,7 +181,8 @@ impl Procedure for Emptying {
 
             let disposal = volume.view(|volume| disposal(volume, &index));
             if disposal != Disposal::Destroy {
-                // This volume is about to stop using its folder, so the last volume of a folder destroys it.
+                // The volume is dropped from the index, since it is about to be removed. The last volume that shares
+                // the folder then counts as its only user, and destroys it.
                 index.set(name.into(), None);
             }
             chosen.disposal = Some(disposal.clone());
@@ -218,8 +220,8 @@ impl Procedure for Emptying {
                 }
             }
         }
-        // A volume whose marking loses a race may have been restored, and then still uses its folder. So nothing is
-        // destroyed before a new reading has shown that the markings hold.
+        // Destruction comes last, after a new read has confirmed the markings. A volume whose marking hit a conflict
+        // may have been restored, and then still uses its folder.
         let mut plan = Plan::default();
         plan.then_all(markings);
         plan.then_all(removals);
@@ -243,7 +245,8 @@ impl Procedure for Emptying {
     }
 }
 
-/// The write is locked, so a volume that has been restored since it was read is safe.
+/// The step that restores the volume's reclaim policy. The patch has a resourceVersion precondition, so a volume that
+/// has been restored since it was read is safe.
 fn destroy(volume: &Volume, record: &Record) -> Step {
     let description = format!("destroy {}, and its data, for good", describe(volume));
     let patch = volume.view(|volume| record.giving_back(volume));

@@ -11,7 +11,7 @@ use crate::rules::trash::keeping::is_retained_by_others;
 
 pub struct Inventory {
     pub selected: Vec<Volume>,
-    /// The little that is needed of every volume, to tell which of them share a folder.
+    /// A summary of every volume, enough to tell which of them share a folder.
     pub index: Volumes,
 }
 
@@ -28,12 +28,12 @@ impl Inventory {
     }
 }
 
-/// Whether the volume's claim is in the namespace. No namespace stands for all.
+/// Whether the volume's claim is in the namespace. `None` matches every namespace.
 pub fn is_of_namespace(volume: Json<'_>, namespace: Option<&str>) -> bool {
     namespace.is_none_or(|namespace| volume.at("spec.claimRef.namespace").is(namespace))
 }
 
-/// Why the volume is not the trash's to destroy, if it is not.
+/// Why the trash must not destroy the volume, or `None` if it may.
 pub fn reason_to_stay(volume: &Volume) -> Option<String> {
     if let Err(unreadable) = volume.view(Record::read) {
         return Some(unreadable.to_string());

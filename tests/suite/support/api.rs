@@ -252,7 +252,7 @@ impl Api {
     }
 
     fn delete(&self, write: Write, object: &Value) -> Answer {
-        // The API server reads no option from the query of a delete that has a body.
+        // The dry-run option goes in the body, since the API server ignores the query of a delete that has a body.
         let mut options = write.body.cloned().unwrap_or_else(|| json!({}));
         options["dryRun"] = if write.dry_run {
             json!(["All"])

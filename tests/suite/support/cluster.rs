@@ -1,4 +1,4 @@
-//! A control plane of one test's own, and the ways to point clients and a guard at it.
+//! A private control plane for one test, and the ways to point clients and a guard at it.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -69,7 +69,8 @@ impl Cluster {
             // Services get loopback addresses, so that this machine can serve a webhook that is named by its Service.
             .arg("--service-cluster-ip-range=127.96.0.0/16");
         add_credentials(&mut command, &api, &authority, folder.path());
-        // No controller creates the default service accounts, without which this plugin refuses every pod.
+        // The ServiceAccount plugin is off unless a test asks for it. It refuses every pod here, since no controller
+        // creates the default service accounts.
         if !flags.contains(&"--enable-admission-plugins=ServiceAccount") {
             command.arg("--disable-admission-plugins=ServiceAccount");
         }
@@ -171,8 +172,8 @@ impl Cluster {
         });
     }
 
-    /// A webhook configuration that fails closed, and sends `route` every write but those of the group `unguarded`.
-    /// `kind` is `Mutating` or `Validating`.
+    /// A webhook configuration that fails closed and sends every write to `route`, except the writes of users in the
+    /// user group `unguarded`. `kind` is `Mutating` or `Validating`.
     pub fn registration(guard: &Guard, kind: &str, route: &str) -> Value {
         let mut operations = vec!["CREATE", "UPDATE"];
         if route == "validate" {

@@ -24,14 +24,15 @@ impl Cluster {
             .arg("--flex-volume-plugin-dir")
             .arg(self.folder.path().join("flex"));
 
-        // The controllers serve no health check here, so their first deed shows that they run.
+        // The controllers serve no health check here, so they count as ready once the garbage collector has deleted a
+        // test object.
         let mut process = Process::start(&mut command);
         let garbage = self.create_garbage();
         process.await_ready(|| self.read(&garbage).code == 404);
         process
     }
 
-    /// Waits until the garbage collector has got to an object that is newer than all others.
+    /// Waits until the garbage collector has caught up, by creating an object for it to delete.
     pub fn await_collection(&self) {
         let garbage = self.create_garbage();
         eventually("the garbage is collected", || {

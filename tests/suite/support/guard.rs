@@ -84,7 +84,7 @@ impl Guard {
         self.get("/metrics").body
     }
 
-    /// The sum of the series that start with `prefix`, of which there must be one.
+    /// The sum of the metric series that start with `prefix`. Panics if there is none.
     #[track_caller]
     pub fn count(&self, prefix: &str) -> u64 {
         metrics::count(&self.metrics(), prefix)

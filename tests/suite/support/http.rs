@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::Authority;
 
-/// ureq's own limit of 10 MB is less than some lists and some replies that the tests provoke.
+/// Replaces ureq's limit of 10 MB, which some lists and replies in the tests exceed.
 const LARGEST_BODY: u64 = 1 << 30;
 
 #[derive(Debug, PartialEq)]
@@ -22,7 +22,7 @@ impl Reply {
     }
 }
 
-/// Gets `path` over plain HTTP. There is no reply if nothing answers at `address`.
+/// Gets `path` over plain HTTP. `None` if nothing answers at `address`.
 pub fn http_get(address: SocketAddr, path: &str) -> Option<Reply> {
     let client = Authority::new().client();
     let response = client.get(format!("http://{address}{path}")).call().ok()?;

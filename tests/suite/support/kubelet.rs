@@ -1,4 +1,4 @@
-//! Plays the kubelet and kube-proxy for a release of the chart, so that the chart can be tested with no node.
+//! Simulates the kubelet and kube-proxy for a Helm release of the chart, so that the chart can be tested with no node.
 //!
 //! A pod is a process that runs the Deployment's arguments, and the Service is a TCP proxy at its cluster IP.
 
@@ -19,7 +19,7 @@ use super::{
     repository, run, save,
 };
 
-/// The namespace of the release.
+/// The namespace of the Helm release.
 pub const NAMESPACE: &str = "guard";
 pub const MUTATING: &str =
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/zz-gitops-guard";
@@ -28,7 +28,8 @@ pub const VALIDATING: &str =
 const SERVICE: &str = "/api/v1/namespaces/guard/services/gitops-guard";
 const DEPLOYMENT: &str = "/apis/apps/v1/namespaces/guard/deployments/gitops-guard";
 
-/// How far kube-proxy is behind. A restart is tested against this very lag, so it is slept and not waited out.
+/// How long a terminating pod stays in the endpoints, as it does while kube-proxy catches up. This is a fixed sleep,
+/// because the delay itself is what a restart must survive.
 const ENDPOINT_LAG: Duration = Duration::from_millis(500);
 
 /// The addresses of the ready pods, which the proxy chooses from.
@@ -55,7 +56,7 @@ impl<'a> Release<'a> {
         Self::adopt(cluster)
     }
 
-    /// Serves the Service of a release that is installed already, as by Flux.
+    /// Starts the Service's proxy for a Helm release that is already installed, for example by Flux.
     pub fn adopt(cluster: &'a Cluster) -> Self {
         let service = cluster.get(SERVICE).ok();
         let ip = text(&service["spec"]["clusterIP"]);
@@ -154,7 +155,8 @@ impl<'a> Release<'a> {
         }
     }
 
-    /// Waits until the pod is ready, and adds it to the Service's endpoints.
+    /// Waits until the pod is ready, and adds it to the Service's endpoints. This has nothing to do with admission
+    /// control.
     pub fn admit(&self, mut pod: Pod) -> Pod {
         pod.process
             .await_ready(|| answers_with(pod.metrics, &pod.readiness_path, 200));
@@ -190,7 +192,7 @@ pub struct Pod {
     pub webhook: SocketAddr,
     /// The address of the metrics and the health checks.
     pub metrics: SocketAddr,
-    /// The address that stands for 127.0.0.1 inside this pod.
+    /// The address that this pod uses in place of 127.0.0.1.
     pub loopback: Ipv4Addr,
     readiness_path: String,
     _volumes: TempDir,
@@ -202,7 +204,7 @@ impl Pod {
         http_get(self.metrics, "/metrics").unwrap().body
     }
 
-    /// The sum of the series that start with `prefix`, of which there must be one.
+    /// The sum of the metric series that start with `prefix`. Panics if there is none.
     #[track_caller]
     pub fn count(&self, prefix: &str) -> u64 {
         super::count(&self.scrape(), prefix)

@@ -1,7 +1,7 @@
 //! Reads counters from the text of `/metrics`, for `Guard` and for the chart's `Pod`.
 
-/// The sum of the whole-numbered series whose lines start with `prefix`. There must be one, so that a misspelt or
-/// renamed series does not pass for 0.
+/// The sum of the integer series whose lines start with `prefix`. Panics if there is none, so that a misspelt or
+/// renamed series is not mistaken for 0.
 #[track_caller]
 pub fn count(metrics: &str, prefix: &str) -> u64 {
     let Some(sum) = count_if_any(metrics, prefix) else {

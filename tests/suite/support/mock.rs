@@ -56,7 +56,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// There is no request if the client goes away first.
+    /// Reads one request. `None` if the client disconnects first.
     pub fn read(stream: impl Read) -> Option<Self> {
         let mut reader = BufReader::new(stream);
         let mut head = reader

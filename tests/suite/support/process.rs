@@ -38,7 +38,7 @@ pub fn free_port() -> u16 {
     // These are below the ephemeral range, so that no client's connection takes a port before its server does.
     const FIRST_PORT: u16 = 11_000;
     const PORT_COUNT: u16 = 20_000;
-    // Each test program starts in a block of its own, so that two that run at once seldom meet.
+    // Each test program starts in its own block of ports, so that two that run at once rarely collide.
     const BLOCK_SIZE: u16 = 400;
     static HANDED_OUT: AtomicU16 = AtomicU16::new(0);
 

@@ -65,9 +65,9 @@ pub struct Resource<'a> {
     pub plural: &'a str,
 }
 
-/// Starts a mutating webhook. `respond` gets the written object, and gives the review's `response` less its uid.
+/// Starts a mutating webhook. `respond` gets the written object, and gives the review's `response` without its uid.
 ///
-/// This returns the runtime that serves it until it is dropped, and the configuration that the test must apply.
+/// Returns the runtime, which serves the webhook until it is dropped, and the configuration that the test must apply.
 pub fn mutating_webhook(
     name: &str,
     resource: Resource,

@@ -28,7 +28,8 @@ pub fn holds_within(timeout: Duration, mut holds: impl FnMut() -> bool) -> bool 
     true
 }
 
-/// managedFields counts whole seconds, so it tells the order of two writes only if they came in different ones.
+/// Waits until the clock's next second. The times in managedFields are whole seconds, so they order two writes only if
+/// those came in different seconds.
 pub fn await_next_second() {
     let start = current_second();
     eventually("the next second begins", || current_second() > start);

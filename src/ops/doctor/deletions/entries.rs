@@ -1,9 +1,10 @@
-//! Compares the registered webhook entries with the policy, for `doctor`'s check of deletions.
+//! Compares the registered entries (the webhooks in the guard's validating configuration) with the policy, for
+//! `doctor`'s check of deletions.
 //!
-//! While a replica runs, the entry that fails open refuses a delete by itself. So no dry run shows that the entry which
-//! fails closed is gone, or has been narrowed. Its rules and selectors are matched here as the API server would match
-//! them. Its conditions are CEL, which cannot be evaluated here, so the chart records their digest, and the settings that
-//! it made them from.
+//! While a replica runs, the fail-open entry is enough to refuse a delete. So a dry run cannot reveal that the
+//! fail-closed entry has been removed or narrowed. This module matches that entry's rules and selectors as the API
+//! server would. Its matchConditions are CEL, which cannot be evaluated here, so the chart records their digest and the
+//! settings that it generated them from.
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -18,7 +19,8 @@ use crate::policy::{DELETIONS_KEY, MODE_KEY, Policy};
 const PROTECT_ENTRY: &str = "protect.gitops-guard.io";
 /// The annotation that holds, as JSON, the settings that the chart made the entries from.
 const MADE_FOR: &str = "gitops-guard.io/made-for";
-/// The annotation that holds the SHA-256 of that entry's conditions, or `none` if the chart's values ask for no such entry.
+/// The annotation with the SHA-256 of the matchConditions of `PROTECT_ENTRY`, or `none` if the chart's values turn that
+/// entry off.
 const PROTECT_CONDITIONS: &str = "gitops-guard.io/protect-conditions";
 /// Besides the mode, the entries' conditions depend on these keys of the policy.
 const SETTINGS_IN_CONDITIONS: [&str; 5] =
@@ -68,7 +70,8 @@ pub fn check_made_for_policy(guard: Guard<'_>) -> Vec<Check> {
 
 /// The keys in which the installed policy differs from the settings that the entries were made for.
 fn changed_settings(guard: Guard<'_>, made_for: &str) -> Vec<&'static str> {
-    // What cannot be parsed counts as having no settings, and so differs from whatever the other side has.
+    // Text that cannot be parsed is treated as having no settings, so every setting on the other side counts as
+    // changed.
     let recorded: Value = serde_json::from_str(made_for).unwrap_or_default();
     let installed: Value =
         serde_saphyr::from_str(&guard.installation.policy_text).unwrap_or_default();
@@ -104,7 +107,7 @@ fn problem_of_protect_entry(guard: Guard<'_>, recorded_digest: &str) -> Option<&
     None
 }
 
-/// As Helm's `sha256sum` gives it.
+/// The SHA-256 in lower-case hex, as Helm's `sha256sum` gives it.
 fn sha256_hex(text: &str) -> String {
     let digits: Vec<String> = Sha256::digest(text)
         .iter()
@@ -113,7 +116,7 @@ fn sha256_hex(text: &str) -> String {
     digits.concat()
 }
 
-/// Checks that the entries' rules and selectors take in every kind that can hold data, and every protected object.
+/// Checks that the entries' rules and selectors match every kind that can hold data, and every protected object.
 pub fn check_coverage(guard: Guard<'_>, survey: &Survey) -> Vec<Check> {
     let mut checks = Vec::new();
     let unsent: Vec<String> = survey
@@ -130,7 +133,7 @@ pub fn check_coverage(guard: Guard<'_>, survey: &Survey) -> Vec<Check> {
         checks.push(Check::fault(NAME, detail, FIX_ENTRIES));
     }
 
-    // In another mode, the entry is meant for the labelled namespaces only.
+    // In any other mode, the fail-closed entry is meant to match only the labelled namespaces.
     if default_mode(guard.policy) == PROTECT
         && let Some(entry) = protect_entry(guard)
     {
@@ -155,7 +158,8 @@ fn missed_by(entry: &Webhook, survey: &Survey) -> Vec<String> {
         }
     }
     for object in &survey.protected {
-        // The chart's own selector leaves out a namespace whose label is lax, even if one object in it is protected.
+        // The guard's own labels are removed before matching. The chart's selector deliberately skips a namespace whose
+        // label turns protection off, even if an object in it is protected, and that is not a fault.
         let mut labels = object.labels.clone();
         if let Some(namespace_labels) = &mut labels.of_namespace {
             namespace_labels.remove(DELETIONS_KEY);

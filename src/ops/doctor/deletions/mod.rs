@@ -1,8 +1,9 @@
 //! `doctor`'s check that what the policy protects cannot be deleted.
 //!
-//! Settings prove nothing, since anyone may have edited the webhook entries since. So `protected` finds the objects whose
-//! delete the policy refuses, and `trial` dry-runs such deletes. A dry run cannot show what happens while no replica
-//! answers, so `entries` also compares the registered entries with the policy.
+//! The settings alone prove nothing, since anyone may have edited the webhook entries. So the `protected` module finds
+//! the objects whose delete the policy refuses, and the `trial` module dry-runs such deletes. A dry run cannot show
+//! what happens while no replica answers, so the `entries` module also compares the registered webhooks with the
+//! policy.
 
 mod entries;
 mod guard;
@@ -19,7 +20,7 @@ use super::check::{Check, some_names};
 use crate::cluster::Cluster;
 use crate::policy::Deleters;
 
-/// For an installation whose policy cannot be fetched, or is invalid.
+/// The result of this check when the policy cannot be fetched, or is invalid.
 pub fn without_policy() -> Check {
     Check::skipped(
         NAME,
@@ -27,7 +28,8 @@ pub fn without_policy() -> Check {
     )
 }
 
-/// The first check is the verdict. It is `ok` only if none of the `earlier` checks is a fault.
+/// Runs the check. The first result is the overall verdict, which is `ok` only if none of the `earlier` checks is a
+/// fault.
 pub async fn check(cluster: &Cluster, guard: Guard<'_>, earlier: &[Check]) -> Vec<Check> {
     // A label or an annotation protects an object in any mode, so the deletes are always tried.
     let mut findings = entries::check_made_for_policy(guard);
@@ -129,7 +131,7 @@ fn not_shown(refused: &[String]) -> Check {
     Check::skipped(NAME, detail)
 }
 
-/// Names the tools whose deletes the policy itself does not refuse.
+/// Reports the GitOps tools whose deletes the policy does not apply to.
 fn uncovered_deleters(guard: Guard<'_>) -> Vec<Check> {
     const FIX_APPLIES_TO: &str = "set the chart's config.deletions.appliesTo to synced";
 

@@ -1,5 +1,5 @@
-//! Finds the objects whose delete the installed policy refuses, and to whom, for `doctor`'s check of deletions. The engine
-//! decides that, on the same facts as the webhook has.
+//! Finds the objects whose delete the installed policy refuses, and for which users, for `doctor`'s check of deletions.
+//! The engine decides that from the same facts that the webhook has.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -16,7 +16,7 @@ use crate::object::{Json, Kind};
 use crate::ops::scan::inventory::Inventory;
 use crate::policy::Policy;
 
-/// A delete is tried as no more GitOps accounts than this.
+/// The maximum number of GitOps service accounts to impersonate for test deletes. Any further accounts are ignored.
 const MAX_TOOL_ACCOUNTS: usize = 10;
 /// The API server itself forbids the delete of these namespaces.
 const PERMANENT_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
@@ -65,12 +65,13 @@ struct Judge<'a> {
 }
 
 impl Survey {
-    /// Reads the kinds that hold data or own claims. An object of another kind that is only marked as protected is not
-    /// found, since that would take a list of everything, as `scan` makes it.
+    /// Lists the kinds that hold data or own claims. An object of another kind that is only annotated as protected is
+    /// missed, since finding it would mean listing every kind, as `scan` does.
     pub async fn read(cluster: &Cluster, guard: Guard<'_>) -> Result<Self> {
         let discovery = cluster.discovery().await?;
         let mut inventory = Inventory::read(cluster, guard.policy, None, &discovery.kinds).await;
-        // With less than the webhook knows, the engine would expect refusals where the webhook rightly gives none.
+        // An incomplete inventory is an error, since the engine would then predict refusals that the webhook rightly
+        // does not give.
         if let Some(error) = inventory.errors.drain(..).next() {
             return Err(error);
         }
@@ -97,7 +98,7 @@ impl Survey {
             if let Err(error) = cluster.list(&kind.resource, None, Detail::Whole, add).await {
                 survey.errors.push(format!("{error:#}"));
             }
-            if judge.inventory.needs_whole_object(&kind) {
+            if judge.inventory.is_data_kind(&kind) {
                 survey.data_kinds.push(kind);
             }
         }
@@ -165,8 +166,8 @@ fn is_refused(loss: Option<ForeseenLoss>) -> bool {
     loss.is_some_and(|loss| loss.action == Some(Action::Denied))
 }
 
-/// The service accounts that the policy knows as GitOps tools. Of those that share a name, as tenants' accounts do, only
-/// the first is taken.
+/// The service accounts that the policy knows as GitOps tools. Of those that share a name, as tenants' accounts do,
+/// only the first is taken.
 async fn find_tool_accounts(cluster: &Cluster, policy: &Policy) -> Result<Vec<Sender<'static>>> {
     let mut accounts = Vec::new();
     let mut taken_names = HashSet::new();

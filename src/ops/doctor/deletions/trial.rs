@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use super::protected::ProtectedObject;
 use crate::cluster::{Address, ApiErrorKind, Cluster};
 
-/// One object of each kind is tried, and one in each of up to this many namespaces.
+/// The maximum number of namespaces in the sample. The sample also has one object of each kind.
 const MAX_NAMESPACES: usize = 100;
 const CONCURRENT_TRIALS: usize = 8;
 
@@ -15,7 +15,7 @@ const CONCURRENT_TRIALS: usize = 8;
 #[derive(Default)]
 pub struct Trials {
     pub refused: Vec<String>,
-    /// Each name is followed by whose delete it was.
+    /// Each name is followed by the user who sent the delete.
     pub passed: Vec<String>,
     /// Each name is followed by the reason.
     pub inconclusive: Vec<String>,
@@ -28,7 +28,7 @@ enum Outcome {
     },
     /// The object has been deleted or replaced since it was listed.
     Gone,
-    /// The request failed before the guard had its say, as for lack of a right.
+    /// The request failed before the guard decided on it, for example for lack of a permission.
     Inconclusive {
         reason: String,
     },
@@ -58,9 +58,9 @@ impl Trials {
     }
 }
 
-/// Webhook entries match by kind and by namespace, so the sample has each of both.
+/// Picks an object of each kind and an object in each namespace, since webhooks match by kind and by namespace.
 fn choose_sample(protected: &[ProtectedObject]) -> Vec<&ProtectedObject> {
-    // An object that no entry seems to get is the likeliest to pass, so those are chosen first.
+    // Objects that no webhook seems to match come first, since their deletes are the most likely to pass.
     let mut candidates: Vec<&ProtectedObject> = protected.iter().collect();
     candidates.sort_by_key(|object| object.is_sent_to_guard);
 
@@ -78,8 +78,8 @@ fn choose_sample(protected: &[ProtectedObject]) -> Vec<&ProtectedObject> {
     sample
 }
 
-/// Tries the delete as a GitOps tool, and as the user, as far as the policy refuses it to them. One that passes outweighs
-/// one that is refused.
+/// Tries the delete as a GitOps tool and as the user, but only as those to whom the policy refuses it. If either delete
+/// passes, that is the outcome.
 async fn try_object(cluster: &Cluster, object: &ProtectedObject) -> Outcome {
     let as_tool = try_as_tool(cluster, object).await;
     if !object.is_refused_to_user || matches!(as_tool, Outcome::Passed { .. }) {
@@ -91,7 +91,7 @@ async fn try_object(cluster: &Cluster, object: &ProtectedObject) -> Outcome {
     }
 }
 
-/// Not every account has the right to delete the object, so they are tried until one gets an answer.
+/// Impersonates each account in turn until the outcome is conclusive, since not every account may delete the object.
 async fn try_as_tool(cluster: &Cluster, object: &ProtectedObject) -> Outcome {
     let mut outcome = Outcome::Inconclusive {
         reason: "the policy refuses it neither to you nor to a GitOps tool's service account in this cluster".to_owned(),
@@ -124,7 +124,7 @@ async fn try_delete(cluster: &Cluster, object: &ProtectedObject, account: Option
         }
     };
     match refusal.kind {
-        // With any other code, the guard says that it could not judge the delete.
+        // Only a 403 is a real refusal. With any other code, the guard reports that it could not evaluate the delete.
         ApiErrorKind::DeniedByGuard(_) if refusal.is_forbidden() => Outcome::RefusedByGuard,
         ApiErrorKind::NotFound | ApiErrorKind::Conflict => Outcome::Gone,
         _ => Outcome::Inconclusive {
