@@ -50,12 +50,13 @@ pub enum Task {
     Trash,
 }
 
-/// How many errors of one sort there have been, with the latest.
+/// How many errors of one sort there have been, including the latest.
 #[derive(Clone, Copy)]
 pub struct ErrorCount(u64);
 
 impl ErrorCount {
-    /// The first errors are all logged, and later ones ever more rarely, so that a lasting fault cannot flood the log.
+    /// Whether to log the latest error. The first 16 are all logged, and later ones ever more rarely, so that a lasting
+    /// fault cannot flood the log.
     pub fn deserves_log_line(self) -> bool {
         self.0 <= 16 || self.0.is_power_of_two()
     }
@@ -177,7 +178,8 @@ impl Metrics {
         Ok(metrics)
     }
 
-    /// A labelled series appears when it is first asked for. If it appeared at 1, Prometheus would see no increase.
+    /// Creates the labelled series with the value 0. A series otherwise appears on first use, and if it appeared at 1,
+    /// Prometheus would see no increase.
     fn start_series_at_zero(&self) {
         for fault in Fault::iter() {
             self.errors(fault);

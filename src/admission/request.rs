@@ -1,4 +1,4 @@
-//! Reads the request of an `AdmissionReview`, and puts it to the engine.
+//! Reads the request of an `AdmissionReview`, and passes it to the engine.
 
 use std::borrow::Cow;
 
@@ -12,7 +12,7 @@ use crate::rules::Facts;
 pub(super) const REVIEW_API_VERSION: &str = "admission.k8s.io/v1";
 pub(super) const REVIEW_KIND: &str = "AdmissionReview";
 
-/// A body that does not say what the API server is asked to do.
+/// Why a request body is not a usable `AdmissionReview`.
 #[derive(Debug, thiserror::Error)]
 pub enum BadReview {
     #[error("the body is empty; expected an AdmissionReview")]
@@ -36,7 +36,7 @@ pub struct Request<'a> {
     pub kind_name: Cow<'a, str>,
     pub resource: Cow<'a, str>,
     pub is_subresource: bool,
-    /// For a Namespace, the API server gives the name here too.
+    /// The request's namespace. For a Namespace object, the API server sets this to the object's own name.
     pub namespace: Cow<'a, str>,
     pub name: Cow<'a, str>,
     pub operation: Operation,
@@ -114,7 +114,7 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// As in `Deployment shop/web`.
+    /// The object's name for a message, such as `Deployment shop/web`.
     pub fn object_name(&self) -> String {
         object_name(&self.kind_name, self.object_namespace(), &self.name)
     }
@@ -125,6 +125,8 @@ impl<'a> Request<'a> {
             operation: self.operation,
             dry_run: self.dry_run,
             kind: self.kind(),
+            // This is not `object_namespace()`. A Namespace keeps its own name here, so that settings which select
+            // namespaces, such as `exclude`, also apply to the Namespace object.
             namespace: &self.namespace,
             sender: &self.sender,
             live: self.live,
@@ -167,7 +169,7 @@ impl<'a> Request<'a> {
                 self.check_object(self.live, "old object")?;
                 self.check_object(self.sent, "object")
             }
-            // An aggregated API server may send no object with a delete, which is then judged by its kind alone.
+            // An aggregated API server may send no object with a delete. The rules then see only its kind.
             Operation::Delete if self.live.is_absent() && !self.kind().is_built_in() => Ok(()),
             Operation::Delete => self.check_object(self.live, "old object"),
             Operation::Other => Ok(()),
@@ -178,6 +180,8 @@ impl<'a> Request<'a> {
         if !object.is_object() {
             return Err(MalformedObject::NotAnObject(name));
         }
+        // The rules read these parts of a claim or a volume to decide whether data is at risk. A part of the wrong type
+        // would read as empty, and so as safe to destroy.
         if self.may_destroy_data() && self.kind().is_claim_or_volume() {
             for key in ["metadata", "spec", "status"] {
                 let part = object.get(key);

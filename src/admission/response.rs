@@ -10,7 +10,8 @@ use super::request::{REVIEW_API_VERSION, REVIEW_KIND};
 use crate::engine::{Action, Decision, Message, Refusal, Verdict, defused};
 use crate::rules::trash::keeping::HELD;
 
-/// Once the warnings of a request pass about 4,096 characters in all, the API server cuts each of them to 256.
+/// The limit on the total size of a response's warnings. Once they pass about 4,096 characters, the API server
+/// truncates each of them to 256.
 const MAX_WARNING_BYTES: usize = 3_600;
 
 /// How many fields a denial, or an audit annotation, names.
@@ -89,18 +90,19 @@ impl Response {
         }
     }
 
-    /// Refuses the release of a volume that is not yet in the trash. The refusal is a conflict, because the volume
-    /// binder retries those without an Event.
+    /// Refuses the update that moves a `PersistentVolume` to the Released phase, until the guard has put the volume in
+    /// the trash, which retains its data. The status is 409 Conflict, because the volume binder retries a conflict
+    /// without recording an Event.
     pub fn holding_release(request: &Request<'_>) -> Self {
         let message = format!("gitops-guard: {HELD}");
         Self::denying(request, Status::failure(409, "Conflict", message))
     }
 
-    /// The answer to a request that the guard has failed to judge.
+    /// The response to a request that the guard could not evaluate: allowed, unless the request may destroy data.
     ///
-    /// A fault of the guard must not fail an ordinary write, even under a failurePolicy of Fail. But it must not cost
-    /// data either, even under Ignore. That refusal is a 500, since a forced sync takes a 409 or a 422 as its cue to
-    /// delete the object and create it again.
+    /// A fault in the guard must not fail an ordinary write, even if the failurePolicy is Fail. Nor must it let data be
+    /// destroyed, even if the failurePolicy is Ignore. The denial has status 500, because a forced sync reacts to a 409
+    /// or a 422 by deleting the object and creating it again.
     pub fn unjudged(request: &Request<'_>) -> Self {
         if !request.may_destroy_data() {
             return Self::allowing(request);
@@ -183,7 +185,8 @@ fn warnings(request: &Request<'_>, decision: &Decision<'_>) -> Vec<String> {
             ));
             break;
         }
-        // Some tools decide whether to recreate an object by searching all that kubectl prints, warnings included.
+        // Some tools decide whether to recreate an object by searching all that kubectl prints, warnings included. So
+        // the warnings of a denial are reworded to avoid the phrases that those tools look for.
         if matches!(decision.verdict, Verdict::Deny(_)) {
             warning = defused(warning);
         }
@@ -238,7 +241,7 @@ fn refusal_status(request: &Request<'_>, decision: &Decision<'_>, refusal: Refus
     }
 }
 
-/// Says first all that is wrong, and then what to do.
+/// The message of a denial: first all the faults, and then their remedies.
 fn refusal_message(named: &[Message<'_>], unnamed_count: usize) -> String {
     let mut faults: Vec<_> = named.iter().map(|message| message.fault()).collect();
     if unnamed_count > 0 {

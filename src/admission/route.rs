@@ -9,8 +9,9 @@ use crate::model::Phase;
 pub enum Route {
     Mutate,
     Validate,
-    /// The chart sends every delete to `/validate` through an entry that fails open. Its entries that fail closed send
-    /// the deletes of data here as well. This route gives the same verdict, and reports nothing a second time.
+    /// Gives the same verdict as `/validate`, but reports nothing, so that no finding is reported twice. The chart
+    /// sends every delete to `/validate` through a webhook entry that fails open. Its entries that fail closed send the
+    /// deletes of objects with data to this route as well.
     Protect,
 }
 

@@ -1,5 +1,5 @@
 //! The annotations and labels with which a manifest tells a GitOps tool how to apply it, and whether to prune it.
-//! `SyncPolicy` combines them with the settings of the Kustomization, release or Application.
+//! `SyncPolicy` combines them with the settings of the Kustomization, `HelmRelease` or Application.
 
 use serde_json::{Value, json};
 
@@ -68,7 +68,7 @@ impl<'a> SyncAnnotations<'a> {
     pub fn is_hook(&self) -> bool {
         let readers = [Reconciler::HelmRelease, Reconciler::Application];
         let helm_hook = self.annotation("helm.sh/hook", &readers);
-        // `crd-install` was Helm 2's way to install a CRD, and no tool takes it for a hook any more.
+        // `crd-install` was Helm 2's way to install a CRD, and no tool treats it as a hook any more.
         let is_helm_hook = !helm_hook.is_empty() && helm_hook != "crd-install";
         is_helm_hook || !self.argo_hook().is_empty()
     }
@@ -118,7 +118,7 @@ impl<'a> SyncAnnotations<'a> {
         false
     }
 
-    /// Flux reads its keys from the labels as well as the annotations, and ignores the case of the value.
+    /// Whether a label or an annotation has this key and value. Flux reads both, and ignores the case of the value.
     fn has_flux_key(&self, key: &str, value: &str) -> bool {
         ["annotations", "labels"].into_iter().any(|map| {
             let found = self.metadata[map][key].as_str();
@@ -130,12 +130,13 @@ impl<'a> SyncAnnotations<'a> {
         self.annotation("argocd.argoproj.io/hook", &[Reconciler::Application])
     }
 
-    /// An annotation that counts only if the reconciler is unknown.
+    /// The value of an annotation that neither Flux nor Argo CD reads. It counts only if the reconciler is unknown.
     fn other_tools_annotation(&self, key: &str) -> &'a str {
         self.annotation(key, &[])
     }
 
-    /// The value of an annotation that only `readers` act on. It is empty if it is unset or does not count.
+    /// The value of an annotation that only `readers` act on. It is empty if it is unset, or if the object is known to
+    /// be synced by another reconciler.
     fn annotation(&self, key: &str, readers: &[Reconciler]) -> &'a str {
         if !self.may_be_synced_by(readers) {
             return "";

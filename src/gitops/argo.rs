@@ -1,5 +1,5 @@
-//! Argo CD's objects, as far as they decide what is rendered and pruned. The fields have Argo CD's names, and
-//! `render` fills them in with `read_lenient`.
+//! The parts of Argo CD's objects that decide what is rendered and pruned. The fields have Argo CD's names, and the
+//! `render` module fills them in with `read_lenient`.
 
 use std::collections::BTreeMap;
 
@@ -81,7 +81,7 @@ pub struct Source {
     pub path: String,
     pub chart: String,
     pub r#ref: String,
-    // Argo CD takes each of these three blocks as left out if it equals its default, so they are `PartialEq`.
+    // Argo CD treats each of these three blocks as unset if it equals its default, so they derive `PartialEq`.
     pub helm: Helm,
     pub kustomize: Kustomize,
     pub directory: Directory,
@@ -233,7 +233,7 @@ struct Requirement {
 }
 
 impl Selector {
-    /// The keys of the labels without which it selects nothing.
+    /// The keys of the labels that an object must have for the selector to match it.
     pub fn required_keys(&self) -> impl Iterator<Item = &str> {
         let in_expressions = self
             .match_expressions

@@ -1,5 +1,5 @@
-//! The objects of Flux and flux-operator, as far as they decide what is rendered and pruned. The fields have Flux's
-//! names, and `render` fills them in with `read_lenient`.
+//! The parts of Flux's and flux-operator's objects that decide what is rendered and pruned. The fields have Flux's
+//! names, and the `render` module fills them in with `read_lenient`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,7 +32,7 @@ pub struct Kustomization {
     pub post_build: PostBuild,
 }
 
-/// The patches and images that a Kustomization, or a release's post-renderer, hands to kustomize.
+/// The patches and images that a Kustomization, or the post-renderer of a `HelmRelease`, passes to kustomize.
 #[derive(Default, Deserialize)]
 pub struct Patches {
     pub patches: Vec<Patch>,
@@ -56,7 +56,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// The reference as an object in `namespace` means it: with no namespace of its own, it points into that one.
+    /// A copy of the reference that points into `namespace` if it names no namespace itself.
     pub fn with_default_namespace(&self, namespace: &str) -> Self {
         Self {
             namespace: non_empty_or(&self.namespace, namespace).to_owned(),
@@ -222,7 +222,7 @@ pub struct CopyOperation {
 pub struct ResourceSet {
     pub inputs: Vec<Value>,
     pub inputs_from: Vec<Reference>,
-    /// This refers to no object. Only its `name` is set.
+    /// The `inputStrategy` block. It is not a reference to an object, and uses this type only for its `name`.
     pub input_strategy: Reference,
     pub resources: Vec<Value>,
     pub resources_template: String,

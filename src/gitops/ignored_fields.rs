@@ -57,7 +57,8 @@ impl IgnoredFields {
     }
 }
 
-/// Only a plain path such as `.spec.ports[].nodePort` is understood. Any other expression matches no field.
+/// Converts a jq path to a JSON pointer. Only a plain path such as `.spec.ports[].nodePort` is understood, and any
+/// other expression matches no field.
 fn jq_path_to_pointer(expression: &str) -> String {
     expression
         .replace("[]?", "/*")
@@ -65,8 +66,8 @@ fn jq_path_to_pointer(expression: &str) -> String {
         .replace('.', "/")
 }
 
-/// Argo CD's patterns are globs and Flux's are regular expressions, of which only `.*` is understood. An empty
-/// pattern matches everything.
+/// Whether a selector's pattern matches `text`. Argo CD's patterns are globs. Flux's are regular expressions, of which
+/// only `.*` is understood. An empty pattern matches everything.
 fn matches_pattern(pattern: &str, text: &str) -> bool {
     let glob = non_empty_or(pattern, "*").replace(".*", "*");
     WildMatch::new(&glob).matches(text)

@@ -1,5 +1,5 @@
-//! The parts of a `kustomization.yaml` and of a Helm chart that `render` reads itself, before it runs kustomize or
-//! Helm.
+//! The parts of a `kustomization.yaml` and of a Helm chart that the `render` module reads itself, before it runs
+//! kustomize or Helm.
 
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,9 +1,9 @@
 //! What Flux, Argo CD and Helm declare, and what they mean by it.
 //!
-//! - [`flux`], [`argo`] and [`kustomize`] hold the tools' specs as types, which [`read_lenient`] fills in. `render`
-//!   plans its builds from them.
+//! - [`flux`], [`argo`] and [`kustomize`] hold the tools' specs as types, which [`read_lenient`] fills in. The
+//!   `render` module plans its builds from them.
 //! - [`SyncPolicy`] says how a tool applies an object and whether it prunes it. `check` predicts a sync with it.
-//! - [`synced_by`] names the Kustomization, release or Application behind a live object, for messages.
+//! - [`synced_by`] names the Kustomization, `HelmRelease` or Application that syncs a live object, for messages.
 
 mod annotations;
 pub mod argo;

@@ -8,7 +8,8 @@ const MAX_NAME_LENGTH: usize = 200;
 
 /// What syncs the object with this metadata, as in `Kustomization flux-system/apps`.
 ///
-/// An object can show several tools, as when Flux installs a Helm release. The one that people would edit wins.
+/// An object can have the labels of several tools, as when Flux installs a Helm release. The result names the one that
+/// people would edit in Git.
 pub fn synced_by(metadata: Json<'_>) -> Option<String> {
     let labels = metadata.get("labels");
     let annotations = metadata.get("annotations");

@@ -1,8 +1,9 @@
-//! Reads a manifest into one of the types in `flux`, `argo` and `kustomize`, and never fails.
+//! Reads a manifest into one of the types in the `flux`, `argo` and `kustomize` modules, and never fails.
 //!
-//! Before patches and variables are applied, a field may hold anything, such as `${ENABLED}` in place of a boolean.
-//! So a field of the wrong shape counts as left out, and a number counts as its text. A struct's field `a_b` is read
-//! from the key `aB`, so the types need no serde attributes.
+//! Before patches and variables are applied, a field may hold anything, such as `${ENABLED}` in place of a boolean. So
+//! a field of the wrong shape gets its type's default, and a number or boolean in a string field is read as text. An
+//! `Option` is `None` only if its field is missing or null: a wrong-shaped `Option<bool>` is `Some(false)`. A struct's
+//! field `a_b` is read from the key `aB`, so the types need no serde attributes.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +22,7 @@ pub struct Metadata {
     pub finalizers: Vec<String>,
 }
 
-/// Reads `value` as a `T`. Each field that is missing or has the wrong shape gets its default.
+/// Reads `value` as a `T`. Each field that is missing or has the wrong shape gets a default, as described above.
 pub fn read_lenient<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> T {
     T::deserialize(Lenient(value)).unwrap_or_default()
 }
@@ -91,7 +92,7 @@ impl<'a> Deserializer<'a> for Lenient<'a> {
         visitor.visit_map(MapDeserializer::new(entries))
     }
 
-    /// Hands over every field of the struct, so that none is missing. One that the value lacks reads as null.
+    /// Supplies every field of the struct, so that serde reports none as missing. A field that the value lacks is null.
     fn deserialize_struct<V: Visitor<'a>>(
         self,
         _name: &str,

@@ -1,5 +1,6 @@
-//! How a Kustomization, a `HelmRelease` or an Application applies its objects, and which of them it deletes.
-//! `render` reads a [`SyncPolicy`] from each one's spec, and `check` asks it what a change in Git will do.
+//! How a root applies its objects, and which of them it deletes. A root is an object that syncs others from Git, such
+//! as a Kustomization, a `HelmRelease` or an Application. The `render` module reads a [`SyncPolicy`] from each root's
+//! spec, and `check` uses that to predict what a change in Git will do.
 
 use serde_json::Value;
 
@@ -34,15 +35,16 @@ pub enum ApplyMethod {
 /// How an object has left the desired state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removal {
-    /// Its manifest is gone, and what synced it is still there. Deleting it is a prune.
+    /// The object's manifest was removed, and its root still exists. The tool may prune the object.
     Alone,
-    /// The Kustomization, release or Application that synced it is gone. Deleting it is a cascade.
+    /// The object's root was itself deleted. That deletion may cascade to the object.
     WithRoot,
 }
 
-/// The settings of one Kustomization, release or Application. An object's own annotations can override them.
+/// The sync settings of one root. An object's own annotations can override them.
 ///
-/// The default stands for a tool that nothing in Git names, which is taken to delete whatever is removed.
+/// The default value is for manifests whose GitOps tool is unknown, because nothing in Git names one. That tool is
+/// assumed to delete every object that is removed from Git.
 #[derive(Clone, Debug, Default)]
 #[expect(
     clippy::struct_excessive_bools,
@@ -51,9 +53,9 @@ pub enum Removal {
 pub struct SyncPolicy {
     pub reconciler: Reconciler,
     pub creates_namespace: bool,
-    /// Whether an object stays in the cluster after [`Removal::Alone`].
+    /// Whether pruning is off, so that an object stays in the cluster when its manifest is removed.
     skips_pruning: bool,
-    /// Whether an object stays in the cluster after [`Removal::WithRoot`].
+    /// Whether the root's objects stay in the cluster when the root is deleted.
     orphans_on_deletion: bool,
     /// Whether every object is recreated if its update is refused.
     forces: bool,
@@ -81,6 +83,7 @@ impl SyncPolicy {
         };
         Self {
             skips_pruning: !spec.prune,
+            // Flux does not garbage-collect the objects of a Kustomization that is deleted while suspended.
             orphans_on_deletion: !cascades || spec.suspend,
             forces: spec.force,
             ignored_fields: spec
@@ -100,6 +103,7 @@ impl SyncPolicy {
         };
         Self {
             creates_namespace: spec.install.create_namespace,
+            // Flux does not uninstall the Helm release of a HelmRelease that is deleted while suspended.
             orphans_on_deletion: spec.suspend,
             apply_method,
             ..Self::of(Reconciler::HelmRelease)
@@ -110,7 +114,7 @@ impl SyncPolicy {
         let sync_policy = &spec.sync_policy;
         let prunes = match &sync_policy.automated {
             Some(automated) if automated.enabled != Some(false) => automated.prune,
-            // With no automated sync Git says nothing, and the next person to sync is asked to prune.
+            // Without automated sync, whoever syncs by hand decides whether to prune. Assume that they do.
             _ => true,
         };
         let cascades = metadata
@@ -157,12 +161,13 @@ impl SyncPolicy {
             return false;
         }
         let is_kept = match removal {
-            Removal::Alone => self.skips_pruning || self.argo_withholds(&annotations, "Prune="),
+            Removal::Alone => self.skips_pruning || self.argo_blocks_delete(&annotations, "Prune="),
             Removal::WithRoot => self.is_kept_without_root(&annotations),
         };
         !is_kept
     }
 
+    /// Whether the tool leaves the object in the cluster after either kind of removal.
     fn never_deletes(&self, object: &Value, annotations: &SyncAnnotations<'_>) -> bool {
         // Argo CD does not track CRDs.
         let is_untracked =
@@ -175,18 +180,21 @@ impl SyncPolicy {
             || annotations.has_helm_keep_policy_for(Reconciler::HelmRelease)
     }
 
+    /// Whether the object stays in the cluster when its root is deleted. Argo CD honours Helm's resource policy `keep`
+    /// only in this case, whereas Helm always honours it.
     fn is_kept_without_root(&self, annotations: &SyncAnnotations<'_>) -> bool {
-        // A folder that is gone may or may not have taken its Application along. If not, this is a prune.
+        // With an unknown reconciler, the root is only a folder of manifests. An Application that is not in Git may
+        // still sync the removed folder. Its objects would then be pruned, so `Prune=` protects them too.
         let may_be_prune = self.reconciler == Reconciler::Unknown;
         self.orphans_on_deletion
-            || self.argo_withholds(annotations, "Delete=")
+            || self.argo_blocks_delete(annotations, "Delete=")
             || annotations.has_helm_keep_policy_for(Reconciler::Application)
-            || (may_be_prune && self.argo_withholds(annotations, "Prune="))
+            || (may_be_prune && self.argo_blocks_delete(annotations, "Prune="))
     }
 
-    /// Whether the sync option that starts with `prefix` forbids a delete, or makes it wait for a person. The
-    /// object's own option outranks the Application's.
-    fn argo_withholds(&self, annotations: &SyncAnnotations<'_>, prefix: &str) -> bool {
+    /// Whether the Argo CD sync option that starts with `prefix` forbids a delete, or makes it wait for confirmation.
+    /// The object's own option takes precedence over the Application's.
+    fn argo_blocks_delete(&self, annotations: &SyncAnnotations<'_>, prefix: &str) -> bool {
         let application_options = self.sync_options.iter().map(String::as_str);
         let mut options = annotations.sync_options().chain(application_options);
         let value = options.find_map(|option| option.strip_prefix(prefix));

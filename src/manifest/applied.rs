@@ -1,5 +1,5 @@
 //! Turns two manifests, or a live object and a manifest, into the objects that a webhook would be sent for the apply.
-//! `predict` and the command `review` hand those to the engine.
+//! The `predict` module and the `review` command pass those to the engine.
 
 use serde_json::{Value, json};
 
@@ -91,13 +91,13 @@ fn normalise(object: &mut Value, kind: Kind<'_>, schema: Option<Schema<'_>>) {
     }
 }
 
-/// A Job with neither count gets one completion by default.
+/// Whether a Job sets neither `completions` nor `parallelism`. The API server then defaults `completions` to 1.
 fn has_no_counts(job: &Value) -> bool {
     job["spec"]["completions"].is_null() && job["spec"]["parallelism"].is_null()
 }
 
-/// Whether a Job that is sent without `completions` ends up with one. It may get that as a default, or keep the
-/// default of an earlier apply.
+/// Whether a Job that is sent without `completions` ends up with the value 1. It may get that as a default, or keep the
+/// default from an earlier apply.
 fn keeps_default_completions(live: &Value, sent: &Value) -> bool {
     let live_parallelism = live["spec"]["parallelism"].as_u64().unwrap_or(1);
     let live_has_defaults = live["spec"]["completions"] == 1 && live_parallelism == 1;
@@ -131,7 +131,8 @@ fn fields_set_by_cluster(kind: Kind<'_>, spec: &Value, sent: &Value) -> Value {
             "storedVersions": storage_versions(spec),
             "conditions": [{"type": "Established", "status": "True"}],
         }}),
-        // Only `None` is sure to differ. Any other address in the new manifest may be the one that the cluster assigned.
+        // Give the Service an address only if the new manifest has `None`, which is sure to differ from it. Any other
+        // address in the new manifest may be the one that the cluster assigned.
         Kind::SERVICE if spec["clusterIP"].is_null() && sent["spec"]["clusterIP"] == "None" => {
             json!({"spec": {"clusterIP": "(assigned)"}})
         }

@@ -1,5 +1,5 @@
 //! Brings manifests and live objects of built-in kinds to one form, in which a default and its absence are the same.
-//! `applied` does this to both sides, since a live object has the API server's defaults and a manifest lacks them.
+//! The `applied` module does this to both sides, since only a live object has the API server's defaults.
 //!
 //! Only the defaults inside immutable fields matter here.
 
@@ -74,7 +74,7 @@ const DEFAULTS: &[FieldDefault] = &[
     field("exactly", "count", "1"),
 ];
 
-/// The user chooses the keys of these maps, so nothing in them is a default, and an empty value counts.
+/// The maps whose keys the user chooses. Nothing in them is a default, and an empty value differs from a missing one.
 const USER_MAPS: [&str; 8] = [
     "data",
     "binaryData",
@@ -106,7 +106,7 @@ pub fn normalise_built_in(object: &mut Value, kind: Kind<'_>) {
     });
 }
 
-/// The API server encodes a Secret's `stringData`, and stores it in `data`.
+/// Encodes a Secret's `stringData` and moves it into `data`, as the API server does.
 fn move_string_data_to_data(secret: &mut Map<String, Value>) {
     let Some(Value::Object(string_data)) = secret.remove("stringData") else {
         return;
@@ -120,7 +120,7 @@ fn move_string_data_to_data(secret: &mut Map<String, Value>) {
     json_patch::merge(data, &Value::Object(encoded));
 }
 
-/// The pod spec of a Pod or a Job. That of any other workload may change freely.
+/// The pod spec of a Pod or a Job, which is immutable. Other workloads may change their pod spec freely.
 fn immutable_pod_spec<'a>(
     object: &'a mut Value,
     kind: Kind<'_>,
@@ -166,7 +166,7 @@ fn remove_default_pull_policy(container: &mut Map<String, Value>) {
     }
 }
 
-/// An image is always pulled if its tag is `latest`, or if it has neither a tag nor a digest.
+/// The default `imagePullPolicy`. It is `Always` if the tag is `latest`, or if the image has no tag and no digest.
 fn default_pull_policy(image: &str) -> &'static str {
     // The registry is cut off first, since its port has a colon too.
     let name = image.rsplit('/').next().unwrap_or_default();
@@ -216,7 +216,7 @@ fn remove_defaults(parent: &str, members: &mut Map<String, Value>) {
 fn is_same_as_absent(parent: &str, key: &str, value: &Value) -> bool {
     match value {
         Value::Null => true,
-        // An empty class asks for no class, whereas a claim that leaves it out gets the default one.
+        // An empty storageClassName asks for no class, whereas a claim that omits it gets the default class.
         Value::String(text) if text.is_empty() => key != "storageClassName",
         Value::Array(items) if items.is_empty() => true,
         Value::Object(members) => members.is_empty(),

@@ -87,6 +87,8 @@ impl<'a> Search<'a> {
         self.report_if_set(&MANAGED_FIELDS, METADATA, "managedFields", is_refused);
     }
 
+    /// Reports a last-applied annotation that records metadata which the API server sets. The next client-side apply
+    /// would try to clear that metadata, and fail.
     fn check_last_applied(&mut self) {
         let server_set = [
             "metadata.resourceVersion",
@@ -130,7 +132,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// A `claimRef` with only a name reserves the volume, which people do on purpose.
+    /// Reports a `claimRef` that has a uid. One with only a name reserves the volume, which people do on purpose.
     fn check_claim_reference(&mut self) {
         if !self.value(CLAIM_REF, "uid").is_some_and(is_literal) {
             return;
@@ -157,9 +159,11 @@ impl<'a> Search<'a> {
             BOUND_IN_ONE_CLUSTER,
         );
         if self.has(ANNOTATIONS, BIND_COMPLETED) {
+            // A claim that is created with this annotation counts as already bound, so no volume is provisioned for it.
             let problem = "says that the claim is bound, so that a new one gets no volume";
             self.report_if_set(&BINDING_ANNOTATION, ANNOTATIONS, BIND_COMPLETED, problem);
-            // People also select a node by hand, to place a local volume. So the node counts only on a bound claim.
+            // People also set the selected node by hand, to place a local volume. So that annotation is reported only
+            // along with `bind-completed`, which shows that the claim was exported.
             self.report_if_set(
                 &BINDING_ANNOTATION,
                 ANNOTATIONS,
@@ -169,8 +173,9 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Some Services, such as a cluster's DNS, pin an address on purpose. So an address counts only in a manifest
-    /// that shows other signs of an export, and only if the last apply did not set it.
+    /// Reports a cluster IP that came from an export. Some Services, such as a cluster's DNS, pin an address on
+    /// purpose. So an address is reported only if the manifest shows other signs of an export, and the last apply did
+    /// not set it.
     fn check_cluster_ip(&mut self) {
         let cluster_ip = self.text(SPEC, "clusterIP").unwrap_or_default();
         let is_address = cluster_ip.parse::<IpAddr>().is_ok();
@@ -269,12 +274,12 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The API server takes a null or an empty string as left out.
+/// Whether the value is set. The API server treats a null or an empty string as unset.
 fn is_set(node: &Node) -> bool {
     !node.is_null() && node.as_str() != Some("")
 }
 
-/// Whether the value is set, and is not left for Flux to fill in.
+/// Whether the value is set, and is neither a `${VARIABLE}` for Flux to fill in nor encrypted.
 fn is_literal(node: &Node) -> bool {
     is_set(node) && !node.as_str().is_some_and(is_unknown)
 }

@@ -1,4 +1,4 @@
-//! Parses a file and finds the Kubernetes objects in it. `repo` does this once for each file that is read.
+//! Parses a file and finds the Kubernetes objects in it. The `repo` module does this once for each file that is read.
 
 use std::sync::{Arc, OnceLock};
 
@@ -30,7 +30,7 @@ pub enum Contents {
     Parsed(ManifestFile),
     /// The file is a template that has not been rendered.
     Template,
-    /// The file is meant to be YAML or JSON, and is not.
+    /// The file should be YAML or JSON, but has a syntax error.
     Broken {
         line: usize,
         column: usize,
@@ -43,7 +43,7 @@ pub struct ManifestFile {
     pub source: Source,
     pub(super) documents: Vec<Arc<Node>>,
     pub manifests: Vec<Manifest>,
-    /// How many documents are no Kubernetes objects, such as a chart's values.
+    /// How many documents are not Kubernetes objects, such as a chart's values.
     pub other_documents: usize,
     /// How many bytes its YAML aliases add when it is turned into values.
     pub aliased_bytes: usize,
@@ -210,7 +210,8 @@ impl ManifestFile {
         }
     }
 
-    /// This goes by the text, since a Secret need not be a whole manifest. It may be a patch or a chart's value.
+    /// Whether the file may contain a Secret. This searches the text, since a Secret need not be a whole manifest. It
+    /// may be a patch or a chart's value.
     fn may_hold_secret(&self) -> bool {
         let text = &self.source.text;
         *self

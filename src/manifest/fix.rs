@@ -44,7 +44,7 @@ fn to_values(documents: &[Arc<Node>]) -> Value {
 }
 
 /// Removes a field from `object`, and adds its entry to `to_cut`. A mapping that loses its last key would turn into a
-/// null, so it goes too. A top-level one, such as `metadata`, always stays.
+/// null, so it is removed too. A top-level mapping, such as `metadata`, always stays.
 fn remove_field<'a>(
     field: &ExportedField<'a>,
     object: &mut Value,
@@ -92,7 +92,7 @@ fn cut_entries(text: &str, to_cut: &EntriesToCut<'_>) -> String {
     without_ranges(text, ranges)
 }
 
-/// The ranges may overlap.
+/// The text without these ranges, which may overlap.
 fn without_ranges(text: &str, mut ranges: Vec<Range<usize>>) -> String {
     ranges.sort_by_key(|range| range.start);
     let mut kept = String::with_capacity(text.len());
@@ -116,7 +116,8 @@ fn comma_after(text: &str, entry: &Entry) -> Option<usize> {
     Some(text.len() - rest.len())
 }
 
-/// What more to cut if the last entry of a flow mapping goes. JSON allows no comma after the one that becomes the last.
+/// The extra range to cut when the last entry of a flow mapping is removed. It starts at the comma after the new last
+/// entry, since JSON allows no trailing comma.
 fn dangling_comma(
     text: &str,
     mapping: &Mapping,
@@ -153,7 +154,7 @@ fn with_surrounding_space(text: &str, range: Range<usize>) -> Range<usize> {
     };
     let ends_its_line = after.is_empty() || after.starts_with(['\r', '\n']);
     if ends_its_line {
-        // The line end before the range goes, and not its own, so that a file with no final one stays so.
+        // Cut the line end before the range and not the one after it, so that a file with no final newline gains none.
         earlier_lines.len()..end_of_spaces
     } else {
         range.start..end_of_spaces
@@ -176,7 +177,7 @@ pub fn replace_file(path: &Path, original: &Source, text: &str) -> Result<()> {
     let folder = path.parent().context("it has no folder")?;
     let mut replacement = NamedTempFile::new_in(folder)?;
     replacement.write_all(&original.encode(text))?;
-    // A failure is ignored, since only root can give a file away, and only root needs to.
+    // A failure is ignored. Only root can change a file's owner, and only root needs to.
     let _ = fchown(
         replacement.as_file(),
         Some(metadata.uid()),

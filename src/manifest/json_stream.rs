@@ -1,5 +1,5 @@
-//! Builds nodes from a JSON file. The YAML parser will not do for that, since kubectl takes several JSON values in a
-//! row, and escapes that YAML lacks.
+//! Builds nodes from a JSON file. The YAML parser cannot do that, since kubectl accepts several JSON values in a row,
+//! and escapes that YAML lacks.
 
 use std::sync::Arc;
 
@@ -61,7 +61,8 @@ fn build_mapping(text: &str, object: Json<'_>, depth: usize) -> Option<Mapping> 
     })
 }
 
-/// A `Json` borrows from the text that it was parsed from, so its address tells where in that text it is.
+/// The byte offset of `json` in `text`. A `Json` borrows from the text that it was parsed from, so the difference
+/// between the two addresses is the offset.
 fn offset_in(text: &str, json: Json<'_>) -> usize {
     json.text().as_ptr().addr() - text.as_ptr().addr()
 }

@@ -1,7 +1,7 @@
 //! The `rollingUpdate` block that a server-side apply leaves behind when a manifest switches to another strategy.
 //!
-//! The API server has added the block as a default, so no apply removes it, and it is invalid beside the new strategy.
-//! `predict` puts it into both objects, so that the engine sees what a webhook would.
+//! The API server has added the block as a default, so no apply removes it, and it is invalid with the new strategy.
+//! The `predict` module puts it into both objects, so that the engine sees what a webhook would.
 
 use serde_json::{Value, json};
 
@@ -81,6 +81,6 @@ impl LeftoverRollingUpdate {
 
 /// Whether the API server adds a `rollingUpdate` block to a manifest with this strategy.
 fn gets_default_block(kind: Kind<'_>, strategy: &Value) -> bool {
-    // A StatefulSet gets the block only along with its default type.
+    // A StatefulSet gets the block only if its manifest also leaves the strategy's type to be defaulted.
     strategy["rollingUpdate"].is_null() && (kind == Kind::DEPLOYMENT || strategy["type"].is_null())
 }

@@ -1,12 +1,12 @@
 //! A parsed YAML or JSON document that remembers where each key was written, so that `check` can point at a field and
-//! `--fix` can cut it out. `yaml` and `json_stream` build it.
+//! `--fix` can cut it out. The `yaml` and `json_stream` modules build it.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-/// Nodes are behind an `Arc` because a YAML alias shares the node that it names.
+/// One value in a document. Children are in an `Arc` because a YAML alias shares the node that it names.
 #[derive(Debug)]
 pub enum Node {
     Scalar(Value),
@@ -117,7 +117,8 @@ impl Node {
         }
     }
 
-    /// A later insert replaces an earlier one, so the entries go in from the weakest to the strongest. See `find`.
+    /// Inserts the mapping's entries, with merges expanded. A later insert replaces an earlier one, so entries are
+    /// inserted from the lowest precedence to the highest. See [`Self::find`] for that order.
     fn insert_members(&self, members: &mut Map<String, Value>) {
         let Self::Mapping(mapping) = self else { return };
         for entry in &mapping.entries {

@@ -1,4 +1,5 @@
-//! One Kubernetes object in a file. `file` finds these, and `render` and `check` pair and compare them.
+//! One Kubernetes object in a file. The `file` module finds these, and the `render` and `check` modules pair and
+//! compare them.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ pub struct Manifest {
     pub identity: Identity,
 }
 
-/// What makes two manifests describe the same object. The version is no part of that.
+/// The fields that identify the object which a manifest describes. The API version is not among them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Identity {
     pub group: String,
@@ -57,7 +58,7 @@ impl Manifest {
                         break;
                     };
                     node = item;
-                    // Only keys know their place, so a scalar item is reported at the key of its list.
+                    // Only keys record their offset, so a scalar item is reported at the key of its list.
                     offset = item.first_key_offset().unwrap_or(offset);
                 }
             }
@@ -71,7 +72,7 @@ impl Identity {
         Kind::new(&self.group, &self.kind)
     }
 
-    /// Whether a part of it is left for a template to fill in. A quoted `"{{ name }}"` is valid YAML.
+    /// Whether the kind, namespace or name has a template placeholder. A quoted `"{{ name }}"` parses as valid YAML.
     pub(super) fn is_templated(&self) -> bool {
         self.kind.contains("{{") || self.namespace.contains("{{") || self.name.contains("{{")
     }

@@ -46,7 +46,7 @@ impl LineStarts {
     }
 }
 
-/// The line around an offset, cut to a width. Nothing in it has been hidden yet.
+/// The line around an offset, truncated to a width. It may still contain secrets.
 pub(super) struct SourceLine<'a> {
     before: &'a str,
     after: &'a str,

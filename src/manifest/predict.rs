@@ -1,7 +1,7 @@
 //! Predicts, for `check`, which immutable fields an apply of a manifest would fail on.
 //!
-//! The engine judges the apply as it would in the webhook. This file builds that write, drops the findings that a real
-//! apply would get past, and words the rest for a report.
+//! The engine reviews the apply as it would in the webhook. This file builds that write, drops the findings that would
+//! not fail a real apply, and words the rest for a report.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ const SELECTOR: &str = "spec.selector";
 pub struct Prediction {
     /// The finding holds no values. Those that are safe to print are in the text of its problem.
     pub finding: Finding<'static>,
-    /// Whether a forced sync would answer the failure by deleting data.
+    /// Whether a forced sync would react to the failure by deleting data.
     pub loses_data: bool,
     /// Whether the webhook would repair the write, where it is installed.
     pub guard_repairs: bool,
@@ -110,7 +110,7 @@ fn knowledge_of(crd: Option<&Value>) -> Result<Knowledge> {
 
 fn decide<'a>(policy: &'a Policy, write: Write<'a>, facts: Facts<'a>) -> Result<Decision<'a>> {
     let mut decision = admit(policy, write, facts, Phase::Mutate)?;
-    // A valid update of a volume can still destroy its data, and only the validating webhook judges that.
+    // A valid update of a PersistentVolume can still destroy its data, and only the validating phase checks for that.
     if write.kind == Kind::VOLUME {
         for outcome in admit(policy, write, facts, Phase::Validate)?.outcomes {
             if outcome.finding.rule.class == Class::Loss && outcome.action != Action::Allowed {
@@ -144,7 +144,8 @@ fn failures_among<'o, 'a>(
             // An apply removes only what Git had set. With no managedFields, Git is taken to have set everything.
             finding.sent.is_present() || entries.is_empty() || git_owns(&finding.path)
         } else if *finding.rule == LEFTOVER_FIELD {
-            // The entry of an update also lists the defaults, and the next patch of its sender clears them.
+            // If a GitOps manager owns the field, it wrote with an Update operation, whose managedFields entry also
+            // lists the defaults. That manager's next patch clears them.
             !git_owns(&finding.path)
         } else {
             PREDICTED.contains(&finding.rule)
@@ -164,7 +165,7 @@ fn may_pass_anyway(kind: Kind<'_>, finding: &Finding<'_>) -> bool {
     let is_added = finding.live.is_absent();
     let is_removed = finding.sent.is_absent();
     match finding.path.keys().next_back() {
-        // The API server keeps a copy of these in another field, and fills them in again from it.
+        // The API server has a copy of each of these in another field, and restores a removed one from that copy.
         Some("dataSource" | "dataSourceRef" | "podCIDR" | "podCIDRs" | "serviceAccountName") => {
             is_removed
         }
@@ -184,12 +185,14 @@ fn is_in_selector(outcome: &Outcome<'_>) -> bool {
     outcome.finding.path.starts_with(&Path::of(SELECTOR))
 }
 
-/// `Withheld` counts, since the repair is made once the write's other faults are gone.
+/// Whether the webhook would repair the finding. `Withheld` counts, since that repair is made once the write's other
+/// faults are fixed.
 fn is_repairable(outcome: &Outcome<'_>) -> bool {
     matches!(outcome.action, Action::Repaired | Action::Withheld)
 }
 
-/// `group` is one outcome, or several in the selector. Several become a change of the whole selector.
+/// Merges a group into one outcome. The group is a single outcome, or several inside the selector, which become one
+/// change of the whole selector.
 fn as_one_outcome<'a>(group: &[&Outcome<'a>], write: &Write<'a>) -> Outcome<'a> {
     let mut finding = group[0].finding.clone();
     if group.len() > 1 {
@@ -205,7 +208,8 @@ fn as_one_outcome<'a>(group: &[&Outcome<'a>], write: &Write<'a>) -> Outcome<'a> 
     }
 }
 
-/// Moves the values into the text of the problem, in the form that the webhook's message has, which hides a Secret's.
+/// The finding for a report, with its values moved into the text of the problem. They are formatted as in the webhook's
+/// message, which hides the values of a Secret.
 fn worded_for_report(kind: Kind<'_>, outcome: &Outcome<'_>) -> Finding<'static> {
     let finding = &outcome.finding;
     let message = Message { kind, outcome };

@@ -1,4 +1,5 @@
-//! Gives an unquoted YAML scalar its type, for `yaml`. kubectl reads YAML 1.1, in which `on` is true and `0644` is 420.
+//! Resolves the type of an unquoted YAML scalar, for the `yaml` module. kubectl reads YAML 1.1, in which `on` is true
+//! and `0644` is 420.
 
 use serde_json::Value;
 

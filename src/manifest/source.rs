@@ -32,7 +32,7 @@ pub fn read_argument(path: &Path) -> io::Result<Vec<u8>> {
     read_within_limit(file, size)
 }
 
-/// A pipe or a device has no size to go by, so the limit is also held while reading.
+/// Reads to the end, and fails beyond [`MAX_FILE_BYTES`]. The size of a pipe or a device cannot be checked in advance.
 fn read_within_limit(reader: impl Read, expected_size: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(usize::try_from(expected_size).unwrap_or_default());
     let size = reader.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
@@ -66,7 +66,9 @@ impl Source {
         Ok(Self::decode(&bytes)?)
     }
 
+    /// Decodes the bytes as UTF-8, or as UTF-16 if they start with its byte-order mark.
     pub fn decode(bytes: &[u8]) -> Result<Self, Undecodable> {
+        // `UTF_8` is only the fallback. `decode` switches to the encoding that a byte-order mark names, and strips it.
         let (text, encoding, is_malformed) = UTF_8.decode(bytes);
         if is_malformed {
             // The decoder has put a replacement character where the first bad byte was.

@@ -1,20 +1,20 @@
-//! Values that a manifest does not show: Flux fills in `${NAME}` and decrypts `ENC[...]` just before it applies.
-//! `check` takes such a value as unchanged wherever it may be, so that it raises no false alarm.
+//! Values that cannot be known from a manifest: Flux fills in `${NAME}` and decrypts `ENC[...]` just before it applies.
+//! `check` assumes that such a value is unchanged whenever it could be, so that it raises no false alarm.
 
 use serde_json::{Map, Value};
 
 use crate::gitops::allows_substitution;
 use crate::object::Kind;
 
-/// A Secret can have a value in either of these maps, and it is encoded in only one of them.
+/// The maps in which a Secret can have a value. The value is base64-encoded in `data`, and plain in `stringData`.
 const SECRET_MAPS: [&str; 2] = ["data", "stringData"];
 
-/// Whether any part of the text is a variable, or is encrypted.
+/// Whether the text's final value is unknown until Flux applies it, because it has a `${VARIABLE}` or is encrypted.
 pub fn is_unknown(text: &str) -> bool {
     PartlyKnown::of(text).is_some()
 }
 
-/// Whether nothing is known of how the value starts or ends. It need not even turn out a string.
+/// Whether nothing is known of how the value starts or ends. After substitution it may not even be a string.
 pub fn is_wholly_unknown(value: &Value) -> bool {
     let partly_known = value.as_str().and_then(PartlyKnown::of);
     partly_known.is_some_and(|text| text.prefix.is_empty() && text.suffix.is_empty())
@@ -108,7 +108,7 @@ fn assume_value_unchanged(earlier: &Value, sent: &mut Value) {
     }
 }
 
-/// What is known of a text with variables: how it starts and ends. Of an encrypted text, nothing is.
+/// What is known of a text with variables: how it starts and ends. For an encrypted text, all parts are empty.
 #[derive(Default)]
 struct PartlyKnown<'a> {
     /// The text before the first variable.

@@ -1,5 +1,5 @@
-//! Tells `file` why a text does not parse. Either it was never meant to be YAML, or it has a fault that an editor may
-//! not show: a false space, which is a character that looks like a space and is none to YAML.
+//! Works out why a text does not parse, for the `file` module. Either it was never meant to be YAML, or it has a fault
+//! that an editor may not show: a false space, which is a character that looks like a space but is not one in YAML.
 
 use super::node::Node;
 use super::yaml::YamlError;
@@ -31,7 +31,7 @@ pub fn is_template(text: &str, error: &YamlError) -> bool {
     {
         return true;
     }
-    // Weaker signs count only in a file that is no manifest, where a wrong guess hides no error that matters.
+    // Weaker signs count only in a file that is not a manifest, where a wrong guess hides no error that matters.
     !looks_like_manifest(text) && (faulty_line.contains("${") || text.lines().any(has_unquoted_tag))
 }
 
@@ -41,7 +41,8 @@ fn line_at(text: &str, offset: usize) -> &str {
     text[start..].lines().next().unwrap_or_default()
 }
 
-/// The search starts one byte early, since the parser may have read the first brace before it fails.
+/// Whether `{{` comes next at `offset`. The search starts one byte early, since the parser may have read the first
+/// brace before it failed.
 fn has_braces_at(text: &str, offset: usize) -> bool {
     let start = text.floor_char_boundary(offset.saturating_sub(1));
     text[start..].trim_start_matches(' ').starts_with("{{")
@@ -67,8 +68,8 @@ fn has_helm_action(line: &str) -> bool {
     HELM_WORDS.iter().any(|word| action.contains(word))
 }
 
-/// Whether the text is JSON with comments, such as an editor's settings, and is no manifest. kubectl takes no comments
-/// in JSON, so a manifest that has them is broken.
+/// Whether the text is JSON with comments, such as an editor's settings, and is not a manifest. kubectl rejects
+/// comments in JSON, so a manifest that has them is broken.
 pub fn is_other_json_with_comments(text: &str) -> bool {
     let looks_like_json = text.trim_start().starts_with(['{', '[', '/']);
     looks_like_json && text.lines().any(has_json_comment) && !looks_like_manifest(text)
@@ -116,7 +117,8 @@ fn needs_space_after(start_of_line: &str) -> bool {
     }
 }
 
-/// The first key that starts with a false space. A line that is indented with those can parse, as a key one level up.
+/// The first key that starts with a false space. A line that is indented with false spaces can still parse, but its key
+/// then lands one level too high.
 pub fn false_space_in_key(text: &str, node: &Node) -> Option<YamlError> {
     let Node::Mapping(mapping) = node else {
         return node

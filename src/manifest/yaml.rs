@@ -1,5 +1,5 @@
-//! Builds nodes from the events of a YAML parser, for `file`. A pull request chooses the text, so its depth and what
-//! its aliases expand to are both limited.
+//! Builds nodes from the events of a YAML parser, for the `file` module. The text may come from an untrusted pull
+//! request, so its depth and the expansion of its aliases are both limited.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -38,7 +38,7 @@ impl YamlError {
 #[derive(Default)]
 pub struct Documents {
     pub nodes: Vec<Arc<Node>>,
-    /// How many bytes the aliases in them stand for.
+    /// How many bytes their aliases expand to.
     pub aliased_bytes: usize,
 }
 
@@ -69,7 +69,7 @@ pub fn parse(text: &str) -> Result<Documents, YamlError> {
     Ok(builder.documents)
 }
 
-/// The comments in a text. This takes a parser, since a `#` may also start a line of a script in a block scalar.
+/// The comments in a text. Finding them needs a parser, since a `#` may also start a script's line in a block scalar.
 pub fn comments(text: &str) -> Vec<Comment<'_>> {
     let mut comments = Vec::new();
     for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
@@ -183,7 +183,7 @@ impl TreeBuilder<'_> {
         });
     }
 
-    /// The parser's span for a scalar, less any white space at its end.
+    /// The parser's span for a scalar, without trailing white space.
     fn scalar_span(&self, value: &str, style: ScalarStyle, span: Range<usize>) -> Range<usize> {
         let start = span.start;
         let is_left_out = value.is_empty() && matches!(style, ScalarStyle::Plain { .. });
@@ -269,7 +269,7 @@ fn scalar_node(
 }
 
 impl OpenCollection {
-    /// `event_end` is where the parser's event for the end of the collection ends.
+    /// Turns the collection into a complete node. `event_end` is the end offset of the parser's closing event.
     fn close(self, text: &str, event_end: usize) -> Result<ParsedNode, YamlError> {
         let end = if self.is_flow {
             event_end
@@ -327,8 +327,8 @@ impl OpenCollection {
     }
 }
 
-/// A value that is left out has no text but the colon or dash before it. Returns the end of that sign, if it is the
-/// next thing after `offset`.
+/// The end of the colon or dash that comes next after `offset`, or `offset` itself if neither does. That indicator is
+/// the only text that an omitted value has.
 fn end_of_indicator(text: &str, offset: usize) -> usize {
     let rest = text.get(offset..).unwrap_or_default().trim_start();
     match rest.strip_prefix([':', '-']) {

@@ -11,7 +11,7 @@ use crate::object::diff::{Comparison, Dialect, Exception};
 use crate::object::patch::Edit;
 use crate::object::{Json, Objects, Pair, Pattern};
 
-/// A constraint reports no more differences than this, which bounds the cost of a review.
+/// The most differences that one constraint reports, which bounds the cost of a review.
 pub const MAX_DIFFERENCES: usize = 100;
 
 /// What the API server does with an update that sets a field which the live object lacks.
@@ -20,7 +20,8 @@ pub enum Added {
     #[default]
     Refused,
     Accepted,
-    /// It refuses the update from this release on. Before that, a feature gate may drop the value in silence.
+    /// The API server refuses the update from this Kubernetes version on. In earlier versions, a disabled feature gate
+    /// may make it drop the value silently and accept the update.
     RefusedSince(Release),
 }
 
@@ -29,7 +30,8 @@ pub enum Added {
 pub enum Omitted {
     #[default]
     Refused,
-    /// It refuses the update. The cluster assigns this field, so the live value is kept whoever owns it.
+    /// The API server refuses the update, as for `Refused`. But the cluster assigns this field, so the guard restores
+    /// the live value whichever field manager owns it.
     Assigned,
     Accepted,
 }
@@ -37,10 +39,11 @@ pub enum Omitted {
 /// What the API server does with an update that gives a field another value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Changed {
-    /// It refuses the update. A part of the value that the update lacks counts as left out, and not as changed.
+    /// The API server refuses the update. The guard treats a missing part of the value as omitted, not as changed.
     #[default]
     Refused,
-    /// It refuses the update. The value only makes sense as a whole, so leaving out a part counts as a change.
+    /// The API server refuses the update. The value only makes sense as a whole, so the guard treats a missing part of
+    /// it as a change.
     RefusedAsWhole,
     Accepted,
 }
@@ -64,10 +67,10 @@ pub enum Exemption {
 
 pub type PreparedExemption<'a> = Box<dyn Fn(&Pair<'_>) -> bool + 'a>;
 
-/// Says whether a constraint holds for this write.
+/// Says whether a constraint applies to this write.
 type Condition = fn(&Write<'_>) -> bool;
 
-/// Takes a changed field, and hands the callback each difference in it that the API server refuses.
+/// Takes a changed field, and calls the callback for each difference in it that the API server refuses.
 type Finder = for<'a> fn(&Pair<'a>, &mut dyn FnMut(Pair<'a>));
 
 /// Returns the further edits that the object needs to be valid once the live value is back, or `None` if no edits
@@ -78,17 +81,19 @@ type RelatedEdits = for<'a> fn(&Write<'a>, &Pair<'a>) -> Option<Vec<Edit<'a>>>;
 #[derive(Clone, Debug, Default)]
 pub struct Constraint {
     pub paths: Vec<Pattern>,
-    /// The Kubernetes releases in which the constraint holds.
+    /// The Kubernetes versions in which the constraint applies.
     pub releases: Releases,
-    /// With this feature gate on, the constraint does not hold.
+    /// The feature gate that disables the constraint when it is on. [`Constraint::violations`] does not know the state
+    /// of the cluster's gates, and ignores this. The rule in `rules/fields/immutable.rs` checks it first.
     pub gate: Option<Gate>,
     pub added: Added,
     pub omitted: Omitted,
     pub changed: Changed,
-    /// A CRD's rule has this in place of `added`, `omitted` and `changed`.
+    /// The truth table of a CRD's transition rule. If it is set, `added`, `omitted` and `changed` do not decide what is
+    /// refused.
     pub transitions: Option<Transitions>,
     pub comparison: Comparison,
-    /// The constraint holds only for a write that meets all of these.
+    /// The constraint applies only to a write that meets all of these.
     pub conditions: Vec<Documented<Condition>>,
     pub exemption: Option<Documented<Exemption>>,
     /// If this is set, it finds the differences in place of `comparison`.
@@ -152,8 +157,8 @@ impl Constraint {
         edits
     }
 
-    /// The constraint's field, if the API server refuses what the write does to it. `changed` is what one of the
-    /// constraint's paths leads to.
+    /// Returns the constraint's field if the API server refuses what the write does to it. `changed` is the pair of
+    /// values at one of the constraint's paths.
     fn refused_field<'a>(&self, write: &Write<'_>, changed: Pair<'a>) -> Option<Pair<'a>> {
         if let Some(transitions) = &self.transitions {
             return transitions.refused_field(changed);
@@ -176,7 +181,7 @@ impl Constraint {
         }
     }
 
-    /// Built-in kinds are Go structs, in which an empty list is the same as none.
+    /// Whether the value is absent. For built-in kinds, which are Go structs, an empty list counts as absent too.
     fn is_unset(&self, value: Json<'_>) -> bool {
         let is_built_in = self.comparison.dialect == Dialect::BuiltIn;
         value.is_absent() || (is_built_in && value.is_array() && value.is_blank())
@@ -189,7 +194,8 @@ impl Constraint {
         }
     }
 
-    /// `prepared` keeps the test of an [`Exemption::Prepared`] from one difference to the next.
+    /// Whether the constraint's exemption accepts this difference. `prepared` caches the test of an
+    /// [`Exemption::Prepared`] between calls.
     fn is_exempt<'a>(
         &self,
         write: &Write<'a>,
@@ -225,19 +231,19 @@ impl Constraint {
         }
     }
 
-    /// The constraint holds from Kubernetes 1.`minor` on.
+    /// The constraint applies from Kubernetes 1.`minor` on.
     pub fn since(mut self, minor: u16) -> Self {
         self.releases.since = Some(Release(minor));
         self
     }
 
-    /// The constraint holds up to and including Kubernetes 1.`minor`.
+    /// The constraint applies up to and including Kubernetes 1.`minor`.
     pub fn until(mut self, minor: u16) -> Self {
         self.releases.until = Some(Release(minor));
         self
     }
 
-    /// The constraint holds only while this feature gate is off.
+    /// The constraint applies only while this feature gate is off.
     pub fn lifted_by(mut self, gate: Gate) -> Self {
         self.gate = Some(gate);
         self
@@ -249,7 +255,8 @@ impl Constraint {
         self
     }
 
-    /// Before Kubernetes 1.`minor`, a feature gate may drop the field, so an update that adds it can pass.
+    /// Adding the field is a violation only from Kubernetes 1.`minor` on. In earlier versions a disabled feature gate
+    /// may make the API server drop the field, and then the update passes.
     pub fn gated_before(mut self, minor: u16) -> Self {
         self.added = Added::RefusedSince(Release(minor));
         self
@@ -297,20 +304,21 @@ impl Constraint {
         self
     }
 
-    /// The constraint holds only for the writes that meet this condition.
+    /// The constraint applies only to the writes that meet this condition.
     pub fn when(mut self, text: &'static str, code: Condition) -> Self {
         self.conditions.push(Documented { text, code });
         self
     }
 
-    /// The API server accepts each difference that passes `test`.
+    /// Exempts each difference for which `test` returns true, because the API server accepts it.
     pub fn allowing(mut self, text: &'static str, test: fn(&Write<'_>, &Pair<'_>) -> bool) -> Self {
         let code = Exemption::Each(test);
         self.exemption = Some(Documented { text, code });
         self
     }
 
-    /// The API server accepts each difference that passes the test which `prepare` builds, once for each write.
+    /// Like [`Self::allowing`], for a test that is costly to set up. `prepare` runs at most once for each write, and
+    /// returns the test that is then applied to each difference.
     pub fn allowing_by(
         mut self,
         text: &'static str,
@@ -321,19 +329,21 @@ impl Constraint {
         self
     }
 
-    /// The API server refuses only the differences that `code` finds.
+    /// Replaces the usual comparison with `code`. Only the differences that `code` reports are violations.
     pub fn only(mut self, text: &'static str, code: Finder) -> Self {
         self.finder = Some(Documented { text, code });
         self
     }
 
-    /// Putting the live value back takes these further edits.
+    /// Sets the function that lists the other edits to make when the guard restores the live value, so that the object
+    /// stays valid. If the function returns `None`, the guard does not restore the value.
     pub fn kept_with(mut self, related_edits: RelatedEdits) -> Self {
         self.related_edits = Some(related_edits);
         self
     }
 
-    /// The guard never puts the live value back, since the rest of the object depends on the field too closely.
+    /// Forbids the guard to restore the live value, so a violation has no repair. Use this for a field on which the
+    /// rest of the object depends too closely.
     pub fn never_kept(self) -> Self {
         self.kept_with(|_, _| None)
     }

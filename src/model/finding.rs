@@ -16,7 +16,7 @@ pub struct Finding<'a> {
     pub sent: Json<'a>,
     /// What is wrong, as the rest of a sentence that starts with the path, such as `cannot be changed`.
     pub problem: Cow<'a, str>,
-    /// The next step for the author, as a sentence with no full stop.
+    /// What the person who wrote the manifest should do next, as a sentence with no full stop.
     pub remedy: Cow<'a, str>,
     /// The edits that make the object valid. The list is empty if the guard knows of none.
     pub repair: Vec<Edit<'a>>,
@@ -28,11 +28,11 @@ pub struct Finding<'a> {
 pub enum Doubt {
     /// The API server is newer than any that the rule was written for.
     NewerRelease,
-    /// The CRD may have lost the rule since the guard last saw it.
+    /// The transition rule may have been removed from the CRD since the guard last read it.
     StaleDefinition,
-    /// A later mutating webhook may yet put the field right.
+    /// A later mutating webhook may still correct the field.
     LaterMutator,
-    /// A feature gate lifts the rule, and may be on.
+    /// A feature gate makes the field mutable, and the guard does not know whether that gate is on.
     UnknownGate,
 }
 

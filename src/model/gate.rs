@@ -1,5 +1,5 @@
-//! The API server's feature gates that make an immutable field mutable. `cluster` reads their state, and the rule for
-//! immutable fields asks for it.
+//! The API server's feature gates that make an immutable field mutable. The `cluster` module reads their state, and the
+//! rule for immutable fields uses it.
 
 use std::collections::HashMap;
 
@@ -8,11 +8,11 @@ use super::Release;
 /// Whether each of an API server's gates is on, by name.
 pub type FeatureGates = HashMap<String, bool>;
 
-/// A gate that is off by default.
+/// A feature gate that is off by default.
 #[derive(Clone, Copy, Debug)]
 pub struct Gate {
     pub name: &'static str,
-    /// The first release that has the gate.
+    /// The first Kubernetes version that has the gate.
     pub since: Release,
 }
 
@@ -21,7 +21,7 @@ impl Gate {
         name: "MutablePVNodeAffinity",
         since: Release(35),
     };
-    /// The first release with a gate that matters here. An older API server need not be asked for its gates.
+    /// The first Kubernetes version with any of these gates. An older API server need not be asked for its gates.
     pub const OLDEST: Release = Self::VOLUME_AFFINITY.since;
 
     /// Whether the gate is on, or `None` if that is not known.

@@ -1,4 +1,4 @@
-//! What the webhook and the commands all speak of.
+//! The types that the webhook and the commands share.
 //!
 //! A [`Write`] is one request to the API server. A [`Rule`] names one sort of fault, and a [`Finding`] is one such
 //! fault in one object. A [`Constraint`] describes a field that the API server does not let an update change.

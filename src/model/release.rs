@@ -1,5 +1,5 @@
 //! Kubernetes versions. What an update may change differs between them, so a write carries the API server's version,
-//! and a constraint carries the versions that it holds for.
+//! and a constraint carries the versions that it applies to.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,8 +10,8 @@ pub struct Release(pub u16);
 
 impl Release {
     pub const OLDEST_SUPPORTED: Self = Self(29);
-    /// The newest release that the table of immutable fields was written for. `docs/kubernetes-versions.md` says
-    /// which releases were tested.
+    /// The newest Kubernetes version that the table of immutable fields was written for. `docs/kubernetes-versions.md`
+    /// says which versions were tested.
     pub const NEWEST_KNOWN: Self = Self(37);
 }
 
@@ -40,7 +40,7 @@ impl fmt::Display for Release {
     }
 }
 
-/// A range of releases, with both ends included. An end that is `None` is open.
+/// A range of Kubernetes versions, with both ends included. An end that is `None` is open.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Releases {
     pub since: Option<Release>,
@@ -48,7 +48,7 @@ pub struct Releases {
 }
 
 impl Releases {
-    /// Whether `release` is in the range. If it is unknown, the range must cover every supported release.
+    /// Whether `release` is in the range. An unknown version is in it only if the range covers every supported version.
     pub fn contain(self, release: Option<Release>) -> bool {
         let Some(release) = release else {
             let covers_oldest = self

@@ -39,13 +39,14 @@ pub enum Class {
     Repairable,
     /// The API server would refuse the write, and it can pass only without something that Git asks for.
     RealChange,
-    /// The write would do harm once the repair of another rule has let it through.
+    /// The write would do harm if another rule's repair let it through.
     Safeguard,
-    /// The API server would accept the write, and the administrator does not. No label or annotation lifts it.
+    /// The API server would accept the write, but the administrator forbids it. No label or annotation overrides that.
     Policy,
-    /// The API server would accept the delete, and data would go with it. The setting `deletions` decides.
+    /// The API server would accept the delete, and data would be lost. The setting `deletions` decides what happens.
     Loss,
-    /// The write concerns a volume in the trash. The trash keeps its volumes in every mode.
+    /// The write concerns a volume in the trash, where volumes are retained for a while after their claim is deleted.
+    /// The trash retains its volumes in every mode.
     Trash,
     /// The write passes, but it will make a later one fail.
     Advice,

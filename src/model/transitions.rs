@@ -1,7 +1,7 @@
 //! What a CRD's transition rule lets an update do to one field, as a truth table.
 //!
-//! A transition rule is a CEL rule that mentions `oldSelf`. `schema` works the table out once, when it reads the CRD,
-//! so that a review only has to look a transition up.
+//! A transition rule is a CEL rule that mentions `oldSelf`. The `schema` module computes the table once, when it reads
+//! the CRD, so that a review only has to look a transition up.
 
 use crate::object::{Json, Pair};
 
@@ -26,7 +26,7 @@ impl Literal {
     }
 }
 
-/// As much of a field's value as the rule can tell apart.
+/// A field's value, reduced to the cases that the rule distinguishes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FieldState {
     Absent,
@@ -36,7 +36,8 @@ pub enum FieldState {
     Other,
 }
 
-/// A change of a field's value. From `Other` to `Other` stands for two values that differ.
+/// A field's state before and after an update. Only changed fields are looked up, so a transition from `Other` to
+/// `Other` means that one value was replaced by a different one, and neither is among the literals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transition {
     pub live: FieldState,
@@ -46,8 +47,8 @@ pub struct Transition {
 /// The transitions of one field that a rule refuses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transitions {
-    /// With no key, the field is the value that the constraint's path leads to. With a key, it is that member of the
-    /// value, and the table holds only if both objects have the value.
+    /// The name of the field inside the object that the constraint's path leads to. The table then applies only if the
+    /// live and the sent side both have that parent object. `None` means that the path leads to the field itself.
     pub key: Option<Box<str>>,
     /// The values that the rule compares the field with.
     pub literals: Box<[Literal]>,
@@ -55,7 +56,7 @@ pub struct Transitions {
 }
 
 impl Transitions {
-    /// The field, if the rule refuses what happens to it. `value` is what the constraint's path leads to.
+    /// Returns the field if the rule refuses its transition. `value` is the pair of values at the constraint's path.
     pub fn refused_field<'a>(&self, value: Pair<'a>) -> Option<Pair<'a>> {
         let field = self.field_in(value)?;
         let transition = Transition {

@@ -1,5 +1,5 @@
-//! One request to the API server, as a webhook sees it. `admission` makes a [`Write`] from an `AdmissionReview`, and
-//! the offline commands make one from manifests. The engine and the rules judge it.
+//! One request to the API server, as a webhook sees it. The `admission` module makes a [`Write`] from an
+//! `AdmissionReview`, and the offline commands make one from manifests. The engine then runs the rules on it.
 
 use std::borrow::Cow;
 
@@ -76,7 +76,8 @@ impl<'a> Write<'a> {
         self.live.at(keys).text() != self.sent.at(keys).text()
     }
 
-    /// Whether a delete leaves the object's dependents behind. Its options outrank a finalizer that is already there.
+    /// Whether a delete orphans the object's dependents. The delete's options take precedence over an existing `orphan`
+    /// finalizer.
     pub fn orphans_dependents(&self) -> bool {
         let deprecated_option = self.sent.get("orphanDependents");
         if deprecated_option.is_present() {
@@ -94,7 +95,8 @@ impl<'a> Write<'a> {
         if self.live.at("metadata.deletionTimestamp").is_absent() {
             return false;
         }
-        // A second delete can take the finalizer away, and so delete the dependents that the first one spared.
+        // A second delete can remove the `orphan` finalizer, and so delete the dependents that the first would have
+        // kept.
         let revokes_orphaning = self.has_orphan_finalizer() && !self.orphans_dependents();
         !revokes_orphaning
     }
@@ -104,7 +106,7 @@ impl<'a> Write<'a> {
         finalizers.items().any(|finalizer| finalizer.is("orphan"))
     }
 
-    /// Whether the API server is Kubernetes 1.`minor` or newer. An unknown one counts as the oldest supported.
+    /// Whether the API server is Kubernetes 1.`minor` or newer. An unknown version counts as the oldest supported one.
     pub fn is_at_least(&self, minor: u16) -> bool {
         self.release.unwrap_or(Release::OLDEST_SUPPORTED) >= Release(minor)
     }

@@ -1,5 +1,5 @@
 //! Finds the fields that a pattern names and that an update changes. The rules for immutable and frozen fields start
-//! here, and pass what they find to `diff`.
+//! here, and pass what they find to the `diff` module.
 
 use std::collections::HashMap;
 
@@ -26,8 +26,8 @@ impl<'a> Objects<'a> {
         Self { live, sent }
     }
 
-    /// Visits each match of `pattern` whose two values are not the same text. Wildcards range over what the live object
-    /// has, and pass over list items that the sent object lacks.
+    /// Visits each field that `pattern` matches and whose live and sent JSON text differ. A wildcard expands to the
+    /// keys or items of the live object. It skips a list item that the sent object lacks, but not a missing key.
     pub fn visit_changed(&self, pattern: &Pattern, visit: &mut dyn FnMut(Pair<'a>)) {
         let mut search = Search {
             path: Path::default(),

@@ -9,31 +9,33 @@ use std::collections::BTreeSet;
 use super::lookup::{ItemPair, ListItem, paired_items};
 use super::{Json, Pair, Path, PathStep, Pattern, Quantity};
 
-/// Values that differ only below this depth count as equal. That bounds the stack, and how often a byte is read.
+/// The deepest level that is compared. Values that differ only below it count as equal. The limit bounds the stack, and
+/// how often each byte is read.
 const MAX_DEPTH: usize = 32;
 
 /// In built-in kinds, the values at or below these keys are quantities.
 const QUANTITY_KEYS: [&str; 5] = ["resources", "overhead", "capacity", "sizeLimit", "divisor"];
 
-/// How the API server holds an object while it compares it.
+/// How the API server represents an object while it compares it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
     /// As Go structs: an empty list equals none, and quantities are compared by amount.
     #[default]
     BuiltIn,
-    /// As plain JSON, which is how custom resources are held.
+    /// As plain JSON, which is how custom resources are represented.
     Custom,
 }
 
-/// A way of comparing one field that differs from its dialect's.
+/// A special way of comparing one field, which overrides the [`Dialect`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exception {
     /// The value may change.
     Free,
     /// The server compares the value in a way of its own, as with durations, so only its presence counts.
     Opaque,
-    /// An object with unknown fields. Given as many keys as before, CEL compares only those that both sides have.
-    Counted,
+    /// An object with unknown or nullable fields. If both sides have the same number of keys, CEL compares only the
+    /// keys that both have, so `{"a":1}` equals `{"b":2}`. If the numbers differ, all keys are compared.
+    SharedKeysOnly,
     /// A number that the server compares as a 64-bit float.
     Float,
     /// A list of values in no order.
@@ -114,7 +116,7 @@ impl<'a> Walk<'_, 'a> {
             Some(Exception::Float) if is_same_float(live, sent) => {}
             Some(Exception::Set) if both_lists => self.compare_sets(live, sent),
             Some(Exception::Keyed(keys)) if both_lists => self.compare_keyed(live, sent, keys),
-            Some(Exception::Counted) if has_as_many_members(live, sent) => {
+            Some(Exception::SharedKeysOnly) if has_as_many_members(live, sent) => {
                 self.compare_objects(live, sent, ComparedMembers::OnBothSides);
             }
             _ => self.compare_by_type(live, sent),
@@ -131,7 +133,8 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
-    /// An object that one side lacks is one difference as a whole, unless a field inside it is free to change.
+    /// Whether to compare the two values member by member. An object that one side lacks is reported as a single
+    /// difference instead, unless a field inside it is free to change.
     fn is_compared_by_members(&self, live: Json<'_>, sent: Json<'_>) -> bool {
         if live.is_present() && sent.is_present() {
             return live.is_object() && sent.is_object();
@@ -181,8 +184,8 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
-    /// Lists of the same length are compared item by item. Otherwise the items that came or went are named if they can
-    /// be told, and else the lists differ as a whole.
+    /// Compares two ordered lists. Lists of the same length are compared item by item. Otherwise each added or removed
+    /// item is reported if the items can be matched by name, and the whole list is reported if they cannot.
     fn compare_lists(&mut self, live: Json<'a>, sent: Json<'a>) {
         let live_count = live.items().count();
         let sent_count = sent.items().count();
@@ -210,7 +213,7 @@ impl<'a> Walk<'_, 'a> {
         let live = items.live.value;
         let sent = items.sent.value;
         self.path.push(items.step());
-        // A missing item has no text at all, unlike a `null`. No exception makes up for an item that came or went.
+        // A missing item has empty text, unlike a `null`. An added or removed item is a difference under any exception.
         if live.text().is_empty() || sent.text().is_empty() {
             self.report(live, sent);
         } else {
@@ -226,7 +229,7 @@ impl<'a> Walk<'_, 'a> {
         {
             return live_amount == sent_amount;
         }
-        // Large integers that differ can be the same float.
+        // Integers are compared first, because two different large integers can round to the same float.
         if let Some(live_integer) = live.as_integer()
             && let Some(sent_integer) = sent.as_integer()
         {
@@ -272,7 +275,7 @@ impl<'a> SortedMembers<'a> {
         Some(key.clone())
     }
 
-    /// Takes the value of `key` if that key comes next. Of two members with one key, the last counts.
+    /// Takes the value of `key` if that key comes next. If the key is duplicated, the last value wins.
     fn take(&mut self, key: &str) -> Json<'a> {
         let mut taken = Json::ABSENT;
         while let Some((_, value)) = self.0.next_if(|(next_key, _)| next_key == key) {
@@ -312,7 +315,8 @@ fn align<'a>(
     Some(pairs)
 }
 
-/// A container can mount one volume several times, so the name alone does not identify a mount.
+/// Whether two list items have the same name and `mountPath`. A container can mount one volume several times, so the
+/// name alone does not identify a mount.
 fn is_same_item(a: Json<'_>, b: Json<'_>) -> bool {
     a.get("name").text() == b.get("name").text()
         && a.get("mountPath").text() == b.get("mountPath").text()

@@ -36,7 +36,8 @@ impl<'a> Document<'a> {
 #[derive(Clone, Copy)]
 pub struct Json<'a> {
     text: &'a str,
-    /// The index of what the value holds. It is empty if the value was left out of the index.
+    /// The index nodes of the value's descendants. The slice is empty if the value has none, or if they were not
+    /// indexed.
     nodes: &'a [Node],
 }
 
@@ -51,7 +52,7 @@ impl<'a> Json<'a> {
         Self { text, nodes: &[] }
     }
 
-    /// The value as JSON text. A missing value has the empty text, which tells it from `null`.
+    /// The value as JSON text. The text of a missing value is empty, which distinguishes it from `null`.
     pub fn text(self) -> &'a str {
         self.text
     }
@@ -161,7 +162,7 @@ impl Default for Json<'_> {
 }
 
 impl fmt::Debug for Json<'_> {
-    /// Gives the size alone, since the text may be a Secret's.
+    /// Shows only the size, since the text may come from a Secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Json({} bytes)", self.text.len())
     }
@@ -211,7 +212,7 @@ struct Child<'a> {
 }
 
 impl<'a> Child<'a> {
-    /// Only a member of an object has a key.
+    /// The child's key. Call this only for a member of an object, since an array item has no key.
     fn key(&self) -> Cow<'a, str> {
         let quoted = self.node.key.within(self.parent_text);
         if self.node.key_has_escape {

@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 
 use super::{Json, PathStep};
 
-/// Most objects are asked for a few keys, and never need a hash table.
+/// How many linear searches to make before building a hash table. Most objects are only asked for a few keys.
 const SEARCHES_BEFORE_HASHING: u8 = 16;
 
 /// Looks up the members of one object.
@@ -51,7 +51,7 @@ impl<'a> ListItem<'a> {
     }
 }
 
-/// The values that tell an item from the others of its list.
+/// The values that distinguish an item from the others in its list.
 pub type Identity<'a> = Vec<Cow<'a, str>>;
 
 /// The values of `keys` in `item`. With no keys, an item is its own identity.
@@ -96,7 +96,7 @@ impl ItemPair<'_> {
 }
 
 /// The items that both lists have, in the order of the live list. Items are paired by `keys`, or by `name` if there are
-/// no keys. Items that agree in these are paired in order, so items with no name are paired by position.
+/// no keys. Items with equal keys are paired in order, so items with no name are paired by position.
 pub(super) fn paired_items<'a>(
     live_list: Json<'a>,
     sent_list: Json<'a>,

@@ -1,15 +1,15 @@
-//! Reads `metadata.managedFields`, the API server's record of which manager set which field. The rules use it to tell
-//! what came from Git from what a controller or a person added.
+//! Reads `metadata.managedFields`, the API server's record of which field manager set which field. The rules use it to
+//! tell what came from Git from what a controller or a person added.
 //!
-//! An entry lists its fields in `fieldsV1`, a tree that mirrors the object. There `f:name` stands for a member,
-//! `k:{"name":"a"}` for the list item with those keys, and `v:"a"` for the list item with that value.
+//! An entry lists its fields in `fieldsV1`, a tree that mirrors the object. In that tree `f:name` means a member,
+//! `k:{"name":"a"}` the list item with those keys, and `v:"a"` the list item with that value.
 
 use std::borrow::Cow;
 
 use super::{Document, Json, Path, PathStep, Side};
 
-/// A leaf of `fieldsV1` stands either for an atomic value or for a struct that was sent empty. These are the structs
-/// that clients send empty.
+/// The structs that clients often send empty. A leaf of `fieldsV1` usually means an atomic value, which the field
+/// manager owns as a whole. A leaf with one of these names only means that the struct was sent empty.
 const STRUCTS_SENT_EMPTY: [&str; 6] = [
     "spec",
     "metadata",
@@ -34,7 +34,7 @@ pub struct Entry<'a> {
     pub whole: Json<'a>,
 }
 
-/// What tells an entry from the others of its object, and stays the same across a write. Each part is JSON text.
+/// The fields that identify an entry within its object, and that stay the same across a write. Each is JSON text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EntryIdentity<'a> {
     manager: &'a str,
@@ -87,7 +87,8 @@ impl<'a> Entry<'a> {
         self.whole.get("fieldsV1")
     }
 
-    /// Whether the entry covers the value at `path` in `object`, something inside it, or an atomic value around it.
+    /// Whether the entry owns the value at `path` in `object`, something inside that value, or an atomic value that
+    /// contains it.
     pub fn owns(&self, object: Json<'_>, side: Side, path: &Path) -> bool {
         let listed = self.listed_along(object, side, path);
         if listed.len() == path.depth() {
@@ -108,8 +109,8 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// What to remove from the object so that this entry no longer lists `path`. That includes each parent in
-    /// `fieldsV1` that would be left empty, because an empty parent claims the parent itself.
+    /// The path to remove from the object so that this entry gives up its ownership of `path`. The removal includes
+    /// each parent in `fieldsV1` that would be left empty, because an empty node means ownership of the parent itself.
     pub fn release_path(&self, object: Json<'_>, side: Side, path: &Path) -> Option<Path> {
         let listed = self.listed_along(object, side, path);
         if path.is_root() || listed.len() < path.depth() {
@@ -151,7 +152,7 @@ impl<'a> Entry<'a> {
 
 /// One member of the tree in `fieldsV1`.
 struct ListedField<'a> {
-    /// As in `f:spec`.
+    /// The member's key, such as `f:spec`.
     key: Cow<'a, str>,
     parent: Json<'a>,
     children: Json<'a>,
@@ -171,7 +172,7 @@ impl ListedField<'_> {
     }
 }
 
-/// Whether `field`, a key in `fieldsV1`, stands for this list item.
+/// Whether `field`, a key in `fieldsV1`, identifies this list item.
 fn names_item(field: &str, item: Json<'_>) -> bool {
     if let Some(json) = field.strip_prefix("k:")
         && let Ok(keys) = Document::parse(json)
@@ -187,7 +188,7 @@ fn names_item(field: &str, item: Json<'_>) -> bool {
     false
 }
 
-/// Two strings are the same however they are escaped.
+/// Whether two scalars are equal. Strings are compared by content, however they are escaped.
 fn is_same_scalar(a: Json<'_>, b: Json<'_>) -> bool {
     a.text() == b.text() || a.as_str().is_some_and(|string| b.is(&string))
 }

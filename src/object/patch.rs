@@ -12,8 +12,8 @@ use serde_json::Value;
 
 use super::{Json, Pair, Path, PathStep};
 
-/// A JSON object takes about 700 bytes once it is parsed, however short its text. This limit on the objects in the
-/// values of one patch keeps a review within its memory.
+/// The most JSON objects that the values of one patch may contain. A parsed object takes about 700 bytes however short
+/// its text, so this limit bounds the memory of a review.
 const MAX_OBJECTS: usize = 1 << 15;
 
 /// A change to the sent object. Positions in its path are those of the sent object, whatever other edits come first.
@@ -22,19 +22,19 @@ pub enum Edit<'a> {
     Set(Path, Json<'a>),
     /// Sets a value that neither object has, given as JSON text.
     SetNew(Path, String),
-    /// Puts an item before the one that the path names, or else at the end.
+    /// Inserts a list item before the item that the path names, or at the end if the list has no such item.
     Insert(Path, Json<'a>),
     Remove(Path),
 }
 
 impl<'a> Edit<'a> {
-    /// The edit that makes the sent value the live one.
+    /// The edit that replaces the sent value with the live one.
     pub fn restoring(Pair { path, live, sent }: Pair<'a>) -> Self {
         if live.is_absent() {
             return Self::Remove(path);
         }
         let is_item = matches!(path.last(), Some(PathStep::Item { .. }));
-        // A missing item has no text at all, while an item that is `null` has a place to overwrite.
+        // A missing item has empty text, and must be inserted. An item that is `null` exists, and can be overwritten.
         if is_item && sent.text().is_empty() {
             Self::Insert(path, live)
         } else {
@@ -268,7 +268,7 @@ struct Recorder {
     operations: Vec<PatchOperation>,
     /// Where the next operation acts.
     pointer: PointerBuf,
-    /// How many JSON objects the values so far hold, at most.
+    /// An upper bound on the number of JSON objects in the values recorded so far.
     objects: usize,
 }
 
@@ -297,7 +297,8 @@ impl Recorder {
         self.operations.push(PatchOperation::Remove(operation));
     }
 
-    /// `serde_json` refuses a value that is nested 128 levels deep, which keeps the stack safe.
+    /// Parses a value for the patch, within [`MAX_OBJECTS`]. `serde_json` refuses a value that is nested 128 levels
+    /// deep, which prevents a stack overflow.
     fn parse(&mut self, value: Json<'_>) -> Result<Value, Failure> {
         if value.is_object() || value.is_array() {
             // An empty object takes no memory of its own.

@@ -5,7 +5,7 @@ use std::fmt;
 use super::Json;
 use super::text::printable;
 
-/// A longer key is cut when a path is shown. The longest key of a label or an annotation has 317 bytes.
+/// Keys are truncated to this length when a path is shown. The longest key of a label or an annotation has 317 bytes.
 const MAX_SHOWN_KEY_BYTES: usize = 320;
 
 /// One of the two objects of an update.
@@ -19,8 +19,8 @@ pub enum Side {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum PathStep {
     Key(String),
-    /// An item of a list. Items are paired by identity, so the positions in the two objects may differ. An object that
-    /// lacks the item has the position at which the item would go.
+    /// An item of a list. Items are paired by identity, so the positions in the two objects may differ. If one object
+    /// lacks the item, its position is where the item would be inserted.
     Item {
         live: usize,
         sent: usize,

@@ -9,7 +9,7 @@ use super::path::write_key;
 use super::text::printable;
 use super::{Json, Path, PathStep};
 
-/// A pattern is followed by recursion, so its length bounds the stack.
+/// The most segments that a pattern may have. Patterns are matched recursively, so this bounds the stack.
 const MAX_SEGMENTS: usize = 64;
 
 /// One part of a pattern, which matches one step of a path.
@@ -42,8 +42,8 @@ impl Pattern {
         self.0.len() == path.depth() && self.starts_like(path)
     }
 
-    /// Whether the pattern passes through `path` and goes on into `value`, which is the value there. If the pattern
-    /// goes on with a key, `value` must have that key or be empty.
+    /// Whether the pattern matches all of `path` and continues into `value`, the value at that path. If the next
+    /// segment is a key, `value` must have that key or be empty.
     pub fn reaches_into(&self, path: &Path, value: Json<'_>) -> bool {
         let goes_on = match self.0.get(path.depth()) {
             Some(Segment::Key(key)) => value.is_blank() || value.get(key).is_present(),
@@ -53,7 +53,7 @@ impl Pattern {
         goes_on && self.starts_like(path)
     }
 
-    /// Whether the pattern and the path match for as far as both go.
+    /// Whether the pattern and the path match up to the length of the shorter one.
     fn starts_like(&self, path: &Path) -> bool {
         let mut side_by_side = self.0.iter().zip(path.steps());
         side_by_side.all(|(segment, step)| segment.matches(step))

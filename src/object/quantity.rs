@@ -3,7 +3,7 @@
 
 use super::Json;
 
-/// The API server keeps nine decimal places of a quantity.
+/// How many decimal places of a quantity the API server stores.
 const DECIMAL_PLACES: u32 = 9;
 
 /// An amount in billionths, rounded away from zero as the API server does.
@@ -11,7 +11,7 @@ const DECIMAL_PLACES: u32 = 9;
 pub struct Quantity(i128);
 
 impl Quantity {
-    /// Returns `None` for text that is no quantity, and for an amount that is too large to hold.
+    /// Returns `None` if the text is not a quantity, or if the amount is too large to represent.
     pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let suffix = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
@@ -80,14 +80,14 @@ impl Suffix {
     }
 }
 
-/// Rounds up. Returns `None` if the result is too large.
+/// Multiplies `number` by ten to the power of `exponent`, rounding up. Returns `None` if the result overflows.
 fn times_power_of_ten(number: u128, exponent: i64) -> Option<u128> {
     let magnitude = u32::try_from(exponent.unsigned_abs()).unwrap_or(u32::MAX);
     let power = 10_u128.checked_pow(magnitude);
     if exponent >= 0 {
         return number.checked_mul(power?);
     }
-    // A divisor that is too large to hold leaves less than one, which the largest divisor rounds up just the same.
+    // If the divisor overflows, the quotient is less than one. Dividing by `u128::MAX` rounds up to the same result.
     Some(number.div_ceil(power.unwrap_or(u128::MAX)))
 }
 

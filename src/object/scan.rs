@@ -1,17 +1,19 @@
-//! Checks JSON text in one pass, and notes where the values of its outer levels are. `json` reads through that index.
+//! Validates JSON text in one pass, and builds an index of where the values in its outer levels are. The `json` module
+//! uses that index to find a member or an item without scanning the text again.
 //!
 //! `serde_json`'s `RawValue` would read a value again for each level that is opened, and sets no limit on nesting. The
 //! `parse` group in `benches/review.rs` measures the two side by side.
 
 use super::syntax::{Container, Cursor, SyntaxError};
 
-/// How many nodes a container at each depth may put in the index, with those of its descendants. A container that is
-/// fuller or deeper is left out, and is read again when it is opened. That bounds the memory of the index.
+/// For each depth, the most nodes that one container may add to the index, descendants included. The children of a
+/// larger or deeper container are not indexed, and are scanned again on each access. That bounds the index's memory.
 const NODE_LIMITS: &[usize] = &[1 << 18, 1 << 16, 1 << 14, 1 << 12, 1 << 10, 1 << 8];
 
-/// A text up to this size cannot make a large index. So it is indexed more deeply, down into its managedFields.
+/// The largest text that counts as short. A short text cannot make a large index, so it is indexed more deeply.
 const SHORT_TEXT_BYTES: usize = 8 << 10;
-const SHORT_TEXT_NODE_LIMITS: &[usize] = &[SHORT_TEXT_BYTES; 12];
+/// The node limits for a short text: 12 levels, which reach into managedFields, with no limit on the size of any.
+const SHORT_TEXT_NODE_LIMITS: &[usize] = &[usize::MAX; 12];
 
 /// A range of bytes, counted from the opening bracket of a container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,13 +46,14 @@ pub struct Node {
 }
 
 impl Node {
-    /// How many of the nodes that follow this one are inside its value.
+    /// How many of the nodes that follow this one are inside its value. The count is 0 for a scalar or an empty
+    /// container, and also for a container whose children were not indexed. [`UnindexedChildren`] reads those.
     pub fn descendants(&self) -> usize {
         self.descendants as usize
     }
 }
 
-/// Nodes hold 32-bit numbers, which halves the memory of the index.
+/// Converts an offset or a count to the 32 bits that nodes store, which halves the memory of the index.
 #[expect(
     clippy::cast_possible_truncation,
     reason = "`index` refuses text whose offsets do not fit"
@@ -59,7 +62,7 @@ fn narrow(number: usize) -> u32 {
     number as u32
 }
 
-/// Checks that `text` is one JSON value, and gives the nodes of what that value holds.
+/// Checks that `text` is one JSON value, and returns the index nodes of that value's descendants.
 pub fn index(text: &str) -> Result<Vec<Node>, SyntaxError> {
     if u32::try_from(text.len()).is_err() {
         return Err(SyntaxError::TooLong);
@@ -110,7 +113,7 @@ impl Indexer<'_> {
         let mut has_child = self.cursor.open(container);
         while has_child {
             if self.nodes.len() - first_node > node_limit {
-                // The container is too full. It is left out of the index, and only checked.
+                // The container has too many nodes. Its children are dropped from the index, and only validated.
                 self.nodes.truncate(first_node);
                 self.cursor = at_opening_bracket;
                 return self.cursor.skip_value(depth);
@@ -158,7 +161,7 @@ fn read_key(
     })
 }
 
-/// Reads the children of a container that [`index`] has accepted and left out.
+/// Reads the children of a container that [`index`] has validated but not indexed.
 pub struct UnindexedChildren<'a> {
     cursor: Cursor<'a>,
     container: Container,

@@ -1,9 +1,10 @@
-//! The grammar of JSON, as a cursor that moves over text and checks it. `scan` builds its index with this.
+//! The grammar of JSON, as a cursor that moves over text and checks it. The `scan` module builds its index with this.
 
-/// The API server forwards objects nested 10,000 deep, and a review wraps them in a few more levels.
+/// The deepest nesting that is accepted. The API server forwards objects nested 10,000 deep, and a review wraps them in
+/// a few more levels.
 pub const MAX_DEPTH: usize = 10_016;
 
-/// An error never quotes the input, which may be a Secret.
+/// Why a text is not accepted as JSON. The message never quotes the input, which may be a Secret.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SyntaxError {
     #[error("malformed JSON: expected {expected} at byte {at}")]

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 /// The longest name that Kubernetes gives an object.
 pub const MAX_NAME_BYTES: usize = 253;
 
-/// At most `limit` bytes of `text`, with every character escaped that could break a line or steer a terminal. Text
-/// that was cut ends in three dots.
+/// At most `limit` bytes of `text`, with every character escaped that could break a line or control a terminal.
+/// Truncated text ends in three dots.
 pub fn printable(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit && !text.contains(needs_escape) {
         return Cow::Borrowed(text);

@@ -10,7 +10,7 @@ use crate::object::text::printable;
 
 const MAX_SENTENCE_LENGTH: usize = 2_048;
 
-/// One finding of a report. Its `Display` is in `human`, and its `Serialize` is in `json`.
+/// One finding of a report. The `human` module implements its `Display`, and the `json` module its `Serialize`.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     pub location: Location,
@@ -36,7 +36,7 @@ pub enum Location {
     Cluster { api_version: String },
 }
 
-/// Lines and columns count from 1, and columns count characters.
+/// A place in a file. Lines and columns count from 1, and columns count characters.
 #[derive(Clone, Debug)]
 pub struct FileLocation {
     /// The file's path as seen from the working directory.
@@ -74,7 +74,7 @@ pub enum Severity {
 }
 
 impl Diagnostic {
-    /// Takes the finding's words and none of its values, which may be a Secret's.
+    /// Copies the finding's text, but not its live and sent values, which may come from a Secret.
     pub fn of(finding: &Finding<'_>, location: Location, object: Identity) -> Self {
         Self {
             location,
@@ -110,7 +110,7 @@ impl Diagnostic {
         }
     }
 
-    /// The remedy, and what else the author should know, as sentences with no full stops.
+    /// The remedy and any further notes for the reader, as sentences with no full stops.
     pub(super) fn advice(&self) -> Vec<&str> {
         let mut advice = vec![self.remedy.as_str()];
         // A finding about a whole object is about its deletion, and its problem already says what is lost.

@@ -41,7 +41,7 @@ fn write_remark(f: &mut fmt::Formatter<'_>, severity: Severity, remark: &Remark)
     writeln!(f, "::{severity} file={file},line={line}::{message}")
 }
 
-/// A line end would let a manifest's text start a workflow command of its own.
+/// Escapes a workflow command's message. An unescaped newline would let a manifest's text inject another command.
 fn escape_message(text: &str) -> String {
     text.replace('%', "%25")
         .replace('\r', "%0D")

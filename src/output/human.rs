@@ -42,7 +42,8 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// The lines are indented, since `scan` lists objects under a heading that names what syncs them.
+/// Writes a finding about a live object. The lines are indented, since `scan` lists objects under a heading that names
+/// what syncs them.
 fn write_cluster_finding(f: &mut fmt::Formatter<'_>, finding: &Diagnostic) -> fmt::Result {
     writeln!(f, "  {}: {}", finding.object, finding.message())?;
     for advice in finding.advice() {

@@ -1,5 +1,5 @@
-//! The format `json`, for other programs. Its keys are released and must not change. A finding in a file and one in a
-//! cluster have different keys.
+//! The format `json`, for other programs. Its keys are a public interface and must not change. A finding in a file and
+//! one in a cluster have different keys.
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};

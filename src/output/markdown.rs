@@ -1,5 +1,5 @@
-//! The format `markdown`: one comment for a pull request. The worst comes first, and what does not fit is counted.
-//! All text from a manifest goes through `markdown_text`.
+//! The format `markdown`: one comment for a pull request. The most serious findings come first, and items that do not
+//! fit are only counted. All text from a manifest is escaped by the `markdown_text` module.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -10,13 +10,13 @@ use super::terminal::{counted, printable_path};
 use crate::object::text::printable;
 
 const TITLE: &str = "### gitops-guard";
-/// GitHub refuses a comment of more than 65,536 characters.
+/// The size limit of the comment. GitHub refuses a comment of more than 65,536 characters.
 const MAX_BYTES: usize = 60_000;
-/// Of the further objects that have the same finding, this many are named.
+/// When several objects have the same finding, how many are named after the first.
 const MAX_NAMED_OBJECTS: usize = 5;
-/// A diff is cut to no less than this, and is left out if that does not fit.
+/// The smallest size to which a diff is truncated. If even that does not fit, the diff is left out.
 const MIN_DIFF_BYTES: usize = 600;
-/// This much of a diff's room is kept for its closing tags, and for the note that says what was cut.
+/// The bytes reserved in each diff for its closing tags, and for the note that says what was truncated.
 const DIFF_FOOTER_BYTES: usize = 80;
 const MAX_ERROR_LENGTH: usize = 2_000;
 
@@ -150,7 +150,8 @@ fn counted_objects(findings: &[&Diagnostic]) -> String {
     counted(objects.len(), "object")
 }
 
-/// The findings with equal causes come from one line that has the same effect on many objects, as in a shared base.
+/// The key by which findings are grouped: their rule, source line and field. One line can cause the same finding in
+/// many objects, as when several kustomize overlays share a base.
 #[derive(PartialEq, Eq, Hash)]
 struct Cause<'a> {
     rule: &'static str,
@@ -172,7 +173,7 @@ impl<'a> Cause<'a> {
     }
 }
 
-/// The findings that have one cause, and so are one thing to put right.
+/// The findings that have one cause, and so need only one fix.
 struct FindingGroup<'a> {
     first: &'a Diagnostic,
     others: Vec<&'a Diagnostic>,

@@ -1,7 +1,8 @@
-//! Puts text into Markdown so that it stays text. A pull request chooses the names and values that `markdown` quotes,
-//! and no link, tag or mention may come of them.
+//! Escapes text for the `markdown` module. The names and values that it quotes come from an untrusted pull request, and
+//! must not turn into links, tags or mentions.
 
-/// A forge finds mentions, issue numbers and addresses after it has removed backslashes. This character breaks them up.
+/// Inserted to break up mentions, issue numbers and URLs. A backslash cannot do that, because a forge such as GitHub
+/// looks for them after it has removed backslashes.
 const ZERO_WIDTH_SPACE: &str = "&#8203;";
 
 /// Escapes plain text, and puts it on one line.
@@ -43,7 +44,7 @@ pub fn escaped_with_code(text: &str) -> String {
     safe
 }
 
-/// Shows text as code, between more backticks than it has in a row itself.
+/// Shows text as inline code. The delimiter is longer than any run of backticks in the text.
 pub fn code_span(text: &str) -> String {
     let fence = "`".repeat(longest_backtick_run(text) + 1);
     if text.contains('`') {
@@ -60,7 +61,7 @@ pub fn block_fence(text: &str) -> String {
     "`".repeat(length)
 }
 
-/// Shows text as code inside an HTML tag. Markdown does not count there, and a forge finds no mention in code.
+/// Shows text as code inside an HTML tag, where Markdown is not parsed. A forge does not look for mentions in code.
 pub fn html_code(text: &str) -> String {
     let escaped = text
         .replace('&', "&amp;")

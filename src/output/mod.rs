@@ -1,7 +1,7 @@
 //! What the commands print.
 //!
 //! A finding becomes a [`Diagnostic`]. `check` gathers those in a [`FindingsReport`], and each [`ReportFormat`] has one
-//! file that renders it. `terminal` has what all commands share: exit codes, colours and progress bars.
+//! file that renders it. The `terminal` module has what all commands share: exit codes, colours and progress bars.
 
 mod diagnostic;
 mod github;

@@ -29,7 +29,7 @@ pub struct Remark {
     pub message: String,
 }
 
-/// A finding that the author has accepted with a comment in the manifest.
+/// A finding that a comment in the manifest suppresses, with the reason that the comment gives.
 #[derive(Serialize)]
 pub struct Accepted {
     #[serde(flatten)]
@@ -37,7 +37,7 @@ pub struct Accepted {
     pub reason: String,
 }
 
-/// What changes in the objects of one Kustomization, release or Application.
+/// What changes in the objects of one Kustomization, `HelmRelease` or Application.
 #[derive(Serialize)]
 pub struct Diff {
     pub application: String,

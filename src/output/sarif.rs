@@ -12,7 +12,7 @@ use super::report::{FindingsReport, Remark};
 use crate::model::Rule;
 use crate::object::text::percent_encoded;
 
-/// A fingerprint has this many bytes of its hash.
+/// How many bytes of the hash a fingerprint uses.
 const FINGERPRINT_BYTES: usize = 12;
 
 /// The whole SARIF document, which the standard calls a log.
@@ -97,7 +97,7 @@ fn message(text: &str) -> Value {
     json!({"text": text})
 }
 
-/// Single braces mark a placeholder in SARIF.
+/// Doubles each brace, since single braces mark a placeholder in SARIF.
 fn escape_braces(text: &str) -> String {
     text.replace('{', "{{").replace('}', "}}")
 }
@@ -113,10 +113,12 @@ fn physical_location(file: &str, line: usize, column: usize) -> Value {
     json!({"physicalLocation": {"artifactLocation": artifact, "region": {"startLine": line, "startColumn": column}}})
 }
 
-/// A fingerprint names a finding by what it is about, so that it stays the same alert when lines move or values change.
+/// Assigns fingerprints to findings. A fingerprint hashes the rule, file, object and field, so a finding stays the same
+/// alert when lines move or values change.
 #[derive(Default)]
 struct Fingerprints {
-    /// How many findings have had each hash so far. Findings that are about the same are told apart by their number.
+    /// How many findings have had each hash so far. The count is appended to the hash, so that findings with the same
+    /// rule, file, object and field still get different fingerprints.
     occurrences: HashMap<String, usize>,
 }
 

@@ -55,7 +55,7 @@ impl From<Status> for ExitCode {
 /// Writes to standard output. Styles are dropped unless that is a terminal.
 pub fn print(text: &str) -> Result<()> {
     match write_to_stdout(text) {
-        // A reader that has left early, as `head` does, is no error.
+        // It is not an error if the reader closes the pipe early, as `head` does.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),
     }
@@ -100,7 +100,7 @@ fn error_line(error: &str) -> String {
     )
 }
 
-/// A pull request chooses the names of its files, so they may hold control characters.
+/// The path, made safe to print. File names come from an untrusted pull request, and may have control characters.
 pub(super) fn printable_path(path: &str) -> Cow<'_, str> {
     printable(path, MAX_PATH_LENGTH)
 }

@@ -11,7 +11,7 @@ use rcgen::{
 
 use super::serving::{CertificateError, ServingCertificate, Validity};
 
-/// A certificate is valid from this long before it is made, since the API server's clock may be behind ours.
+/// How far each certificate is backdated, since the API server's clock may be behind ours.
 const CLOCK_SKEW: Duration = Duration::from_mins(5);
 
 /// A self-signed CA certificate and its key, both in PEM.
@@ -25,7 +25,7 @@ pub struct Authority {
 impl Authority {
     pub fn generate(now: SystemTime, lifetime: Duration) -> Result<Self> {
         let mut params = certificate_params(&[], now, now + lifetime)?;
-        // Two CAs are trusted at once during a rotation, and the time tells them apart.
+        // The name includes the time, to distinguish the two CAs that are trusted during a rotation.
         let name = format!("gitops-guard CA {}", humantime::format_rfc3339_millis(now));
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -36,7 +36,7 @@ impl Authority {
         Ok(Self::from_pem(certificate.pem(), key.serialize_pem())?)
     }
 
-    /// Accepts a CA that has expired, so that the rotation can read and replace it.
+    /// Reads a CA. An expired one is accepted, so that the rotation can read and replace it.
     pub fn from_pem(certificate: String, key: String) -> Result<Self, CertificateError> {
         let parsed =
             ServingCertificate::from_pem_even_if_expired(certificate.as_bytes(), key.as_bytes())?;

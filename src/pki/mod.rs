@@ -1,8 +1,8 @@
 //! The webhook's TLS certificates: issuing, loading, checking and rotating them.
 //!
-//! `server` serves with a [`ServingCertificate`], which comes from files or from the guard's own [`Authority`].
-//! `cluster` keeps the [`Authorities`] in a Secret and publishes their bundle. `doctor` checks that bundle with
-//! [`trusts`].
+//! The `server` module serves with a [`ServingCertificate`], which comes from files or from the guard's own
+//! [`Authority`]. The `cluster` module stores the [`Authorities`] in a Secret and publishes their bundle. The `doctor`
+//! command checks that bundle with [`trusts`].
 
 mod authority;
 mod crypto;

@@ -1,8 +1,8 @@
-//! The contents of the CA Secret, and the stages in which one CA gives way to the next. `cluster` stores each stage
-//! and publishes its bundle.
+//! The contents of the CA Secret, and the stages of a rotation from one CA to the next. The `cluster` module stores
+//! each stage and publishes its caBundle.
 //!
-//! Replicas see a new stage at different times. So the next CA is trusted before it signs anything, and the last one
-//! is trusted for a while after it has stopped.
+//! Replicas see a new stage at different times. So a new CA is added to the caBundle before it signs any certificate,
+//! and the old CA stays in the caBundle for a while after the new one has taken over the signing.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -43,7 +43,7 @@ pub enum Overlap {
 }
 
 impl Authorities {
-    /// The keys of the Secret. Installations have stored them, so they cannot be renamed.
+    /// The names of the entries in the Secret's `data`. Existing installations use them, so they cannot be renamed.
     pub const KEYS: [&str; 5] = [
         CURRENT_CERTIFICATE,
         CURRENT_KEY,
@@ -59,7 +59,7 @@ impl Authorities {
         })
     }
 
-    /// Reads the Secret through `value_of`, which looks up one of its keys. Returns `None` if it holds no CA yet.
+    /// Reads the Secret through `value_of`, which looks up an entry by name. Returns `None` if it holds no CA yet.
     pub fn read(value_of: impl Fn(&str) -> Option<String>) -> Result<Option<Self>> {
         let value_or_empty = |key: &str| value_of(key).unwrap_or_default();
         let next = read_authority(&value_or_empty, NEXT_CERTIFICATE, NEXT_KEY)?;
@@ -78,7 +78,7 @@ impl Authorities {
         Ok(Some(Self { current, stage }))
     }
 
-    /// The keys and values to store in the Secret.
+    /// The entries to store in the Secret, by name.
     pub fn entries(&self) -> BTreeMap<&'static str, &str> {
         let mut entries: BTreeMap<&str, &str> = BTreeMap::new();
         entries.insert(CURRENT_CERTIFICATE, &self.current.certificate);
@@ -110,6 +110,8 @@ impl Authorities {
         }
     }
 
+    /// The first stage of a rotation: the same current CA, and a newly generated next one. This assumes that no
+    /// rotation is under way. If one is, its next or previous CA is dropped from the bundle at once.
     pub fn with_rotation_begun(&self, now: SystemTime, lifetime: Duration) -> Result<Self> {
         let next = Authority::generate(now, lifetime)?;
         Ok(self.in_stage(Stage::Publishing { next }))
@@ -129,7 +131,7 @@ impl Authorities {
                 return Ok(Some(self.switched_to(next)));
             }
         }
-        // Nothing trusts an expired CA, so there is nothing to overlap with.
+        // No client trusts an expired CA, so it is replaced at once, with no period in which both are trusted.
         if has_expired {
             return Self::generate(now, lifetime).map(Some);
         }
@@ -161,7 +163,7 @@ impl Authorities {
     }
 }
 
-/// Reads the CA under two keys of the Secret. Returns `None` if both are empty, and an error if only one is.
+/// Reads a CA from two entries of the Secret. Returns `None` if both are empty, and an error if only one is.
 fn read_authority(
     value_of: &impl Fn(&str) -> String,
     certificate_name: &str,

@@ -1,5 +1,5 @@
-//! The certificate and key with which the webhook serves TLS. `server` loads or issues one, and replaces it while it
-//! runs.
+//! The certificate and key with which the webhook serves TLS. The `server` module loads or issues one, and replaces it
+//! while it runs.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -54,7 +54,7 @@ impl Validity {
     }
 }
 
-/// A time before 1970 counts as the start of that year.
+/// Converts a certificate's time. A time before 1970 becomes the Unix epoch.
 fn system_time(time: ASN1Time) -> SystemTime {
     let seconds = u64::try_from(time.timestamp()).unwrap_or(0);
     SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)
@@ -92,7 +92,7 @@ impl ServingCertificate {
             .map_err(|_| CertificateError::NoKey)?;
 
         let key = CertifiedKey::new(chain, signing_key);
-        // Any other error means that rustls cannot tell whether the two match.
+        // Only a definite mismatch is refused. Any other error means that rustls cannot tell whether the two match.
         let mismatch = rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch);
         if key.keys_match() == Err(mismatch) {
             return Err(CertificateError::Mismatch);

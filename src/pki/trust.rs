@@ -1,5 +1,5 @@
-//! CA bundles: reading them, and telling whether they trust a certificate. `cluster` keeps the caBundle of the webhook
-//! configurations right with this, and `doctor` checks it.
+//! CA bundles: reading them, and telling whether they trust a certificate. The `cluster` module uses this to keep the
+//! caBundle of the webhook configurations current, and the `doctor` command to check it.
 
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
@@ -9,7 +9,7 @@ use rustls::server::ParsedCertificate;
 
 use super::crypto::crypto_provider;
 
-/// The certificates in PEM text. Whatever else it holds is passed over.
+/// The certificates in PEM text, up to the first malformed section. Other content is skipped.
 pub fn parse_certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem)
         .map_while(Result::ok)

@@ -84,15 +84,16 @@ struct Exclude {
 }
 
 impl Policy {
-    /// Takes any name under `rules`. The engine's `read_policy` also checks that those rules exist.
+    /// Parses a configuration, and accepts any rule id under `rules`. The engine's `read_policy` also checks those ids.
     pub fn from_yaml(text: &str) -> Result<Self, ConfigError> {
         let mut policy: Self = read_document(text)?;
         policy.digest = BASE64_STANDARD.encode(Sha256::digest(text.trim()));
         Ok(policy)
     }
 
-    /// The policy with which `check` predicts the API server's answer. No mode changes that answer,
-    /// and whoever applied an object counts as its author.
+    /// The configuration with which `check` predicts the API server's response. Modes and frozen fields are reset,
+    /// since they do not change that response. All presets are on, so that Helm and kubectl count as GitOps managers
+    /// too.
     pub fn for_prediction(self) -> Self {
         let overrides = Overrides {
             namespace_mode: false,
@@ -113,7 +114,7 @@ impl Policy {
         any_selects(&self.exclude.kinds, kind) || any_matches(&self.exclude.namespaces, namespace)
     }
 
-    /// Whether the trash takes a volume of this class, whose claim was in this namespace.
+    /// Whether the trash retains a volume of this storage class, whose claim was in this namespace.
     pub fn keeps_in_trash(&self, class: &str, namespace: &str) -> bool {
         self.trash.covers(class, namespace)
             && !self.excludes(Kind::VOLUME, "")
@@ -124,7 +125,7 @@ impl Policy {
     pub fn mode_of(&self, rule: &Rule) -> Mode {
         match self.rules.get(rule.id) {
             Some(own_mode) => own_mode,
-            // The trash has a switch of its own, so the general mode does not reach its rules.
+            // The trash is enabled by its own setting, so the general mode does not apply to its rules.
             None if rule.class == Class::Trash => Mode::Repair,
             None => self.mode,
         }

@@ -1,4 +1,5 @@
-//! Tells the writes of GitOps managers from all others.
+//! Distinguishes the writes of GitOps managers from all others. A GitOps manager is a tool whose writes the guard acts
+//! on, such as Flux. A field manager is the name that a client gives itself in a request and in managedFields.
 
 use std::sync::LazyLock;
 
@@ -30,14 +31,15 @@ pub enum Tool {
 }
 
 impl Tool {
-    /// The name under which `doctor` and `check` send dry runs that the guard must judge.
+    /// The field manager with which `doctor` and `check` send the dry runs that the guard must review.
     pub const OWN_FIELD_MANAGER: &str = "gitops-guard-doctor";
-    /// The name under which the guard and its commands make real writes. It is no GitOps manager.
+    /// The field manager with which the guard and its commands make real writes. It does not count as a GitOps manager.
     pub const COMMANDS_FIELD_MANAGER: &str = "gitops-guard";
 
     pub const HELM_FIELD_MANAGER: &str = "helm";
 
-    /// Whether the tool's server-side applies never carry a lock, so that a resourceVersion in one is the manifest's.
+    /// Whether the tool never adds a resourceVersion precondition to a server-side apply. If such an apply does have a
+    /// resourceVersion, it came from the manifest.
     pub fn applies_without_locks(self) -> bool {
         matches!(self, Self::Flux | Self::ArgoCd | Self::Helm | Self::Fleet)
     }
@@ -47,11 +49,11 @@ impl Tool {
 struct Identity {
     tool: Tool,
     field_managers: &'static [&'static str],
-    /// In any namespace. A name may start or end with `*`.
+    /// The names of the tool's service accounts, in any namespace. A name may start or end with `*`.
     service_accounts: &'static [&'static str],
 }
 
-/// The chart builds its match conditions from a copy of this list, which a test keeps current.
+/// The built-in tools. The chart builds its match conditions from a copy of this list, which a test keeps current.
 const IDENTITIES: &[Identity] = &[
     Identity {
         tool: Tool::Flux,
@@ -145,9 +147,9 @@ fn any_tool_named(name: &str) -> Option<Tool> {
     tool_with_field_manager(name).or_else(|| tool_with_service_account(name))
 }
 
-/// Whether the sender reads an object, edits it and writes it back, so that a resourceVersion in its
-/// write is an optimistic lock. The configuration has no say in this. Under a preset, a hook that
-/// runs kubectl would otherwise pass for a tool that applies manifests.
+/// Whether the sender reads an object, edits it and writes it back, so that a resourceVersion in its write is a
+/// deliberate precondition. This ignores the configuration on purpose. With the `kubectl` preset on, a shell-operator
+/// hook that runs kubectl would otherwise be identified as kubectl, and mistaken for a tool that applies manifests.
 pub fn edits_what_it_read(sender: &Sender<'_>) -> bool {
     let is_editing_tool =
         |name: &str| matches!(any_tool_named(name), Some(Tool::ShellOperator | Tool::Kapp));
@@ -230,9 +232,8 @@ impl Managers {
         self.tool_of_field_manager(manager).is_some()
     }
 
-    /// Whether `manager`, a name in managedFields, is a GitOps manager's or stands for `sender`. A
-    /// client that names no field manager is recorded by the name of its program, which is often
-    /// the name of its service account too.
+    /// Whether `manager`, a name in managedFields, belongs to a GitOps manager or to `sender`. A client that names no
+    /// field manager is recorded by the name of its program, which is often the name of its service account too.
     pub fn is_author(&self, manager: &str, sender: &Sender<'_>) -> bool {
         self.is_field_manager(manager)
             || manager == sender.field_manager

@@ -1,7 +1,7 @@
 //! What the administrator and the owners of objects have asked for.
 //!
-//! [`Policy`] is the configuration file. [`Settings`] is that policy as it holds for one object,
-//! after the labels of its namespace and its own annotations.
+//! [`Policy`] is the configuration file. [`Settings`] is that configuration as it applies to one object, once the
+//! labels of the object's namespace and its own annotations have been taken into account.
 
 mod config;
 mod deletions;

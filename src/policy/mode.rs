@@ -27,8 +27,8 @@ pub enum Mode {
     Off,
 }
 
-/// The modes of single rules. Each rule's id keeps its place in the file, for the error that the
-/// engine gives when no rule has that id.
+/// The modes of individual rules. Each rule id is stored with its position in the file, so that the engine can point at
+/// an id that names no rule.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct RuleModes(HashMap<Spanned<String>, Mode>);
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer};
 
-/// YAML reads a key as null when all the lines under it have been commented out.
+/// Deserializes a null section as its default. YAML reads a key as null when all the lines under it are commented out.
 pub(super) fn default_if_null<'de, D, T>(section: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,

@@ -17,7 +17,7 @@ const KEEP_KEY: &str = "gitops-guard.io/keep";
 const STALE_KEY: &str = "gitops-guard.io/stale-resource-version";
 const RECREATE_KEY: &str = "gitops-guard.io/allow-recreate";
 
-/// A longer list of mistakes would only crowd out the other warnings.
+/// The most mistakes that are reported for one object. More would only crowd out the other warnings.
 const MAX_MISTAKES: usize = 8;
 
 /// Where a setting is written, as a message names it.
@@ -43,25 +43,28 @@ enum Switch {
     False,
 }
 
-/// A label or annotation with a value that means nothing.
+/// One of the guard's labels or annotations that has an invalid value.
 #[derive(Debug)]
 pub struct Mistake {
     pub key: &'static str,
     pub advice: String,
 }
 
-/// The policy as it holds for one object.
+/// The configuration as it applies to one object.
 #[derive(Debug)]
 pub struct Settings<'a> {
     pub policy: &'a Policy,
     mode_override: Option<Mode>,
+    /// The optional repairs that are enabled for the object, by the setting `optIns` or by its `keep` annotation.
     pub keep: Vec<Keep>,
     /// Whether a write with a stale resourceVersion may overwrite what others have written since.
     pub overwrite_stale: bool,
-    /// Whether a forced sync may delete the object and create it again, although it holds data.
+    /// Whether a forced sync may delete the object and create it again, although it holds data. The guard cannot tell
+    /// that delete from any other, so this also sets `own_deletions`.
     pub allow_recreate: bool,
     pub deletions: DeletionMode,
-    /// What the object's own annotations say of its deletion.
+    /// The deletion mode that the object's own annotations set. That is the `deletions` annotation or, without one,
+    /// `Allow` if the object has `allow-recreate`, which therefore allows any delete of the object.
     pub own_deletions: Option<DeletionMode>,
     pub mistakes: Vec<Mistake>,
 }
@@ -92,7 +95,7 @@ impl<'a> Settings<'a> {
         }
 
         if policy.heeds_labels() {
-            // A Namespace has no namespace, so its own label counts for its deletion.
+            // A Namespace is not inside another namespace, so the label on the Namespace itself governs its deletion.
             let own_label = match kind {
                 Kind::NAMESPACE => metadata.get("labels").get(DELETIONS_KEY).as_str(),
                 _ => None,
@@ -117,7 +120,8 @@ impl<'a> Settings<'a> {
         settings
     }
 
-    /// No label or annotation lifts a frozen field or the trash, which are the administrator's.
+    /// The mode of `rule` for this object. A label or an annotation overrides the configured mode, except for the rules
+    /// about frozen fields and the trash, which only the administrator may configure.
     pub fn mode(&self, rule: &Rule) -> Mode {
         let is_administrators = matches!(rule.class, Class::Policy | Class::Trash);
         match self.mode_override {
@@ -144,8 +148,9 @@ impl<'a> Settings<'a> {
         self.own_deletions = self.parse_annotation(annotations, DELETIONS_KEY);
     }
 
-    /// Flux's force annotation is not among these. People put it on a whole application for the sake
-    /// of one Job, so it says nothing about the data.
+    /// Reads the annotations `keep`, `stale-resource-version` and `allow-recreate`. Flux's force annotation does not
+    /// count as `allow-recreate`: people put it on a whole application for the sake of one Job, so it says nothing
+    /// about whether data may be deleted.
     fn read_opt_in_annotations(&mut self, annotations: Json<'_>) {
         let keep_list = annotations.get(KEEP_KEY).string();
         for name in keep_list.split(',').filter(|name| !name.trim().is_empty()) {
@@ -170,7 +175,7 @@ impl<'a> Settings<'a> {
         self.parse(Source::Annotation, key, &value)
     }
 
-    /// Notes a value that means nothing among the mistakes, and otherwise ignores it.
+    /// Parses the value of a label or an annotation. An invalid value is recorded in `mistakes`, and gives `None`.
     fn parse<T>(&mut self, source: Source, key: &'static str, value: &str) -> Option<T>
     where
         T: FromStr + VariantNames,

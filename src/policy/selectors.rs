@@ -19,13 +19,13 @@ impl Glob {
     }
 }
 
-/// An empty name matches no glob, not even `*`. So no list of namespaces takes in a cluster-scoped
-/// object.
+/// Whether any of the globs matches `name`. An empty name matches no glob, not even `*`, so a list of namespaces never
+/// matches an object that has no namespace.
 pub(super) fn any_matches(globs: &[Glob], name: &str) -> bool {
     !name.is_empty() && globs.iter().any(|glob| glob.matches(name))
 }
 
-/// An empty list selects every namespace.
+/// Whether the list selects this namespace. An empty list selects every namespace.
 pub(super) fn selects_namespace(namespaces: &[Glob], namespace: &str) -> bool {
     namespaces.is_empty() || any_matches(namespaces, namespace)
 }
@@ -69,7 +69,7 @@ impl TryFrom<String> for KindSelector {
 
     fn try_from(text: String) -> Result<Self, String> {
         let (name, group) = text.split_once('.').unwrap_or((&text, "*"));
-        // A resource name such as `deployments` would silently match nothing.
+        // Require a capital letter, since a resource name such as `deployments` would silently match nothing.
         let capitalised = name.starts_with(|c: char| c.is_ascii_uppercase() || c == '*');
         if !capitalised || group.is_empty() || text.contains(['/', ' ']) {
             return Err(format!(
@@ -103,7 +103,8 @@ impl TryFrom<String> for FieldSelector {
     }
 }
 
-/// Freezing such a field would refuse every write, or override every optimistic lock.
+/// Whether the path covers metadata that the API server maintains. Freezing such a field would refuse every write, or
+/// override every resourceVersion precondition.
 fn is_maintained_by_api_server(path: &str) -> bool {
     let mut keys = path.split(['.', '[']);
     if keys.next() != Some("metadata") {

@@ -67,7 +67,7 @@ impl Trash {
         self.at_least.0
     }
 
-    /// How long a volume of this age is kept. One of unknown age gets the longest time.
+    /// How long the trash retains a volume of this age. A volume of unknown age gets the longest time.
     pub fn time_for(&self, age: Option<Duration>) -> Duration {
         let up_to_longest = age.unwrap_or(Duration::MAX).min(self.at_most.0);
         up_to_longest.max(self.at_least.0)

@@ -10,7 +10,7 @@ pub enum ConfigError {
     SeveralDocuments(usize),
 }
 
-/// A file with no document in it gives the default.
+/// Parses the one YAML document in `text`. A file with no document gives the default.
 pub(super) fn read_document<T: DeserializeOwned + Default>(text: &str) -> Result<T, ConfigError> {
     let options = serde_saphyr::options! { with_snippet: false };
     let mut documents: Vec<T> = match serde_saphyr::from_multiple_with_options(text, options) {
@@ -26,8 +26,8 @@ pub(super) fn read_document<T: DeserializeOwned + Default>(text: &str) -> Result
     Ok(documents.pop().unwrap_or_default())
 }
 
-/// Text that is pasted from a web page can have spaces that look right, and that YAML does not take
-/// for spaces.
+/// A hint for an error message, if a line has an unusual space. Text that is pasted from a web page can have characters
+/// that look like spaces, but that YAML does not treat as spaces.
 fn hint_about_spaces(text: &str) -> Option<String> {
     for (index, line) in text.lines().enumerate() {
         let before_comment = line.split('#').next().unwrap_or_default();

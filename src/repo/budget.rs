@@ -1,5 +1,5 @@
-//! Limits what one run of `check` may expand a repository to. A few bytes of YAML aliases or templates can stand for
-//! very many, and a repository can have any number of files, so a limit on each file is not enough.
+//! Limits how many bytes one run of `check` may expand a repository to. A few bytes of YAML aliases or templates can
+//! expand to very many, and a repository can have any number of files, so a limit on each file is not enough.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

@@ -18,7 +18,8 @@ pub struct Change {
     pub after: Arc<Tree>,
     /// Whether there is anything to compare with. If not, `before` is empty.
     pub has_before: bool,
-    /// This is false if the histories do not meet, so that `before` is the very commit that was named.
+    /// Whether `before` is the merge base. This is false only if `--git-base` has no merge base with `HEAD`, in which
+    /// case `before` is the named commit itself.
     pub is_from_merge_base: bool,
     pub budget: Budget,
     exclusions: Exclusions,
@@ -92,8 +93,8 @@ impl Change {
         self.arguments().any(|argument| path.starts_with(argument))
     }
 
-    /// Whether `--exclude` matches the path. A pattern counts from the working directory, and from each folder that
-    /// the command line names.
+    /// Whether `--exclude` matches the path. Each pattern is tried relative to the working directory, and relative to
+    /// each folder that the command line names.
     pub fn excludes(&self, path: &Path) -> bool {
         if self.exclusions.is_empty() || path == Path::new(STDIN) {
             return false;

@@ -15,7 +15,7 @@ impl Exclusions {
     pub fn parse(patterns: &[String]) -> Result<Self> {
         let mut builder = GitignoreBuilder::new("");
         for pattern in patterns {
-            // A shell completes a path as `./name`, where Git would take the dot for the name of a folder.
+            // A shell completes a path as `./name`, where Git would read the dot as the name of a folder.
             let line = match pattern.strip_prefix("./") {
                 Some(rest) => format!("/{rest}"),
                 None => pattern.clone(),

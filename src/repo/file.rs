@@ -36,14 +36,14 @@ const GENERATOR_LISTS: [GeneratorList; 3] = [
     },
 ];
 
-/// As much of an object's identity as a file can tell. Its namespace is often set by what builds it.
+/// The part of an object's identity that a file alone determines. The namespace is often set later, by the build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct KindAndName<'a> {
     pub kind: &'a str,
     pub name: &'a str,
 }
 
-/// Two files are equal if their bytes are.
+/// A file's bytes, and what has been parsed from them. Two files are equal if their bytes are.
 pub struct File {
     pub bytes: Vec<u8>,
     digest: u64,
@@ -149,7 +149,7 @@ impl File {
         })
     }
 
-    /// Whether the file may hold a Secret's values in the clear. This goes by the text, since it is asked of files
+    /// Whether the file may hold a Secret's values unencrypted. This searches the text, since it is called for files
     /// that a program could not parse.
     pub fn may_hold_secret(&self) -> bool {
         // Without its first letter, this matches both `secretGenerator` and the kind `SecretGenerator`.
@@ -177,7 +177,7 @@ fn is_part_of_name(byte: Option<&u8>) -> bool {
     byte.is_some_and(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
 }
 
-/// Shows the size alone, since the bytes may be a Secret's.
+/// Shows only the size, since the bytes may come from a Secret.
 impl fmt::Debug for File {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bytes", self.bytes.len())

@@ -1,5 +1,5 @@
-//! Runs `git` to list and read the files of a work tree and of a commit, for `Tree` and for the sources in `render`.
-//! No command here writes to the repository.
+//! Runs `git` to list and read the files of a work tree and of a commit, for `Tree` and for the `render` module. No
+//! command here writes to the repository.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
@@ -37,8 +37,7 @@ pub fn resolve_commit(top: &Path, revision: &str) -> Result<String> {
     run(top, &["rev-parse", "--verify", "--end-of-options", &commit])
 }
 
-/// The commit at which `HEAD` has branched off `commit`. Returns `None` if their histories do not meet, as in a
-/// shallow clone.
+/// The merge base of `HEAD` and `commit`. Returns `None` if Git finds none, as may happen in a shallow clone.
 pub fn merge_base(top: &Path, commit: &str) -> Option<String> {
     run(top, &["merge-base", commit, "HEAD"]).ok()
 }
@@ -65,7 +64,7 @@ pub fn blobs(top: &Path, commit: &str) -> Result<Vec<Blob>> {
         .collect())
 }
 
-/// Parses an entry of `git ls-tree -l`, which reads `MODE TYPE ID SIZE<tab>PATH`. A submodule is no blob.
+/// Parses an entry of `git ls-tree -l`, which reads `MODE TYPE ID SIZE<tab>PATH`. Returns `None` for a submodule.
 fn parse_blob(entry: &str) -> Option<Blob> {
     let (details, path) = entry.split_once('\t')?;
     let details: Vec<&str> = details.split_whitespace().collect();
@@ -144,7 +143,7 @@ fn run_for_paths(folder: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>> {
     Ok(output.split_terminator('\0').map(PathBuf::from).collect())
 }
 
-/// Runs Git in a folder, and returns what it prints, less the last line end.
+/// Runs Git in a folder, and returns what it prints, without trailing newlines.
 fn run(folder: &Path, arguments: &[&str]) -> Result<String> {
     let output = command(folder, arguments)
         .output()

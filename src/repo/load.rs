@@ -176,7 +176,8 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// Where an argument leads. A pull request can put a link in its place, which must not lead out of the repository.
+/// Resolves the links in a command-line path. A pull request can replace that path with a link, so this fails if a path
+/// inside the repository leads out of it.
 pub(super) fn resolve_argument(path: &Path) -> Result<PathBuf> {
     let working_directory = working_directory();
     let without_following_links = joined(&working_directory, path);
@@ -219,7 +220,7 @@ fn add_arguments_of_repository(
             );
         }
         let in_tree = path_in_tree(path, index, &after.top);
-        // The change may have removed the whole of what is named, so the earlier tree counts too.
+        // The change may have deleted the named file or folder, so look in the earlier tree too.
         if after.has_file_or_folder(&in_tree) || before.has_file_or_folder(&in_tree) {
             record_argument(after, in_tree, path.as_typed);
         } else {
@@ -252,8 +253,8 @@ fn record_argument(tree: &mut Tree, path: PathBuf, as_typed: &Path) {
     });
 }
 
-/// Puts each path of `--against` where its counterpart is in the later tree. One that has no counterpart of its own
-/// sort goes into a made-up folder beside the later files.
+/// Adds each path of `--against` where its counterpart is in the later tree. A path with no counterpart of the same
+/// type (file or folder) goes into a made-up folder beside the later files.
 fn add_earlier_arguments(before: &mut Tree, earlier_paths: &[PathBuf], after: &Tree) -> Result<()> {
     let are_paired = earlier_paths.len() == after.arguments.len();
     for (index, earlier) in earlier_paths.iter().enumerate() {
@@ -323,7 +324,8 @@ struct Tops {
     after: PathBuf,
 }
 
-/// `apps --against ../old/apps` names the same part of two repositories. Any other two folders are the tops themselves.
+/// Finds the top folders of the two copies. `apps --against ../old/apps` names the same part of two repositories, whose
+/// tops are above those paths. Any other two folders are taken as the tops themselves.
 fn tops_of_copies(given: &[GivenPath<'_>], earlier_paths: &[PathBuf]) -> Result<Tops> {
     let mut real_earlier = Vec::new();
     for path in earlier_paths {

@@ -1,5 +1,5 @@
-//! A repository's files, before and after a change. Every path and every byte of a pull request comes through here on
-//! its way to `render` and `check`, so this is where links are confined and sizes are limited.
+//! A repository's files, before and after a change. The `render` and `check` modules read a pull request only through
+//! this one, so this is where symbolic links are confined to the repository and sizes are limited.
 //!
 //! A [`Change`] is two [`Tree`]s. A tree maps paths to [`File`]s, which it reads on demand from the disk or from Git.
 

@@ -1,5 +1,5 @@
-//! Small operations on paths, for `repo`, `render` and `check`. Only `resolved` and `working_directory` ask the file
-//! system.
+//! Small operations on paths, for the `repo`, `render` and `check` modules. Only `resolved` and `working_directory`
+//! access the file system.
 
 use std::path::{Component, Path, PathBuf};
 

@@ -10,7 +10,7 @@ use crate::manifest::{MAX_FILE_BYTES, TooLarge, read_argument};
 
 pub(super) enum Storage {
     Disk(PathBuf),
-    /// All files of a commit share one reader.
+    /// A blob in a commit. All files of a commit share one reader.
     Git {
         reader: Arc<Mutex<BlobReader>>,
         blob: Blob,
@@ -37,7 +37,8 @@ impl Storage {
 /// A file that may not have been read yet.
 pub(super) struct LazyFile {
     pub storage: Storage,
-    /// The file's path in the change that is being checked, if it is part of that.
+    /// The file's path in the checkout that is being checked, whether or not the file was edited. It is `None` for a
+    /// file from elsewhere, such as a downloaded chart.
     pub path_in_change: Option<PathBuf>,
     loaded: OnceLock<Result<Arc<File>, String>>,
 }

@@ -1,5 +1,6 @@
-//! The files of one side of a change, or of a chart or another source that it refers to. `render` resolves every path
-//! from a manifest here and never on the disk, so none leads out of the tree. `tree_building` fills a tree.
+//! The files of one side of a change, or of a chart or another source that it refers to. The `render` module resolves
+//! every path from a manifest here and never on the disk, so no path leads out of the tree. The `tree_building` module
+//! fills a tree.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -11,9 +12,9 @@ use super::paths::{relative, shown, working_directory};
 use super::storage::{LazyFile, Storage};
 use crate::manifest::has_manifest_extension;
 
-/// A path may lead through this many links, which ends a loop of them.
+/// The most links that one path may lead through. The limit stops a loop of links.
 const MAX_LINKS: usize = 16;
-/// Links to folders can multiply a few files into very many, so a walk stops after this number.
+/// The most entries that one walk visits. Links to folders can multiply a few files into very many.
 const MAX_WALK: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -83,7 +84,7 @@ struct PendingFolder {
 
 /// Only `resolve` and `walk_files` follow links.
 impl Tree {
-    /// Where `path` leads from `folder`, through links. Nothing need be there.
+    /// Resolves `path` relative to `folder`, following links. The result need not exist.
     pub fn resolve(&self, folder: &Path, path: impl AsRef<Path>) -> Result<PathBuf, Unreadable> {
         let path = path.as_ref();
         let mut links_left = MAX_LINKS;
@@ -107,7 +108,7 @@ impl Tree {
                     current.push(name);
                     if let Some(target) = self.link_target(&current) {
                         *links_left = links_left.checked_sub(1)?;
-                        // A link's target counts from the folder that holds the link.
+                        // A link's target is relative to the folder that holds the link.
                         current.pop();
                         current = self.follow(current, target, links_left)?;
                     }
@@ -199,13 +200,14 @@ impl Tree {
         })
     }
 
-    /// The path that this file has in the change, if it is part of that. The two differ in a tree that is put together
-    /// from copies, such as the artifact of an `ArtifactGenerator`.
+    /// The path of this file in the checkout that is being checked, edited or not. Returns `None` for a file from
+    /// elsewhere. The result differs from `path` in a tree made of copies, such as an `ArtifactGenerator`'s artifact.
     pub fn path_in_change(&self, path: &Path) -> Option<&Path> {
         self.file(path)?.path_in_change.as_deref()
     }
 
-    /// The path that this folder has in the change, going by the first file in it that is part of that.
+    /// The path of this folder in the checkout that is being checked. It is derived from the first file in the folder
+    /// that comes from that checkout.
     pub fn folder_in_change(&self, folder: &Path) -> Option<PathBuf> {
         for path in self.under(folder) {
             if let Some(in_change) = self.path_in_change(path) {

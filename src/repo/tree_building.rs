@@ -1,5 +1,5 @@
-//! Fills a `Tree` from a folder, from a commit or from another tree. Files are only listed here, and are read when
-//! they are first asked for. `load` builds the two sides of a change in this way, and `render` its charts and sources.
+//! Fills a `Tree` from a folder, from a commit or from another tree. Files are only listed here, and are read on first
+//! use. The `load` module builds the two sides of a change in this way, and the `render` module its charts and sources.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,10 +13,12 @@ use super::git::{self, BlobReader};
 use super::storage::{LazyFile, Storage};
 use super::tree::{Entry, Tree};
 
-/// Whether a file is part of the change that is being checked, so that a finding can point at it.
+/// Where a file comes from. A finding can only point at a file in the checkout that is being checked.
 #[derive(Clone, Copy)]
 pub(super) enum Origin {
+    /// The checkout that is being checked, before or after the change. This includes the files that were not edited.
     Change,
+    /// Any other place, such as a downloaded chart or a pinned commit.
     Elsewhere,
 }
 
@@ -29,7 +31,7 @@ impl Tree {
         }
     }
 
-    /// All files of a folder that is no part of the change, such as a chart in the cache.
+    /// All files of a folder outside the checkout that is being checked, such as a chart in the cache.
     pub fn of_folder(top: &Path) -> Result<Self> {
         let mut tree = Self::at(top);
         for path in list_folder(WalkBuilder::new(top).standard_filters(false), top)? {
@@ -46,7 +48,7 @@ impl Tree {
         Ok(tree)
     }
 
-    /// The files of a commit that is no part of the change, such as one that a source is pinned to.
+    /// The files of a commit that is neither side of the change, such as one that a source is pinned to.
     pub fn at_commit(top: &Path, commit: &str) -> Result<Self> {
         Self::from_git(top, commit, BTreeMap::new(), Origin::Elsewhere)
     }
@@ -92,7 +94,8 @@ impl Tree {
         Ok(tree)
     }
 
-    /// Puts at `destination` what Git tracks in a folder, and what else is there that `.gitignore` does not name.
+    /// Adds a folder's files under `destination`: those that Git tracks, and any others that `.gitignore` does not
+    /// match.
     pub(super) fn add_folder(&mut self, destination: &Path, folder: &Path) -> Result<()> {
         let not_ignored = list_folder(
             WalkBuilder::new(folder).hidden(false).require_git(false),
@@ -131,7 +134,7 @@ impl Tree {
         self.add_file(path, Storage::Disk(as_typed.to_owned()), Origin::Change);
     }
 
-    /// Gives the tree other contents for a path, and leaves the disk alone.
+    /// Replaces the contents of a path in the tree, without writing to the disk.
     pub fn replace(&mut self, path: &Path, file: Arc<File>) {
         self.add_file(path.to_owned(), Storage::Memory(file), Origin::Change);
     }
@@ -156,7 +159,8 @@ impl Tree {
         self.entries.insert(path, Entry::Link { target });
     }
 
-    /// A tree of paths and their texts, all of it named. A text that starts with `-> ` makes a link.
+    /// Builds a tree for a test from pairs of path and text, as if the command line had named the top folder. A text
+    /// that starts with `-> ` makes a symbolic link.
     #[cfg(test)]
     pub fn of(files: &[(&str, &str)]) -> Self {
         let mut tree = Self::default();

@@ -1,5 +1,5 @@
-//! The one way through a CRD's structural schema, on which the rest of `schema` is built. It knows which node
-//! describes a value, and what the API server does with a value that no node describes.
+//! Navigates a CRD's structural schema, for the rest of the `schema` module. A [`Schema`] knows which node describes a
+//! value, and what the API server does with a value that no node describes.
 
 use std::borrow::Cow;
 

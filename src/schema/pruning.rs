@@ -44,7 +44,7 @@ fn dropped_below(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) -> Option<P
     dropped_declared_field(old, new, path).or_else(|| dropped_unknown_field(old, new, path))
 }
 
-/// Looks among the fields that `old` describes.
+/// Finds a dropped field among those that `old` describes.
 fn dropped_declared_field(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) -> Option<Pattern> {
     old.children().find_map(|(segment, old_child)| {
         let in_new = member_at(new, &segment);
@@ -60,7 +60,8 @@ fn dropped_declared_field(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) ->
     })
 }
 
-/// Looks among the fields that `old` keeps without describing them, under `x-kubernetes-preserve-unknown-fields`.
+/// Finds a dropped field among those that `old` preserves without describing them, under
+/// `x-kubernetes-preserve-unknown-fields`.
 fn dropped_unknown_field(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) -> Option<Pattern> {
     if !old.keeps_unknown() {
         return None;
@@ -68,7 +69,7 @@ fn dropped_unknown_field(old: Schema<'_>, new: Schema<'_>, path: &[Segment]) -> 
     if prunes_unknown(new) {
         return Some(Pattern(extended(path, Segment::AnyKey)));
     }
-    // A field that only `new` describes could hold anything until now, and is pruned inside from now on.
+    // `old` preserved anything inside a field that only `new` describes, whereas `new` may prune inside that field.
     new.children()
         .filter(|(segment, _)| is_kept_undescribed(old, segment))
         .find_map(|(segment, child)| first_pruning_node(child, extended(path, segment)))

@@ -1,5 +1,5 @@
-//! Gives a custom resource the form in which the API server would store it: pruned, and with its schema's defaults.
-//! `manifest` does this to both sides before it compares them, so that a default and its absence are the same.
+//! Gives a custom resource the form in which the API server would store it: pruned, and with its schema's defaults. The
+//! `manifest` module does this to both sides of a comparison, so that a default equals its absence.
 
 use serde_json::{Map, Value};
 
@@ -53,7 +53,7 @@ fn default_if_null(value: &mut Value, schema: Schema<'_>) {
 }
 
 fn is_forbidden_null(value: &Value, schema: Schema<'_>) -> bool {
-    // The schema of `additionalProperties: true` is no object, and forbids nothing.
+    // With `additionalProperties: true`, the schema is a boolean and not an object, and it allows null.
     value.is_null() && !schema.is_nullable() && schema.json().is_object()
 }
 

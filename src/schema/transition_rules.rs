@@ -48,21 +48,22 @@ impl TransitionRules {
     }
 }
 
-/// `version` is an item of a CRD's `spec.versions`.
+/// The constraints from the transition rules of `version`, which is an item of a CRD's `spec.versions`.
 fn constraints_in_version(version: Json<'_>) -> Vec<Constraint> {
     let has_status_subresource = version.at("subresources.status").is_present();
     let old_self = memmem::Finder::new("oldSelf");
     let mut constraints = Vec::new();
     Schema::of_version(version).walk(&mut Vec::new(), &mut |path, schema| {
-        // Schemas can be megabytes long, and a search of the text spares the walk through most of them.
+        // Schemas can be megabytes long. Searching the text first lets the walk skip most of each one.
         let mentions_old_self = old_self.find(schema.json().text().as_bytes()).is_some();
         if !mentions_old_self || is_item_without_old_value(path) {
             return Next::Skip;
         }
         for table in truth_tables_on(schema) {
             let field = FieldPath::of(path, &table);
-            // With the subresource, the API server puts back the live status before it runs any rule.
+            // With a status subresource, the API server restores the live status before it runs any rule.
             let is_reset = has_status_subresource && field.top_level_key() == Some("status");
+            // A table about the whole object has no top-level key. It is skipped, since a constraint must name a field.
             if field.top_level_key().is_none() || is_reset {
                 continue;
             }
@@ -76,7 +77,8 @@ fn constraints_in_version(version: Json<'_>) -> Vec<Constraint> {
     constraints
 }
 
-/// The API server pairs old and new items only in lists of type map, which are the lists with keys.
+/// Whether the path ends at a list item that has no `oldSelf`. The API server pairs old and new items only in lists of
+/// type map, which are the lists with keys.
 fn is_item_without_old_value(path: &[Segment]) -> bool {
     matches!(path.last(), Some(Segment::AnyItem(keys)) if keys.is_empty())
 }
@@ -96,23 +98,23 @@ fn truth_tables_on(schema: Schema<'_>) -> Vec<TruthTable> {
 
 /// Where the field of a truth table is, from the top of the object.
 struct FieldPath {
-    /// The path of the constraint. It is the same as `field` if the table has no key.
-    parent: Vec<Segment>,
+    /// The path that the constraint gets: the field's parent if the table has a key, and otherwise the field itself.
+    constraint: Vec<Segment>,
     field: Vec<Segment>,
 }
 
 impl FieldPath {
     /// `rule_path` leads to the value that the table's rule calls `self`.
     fn of(rule_path: &[Segment], table: &TruthTable) -> Self {
-        let mut parent = rule_path.to_vec();
+        let mut constraint = rule_path.to_vec();
         for key in &table.parents {
-            parent.push(Segment::Key(key.as_str().into()));
+            constraint.push(Segment::Key(key.as_str().into()));
         }
-        let mut field = parent.clone();
+        let mut field = constraint.clone();
         if let Some(key) = table.transitions.key.as_deref() {
             field.push(Segment::Key(key.into()));
         }
-        Self { parent, field }
+        Self { constraint, field }
     }
 
     /// The property of the object, such as `spec`, that holds the field.
@@ -137,7 +139,7 @@ fn schema_of_field<'a>(rule_schema: Schema<'a>, table: &TruthTable) -> Option<Sc
 }
 
 fn schema_of_property<'a>(parent: Schema<'a>, key: &str) -> Option<Schema<'a>> {
-    // In a map, unlike in an object, CEL counts a null as present. The tables assume that it is absent.
+    // Members of a map are skipped. CEL counts a null in a map as present, and the tables assume that it is absent.
     let is_map = parent.values().is_some();
     match parent.member(key) {
         Member::Known(property) if !is_map => Some(property),
@@ -152,7 +154,7 @@ fn constraint(path: FieldPath, field_schema: Schema<'_>, table: TruthTable) -> C
         Vec::new()
     };
     Constraint {
-        paths: vec![Pattern(path.parent)],
+        paths: vec![Pattern(path.constraint)],
         transitions: Some(table.transitions),
         comparison: Comparison {
             dialect: Dialect::Custom,
@@ -162,7 +164,7 @@ fn constraint(path: FieldPath, field_schema: Schema<'_>, table: TruthTable) -> C
     }
 }
 
-/// The places inside a field at which CEL takes two values for equal although their JSON differs.
+/// The places inside a field at which CEL treats two values as equal although their JSON differs.
 fn equality_exceptions(
     field_schema: Schema<'_>,
     mut field_path: Vec<Segment>,
@@ -192,7 +194,7 @@ fn equality_exceptions(
 /// How CEL's equality differs from that of JSON, for the values of one node.
 fn equality_exception(schema: Schema<'_>) -> Option<Exception> {
     let json = schema.json();
-    // CEL's equality passes over a property whose name looks escaped.
+    // When CEL compares two objects, it skips a property whose name contains `__`, which looks like an escape.
     let has_skipped_property = schema.properties().any(|(name, _)| name.contains("__"));
     if has_several_spellings(json) || schema.is_resource() || has_skipped_property {
         return Some(Exception::Opaque);
@@ -214,12 +216,12 @@ fn equality_exception(schema: Schema<'_>) -> Option<Exception> {
         return Some(Exception::Keyed(schema.item_keys()));
     }
 
-    // CEL's equality also passes over a property that is null.
+    // CEL also skips a property that is null, or that is unknown and present on only one side.
     let has_nullable_property = schema
         .properties()
         .any(|(_, property)| property.is_nullable());
     if schema.keeps_unknown() || has_nullable_property {
-        return Some(Exception::Counted);
+        return Some(Exception::SharedKeysOnly);
     }
     None
 }

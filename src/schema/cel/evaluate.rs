@@ -1,4 +1,5 @@
-//! Evaluates a rule when only one of its fields is known, to fill in one row of that field's table in `truth`.
+//! Evaluates a rule when only one of its fields is known. The `truth` module fills in each row of that field's truth
+//! table with this.
 
 use super::syntax::{Expression, Field, LiteralTest};
 use crate::model::{FieldState, Literal, Transition};
@@ -68,7 +69,7 @@ pub struct Assumption<'a> {
     /// The literals that the states of `transition` refer to.
     pub literals: &'a [Literal],
     pub transition: Transition,
-    /// Whether the subject keeps its value. The transition cannot tell that if both of its states are `Other`.
+    /// Whether the subject's value is unchanged. The transition does not show that if both of its states are `Other`.
     pub is_unchanged: bool,
 }
 

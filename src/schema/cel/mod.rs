@@ -1,7 +1,7 @@
-//! Reads CEL transition rules as truth tables, for `transition_rules`. No rule is ever run against an object.
+//! Reads CEL transition rules as truth tables, for the `transition_rules` module. No rule is run against an object.
 //!
-//! `tokens` and `syntax` parse the logic of a rule. `truth` lists the transitions that each field of the rule can
-//! make, and `evaluate` says for each of them whether the rule may pass.
+//! The `tokens` and `syntax` modules parse the logic of a rule. The `truth` module lists the transitions that each
+//! field of the rule can make, and the `evaluate` module says for each of them whether the rule may pass.
 
 mod evaluate;
 mod syntax;

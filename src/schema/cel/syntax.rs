@@ -1,12 +1,14 @@
-//! Parses the logic of a CEL rule, for `truth` and `evaluate`. Whatever else the rule holds, such as arithmetic or a
-//! macro, becomes [`Expression::Unknown`].
+//! Parses a CEL rule into an [`Expression`], for the `truth` and `evaluate` modules. Only a subset of CEL is
+//! understood: boolean operators, `?:`, `==`, `!=`, `has`, `size`, fields and literals. Any other part of the rule,
+//! such as arithmetic or a macro like `all`, becomes [`Expression::Unknown`].
 
 use super::tokens::Token::{Symbol, Text, Word};
 use super::tokens::{Token, tokenize};
 use crate::model::Literal;
 use crate::object::Side;
 
-// A longer rule, or a deeper part of one, is unknown. That bounds the time and the stack that a CRD can ask for.
+// A longer rule, or a more deeply nested part, is parsed as `Unknown`. That bounds the time and stack that a CRD can
+// use.
 const MAX_BYTES: usize = 4096;
 const MAX_NESTING: usize = 32;
 
@@ -15,7 +17,7 @@ const MAX_NESTING: usize = 32;
 pub struct Field {
     /// `oldSelf` is the live side, and `self` is the sent one.
     pub side: Side,
-    /// The properties that lead on from there.
+    /// The properties that follow `self` or `oldSelf`.
     pub keys: Vec<String>,
 }
 
@@ -109,7 +111,7 @@ pub fn parse(rule: &str) -> Expression {
     }
 }
 
-/// Splits the tokens at the operator that binds least, and parses the parts.
+/// Splits the tokens at the operator with the lowest precedence, and parses the parts.
 fn parse_expression(tokens: &[Token<'_>], nesting: usize) -> Expression {
     if nesting > MAX_NESTING {
         return Expression::Unknown;
@@ -128,7 +130,7 @@ fn parse_expression(tokens: &[Token<'_>], nesting: usize) -> Expression {
     if !ands.is_empty() {
         return Expression::And(parse_between(tokens, &ands, nesting));
     }
-    // Comparisons group from the left, so the last one binds least.
+    // Comparisons are left-associative, so the split is at the last one.
     if let Some(&operator) = find_operators(tokens, &["==", "!="]).last() {
         return parse_comparison(tokens, operator, nesting);
     }
@@ -184,7 +186,7 @@ fn find_operators(tokens: &[Token<'_>], operators: &[&str]) -> Vec<usize> {
     for (index, &token) in tokens.iter().enumerate() {
         depth += depth_change(token);
         let is_wanted = matches!(token, Symbol(symbol) if operators.contains(&symbol));
-        // The `?` in `self.?name` is no operator.
+        // The `?` in `self.?name` is not an operator.
         let follows_dot = tokens[..index].ends_with(&[Symbol(".")]);
         if depth == 0 && is_wanted && !follows_dot {
             indexes.push(index);
@@ -255,8 +257,8 @@ fn parse_field(tokens: &[Token<'_>]) -> Option<Field> {
     Some(Field { side, keys })
 }
 
-/// Kubernetes escapes the property names that are no CEL identifiers: `a-b` is `a__dash__b`, and the keyword `in` is
-/// `__in__`.
+/// Undoes the escaping that Kubernetes applies to property names that are not CEL identifiers: `a-b` is written
+/// `a__dash__b`, and the keyword `in` is written `__in__`.
 fn unescape_property(name: &str) -> String {
     let mut unescaped = String::new();
     for (index, part) in name.split("__").enumerate() {

@@ -1,4 +1,4 @@
-//! Splits a CEL rule into tokens, for the parser in `syntax`.
+//! Splits a CEL rule into tokens, for the parser in the `syntax` module.
 
 const TWO_CHARACTER_OPERATORS: [&str; 4] = ["==", "!=", "&&", "||"];
 
@@ -22,8 +22,8 @@ impl Token<'_> {
     }
 }
 
-/// Returns `None` for a rule with escapes, triple quotes or backticks, where a wrong guess could take a part of a
-/// string for an operator.
+/// Splits a rule into tokens. Returns `None` for a rule with escapes, triple quotes or backticks, where this simple
+/// tokenizer could mistake part of a string for an operator.
 pub fn tokenize(rule: &str) -> Option<Vec<Token<'_>>> {
     let mut tokens = Vec::new();
     let mut rest = rule.trim_start();

@@ -1,7 +1,7 @@
 //! Works out a rule's truth tables when its CRD is read, so that a review only looks a transition up.
 //!
-//! Each field that the rule names gets a table of its own, of which it is the subject. All other fields are unknown
-//! there, and a transition counts as refused only if the rule fails whatever those hold.
+//! Each field that the rule names gets a table of its own, and is called that table's subject. All other fields are
+//! treated as unknown, and a transition counts as refused only if the rule fails whatever their values are.
 
 use super::evaluate::Assumption;
 use super::syntax::{self, Expression};
@@ -18,7 +18,7 @@ pub struct TruthTable {
     pub transitions: Transitions,
 }
 
-/// The rule's tables, less those that refuse nothing.
+/// The rule's truth tables, except those that refuse nothing.
 pub fn truth_tables(rule: &str) -> Vec<TruthTable> {
     let rule = syntax::parse(rule);
     subjects(&rule)
@@ -96,12 +96,13 @@ fn refused_transitions(
             transition: Transition { live, sent: live },
             is_unchanged: true,
         };
-        // If even an unchanged value fails the rule, the change is not at fault, and the live value would be no repair.
+        // Skip a live state that fails the rule even when unchanged. The change is not the cause of that failure, so
+        // restoring the live value would not repair it.
         if !unchanged.may_pass(rule) {
             continue;
         }
         for &sent in &states {
-            // Only `Other` stands for more than one value.
+            // A value can change and keep its state only if that state is `Other`, which covers many values.
             let can_differ = sent != live || sent == FieldState::Other;
             let changed = Assumption {
                 transition: Transition { live, sent },
@@ -128,7 +129,7 @@ fn possible_states(subject: &[String], literals: &[Literal]) -> Vec<FieldState> 
     states
 }
 
-/// Where an expression stands. A field by itself is known to be a boolean only where it is a condition.
+/// How an expression is used. A bare field is known to be a boolean only where it is used as a condition.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     Condition,
