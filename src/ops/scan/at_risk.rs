@@ -121,13 +121,13 @@ impl fmt::Display for AtRisk {
         let (style, verdict, reason) = match self.protection {
             Protection::Protected => (GOOD, "protected", "the guard refuses the delete"),
             Protection::Warned => (BAD, "not protected", "the guard only reports the delete"),
-            Protection::Allowed => (BAD, "not protected", "someone has said that it may go"),
+            Protection::Allowed => (BAD, "not protected", "the delete is explicitly allowed"),
             Protection::NoGuard => (BAD, "not protected", "no guard is installed"),
             Protection::Unknown => (DOUBTFUL, "not known", "the guard's policy cannot be read"),
             Protection::Ignored => (
                 BAD,
                 "not protected",
-                "the guard's settings leave it, or whoever wrote it, out",
+                "the guard's settings exclude the object or the tool that wrote it",
             ),
         };
         write!(f, "    {style}{verdict}{style:#}: {reason}")?;
