@@ -140,7 +140,8 @@ impl<'a> Search<'a> {
         let problem =
             "names one cluster's claim, and releases the volume wherever the claim has another uid";
         if let Some(mut uid) = self.exported_field(&CLAIM_REFERENCE, CLAIM_REF, "uid", problem) {
-            uid.loses_data = self.text(SPEC, "persistentVolumeReclaimPolicy") == Some("Delete");
+            let reclaim_policy = self.text(SPEC, "persistentVolumeReclaimPolicy");
+            uid.loses_data = matches!(reclaim_policy, Some("Delete" | "Recycle"));
             self.fields.push(uid);
         }
         self.report_if_set(
@@ -354,6 +355,21 @@ mod tests {
             exported_keys("Secret", "ownerReferences: [{name: b, uid: '${UID}'}]", ""),
             NOTHING
         );
+    }
+
+    #[test]
+    fn a_claim_uid_loses_data_unless_the_volume_is_retained() {
+        for (policy, loses_data) in [("Delete", true), ("Recycle", true), ("Retain", false)] {
+            let text = format!(
+                "apiVersion: v1\nkind: PersistentVolume\nmetadata: {{name: a}}\n\
+                 spec: {{claimRef: {{uid: b}}, persistentVolumeReclaimPolicy: {policy}}}"
+            );
+            let Contents::Parsed(file) = Contents::of(Source::from(text)) else {
+                panic!("{policy}")
+            };
+            let fields = exported_fields(&file.manifests[0]);
+            assert_eq!(fields[0].loses_data, loses_data, "{policy}");
+        }
     }
 
     #[test]
