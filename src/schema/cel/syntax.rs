@@ -261,8 +261,13 @@ fn parse_field(tokens: &[Token<'_>]) -> Option<Field> {
 /// `a__dash__b`, and the keyword `in` is written `__in__`.
 fn unescape_property(name: &str) -> String {
     let mut unescaped = String::new();
-    for (index, part) in name.split("__").enumerate() {
+    for (index, mut part) in name.split("__").enumerate() {
         let is_escape = index % 2 == 1;
+        // `a_-b` is written `a___dash__b`, where the split leaves the name's own underscore in front of `dash`.
+        if is_escape && let Some(escape) = part.strip_prefix('_') {
+            unescaped.push('_');
+            part = escape;
+        }
         let text = match part {
             "underscores" if is_escape => "__",
             "dot" if is_escape => ".",

@@ -211,6 +211,7 @@ mod tests {
             ("!has(oldSelf.size) || has(self.size)", "size: *>-"),
             ("has(self.a) == has(oldSelf.a)", "a: ->* *>-"),
             ("self.a__dash__b == oldSelf.a__dash__b", "a-b: *>- *>*"),
+            ("self.a___dash__b == oldSelf.a___dash__b", "a_-b: *>- *>*"),
             (
                 "has(oldSelf.a) ? self.a == oldSelf.a : !has(self.a)",
                 "a: ->* *>- *>*",
