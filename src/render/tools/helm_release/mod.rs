@@ -215,7 +215,22 @@ fn from_artifact(
     })
 }
 
-/// Returns the paths in `valuesFiles`, and then the one in the deprecated `valuesFile`.
+/// Returns the path in the deprecated `valuesFile`, and then those in `valuesFiles`, as source-controller orders them.
 fn values_paths(spec: &flux::HelmChart) -> impl Iterator<Item = &String> {
-    spec.values_files.iter().chain(&spec.values_file)
+    spec.values_file.iter().chain(&spec.values_files)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_deprecated_values_file_is_overridden_by_the_others() {
+        let spec = json!({"valuesFile": "old.yaml", "valuesFiles": ["a.yaml", "b.yaml"]});
+        let chart: flux::HelmChart = crate::gitops::read_lenient(&spec);
+        let paths: Vec<&String> = values_paths(&chart).collect();
+        assert_eq!(paths, ["old.yaml", "a.yaml", "b.yaml"]);
+    }
 }
