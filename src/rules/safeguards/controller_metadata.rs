@@ -335,10 +335,7 @@ mod tests {
             stored_after_replace(Kind::CLAIM, live, json!({"metadata": {}}))["metadata"].take()
         };
         assert_eq!(
-            kept_metadata(&with_entries(
-                live.clone(),
-                &[entry("helm", &helms_fields)]
-            )),
+            kept_metadata(&with_entries(live.clone(), &[entry("helm", &helms_fields)])),
             json!({
                 "finalizers": ["protection"],
                 "annotations": {"pv.kubernetes.io/bind-completed": "yes", "injected": "1"},
