@@ -17,9 +17,13 @@
 (has({{ . }}.metadata.annotations) && "gitops-guard.io/trash" in {{ . }}.metadata.annotations)
 {{- end -}}
 
-{{/* Both objects must have a claimRef. */}}
+{{/* Whether one of these keys of the claimRef changes. Both objects must have a claimRef. */}}
+{{- define "gitops-guard.changesClaimKeys" -}}
+{{ toJson . }}.exists(k, (k in object.spec.claimRef ? object.spec.claimRef[k] : "") != (k in oldObject.spec.claimRef ? oldObject.spec.claimRef[k] : ""))
+{{- end -}}
+
 {{- define "gitops-guard.changesClaim" -}}
-["namespace", "name", "uid"].exists(k, (k in object.spec.claimRef ? object.spec.claimRef[k] : "") != (k in oldObject.spec.claimRef ? oldObject.spec.claimRef[k] : ""))
+{{ include "gitops-guard.changesClaimKeys" (list "namespace" "name" "uid") }}
 {{- end -}}
 
 {{/* The guard's commands must work while no replica runs. */}}
@@ -31,7 +35,8 @@
 {{- define "gitops-guard.isStorageDriversWork" -}}
 {{- $isReleased := include "gitops-guard.isReleased" "oldObject" -}}
 {{- $delete := printf "%s && !%s" $isReleased (include "gitops-guard.isRetained" "oldObject") -}}
-{{- $update := printf "!%s && object.spec.claimRef.uid != oldObject.spec.claimRef.uid" $isReleased -}}
+{{- $namesAnother := include "gitops-guard.changesClaimKeys" (list "namespace" "name") -}}
+{{- $update := printf "!%s && object.spec.claimRef.uid != oldObject.spec.claimRef.uid && %s" $isReleased $namesAnother -}}
 (request.kind.group == "" && request.kind.kind == "PersistentVolume" && (request.operation == "DELETE" ? {{ $delete }} : {{ $update }}))
 {{- end -}}
 
