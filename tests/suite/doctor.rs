@@ -354,7 +354,7 @@ fn sync_shop(cluster: &Cluster) -> Value {
 fn add_account(cluster: &Cluster, namespace: &str, name: &str, role: &str) {
     cluster.namespace(namespace);
     cluster.apply(&yaml(&format!(
-        "{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}}}"
+        "{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}, data: {{a: b}}}}"
     )));
     cluster.apply(&yaml(&format!(
         "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {{name: {name}}},
@@ -530,7 +530,7 @@ fn data_kinds_that_only_the_pods_have_are_a_fault() {
     policy["data"]["config.yaml"] = json!(settings.to_string());
     cluster.write(Verb::Put.by(ADMIN), &policy).ok();
     let mut pod = start_replica(&cluster, &release);
-    let ledger = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: ledger}}");
+    let ledger = yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: ledger}, data: {a: b}}");
     cluster.write(Verb::Apply.by(FLUX), &ledger).ok();
 
     let found = checks(&cluster, 1, "deletions");
@@ -562,7 +562,7 @@ fn a_delete_that_cannot_be_tried_is_not_called_protected() {
     let _pod = start_replica(&cluster, &release);
     for namespace in ["default", "kube-system"] {
         let ledger = format!(
-            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: ledger, namespace: {namespace}}}}}"
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: ledger, namespace: {namespace}}}, data: {{a: b}}}}"
         );
         cluster.write(Verb::Apply.by(FLUX), &yaml(&ledger)).ok();
     }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cases::{Host, State};
 use serde_json::{Value, json};
 
-use crate::support::{ADMIN, ARGO, Actor, Answer, Cluster, FLUX, HUMAN, Verb, Write};
+use crate::support::{ADMIN, ARGO, Actor, Answer, Cluster, FLUX, HUMAN, Verb, WARN_PROFILE, Write};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Story {
@@ -38,7 +38,7 @@ fn every_leftover_is_dropped_and_no_write_is_harmed() {
     let mut rng =
         fastrand::Rng::with_seed(std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap()));
     let cluster = Cluster::start();
-    let _guard = cluster.guard("");
+    let _guard = cluster.guard(WARN_PROFILE);
     let mut tally = Tally::default();
     let (mut by_row, mut by_kind) = (BTreeMap::new(), BTreeMap::new());
     for (index, union) in cases::load()

@@ -20,7 +20,7 @@ use seed::Planted;
 use serde_json::{Value, json};
 
 use crate::support::kubelet::MUTATING;
-use crate::support::{Actor, Answer, Cluster, FLUX, Verb, repository};
+use crate::support::{Actor, Answer, Cluster, FLUX, Verb, WARN_PROFILE, repository};
 
 const UNGUARDED: Actor = Actor {
     group: "unguarded",
@@ -85,7 +85,7 @@ fn compare(gates: &[&str], cases: u64, percent_understood: usize) -> Vec<Row> {
         "--service-cluster-ip-range=127.96.0.0/16,fd00:96::/112",
     ];
     let cluster = Cluster::start_with(None, &[&flags, gates].concat());
-    let guard = cluster.guard("");
+    let guard = cluster.guard(WARN_PROFILE);
     let planted = seed::plant(&cluster);
     assert_missing_versions_are_repaired(&cluster, &planted);
 

@@ -10,10 +10,7 @@ mod player;
 pub use format::{Side, load};
 pub use player::play_all;
 
-use crate::support::Cluster;
-
-/// The guard's configuration. A scenario that wants a delete refused switches that on with an annotation or a label.
-const SETTINGS: &str = "{deletions: {mode: warn, appliesTo: gitops}, trash: {enabled: false}}";
+use crate::support::{Cluster, WARN_PROFILE};
 
 /// `folder` is a folder or a file in `tests/scenarios`. If it is empty, all scenarios are played.
 fn play_both_sides(version: Option<&str>, folder: &str) {
@@ -21,7 +18,8 @@ fn play_both_sides(version: Option<&str>, folder: &str) {
     let scenarios = load(folder);
     play_all(&cluster, &scenarios, Side::Bare);
 
-    let guard = cluster.guard(SETTINGS);
+    // A scenario that wants a delete refused switches that on with an annotation or a label.
+    let guard = cluster.guard(WARN_PROFILE);
     play_all(&cluster, &scenarios, Side::Guarded);
     let unreadable_objects = guard.count("gitops_guard_errors_total{reason=\"object\"");
     assert_eq!(unreadable_objects, 0, "{}", guard.process.log());

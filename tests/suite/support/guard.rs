@@ -8,6 +8,11 @@ use tempfile::TempDir;
 
 use super::{Authority, Process, Reply, answers_with, free_port, metrics};
 
+/// The configuration that the chart's `profile: warn` stands for. The tests of repairs use it, because they delete and
+/// doom objects on purpose.
+pub const WARN_PROFILE: &str =
+    "{deletions: {mode: warn, appliesTo: gitops}, trash: {enabled: false}}";
+
 /// The program under test, kept away from any cluster but the test's own. `PROGRAM_UNDER_TEST` names another build,
 /// such as a release to compare with.
 pub fn program() -> Command {

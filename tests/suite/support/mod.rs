@@ -35,7 +35,7 @@ pub use certificates::{Authority, CertificateFiles, client_trusting};
 pub use cluster::Cluster;
 pub use controllers::Disk;
 pub use fields::fields;
-pub use guard::{Guard, program};
+pub use guard::{Guard, WARN_PROFILE, program};
 pub use http::{Reply, answers_with, http_get};
 pub use metrics::count;
 pub use process::{Outcome, Process, free_port, repository, run, tool};
