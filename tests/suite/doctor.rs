@@ -354,7 +354,7 @@ fn sync_shop(cluster: &Cluster) -> Value {
 fn add_account(cluster: &Cluster, namespace: &str, name: &str, role: &str) {
     cluster.namespace(namespace);
     cluster.apply(&yaml(&format!(
-        "{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}, data: {{a: b}}}}"
+        "{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}}}"
     )));
     cluster.apply(&yaml(&format!(
         "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {{name: {name}}},
