@@ -33,6 +33,7 @@ pub async fn run(arguments: &Arguments) -> Result<Status> {
     let invocation = Invocation {
         cluster: arguments.connection.connect().await?,
         namespace: arguments.connection.namespace.clone(),
+        helm_environment: arguments.connection.helm_environment(),
         consent,
         format: arguments.output,
     };

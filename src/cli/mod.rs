@@ -10,6 +10,7 @@ mod review;
 mod rules;
 mod scan;
 mod serve;
+mod stuck;
 
 use std::process::ExitCode;
 
@@ -31,6 +32,8 @@ enum Command {
     Check(Box<check::Arguments>),
     /// Find failures that wait in a cluster's objects, in all namespaces unless -n is given
     Scan(scan::Arguments),
+    /// List the syncs that will not finish by themselves, in all namespaces unless -n is given
+    Stuck(stuck::Arguments),
     /// Rewrite a CRD's objects at its storage version, so that old versions can be dropped
     Migrate(migrate::Arguments),
     #[command(flatten)]
@@ -77,6 +80,7 @@ impl Command {
             Self::Serve(arguments) => serve::run(*arguments).await.map(|()| Status::Clean),
             Self::Check(arguments) => check::run(&arguments).await,
             Self::Scan(arguments) => scan::run(&arguments).await,
+            Self::Stuck(arguments) => stuck::run(&arguments).await,
             Self::Migrate(arguments) => migrate::run(&arguments).await,
             Self::Procedure(command) => command.run().await,
             Self::Review(arguments) => review::run(&arguments),

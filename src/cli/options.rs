@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::cluster::Cluster;
+use crate::object::text::shell_word;
+use crate::ops::procedure::Environment;
 use crate::policy::Policy;
 use crate::server::reload::load_policy;
 
@@ -25,6 +27,32 @@ pub struct ClusterOptions {
 impl ClusterOptions {
     pub async fn connect(&self) -> Result<Cluster> {
         Cluster::from_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref()).await
+    }
+
+    pub fn helm_environment(&self) -> Environment {
+        let mut environment = Environment::new();
+        if let Some(path) = &self.kubeconfig {
+            environment.insert("KUBECONFIG", path.into());
+        }
+        if let Some(context) = &self.context {
+            environment.insert("HELM_KUBECONTEXT", context.into());
+        }
+        environment
+    }
+
+    /// The flags with which another command reaches the same cluster, each after a space.
+    pub fn as_flags(&self) -> String {
+        let mut flags = Vec::new();
+        if let Some(path) = &self.kubeconfig {
+            flags.push(format!(
+                " --kubeconfig {}",
+                shell_word(&path.to_string_lossy())
+            ));
+        }
+        if let Some(context) = &self.context {
+            flags.push(format!(" --context {}", shell_word(context)));
+        }
+        flags.concat()
     }
 }
 

@@ -28,6 +28,8 @@ macro_rules! procedure_commands {
 }
 
 procedure_commands! {
+    /// Finish a stuck sync: put right what blocks it, have its tool sync, and wait for the result
+    Mend(ops::mend::Arguments),
     /// Give a StatefulSet larger volumes, without restarting a pod
     Resize(ops::resize::Arguments),
     /// List the volumes that the trash keeps, in all namespaces unless -n is given, or destroy some now
@@ -61,6 +63,7 @@ impl<A: Command> WithSharedFlags<A> {
         let invocation = Invocation {
             cluster: self.connection.connect().await?,
             namespace: self.connection.namespace.clone(),
+            helm_environment: self.connection.helm_environment(),
             consent: Consent::from_flags(self.yes, self.dry_run),
             format: self.output,
         };

@@ -7,13 +7,14 @@
 //! | --- | --- |
 //! | `connect`, `kubeconfig`, `proxy`, `pinned` | finding the API server as kubectl does |
 //! | `request`, `error` | one request, and its refusal as an [`ApiError`] |
-//! | `resource`, `discovery`, `untyped`, `objects`, `writes` | reading and writing objects, for the commands |
+//! | `resource`, `discovery`, `untyped`, `objects`, `any_object`, `writes` | reading and writing objects, for the commands |
 //! | `watches`, `mirror`, `health`, `slim`, `indexes`, `mutators`, `feature_gates` | what `serve` keeps in memory |
 //! | `trust`, `ca_secret`, `handover` | the certificates of `serve` |
 //! | `queue`, `events`, `volumes` | what `serve` writes in the background |
 //! | `webhooks`, `installation`, `replicas`, `probe` | an installed guard, seen from outside |
 //! | `throwaway`, `tether` | the private API server of `check --rehearse` |
 
+mod any_object;
 mod ca_secret;
 mod connect;
 mod discovery;
@@ -45,6 +46,7 @@ mod watches;
 mod webhooks;
 mod writes;
 
+pub use any_object::{AnyObject, Fields};
 pub use ca_secret::SecretName;
 pub use connect::Cluster;
 pub use discovery::ServedKind;

@@ -22,6 +22,8 @@ const AGGREGATED_PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 const PAGE_SIZE: u32 = 100;
 /// A CRD can be over a megabyte.
 const CRD_PAGE_SIZE: u32 = 5;
+/// So can each of Helm's records.
+const SECRET_PAGE_SIZE: u32 = 40;
 
 /// The field manager of the commands' writes.
 pub const FIELD_MANAGER: &str = Tool::COMMANDS_FIELD_MANAGER;
@@ -95,14 +97,30 @@ impl Cluster {
         resource: &Resource,
         namespace: Option<&str>,
         detail: Detail,
+        visit: impl FnMut(Json<'_>),
+    ) -> Result<()> {
+        self.list_selected(resource, namespace, "", detail, visit)
+            .await
+    }
+
+    /// As [`Self::list`], for the objects that match a label selector. An empty one matches all.
+    pub async fn list_selected(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        selector: &str,
+        detail: Detail,
         mut visit: impl FnMut(Json<'_>),
     ) -> Result<()> {
-        let page_size = if resource.kind() == Kind::CRD {
-            CRD_PAGE_SIZE
-        } else {
-            PAGE_SIZE
+        let page_size = match (resource.kind(), detail) {
+            (Kind::CRD, _) => CRD_PAGE_SIZE,
+            (Kind::SECRET, Detail::Whole) => SECRET_PAGE_SIZE,
+            _ => PAGE_SIZE,
         };
         let mut params = ListParams::default().limit(page_size);
+        if !selector.is_empty() {
+            params = params.labels(selector);
+        }
         let collection = resource.request(namespace);
         loop {
             let request = match detail {

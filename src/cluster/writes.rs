@@ -1,17 +1,18 @@
-//! Sends a write with a chosen verb, field manager and user. `check --rehearse` uses it to imitate a GitOps tool, and
-//! `doctor` for its test writes.
+//! Sends a write with a chosen verb, field manager and user. `check --rehearse` uses it to imitate a GitOps tool,
+//! `doctor` for its test writes, and `mend` to create objects in Helm's name.
 //!
-//! The user's cluster gets only dry runs. A real write needs a `ThrowawayCluster`.
+//! The first two send the user's cluster only dry runs. A rehearsal's real writes need a `ThrowawayCluster`.
 
 use anyhow::{Result, bail};
 use hyper::{Method, StatusCode, header};
 use serde_json::Value;
 
 use super::connect::Cluster;
-use super::error::ApiError;
+use super::error::{ApiError, ApiErrorKind};
 use super::request::{Request, impersonate};
 use super::resource::Address;
 use super::untyped::WriteMode;
+use crate::object::Kind;
 use crate::object::text::percent_encoded;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +46,28 @@ impl Cluster {
         options: WriteOptions<'_>,
     ) -> Result<Result<Value, ApiError>> {
         self.write(object, body, options, WriteMode::DryRun).await
+    }
+
+    /// Creates an object under a tool's field manager. Does nothing if its name is taken.
+    pub async fn create_as(
+        &self,
+        object: Address<'_>,
+        body: &Value,
+        options: WriteOptions<'_>,
+        mode: WriteMode,
+    ) -> Result<()> {
+        match self.write(object, body, options, mode).await? {
+            Ok(_) => Ok(()),
+            Err(refusal) if refusal.is_conflict() => Ok(()),
+            // Any other refusal can quote the Secret.
+            Err(refusal)
+                if object.resource.kind() == Kind::SECRET
+                    && refusal.kind != ApiErrorKind::MissingRight =>
+            {
+                bail!("the API server answered {}", refusal.code)
+            }
+            Err(refusal) => Err(refusal.into()),
+        }
     }
 
     pub(super) async fn write(

@@ -30,3 +30,4 @@ pub use object::{Identity, Manifest};
 pub use position::{Excerpt, Position};
 pub use predict::{Prediction, predict};
 pub use source::{MAX_FILE_BYTES, Source, TooLarge, read_argument};
+pub use yaml::parse as parse_yaml;

@@ -5,6 +5,7 @@
 mod consent;
 pub mod disable;
 pub mod doctor;
+pub mod mend;
 pub mod migrate;
 pub mod procedure;
 pub mod resize;
@@ -13,7 +14,10 @@ mod rewrite;
 pub mod rules;
 pub mod scan;
 mod storage;
+pub mod stuck;
+pub mod sync;
 pub mod transfer;
 pub mod trash;
+mod workload;
 
 pub use consent::Consent;

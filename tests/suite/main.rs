@@ -17,6 +17,7 @@ mod feature_gates;
 mod hardening;
 mod installation;
 mod layout;
+mod mend;
 mod offline_commands;
 mod policy;
 mod real_clients;

@@ -46,9 +46,11 @@ pub fn run_until(
     // The file is named after the namespace, since tests in several namespaces share the cluster's folder.
     save(cluster.folder.path(), namespace, &kubeconfig);
     let mut command = cluster.program();
+    // The flag comes before the other arguments, which can end in a command of their own.
+    let (subcommand, arguments) = arguments.split_once(' ').unwrap_or((arguments, ""));
     command
-        .args(arguments.split(' '))
-        .args(["--kubeconfig", namespace])
+        .args([subcommand, "--kubeconfig", namespace])
+        .args(arguments.split_whitespace())
         .current_dir(cluster.folder.path());
 
     let mut process = Process::start(&mut command);
@@ -83,7 +85,9 @@ fn relay_request(mut stream: TcpStream, cluster: &Cluster, hold: &mpsc::Sender<H
     let answer = cluster.call(ADMIN, method, path, request.header("content-type"), &body);
 
     let is_dry_run = path.contains("dryRun") || !body["dryRun"].is_null();
-    if method != "GET" && answer.is_ok() && !is_dry_run {
+    // A question about the user's rights is a POST that stores nothing.
+    let is_read = method == "GET" || path.contains("selfsubjectaccessreviews");
+    if !is_read && answer.is_ok() && !is_dry_run {
         let (release, released) = mpsc::channel();
         hold.send(HeldWrite { _release: release }).unwrap();
         // Nothing is ever sent, so this returns when the test drops the `HeldWrite`.

@@ -152,6 +152,15 @@ impl<'a> Database<'a> {
         assert_eq!(synced["metadata"]["generation"], generation);
     }
 
+    /// Waits until the set is gone, or else is not waiting for the garbage collector to orphan its pods.
+    fn await_garbage_collector(&self) {
+        eventually("the garbage collector is done", || {
+            !self.set()["metadata"]["finalizers"]
+                .to_string()
+                .contains("orphan")
+        });
+    }
+
     /// Kills a resize once the API server has taken this many of its writes. False if it ends before that.
     fn resize_and_kill_after(&self, writes: usize) -> bool {
         run_until(
@@ -274,9 +283,7 @@ fn killed_after_any_write_it_loses_nothing_and_a_second_run_finishes() {
         let database = Database::start(&cluster, &format!("n{writes}"), "elastic");
         let (survivors, identity) = (database.survivors(), database.identity());
         let was_killed = database.resize_and_kill_after(writes);
-        eventually("no delete is under way", || {
-            database.set()["metadata"]["deletionTimestamp"].is_null()
-        });
+        database.await_garbage_collector();
         was_ever_gone |= database.set()["code"] == 404;
         database.resize("--to 2Gi --yes").ok();
         assert_eq!(database.identity(), identity, "after {writes} writes");
@@ -293,21 +300,15 @@ fn overtaken_by_a_sync_of_either_size_it_finishes() {
     let (cluster, _controllers) = cluster();
     for (namespace, size) in [("old", "1Gi"), ("new", "2Gi")] {
         let database = Database::start(&cluster, namespace, "elastic");
-        let (survivors, uid) = (
-            database.survivors(),
-            database.set()["metadata"]["uid"].take(),
-        );
-        // Both facts come from one read, since the garbage collector can remove the set between two.
-        let is_untouched = |set: Value| {
-            set["metadata"]["uid"] == uid && set["metadata"]["deletionTimestamp"].is_null()
-        };
-        while is_untouched(database.set()) {
+        let survivors = database.survivors();
+        while database.set()["code"] != 404 {
             assert!(database.resize_and_kill_after(1));
+            database.await_garbage_collector();
         }
-        eventually("the StatefulSet is gone", || database.set()["code"] == 404);
-        cluster
-            .write(Verb::Apply.by(FLUX), &database.manifest(size))
-            .ok();
+        // With no replicas in Git the new set has one, and must not scale the other pod away.
+        let mut synced = database.manifest(size);
+        synced["spec"].as_object_mut().unwrap().remove("replicas");
+        cluster.write(Verb::Apply.by(FLUX), &synced).ok();
         database.resize("--to 2Gi --yes").ok();
         database.assert_resized(&survivors);
     }

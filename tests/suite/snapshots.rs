@@ -72,6 +72,8 @@ fn help() {
         "serve",
         "check",
         "scan",
+        "stuck",
+        "mend",
         "migrate",
         "resize",
         "trash",

@@ -18,5 +18,5 @@ pub mod steps;
 pub use arguments::{Command, name_of_kind};
 pub use definition::{Ending, Procedure, Summary, Title};
 pub use plan::Plan;
-pub use runner::Invocation;
+pub use runner::{Environment, Invocation};
 pub use step::{Step, Task, Write};

@@ -1,6 +1,6 @@
 //! The steps that remain of a procedure. A procedure builds a plan, and the runner shows it and takes its first stage.
 
-use super::step::Step;
+use super::step::{Step, Write};
 
 #[derive(Default)]
 pub struct Plan {
@@ -19,6 +19,13 @@ impl Plan {
     pub fn then_all(&mut self, steps: Vec<Step>) {
         if !steps.is_empty() {
             self.stages.push(steps);
+        }
+    }
+
+    /// Adds like writes as one step, unless there are none.
+    pub fn then_writes(&mut self, description: String, writes: Vec<Write>) {
+        if !writes.is_empty() {
+            self.then(Step::writes(description, writes));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Runs a procedure: shows its plan, asks, takes its steps, and prints its summary.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -20,17 +21,21 @@ const STEP_TIMEOUT: Duration = Duration::from_mins(5);
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(15);
 /// After this long at one step, the user is told which it is.
 const QUIET_TIME: Duration = Duration::from_secs(5);
-/// This ends a run whose steps someone keeps undoing.
-const MAX_ROUNDS: usize = 2_000;
+/// How often a run may move on to another step. The limit ends a run whose steps someone keeps undoing.
+const MAX_STEP_CHANGES: usize = 2_000;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const MAX_LINE_BYTES: usize = 1_000;
+
+pub type Environment = BTreeMap<&'static str, OsString>;
 
 /// One run of a command, with what its shared flags have said.
 pub struct Invocation {
     pub cluster: Cluster,
     /// The value of `-n`.
     pub namespace: Option<String>,
+    /// The variables that point Helm at the same cluster as `--kubeconfig` and `--context` do.
+    pub helm_environment: Environment,
     pub consent: Consent,
     pub format: Format,
 }
@@ -54,6 +59,7 @@ impl Invocation {
         let title = procedure.title();
         let prepared = self.prepare(&mut procedure).await;
         let (mut snapshot, plan) = prepared.with_context(|| title.cannot_begin())?;
+        // These lines are the record of consent: the runner makes no write whose description is not among them.
         let mut shown = plan.lines();
 
         let heading = format!("The plan for {}:", title.subject);
@@ -194,7 +200,7 @@ fn paragraph(indent: &str, lines: &[String]) -> String {
 
 /// Which step a run is at, and for how long it has been there.
 struct Progress {
-    rounds: usize,
+    step_changes: usize,
     step: String,
     at_step_since: Instant,
     has_told_user: bool,
@@ -203,7 +209,7 @@ struct Progress {
 impl Progress {
     fn new() -> Self {
         Self {
-            rounds: 0,
+            step_changes: 0,
             step: String::new(),
             at_step_since: Instant::now(),
             has_told_user: false,
@@ -216,10 +222,10 @@ impl Progress {
             step.description().clone_into(&mut self.step);
             self.at_step_since = Instant::now();
             self.has_told_user = false;
+            self.step_changes += 1;
         }
-        self.rounds += 1;
         ensure!(
-            self.time_at_step() < STEP_TIMEOUT && self.rounds < MAX_ROUNDS,
+            self.time_at_step() < STEP_TIMEOUT && self.step_changes < MAX_STEP_CHANGES,
             "gave up at this step: {}",
             self.step
         );

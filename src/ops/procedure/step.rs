@@ -7,7 +7,9 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
 use crate::cluster::objects::{BuiltIn, Object, ObjectPath};
-use crate::cluster::{ApiErrorKind, Cluster, GuardDenial, PatchOptions, WriteMode};
+use crate::cluster::{
+    AnyObject, ApiErrorKind, Cluster, GuardDenial, PatchOptions, Verb, WriteMode, WriteOptions,
+};
 
 /// One request to the API server.
 ///
@@ -27,6 +29,13 @@ pub enum Write {
     Create {
         object: ObjectPath,
         manifest: Value,
+    },
+    /// A create under a tool's own field manager, sent as that tool would send it.
+    CreateAs {
+        object: ObjectPath,
+        manifest: Value,
+        verb: Verb,
+        manager: &'static str,
     },
     Delete {
         object: ObjectPath,
@@ -59,6 +68,24 @@ impl Write {
         }
     }
 
+    /// As [`Self::patch`], for an object of any kind.
+    pub fn patch_any(object: &AnyObject, mut patch: Value) -> Self {
+        patch["metadata"]["resourceVersion"] = object.resource_version().into();
+        Self::Patch {
+            object: object.path.clone(),
+            patch,
+        }
+    }
+
+    /// As [`Self::delete`], for an object of any kind.
+    pub fn delete_any(object: &AnyObject) -> Self {
+        Self::Delete {
+            object: object.path.clone(),
+            uid: object.uid().to_owned(),
+            resource_version: None,
+        }
+    }
+
     /// Deletes the object only if it is still as it was read.
     pub fn delete_if_unchanged<K: BuiltIn>(object: &Object<K>) -> Self {
         Self::Delete {
@@ -80,6 +107,21 @@ impl Write {
             }
             Self::Create { object, manifest } => {
                 cluster.create(object.address(), manifest, mode).await?;
+            }
+            Self::CreateAs {
+                object,
+                manifest,
+                verb,
+                manager,
+            } => {
+                let options = WriteOptions {
+                    verb: *verb,
+                    field_manager: manager,
+                    user: None,
+                };
+                cluster
+                    .create_as(object.address(), manifest, options, mode)
+                    .await?;
             }
             Self::Delete {
                 object,
@@ -111,11 +153,11 @@ pub trait Task {
 }
 
 enum Action {
-    Write(Write),
+    Writes(Vec<Write>),
     Task(Rc<dyn Task>),
     /// Someone else has to act, such as a controller.
     Wait,
-    /// The write can be made out only when the steps before it are done.
+    /// A write whose content is not known until the steps before it are done.
     Later,
 }
 
@@ -124,7 +166,7 @@ pub struct Step {
     /// since the runner knows by it which steps the user has agreed to.
     description: String,
     action: Action,
-    is_rehearsed: bool,
+    has_dry_run: bool,
     may_be_refused_at_first: bool,
     if_guard_is_down: Option<Box<Write>>,
     hint: Option<String>,
@@ -132,7 +174,8 @@ pub struct Step {
 
 /// What came of sending a step.
 pub(super) enum Attempt {
-    Sent,
+    /// The step has been sent, or had nothing to send.
+    Done,
     RefusedForNow(anyhow::Error),
 }
 
@@ -141,7 +184,7 @@ impl Step {
         Self {
             description,
             action,
-            is_rehearsed: true,
+            has_dry_run: true,
             may_be_refused_at_first: false,
             if_guard_is_down: None,
             hint: None,
@@ -149,7 +192,12 @@ impl Step {
     }
 
     pub fn write(description: String, write: Write) -> Self {
-        Self::new(description, Action::Write(write))
+        Self::writes(description, vec![write])
+    }
+
+    /// One step of like writes, such as one to each pod of a workload.
+    pub fn writes(description: String, writes: Vec<Write>) -> Self {
+        Self::new(description, Action::Writes(writes))
     }
 
     pub fn task(description: String, task: Rc<dyn Task>) -> Self {
@@ -169,12 +217,12 @@ impl Step {
 
     /// Leaves the step out of the dry runs that come before the plan is shown.
     pub fn without_dry_run(mut self) -> Self {
-        self.is_rehearsed = false;
+        self.has_dry_run = false;
         self
     }
 
     /// For a write that the guard or a quota refuses until it has learnt of an earlier step. The guard has to see that
-    /// a volume is retained, and a quota that a claim is gone.
+    /// a volume is retained, and a quota has to see that a claim is gone.
     pub fn may_be_refused_at_first(mut self) -> Self {
         self.may_be_refused_at_first = true;
         self
@@ -196,16 +244,21 @@ impl Step {
         &self.description
     }
 
+    /// Has the API server judge the step by a dry run.
+    pub async fn rehearse(&self, cluster: &Cluster) -> Result<()> {
+        self.attempt(cluster, WriteMode::DryRun).await.map(drop)
+    }
+
     pub(super) fn is_wait(&self) -> bool {
         matches!(self.action, Action::Wait)
     }
 
     pub(super) async fn attempt(&self, cluster: &Cluster, mode: WriteMode) -> Result<Attempt> {
-        if mode.is_dry_run() && !self.is_rehearsed {
-            return Ok(Attempt::Sent);
+        if mode.is_dry_run() && !self.has_dry_run {
+            return Ok(Attempt::Done);
         }
         let Err(error) = self.send(cluster, mode).await else {
-            return Ok(Attempt::Sent);
+            return Ok(Attempt::Done);
         };
         let may_pass_later = self.may_be_refused_at_first && may_rest_on_stale_facts(&error);
         let mut error = error.context(format!("cannot {}", self.description));
@@ -220,7 +273,7 @@ impl Step {
 
     async fn send(&self, cluster: &Cluster, mode: WriteMode) -> Result<()> {
         let result = match &self.action {
-            Action::Write(write) => write.send(cluster, mode).await,
+            Action::Writes(writes) => send_all(writes, cluster, mode).await,
             Action::Task(task) => task.run(cluster, mode).await,
             Action::Wait | Action::Later => Ok(()),
         };
@@ -229,6 +282,13 @@ impl Step {
             _ => result,
         }
     }
+}
+
+async fn send_all(writes: &[Write], cluster: &Cluster, mode: WriteMode) -> Result<()> {
+    for write in writes {
+        write.send(cluster, mode).await?;
+    }
+    Ok(())
 }
 
 fn may_rest_on_stale_facts(error: &anyhow::Error) -> bool {

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::field_managers::{self, IsOwnEntry};
 use super::step::{Step, Write};
+use crate::cluster::AnyObject;
 use crate::cluster::objects::{BuiltIn, Object};
 
 /// These finalizers go by themselves, and their controllers do no more than the delete asks for.
@@ -15,10 +16,17 @@ const FINALIZERS_OF_KUBERNETES: [&str; 3] = [
     "kubernetes.io/pvc-protection",
 ];
 
+/// With this, a command keeps the name of a workload that it deletes taken for a moment.
+pub const OWN_FINALIZER: &str = "gitops-guard.io/handover";
+
+pub fn is_foreign_finalizer(finalizer: &str) -> bool {
+    finalizer != OWN_FINALIZER && !FINALIZERS_OF_KUBERNETES.contains(&finalizer)
+}
+
 /// A command that deletes an object cannot answer for someone else's finalizer. `title` is as in `the claim a/b`.
 pub fn refuse_foreign_finalizers<K: BuiltIn>(object: &Object<K>, title: &str) -> Result<()> {
     for finalizer in object.finalizers() {
-        if !FINALIZERS_OF_KUBERNETES.contains(&finalizer.as_str()) {
+        if is_foreign_finalizer(finalizer) {
             bail!(
                 "{title} has the finalizer {finalizer}, whose controller would hold up the delete or take it for a \
                  real one; remove the finalizer, and put it back afterwards"
@@ -28,16 +36,17 @@ pub fn refuse_foreign_finalizers<K: BuiltIn>(object: &Object<K>, title: &str) ->
     Ok(())
 }
 
-/// Deletes the object, and leaves its `dependents`, as in `pods and claims`.
-pub fn orphan<K: BuiltIn>(object: &Object<K>, dependents: &str) -> Result<Step> {
-    let title = format!("the {}", K::KIND);
-    refuse_foreign_finalizers(object, &title)?;
+/// Deletes the object if it is still as it was read, and leaves all that it owns.
+pub fn orphan(object: &AnyObject) -> Step {
     let write = Write::Orphan {
-        object: object.path(),
+        object: object.path.clone(),
         resource_version: object.resource_version().to_owned(),
     };
-    let description = format!("delete {title} as an orphan, which keeps its {dependents}");
-    Ok(Step::write(description, write))
+    let title = object.path.title();
+    Step::write(
+        format!("delete {title} as an orphan, which keeps what it owns"),
+        write,
+    )
 }
 
 pub fn set_owners<K: BuiltIn>(object: &Object<K>, owners: &[OwnerReference]) -> Write {

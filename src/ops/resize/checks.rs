@@ -1,28 +1,33 @@
 //! The reasons not to replace a `StatefulSet`. `resize` looks for them before its first write.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::stateful_set::StatefulSet;
 use crate::cluster::{Cluster, WriteMode};
+use crate::gitops::{SyncKind, SyncName, USUAL_ARGO_NAMESPACE};
+use crate::ops::workload;
 
 /// Fails if a new `StatefulSet` would treat the pods or claims otherwise than `live` does.
 pub fn refuse_to_disturb(live: &StatefulSet) -> Result<()> {
-    // The status alone records the revision of the pods below a partition.
-    let partition = live.partition().unwrap_or(0);
-    ensure!(
-        partition == 0 || !live.is_rolling_out(),
-        "its rollout is held at partition {partition}, which a new StatefulSet would forget; finish the rollout first"
-    );
+    match workload::held_rollout(&live.to_value()?) {
+        Some(reason) => bail!(reason),
+        None => Ok(()),
+    }
+}
 
-    let mut writers = live.managed_fields().iter();
-    let was_scaled = writers.any(|entry| entry.subresource.as_deref() == Some("scale"));
-    ensure!(
-        !(was_scaled && live.deletes_claims_when_scaled()),
-        "its replicas are not set by its manifest, so a sync that created it again could scale it down and delete \
-         claims; set whenScaled to Retain first"
-    );
-    Ok(())
+/// Helm's record would keep the old size, so Flux's next rollback would ask for it, and fail. Only an upgrade puts the
+/// record right, and `mend` has Flux make one.
+pub fn refuse_under_helm_release(live: &StatefulSet) -> Result<()> {
+    let sync = live.view(|set| SyncName::of_object(set.get("metadata"), USUAL_ARGO_NAMESPACE));
+    match sync {
+        Some(sync) if sync.kind == SyncKind::HelmRelease => bail!(
+            "a rollback of {sync} would still ask for the old size; put the new size in Git, and once that upgrade has \
+             failed, run `{}`, which grows the claims",
+            sync.mend_command()
+        ),
+        _ => Ok(()),
+    }
 }
 
 /// Fails if admission would refuse `manifest` or change its pod template.

@@ -1,12 +1,12 @@
-//! The steps of a resize that grow the claims.
+//! The steps that grow a `StatefulSet`'s claims, for `resize` and `mend`.
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::size::{Size, Sizes};
-use super::snapshot::{SetClaim, SetSnapshot};
 use crate::ops::procedure::{Step, Write};
 use crate::ops::storage::Claim;
+use crate::ops::workload::SetClaim;
 
 /// A claim that asks for less than it should.
 struct SmallClaim<'a> {
@@ -14,9 +14,9 @@ struct SmallClaim<'a> {
     new_size: &'a Size,
 }
 
-fn small_claims<'a>(snapshot: &'a SetSnapshot, sizes: &'a Sizes) -> Vec<SmallClaim<'a>> {
+fn small_claims<'a>(claims: &'a [SetClaim], sizes: &'a Sizes) -> Vec<SmallClaim<'a>> {
     let mut small = Vec::new();
-    for SetClaim { template, claim } in &snapshot.claims {
+    for SetClaim { template, claim } in claims {
         if let Some(new_size) = sizes.get(template)
             && new_size.exceeds(Size::requested_by(claim).as_ref())
         {
@@ -26,8 +26,8 @@ fn small_claims<'a>(snapshot: &'a SetSnapshot, sizes: &'a Sizes) -> Vec<SmallCla
     small
 }
 
-pub fn refuse_unbound_claims(snapshot: &SetSnapshot, sizes: &Sizes) -> Result<()> {
-    for SmallClaim { claim, .. } in small_claims(snapshot, sizes) {
+pub fn refuse_unbound_claims(claims: &[SetClaim], sizes: &Sizes) -> Result<()> {
+    for SmallClaim { claim, .. } in small_claims(claims, sizes) {
         ensure!(
             claim.phase() == "Bound",
             "the claim {} is not bound, so it cannot grow",
@@ -38,8 +38,8 @@ pub fn refuse_unbound_claims(snapshot: &SetSnapshot, sizes: &Sizes) -> Result<()
 }
 
 /// One step for each claim that has to grow.
-pub fn steps(snapshot: &SetSnapshot, sizes: &Sizes) -> Vec<Step> {
-    small_claims(snapshot, sizes).iter().map(grow).collect()
+pub fn steps(claims: &[SetClaim], sizes: &Sizes) -> Vec<Step> {
+    small_claims(claims, sizes).iter().map(grow).collect()
 }
 
 fn grow(SmallClaim { claim, new_size }: &SmallClaim<'_>) -> Step {

@@ -1,13 +1,14 @@
 //! `gitops-guard resize`
 //!
 //! A claim template cannot be changed, and claims do not follow it anyway. So this grows the claims, deletes the
-//! `StatefulSet` as an orphan and creates it again from a saved copy.
+//! `StatefulSet` as an orphan and creates it again from a saved copy. The steps around the delete are those of
+//! `workload`, which `mend` takes too.
 
 mod checks;
-mod growth;
+pub(super) mod growth;
 mod replacement;
 mod saved;
-mod size;
+pub(super) mod size;
 mod snapshot;
 mod stateful_set;
 mod summary;
@@ -78,13 +79,14 @@ impl Procedure for Resize<'_> {
 
     fn plan(&self, snapshot: &SetSnapshot) -> Result<Plan> {
         let mut plan = Plan::default();
-        let growth = growth::steps(snapshot, &self.sizes);
+        let growth = growth::steps(&snapshot.dependents.claims, &self.sizes);
+        replacement::plan_handover(&mut plan, snapshot)?;
         if let Some(live) = snapshot.set_to_replace(&self.sizes) {
             plan.then_all(growth);
             replacement::plan_from_start(&mut plan, snapshot, live, &self.sizes)?;
         } else if let Some(saved) = &snapshot.saved {
             replacement::plan_after_delete(&mut plan, snapshot, &saved.copy, &self.sizes)?;
-            // No claim's fault may stand in the way of creating the StatefulSet again.
+            // The growth gets no dry run here, since a claim that cannot grow must not keep the StatefulSet deleted.
             plan.then_all(growth.into_iter().map(Step::without_dry_run).collect());
         } else {
             plan.then_all(growth);
@@ -98,9 +100,10 @@ impl Procedure for Resize<'_> {
         if is_past_delete {
             return Ok(());
         }
-        growth::refuse_unbound_claims(snapshot, &self.sizes)?;
+        growth::refuse_unbound_claims(&snapshot.dependents.claims, &self.sizes)?;
         if let Some(live) = set_to_replace {
             checks::refuse_to_disturb(live)?;
+            checks::refuse_under_helm_release(live)?;
             let manifest = snapshot.copy_of(live)?.manifest(&self.sizes)?;
             checks::rehearse_creation(cluster, live, manifest).await?;
         }

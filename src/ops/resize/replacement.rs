@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::saved::SavedSet;
 use super::size::Sizes;
-use super::snapshot::{SetClaim, SetSnapshot};
+use super::snapshot::SetSnapshot;
 use super::stateful_set::{StatefulSet, is_from_resize};
 use crate::cluster::objects::ObjectPath;
 use crate::ops::procedure::{Plan, Step, Write, steps};
 use crate::ops::storage::Claim;
+use crate::ops::workload::{self, Labels, SetClaim};
 
-const ORPHANING: &str = "the garbage collector to orphan its pods";
 const RESTORE_MANAGERS: &str = "give its fields back to their managers";
 
 /// Plans the whole replacement of `live`.
@@ -25,10 +25,8 @@ pub fn plan_from_start(
 ) -> Result<()> {
     let copy = snapshot.copy_of(live)?;
     plan_saving(plan, snapshot, &copy)?;
-    plan_release_of_claims(plan, snapshot, live, &copy);
-    plan.then(steps::orphan(live, "pods and claims")?);
-    plan.then(Step::wait_for(ORPHANING));
-    plan_creation(plan, &copy, sizes)?;
+    plan_removal(plan, snapshot, live)?;
+    plan_creation(plan, snapshot, &copy, sizes)?;
     plan.then(delete_copy(snapshot, &copy));
     Ok(())
 }
@@ -41,14 +39,33 @@ pub fn plan_after_delete(
     sizes: &Sizes,
 ) -> Result<()> {
     match &snapshot.live {
-        None => plan_creation(plan, copy, sizes)?,
+        None => plan_creation(plan, snapshot, copy, sizes)?,
         Some(old) if old.is_terminating() => {
-            plan.then(Step::wait_for(ORPHANING));
-            plan_creation(plan, copy, sizes)?;
+            plan_removal(plan, snapshot, old)?;
+            plan_creation(plan, snapshot, copy, sizes)?;
         }
-        Some(new) => plan.then_all(hand_over(snapshot, new, copy)),
+        Some(new) => plan.then_all(restore_as_saved(snapshot, new, copy)),
     }
     plan.then(delete_copy(snapshot, copy));
+    Ok(())
+}
+
+/// Gives the held pods and claims to a new `StatefulSet`. A sync may have created that with the old size, and it must
+/// have the old replicas before it is saved and replaced in its turn.
+pub fn plan_handover(plan: &mut Plan, snapshot: &SetSnapshot) -> Result<()> {
+    if let Some(saved) = &snapshot.saved
+        && let Some(new) = &snapshot.live
+        && !snapshot.has_copy_of(new)
+    {
+        let old = saved.copy.set.to_value()?;
+        workload::plan_handover(plan, &old, &new.to_any()?, &snapshot.dependents);
+    }
+    Ok(())
+}
+
+fn plan_removal(plan: &mut Plan, snapshot: &SetSnapshot, live: &StatefulSet) -> Result<()> {
+    steps::refuse_foreign_finalizers(live, "the StatefulSet")?;
+    workload::plan_removal(plan, &live.to_any()?, &snapshot.dependents, &Labels::new());
     Ok(())
 }
 
@@ -68,43 +85,12 @@ fn plan_saving(plan: &mut Plan, snapshot: &SetSnapshot, copy: &SavedSet) -> Resu
     Ok(())
 }
 
-/// Under `whenDeleted: Delete` the controller makes the set own its claims. Were it to do so just after the garbage
-/// collector had orphaned one, that claim would be collected. So the set lets go of them before it is deleted.
-fn plan_release_of_claims(
+fn plan_creation(
     plan: &mut Plan,
     snapshot: &SetSnapshot,
-    live: &StatefulSet,
     copy: &SavedSet,
-) {
-    if live.deletes_claims_when_deleted() {
-        let patch =
-            json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}});
-        let description = "set whenDeleted to Retain for the time being".to_owned();
-        plan.then(Step::write(description, Write::patch(live, patch)));
-    }
-    let has_seen_retain = !live.deletes_claims_when_deleted() && live.is_observed();
-    if copy.set.deletes_claims_when_deleted() && !has_seen_retain {
-        plan.then(Step::wait_for(
-            "the StatefulSet controller to let go of the claims",
-        ));
-    }
-
-    // The controller leaves out the claims of scaled-down replicas.
-    let mut releases = Vec::new();
-    for SetClaim { claim, .. } in &snapshot.claims {
-        let mut other_owners = claim.owners().to_vec();
-        other_owners.retain(|owner| owner.uid != live.uid());
-        if other_owners.len() < claim.owners().len() {
-            let name = claim.name();
-            let description = format!("take the StatefulSet off the owners of the claim {name}");
-            let write = steps::set_owners(claim, &other_owners);
-            releases.push(Step::write(description, write));
-        }
-    }
-    plan.then_all(releases);
-}
-
-fn plan_creation(plan: &mut Plan, copy: &SavedSet, sizes: &Sizes) -> Result<()> {
+    sizes: &Sizes,
+) -> Result<()> {
     let description = "create the StatefulSet again from its saved copy, with the new size";
     let write = Write::Create {
         object: copy.set.path(),
@@ -112,6 +98,7 @@ fn plan_creation(plan: &mut Plan, copy: &SavedSet, sizes: &Sizes) -> Result<()> 
     };
     plan.then(Step::write(description.to_owned(), write));
 
+    workload::announce_handover(plan, &snapshot.dependents);
     plan.then(Step::later(RESTORE_MANAGERS.to_owned()));
     if copy.set.deletes_claims_when_deleted() {
         for claim in copy.claim_owners.keys() {
@@ -122,14 +109,14 @@ fn plan_creation(plan: &mut Plan, copy: &SavedSet, sizes: &Sizes) -> Result<()> 
 }
 
 /// The steps that make `new` like the saved `StatefulSet`. A sync may have created it, and not this command.
-fn hand_over(snapshot: &SetSnapshot, new: &StatefulSet, copy: &SavedSet) -> Vec<Step> {
+fn restore_as_saved(snapshot: &SetSnapshot, new: &StatefulSet, copy: &SavedSet) -> Vec<Step> {
     let mut handover = Vec::new();
     let saved_managers = copy.set.managed_fields();
     if let Some(write) = steps::restore_field_managers(new, saved_managers, is_from_resize) {
         handover.push(Step::write(RESTORE_MANAGERS.to_owned(), write));
     }
     if new.deletes_claims_when_deleted() {
-        for SetClaim { claim, .. } in &snapshot.claims {
+        for SetClaim { claim, .. } in &snapshot.dependents.claims {
             if let Some(step) = adopt(claim, new, copy) {
                 handover.push(step);
             }

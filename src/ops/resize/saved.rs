@@ -14,6 +14,7 @@ use super::stateful_set::{StatefulSet, is_from_resize};
 use crate::cluster::objects::Object;
 use crate::ops::procedure::field_managers;
 use crate::ops::storage::Claim;
+use crate::ops::workload::forget_removal;
 
 const CONFIG_MAP_KEY: &str = "resize.json";
 
@@ -32,7 +33,7 @@ struct StoredFormat {
 }
 
 impl SavedSet {
-    /// A copy of `live` as it would be without the steps that were taken since `earlier` was saved.
+    /// A copy of `live`, less what an interrupted run has changed in it. `earlier` is the copy that such a run saved.
     pub fn new<'a>(
         live: &StatefulSet,
         claims: impl Iterator<Item = &'a Claim>,
@@ -44,6 +45,7 @@ impl SavedSet {
         if let Some(earlier) = earlier
             && managers.iter().any(is_from_resize)
         {
+            // Version 0.1.0 set whenDeleted to Retain before it deleted the StatefulSet. The copy must not keep that.
             if earlier.set.deletes_claims_when_deleted() {
                 set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] =
                     json!("Delete");
@@ -55,6 +57,7 @@ impl SavedSet {
             json!({"resourceVersion": null, "generation": null, "creationTimestamp": null});
         json_patch::merge(&mut set["metadata"], &assigned_by_server);
         set["metadata"]["managedFields"] = json!(managers);
+        forget_removal(&mut set["metadata"]);
 
         let mut claim_owners = BTreeMap::new();
         if let Some(earlier) = earlier {

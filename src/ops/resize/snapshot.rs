@@ -8,15 +8,13 @@ use super::size::{Size, Sizes};
 use super::stateful_set::{StatefulSet, template_name};
 use crate::cluster::Cluster;
 use crate::cluster::objects::Object;
-use crate::object::Json;
 use crate::ops::procedure::steps::refuse_foreign_finalizers;
-use crate::ops::storage::Claim;
+use crate::ops::workload::Dependents;
 
 pub struct SetSnapshot {
     pub live: Option<StatefulSet>,
     pub saved: Option<StoredCopy>,
-    /// The claims of every template, and of scaled-down replicas too.
-    pub claims: Vec<SetClaim>,
+    pub dependents: Dependents,
 }
 
 /// A saved `StatefulSet`, with the `ConfigMap` that holds it.
@@ -25,18 +23,15 @@ pub struct StoredCopy {
     pub copy: SavedSet,
 }
 
-/// A claim, with the name of the template that it was made from.
-pub struct SetClaim {
-    pub template: String,
-    pub claim: Claim,
-}
-
 impl SetSnapshot {
     pub async fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
-        let mut snapshot = Self {
-            live: cluster.read_object(namespace, name).await?,
-            saved: read_copy(cluster, namespace, name).await?,
-            claims: Vec::new(),
+        let live: Option<StatefulSet> = cluster.read_object(namespace, name).await?;
+        let saved = read_copy(cluster, namespace, name).await?;
+        let set = live_or_saved(live.as_ref(), saved.as_ref())?.to_any()?;
+        let snapshot = Self {
+            dependents: Dependents::read(cluster, &set, None).await?,
+            live,
+            saved,
         };
         if let Some(live) = &snapshot.live
             && live.is_terminating()
@@ -44,24 +39,21 @@ impl SetSnapshot {
             ensure!(snapshot.has_copy_of(live), "someone else is deleting it");
             refuse_foreign_finalizers(live, "the StatefulSet")?;
         }
-        snapshot.claims = read_claims(cluster, namespace, snapshot.live_or_saved()?).await?;
         Ok(snapshot)
     }
 
     /// The `StatefulSet`, or its copy while it is gone.
     pub fn live_or_saved(&self) -> Result<&StatefulSet> {
-        let saved = self.saved.as_ref().map(|saved| &saved.copy.set);
-        let set = self.live.as_ref().or(saved);
-        set.context("there is none; `kubectl get statefulsets -A` lists them")
+        live_or_saved(self.live.as_ref(), self.saved.as_ref())
     }
 
-    fn has_copy_of(&self, live: &StatefulSet) -> bool {
+    pub fn has_copy_of(&self, live: &StatefulSet) -> bool {
         let saved = self.saved.as_ref();
         saved.is_some_and(|saved| saved.copy.set.uid() == live.uid())
     }
 
     /// The live `StatefulSet`, if it has yet to be deleted and created again. One that a run has saved is replaced
-    /// whatever the sizes are, since that run may have changed its retention policy.
+    /// whatever the sizes are, since that run may have held its claims.
     pub fn set_to_replace(&self, sizes: &Sizes) -> Option<&StatefulSet> {
         let live = self.live.as_ref().filter(|live| !live.is_terminating())?;
         if has_small_template(live, sizes) || self.has_copy_of(live) {
@@ -72,10 +64,18 @@ impl SetSnapshot {
 
     /// The copy that has to be in the `ConfigMap` before `live` may be deleted.
     pub fn copy_of(&self, live: &StatefulSet) -> Result<SavedSet> {
-        let claims = self.claims.iter().map(|entry| &entry.claim);
+        let claims = self.dependents.claims.iter().map(|entry| &entry.claim);
         let earlier = self.saved.as_ref().map(|saved| &saved.copy);
         SavedSet::new(live, claims, earlier)
     }
+}
+
+fn live_or_saved<'a>(
+    live: Option<&'a StatefulSet>,
+    saved: Option<&'a StoredCopy>,
+) -> Result<&'a StatefulSet> {
+    let set = live.or(saved.map(|saved| &saved.copy.set));
+    set.context("there is none; `kubectl get statefulsets -A` lists them")
 }
 
 fn has_small_template(set: &StatefulSet, sizes: &Sizes) -> bool {
@@ -93,59 +93,4 @@ async fn read_copy(cluster: &Cluster, namespace: &str, set: &str) -> Result<Opti
     let copy = SavedSet::from_config_map(&config_map)
         .with_context(|| format!("ConfigMap {name} is no saved copy"))?;
     Ok(Some(StoredCopy { config_map, copy }))
-}
-
-async fn read_claims(
-    cluster: &Cluster,
-    namespace: &str,
-    set: &StatefulSet,
-) -> Result<Vec<SetClaim>> {
-    let is_of_set =
-        |claim: Json<'_>| template_of(set, &claim.at("metadata.name").string()).is_some();
-    let found: Vec<Claim> = cluster.select_objects(Some(namespace), is_of_set).await?;
-    let mut claims = Vec::new();
-    for claim in found {
-        if let Some(template) = template_of(set, claim.name())
-            && !claim.is_terminating()
-        {
-            let template = template.to_owned();
-            claims.push(SetClaim { template, claim });
-        }
-    }
-    Ok(claims)
-}
-
-fn template_of<'a>(set: &'a StatefulSet, claim: &str) -> Option<&'a str> {
-    let mut templates = set.claim_templates().iter().map(template_name);
-    templates.find(|template| is_claim_of(claim, template, set.name()))
-}
-
-/// The controller calls a claim TEMPLATE-SET-ORDINAL, and writes the ordinal with no sign and no leading zero.
-fn is_claim_of(claim: &str, template: &str, set: &str) -> bool {
-    let Some(ordinal) = claim.strip_prefix(&format!("{template}-{set}-")) else {
-        return false;
-    };
-    let number = ordinal.parse::<u32>();
-    number.is_ok_and(|number| number.to_string() == ordinal)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_claim_is_named_after_its_template_its_set_and_an_ordinal() {
-        for name in ["data-db-0", "data-db-12"] {
-            assert!(is_claim_of(name, "data", "db"), "{name}");
-        }
-        for name in [
-            "data-db-1-0",
-            "data-db-",
-            "data-db-01",
-            "data-db-+1",
-            "wal-db-0",
-        ] {
-            assert!(!is_claim_of(name, "data", "db"), "{name}");
-        }
-    }
 }

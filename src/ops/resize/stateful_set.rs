@@ -25,28 +25,6 @@ impl StatefulSet {
         self.retention_policy()
             .is_some_and(|policy| policy.when_deleted.as_deref() == Some("Delete"))
     }
-
-    pub fn deletes_claims_when_scaled(&self) -> bool {
-        self.retention_policy()
-            .is_some_and(|policy| policy.when_scaled.as_deref() == Some("Delete"))
-    }
-
-    /// The ordinal below which a rolling update leaves the pods alone.
-    pub fn partition(&self) -> Option<i32> {
-        let strategy = self.spec.as_ref()?.update_strategy.as_ref()?;
-        strategy.rolling_update.as_ref()?.partition
-    }
-
-    pub fn is_rolling_out(&self) -> bool {
-        let status = self.status.as_ref();
-        status.is_some_and(|status| status.current_revision != status.update_revision)
-    }
-
-    /// Whether the controller has seen the latest change to the spec.
-    pub fn is_observed(&self) -> bool {
-        let status = self.status.as_ref();
-        status.and_then(|status| status.observed_generation) == self.metadata.generation
-    }
 }
 
 pub fn template_name(template: &PersistentVolumeClaim) -> &str {

@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use super::size::{Size, Sizes};
-use super::snapshot::{SetClaim, SetSnapshot};
+use super::snapshot::SetSnapshot;
 use crate::object::text::object_name;
 use crate::ops::procedure::{Ending, Summary};
+use crate::ops::workload::SetClaim;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,7 +33,7 @@ impl<'a> ResizeSummary<'a> {
         snapshot: &SetSnapshot,
     ) -> Self {
         let mut growing = Vec::new();
-        for SetClaim { claim, .. } in &snapshot.claims {
+        for SetClaim { claim, .. } in &snapshot.dependents.claims {
             let capacity = Size::granted_to(claim);
             if let Some(requested) = Size::requested_by(claim)
                 && requested.exceeds(capacity.as_ref())

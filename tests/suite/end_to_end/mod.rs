@@ -1,13 +1,14 @@
 //! The chart beside a real Argo CD, Flux, Helm and kube-controller-manager. `scripts/end-to-end` runs these.
 
 mod argo;
-mod common;
+pub mod common;
 mod git;
 
 mod exports;
 mod flux;
 mod helm;
 mod losses;
+mod mending;
 mod merges;
 mod rendering;
 mod repairs;

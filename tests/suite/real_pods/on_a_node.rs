@@ -287,3 +287,9 @@ fn a_database_runs_on_its_old_files_after_a_restore_and_the_uninstall_destroys_n
     cluster.gitops_guard("trash --empty second --yes").ok();
     eventually("the trash is empty", || cluster.read(&second).code == 404);
 }
+
+#[test]
+#[ignore = "needs scripts/real-pods"]
+fn a_client_sees_no_failure_while_a_selector_change_is_mended() {
+    super::selector_change::mend_under_calls(&Throwaway::connect());
+}

@@ -10,9 +10,18 @@ const CONTROLLERS: &str = "persistentvolume-binder,pvc-protection,pv-protection,
 impl Cluster {
     /// Runs the controllers that bind, protect and delete, each under its own service account, as in a cluster.
     pub fn controllers(&self) -> Process {
+        self.start_controllers(CONTROLLERS)
+    }
+
+    /// As [`Self::controllers`], with those of Deployments and `DaemonSet`s too.
+    pub fn controllers_of_all_workloads(&self) -> Process {
+        self.start_controllers(&format!("{CONTROLLERS},deployment,replicaset,daemonset"))
+    }
+
+    fn start_controllers(&self, controllers: &str) -> Process {
         let mut command = tool("kube-controller-manager", self.version.as_deref());
         command
-            .args(["--controllers", CONTROLLERS])
+            .args(["--controllers", controllers])
             .arg("--secure-port=0")
             .arg("--leader-elect=false")
             .arg("--use-service-account-credentials")

@@ -6,6 +6,7 @@
 //! | send it a write as a given user | [`Api`], [`Actor`], [`Verb`] |
 //! | start `gitops-guard serve` | [`Guard`] |
 //! | install the chart, and run its pods as processes | [`kubelet::Release`] |
+//! | have workloads' pods turn ready, with no node | [`pods::SimulatedPods`] |
 //! | run any program, and wait for something | [`run`], [`Process`], [`eventually`] |
 
 mod actor;
@@ -19,6 +20,7 @@ mod http;
 pub mod kubelet;
 mod metrics;
 pub mod mock;
+pub mod pods;
 mod process;
 pub mod rewriter;
 mod settle;

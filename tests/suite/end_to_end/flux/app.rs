@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::controllers::{Flux, NAMESPACE};
 use crate::end_to_end::common::{merge_patch, with};
 use crate::end_to_end::git::Repository;
-use crate::support::{assert_has, holds_within, items, program, run, save, tool, yaml};
+use crate::support::{Outcome, assert_has, holds_within, items, program, run, save, tool, yaml};
 
 const TIMEOUT: Duration = Duration::from_mins(3);
 
@@ -124,6 +124,20 @@ impl<'a> App<'a> {
         let patch = json!({"metadata": {"annotations": annotations}});
         merge_patch(self.flux.cluster, object, &patch);
         token
+    }
+
+    /// Runs `gitops-guard mend` on the first owner. A deletion counts as stuck at once.
+    pub fn mend(&self) -> Outcome {
+        let kind = self.owner["kind"].as_str().unwrap();
+        let target = format!("{kind}/{}", self.name);
+        let mut mend = self.flux.cluster.program();
+        mend.args(["mend", &target, "-n", NAMESPACE, "--yes"]);
+        let is_deleted =
+            self.flux.cluster.read(&self.owner).body["metadata"]["deletionTimestamp"].is_string();
+        if is_deleted {
+            mend.arg("--older-than=0s");
+        }
+        run(&mut mend, "")
     }
 
     /// Changes a live object by hand. `patch` is a merge patch in YAML.

@@ -63,14 +63,6 @@ impl<'a> Flux<'a> {
         }
     }
 
-    /// Runs the program `flux`, as the manual tells a user to. No argument may hold a space.
-    #[track_caller]
-    pub fn command(&self, arguments: &str) {
-        let mut flux = self.cluster.client("flux");
-        flux.args(arguments.split(' '));
-        run(&mut flux, "").ok();
-    }
-
     /// Where a repository must be for `git_server` to serve it under `name`.
     pub fn repository_path(&self, name: &str) -> PathBuf {
         self.folder.path().join("git").join(name)

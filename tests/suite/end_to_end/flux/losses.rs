@@ -89,35 +89,38 @@ impl AppWithData<'_> {
                 app.await_gone(&app.owner);
                 return resumed;
             }
-            Loss::KustomizationDeleted => {
-                app.flux.command(&format!("suspend kustomization {name}"));
-                app.await_gone(&app.owner);
-                self.revert().sync().ready();
+            Loss::KustomizationDeleted | Loss::ReleasePruned | Loss::ReleaseRenamed => {
+                self.revert().push();
+                app.mend().ok();
             }
-            Loss::ReleasePruned | Loss::ReleaseRenamed => {
-                self.delete_helm_records();
-                app.await_gone(&app.owner);
-                self.revert().sync().ready();
+            Loss::InstallRemediated | Loss::UpgradeRemediated => {
+                self.revert().push();
+                app.await_condition("'uninstalling'");
+                assert_has(
+                    &app.mend().exits(1).stdout,
+                    &["Flux would uninstall", "remediation out"],
+                );
+                let patch = "spec: {install: {remediation: null}, upgrade: {remediation: null}}";
+                let unremediated = with(app.owner.clone(), patch);
+                app.commit(&[claim(name)])
+                    .owned_by(unremediated.clone())
+                    .push();
+                app.mend().ok();
+                return unremediated;
             }
-            loss if loss.uninstalls() => {
+            Loss::ReleaseNameChanged => {
+                assert_has(
+                    &app.mend().exits(1).stdout,
+                    &["put its earlier releaseName"],
+                );
                 self.revert().push();
                 // The revert alone is not enough.
                 app.await_condition("'uninstalling'");
-                self.delete_helm_records();
-                app.flux
-                    .command(&format!("reconcile helmrelease {name} --reset"));
+                app.mend().ok();
             }
             _ => self.revert().sync().ready(),
         }
         app.owner.clone()
-    }
-
-    fn delete_helm_records(&self) {
-        // Flux names a release after its target namespace and its HelmRelease.
-        let selector = format!("owner=helm,name={0}-{0}", self.app.name);
-        let mut kubectl = self.app.flux.cluster.client("kubectl");
-        kubectl.args(["-n", "flux-system", "delete", "secret", "-l", &selector]);
-        assert_has(&run(&mut kubectl, "").ok(), &["deleted"]);
     }
 
     /// Asserts that the manual's way back leaves a whole application on its data, which later commits reach.

@@ -6,4 +6,5 @@ mod controllers;
 
 mod guard_release;
 mod losses;
+mod mending;
 mod repairs;

@@ -1,0 +1,77 @@
+//! Pods that carry a Service across a change of a label's value.
+//!
+//! A Kustomization switches the Service in the same moment in which it creates the new Deployment, whose pods take time
+//! to start. An old pod cannot have both values. So a `ReplicaSet` of old pods with the new labels is started first. It
+//! is held from the start, and the new Deployment rolls it away with the others.
+
+use anyhow::Result;
+use k8s_openapi::api::apps::v1::ReplicaSet;
+use k8s_openapi::api::core::v1::Service;
+use serde_json::{Value, json};
+
+use crate::cluster::objects::ObjectPath;
+use crate::cluster::{AnyObject, Cluster, Detail, Fields, Resource};
+use crate::ops::procedure::{Plan, Step, Write};
+use crate::ops::workload::{Dependents, Labels, has_labels, is_recreated_at_once, replicas_of};
+
+/// This stands where a Deployment puts the hash of a template, in the name and the labels of its `ReplicaSet`.
+const HASH: &str = "bridge";
+
+/// Whether a Service still selects the Deployment's pods by a value that is about to change.
+pub async fn is_needed(
+    cluster: &Cluster,
+    deployment: &AnyObject,
+    new_labels: &Labels,
+) -> Result<bool> {
+    let old_labels = deployment.at("spec.template.metadata.labels");
+    let mut changing: Vec<&String> = new_labels.keys().collect();
+    changing.retain(|key| old_labels[key].is_string() && old_labels[key] != new_labels[*key]);
+    let surge = deployment.at("spec.strategy.rollingUpdate.maxSurge");
+    let forbids_more_pods = is_recreated_at_once(deployment) || surge == 0 || surge == "0%";
+    if changing.is_empty() || forbids_more_pods || available(deployment) == 0 {
+        return Ok(false);
+    }
+    let resource = Resource::of::<Service>();
+    let services = cluster.list_any(&resource, &deployment.path.namespace, "", Detail::Whole);
+    Ok(services.await?.iter().any(|service| {
+        let selector = service.at("spec.selector");
+        has_labels(old_labels, selector) && changing.iter().any(|key| selector[key].is_string())
+    }))
+}
+
+pub fn plan_start(
+    plan: &mut Plan,
+    deployment: &AnyObject,
+    dependents: &Dependents,
+    new_labels: &Labels,
+) {
+    let name = format!("{}-{HASH}", deployment.path.name);
+    let object = ObjectPath::new::<ReplicaSet>(&deployment.path.namespace, &name);
+    let title = object.title();
+    let bridge = dependents.children.iter().find(|set| set.path.name == name);
+    if bridge.is_none() {
+        let mut template = deployment.at("spec.template").clone();
+        json_patch::merge(&mut template["metadata"]["labels"], &json!(new_labels));
+        template["metadata"]["labels"]["pod-template-hash"] = json!(HASH);
+        let labels = template.at("metadata.labels");
+        let mut metadata = dependents.held_metadata(Vec::new());
+        metadata["name"] = json!(name);
+        metadata["labels"] = labels.clone();
+        let spec = json!({"replicas": replicas_of(deployment), "selector": {"matchLabels": labels}, "template": template});
+        let manifest = json!({"metadata": metadata, "spec": spec});
+        let description =
+            format!("start {title}, whose pods have the new labels, for the Service to switch to");
+        plan.then(Step::write(description, Write::Create { object, manifest }));
+    }
+    let enough = |set: &AnyObject| available(set) >= available(deployment).min(replicas_of(set));
+    if !bridge.is_some_and(enough) {
+        plan.then(Step::wait_for(&format!("the pods of {title} to be ready")));
+    }
+}
+
+fn available(workload: &Value) -> i64 {
+    workload
+        .at("status.availableReplicas")
+        .as_i64()
+        .unwrap_or(0)
+}

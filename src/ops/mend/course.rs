@@ -1,0 +1,262 @@
+//! The decisions of one run: which remedies it has taken up, and how it ends.
+//!
+//! A tool forgets its error as soon as it tries again, so the causes are taken up only at the start and after a failed
+//! attempt. The steps in between follow from the cluster alone.
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cluster::Fields;
+use crate::gitops::{SyncKind, SyncName};
+use crate::ops::sync::helm::{History, manifest};
+use crate::ops::sync::journal::{Journal, OldObject, StoredJournal};
+use crate::ops::sync::{
+    Cause, Fault, Progress, Remedy, Survey, SyncStatus, Tool, UserCommand, remedy, tool_for,
+    tool_with_command,
+};
+
+const NEEDS_COMMAND: &str = "Nothing retries Helm's own command. Run mend again with your upgrade behind it, as in `-- helm upgrade ...`";
+const PUT_IT_RIGHT: &str = "Put right what the error names, and run mend again";
+
+pub struct Course {
+    pub tool: Box<dyn Tool>,
+    /// The journal as it should be stored.
+    pub journal: Journal,
+    pub remedies: Vec<Remedy>,
+    /// Once there is one, all that remains is to put things in order.
+    pub verdict: Option<Verdict>,
+    has_begun: bool,
+    started_at: Timestamp,
+    round: usize,
+}
+
+pub enum Verdict {
+    NotStuck,
+    Synced,
+    /// Nothing is in the way any more, of an upgrade or a deletion that `mend` does not carry out itself.
+    Unblocked,
+    Declined(Vec<Reason>),
+    StillFails(Vec<Reason>),
+}
+
+#[derive(Clone, Serialize)]
+pub struct Reason {
+    pub problem: String,
+    pub next: String,
+}
+
+impl Reason {
+    pub fn new(problem: &impl ToString, next: &str) -> Self {
+        Self {
+            problem: problem.to_string(),
+            next: next.to_owned(),
+        }
+    }
+}
+
+/// The remedies for the causes that a sync has at one moment.
+#[derive(Default)]
+struct Assessment {
+    /// Those that the run has not taken up yet.
+    new: Vec<Remedy>,
+    declined: Vec<Reason>,
+}
+
+impl Course {
+    pub fn new(name: SyncName, command: UserCommand) -> Self {
+        Self {
+            tool: tool_with_command(name.kind, command),
+            journal: Journal::new(name),
+            remedies: Vec::new(),
+            verdict: None,
+            has_begun: false,
+            started_at: Timestamp::now(),
+            round: 0,
+        }
+    }
+
+    pub fn name(&self) -> &SyncName {
+        &self.journal.sync
+    }
+
+    /// The token of this round's request to the tool, which no other request has.
+    pub fn token(&self) -> String {
+        format!("{}/{}", self.started_at, self.round)
+    }
+
+    pub fn progress_of(&self, sync: Option<&SyncStatus>) -> Progress {
+        sync.map_or(Progress::NotRequested, |sync| {
+            sync.progress_of(&self.token())
+        })
+    }
+
+    /// Whether this run has to take the object away. An object in an earlier run's journal is left where it is, unless
+    /// the tool still fails on it.
+    pub fn is_to_replace(&self, old: &OldObject) -> bool {
+        self.remedies.contains(&Remedy::Replace(old.clone()))
+    }
+
+    pub fn decline(&mut self, reason: Reason) {
+        if !matches!(
+            self.verdict,
+            Some(Verdict::Declined(_) | Verdict::StillFails(_))
+        ) {
+            self.verdict = Some(Verdict::Declined(vec![reason]));
+        }
+    }
+
+    /// Takes up an earlier run's journal and the sync's causes. Only the first call does anything.
+    pub async fn begin(
+        &mut self,
+        survey: &Survey,
+        stored: Option<&StoredJournal>,
+        sync: Option<&SyncStatus>,
+    ) -> Result<()> {
+        if self.has_begun {
+            return Ok(());
+        }
+        self.has_begun = true;
+        if let Some(stored) = stored {
+            self.journal.parent.clone_from(&stored.journal.parent);
+            self.journal.objects.clone_from(&stored.journal.objects);
+        }
+        let Some(sync) = sync else {
+            if stored.is_none() {
+                bail!(
+                    "there is none; `gitops-guard stuck` lists what is stuck, with its namespace"
+                );
+            }
+            return Ok(());
+        };
+        if let Some(owner) = helm_release_behind(survey, sync).await? {
+            let next = format!("Run `{}`", owner.mend_command());
+            self.decline(Reason::new(&format!("{owner} manages it"), &next));
+            return Ok(());
+        }
+
+        // Some of Helm's failures leave no record, so only the user's COMMAND can show them.
+        let has_command = sync.name.kind == SyncKind::Release && self.tool.can_sync();
+        let is_idle_with_command = has_command && !sync.is_busy;
+        if sync.causes.is_empty() && stored.is_none() && !is_idle_with_command {
+            self.verdict = Some(verdict_without_causes(sync));
+            return Ok(());
+        }
+        let assessment = self.assess(survey, sync).await?;
+        self.take_up(assessment);
+        Ok(())
+    }
+
+    /// Goes round again if the attempt has got far enough to meet a cause that has a remedy.
+    pub async fn after_failure(&mut self, survey: &Survey, sync: &SyncStatus) -> Result<()> {
+        let mut assessment = self.assess(survey, sync).await?;
+        assessment.new.retain(|remedy| *remedy != Remedy::Retry);
+        if assessment.new.is_empty() && assessment.declined.is_empty() {
+            let reasons = sync
+                .causes
+                .iter()
+                .map(|cause| Reason::new(cause, PUT_IT_RIGHT));
+            self.verdict = Some(Verdict::StillFails(reasons.collect()));
+            return Ok(());
+        }
+        self.round += 1;
+        self.take_up(assessment);
+        Ok(())
+    }
+
+    fn take_up(&mut self, assessment: Assessment) {
+        if !assessment.declined.is_empty() {
+            self.verdict = Some(Verdict::Declined(assessment.declined));
+            return;
+        }
+        for remedy in assessment.new {
+            match &remedy {
+                Remedy::Replace(old) if !self.journal.objects.contains(old) => {
+                    self.journal.objects.push(old.clone());
+                }
+                Remedy::Recreate(parent) => self.journal.parent = Some(parent.clone()),
+                _ => {}
+            }
+            self.remedies.push(remedy);
+        }
+    }
+
+    async fn assess(&self, survey: &Survey, sync: &SyncStatus) -> Result<Assessment> {
+        let mut assessment = Assessment::default();
+        let mut in_need_of_command = Vec::new();
+        for cause in &sync.causes {
+            match self.remedy_for(survey, sync, cause).await? {
+                Remedy::Decline(steps) => assessment.declined.push(Reason::new(cause, &steps)),
+                remedy if remedy.needs_sync() && !self.tool.can_sync() => {
+                    in_need_of_command.push(Reason::new(cause, NEEDS_COMMAND));
+                }
+                remedy if self.remedies.contains(&remedy) || assessment.new.contains(&remedy) => {}
+                remedy => assessment.new.push(remedy),
+            }
+        }
+        // What can be done without COMMAND is done first.
+        if assessment.new.is_empty() {
+            assessment.declined.append(&mut in_need_of_command);
+        }
+        if self.tool.can_sync()
+            && let Some(steps) = remedy::danger_of_syncing(survey, sync).await?
+        {
+            assessment
+                .declined
+                .push(Reason::new(&"a sync could lose data", &steps));
+        }
+        Ok(assessment)
+    }
+
+    /// The remedy for a cause. An object that is in the journal keeps its entry, so that it is replaced only once: the
+    /// error that names it may be from before its replacement began.
+    async fn remedy_for(
+        &self,
+        survey: &Survey,
+        sync: &SyncStatus,
+        cause: &Cause,
+    ) -> Result<Remedy> {
+        if let Fault::Immutable(_) = cause.fault
+            && let Some(object) = &cause.object
+            && let Some(old) = self
+                .journal
+                .objects
+                .iter()
+                .find(|old| old.is_named_by(object))
+        {
+            return Ok(Remedy::Replace(old.clone()));
+        }
+        remedy::for_cause(survey, self.tool.as_ref(), sync, cause).await
+    }
+}
+
+fn verdict_without_causes(sync: &SyncStatus) -> Verdict {
+    if !sync.is_busy && !sync.is_being_deleted() {
+        return Verdict::NotStuck;
+    }
+    let next = "Wait for its end. If you know that nothing works on it any more, run mend again with a shorter --older-than";
+    Verdict::Declined(vec![Reason::new(
+        &"work on it may still be under way",
+        next,
+    )])
+}
+
+/// The `HelmRelease` that manages a Helm release, if there is one. Flux answers any change to the records with an
+/// upgrade, so such a release is mended only as a `HelmRelease`.
+async fn helm_release_behind(survey: &Survey, sync: &SyncStatus) -> Result<Option<SyncName>> {
+    if sync.name.kind != SyncKind::Release {
+        return Ok(None);
+    }
+    let history = History::read(&survey.cluster, &sync.name).await?;
+    let objects = history.last().map(|last| manifest::objects(&last.manifest));
+    for object in objects.unwrap_or_default() {
+        if let Some(name) = object.label("helm.toolkit.fluxcd.io/name")
+            && let Some(namespace) = object.label("helm.toolkit.fluxcd.io/namespace")
+        {
+            let owner = SyncName::new(SyncKind::HelmRelease, namespace, name);
+            let status = tool_for(owner.kind).read(survey, &owner).await?;
+            return Ok(status.map(|status| status.name));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,118 @@
+//! `gitops-guard mend`
+//!
+//! It takes up the causes of a stuck sync, carries out their remedies, and has the tool sync. If that fails for a new
+//! cause that has a remedy too, it goes round again. At the end, whatever the tool has not created comes back as it
+//! was.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `course` | which remedies the run has taken up, and how it ends |
+//! | `snapshot`, `plan` | what the cluster holds, and the steps that follow from that |
+//! | `replacement`, `copy`, `bridge` | one object that is taken away, its saved copy, and pods that cover a gap |
+//! | `records` | the remedies that change Helm's records and marks |
+//! | `checks`, `summary` | the user's rights, and the last words |
+
+mod bridge;
+mod checks;
+mod copy;
+mod course;
+mod plan;
+mod records;
+mod replacement;
+mod snapshot;
+mod summary;
+
+use anyhow::{Result, ensure};
+use course::Course;
+use snapshot::Snapshot;
+use summary::MendSummary;
+
+use super::procedure::{Command, Invocation, Plan, Procedure, Summary, Title};
+use super::sync::{AgeOption, Survey, UserCommand};
+use crate::cluster::Cluster;
+use crate::gitops::{SyncKind, SyncName};
+use crate::output::Status;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The sync, as in application/shop. KIND is kustomization, helmrelease, application, release or namespace
+    #[arg(value_name = "KIND/NAME", value_parser = parse_target)]
+    target: Target,
+    #[command(flatten)]
+    age: AgeOption,
+    /// For a release of Helm's own command, your upgrade, as in -- helm upgrade db ./chart -n shop
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Target {
+    kind: SyncKind,
+    name: String,
+}
+
+fn parse_target(text: &str) -> Result<Target, String> {
+    let Some((kind, name)) = text.split_once('/') else {
+        return Err("write KIND/NAME, as in application/shop".to_owned());
+    };
+    let is_name_character = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    if name.is_empty() || !name.bytes().all(is_name_character) {
+        return Err(format!("{name:?} is no name"));
+    }
+    Ok(Target {
+        kind: kind.parse()?,
+        name: name.to_owned(),
+    })
+}
+
+impl Command for Arguments {
+    async fn run(&self, invocation: &Invocation) -> Result<Status> {
+        let Target { kind, name } = &self.target;
+        ensure!(
+            self.command.is_empty() || *kind == SyncKind::Release,
+            "only a release takes a COMMAND, since Flux and Argo CD sync by themselves"
+        );
+        let namespace = match kind {
+            SyncKind::Namespace => "",
+            _ => invocation.namespace_or_default(),
+        };
+        let command = UserCommand {
+            words: self.command.clone(),
+            environment: invocation.helm_environment.clone(),
+        };
+        let mend = Mend {
+            survey: Survey::new(&invocation.cluster, None, &self.age).await?,
+            course: Course::new(SyncName::new(*kind, namespace, name), command),
+        };
+        Box::pin(invocation.run(mend)).await
+    }
+}
+
+struct Mend {
+    survey: Survey,
+    course: Course,
+}
+
+impl Procedure for Mend {
+    type Snapshot = Snapshot;
+
+    fn title(&self) -> Title {
+        Title::new("mend", self.course.name().to_string())
+    }
+
+    async fn read(&mut self, _cluster: &Cluster) -> Result<Snapshot> {
+        Snapshot::read(&self.survey, &mut self.course).await
+    }
+
+    fn plan(&self, snapshot: &Snapshot) -> Result<Plan> {
+        plan::remaining_steps(&self.course, snapshot)
+    }
+
+    async fn check(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
+        checks::before_first_write(cluster, &self.course, snapshot).await
+    }
+
+    fn summary(&self, _snapshot: &Snapshot) -> impl Summary {
+        MendSummary::new(&self.course)
+    }
+}

@@ -1,0 +1,133 @@
+//! The order of the steps of `mend`.
+
+use anyhow::Result;
+
+use super::course::Course;
+use super::snapshot::Snapshot;
+use crate::gitops::{SyncKind, SyncName};
+use crate::ops::procedure::{Plan, Step, Write};
+use crate::ops::sync::journal::Journal;
+use crate::ops::sync::{Progress, SyncStatus, tool_for};
+
+pub fn remaining_steps(course: &Course, snapshot: &Snapshot) -> Result<Plan> {
+    let mut plan = Plan::default();
+    let journal = Journal::path(course.name()).title();
+    if course.verdict.is_none()
+        && let Some(write) = course.journal.save(snapshot.stored.as_ref())?
+    {
+        plan.then(Step::write(format!("keep a journal in {journal}"), write));
+    }
+    // A tool that waits for a new workload to be healthy waits for this, so it comes before any wait for the tool.
+    for replacement in &snapshot.replacements {
+        replacement.plan_handover(&mut plan);
+    }
+
+    if course.verdict.is_none() {
+        plan_attempt(&mut plan, course, snapshot);
+        for replacement in &snapshot.replacements {
+            replacement.announce_cleanup(&mut plan);
+        }
+    } else {
+        plan_ending(&mut plan, course, snapshot);
+    }
+
+    let description = format!("delete {journal}");
+    if let Some(stored) = &snapshot.stored {
+        plan.then(Step::write(
+            description,
+            Write::delete_any(&stored.config_map),
+        ));
+    } else if course.verdict.is_none() && !course.journal.is_empty() {
+        plan.then(Step::later(description));
+    }
+    Ok(plan)
+}
+
+/// The steps up to the tool's result.
+fn plan_attempt(plan: &mut Plan, course: &Course, snapshot: &Snapshot) {
+    let name = course.name();
+    let sync = snapshot.sync.as_ref();
+    if course.progress_of(sync) == Progress::NotRequested {
+        if let Some(sync) = sync.filter(|sync| sync.is_busy) {
+            plan_wait_until_idle(plan, course, sync);
+        }
+        plan_remedies(plan, course, snapshot);
+        let is_leaving = sync.is_none_or(SyncStatus::is_being_deleted);
+        if !course.tool.can_sync() || (is_leaving && course.journal.parent.is_none()) {
+            return;
+        }
+        let staying = sync.filter(|_| !is_leaving);
+        let request = staying.and_then(|sync| course.tool.request_sync(sync, &course.token()));
+        plan.then(request.unwrap_or_else(|| Step::later(course.tool.describe_request(name))));
+    }
+    plan.then(wait_for_result(name));
+    for replacement in &snapshot.replacements {
+        replacement.announce_handover(plan);
+    }
+}
+
+fn wait_for_result(name: &SyncName) -> Step {
+    Step::wait_for(&format!("{name} to sync"))
+}
+
+fn plan_wait_until_idle(plan: &mut Plan, course: &Course, sync: &SyncStatus) {
+    if let Some(step) = course.tool.interrupt(sync) {
+        plan.then(step);
+    }
+    plan.then(Step::wait_for(&format!("the work on {} to end", sync.name)));
+}
+
+fn plan_remedies(plan: &mut Plan, course: &Course, snapshot: &Snapshot) {
+    if let Some(parent) = &course.journal.parent {
+        plan_recreation(plan, course, snapshot, parent);
+    }
+    for repair in &snapshot.repairs {
+        plan.then_all(repair.steps());
+    }
+    // Every object is prepared before any goes, which keeps the gaps short.
+    let mut leaving: Vec<_> = snapshot.replacements.iter().collect();
+    leaving.retain(|replacement| course.is_to_replace(&replacement.old) || replacement.is_going());
+    for replacement in &leaving {
+        replacement.plan_preparation(plan);
+    }
+    for replacement in &leaving {
+        replacement.plan_removal(plan);
+    }
+}
+
+/// Lets the deleted sync go, and has its parent create it again. Kubernetes cannot take a deletion back.
+fn plan_recreation(plan: &mut Plan, course: &Course, snapshot: &Snapshot, parent: &SyncName) {
+    let name = course.name();
+    if let Some(sync) = &snapshot.sync {
+        if !sync.is_being_deleted() {
+            return;
+        }
+        if let Some(step) = course.tool.keep_objects(sync) {
+            plan.then(step);
+        }
+        plan.then(Step::wait_for(&format!("{name} to go")));
+    }
+    if let Some(status) = &snapshot.parent
+        && status.progress_of(&course.token()) == Progress::NotRequested
+    {
+        let tool = tool_for(parent.kind);
+        let request = tool.request_sync(status, &course.token());
+        plan.then(request.unwrap_or_else(|| Step::later(tool.describe_request(parent))));
+    }
+    plan.then(Step::wait_for(&format!("{parent} to create {name} again")));
+}
+
+/// Brings back what the tool has not replaced, and removes all that the run has added.
+fn plan_ending(plan: &mut Plan, course: &Course, snapshot: &Snapshot) {
+    for replacement in &snapshot.replacements {
+        replacement.plan_return(plan);
+    }
+    // The user's COMMAND must not outlive `mend`, or Helm's record would seem to be left pending.
+    let is_running = course.progress_of(snapshot.sync.as_ref()) == Progress::Running;
+    if is_running && course.name().kind == SyncKind::Release {
+        plan.then(wait_for_result(course.name()));
+    }
+    for replacement in &snapshot.replacements {
+        replacement.plan_cleanup(plan);
+    }
+}

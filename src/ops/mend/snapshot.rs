@@ -1,0 +1,122 @@
+//! What the cluster holds of a run of `mend`. It is read afresh before each step, and moves the run's course on.
+
+use anyhow::Result;
+
+use super::course::{Course, Reason, Verdict};
+use super::records::{self, Repair};
+use super::replacement::Replacement;
+use crate::ops::sync::journal::StoredJournal;
+use crate::ops::sync::{Progress, Remedy, Survey, SyncStatus, tool_for};
+
+pub struct Snapshot {
+    pub stored: Option<StoredJournal>,
+    pub sync: Option<SyncStatus>,
+    /// The parent's status, while it has yet to create the sync again.
+    pub parent: Option<SyncStatus>,
+    pub repairs: Vec<Repair>,
+    pub replacements: Vec<Replacement>,
+}
+
+impl Snapshot {
+    /// A tool's status is read before the objects that it creates, so that they are no older than its result.
+    pub async fn read(survey: &Survey, course: &mut Course) -> Result<Self> {
+        let stored = StoredJournal::read(&survey.cluster, course.name()).await?;
+        let mut sync = course.tool.read(survey, course.name()).await?;
+        course.begin(survey, stored.as_ref(), sync.as_ref()).await?;
+
+        let mut parent = None;
+        if let Some(name) = &course.journal.parent
+            && sync.as_ref().is_none_or(SyncStatus::is_being_deleted)
+        {
+            parent = tool_for(name.kind).read(survey, name).await?;
+            sync = course.tool.read(survey, course.name()).await?;
+        }
+        let mut snapshot = Self {
+            stored,
+            sync,
+            parent,
+            repairs: Vec::new(),
+            replacements: Vec::new(),
+        };
+        if course.verdict.is_none() {
+            snapshot.follow_the_tool(survey, course).await?;
+        }
+        for old in &course.journal.objects {
+            let replacement = Replacement::read(&survey.cluster, course.name(), old).await?;
+            snapshot.replacements.push(replacement);
+        }
+        snapshot.judge_replacements(course);
+        Ok(snapshot)
+    }
+
+    /// Ends the round if the tool has a result, and finds the repairs that the next request has to wait for.
+    async fn follow_the_tool(&mut self, survey: &Survey, course: &mut Course) -> Result<()> {
+        let Some(sync) = &self.sync else {
+            self.judge_absence(course);
+            return Ok(());
+        };
+        if sync.is_being_deleted() && course.journal.parent.is_none() {
+            if !sync.is_busy {
+                course.verdict = Some(Verdict::Unblocked);
+            }
+            return Ok(());
+        }
+        match course.progress_of(Some(sync)) {
+            Progress::Passed => course.verdict = Some(Verdict::Synced),
+            Progress::Failed => course.after_failure(survey, sync).await?,
+            Progress::NotRequested | Progress::Running => {}
+        }
+        if course.verdict.is_some() || course.progress_of(Some(sync)) == Progress::Running {
+            return Ok(());
+        }
+
+        self.repairs = records::repairs(survey, sync, &course.remedies).await?;
+        if course.tool.can_sync() || sync.is_busy || !self.repairs.is_empty() {
+            return Ok(());
+        }
+        if sync.causes.is_empty() {
+            course.verdict = Some(Verdict::Unblocked);
+            return Ok(());
+        }
+        course.after_failure(survey, sync).await?;
+        if course.verdict.is_none() {
+            self.repairs = records::repairs(survey, sync, &course.remedies).await?;
+        }
+        Ok(())
+    }
+
+    fn judge_absence(&self, course: &mut Course) {
+        let Some(name) = &course.journal.parent else {
+            if course.remedies.contains(&Remedy::EndOperation) {
+                course.verdict = Some(Verdict::Unblocked);
+            } else {
+                course.decline(Reason::new(&"it has been deleted", "Put it back in Git"));
+            }
+            return;
+        };
+        let progress = course.progress_of(self.parent.as_ref());
+        if self.parent.is_none() || matches!(progress, Progress::Passed | Progress::Failed) {
+            let problem = format!("{name} has not created it again");
+            let next =
+                "Its objects are still there. `gitops-guard stuck` shows what holds up its parent";
+            course.verdict = Some(Verdict::StillFails(vec![Reason::new(&problem, next)]));
+        }
+    }
+
+    fn judge_replacements(&self, course: &mut Course) {
+        for replacement in &self.replacements {
+            let title = replacement.title();
+            if let Some(objection) = &replacement.objection {
+                let problem = format!("{title}: the new one is unfit, so the old one comes back");
+                course.decline(Reason::new(&problem, objection));
+            }
+            if course.verdict.is_some() && replacement.has_to_come_back() {
+                let problem = format!("{title}: no sync has created it, so the old one comes back");
+                course.decline(Reason::new(
+                    &problem,
+                    "If it has left Git, delete it yourself",
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What `mend` prints at its end.
+
+use serde::Serialize;
+
+use super::course::{Course, Reason, Verdict};
+use crate::gitops::{SyncKind, SyncName};
+use crate::ops::procedure::{Ending, Summary};
+
+#[derive(Serialize)]
+pub struct MendSummary<'a> {
+    #[serde(flatten)]
+    sync: &'a SyncName,
+    result: &'static str,
+    reasons: &'a [Reason],
+    #[serde(skip)]
+    verdict: Option<&'a Verdict>,
+}
+
+impl<'a> MendSummary<'a> {
+    pub fn new(course: &'a Course) -> Self {
+        let verdict = course.verdict.as_ref();
+        let result = match verdict {
+            None => "planned",
+            Some(Verdict::NotStuck) => "notStuck",
+            Some(Verdict::Synced) => "synced",
+            Some(Verdict::Unblocked) => "unblocked",
+            Some(Verdict::Declined(_)) => "declined",
+            Some(Verdict::StillFails(_)) => "stillFails",
+        };
+        let reasons = match verdict {
+            Some(Verdict::Declined(reasons) | Verdict::StillFails(reasons)) => reasons.as_slice(),
+            _ => &[],
+        };
+        Self {
+            sync: course.name(),
+            result,
+            reasons,
+            verdict,
+        }
+    }
+}
+
+impl Summary for MendSummary<'_> {
+    fn lines(&self, _ending: Ending) -> Vec<String> {
+        let sync = self.sync;
+        let headline = match self.verdict {
+            Some(Verdict::NotStuck) => format!("{sync} is not stuck."),
+            Some(Verdict::Synced) => format!("{sync} has synced."),
+            Some(Verdict::Unblocked) if sync.kind == SyncKind::Release => {
+                format!("The next upgrade of {sync} is no longer blocked.")
+            }
+            Some(Verdict::Unblocked) => format!("The deletion of {sync} is no longer blocked."),
+            Some(Verdict::StillFails(_)) => format!("{sync} still fails."),
+            Some(Verdict::Declined(_)) | None => format!("{sync} is not mended."),
+        };
+        let mut lines = vec![headline];
+        let mut reasons = self.reasons.iter().peekable();
+        while let Some(reason) = reasons.next() {
+            lines.push(format!("  {}", reason.problem));
+            if reasons
+                .peek()
+                .is_none_or(|following| following.next != reason.next)
+            {
+                lines.push(format!("  next: {}.", reason.next));
+            }
+        }
+        lines
+    }
+
+    fn leaves_work(&self) -> bool {
+        !matches!(
+            self.verdict,
+            Some(Verdict::NotStuck | Verdict::Synced | Verdict::Unblocked)
+        )
+    }
+}

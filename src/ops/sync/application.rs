@@ -1,0 +1,335 @@
+//! An Argo CD Application, through the Kubernetes API alone.
+
+use serde_json::{Value, json};
+
+use super::refusal::{self, safe_to_show};
+use super::status::{Cause, Fault, ObjectRef, Progress, Request, SyncStatus};
+use super::survey::Survey;
+use super::tool::{Reading, Tool, list_objects, read_object};
+use crate::cluster::{AnyObject, Fields};
+use crate::gitops::{SyncKind, SyncName};
+use crate::object::Kind;
+use crate::ops::procedure::{Step, Write};
+
+const KIND: Kind<'static> = Kind::new("argoproj.io", "Application");
+/// The name of the entry in an operation's `info` that holds the token, and of the user who is said to have begun it.
+const INITIATOR: &str = "gitops-guard";
+/// This finalizer is the Application's own request that its objects go with it. A propagation policy can follow it.
+pub const CASCADE_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
+/// With one of these conditions Argo CD cannot sync at all.
+const ERROR_CONDITIONS: [&str; 3] = ["ComparisonError", "InvalidSpecError", "UnknownError"];
+
+pub struct Application;
+
+impl Tool for Application {
+    fn list<'a>(&'a self, survey: &'a Survey) -> Reading<'a, Vec<SyncStatus>> {
+        Box::pin(list_objects(survey, KIND, describe))
+    }
+
+    fn read<'a>(
+        &'a self,
+        survey: &'a Survey,
+        name: &'a SyncName,
+    ) -> Reading<'a, Option<SyncStatus>> {
+        Box::pin(read_object(survey, KIND, name, describe))
+    }
+
+    /// Argo CD names the object of an error in fields of its own, which no manifest can forge.
+    fn manages(&self, _sync: &SyncStatus, _object: &AnyObject) -> bool {
+        true
+    }
+
+    fn describe_request(&self, name: &SyncName) -> String {
+        format!("have Argo CD sync {name}, with its own options")
+    }
+
+    fn request_sync(&self, sync: &SyncStatus, token: &str) -> Option<Step> {
+        let application = sync.object.as_ref().filter(|_| !sync.is_busy)?;
+        let operation = json!({
+            "initiatedBy": {"username": INITIATOR},
+            "info": [{"name": INITIATOR, "value": token}],
+            "sync": next_sync(application),
+        });
+        // Argo CD's own API server clears the last result in the same write.
+        let patch = json!({"operation": operation, "status": {"operationState": null}});
+        let write = Write::patch_any(application, patch);
+        Some(Step::write(self.describe_request(&sync.name), write))
+    }
+
+    fn interrupt(&self, sync: &SyncStatus) -> Option<Step> {
+        let application = sync.object.as_ref()?;
+        let state = application.at("status.operationState");
+        let is_blocking = |cause: &Cause| matches!(cause.fault, Fault::BlockingOperation);
+        let is_in_the_way = sync.causes.iter().any(is_blocking) || is_retrying(state);
+        if state["phase"] != "Running" || !is_in_the_way || running_hook(state).is_some() {
+            return None;
+        }
+        let patch = json!({"status": {"operationState": {"phase": "Terminating"}}});
+        let description = format!("end the running operation of {}", sync.name);
+        Some(Step::write(
+            description,
+            Write::patch_any(application, patch),
+        ))
+    }
+
+    fn keep_objects(&self, sync: &SyncStatus) -> Option<Step> {
+        let application = sync.object.as_ref()?;
+        let mut finalizers = application.finalizers();
+        finalizers.retain(|finalizer| !finalizer.starts_with(CASCADE_FINALIZER));
+        if finalizers.len() == application.finalizers().len() {
+            return None;
+        }
+        let description = format!(
+            "switch off the cascade of the deleted {}, so that it goes and its objects stay",
+            sync.name
+        );
+        let patch = json!({"metadata": {"finalizers": finalizers}});
+        Some(Step::write(
+            description,
+            Write::patch_any(application, patch),
+        ))
+    }
+
+    fn declares(&self, parent: &SyncStatus, child: &SyncName) -> bool {
+        let Some(application) = &parent.object else {
+            return false;
+        };
+        let child = ObjectRef::new(child.kind.title(), &child.namespace, &child.name);
+        let mut resources = application.items("status.resources").iter();
+        resources.any(|entry| object_of(entry).may_be(&child) && entry["requiresPruning"] != true)
+    }
+}
+
+fn describe(survey: &Survey, application: &AnyObject) -> SyncStatus {
+    let path = &application.path;
+    let name = SyncName::new(SyncKind::Application, &path.namespace, &path.name);
+    let mut status = SyncStatus::new(name);
+    let state = application.at("status.operationState");
+    let destination = application.at("spec.destination");
+    status.is_remote = destination["server"] != "https://kubernetes.default.svc"
+        && destination["name"] != "in-cluster";
+    status.is_busy = application["operation"].is_object() || is_running(state);
+    status.last_request = last_request(application);
+    status.since = state.time("startedAt");
+
+    if is_running(state) {
+        status.causes = causes_while_running(survey, application);
+    } else if application.is_terminating() {
+        status.since = application.time("metadata.deletionTimestamp");
+        if let Some(cause) = unfinished_deletion(survey, application) {
+            status.causes.push(cause);
+        }
+    } else if let Some(error) = error_condition(application) {
+        status.since = error.time("lastTransitionTime");
+        status.causes = vec![refusal::general_cause(error.text("message"))];
+    } else if has_failed(application) {
+        status.causes = failures(state);
+    }
+    if status.causes.is_empty() {
+        return status;
+    }
+
+    let prunes = next_sync(application)["prune"] == true;
+    status
+        .targets
+        .insert(destination.text("namespace").to_owned());
+    for entry in application.items("status.resources") {
+        let object = object_of(entry);
+        status.targets.insert(object.namespace.clone());
+        if prunes && entry["requiresPruning"] == true && object.may_hold_data(&survey.policy) {
+            status.data_to_prune.push(object);
+        }
+    }
+    status
+}
+
+fn object_of(entry: &Value) -> ObjectRef {
+    ObjectRef::new(
+        entry.text("kind"),
+        entry.text("namespace"),
+        entry.text("name"),
+    )
+    .in_group(entry.text("group"))
+}
+
+fn is_running(state: &Value) -> bool {
+    matches!(state.text("phase"), "Running" | "Terminating")
+}
+
+/// Whether the operation has failed and is to be retried. Its phase is still `Running` meanwhile.
+fn is_retrying(state: &Value) -> bool {
+    state.text("message").contains("Retrying attempt #")
+}
+
+fn error_condition(application: &Value) -> Option<&Value> {
+    let mut conditions = application.items("status.conditions").iter();
+    conditions.find(|condition| ERROR_CONDITIONS.contains(&condition.text("type")))
+}
+
+/// Whether the last operation has failed, and that still matters. A failed operation stays in the status after a later
+/// commit has reverted its change, although nothing is left to sync.
+fn has_failed(application: &Value) -> bool {
+    let state = application.at("status.operationState");
+    let is_taken_back = application.text("status.sync.status") == "Synced"
+        && has_other_revision(application)
+        && application.time("status.reconciledAt") > state.time("finishedAt");
+    matches!(state.text("phase"), "Failed" | "Error") && !is_taken_back
+}
+
+/// Whether Argo CD has last compared the cluster with another revision than that of its last operation.
+fn has_other_revision(application: &Value) -> bool {
+    let compared = application.at("status.sync");
+    let synced = application.at("status.operationState.syncResult");
+    compared["revision"] != synced["revision"] || compared["revisions"] != synced["revisions"]
+}
+
+fn failures(state: &Value) -> Vec<Cause> {
+    let mut causes = Vec::new();
+    for entry in state.items("syncResult.resources") {
+        if entry["status"] == "SyncFailed" || entry["hookPhase"] == "Failed" {
+            causes.push(refusal::cause_of(object_of(entry), entry.text("message")));
+        }
+    }
+    if causes.is_empty() {
+        causes.push(refusal::general_cause(state.text("message")));
+    }
+    causes
+}
+
+fn causes_while_running(survey: &Survey, application: &AnyObject) -> Vec<Cause> {
+    let state = application.at("status.operationState");
+    let is_blocking = application.is_terminating() || has_other_revision(application);
+    if is_retrying(state) && !is_blocking {
+        return failures(state);
+    }
+    let message = safe_to_show(state.text("message"));
+    if !is_blocking && let Some(awaited) = awaited_application(application) {
+        let problem = format!("it waits for {awaited}");
+        return vec![Cause::new(Fault::WaitsFor(awaited), problem)];
+    }
+    if !is_retrying(state) && !survey.is_long_ago(state.time("startedAt")) {
+        return Vec::new();
+    }
+    if let Some(hook) = running_hook(state) {
+        let steps = "Let the hook end, or delete it yourself if it never will".to_owned();
+        let problem = "this hook still runs, and ending the operation would kill it";
+        return vec![Cause::new(Fault::NeedsPerson(steps), problem).about(hook)];
+    }
+    if !is_blocking {
+        let steps = "Put right in Git what it waits for, and then run `gitops-guard stuck` again";
+        let problem = format!("its operation does not end: {message}");
+        return vec![Cause::new(Fault::NeedsPerson(steps.to_owned()), problem)];
+    }
+    let blocked = if application.is_terminating() {
+        "its deletion"
+    } else {
+        "a newer commit"
+    };
+    let problem = format!("an operation that does not end blocks {blocked}: {message}");
+    vec![Cause::new(Fault::BlockingOperation, problem)]
+}
+
+fn running_hook(state: &Value) -> Option<ObjectRef> {
+    let mut entries = state.items("syncResult.resources").iter();
+    let hook =
+        entries.find(|entry| entry["hookType"].is_string() && entry["hookPhase"] == "Running");
+    hook.map(object_of)
+}
+
+fn awaited_application(application: &Value) -> Option<SyncName> {
+    let state = application.at("status.operationState");
+    let name = state
+        .text("message")
+        .strip_prefix("waiting for healthy state of argoproj.io/Application/")?;
+    let mut entries = state.items("syncResult.resources").iter();
+    let entry = entries.find(|entry| entry["kind"] == KIND.name && entry["name"] == name)?;
+    let namespace = entry.text("namespace");
+    Some(SyncName::new(SyncKind::Application, namespace, name))
+}
+
+fn unfinished_deletion(survey: &Survey, application: &Value) -> Option<Cause> {
+    let error = application.condition("DeletionError").text("message");
+    let problem = if !error.is_empty() {
+        let error = safe_to_show(error);
+        format!("it has been deleted, and Argo CD cannot delete its objects: {error}")
+    } else if survey.is_long_ago(application.time("metadata.deletionTimestamp")) {
+        "it has been deleted, and its objects have not gone".to_owned()
+    } else {
+        return None;
+    };
+    Some(Cause::new(Fault::UnfinishedDeletion, problem))
+}
+
+fn last_request(application: &Value) -> Option<Request> {
+    let state = application.at("status.operationState");
+    let is_pending = application["operation"].is_object();
+    let holder = if is_pending { application } else { state };
+    let mut entries = holder.items("operation.info").iter();
+    let entry = entries.find(|entry| entry["name"] == INITIATOR)?;
+    let progress = match state.text("phase") {
+        "Succeeded" if !is_pending => Progress::Passed,
+        "Failed" | "Error" if !is_pending => Progress::Failed,
+        _ => Progress::Running,
+    };
+    Some(Request {
+        token: entry.text("value").to_owned(),
+        progress,
+    })
+}
+
+/// The `sync` of the next operation. An operation inherits nothing from its Application, so the options are copied.
+///
+/// While the last operation's revision is still the newest, this repeats that operation, with its pruning. A newer
+/// commit is pruned only if the Application does that by itself.
+fn next_sync(application: &Value) -> Value {
+    let policy = application.at("spec.syncPolicy");
+    let state = application.at("status.operationState");
+    let last_sync = state.at("operation.sync");
+    let is_automated = policy.at("automated.enabled") != false;
+    let mut sync = json!({
+        "syncOptions": policy["syncOptions"],
+        "prune": is_automated && policy.at("automated.prune") == true,
+    });
+    if !has_other_revision(application) {
+        sync["revision"] = state.at("syncResult.revision").clone();
+        sync["revisions"] = state.at("syncResult.revisions").clone();
+        let was_whole = last_sync.items("resources").is_empty();
+        if was_whole && last_sync["prune"] == true && last_sync["dryRun"] != true {
+            sync["prune"] = json!(true);
+        }
+    }
+    sync
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failed_at(revision: &str, last_sync: &Value) -> Value {
+        json!({
+            "spec": {"syncPolicy": {"syncOptions": ["ServerSideApply=true"]}},
+            "status": {
+                "sync": {"revision": "new"},
+                "operationState": {"operation": {"sync": last_sync}, "syncResult": {"revision": revision}},
+            },
+        })
+    }
+
+    #[test]
+    fn a_sync_has_the_options_of_the_application_and_never_the_force_of_an_earlier_one() {
+        let forced = json!({"prune": true, "syncStrategy": {"hook": {"force": true}}});
+        assert_eq!(
+            next_sync(&failed_at("new", &forced)),
+            json!({"syncOptions": ["ServerSideApply=true"], "prune": true, "revision": "new", "revisions": null})
+        );
+    }
+
+    #[test]
+    fn a_sync_prunes_nothing_that_nobody_has_asked_to_prune() {
+        let of_older_commit = failed_at("old", &json!({"prune": true}));
+        let of_one_object = failed_at("new", &json!({"prune": true, "resources": [{}]}));
+        for application in [of_older_commit, of_one_object] {
+            assert_eq!(next_sync(&application)["prune"], false, "{application}");
+        }
+    }
+}

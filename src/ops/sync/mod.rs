@@ -1,0 +1,28 @@
+//! Why a sync is stuck, and what would get it going. `stuck` prints that, and `mend` carries it out.
+//!
+//! A [`Tool`] turns its own status into a [`SyncStatus`] with [`Cause`]s, and [`remedy::for_cause`] gives each cause
+//! its [`Remedy`]. A tool's module is the only place that reads that tool's errors. The words of the API server and of
+//! the guard, which every tool passes on, are read in `refusal`.
+
+mod application;
+mod flux;
+pub mod helm;
+mod helm_release;
+pub mod journal;
+mod kustomization;
+mod namespace;
+mod refusal;
+mod release;
+pub mod remedy;
+pub mod replaceable;
+mod status;
+mod survey;
+mod tool;
+mod tools;
+
+pub use release::UserCommand;
+pub use remedy::Remedy;
+pub use status::{Cause, Fault, ObjectRef, Progress, SyncStatus};
+pub use survey::{AgeOption, Survey, path_in, time_since};
+pub use tool::Tool;
+pub use tools::{tool_for, tool_with_command};

@@ -1,0 +1,282 @@
+//! The changes for which an object has to be created anew. No guard runs, so the errors are the API server's own.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::chart::{Case, Chart, play_with_each_helm};
+use super::objects::{
+    GENERATED_SECRET, PASSWORD, binding, claim, frozen_config_map, job, service, stateful_set,
+    workload,
+};
+use super::site::{throughout, uids};
+use crate::end_to_end::common::with;
+use crate::support::pods::{NEVER_STARTS, SimulatedPods};
+use crate::support::{Cluster, assert_has, eventually, yaml};
+
+#[test]
+#[ignore = "needs a control plane"]
+fn each_immutable_change_is_mended_or_declined() {
+    let cluster = Arc::new(Cluster::start());
+    let _pods = SimulatedPods::start(&cluster);
+    let case = |name, play| Case { name, play };
+    play_with_each_helm(
+        &cluster,
+        &[
+            case("deployment", a_deployment_keeps_its_endpoints_and_replicas),
+            case(
+                "recreate",
+                old_and_new_pods_never_run_together_under_recreate,
+            ),
+            case(
+                "daemon-set",
+                a_daemon_set_rolls_and_never_has_two_pods_on_a_node,
+            ),
+            case(
+                "stateful-set",
+                a_stateful_set_grows_and_restarts_only_if_it_must,
+            ),
+            case("small-kinds", several_small_kinds_take_one_run),
+            case("declined", what_would_lose_data_is_declined),
+            case(
+                "password",
+                a_secret_that_the_chart_would_make_up_anew_comes_back,
+            ),
+        ],
+    );
+}
+
+fn a_deployment_keeps_its_endpoints_and_replicas(chart: &Chart) {
+    let site = &chart.site;
+    let old = workload("Deployment", "app: web");
+    chart.upgrade(&[service("app: web"), old.clone()]).ok();
+    site.scale(&old, 3);
+    site.await_settled(&old, 3);
+
+    let new = workload("Deployment", "{app: web, tier: front}");
+    chart.upgrade(&[service("app: web"), new.clone()]).exits(1);
+    assert_has(
+        &chart.stuck().exits(1).stdout,
+        &["spec.selector cannot be changed", "mend release/app"],
+    );
+    assert_has(&chart.mend(&[]).exits(1).stdout, &["-- helm upgrade"]);
+    throughout(
+        "the Service has three endpoints",
+        || site.endpoints() >= 3,
+        || {
+            chart.mend_and_upgrade(&["--wait"]).ok();
+            site.await_settled(&new, 3);
+        },
+    );
+    assert_eq!(site.live(&new)["spec"]["selector"], new["spec"]["selector"]);
+    site.assert_tidy();
+    chart.stuck().ok();
+}
+
+fn old_and_new_pods_never_run_together_under_recreate(chart: &Chart) {
+    let site = &chart.site;
+    let deployment = |labels| {
+        with(
+            workload("Deployment", labels),
+            "spec: {strategy: {type: Recreate}}",
+        )
+    };
+    chart
+        .upgrade(&[service("app: old"), deployment("app: old")])
+        .ok();
+    site.await_settled(&deployment("app: old"), 1);
+
+    chart
+        .upgrade(&[service("app: new"), deployment("app: new")])
+        .exits(1);
+    assert_has(
+        &chart.stuck().exits(1).stdout,
+        &["down: Service", "selector that no pod has"],
+    );
+    throughout(
+        "at most one pod exists",
+        || site.pods().len() <= 1,
+        || {
+            chart.mend_and_upgrade(&[]).ok();
+            site.await_settled(&deployment("app: new"), 1);
+        },
+    );
+    assert_eq!(site.endpoints(), 1);
+}
+
+fn a_daemon_set_rolls_and_never_has_two_pods_on_a_node(chart: &Chart) {
+    let site = &chart.site;
+    let old = workload("DaemonSet", "app: old");
+    chart.upgrade(std::slice::from_ref(&old)).ok();
+    site.await_settled(&old, 1);
+
+    let mut new = workload("DaemonSet", "app: new");
+    new["spec"]["template"]["spec"]["containers"][0]["image"] = json!("web:2");
+    chart.upgrade(std::slice::from_ref(&new)).exits(1);
+    throughout(
+        "at most one pod exists",
+        || site.pods().len() <= 1,
+        || {
+            chart.mend_and_upgrade(&[]).ok();
+            site.await_settled(&new, 1);
+        },
+    );
+    assert_eq!(site.pods()[0]["spec"]["containers"][0]["image"], "web:2");
+    site.assert_tidy();
+}
+
+fn a_stateful_set_grows_and_restarts_only_if_it_must(chart: &Chart) {
+    let site = &chart.site;
+    let mut set = stateful_set("app: web", "data", "1Gi");
+    site.add_volumes(2);
+    chart.upgrade(std::slice::from_ref(&set)).ok();
+    site.scale(&set, 2);
+    site.await_settled(&set, 2);
+    site.await_bound_claims(2);
+    let pods = uids(&site.pods());
+    let claims = uids(&site.claims());
+    let mend_to = |set: &Value| {
+        chart.upgrade(std::slice::from_ref(set)).exits(1);
+        chart.mend_and_upgrade(&[]).ok();
+        site.await_settled(set, 2);
+    };
+
+    set = with(
+        stateful_set("app: web", "data", "2Gi"),
+        "spec: {podManagementPolicy: Parallel}",
+    );
+    mend_to(&set);
+    assert_eq!(uids(&site.pods()), pods);
+    for claim in site.claims() {
+        assert_eq!(claim["spec"]["resources"]["requests"]["storage"], "2Gi");
+    }
+
+    set = with(set, "spec: {serviceName: other}");
+    mend_to(&set);
+    eventually("the pods have the new subdomain", || {
+        site.pods()
+            .iter()
+            .filter(|pod| pod["spec"]["subdomain"] == "other")
+            .count()
+            == 2
+    });
+
+    mend_to(&stateful_set("app: shop", "data", "2Gi"));
+    site.cluster.await_collection();
+    assert_eq!(uids(&site.claims()), claims);
+    site.assert_tidy();
+}
+
+fn several_small_kinds_take_one_run(chart: &Chart) {
+    let site = &chart.site;
+    let objects = |version: &str, role, address| {
+        let secret = json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "key"}, "immutable": true,
+            "stringData": {"key": format!("{PASSWORD}-{version}")},
+        });
+        let class = json!({
+            "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": site.namespace},
+            "provisioner": "example.com/disk", "parameters": {"version": version},
+        });
+        let service = with(service("app: web"), address);
+        [
+            job(version),
+            frozen_config_map(version),
+            binding(role),
+            service,
+            class,
+            secret,
+        ]
+    };
+    chart.upgrade(&objects("one", "view", "{}")).ok();
+    eventually("the Job has finished", || {
+        site.live(&job(""))["status"]["completionTime"].is_string()
+    });
+
+    let new = objects("two", "edit", "spec: {clusterIP: None}");
+    chart.upgrade(&new).exits(1);
+    chart.stuck().exits(1);
+    let is_bound = || {
+        !site
+            .list("apis/rbac.authorization.k8s.io/v1", "rolebindings")
+            .is_empty()
+    };
+    throughout("the team has a binding", is_bound, || {
+        assert_has(
+            &chart.mend_and_upgrade(&[]).ok(),
+            &["takes no traffic until", "has synced"],
+        );
+    });
+    let pointers = [
+        "/spec/template/spec/containers/0/image",
+        "/data/key",
+        "/roleRef/name",
+        "/spec/clusterIP",
+        "/parameters",
+    ];
+    for (object, pointer) in new.iter().zip(pointers) {
+        assert_eq!(site.live(object).pointer(pointer), object.pointer(pointer));
+    }
+    assert_eq!(site.live(&new[5])["data"]["key"], "aHVudGVyMi10d28=");
+    for pod in site.pods() {
+        assert!(pod["metadata"]["ownerReferences"].is_array(), "{pod}");
+    }
+    site.assert_tidy();
+}
+
+fn what_would_lose_data_is_declined(chart: &Chart) {
+    let site = &chart.site;
+    let set = stateful_set("app: web", "data", "1Gi");
+    let old = [
+        claim("fast"),
+        set.clone(),
+        job(NEVER_STARTS),
+        frozen_config_map("one"),
+    ];
+    chart.upgrade(&old).ok();
+    let live_uids = || uids(&old.clone().map(|object| site.live(&object)));
+    let before = live_uids();
+
+    let renamed = stateful_set("app: web", "rows", "1Gi");
+    chart
+        .upgrade(&[claim("slow"), renamed, job("two"), frozen_config_map("two")])
+        .exits(1);
+    let declined = chart.mend_and_upgrade(&[]).exits(1).stdout;
+    assert_has(
+        &declined,
+        &["copy the data", "starts empty", "has not finished"],
+    );
+
+    // Helm would delete the claim as soon as the ConfigMap was out of its way.
+    chart
+        .upgrade(&[set, job(NEVER_STARTS), frozen_config_map("two")])
+        .exits(1);
+    assert_has(
+        &chart.mend_and_upgrade(&[]).exits(1).stdout,
+        &["it deletes PersistentVolumeClaim"],
+    );
+    assert_eq!(live_uids(), before);
+    site.assert_tidy();
+}
+
+fn a_secret_that_the_chart_would_make_up_anew_comes_back(chart: &Chart) {
+    let site = &chart.site;
+    let secret = yaml("{apiVersion: v1, kind: Secret, metadata: {name: db}}");
+    chart.add_template(GENERATED_SECRET);
+    chart.upgrade(&[]).ok();
+    let before = site.live(&secret);
+
+    chart.add_template(&format!("{GENERATED_SECRET}type: example.com/other\n"));
+    chart.upgrade(&[]).exits(1);
+    assert_has(
+        &chart.mend_and_upgrade(&[]).exits(1).stdout,
+        &["makes up a new value for password"],
+    );
+    let after = site.live(&secret);
+    assert_eq!(after["data"], before["data"]);
+    assert_eq!(
+        after["metadata"]["managedFields"],
+        before["metadata"]["managedFields"]
+    );
+    site.assert_tidy();
+}
