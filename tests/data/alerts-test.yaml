@@ -47,3 +47,14 @@ tests:
         exp_alerts:
           - exp_labels: {rule: omitted-field, manager: flux, severity: info}
             exp_annotations: {summary: "Writes by flux keep needing the repair omitted-field, so Git is still wrong."}
+  - interval: 1m
+    input_series:
+      - {series: 'gitops_guard_findings_total{rule="immutable-field", action="denied", manager="flux"}', values: 0+1x120}
+      - {series: 'gitops_guard_findings_total{rule="immutable-field", action="denied", manager="helm"}', values: 0 1x120}
+    alert_rule_test:
+      - {alertname: GitOpsGuardKeepsRefusing, eval_time: 30m, exp_alerts: []}
+      - alertname: GitOpsGuardKeepsRefusing
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {rule: immutable-field, manager: flux, severity: warning}
+            exp_annotations: {summary: "Writes by flux keep being refused for immutable-field. Run `gitops-guard stuck`."}

@@ -49,6 +49,12 @@ groups:
         expr: sum(increase(gitops_guard_data_protections_total[30m])) > 0
         labels: {severity: warning}
         annotations: {summary: A sync is blocked because it would delete data.}
+      - alert: GitOpsGuardKeepsRefusing
+        # A tool may retry as seldom as every half hour. A single refusal leaves the window before the hour is over.
+        expr: sum by (rule, manager) (increase(gitops_guard_findings_total{action="denied"}[35m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "Writes by {{ $labels.manager }} keep being refused for {{ $labels.rule }}. Run `gitops-guard stuck`."}
       - alert: GitOpsGuardUncoveredDeleter
         expr: sum(increase(gitops_guard_uncovered_writes_total[1h])) > 0
         labels: {severity: warning}
