@@ -14,6 +14,7 @@ mod overload;
 mod prune;
 mod rendering;
 mod samples;
+mod stuck;
 mod trash;
 mod write;
 
@@ -21,7 +22,7 @@ mod write;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 13] = [
+const BENCHMARKS: [(&str, fn()); 15] = [
     ("cpu", cpu::run),
     ("write", write::run),
     ("prune", prune::run),
@@ -35,6 +36,8 @@ const BENCHMARKS: [(&str, fn()); 13] = [
     ("render", rendering::render),
     ("rehearse", rendering::rehearse),
     ("scan", commands::scan),
+    ("stuck", stuck::stuck),
+    ("mend", stuck::mend),
 ];
 
 fn main() {
