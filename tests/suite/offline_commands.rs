@@ -73,8 +73,7 @@ fn review_compares_two_manifests() {
 fn rules_prints_one_kind_without_colour() {
     let text = run(program().args(["rules", "statefulset"]), "").ok();
     assert!(
-        text.starts_with("StatefulSet.apps\n  spec.selector\n")
-            && text.contains("--cascade=orphan"),
+        text.starts_with("StatefulSet.apps\n  spec.selector\n") && text.contains("`mend` command"),
         "{text}"
     );
     assert_has(

@@ -141,7 +141,8 @@ fn the_narrowest_mode_wins_unless_overrides_are_off() {
 #[test]
 fn a_message_names_the_field_both_values_and_the_next_step() {
     let expected = "spec.selector.matchLabels.app cannot be changed (live \"old\", sent \"new\"). \
-                    Revert this in Git, or recreate the object, which restarts all its pods at once.";
+                    Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it \
+                    and hands its pods over.";
     assert_eq!(selector_change().lines(Phase::Mutate), [expected]);
 }
 

@@ -11,9 +11,39 @@ use crate::rules::storage::record;
 
 /// The way to keep the data comes first, because a refusal is most often the first news of a mistake.
 pub fn for_refusal(context: &Context<'_>, loss: &Loss<'_>) -> String {
+    if has_moved_out_of_helm(context) {
+        return "Another tool syncs it now, so it is still in use. Annotate it with helm.sh/resource-policy=keep, in \
+                the chart too, for Helm to leave it"
+            .to_owned();
+    }
     let way_back = way_back(context, loss);
     let way_to_allow = way_to_allow(context, loss);
+    // Helm deletes what its own records list, even if another release has taken the object over. A delete does not
+    // say which release sends it, so only the user can tell.
+    if is_helms(context) {
+        return format!(
+            "{way_back}. {way_to_allow}, unless the release named here has taken it over and still uses it"
+        );
+    }
     format!("{way_back}. {way_to_allow}")
+}
+
+fn is_helms(context: &Context<'_>) -> bool {
+    let annotations = context.live_metadata.get("annotations");
+    context.write.kind == Kind::CLAIM && annotations.get("meta.helm.sh/release-name").is_present()
+}
+
+/// Whether helm-controller deletes an object that a Kustomization or an Application has taken over.
+fn has_moved_out_of_helm(context: &Context<'_>) -> bool {
+    let metadata = context.live_metadata;
+    let kustomization = metadata
+        .get("labels")
+        .get("kustomize.toolkit.fluxcd.io/name");
+    let application = metadata
+        .get("annotations")
+        .get("argocd.argoproj.io/tracking-id");
+    context.write.sender.service_account() == Some("helm-controller")
+        && (kustomization.is_present() || application.is_present())
 }
 
 fn way_back(context: &Context<'_>, loss: &Loss<'_>) -> String {
@@ -24,6 +54,9 @@ fn way_back(context: &Context<'_>, loss: &Loss<'_>) -> String {
     if loss.is_conjecture() {
         return "Try again once the guard can read the cluster, or revert the change in Git"
             .to_owned();
+    }
+    if context.write.sender.service_account() == Some("namespace-controller") {
+        return "Its namespace is being deleted, which no commit takes back. To keep the data, copy it out first".to_owned();
     }
     match context.write.kind {
         Kind::VOLUME => way_back_for_volume(context, loss),

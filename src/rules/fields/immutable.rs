@@ -197,7 +197,7 @@ fn has_left_git(context: &Context<'_>, path: &Path) -> bool {
 }
 
 fn changed_field<'a>(context: &Context<'a>, row: &Row<'_>, change: Pair<'a>) -> Finding<'a> {
-    let remedy = next_step(context, &change).unwrap_or_else(|| row.remedy.to_owned());
+    let remedy = next_step(context, &change, row.remedy);
     Finding::new(&IMMUTABLE_FIELD, change, "cannot be changed", remedy)
 }
 
@@ -259,6 +259,26 @@ mod tests {
         assert!(advice("1Gi", "2Gi").contains("`gitops-guard resize db -n shop --to wal=2Gi`"));
         assert!(advice("3Gi", "2Gi").contains("--to data=3Gi --to wal=2Gi`"));
         assert!(!advice("500Mi", "1Gi").contains("resize"));
+    }
+
+    #[test]
+    fn a_stateful_set_is_sent_to_mend_only_for_a_change_that_mend_makes() {
+        let mut live = stateful_set("1Gi", "1Gi");
+        live["metadata"]["labels"] =
+            json!({"helm.toolkit.fluxcd.io/name": "db", "helm.toolkit.fluxcd.io/namespace": "ops"});
+        let advice = |pointer: &str, value: Value| {
+            let mut sent = live.clone();
+            json_patch::merge(sent.pointer_mut(pointer).unwrap(), &value);
+            let test_write = TestWrite::new(Kind::STATEFUL_SET, &live, &sent);
+            test_write.find(&CHECK).remove(0).remedy
+        };
+        let command = "`gitops-guard mend helmrelease/db -n ops`, which";
+        let template = "/spec/volumeClaimTemplates/0";
+        assert!(advice("/spec", json!({"serviceName": "a"})).contains(command));
+        assert!(advice(template, claim_template("data", "2Gi")).contains(command));
+        assert!(advice(template, claim_template("rows", "1Gi")).contains("starts empty"));
+        let other_class = json!({"spec": {"storageClassName": "a"}});
+        assert!(advice(template, other_class).contains("copy the data"));
     }
 
     #[test]

@@ -1,7 +1,10 @@
 //! Advice for a refused change that fits the object at hand better than the table's advice for its
 //! kind does. The rule for immutable fields puts it in its message.
 
-use crate::gitops::{KUSTOMIZATION_FORCE_KEY, RESOURCE_SET_FORCE_KEY, synced_by};
+use crate::gitops::{
+    KUSTOMIZATION_FORCE_KEY, RESOURCE_SET_FORCE_KEY, SyncKind, SyncName, USUAL_ARGO_NAMESPACE,
+    claim_template_advice, synced_by,
+};
 use crate::object::text::shell_word;
 use crate::object::{Json, Kind, Pair, Quantity};
 use crate::policy::Tool;
@@ -20,11 +23,46 @@ const TEMPLATE_SIZE_KEYS: [&str; 6] = [
 const MAX_RESIZED_TEMPLATES: usize = 8;
 const RERUN_HOOK: &str = "To run the hook on each sync, add `BeforeHookCreation` to its `argocd.argoproj.io/hook-delete-policy`";
 
-pub fn next_step(context: &Context<'_>, change: &Pair<'_>) -> Option<String> {
+/// The table's advice has this phrase where it sends the user to `mend`, since the table knows no object's sync.
+const FIND_MEND_COMMAND: &str = "`gitops-guard stuck` for the `mend` command that";
+
+/// The advice for a refused change. `table_advice` is that for the object's kind in general.
+pub fn next_step(context: &Context<'_>, change: &Pair<'_>, table_advice: &str) -> String {
+    if let Some(advice) = advice_for_object(context, change) {
+        return advice;
+    }
+    match mend_command(context) {
+        Some(command) => table_advice.replace(FIND_MEND_COMMAND, &format!("{command}, which")),
+        None => table_advice.to_owned(),
+    }
+}
+
+/// The command that mends the object's sync, in backticks, if the object's labels or annotations name its sync.
+fn mend_command(context: &Context<'_>) -> Option<String> {
+    // Argo CD's controller runs in the namespace that its Applications are in by default.
+    let account = context
+        .write
+        .sender
+        .user
+        .strip_prefix("system:serviceaccount:");
+    let argo_namespace = match account.and_then(|account| account.split_once(':')) {
+        Some((namespace, name)) if name.ends_with("application-controller") => namespace,
+        _ => USUAL_ARGO_NAMESPACE,
+    };
+    let sync = SyncName::of_object(context.live_metadata, argo_namespace)?;
+    let command = sync.mend_command();
+    Some(match sync.kind {
+        SyncKind::Release => format!("`{command}` with your upgrade after `--`"),
+        _ => format!("`{command}`"),
+    })
+}
+
+fn advice_for_object(context: &Context<'_>, change: &Pair<'_>) -> Option<String> {
     match context.write.kind {
         Kind::STATEFUL_SET if grows_claim_template(change) => Some(advice_to_resize(context)),
+        Kind::STATEFUL_SET => claim_template_advice(&change.path.to_string()).map(str::to_owned),
         // The table's advice for these kinds already keeps their data.
-        Kind::STATEFUL_SET | Kind::CLAIM | Kind::VOLUME | Kind::CRD => None,
+        Kind::CLAIM | Kind::VOLUME | Kind::CRD => None,
         _ if data::holds_data(context) => Some(data::REMEDY.to_owned()),
         Kind::JOB => advice_to_rerun(context),
         _ => None,
@@ -42,6 +80,9 @@ fn grows_claim_template(change: &Pair<'_>) -> bool {
 }
 
 fn advice_to_resize(context: &Context<'_>) -> String {
+    if let Some(command) = mend_command(context) {
+        return format!("Claims do not grow by themselves. Run {command}, which grows them");
+    }
     let name = context.live_metadata.get("name").string();
     let mut arguments = vec![shell_word(&name)];
     let namespace = context.live_metadata.get("namespace").string();
@@ -92,7 +133,11 @@ fn advice_to_rerun(context: &Context<'_>) -> Option<String> {
     } else {
         return None;
     };
-    Some(format!(
+    let advice = format!(
         "To run the Job again on each change, annotate it in Git with `{force_key}: enabled`"
-    ))
+    );
+    Some(match mend_command(context) {
+        Some(command) => format!("{advice}. To run it again just once, run {command}"),
+        None => advice,
+    })
 }

@@ -43,7 +43,7 @@ steps:
   as: flux
   object: {<<: *set, spec: {<<: *spec, serviceName: b, volumeClaimTemplates: [{metadata: {name: d, annotations: {note: this is immutable field data}}, spec: *claim}]}}
   bare: {code: 422, error: Forbidden}
-  guarded: {code: 403, error: [serviceName, volumeClaimTemplates, cascade=orphan], errorNot: 'is\simmutable|immutable\sfield'}
+  guarded: {code: 403, error: [serviceName, volumeClaimTemplates, gitops-guard stuck], errorNot: 'is\simmutable|immutable\sfield'}
 - do: apply
   as: flux
   object: {<<: *set, metadata: {name: a, annotations: {kustomize.toolkit.fluxcd.io/force: Enabled}}, spec: {<<: *spec, serviceName: b}}

@@ -7,8 +7,7 @@ use crate::model::Write;
 use crate::model::constraint::Constraint;
 use crate::object::Kind;
 
-const RENAME: &str =
-    "Give the object a new name in Git, or delete it so that the next sync recreates it";
+const RENAME: &str = "Give the object a new name in Git, or run `gitops-guard stuck` for the `mend` command that recreates it";
 
 pub fn sections() -> Vec<Section> {
     vec![
@@ -52,8 +51,8 @@ fn binding(kind: &'static str) -> Section {
     let role = Constraint::fixed(&["roleRef"])
         .whole()
         .kept_with(|write, _| kept_alone_if(!write.differs("subjects")));
-    let remedy =
-        "Give the binding a new name in Git, or delete it so that the next sync recreates it";
+    let remedy = "Give the binding a new name in Git, or run `gitops-guard stuck` for the `mend` command that recreates \
+                  it with no gap in its rights";
     Section::new(
         Kind::new("rbac.authorization.k8s.io", kind),
         remedy,

@@ -77,7 +77,8 @@ pub fn section() -> Section {
             .except(&["spec.scheduling.schedulingPolicy.gang.minCount"])
             .never_kept(),
     ];
-    let remedy = "Give the Job a new name in Git, or delete it so that the next sync runs it again";
+    let remedy = "Give the Job a new name in Git, or run `gitops-guard stuck` for the `mend` command that runs it \
+                  again once it has finished";
     Section::new(Kind::JOB, remedy, rows)
 }
 

@@ -67,7 +67,8 @@ fn service() -> Section {
             .assigned()
             .when("it stays a LoadBalancer", stays_load_balancer),
     ];
-    let remedy = "Revert this in Git, or recreate the Service, which changes its addresses and load balancer";
+    let remedy = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it, with \
+                  a gap in its traffic";
     Section::new(Kind::SERVICE, remedy, rows)
 }
 

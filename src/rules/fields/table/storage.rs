@@ -59,8 +59,8 @@ fn storage_class() -> Section {
         "volumeBindingMode",
     ];
     let row = Constraint::fixed(&paths).whole();
-    let remedy =
-        "Revert this in Git, or recreate the class; volumes that exist keep their settings";
+    let remedy = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it; \
+                  volumes that exist keep their settings";
     Section::new(Kind::new(GROUP, "StorageClass"), remedy, vec![row])
 }
 

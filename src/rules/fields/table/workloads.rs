@@ -7,18 +7,22 @@ use crate::object::lookup::Members;
 use crate::object::patch::Edit;
 use crate::object::{Json, Kind, Pair};
 
+const HAND_OVER_PODS: &str = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it and \
+                              hands its pods over";
+const RESTART_PODS: &str =
+    "Revert this in Git, or recreate the object, which restarts all its pods at once";
+
 pub fn sections() -> Vec<Section> {
     vec![
-        with_fixed_selector("Deployment"),
-        with_fixed_selector("ReplicaSet"),
-        with_fixed_selector("DaemonSet"),
+        with_fixed_selector("Deployment", HAND_OVER_PODS),
+        with_fixed_selector("ReplicaSet", RESTART_PODS),
+        with_fixed_selector("DaemonSet", HAND_OVER_PODS),
         stateful_set(),
         Section::fixed("apps", "ControllerRevision", &["data"]),
     ]
 }
 
-fn with_fixed_selector(kind: &'static str) -> Section {
-    let remedy = "Revert this in Git, or recreate the object, which restarts all its pods at once";
+fn with_fixed_selector(kind: &'static str, remedy: &'static str) -> Section {
     Section::new(Kind::new("apps", kind), remedy, vec![selector()])
 }
 
@@ -63,8 +67,8 @@ fn stateful_set() -> Section {
             .kept_with(|write, _| kept_alone_if(keeps_template_names(write))),
         Constraint::fixed(&["spec.revisionHistoryLimit"]).until(32),
     ];
-    let remedy = "Revert this in Git, or run `kubectl delete statefulset --cascade=orphan`, which keeps its pods and \
-                  claims, and sync again";
+    let remedy = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it and \
+                  keeps its pods and claims";
     Section::new(Kind::STATEFUL_SET, remedy, rows)
 }
 
