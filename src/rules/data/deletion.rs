@@ -132,6 +132,35 @@ mod tests {
     }
 
     #[test]
+    fn a_claim_that_another_tool_has_taken_from_helm_is_not_offered_allow() {
+        let labels = json!({"kustomize.toolkit.fluxcd.io/name": "apps"});
+        let mut delete = TestWrite::delete(Kind::CLAIM, &claim(&json!({"labels": labels})));
+        delete.user = "system:serviceaccount:flux-system:helm-controller";
+
+        let message = &said(&delete)[0];
+        assert!(
+            message.contains("helm.sh/resource-policy=keep"),
+            "{message}"
+        );
+        assert!(!message.contains("=allow"), "{message}");
+    }
+
+    #[test]
+    fn a_terminating_namespace_is_not_told_to_revert() {
+        let database = json!({"metadata": {"name": "db", "managedFields": [{"manager": "argocd-controller"}]}});
+        let kind = Kind::new("rds.services.k8s.aws", "DBInstance");
+        let mut delete = TestWrite::delete(kind, &database);
+        delete.user = "system:serviceaccount:kube-system:namespace-controller";
+
+        let message = &said(&delete)[0];
+        assert!(
+            message.contains("Its namespace is being deleted"),
+            "{message}"
+        );
+        assert!(!message.contains("revert"), "{message}");
+    }
+
+    #[test]
     fn the_next_step_is_one_that_the_overrides_leave_open() {
         for (config, step) in [
             (
