@@ -1,8 +1,8 @@
-//! Pods that carry a Service across a change of a label's value.
+//! A *bridge* is a temporary `ReplicaSet` that gives a Service pods while the value of a selector label changes.
 //!
-//! A Kustomization switches the Service in the same moment in which it creates the new Deployment, whose pods take time
-//! to start. An old pod cannot have both values. So a `ReplicaSet` of old pods with the new labels is started first. It
-//! is held from the start, and the new Deployment rolls it away with the others.
+//! A Kustomization switches the Service at the moment it creates the new Deployment, whose pods take time to start. An
+//! old pod cannot have both values. So the bridge is started first, with the old pod template and the new labels. Its
+//! Namespace owns it until it is handed to the new Deployment, which scales it down like any older `ReplicaSet`.
 
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::ReplicaSet;
@@ -14,7 +14,7 @@ use crate::cluster::{AnyObject, Cluster, Detail, Fields, Resource};
 use crate::ops::procedure::{Plan, Step, Write};
 use crate::ops::workload::{Dependents, Labels, has_labels, is_recreated_at_once, replicas_of};
 
-/// This stands where a Deployment puts the hash of a template, in the name and the labels of its `ReplicaSet`.
+/// The text that the bridge has in its name and labels, in place of the usual pod template hash.
 const HASH: &str = "bridge";
 
 /// Whether a Service still selects the Deployment's pods by a value that is about to change.

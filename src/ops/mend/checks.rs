@@ -1,4 +1,5 @@
-//! The rights that `mend` needs only later in its run. The runner's dry runs show the others.
+//! Checks, before the first write, the permissions that `mend` needs only later in its run. The dry runs of the first
+//! plan already test the other permissions.
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
@@ -65,7 +66,7 @@ async fn require(cluster: &Cluster, verbs: &[&str], object: &ObjectPath) -> Resu
 /// Fails if the old object could not be created again. A dry run shows that while the object still exists, since
 /// admission runs before the API server finds the name taken.
 async fn rehearse_return(cluster: &Cluster, replacement: &Replacement) -> Result<()> {
-    // A Service's own node ports would be in the way of its dry run.
+    // A Service is skipped, because the live Service still has the node ports that the dry run would ask for.
     let is_service = replacement.old.kind == ReplaceableKind::Service;
     let Some(intact) = replacement.intact().filter(|_| !is_service) else {
         return Ok(());

@@ -1,4 +1,4 @@
-//! The copy of an object that outlives it, so that it can come back if its tool does not create the new one.
+//! The saved copy of an object that `mend` deletes. The object is restored from it if the tool creates no new one.
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,7 +15,7 @@ use crate::ops::sync::replaceable::ReplaceableKind;
 use crate::ops::workload::forget_removal;
 
 const KEY: &str = "object.json";
-/// An object has this label from its return until its fields are back with their managers.
+/// The label that a restored object has until its original managedFields have been put back.
 const RETURNING: &str = "gitops-guard.io/returning";
 
 pub struct SavedCopy {
@@ -73,7 +73,7 @@ impl SavedCopy {
             &mut manifest,
             &json!({"metadata": {"labels": {RETURNING: "true"}}}),
         );
-        // A Deployment that is not paused would start a second set of pods before it has its own back.
+        // A Deployment is created paused, or it would start a second set of pods before its old ones are handed back.
         if self.object.path.resource.kind() == Kind::DEPLOYMENT {
             json_patch::merge(&mut manifest, &json!({"spec": {"paused": true}}));
         }
@@ -83,8 +83,8 @@ impl SavedCopy {
         }
     }
 
-    /// The write that makes the object as it was. A create gives every field to its sender, and the next server-side
-    /// apply would meet conflicts.
+    /// The write that puts back the restored object's managedFields and `spec.paused`. A create makes its sender the
+    /// manager of every field, so the tool's next server-side apply would otherwise conflict.
     pub fn finish_return(&self, live: &AnyObject) -> Write {
         let mut managers = self.object.items("metadata.managedFields").to_vec();
         if managers.is_empty() {

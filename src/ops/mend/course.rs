@@ -1,7 +1,7 @@
-//! The decisions of one run: which remedies it has taken up, and how it ends.
+//! The decisions of one run of `mend`: which remedies it has chosen, and how it ends.
 //!
-//! A tool forgets its error as soon as it tries again, so the causes are taken up only at the start and after a failed
-//! attempt. The steps in between follow from the cluster alone.
+//! A tool clears its error as soon as it tries again, so remedies are chosen only at the start and after a failed sync.
+//! The steps in between are planned from the state of the cluster alone.
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
@@ -24,7 +24,7 @@ pub struct Course {
     /// The journal as it should be stored.
     pub journal: Journal,
     pub remedies: Vec<Remedy>,
-    /// Once there is one, all that remains is to put things in order.
+    /// How the run ends. Once this is set, the run only restores objects and cleans up.
     pub verdict: Option<Verdict>,
     has_begun: bool,
     started_at: Timestamp,
@@ -34,7 +34,7 @@ pub struct Course {
 pub enum Verdict {
     NotStuck,
     Synced,
-    /// Nothing is in the way any more, of an upgrade or a deletion that `mend` does not carry out itself.
+    /// An upgrade or a deletion is no longer blocked, but `mend` does not carry it out itself.
     Unblocked,
     Declined(Vec<Reason>),
     StillFails(Vec<Reason>),
@@ -58,7 +58,7 @@ impl Reason {
 /// The remedies for the causes that a sync has at one moment.
 #[derive(Default)]
 struct Assessment {
-    /// Those that the run has not taken up yet.
+    /// The remedies that the run has not chosen before.
     new: Vec<Remedy>,
     declined: Vec<Reason>,
 }
@@ -97,6 +97,7 @@ impl Course {
         self.remedies.contains(&Remedy::Replace(old.clone()))
     }
 
+    /// Sets the verdict to `Declined`, unless the run already has a failing verdict, whose reasons are kept.
     pub fn decline(&mut self, reason: Reason) {
         if !matches!(
             self.verdict,
@@ -147,7 +148,8 @@ impl Course {
         Ok(())
     }
 
-    /// Goes round again if the attempt has got far enough to meet a cause that has a remedy.
+    /// Starts another round if the failed sync has a cause with a new remedy other than a retry. Otherwise it sets a
+    /// failing verdict.
     pub async fn after_failure(&mut self, survey: &Survey, sync: &SyncStatus) -> Result<()> {
         let mut assessment = self.assess(survey, sync).await?;
         assessment.new.retain(|remedy| *remedy != Remedy::Retry);
@@ -241,8 +243,8 @@ fn verdict_without_causes(sync: &SyncStatus) -> Verdict {
     )])
 }
 
-/// The `HelmRelease` that manages a Helm release, if there is one. Flux answers any change to the records with an
-/// upgrade, so such a release is mended only as a `HelmRelease`.
+/// The `HelmRelease` that manages a Helm release, if there is one. Flux reacts to any change to the records with an
+/// upgrade, so such a release must be mended through its `HelmRelease`.
 async fn helm_release_behind(survey: &Survey, sync: &SyncStatus) -> Result<Option<SyncName>> {
     if sync.name.kind != SyncKind::Release {
         return Ok(None);

@@ -1,8 +1,8 @@
 //! `gitops-guard mend`
 //!
-//! It takes up the causes of a stuck sync, carries out their remedies, and has the tool sync. If that fails for a new
-//! cause that has a remedy too, it goes round again. At the end, whatever the tool has not created comes back as it
-//! was.
+//! It finds the causes of a stuck sync, carries out their remedies, and asks the tool (Flux, Argo CD or Helm) to sync.
+//! If that sync fails for a new cause that also has a remedy, it starts another round. At the end, each deleted object
+//! that the tool has not created again is restored from a saved copy, except for a Job.
 //!
 //! | file | job |
 //! | --- | --- |

@@ -17,7 +17,8 @@ pub fn remaining_steps(course: &Course, snapshot: &Snapshot) -> Result<Plan> {
     {
         plan.then(Step::write(format!("keep a journal in {journal}"), write));
     }
-    // A tool that waits for a new workload to be healthy waits for this, so it comes before any wait for the tool.
+    // The handover of pods to a new workload comes before any wait for the tool, because the tool may itself be waiting
+    // for that workload to become healthy.
     for replacement in &snapshot.replacements {
         replacement.plan_handover(&mut plan);
     }
@@ -95,7 +96,8 @@ fn plan_remedies(plan: &mut Plan, course: &Course, snapshot: &Snapshot) {
     }
 }
 
-/// Lets the deleted sync go, and has its parent create it again. Kubernetes cannot take a deletion back.
+/// Lets the deletion of the sync finish without deleting its objects, and asks the parent sync to create it again. This
+/// is needed because Kubernetes cannot cancel a deletion.
 fn plan_recreation(plan: &mut Plan, course: &Course, snapshot: &Snapshot, parent: &SyncName) {
     let name = course.name();
     if let Some(sync) = &snapshot.sync {

@@ -1,4 +1,5 @@
-//! The remedies that change Helm's records, or the marks by which Helm knows its objects.
+//! The remedies that change Helm's release records, or an object's *marks*: the ownership label and annotations by
+//! which Helm recognises the objects of a release.
 
 use std::collections::HashMap;
 use std::fmt::Write as _;
@@ -16,7 +17,7 @@ use crate::ops::sync::{ObjectRef, Remedy, Survey, SyncStatus, path_in};
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
-/// Writes that are sent with no reading between them.
+/// A group of writes that were planned from one reading of the cluster.
 #[derive(Default)]
 pub struct Repair {
     writes: Vec<DescribedWrite>,
@@ -46,7 +47,7 @@ impl Repair {
     }
 }
 
-/// What is still to be done of these remedies, in order.
+/// Returns, in order, the repairs that these remedies still need.
 pub async fn repairs(
     survey: &Survey,
     sync: &SyncStatus,
@@ -83,7 +84,8 @@ pub async fn repairs(
     Ok(repairs)
 }
 
-/// The release as its objects name it. Under Flux, that namespace need not be the one of its records.
+/// The release's name and namespace as its objects' ownership annotations give them. Under Flux, that is the target
+/// namespace, which can differ from the namespace that stores the records.
 fn marked_name(sync: &SyncStatus, release: &SyncName) -> SyncName {
     let namespace = match sync.name.kind {
         SyncKind::HelmRelease => sync.targets.first().unwrap_or(&release.namespace),
@@ -240,8 +242,9 @@ fn with_version_replaced(manifest: &str, unserved: &ObjectType, successor: Optio
 
 /// Gives the object the release's ownership label and annotations.
 ///
-/// An upgrade or uninstall deletes what its records list, whoever owns it now. So the other release forgets the object
-/// first. The resource policy covers an upgrade of that release that had read its record already.
+/// An upgrade or uninstall deletes what its records list, whoever owns it now. So the object is first removed from the
+/// records of the release that owned it. It also gets `helm.sh/resource-policy: keep`, in case a running upgrade of
+/// that release has already read its record.
 async fn adopt(survey: &Survey, release: &SyncName, live: &AnyObject) -> Result<Vec<Repair>> {
     let owner = SyncName::new(
         SyncKind::Release,

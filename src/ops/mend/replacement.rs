@@ -1,4 +1,8 @@
-//! One object that `mend` takes away: where it stands, and the steps before and after its tool creates the new one.
+//! One object that `mend` deletes so that the GitOps tool can create it again: its current state, and the steps before
+//! and after the tool does so.
+//!
+//! Meanwhile a workload's pods and claims are *held*: their Namespace is made their owner, so that they survive. The
+//! *handover* gives them to the new workload. The *return* restores the old object from its saved copy.
 
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Pod;
@@ -24,10 +28,11 @@ pub struct Replacement {
     pub copy_path: ObjectPath,
     live: Option<AnyObject>,
     copy: Option<SavedCopy>,
-    /// Only a workload has these.
+    /// The pods, `ReplicaSet`s and claims of a workload. This is `None` for other kinds.
     dependents: Option<Dependents>,
     /// What the run has to delete at its end: a temporary binding, or the pods of a finished Job.
     leftovers: Vec<AnyObject>,
+    /// Whether a temporary `ReplicaSet` must serve during a change of labels. See the `bridge` module.
     needs_bridge: bool,
 }
 
@@ -86,7 +91,7 @@ impl Replacement {
         self.original().filter(|live| !live.is_terminating())
     }
 
-    /// The object that has taken the old one's name, unless that is going too.
+    /// The new object that has the old one's name, unless it is being deleted too.
     fn successor(&self) -> Option<&AnyObject> {
         let live = self.live.as_ref()?;
         if live.uid() == self.old.uid || live.is_terminating() {
@@ -95,11 +100,13 @@ impl Replacement {
         Some(live)
     }
 
+    /// The old object if it still exists, and otherwise its saved copy.
     fn as_it_was(&self) -> Option<&AnyObject> {
         let saved = self.copy.as_ref().map(|copy| &copy.object);
         self.original().or(saved)
     }
 
+    /// Whether the object that has the name now, old or new, is being deleted.
     pub fn is_going(&self) -> bool {
         self.live.as_ref().is_some_and(AnyObject::is_terminating)
     }
@@ -110,6 +117,8 @@ impl Replacement {
         self.copy.is_some() && (is_missing || self.objection.is_some())
     }
 
+    /// Why the new object must be replaced by the old one again. Only a Secret or a `StatefulSet` can be rejected, and
+    /// a `StatefulSet` only while some of the old pods or claims are still held.
     async fn find_objection(&self, cluster: &Cluster) -> Result<Option<String>> {
         let Some(new) = self.successor() else {
             return Ok(None);
@@ -220,7 +229,7 @@ impl Replacement {
         }
     }
 
-    /// The steps that free the name: of the old object, or of a new one that must not stay.
+    /// Plans the deletion of the old object, or of a new object that has been rejected.
     pub fn plan_removal(&self, plan: &mut Plan) {
         let Some(live) = &self.live else {
             return;
@@ -246,7 +255,8 @@ impl Replacement {
         }
     }
 
-    /// The steps that follow once an object that may stay has the name.
+    /// Plans the steps that follow once an acceptable object has the old one's name: growing the claims, handing over
+    /// the pods and claims, and restoring managedFields if the object was created from the saved copy.
     pub fn plan_handover(&self, plan: &mut Plan) {
         let Some(new) = self.successor().filter(|_| self.objection.is_none()) else {
             return;
@@ -272,7 +282,7 @@ impl Replacement {
         format!("give the fields of {} back to their managers", self.title())
     }
 
-    /// The steps that leave things as they were, if the tool has not replaced the object.
+    /// Plans the steps that restore the earlier state, if the tool has not created an acceptable new object.
     pub fn plan_return(&self, plan: &mut Plan) {
         if let Some(intact) = self.intact() {
             if let Some(dependents) = &self.dependents {

@@ -1,4 +1,5 @@
-//! What the cluster holds of a run of `mend`. It is read afresh before each step, and moves the run's course on.
+//! The state of the cluster that a run of `mend` plans from. It is read again before each step. Reading it also updates
+//! the run's `Course`, which records the chosen remedies and the verdict.
 
 use anyhow::Result;
 
@@ -11,14 +12,16 @@ use crate::ops::sync::{Progress, Remedy, Survey, SyncStatus, tool_for};
 pub struct Snapshot {
     pub stored: Option<StoredJournal>,
     pub sync: Option<SyncStatus>,
-    /// The parent's status, while it has yet to create the sync again.
+    /// The status of the parent, which is the sync that declares this one. It is read only while the parent has yet to
+    /// create this sync again.
     pub parent: Option<SyncStatus>,
     pub repairs: Vec<Repair>,
     pub replacements: Vec<Replacement>,
 }
 
 impl Snapshot {
-    /// A tool's status is read before the objects that it creates, so that they are no older than its result.
+    /// Reads the snapshot and updates `course`. The tool's status is read before the objects that the tool creates, so
+    /// that a finished sync is never paired with objects from before it finished.
     pub async fn read(survey: &Survey, course: &mut Course) -> Result<Self> {
         let stored = StoredJournal::read(&survey.cluster, course.name()).await?;
         let mut sync = course.tool.read(survey, course.name()).await?;
@@ -49,7 +52,8 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// Ends the round if the tool has a result, and finds the repairs that the next request has to wait for.
+    /// Sets the verdict or starts another round if the requested sync has finished. It also finds the repairs of Helm's
+    /// records that must be made before the next sync is requested.
     async fn follow_the_tool(&mut self, survey: &Survey, course: &mut Course) -> Result<()> {
         let Some(sync) = &self.sync else {
             self.judge_absence(course);
@@ -74,6 +78,7 @@ impl Snapshot {
         if course.tool.can_sync() || sync.is_busy || !self.repairs.is_empty() {
             return Ok(());
         }
+        // The tool cannot be asked to sync and no repair is left, so the causes that remain decide the verdict.
         if sync.causes.is_empty() {
             course.verdict = Some(Verdict::Unblocked);
             return Ok(());
@@ -85,6 +90,7 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Sets the verdict when the sync does not exist, unless its parent may still create it again.
     fn judge_absence(&self, course: &mut Course) {
         let Some(name) = &course.journal.parent else {
             if course.remedies.contains(&Remedy::EndOperation) {
@@ -103,6 +109,7 @@ impl Snapshot {
         }
     }
 
+    /// Declines the run if an old object has to be restored, because its replacement is unfit or was never created.
     fn judge_replacements(&self, course: &mut Course) {
         for replacement in &self.replacements {
             let title = replacement.title();

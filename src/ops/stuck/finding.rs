@@ -17,10 +17,10 @@ pub struct Finding {
     pub sync: SyncName,
     pub since: Option<Timestamp>,
     pub causes: Vec<ShownCause>,
-    /// How the application is already down.
+    /// One sentence for each Service that the stuck sync has already left without pods.
     pub down: BTreeSet<String>,
     pub next: String,
-    /// The command alone, if it is all of the next step.
+    /// The `mend` command, if running it is the whole next step.
     pub command: Option<String>,
     pub waiting: Vec<SyncName>,
 }
@@ -52,7 +52,8 @@ enum NextStep {
 }
 
 impl Finding {
-    /// `flags` go behind the `mend` command. A sync is listed even if its objects cannot be read.
+    /// Builds the finding for a group. `flags` are appended to the suggested `mend` command. Errors in reading the
+    /// sync's objects are recorded in `survey`, so that the sync is still listed.
     pub async fn of(survey: &Survey, group: Group, flags: &str) -> Self {
         let Group { sync, waiting } = group;
         let next_step = next_step(survey, &sync).await.unwrap_or_else(|error| {

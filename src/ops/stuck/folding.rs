@@ -1,4 +1,4 @@
-//! Puts each sync that only waits for another under the one that is the cause.
+//! Groups each sync that is only waiting for another under the stuck sync that blocks it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,7 +24,7 @@ impl Group {
     }
 }
 
-/// The groups that hold up the most syncs come first.
+/// Groups the stuck syncs. The groups that block the most syncs come first.
 pub fn fold(survey: &Survey, mut stuck: BTreeMap<SyncName, SyncStatus>) -> Vec<Group> {
     let mut root_by_waiter = BTreeMap::new();
     for name in stuck.keys() {
@@ -42,7 +42,7 @@ pub fn fold(survey: &Survey, mut stuck: BTreeMap<SyncName, SyncStatus>) -> Vec<G
 
     let mut groups = Vec::new();
     for (name, sync) in stuck {
-        // What it waits for is not stuck, so only time can tell that the wait will not end.
+        // This sync waits for one that is not stuck, or is part of a cycle. It is reported only after `--older-than`.
         if awaited_by(&sync).is_some() && !survey.is_long_ago(sync.since) {
             continue;
         }

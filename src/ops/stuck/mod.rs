@@ -76,6 +76,7 @@ async fn stuck_syncs(survey: &Survey) -> BTreeMap<SyncName, SyncStatus> {
             }
         }
     }
+    // A Helm release that Flux manages is reported only as its `HelmRelease`.
     stuck.retain(|name, _| !releases_of_flux.contains(name));
     stuck
 }

@@ -40,7 +40,8 @@ async fn beside_workload(survey: &Survey, workload: &AnyObject) -> Result<Vec<St
     let mut services = cluster
         .list_any(&Resource::of::<Service>(), namespace, "", Detail::Whole)
         .await?;
-    // A Service that selects the workload's template has not moved on, even if the workload has no pods just now.
+    // A Service that still selects the workload's pod template is skipped, even if there are no pods just now. The
+    // failed sync has not pointed it away from the workload.
     let template_labels = workload.at("spec.template.metadata.labels");
     services.retain(|service| {
         service.view_metadata(synced_by) == owner

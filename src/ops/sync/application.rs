@@ -34,7 +34,7 @@ impl Tool for Application {
         Box::pin(read_object(survey, KIND, name, describe))
     }
 
-    /// Argo CD names the object of an error in fields of its own, which no manifest can forge.
+    /// Always true. Argo CD names the failed object in structured status fields, which a manifest cannot forge.
     fn manages(&self, _sync: &SyncStatus, _object: &AnyObject) -> bool {
         true
     }

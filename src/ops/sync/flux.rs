@@ -157,7 +157,8 @@ pub fn annotate(sync: &SyncStatus, keys: &[&str], token: &str) -> Option<Write> 
     })
 }
 
-/// The step that suspends a deleted Flux object. Flux then removes its finalizer, with no prune and no uninstall.
+/// The step that suspends a Flux object that is being deleted. Flux then removes its finalizer without pruning or
+/// uninstalling anything.
 pub fn suspend(sync: &SyncStatus) -> Option<Step> {
     let object = sync.object.as_ref()?;
     if is_suspended(object) {

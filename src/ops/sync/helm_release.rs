@@ -15,14 +15,14 @@ use crate::object::Kind;
 use crate::ops::procedure::Step;
 
 const KIND: Kind<'static> = Kind::new("helm.toolkit.fluxcd.io", "HelmRelease");
-/// This zeroes the failure counters, without which a release that is out of retries is not tried again.
+/// The annotation that resets the failure counters. Without it, Flux does not retry a release that is out of retries.
 const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
 const MAX_RELEASE_NAME_BYTES: usize = 53;
 
 pub struct HelmRelease;
 
 impl Tool for HelmRelease {
-    /// This keeps the syncs that are not stuck, since `stuck` tells by them which releases are Flux's.
+    /// Lists every `HelmRelease`, stuck or not, because `stuck` uses the list to tell which Helm releases Flux manages.
     fn list<'a>(&'a self, survey: &'a Survey) -> Reading<'a, Vec<SyncStatus>> {
         Box::pin(async move {
             let mut statuses = list_objects(survey, KIND, describe).await?;
@@ -90,7 +90,8 @@ fn failures(object: &AnyObject) -> Vec<Cause> {
                      and then run `gitops-guard stuck` again";
         return vec![Cause::new(Fault::NeedsPerson(steps.to_owned()), problem)];
     }
-    // After a rollback `Ready` tells only of that, and `Released` still has the cause.
+    // `Released` is read first. After a rollback, `Ready` reports only the rollback, while `Released` still has the
+    // cause.
     let released = object.condition("Released");
     let Some(failed) = [released, ready]
         .into_iter()

@@ -1,5 +1,5 @@
-//! What a run of `mend` has begun, kept in a `ConfigMap` beside its sync. Any machine can finish the run from it, and
-//! `stuck` lists the run by it meanwhile.
+//! The journal records what a run of `mend` has begun, in a `ConfigMap` in the sync's namespace. With it, `mend` can
+//! finish an interrupted run from any machine, and `stuck` can list the run as unfinished.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ use crate::ops::procedure::Write;
 const LABEL: &str = "gitops-guard.io/mend";
 const KEY: &str = "mend.json";
 
-/// Later releases must be able to read this.
+/// The stored contents of the journal. Later versions of gitops-guard must be able to read this format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Journal {

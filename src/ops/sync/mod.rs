@@ -1,4 +1,5 @@
-//! Why a sync is stuck, and what would get it going. `stuck` prints that, and `mend` carries it out.
+//! Finds why a sync is stuck, and what would fix it. `stuck` prints the result, and `mend` carries it out. A *sync* is
+//! a Flux Kustomization or `HelmRelease`, an Argo CD Application, a Helm release, or the deletion of a Namespace.
 //!
 //! A [`Tool`] turns its own status into a [`SyncStatus`] with [`Cause`]s, and [`remedy::for_cause`] gives each cause
 //! its [`Remedy`]. A tool's module is the only place that reads that tool's errors. The words of the API server and of

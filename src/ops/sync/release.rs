@@ -1,4 +1,5 @@
-//! A release of Helm's own command. Its records are all of its status, and nothing retries it but the user's COMMAND.
+//! A release that was installed with the Helm CLI. Helm's records are its only status, and only COMMAND, the upgrade
+//! command that the user passes to `mend`, can retry it.
 
 use std::cell::RefCell;
 use std::process::{Child, Command, Stdio};
@@ -30,7 +31,8 @@ pub struct Release {
     last_run: Rc<RefCell<Option<Run>>>,
 }
 
-/// One run of COMMAND. It goes on beside `mend`, since `--wait` ends only once the pods have been handed over.
+/// One run of COMMAND. It runs in the background, because Helm's `--wait` may not end until `mend` has handed the old
+/// pods to the new workload.
 struct Run {
     token: String,
     child: Child,
@@ -63,7 +65,8 @@ impl Release {
                 status.causes = causes_of_last_record(&history, last);
             }
         }
-        // Some failures leave no record, and `--rollback-on-failure` puts a good one on top.
+        // The error of COMMAND replaces the error in the record. Some failures leave no record, and after
+        // `--rollback-on-failure` the newest record is a successful one.
         if let Some(error) = error_of_command {
             status.causes.retain(|cause| !is_from_an_error(cause));
             status

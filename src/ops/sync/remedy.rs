@@ -29,10 +29,10 @@ pub enum Remedy {
     FailRevision(u64),
     /// Creates again what an uninstall has deleted.
     RestoreRelease,
-    /// Takes the kinds that are not served out of Helm's records.
+    /// Rewrites the API versions in Helm's records that are no longer served, or drops objects whose kind is gone.
     CorrectRecords,
     EndOperation,
-    /// Lets the deleted sync go without its objects, and has this parent create it again.
+    /// Lets the sync's deletion finish while its objects stay, and has this parent sync create it again.
     Recreate(SyncName),
     /// Only has the tool try again.
     Retry,

@@ -31,7 +31,7 @@ pub struct SyncStatus {
     pub last_request: Option<Request>,
     /// The objects with data that the next sync would delete, as far as the tool tells.
     pub data_to_prune: Vec<ObjectRef>,
-    /// The setting by which one more failure would uninstall a release that has data.
+    /// The path of the `HelmRelease` setting that would make Flux uninstall a release with data after one more failure.
     pub uninstalling_setting: Option<&'static str>,
 }
 

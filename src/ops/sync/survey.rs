@@ -1,4 +1,4 @@
-//! What every tool needs in order to read its syncs: the cluster, the kinds that it serves, and what counts as long.
+//! What every tool needs to read its syncs: the cluster, the kinds that it serves, and the `--older-than` threshold.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -93,7 +93,7 @@ impl Survey {
             .collect()
     }
 
-    /// The resource that kubectl calls so, as in `deployments.apps`.
+    /// Finds a resource by the name that kubectl uses for it, such as `deployments.apps`.
     pub fn resource_named(&self, name: &str) -> Option<&Resource> {
         let mut resources = self.kinds.iter().map(|served| &served.resource);
         resources.find(|resource| resource.to_string() == name)

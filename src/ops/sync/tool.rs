@@ -1,4 +1,5 @@
-//! What `stuck` and `mend` ask of each tool, and the reading that the tools with an object of their own share.
+//! The interface that `stuck` and `mend` use for each tool (Flux, Argo CD or Helm), and helpers that read the syncs
+//! that are custom resources.
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
@@ -46,7 +47,8 @@ pub trait Tool {
         None
     }
 
-    /// The step that lets a deleted sync go without its objects. `None` once it has been taken.
+    /// The step that lets the deletion of a sync finish while the objects that it deployed stay in the cluster. It is
+    /// `None` if that step has already been taken.
     fn keep_objects(&self, _sync: &SyncStatus) -> Option<Step> {
         None
     }

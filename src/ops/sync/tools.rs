@@ -1,4 +1,4 @@
-//! The one list of the tools.
+//! Maps each kind of sync to its implementation of `Tool`.
 
 use super::application::Application;
 use super::helm_release::HelmRelease;
@@ -12,7 +12,7 @@ pub fn tool_for(kind: SyncKind) -> Box<dyn Tool> {
     tool_with_command(kind, UserCommand::default())
 }
 
-/// Only a release of Helm's own command is synced by the user's command. The other tools ignore it.
+/// The tool for `kind`. `command` is used only for a release that was installed with the Helm CLI.
 pub fn tool_with_command(kind: SyncKind, command: UserCommand) -> Box<dyn Tool> {
     match kind {
         SyncKind::Kustomization => Box::new(Kustomization),

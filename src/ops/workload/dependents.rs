@@ -1,4 +1,6 @@
-//! What belongs to a workload, found alike while the workload is there, while it is gone, and once it is new.
+//! Finds the pods, `ReplicaSet`s and claims of a workload, before its deletion, after it, and once it is recreated.
+//!
+//! An object is *held* while its Namespace is among its owners, which protects it until the new workload takes it.
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::apps::v1::{ControllerRevision, ReplicaSet};
@@ -12,7 +14,7 @@ use crate::cluster::{AnyObject, Cluster, Detail, Fields, Resource};
 use crate::object::Kind;
 use crate::ops::storage::Claim;
 
-/// A held object has this annotation, which names its workload.
+/// The annotation that names the workload of a held pod or `ReplicaSet`. Held claims do not get it.
 pub const HELD_FOR: &str = "gitops-guard.io/held-for";
 
 pub struct Dependents {
@@ -119,10 +121,11 @@ impl Dependents {
         json!({"apiVersion": "v1", "kind": "Namespace", "name": self.workload.namespace, "uid": self.namespace_uid})
     }
 
-    /// The metadata of a child that is held, and has these owners besides.
+    /// The metadata that holds a child: the `HELD_FOR` annotation, and the Namespace added to `owners`.
     ///
-    /// A `DaemonSet` that could not adopt the pods would start a second one on each node, and it has no replicas to get
-    /// wrong. So its pods get an owner, but no controller.
+    /// The Namespace is marked as the controller, which stops any workload from adopting the child. The pods of a
+    /// `DaemonSet` are the exception: a new one that could not adopt them would start a second pod on each node, and it
+    /// has no replica count that could scale them away.
     pub fn held_metadata(&self, mut owners: Vec<Value>) -> Value {
         let mut holder = self.namespace_as_owner();
         holder["controller"] = json!(self.kind().name != "DaemonSet");
@@ -130,7 +133,7 @@ impl Dependents {
         json!({"annotations": {HELD_FOR: self.mark()}, "ownerReferences": owners})
     }
 
-    /// The owners of an object, less its holder and any workload of this name.
+    /// Returns `owners` without the Namespace, and without any workload of this kind and name, old or new.
     pub(super) fn other_owners(&self, owners: &[Value]) -> Vec<Value> {
         let is_workload = |owner: &Value| {
             owner["kind"] == self.kind().name && owner["name"] == self.workload.name

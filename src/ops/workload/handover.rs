@@ -1,4 +1,5 @@
-//! The steps that give held pods and claims to the workload that now has the old one's name.
+//! The steps that give held pods and claims to the workload that now has the old one's name. An object is *held* while
+//! its Namespace is among its owners.
 
 use serde_json::{Value, json};
 
@@ -78,9 +79,9 @@ fn give_children(new: &AnyObject, dependents: &Dependents) -> Vec<Write> {
     writes
 }
 
-/// Gives a child the new workload's labels and makes that workload its controller, in one write.
-/// A `ReplicaSet`'s own labels need
-/// not agree with its pods', and a Deployment then rolls it away like any older revision.
+/// Gives a child the labels of the new workload's selector and makes that workload its controller, in one write. A
+/// `ReplicaSet`'s own labels need not match those of its pods, so a Deployment can adopt it and then scale it down like
+/// any older revision.
 fn give_child(child: &AnyObject, new: &AnyObject, dependents: &Dependents) -> Write {
     let mut owners = dependents.other_owners(child.items("metadata.ownerReferences"));
     owners.push(json!({

@@ -1,4 +1,4 @@
-//! The steps that take a workload away and leave its pods and claims held.
+//! The steps that delete a workload while its pods and claims are *held*: owned by their Namespace, so that they stay.
 
 use serde_json::{Map, Value, json};
 
@@ -139,15 +139,15 @@ fn plan_stop_of_pods(plan: &mut Plan, dependents: &Dependents) {
     }
 }
 
-/// The writes that give the pods those of the labels whose keys they lack, so that a Service keeps them when its own
-/// selector gains those keys. No value is changed, since a controller lets go of a pod that stops matching.
+/// The writes that add `labels` to each pod that lacks their keys, so that a Service still selects the pods when its
+/// selector gains those keys. No existing value is changed, since a controller releases a pod that stops matching.
 pub fn add_missing_labels(dependents: &Dependents, labels: &Map<String, Value>) -> Vec<Write> {
     let mut writes = Vec::new();
     for pod in dependents.pods() {
         let mut missing = labels.clone();
         missing.retain(|key, value| value.is_string() && pod.label(key).is_none());
         if !missing.is_empty() && !pod.is_terminating() {
-            // A pod's status changes often, and adding a label needs no lock.
+            // The patch has no resourceVersion precondition, because a pod's status changes often.
             writes.push(Write::Patch {
                 object: pod.path.clone(),
                 patch: json!({"metadata": {"labels": missing}}),

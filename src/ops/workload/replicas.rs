@@ -9,8 +9,9 @@ pub fn replicas_of(workload: &Value) -> i64 {
     workload.at("spec.replicas").as_i64().unwrap_or(1)
 }
 
-/// Whether the manifest that has just created the workload gave its replicas. A create owns the default of 1 as if it
-/// had sent it, so a 1 counts only on the word of an apply.
+/// Whether the manifest that has just created the workload set `spec.replicas`. After a plain create, managedFields
+/// lists the default of 1 as if it had been sent. So a 1 counts only if a server-side apply or the last-applied
+/// annotation shows the field.
 fn has_replicas_from_manifest(workload: &Value) -> bool {
     let last_applied = workload.annotation(LAST_APPLIED).unwrap_or_default();
     let last_applied: Value = serde_json::from_str(last_applied).unwrap_or_default();
@@ -51,8 +52,8 @@ pub fn would_delete_claims(old: &Value, new: &Value) -> bool {
     deletes_claims_when_scaled(new) && (has_fewer || first_ordinal(new) != first_ordinal(old))
 }
 
-/// Why the `StatefulSet` cannot be created anew just now. Its status alone records the revision of the pods below a
-/// partition.
+/// Why the `StatefulSet` cannot be recreated now, if its rollout is paused at a partition. Only its status records the
+/// revision of the pods below the partition, and a new `StatefulSet` would lose that status.
 pub fn held_rollout(set: &Value) -> Option<String> {
     let partition = set.at("spec.updateStrategy.rollingUpdate.partition");
     let is_rolling_out = set.at("status.currentRevision") != set.at("status.updateRevision");

@@ -92,7 +92,8 @@ impl History {
         Some(Cause::new(Fault::UnfinishedUninstall, problem))
     }
 
-    /// Adds to the causes that the release's error has given.
+    /// Adds what the records show to `status`: the desired object of each immutable change, the data that the next
+    /// upgrade would delete, and causes for kinds that are not served and for unreadable records.
     pub async fn explain(&self, survey: &Survey, status: &mut SyncStatus) -> Result<()> {
         if let Some(failed) = self.failed_upgrade()
             && !status.causes.is_empty()
@@ -181,14 +182,14 @@ fn undiscovered_types(survey: &Survey, record: &Record) -> BTreeSet<ObjectType> 
     let documents = manifest::documents(&record.manifest).into_iter();
     documents
         .filter_map(manifest::type_of)
-        // A kind that ends so only wraps other objects, and is served by no API.
+        // A kind whose name ends in `List` only wraps other objects, and no API serves it.
         .filter(|found| !found.kind.ends_with("List"))
         .filter(|found| !survey.has_discovered(&found.api_version, &found.kind))
         .collect()
 }
 
-/// The types in the record that the cluster does not serve. Each is asked for once more, which fails if its API is only
-/// down.
+/// The types in the record that the cluster does not serve. Each type that discovery did not list is looked up again,
+/// so that an API that is only down gives an error and is not mistaken for a removed one.
 pub async fn unserved_types(survey: &Survey, record: &Record) -> Result<Vec<ObjectType>> {
     let mut unserved = Vec::new();
     for found in undiscovered_types(survey, record) {

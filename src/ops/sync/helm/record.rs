@@ -91,7 +91,7 @@ impl Record {
         self.status.starts_with("pending-")
     }
 
-    /// Whether Helm leaves this status only while it works.
+    /// Whether the status is a transitional one, which a record has only while Helm runs or after it was interrupted.
     pub fn is_under_way(&self) -> bool {
         self.is_pending() || self.status == "uninstalling"
     }
