@@ -1,6 +1,7 @@
 //! Decides what is to be done about a cause. `stuck` prints the answer, and `mend` carries it out.
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::application::CASCADE_FINALIZER;
 use super::helm::{History, manifest};
@@ -134,6 +135,12 @@ async fn for_immutable_change(
     if let Some(reason) = replaceable::reason_to_keep(kind, &live, &change.fields) {
         return Ok(decline(reason));
     }
+    if kind == ReplaceableKind::Secret && change.desired.is_none() && renders_a_chart(sync) {
+        return Ok(decline(
+            "A chart can make up new values for it, and mend cannot see the new Secret before the old one is gone. \
+             Save its values, delete it yourself, and sync again",
+        ));
+    }
 
     let mut old = OldObject {
         kind,
@@ -158,6 +165,25 @@ async fn for_immutable_change(
         }
     }
     Ok(Remedy::Replace(old))
+}
+
+/// Whether the sync's manifests come from a template, which can generate a password that is not in Git.
+fn renders_a_chart(sync: &SyncStatus) -> bool {
+    let Some(object) = &sync.object else {
+        return true;
+    };
+    match sync.name.kind {
+        SyncKind::Kustomization => false,
+        SyncKind::Application => has_templated_source(object),
+        _ => true,
+    }
+}
+
+/// Argo CD gives one source's type in `sourceType`, and the types of several sources in `sourceTypes`.
+fn has_templated_source(application: &Value) -> bool {
+    let is_templated = |source_type: &Value| source_type == "Helm" || source_type == "Plugin";
+    let mut several = application.items("status.sourceTypes").iter();
+    is_templated(application.at("status.sourceType")) || several.any(is_templated)
 }
 
 async fn for_foreign_object(
@@ -276,4 +302,24 @@ async fn for_deletion(survey: &Survey, sync: &SyncStatus) -> Result<Remedy> {
 
 fn is_for_pruning(finalizer: &str) -> bool {
     finalizer == "finalizers.fluxcd.io" || finalizer.starts_with(CASCADE_FINALIZER)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_helm_and_plugins_can_generate_an_applications_values() {
+        for (status, expected) in [
+            (json!({"sourceType": "Helm"}), true),
+            (json!({"sourceTypes": ["Directory", "Plugin"]}), true),
+            (json!({"sourceType": "Kustomize"}), false),
+            (json!({"sourceType": "Directory"}), false),
+        ] {
+            let application = json!({"status": status});
+            assert_eq!(has_templated_source(&application), expected, "{status}");
+        }
+    }
 }

@@ -16,6 +16,8 @@ use crate::ops::workload;
 
 /// The field managers of Flux, Argo CD and Helm, and kubectl's, start with one of these.
 const MANIFEST_WRITERS: [&str; 5] = ["kustomize-", "helm", "argocd", "kubectl", "gitops-guard"];
+/// These field managers are kubectl's too, but what they write is in no manifest.
+const HAND_EDITORS: [&str; 2] = ["kubectl-edit", "kubectl-patch"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReplaceableKind {
@@ -131,17 +133,16 @@ fn reason_to_keep_job(job: &AnyObject) -> Option<String> {
     ))
 }
 
-/// Objects to a `ConfigMap` or Secret whose data a controller has written, since Git cannot give that data back.
+/// Objects to a `ConfigMap` or Secret whose data a controller or a person has written, since Git cannot give that data back.
 fn reason_to_keep_contents(object: &Value) -> Option<String> {
     for entry in object.items("metadata.managedFields") {
         let manager = entry.text("manager");
         let contents = entry.at("fieldsV1.f:data").is_object()
             || entry.at("fieldsV1.f:binaryData").is_object();
-        if contents
-            && !MANIFEST_WRITERS
-                .iter()
-                .any(|start| manager.starts_with(start))
-        {
+        let mut writers = MANIFEST_WRITERS.iter();
+        let writes_manifests =
+            writers.any(|start| manager.starts_with(start)) && !HAND_EDITORS.contains(&manager);
+        if contents && !writes_manifests {
             return Some(format!(
                 "{manager} has written some of its data, which a new object would lack. Revert this in Git, or give the \
                  object a new name there"
@@ -239,6 +240,25 @@ mod tests {
         let mut spec = json!({"replicas": 3, "volumeClaimTemplates": [template]});
         json_patch::merge(&mut spec, patch);
         json!({"spec": spec})
+    }
+
+    #[test]
+    fn data_that_is_in_no_manifest_keeps_its_object() {
+        for (manager, is_kept) in [
+            ("argocd-controller", false),
+            ("kubectl-client-side-apply", false),
+            ("kubectl-edit", true),
+            ("kubectl-patch", true),
+            ("cert-manager", true),
+        ] {
+            let entry = json!({"manager": manager, "fieldsV1": {"f:data": {"f:key": {}}}});
+            let secret = json!({"metadata": {"managedFields": [entry]}});
+            assert_eq!(
+                reason_to_keep_contents(&secret).is_some(),
+                is_kept,
+                "{manager}"
+            );
+        }
     }
 
     #[test]
