@@ -218,17 +218,27 @@ fn two_hundred_huge_bodies_fit_the_charts_memory_limit() {
     let guard = Guard::launch(capped, "", &[], None);
     let body = create_of_size(30 * MIB);
     let answers: Vec<_> = std::thread::scope(|scope| {
-        let send = || {
+        let send = |length: usize| {
             let mut stream = begin(&guard, body.len());
-            let _ = stream.write_all(body.as_bytes());
+            let _ = stream.write_all(&body.as_bytes()[..length]);
             last_words(stream)
         };
-        let senders: Vec<_> = (0..200).map(|_| scope.spawn(send)).collect();
+        let whole = body.len();
+        let mut senders = Vec::new();
+        for _ in 0..200 {
+            senders.push(scope.spawn(move || send(whole)));
+        }
         eventually("it is overloaded", || {
             guard.count("gitops_guard_errors_total{reason=\"overloaded\"") > 0
         });
         assert_eq!(guard.get("/healthz").code, 200);
         assert_serves(&guard);
+
+        // The guard drains a refused body for ten seconds at most, so on a busy machine no sender above may get to read
+        // its refusal. These stop early, and together they still send more than fits.
+        for _ in 0..20 {
+            senders.push(scope.spawn(move || send(4 * MIB)));
+        }
         senders
             .into_iter()
             .map(|sender| sender.join().unwrap())
