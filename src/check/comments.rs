@@ -8,8 +8,10 @@
 use std::ops::Range;
 
 use crate::manifest::{ManifestFile, Position};
+use crate::model::Rule;
 use crate::object::text::printable;
 use crate::rules::data::DATA_DELETION;
+use crate::rules::manifests::UNSEEN_REMOVAL;
 
 /// The prefix of every comment that is addressed to gitops-guard.
 pub const PREFIX: &str = "gitops-guard:";
@@ -50,6 +52,11 @@ pub struct Mistake {
 /// Returns the comment that accepts the deletion of this object, with a placeholder for the reason.
 pub fn acceptance_template(object: &str) -> String {
     format!("# {PREFIX} accept-deletion {object} -- REASON")
+}
+
+/// Whether the findings of this rule are answered by `accept-deletion`, and not by `ignore`.
+pub fn is_about_deletion(rule: &Rule) -> bool {
+    *rule == DATA_DELETION || *rule == UNSEEN_REMOVAL
 }
 
 impl Comments {
@@ -108,9 +115,12 @@ impl Comments {
             ["ignore", ..] => Err(format!(
                 "this comment needs a rule and a reason: # {PREFIX} ignore RULE -- REASON"
             )),
-            ["accept-deletion", kind, name] if has_reason => {
+            ["accept-deletion", kind, _, ..] if has_reason => {
+                // The name is all the rest, since that of a file may have spaces and commas.
+                let (_, object) = request.split_once("accept-deletion").unwrap_or_default();
+                let (_, name) = object.split_once(kind).unwrap_or_default();
                 self.acceptances.push(Acceptance {
-                    object: format!("{kind} {name}"),
+                    object: format!("{kind} {}", name.trim_matches([' ', '\t', ','])),
                     reason,
                     position,
                 });
@@ -128,13 +138,13 @@ impl Comments {
 
 /// Returns the id of the rule with this name, or says why `ignore` does not accept the name.
 fn ignorable_rule(name: &str) -> Result<&'static str, String> {
-    if name == DATA_DELETION.id {
+    if crate::rules::of_check().any(|rule| rule.id == name && is_about_deletion(rule)) {
         let template = acceptance_template("KIND NAME");
         return Err(format!("a deletion is accepted by name: {template}"));
     }
     let ids: Vec<&str> = crate::rules::of_check()
+        .filter(|rule| !is_about_deletion(rule))
         .map(|rule| rule.id)
-        .filter(|id| *id != DATA_DELETION.id)
         .collect();
     match ids.iter().find(|id| **id == name) {
         Some(id) => Ok(id),
@@ -248,6 +258,13 @@ mod tests {
     }
 
     #[test]
+    fn the_name_of_a_removed_file_may_have_spaces() {
+        let text = format!("a: 1 # {PREFIX} accept-deletion File  old apps/a,b.yaml -- why");
+        let acceptances = comments(&text).acceptances;
+        assert_eq!(acceptances[0].object, "File old apps/a,b.yaml");
+    }
+
+    #[test]
     fn a_comment_that_would_do_nothing_is_a_mistake() {
         for (comment, expected) in [
             ("ignore uid", "needs a rule and a reason"),
@@ -257,6 +274,7 @@ mod tests {
                 "no rule is called uids; there are resource-version, uid",
             ),
             ("ignore data-deletion -- why", "accepted by name"),
+            ("ignore unseen-removal -- why", "accepted by name"),
             (
                 "accept-deletion Namespace a -- REASON",
                 "needs an object and a reason",

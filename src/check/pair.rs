@@ -44,6 +44,17 @@ pub enum Pair<'a> {
     Ambiguous,
 }
 
+impl<'a> Pair<'a> {
+    /// The version of the object that a finding is about: the later one, if there is one.
+    pub fn subject(&self) -> Option<SyncedObject<'a>> {
+        match *self {
+            Self::Created(after) | Self::Updated { after, .. } => Some(after),
+            Self::Removed { before, .. } | Self::PossiblyRemoved { before, .. } => Some(before),
+            Self::Ambiguous => None,
+        }
+    }
+}
+
 /// How an object leaves its root.
 pub enum Removal<'a> {
     /// Nothing takes its place.

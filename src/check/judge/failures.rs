@@ -13,7 +13,40 @@ use crate::object::Path as FieldPath;
 use crate::output::{Diagnostic, Severity};
 use crate::policy::MODE_KEY;
 use crate::rules::data::DATA_DELETION;
+use crate::rules::manifests::default_class::{self, AssignedClass};
 use crate::rules::merge::leftover::LEFTOVER_FIELD;
+
+/// Returns a finding for each reason why an apply of `after` would fail in a cluster that has synced `before`.
+pub fn between_manifests(
+    comparison: &Comparison<'_>,
+    before: SyncedObject<'_>,
+    after: SyncedObject<'_>,
+) -> Result<Vec<Diagnostic>> {
+    let facts = comparison.surroundings.of(after.root);
+    let mut earlier = before.manifest().clone();
+    let assigned = default_class::gained_class(before.as_declared(), after.as_declared())
+        .map(|gained| AssignedClass::of(before.as_declared(), gained, &facts.classes(gained)));
+    if let Some(assigned) = &assigned {
+        assigned.add_to(&mut earlier);
+    }
+
+    let change = ObjectChange::between(before, after);
+    let crd = facts.crd(after.kind());
+    let mut findings = find(
+        comparison,
+        change,
+        Baseline::Manifest(earlier),
+        crd.as_ref(),
+    )?;
+    if assigned == Some(AssignedClass::Unknown) {
+        let class_field = FieldPath::of(default_class::FIELD);
+        for finding in findings.iter_mut().filter(|it| it.field == class_field) {
+            finding.severity = Severity::Warning;
+            default_class::DOUBTFUL_REMEDY.clone_into(&mut finding.remedy);
+        }
+    }
+    Ok(findings)
+}
 
 /// Returns a finding for each reason why an apply of the later manifest over `baseline` would fail.
 pub fn find(
@@ -105,7 +138,11 @@ fn describe(
     let location = comparison.blame.update(change, &changed_field);
 
     if *finding.rule == DATA_DELETION {
-        finding.remedy = format!("Revert this. If it may go, {}", how_to_accept(after)).into();
+        finding.remedy = format!(
+            "Revert this. If it may go, {}",
+            how_to_accept(&after.object.shown())
+        )
+        .into();
     }
     if change.is_fed_by_secret() {
         finding.path = change.showable_part(&finding.path);

@@ -28,7 +28,7 @@ pub fn deletion(
     let remedy = format!(
         "{}. If it may go, {}",
         how_to_keep(removed, how),
-        how_to_accept(removed)
+        how_to_accept(&removed.object.shown())
     );
     let replacement = match how {
         Removal::ReplacedBy(after) => Some(*after),
@@ -136,7 +136,7 @@ pub fn scale_down(
     );
     let remedy = format!(
         "Revert this, or set whenScaled to Retain. If they may go, {}",
-        how_to_accept(after)
+        how_to_accept(&after.object.shown())
     );
     let change = ObjectChange::between(before, after);
     let location = comparison

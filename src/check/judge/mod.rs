@@ -8,15 +8,13 @@ pub mod failures;
 mod losses;
 mod wording;
 
-use std::collections::HashSet;
-
 use rayon::prelude::*;
+pub use wording::how_to_accept;
 
+use super::answers::{self, RootFinding};
 use super::comparison::Comparison;
-use super::pair::{ObjectChange, Pair, Removal, SyncedObject};
+use super::pair::{Pair, Removal, SyncedObject};
 use super::report::CheckReport;
-use crate::manifest::Baseline;
-use crate::output::Diagnostic;
 
 /// Returns the findings for the pairs of a comparison between two trees.
 pub fn judge_pairs(comparison: &Comparison<'_>, pairs: &[Pair<'_>]) -> CheckReport {
@@ -25,10 +23,14 @@ pub fn judge_pairs(comparison: &Comparison<'_>, pairs: &[Pair<'_>]) -> CheckRepo
         .map(|pair| judge_pair(comparison, pair))
         .collect();
     let mut merged = CheckReport::default();
-    for report in reports {
+    let mut findings = Vec::new();
+    for (pair, mut report) in pairs.iter().zip(reports) {
+        let root = pair.subject().map(|subject| subject.root);
+        let found = report.found.findings.drain(..);
+        findings.extend(found.map(|finding| RootFinding { root, finding }));
         merged.merge(report);
     }
-    remove_repeats(&mut merged.found.findings);
+    answers::add_findings(comparison, findings, &mut merged);
     merged
 }
 
@@ -72,10 +74,7 @@ fn judge_update(
     if before.manifest() == after.manifest() {
         report.summary.compared += 1;
     } else {
-        let change = ObjectChange::between(before, after);
-        let baseline = Baseline::Manifest(before.manifest().clone());
-        let crd = comparison.surroundings.of(after.root).crd(after.kind());
-        let outcome = failures::find(comparison, change, baseline, crd.as_ref());
+        let outcome = failures::between_manifests(comparison, before, after);
         failures::record(comparison, after, outcome, report);
     }
 
@@ -86,21 +85,4 @@ fn judge_update(
     if let Some(finding) = losses::regenerated_secret(comparison, before, after) {
         report.found.findings.push(finding);
     }
-}
-
-/// Removes duplicate findings, which arise when several overlays share a file.
-fn remove_repeats(findings: &mut Vec<Diagnostic>) {
-    let mut seen = HashSet::new();
-    findings.retain(|finding| {
-        let line = finding
-            .file_location()
-            .map(|location| (location.file.clone(), location.line));
-        seen.insert((
-            finding.rule,
-            finding.object.clone(),
-            finding.field.clone(),
-            finding.problem.clone(),
-            line,
-        ))
-    });
 }

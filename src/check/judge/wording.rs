@@ -2,6 +2,7 @@
 
 use crate::check::comments::acceptance_template;
 use crate::check::pair::SyncedObject;
+use crate::manifest::Identity;
 use crate::model::Finding;
 use crate::output::{Diagnostic, FileLocation, Location};
 
@@ -15,7 +16,7 @@ pub fn diagnostic(
 }
 
 /// Tells the user how to accept the loss of this object's data, as the end of a sentence.
-pub fn how_to_accept(subject: SyncedObject<'_>) -> String {
-    let comment = acceptance_template(&subject.object.shown().to_string());
-    format!("add `{comment}` to any YAML file")
+pub fn how_to_accept(object: &Identity) -> String {
+    let comment = acceptance_template(&object.to_string());
+    format!("add `{comment}` to a YAML file of the same cluster")
 }

@@ -3,20 +3,23 @@
 //! `check` gathers the facts that these rules need, and reaches them through `engine::foresight`.
 
 mod declared;
+pub mod default_class;
 mod exported;
 pub mod regenerated_secret;
 pub mod starts_empty;
 pub mod stateful_set;
+mod unseen_removal;
 
 pub use declared::DeclaredObject;
 pub use exported::{
     ASSIGNED_ADDRESS, BINDING_ANNOTATION, CLAIM_REFERENCE, JOB_SELECTOR, LAST_APPLIED_STAMPS,
     MANAGED_FIELDS, OWNER_REFERENCE, RESOURCE_VERSION, UID,
 };
+pub use unseen_removal::UNSEEN_REMOVAL;
 
 use crate::model::{Class, Rule, Scope};
 
-pub(super) static RULES: [&Rule; 12] = [
+pub(super) static RULES: [&Rule; 13] = [
     &RESOURCE_VERSION,
     &UID,
     &MANAGED_FIELDS,
@@ -29,6 +32,7 @@ pub(super) static RULES: [&Rule; 12] = [
     &starts_empty::STARTS_EMPTY,
     &regenerated_secret::REGENERATED_SECRET,
     &API_REFUSAL,
+    &UNSEEN_REMOVAL,
 ];
 
 pub static API_REFUSAL: Rule = Rule {
