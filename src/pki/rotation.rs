@@ -17,7 +17,7 @@ const NEXT_CERTIFICATE: &str = "next.crt";
 const NEXT_KEY: &str = "next.key";
 const PREVIOUS_CERTIFICATE: &str = "previous.crt";
 
-/// The CAs in the Secret: one, or two during a rotation.
+/// The CAs in the Secret: one, or more during a rotation.
 #[derive(Clone)]
 pub struct Authorities {
     /// The CA that signs the serving certificates.
@@ -30,7 +30,11 @@ enum Stage {
     /// Only the current CA is trusted.
     Steady,
     /// The next CA is trusted too, and signs nothing yet.
-    Publishing { next: Authority },
+    Publishing {
+        next: Authority,
+        /// The other CAs of a rotation that this one has interrupted, in PEM. It is usually empty.
+        inherited_certificates: String,
+    },
     /// The previous CA is still trusted, for the replicas that have not switched yet.
     Retiring { previous_certificate: String },
 }
@@ -69,7 +73,10 @@ impl Authorities {
         };
         let previous_certificate = value_or_empty(PREVIOUS_CERTIFICATE);
         let stage = match next {
-            Some(next) => Stage::Publishing { next },
+            Some(next) => Stage::Publishing {
+                next,
+                inherited_certificates: previous_certificate,
+            },
             None if previous_certificate.is_empty() => Stage::Steady,
             None => Stage::Retiring {
                 previous_certificate,
@@ -85,9 +92,15 @@ impl Authorities {
         entries.insert(CURRENT_KEY, &self.current.key);
         match &self.stage {
             Stage::Steady => {}
-            Stage::Publishing { next } => {
+            Stage::Publishing {
+                next,
+                inherited_certificates,
+            } => {
                 entries.insert(NEXT_CERTIFICATE, &next.certificate);
                 entries.insert(NEXT_KEY, &next.key);
+                if !inherited_certificates.is_empty() {
+                    entries.insert(PREVIOUS_CERTIFICATE, inherited_certificates);
+                }
             }
             Stage::Retiring {
                 previous_certificate,
@@ -98,23 +111,39 @@ impl Authorities {
         entries
     }
 
-    /// The caBundle: the certificates that the API server must trust, oldest first.
+    /// The caBundle: the certificates that the API server must trust.
     pub fn bundle(&self) -> String {
-        let current = self.current.certificate.trim_end();
+        let current = &self.current.certificate;
         match &self.stage {
-            Stage::Steady => format!("{current}\n"),
-            Stage::Publishing { next } => format!("{current}\n{}\n", next.certificate.trim_end()),
+            Stage::Steady => joined(&[current]),
+            Stage::Publishing {
+                next,
+                inherited_certificates,
+            } => joined(&[inherited_certificates, current, &next.certificate]),
             Stage::Retiring {
                 previous_certificate,
-            } => format!("{}\n{current}\n", previous_certificate.trim_end()),
+            } => joined(&[previous_certificate, current]),
         }
     }
 
-    /// The first stage of a rotation: the same current CA, and a newly generated next one. This assumes that no
-    /// rotation is under way. If one is, its next or previous CA is dropped from the bundle at once.
+    /// The first stage of a rotation: the same current CA, and a newly generated next one. If a rotation is under way
+    /// already, its CAs stay trusted through this stage, because another replica may be serving with any of them.
     pub fn with_rotation_begun(&self, now: SystemTime, lifetime: Duration) -> Result<Self> {
+        let inherited_certificates = match &self.stage {
+            Stage::Steady => String::new(),
+            Stage::Publishing {
+                next,
+                inherited_certificates,
+            } => joined(&[inherited_certificates, &next.certificate]),
+            Stage::Retiring {
+                previous_certificate,
+            } => previous_certificate.clone(),
+        };
         let next = Authority::generate(now, lifetime)?;
-        Ok(self.in_stage(Stage::Publishing { next }))
+        Ok(self.in_stage(Stage::Publishing {
+            next,
+            inherited_certificates,
+        }))
     }
 
     /// The next contents of the Secret, if a change is due. A rotation begins when a third of `lifetime` is left.
@@ -125,7 +154,7 @@ impl Authorities {
         overlap: Overlap,
     ) -> Result<Option<Self>> {
         let has_expired = self.current.validity.has_expired(now);
-        if let Stage::Publishing { next } = &self.stage {
+        if let Stage::Publishing { next, .. } = &self.stage {
             let is_switch_due = overlap == Overlap::Elapsed || has_expired;
             if is_switch_due && !next.validity.has_expired(now) {
                 return Ok(Some(self.switched_to(next)));
@@ -163,6 +192,16 @@ impl Authorities {
     }
 }
 
+/// Joins PEM texts, and ends each with one line break. Empty ones are left out.
+fn joined(texts: &[&str]) -> String {
+    let mut joined = String::new();
+    for text in texts.iter().filter(|text| !text.is_empty()) {
+        joined.push_str(text.trim_end());
+        joined.push('\n');
+    }
+    joined
+}
+
 /// Reads a CA from two entries of the Secret. Returns `None` if both are empty, and an error if only one is.
 fn read_authority(
     value_of: &impl Fn(&str) -> String,
@@ -174,8 +213,9 @@ fn read_authority(
     if certificate.is_empty() && key.is_empty() {
         return Ok(None);
     }
-    let authority = Authority::from_pem(certificate, key)
-        .with_context(|| format!("{certificate_name} and {key_name} are no usable pair"))?;
+    let authority = Authority::from_pem(certificate, key).with_context(|| {
+        format!("{certificate_name} and {key_name} are not a usable certificate and key")
+    })?;
     Ok(Some(authority))
 }
 
@@ -232,6 +272,36 @@ mod tests {
     }
 
     #[test]
+    fn a_rotation_that_begins_during_another_drops_no_authority_early() {
+        let now = SystemTime::now();
+        let next_stage = |stage: &Authorities| {
+            let next = stage.next_stage(now, YEAR, Overlap::Elapsed).unwrap();
+            stored_and_read_back(&next.unwrap())
+        };
+        let begin_rotation = |stage: &Authorities| {
+            stored_and_read_back(&stage.with_rotation_begun(now, YEAR).unwrap())
+        };
+        let publishing = begin_rotation(&Authorities::generate(now, YEAR).unwrap());
+        let retiring = next_stage(&publishing);
+
+        // The replica that finds the Secret deleted remembers one of these stages. Others may be in either.
+        for remembered in [&publishing, &retiring] {
+            let restarted = begin_rotation(remembered);
+            let restarted_twice = begin_rotation(&restarted);
+            for serving in [&publishing, &retiring] {
+                assert!(bundle_trusts(&restarted, serving));
+                assert!(bundle_trusts(&restarted_twice, serving));
+            }
+
+            let switched = next_stage(&restarted);
+            assert!(bundle_trusts(&switched, &restarted));
+            let finished = next_stage(&switched);
+            assert!(!bundle_trusts(&finished, &publishing));
+            assert!(!bundle_trusts(&finished, &retiring));
+        }
+    }
+
+    #[test]
     fn an_expired_authority_is_replaced_at_once() {
         let now = SystemTime::now();
         let expired = Authorities::generate(now - YEAR * 2, YEAR).unwrap();
@@ -249,7 +319,7 @@ mod tests {
         let error = read.err().unwrap();
         assert_eq!(
             format!("{error:#}"),
-            "ca.crt and ca.key are no usable pair: it holds no valid PEM certificate"
+            "ca.crt and ca.key are not a usable certificate and key: it holds no valid PEM certificate"
         );
     }
 }
