@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::api::{
     DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+    PropagationPolicy,
 };
 use serde_json::Value;
 
@@ -81,6 +82,18 @@ impl ApiUnavailable {
 fn api_service_name(api_version: &str) -> String {
     let (kind, version) = Kind::with_version(api_version, "");
     format!("{version}.{}", kind.group)
+}
+
+/// The options of a delete that applies only to the object with this uid and resourceVersion, where they are given.
+fn delete_params(uid: Option<&str>, version: Option<&str>, mode: WriteMode) -> DeleteParams {
+    DeleteParams {
+        dry_run: mode.is_dry_run(),
+        preconditions: Some(Preconditions {
+            uid: uid.map(str::to_owned),
+            resource_version: version.map(str::to_owned),
+        }),
+        ..DeleteParams::default()
+    }
 }
 
 impl Cluster {
@@ -233,12 +246,8 @@ impl Cluster {
         mode: WriteMode,
     ) -> Result<()> {
         let params = DeleteParams {
-            dry_run: mode.is_dry_run(),
-            preconditions: Some(Preconditions {
-                resource_version: version.map(str::to_owned),
-                uid: None,
-            }),
-            ..DeleteParams::orphan()
+            propagation_policy: Some(PropagationPolicy::Orphan),
+            ..delete_params(None, version, mode)
         };
         self.delete_with(object, &params).await
     }
@@ -251,14 +260,7 @@ impl Cluster {
         version: Option<&str>,
         mode: WriteMode,
     ) -> Result<()> {
-        let params = DeleteParams {
-            dry_run: mode.is_dry_run(),
-            preconditions: Some(Preconditions {
-                resource_version: version.map(str::to_owned),
-                uid: Some(uid.to_owned()),
-            }),
-            ..DeleteParams::default()
-        };
+        let params = delete_params(Some(uid), version, mode);
         self.delete_with(object, &params).await
     }
 
