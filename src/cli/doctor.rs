@@ -8,7 +8,8 @@ use crate::output::{Format, Status};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    #[arg(short, long, default_value = "human")]
+    /// The format of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "human")]
     output: Format,
     #[command(flatten)]
     connection: ClusterOptions,

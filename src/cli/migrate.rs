@@ -14,10 +14,11 @@ pub struct Arguments {
     /// Have the API server check each rewrite, without changing anything
     #[arg(long)]
     dry_run: bool,
-    /// Go on although the storage version's schema lacks fields of an old version, which are then lost
+    /// Continue even if objects have fields that the storage version's schema lacks. Those fields are lost
     #[arg(long)]
     allow_pruning: bool,
-    #[arg(short, long, default_value = "human")]
+    /// The format of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "human")]
     output: Format,
     #[command(flatten)]
     connection: ClusterOptions,

@@ -3,9 +3,12 @@
 
 mod check;
 mod doctor;
+mod examples;
 mod migrate;
 mod options;
 mod procedures;
+#[cfg(test)]
+mod reference;
 mod review;
 mod rules;
 mod scan;
@@ -22,30 +25,44 @@ use crate::output::{self, Status};
 
 const MAX_ERROR_BYTES: usize = 2_000;
 
+const ABOUT: &str = "Keeps Flux, Argo CD and Helm from getting stuck, and from deleting your data";
+const EXIT_CODES: &str = "A command exits with 0 if it finds nothing or has fixed everything, with 1 if findings \
+                          remain, and with 2 on an error.";
+
 #[derive(Parser)]
-#[command(name = "gitops-guard", version, about, max_term_width = 110)]
-#[command(after_help = "Commands exit 0 when clean or all fixed, 1 on findings and 2 on an error.")]
+#[command(name = "gitops-guard", version, about = ABOUT, after_help = EXIT_CODES, max_term_width = 110)]
+#[allow(clippy::doc_markdown, reason = "the comments are the help text")]
 enum Command {
-    /// Serve the mutating and validating admission webhooks
+    /// Run the admission webhooks, as the chart's pods do
     Serve(Box<serve::Arguments>),
-    /// Find what would break a sync in manifests, before the merge
+    /// Check manifests or a pull request for changes that would break a sync or delete data
+    #[command(after_help = examples::CHECK)]
     Check(Box<check::Arguments>),
-    /// Find failures that wait in a cluster's objects, in all namespaces unless -n is given
+    /// Search a cluster for objects whose next sync will fail, and for data that a sync could delete
+    #[command(after_help = examples::SCAN)]
     Scan(scan::Arguments),
-    /// List the syncs that will not finish by themselves, in all namespaces unless -n is given
+    /// List the Flux, Argo CD and Helm syncs that are stuck, each with its cause and the next step
+    #[command(after_help = examples::STUCK)]
     Stuck(stuck::Arguments),
-    /// Rewrite a CRD's objects at its storage version, so that old versions can be dropped
+    /// Store a CRD's objects again in its storage version, so that the CRD can drop its old versions
+    #[command(after_help = examples::MIGRATE)]
     Migrate(migrate::Arguments),
     #[command(flatten)]
     Procedure(procedures::ProcedureCommand),
-    /// Show what the webhook would decide, offline
+    /// Show how the webhook would answer an update or a delete, without a cluster
+    #[command(after_help = examples::REVIEW)]
     Review(review::Arguments),
-    /// Check an installation end to end
+    /// Check that the installed guard is reachable and protects your data, without changing anything
+    #[command(after_help = examples::DOCTOR)]
     Doctor(doctor::Arguments),
-    /// Print the table of immutable fields, or list the rules
+    /// List the immutable fields that the guard knows, or the guard's rules
+    #[command(after_help = examples::RULES)]
     Rules(rules::Arguments),
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to print the script for
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the program with the arguments of this process.

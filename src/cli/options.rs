@@ -58,7 +58,7 @@ impl ClusterOptions {
 
 #[derive(clap::Args)]
 pub struct PolicyOptions {
-    /// The guard's configuration file
+    /// A file with the guard's configuration, which is what the chart has under `config`
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }

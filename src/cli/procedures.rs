@@ -3,6 +3,7 @@
 
 use anyhow::Result;
 
+use super::examples;
 use super::options::ClusterOptions;
 use crate::ops::procedure::{Command, Invocation};
 use crate::ops::{self, Consent};
@@ -28,17 +29,23 @@ macro_rules! procedure_commands {
 }
 
 procedure_commands! {
-    /// Finish a stuck sync: put right what blocks it, have its tool sync, and wait for the result
+    /// Get a stuck sync going: remove what blocks it, have Flux, Argo CD or Helm sync again, and wait for the result
+    #[command(after_help = examples::MEND)]
     Mend(ops::mend::Arguments),
-    /// Give a StatefulSet larger volumes, without restarting a pod
+    /// Grow the PVCs and the volumeClaimTemplates of a StatefulSet, without restarting its pods
+    #[command(after_help = examples::RESIZE)]
     Resize(ops::resize::Arguments),
-    /// List the volumes that the trash keeps, in all namespaces unless -n is given, or destroy some now
+    /// List the PersistentVolumes that the guard has kept since their PVCs were deleted, or destroy them now
+    #[command(after_help = examples::TRASH)]
     Trash(ops::trash::Arguments),
-    /// Give a claim the volume that it had before it was deleted
+    /// Bring back a deleted PVC, with the PersistentVolume that it had
+    #[command(after_help = examples::RESTORE)]
     Restore(ops::transfer::RestoreArguments),
-    /// Give the volume of a claim to one with another name or namespace
+    /// Hand a PVC's PersistentVolume over to a PVC with another name or namespace
+    #[command(after_help = examples::MOVE)]
     Move(ops::transfer::MoveArguments),
-    /// Take the guard out of the write path, after retaining the volumes that this would destroy
+    /// Remove the guard's webhooks, after giving the reclaim policy Retain to the volumes that this would destroy
+    #[command(after_help = examples::DISABLE)]
     Disable(ops::disable::Arguments),
 }
 
@@ -46,13 +53,14 @@ procedure_commands! {
 pub struct WithSharedFlags<A: Command> {
     #[command(flatten)]
     arguments: A,
-    /// Do not ask first
+    /// Carry out the plan without asking for confirmation
     #[arg(short, long)]
     yes: bool,
-    /// Check and show the plan, without changing anything
+    /// Show the plan and have the API server check it, without changing anything
     #[arg(long, conflicts_with = "yes")]
     dry_run: bool,
-    #[arg(short, long, default_value = "human")]
+    /// The format of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "human")]
     output: Format,
     #[command(flatten)]
     connection: ClusterOptions,

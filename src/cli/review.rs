@@ -11,31 +11,37 @@ use crate::output::{Format, Status};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An admission review; or the old and the new manifest, in two files or one; - is standard input
+    /// The old and the new manifest, in two files or in one, or else an admission review. - reads standard input
     #[arg(value_name = "FILE", required = true, num_args = 1..=2)]
     files: Vec<PathBuf>,
-    /// Decide on the deletion of the one manifest in FILE
+    /// Review a delete of the one object in FILE
     #[arg(long)]
     delete: bool,
-    /// The Kubernetes version to decide for
+    /// The Kubernetes version of the cluster
     #[arg(long, value_name = "VERSION", default_value_t = Release::NEWEST_KNOWN)]
     kube_version: Release,
-    /// The CRD of a custom resource, to learn its transition rules from
+    /// The CRD of the custom resource, whose CEL rules say which fields are immutable
     #[arg(long, value_name = "FILE")]
     crd: Option<PathBuf>,
-    /// The value of the namespace's mode label
+    /// The value of the label gitops-guard.io/mode on the object's namespace
     #[arg(long, value_name = "MODE")]
     namespace_mode: Option<String>,
-    /// The value of the namespace's deletions label
+    /// The value of the label gitops-guard.io/deletions on the object's namespace
     #[arg(long, value_name = "MODE")]
     namespace_deletions: Option<String>,
     /// The field manager that sends the new manifest
     #[arg(long, value_name = "NAME", default_value = "kustomize-controller")]
     field_manager: String,
-    /// The user that sends it
-    #[arg(long, value_name = "NAME", default_value = "")]
+    /// The user that sends the request
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "",
+        hide_default_value = true
+    )]
     user: String,
-    #[arg(short, long, default_value = "human")]
+    /// The format of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "human")]
     output: Format,
     #[command(flatten)]
     policy: PolicyOptions,

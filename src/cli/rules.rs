@@ -7,12 +7,13 @@ use crate::output::{Format, Status};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Show one kind, as in Service, Deployment.apps or pvc
+    /// Show the immutable fields of only this kind, such as Service, Deployment.apps or pvc
     kind: Option<String>,
-    /// List the rules of the webhook and the commands, and not the fields
+    /// List the rules that the webhook, `check` and `scan` apply, instead of the fields
     #[arg(long, conflicts_with = "kind")]
     list: bool,
-    #[arg(short, long, default_value = "human")]
+    /// The format of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "human")]
     output: Format,
 }
 

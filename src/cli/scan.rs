@@ -9,16 +9,17 @@ use crate::output::{Format, Status};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Release the ownership and clean the annotations. It changes metadata only, and asks first
+    /// Fix the findings that are in managedFields or in the last-applied annotation, after asking for confirmation
     #[arg(long)]
     fix: bool,
-    /// Fix without asking
+    /// Fix without asking for confirmation
     #[arg(short, long, requires = "fix")]
     yes: bool,
-    /// Show the plan, and have the API server check it, without changing anything
+    /// Show the plan and have the API server check it, without changing anything
     #[arg(long, requires = "fix")]
     dry_run: bool,
-    #[arg(short, long, default_value = "human")]
+    /// The format of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "human")]
     output: Format,
     #[command(flatten)]
     policy: PolicyOptions,

@@ -167,7 +167,7 @@ impl Cluster {
         let review = json!({"spec": {"resourceAttributes": attributes}});
         let path = ObjectPath::new::<SelfSubjectAccessReview>("", "");
         let answer = self.create(path.address(), &review, WriteMode::Real).await;
-        let text = answer.context("cannot ask what you may do")?;
+        let text = answer.context("cannot ask the API server for your permissions")?;
         let answer: Value = serde_json::from_str(&text.unwrap_or_default())?;
         Ok(answer.at("status.allowed") == true)
     }

@@ -45,7 +45,8 @@ impl GateWatch {
                     if !is_failing {
                         tracing::warn!(
                             error = format!("{error:#}"),
-                            "cannot read the feature gates; what hangs on one only warns"
+                            "cannot read the feature gates, so a change that a feature gate may allow only gets a \
+                                 warning"
                         );
                     }
                     is_failing = true;

@@ -77,7 +77,7 @@ impl Health {
             tracing::warn!(
                 error = format!("{error:#}"),
                 failures,
-                "cannot follow {source}; retrying"
+                "cannot watch {source}; retrying"
             );
         }
         let backoff = BACKOFF_STEP.saturating_mul(failures).min(LONGEST_BACKOFF);

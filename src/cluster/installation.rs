@@ -51,7 +51,8 @@ impl Cluster {
             .client_config
             .service
             .clone()
-            .context("the webhook is called by URL, so its policy cannot be found")?;
+            .context("the webhook is registered by URL and not by Service, so the guard's configuration cannot be \
+                      found")?;
 
         // The chart gives the ConfigMap the name of the Service.
         let source = format!("ConfigMap {}/{}", service.namespace, service.name);

@@ -88,7 +88,7 @@ impl KubeconfigFlags<'_> {
     /// show credentials.
     fn invalid_file(self, path: &Path) -> anyhow::Error {
         anyhow!(
-            "cannot read {}: it is no valid kubeconfig",
+            "cannot read {}: it is not a valid kubeconfig",
             self.describe(path)
         )
     }

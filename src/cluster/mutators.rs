@@ -10,6 +10,7 @@ use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use kube::ResourceExt;
 
 use super::connect::Cluster;
+use super::error::ApiError;
 use super::error::OWN_WEBHOOK_SUFFIX;
 use super::mirror::Index;
 use super::resource::Resource;
@@ -175,7 +176,7 @@ impl Cluster {
     }
 
     /// The admission policies that run again after the webhooks. The list is empty if the cluster lacks that kind.
-    pub async fn reinvoked_policies(&self) -> Vec<Mutator> {
+    pub async fn read_reinvoked_policies(&self) -> Result<Vec<Mutator>> {
         let mut policies = Vec::new();
         for version in ["v1", "v1beta1", "v1alpha1"] {
             let resource = Resource::cluster_scoped(
@@ -188,12 +189,19 @@ impl Cluster {
                     policies.push(Mutator::from_policy(policy));
                 })
                 .await;
-            if listed.is_ok() {
-                break;
+            match listed {
+                Ok(()) => break,
+                Err(error) if ApiError::of(&error).is_some_and(ApiError::is_not_found) => {}
+                Err(error) => return Err(error),
             }
         }
         policies.retain(|policy| policy.is_reinvoked);
-        policies
+        Ok(policies)
+    }
+
+    /// As [`Self::read_reinvoked_policies`], for the webhook, which has to go on without them if they cannot be read.
+    pub async fn reinvoked_policies(&self) -> Vec<Mutator> {
+        self.read_reinvoked_policies().await.unwrap_or_default()
     }
 }
 

@@ -141,7 +141,7 @@ impl Cluster {
         ensure!(
             self.is_served_by_kube_apiserver(&object.resource.api_version)
                 .await,
-            "it may be of an aggregated API, which is not trusted with a dry run"
+            "an aggregated API may serve it, and might not honour a dry run"
         );
         let mut request = dry_run_delete_request(object, uid)?;
         if let Some(user) = user {

@@ -31,7 +31,7 @@ fn parse(text: &str, source: &str) -> Result<Uri> {
     };
     let url: Uri = with_scheme
         .parse()
-        .with_context(|| format!("{source} is no URL"))?;
+        .with_context(|| format!("{source} is not a URL"))?;
     let is_supported = matches!(
         url.scheme_str(),
         Some("http" | "https" | "socks5" | "socks5h")

@@ -149,7 +149,7 @@ impl Cluster {
     async fn get_by_port_forward(&self, replica: &Replica, path: &str) -> Result<HttpAnswer> {
         let port = replica
             .admin_port
-            .context("it has no readiness probe of /readyz")?;
+            .context("it has no readiness probe on /readyz")?;
         let pods = Api::<Pod>::namespaced(self.client.clone(), &replica.namespace);
         let mut forward = pods
             .portforward(&replica.name, &[port])

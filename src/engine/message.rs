@@ -52,13 +52,13 @@ impl<'a> Message<'a> {
         match self.outcome.action {
             Action::Repaired => "; repaired",
             Action::Kept => "; kept the live value",
-            Action::Audited => "; not acted on, in audit mode",
+            Action::Audited => "; not acted on, because the guard is in audit mode",
             Action::Warned if let Some(doubt) = finding.doubt => match doubt {
                 Doubt::NewerRelease => ", unless this newer Kubernetes allows it",
                 Doubt::StaleDefinition => {
                     ", unless its CRD has changed since the guard last saw it"
                 }
-                Doubt::LaterMutator => ", unless a later mutator puts it right",
+                Doubt::LaterMutator => ", unless a later mutating webhook or policy corrects it",
                 Doubt::UnknownGate => ", unless a feature gate allows it",
             },
             Action::Warned | Action::Allowed if finding.rule.class == Class::Loss => {

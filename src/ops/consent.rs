@@ -31,7 +31,7 @@ impl Consent {
         }
         ensure!(
             std::io::stdin().is_terminal(),
-            "{command} asks first, and there is no terminal; pass --yes or --dry-run"
+            "{command} asks for confirmation, and there is no terminal to ask on; pass --yes or --dry-run"
         );
         eprint!("{question} [y/N] ");
         let mut answer = String::new();

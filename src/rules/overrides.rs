@@ -13,7 +13,8 @@ pub static INVALID_OVERRIDE: Rule = Rule {
         operations: &[Operation::Create, Operation::Update],
         kinds: Kinds::All,
     },
-    about: "A `gitops-guard.io` label or annotation has a value that means nothing. The guard ignores it, and warns.",
+    about: "A `gitops-guard.io` label or annotation has a value that the guard does not know. The guard ignores the \
+            value, and warns.",
 };
 
 pub const CHECK: Check = Check {

@@ -100,7 +100,7 @@ fn scan_ends_failures_for_good() {
     assert_has(&scan("--fix").exits(2).stderr, &["pass --yes or --dry-run"]);
     assert_has(
         &scan("--fix --dry-run").exits(1).stdout,
-        &["plan: release the field", "3 would be fixed"],
+        &["plan: remove that ownership", "3 would be fixed"],
     );
     scan("-n kube-system --fix --yes").ok();
     assert_eq!(cluster.read(&before).ok(), before);
@@ -176,6 +176,34 @@ fn scan_lists_the_data_at_risk_and_still_exits_clean() {
     let listed = &report(scan(&["--config=protect.yaml", "-o=json"]), 0)["dataAtRisk"][0];
     assert_eq!(listed["owner"], "Kustomization flux/apps");
     assert_eq!(column(listed, "objects", "protection"), ["protected"]);
+
+    assert_has(
+        &scan(&["-n=misspelled"]).exits(2).stdout,
+        &["the namespace misspelled does not exist"],
+    );
+
+    // This user has every right in the namespace, and so can read the Namespace but no PersistentVolume.
+    cluster.apply(&yaml(
+        "{apiVersion: v1, kind: ServiceAccount, metadata: {name: tenant}}",
+    ));
+    cluster.apply(&yaml(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant},
+          roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: tenant, namespace: default}]}",
+    ));
+    let kubeconfig = cluster.service_account_kubeconfig("default", "tenant");
+    let as_tenant = format!("--kubeconfig={}", kubeconfig.display());
+    let flags = ["--config=protect.yaml", "-o=json", "-n=default", &as_tenant];
+    let scanned = report(scan(&flags), 2);
+    let errors = items(&scanned["errors"]);
+    assert_eq!(errors.len(), 1, "{errors:?}");
+    assert_has(
+        &errors[0].to_string(),
+        &["cannot list persistentvolumes", "forbidden"],
+    );
+    assert_eq!(
+        column(&scanned["dataAtRisk"][0], "objects", "protection"),
+        ["unknown", "unknown"]
+    );
 }
 
 #[test]

@@ -385,7 +385,7 @@ fn the_files_of_kubeconfig_are_merged_and_may_be_missing() {
     let error = |list| site.doctor(&[("KUBECONFIG", list)]).exits(2).stderr;
     assert_eq!(
         error("broken:config"),
-        "error: cannot read the kubeconfig broken: it is no valid kubeconfig\n"
+        "error: cannot read the kubeconfig broken: it is not a valid kubeconfig\n"
     );
     assert_has(
         &error("missing"),

@@ -191,7 +191,7 @@ fn what_cannot_be_kept_is_a_403() {
     );
     crd.release(&[&old, &new]).ok();
     crd.release(&[&old])
-        .refused(403, "Forbidden", &["older than the cluster"]);
+        .refused(403, "Forbidden", &["older than the CRD in the cluster"]);
     let mut converted = crd.manifest(&[&new]);
     converted["spec"]["conversion"] = yaml(
         "{strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://127.0.0.1:1/'}}}",

@@ -108,7 +108,7 @@ fn protect_refuses_what_loses_data_and_holds_while_the_guard_is_down() {
     assert_has(
         &scanned,
         &[
-            "judged by ConfigMap guard/gitops-guard",
+            "configuration in ConfigMap guard/gitops-guard",
             "protected: the guard refuses",
             allow,
         ],
@@ -263,7 +263,7 @@ fn without_the_right_to_watch_volumes_every_bound_claim_holds_data() {
         try_delete(&cluster, FLUX, &kept).code != 500
     });
     try_delete(&cluster, FLUX, &kept).refused(403, "Forbidden", &["the volume kept"]);
-    assert_has(&pod.process.log(), &["cannot follow volumes"]);
+    assert_has(&pod.process.log(), &["cannot watch volumes"]);
 }
 
 #[test]
@@ -324,7 +324,7 @@ fn a_replica_that_cannot_see_lets_no_data_go() {
     );
     assert_has(
         &refusal(widget(&protecting, "spec: {}")),
-        &["any claims that it owns", "Try again"],
+        &["any PVCs that it owns", "Try again"],
     );
     assert_eq!(protecting.count("gitops_guard_unseen_kinds"), 4);
     let warning = start("deletions: {mode: warn}", powerless());
@@ -415,12 +415,16 @@ fn with_no_setting_helm_force_and_people_delete_no_data() {
     let refused = [
         (FLUX, &forced, "the cloud resource"),
         (helm, &of_helm, "the cloud resource"),
-        (HUMAN, &marked, "marked as protected"),
+        (
+            HUMAN,
+            &marked,
+            "has the annotation gitops-guard.io/deletions=protect",
+        ),
     ];
     for (actor, object, loss) in refused {
         try_delete(&cluster, actor, object).refused(403, "Forbidden", &[loss]);
     }
-    try_delete(&cluster, FLUX, &owner).refused(403, "Forbidden", &["the claim default/owned"]);
+    try_delete(&cluster, FLUX, &owner).refused(403, "Forbidden", &["the PVC default/owned"]);
     try_delete(&cluster, helm, &ordinary).ok();
 
     pod.process.kill();

@@ -171,7 +171,7 @@ fn a_dry_run_is_a_fault_only_if_it_keeps_failing() {
     });
     assert_has(
         &checks(&cluster, 1, "dry run")[0],
-        &["fault the API server refused it", "no route yet"],
+        &["fault the API server refused a test write", "no route yet"],
     );
 
     failures.store(2, SeqCst);
@@ -194,10 +194,13 @@ fn reinvoked_mutators_and_unprotected_deletions_are_notes() {
     let _pods = release.start::<1>();
     let (_rewriter, mut earlier) = rewriter::image_rewriter("");
     cluster.apply(&earlier);
-    assert_has(&checks(&cluster, 0, "mutators")[0], &["ok none"]);
+    assert_has(
+        &checks(&cluster, 0, "mutators")[0],
+        &["ok no other webhook"],
+    );
     assert_has(
         &checks(&cluster, 0, "deletions")[0],
-        &["note protect is off: deletions.mode is warn"],
+        &["note protection from deletes is off: deletions.mode is warn"],
     );
 
     earlier["webhooks"][0]["reinvocationPolicy"] = json!("IfNeeded");
@@ -216,9 +219,23 @@ fn reinvoked_mutators_and_unprotected_deletions_are_notes() {
         &checks(&cluster, 0, "mutators")[0],
         &["note ", "only warns", names],
     );
+
+    cluster.apply(&yaml(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: no-policies}, rules: [
+          {apiGroups: ['', discovery.k8s.io], resources: ['*'], verbs: [get, list, create]},
+          {apiGroups: ['*'], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [get, list]}]}",
+    ));
+    add_account(&cluster, "audit", "auditor", "no-policies");
+    let kubeconfig = cluster.service_account_kubeconfig("audit", "auditor");
+    let mut doctor = cluster.program();
+    doctor.args(["doctor", "--kubeconfig"]).arg(kubeconfig);
+    assert_has(
+        &checks_of(&mut doctor, 0, "mutators").concat(),
+        &["skipped cannot list mutatingadmissionpolicies", "forbidden"],
+    );
     assert_has(
         &checks(&cluster, 0, "deletions")[0],
-        &["skipped", "not shown to be in force"],
+        &["skipped", "could not confirm"],
     );
 }
 
@@ -240,11 +257,11 @@ fn protection_is_reported_only_when_every_replica_enforces_it() {
     add_pod(&cluster, "new", "phase: Running");
     assert_eq!(
         checks(&cluster, 1, "policy"),
-        ["fault Pod guard/old still enforces an earlier policy"]
+        ["fault Pod guard/old still enforces an earlier configuration"]
     );
     assert_has(
         &checks(&cluster, 1, "deletions")[0],
-        &["skipped", "not shown to be in force"],
+        &["skipped", "could not confirm"],
     );
 
     release.retire(old);
@@ -266,7 +283,7 @@ fn protection_is_reported_only_when_every_replica_enforces_it() {
         &found[1..].concat(),
         &[
             "note deletes fail open",
-            "note Helm's own command is not covered",
+            "note the Helm CLI can still delete",
         ],
     );
     let disk = Disk::new();
@@ -357,7 +374,7 @@ fn add_account(cluster: &Cluster, namespace: &str, name: &str, role: &str) {
         "{{apiVersion: v1, kind: ServiceAccount, metadata: {{name: {name}, namespace: {namespace}}}}}"
     )));
     cluster.apply(&yaml(&format!(
-        "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {{name: {name}}},
+        "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {{name: {namespace}-{name}}},
            roleRef: {{kind: ClusterRole, name: {role}}}, subjects: [{{kind: ServiceAccount, name: {name}, namespace: {namespace}}}]}}"
     )));
 }
@@ -403,7 +420,7 @@ fn protection_is_shown_by_dry_runs_that_delete_nothing() {
     let release = Release::install(&cluster, WITHOUT_TRASH);
     let pod = start_replica(&cluster, &release);
     let found = checks(&cluster, 0, "deletions");
-    assert_has(&found[0], &["skipped", "not shown to be in force"]);
+    assert_has(&found[0], &["skipped", "could not confirm"]);
     assert_has(&found[1], &["skipped the cluster has nothing yet"]);
 
     let claim = sync_shop(&cluster);
@@ -445,15 +462,77 @@ fn protection_is_shown_by_dry_runs_that_delete_nothing() {
     let read_all = || [&claim, &crd, &namespace].map(|object| cluster.read(object).ok());
     let before = read_all();
     let found = checks(&cluster, 1, "deletions");
-    assert_has(&found[0], &["skipped", "not shown to be in force"]);
+    assert_has(&found[0], &["skipped", "could not confirm"]);
     let passed = found
         .iter()
-        .find(|line| line.starts_with("fault the policy protects these"))
+        .find(|line| line.starts_with("fault the guard should protect these"))
         .unwrap();
     for name in names {
         assert_has(passed, &[&format!("{name} (as {FLUX_ACCOUNT})")]);
     }
     assert_eq!(read_all(), before);
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_delete_is_tried_as_every_account_of_a_gitops_tool() {
+    let cluster = Cluster::start();
+    let values = "{config: {trash: {enabled: false}}, webhook: {dataFailurePolicy: Ignore}}";
+    let release = Release::install(&cluster, values);
+    let _pod = start_replica(&cluster, &release);
+    let claim = sync_shop(&cluster);
+    // Config Sync numbers its accounts, and each of Flux's tenants has an account of the same name.
+    for number in 10..22 {
+        let name = format!("root-reconciler-{number}");
+        add_account(&cluster, "sync", &name, "cluster-admin");
+    }
+    add_account(&cluster, "team-a", "flux", "cluster-admin");
+    add_account(&cluster, "team-b", "flux", "cluster-admin");
+    add_account(&cluster, "team-c", "flux", "view");
+    await_delete_code(&cluster, &claim, 403);
+    let found = checks(&cluster, 0, "deletions");
+    assert_has(&found[0], &["ok the guard refused a dry run"]);
+    let untried = found.iter().find(|line| line.contains("RBAC")).unwrap();
+    assert!(
+        untried.starts_with("note ") && untried.ends_with(": system:serviceaccount:team-c:flux"),
+        "{untried}"
+    );
+
+    let installed = validating_entries(&cluster);
+    for account in ["sync:root-reconciler-21", "team-b:flux"] {
+        let user = format!("system:serviceaccount:{account}");
+        let expression = format!("request.userInfo.username != '{user}'");
+        let exempting = json!({"matchConditions": [{"name": "exempt", "expression": expression}]});
+        let entries = with_changed_entry(&installed, "deletes.gitops-guard.io", &exempting);
+        set_validating_entries(&cluster, &entries);
+        eventually("the account's delete passes", || {
+            let delete = ["delete", "pvc/db", "-n=shop", "--dry-run=server", "--as"];
+            run(cluster.client("kubectl").args(delete).arg(&user), "").code == 0
+        });
+        let found = checks(&cluster, 1, "deletions");
+        assert_has(&found[0], &["skipped", "could not confirm"]);
+        assert_has(
+            &found.concat(),
+            &["fault the guard should protect", &format!("(as {user})")],
+        );
+    }
+
+    // This user's own delete is refused, which shows nothing about the accounts that it may not impersonate.
+    set_validating_entries(&cluster, &installed);
+    cluster.apply(&yaml(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: no-impersonation},
+          rules: [{apiGroups: ['*'], resources: ['*'], verbs: [get, list, create, delete]}]}",
+    ));
+    add_account(&cluster, "audit", "auditor", "no-impersonation");
+    let kubeconfig = cluster.service_account_kubeconfig("audit", "auditor");
+    let mut doctor = cluster.program();
+    doctor.args(["doctor", "--kubeconfig"]).arg(kubeconfig);
+    let found = checks_of(&mut doctor, 0, "deletions");
+    assert_has(&found[0], &["skipped", "could not confirm", "shop/db"]);
+    assert_has(
+        &found.concat(),
+        &["skipped no delete could be tried as", "cannot impersonate"],
+    );
 }
 
 #[test]
@@ -495,10 +574,10 @@ fn a_protect_entry_that_is_removed_or_narrowed_is_a_fault() {
     for (change, words) in &changes {
         change_entry(change);
         let found = checks(&cluster, 1, "deletions");
-        assert_has(&found[0], &["skipped", "not shown to be in force"]);
+        assert_has(&found[0], &["skipped", "could not confirm"]);
         assert_has(
             &found[1],
-            &["fault the entry protect.gitops-guard.io", words],
+            &["fault the webhook protect.gitops-guard.io", words],
         );
     }
     set_validating_entries(&cluster, &installed);
@@ -536,11 +615,7 @@ fn data_kinds_that_only_the_pods_have_are_a_fault() {
     let found = checks(&cluster, 1, "deletions");
     assert_has(
         &found[0],
-        &[
-            "skipped",
-            "not shown to be in force",
-            "ConfigMap default/ledger",
-        ],
+        &["skipped", "could not confirm", "ConfigMap default/ledger"],
     );
     assert_has(
         &found[1],
@@ -587,7 +662,7 @@ fn a_delete_that_cannot_be_tried_is_not_called_protected() {
     let found = checks_of(&mut doctor, 0, "deletions");
     assert_eq!(
         found[0],
-        "skipped the settings ask to refuse deletes of data, which is not shown to be in force"
+        "skipped the guard is set to refuse deletes of data, but doctor could not confirm that it does"
     );
     assert_has(
         &found.concat(),

@@ -374,7 +374,11 @@ fn doctor_names_the_cause() {
     let [mut pod] = release.start();
     assert_has(
         &doctor(0),
-        &["answers", "trusts it", "came back with the guard's warning"],
+        &[
+            "answers",
+            "trusts the serving certificate",
+            "came back with the guard's warning",
+        ],
     );
 
     let (_rewriter, mut later) = crate::support::rewriter::image_rewriter("");

@@ -78,7 +78,7 @@ fn rules_prints_one_kind_without_colour() {
     );
     assert_has(
         &run(program().args(["rules", "Widget"]), "").exits(2).stderr,
-        &["no kind called Widget"],
+        &["a kind called Widget"],
     );
 }
 

@@ -99,7 +99,10 @@ fn the_validating_webhook_works_alone() {
     let guard = Guard::start(config, &[]);
     cluster.apply(&Cluster::registration(&guard, "Validating", "validate"));
     eventually("it warns of a pinned version", || {
-        cluster.probe(FLUX).guard_warnings().contains("is pinned")
+        cluster
+            .probe(FLUX)
+            .guard_warnings()
+            .contains("is set in the manifest")
     });
 
     let map = |metadata: &str, value: &str| {
@@ -114,7 +117,7 @@ fn the_validating_webhook_works_alone() {
     cluster.write(Verb::Apply.by(FLUX), &pinned).refused(
         403,
         "Forbidden",
-        &["metadata.resourceVersion is pinned"],
+        &["metadata.resourceVersion is set in the manifest"],
     );
     cluster.write(Verb::Apply.by(FLUX), &map("", "1")).ok();
     let lifted = map("annotations: {gitops-guard.io/mode: 'off'}", "2");

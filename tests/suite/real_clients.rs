@@ -245,7 +245,7 @@ fn a_job_that_a_reinvoked_webhook_puts_right_is_not_denied() {
         answer.is_ok()
             && answer
                 .guard_warnings()
-                .contains("unless a later mutator puts it right")
+                .contains("unless a later mutating webhook or policy corrects it")
     });
     let changed = cluster.write(Verb::Apply.by(FLUX), &job("app:2"));
     changed.refused(422, "Invalid", &["field is immutable"]);
@@ -280,11 +280,7 @@ fn kubectl_removes_one_of_many_keys_or_is_sent_to_server_side_apply() {
     let too_many_keys = allow_list(1..15_000, "x");
     assert_has(
         &apply(&too_many_keys, &[]).exits(1).stderr,
-        &[
-            "is invalid",
-            "even its keys do not fit",
-            "Use server-side apply",
-        ],
+        &["is invalid", "cannot be shrunk", "Use server-side apply"],
     );
     assert_eq!(cluster.read(&one_removed).ok()["data"], one_removed["data"]);
     apply(&too_many_keys, &["--server-side", "--force-conflicts"]).ok();

@@ -460,7 +460,7 @@ fn start_up_errors_name_the_flag_and_the_cause() {
         ("--ca-secret a/b --tls-name a", &["need a cluster"]),
         (
             "--kubeconfig kubeconfig",
-            &["--kubeconfig kubeconfig", "no valid kubeconfig"],
+            &["--kubeconfig kubeconfig", "not a valid kubeconfig"],
         ),
     ] {
         let addresses = [

@@ -154,7 +154,7 @@ fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
     );
     assert_has(
         &run(cluster.program().arg("scan"), "").ok(),
-        &["of the claim default/db: in the trash until", restore],
+        &["of the PVC default/db: in the trash until", restore],
     );
 
     assert_has(
@@ -174,7 +174,7 @@ fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
     for verb in [Verb::Apply, Verb::Put] {
         assert_has(
             &cluster.write(verb.by(FLUX), &db.volume).guard_warnings(),
-            &["while it is in the trash"],
+            &["while the volume is in the trash"],
         );
         assert_eq!(db.await_kept(&cluster), record);
     }
@@ -362,7 +362,10 @@ fn no_delete_or_sync_gets_a_volume_past_the_trash_and_a_backups_clone_skips_it()
         cluster.read(&retained.volume).body["status"]["phase"] == "Released"
     });
     let with_delete = cluster.write(Verb::Apply.by(FLUX), &retained.volume);
-    assert_has(&with_delete.guard_warnings(), &["It is in the trash until"]);
+    assert_has(
+        &with_delete.guard_warnings(),
+        &["The volume is in the trash until"],
+    );
     let record = retained.await_kept(&cluster);
     retained.set_record(&cluster, &overdue(record));
     eventually("it is destroyed when its time is up", || {

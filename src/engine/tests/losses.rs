@@ -141,7 +141,7 @@ fn named(name: &str) -> Value {
 fn each_kind_loses_what_goes_with_it() {
     let owner =
         |namespace: &str, uid: &str| json!({"metadata": {"namespace": namespace, "uid": uid}});
-    let the_claim = "the claim shop/a (volume pv-a, 2Gi)";
+    let the_claim = "the PVC shop/a (volume pv-a, 2Gi)";
     let marked = json!({"metadata": {"annotations": {DELETIONS_KEY: "protect"}}});
     for (kind, object, expected) in [
         (
@@ -159,7 +159,7 @@ fn each_kind_loses_what_goes_with_it() {
         (
             Kind::VOLUME,
             volume("a", "Delete", "Released"),
-            "the volume pv-a of the claim shop/a",
+            "the volume pv-a of the PVC shop/a",
         ),
         (Kind::VOLUME, volume("a", "Delete", "Available"), ""),
         (Kind::VOLUME, volume("a", "Retain", "Bound"), ""),
@@ -173,7 +173,7 @@ fn each_kind_loses_what_goes_with_it() {
         (
             Kind::STATEFUL_SET,
             set("db", 0, "Delete"),
-            "the claim sets/data-db-3 (volume pv-data-db-3, 2Gi)",
+            "the PVC sets/data-db-3 (volume pv-data-db-3, 2Gi)",
         ),
         (Kind::STATEFUL_SET, set("db", 4, "Retain"), ""),
         (Kind::STATEFUL_SET, set("b", 0, "Delete"), ""),
@@ -196,7 +196,7 @@ fn each_kind_loses_what_goes_with_it() {
         (
             Kind::SECRET,
             marked,
-            "an object that is marked as protected",
+            "an object that has the annotation gitops-guard.io/deletions=protect",
         ),
         (
             Kind::new("a.io", "Ledger"),
@@ -265,7 +265,7 @@ fn a_long_list_of_claims_is_cut() {
         TestWrite::delete(Kind::NAMESPACE, &named("big")),
     ));
     assert!(
-        text.starts_with("the claims big/c0 (volume pv-c0, 2Gi), big/c1 ")
+        text.starts_with("the PVCs big/c0 (volume pv-c0, 2Gi), big/c1 ")
             && text.ends_with(" and 497 more")
     );
 }
@@ -638,7 +638,8 @@ fn anyones_new_claim_is_told_of_the_data_under_its_name() {
         );
         Some(outcome.finding.remedy.to_string())
     };
-    let restore = "To bring that back, run `gitops-guard restore db -n shop --volume pvc-81f2`";
+    let restore =
+        "To bring that data back, run `gitops-guard restore db -n shop --volume pvc-81f2`";
     assert_eq!(warning(WITH_TRASH, "db").unwrap(), restore);
     assert!(
         warning(WITH_TRASH, "going")

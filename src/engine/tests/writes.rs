@@ -249,7 +249,7 @@ fn frozen_fields_are_kept_or_denied_whatever_the_annotations_say() {
         write.verdict(Phase::Validate),
         Verdict::Deny(Refusal::Policy)
     );
-    let line = r#"spec.containers[1].image is frozen by the cluster's policy (live "1", sent "2"). Use the release pipeline."#;
+    let line = r#"spec.containers[1].image is frozen by the guard's configuration (live "1", sent "2"). Use the release pipeline."#;
     assert_eq!(write.lines(Phase::Validate), [line]);
     assert_eq!(
         TestWrite {

@@ -22,9 +22,9 @@ const BACKEND: &str = "backend";
 const TRUST: &str = "trust";
 const EXPIRY: &str = "expiry";
 
-const FIX_BUNDLE: &str = "a running guard, or cert-manager, puts the right caBundle back; if it does not, its log says why";
-const FIX_BACKEND: &str = "look at the guard's pods and their logs, and at any NetworkPolicy or firewall in front of them; \
-    in an emergency, `gitops-guard disable` takes the guard out of the write path";
+const FIX_BUNDLE: &str = "a running guard or cert-manager restores the right caBundle; if that does not happen, its log says why";
+const FIX_BACKEND: &str = "look at the guard's pods and their logs, and at any NetworkPolicy or firewall in front of them; in an emergency, \
+     `gitops-guard disable` removes the guard's webhooks";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const HTTPS_PORT: u16 = 443;
@@ -70,7 +70,10 @@ pub async fn check(
     match connect(cluster, webhook).await {
         Ok(Connection::Trusted(validity)) => {
             checks.push(Check::ok(BACKEND, format!("{backend} answers")));
-            checks.push(Check::ok(TRUST, format!("{bundle} trusts it")));
+            checks.push(Check::ok(
+                TRUST,
+                format!("{bundle} trusts the serving certificate"),
+            ));
             checks.push(check_expiry("the serving certificate", validity));
         }
         Ok(Connection::Untrusted(reason)) => {
@@ -204,7 +207,10 @@ async fn check_stored_certificate(
         );
     }
     let Some(Ok(secret)) = configuration.ca_secret().map(str::parse::<SecretName>) else {
-        return Check::skipped(TRUST, "the configuration names no Secret");
+        return Check::skipped(
+            TRUST,
+            "the webhook configuration names no Secret to compare its caBundle with",
+        );
     };
     let chain = match read_chain(cluster, &secret).await {
         Ok(chain) => chain,
@@ -213,7 +219,10 @@ async fn check_stored_certificate(
 
     let bundle = format!("the caBundle of {}", webhook.name);
     if pki::trusts(webhook.ca_bundle(), &chain) {
-        return Check::ok(TRUST, format!("{bundle} trusts Secret {secret}"));
+        return Check::ok(
+            TRUST,
+            format!("{bundle} trusts the certificate in Secret {secret}"),
+        );
     }
     let detail = format!(
         "{bundle} does not trust the certificate in Secret {secret}, which has expired or is from another CA"

@@ -48,42 +48,53 @@ pub fn check_order(mutating: &[WebhookConfiguration]) -> Option<Check> {
     Some(Check::fault(
         NAME,
         format!(
-            "these mutators run after the guard, so what they set looks like a change: {later}"
+            "these mutating webhook configurations run after the guard, which takes the fields that they set for \
+             changes: {later}"
         ),
         "set the chart's webhook.name to a name that sorts after theirs",
     ))
 }
 
 /// Names the webhooks and policies that may change an update after the guard has seen it.
-pub async fn check_later_mutators(cluster: &Cluster) -> Result<Check> {
+pub async fn check_later_mutators(cluster: &Cluster) -> Result<Vec<Check>> {
     const NAME: &str = "mutators";
 
+    let mut checks = Vec::new();
     let mut names = Vec::new();
     for webhook in cluster.mutating_webhooks().await?.after_the_guard() {
         if webhook.gets_updates() {
             names.push(describe("webhook", webhook));
         }
     }
-    for policy in cluster.reinvoked_policies().await {
-        if policy.gets_updates() {
-            names.push(describe("policy", &policy));
+    match cluster.read_reinvoked_policies().await {
+        Ok(policies) => {
+            for policy in policies.iter().filter(|policy| policy.gets_updates()) {
+                names.push(describe("policy", policy));
+            }
         }
+        Err(error) => checks.push(Check::skipped(NAME, format!("{error:#}"))),
     }
-    if names.is_empty() {
-        return Ok(Check::ok(
+
+    if !names.is_empty() {
+        let names = names.join(", ");
+        checks.push(Check::note(
             NAME,
-            "none may change an update after the guard has seen it",
+            format!(
+                "these may change an update after the guard has checked it, so for their kinds the guard only warns \
+                 where it would refuse with a 422: {names}"
+            ),
+            "none is needed, because the API server still refuses such a write and data is still protected; to get \
+             the guard's more exact refusals, give them reinvocationPolicy: Never and a name that sorts before the \
+             guard's",
         ));
     }
-    let names = names.join(", ");
-    Ok(Check::note(
-        NAME,
-        format!(
-            "on the kinds that these get, the guard only warns where it would deny with 422, as they may run after it: {names}"
-        ),
-        "none is needed, as the API server still refuses such a write and data is still protected; for the guard's own \
-         denials, give them reinvocationPolicy: Never and a name that sorts earlier",
-    ))
+    if checks.is_empty() {
+        checks.push(Check::ok(
+            NAME,
+            "no other webhook or admission policy can change an update after the guard has checked it",
+        ));
+    }
+    Ok(checks)
 }
 
 fn describe(noun: &str, mutator: &Mutator) -> String {

@@ -28,18 +28,20 @@ async fn try_once(cluster: &Cluster, namespace: &str) -> Result<Check> {
     let check = match cluster.probe_mutating_webhook(namespace).await? {
         ProbeOutcome::SeenByGuard => Check::ok(
             NAME,
-            format!("a write in namespace {namespace} came back with the guard's warning"),
+            format!(
+                "a test write in namespace {namespace} reached the guard, and came back with the guard's warning"
+            ),
         ),
         ProbeOutcome::Refused(refusal) => Check::fault(
             NAME,
-            format!("the API server refused it: {refusal}"),
-            "mend the faults above, or pass -n with a namespace in which you may create ConfigMaps",
+            format!("the API server refused a test write: {refusal}"),
+            "fix the faults above, or pass -n with a namespace in which you may create ConfigMaps",
         ),
         ProbeOutcome::Unseen => Check::fault(
             NAME,
-            format!("a write in namespace {namespace} came back without the guard's warning"),
-            "mend the faults above; if there are none, pass -n with a namespace that is neither excluded nor in mode off, \
-             and check that the API server may reach the pods",
+            format!("a test write in namespace {namespace} came back without the guard's warning"),
+            "fix the faults above; if there are none, pass -n with a namespace that is neither excluded nor in mode \
+             off, and check that the API server can reach the guard's pods",
         ),
     };
     Ok(check)

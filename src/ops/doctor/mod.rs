@@ -52,7 +52,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<S
         .filter(|configuration| configuration.is_ours())
         .collect();
     if !ours.is_empty() {
-        checks.push(configurations::check_later_mutators(cluster).await?);
+        checks.extend(configurations::check_later_mutators(cluster).await?);
         checks.extend(check_reachable(cluster, &ours, namespace).await?);
     }
 

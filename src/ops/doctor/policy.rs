@@ -57,7 +57,7 @@ pub async fn check(cluster: &Cluster, installation: &Installation) -> Enforced {
                 format!(
                     "{source} is invalid, so no replica enforces it and none can start: {error}"
                 ),
-                "mend the chart's config and upgrade, or run `helm rollback`",
+                "correct `config` in the chart's values and upgrade, or run `helm rollback`",
             ));
         }
     };
@@ -66,12 +66,15 @@ pub async fn check(cluster: &Cluster, installation: &Installation) -> Enforced {
         Err(error) => {
             return Enforced::unconfirmed(Check::skipped(
                 NAME,
-                format!("the pods cannot be listed: {error:#}"),
+                format!("the guard's pods cannot be listed: {error:#}"),
             ));
         }
     };
     let Some(first) = answers.first() else {
-        return Enforced::unconfirmed(Check::skipped(NAME, "no running replica can be asked"));
+        return Enforced::unconfirmed(Check::skipped(
+            NAME,
+            "no replica of the guard is running that could be asked for its configuration",
+        ));
     };
 
     let mut checks: Vec<Check> = answers
@@ -80,7 +83,10 @@ pub async fn check(cluster: &Cluster, installation: &Installation) -> Enforced {
         .collect();
     let is_confirmed = checks.is_empty();
     if is_confirmed {
-        checks.push(Check::ok(NAME, format!("every replica enforces {source}")));
+        checks.push(Check::ok(
+            NAME,
+            format!("every replica enforces the configuration in {source}"),
+        ));
     }
     let enforcements = answers
         .iter()
@@ -148,14 +154,14 @@ impl ReplicaAnswer {
         if has_other_policy && enforcement.has_rejected_file {
             return Some(Check::fault(
                 NAME,
-                format!("{replica} has rejected the policy, and enforces an earlier one"),
+                format!("{replica} has rejected the configuration, and enforces an earlier one"),
                 "its log says why; if its image is older than the chart, upgrade that too",
             ));
         }
         if has_other_policy {
             return Some(Check::fault(
                 NAME,
-                format!("{replica} still enforces an earlier policy"),
+                format!("{replica} still enforces an earlier configuration"),
                 "wait with `kubectl rollout status`, or for a minute or two after an edit of the ConfigMap",
             ));
         }
@@ -164,9 +170,9 @@ impl ReplicaAnswer {
             return Some(Check::fault(
                 NAME,
                 format!(
-                    "{replica} cannot follow {kinds}, and refuses the deletes that it cannot judge"
+                    "{replica} cannot watch {kinds}, so it refuses any delete that might destroy data"
                 ),
-                "its log says why; it needs to reach the API server, with the rights of the chart's ClusterRole",
+                "its log says why; it needs to reach the API server, with the permissions of the chart's ClusterRole",
             ));
         }
         None

@@ -18,7 +18,7 @@ pub async fn check(cluster: &Cluster, webhook: &Webhook, dry_run: &Check) -> Vec
         Err(error) => {
             return vec![Check::skipped(
                 NAME,
-                format!("the pods cannot be listed: {error:#}"),
+                format!("the guard's pods cannot be listed: {error:#}"),
             )];
         }
     };

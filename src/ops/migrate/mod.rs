@@ -118,7 +118,7 @@ impl Migration<'_> {
             "metadata": {"resourceVersion": crd.resource_version},
             "status": {"storedVersions": [crd.storage_version]},
         });
-        let description = format!("trim status.storedVersions to [{}]", crd.storage_version);
+        let description = format!("set status.storedVersions to [{}]", crd.storage_version);
         // The step has no dry run, so that a user who may not patch the CRD's status can still rewrite the objects.
         Step::write(description, Write::PatchStatus { object, patch }).without_dry_run()
     }
@@ -139,7 +139,10 @@ impl Procedure for Migration<'_> {
         let mut plan = Plan::default();
         if self.rewrite.is_pending() {
             let objects = counted(self.rewrite.object_count(), "object");
-            let description = format!("rewrite {objects} as {}", self.at_start.storage_version);
+            let description = format!(
+                "rewrite {objects} in the storage version {}",
+                self.at_start.storage_version
+            );
             plan.then(Step::task(description, self.rewrite.clone()));
         }
 
@@ -148,7 +151,8 @@ impl Procedure for Migration<'_> {
             // Any change to the spec prevents the trim, since the storage version may have changed and changed back.
             ensure!(
                 crd.has_same_spec_as(&self.at_start),
-                "the CRD changed during the migration, so nothing was trimmed"
+                "the CRD changed during the migration, so status.storedVersions was left as it is; run the command \
+                 again"
             );
             plan.then(self.trim(crd));
         }

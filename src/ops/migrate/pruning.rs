@@ -9,7 +9,7 @@ use crate::ops::rewrite::resource_of_version;
 use crate::rules::crd::{Definition, Route, Version};
 use crate::schema::pruning::pruned_field;
 
-const WAY_OUT: &str = "pass --allow-pruning to accept that";
+const WAY_OUT: &str = "pass --allow-pruning to accept that loss";
 
 pub async fn refuse_to_prune(
     cluster: &Cluster,

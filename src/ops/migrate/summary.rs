@@ -30,11 +30,11 @@ impl MigrationSummary<'_> {
 
     fn verdict(&self) -> &'static str {
         if !self.is_trimmed() {
-            "it is trimmed only after a real run rewrites every object, in all namespaces"
+            "the old versions are removed from it only after a run without --dry-run or -n has rewritten every object"
         } else if self.leaves_objects() {
-            "managedFields names other versions until a real run rewrites every object"
+            "managedFields still name other versions, until a run without --dry-run has rewritten every object"
         } else {
-            "other versions can be dropped"
+            "other versions can now be dropped from the CRD"
         }
     }
 }
@@ -49,7 +49,10 @@ impl Summary for MigrationSummary<'_> {
         let objects = counted(self.rewritten, "object");
         let stored_versions = self.stored_versions.join(", ");
         vec![
-            format!("{}: {verb} {objects} as {}", self.crd, self.storage_version),
+            format!(
+                "{}: {verb} {objects} in the storage version {}",
+                self.crd, self.storage_version
+            ),
             format!(
                 "status.storedVersions is [{stored_versions}]; {}",
                 self.verdict()

@@ -67,7 +67,7 @@ impl Subject<'_> {
         let request = match documents.as_slice() {
             [review] if review["kind"] == "AdmissionReview" => return Ok(review.to_string()),
             [manifest] if self.is_delete && is_manifest(manifest) => self.delete_request(manifest),
-            _ if self.is_delete => bail!("expected one manifest to delete"),
+            _ if self.is_delete => bail!("--delete needs exactly one manifest"),
             [old, new] if are_of_one_object(old, new) => self.update_request(old, new, crds)?,
             _ => bail!(
                 "expected one AdmissionReview, or an old and a new manifest of the same object; for a deletion, add --delete"

@@ -116,7 +116,7 @@ impl Webhook<'_> {
         let knowledge = self.knowledge_for(&request)?;
         let facts = knowledge.facts(kind, &request.version, &request.namespace);
         let if_unjudged = if request.may_destroy_data() {
-            "the webhook would refuse this request, since it cannot judge it"
+            "the webhook would refuse this request, because it cannot check it and data may be at stake"
         } else {
             "the webhook would allow this write unchecked"
         };
@@ -165,7 +165,7 @@ impl Webhook<'_> {
 
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let manager = self.manager.unwrap_or("no GitOps manager");
+        let manager = self.manager.unwrap_or("no known GitOps tool");
         write!(f, "{}, sent by {manager}: ", self.object)?;
         if let (Some(code), Some(reason)) = (self.code, self.reason) {
             writeln!(f, "{BAD}denied{BAD:#} with {code} {reason}")?;
@@ -212,7 +212,7 @@ mod tests {
         for (operation, expected) in [
             (
                 "DELETE",
-                "the webhook would refuse this request, since it cannot judge it",
+                "the webhook would refuse this request, because it cannot check it and data may be at stake",
             ),
             ("UPDATE", "the webhook would allow this write unchecked"),
         ] {

@@ -41,7 +41,7 @@ pub fn print(wanted: Option<&str>, format: Format) -> Result<Status> {
         sections.retain(|section| section.kind.is_some_and(|kind| kind.is_called(wanted)));
         ensure!(
             !sections.is_empty(),
-            "the table has no kind called {wanted}; `gitops-guard rules` lists those that it has"
+            "no immutable fields are known for a kind called {wanted}; `gitops-guard rules` lists all the kinds"
         );
     }
     let entries: Vec<KindEntry> = sections.into_iter().map(KindEntry::new).collect();
@@ -169,19 +169,23 @@ mod tests {
 
     const INTRODUCTION: &str = "# Immutable fields
 
-`scripts/generate` writes this page from the table in `src/rules/fields/table`. `gitops-guard rules [KIND]` prints the same.
+<!-- scripts/generate writes this page from the table in src/rules/fields/table. Do not edit it. -->
 
-The columns say what the guard does in its default mode when a field is first set after the create, changed, or left
-out or emptied:
+These are the fields of built-in kinds that the API server does not allow to change. `gitops-guard rules [KIND]` prints
+the same.
+
+The columns say what the guard does, in its default mode, with an update that sets a field which the object did not have
+(\"set later\"), changes it (\"changed\"), or omits or empties it (\"left out\"):
 
 | word | meaning |
 | --- | --- |
-| allowed | the write goes on to the API server untouched |
-| denied | 422, or 403 for a [kind that holds data](keep-data.md#what-holds-data) |
-| kept | the live value is put back |
-| by owner | kept if no GitOps manager set the field, and denied otherwise |
+| allowed | The update goes on to the API server untouched. |
+| denied | The guard refuses the update with a 422, or with a 403 if the object [holds data](keep-data.md#what-holds-data). |
+| kept | The guard puts the live value back. |
+| by owner | The guard puts the live value back if no GitOps tool had set the field, and otherwise refuses the update. |
 
-A field with a default is defaulted before the guard sees it, so leaving it out is a change unless it has the default.
+The API server fills in defaults before the guard sees an update. So leaving out a field that has a default counts as a
+change to that default.
 ";
 
     #[test]

@@ -42,7 +42,7 @@ enum Protection {
     /// The guard is not sent the delete, or its policy does not apply to the object or to the sender.
     Ignored,
     NoGuard,
-    /// The installed policy cannot be read.
+    /// The installed policy cannot be read, or the volumes, claims or namespaces that the answer depends on.
     Unknown,
 }
 
@@ -75,6 +75,7 @@ impl AtRisk {
         let protection = match source {
             PolicySource::NoGuard => Protection::NoGuard,
             PolicySource::Unreadable => Protection::Unknown,
+            _ if !inventory.errors.is_empty() => Protection::Unknown,
             PolicySource::Installed(guard) if !guard.is_sent_delete(served, &labels) => {
                 Protection::Ignored
             }
@@ -120,19 +121,24 @@ impl fmt::Display for AtRisk {
 
         let (style, verdict, reason) = match self.protection {
             Protection::Protected => (GOOD, "protected", "the guard refuses the delete"),
-            Protection::Warned => (BAD, "not protected", "the guard only reports the delete"),
+            Protection::Warned => (BAD, "not protected", "the guard only warns of the delete"),
             Protection::Allowed => (BAD, "not protected", "the delete is explicitly allowed"),
             Protection::NoGuard => (BAD, "not protected", "no guard is installed"),
-            Protection::Unknown => (DOUBTFUL, "not known", "the guard's policy cannot be read"),
+            Protection::Unknown => (
+                DOUBTFUL,
+                "not known",
+                "scan could not read the guard's configuration, or the objects that the answer depends on",
+            ),
             Protection::Ignored => (
                 BAD,
                 "not protected",
-                "the guard's settings exclude the object or the tool that wrote it",
+                "the guard lets the delete pass, because no GitOps tool that it knows wrote the object, or its \
+                 settings exclude it",
             ),
         };
         write!(f, "    {style}{verdict}{style:#}: {reason}")?;
         if self.prune_disabled {
-            write!(f, "; its tool is told not to prune it")?;
+            write!(f, "; an annotation tells its GitOps tool not to prune it")?;
         }
         writeln!(f)
     }

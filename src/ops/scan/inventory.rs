@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use anyhow::anyhow;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::Namespace;
 
@@ -34,10 +35,8 @@ pub struct Inventory<'a> {
     /// with what it syncs.
     claims_of_sets: HashMap<ClaimName, Synced>,
     pub released_volumes: Vec<ReleasedVolume>,
-    /// Why a kind could not be listed. The engine then assumes that data is at stake.
+    /// What could not be read, and why. The engine's answers are then not those that the webhook would give.
     pub errors: Vec<anyhow::Error>,
-    /// Why the namespace of `-n` could not be read. Its labels, which can change the verdicts, are then unknown.
-    pub namespace_error: Option<String>,
 }
 
 impl<'a> Inventory<'a> {
@@ -59,7 +58,6 @@ impl<'a> Inventory<'a> {
             claims_of_sets: HashMap::new(),
             released_volumes: Vec::new(),
             errors: Vec::new(),
-            namespace_error: None,
         };
         inventory.read_volumes(cluster, namespace).await;
         inventory.read_claims(cluster, namespace).await;
@@ -118,9 +116,13 @@ impl<'a> Inventory<'a> {
                     add(document.root());
                 }
             }
-            Ok(None) => {}
+            Ok(None) => {
+                let error = anyhow!("the namespace {name} does not exist");
+                self.errors.push(error);
+            }
             Err(error) => {
-                self.namespace_error = Some(format!("cannot read the namespace {name}: {error:#}"));
+                let error = error.context(format!("cannot read the namespace {name}"));
+                self.errors.push(error);
             }
         }
     }

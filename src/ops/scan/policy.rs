@@ -27,7 +27,7 @@ impl ScanPolicy {
             return Self {
                 policy: policy.clone(),
                 source: PolicySource::Flag,
-                explanation: "Deletes are judged by --config, whatever the cluster enforces."
+                explanation: "These answers follow the configuration in --config, whatever the cluster enforces."
                     .to_owned(),
             };
         }
@@ -48,7 +48,8 @@ impl ScanPolicy {
             Ok(policy) => Self {
                 policy: policy.clone(),
                 explanation: format!(
-                    "Deletes are judged by {source}. `gitops-guard doctor` shows whether it is in force."
+                    "These answers follow the guard's configuration in {source}. `gitops-guard doctor` shows whether \
+                     it is in force."
                 ),
                 source: PolicySource::Installed(Box::new(installation)),
             },

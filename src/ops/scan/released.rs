@@ -48,7 +48,7 @@ impl fmt::Display for ReleasedVolume {
             None => "retained".to_owned(),
         };
         let summary = format!(
-            "{} ({}), of the claim {}: {state}",
+            "{} ({}), of the PVC {}: {state}",
             self.volume, self.size, self.claim
         );
         writeln!(f, "  {}", printable(&summary, MAX_LINE_BYTES))?;

@@ -10,7 +10,7 @@ use super::released::ReleasedVolume;
 use crate::object::text::printable;
 use crate::output::{BOLD, Diagnostic, FixState, Status, counted, error_lines};
 
-const NO_OWNER: &str = "No known owner";
+const NO_OWNER: &str = "No known Kustomization, HelmRelease or Application";
 const MAX_EXPLANATION_BYTES: usize = 1_000;
 
 #[derive(Default)]
@@ -58,6 +58,14 @@ struct JsonReport<'a> {
 }
 
 impl ScanReport {
+    /// Adds an error unless the report has it already. Some kinds are listed twice, and fail in the same way each time.
+    pub fn add_error(&mut self, error: &anyhow::Error) {
+        let message = format!("{error:#}");
+        if !self.errors.contains(&message) {
+            self.errors.push(message);
+        }
+    }
+
     /// Sorts the objects by what syncs them, which the grouped output depends on. Objects with no known owner come
     /// last.
     pub fn sort_by_owner(&mut self) {
@@ -130,7 +138,7 @@ impl ScanReport {
             writeln!(text)?;
         }
         if !self.released_volumes.is_empty() {
-            writeln!(text, "{BOLD}Released volumes{BOLD:#}")?;
+            writeln!(text, "{BOLD}PersistentVolumes whose PVC is gone{BOLD:#}")?;
             for volume in &self.released_volumes {
                 write!(text, "{volume}")?;
             }

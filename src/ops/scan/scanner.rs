@@ -41,21 +41,14 @@ impl Scanner<'_> {
         let discovery = self.cluster.discovery().await?;
         let mut kinds = discovery.kinds;
         kinds.retain(|kind| self.is_in_scope(kind));
-        // `inventory.errors` is not reported, since the same lists fail again below if they are in scope.
         let inventory = Inventory::read(self.cluster, policy, self.namespace, &kinds).await;
 
         let mut report = ScanReport {
             heeds_annotations: policy.heeds_annotations(),
-            errors: discovery
-                .errors
-                .iter()
-                .map(|error| format!("{error:#}"))
-                .collect(),
             ..ScanReport::default()
         };
-        // A scan of one namespace lists no Namespaces below, so this failure would otherwise go unreported.
-        if let Some(error) = &inventory.namespace_error {
-            report.errors.push(error.clone());
+        for error in discovery.errors.iter().chain(&inventory.errors) {
+            report.add_error(error);
         }
         let mut unavailable_apis = HashSet::new();
         let mut empty_resources = HashSet::new();
@@ -80,7 +73,7 @@ impl Scanner<'_> {
                     if error.is::<ApiUnavailable>() {
                         unavailable_apis.insert(&resource.api_version);
                     }
-                    report.errors.push(format!("{error:#}"));
+                    report.add_error(&error);
                 }
             }
         }

@@ -18,8 +18,9 @@ pub static DUMMY_CA_BUNDLE: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::Only(&[Kind::CRD]),
     },
-    about: "A CRD that had no caBundle gets one with no certificate in it, which the API server refuses. The guard \
-            denies the update with a 403.",
+    about: "An update gives a CRD's conversion webhook a placeholder `caBundle` that holds no certificate, which the \
+            API server refuses. The guard refuses it first, with a 403, so that a forced sync does not delete the CRD \
+            and all its objects.",
 };
 
 pub const CHECK: Check = Check {
@@ -35,7 +36,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     if !is_first_bundle || !is_validated || holds_certificate(bundle.sent) {
         return Vec::new();
     }
-    let remedy = "Remove it from the manifest in Git";
+    let remedy = "Remove the placeholder from the manifest in Git";
     let mut finding = Finding::at(
         &DUMMY_CA_BUNDLE,
         bundle.path,

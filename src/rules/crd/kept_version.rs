@@ -88,7 +88,7 @@ impl<'a> Upgrade<'a> {
             return None;
         }
         if !self.live.prunes() && self.sent.prunes() {
-            return Some("its schema was not written for pruning");
+            return Some("its schema was written for preserveUnknownFields");
         }
         let schemas: Vec<Json<'_>> = dropped
             .iter()
@@ -98,7 +98,9 @@ impl<'a> Upgrade<'a> {
             .get("status")
             .is_present();
         if gains_status && !schemas.iter().copied().all(allows_status_subresource) {
-            return Some("its schema does not allow the status subresource of the others");
+            return Some(
+                "its schema does not allow the status subresource that the other versions have",
+            );
         }
         let added_bytes: usize = schemas.iter().map(|schema| schema.text().len()).sum();
         if self.sent.0.text().len() + added_bytes > MAX_STORED_BYTES {

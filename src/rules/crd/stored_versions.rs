@@ -22,8 +22,8 @@ pub static STORED_VERSION: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::Only(&[Kind::CRD]),
     },
-    about: "A CRD drops a version in which objects may still be stored. The guard keeps that version, unserved, or \
-            else denies the update with a 403.",
+    about: "An update removes a version from a CRD while objects may still be stored in that version. The guard keeps \
+            the version in the CRD, with `served: false`. Where that is not safe, it refuses the update with a 403.",
 };
 
 pub const CHECK: Check = Check {
@@ -51,7 +51,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let upgrade = Upgrade::new(live, sent);
     // `dropped` is cut off at MAX_DIFFERENCES, and keeping only some of the versions would not make the CRD valid.
     let reason_not_to_keep = if dropped.len() < dropped_names.len() {
-        Some("too many are dropped")
+        Some("too many versions are dropped at once")
     } else {
         upgrade.reason_not_to_keep(&dropped)
     };
@@ -65,7 +65,8 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         // new write still goes to that version.
         if reason_not_to_keep.is_none() && !version.is_storage() {
             let remedy = format!(
-                "A version that is kept unserved is a stopgap, which Argo CD may show as drift; {migrate}"
+                "The version has to stay in the CRD, unserved, which Argo CD may show as drift. To be rid of it, \
+                 {migrate}"
             );
             let repair = upgrade.edits_to_keep(version, first_free_index + offset);
             findings.push(finding(version, remedy).repaired_by(repair));
@@ -73,12 +74,13 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         }
         let is_downgrade = newest_sent.is_some() && age_order(&version.name()) > newest_sent;
         let remedy = if is_downgrade {
-            "The manifest is older than the cluster; update the CRD in Git".to_owned()
+            "The manifest is older than the CRD in the cluster. Update the CRD in Git".to_owned()
         } else if let Some(reason) = reason_not_to_keep
             && !version.is_storage()
         {
             format!(
-                "It cannot be kept, since {reason}. A migration is due: {migrate}, then sync again"
+                "The guard cannot keep that version in the CRD, because {reason}. A migration is due: {migrate}, then \
+                 sync again"
             )
         } else {
             // `migrate` rewrites objects into the storage version, so that must first become another version.
@@ -96,7 +98,7 @@ pub fn advice_to_migrate(crd: Definition<'_>) -> String {
 
 fn finding<'a>(dropped: Version<'_>, remedy: String) -> Finding<'a> {
     let problem = format!(
-        "drops {}, which is in status.storedVersions",
+        "drops {}, which is in status.storedVersions, so objects may still be stored in it",
         printable(&dropped.name(), 63)
     );
     Finding::at(&STORED_VERSION, Path::of("spec.versions"), problem, remedy)
@@ -200,7 +202,7 @@ mod tests {
             ),
             (
                 json!({"versions": [version("v1", "a"), storage("v2")]}),
-                "older than the cluster",
+                "older than the CRD in the cluster",
             ),
             (
                 json!({"versions": [version("v1", "a"), version("v2", "b"), storage("v4")]}),

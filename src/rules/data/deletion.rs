@@ -20,9 +20,10 @@ pub static DATA_DELETION: Rule = Rule {
         operations: &[Operation::Delete, Operation::Update],
         kinds: Kinds::All,
     },
-    about: "A GitOps tool deletes an object whose data goes with it, such as a bound claim, a CRD or \
-            a database. An update after which a volume is destroyed counts too. The guard refuses \
-            with a 403, or with `deletions.mode: warn` only warns.",
+    about: "A delete would destroy data, as that of a bound PVC, a CRD or an operator's database does. An update that \
+            gets a PersistentVolume destroyed counts too. By default this applies to deletes by GitOps tools, and to \
+            anyone's delete of an object that such a tool syncs. The guard refuses with a 403, or only warns if \
+            `deletions.mode` is `warn`.",
 };
 
 pub const CHECK: Check = Check {
@@ -37,11 +38,13 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let remedy = match context.deletion_mode(loss) {
         DeletionMode::Protect => advice::for_refusal(context, loss),
         DeletionMode::Warn if loss.is_all_new() => {
-            "What it holds is new, so it is left to the trash".to_owned()
+            "The volume is younger than trash.atLeast, so the guard relies on the trash to keep it"
+                .to_owned()
         }
         DeletionMode::Warn => "To refuse such deletes, set deletions.mode to protect".to_owned(),
         DeletionMode::Allow => {
-            "A label, an annotation or deletions.mode says that it may go".to_owned()
+            "The delete is allowed by deletions.mode, or by a gitops-guard.io label or annotation"
+                .to_owned()
         }
     };
     let problem = format!("{} would destroy {}", describe_write(context), loss.text());

@@ -19,9 +19,9 @@ pub static CLAIM_STARTS_EMPTY: Rule = Rule {
         operations: &[Operation::Create],
         kinds: Kinds::Only(&[Kind::CLAIM]),
     },
-    about: "A claim is created while the trash has the data of an earlier claim of its name. The \
-            guard warns, and names the command that brings the data back. A claim that has a data \
-            source, or that gets the old folder, is not warned.",
+    about: "A PVC is created while the trash holds the volume of an earlier PVC with the same name. The new PVC \
+            starts empty, so the guard warns, and names the command that brings the data back. There is no warning if \
+            the PVC has a data source, or if its StorageClass gives it the old directory again.",
 };
 
 pub const CHECK: Check = Check {
@@ -52,10 +52,11 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     }
 
     let problem = format!(
-        "this claim starts empty, and the trash has the data of its name in the volume {volume_name}"
+        "this PVC starts empty, and the data of an earlier PVC with the same name is in the trash, in the volume \
+         {volume_name}"
     );
     let restore = restore_command(namespace, &name, volume_name);
-    let remedy = format!("To bring that back, run {restore}");
+    let remedy = format!("To bring that data back, run {restore}");
     vec![Finding::at(
         &CLAIM_STARTS_EMPTY,
         Path::default(),

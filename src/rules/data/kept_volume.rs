@@ -5,8 +5,9 @@
 
 use crate::model::{Class, Finding, Kinds, Operation, Phase, Rule, Scope};
 use crate::object::patch::Edit;
-use crate::object::{Kind, Pair, Path};
-use crate::rules::storage::record::{self, RECORD_KEY};
+use crate::object::text::shell_word;
+use crate::object::{Json, Kind, Pair, Path};
+use crate::rules::storage::record::{self, RECORD_KEY, restore_command};
 use crate::rules::storage::{ClaimRef, RECLAIM_POLICY, is_retained};
 use crate::rules::{Check, Context, Run};
 
@@ -18,8 +19,9 @@ pub static KEPT_VOLUME: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::Only(&[Kind::VOLUME]),
     },
-    about: "A GitOps write would take a volume out of the trash. The guard keeps its reclaim policy, \
-            its claim and its record, and applies the rest.",
+    about: "A GitOps tool updates a PersistentVolume in a way that would take it out of the trash. The guard keeps \
+            the volume's reclaim policy, its `claimRef` and the annotation `gitops-guard.io/trash`, and lets the rest \
+            of the update through.",
 };
 
 pub const CHECK: Check = Check {
@@ -52,15 +54,28 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
 }
 
 fn keep_field<'a>(context: &Context<'a>, field: Pair<'a>) -> Finding<'a> {
-    let problem = "cannot change while it is in the trash";
-    let remedy = "Run `gitops-guard restore` to use the volume again, \
-                  or `gitops-guard trash --empty` to destroy it";
+    let problem = "cannot change while the volume is in the trash";
+    let remedy = ways_out_of_trash(context.write.live);
     let finding = Finding::at(&KEPT_VOLUME, field.path.clone(), problem, remedy);
     if context.phase == Phase::Mutate {
         finding.repaired_by(edits_to_keep(context, field))
     } else {
         finding
     }
+}
+
+/// The commands that take this volume out of the trash.
+fn ways_out_of_trash(volume: Json<'_>) -> String {
+    let name = volume.at("metadata.name").string();
+    let to_destroy = format!(
+        "To destroy the volume now, run `gitops-guard trash --empty {}`",
+        shell_word(&name)
+    );
+    let Some(claim) = ClaimRef::of(volume) else {
+        return to_destroy;
+    };
+    let restore = restore_command(&claim.namespace, &claim.name, &name);
+    format!("To use the data again, run {restore}. {to_destroy}")
 }
 
 pub(super) fn record_path() -> Path {
@@ -98,7 +113,13 @@ mod tests {
             "spec": {"persistentVolumeReclaimPolicy": "Delete", "claimRef": null},
         });
         let test_write = TestWrite::new(Kind::VOLUME, &kept, &edit);
-        let stored = test_write.repaired(&test_write.find(&CHECK));
+        let findings = test_write.find(&CHECK);
+        assert_eq!(
+            findings[0].remedy,
+            "To use the data again, run `gitops-guard restore db -n shop --volume pvc-81f2`. To destroy the volume \
+             now, run `gitops-guard trash --empty pvc-81f2`"
+        );
+        let stored = test_write.repaired(&findings);
         assert_eq!(
             (&stored["spec"], &stored["metadata"]["labels"]),
             (&kept["spec"], &json!({"a": "b"}))

@@ -25,8 +25,9 @@ pub static RELEASED_VOLUME: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::Only(&[Kind::VOLUME]),
     },
-    about: "A GitOps write ends `Retain` on a volume whose claim is gone, and is not refused for it. \
-            The guard puts the volume in the trash, where it gets the new policy when its time is up.",
+    about: "A GitOps tool changes the reclaim policy of a PersistentVolume from `Retain` to `Delete` after its PVC is \
+            gone, which would destroy the volume at once. If `data-deletion` does not refuse that update, the guard \
+            puts the volume in the trash. The new reclaim policy takes effect when its time there is up.",
 };
 
 pub const CHECK: Check = Check {
@@ -39,7 +40,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         return Vec::new();
     };
     let reclaim_policy = context.write.pair(RECLAIM_POLICY);
-    let problem = "would have the volume destroyed at once, since its claim is gone";
+    let problem = "would have the volume destroyed at once, because its PVC is gone";
 
     // The mutating phase repairs this write, so the validating phase sees it only if that call has failed.
     if context.phase == Phase::Validate {
@@ -55,7 +56,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let volume_name = context.live_metadata.get("name").string();
     let restore = restore_command(&record.claim.namespace, &record.claim.name, &volume_name);
     let remedy = format!(
-        "It is in the trash until {}. To use it again, run {restore}",
+        "The volume is in the trash until {}. To use it again, run {restore}",
         record.until
     );
     let mut edits = edits_to_keep(context, reclaim_policy.clone());

@@ -18,8 +18,8 @@ pub static FROZEN_FIELD: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::All,
     },
-    about: "An update changes a field that the configuration freezes. The guard denies it, or with `action: keep` \
-            puts the live value back, unless that is a Secret's.",
+    about: "An update changes a field that is listed under `frozen` in the guard's configuration. The guard refuses \
+            it with a 403. With `action: keep` it puts the live value back instead, unless that value is in a Secret.",
 };
 
 pub const CHECK: Check = Check {
@@ -27,8 +27,9 @@ pub const CHECK: Check = Check {
     run: Run::Find(check),
 };
 
-const FROZEN: &str = "is frozen by the cluster's policy";
-const FROZEN_SECRET: &str = "is frozen by the cluster's policy, and `keep` cannot put back a Secret's value, which would reach the audit log";
+const FROZEN: &str = "is frozen by the guard's configuration";
+const FROZEN_SECRET: &str = "is frozen by the guard's configuration, and `action: keep` cannot put back a Secret's value, because the value \
+     would reach the audit log";
 const DEFAULT_REMEDY: &str = "Revert it, or ask the cluster's administrator";
 
 /// Reports repairs in the mutating phase, and denials only in the validating phase, since a later mutating webhook may

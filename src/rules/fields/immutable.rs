@@ -26,8 +26,8 @@ pub static OMITTED_FIELD: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::All,
     },
-    about: "An update lacks an immutable field that the cluster filled in, such as a claim's `volumeName`. The guard \
-            puts the live value back.",
+    about: "An update leaves out an immutable field that the cluster has filled in, such as a PVC's `volumeName`. The \
+            guard puts the live value back.",
 };
 
 pub static IMMUTABLE_FIELD: Rule = Rule {
@@ -38,8 +38,9 @@ pub static IMMUTABLE_FIELD: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::All,
     },
-    about: "An update changes a field that the API server does not let change. The guard denies it and names the \
-            field, with a 403 if a recreate would lose data. In `strip` mode it keeps the live value.",
+    about: "An update changes a field that the API server does not allow to change. The guard refuses it, and names \
+            the field and both values. It answers 422, as the API server would, or 403 if the object holds data, so \
+            that a forced sync does not delete the object. In `strip` mode it keeps the live value instead.",
 };
 
 pub const CHECK: Check = Check {
@@ -209,7 +210,8 @@ fn omitted_field<'a>(
 ) -> Finding<'a> {
     if field.sent.is_absent() {
         let problem = "was left out, but the cluster set it";
-        let remedy = "Put the live value in Git, or else run `gitops-guard scan --fix` and stop replacing the object";
+        let remedy = "Put the live value in Git. Or run `gitops-guard scan --fix`, and apply the object rather than \
+                      replace it";
         return Finding::new(&OMITTED_FIELD, field, problem, remedy).repaired_by(repair);
     }
     // Sending an empty value has made the sender the field's owner, so the next sync would look like a real change.

@@ -18,8 +18,9 @@ pub static OPT_IN: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::All,
     },
-    about: "A write fails in one of the ways that its owner has asked to be synced past. Each such repair hides a \
-            difference from Git, so none is on by default.",
+    about: "An update would fail, and an annotation or the setting `optIns` asks the guard to let it through, as by \
+            keeping the size of a PVC that has grown beyond Git. Each such repair hides a difference from Git, so \
+            none is on by default.",
 };
 
 pub const CHECK: Check = Check {
@@ -60,7 +61,8 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
 
 /// Restores the labels and annotations of claim templates. They are immutable, but many charts put their version there.
 fn keep_claim_template_metadata<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
-    let remedy = "Keep values that change, such as the chart's version, off claim templates in Git";
+    let remedy =
+        "In Git, keep values that change, such as the chart's version, out of volumeClaimTemplates";
     let mut findings = Vec::new();
     for key in ["labels", "annotations"] {
         let pattern = table_pattern(&format!("spec.volumeClaimTemplates[*].metadata.{key}"));
@@ -93,7 +95,7 @@ fn keep_claim_size<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
     let finding = Finding::new(
         &OPT_IN,
         size,
-        "has grown beyond Git",
+        "has grown beyond the size in Git",
         "Put the live size in Git",
     );
     Some(finding.repaired_by_live_value())
@@ -138,6 +140,6 @@ fn keep_ca_bundle<'a>(write: &Write<'a>) -> Option<Finding<'a>> {
         return None;
     }
     let problem = "holds no certificate, unlike the injected one";
-    let remedy = "Remove the dummy caBundle from the manifest in Git";
+    let remedy = "Remove the placeholder caBundle from the manifest in Git";
     Some(Finding::new(&OPT_IN, bundle, problem, remedy).repaired_by_live_value())
 }

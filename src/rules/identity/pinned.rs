@@ -16,8 +16,8 @@ pub static PINNED_RESOURCE_VERSION: Rule = Rule {
         operations: &[Operation::Create, Operation::Update],
         kinds: Kinds::All,
     },
-    about: "A manifest pins a resourceVersion that the API server accepts this once. The next apply of it will \
-            conflict, so the guard warns.",
+    about: "A manifest contains a resourceVersion, which the API server accepts this once. Later applies of that \
+            manifest will fail with a conflict, so the guard warns.",
 };
 
 pub const CHECK: Check = Check {
@@ -31,7 +31,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     if !is_pinned_in_create && !is_pinned_in_new_annotation(context, version.sent) {
         return Vec::new();
     }
-    let problem = "is pinned in the manifest, so later applies will conflict";
+    let problem = "is set in the manifest, so later applies will conflict";
     let remedy = "Remove it from the manifest in Git";
     vec![Finding::new(
         &PINNED_RESOURCE_VERSION,

@@ -23,7 +23,8 @@ pub static RESOURCE_VERSION_ON_CREATE: Rule = Rule {
         operations: &[Operation::Create],
         kinds: Kinds::All,
     },
-    about: "A create carries a resourceVersion, which the API server refuses. The guard removes it.",
+    about: "A manifest with a resourceVersion is used to create an object, which the API server refuses. The guard \
+            removes the resourceVersion.",
 };
 
 pub static MISSING_RESOURCE_VERSION: Rule = Rule {
@@ -34,7 +35,8 @@ pub static MISSING_RESOURCE_VERSION: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::All,
     },
-    about: "An update has no resourceVersion, and its kind insists on one. The guard puts in the live version.",
+    about: "An update has no resourceVersion, and its kind requires one, as custom resources do. The guard fills in \
+            the live object's resourceVersion.",
 };
 
 pub static STALE_RESOURCE_VERSION: Rule = Rule {
@@ -45,8 +47,9 @@ pub static STALE_RESOURCE_VERSION: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::All,
     },
-    about: "An update has a stale resourceVersion that comes from the manifest, and so is no lock. The guard puts in \
-            the live version.",
+    about: "An update has an outdated resourceVersion that was copied into the manifest, and so is not meant as an \
+            optimistic lock. The guard replaces it with the live object's. Any other outdated resourceVersion gets \
+            the API server's usual conflict.",
 };
 
 pub static FOREIGN_UID: Rule = Rule {
@@ -57,7 +60,8 @@ pub static FOREIGN_UID: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::All,
     },
-    about: "An update has another object's uid, which comes from the manifest. The guard puts in the live uid.",
+    about: "An update has the uid of another object, because the manifest was copied from an earlier object or from \
+            another cluster. The guard replaces it with the live object's uid.",
 };
 
 pub const ON_CREATE: Check = Check {
@@ -114,7 +118,7 @@ fn check_resource_version<'a>(
     }
 
     if is_unset(version.sent) {
-        let problem = "is missing, and this kind insists on one";
+        let problem = "is missing, and an update of this kind requires it";
         let remedy =
             "Keep metadata.resourceVersion out of Git, and apply the object rather than replace it";
         return Ok(Some(Finding::new(
@@ -136,8 +140,10 @@ fn check_resource_version<'a>(
     // The `stale-resource-version: overwrite` opt-in replaces even a real precondition, so the last writer wins. In
     // `reject` mode opt-ins are off, and the API server answers with its conflict.
     if context.settings.overwrite_stale && context.settings.mode(&OPT_IN) != Mode::Reject {
-        let problem = "is stale, and the last writer is set to win";
-        let remedy = "What others wrote since may be lost; drop the stale-resource-version opt-in to prevent that";
+        let problem =
+            "is stale, and the opt-in stale-resource-version lets this write overwrite newer ones";
+        let remedy =
+            "Changes that others have made may be lost. To prevent that, remove the opt-in";
         return Ok(Some(Finding::new(&OPT_IN, version, problem, remedy)));
     }
     Err(StalePrecondition)
@@ -151,7 +157,7 @@ fn check_uid<'a>(context: &Context<'a>) -> Result<Option<Finding<'a>>, StalePrec
     if is_always_a_precondition(context) || !is_from_manifest(context, "uid") {
         return Err(StalePrecondition);
     }
-    let problem = "is another object's, and comes from the manifest";
+    let problem = "belongs to another object, and comes from the manifest";
     let remedy = "Remove metadata.uid from the manifest in Git";
     Ok(Some(Finding::new(&FOREIGN_UID, uid, problem, remedy)))
 }

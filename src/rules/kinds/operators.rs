@@ -41,7 +41,7 @@ enum Condition {
 
 const DATABASES: &str = "its databases";
 const DATABASE: &str = "its database";
-const CLAIMS_OR_BACKUPS: &str = "the claims or backups that its finalizers name";
+const CLAIMS_OR_BACKUPS: &str = "the PVCs or backups that its finalizers name";
 pub(super) const CLOUD_RESOURCE: &str = "the cloud resource that it manages";
 
 pub const TABLE: &[OperatorKinds] = &[
@@ -199,13 +199,13 @@ pub const TABLE: &[OperatorKinds] = &[
     OperatorKinds {
         group: "apiextensions.crossplane.io",
         kinds: &["CompositeResourceDefinition"],
-        data: Irreplaceable("every composite of its kind"),
+        data: Irreplaceable("every composite resource of its kind"),
         destroyed: Always,
     },
     OperatorKinds {
         group: "pkg.crossplane.io",
         kinds: &["Configuration"],
-        data: Irreplaceable("its definitions, and every composite of their kinds"),
+        data: Irreplaceable("its definitions, and every composite resource of their kinds"),
         destroyed: Always,
     },
     OperatorKinds {

@@ -87,6 +87,12 @@ impl Deleter {
     }
 }
 
+/// Whether this sender's deletes count as a GitOps tool's, whoever wrote the object. Delete protection treats all such
+/// senders alike.
+pub fn is_gitops_tool(policy: &Policy, sender: &Sender<'_>) -> bool {
+    matches!(Deleter::of(policy, sender), Deleter::GitOpsTool(_))
+}
+
 /// The GitOps tool that sends this delete, if one does. It labels the metrics and the log.
 pub fn deleting_tool(policy: &Policy, write: &Write<'_>) -> Option<Tool> {
     Deleter::of(policy, write.sender).acting_tool(&writers(policy, write))

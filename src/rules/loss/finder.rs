@@ -136,7 +136,7 @@ impl<'s> Deletion<'_, 's> {
             }
             Kind::NAMESPACE if self.facts.storage.claims_visibility == Visibility::Complete => None,
             Kind::NAMESPACE => {
-                let description = "any claims in it that the guard cannot see";
+                let description = "any PVCs in it that the guard cannot see";
                 Some(OwnData::new(DataKind::Unseen, description))
             }
             Kind::STATEFUL_SET if lost_claims.is_empty() => self.expected_claims_of_stateful_set(),
@@ -175,8 +175,9 @@ impl<'s> Deletion<'_, 's> {
                 DataKind::Storage
             };
             // The driver no longer watches a retained volume, so it would never free the disk.
-            let description =
-                format!("the trash's hold on {description}, and leave its disk behind for ever");
+            let description = format!(
+                "the trash's record of {description}. Its disk would stay behind, and nothing would ever free it"
+            );
             return Some(OwnData::new(kind, description));
         }
 
@@ -216,7 +217,7 @@ impl<'s> Deletion<'_, 's> {
         let description = if self.settings.policy.names_data_kind(self.write.kind) {
             "the data that it holds"
         } else if self.is_marked() {
-            "an object that is marked as protected"
+            "an object that has the annotation gitops-guard.io/deletions=protect"
         } else {
             return None;
         };
@@ -230,7 +231,7 @@ impl<'s> Deletion<'_, 's> {
             && self.dependents == Dependents::Deleted
             && self.facts.storage.claims_visibility == Visibility::Lost
             && !self.write.kind.is_built_in();
-        let description = "any claims that it owns, which the guard cannot see just now";
+        let description = "any PVCs that it owns, which the guard cannot see just now";
         may_own_claims.then(|| OwnData::new(DataKind::Unseen, description))
     }
 
@@ -375,6 +376,6 @@ fn describe_volume_and_claim(volume: Json<'_>) -> String {
     if claim_name.is_empty() {
         description
     } else {
-        format!("{description} of the claim {claim_namespace}/{claim_name}")
+        format!("{description} of the PVC {claim_namespace}/{claim_name}")
     }
 }

@@ -129,9 +129,9 @@ impl<'s> Loss<'s> {
         let named: Vec<String> = first_claims.map(|lost| describe(lost.claim)).collect();
         let named = named.join(", ");
         match self.claims.len() {
-            1 => format!("the claim {named}"),
-            count if count <= NAMED_CLAIMS => format!("the claims {named}"),
-            count => format!("the claims {named} and {} more", count - NAMED_CLAIMS),
+            1 => format!("the PVC {named}"),
+            count if count <= NAMED_CLAIMS => format!("the PVCs {named}"),
+            count => format!("the PVCs {named} and {} more", count - NAMED_CLAIMS),
         }
     }
 }

@@ -27,8 +27,9 @@ pub static LEFTOVER_FIELD: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::All,
     },
-    about: "A merge keeps a field that Git no longer has, beside one that excludes it, such as a probe's old handler. \
-            The guard drops the old field, unless a live manager owns it or it mounts a claim.",
+    about: "An apply leaves an old field in the object, and Git now sets a field that excludes it, as when a probe \
+            changes from `httpGet` to `tcpSocket`. The guard removes the old field, unless a field manager that is \
+            still active owns it, or it mounts a PVC.",
 };
 
 pub const CHECK: Check = Check {
@@ -235,12 +236,12 @@ fn finding<'a>(
             "a write"
         };
         origin = format!("{change} by {}", printable(&entry.manager, 128));
-        remedy = "Dropping it undoes that change; if the change should stay, put it in Git";
+        remedy = "Removing it undoes that change. If the change should stay, put it in Git";
     }
     let problem = if matches!(new_field.last(), Some(PathStep::Item { .. })) {
         format!("is left over from {origin}, beside the port that replaces it")
     } else {
-        format!("is left over from {origin}, and cannot go with the new {new_field}")
+        format!("is left over from {origin}, and cannot be combined with the new {new_field}")
     };
     Finding::at(&LEFTOVER_FIELD, conflict.old, problem, remedy).repaired_by(repair)
 }
@@ -426,7 +427,7 @@ mod tests {
                 .problem
                 .starts_with("is left over from a hand edit by kubectl-edit,")
         );
-        assert!(finding.remedy.starts_with("Dropping it undoes that change"));
+        assert!(finding.remedy.starts_with("Removing it undoes that change"));
 
         test_write.live["metadata"]["managedFields"] = json!([]);
         let finding = test_write.find(&CHECK).remove(0);

@@ -22,8 +22,9 @@ pub static LONG_ANNOTATION: Rule = Rule {
         operations: &[Operation::Create, Operation::Update],
         kinds: Kinds::All,
     },
-    about: "A client-side apply records a manifest that takes the annotations past their limit of 256 KiB. The guard \
-            shrinks that record to its keys, or denies the write if those do not fit.",
+    about: "A client-side apply copies a large manifest into the last-applied annotation, which takes the annotations \
+            past their limit of 256 KiB. The guard shrinks the copy to its keys, which is all that the next apply \
+            needs. If even the keys do not fit, it refuses the write.",
 };
 
 pub const CHECK: Check = Check {
@@ -33,8 +34,7 @@ pub const CHECK: Check = Check {
 
 /// The API server's limit, in bytes, on the keys and values of all annotations together.
 const LIMIT: usize = 256 * 1_024;
-const REMEDY: &str =
-    "Use server-side apply, which needs no such copy; in Argo CD, set ServerSideApply=true";
+const REMEDY: &str = "Use server-side apply, which does not need this annotation. In Argo CD, set ServerSideApply=true";
 
 fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
     let annotations = context.sent_metadata.get("annotations");
@@ -87,7 +87,7 @@ fn repaired<'a>(total_size: usize, shrunk: &str) -> Finding<'a> {
 
 fn unrepaired<'a>(context: &Context<'a>, total_size: usize) -> Finding<'a> {
     let problem = format!(
-        "{}, and even its keys do not fit, without which a key that leaves Git would stay",
+        "{}, and cannot be shrunk, because the next apply needs its keys and even those do not fit",
         describe_size(total_size)
     );
     let mut finding = Finding::at(&LONG_ANNOTATION, annotation_path(), problem, REMEDY);
@@ -105,7 +105,7 @@ fn annotation_path() -> Path {
 
 fn describe_size(total_size: usize) -> String {
     let kibibytes = total_size.div_ceil(1_024);
-    format!("takes the annotations to {kibibytes} KiB, past their limit of 256")
+    format!("takes the annotations to {kibibytes} KiB, past their limit of 256 KiB")
 }
 
 #[cfg(test)]
@@ -160,7 +160,7 @@ mod tests {
         assert_eq!(recorded_after_repair(&deployment), manifest("-"));
         assert_eq!(
             deployment.find(&CHECK)[0].problem,
-            "takes the annotations to 257 KiB, past their limit of 256"
+            "takes the annotations to 257 KiB, past their limit of 256 KiB"
         );
         assert_eq!(
             recorded_after_repair(&create(Kind::CRD, &manifest(&long), 0)),
@@ -181,7 +181,7 @@ mod tests {
         for mut test_write in [too_many_keys, no_room] {
             let finding = test_write.find(&CHECK).remove(0);
             assert!(finding.repair.is_empty() && finding.doubt.is_none());
-            assert!(finding.problem.contains("even its keys do not fit"));
+            assert!(finding.problem.contains("cannot be shrunk"));
             assert!(finding.remedy.starts_with("Use server-side apply"));
 
             test_write.facts.mutator_may_follow = true;

@@ -24,8 +24,9 @@ pub static CONTROLLER_METADATA: Rule = Rule {
         operations: &[Operation::Update],
         kinds: Kinds::All,
     },
-    about: "A replace that passes only thanks to a repair would wipe what controllers put in the object. The guard \
-            keeps whatever managedFields gives to a controller and the manifest does not set.",
+    about: "A replace that the guard has repaired would erase what controllers have written to the object, such as \
+            finalizers and annotations. The guard keeps each field that a controller owns in managedFields and that \
+            the manifest does not set.",
 };
 
 pub const CHECK: Check = Check {
@@ -33,7 +34,7 @@ pub const CHECK: Check = Check {
     run: Run::AfterRepair(check),
 };
 
-const PROBLEM: &str = "would lose what controllers put there";
+const PROBLEM: &str = "would lose what controllers have written there";
 const REMEDY: &str = "Apply the object rather than replace it";
 /// A write that would wipe more values than this is refused, which bounds the size of the patch.
 const MAX_VALUES: usize = 1_000;

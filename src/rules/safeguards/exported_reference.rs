@@ -19,8 +19,9 @@ pub static EXPORTED_REFERENCE: Rule = Rule {
         operations: &[Operation::Create, Operation::Update],
         kinds: Kinds::All,
     },
-    about: "An export that passes only thanks to a repair names a claim or an owner by a stale uid, for which \
-            Kubernetes would delete the object. The guard keeps the live reference, or on a create drops the uid.",
+    about: "A manifest that the guard has repaired was copied from a live object, and refers to a PVC or an owner by \
+            a uid that is out of date. Kubernetes would take that PVC or owner for deleted, and delete this object \
+            too. On an update the guard keeps the live reference, and on a create it removes the uid.",
 };
 
 pub const CHECK: Check = Check {
@@ -38,8 +39,9 @@ const BINDING_REFERENCES: [&str; 3] = [
 /// is wrong, and fills it in if it is missing.
 const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
 const PROBLEM: &str =
-    "comes from an export, and Kubernetes would delete this object for that stale uid";
-const REMEDY: &str = "Remove it from Git no later than the resourceVersion, or it will be stored";
+    "was copied from a live object, and the stale uid would make Kubernetes delete this object";
+const REMEDY: &str = "Remove it from Git before or together with the resourceVersion, because the guard corrects it \
+                      only in a write that needs another repair";
 
 fn check<'a>(context: &Context<'a>, _earlier_repairs: &[&Edit<'a>]) -> Vec<Finding<'a>> {
     if !distrusts_uids(context) {

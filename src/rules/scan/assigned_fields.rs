@@ -15,8 +15,9 @@ pub static OWNS_ASSIGNED_FIELD: Rule = Rule {
     id: "owns-assigned-field",
     class: Class::Advice,
     scope: Scope::Cluster,
-    about: "A GitOps manager owns a field that the cluster fills in, so its next apply tries to clear it. \
-            `scan --fix` releases the field in managedFields.",
+    about: "According to managedFields, a GitOps tool owns a field that the cluster fills in, such as a PVC's \
+            `volumeName`. If Git lacks the field, the tool's next apply tries to clear it, and fails. `scan --fix` \
+            removes the tool's ownership.",
 };
 
 pub(super) fn has_assigned_fields(kind: Kind<'_>) -> bool {
@@ -136,9 +137,9 @@ fn is_prebound(claim: Json<'_>) -> bool {
 
 fn finding(path: Path, manager: &str) -> Finding<'static> {
     let problem = format!(
-        "is one that the cluster fills in, but {} owns it and will try to clear it if Git lacks it",
+        "is filled in by the cluster, but {} owns it in managedFields, and will try to clear it if Git lacks it",
         printable(manager, 128)
     );
-    let remedy = "release the field in managedFields";
+    let remedy = "remove that ownership from managedFields, and leave the value as it is";
     Finding::at(&OWNS_ASSIGNED_FIELD, path, problem, remedy)
 }

@@ -10,8 +10,8 @@ pub static POISONED_LAST_APPLIED: Rule = Rule {
     id: "poisoned-last-applied",
     class: Class::Advice,
     scope: Scope::Cluster,
-    about: "The last-applied annotation has a resourceVersion or uid, which the next client-side apply tries to \
-            clear. `scan --fix` takes them out.",
+    about: "The last-applied annotation of an object contains a resourceVersion or a uid. The next client-side apply \
+            tries to clear that field, and fails. `scan --fix` removes both from the annotation.",
 };
 
 pub(super) fn check(kind: Kind<'_>, manifest: Json<'_>) -> Option<Finding<'static>> {
@@ -23,11 +23,15 @@ pub(super) fn check(kind: Kind<'_>, manifest: Json<'_>) -> Option<Finding<'stati
         return None;
     }
     let path = Path::of("metadata.annotations").key(LAST_APPLIED);
-    let problem = format!("holds a {}", recorded_keys.join(" and a "));
+    let problem = format!(
+        "holds a {}, which makes the next client-side apply fail",
+        recorded_keys.join(" and a ")
+    );
     let remedy = if kind == Kind::SECRET {
-        "clean the annotation, and blank the Secret's values in it; Git must not have a resourceVersion or uid either"
+        "remove that from the annotation, and blank the Secret's values in it; the manifest in Git must not have a \
+         resourceVersion or uid either"
     } else {
-        "clean the annotation; Git must not have these either"
+        "remove that from the annotation; the manifest in Git must not have a resourceVersion or uid either"
     };
     Some(Finding::at(&POISONED_LAST_APPLIED, path, problem, remedy))
 }

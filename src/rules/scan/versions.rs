@@ -12,16 +12,16 @@ pub static OLD_STORED_VERSION: Rule = Rule {
     id: "old-stored-version",
     class: Class::Advice,
     scope: Scope::Cluster,
-    about: "A CRD's objects may still be stored in an old version, so it cannot drop that version. `migrate` \
-            rewrites them.",
+    about: "Objects of a CRD may still be stored in an old version, so the next release of the CRD cannot drop that \
+            version. `gitops-guard migrate` stores them again in the current version.",
 };
 
 pub static REMOVED_VERSION: Rule = Rule {
     id: "removed-version",
     class: Class::Advice,
     scope: Scope::Cluster,
-    about: "A custom resource's managedFields name a version that its CRD no longer has, so a server-side apply gets \
-            a 500. `scan --fix` moves those entries to the storage version.",
+    about: "The managedFields of a custom resource name an API version that its CRD no longer has, so every \
+            server-side apply fails with a 500. `scan --fix` changes those entries to the CRD's storage version.",
 };
 
 pub(super) fn check_stored_versions(crd: Definition<'_>) -> Vec<Finding<'static>> {
@@ -33,7 +33,7 @@ pub(super) fn check_stored_versions(crd: Definition<'_>) -> Vec<Finding<'static>
         }
         let path = Path::of("status.storedVersions");
         let problem = format!(
-            "still has {}, so that version cannot be dropped",
+            "still has {}, so the CRD cannot drop that version",
             printable(&name, 63)
         );
         findings.push(Finding::at(
@@ -71,6 +71,6 @@ pub(super) fn check_managed_fields(
         printable(&names.join(" and "), 400)
     );
     let path = Path::of("metadata.managedFields");
-    let remedy = "move those entries to the storage version";
+    let remedy = "change those entries to the CRD's storage version";
     Some(Finding::at(&REMOVED_VERSION, path, problem, remedy))
 }

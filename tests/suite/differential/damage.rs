@@ -212,8 +212,8 @@ fn judge(
     if !guarded.is_ok() {
         return Some(format!("not cured, or broken: {}", guarded.message()));
     }
-    tally.repaired_exports += usize::from(said.contains("comes from an export"));
-    tally.repaired_replaces += usize::from(said.contains("what controllers put there"));
+    tally.repaired_exports += usize::from(said.contains("copied from a live object"));
+    tally.repaired_replaces += usize::from(said.contains("what controllers have written there"));
     tally.kept_versions += usize::from(said.contains("storedVersions"));
 
     let stored = &guarded.body;
@@ -231,7 +231,7 @@ fn judge(
         .unwrap()
         .iter()
         .find(|entry| entry["manager"] == "manager");
-    let was_replaced = said.contains("what controllers put there");
+    let was_replaced = said.contains("what controllers have written there");
     [
         (!lost.is_empty(), format!("lost {lost:?}")),
         (

@@ -27,7 +27,7 @@ const SETTINGS_IN_CONDITIONS: [&str; 5] =
     ["deletions", "dataKinds", "exclude", "managers", "overrides"];
 
 const FIX_ENTRIES: &str =
-    "`helm upgrade` puts the chart's webhook entries back; take out whatever edits them";
+    "`helm upgrade` restores the chart's webhooks; also stop whatever edits them";
 
 /// Checks that the entries are as the chart made them, and that it made them for the installed policy.
 pub fn check_made_for_policy(guard: Guard<'_>) -> Vec<Check> {
@@ -35,7 +35,8 @@ pub fn check_made_for_policy(guard: Guard<'_>) -> Vec<Check> {
     let (Some(made_for), Some(digest)) = (annotation(MADE_FOR), annotation(PROTECT_CONDITIONS))
     else {
         let detail = format!(
-            "{} lacks the annotation {MADE_FOR} or {PROTECT_CONDITIONS}, so its entries cannot be compared with the policy",
+            "{} lacks the annotation {MADE_FOR} or {PROTECT_CONDITIONS}, so its webhooks cannot be compared with the \
+             guard's configuration",
             guard.configuration
         );
         return vec![Check::fault(NAME, detail, FIX_ENTRIES)];
@@ -47,21 +48,22 @@ pub fn check_made_for_policy(guard: Guard<'_>) -> Vec<Check> {
         let changed = changed.join(", ");
         checks.push(Check::fault(
             NAME,
-            format!("the webhooks were made for other settings than the policy has ({changed}), so a delete may pass while no replica answers"),
-            "change the policy through the chart's values, not in its ConfigMap",
+            format!("the webhooks were made for other settings than the guard's ConfigMap has ({changed}), so a \
+                     delete may pass while the guard is down"),
+            "change the configuration through the chart's values, not in the ConfigMap",
         ));
     }
     if digest != "none" {
         if let Some(problem) = problem_of_protect_entry(guard, digest) {
             let detail = format!(
-                "the entry {PROTECT_ENTRY} {problem}, so deletes of data can pass while no replica answers"
+                "the webhook {PROTECT_ENTRY} {problem}, so deletes of data can pass while the guard is down"
             );
             checks.push(Check::fault(NAME, detail, FIX_ENTRIES));
         }
     } else if default_mode(guard.policy) == PROTECT && changed.is_empty() {
         checks.push(Check::note(
             NAME,
-            "deletes fail open: while no replica answers, they pass",
+            "deletes fail open: while the guard is down, they are not refused",
             "set the chart's webhook.dataFailurePolicy to \"\"; --reuse-values may have kept an old Ignore",
         ));
     }
@@ -127,7 +129,7 @@ pub fn check_coverage(guard: Guard<'_>, survey: &Survey) -> Vec<Check> {
         .collect();
     if !unsent.is_empty() {
         let detail = format!(
-            "no webhook entry is sent the delete of {}",
+            "the rules and selectors of the guard's webhooks do not match the delete of {}",
             some_names(&unsent)
         );
         checks.push(Check::fault(NAME, detail, FIX_ENTRIES));
@@ -141,7 +143,8 @@ pub fn check_coverage(guard: Guard<'_>, survey: &Survey) -> Vec<Check> {
         if !missed.is_empty() {
             let missed = some_names(&missed);
             let detail = format!(
-                "the entry {PROTECT_ENTRY} has been narrowed, so the delete of these can pass while no replica answers: {missed}"
+                "the webhook {PROTECT_ENTRY} has been narrowed, so these can be deleted while the guard is down: \
+                 {missed}"
             );
             checks.push(Check::fault(NAME, detail, FIX_ENTRIES));
         }

@@ -24,7 +24,7 @@ use crate::policy::Deleters;
 pub fn without_policy() -> Check {
     Check::skipped(
         NAME,
-        "without the policy, there is no telling what should be protected",
+        "the guard's configuration cannot be read, so it is not known what should be protected",
     )
 }
 
@@ -64,7 +64,7 @@ pub async fn check(cluster: &Cluster, guard: Guard<'_>, earlier: &[Check]) -> Ve
         Check::note(
             NAME,
             format!(
-                "protect is off: deletions.mode is {mode}, so by default a GitOps tool can delete data"
+                "protection from deletes is off: deletions.mode is {mode}, so by default a GitOps tool can delete data"
             ),
             "set the chart's config.deletions.mode to protect",
         )
@@ -85,7 +85,8 @@ async fn try_deletes(
         let names = some_names(&survey.left_out);
         findings.push(Check::note(
             NAME,
-            format!("these hold data in namespaces that the webhooks leave out, and are not protected: {names}"),
+            format!("these objects hold data and are not protected, because the webhooks exclude their namespaces: \
+                     {names}"),
             "keep data out of kube-system, the guard's own namespace and the chart's webhook.excludeNamespaces",
         ));
     }
@@ -98,34 +99,60 @@ async fn try_deletes(
     } else if survey.protected.is_empty() && default_mode(guard.policy) == PROTECT {
         findings.push(Check::skipped(
             NAME,
-            "the cluster has nothing yet that the policy protects, so no delete was tried",
+            "the cluster has nothing yet that the guard should protect, so no delete was tried",
         ));
     }
 
-    let trials = Trials::run(cluster, &survey.protected).await;
+    let trials = Trials::run(cluster, &survey).await;
+    findings.extend(gaps_in(&trials));
+    Ok(trials.refused)
+}
+
+/// Reports the deletes that have passed, and those that could not be tried.
+fn gaps_in(trials: &Trials) -> Vec<Check> {
+    let mut findings = Vec::new();
     if !trials.passed.is_empty() {
         let names = some_names(&trials.passed);
         findings.push(Check::fault(
             NAME,
-            format!("the policy protects these, but a dry run of their delete passed: {names}"),
-            "mend the other faults; if there are none, `helm upgrade` puts the chart's webhook entries back",
+            format!("the guard should protect these objects, but a dry run of their delete passed: {names}"),
+            "fix the other faults; if there are none, `helm upgrade` restores the chart's webhooks",
         ));
     }
     if !trials.inconclusive.is_empty() {
         let names = some_names(&trials.inconclusive);
         findings.push(Check::skipped(
             NAME,
-            format!("the delete of these could not be tried: {names}"),
+            format!("the delete of these objects could not be tried: {names}"),
         ));
     }
-    Ok(trials.refused)
+    if !trials.untried_accounts.is_empty() {
+        let names = some_names(&trials.untried_accounts);
+        findings.push(Check::skipped(
+            NAME,
+            format!("no delete could be tried as these service accounts of GitOps tools: {names}"),
+        ));
+    }
+    if !trials.accounts_without_rights.is_empty() {
+        let names = some_names(&trials.accounts_without_rights);
+        findings.push(Check::note(
+            NAME,
+            format!(
+                "the guard was not tested with these service accounts of GitOps tools, because RBAC refused each \
+                 delete that doctor sent as them: {names}"
+            ),
+            "none is needed if they cannot delete data; otherwise test one with `kubectl delete --dry-run=server --as`",
+        ));
+    }
+    findings
 }
 
 fn not_shown(refused: &[String]) -> Check {
     let mut detail =
-        "the settings ask to refuse deletes of data, which is not shown to be in force".to_owned();
+        "the guard is set to refuse deletes of data, but doctor could not confirm that it does"
+            .to_owned();
     if !refused.is_empty() {
-        detail += ", though the guard refused a dry run of the delete of ";
+        detail += "; so far it refused a dry run of the delete of ";
         detail += &some_names(refused);
     }
     Check::skipped(NAME, detail)
@@ -138,17 +165,20 @@ fn uncovered_deleters(guard: Guard<'_>) -> Vec<Check> {
     let applies_to = guard.policy.deletions.applies_to;
     let mut checks = Vec::new();
     if applies_to == Deleters::Gitops && guard.enforced.uncovered_writes > 0 {
-        let detail = "a GitOps tool writes as a user whose deletes are not judged; the replicas' logs name it";
+        let detail = "a GitOps tool writes as a user whose deletes the guard does not check; the guard's log names \
+                      that user";
         checks.push(Check::fault(NAME, detail, FIX_APPLIES_TO));
     } else if applies_to == Deleters::Gitops {
-        let detail = "a GitOps tool is not covered if it is a cloud role, an administrator, or an unknown account in kube-system";
+        let detail = "a GitOps tool can still delete data if it runs as a cloud role, an administrator, or an unknown \
+                      account in kube-system";
         checks.push(Check::note(NAME, detail, FIX_APPLIES_TO));
     }
     if applies_to != Deleters::Everyone && !guard.policy.managers.is_field_manager("helm") {
         checks.push(Check::note(
             NAME,
-            "Helm's own command is not covered for claims and CRDs, as in `helm upgrade` and `helm uninstall`",
-            "none is needed while the trash keeps the volumes; to refuse those too, add helm to the chart's config.managers.presets",
+            "the Helm CLI can still delete PVCs and CRDs, as in `helm upgrade` and `helm uninstall`",
+            "none is needed for PVCs while the trash keeps their volumes; to refuse these deletes too, add helm to \
+             the chart's config.managers.presets",
         ));
     }
     checks

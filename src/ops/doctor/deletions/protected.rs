@@ -1,7 +1,6 @@
 //! Finds the objects whose delete the installed policy refuses, and for which users, for `doctor`'s check of deletions.
 //! The engine decides that from the same facts that the webhook has.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use anyhow::Result;
@@ -15,9 +14,8 @@ use crate::object::text::object_name;
 use crate::object::{Json, Kind};
 use crate::ops::scan::inventory::Inventory;
 use crate::policy::Policy;
+use crate::rules::loss::deleter;
 
-/// The maximum number of GitOps service accounts to impersonate for test deletes. Any further accounts are ignored.
-const MAX_TOOL_ACCOUNTS: usize = 10;
 /// The API server itself forbids the delete of these namespaces.
 const PERMANENT_NAMESPACES: [&str; 3] = ["default", "kube-public", "kube-system"];
 
@@ -26,6 +24,7 @@ pub struct Survey {
     /// The kinds whose objects can hold data.
     pub data_kinds: Vec<ServedKind>,
     pub protected: Vec<ProtectedObject>,
+    pub tool_accounts: Vec<ToolAccount>,
     /// The objects that the policy would protect, in namespaces that the chart leaves out of every webhook.
     pub left_out: Vec<String>,
     /// One error for each API or kind that could not be read.
@@ -42,8 +41,33 @@ pub struct ProtectedObject {
     pub is_sent_to_guard: bool,
     /// Whether the policy refuses the delete to the user who runs `doctor`.
     pub is_refused_to_user: bool,
-    /// The user names of the GitOps tools' accounts that the policy refuses the delete to.
-    pub refused_accounts: Vec<String>,
+    /// Whether the policy refuses the delete to the service accounts of GitOps tools.
+    pub is_refused_to_tools: bool,
+}
+
+/// A service account that the policy knows as a GitOps tool's.
+pub struct ToolAccount {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ToolAccount {
+    pub fn user(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace, self.name)
+    }
+
+    /// The API server gives a service account these groups, also when it is impersonated.
+    fn as_sender(&self) -> Sender<'static> {
+        Sender {
+            user: self.user().into(),
+            groups: vec![
+                "system:serviceaccounts".into(),
+                format!("system:serviceaccounts:{}", self.namespace).into(),
+                "system:authenticated".into(),
+            ],
+            ..Sender::default()
+        }
+    }
 }
 
 impl fmt::Display for ProtectedObject {
@@ -61,7 +85,8 @@ struct Judge<'a> {
     guard: Guard<'a>,
     inventory: Inventory<'a>,
     user: Sender<'static>,
-    tool_accounts: Vec<Sender<'static>>,
+    /// One of the GitOps tools' accounts. The engine gives them all the same answer.
+    tool: Option<Sender<'static>>,
 }
 
 impl Survey {
@@ -82,13 +107,14 @@ impl Survey {
                 .iter()
                 .map(|error| format!("{error:#}"))
                 .collect(),
+            tool_accounts: find_tool_accounts(cluster, guard.policy).await?,
             ..Self::default()
         };
         let judge = Judge {
             guard,
             inventory,
             user: cluster.own_user().await?,
-            tool_accounts: find_tool_accounts(cluster, guard.policy).await?,
+            tool: survey.tool_accounts.first().map(ToolAccount::as_sender),
         };
         for kind in discovery.kinds {
             if !judge.inventory.may_lose_data(&kind) {
@@ -133,18 +159,13 @@ impl Judge<'_> {
         let is_refused_to =
             |sender: &Sender<'_>| is_refused(self.inventory.foresee_delete(sender, kind, object));
         let is_refused_to_user = is_refused_to(&self.user);
-        let refused_accounts: Vec<String> = self
-            .tool_accounts
-            .iter()
-            .filter(|account| is_refused_to(account))
-            .map(|account| account.user.to_string())
-            .collect();
+        let is_refused_to_tools = self.tool.as_ref().is_some_and(is_refused_to);
 
         // The tool that syncs the object may have no account in this cluster. The object is protected all the same.
         let metadata = object.get("metadata");
         let is_refused_to_its_tool = self.inventory.synced(kind, metadata).is_some()
             && is_refused(self.inventory.foresee_prune(kind, object));
-        if !is_refused_to_user && refused_accounts.is_empty() && !is_refused_to_its_tool {
+        if !is_refused_to_user && !is_refused_to_tools && !is_refused_to_its_tool {
             return None;
         }
 
@@ -157,7 +178,7 @@ impl Judge<'_> {
             is_sent_to_guard: self.guard.installation.is_sent_delete(served, &labels),
             labels,
             is_refused_to_user,
-            refused_accounts,
+            is_refused_to_tools,
         })
     }
 }
@@ -166,39 +187,18 @@ fn is_refused(loss: Option<ForeseenLoss>) -> bool {
     loss.is_some_and(|loss| loss.action == Some(Action::Denied))
 }
 
-/// The service accounts that the policy knows as GitOps tools. Of those that share a name, as tenants' accounts do,
-/// only the first is taken.
-async fn find_tool_accounts(cluster: &Cluster, policy: &Policy) -> Result<Vec<Sender<'static>>> {
+async fn find_tool_accounts(cluster: &Cluster, policy: &Policy) -> Result<Vec<ToolAccount>> {
     let mut accounts = Vec::new();
-    let mut taken_names = HashSet::new();
-    let add = |account: Json<'_>| {
-        let name = account.at("metadata.name").string().into_owned();
-        let sender = account_as_sender(&account.at("metadata.namespace").string(), &name);
-        if policy.managers.identify(&sender).is_some() && taken_names.insert(name) {
-            accounts.push(sender);
+    let add = |object: Json<'_>| {
+        let account = ToolAccount {
+            namespace: object.at("metadata.namespace").string().into_owned(),
+            name: object.at("metadata.name").string().into_owned(),
+        };
+        if deleter::is_gitops_tool(policy, &account.as_sender()) {
+            accounts.push(account);
         }
     };
-    cluster
-        .list(
-            &Resource::of::<ServiceAccount>(),
-            None,
-            Detail::Metadata,
-            add,
-        )
-        .await?;
-    accounts.truncate(MAX_TOOL_ACCOUNTS);
+    let resource = Resource::of::<ServiceAccount>();
+    cluster.list(&resource, None, Detail::Metadata, add).await?;
     Ok(accounts)
-}
-
-/// The API server gives a service account these groups, also when it is impersonated.
-fn account_as_sender(namespace: &str, name: &str) -> Sender<'static> {
-    Sender {
-        user: format!("system:serviceaccount:{namespace}:{name}").into(),
-        groups: vec![
-            "system:serviceaccounts".into(),
-            format!("system:serviceaccounts:{namespace}").into(),
-            "system:authenticated".into(),
-        ],
-        ..Sender::default()
-    }
 }

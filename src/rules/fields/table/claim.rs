@@ -19,7 +19,7 @@ pub fn section() -> Section {
             .gated_before(26)
             .assigned()
             .allowing_by(
-                "a first class that agrees with the class annotation",
+                "setting it for the first time, to the StorageClass that the annotation names",
                 sets_first_class,
             ),
         Constraint::fixed(&[&class_annotation_path])
@@ -37,17 +37,22 @@ pub fn section() -> Section {
             ),
         Constraint::fixed(&[SIZE])
             .whole()
-            .when("the claim is not bound", is_unbound),
+            .when("the PVC is not bound", is_unbound),
         Constraint::fixed(&[SIZE]).whole().allowing_by(
             "a size above status.capacity, or above the live one",
             is_allowed_size,
         ),
-        attributes_class().when("the claim is not bound", is_unbound),
+        attributes_class().when("the PVC is not bound", is_unbound),
         attributes_class()
-            .allowing("another class", |_, class| !class.sent.is_blank())
-            .when("a class has been applied", has_applied_attributes_class),
+            .allowing("a change to another class", |_, class| {
+                !class.sent.is_blank()
+            })
+            .when(
+                "a VolumeAttributesClass has been applied",
+                has_applied_attributes_class,
+            ),
     ];
-    let remedy = "Deleting the claim loses its data. Revert this in Git, or copy the data to a claim with a new name";
+    let remedy = "Deleting the PVC loses its data. Revert this in Git, or copy the data to a PVC with a new name";
     Section::new(Kind::CLAIM, remedy, rows)
 }
 

@@ -126,7 +126,7 @@ fn every_kind() -> Section {
         Constraint::fixed(&["metadata.deletionGracePeriodSeconds"]).may_be_omitted(),
         Constraint::fixed(&["metadata.finalizers"])
             .may_be_omitted()
-            .only("adding one", added_finalizers)
+            .only("adding a finalizer", added_finalizers)
             .when("the object is being deleted", is_being_deleted),
     ];
     Section {

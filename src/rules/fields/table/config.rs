@@ -51,8 +51,8 @@ fn binding(kind: &'static str) -> Section {
     let role = Constraint::fixed(&["roleRef"])
         .whole()
         .kept_with(|write, _| kept_alone_if(!write.differs("subjects")));
-    let remedy = "Give the binding a new name in Git, or run `gitops-guard stuck` for the `mend` command that recreates \
-                  it with no gap in its rights";
+    let remedy = "Give the binding a new name in Git, or run `gitops-guard stuck` for the `mend` command that \
+                  recreates it without interrupting the access that it grants";
     Section::new(
         Kind::new("rbac.authorization.k8s.io", kind),
         remedy,

@@ -26,7 +26,8 @@ const RESOURCES: [&str; 2] = [
     "spec.template.spec.containers[*].resources",
     "spec.template.spec.initContainers[*].resources",
 ];
-const NOT_AT_REST: &str = "on 1.35 and later, it has not come to rest";
+const NOT_AT_REST: &str =
+    "on 1.35 and later, it has active pods, or has started and lacks the condition Suspended";
 
 pub fn section() -> Section {
     let rows = vec![

@@ -45,10 +45,10 @@ fn service() -> Section {
             .kept_with(live_cluster_ips),
         allocated_address(&["spec.clusterIPs[0]", "spec.clusterIPs[1]"])
             .may_be_omitted()
-            .when("clusterIP is the live one", keeps_cluster_ip),
+            .when("clusterIP is unchanged", keeps_cluster_ip),
         allocated_address(&["spec.ipFamilies[0]"]).may_be_omitted(),
         allocated_address(&["spec.ipFamilies[1]"]).when(
-            "one family is sent without policy SingleStack",
+            "only one IP family is sent while ipFamilyPolicy is not SingleStack",
             has_one_family_without_single_stack,
         ),
         Constraint::fixed(&["spec.type"]).never_kept().when(
@@ -59,7 +59,7 @@ fn service() -> Section {
             .set_once()
             .may_be_omitted()
             .when(
-                "it stays a LoadBalancer with policy Local",
+                "it stays a LoadBalancer with externalTrafficPolicy Local",
                 stays_local_load_balancer,
             ),
         Constraint::fixed(&["spec.loadBalancerClass"])
@@ -67,20 +67,21 @@ fn service() -> Section {
             .assigned()
             .when("it stays a LoadBalancer", stays_load_balancer),
     ];
-    let remedy = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it, with \
-                  a gap in its traffic";
+    let remedy = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it, which \
+                  interrupts its traffic";
     Section::new(Kind::SERVICE, remedy, rows)
 }
 
 /// A row for an address field, which may be set once and is then immutable. The row does not apply if the live or the
 /// sent type is `ExternalName`, because such a Service has no address.
 fn address(paths: &[&str]) -> Constraint {
-    Constraint::fixed(paths)
-        .set_once()
-        .when("neither type is ExternalName", |write| {
+    Constraint::fixed(paths).set_once().when(
+        "neither the old nor the new type is ExternalName",
+        |write| {
             let service_type = write.pair("spec.type");
             !service_type.live.is("ExternalName") && !service_type.sent.is("ExternalName")
-        })
+        },
+    )
 }
 
 /// Like [`address`], but not for a headless Service, which has no allocated address and may change its IP families.

@@ -44,19 +44,19 @@ pub fn section() -> Section {
             .may_change(),
         fixed_pod_fields(&PLACEMENT).when("the Pod has no scheduling gate", has_no_scheduling_gate),
         Constraint::fixed(&["spec.nodeSelector"])
-            .allowing("new keys, under a scheduling gate", is_added),
+            .allowing("new keys while the Pod has a scheduling gate", is_added),
         Constraint::fixed(&["spec.activeDeadlineSeconds"])
             .set_once()
             .allowing("lowering it", is_lowered),
         Constraint::fixed(&["spec.terminationGracePeriodSeconds"])
-            .allowing("mending a negative value", was_negative),
+            .allowing("correcting a negative value", was_negative),
         Constraint::fixed(&["spec.tolerations"])
             .set_once()
-            .only("dropping one", dropped_tolerations),
+            .only("removing a toleration", dropped_tolerations),
         Constraint::fixed(&["spec.schedulingGates"])
             .gated_before(30)
             .may_be_omitted()
-            .only("adding one", added_scheduling_gates),
+            .only("adding a scheduling gate", added_scheduling_gates),
         Constraint::fixed(&["metadata.annotations"]).only(
             "the AppArmor and mirror annotations",
             changed_fixed_annotations,

@@ -59,8 +59,8 @@ fn storage_class() -> Section {
         "volumeBindingMode",
     ];
     let row = Constraint::fixed(&paths).whole();
-    let remedy = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it; \
-                  volumes that exist keep their settings";
+    let remedy = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it. Existing \
+                  volumes keep their settings";
     Section::new(Kind::new(GROUP, "StorageClass"), remedy, vec![row])
 }
 
@@ -77,14 +77,14 @@ fn csi_node() -> Section {
         Constraint::fixed(&["spec.drivers[*].nodeID", "spec.drivers[*].topologyKeys"]),
         Constraint::fixed(&["spec.drivers[*].allocatable"]).until(32),
     ];
-    let remedy = "Revert this in Git; the kubelet maintains this object";
+    let remedy = "Revert this in Git, because the kubelet maintains this object";
     Section::new(Kind::new(GROUP, "CSINode"), remedy, rows)
 }
 
 fn volume() -> Section {
     let rows = vec![
         Constraint::fixed(&VOLUME_SOURCES).allowing(
-            "a first csi.controllerExpandSecretRef",
+            "setting csi.controllerExpandSecretRef for the first time",
             adds_expansion_secret,
         ),
         Constraint::fixed(&["spec.volumeMode"]),
@@ -101,7 +101,8 @@ fn volume() -> Section {
             .set_once()
             .may_change(),
     ];
-    let remedy = "Deleting the volume can lose its data. Revert this in Git, or add a volume with a new name";
+    let remedy = "Deleting the PersistentVolume can lose its data. Revert this in Git, or add a PersistentVolume with \
+                  a new name";
     Section::new(Kind::VOLUME, remedy, rows)
 }
 

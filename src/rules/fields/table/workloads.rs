@@ -67,8 +67,8 @@ fn stateful_set() -> Section {
             .kept_with(|write, _| kept_alone_if(keeps_template_names(write))),
         Constraint::fixed(&["spec.revisionHistoryLimit"]).until(32),
     ];
-    let remedy = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it and \
-                  keeps its pods and claims";
+    let remedy = "Revert this in Git, or run `gitops-guard stuck` for the `mend` command that recreates it and keeps \
+                  its pods and PVCs";
     Section::new(Kind::STATEFUL_SET, remedy, rows)
 }
 
