@@ -220,10 +220,10 @@ fn listed(clusters: &BTreeSet<String>) -> String {
     let names = printable(&names, 1_024);
     match clusters.len() {
         0 => String::new(),
-        1 => format!(" (in the cluster {names})"),
-        2..=MAX_LISTED_CLUSTERS => format!(" (in the clusters {names})"),
+        1 => format!("; this affects the cluster {names}"),
+        2..=MAX_LISTED_CLUSTERS => format!("; this affects the clusters {names}"),
         count => format!(
-            " (in the clusters {names} and {} more)",
+            "; this affects the clusters {names} and {} more",
             count - MAX_LISTED_CLUSTERS
         ),
     }

@@ -13,6 +13,7 @@ use rayon::prelude::*;
 
 use super::blame::location_in;
 use super::comments::Comments;
+use super::comparison::Comparison;
 use super::options::Options;
 use super::report::CheckReport;
 use crate::manifest::{
@@ -22,12 +23,12 @@ use crate::manifest::{
 use crate::model::Rule;
 use crate::object::Path as FieldPath;
 use crate::output::{Accepted, Diagnostic, FixState, Location, progress};
+use crate::render::Side;
 use crate::repo::{Change, File, NamedManifest, STDIN, Tree, Unreadable};
 
 const SOPS_REMEDY: &str =
     "Remove it with `sops edit`; any other edit breaks the MAC of a SOPS file";
-const MANUAL_REMEDY: &str =
-    "Remove it by hand; --fix left the file alone, since more than this would have changed";
+const MANUAL_REMEDY: &str = "Remove it by hand; --fix left the file alone, since removing this field would have changed other values too";
 
 /// Checks the files that the command line names. A file that is fixed is also replaced in `change`, so that the
 /// later stages report positions in the fixed file.
@@ -53,6 +54,32 @@ pub fn run(change: &mut Change, options: &Options) -> Result<CheckReport> {
         report.merge(linted.report);
     }
     Ok(report)
+}
+
+/// Takes out the findings in files that nothing syncs, such as one that its kustomization does not list. That is known
+/// only once the roots have been found. A file that the command line names by itself keeps its findings.
+pub fn drop_unsynced(comparison: &Comparison<'_>, report: &mut CheckReport) {
+    if report.found.findings.is_empty() {
+        return;
+    }
+    let mut unsynced = HashSet::new();
+    let mut synced: HashSet<&Path> = comparison.change.arguments().collect();
+    for root in comparison.rendering.roots(Side::After) {
+        let inputs = root.plan().inputs.iter().map(PathBuf::as_path);
+        if root.is_unused() {
+            unsynced.extend(inputs);
+        } else {
+            synced.extend(inputs);
+        }
+    }
+    let names: HashSet<String> = unsynced
+        .difference(&synced)
+        .map(|path| comparison.change.after.display_name(path))
+        .collect();
+    report.found.findings.retain(|finding| {
+        let location = finding.file_location();
+        finding.state == FixState::Fixed || !location.is_some_and(|at| names.contains(&at.file))
+    });
 }
 
 /// Identifies a finding independently of its line number, so that `--only-new` can recognise it in the base.
@@ -250,7 +277,7 @@ impl FileLinter<'_> {
                     manifest.identity.clone(),
                 );
                 if field.loses_data {
-                    finding.remedy += ". Left in, it can get this volume deleted";
+                    finding.remedy += ". If it stays, it can get this PersistentVolume deleted";
                 }
                 if let Some(reason) = reason {
                     let reason = reason.to_owned();

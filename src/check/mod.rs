@@ -126,6 +126,7 @@ async fn compare(
     let rendering = render::render(change, &options.rendering, release)?;
     let comparison = Comparison::new(change, &rendering, options, release);
     report.has_base = true;
+    lint::drop_unsynced(&comparison, report);
     coverage::report(&comparison, report)?;
 
     // The comparison's findings go into a separate report until suppression comments have been applied to them. The

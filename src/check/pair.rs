@@ -37,8 +37,7 @@ pub enum Pair<'a> {
     /// The object leaves its root and would be pruned, but it may still be declared somewhere else.
     PossiblyRemoved {
         before: SyncedObject<'a>,
-        /// The words that follow "may live on" in a message.
-        whereabouts: String,
+        whereabouts: Whereabouts,
     },
     /// A later object is either new or one of several earlier objects with its identity.
     Ambiguous,
@@ -53,6 +52,23 @@ impl<'a> Pair<'a> {
             Self::Ambiguous => None,
         }
     }
+
+    /// The write that a sync sends for this pair, if the object is in Git after the change.
+    pub fn write(&self) -> Option<ObjectChange<'a>> {
+        match *self {
+            Self::Created(after) => Some(ObjectChange::without_before(after)),
+            Self::Updated { before, after } => Some(ObjectChange::between(before, after)),
+            _ => None,
+        }
+    }
+}
+
+/// Where an object that has left its root may still be declared.
+pub struct Whereabouts {
+    /// The words that follow "may live on" in a message.
+    pub description: String,
+    /// Whether that place was not rendered, so that nothing at all speaks for the object being there.
+    pub is_unseen: bool,
 }
 
 /// How an object leaves its root.
@@ -115,12 +131,16 @@ impl<'a> SyncedObject<'a> {
     }
 
     pub fn as_declared(self) -> DeclaredObject<'a> {
-        DeclaredObject {
-            kind: self.kind(),
-            namespace: self.namespace(),
-            name: self.name(),
-            manifest: self.manifest(),
-        }
+        declared(self.object)
+    }
+}
+
+pub fn declared(object: &Object) -> DeclaredObject<'_> {
+    DeclaredObject {
+        kind: object.identity.kind(),
+        namespace: &object.identity.namespace,
+        name: &object.identity.name,
+        manifest: &object.value,
     }
 }
 
@@ -143,6 +163,12 @@ impl<'a> ObjectChange<'a> {
             before: None,
             after,
         }
+    }
+
+    /// Whether the object is new, or its manifest has changed.
+    pub fn is_edit(self) -> bool {
+        self.before
+            .is_none_or(|before| before.manifest() != self.after.manifest())
     }
 
     /// Whether a Secret's value went into either version, in which case none of their values may be shown.

@@ -66,11 +66,49 @@ impl<'a> SyncAnnotations<'a> {
     }
 
     pub fn is_hook(&self) -> bool {
-        let readers = [Reconciler::HelmRelease, Reconciler::Application];
-        let helm_hook = self.annotation("helm.sh/hook", &readers);
+        let helm_hook = self.helm_annotation("helm.sh/hook");
         // `crd-install` was Helm 2's way to install a CRD, and no tool treats it as a hook any more.
         let is_helm_hook = !helm_hook.is_empty() && helm_hook != "crd-install";
         is_helm_hook || !self.argo_hook().is_empty()
+    }
+
+    /// Whether the object is a hook that runs at each sync or upgrade, and not only at an install, a test or a delete.
+    pub fn is_hook_of_each_sync(&self) -> bool {
+        if !self.argo_hook().is_empty() {
+            return lists_any(self.argo_hook(), &["PreSync", "Sync", "PostSync"]);
+        }
+        // Argo CD cannot tell an install from an upgrade, and runs the hooks of both.
+        let events = self.helm_annotation("helm.sh/hook");
+        let is_argo_cd = self.reconciler == Reconciler::Application;
+        lists_any(events, &["pre-upgrade", "post-upgrade"])
+            || (is_argo_cd && lists_any(events, &["pre-install", "post-install"]))
+    }
+
+    /// Whether a hook's object from the last run is deleted before the next. That is the default of Helm and Argo CD.
+    pub fn is_hook_deleted_before_run(&self) -> bool {
+        let policies = self.hook_delete_policies();
+        let names = ["before-hook-creation", "BeforeHookCreation"];
+        policies.iter().all(|list| list.is_empty())
+            || policies.iter().any(|list| lists_any(list, &names))
+    }
+
+    pub fn is_hook_deleted_after_run(&self) -> bool {
+        let policies = self.hook_delete_policies();
+        let names = ["hook-succeeded", "HookSucceeded"];
+        policies.iter().any(|list| lists_any(list, &names))
+    }
+
+    fn hook_delete_policies(&self) -> [&'a str; 2] {
+        let argo_key = "argocd.argoproj.io/hook-delete-policy";
+        [
+            self.helm_annotation("helm.sh/hook-delete-policy"),
+            self.annotation(argo_key, &[Reconciler::Application]),
+        ]
+    }
+
+    /// The value of one of Helm's annotations for hooks, which Argo CD reads too.
+    fn helm_annotation(&self, key: &str) -> &'a str {
+        self.annotation(key, &[Reconciler::HelmRelease, Reconciler::Application])
     }
 
     /// Whether the object has only a `generateName`, so that each sync creates another one.
@@ -148,4 +186,9 @@ impl<'a> SyncAnnotations<'a> {
     fn may_be_synced_by(&self, reconcilers: &[Reconciler]) -> bool {
         self.reconciler == Reconciler::Unknown || reconcilers.contains(&self.reconciler)
     }
+}
+
+/// Whether a comma-separated list has one of these words.
+fn lists_any(list: &str, words: &[&str]) -> bool {
+    list.split(',').any(|item| words.contains(&item.trim()))
 }

@@ -1,9 +1,9 @@
 //! The changes to a `StatefulSet`'s claim templates that recreating the set does not carry out, with the advice for
 //! each. The guard's refusal and `mend` give the same advice.
 
-pub const OTHER_STORAGE: &str = "Existing claims never follow their template. Revert this in Git, or add a StatefulSet \
+pub const OTHER_STORAGE: &str = "Existing PVCs never follow their template. Revert this in Git, or add a StatefulSet \
                                  with a new name and copy the data to it";
-pub const OTHER_TEMPLATES: &str = "A new or renamed claim template starts empty. Revert this in Git, or add a \
+pub const OTHER_TEMPLATES: &str = "A new or renamed volumeClaimTemplate starts empty. Revert this in Git, or add a \
                                    StatefulSet with a new name and give it the volumes with `gitops-guard move`";
 /// The fields of a claim's spec that say what storage it has, and that can never change.
 const STORAGE_KEYS: [&str; 3] = ["storageClassName", "accessModes", "volumeMode"];

@@ -140,6 +140,7 @@ pub struct HelmChart {
 #[derive(Default, Deserialize)]
 pub struct Install {
     pub create_namespace: bool,
+    pub server_side_apply: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]

@@ -38,7 +38,17 @@ impl IgnoredFields {
         }
     }
 
-    pub fn applies_to(&self, kind: Kind<'_>, metadata: &Metadata) -> bool {
+    /// Gives `sent` the live value of each field that one of the `rules` ignores in it.
+    pub fn copy_all(rules: &[Self], kind: Kind<'_>, live: &Value, sent: &mut Value) {
+        let metadata: Metadata = read_lenient(&sent["metadata"]);
+        for rule in rules {
+            if rule.applies_to(kind, &metadata) {
+                rule.copy_live_values(live, sent);
+            }
+        }
+    }
+
+    fn applies_to(&self, kind: Kind<'_>, metadata: &Metadata) -> bool {
         // A manifest that names no namespace may end up in any.
         let matches_namespace = metadata.namespace.is_empty()
             || matches_pattern(&self.target.namespace, &metadata.namespace);
@@ -48,8 +58,7 @@ impl IgnoredFields {
             && matches_pattern(&self.target.name, &metadata.name)
     }
 
-    /// Gives `sent` the live value of each ignored field.
-    pub fn copy_live_values(&self, live: &Value, sent: &mut Value) {
+    fn copy_live_values(&self, live: &Value, sent: &mut Value) {
         for pointer in &self.pointers {
             let tokens: Vec<&str> = pointer.split('/').skip(1).collect();
             copy_at(live, sent, &tokens);

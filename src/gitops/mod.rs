@@ -13,6 +13,7 @@ pub mod flux;
 mod ignored_fields;
 pub mod kustomize;
 mod owner;
+mod recreation;
 mod spec;
 mod sync;
 mod sync_name;
@@ -23,6 +24,7 @@ pub use annotations::{
 };
 pub use claim_templates::{OTHER_STORAGE, OTHER_TEMPLATES, claim_template_advice};
 pub use owner::synced_by;
+pub use recreation::Recreation;
 pub use spec::{Metadata, non_empty_or, read_lenient, scalar_texts};
-pub use sync::{ApplyMethod, Removal, SyncPolicy, UpdateStrategy};
+pub use sync::{ApplyMethod, Removal, SyncPolicy, UpdateStrategy, is_typed_by_clients};
 pub use sync_name::{SyncKind, SyncName, USUAL_ARGO_NAMESPACE};

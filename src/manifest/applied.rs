@@ -1,6 +1,8 @@
 //! Turns two manifests, or a live object and a manifest, into the objects that a webhook would be sent for the apply.
 //! The `predict` module and the `review` command pass those to the engine.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::defaults::normalise_built_in;
@@ -112,7 +114,7 @@ fn set_one_completion(job: &mut Value) {
 fn add_what_the_cluster_sets(kind: Kind<'_>, live: &mut Value, sent: &Value) {
     // The annotation shows the rules that Git has set every field of the manifest.
     let annotations = json!({LAST_APPLIED: live.to_string()});
-    let set_by_cluster = fields_set_by_cluster(kind, &live["spec"], sent);
+    let set_by_cluster = fields_set_by_cluster(kind, live, sent);
     json_patch::merge(live, &set_by_cluster);
     json_patch::merge(
         live,
@@ -121,14 +123,15 @@ fn add_what_the_cluster_sets(kind: Kind<'_>, live: &mut Value, sent: &Value) {
 }
 
 /// A merge patch with the fields that the rules look at, and that no manifest has.
-fn fields_set_by_cluster(kind: Kind<'_>, spec: &Value, sent: &Value) -> Value {
+fn fields_set_by_cluster(kind: Kind<'_>, earlier: &Value, sent: &Value) -> Value {
+    let spec = &earlier["spec"];
     match kind {
         Kind::CLAIM => {
             json!({"status": {"phase": "Bound", "capacity": spec["resources"]["requests"]}})
         }
         Kind::VOLUME if spec["claimRef"].is_object() => json!({"status": {"phase": "Bound"}}),
         Kind::CRD => json!({"status": {
-            "storedVersions": storage_versions(spec),
+            "storedVersions": stored_versions(earlier),
             "conditions": [{"type": "Established", "status": "True"}],
         }}),
         // Give the Service an address only if the new manifest has `None`, which is sure to differ from it. Any other
@@ -140,10 +143,16 @@ fn fields_set_by_cluster(kind: Kind<'_>, spec: &Value, sent: &Value) -> Value {
     }
 }
 
-fn storage_versions(crd_spec: &Value) -> Vec<&Value> {
-    let versions = crd_spec["versions"].as_array().into_iter().flatten();
-    versions
+/// The versions in which a CRD's manifest shows that objects are stored: its storage version, and those in its status.
+pub fn stored_versions(crd: &Value) -> BTreeSet<String> {
+    let versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    let storage = versions
         .filter(|version| version["storage"] == true)
-        .map(|version| &version["name"])
+        .map(|version| &version["name"]);
+    let in_status = crd["status"]["storedVersions"].as_array();
+    storage
+        .chain(in_status.into_iter().flatten())
+        .filter_map(Value::as_str)
+        .map(str::to_owned)
         .collect()
 }

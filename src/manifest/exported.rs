@@ -137,8 +137,7 @@ impl<'a> Search<'a> {
         if !self.value(CLAIM_REF, "uid").is_some_and(is_literal) {
             return;
         }
-        let problem =
-            "names one cluster's claim, and releases the volume wherever the claim has another uid";
+        let problem = "is the uid of one cluster's PVC, and releases the volume wherever the PVC has another uid";
         if let Some(mut uid) = self.exported_field(&CLAIM_REFERENCE, CLAIM_REF, "uid", problem) {
             let reclaim_policy = self.text(SPEC, "persistentVolumeReclaimPolicy");
             uid.loses_data = matches!(reclaim_policy, Some("Delete" | "Recycle"));
@@ -161,7 +160,7 @@ impl<'a> Search<'a> {
         );
         if self.has(ANNOTATIONS, BIND_COMPLETED) {
             // A claim that is created with this annotation counts as already bound, so no volume is provisioned for it.
-            let problem = "says that the claim is bound, so that a new one gets no volume";
+            let problem = "says that the PVC is already bound, so a new PVC gets no volume";
             self.report_if_set(&BINDING_ANNOTATION, ANNOTATIONS, BIND_COMPLETED, problem);
             // People also set the selected node by hand, to place a local volume. So that annotation is reported only
             // along with `bind-completed`, which shows that the claim was exported.

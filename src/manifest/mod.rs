@@ -22,7 +22,7 @@ pub mod unknown;
 mod unparsed;
 mod yaml;
 
-pub use applied::{Baseline, objects_as_applied};
+pub use applied::{Baseline, objects_as_applied, stored_versions};
 pub use exported::{ExportedField, exported_fields};
 pub use file::{Contents, ManifestFile, has_manifest_extension};
 pub use fix::{replace_file, text_without_fields};

@@ -42,6 +42,27 @@ pub fn merge_base(top: &Path, commit: &str) -> Option<String> {
     run(top, &["merge-base", commit, "HEAD"]).ok()
 }
 
+/// The ids of the contents that a file has had up to `commit`, newest first. Renames are followed.
+pub fn earlier_blobs(top: &Path, commit: &str, path: &Path, limit: usize) -> Result<Vec<String>> {
+    let limit = format!("--max-count={limit}");
+    let file = format!(":(literal){}", path.display());
+    let options = [
+        "log",
+        "--follow",
+        "--format=",
+        "--raw",
+        "--no-abbrev",
+        "--diff-filter=d",
+    ];
+    let log = run(
+        top,
+        &[&options[..], &[&limit, commit, "--", &file]].concat(),
+    )?;
+    // Each line reads `:OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS<tab>PATH`.
+    let ids = log.lines().filter_map(|line| line.split(' ').nth(3));
+    Ok(ids.map(str::to_owned).collect())
+}
+
 pub fn is_shallow(top: &Path) -> bool {
     run(top, &["rev-parse", "--is-shallow-repository"]).is_ok_and(|answer| answer == "true")
 }

@@ -6,47 +6,12 @@ use serde_json::Value;
 use super::wording::{diagnostic, how_to_accept};
 use crate::check::comparison::Comparison;
 use crate::check::pair::{ObjectChange, SyncedObject};
-use crate::check::report::CheckReport;
 use crate::gitops::{ApplyMethod, UpdateStrategy};
 use crate::manifest::{Baseline, Prediction, predict};
-use crate::object::Path as FieldPath;
-use crate::output::{Diagnostic, Severity};
+use crate::output::Diagnostic;
 use crate::policy::MODE_KEY;
 use crate::rules::data::DATA_DELETION;
-use crate::rules::manifests::default_class::{self, AssignedClass};
 use crate::rules::merge::leftover::LEFTOVER_FIELD;
-
-/// Returns a finding for each reason why an apply of `after` would fail in a cluster that has synced `before`.
-pub fn between_manifests(
-    comparison: &Comparison<'_>,
-    before: SyncedObject<'_>,
-    after: SyncedObject<'_>,
-) -> Result<Vec<Diagnostic>> {
-    let facts = comparison.surroundings.of(after.root);
-    let mut earlier = before.manifest().clone();
-    let assigned = default_class::gained_class(before.as_declared(), after.as_declared())
-        .map(|gained| AssignedClass::of(before.as_declared(), gained, &facts.classes(gained)));
-    if let Some(assigned) = &assigned {
-        assigned.add_to(&mut earlier);
-    }
-
-    let change = ObjectChange::between(before, after);
-    let crd = facts.crd(after.kind());
-    let mut findings = find(
-        comparison,
-        change,
-        Baseline::Manifest(earlier),
-        crd.as_ref(),
-    )?;
-    if assigned == Some(AssignedClass::Unknown) {
-        let class_field = FieldPath::of(default_class::FIELD);
-        for finding in findings.iter_mut().filter(|it| it.field == class_field) {
-            finding.severity = Severity::Warning;
-            default_class::DOUBTFUL_REMEDY.clone_into(&mut finding.remedy);
-        }
-    }
-    Ok(findings)
-}
 
 /// Returns a finding for each reason why an apply of the later manifest over `baseline` would fail.
 pub fn find(
@@ -83,29 +48,6 @@ pub fn find(
     Ok(findings)
 }
 
-/// Adds the outcome of [`find`] to the report. An object that could not be compared is an error.
-pub fn record(
-    comparison: &Comparison<'_>,
-    after: SyncedObject<'_>,
-    outcome: Result<Vec<Diagnostic>>,
-    report: &mut CheckReport,
-) {
-    match outcome {
-        Ok(mut findings) => {
-            findings.retain(|finding| comparison.options.is_rule_enabled(finding.rule));
-            report.found.findings.extend(findings);
-            report.summary.compared += 1;
-        }
-        Err(error) => {
-            let location = comparison
-                .blame
-                .update(ObjectChange::without_before(after), &FieldPath::default());
-            let message = format!("cannot compare {}: {error:#}", after.object.shown());
-            report.remark_at(Severity::Error, &location, &message);
-        }
-    }
-}
-
 fn is_worth_reporting(prediction: &Prediction, after: SyncedObject<'_>) -> bool {
     // Only a server-side apply can leave a stale field behind. A patch or a replace clears the other members of a
     // union.
@@ -139,7 +81,7 @@ fn describe(
 
     if *finding.rule == DATA_DELETION {
         finding.remedy = format!(
-            "Revert this. If it may go, {}",
+            "Revert this. If its data may go, {}",
             how_to_accept(&after.object.shown())
         )
         .into();

@@ -18,5 +18,5 @@ pub fn diagnostic(
 /// Tells the user how to accept the loss of this object's data, as the end of a sentence.
 pub fn how_to_accept(object: &Identity) -> String {
     let comment = acceptance_template(&object.to_string());
-    format!("add `{comment}` to a YAML file of the same cluster")
+    format!("add `{comment}` to any YAML file that does not belong to another cluster")
 }

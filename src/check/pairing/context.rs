@@ -25,6 +25,9 @@ impl<'a> PairingContext<'a> {
         if !synced.root.is_in_scope() {
             return false;
         }
+        if self.is_left_out(synced.root) {
+            return false;
+        }
         let Some(file) = synced.source_file() else {
             return true;
         };
@@ -33,6 +36,13 @@ impl<'a> PairingContext<'a> {
         }
         // Without --render, a file that has changed counts only if the command line names it.
         self.renders || self.change.is_named(file) || !self.change.differs(file)
+    }
+
+    /// Whether nothing syncs the root, as with a file that its kustomization does not list. A file that the command
+    /// line names by itself is checked all the same.
+    fn is_left_out(self, root: Root<'_>) -> bool {
+        let mut arguments = self.change.arguments();
+        root.is_unused() && !arguments.any(|argument| argument == root.declaring_file())
     }
 
     /// Returns the object's namespace, which is empty if nothing says what it is.

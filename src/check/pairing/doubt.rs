@@ -1,11 +1,13 @@
 //! Looks for a place in which an object that seems removed may still be declared.
 //!
-//! The `pairing` module checks this before it reports a deletion, so that an uncertain deletion is only a warning.
+//! The `pairing` module checks this before it reports a deletion, so that it does not call an uncertain deletion certain.
 //!
 //! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
+use std::path::Path;
+
 use super::context::PairingContext;
-use crate::check::pair::SyncedObject;
+use crate::check::pair::{SyncedObject, Whereabouts};
 use crate::manifest::unknown::{is_unknown, may_be_equal};
 use crate::object::Kind;
 use crate::render::{MissingInput, Root, Side};
@@ -31,7 +33,7 @@ impl<'a> Doubts<'a> {
         }
     }
 
-    /// Returns where `removed` may still be declared, as the words that follow "may live on".
+    /// Returns where `removed` may still be declared.
     ///
     /// `same_name` are the later objects of its kind and name, and `new_of_kind` the new objects of its kind.
     pub fn whereabouts(
@@ -39,7 +41,7 @@ impl<'a> Doubts<'a> {
         removed: SyncedObject<'a>,
         same_name: &[SyncedObject<'a>],
         new_of_kind: &[SyncedObject<'a>],
-    ) -> Option<String> {
+    ) -> Option<Whereabouts> {
         let renamed = new_of_kind
             .iter()
             .find(|new| self.may_have_become(removed, **new));
@@ -47,22 +49,39 @@ impl<'a> Doubts<'a> {
             .iter()
             .find(|other| self.may_be_copy(removed, **other));
         if let Some(other) = renamed.or(copy) {
-            return Some(format!("as {} in {}", other.object.shown(), other.root));
+            return Some(Whereabouts {
+                description: format!("as {} in {}", other.object.shown(), other.root),
+                is_unseen: false,
+            });
         }
 
         if self.loses_values_file(removed.root) {
             let cluster = removed.root.shown_cluster();
-            return Some(format!("in the cluster {cluster}, whose values leave Git"));
+            return Some(Whereabouts {
+                description: format!("in the cluster {cluster}, whose values leave Git"),
+                is_unseen: false,
+            });
         }
 
         let part = self
             .unseen_parts
             .iter()
             .find(|part| self.may_hold(part, removed))?;
-        match part.missing_input {
-            Some(input) => Some(format!("in {input}")),
-            None => Some(format!("in {}, which was not rendered", part.root)),
-        }
+        let description = match part.missing_input {
+            Some(input) => format!("in {input}"),
+            None => format!("in {}, which was not rendered", part.root),
+        };
+        // A file that could not be read does at least mention the object's name.
+        let is_unseen = !matches!(part.missing_input, Some(MissingInput::File(path)) if self.mentions(path, removed));
+        Some(Whereabouts {
+            description,
+            is_unseen,
+        })
+    }
+
+    fn mentions(&self, path: &Path, removed: SyncedObject<'a>) -> bool {
+        let file = self.context.change.after.read(path);
+        file.is_ok_and(|file| file.mentions(removed.name()))
     }
 
     /// Whether `new` may be the removed object. A name that contains a variable may turn out to be the old name.
@@ -97,13 +116,18 @@ impl<'a> Doubts<'a> {
         if removed.root.partner() == Some(part.root) {
             return true;
         }
+        // A GitOps tool prunes an object that moves to another root, so such a move would be no better than a removal.
+        // Only a root above this one can still hold it, by declaring the same root as before.
+        let mut lineage = removed.root.lineage();
+        if removed.root.is_managed() && !lineage.any(|root| root.partner() == Some(part.root)) {
+            return false;
+        }
         let rendering = self.context.rendering;
         if !rendering.is_same_cluster(removed.root.cluster(), part.root.target_cluster()) {
             return false;
         }
         if let Some(MissingInput::File(path)) = part.missing_input {
-            let file = self.context.change.after.read(path);
-            return file.is_ok_and(|file| file.mentions(removed.name()));
+            return self.mentions(path, removed);
         }
         let own_namespace = if removed.kind() == Kind::NAMESPACE {
             removed.name()

@@ -212,7 +212,7 @@ mod tests {
             Pair::PossiblyRemoved {
                 before,
                 whereabouts,
-            } => format!("{} {whereabouts}", before.root),
+            } => format!("{} {}", before.root, whereabouts.description),
             Pair::Ambiguous => "ambiguous".to_owned(),
         }
     }

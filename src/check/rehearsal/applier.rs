@@ -4,16 +4,19 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::fault::Fault;
+use super::fault::{Fault, remove_undeclared};
 use super::merge_patch::{ExistingObject, three_way_patch};
 use super::trial::Trial;
 use crate::cluster::{Address, CauseReason, Cluster, Verb, WriteOptions};
-use crate::gitops::{ApplyMethod, Reconciler, UpdateStrategy};
+use crate::gitops::{ApplyMethod, Reconciler, SyncPolicy, UpdateStrategy};
 use crate::model::LAST_APPLIED;
 use crate::object::Kind;
 
 /// How many dry runs are under way at once.
 pub const CONCURRENT_DRY_RUNS: usize = 8;
+
+/// The API server names only the first unknown field of each map, so an object may have to be sent several times.
+const MAX_ROUNDS_OF_UNKNOWN_FIELDS: usize = 50;
 
 // The field managers of the tools that apply manifests.
 const KUSTOMIZE_CONTROLLER: &str = "kustomize-controller";
@@ -42,6 +45,8 @@ pub struct Applier<'a> {
     strategy: UpdateStrategy,
     /// Whether nothing shows which tool applies the object. If so, only what every method refuses is a fault.
     is_guess: bool,
+    /// Whether the tool leaves out the fields that the kind does not have.
+    drops_unknown_fields: bool,
     /// The user to impersonate.
     user: Option<&'a str>,
 }
@@ -91,6 +96,7 @@ impl<'a> Applier<'a> {
             method: sync_policy.apply_method(trial.after.manifest()),
             strategy,
             is_guess: sync_policy.reconciler == Reconciler::Unknown,
+            drops_unknown_fields: sync_policy.drops_unknown_fields(trial.kind()),
             user: None,
         }
     }
@@ -110,13 +116,40 @@ impl<'a> Applier<'a> {
             applier.field_manager = field_manager;
             applier.method = method;
             applier.is_guess = false;
+            applier.drops_unknown_fields =
+                matches!(field_manager, KUSTOMIZE_CONTROLLER | FLUX_OPERATOR)
+                    && SyncPolicy::of(Reconciler::Kustomization).drops_unknown_fields(trial.kind());
         }
         applier
     }
 
+    /// Sends the dry run. If the tool would leave out the fields that the kind does not have, the API server's
+    /// refusals show which those are.
+    pub async fn rehearse(self, dry_run: DryRun<'_>) -> Result<Answer> {
+        let mut answer = self.send_with_fallback(dry_run).await?;
+        if !self.drops_unknown_fields {
+            return Ok(answer);
+        }
+        let mut manifest = dry_run.manifest.clone();
+        for _ in 0..MAX_ROUNDS_OF_UNKNOWN_FIELDS {
+            let Answer::Refused(faults) = &answer else {
+                break;
+            };
+            if !remove_undeclared(&mut manifest, faults) {
+                break;
+            }
+            let reduced = DryRun {
+                manifest: &manifest,
+                ..dry_run
+            };
+            answer = self.send_with_fallback(reduced).await?;
+        }
+        Ok(answer)
+    }
+
     /// Sends the dry run. After a refusal, it tries the tool's fallback: recreating the object or, if the tool is
     /// unknown, a client-side apply.
-    pub async fn rehearse(self, dry_run: DryRun<'_>) -> Result<Answer> {
+    async fn send_with_fallback(self, dry_run: DryRun<'_>) -> Result<Answer> {
         let mut faults = match self.send(dry_run).await? {
             Answer::Refused(faults) => faults,
             accepted @ Answer::Accepted(_) => return Ok(accepted),

@@ -246,7 +246,7 @@ impl<'s> ServerContents<'s> {
             while cluster.get(address).await?.is_some() {
                 ensure!(
                     started.elapsed() < CRD_TIMEOUT,
-                    "the API server does not let go of the CRD {name}"
+                    "the API server has not finished deleting the CRD {name}"
                 );
                 tokio::time::sleep(POLL_INTERVAL).await;
             }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::field_notation;
 use crate::check::pair::value_at;
 use crate::cluster::{ApiCause, ApiError, CauseReason};
-use crate::object::Path as FieldPath;
+use crate::object::{Path as FieldPath, PathStep};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
@@ -78,7 +78,7 @@ impl Fault {
             CauseReason::Invalid => "the value is invalid",
             CauseReason::Undeclared => "the schema has no such field",
             CauseReason::Conflict => "another field manager owns it",
-            CauseReason::MissingRight => "the sender lacks the right",
+            CauseReason::MissingRight => "the user lacks the RBAC permission",
             CauseReason::Denied => "a policy or a quota denies it",
         }
     }
@@ -104,6 +104,29 @@ pub fn remove_known(faults: &mut Vec<Fault>, known: &[Fault]) {
             faults.remove(index);
         }
     }
+}
+
+/// Removes from `manifest` the fields that the faults call undeclared. Returns whether it had any of them.
+pub fn remove_undeclared(manifest: &mut Value, faults: &[Fault]) -> bool {
+    let mut has_removed = false;
+    for fault in faults {
+        if fault.has_reason(CauseReason::Undeclared) {
+            has_removed |= remove_field(manifest, &fault.field).is_some();
+        }
+    }
+    has_removed
+}
+
+fn remove_field(manifest: &mut Value, field: &FieldPath) -> Option<Value> {
+    let (last, parents) = field.steps().split_last()?;
+    let mut parent = manifest;
+    for step in parents {
+        parent = match step {
+            PathStep::Key(key) => parent.get_mut(key.as_str())?,
+            PathStep::Item { sent, .. } => parent.get_mut(*sent)?,
+        };
+    }
+    parent.as_object_mut()?.remove(last.as_key()?)
 }
 
 fn field_of(cause: &ApiCause, manifest: &Value) -> FieldPath {

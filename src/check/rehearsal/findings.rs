@@ -8,15 +8,17 @@ use super::fault::{Cause, Fault};
 use super::trial::{CrdChange, FinishedTrial, Outcome, Trial};
 use crate::check::blame::Blame;
 use crate::check::comparison::Comparison;
-use crate::check::pair::ObjectChange;
+use crate::check::pair::{ObjectChange, value_at};
 use crate::check::report::CheckReport;
 use crate::check::summary::RehearsalCounts;
 use crate::cluster::CauseReason;
+use crate::gitops::Reconciler;
 use crate::manifest::Identity;
 use crate::model::{Finding, Release};
 use crate::object::{Kind, Path as FieldPath};
 use crate::output::{Diagnostic, FileLocation, Location, Severity};
 use crate::rules::manifests::API_REFUSAL;
+use crate::rules::manifests::sync_settings::UNSTORED_FIELD;
 
 // How much of the start and the end of a long message to show. The middle is cut, because the API server can print a
 // whole pod template as the invalid value, and gives the reason after it.
@@ -39,7 +41,12 @@ pub fn record(
     for FinishedTrial { trial, outcome } in finished {
         let object = trial.after.object.shown();
         match outcome {
-            Outcome::Passed => counts.rehearsed += 1,
+            Outcome::Passed { unstored } => {
+                counts.rehearsed += 1;
+                for field in &unstored {
+                    findings.extend(describe_unstored(comparison, &trial, field));
+                }
+            }
             Outcome::Refused(faults) => {
                 counts.rehearsed += 1;
                 for fault in &faults {
@@ -78,7 +85,7 @@ impl OwnFindings {
     fn new(findings: &[Diagnostic]) -> Self {
         let mut fields: HashMap<Identity, Vec<FieldPath>> = HashMap::new();
         for finding in findings {
-            if !finding.field.is_root() {
+            if !finding.field.is_root() && finding.severity == Severity::Error {
                 fields
                     .entry(finding.object.clone())
                     .or_default()
@@ -122,7 +129,7 @@ fn describe(blame: Blame<'_>, trial: &Trial<'_>, fault: &Fault) -> Diagnostic {
     let change = trial.change();
     let message = if trial.kind() == Kind::SECRET || change.is_fed_by_secret() {
         format!(
-            "{} (its words may quote a Secret)",
+            "{} (the API server's own message is not shown, since it may quote a Secret)",
             fault.message_without_values()
         )
     } else {
@@ -143,6 +150,38 @@ fn describe(blame: Blame<'_>, trial: &Trial<'_>, fault: &Fault) -> Diagnostic {
     }
 }
 
+/// Returns the warning for a field that the API server does not store, unless `--only-new` finds it in the base too.
+fn describe_unstored(
+    comparison: &Comparison<'_>,
+    trial: &Trial<'_>,
+    field: &FieldPath,
+) -> Option<Diagnostic> {
+    let after = trial.after;
+    let is_in_base = trial.caused_by.is_none()
+        && trial
+            .before
+            .is_some_and(|before| !value_at(before.manifest(), field).is_null());
+    if is_in_base && comparison.options.only_new {
+        return None;
+    }
+    let problem = if after.root.reconciler() == Reconciler::Application {
+        format!(
+            "is not stored by the API server, so {} would stay OutOfSync for ever",
+            after.root
+        )
+    } else {
+        "is not stored by the API server, so it has no effect".to_owned()
+    };
+    let remedy = "Correct its name or remove it, unless a newer version or a feature gate gives your cluster this field";
+    let shown_field = trial.change().showable_part(field);
+    let finding = Finding::at(&UNSTORED_FIELD, shown_field, problem, remedy);
+    let location = locate(comparison.blame, trial, field);
+    Some(Diagnostic {
+        severity: Severity::Warning,
+        ..Diagnostic::of(&finding, Location::File(location), after.object.shown())
+    })
+}
+
 fn remedy(trial: &Trial<'_>, fault: &Fault) -> &'static str {
     match &fault.cause {
         Cause::NotServed { .. } if trial.crds.before.is_some() => {
@@ -150,8 +189,10 @@ fn remedy(trial: &Trial<'_>, fault: &Fault) -> &'static str {
         }
         Cause::NotServed { .. } => "Use an API version that the cluster serves",
         Cause::Api(cause) => match cause.reason {
-            CauseReason::Conflict => "Take the field out of Git, or let the tool force conflicts",
-            CauseReason::MissingRight => "Grant the right before this is merged",
+            CauseReason::Conflict => {
+                "Take the field out of Git, or let the GitOps tool force conflicts"
+            }
+            CauseReason::MissingRight => "Grant the missing RBAC permission before this is merged",
             _ if trial.caused_by.is_some() => "Change the object along with its CRD",
             _ => "Correct this, or the sync will fail",
         },

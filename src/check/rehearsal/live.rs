@@ -13,6 +13,7 @@ use super::body::sendable;
 use super::fault::Fault;
 use super::merge_patch::ExistingObject;
 use super::trial::{FinishedTrial, Outcome, Trial};
+use super::unstored;
 use crate::check::live_objects::{Destination, LiveObjects};
 use crate::check::summary::NoVerdict;
 use crate::cluster::{ApiCause, CauseReason};
@@ -125,7 +126,9 @@ impl<'a> LiveRehearsal<'_, 'a> {
         let applier = Applier::for_live_cluster(trial, live, self.user);
         match applier.rehearse(dry_run).await? {
             Answer::Accepted(result) => Ok(LiveOutcome {
-                outcome: Outcome::Passed,
+                outcome: Outcome::Passed {
+                    unstored: unstored::fields(trial, dry_run.manifest, &result),
+                },
                 keeps_spec: live.is_some_and(|live| live["spec"] == result["spec"]),
             }),
             Answer::Refused(faults) => {
@@ -159,14 +162,14 @@ impl<'a> LiveRehearsal<'_, 'a> {
         }
         if lacks_right && self.user.is_none() {
             bail!(
-                "a dry run takes the same right as the write, and you lack it; --as sends it as another user"
+                "a dry run needs the same permission as the write, and you lack it; use --as to send it as another user"
             );
         }
         if cause.is_webhook_unreachable() {
             bail!("one of the cluster's webhooks does not answer");
         }
         if cause.is_dry_run_unsupported() {
-            bail!("one of the cluster's webhooks takes no dry run");
+            bail!("one of the cluster's webhooks does not support dry runs");
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 //! 1. The `selection` module chooses the objects. Each becomes a *trial*: one object to test with a dry run.
 //! 2. `throwaway` runs the trials on an API server that `check` has started, and `live` on the user's cluster.
 //! 3. `applier` sends each dry run as the object's GitOps tool would, and `fault` parses the reasons for a refusal.
-//! 4. `findings` reports the faults that the change has caused.
+//! 4. `findings` reports the faults that the change has caused, and the fields that `unstored` finds missing.
 
 mod applier;
 mod body;
@@ -18,6 +18,7 @@ mod selection;
 mod throwaway;
 mod trial;
 mod unknown_values;
+mod unstored;
 
 use anyhow::Result;
 use trial::FinishedTrial;

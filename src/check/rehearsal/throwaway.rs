@@ -13,12 +13,13 @@ use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
-use super::applier::{Applier, CONCURRENT_DRY_RUNS, DryRun};
+use super::applier::{Answer, Applier, CONCURRENT_DRY_RUNS, DryRun};
 use super::body::{remove_service_addresses, sendable};
 use super::contents::{ServerContents, WantedCrd, WantedCrds, name_of};
 use super::fault::Fault;
 use super::merge_patch::ExistingObject;
 use super::trial::{FinishedTrial, Outcome, Trial};
+use super::unstored;
 use crate::check::pair::SyncedObject;
 use crate::check::summary::NoVerdict;
 use crate::cluster::{Address, ApiCause, Resource, ThrowawayCluster};
@@ -299,10 +300,13 @@ impl ThrowawayRehearsal<'_> {
             manifest: &body_for(&manifest, address),
             existing,
         };
-        let mut faults = Applier::from_git(trial)
-            .rehearse(dry_run)
-            .await?
-            .into_faults();
+        let mut faults = match Applier::from_git(trial).rehearse(dry_run).await? {
+            Answer::Accepted(stored) => {
+                let unstored = unstored::fields(trial, dry_run.manifest, &stored);
+                return Ok(Outcome::Passed { unstored });
+            }
+            Answer::Refused(faults) => faults,
+        };
         // Only the real cluster knows which node ports are free.
         faults.retain(|fault| !fault.api_cause().is_some_and(ApiCause::is_port_allocated));
         Ok(trial.outcome(faults, &manifest, &base.faults))

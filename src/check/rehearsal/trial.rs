@@ -12,7 +12,7 @@ use crate::check::summary::NoVerdict;
 use crate::cluster::CauseReason;
 use crate::gitops::UpdateStrategy;
 use crate::manifest::unknown::is_unknown;
-use crate::object::Kind;
+use crate::object::{Kind, Path as FieldPath};
 use crate::render::BySide;
 
 pub struct Trial<'a> {
@@ -35,7 +35,10 @@ pub struct CrdChange<'a> {
 }
 
 pub enum Outcome {
-    Passed,
+    Passed {
+        /// The fields of the manifest that the API server would not store.
+        unstored: Vec<FieldPath>,
+    },
     Refused(Vec<Fault>),
     NoVerdict(NoVerdict),
     /// The rehearsal itself has gone wrong, which says nothing about the object.
@@ -98,7 +101,9 @@ impl<'a> Trial<'a> {
         faults_in_base: &[Fault],
     ) -> Outcome {
         if faults.is_empty() {
-            return Outcome::Passed;
+            return Outcome::Passed {
+                unstored: Vec::new(),
+            };
         }
         remove_doubtful(&mut faults, self.kind(), manifest);
         faults.retain(|fault| !self.may_be_due_to_incomplete_rendering(fault));

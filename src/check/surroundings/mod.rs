@@ -5,14 +5,18 @@
 //! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 pub mod clusters;
+mod history;
 mod index;
 
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use clusters::{Clusters, is_named};
+use history::CrdHistory;
 use index::{DEFAULT_CLASS, Entry, Index, STORAGE_CLASS, qualified};
 use serde_json::Value;
 
+use super::pair::SyncedObject;
 use crate::engine::{FactsInGit, Knowledge};
 use crate::gitops::non_empty_or;
 use crate::object::{Document, Kind};
@@ -28,6 +32,7 @@ pub struct Surroundings<'a> {
     /// The index is built on first use, since building it reads every manifest in the repository.
     index: OnceLock<Index<'a>>,
     clusters: OnceLock<Clusters>,
+    crd_history: CrdHistory,
 }
 
 impl<'a> Surroundings<'a> {
@@ -37,6 +42,7 @@ impl<'a> Surroundings<'a> {
             rendering,
             index: OnceLock::new(),
             clusters: OnceLock::new(),
+            crd_history: CrdHistory::default(),
         }
     }
 
@@ -46,6 +52,12 @@ impl<'a> Surroundings<'a> {
             surroundings: self,
             root,
         }
+    }
+
+    /// Returns the storage versions that the base's `crd` has had in the history of `revision`.
+    pub fn once_stored(&self, revision: &str, crd: SyncedObject<'_>) -> BTreeSet<String> {
+        self.crd_history
+            .storage_versions(self.change, revision, crd)
     }
 
     fn index(&self) -> &Index<'a> {

@@ -6,12 +6,12 @@ use crate::model::{Class, Rule, Scope};
 
 pub static RESOURCE_VERSION: Rule = rule(
     "resource-version",
-    "A manifest pins `metadata.resourceVersion`. The API server takes it for a lock, and refuses every sync once \
+    "A manifest has `metadata.resourceVersion`. The API server takes it for a lock, and refuses every sync once \
      anything else has written the object.",
 );
 pub static UID: Rule = rule(
     "uid",
-    "A manifest pins `metadata.uid`. An apply fails wherever the object is new, or has been made again.",
+    "A manifest has `metadata.uid`. An apply fails in any cluster where the object is new or has been recreated.",
 );
 pub static MANAGED_FIELDS: Rule = rule(
     "managed-fields",
@@ -29,13 +29,13 @@ pub static JOB_SELECTOR: Rule = rule(
 );
 pub static CLAIM_REFERENCE: Rule = rule(
     "claim-ref",
-    "A volume names its claim by uid. Wherever the claim has another uid the volume is released, and with the \
-     policy `Delete` it is deleted.",
+    "A PersistentVolume names its PVC by uid. In a cluster where the PVC has another uid the volume is released, \
+     and with the reclaim policy `Delete` it is deleted.",
 );
 pub static BINDING_ANNOTATION: Rule = rule(
     "binding-annotation",
-    "A claim or a volume has the annotations of a binding that was made in one cluster. A new claim that says it is \
-     bound gets no volume, and ends up `Lost`.",
+    "A PVC or a PersistentVolume has the annotations with which one cluster recorded its binding. A new PVC that \
+     says it is bound gets no volume, and ends up `Lost`.",
 );
 pub static OWNER_REFERENCE: Rule = rule(
     "owner-reference",
@@ -44,8 +44,8 @@ pub static OWNER_REFERENCE: Rule = rule(
 );
 pub static ASSIGNED_ADDRESS: Rule = rule(
     "cluster-ip",
-    "An exported Service has the address that one cluster gave it. Elsewhere the address may be taken or out of \
-     range, and a Service that has another cannot change to it.",
+    "A Service's manifest was copied from a live object, and has the clusterIP that one cluster gave it. Elsewhere \
+     that address may be taken or out of range, and a Service that has another address cannot change to it.",
 );
 
 const fn rule(id: &'static str, about: &'static str) -> Rule {

@@ -8,6 +8,7 @@ mod exported;
 pub mod regenerated_secret;
 pub mod starts_empty;
 pub mod stateful_set;
+pub mod sync_settings;
 mod unseen_removal;
 
 pub use declared::DeclaredObject;
@@ -19,7 +20,7 @@ pub use unseen_removal::UNSEEN_REMOVAL;
 
 use crate::model::{Class, Rule, Scope};
 
-pub(super) static RULES: [&Rule; 13] = [
+pub(super) static RULES: [&Rule; 16] = [
     &RESOURCE_VERSION,
     &UID,
     &MANAGED_FIELDS,
@@ -33,11 +34,14 @@ pub(super) static RULES: [&Rule; 13] = [
     &regenerated_secret::REGENERATED_SECRET,
     &API_REFUSAL,
     &UNSEEN_REMOVAL,
+    &sync_settings::FORCED_SERVER_SIDE_APPLY,
+    &sync_settings::ENDLESS_RETRY,
+    &sync_settings::UNSTORED_FIELD,
 ];
 
 pub static API_REFUSAL: Rule = Rule {
     id: "api-refusal",
     class: Class::Advice,
     scope: Scope::Manifests,
-    about: "An API server refuses the object as a dry run. Only `check --rehearse` asks one.",
+    about: "A real API server refuses a dry run of the object, so the sync would fail. Only `check --rehearse` finds this.",
 };

@@ -14,8 +14,8 @@ pub static REGENERATED_SECRET: Rule = Rule {
     id: "regenerated-secret",
     class: Class::Advice,
     scope: Scope::Manifests,
-    about: "A chart makes a Secret's value at random, in a release that holds data. The sync replaces it, and a \
-            database keeps the old password. Argo CD renders with no `lookup`, so that does not help there.",
+    about: "A chart generates a Secret's value at random, in a release that holds data. The sync replaces the value, \
+            while the database keeps the old password. Helm's `lookup` prevents that under Flux, but not under Argo CD.",
 };
 
 /// The fields of a Secret that hold its values.
@@ -59,10 +59,11 @@ pub fn find(sync: &SecretSync<'_>) -> Option<Finding<'static>> {
         let is_sent = sent[map][key] == sync.new[map][key];
         if is_sent && has_key(sync.old, key) && !is_certificate(key) {
             let problem = format!(
-                "is made anew by this sync of {}, whose data may need the old value",
+                "gets a new random value at this sync of {}, whose data may need the old value",
                 sync.release_description
             );
-            let remedy = "Give the chart the value, or the name of a Secret that exists";
+            let remedy =
+                "Set it in the chart's values, or give the chart the name of an existing Secret";
             let path = Path::of(map).key(key);
             return Some(Finding::at(&REGENERATED_SECRET, path, problem, remedy));
         }

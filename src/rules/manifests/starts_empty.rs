@@ -13,8 +13,8 @@ pub static STARTS_EMPTY: Rule = Rule {
     id: "starts-empty",
     class: Class::Advice,
     scope: Scope::Manifests,
-    about: "A StatefulSet gets another name or namespace. Its claims stay behind, and the new one starts with empty \
-            volumes. Or a claim gets another name and keeps its `volumeName`, and so stays pending. This is a warning.",
+    about: "A StatefulSet gets another name or namespace. Its PVCs stay behind, and the new StatefulSet starts with \
+            empty volumes. Or a PVC gets another name and keeps its `volumeName`, and so stays pending. This is a warning.",
 };
 
 /// One object leaves Git, and another of its kind takes its place.
@@ -43,8 +43,8 @@ fn claim_stays_pending(rename: &Rename<'_>) -> Option<Finding<'static>> {
     let command = handover_command("restore", rename, rename.old.name, rename.new.name);
     Some(finding(
         rename,
-        "stays pending, since its volume is the old claim's",
-        format!("Once the old claim is gone, run `{command}`"),
+        "stays pending, since its PersistentVolume still belongs to the old PVC",
+        format!("Once the old PVC is gone, run `{command}`"),
     ))
 }
 
@@ -56,8 +56,8 @@ fn claims_stay_behind(rename: &Rename<'_>) -> Option<Finding<'static>> {
     let command = handover_command("move", rename, &old_claim.name, &new_claim.name);
     Some(finding(
         rename,
-        "starts with empty volumes while the old claims stay behind",
-        format!("To keep the data, run `{command}` for each claim"),
+        "starts with empty volumes while the old PVCs stay behind",
+        format!("To keep the data, run `{command}` for each PVC"),
     ))
 }
 
@@ -67,7 +67,7 @@ fn volume_name(claim: DeclaredObject<'_>) -> String {
 
 fn finding(rename: &Rename<'_>, consequence: &str, remedy: String) -> Finding<'static> {
     let problem = format!(
-        "gives way to {}, which {consequence}",
+        "is replaced by {}, which {consequence}",
         rename.new_description
     );
     Finding::at(&STARTS_EMPTY, Path::default(), problem, remedy)
@@ -129,13 +129,13 @@ mod tests {
         };
         assert_eq!(
             find(&rename).unwrap().remedy,
-            "To keep the data, run `gitops-guard move data-db-0 -n shop --to store/data-orders-0` for each claim"
+            "To keep the data, run `gitops-guard move data-db-0 -n shop --to store/data-orders-0` for each PVC"
         );
 
         rename.is_fed_by_secret = true;
         assert_eq!(
             find(&rename).unwrap().remedy,
-            "To keep the data, run `gitops-guard move` for each claim"
+            "To keep the data, run `gitops-guard move` for each PVC"
         );
     }
 }

@@ -59,6 +59,9 @@ pub fn ordinals_losing_claims(old: &Value, new: &Value) -> Option<Range<u64>> {
     if new["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] != "Delete" {
         return None;
     }
+    if new["spec"]["replicas"].is_null() && is_scaled_by_another(old) {
+        return None;
+    }
     let old_ordinals = ordinals(old)?;
     let new_ordinals = ordinals(new)?;
     let removed = if new_ordinals.start > old_ordinals.start {
@@ -72,9 +75,22 @@ pub fn ordinals_losing_claims(old: &Value, new: &Value) -> Option<Range<u64>> {
     Some(removed)
 }
 
-/// The ordinals of the set's pods. Returns `None` if Git has no replica count, as when an autoscaler scales the set.
+/// Whether a live set has its replica count from something else than its manifest, such as an autoscaler. A manifest
+/// with no count then leaves it alone.
+fn is_scaled_by_another(set: &Value) -> bool {
+    let entries = set["metadata"]["managedFields"].as_array();
+    entries.into_iter().flatten().any(|entry| {
+        entry["subresource"] == "scale" && entry["fieldsV1"]["f:spec"]["f:replicas"].is_object()
+    })
+}
+
+/// The ordinals of the set's pods, or `None` if the count is a variable. A count that leaves the manifest is reset to
+/// the default of 1, by every kind of apply.
 fn ordinals(set: &Value) -> Option<Range<u64>> {
-    let replicas = set["spec"]["replicas"].as_u64()?;
+    let replicas = match &set["spec"]["replicas"] {
+        Value::Null => 1,
+        count => count.as_u64()?,
+    };
     let start = set["spec"]["ordinals"]["start"].as_u64().unwrap_or(0);
     Some(start..start.saturating_add(replicas))
 }
@@ -89,6 +105,19 @@ mod tests {
             "replicas": ordinals.end - ordinals.start,
             "persistentVolumeClaimRetentionPolicy": {"whenScaled": when_scaled},
         }})
+    }
+
+    #[test]
+    fn a_count_that_leaves_git_is_reset_unless_an_autoscaler_has_set_it() {
+        let mut old = set(0..3, "Delete");
+        let mut new = old.clone();
+        new["spec"]["replicas"] = Value::Null;
+        assert_eq!(ordinals_losing_claims(&old, &new), Some(1..3));
+        assert_eq!(ordinals_losing_claims(&new, &new), None);
+
+        let scaled = json!({"subresource": "scale", "fieldsV1": {"f:spec": {"f:replicas": {}}}});
+        old["metadata"] = json!({"managedFields": [scaled]});
+        assert_eq!(ordinals_losing_claims(&old, &new), None);
     }
 
     #[test]

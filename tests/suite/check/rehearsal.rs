@@ -182,7 +182,6 @@ fn each_tool_sends_in_its_own_way_and_a_fault_is_reported_once() {
     found.dedup();
     let expected = [
         "api-refusal ConfigMap argo/large metadata.annotations",
-        "api-refusal Deployment flux/d spec.replica",
         "api-refusal Deployment flux/e spec.template.spec.containers[0].env",
         "api-refusal Farm flux/f spec.size",
         "immutable-field PersistentVolumeClaim argo/data spec.storageClassName",

@@ -126,7 +126,7 @@ fn finds_a_conflict_a_denial_and_a_missing_right_and_stores_nothing() {
     let reasons = [
         "no loud keys",
         r#"conflict with \"kubectl-edit\""#,
-        "lacks the right",
+        "lacks the RBAC permission",
         r#"\"nowhere\" not found"#,
     ];
     assert_has(&found.to_string(), &reasons);
@@ -144,7 +144,7 @@ fn finds_a_conflict_a_denial_and_a_missing_right_and_stores_nothing() {
     assert_eq!(report(check(&reader, ""), 0)["summary"]["compared"], 2);
     assert_has(
         &check(&reader, "--rehearse").exits(2).stdout,
-        &["a dry run takes the same right as the write"],
+        &["a dry run needs the same permission as the write"],
     );
     assert_has(
         &check(&reader, "--rehearse --as a").exits(2).stdout,

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::annotations::{Reconciler, SyncAnnotations};
 use super::ignored_fields::IgnoredFields;
-use super::spec::{Metadata, read_lenient};
+use super::spec::Metadata;
 use super::{argo, flux};
 use crate::object::Kind;
 
@@ -62,7 +62,10 @@ pub struct SyncPolicy {
     apply_method: ApplyMethod,
     /// An Application's sync options, for the objects that do not set their own.
     sync_options: Vec<String>,
+    /// The fields at which the tool sends the live value.
     ignored_fields: Vec<IgnoredFields>,
+    /// The fields at which Argo CD shows no difference, whichever value it sends.
+    hidden_differences: Vec<IgnoredFields>,
 }
 
 impl SyncPolicy {
@@ -96,10 +99,18 @@ impl SyncPolicy {
     }
 
     pub fn of_release(spec: &flux::HelmRelease) -> Self {
-        let apply_method = match spec.upgrade.server_side_apply.as_str() {
-            "disabled" if spec.upgrade.force => ApplyMethod::Replace,
-            "disabled" => ApplyMethod::ClientSide,
-            _ => ApplyMethod::ServerSide,
+        let is_server_side = match spec.upgrade.server_side_apply.as_str() {
+            "enabled" => true,
+            "disabled" => false,
+            // The default is `auto`, which upgrades a release in the way that it was installed.
+            _ => spec.install.server_side_apply != Some(false),
+        };
+        let apply_method = if is_server_side {
+            ApplyMethod::ServerSide
+        } else if spec.upgrade.force {
+            ApplyMethod::Replace
+        } else {
+            ApplyMethod::ClientSide
         };
         Self {
             creates_namespace: spec.install.create_namespace,
@@ -128,10 +139,11 @@ impl SyncPolicy {
         } else {
             ApplyMethod::ClientSide
         };
+        let rules = spec.ignore_differences.iter();
+        let hidden_differences: Vec<_> = rules.map(IgnoredFields::of_argo_rule).collect();
         // Without this option, `ignoreDifferences` only hides a difference, and a sync still sends Git's value.
         let ignored_fields = if sync_policy.has_option("RespectIgnoreDifferences=true") {
-            let rules = spec.ignore_differences.iter();
-            rules.map(IgnoredFields::of_argo_rule).collect()
+            hidden_differences.clone()
         } else {
             Vec::new()
         };
@@ -142,6 +154,7 @@ impl SyncPolicy {
             apply_method,
             sync_options: sync_policy.sync_options.clone(),
             ignored_fields,
+            hidden_differences,
             ..Self::of(Reconciler::Application)
         }
     }
@@ -226,12 +239,15 @@ impl SyncPolicy {
             return UpdateStrategy::CreateAnother;
         }
 
-        let argo_forces = annotations.has_sync_option("Force=true");
-        let argo_recreates = argo_forces && self.apply_method(object) == ApplyMethod::Replace;
+        let argo_recreates = self.replaces_by_force(&[object]);
         if annotations.is_hook() || argo_recreates || kapp_strategy == "always-replace" {
             return UpdateStrategy::AlwaysRecreate;
         }
 
+        // Only a client-side apply falls back on a delete.
+        let argo_forces = annotations.has_sync_option("Force=true")
+            && self.apply_method(object) != ApplyMethod::Replace
+            && !self.forces_server_side_apply(object, object);
         let flux_forces = self.forces || annotations.has_flux_setting("force", "enabled");
         if flux_forces || argo_forces || kapp_strategy == "fallback-on-replace" {
             return UpdateStrategy::RecreateIfRefused;
@@ -253,144 +269,65 @@ impl SyncPolicy {
         }
     }
 
+    /// Whether Argo CD runs `kubectl replace --force`, given these versions of one object. It spares a CRD and a
+    /// Namespace, which it only updates.
+    pub(super) fn replaces_by_force(&self, versions: &[&Value]) -> bool {
+        let is_spared = |object: &&Value| {
+            object["kind"] == "CustomResourceDefinition" || object["kind"] == "Namespace"
+        };
+        self.argo_forces(versions) && self.replaces(versions) && !versions.iter().any(is_spared)
+    }
+
+    /// Whether Argo CD fails to apply `object` over `live` with "--force cannot be used with --server-side".
+    pub fn forces_server_side_apply(&self, live: &Value, object: &Value) -> bool {
+        let annotations = SyncAnnotations::of(object, self.reconciler);
+        let is_server_side = match self.reconciler {
+            Reconciler::Application => self.apply_method(object) == ApplyMethod::ServerSide,
+            _ => annotations.has_sync_option("ServerSideApply=true"),
+        };
+        is_server_side
+            && !annotations.is_unmanaged()
+            && self.argo_forces(&[live, object])
+            && !self.replaces(&[live, object])
+    }
+
+    fn argo_forces(&self, versions: &[&Value]) -> bool {
+        versions.iter().any(|object| {
+            SyncAnnotations::of(object, self.reconciler).has_sync_option("Force=true")
+        })
+    }
+
+    fn replaces(&self, versions: &[&Value]) -> bool {
+        versions
+            .iter()
+            .any(|object| self.apply_method(object) == ApplyMethod::Replace)
+    }
+
     /// Gives `sent` the live value wherever the tool is told to ignore a difference.
     pub fn respect_ignored(&self, kind: Kind<'_>, live: &Value, sent: &mut Value) {
-        let metadata: Metadata = read_lenient(&sent["metadata"]);
-        for ignored in &self.ignored_fields {
-            if ignored.applies_to(kind, &metadata) {
-                ignored.copy_live_values(live, sent);
-            }
-        }
+        IgnoredFields::copy_all(&self.ignored_fields, kind, live, sent);
     }
+
+    /// Gives `sent` the live value wherever Argo CD is told to show no difference.
+    pub fn hide_ignored_differences(&self, kind: Kind<'_>, live: &Value, sent: &mut Value) {
+        IgnoredFields::copy_all(&self.hidden_differences, kind, live, sent);
+    }
+
+    /// Whether the tool leaves out the fields that this kind does not have, so that the API server never sees them.
+    /// Flux does that by reading the manifest into the kind's Go type, which it skips for roles.
+    pub fn drops_unknown_fields(&self, kind: Kind<'_>) -> bool {
+        let is_flux = matches!(
+            self.reconciler,
+            Reconciler::Kustomization | Reconciler::ResourceSet
+        );
+        is_flux && is_typed_by_clients(kind) && !matches!(kind.name, "Role" | "ClusterRole")
+    }
+}
+
+/// Whether client-go has a Go type for the kind, as it has for every built-in kind but CRDs and `APIService`s.
+pub fn is_typed_by_clients(kind: Kind<'_>) -> bool {
+    kind.is_built_in() && kind != Kind::CRD && kind.name != "APIService"
 }
 
 #[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::Reconciler::{Application, HelmRelease, Kustomization, Unknown};
-    use super::UpdateStrategy::{AlwaysRecreate, InPlace, Never, RecreateIfRefused};
-    use super::*;
-
-    const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
-    const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
-    const FLUX_SSA: &str = "kustomize.toolkit.fluxcd.io/ssa";
-    const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
-
-    /// After which removals an object is deleted.
-    #[derive(Debug, PartialEq)]
-    enum Deleted {
-        Always,
-        OnlyAlone,
-        OnlyWithRoot,
-        Never,
-    }
-
-    fn when_deleted(policy: &SyncPolicy, object: &Value) -> Deleted {
-        let alone = policy.deletes(object, Removal::Alone);
-        let with_root = policy.deletes(object, Removal::WithRoot);
-        match (alone, with_root) {
-            (true, true) => Deleted::Always,
-            (true, false) => Deleted::OnlyAlone,
-            (false, true) => Deleted::OnlyWithRoot,
-            (false, false) => Deleted::Never,
-        }
-    }
-
-    fn annotated(key: &str, value: &str) -> Value {
-        json!({"metadata": {"annotations": {key: value}}})
-    }
-
-    fn kustomization(spec: &Value) -> SyncPolicy {
-        SyncPolicy::of_kustomization(&read_lenient(spec))
-    }
-
-    fn application(metadata: &Value, sync_policy: &Value) -> SyncPolicy {
-        let spec = json!({"syncPolicy": sync_policy});
-        SyncPolicy::of_application(&read_lenient(metadata), &read_lenient(&spec))
-    }
-
-    #[test]
-    fn the_settings_decide_what_is_deleted() {
-        let cascading =
-            json!({"finalizers": ["resources-finalizer.argocd.argoproj.io/background"]});
-        for (policy, expected) in [
-            (kustomization(&json!({"prune": true})), Deleted::Always),
-            (
-                kustomization(&json!({"prune": false, "deletionPolicy": "Delete"})),
-                Deleted::OnlyWithRoot,
-            ),
-            (
-                kustomization(&json!({"prune": true, "deletionPolicy": "Orphan"})),
-                Deleted::OnlyAlone,
-            ),
-            (
-                SyncPolicy::of_release(&read_lenient(&json!({"suspend": true}))),
-                Deleted::OnlyAlone,
-            ),
-            (application(&json!({}), &json!({})), Deleted::OnlyAlone),
-            (
-                application(&cascading, &json!({"automated": {}})),
-                Deleted::OnlyWithRoot,
-            ),
-            (
-                application(&json!({}), &json!({"syncOptions": ["Prune=false"]})),
-                Deleted::Never,
-            ),
-        ] {
-            assert_eq!(when_deleted(&policy, &json!({})), expected, "{policy:?}");
-        }
-    }
-
-    #[test]
-    fn only_the_tool_that_reads_an_annotation_keeps_the_object() {
-        for (key, value, reconciler, expected) in [
-            (FLUX_PRUNE, "Disabled", Kustomization, Deleted::Never),
-            (FLUX_PRUNE, "disabled", HelmRelease, Deleted::Always),
-            (RESOURCE_POLICY, "keep", HelmRelease, Deleted::Never),
-            (RESOURCE_POLICY, "keep", Kustomization, Deleted::Always),
-            (RESOURCE_POLICY, "keep", Application, Deleted::OnlyAlone),
-            (
-                SYNC_OPTIONS,
-                "Validate=false, Prune=false",
-                Application,
-                Deleted::OnlyWithRoot,
-            ),
-            (
-                SYNC_OPTIONS,
-                "Delete=false",
-                Application,
-                Deleted::OnlyAlone,
-            ),
-            (SYNC_OPTIONS, "Prune=false", Unknown, Deleted::Never),
-        ] {
-            let deleted = when_deleted(&SyncPolicy::of(reconciler), &annotated(key, value));
-            assert_eq!(deleted, expected, "{key} {reconciler:?}");
-        }
-    }
-
-    #[test]
-    fn tells_how_an_object_is_updated() {
-        for (key, value, reconciler, expected) in [
-            ("helm.sh/hook", "pre-upgrade", Application, AlwaysRecreate),
-            ("helm.sh/hook", "pre-upgrade", Kustomization, InPlace),
-            (FLUX_SSA, "IfNotPresent", Kustomization, Never),
-            (
-                "fluxcd.controlplane.io/force",
-                "enabled",
-                Unknown,
-                RecreateIfRefused,
-            ),
-            (
-                SYNC_OPTIONS,
-                "Force=true,Replace=true",
-                Application,
-                AlwaysRecreate,
-            ),
-            (SYNC_OPTIONS, "Replace=true", Application, InPlace),
-        ] {
-            let strategy = SyncPolicy::of(reconciler).update_strategy(&annotated(key, value));
-            assert_eq!(strategy, expected, "{key}: {value}");
-        }
-    }
-}
+mod tests;
