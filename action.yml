@@ -8,7 +8,7 @@ inputs:
     description: The revision to compare with. The default is the one that the pull request was merged onto.
     default: ""
   flags:
-    description: Further flags for check, one to a line. Without --render it compares the files as they stand.
+    description: Further flags for check, one to a line. Without --render, it builds no kustomization or chart.
     default: |
       --render
       --rehearse
@@ -18,7 +18,7 @@ inputs:
     description: The version to predict for and to rehearse on, such as 1.34.3.
     default: ""
   comment:
-    description: Whether to keep the summary in one comment on the pull request. That takes the right to write to it.
+    description: Whether to keep the summary in one comment on the pull request. That needs the permission to write to pull requests.
     default: "false"
   token:
     description: The token that posts the comment.
@@ -33,15 +33,25 @@ outputs:
 runs:
   using: composite
   steps:
+    # A cache is saved only under a new key, so the key has all that decides which programs are installed.
+    - id: keys
+      shell: bash
+      env:
+        FLAGS: ${{ inputs.flags }}
+        KUBERNETES: ${{ inputs.kubernetes-version }}
+        MATRIX: ${{ toJSON(matrix) }}
+      run: '"$GITHUB_ACTION_PATH/scripts/action-keys"'
     - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/gitops-guard-programs
-        key: gitops-guard-programs-${{ runner.os }}-${{ runner.arch }}-${{ github.action_ref }}-${{ inputs.kubernetes-version }}
+        key: gitops-guard-programs-${{ runner.os }}-${{ runner.arch }}-${{ steps.keys.outputs.programs }}
     - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ runner.temp }}/gitops-guard-charts
-        key: gitops-guard-charts-${{ github.run_id }}
-        restore-keys: gitops-guard-charts-
+        key: gitops-guard-charts-${{ github.job }}-${{ steps.keys.outputs.leg }}-${{ github.run_id }}
+        restore-keys: |
+          gitops-guard-charts-${{ github.job }}-${{ steps.keys.outputs.leg }}-
+          gitops-guard-charts-
     - id: check
       shell: bash
       env:
@@ -52,6 +62,7 @@ runs:
         EVENT_BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
         REQUEST_HEAD: ${{ github.event.pull_request.head.sha }}
         COMMENT_ON: ${{ inputs.comment == 'true' && github.event.pull_request.number || '' }}
+        MATRIX_LEG: ${{ steps.keys.outputs.leg }}
         TOKEN: ${{ inputs.comment == 'true' && inputs.token || '' }}
         RELEASES: ${{ github.server_url }}/${{ github.action_repository }}/releases/download
         REF: ${{ github.action_ref }}

@@ -107,13 +107,13 @@ pub fn render() {
 }
 
 fn print_render_row(layout: &str, repository: &Repository, builds: ExpectedBuilds) {
-    let proof = format!("; {} of ", builds.if_one_changed);
+    let proof = format!("The change affects {} of ", builds.if_one_changed);
     let one_changed = repository.time_check(3, &["--git-base=HEAD"], &proof);
 
     // Against an empty folder, each application is rendered just once.
     let empty = tempfile::tempdir().unwrap();
     let against_empty = format!("--against={}", empty.path().display());
-    let proof = format!("; {} of ", builds.if_all_new);
+    let proof = format!("The change affects {} of ", builds.if_all_new);
     let all_new = repository.time_check(3, &[&against_empty], &proof);
 
     let percent = 100.0 * one_changed / all_new;
@@ -196,11 +196,11 @@ pub fn rehearse() {
     repository.write("apps/0.json", &argo_application(0, 2));
 
     let start = median((0..RUNS).map(|_| seconds(Cluster::start)));
-    let render = repository.time_check(RUNS, &["--git-base=HEAD"], "; 1 of ");
+    let render = repository.time_check(RUNS, &["--git-base=HEAD"], "The change affects 1 of ");
     let both = repository.time_check(
         RUNS,
         &["--git-base=HEAD", "--rehearse"],
-        "; 1 rehearsed on ",
+        "Rehearsed 1 object on ",
     );
     let ratio = both / (start + render);
     print_header(&[

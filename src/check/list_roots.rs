@@ -22,7 +22,7 @@ struct ListedRoot {
     root: String,
     cluster: String,
     file: String,
-    /// Whether anything seems to apply the root.
+    /// Whether anything may apply the root.
     used: bool,
     renders: bool,
     objects: usize,
@@ -49,8 +49,8 @@ pub fn print(change: &Change, options: &Options) -> Result<()> {
         text.push('\n');
     }
     let rendered = roots.iter().filter(|root| root.renders).count();
-    let total = counted(roots.len(), "root");
-    output::print(&format!("{text}{rendered} of {total} render\n"))
+    let total = counted(roots.len(), "application");
+    output::print(&format!("{text}{rendered} of {total} can be rendered.\n"))
 }
 
 impl ListedRoot {
@@ -77,10 +77,10 @@ impl fmt::Display for ListedRoot {
         if self.renders {
             write!(f, "renders {}", counted(self.objects, "object"))?;
         } else {
-            f.write_str("does not render")?;
+            f.write_str("cannot be rendered")?;
         }
         if !self.used {
-            f.write_str("; seems unused")?;
+            f.write_str("; nothing syncs it")?;
         }
         if let Some(problem) = &self.problem {
             write!(f, "; {problem}")?;

@@ -4,6 +4,7 @@
 //!
 //! 1. `lint` looks at each file by itself.
 //! 2. The crate's `render` turns both trees into objects, and `coverage` says what could not be rendered or compared.
+//!    It also finds the removals among that.
 //! 3. `pairing` works out what becomes of each object.
 //! 4. `judge` asks the webhook's engine about each pair, with the facts from `surroundings`. `live` does the same
 //!    against a cluster. `blame` traces each finding back to the line that changed.
@@ -12,6 +13,7 @@
 
 mod answers;
 mod blame;
+mod closing;
 mod comments;
 mod comparison;
 mod coverage;
@@ -45,7 +47,7 @@ use crate::output::{self, Status};
 use crate::render;
 use crate::repo::{Change, Earlier, Extent};
 
-pub async fn run(options: Options) -> Result<Status> {
+pub async fn run(mut options: Options) -> Result<Status> {
     let paths = paths_to_check(&options)?;
     let fixes_standard_input = options.fix && paths.iter().any(|path| path == Path::new("-"));
     ensure!(
@@ -55,7 +57,9 @@ pub async fn run(options: Options) -> Result<Status> {
 
     // An API server takes seconds to start, so it starts in the background while the files are read and rendered.
     let throwaway = match &options.base {
-        Some(Base::Files(_) | Base::Revision(_)) if options.rehearse => {
+        Some(Base::Files(_) | Base::Revision(_))
+            if options.rehearse && options.cluster().is_none() =>
+        {
             Some(ThrowawayCluster::start()?)
         }
         _ => None,
@@ -68,6 +72,9 @@ pub async fn run(options: Options) -> Result<Status> {
 
     let mut report = lint::run(&mut change, &options)?;
     if options.base.is_some() {
+        // With no change to check, the run says instead how much of the repository a later run could check.
+        options.rendering.renders_unchanged =
+            change.has_before && change.changed_files().is_empty();
         compare(&change, throwaway, &options, &mut report).await?;
     }
 
@@ -100,7 +107,7 @@ fn read_change(paths: &[PathBuf], options: &Options) -> Result<Change> {
     let earlier = match &options.base {
         Some(Base::Files(paths)) => Earlier::Files(paths),
         Some(Base::Revision(name)) => Earlier::Revision(name),
-        Some(Base::Cluster(_)) | None => Earlier::Nothing,
+        Some(Base::Cluster) | None => Earlier::Nothing,
     };
     // A kustomization or a chart can read files from anywhere in the repository.
     let extent = if options.rendering.render {
@@ -127,7 +134,7 @@ async fn compare(
     let comparison = Comparison::new(change, &rendering, options, release);
     report.has_base = true;
     lint::drop_unsynced(&comparison, report);
-    coverage::report(&comparison, report)?;
+    let unseen_removals = coverage::report(&comparison, report)?;
 
     // The comparison's findings go into a separate report until suppression comments have been applied to them. The
     // `lint` module has already applied the comments to the findings in `report`.
@@ -143,6 +150,7 @@ async fn compare(
         .found
         .findings
         .retain(|finding| options.is_rule_enabled(finding.rule));
+    answers::add_findings(&comparison, unseen_removals, &mut compared);
     answers::apply(change, &mut compared);
     report.merge(compared);
 

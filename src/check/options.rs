@@ -18,6 +18,8 @@ pub struct Options {
     pub fix: bool,
     pub only_new: bool,
     pub base: Option<Base>,
+    /// The live cluster of `--cluster`.
+    pub cluster: Option<Cluster>,
     pub rehearse: bool,
     /// The user to impersonate when rehearsing on a live cluster.
     pub user: Option<String>,
@@ -35,7 +37,8 @@ pub struct Options {
 pub enum Base {
     Files(Vec<PathBuf>),
     Revision(String),
-    Cluster(Cluster),
+    /// There are no earlier files, only the live cluster.
+    Cluster,
 }
 
 impl Options {
@@ -45,12 +48,9 @@ impl Options {
         !self.policy.switches_off(rule)
     }
 
-    /// The live cluster, if that is the base.
+    /// The live cluster, if the objects are compared with that.
     pub fn cluster(&self) -> Option<&Cluster> {
-        match &self.base {
-            Some(Base::Cluster(cluster)) => Some(cluster),
-            _ => None,
-        }
+        self.cluster.as_ref()
     }
 
     /// The severity with which to report a part of the change that could not be checked. It is an error under

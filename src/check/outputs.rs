@@ -12,6 +12,7 @@ use crate::repo::{STDIN, git};
 
 #[derive(Clone, clap::Args)]
 pub struct Outputs {
+    /// The format of the report
     #[arg(
         short = 'o',
         long = "output",
@@ -19,7 +20,7 @@ pub struct Outputs {
         default_value = "human"
     )]
     pub format: ReportFormat,
-    /// Write the report to a file as well, such as sarif=results.sarif
+    /// Also write the report to a file in another format, as in sarif=results.sarif
     #[arg(long = "output-file", value_name = "OUTPUT=FILE", value_parser = OutputFile::parse)]
     files: Vec<OutputFile>,
 }

@@ -1,11 +1,8 @@
-//! What a run has counted. It is the `summary` of the JSON output, and the closing line is made from it.
+//! What a run has counted. It is the `summary` of the JSON output, and the closing lines are made from it.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-
-use crate::output::counted;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +21,21 @@ pub struct Summary {
     pub changed_files: Option<ChangedFiles>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rehearsal: Option<RehearsalCounts>,
+    /// The applications to which the change does something that could not be checked.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub applications_not_seen: BTreeSet<String>,
+    /// This is set only if no file has changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<Inventory>,
+}
+
+/// How much of an unchanged repository `check` can see.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Inventory {
+    pub applications: usize,
+    /// The applications that cannot be rendered in full. Without `--render`, those that need it.
+    pub not_rendered: Vec<String>,
 }
 
 /// `roots` is the sum of the other three.
@@ -57,13 +69,13 @@ pub struct RehearsalCounts {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
 pub enum NoVerdict {
-    #[strum(to_string = "with no CRD in Git")]
+    #[strum(to_string = "whose CRD is not in Git")]
     NoDefinition,
     #[strum(to_string = "with a value that Git does not show")]
     UnknownValue,
-    #[strum(to_string = "refused in the base too")]
+    #[strum(to_string = "that the API server refuses in the base too")]
     RefusedInBase,
-    #[strum(to_string = "waiting for a namespace, CRD or other object of this change")]
+    #[strum(to_string = "whose namespace, CRD or other prerequisite comes with this change")]
     Waiting,
 }
 
@@ -80,77 +92,14 @@ impl Summary {
         self.render = self.render.or(other.render);
         self.changed_files = self.changed_files.take().or(other.changed_files);
         self.rehearsal = self.rehearsal.take().or(other.rehearsal);
-    }
-
-    /// Returns a phrase of the closing line for each thing that the run has done or skipped.
-    pub fn details(&self) -> Vec<String> {
-        let mut details = Vec::new();
-        if let Some(roots) = self.render {
-            details.push(roots.to_string());
-        }
-        if self.compared > 0 {
-            details.push(format!("{} compared", self.compared));
-        }
-        if let Some(rehearsal) = &self.rehearsal {
-            details.push(rehearsal.to_string());
-        }
-        if let Some(changed) = &self.changed_files
-            && changed.feed_nothing > 0
-        {
-            let files = counted(changed.feed_nothing, "changed file");
-            details.push(format!("{files} that nothing syncs"));
-        }
-        if self.ambiguous > 0 {
-            let count = self.ambiguous;
-            details.push(format!(
-                "{count} not compared because several share an identity"
-            ));
-        }
-        if self.unreadable_in_base > 0 {
-            let files = counted(self.unreadable_in_base, "file");
-            details.push(format!("{files} unreadable in the base"));
-        }
-        if self.skipped_documents > 0 {
-            let documents = counted(self.skipped_documents, "document");
-            details.push(format!("{documents} skipped as no manifest"));
-        }
-        if self.skipped_templates > 0 {
-            let templates = counted(self.skipped_templates, "template");
-            details.push(format!("{templates} skipped"));
-        }
-        details
+        self.applications_not_seen
+            .extend(other.applications_not_seen);
+        self.inventory = self.inventory.take().or(other.inventory);
     }
 }
 
 impl ChangedFiles {
     pub fn total(&self) -> usize {
         self.compared + self.feed_nothing + self.not_seen.len()
-    }
-}
-
-impl fmt::Display for RootCounts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let roots = counted(self.roots, "root");
-        write!(f, "{} of {roots} rendered", self.rendered)?;
-        if self.unchanged > 0 {
-            write!(f, ", {} unchanged", self.unchanged)?;
-        }
-        if self.not_rendered > 0 {
-            write!(f, ", {} not rendered", self.not_rendered)?;
-        }
-        Ok(())
-    }
-}
-
-impl fmt::Display for RehearsalCounts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} rehearsed", self.rehearsed)?;
-        if let Some(version) = &self.kubernetes {
-            write!(f, " on Kubernetes {version}")?;
-        }
-        for (reason, count) in &self.not_rehearsed {
-            write!(f, ", but not {count} {reason}")?;
-        }
-        Ok(())
     }
 }

@@ -11,40 +11,42 @@ use crate::output::Status;
 use crate::render;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("baseline").multiple(true))]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct Arguments {
-    /// Files and folders, or - for standard input, which is the default when it is a pipe
+    /// The files and folders to check, or - for standard input, which is the default when it is a pipe
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Leave out the files that match this pattern, which is written as in a .gitignore
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
-    /// Remove what the server should set. Standard input is written, fixed, to standard output
+    /// Remove the fields that only the API server should set. Standard input is written, fixed, to standard output
     #[arg(long)]
     fix: bool,
-    /// Predict the failures of applying PATH over these earlier manifests
-    #[arg(long, value_name = "EARLIER", group = "baseline")]
+    /// Compare PATH with these earlier files or folders
+    #[arg(long, value_name = "EARLIER", groups = ["baseline", "earlier"])]
     against: Vec<PathBuf>,
-    /// Predict the failures of applying PATH over what it held where HEAD branched off this Git revision
-    #[arg(long, value_name = "REF", group = "baseline")]
+    /// Compare PATH with the commit at which HEAD branched off this Git revision, such as origin/main
+    #[arg(long, value_name = "REF", groups = ["baseline", "earlier"])]
     git_base: Option<String>,
-    /// Predict the failures of applying PATH to the cluster; this only reads
+    /// Compare PATH with the live objects, which this only reads. With --git-base as well, deletions come from Git, and
+    /// the revert of a change that the cluster refused is no finding
     #[arg(long, group = "baseline")]
     cluster: bool,
     /// Leave out the findings that the base has too
-    #[arg(long, requires = "baseline", conflicts_with = "cluster")]
+    #[arg(long, requires = "earlier")]
     only_new: bool,
-    /// The Kubernetes version to predict for; the default is the cluster's, or the newest known
+    /// The Kubernetes version to check for. The default is the cluster's, or else the newest that is known
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<Release>,
-    /// Send each changed object as a dry run to a throwaway API server, or with --cluster each object to the cluster
+    /// Also send each changed object as a dry run to a throwaway API server, or with --cluster to the cluster
     #[arg(long, requires = "baseline")]
     rehearse: bool,
     /// Send the cluster's dry runs as this user, such as the GitOps tool's service account
-    #[arg(long = "as", value_name = "USER", requires = "rehearse", conflicts_with_all = ["against", "git_base"])]
+    #[arg(long = "as", value_name = "USER", requires_all = ["rehearse", "cluster"])]
     user: Option<String>,
     /// Show what changes in each application's objects
-    #[arg(long, requires = "baseline", conflicts_with = "cluster")]
+    #[arg(long, requires = "earlier")]
     diff: bool,
     #[command(flatten)]
     outputs: Outputs,
@@ -69,7 +71,7 @@ pub async fn run(arguments: &Arguments) -> Result<Status> {
 
 async fn options(arguments: &Arguments) -> Result<Options> {
     let policy = arguments.policy.load()?;
-    let mut base = base(arguments).await?;
+    let mut base = base(arguments);
     let mut rendering = arguments.rendering.clone();
     // A rehearsal tests objects against a changed CRD, so the manifests that use that CRD must be rendered too.
     rendering.follows_definitions = arguments.rehearse;
@@ -84,12 +86,18 @@ async fn options(arguments: &Arguments) -> Result<Options> {
             "--render needs --git-base, --against or --cluster"
         );
     }
+    let cluster = if arguments.cluster {
+        Some(arguments.connection.connect().await?)
+    } else {
+        None
+    };
     Ok(Options {
         paths: arguments.paths.clone(),
         exclude: arguments.exclude.clone(),
         fix: arguments.fix,
         only_new: arguments.only_new,
         base,
+        cluster,
         rehearse: arguments.rehearse,
         user: arguments.user.clone(),
         rendering,
@@ -101,13 +109,12 @@ async fn options(arguments: &Arguments) -> Result<Options> {
     })
 }
 
-async fn base(arguments: &Arguments) -> Result<Option<Base>> {
-    if arguments.cluster {
-        let cluster = arguments.connection.connect().await?;
-        return Ok(Some(Base::Cluster(cluster)));
-    }
+fn base(arguments: &Arguments) -> Option<Base> {
     if !arguments.against.is_empty() {
-        return Ok(Some(Base::Files(arguments.against.clone())));
+        return Some(Base::Files(arguments.against.clone()));
     }
-    Ok(arguments.git_base.clone().map(Base::Revision))
+    if let Some(revision) = &arguments.git_base {
+        return Some(Base::Revision(revision.clone()));
+    }
+    arguments.cluster.then_some(Base::Cluster)
 }

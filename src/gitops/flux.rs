@@ -135,6 +135,7 @@ pub struct HelmChart {
     pub values_files: Vec<String>,
     pub values_file: Option<String>,
     pub ignore_missing_values_files: bool,
+    pub reconcile_strategy: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -227,7 +228,15 @@ pub struct ResourceSet {
     pub input_strategy: Reference,
     pub resources: Vec<Value>,
     pub resources_template: String,
+    pub steps: Vec<ResourceSetStep>,
     pub common_metadata: Metadata,
+}
+
+/// An item of a `ResourceSet`'s `steps`, which are applied one after the other.
+#[derive(Default, Deserialize)]
+pub struct ResourceSetStep {
+    pub resources: Vec<Value>,
+    pub resources_template: String,
 }
 
 /// The kind that a `ResourceSet`'s `inputsFrom` refers to.

@@ -47,6 +47,15 @@ pub struct FileLocation {
 }
 
 impl FileLocation {
+    pub fn start_of(file: String) -> Self {
+        Self {
+            file,
+            line: 1,
+            column: 1,
+            excerpt: None,
+        }
+    }
+
     pub(super) fn position(&self) -> Position {
         Position {
             line: self.line,
@@ -116,10 +125,10 @@ impl Diagnostic {
         // A finding about a whole object is about its deletion, and its problem already says what is lost.
         if self.loses_data && !self.is_about_whole_object() {
             advice
-                .push("Unguarded, a forced sync answers this by deleting the object and its data");
+                .push("Without the guard, a forced sync would delete the object and its data to apply this");
         }
         if self.guard_repairs {
-            advice.push("The webhook repairs this, where it is installed");
+            advice.push("In a cluster that runs the guard, the guard repairs this");
         }
         advice
     }

@@ -94,7 +94,11 @@ fn write_accepted(f: &mut fmt::Formatter<'_>, accepted: &Accepted) -> fmt::Resul
     }
     let rule = finding.rule.id;
     let object = &finding.object;
-    writeln!(f, "{GOOD}accepted{GOOD:#}: {rule}: {object}: {reason}")
+    writeln!(
+        f,
+        "{GOOD}accepted{GOOD:#}: {rule}: {object}: {}. The comment says: {reason}",
+        finding.message()
+    )
 }
 
 fn write_remark(f: &mut fmt::Formatter<'_>, severity: Severity, remark: &Remark) -> fmt::Result {

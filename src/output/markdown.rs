@@ -1,11 +1,11 @@
 //! The format `markdown`: one comment for a pull request. The most serious findings come first, and items that do not
 //! fit are only counted. All text from a manifest is escaped by the `markdown_text` module.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use super::diagnostic::Diagnostic;
 use super::markdown_text::{block_fence, code_span, escaped, escaped_with_code, html_code};
-use super::report::{Accepted, Diff, FindingsReport, Remark};
+use super::report::{Accepted, Closing, Diff, FindingsReport, Remark};
 use super::terminal::{counted, printable_path};
 use crate::object::text::printable;
 
@@ -20,21 +20,28 @@ const MIN_DIFF_BYTES: usize = 600;
 const DIFF_FOOTER_BYTES: usize = 80;
 const MAX_ERROR_LENGTH: usize = 2_000;
 
-pub fn render(report: &FindingsReport, summary: &str) -> String {
-    let (losses, failures): (Vec<_>, Vec<_>) = report
-        .unfixed_findings()
-        .partition(|finding| finding.loses_data);
+pub fn render(report: &FindingsReport, closing: &Closing) -> String {
+    let sorted = report.by_consequence();
     let warnings = report.all_warnings();
-    let verdict = verdict(&losses, &failures, &report.errors, &warnings);
+    let mut paragraphs = vec![
+        TITLE.to_owned(),
+        format!("**{}**", escaped(&closing.verdict)),
+    ];
+    paragraphs.extend(closing.gap.as_deref().map(escaped));
+    paragraphs.push(escaped(&format!("{} {}", closing.outcome, closing.work)));
 
     let mut page = Page {
-        text: format!("{TITLE}\n\n**{verdict}**\n\n{}.\n", escaped(summary)),
+        text: paragraphs.join("\n\n") + "\n",
         items_left_out: 0,
     };
-    page.add_section("Data would be lost", finding_items(&losses));
-    page.add_section("A sync would fail", finding_items(&failures));
+    page.add_section("Data would be lost", finding_items(&sorted.losses));
+    page.add_section(
+        "Removals that could not be checked",
+        finding_items(&sorted.unseen_removals),
+    );
+    page.add_section("A sync would fail", finding_items(&sorted.failures));
     page.add_section("Errors", report.errors.iter().map(remark_item));
-    page.add_section("Not checked", warnings.iter().map(remark_item));
+    page.add_section("Warnings", warnings.iter().map(remark_item));
     page.add_section("Accepted", report.accepted.iter().map(accepted_item));
     page.add_diffs(&report.diffs);
     page.finish()
@@ -112,42 +119,6 @@ impl Page {
         let left_out = counted(self.items_left_out, "more item");
         format!("{}\n{left_out} did not fit.\n", self.text)
     }
-}
-
-/// The sentences in bold at the top of the comment.
-fn verdict(
-    losses: &[&Diagnostic],
-    failures: &[&Diagnostic],
-    errors: &[Remark],
-    warnings: &[Remark],
-) -> String {
-    let mut sentences = Vec::new();
-    if !losses.is_empty() {
-        sentences.push(format!(
-            "The data of {} would be lost.",
-            counted_objects(losses)
-        ));
-    }
-    if !failures.is_empty() {
-        sentences.push(format!("{} would fail to sync.", counted_objects(failures)));
-    }
-    if sentences.is_empty() {
-        sentences.push("No loss or failure was found.".to_owned());
-    }
-    if !errors.is_empty() {
-        let errors = counted(errors.len(), "error");
-        sentences.push(format!("The check is incomplete: {errors}."));
-    }
-    if !warnings.is_empty() {
-        let warnings = counted(warnings.len(), "warning");
-        sentences.push(format!("Not everything could be checked: {warnings}."));
-    }
-    sentences.join(" ")
-}
-
-fn counted_objects(findings: &[&Diagnostic]) -> String {
-    let objects: HashSet<_> = findings.iter().map(|finding| &finding.object).collect();
-    counted(objects.len(), "object")
 }
 
 /// The key by which findings are grouped: their rule, source line and field. One line can cause the same finding in
@@ -231,8 +202,9 @@ fn likewise_sentence(others: &[&Diagnostic]) -> String {
 
 fn accepted_item(accepted: &Accepted) -> String {
     format!(
-        "- {}: {}\n",
+        "- {}: {}. The comment says: {}\n",
         rule_and_object(&accepted.finding),
+        escaped(&accepted.finding.message()),
         escaped(&accepted.reason)
     )
 }

@@ -13,14 +13,12 @@ mod report;
 mod sarif;
 mod terminal;
 
-use std::fmt::Display;
-
 use serde::Serialize;
 
 pub use crate::manifest::Excerpt;
 pub use diagnostic::{Diagnostic, FileLocation, FixState, Location, Severity};
 pub use markdown::failure_page;
-pub use report::{Accepted, Diff, FindingsReport, Remark};
+pub use report::{Accepted, Closing, Diff, FindingsReport, Remark};
 pub use terminal::{
     BAD, BOLD, DOUBTFUL, Format, GOOD, Status, counted, error_lines, print, print_json, progress,
 };
@@ -28,8 +26,11 @@ pub use terminal::{
 /// The formats of a [`FindingsReport`].
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum ReportFormat {
+    /// Text for a terminal
     Human,
+    /// JSON for a program
     Json,
+    /// SARIF for code scanning
     Sarif,
     /// Annotations for GitHub Actions
     Github,
@@ -43,18 +44,19 @@ impl ReportFormat {
         matches!(self, Self::Sarif | Self::Github | Self::Markdown)
     }
 
-    /// The text formats display `summary` as one line, and JSON serialises it under the key `summary`.
+    /// The text formats end with `closing`, and JSON has `summary` in its place.
     pub fn render(
         self,
         report: &FindingsReport,
-        summary: &(impl Display + Serialize),
+        closing: &Closing,
+        summary: &impl Serialize,
     ) -> anyhow::Result<String> {
         let text = match self {
-            Self::Human => format!("{}{summary}\n", human::HumanReport(report)),
+            Self::Human => format!("{}{closing}", human::HumanReport(report)),
             Self::Json => json::render(report, summary)?,
             Self::Sarif => format!("{:#}\n", sarif::log(report)),
-            Self::Github => format!("{}{summary}\n", github::Annotations(report)),
-            Self::Markdown => markdown::render(report, &summary.to_string()),
+            Self::Github => format!("{}{closing}", github::Annotations(report)),
+            Self::Markdown => markdown::render(report, closing),
         };
         Ok(text)
     }

@@ -1,11 +1,15 @@
 //! All that one run of `check` has to say, before it is put in a format.
 
+use std::collections::HashSet;
+use std::fmt;
+
 use serde::Serialize;
 
 use super::diagnostic::{Diagnostic, FixState, Location, Severity};
-use super::terminal::Status;
+use super::terminal::{Status, counted};
 use crate::manifest::Position;
 use crate::object::text::printable;
+use crate::rules::manifests::UNSEEN_REMOVAL;
 
 const MAX_REMARK_LENGTH: usize = 1_000;
 
@@ -45,6 +49,36 @@ pub struct Diff {
     pub text: String,
 }
 
+/// The sentences that end a report in the formats for people.
+pub struct Closing {
+    /// What the run read, rendered and compared.
+    pub work: String,
+    /// Whether the run passed, as in `Failed with 1 finding.`
+    pub outcome: String,
+    /// What merging the change would do.
+    pub verdict: String,
+    /// What could not be checked, and the next step.
+    pub gap: Option<String>,
+}
+
+impl fmt::Display for Closing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}\n{} {}", self.work, self.outcome, self.verdict)?;
+        match &self.gap {
+            Some(gap) => writeln!(f, "{gap}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The findings that fail the run, by what merging the change would do.
+#[derive(Default)]
+pub(super) struct ByConsequence<'a> {
+    pub losses: Vec<&'a Diagnostic>,
+    pub unseen_removals: Vec<&'a Diagnostic>,
+    pub failures: Vec<&'a Diagnostic>,
+}
+
 impl Remark {
     pub fn at(file: &str, position: Option<Position>, message: &str) -> Self {
         Self {
@@ -75,6 +109,38 @@ impl FindingsReport {
     pub fn unfixed_findings(&self) -> impl Iterator<Item = &Diagnostic> {
         self.failing_findings()
             .filter(|finding| finding.state != FixState::Fixed)
+    }
+
+    pub(super) fn by_consequence(&self) -> ByConsequence<'_> {
+        let mut sorted = ByConsequence::default();
+        for finding in self.unfixed_findings() {
+            if *finding.rule == UNSEEN_REMOVAL {
+                sorted.unseen_removals.push(finding);
+            } else if finding.loses_data {
+                sorted.losses.push(finding);
+            } else {
+                sorted.failures.push(finding);
+            }
+        }
+        sorted
+    }
+
+    /// Says in sentences what the findings come to. It is empty if there are none.
+    pub fn consequences(&self) -> String {
+        let sorted = self.by_consequence();
+        let count = |findings: &[&Diagnostic], noun| {
+            let objects: HashSet<_> = findings.iter().map(|finding| &finding.object).collect();
+            (!objects.is_empty()).then(|| counted(objects.len(), noun))
+        };
+        let sentences = [
+            count(&sorted.losses, "object")
+                .map(|objects| format!("The data of {objects} would be lost.")),
+            count(&sorted.unseen_removals, "removal")
+                .map(|removals| format!("{removals} could not be checked, and may delete data.")),
+            count(&sorted.failures, "object")
+                .map(|objects| format!("{objects} would fail to sync.")),
+        ];
+        Vec::from_iter(sentences.into_iter().flatten()).join(" ")
     }
 
     pub fn status(&self) -> Status {

@@ -62,6 +62,15 @@ impl Cluster {
         }
     }
 
+    /// The cluster of a file whose roots have the same names as those of another file, and so cannot share its cluster.
+    pub(super) fn of_its_own(file: &Path) -> Self {
+        Self {
+            name: shown(file).into(),
+            folder: Some(file.into()),
+            is_guess: false,
+        }
+    }
+
     pub(super) fn remote(name: &str) -> Self {
         Self {
             name: name.into(),

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 use super::cluster::Cluster;
 use super::object::Object;
-use super::plan::{Plan, SharedSources, SourcePath, Sources};
+use super::plan::{Plan, Planner, SharedSources, SourcePath, Sources};
 use super::settings::Settings;
 use super::tool::{Declaration, Environment};
 use super::tools;
@@ -64,7 +64,7 @@ pub fn discover<'a>(
     shared: &'a SharedSources,
     settings: &Settings,
 ) -> Discovered<'a> {
-    let candidates = find_candidates(change, tree, settings);
+    let candidates = find_candidates(change, tree);
     let source_paths: Vec<SourcePath> = candidates
         .values()
         .flat_map(Candidate::roots)
@@ -79,13 +79,13 @@ pub fn discover<'a>(
     }
 }
 
-fn find_candidates<'a>(change: &Change, tree: &'a Tree, settings: &Settings) -> Candidates<'a> {
+fn find_candidates<'a>(change: &Change, tree: &'a Tree) -> Candidates<'a> {
     let arguments: HashSet<&Path> = change.arguments().collect();
     let paths: Vec<&Path> = tree.files().collect();
     paths
         .into_par_iter()
         .filter_map(|path| {
-            let tool_root = tools::declared_by_file(path, change, settings);
+            let tool_root = tools::declared_by_file(path);
             if tool_root.is_none() && !has_manifest_extension(path) && !arguments.contains(path) {
                 return None;
             }
@@ -106,7 +106,7 @@ fn read_candidate(
     if is_helm_template {
         return None;
     }
-    if let Some(root) = tool_root {
+    if let Some(root) = tool_root.filter(|root| !root.is_mistaken(&file)) {
         return Some(Candidate::ToolFile(root));
     }
     let roots = roots_that_name_folders(&file, budget);
@@ -240,7 +240,7 @@ fn files_that_nothing_includes<'a>(
 fn plan_as_written(candidate: &Candidate, sources: &Sources) -> Vec<Plan> {
     let roots = candidate.roots().iter();
     roots
-        .map(|root| root.make_plan(sources, &|_| None))
+        .map(|root| root.make_plan(Planner::new(sources, &|_| None)))
         .collect()
 }
 

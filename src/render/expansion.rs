@@ -4,7 +4,7 @@
 //!
 //! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -12,10 +12,10 @@ use rayon::prelude::*;
 
 use super::cluster::Cluster;
 use super::discovery::{Discovered, Entrypoint};
-use super::graph::Graph;
+use super::graph::{Duplicate, Graph};
 use super::node::{Node, RootKey};
 use super::object::Object;
-use super::plan::{Destination, Plan, Sources};
+use super::plan::{Destination, Plan, Planner, Sources};
 use super::run::JobResults;
 use super::tool::Declaration;
 use super::tools;
@@ -51,10 +51,21 @@ struct PlannedRoot {
     is_new: bool,
 }
 
+/// What the rounds so far have shown, besides the side's own graph.
+#[derive(Clone, Copy)]
+pub struct Progress<'a> {
+    pub results: &'a JobResults,
+    /// The entrypoints that have a cluster of their own, on both sides.
+    pub separated: &'a BTreeSet<PathBuf>,
+    /// The names of the base's roots. This is `None` for the base itself, and if there is none.
+    pub names_in_base: Option<&'a HashSet<String>>,
+}
+
 struct Expansion<'a> {
     previous: &'a Graph,
     sources: &'a Sources<'a>,
     results: &'a JobResults,
+    names_in_base: Option<&'a HashSet<String>>,
     graph: Graph,
     recursive_roots: usize,
 }
@@ -62,20 +73,21 @@ struct Expansion<'a> {
 pub fn expand(
     previous: &Graph,
     side: &Discovered,
-    results: &JobResults,
+    progress: Progress,
 ) -> Result<Expanded, BudgetExceeded> {
     let graph = empty_graph_after(previous, &side.entrypoints);
     let mut level: Vec<PendingRoot> = side
         .entrypoints
         .iter()
         .filter(|entrypoint| !graph.dropped_entrypoints.contains(&entrypoint.file))
-        .map(PendingRoot::of_entrypoint)
+        .map(|entrypoint| PendingRoot::of_entrypoint(entrypoint, progress.separated))
         .collect();
     let max_roots = level.len() + MAX_DECLARED_ROOTS;
     let mut expansion = Expansion {
         previous,
         sources: &side.sources,
-        results,
+        results: progress.results,
+        names_in_base: progress.names_in_base,
         graph,
         recursive_roots: 0,
     };
@@ -153,12 +165,17 @@ fn entrypoints_to_drop(previous: &Graph, entrypoints: &[Entrypoint]) -> HashSet<
 }
 
 impl PendingRoot {
-    fn of_entrypoint(entrypoint: &Entrypoint) -> Self {
+    fn of_entrypoint(entrypoint: &Entrypoint, separated: &BTreeSet<PathBuf>) -> Self {
+        let home = if separated.contains(&entrypoint.file) {
+            Cluster::of_its_own(&entrypoint.file)
+        } else {
+            entrypoint.cluster.clone()
+        };
         Self {
             declaration: entrypoint.declaration.clone(),
             entrypoint: entrypoint.file.clone(),
             parent: None,
-            home: entrypoint.cluster.clone(),
+            home,
         }
     }
 
@@ -169,12 +186,29 @@ impl PendingRoot {
 
 impl Expansion<'_> {
     /// Removes the roots that are already declared, so that the first declaration of each is used.
-    fn remove_duplicates(&self, level: &mut Vec<PendingRoot>) {
-        let mut seen = HashSet::new();
-        level.retain(|root| {
+    fn remove_duplicates(&mut self, level: &mut Vec<PendingRoot>) {
+        let mut index_in_level: HashMap<RootKey, usize> = HashMap::new();
+        for root in std::mem::take(level) {
             let key = root.key();
-            !self.graph.index_by_key.contains_key(&key) && seen.insert(key)
-        });
+            let in_graph = self
+                .graph
+                .get(&key)
+                .map(|node| (&node.entrypoint, &node.declaration));
+            let in_level = index_in_level
+                .get(&key)
+                .map(|&index| (&level[index].entrypoint, &level[index].declaration));
+            let Some((entrypoint, declaration)) = in_graph.or(in_level) else {
+                index_in_level.insert(key, level.len());
+                level.push(root);
+                continue;
+            };
+            if let Some(parent) = root.parent
+                && *entrypoint != root.entrypoint
+                && *declaration != root.declaration
+            {
+                self.graph.duplicates.push(Duplicate { key, parent });
+            }
+        }
     }
 
     fn plan(&self, root: PendingRoot) -> PlannedRoot {
@@ -199,8 +233,18 @@ impl Expansion<'_> {
             let supply = self.previous.find_supply(&home, reference)?;
             Some(supply.object.clone())
         };
+        let is_new_root = self
+            .names_in_base
+            .is_some_and(|names| !names.contains(&declaration.key()));
+        let remote_bases = &self.sources.templates.runner.remote_bases;
         let unchanged_node = previous_node.filter(|node| {
             node.declaration == declaration
+                && node.is_new_root == is_new_root
+                && node
+                    .plan
+                    .unfetched
+                    .iter()
+                    .all(|base| remote_bases.get(base).is_none())
                 && node
                     .plan
                     .lookups
@@ -209,7 +253,11 @@ impl Expansion<'_> {
         });
         let plan = match unchanged_node {
             Some(node) => node.plan.clone(),
-            None => Arc::new(declaration.make_plan(self.sources, &find_object)),
+            None => {
+                let mut planner = Planner::new(self.sources, &find_object);
+                planner.is_new_root = is_new_root;
+                Arc::new(declaration.make_plan(planner))
+            }
         };
         let result = match &plan.job {
             Ok(job) => self.results.get(job).cloned(),
@@ -218,6 +266,11 @@ impl Expansion<'_> {
 
         let is_new = unchanged_node.is_none_or(|node| node.result.is_some() != result.is_some());
         let target = target_cluster(&plan, &home);
+        let as_written = self
+            .results
+            .get(&plan.as_written)
+            .cloned()
+            .and_then(Result::ok);
         let node = Node {
             declaration,
             entrypoint,
@@ -226,6 +279,8 @@ impl Expansion<'_> {
             target,
             plan,
             result,
+            as_written,
+            is_new_root,
         };
         PlannedRoot { node, is_new }
     }

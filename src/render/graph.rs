@@ -23,6 +23,14 @@ pub struct Graph {
     pub dropped_entrypoints: HashSet<PathBuf>,
     /// How often each entrypoint became a root again, because the root that included it was dropped in turn.
     pub times_restored: HashMap<PathBuf, u8>,
+    /// The roots that were left out, because another entrypoint declares a different root under the same key.
+    pub duplicates: Vec<Duplicate>,
+}
+
+pub struct Duplicate {
+    pub key: RootKey,
+    /// The index of the node that declares the root that was left out.
+    pub parent: usize,
 }
 
 #[derive(PartialEq, Eq, Hash)]

@@ -12,7 +12,8 @@
 //!    `schedule` picks the next jobs, so that only what the change calls for is rendered.
 //! 5. The result is a [`Rendering`], in which each [`Root`] is paired with its version on the other side.
 //!
-//! Without `--render` no program runs, and each root yields the manifests that it lists, as they are written.
+//! Without `--render` no program runs, and each root yields the manifests that it lists, as they are written. The
+//! same goes for a root whose build fails. The `part` and `outline` modules say what else such a root is made of.
 
 mod cluster;
 mod discovery;
@@ -24,27 +25,36 @@ mod memo;
 mod missing;
 mod node;
 mod object;
+pub mod outline;
+mod part;
+mod placement;
 mod plan;
 mod random;
+mod remote;
 mod rendering;
 mod root;
 mod rounds;
 mod run;
 mod schedule;
+mod separation;
 mod settings;
 mod sha256;
 mod side;
 mod status;
 mod tool;
 mod tools;
+mod unrendered;
+mod usage;
 
 pub use cluster::{Cluster, IN_CLUSTER};
 pub use failure::Failure;
 pub use missing::MissingInput;
 pub use object::Object;
+pub use part::{Part, PartKind};
 pub use random::RANDOM;
 pub use rendering::Rendering;
 pub use root::{HelmReinstall, NotCompared, Root};
 pub use rounds::render;
 pub use settings::Settings;
 pub use side::{BySide, Side};
+pub use unrendered::{all_parts, newly_switched_off, unrendered_parts};

@@ -25,6 +25,10 @@ pub struct Node {
     pub plan: Arc<Plan>,
     /// None while the job has not run. Most jobs never do, since the change does not touch them.
     pub result: Option<JobResult>,
+    /// The root's manifests as they are written, if that job has run. They are compared if a build fails.
+    pub as_written: Option<Arc<JobOutput>>,
+    /// Whether the root was planned as one that the base does not have.
+    pub is_new_root: bool,
 }
 
 /// Distinguishes a root from the others on its side, and identifies it on the other side.

@@ -73,6 +73,19 @@ impl Object {
         }
     }
 
+    /// Gives the object another name and namespace.
+    pub(super) fn rename(&mut self, identity: Identity) {
+        let has_generated_name = self.value["metadata"]["name"].is_null();
+        if !has_generated_name {
+            self.value["metadata"]["name"] = identity.name.as_str().into();
+            self.identity.name = identity.name;
+        }
+        if !is_cluster_scoped(self.identity.kind()) {
+            set_namespace(&mut self.value["metadata"], &identity.namespace);
+            self.identity.namespace = identity.namespace;
+        }
+    }
+
     pub fn api_version(&self) -> &str {
         self.value["apiVersion"].as_str().unwrap_or_default()
     }

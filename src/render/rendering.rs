@@ -62,6 +62,7 @@ impl Rendering {
         if let Some(cluster) = &settings.only_cluster {
             rendering.narrow_scope_to(cluster);
         }
+        rendering.mark_taken_as_written(change, settings);
         rendering
     }
 
@@ -97,7 +98,7 @@ impl Rendering {
         is_renamed || (is_old_folder_gone && (before.name == after.name || before.is_guess))
     }
 
-    fn root(&self, side: Side, index: usize) -> Root<'_> {
+    pub(super) fn root(&self, side: Side, index: usize) -> Root<'_> {
         Root {
             sides: &self.sides,
             side,
@@ -191,6 +192,22 @@ impl Rendering {
         }
     }
 
+    fn mark_taken_as_written(&mut self, change: &Change, settings: &Settings) {
+        for side in [Side::Before, Side::After] {
+            let marks: Vec<bool> = self
+                .roots(side)
+                .map(|root| {
+                    let has_no_build = !settings.render && !root.generates_roots();
+                    root.is_changed()
+                        && (has_no_build || (change.has_before && root.falls_back_on_manifests()))
+                })
+                .collect();
+            for (status, mark) in self.sides[side].statuses.iter_mut().zip(marks) {
+                status.is_taken_as_written = mark;
+            }
+        }
+    }
+
     fn narrow_scope_to(&mut self, cluster_name: &str) {
         for side in [&mut self.sides.before, &mut self.sides.after] {
             for (node, status) in side.graph.nodes.iter().zip(&mut side.statuses) {
@@ -227,12 +244,22 @@ fn may_render_differently(before: &Node, after: &Node, change: &Change) -> bool 
     {
         return true;
     }
-    if after.plan.job.is_ok() {
+    let (old, new) = (&before.plan, &after.plan);
+    let is_built = new
+        .job
+        .as_ref()
+        .is_ok_and(|job| !Arc::ptr_eq(job, &new.as_written));
+    if is_built {
         return false;
     }
-    // There is no job to compare, so anything that the root would have read may matter.
-    let mut inputs = before.plan.inputs.union(&after.plan.inputs);
-    before.plan.lookups != after.plan.lookups || inputs.any(|input| change.differs(input))
+    // There is no build to compare, so anything that the root would have read may matter.
+    let mut inputs = old
+        .inputs
+        .union(&new.inputs)
+        .chain(old.unrendered_inputs.union(&new.unrendered_inputs));
+    old.lookups != new.lookups
+        || old.unrendered_inputs != new.unrendered_inputs
+        || inputs.any(|input| change.differs(input))
 }
 
 /// Whether the root, or one above it, has another parent after the change. Moving out of an entrypoint does not count.

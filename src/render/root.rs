@@ -7,6 +7,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::cluster::{Cluster, IN_CLUSTER};
 use super::failure::Failure;
 use super::missing::MissingInput;
@@ -43,6 +45,8 @@ pub enum NotCompared<'a> {
     UnknownValues(&'a MissingInput),
     /// The root moves to or from a revision that the clone lacks.
     MissingRevision(&'a str),
+    /// The base was rendered with a chart or a remote base, and the change without it.
+    PartNotRendered(&'a MissingInput),
     /// A root above it cannot be compared, for example because it builds on only one side.
     ParentNotCompared,
 }
@@ -77,11 +81,6 @@ impl<'a> Root<'a> {
     /// The name without the cluster, which `Display` adds.
     pub fn name(self) -> String {
         self.node().declaration.to_string()
-    }
-
-    /// The kind of the root's object, or a word such as `kustomization` or `chart`.
-    pub fn tool_name(self) -> &'a str {
-        self.node().declaration.tool_name()
     }
 
     pub fn declaring_object(self) -> Option<&'a Object> {
@@ -178,7 +177,7 @@ impl<'a> Root<'a> {
         std::iter::successors(Some(self), |root| root.parent())
     }
 
-    fn entrypoint(self) -> Self {
+    pub(super) fn entrypoint(self) -> Self {
         self.lineage().last().unwrap_or(self)
     }
 
@@ -241,7 +240,17 @@ impl<'a> Root<'a> {
     }
 
     pub fn objects(self) -> &'a [Arc<Object>] {
-        self.node().objects()
+        if !self.is_taken_as_written() {
+            return self.node().objects();
+        }
+        let output = self.node().as_written.as_ref();
+        output.map_or(&[], |output| &output.objects)
+    }
+
+    /// Whether the root's objects are its manifests with no patch applied. That is so without `--render`, and if the
+    /// root could not be built on both sides.
+    pub fn is_taken_as_written(self) -> bool {
+        self.status().is_taken_as_written
     }
 
     pub fn missing_inputs(self) -> &'a BTreeSet<MissingInput> {
@@ -296,10 +305,47 @@ impl<'a> Root<'a> {
     /// Returns why the root cannot be compared, if it cannot. For a root before the change, a reason means that the
     /// later side does not show what became of the root.
     pub fn why_not_compared(self) -> Option<NotCompared<'a>> {
+        let reason = self.why_not_compared_in_full()?;
+        let is_about_build = matches!(
+            reason,
+            NotCompared::Failed(_) | NotCompared::FailedInBase(_) | NotCompared::PartNotRendered(_)
+        );
+        if !is_about_build || !self.is_taken_as_written() {
+            return Some(reason);
+        }
+        let later = if self.side == Side::Before {
+            self.partner().unwrap_or(self)
+        } else {
+            self
+        };
+        let is_prevented = later
+            .parent()
+            .is_some_and(Self::prevents_comparing_children);
+        is_prevented.then_some(NotCompared::ParentNotCompared)
+    }
+
+    /// Whether the builds of the two sides cannot be compared, so that their manifests are compared instead.
+    pub(super) fn falls_back_on_manifests(self) -> bool {
+        match self.why_not_compared_in_full() {
+            // A tool that cannot build a root prunes nothing, so a build that the change breaks removes nothing.
+            Some(NotCompared::Failed(Failure::Broken(_) | Failure::Refused { .. })) => self
+                .partner()
+                .is_none_or(|other| other.failure().is_some() && self.failure().is_some()),
+            Some(
+                NotCompared::Failed(_)
+                | NotCompared::FailedInBase(_)
+                | NotCompared::PartNotRendered(_),
+            ) => true,
+            _ => self.failure().is_some(),
+        }
+    }
+
+    /// The same, but this also gives a reason if only the root's manifests as they are written can be compared.
+    pub fn why_not_compared_in_full(self) -> Option<NotCompared<'a>> {
         let partner = self.partner();
         if self.side == Side::Before {
             if let Some(after) = partner {
-                return after.why_not_compared();
+                return after.why_not_compared_in_full();
             }
         } else {
             if let Some(failure) = self.failure() {
@@ -326,7 +372,11 @@ impl<'a> Root<'a> {
         if fails_on_every_side {
             return self.parent().is_some_and(Self::prevents_comparing_children);
         }
-        self.why_not_compared().is_some()
+        match self.why_not_compared_in_full() {
+            // Both sides were built, so their children are as the GitOps tool would have them.
+            Some(NotCompared::PartNotRendered(_)) | None => false,
+            Some(_) => true,
+        }
     }
 
     /// For a root before the change: whether the change deletes the root itself. That happens if its parent prunes it
@@ -343,7 +393,11 @@ impl<'a> Root<'a> {
             return parent.prunes(object);
         };
         let has_same_parent = after.parent().and_then(Self::partner) == Some(parent);
-        if has_same_parent || !parent.is_managed() {
+        // No tool prunes a root that only moves out of a file or an overlay which nothing is known to sync.
+        if !parent.is_managed() {
+            return false;
+        }
+        if has_same_parent {
             return parent.is_deleted() && parent.prunes(object);
         }
         let old_parent_still_has_it = parent
@@ -361,19 +415,28 @@ impl<'a> Root<'a> {
     /// For a root before the change: whether its controller deletes `object` when that leaves the root.
     pub fn prunes(self, object: &Object) -> bool {
         let is_kept_by_helm = object.is_from_crds_folder && self.plan().helm_release.is_some();
-        if is_kept_by_helm || self.is_unused() {
+        !is_kept_by_helm && self.prunes_manifest(&object.value)
+    }
+
+    /// For a root before the change: whether its controller deletes an object that has no annotation to keep it.
+    pub fn prunes_by_default(self) -> bool {
+        self.prunes_manifest(&Value::Null)
+    }
+
+    fn prunes_manifest(self, manifest: &Value) -> bool {
+        if self.is_unused() {
             return false;
         }
         let sync = &self.plan().sync;
         if self.is_deleted() {
-            return sync.deletes(&object.value, Removal::WithRoot);
+            return sync.deletes(manifest, Removal::WithRoot);
         }
         let Some(after) = self.partner() else {
             return false;
         };
         // The controller may see the new files before or after it sees the root's new settings, so either can prune.
-        let is_pruned = sync.deletes(&object.value, Removal::Alone)
-            || after.plan().sync.deletes(&object.value, Removal::Alone);
+        let is_pruned = sync.deletes(manifest, Removal::Alone)
+            || after.plan().sync.deletes(manifest, Removal::Alone);
         is_pruned && after.target_cluster().key() == self.cluster().key()
     }
 
@@ -403,7 +466,11 @@ impl<'a> Root<'a> {
 
 /// Returns why two versions of a root cannot be compared, ignoring their parents. The later version has not failed.
 fn why_not_comparable<'a>(before: Root<'a>, after: Root<'a>) -> Option<NotCompared<'a>> {
-    if let Some(failure) = before.failure() {
+    // If the base had no such folder, the root had no objects, and all of the later ones are new.
+    let had_no_folder = matches!(before.failure(), Some(Failure::Broken(_)))
+        && before.plan().inputs.is_empty()
+        && before.plan().charts.is_empty();
+    if let Some(failure) = before.failure().filter(|_| !had_no_folder) {
         return Some(NotCompared::FailedInBase(failure));
     }
     if before.is_rendered() && after.is_rendered() {
@@ -413,6 +480,10 @@ fn why_not_comparable<'a>(before: Root<'a>, after: Root<'a>) -> Option<NotCompar
         if let Some(values) = changed.find(|input| input.may_change_any_object()) {
             return Some(NotCompared::UnknownValues(values));
         }
+        let mut missing = after.missing_inputs().iter();
+        if let Some(input) = missing.find(|input| was_rendered_with(before, input)) {
+            return Some(NotCompared::PartNotRendered(input));
+        }
     }
     let old_revisions = &before.plan().revisions;
     let new_revisions = &after.plan().revisions;
@@ -421,6 +492,22 @@ fn why_not_comparable<'a>(before: Root<'a>, after: Root<'a>) -> Option<NotCompar
     let mut names = added.chain(removed).map(Revision::name);
     let name = names.find(|name| *name != Revision::Default.name())?;
     Some(NotCompared::MissingRevision(name))
+}
+
+/// Whether the earlier root has the part that the later one lacks, and was rendered with it.
+fn was_rendered_with(before: Root<'_>, input: &MissingInput) -> bool {
+    let MissingInput::Objects(missing) = input else {
+        return false;
+    };
+    let part = &missing.part;
+    let plan = before.plan();
+    let has_part = plan.parts.iter().any(|own| own.is_same_thing_as(part))
+        || plan.charts.iter().any(|chart| chart.name == part.name);
+    let lacks_part = before
+        .missing_inputs()
+        .iter()
+        .any(|own| matches!(own, MissingInput::Objects(own) if own.part.is_same_thing_as(part)));
+    has_part && !lacks_part
 }
 
 impl PartialEq for Root<'_> {

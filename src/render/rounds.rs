@@ -4,18 +4,20 @@
 //!
 //! A *job* is the work that renders one application.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 
 use super::discovery::discover;
-use super::expansion::expand;
+use super::expansion::{Progress, expand};
 use super::graph::Graph;
 use super::plan::{SharedSources, TemplateEngine};
 use super::random::mask_random_values;
+use super::remote::RemoteResource;
 use super::rendering::Rendering;
-use super::run::{JobResults, Runner, run_jobs};
+use super::run::{JobResults, Jobs, Runner, run_jobs};
 use super::schedule::{Schedule, changed_charts_and_values};
+use super::separation::entrypoints_to_separate;
 use super::settings::Settings;
 use super::side::BySide;
 use crate::model::Release;
@@ -25,7 +27,7 @@ const MAX_ROUNDS: usize = 200;
 
 /// Renders both sides of the change. `release` is the Kubernetes version that is passed to Helm.
 pub fn render(change: &Change, settings: &Settings, release: Release) -> Result<Rendering> {
-    let runner = Runner::new(settings, release, &change.budget)?;
+    let runner = Runner::new(settings, release, change)?;
     let templates = TemplateEngine::new(&runner);
     let shared = SharedSources::new(change, settings, &templates)?;
     let (before, after) = rayon::join(
@@ -33,17 +35,30 @@ pub fn render(change: &Change, settings: &Settings, release: Release) -> Result<
         || discover(change, &change.after, &shared, settings),
     );
     let mut changed_helm_inputs = BTreeSet::new();
-    if settings.render && change.has_before {
+    if change.has_before {
         changed_helm_inputs.extend(changed_charts_and_values(&before.sources));
         changed_helm_inputs.extend(changed_charts_and_values(&after.sources));
     }
 
     let mut results = JobResults::new();
     let mut graphs = BySide::<Graph>::default();
+    let mut separated = BTreeSet::new();
     for _ in 0..MAX_ROUNDS {
+        let nodes_in_base = graphs.before.nodes.iter();
+        let names_in_base: HashSet<String> =
+            nodes_in_base.map(|node| node.declaration.key()).collect();
+        let of_base = Progress {
+            results: &results,
+            separated: &separated,
+            names_in_base: None,
+        };
+        let of_change = Progress {
+            names_in_base: change.has_before.then_some(&names_in_base),
+            ..of_base
+        };
         let (expanded_before, expanded_after) = rayon::join(
-            || expand(&graphs.before, &before, &results),
-            || expand(&graphs.after, &after, &results),
+            || expand(&graphs.before, &before, of_base),
+            || expand(&graphs.after, &after, of_change),
         );
         let expanded_before = expanded_before?;
         let expanded_after = expanded_after?;
@@ -66,16 +81,36 @@ pub fn render(change: &Change, settings: &Settings, release: Release) -> Result<
             changed_helm_inputs: &changed_helm_inputs,
         };
         let jobs = schedule.next_jobs();
-        if jobs.is_empty() {
-            if !settings.list_roots {
-                mask_random_values(&mut rendering, change, &runner)?;
+        let unfetched = unfetched_bases_of(&jobs, &rendering);
+        if !unfetched.is_empty() {
+            runner.remote_bases.fetch_all(&unfetched, &runner.downloads);
+        } else if !jobs.is_empty() {
+            results.extend(run_jobs(jobs, &runner)?);
+        } else {
+            let clashing = entrypoints_to_separate(&rendering);
+            if clashing.is_subset(&separated) {
+                if !settings.list_roots {
+                    mask_random_values(&mut rendering, change, &runner)?;
+                }
+                return Ok(rendering);
             }
-            return Ok(rendering);
+            separated.extend(clashing);
         }
-        results.extend(run_jobs(jobs, &runner)?);
         graphs = rendering.into_graphs();
     }
     Err(BudgetExceeded("its roots declare or change one another without end").into())
+}
+
+/// The remote bases that have to be fetched before these jobs can run.
+fn unfetched_bases_of<'a>(jobs: &Jobs, rendering: &'a Rendering) -> Vec<&'a RemoteResource> {
+    let mut bases = Vec::new();
+    for root in rendering.all_roots() {
+        let plan = root.plan();
+        if !plan.unfetched.is_empty() && plan.job.as_ref().is_ok_and(|job| jobs.contains(job)) {
+            bases.extend(&plan.unfetched);
+        }
+    }
+    bases
 }
 
 fn stop_on_fatal_failure(graphs: &BySide<Graph>) -> Result<()> {

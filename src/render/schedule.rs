@@ -8,6 +8,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
+use super::plan::ignore_rules::IGNORE_FILE;
 use super::plan::{Sources, chart};
 use super::rendering::Rendering;
 use super::root::Root;
@@ -40,6 +41,7 @@ impl<'a> Schedule<'a> {
             Self::parents_of_roots_with_folders,
             Self::parents_of_affected_helm_releases,
             Self::changed_roots,
+            Self::roots_taken_as_written,
             Self::roots_that_may_share_objects,
             Self::users_of_changed_crds,
         ];
@@ -98,9 +100,21 @@ impl<'a> Schedule<'a> {
         let roots = self.rendering.all_roots().filter(|root| {
             let may_matter =
                 self.change.has_before && root.node().declaration.may_feed_other_roots();
-            root.is_changed() && (root.is_in_scope() || may_matter)
+            let is_wanted = root.is_changed() || self.settings.renders_unchanged;
+            is_wanted && (root.is_in_scope() || may_matter)
         });
         self.pending_jobs(roots)
+    }
+
+    /// The jobs that give the manifests of the changed roots which could not be built on both sides.
+    fn roots_taken_as_written(&self) -> Jobs {
+        self.rendering
+            .all_roots()
+            .filter(|root| root.is_taken_as_written())
+            .map(|root| &root.plan().as_written)
+            .filter(|job| !self.results.contains_key(*job))
+            .cloned()
+            .collect()
     }
 
     /// The jobs that may also produce an object that a changed root has lost or gained. Many roots may declare one
@@ -267,11 +281,13 @@ fn may_use_any_kind(file: &File, kinds: &HashSet<Kind>) -> bool {
 pub fn changed_charts_and_values(sources: &Sources) -> BTreeSet<String> {
     let change = sources.change;
     let mut words = BTreeSet::new();
-    for path in sources
-        .tree
-        .files()
-        .filter(|path| has_manifest_extension(path))
-    {
+    for path in sources.tree.files() {
+        if path.ends_with(IGNORE_FILE) && change.differs(path) {
+            words.insert(HELM_RELEASE.to_owned());
+        }
+        if !has_manifest_extension(path) {
+            continue;
+        }
         if path.ends_with(chart::CHART_FILE) {
             let folder = folder_of(path);
             if chart::input_files(sources, folder)

@@ -10,7 +10,7 @@ use super::failure::Failure;
 use super::graph::Graph;
 use super::node::Node;
 use super::object::Object;
-use crate::repo::paths::folder_of;
+use super::usage::EntrypointUsage;
 use crate::repo::{Change, Tree};
 
 /// The methods of `Root` with the same names say what these mean.
@@ -25,6 +25,7 @@ pub struct RootStatus {
     pub is_in_scope: bool,
     pub is_unused: bool,
     pub is_superseded: bool,
+    pub is_taken_as_written: bool,
     pub declaring_file: PathBuf,
 }
 
@@ -41,11 +42,11 @@ pub fn statuses_of(
     tree: &Tree,
     change: &Change,
 ) -> Vec<RootStatus> {
-    let usage = EntrypointUsage::new(graph, other_side);
+    let usage = EntrypointUsage::new(graph, other_side, tree);
     let mut declaring_files = DeclaringFiles::new(graph, tree);
     let mut statuses: Vec<RootStatus> = Vec::new();
     for (index, node) in graph.nodes.iter().enumerate() {
-        let is_superseded = usage.superseded.contains(&index);
+        let is_superseded = usage.is_superseded(index);
         let declaring_file;
         let is_unused;
         if let (Some(parent), Some(object)) = (node.parent, node.declaration.object()) {
@@ -54,7 +55,7 @@ pub fn statuses_of(
             is_unused = statuses[parent].is_unused;
         } else {
             declaring_file = node.entrypoint.clone();
-            is_unused = !is_superseded && usage.seems_unused(node);
+            is_unused = !is_superseded && usage.is_left_out(index);
         }
 
         let mut files_above = graph
@@ -74,6 +75,7 @@ pub fn statuses_of(
             is_in_scope,
             is_unused,
             is_superseded,
+            is_taken_as_written: false,
             declaring_file,
         });
     }
@@ -97,83 +99,6 @@ fn is_for_another_argo_cd(node: &Node, graph: &Graph) -> bool {
         matches!(node.failure(), Some(Failure::Broken(_))) && node.plan.inputs.is_empty();
     let guessed_applications = &graph.nodes[set].plan.guessed_applications;
     has_no_folder && guessed_applications.contains(&application.identity.name)
-}
-
-/// The evidence on whether an entrypoint, a root that nothing includes, is ever applied to a cluster.
-#[derive(Default)]
-struct EntrypointUsage<'a> {
-    /// The indexes of the entrypoints that a root below them applies.
-    superseded: HashSet<usize>,
-    /// The folders that Flux builds, except for the top of the repository.
-    flux_folders: HashSet<&'a Path>,
-    kustomization_folders: HashSet<&'a Path>,
-    /// The folders that a root takes from a tag or a commit.
-    pinned_folders: HashSet<&'a Path>,
-    /// The files that roots include on the other side. If one of them is an entrypoint on this side, the change adds it
-    /// to a root or removes it from one, so nothing applies it on this side.
-    included_on_other_side: HashSet<&'a PathBuf>,
-}
-
-impl<'a> EntrypointUsage<'a> {
-    fn new(graph: &'a Graph, other_side: &'a Graph) -> Self {
-        let mut usage = Self::default();
-        for node in &graph.nodes {
-            let plan = &node.plan;
-            if node.applies_itself()
-                && let Some(top) = graph.ancestors(node).last()
-            {
-                usage.superseded.insert(top);
-            }
-            usage
-                .pinned_folders
-                .extend(plan.pinned_folders.iter().map(PathBuf::as_path));
-            if node.failure().is_some() {
-                continue;
-            }
-            usage
-                .kustomization_folders
-                .extend(plan.kustomization_folders.iter().map(PathBuf::as_path));
-            if let Some(folder) = &plan.flux_folder
-                && !folder.as_os_str().is_empty()
-            {
-                usage.flux_folders.insert(folder);
-            }
-        }
-
-        for node in &other_side.nodes {
-            let is_entrypoint_only_there =
-                node.parent.is_none() && graph.get(&node.key()).is_none();
-            if !is_entrypoint_only_there {
-                let included = node
-                    .plan
-                    .included_files()
-                    .filter(|file| **file != node.entrypoint);
-                usage.included_on_other_side.extend(included);
-            }
-        }
-        usage
-    }
-
-    /// Whether an entrypoint lies where a root could have included it, so that it seems to be left out on purpose.
-    fn seems_unused(&self, node: &Node) -> bool {
-        let file = &node.entrypoint;
-        let is_beside_kustomization = node.declaration.is_plain_file()
-            && self.kustomization_folders.contains(folder_of(file));
-        let is_in_flux_folder = file
-            .ancestors()
-            .any(|folder| self.flux_folders.contains(folder));
-        is_beside_kustomization
-            || is_in_flux_folder
-            || self.awaits_promotion(node)
-            || self.included_on_other_side.contains(file)
-    }
-
-    /// Whether the node is an entrypoint in a folder that a root takes from a tag or a commit. A change to it reaches
-    /// a cluster only when that root moves to a later revision.
-    fn awaits_promotion(&self, node: &Node) -> bool {
-        let mut folders = node.entrypoint.ancestors();
-        node.parent.is_none() && folders.any(|folder| self.pinned_folders.contains(folder))
-    }
 }
 
 /// Finds the file in which a root's object is written, among the files that its parent reads.

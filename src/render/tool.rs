@@ -11,12 +11,11 @@ use std::sync::Arc;
 use super::equality::DynEq;
 use super::failure::Failure;
 use super::object::Object;
-use super::plan::{FindObject, Plan, Planner, SourcePath, Sources};
+use super::plan::{Plan, Planner, SourcePath, Sources};
 use super::run::RenderSteps;
-use super::settings::Settings;
 use crate::gitops::Reconciler;
+use crate::repo::File;
 use crate::repo::paths::{folder_of, shown};
-use crate::repo::{Change, File};
 
 /// A kind of root, and how to turn its files into objects. Each value is one root, such as one `HelmRelease`.
 ///
@@ -34,11 +33,16 @@ pub trait Tool: DynEq + Send + Sync {
 
     /// The root that a file declares, judging only by the file's name. It is rendered unless another root reads the
     /// file.
-    fn from_file(_path: &Path, _change: &Change, _settings: &Settings) -> Option<Self>
+    fn from_file(_path: &Path) -> Option<Self>
     where
         Self: Sized,
     {
         None
+    }
+
+    /// Whether the contents of the file that `from_file` has recognized show that it is something else after all.
+    fn is_mistaken(&self, _file: &File) -> bool {
+        false
     }
 
     /// Whether the file may hold an object of this tool's kind that refers to other folders. Such a file is rendered
@@ -69,7 +73,7 @@ pub trait Tool: DynEq + Send + Sync {
     }
 
     /// Whether the root only expands templates, as an `ApplicationSet` or a `ResourceSet` does. The results are usually
-    /// other roots. The templates are expanded only under `--render`.
+    /// other roots. Without `--render`, the results of Go's templates are only estimated.
     fn generates_roots(&self) -> bool {
         false
     }
@@ -145,14 +149,6 @@ impl Declaration {
         matches!(self.declared_by(), DeclaredBy::PlainFile(_))
     }
 
-    pub fn tool_name(&self) -> &str {
-        match self.declared_by() {
-            DeclaredBy::Object(object) => &object.identity.kind,
-            DeclaredBy::File { tool, .. } => tool,
-            DeclaredBy::PlainFile(_) => "file",
-        }
-    }
-
     /// Distinguishes the root from the others in its cluster. It may hold the value of a Secret, so no message shows
     /// it.
     pub fn key(&self) -> String {
@@ -164,19 +160,16 @@ impl Declaration {
 
     /// Works out what the root depends on and how to render it. Without `--render`, and for a plain file, the plan runs
     /// no program and yields the manifests as they are written.
-    pub fn make_plan(&self, sources: &Sources, find_object: FindObject) -> Plan {
-        let mut planner = Planner::new(sources, find_object);
+    pub fn make_plan(&self, mut planner: Planner) -> Plan {
+        let runs_programs = planner.sources.runs_programs;
         if let Some(object) = self.object() {
             planner.post_processing.secrets.clone_from(&object.secrets);
         }
-        if self.generates_roots() && !sources.runs_programs {
-            // Despite its name, `has_chart` also marks templates. Like a chart, they need `--render`.
-            planner.plan.has_chart = true;
-            return planner.finish_as_written();
-        }
         // Even where the steps are not used, planning them records which files the root reads.
         let steps = self.plan(&mut planner);
-        if sources.runs_programs && !self.is_plain_file() {
+        // Despite its name, `has_chart` also marks templates. Like a chart, they need `--render` to be exact.
+        planner.plan.has_chart |= self.generates_roots();
+        if self.generates_roots() || (runs_programs && !self.is_plain_file()) {
             planner.finish(steps)
         } else {
             planner.finish_as_written()

@@ -176,8 +176,10 @@ fn run(folder: &Path, arguments: &[&str]) -> Result<String> {
     Ok(text.trim_end_matches('\n').to_owned())
 }
 
-fn command(folder: &Path, arguments: &[&str]) -> Command {
+/// A command for the repository that holds `folder`, even inside a Git hook, whose environment names another.
+pub fn command(folder: &Path, arguments: &[&str]) -> Command {
     let mut git = Command::new("git");
+    git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
     git.arg("-C").arg(folder).args(arguments);
     git
 }

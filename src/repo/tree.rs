@@ -290,7 +290,7 @@ impl Tree {
             .ok_or_else(|| Unreadable::Missing(path.to_owned()))
     }
 
-    pub(super) fn link_target(&self, path: &Path) -> Option<&Path> {
+    pub fn link_target(&self, path: &Path) -> Option<&Path> {
         match self.entries.get(path)? {
             Entry::Link { target } => Some(target),
             Entry::File(_) => None,

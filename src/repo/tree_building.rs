@@ -146,6 +146,11 @@ impl Tree {
         }
     }
 
+    /// Takes a file or a link out of the tree.
+    pub fn remove(&mut self, path: &Path) {
+        self.entries.remove(path);
+    }
+
     fn add_file(&mut self, path: PathBuf, storage: Storage, origin: Origin) {
         let path_in_change = match origin {
             Origin::Change => Some(path.clone()),

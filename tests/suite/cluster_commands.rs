@@ -503,7 +503,7 @@ fn check_predicts_what_the_api_server_answers() {
                 &flux,
             )
             .ok(),
-            &["0 findings", " compared"],
+            &["Passed.", "Compared "],
         );
     }
 }
@@ -530,7 +530,7 @@ fn check_reads_yaml_as_kubectl_does_and_makes_exports_apply() {
     .ok();
     assert_has(
         &run(cluster.program().args(["check", "--cluster"]), text).ok(),
-        &["1 compared"],
+        &["Compared 1 object"],
     );
     assert_has(
         &run(

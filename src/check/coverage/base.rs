@@ -9,8 +9,8 @@ use crate::repo::{Change, NamedManifest};
 pub fn report(change: &Change, report: &mut CheckReport) {
     if !change.is_from_merge_base {
         let first_argument = change.arguments().next().unwrap_or(Path::new("."));
-        let message = "HEAD shares no commit with --git-base, so this compares with its tip; fetch more history \
-                       (fetch-depth)";
+        let message = "HEAD shares no commit with --git-base, so the files were compared with its newest commit. \
+                       Fetch more history, as with `fetch-depth: 0`";
         report.warn(&change.after.display_name(first_argument), None, message);
     }
 

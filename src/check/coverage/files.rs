@@ -9,54 +9,28 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::roots::is_unseen;
+use super::other_tools::{is_hidden, is_kept_apart, is_values_file, language_of};
+use super::roots::{is_unseen, lacks_objects_or_values};
 use crate::check::comparison::Comparison;
 use crate::check::report::CheckReport;
 use crate::check::summary::ChangedFiles;
 use crate::manifest::{Contents, has_manifest_extension};
-use crate::render::{Root, Side};
-use crate::repo::paths::{folder_of, is_kustomization};
+use crate::render::Root;
+use crate::repo::paths::is_kustomization;
 use crate::repo::{Change, File};
 
-/// A tool that generates manifests, and that the `render` module may not support.
-struct Language {
-    name: &'static str,
-    file_endings: &'static [&'static str],
-}
-
-const HELMFILE: &str = "helmfile";
-
-const LANGUAGES: [Language; 6] = [
-    Language {
-        name: HELMFILE,
-        file_endings: &[".gotmpl", "helmfile.yaml", "helmfile.yml"],
-    },
-    Language {
-        name: "Jsonnet",
-        file_endings: &[".jsonnet", ".libsonnet"],
-    },
-    Language {
-        name: "CUE",
-        file_endings: &[".cue"],
-    },
-    Language {
-        name: "KCL",
-        file_endings: &[".k"],
-    },
-    Language {
-        name: "Fleet",
-        file_endings: &["fleet.yaml"],
-    },
-    Language {
-        name: "Jinja",
-        file_endings: &[".yaml.j2", ".yml.j2"],
-    },
-];
+const NEEDS_RENDER: &str = "it needs --render";
+/// How many further files the warning for one reason names.
+const MAX_NAMED_FILES: usize = 10;
 
 enum FileCoverage {
     Compared,
     FeedsNothing,
     NotSeen {
+        reason: String,
+    },
+    /// Only a tool that `check` does not run or know can tell what the file gives.
+    Opaque {
         reason: String,
     },
     /// A root that reads the file was not rendered or compared. The warning or error for that root says why.
@@ -69,6 +43,12 @@ impl FileCoverage {
             reason: reason.into(),
         }
     }
+
+    fn opaque(reason: impl Into<String>) -> Self {
+        Self::Opaque {
+            reason: reason.into(),
+        }
+    }
 }
 
 /// The files that were not seen for one reason. They are reported in one message.
@@ -78,22 +58,28 @@ struct UnseenFiles {
     others: Vec<String>,
 }
 
-pub fn report(comparison: &Comparison<'_>, report: &mut CheckReport) {
+/// Returns the changed files and links whose effect only some other tool knows.
+pub fn report<'a>(comparison: &Comparison<'a>, report: &mut CheckReport) -> Vec<&'a Path> {
     let change = comparison.change;
     let classifier = Classifier::new(comparison);
     let mut counts = ChangedFiles::default();
     let mut unseen: Vec<UnseenFiles> = Vec::new();
+    let mut opaque_files = Vec::new();
 
     for path in change.changed_files() {
         if !change.is_named(path) || change.excludes(path) {
             continue;
         }
         let name = change.after.display_name(path);
-        match classifier.classify(path) {
+        let coverage = classifier.classify(path);
+        if let FileCoverage::Opaque { .. } = coverage {
+            opaque_files.push(path);
+        }
+        match coverage {
             FileCoverage::Compared => counts.compared += 1,
             FileCoverage::FeedsNothing => counts.feed_nothing += 1,
             FileCoverage::InUnseenRoot => counts.not_seen.push(name),
-            FileCoverage::NotSeen { reason } => {
+            FileCoverage::NotSeen { reason } | FileCoverage::Opaque { reason } => {
                 counts.not_seen.push(name.clone());
                 match unseen.iter_mut().find(|files| files.reason == reason) {
                     Some(files) => files.others.push(name),
@@ -113,14 +99,13 @@ pub fn report(comparison: &Comparison<'_>, report: &mut CheckReport) {
         others,
     } in unseen
     {
-        let message = if others.is_empty() {
-            format!("this change was not seen: {reason}")
-        } else {
-            format!(
-                "this change was not seen: {reason}; nor that to {}",
-                others.join(", ")
-            )
+        let named = others[..others.len().min(MAX_NAMED_FILES)].join(", ");
+        let likewise = match others.len() {
+            0 => String::new(),
+            ..=MAX_NAMED_FILES => format!(". The same goes for {named}"),
+            count => format!(". The same goes for {count} more files, among them {named}"),
         };
+        let message = format!("this change was not seen: {reason}{likewise}");
         report.remark(
             comparison.options.severity_of_unseen(),
             &first,
@@ -129,6 +114,7 @@ pub fn report(comparison: &Comparison<'_>, report: &mut CheckReport) {
         );
     }
     report.summary.changed_files = Some(counts);
+    opaque_files
 }
 
 struct Classifier<'a> {
@@ -137,7 +123,12 @@ struct Classifier<'a> {
     renders: bool,
     /// For each file, the roots in use that read it or are declared in it.
     readers: HashMap<&'a Path, Vec<Root<'a>>>,
-    helmfile_folders: HashSet<&'a Path>,
+    /// The files that roots read which are not in use.
+    read_by_unused: HashSet<&'a Path>,
+    /// For each file that a plugin or another program reads, the root that has it.
+    unrendered_inputs: HashMap<&'a Path, Root<'a>>,
+    /// The files whose change reaches a root, or a part of one, that was not rendered.
+    behind_unrendered: HashSet<&'a Path>,
     /// The folders that a root builds with a plugin, which may read any file in them.
     plugin_folders: HashMap<&'a Path, Root<'a>>,
     /// An `ApplicationSet` or `ResourceSet` whose output is not fully known, and so may read any manifest.
@@ -150,7 +141,9 @@ impl<'a> Classifier<'a> {
             change: comparison.change,
             renders: comparison.options.rendering.render,
             readers: HashMap::new(),
-            helmfile_folders: helmfile_folders(comparison.change),
+            read_by_unused: HashSet::new(),
+            unrendered_inputs: HashMap::new(),
+            behind_unrendered: HashSet::new(),
             plugin_folders: HashMap::new(),
             incomplete_set: comparison
                 .rendering
@@ -161,10 +154,20 @@ impl<'a> Classifier<'a> {
             for folder in root.plugin_folders() {
                 classifier.plugin_folders.insert(folder, root);
             }
+            let plan = root.plan();
             if root.is_unused() {
+                let inputs = plan.inputs.iter().chain(&plan.unrendered_inputs);
+                classifier
+                    .read_by_unused
+                    .extend(inputs.map(AsRef::<Path>::as_ref));
                 continue;
             }
-            let plan = root.plan();
+            for path in &plan.unrendered_inputs {
+                classifier.unrendered_inputs.insert(path, root);
+            }
+            if root.needs_comparison() && classifier.is_not_rendered_in_full(root) {
+                classifier.behind_unrendered.extend(files_behind(root));
+            }
             for path in plan.inputs.iter().chain(&plan.consulted) {
                 classifier.readers.entry(path).or_default().push(root);
             }
@@ -177,60 +180,123 @@ impl<'a> Classifier<'a> {
         classifier
     }
 
-    fn classify(&self, path: &Path) -> FileCoverage {
-        let readers = self.readers.get(path).map_or(&[][..], Vec::as_slice);
-        if !self.renders && self.needs_rendering(path, readers) {
-            return FileCoverage::not_seen("it takes --render");
+    fn is_not_rendered_in_full(&self, root: Root<'_>) -> bool {
+        if self.renders {
+            return !root.is_plain_file()
+                && !root.lacks_environment()
+                && (is_unseen(root) || lacks_objects_or_values(root));
         }
+        let plan = root.plan();
+        let patches_may_change = root.uses_kustomize() && root.partner().is_some();
+        plan.has_chart || !plan.charts.is_empty() || !plan.parts.is_empty() || patches_may_change
+    }
 
+    fn classify(&self, path: &Path) -> FileCoverage {
+        if self.is_link(path) {
+            return self.classify_link(path);
+        }
+        let readers = self.readers.get(path).map_or(&[][..], Vec::as_slice);
         let builds: Vec<Root> = readers
             .iter()
             .copied()
             .filter(|root| !root.is_plain_file())
             .collect();
+        if let Some(root) = self.unrendered_inputs.get(path) {
+            if self.renders && root.needs_comparison() && is_unseen(*root) {
+                return FileCoverage::InUnseenRoot;
+            }
+            return FileCoverage::not_seen(format!(
+                "{root} gives it to a program that check does not run"
+            ));
+        }
+        // A program that a root reads without missing it is only the contents of a ConfigMap.
+        if let Some(language) = language_of(path)
+            && (builds.is_empty()
+                || builds
+                    .iter()
+                    .any(|root| !root.plan().parts.is_empty() && !root.uses_kustomize()))
+        {
+            return FileCoverage::opaque(format!("check does not evaluate {}", language.name));
+        }
+
+        if !self.renders && self.needs_rendering(path, readers) {
+            // Values that kustomize makes into a ConfigMap reach their HelmRelease only in a build.
+            let is_for_generator = builds
+                .iter()
+                .all(|root| root.uses_kustomize() && root.plan().charts.is_empty());
+            let versions = self.versions_of(path);
+            if is_for_generator && versions.len() == 2 && !versions[0].contains("apiVersion") {
+                return FileCoverage::opaque(NEEDS_RENDER);
+            }
+            return FileCoverage::not_seen(NEEDS_RENDER);
+        }
         if let Some(coverage) = coverage_of_unseen_builds(&builds) {
             return coverage;
         }
-        if let Some(language) = language_of(path)
-            && !builds.iter().any(|root| root.tool_name() == language)
-        {
-            return FileCoverage::not_seen(format!("nothing here evaluates {language}"));
+        if self.behind_unrendered.contains(path) {
+            return FileCoverage::InUnseenRoot;
         }
-        if !builds.is_empty() {
-            return FileCoverage::Compared;
-        }
-
         let versions = self.versions_of(path);
         let is_plain_root = !readers.is_empty();
         let has_manifests = versions.iter().any(|file| !file.manifests().is_empty());
-        if is_plain_root && has_manifests {
+        if !builds.is_empty() || (is_plain_root && has_manifests) {
             return FileCoverage::Compared;
         }
+        if is_plain_root && versions.iter().any(|file| is_manifest_template(file)) {
+            return FileCoverage::opaque("it is a template that no chart holds");
+        }
+        self.classify_unread(path)
+    }
+
+    /// For a file that no root in use is known to read: asks whether something unknown might read it.
+    fn classify_unread(&self, path: &Path) -> FileCoverage {
         if let Some(root) = path
             .ancestors()
             .find_map(|folder| self.plugin_folders.get(folder))
         {
-            return FileCoverage::not_seen(format!("{root} builds this folder with a plugin"));
+            return FileCoverage::opaque(format!("{root} builds this folder with a plugin"));
         }
-        if is_plain_root && versions.iter().any(|file| is_manifest_template(file)) {
-            return FileCoverage::not_seen("it is a template that no chart holds");
-        }
-
-        // No root is known to read the file. The remaining checks ask whether something unknown might read it.
-        if !has_manifest_extension(path) || is_hidden(path) {
+        if !has_manifest_extension(path) || is_hidden(path) || self.read_by_unused.contains(path) {
             return FileCoverage::FeedsNothing;
         }
-        if !has_manifests
-            && path
-                .ancestors()
-                .any(|folder| self.helmfile_folders.contains(folder))
-        {
-            return FileCoverage::not_seen(format!("nothing here evaluates {HELMFILE}"));
+        if let Some(set) = self.incomplete_set {
+            return FileCoverage::opaque(format!("it may feed {set}"));
         }
-        match self.incomplete_set {
-            Some(set) if self.renders => FileCoverage::not_seen(format!("it may feed {set}")),
-            _ => FileCoverage::FeedsNothing,
+        if is_values_file(path) && !is_kept_apart(path) && !self.is_in_chart(path) {
+            return FileCoverage::opaque(
+                "it looks like Helm values, and no application in Git names it",
+            );
         }
+        FileCoverage::FeedsNothing
+    }
+
+    fn is_link(&self, path: &Path) -> bool {
+        let trees = [&self.change.before, &self.change.after];
+        trees.iter().any(|tree| tree.link_target(path).is_some())
+    }
+
+    /// A root records the files that a link leads to, and not the link. So a link is compared if a changed root that
+    /// was built reads one of those.
+    fn classify_link(&self, link: &Path) -> FileCoverage {
+        let mut leads_to_manifests = false;
+        for tree in [&self.change.before, &self.change.after] {
+            let Ok(target) = tree.resolve(Path::new(""), link) else {
+                continue;
+            };
+            for path in tree.under(&target).chain([target.as_path()]) {
+                let mut readers = self.readers.get(path).into_iter().flatten();
+                if readers.any(|root| {
+                    root.is_changed() && !root.is_plain_file() && root.failure().is_none()
+                }) {
+                    return FileCoverage::Compared;
+                }
+                leads_to_manifests |= has_manifest_extension(path) || language_of(path).is_some();
+            }
+        }
+        if leads_to_manifests && !is_hidden(link) {
+            return FileCoverage::opaque("it is a link, and check does not know what follows it");
+        }
+        FileCoverage::FeedsNothing
     }
 
     /// Returns the file as it is on each side that has it.
@@ -244,10 +310,7 @@ impl<'a> Classifier<'a> {
 
     /// Whether only a run of kustomize or Helm can show what a change to this file does.
     fn needs_rendering(&self, path: &Path, readers: &[Root<'_>]) -> bool {
-        if is_kustomization(path)
-            || readers
-                .iter()
-                .any(|root| declares_changed_release(*root, path))
+        if self.behind_unrendered.contains(path) || (is_kustomization(path) && !readers.is_empty())
         {
             return true;
         }
@@ -257,14 +320,10 @@ impl<'a> Classifier<'a> {
         if is_applied_as_written {
             return false;
         }
-        !readers.is_empty() || self.is_chart_source(path)
+        !readers.is_empty()
     }
 
-    fn is_chart_source(&self, path: &Path) -> bool {
-        let is_partial = path.extension().is_some_and(|extension| extension == "tpl");
-        if !has_manifest_extension(path) && !is_partial {
-            return false;
-        }
+    fn is_in_chart(&self, path: &Path) -> bool {
         path.ancestors().any(|folder| {
             let chart_file = folder.join("Chart.yaml");
             self.change.before.is_file(&chart_file) || self.change.after.is_file(&chart_file)
@@ -290,11 +349,41 @@ fn coverage_of_unseen_builds(builds: &[Root<'_>]) -> Option<FileCoverage> {
     None
 }
 
-fn declares_changed_release(root: Root<'_>, path: &Path) -> bool {
-    root.side == Side::After
-        && root.is_changed()
-        && root.plan().has_chart
-        && root.declaring_file() == path
+/// The files through which the change may reach the unrendered parts of a root: those of its own that are not plain
+/// manifests, its declaration, and the sources and values that it refers to.
+fn files_behind(root: Root<'_>) -> Vec<&Path> {
+    let plan = root.plan();
+    let partner = root.partner();
+    let mut files: Vec<&Path> = plan
+        .inputs
+        .difference(&plan.resources)
+        .map(AsRef::as_ref)
+        .collect();
+    if partner.is_none_or(|partner| partner.declaring_object() != root.declaring_object()) {
+        files.push(root.declaring_file());
+    }
+    if partner.is_some_and(|partner| partner.plan().lookups != plan.lookups) {
+        for supplier in root.suppliers() {
+            let supplied = supplier.plan();
+            // A ConfigMap may be generated from any file that is no manifest.
+            files.extend(
+                supplied
+                    .inputs
+                    .difference(&supplied.resources)
+                    .map(AsRef::<Path>::as_ref),
+            );
+            let referenced = supplied.as_written.manifests_by_path().filter(|(_, file)| {
+                file.object_names().any(|object| {
+                    let mut references = plan.lookups.iter().map(|lookup| &lookup.reference);
+                    references.any(|reference| {
+                        reference.kind == object.kind && reference.name == object.name
+                    })
+                })
+            });
+            files.extend(referenced.map(|(path, _)| path.as_path()));
+        }
+    }
+    files
 }
 
 fn is_incomplete_set(root: Root<'_>) -> bool {
@@ -304,38 +393,4 @@ fn is_incomplete_set(root: Root<'_>) -> bool {
 
 fn is_manifest_template(file: &File) -> bool {
     matches!(file.contents(), Contents::Template) && file.contains("apiVersion")
-}
-
-/// Whether the file or a folder above it has a name that starts with a dot, as `.github` does.
-fn is_hidden(path: &Path) -> bool {
-    path.iter()
-        .any(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-fn helmfile_folders(change: &Change) -> HashSet<&Path> {
-    let mut folders = HashSet::new();
-    for path in change.before.files().chain(change.after.files()) {
-        // Any `.gotmpl` file counts as helmfile's, but only one with "helmfile" in its path is an entry point.
-        if language_of(path) == Some(HELMFILE) && path.to_string_lossy().contains(HELMFILE) {
-            folders.insert(folder_of(path));
-        }
-    }
-    folders
-}
-
-fn language_of(path: &Path) -> Option<&'static str> {
-    let file_name = path.file_name()?.to_str()?;
-    for language in &LANGUAGES {
-        if language
-            .file_endings
-            .iter()
-            .any(|ending| file_name.ends_with(ending))
-        {
-            return Some(language.name);
-        }
-    }
-    if folder_of(path).ends_with("helmfile.d") {
-        return Some(HELMFILE);
-    }
-    None
 }

@@ -11,7 +11,7 @@ use crate::check::report::CheckReport;
 use crate::check::summary::RootCounts;
 use crate::object::text::printable;
 use crate::output::Severity;
-use crate::render::{Failure, NotCompared, Root, Side};
+use crate::render::{Failure, MissingInput, NotCompared, Root, Side};
 
 const MAX_LIST_BYTES: usize = 1_000;
 
@@ -25,7 +25,7 @@ pub fn ensure_cluster_is_chosen(comparison: &Comparison<'_>) -> Result<()> {
         }
         let name = &*root.target_cluster().name;
         all_clusters.insert(name);
-        if root.needs_comparison() && !root.is_unused() {
+        if root.is_in_scope() && !root.is_superseded() && !root.is_unused() {
             compared_clusters.insert(name);
         }
     }
@@ -36,7 +36,7 @@ pub fn ensure_cluster_is_chosen(comparison: &Comparison<'_>) -> Result<()> {
         let names = listed(all_clusters);
         bail!("--only-cluster {chosen} is none of the repository's clusters: {names}");
     }
-    if !comparison.change.has_before && compared_clusters.len() > 1 {
+    if comparison.options.cluster().is_some() && compared_clusters.len() > 1 {
         let names = listed(compared_clusters);
         bail!(
             "the repository has several clusters; say with --only-cluster which one this is: {names}"
@@ -63,6 +63,10 @@ pub fn report(comparison: &Comparison<'_>, report: &mut CheckReport) {
         }
         if is_unseen(root) {
             counts.not_rendered += 1;
+            report
+                .summary
+                .applications_not_seen
+                .insert(root.to_string());
         } else {
             counts.rendered += 1;
         }
@@ -73,11 +77,17 @@ pub fn report(comparison: &Comparison<'_>, report: &mut CheckReport) {
 
 /// Whether the root was not rendered, or could not be compared with its other side.
 pub fn is_unseen(root: Root<'_>) -> bool {
-    root.failure().is_some() || root.why_not_compared().is_some()
+    root.failure().is_some() || root.why_not_compared_in_full().is_some()
+}
+
+/// Whether the root was rendered without more than the value of a variable.
+pub fn lacks_objects_or_values(root: Root<'_>) -> bool {
+    let mut inputs = root.missing_inputs().iter();
+    inputs.any(|input| !matches!(input, MissingInput::Variable(_)))
 }
 
 fn is_counted(root: Root<'_>) -> bool {
-    if root.is_plain_file() || root.is_superseded() || !root.is_in_scope() {
+    if root.is_plain_file() || root.is_superseded() || root.is_unused() || !root.is_in_scope() {
         return false;
     }
     // Skip a chart that fails with only its default values. It has a values file for each cluster, and may never have
@@ -89,7 +99,9 @@ fn is_counted(root: Root<'_>) -> bool {
         Side::After => true,
         // A root that is on both sides is counted on the later one.
         Side::Before => {
-            root.is_changed() && root.partner().is_none() && root.why_not_compared().is_none()
+            root.is_changed()
+                && root.partner().is_none()
+                && root.why_not_compared_in_full().is_none()
         }
     }
 }
@@ -99,6 +111,14 @@ fn report_gaps(comparison: &Comparison<'_>, root: Root<'_>, report: &mut CheckRe
         let message = format!(
             "{root} uses ${{{name}}}, which is not set. That fails the build from Flux 2.9 on"
         );
+        report.remark_at(
+            Severity::Warning,
+            &comparison.blame.declaration(root),
+            &message,
+        );
+    }
+
+    if let Some(message) = chart_that_waits_for_version(comparison, root) {
         report.remark_at(
             Severity::Warning,
             &comparison.blame.declaration(root),
@@ -121,8 +141,25 @@ fn report_gaps(comparison: &Comparison<'_>, root: Root<'_>, report: &mut CheckRe
     }
 }
 
+/// Flux builds a chart from Git again only when its version changes. The chart is compared all the same, since the
+/// later pull request that changes the version would not show what it releases.
+fn chart_that_waits_for_version(comparison: &Comparison<'_>, root: Root<'_>) -> Option<String> {
+    let plan = root.plan();
+    let version = plan.chart_version_in_git.as_ref()?;
+    let earlier = root.partner()?.plan();
+    let mut files = plan.inputs.union(&earlier.inputs);
+    let waits = earlier.chart_version_in_git.as_ref() == Some(version)
+        && files.any(|file| comparison.change.differs(file));
+    waits.then(|| {
+        format!(
+            "the chart of {root} changes and keeps its version, so Flux will not deploy this change yet. Raise the \
+             version in Chart.yaml, or set reconcileStrategy: Revision"
+        )
+    })
+}
+
 fn newly_unset_variables(root: Root<'_>) -> Vec<&String> {
-    if root.side == Side::Before || root.is_unused() {
+    if root.side == Side::Before {
         return Vec::new();
     }
     match root.partner() {
@@ -154,34 +191,49 @@ impl Gap {
 fn gap_in_removed_root(root: Root<'_>) -> Option<Gap> {
     let failure = root.failure()?;
     Some(Gap {
-        description: format!("is gone, and was not rendered in the base: {failure}"),
+        description: format!("is removed, and was not rendered in the base: {failure}"),
         always_fails_run: is_unavailable(failure),
     })
 }
 
 fn gap_in_later_root(root: Root<'_>) -> Option<Gap> {
-    let Some(reason) = root.why_not_compared() else {
+    let Some(reason) = root.why_not_compared_in_full() else {
         let inputs = missing_inputs(root)?;
         return Some(Gap::tolerable(format!("was rendered without {inputs}")));
     };
     match reason {
         NotCompared::Failed(failure) => Some(Gap {
-            description: format!("was not rendered: {failure}"),
-            always_fails_run: !root.is_unused()
-                && (is_unavailable(failure) || is_broken_by_change(root, failure)),
+            description: format!("was not rendered{}: {failure}", what_was_compared(root)),
+            always_fails_run: is_unavailable(failure) || is_broken_by_change(root),
         }),
         NotCompared::FailedInBase(failure) => Some(Gap {
-            description: format!("was not rendered in the base: {failure}"),
+            description: format!(
+                "was not rendered in the base{}: {failure}",
+                what_was_compared(root)
+            ),
             always_fails_run: is_unavailable(failure),
         }),
+        NotCompared::PartNotRendered(input) => Some(Gap::tolerable(format!(
+            "was rendered without {input}{}",
+            what_was_compared(root)
+        ))),
         NotCompared::UnknownValues(input) => Some(Gap::tolerable(format!(
             "was not compared: the change touches {input}, which Git does not show"
         ))),
         NotCompared::MissingRevision(name) => Some(Gap::tolerable(format!(
-            "was not compared: its revision changes, and this clone has no tag or commit {name}"
+            "was not compared: its revision changes, and this clone or its --git-source has no tag or commit {name}"
         ))),
         // The warning or error for the parent says why.
         NotCompared::ParentNotCompared => None,
+    }
+}
+
+/// The words that follow "was not rendered", if some of the root was compared all the same.
+fn what_was_compared(root: Root<'_>) -> &'static str {
+    if root.is_taken_as_written() && !root.objects().is_empty() {
+        ", so only its plain manifests were compared"
+    } else {
+        ""
     }
 }
 
@@ -204,8 +256,11 @@ fn is_unavailable(failure: &Failure) -> bool {
 }
 
 /// Whether the GitOps tool would fail on this root too, and the change is to blame.
-fn is_broken_by_change(root: Root<'_>, failure: &Failure) -> bool {
-    if !matches!(failure, Failure::Broken(_) | Failure::Refused { .. }) {
+pub fn is_broken_by_change(root: Root<'_>) -> bool {
+    if !matches!(
+        root.failure(),
+        Some(Failure::Broken(_) | Failure::Refused { .. })
+    ) {
         return false;
     }
     // The build may have failed only because a variable has no value here.

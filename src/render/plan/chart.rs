@@ -29,14 +29,26 @@ struct LocalChart {
     target: PathBuf,
 }
 
-pub fn read_local(planner: &mut Planner, tree: &Tree, folder: &Path) -> Result<Chart, Failure> {
+/// When the lock file decides the version of a dependency.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LockFile {
+    /// Helm refuses a lock file that disagrees with `Chart.yaml`, so it matters only for a range.
+    ResolvesRanges,
+    /// source-controller takes the lock file's word, whatever `Chart.yaml` says.
+    Overrides,
+}
+
+pub fn read_local(
+    planner: &mut Planner,
+    tree: &Tree,
+    folder: &Path,
+    lock_file: LockFile,
+) -> Result<Chart, Failure> {
     planner.plan.has_chart = true;
-    if !planner.sources.runs_programs {
-        return Err(Failure::Unknown("it is a chart".to_owned()));
-    }
     let mut reader = ChartReader {
         planner,
         tree,
+        lock_file,
         chart: Chart::default(),
         unread: vec![LocalChart {
             folder: folder.to_owned(),
@@ -61,7 +73,12 @@ pub fn read_local(planner: &mut Planner, tree: &Tree, folder: &Path) -> Result<C
 pub fn input_files(sources: &Sources, folder: &Path) -> BTreeSet<PathBuf> {
     let mut planner = Planner::new(sources, &|_| None);
     // A failure is ignored, since the files that were read before it are still inputs.
-    let _ = read_local(&mut planner, &sources.tree, folder);
+    let _ = read_local(
+        &mut planner,
+        &sources.tree,
+        folder,
+        LockFile::ResolvesRanges,
+    );
     planner.plan.inputs
 }
 
@@ -76,6 +93,7 @@ pub fn environment_of(values_file: &Path) -> Option<&str> {
 struct ChartReader<'a, 'p> {
     planner: &'a mut Planner<'p>,
     tree: &'a Tree,
+    lock_file: LockFile,
     chart: Chart,
     unread: Vec<LocalChart>,
 }
@@ -83,7 +101,14 @@ struct ChartReader<'a, 'p> {
 impl ChartReader<'_, '_> {
     fn read(&mut self, local: &LocalChart) -> Result<(), Failure> {
         let chart_file = self.tree.resolve(&local.folder, CHART_FILE)?;
-        let mut dependencies = self.dependencies_in(&chart_file)?;
+        let ChartFile {
+            name,
+            mut dependencies,
+            ..
+        } = read_lenient(&self.planner.read_document(self.tree, &chart_file)?);
+        if local.target.as_os_str().is_empty() {
+            self.chart.name = name;
+        }
         let files = self.tree.walk_files(&local.folder)?;
         self.add_files(local, &files)?;
 
@@ -95,9 +120,10 @@ impl ChartReader<'_, '_> {
         let mut added = BTreeSet::new();
         for dependency in &dependencies {
             let Dependency {
-                name, repository, ..
-            } = dependency;
-            let version = version_to_pull(dependency, &locked);
+                name,
+                repository,
+                version,
+            } = dependency_to_pull(dependency, &locked, self.lock_file);
             let is_vendored = files
                 .iter()
                 .any(|file| is_vendored_copy(&file.relative_path, name));
@@ -170,14 +196,25 @@ fn is_docs_or_environment_values(path: &Path) -> bool {
     !is_template(path) && (is_documentation || environment_of(path).is_some())
 }
 
-/// Returns the version of the dependency to pull. A version range is resolved by the lock file, if that has an entry.
-fn version_to_pull<'a>(dependency: &'a Dependency, locked: &'a [Dependency]) -> &'a str {
+/// Returns the dependency itself, or its entry in the lock file.
+fn dependency_to_pull<'a>(
+    dependency: &'a Dependency,
+    locked: &'a [Dependency],
+    lock_file: LockFile,
+) -> &'a Dependency {
     let version = &dependency.version;
     let is_range = version.is_empty() || version.contains(['^', '~', '*', 'x', '<', '>', ' ']);
-    if is_range && let Some(lock) = locked.iter().find(|lock| lock.name == dependency.name) {
-        return &lock.version;
+    // A chart can depend on two versions of another, under two aliases.
+    let is_locked_as_written = locked
+        .iter()
+        .any(|lock| lock.name == dependency.name && lock.version == *version);
+    if is_locked_as_written || (!is_range && lock_file == LockFile::ResolvesRanges) {
+        return dependency;
     }
-    version
+    let mut locks = locked.iter();
+    locks
+        .find(|lock| lock.name == dependency.name)
+        .unwrap_or(dependency)
 }
 
 /// Whether a file of a chart is `charts/NAME-VERSION.tgz`, or is in `charts/NAME`.

@@ -3,8 +3,9 @@
 
 use std::path::Path;
 
-use super::chart;
+use super::chart::{self, LockFile};
 use super::planner::Planner;
+use super::remote_base;
 use crate::gitops::kustomize::HelmChart;
 use crate::gitops::non_empty_or;
 use crate::render::failure::Failure;
@@ -21,7 +22,7 @@ pub fn plan(
     let chart = find_chart(planner, tree, folder, &spec)?;
     let values_files = values_files(planner, tree, folder, &spec)?;
     let default_release = non_empty_or(&spec.name_template, "release-name");
-    Ok(HelmTemplate {
+    let template = HelmTemplate {
         chart,
         release: non_empty_or(&spec.release_name, default_release).to_owned(),
         namespace: spec.namespace,
@@ -31,7 +32,9 @@ pub fn plan(
         kube_version: spec.kube_version,
         api_versions: spec.api_versions,
         ..HelmTemplate::default()
-    })
+    };
+    planner.note_chart(&template);
+    Ok(template)
 }
 
 /// Returns the chart in `chartHome` if it is there, and otherwise the remote chart, as kustomize does.
@@ -55,7 +58,7 @@ fn find_chart(
     };
     let chart_folder = tree.resolve(&chart_home, path_in_home)?;
     if repo.is_empty() || tree.is_folder(&chart_folder) {
-        return chart::read_local(planner, tree, &chart_folder);
+        return chart::read_local(planner, tree, &chart_folder, LockFile::ResolvesRanges);
     }
     Ok(RemoteChart::new(repo, name, version).into())
 }
@@ -101,7 +104,7 @@ fn read_values(
         return Ok(None);
     }
     if path.contains("://") {
-        return Err(Failure::remote_file(path));
+        return Ok(Some(ValuesFile::Given(remote_base::file(planner, path)?)));
     }
     let file = planner.read(tree, &tree.resolve(folder, path)?)?;
     Ok(Some(ValuesFile::Given(file)))

@@ -9,19 +9,21 @@
 mod argo_clusters;
 pub mod artifact;
 pub mod chart;
+pub mod ignore_rules;
 mod inflation;
 pub mod kustomization;
 pub mod paths;
 mod planner;
 mod record;
+mod remote_base;
 mod source_ref;
 mod sources;
 pub mod staging;
 mod templates;
 
 pub use argo_clusters::ArgoCluster;
-pub use planner::{Checkout, ConfigValue, FindObject, Planner};
+pub use planner::{Checkout, ConfigValue, Planner};
 pub use record::{Destination, Plan, ReleaseIdentity};
 pub use source_ref::{Revision, SourcePath, SourceRef};
 pub use sources::{SharedSources, Sources};
-pub use templates::{TemplateEngine, TemplateSyntax, flatten_parameters};
+pub use templates::{TemplateEngine, TemplateSyntax, UNKNOWN_PARAMETER, flatten_parameters};

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::paths::{resolve_from_top, top};
+use super::paths::{fixed_folder, resolve_from_top, top};
 use super::record::{Lookup, Plan};
 use super::source_ref::{Revision, SourceRef};
 use super::sources::{SourceFiles, Sources};
@@ -19,7 +19,8 @@ use crate::gitops::read_lenient;
 use crate::render::failure::Failure;
 use crate::render::missing::MissingInput;
 use crate::render::object::Object;
-use crate::render::run::{Files, Job, ManifestsAsWritten, PostProcessing, RenderSteps};
+use crate::render::part::{Part, PartKind, last_segment};
+use crate::render::run::{HelmTemplate, Job, ManifestsAsWritten, PostProcessing, RenderSteps};
 use crate::repo::{Budget, File, SOPS_VALUE_PREFIX, Tree, digest};
 
 /// Finds a rendered object in the cluster that the root is in.
@@ -30,9 +31,12 @@ pub struct Planner<'a> {
     /// The `Tool` fills in what it knows of the root. The jobs are added at the end.
     pub plan: Plan,
     pub post_processing: PostProcessing,
+    /// Whether the base has no root of this name, so that the change installs it.
+    pub is_new_root: bool,
+    /// The root's manifests, and what is applied to them if the root is not built.
+    pub as_written: ManifestsAsWritten,
     find_object: FindObject<'a>,
     missing_inputs: BTreeSet<MissingInput>,
-    resources: Files,
 }
 
 /// A file whose manifests are applied.
@@ -69,11 +73,13 @@ impl<'a> Planner<'a> {
             post_processing: PostProcessing::default(),
             find_object,
             missing_inputs: BTreeSet::new(),
-            resources: Files::new(),
+            is_new_root: false,
+            as_written: ManifestsAsWritten::default(),
         }
     }
 
-    pub fn finish(self, steps: Result<RenderSteps, Failure>) -> Plan {
+    pub fn finish(mut self, steps: Result<RenderSteps, Failure>) -> Plan {
+        let as_written = self.take_job_as_written();
         let job = match steps {
             Ok(steps) => Ok(Arc::new(Job {
                 steps,
@@ -86,19 +92,34 @@ impl<'a> Planner<'a> {
         };
         Plan {
             job,
-            as_written: job_as_written(self.resources),
+            as_written,
             ..self.plan
         }
     }
 
     /// Returns a plan whose job runs no program, and yields the resources that were read exactly as they are written.
-    pub fn finish_as_written(self) -> Plan {
-        let as_written = job_as_written(self.resources);
+    pub fn finish_as_written(mut self) -> Plan {
+        let as_written = self.take_job_as_written();
         Plan {
             job: Ok(as_written.clone()),
             as_written,
             ..self.plan
         }
+    }
+
+    fn take_job_as_written(&mut self) -> Arc<Job> {
+        let secrets = &self.post_processing.secrets;
+        self.plan.is_fed_by_secret = !secrets.is_empty();
+        Arc::new(Job {
+            steps: vec![Box::new(std::mem::take(&mut self.as_written))],
+            post_processing: PostProcessing {
+                added_metadata: self.post_processing.added_metadata.clone(),
+                secrets: secrets.clone(),
+                ..PostProcessing::default()
+            },
+            keeps_duplicates: true,
+            ..Job::default()
+        })
     }
 
     pub fn budget(&self) -> &'a Budget {
@@ -107,6 +128,31 @@ impl<'a> Planner<'a> {
 
     pub fn note_missing(&mut self, input: MissingInput) {
         self.missing_inputs.insert(input);
+    }
+
+    /// Records a part that the root is rendered without. `description` names it in messages.
+    pub fn note_missing_part(&mut self, part: Part, description: String) {
+        self.plan.parts.insert(part.clone());
+        self.note_missing(MissingInput::of_part(part, description));
+    }
+
+    /// Records a chart that the root renders, so that its parts are known even if that fails.
+    pub fn note_chart(&mut self, template: &HelmTemplate) {
+        self.plan.has_chart = true;
+        let mut outline = template.outline();
+        if outline.namespace.is_empty() {
+            outline.namespace.clone_from(&self.plan.namespace);
+        }
+        self.plan.charts.push(outline);
+        for remote in &template.chart.remotes {
+            self.sources.note_address(&remote.chart.url);
+        }
+    }
+
+    /// Records a file that a program reads which `check` does not run.
+    pub fn note_unrendered_input(&mut self, tree: &Tree, path: &Path) {
+        let path_in_change = tree.path_in_change(path).map(Path::to_owned);
+        self.plan.unrendered_inputs.extend(path_in_change);
     }
 
     pub fn read(&mut self, tree: &Tree, path: &Path) -> Result<Arc<File>, Failure> {
@@ -123,7 +169,7 @@ impl<'a> Planner<'a> {
             self.plan.resources.insert(path_in_change.to_owned());
         }
         let path = path_in_change.unwrap_or(path).to_owned();
-        self.resources.insert(path.clone(), file.clone());
+        self.as_written.files.insert(path.clone(), file.clone());
         Ok(Resource { path, file })
     }
 
@@ -206,7 +252,19 @@ impl<'a> Planner<'a> {
 
     /// The files of a source, in which the root uses `path`.
     pub fn checkout(&mut self, source: &SourceRef, path: &str) -> Result<Checkout, Failure> {
+        if let Some((known_start, _variable)) = path.split_once("${")
+            && let Ok(folder) = resolve_from_top(&self.sources.tree, fixed_folder(known_start))
+        {
+            self.plan.possible_folders.push(folder);
+        }
         let tree = match self.sources.files_of(source, path)? {
+            SourceFiles::Mapped {
+                tree,
+                wanted_revision,
+            } => {
+                self.plan.revisions.insert(wanted_revision);
+                tree
+            }
             SourceFiles::Pinned(tree) => {
                 if let Ok(folder) = tree.resolve(top(), path)
                     && folder != top()
@@ -229,14 +287,20 @@ impl<'a> Planner<'a> {
         let path = resolve_from_top(&tree, path)?;
         Ok(Checkout { tree, path })
     }
-}
 
-fn job_as_written(resources: Files) -> Arc<Job> {
-    Arc::new(Job {
-        steps: vec![Box::new(ManifestsAsWritten(resources))],
-        keeps_duplicates: true,
-        ..Job::default()
-    })
+    /// Records that the root's objects come from `path` in a source whose files are not at hand, or are not built.
+    pub fn note_unrendered_folder(&mut self, path: &str) {
+        let part = self.folder_part(path);
+        self.plan.parts.insert(part);
+    }
+
+    pub fn folder_part(&self, path: &str) -> Part {
+        let name = match last_segment(path) {
+            "" | "." => "at the top of its source",
+            name => name,
+        };
+        Part::new(PartKind::Folder, name).in_namespace(&self.plan.namespace)
+    }
 }
 
 /// Decodes `text` in place. A value that is not base64, such as one that SOPS has encrypted, stays as it is.

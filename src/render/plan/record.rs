@@ -12,6 +12,9 @@ use crate::gitops::flux::{KubeConfig, Reference};
 use crate::gitops::{SyncPolicy, non_empty_or};
 use crate::render::failure::Failure;
 use crate::render::object::Object;
+use crate::render::outline::ChartOutline;
+use crate::render::part::Part;
+use crate::render::remote::RemoteResource;
 use crate::render::run::Job;
 
 /// How to render one root, and what the root depends on. Only paths in the repository under check are recorded, not
@@ -28,6 +31,15 @@ pub struct Plan {
     /// Whether the root has a Helm chart, or the templates of an `ApplicationSet` or `ResourceSet`. Only `--render`
     /// evaluates either.
     pub has_chart: bool,
+    /// The version of the chart that Flux builds from Git, if it builds the chart again only when that changes.
+    pub chart_version_in_git: Option<String>,
+    /// What gives the root objects besides its own manifests and its charts.
+    pub parts: BTreeSet<Part>,
+    pub charts: Vec<ChartOutline>,
+    /// Whether a Secret's value went into the plan, so that no message may quote its parts.
+    pub is_fed_by_secret: bool,
+    /// The remote bases that the job lacks only because no attempt has been made yet to fetch them.
+    pub unfetched: BTreeSet<RemoteResource>,
 
     /// Every file that the root read.
     pub inputs: BTreeSet<PathBuf>,
@@ -35,6 +47,8 @@ pub struct Plan {
     pub resources: BTreeSet<PathBuf>,
     /// Files that affect the root but are applied by something else, such as Argo CD's cluster Secrets.
     pub consulted: BTreeSet<PathBuf>,
+    /// Files that a program reads which `check` does not run, such as a kustomize plugin or Fleet.
+    pub unrendered_inputs: BTreeSet<PathBuf>,
     /// The objects that the root refers to, such as its source.
     pub lookups: Vec<Lookup>,
 
@@ -42,6 +56,8 @@ pub struct Plan {
     pub flux_folder: Option<PathBuf>,
     /// The folders that kustomize builds for the root.
     pub kustomization_folders: Vec<PathBuf>,
+    /// The folders in which the root's path lies, if a variable hides the rest of it.
+    pub possible_folders: Vec<PathBuf>,
     /// The folders that the root takes from a tag or a commit.
     pub pinned_folders: Vec<PathBuf>,
     /// The folders that the root builds with an Argo CD plugin.
@@ -86,6 +102,13 @@ impl Default for Plan {
             namespace: String::new(),
             helm_release: None,
             has_chart: false,
+            chart_version_in_git: None,
+            parts: BTreeSet::new(),
+            charts: Vec::new(),
+            is_fed_by_secret: false,
+            unfetched: BTreeSet::new(),
+            unrendered_inputs: BTreeSet::new(),
+            possible_folders: Vec::new(),
             inputs: BTreeSet::new(),
             resources: BTreeSet::new(),
             consulted: BTreeSet::new(),

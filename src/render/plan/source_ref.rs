@@ -15,6 +15,8 @@ pub struct SourceRef {
     pub url: String,
     pub is_git: bool,
     pub revision: Revision,
+    /// The tag or digest of a source that is not Git. It is empty if the source names none.
+    artifact_version: String,
 }
 
 /// A path that a root names, and the source that it is in.
@@ -46,20 +48,24 @@ impl SourceRef {
             url: String::new(),
             is_git,
             revision: Revision::Default,
+            artifact_version: String::new(),
         };
         if is_git {
             source.url = url_if_known(&spec.url);
             source.revision = Revision::of_flux(&spec.r#ref);
+        } else {
+            let range_or_tag = non_empty_or(&spec.r#ref.semver, &spec.r#ref.tag);
+            source.artifact_version = non_empty_or(&spec.r#ref.digest, range_or_tag).to_owned();
         }
         source
     }
 
     pub fn of_argo(url: &str, revision: &str) -> Self {
         let is_git = !url.starts_with("oci://");
-        let revision = if is_git {
-            Revision::from_name(revision)
+        let (revision, artifact_version) = if is_git {
+            (Revision::from_name(revision), "")
         } else {
-            Revision::Default
+            (Revision::Default, revision)
         };
         Self {
             name: normalize_url(url),
@@ -67,7 +73,16 @@ impl SourceRef {
             url: url_if_known(url),
             is_git,
             revision,
+            artifact_version: artifact_version.to_owned(),
         }
+    }
+
+    /// The revision, or for a source that is not Git its tag or digest.
+    pub fn revision_or_version(&self) -> Revision {
+        if self.artifact_version.is_empty() {
+            return self.revision.clone();
+        }
+        Revision::Fixed(self.artifact_version.clone())
     }
 
     pub fn is_called(&self, name: &str) -> bool {
@@ -86,23 +101,26 @@ impl Revision {
         if !range_or_tag.is_empty() {
             return Self::Fixed(range_or_tag.to_owned());
         }
-        Self::from_name(&git_ref.branch)
+        Self::of_branch(&git_ref.branch)
+    }
+
+    fn of_branch(name: &str) -> Self {
+        if ["", "HEAD", "main", "master"].contains(&name) {
+            return Self::Default;
+        }
+        Self::Branch(name.to_owned())
     }
 
     /// Classifies a revision by its name. A bare name can be a branch or a tag, so one that looks like a version is
     /// assumed to be a tag.
     fn from_name(name: &str) -> Self {
-        let short_name = name.trim_start_matches("refs/heads/");
-        if ["", "HEAD", "main", "master"].contains(&short_name) {
-            return Self::Default;
+        if let Some(branch) = name.strip_prefix("refs/heads/") {
+            return Self::of_branch(branch);
         }
-        if looks_like_version(short_name)
-            || looks_like_commit(short_name)
-            || name.starts_with("refs/tags/")
-        {
-            return Self::Fixed(short_name.trim_start_matches("refs/tags/").to_owned());
+        if looks_like_version(name) || looks_like_commit(name) || name.starts_with("refs/tags/") {
+            return Self::Fixed(name.trim_start_matches("refs/tags/").to_owned());
         }
-        Self::Branch(short_name.to_owned())
+        Self::of_branch(name)
     }
 
     pub fn name(&self) -> &str {
@@ -113,9 +131,21 @@ impl Revision {
     }
 }
 
+/// Whether the name is a range, or numbers with dots between them. Only three numbers can be followed by a suffix, so
+/// `2024-migration` is a branch.
 fn looks_like_version(name: &str) -> bool {
-    let without_operators = name.trim_start_matches(['v', '>', '<', '=', '^', '~', ' ']);
-    without_operators.starts_with(|first: char| first.is_ascii_digit() || first == '*')
+    if name.starts_with(['>', '<', '=', '^', '~']) {
+        return true;
+    }
+    let without_prefix = name.strip_prefix('v').unwrap_or(name);
+    let numbers = without_prefix
+        .split(['-', '+', ' '])
+        .next()
+        .unwrap_or_default();
+    let are_numbers = numbers
+        .split('.')
+        .all(|number| number.parse::<u64>().is_ok() || number == "*" || number == "x");
+    are_numbers && (numbers == without_prefix || numbers.split('.').count() == 3)
 }
 
 pub fn looks_like_commit(name: &str) -> bool {
@@ -172,6 +202,13 @@ mod tests {
         for (name, expected) in [
             ("refs/heads/main", Revision::Default),
             ("staging", Revision::Branch("staging".into())),
+            ("2024-migration", Revision::Branch("2024-migration".into())),
+            ("3scale", Revision::Branch("3scale".into())),
+            ("refs/heads/1.2", Revision::Branch("1.2".into())),
+            ("v2", Revision::Fixed("v2".into())),
+            ("1.2.3-rc.1", Revision::Fixed("1.2.3-rc.1".into())),
+            (">=1.0 <2", Revision::Fixed(">=1.0 <2".into())),
+            ("1.*", Revision::Fixed("1.*".into())),
             ("v1.2", Revision::Fixed("v1.2".into())),
             ("0a1b2c3", Revision::Fixed("0a1b2c3".into())),
             ("refs/tags/old", Revision::Fixed("old".into())),

@@ -1,5 +1,5 @@
 //! Resolves a source to its files for the planner: this repository's at some revision, those of a `--git-source`, or
-//! none. Nothing is ever cloned.
+//! none. The only other repositories that are fetched are those of remote bases.
 //!
 //! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
@@ -27,7 +27,8 @@ pub struct SharedSources<'a> {
     git_sources: Vec<OpenedGitSource>,
     /// The `OWNER/NAME` of each Git remote of this repository. Empty if the manifests use none of them, as in a fork.
     own_repositories: Vec<String>,
-    trees_by_revision: Memo<String, Option<Arc<Tree>>>,
+    /// The keys are a repository's folder and the name of a tag or a commit.
+    trees_by_revision: Memo<(PathBuf, String), Option<Arc<Tree>>>,
     argo_clusters: OnceLock<BySide<Vec<ArgoCluster>>>,
 }
 
@@ -48,6 +49,11 @@ pub struct Sources<'a> {
 pub enum SourceFiles {
     /// The files as this side has them, whichever revision the root wants.
     Current {
+        tree: Arc<Tree>,
+        wanted_revision: Revision,
+    },
+    /// The files of a `--git-source`, whichever revision the root wants.
+    Mapped {
         tree: Arc<Tree>,
         wanted_revision: Revision,
     },
@@ -177,22 +183,15 @@ impl<'a> Sources<'a> {
 
     /// The files of `source`. The `path` that the root wants helps to tell whether that is this repository.
     pub fn files_of(&self, source: &SourceRef, path: &str) -> Result<SourceFiles, Failure> {
-        if let Some(mapped) = self
-            .git_sources
-            .iter()
-            .find(|mapped| source.is_called(&mapped.name))
-        {
-            return Ok(SourceFiles::Current {
-                tree: mapped.tree.clone(),
-                wanted_revision: Revision::Default,
-            });
+        if let Some(mapped) = self.mapped(source) {
+            return Ok(self.files_of_mapped(mapped, source));
         }
 
         let has_own_url = self.has_own_url(source);
         if has_own_url == Some(false) {
             return Err(is_another_repository(source));
         }
-        let pinned = self.tree_at(&source.revision);
+        let pinned = self.tree_at(&self.change.after.top, &source.revision);
         let tree = pinned.as_ref().unwrap_or(&self.tree);
         if has_own_url.is_none() && !self.seems_local(source, tree, path) {
             return Err(is_another_repository(source));
@@ -204,6 +203,51 @@ impl<'a> Sources<'a> {
                 wanted_revision: source.revision.clone(),
             },
         })
+    }
+
+    fn mapped(&self, source: &SourceRef) -> Option<&NamedTree> {
+        let mut git_sources = self.git_sources.iter();
+        git_sources.find(|mapped| source.is_called(&mapped.name))
+    }
+
+    /// A `--git-source` that is a clone gives the very tag or commit that the root asks for, if it has that.
+    fn files_of_mapped(&self, mapped: &NamedTree, source: &SourceRef) -> SourceFiles {
+        let folder = &mapped.tree.top;
+        let is_clone = folder.is_absolute() && folder.join(".git").exists();
+        if is_clone && let Some(tree) = self.tree_at(folder, &source.revision) {
+            return SourceFiles::Mapped {
+                tree,
+                wanted_revision: Revision::Default,
+            };
+        }
+        SourceFiles::Mapped {
+            tree: mapped.tree.clone(),
+            wanted_revision: source.revision_or_version(),
+        }
+    }
+
+    /// Whether the source is known by its URL to be this repository or a `--git-source`, and so need not be fetched.
+    pub fn is_at_hand(&self, source: &SourceRef) -> bool {
+        self.mapped(source).is_some() || self.has_own_url(source) == Some(true)
+    }
+
+    /// The file at `url`, if a `--git-source` is given for an address above it.
+    pub fn mapped_file(&self, url: &str) -> Option<Arc<File>> {
+        let normalized = normalize_url(url);
+        self.git_sources.iter().find_map(|mapped| {
+            let below = normalized.strip_prefix(&mapped.name)?.strip_prefix('/')?;
+            let mut files = mapped.tree.files();
+            let path = files.find(|path| path.as_os_str().eq_ignore_ascii_case(below))?;
+            mapped.tree.read(path).ok()
+        })
+    }
+
+    /// Records that a root of this side takes a chart or a base from the address.
+    pub fn note_address(&self, url: &str) {
+        if self.side() == Side::Before {
+            let hosts = &self.templates.runner.downloads.hosts;
+            hosts.note_used_by_base(url);
+        }
     }
 
     /// Whether the source's URL is this repository's. Returns `None` if the source's URL or this repository's is not
@@ -234,19 +278,22 @@ impl<'a> Sources<'a> {
     }
 
     /// The files of a tag or a commit, if the clone has it.
-    fn tree_at(&self, revision: &Revision) -> Option<Arc<Tree>> {
+    fn tree_at(&self, repository: &Path, revision: &Revision) -> Option<Arc<Tree>> {
         if *revision == Revision::Default {
             return None;
         }
         let name = revision.name();
         let trees = &self.shared.trees_by_revision;
-        trees.get_or_compute(name.to_owned(), || {
-            read_tag_or_commit(&self.change.after.top, name)
+        trees.get_or_compute((repository.to_owned(), name.to_owned()), || {
+            read_tag_or_commit(repository, name)
         })
     }
 }
 
 fn is_another_repository(source: &SourceRef) -> Failure {
+    if source.name.is_empty() {
+        return Failure::Unknown("it names no source".to_owned());
+    }
     Failure::Unknown(format!(
         "its source {} is another repository; map it with --git-source",
         source.name
@@ -308,7 +355,7 @@ fn names_any_repository(file: &File, repositories: &[String]) -> bool {
         }
     }
     // In YAML's flow style, a line has several keys.
-    if text.contains("{repoURL") {
+    if text.contains("{repoURL") || text.contains("{url: ") || text.contains(", url: ") {
         possible_urls.extend(text.split([' ', ',', '}']));
     }
     possible_urls.into_iter().any(|written| {

@@ -12,6 +12,9 @@ use crate::render::memo::Memo;
 use crate::render::run::{Chart, Files, HelmTemplate, Job, Runner};
 use crate::repo::File;
 
+/// Takes the place of a parameter whose value is not known.
+pub const UNKNOWN_PARAMETER: &str = "${PARAMETER}";
+
 /// Takes the place of the controllers' `normalize` and `slugify`, which Helm lacks. It is close enough for a name.
 const NAME_HELPER: &str = r#"{{- define "name" }}{{ regexReplaceAll "[^-a-z0-9.]" (lower .) "-" | trunc 253 | trimAll "-." }}{{ end }}"#;
 /// Evaluates each named template for each set of parameters, and prints all results as one object.
@@ -28,6 +31,8 @@ pub enum TemplateSyntax {
     ArgoNames,
     /// `{{ .a.b }}`, in an `ApplicationSet` with `goTemplate`.
     ArgoGo,
+    /// Either of those, where a generator asks a service and so some parameters are not known.
+    ArgoEstimated,
     /// `<< inputs.a.b >>`, in a `ResourceSet`. This is Go's language with other delimiters.
     FluxInputs,
 }
@@ -35,21 +40,21 @@ pub enum TemplateSyntax {
 impl TemplateSyntax {
     fn opening(self) -> &'static str {
         match self {
-            Self::ArgoNames | Self::ArgoGo => "{{",
+            Self::ArgoNames | Self::ArgoGo | Self::ArgoEstimated => "{{",
             Self::FluxInputs => "<<",
         }
     }
 
     fn closing(self) -> &'static str {
         match self {
-            Self::ArgoNames | Self::ArgoGo => "}}",
+            Self::ArgoNames | Self::ArgoGo | Self::ArgoEstimated => "}}",
             Self::FluxInputs => ">>",
         }
     }
 }
 
 pub struct TemplateEngine<'a> {
-    runner: &'a Runner<'a>,
+    pub runner: &'a Runner<'a>,
     /// Cached results, since the two sides of a change mostly have the same templates and parameters.
     evaluated: Memo<Arc<Job>, Result<Vec<String>, Failure>>,
 }
@@ -81,7 +86,14 @@ impl<'a> TemplateEngine<'a> {
 
         // This has the results of all texts for the first set of parameters, then those for the second, and so on.
         let results = match syntax {
-            TemplateSyntax::ArgoNames => look_up_all(&texts, parameter_sets),
+            TemplateSyntax::ArgoNames => fill_all(&texts, parameter_sets, look_up_names),
+            TemplateSyntax::ArgoEstimated => fill_all(&texts, parameter_sets, estimate_argo),
+            TemplateSyntax::ArgoGo if !self.runs_helm() => {
+                fill_all(&texts, parameter_sets, estimate_argo)
+            }
+            TemplateSyntax::FluxInputs if !self.runs_helm() => {
+                fill_all(&texts, parameter_sets, estimate_flux)
+            }
             TemplateSyntax::ArgoGo | TemplateSyntax::FluxInputs => {
                 self.evaluate(syntax, &texts, parameter_sets)?
             }
@@ -100,6 +112,11 @@ impl<'a> TemplateEngine<'a> {
             copies.push(copy);
         }
         Ok(copies)
+    }
+
+    /// Whether Go's templates are evaluated. Without `--render` their results are only estimated.
+    pub fn runs_helm(&self) -> bool {
+        self.runner.settings.render
     }
 
     /// Parses the YAML that a template produced.
@@ -174,7 +191,7 @@ fn helm_job(syntax: TemplateSyntax, texts: &BTreeSet<String>, parameter_sets: &[
     let step = HelmTemplate {
         chart: Chart {
             files,
-            remotes: Vec::new(),
+            ..Chart::default()
         },
         release: "set".to_owned(),
         ..HelmTemplate::default()
@@ -274,12 +291,16 @@ fn split_into_pieces(text: &str, syntax: TemplateSyntax) -> Vec<Piece<'_>> {
     pieces
 }
 
-fn look_up_all(texts: &BTreeSet<String>, parameter_sets: &[Value]) -> Vec<String> {
+fn fill_all(
+    texts: &BTreeSet<String>,
+    parameter_sets: &[Value],
+    fill: fn(&str, &BTreeMap<String, String>) -> String,
+) -> Vec<String> {
     let mut results = Vec::new();
     for parameters in parameter_sets {
         let parameters = flatten_parameters(parameters);
         for text in texts {
-            results.push(look_up_names(text, &parameters));
+            results.push(fill(text, &parameters));
         }
     }
     results
@@ -295,6 +316,62 @@ fn look_up_names(text: &str, parameters: &BTreeMap<String, String>) -> String {
                 Some(value) => filled.push_str(value),
                 None => filled.extend(["{{", name, "}}"]),
             },
+        }
+    }
+    filled
+}
+
+fn estimate_argo(text: &str, parameters: &BTreeMap<String, String>) -> String {
+    estimate(text, TemplateSyntax::ArgoGo, parameters)
+}
+
+fn estimate_flux(text: &str, parameters: &BTreeMap<String, String>) -> String {
+    estimate(text, TemplateSyntax::FluxInputs, parameters)
+}
+
+/// Fills in a template without Go. An action gives the parameters that it names, whatever functions it applies to them.
+/// One that names no known parameter gives a variable, which stands for a value that is not known. Both branches of a
+/// condition are kept.
+fn estimate(text: &str, syntax: TemplateSyntax, parameters: &BTreeMap<String, String>) -> String {
+    const CONTROL_WORDS: [&str; 6] = ["if", "else", "end", "range", "with", "/*"];
+    let mut filled = String::new();
+    for piece in split_into_pieces(text, syntax) {
+        let action = match piece {
+            Piece::Plain(plain) => {
+                filled.push_str(plain);
+                continue;
+            }
+            Piece::Action(action) => action.trim_matches(['-', ' ', '\n']),
+        };
+        let words: Vec<&str> = action
+            .split([' ', '\n', '(', ')', '|'])
+            .filter(|word| !word.is_empty())
+            .collect();
+        if words
+            .first()
+            .is_some_and(|word| CONTROL_WORDS.contains(word))
+        {
+            continue;
+        }
+        let names = match words[..] {
+            ["index", list, position, ..] => vec![format!("{list}.{}", position.trim_matches('"'))],
+            _ => words.iter().map(|word| (*word).to_owned()).collect(),
+        };
+        let values: Vec<&str> = names
+            .iter()
+            .filter_map(|name| {
+                let name = name
+                    .trim_start_matches("inputs.")
+                    .trim_start_matches(['$', '.']);
+                parameters
+                    .get(&name_without_go_template(name))
+                    .map(String::as_str)
+            })
+            .collect();
+        if values.is_empty() {
+            filled.push_str(UNKNOWN_PARAMETER);
+        } else {
+            filled.push_str(&values.join("-"));
         }
     }
     filled
@@ -348,6 +425,16 @@ mod tests {
         assert_eq!(
             look_up_names(text, &flatten_parameters(&parameters)),
             "a/b b 3 {{other}} {{"
+        );
+    }
+
+    #[test]
+    fn an_estimate_has_the_parameters_that_each_action_names() {
+        let parameters = json!({"path": {"path": "a/b", "segments": ["a", "b"]}, "app": "db"});
+        let text = "{{ .path.path }} {{index .path.segments 1}} {{- if .x }}{{ .app | upper }}{{ end }} {{ .x }}";
+        assert_eq!(
+            estimate_argo(text, &flatten_parameters(&parameters)),
+            "a/b b db ${PARAMETER}"
         );
     }
 

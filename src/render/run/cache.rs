@@ -2,115 +2,86 @@
 //! later runs.
 
 use std::fs;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::chart::RemoteChart;
+use super::downloads::{Download, Downloads};
 use super::files::Files;
 use super::program;
+use crate::gitops::non_empty_or;
 use crate::render::failure::{Failure, without_credentials};
 use crate::render::memo::Memo;
-use crate::render::settings::Settings;
-use crate::render::sha256::sha256_hex;
 use crate::repo::Tree;
 
-pub struct ChartCache<'a> {
-    settings: &'a Settings,
-    folder: PathBuf,
+/// The folder of the cache in which users put charts themselves, as `VERSION/NAME`.
+const MANUAL_FOLDER: &str = "manual";
+
+pub struct ChartCache {
     loaded: Memo<RemoteChart, Result<Arc<Files>, Failure>>,
 }
 
-impl<'a> ChartCache<'a> {
-    pub fn new(settings: &'a Settings) -> io::Result<Self> {
-        let folder = match &settings.chart_cache {
-            Some(folder) => folder.clone(),
-            None => user_cache_folder().join("gitops-guard/charts"),
-        };
-        Ok(Self {
-            settings,
-            folder: std::path::absolute(folder)?,
+impl ChartCache {
+    pub fn new() -> Self {
+        Self {
             loaded: Memo::new(),
+        }
+    }
+
+    pub fn files(&self, chart: &RemoteChart, downloads: &Downloads) -> Result<Arc<Files>, Failure> {
+        self.loaded.get_or_compute(chart.clone(), || {
+            let folder = folder_of_chart(chart, downloads)?;
+            read_chart(&folder).map(Arc::new)
         })
     }
+}
 
-    pub fn files(&self, chart: &RemoteChart) -> Result<Arc<Files>, Failure> {
-        self.loaded
-            .get_or_compute(chart.clone(), || self.load(chart))
+fn folder_of_chart(chart: &RemoteChart, downloads: &Downloads) -> Result<PathBuf, Failure> {
+    if let Some(folder) = supplied_by_user(chart, &downloads.folder) {
+        return Ok(folder);
     }
-
-    fn load(&self, chart: &RemoteChart) -> Result<Arc<Files>, Failure> {
-        let RemoteChart {
-            url, name, version, ..
-        } = chart;
-        let description = describe(chart);
-        if !can_be_pulled(chart) {
-            return Err(Failure::Unknown(format!(
-                "the chart {description} has no HTTP or OCI address that Git spells out"
-            )));
-        }
-        let chart_folder = self
-            .folder
-            .join(sha256_hex(&format!("{url}\n{name}\n{version}")));
-        let is_cached = chart_folder.is_dir();
-        if self.settings.offline && !is_cached {
-            return Err(Failure::Unknown(format!(
-                "the chart {description} is not in the cache (--offline)"
-            )));
-        }
-        let can_use_cache = is_cached && (self.settings.offline || is_pinned(version));
-        if !can_use_cache {
-            self.pull(chart, &chart_folder)
-                .map_err(|failure| failure_to_pull(chart, failure))?;
-        }
-        read_chart(&chart_folder).map(Arc::new)
+    let RemoteChart {
+        url, name, version, ..
+    } = chart;
+    let description = format!("the chart {}", describe(chart));
+    if !can_be_pulled(chart) {
+        return Err(Failure::Unknown(format!(
+            "{description} has no HTTP or OCI address that Git spells out"
+        )));
     }
-
-    /// Pulls a chart into the cache. Another run may share the cache, so the chart is unpacked elsewhere and then
-    /// renamed to `chart_folder`.
-    fn pull(&self, chart: &RemoteChart, chart_folder: &Path) -> Result<(), Failure> {
-        fs::create_dir_all(&self.folder).map_err(|error| self.cannot_write(&error))?;
-        let scratch =
-            tempfile::tempdir_in(&self.folder).map_err(|error| self.cannot_write(&error))?;
-        let mut helm = program::helm_command(scratch.path());
+    let download = Download {
+        description,
+        url,
+        key: format!("{url}\n{name}\n{version}"),
+        is_pinned: is_pinned(version),
+    };
+    downloads.get(&download, |scratch| {
+        let mut helm = program::helm_command(scratch);
         helm.args(["pull", "--untar", "--untardir=unpacked"]);
         if chart.is_plain_http {
             helm.arg("--plain-http");
         }
         helm.args(pull_arguments(chart));
-        program::run(&mut helm, "helm", self.settings.render_timeout)?;
-
-        let unpacked = find_chart_in(&scratch.path().join("unpacked"))?;
-        if !is_pinned(&chart.version) {
-            // The old copy, if there is one, is deleted along with the scratch folder.
-            let _ = fs::rename(chart_folder, scratch.path().join("stale"));
-        }
-        match fs::rename(unpacked, chart_folder) {
-            Ok(()) => Ok(()),
-            // Another run has cached the chart in the meantime.
-            Err(_) if chart_folder.is_dir() => Ok(()),
-            Err(error) => Err(self.cannot_write(&error)),
-        }
-    }
-
-    fn cannot_write(&self, error: &io::Error) -> Failure {
-        Failure::Unavailable(format!(
-            "cannot write to {}: {error}",
-            self.folder.display()
-        ))
-    }
+        program::download(
+            &mut helm,
+            "helm",
+            downloads.settings.render_timeout,
+            scratch,
+        )?;
+        find_chart_in(&scratch.join("unpacked"))
+    })
 }
 
-fn user_cache_folder() -> PathBuf {
-    if let Some(folder) = std::env::var_os("XDG_CACHE_HOME")
-        && !folder.is_empty()
-    {
-        return folder.into();
-    }
-    match std::env::home_dir() {
-        Some(home) => home.join(".cache"),
-        None => std::env::temp_dir(),
-    }
+fn supplied_by_user(chart: &RemoteChart, cache: &Path) -> Option<PathBuf> {
+    let in_cache = Path::new(MANUAL_FOLDER)
+        .join(non_empty_or(&chart.version, "latest"))
+        .join(chart.chart_name());
+    // The version and the name come from a pull request.
+    let stays_inside = in_cache
+        .components()
+        .all(|component| matches!(component, Component::Normal(_)));
+    let folder = cache.join(in_cache);
+    (stays_inside && folder.join("Chart.yaml").is_file()).then_some(folder)
 }
 
 /// The name, the URL and the version, for a message.
@@ -130,19 +101,6 @@ fn can_be_pulled(chart: &RemoteChart) -> bool {
         .any(|scheme| url.starts_with(scheme));
     let has_variable = [url, name, version].iter().any(|part| part.contains("${"));
     has_known_scheme && !has_variable
-}
-
-fn failure_to_pull(chart: &RemoteChart, failure: Failure) -> Failure {
-    if let Failure::MissingProgram(_) = failure {
-        return failure;
-    }
-    let reason = failure
-        .to_string()
-        .replace(&chart.url, &without_credentials(&chart.url));
-    Failure::Unavailable(format!(
-        "cannot pull the chart {}: {reason}",
-        describe(chart)
-    ))
 }
 
 /// The arguments that tell `helm pull` which chart to take.

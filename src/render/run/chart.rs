@@ -3,12 +3,14 @@
 //!
 //! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::files::Files;
+use crate::render::outline::ChartOutline;
+use crate::render::part::{Part, PartKind, last_segment};
 use crate::repo::File;
 
 #[derive(Default, PartialEq, Eq, Hash)]
@@ -22,6 +24,8 @@ pub struct HelmTemplate {
     /// A later file overrides an earlier one.
     pub values_files: Vec<ValuesFile>,
     pub set_flags: Vec<SetFlag>,
+    /// What source-controller appends to the chart's version, after a `+`. Empty if it appends nothing.
+    pub version_metadata: String,
     pub is_upgrade: bool,
     pub includes_crds: bool,
     pub includes_hooks: bool,
@@ -35,6 +39,8 @@ pub struct HelmTemplate {
 /// A chart's files, and the remote charts that have to be pulled to complete them.
 #[derive(Default, PartialEq, Eq, Hash)]
 pub struct Chart {
+    /// The name in `Chart.yaml` or in the address. Empty if neither is known.
+    pub name: String,
     pub files: Files,
     pub remotes: Vec<PlacedChart>,
 }
@@ -82,6 +88,65 @@ pub enum SetFlag {
     File { name: String, contents: ValuesFile },
 }
 
+impl HelmTemplate {
+    /// The whole chart, as a part of its root.
+    pub fn part(&self) -> Part {
+        Part::new(PartKind::Chart, &self.chart.name).in_release(&self.release)
+    }
+
+    pub fn outline(&self) -> ChartOutline {
+        let Chart {
+            name,
+            files,
+            remotes,
+        } = &self.chart;
+        let mut outline = ChartOutline {
+            name: name.clone(),
+            release: self.release.clone(),
+            namespace: self.namespace.clone(),
+            ..ChartOutline::default()
+        };
+        if files.is_empty() {
+            outline.remote_charts.push(name.clone());
+        } else {
+            for remote in remotes {
+                let dependency = remote.chart.chart_name();
+                outline.remote_charts.push(format!("{name}/{dependency}"));
+            }
+        }
+        for (path, file) in files {
+            if path.iter().any(|part| part == "templates") {
+                outline.templates.push((path.clone(), file.clone()));
+            }
+        }
+        let defaults = files.get(Path::new("values.yaml"));
+        outline.values_files.extend(defaults.cloned());
+        for values in &self.values_files {
+            if let ValuesFile::Given(file) = values {
+                outline.values_files.push(file.clone());
+            }
+        }
+        for flag in &self.set_flags {
+            if let SetFlag::Typed { name, value } = flag {
+                outline.values_files.push(as_values_file(name, value));
+            }
+        }
+        outline
+    }
+}
+
+/// The values that `--set NAME=VALUE` gives, as far as a boolean or a text at a dotted path goes.
+fn as_values_file(name: &str, value: &str) -> Arc<File> {
+    const MAX_DEPTH: usize = 16;
+    let mut nested = value
+        .parse::<bool>()
+        .map_or_else(|_| Value::from(value), Value::from);
+    for key in name.rsplitn(MAX_DEPTH, '.') {
+        nested = json!({key: nested});
+    }
+    File::json(&nested)
+}
+
 impl IfMissing {
     /// Reads a field such as `ignoreMissingValueFiles`.
     pub fn from_ignore_missing(ignore_missing: bool) -> Self {
@@ -109,11 +174,20 @@ impl RemoteChart {
         }
         chart
     }
+
+    pub fn chart_name(&self) -> &str {
+        if self.name.is_empty() {
+            last_segment(&self.url)
+        } else {
+            &self.name
+        }
+    }
 }
 
 impl From<RemoteChart> for Chart {
     fn from(chart: RemoteChart) -> Self {
         Self {
+            name: chart.chart_name().to_owned(),
             files: Files::new(),
             remotes: vec![PlacedChart {
                 folder: PathBuf::new(),

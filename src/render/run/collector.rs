@@ -58,19 +58,19 @@ impl<'a> Collector<'a> {
         self.output.missing_inputs.insert(input);
     }
 
-    /// Adds the manifests of a file that no program has touched. `path` is empty for generated objects, which are in no
-    /// file.
-    pub fn add_file(&mut self, path: &Path, file: &File) -> Result<(), Failure> {
-        for (index, mut object) in self.parse(file)?.into_iter().enumerate() {
-            if path.file_name().is_some() {
+    /// Returns the manifests of a file that no program has touched. `path` is empty for generated objects, which are in
+    /// no file.
+    pub fn objects_of_file(&self, path: &Path, file: &File) -> Result<Vec<Object>, Failure> {
+        let mut objects = self.parse(file)?;
+        if path.file_name().is_some() {
+            for (index, object) in objects.iter_mut().enumerate() {
                 object.source = Some(SourceManifest {
                     file: path.to_owned(),
                     index,
                 });
             }
-            self.output.objects.push(Arc::new(object));
         }
-        Ok(())
+        Ok(objects)
     }
 
     /// Adds the YAML documents that a program printed.

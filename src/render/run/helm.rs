@@ -47,7 +47,9 @@ pub fn template(
 ) -> Result<String, Failure> {
     let mut chart_files = pull_remotes(&template.chart, runner)?;
     output.chart_name = chart_name(&chart_files, runner.budget);
-    output.calls_lookup |= calls_lookup(&chart_files);
+    let calls_lookup = calls_lookup(&chart_files);
+    output.calls_lookup |= calls_lookup;
+    add_version_metadata(&mut chart_files, &template.version_metadata);
 
     let ValuesArguments {
         flags: values_flags,
@@ -61,20 +63,54 @@ pub fn template(
     }
     let folder = write_to_temporary_folder(&files)?;
 
-    let mut helm = program::helm_command(folder.path());
-    // The schema is skipped because it can refer to any file or URL.
-    helm.args(["template", "--skip-tests", "--skip-schema-validation"]);
-    helm.args(values_flags);
-    helm.args(release_flags(template, runner));
-    helm.args(["--", &template.release, "./chart"]);
-    program::run(&mut helm, "helm", runner.settings.render_timeout)
+    let run_helm = |action_flag: Option<&str>| {
+        let mut helm = program::helm_command(folder.path());
+        // The schema is skipped because it can refer to any file or URL.
+        helm.args(["template", "--skip-tests", "--skip-schema-validation"]);
+        helm.args(action_flag);
+        helm.args(&values_flags);
+        helm.args(release_flags(template, runner));
+        helm.args(["--", &template.release, "./chart"]);
+        program::run(&mut helm, "helm", runner.settings.render_timeout)
+    };
+    if !template.is_upgrade {
+        return run_helm(None);
+    }
+    match run_helm(Some("--is-upgrade")) {
+        // Bitnami's charts refuse an upgrade unless `lookup` finds the old password, which it does only in a cluster.
+        Err(Failure::Refused { .. }) if calls_lookup => run_helm(None),
+        result => result,
+    }
+}
+
+/// Replaces what follows the `+` in the version of `Chart.yaml`, unless `metadata` is empty.
+fn add_version_metadata(chart_files: &mut Files, metadata: &str) {
+    let Some(file) = chart_files.get_mut(Path::new("Chart.yaml")) else {
+        return;
+    };
+    if metadata.is_empty() {
+        return;
+    }
+    let mut text = String::new();
+    for line in String::from_utf8_lossy(&file.bytes).lines() {
+        match line.strip_prefix("version:") {
+            Some(value) => {
+                let version = value.split(['+', '#']).next().unwrap_or(value);
+                let version = version.trim().trim_matches(['"', '\'']);
+                text.extend(["version: ", version, "+", metadata]);
+            }
+            None => text.push_str(line),
+        }
+        text.push('\n');
+    }
+    *file = File::new(text);
 }
 
 /// The chart's own files, and those of its remote parts.
 fn pull_remotes(chart: &Chart, runner: &Runner) -> Result<Files, Failure> {
     let mut files = chart.files.clone();
     for remote in &chart.remotes {
-        let pulled = runner.charts.files(&remote.chart)?;
+        let pulled = runner.charts.files(&remote.chart, &runner.downloads)?;
         for (path, file) in pulled.iter() {
             files.insert(remote.folder.join(path), file.clone());
         }
@@ -103,9 +139,6 @@ fn calls_lookup(chart_files: &Files) -> bool {
 /// The flags that describe the Helm release and its cluster.
 fn release_flags(template: &HelmTemplate, runner: &Runner) -> Vec<String> {
     let mut flags = Vec::new();
-    if template.is_upgrade {
-        flags.push("--is-upgrade".to_owned());
-    }
     if template.includes_crds {
         flags.push("--include-crds".to_owned());
     }

@@ -4,6 +4,7 @@
 //! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,7 +12,6 @@ use rayon::prelude::*;
 
 use super::chart::{HelmTemplate, ValuesFile};
 use super::collector::{Collector, JobOutput, PostProcessing};
-use super::files::Files;
 use super::runner::Runner;
 use super::step::RenderSteps;
 use crate::output::progress;
@@ -63,11 +63,12 @@ impl Job {
             let Err(failure) = step.run(runner, &mut collector) else {
                 continue;
             };
-            match self.without_secrets(failure) {
-                Failure::Unknown(reason) if self.steps.len() > 1 => {
-                    collector.note_missing(MissingInput::Objects(format!("one source ({reason})")));
+            match (self.without_secrets(failure), step.helm_templates().first()) {
+                (Failure::Unknown(reason), Some(template)) if self.steps.len() > 1 => {
+                    let description = format!("one source ({reason})");
+                    collector.note_missing(MissingInput::of_part(template.part(), description));
                 }
-                failure => return Err(blame_missing_input(failure, &collector.output)),
+                (failure, _) => return Err(blame_missing_input(failure, &collector.output)),
             }
         }
 
@@ -103,10 +104,14 @@ impl Job {
 
     /// The files that are manifests or kustomizations as they are written.
     pub fn manifests(&self) -> impl Iterator<Item = &Arc<File>> {
+        self.manifests_by_path().map(|(_, file)| file)
+    }
+
+    pub fn manifests_by_path(&self) -> impl Iterator<Item = (&PathBuf, &Arc<File>)> {
         self.steps
             .iter()
             .filter_map(|step| step.manifests())
-            .flat_map(Files::values)
+            .flatten()
     }
 
     /// The manifests, and the files and values of the charts.

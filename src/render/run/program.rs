@@ -1,16 +1,19 @@
-//! Starts kustomize and Helm to render manifests and to pull charts. Their input comes from a pull request, so they run
-//! without plugins or a cluster, and within limits of time and output.
+//! Starts the programs that render manifests and download charts and remote bases. Their input comes from a pull
+//! request, so they run without plugins or a cluster, and within limits of time and output.
 
 use std::io::{self, Read};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::files::{Files, write_to_temporary_folder};
 use crate::render::failure::Failure;
 
 const MAX_OUTPUT_BYTES: u64 = 64 << 20;
+const MAX_DOWNLOAD_BYTES: u64 = 256 << 20;
+/// How often the size of a download is measured while it runs.
+const MEASURING_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Helm with no plugins and no cluster, to be run in `folder`. It keeps the user's logins to registries.
 pub fn helm_command(folder: &Path) -> Command {
@@ -74,6 +77,55 @@ pub fn run(
     program: &'static str,
     timeout: Duration,
 ) -> Result<String, Failure> {
+    let limits = Limits {
+        timeout,
+        download_folder: None,
+    };
+    run_within(command, program, limits)
+}
+
+/// Runs a program that downloads into `folder`, and stops it if that grows too large.
+pub fn download(
+    command: &mut Command,
+    program: &'static str,
+    timeout: Duration,
+    folder: &Path,
+) -> Result<(), Failure> {
+    let limits = Limits {
+        timeout,
+        download_folder: Some(folder),
+    };
+    run_within(command, program, limits)?;
+    limits.check_size()
+}
+
+#[derive(Clone, Copy)]
+struct Limits<'a> {
+    timeout: Duration,
+    download_folder: Option<&'a Path>,
+}
+
+impl Limits<'_> {
+    fn check_size(self) -> Result<(), Failure> {
+        let Some(folder) = self.download_folder else {
+            return Ok(());
+        };
+        let entries = ignore::WalkBuilder::new(folder)
+            .standard_filters(false)
+            .build();
+        let sizes = entries.filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len()));
+        if sizes.sum::<u64>() > MAX_DOWNLOAD_BYTES {
+            return Err(Failure::Unavailable("it is larger than 256 MiB".to_owned()));
+        }
+        Ok(())
+    }
+}
+
+fn run_within(
+    command: &mut Command,
+    program: &'static str,
+    limits: Limits,
+) -> Result<String, Failure> {
     command
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
@@ -82,7 +134,7 @@ pub fn run(
         io::ErrorKind::NotFound => Failure::MissingProgram(program),
         _ => Failure::Unavailable(format!("cannot run {program}: {error}")),
     })?;
-    let printed = read_output(&mut child, program, timeout);
+    let printed = read_output(&mut child, program, limits);
     if printed.is_err() {
         child.kill()?;
     }
@@ -101,17 +153,24 @@ struct Printed {
 }
 
 /// Waits until the program has closed both of its streams.
-fn read_output(child: &mut Child, program: &str, timeout: Duration) -> Result<Printed, Failure> {
+fn read_output(child: &mut Child, program: &str, limits: Limits) -> Result<Printed, Failure> {
     let started = Instant::now();
     let stdout = read_in_background(child.stdout.take());
     let stderr = read_in_background(child.stderr.take());
     let wait_for = |stream: Receiver<Vec<u8>>| {
-        let time_left = timeout.saturating_sub(started.elapsed());
-        let Ok(bytes) = stream.recv_timeout(time_left) else {
-            let timeout = humantime::format_duration(timeout);
-            return Err(Failure::Unavailable(format!(
-                "{program} took more than {timeout} (--render-timeout)"
-            )));
+        let bytes = loop {
+            match stream.recv_timeout(MEASURING_INTERVAL) {
+                Ok(bytes) => break bytes,
+                Err(RecvTimeoutError::Timeout) if started.elapsed() < limits.timeout => {
+                    limits.check_size()?;
+                }
+                Err(_) => {
+                    let timeout = humantime::format_duration(limits.timeout);
+                    return Err(Failure::Unavailable(format!(
+                        "{program} took more than {timeout} (--render-timeout)"
+                    )));
+                }
+            }
         };
         if bytes.len() as u64 > MAX_OUTPUT_BYTES {
             return Err(Failure::Unavailable(format!(

@@ -6,26 +6,32 @@
 use anyhow::{Context, Result};
 
 use super::cache::ChartCache;
+use super::downloads::Downloads;
+use super::remote_bases::RemoteBases;
 use crate::model::Release;
 use crate::render::settings::Settings;
-use crate::repo::Budget;
+use crate::repo::{Budget, Change};
 
 pub struct Runner<'a> {
     pub settings: &'a Settings,
     /// The Kubernetes version that is passed to Helm, unless the root states another.
     pub kubernetes: Release,
-    pub charts: ChartCache<'a>,
+    pub downloads: Downloads<'a>,
+    pub charts: ChartCache,
+    pub remote_bases: RemoteBases,
     pub budget: &'a Budget,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(settings: &'a Settings, kubernetes: Release, budget: &'a Budget) -> Result<Self> {
-        let charts = ChartCache::new(settings).context("cannot find --chart-cache")?;
+    pub fn new(settings: &'a Settings, kubernetes: Release, change: &'a Change) -> Result<Self> {
+        let downloads = Downloads::new(settings, change).context("cannot find --chart-cache")?;
         Ok(Self {
             settings,
             kubernetes,
-            charts,
-            budget,
+            downloads,
+            charts: ChartCache::new(),
+            remote_bases: RemoteBases::default(),
+            budget: &change.budget,
         })
     }
 }

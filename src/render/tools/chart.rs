@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 use crate::gitops::kustomize::ChartFile;
 use crate::gitops::read_lenient;
 use crate::render::failure::Failure;
+use crate::render::plan::chart::LockFile;
 use crate::render::plan::{Planner, Sources, chart};
 use crate::render::run::{HelmTemplate, RenderSteps, ValuesFile};
-use crate::render::settings::Settings;
 use crate::render::tool::{Declaration, DeclaredBy, Environment, Tool};
-use crate::repo::Change;
 use crate::repo::paths::folder_of;
 
 #[derive(PartialEq)]
@@ -22,10 +21,8 @@ pub struct StandaloneChart {
 }
 
 impl Tool for StandaloneChart {
-    fn from_file(path: &Path, change: &Change, settings: &Settings) -> Option<Self> {
-        // Such a chart is not compared with a live cluster, since it is unknown which values file the cluster uses.
-        let is_wanted = settings.render && (change.has_before || settings.list_roots);
-        if !is_wanted || !path.ends_with(chart::CHART_FILE) {
+    fn from_file(path: &Path) -> Option<Self> {
+        if !path.ends_with(chart::CHART_FILE) {
             return None;
         }
         Some(Self {
@@ -48,12 +45,18 @@ impl Tool for StandaloneChart {
             values_files.push(ValuesFile::Given(planner.read(tree, values_file)?));
         }
         let template = HelmTemplate {
-            chart: chart::read_local(planner, tree, folder_of(&self.chart_file))?,
+            chart: chart::read_local(
+                planner,
+                tree,
+                folder_of(&self.chart_file),
+                LockFile::ResolvesRanges,
+            )?,
             release: "release-name".to_owned(),
             values_files,
             includes_crds: true,
             ..HelmTemplate::default()
         };
+        planner.note_chart(&template);
         Ok(vec![Box::new(template)])
     }
 

@@ -8,16 +8,14 @@ use crate::render::failure::Failure;
 use crate::render::plan::kustomization::Kustomization;
 use crate::render::plan::{Planner, Sources, staging};
 use crate::render::run::RenderSteps;
-use crate::render::settings::Settings;
 use crate::render::tool::{DeclaredBy, Tool};
-use crate::repo::Change;
 use crate::repo::paths::{folder_of, is_kustomization};
 
 #[derive(PartialEq)]
 pub struct KustomizationFile(PathBuf);
 
 impl Tool for KustomizationFile {
-    fn from_file(path: &Path, _change: &Change, _settings: &Settings) -> Option<Self> {
+    fn from_file(path: &Path) -> Option<Self> {
         is_kustomization(path).then(|| Self(path.to_owned()))
     }
 

@@ -8,9 +8,12 @@
 mod application;
 mod application_set;
 mod chart;
+mod fleet;
 mod flux_kustomization;
 mod helm_release;
+mod helmfile;
 mod kustomize;
+mod other_installer;
 mod plain_file;
 mod resource_set;
 
@@ -18,9 +21,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::object::Object;
-use super::settings::Settings;
 use super::tool::{Declaration, Tool};
-use crate::repo::{Change, File};
+use crate::repo::File;
 
 /// Every tool. The first one that recognizes an object or a file handles it.
 static TOOLS: &[Registration] = &[
@@ -31,21 +33,22 @@ static TOOLS: &[Registration] = &[
     register::<application_set::ApplicationSet>(),
     register::<kustomize::KustomizationFile>(),
     register::<chart::StandaloneChart>(),
+    register::<fleet::FleetBundle>(),
+    register::<helmfile::Helmfile>(),
+    register::<other_installer::OtherInstaller>(),
 ];
 
 /// The functions of a [`Tool`] that are called before there is a root.
 struct Registration {
     from_object: fn(&Arc<Object>) -> Option<Declaration>,
-    from_file: fn(&Path, &Change, &Settings) -> Option<Declaration>,
+    from_file: fn(&Path) -> Option<Declaration>,
     may_be_declared_in: fn(&File) -> bool,
 }
 
 const fn register<T: Tool>() -> Registration {
     Registration {
         from_object: |object| T::from_object(object).map(Declaration::new),
-        from_file: |path, change, settings| {
-            T::from_file(path, change, settings).map(Declaration::new)
-        },
+        from_file: |path| T::from_file(path).map(Declaration::new),
         may_be_declared_in: T::may_be_declared_in,
     }
 }
@@ -54,10 +57,8 @@ pub fn declared_by_object(object: &Arc<Object>) -> Option<Declaration> {
     TOOLS.iter().find_map(|tool| (tool.from_object)(object))
 }
 
-pub fn declared_by_file(path: &Path, change: &Change, settings: &Settings) -> Option<Declaration> {
-    TOOLS
-        .iter()
-        .find_map(|tool| (tool.from_file)(path, change, settings))
+pub fn declared_by_file(path: &Path) -> Option<Declaration> {
+    TOOLS.iter().find_map(|tool| (tool.from_file)(path))
 }
 
 /// Whether the file may hold the object of a root that refers to other folders.

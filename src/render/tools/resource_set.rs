@@ -50,13 +50,23 @@ impl Tool for ResourceSet {
         };
         let input_sets = self.input_sets(planner, &spec)?;
 
-        // The line break makes sure that `resourcesTemplate` stays text, even if it is a single action.
-        let template = json!({"resources": spec.resources, "text": spec.resources_template + "\n"});
+        let mut steps = vec![flux::ResourceSetStep {
+            resources: spec.resources,
+            resources_template: spec.resources_template,
+        }];
+        steps.extend(spec.steps);
         let templates = planner.sources.templates;
         let mut objects = Vec::new();
-        for filled in templates.fill(TemplateSyntax::FluxInputs, &template, &input_sets)? {
-            objects.extend(read_lenient::<Vec<Value>>(&filled["resources"]));
-            objects.extend(templates.parse_documents(filled["text"].as_str().unwrap_or_default())?);
+        for step in steps {
+            // The line break makes sure that `resourcesTemplate` stays text, even if it is a single action.
+            let template =
+                json!({"resources": step.resources, "text": step.resources_template + "\n"});
+            for filled in templates.fill(TemplateSyntax::FluxInputs, &template, &input_sets)? {
+                objects.extend(read_lenient::<Vec<Value>>(&filled["resources"]));
+                objects.extend(
+                    templates.parse_documents(filled["text"].as_str().unwrap_or_default())?,
+                );
+            }
         }
         objects.retain(|object| planner.plan.sync.update_strategy(object) != UpdateStrategy::Never);
         keep_first_of_each_name(&mut objects);

@@ -84,7 +84,7 @@ args: . --git-base base --render
 exit: 1
 says:
 - 'immutable-field: PersistentVolumeClaim shop/store: spec.storageClassName'
-- 'deleting the object and its data'
+- 'delete the object and its data'
 ---
 name: force-of-a-resource-set-allows-no-prune
 story: The force annotation of flux-operator allows as little as that of Flux.
@@ -141,8 +141,8 @@ new:
 args: . --git-base base --render
 exit: 0
 says:
-- '0 findings'
-- '1 accepted'
+- 'Passed'
+- 'accepted 1 finding'
 ---
 name: force-hides-no-refusal-of-a-database
 story: Only the API server knows this rule. Flux would get past it by recreating a Crossplane database.
@@ -185,7 +185,7 @@ args: . --git-base base --rehearse
 exit: 1
 says:
 - 'api-refusal: Instance shop/orders: spec.zone .*can only be narrowed'
-- 'deleting the object and its data'
+- 'delete the object and its data'
 ---
 name: force-gets-past-a-refusal-with-no-data
 story: The same object holds no data without those categories, so Flux may recreate it.
@@ -227,5 +227,5 @@ new:
 args: . --git-base base --rehearse
 exit: 0
 says:
-- '0 findings'
-- '1 rehearsed'
+- 'Passed'
+- 'Rehearsed 1 object'

@@ -38,7 +38,7 @@ args: . --git-base base
 exit: 1
 says:
 - 'data-deletion: Terraform infra/database: is removed'
-- '1 finding '
+- 'with 1 finding'
 saysNot:
 - 'infra/network'
 ---

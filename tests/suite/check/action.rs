@@ -183,3 +183,37 @@ fn it_brings_the_programs_that_its_default_flags_need() {
         &["**1 object would fail to sync.**", "```diff"],
     );
 }
+
+#[test]
+fn the_legs_of_a_matrix_and_other_flags_get_keys_of_their_own() {
+    let keys = |matrix: &str, flags: &str| {
+        let output = tempfile::NamedTempFile::new().unwrap();
+        let mut step = Command::new(repository("scripts/action-keys"));
+        step.envs([("MATRIX", matrix), ("FLAGS", flags), ("KUBERNETES", "")])
+            .env("GITHUB_OUTPUT", output.path());
+        run(&mut step, "").ok();
+        let text = std::fs::read_to_string(output.path()).unwrap();
+        let (programs, leg) = text.trim().split_once('\n').unwrap();
+        (programs.to_owned(), leg.to_owned())
+    };
+    let (programs, no_leg) = keys("null", "--render");
+    assert_eq!(no_leg, "leg=");
+    assert_ne!(programs, keys("null", "--rehearse").0);
+    assert_ne!(
+        keys(r#"{"cluster": "a"}"#, "").1,
+        keys(r#"{"cluster": "b"}"#, "").1
+    );
+
+    let request = PullRequest::new(&[], &[("a.yaml", &claim("a", "quick"))]);
+    let runner = Runner::new();
+    let mut action = runner.action(request.path());
+    run(
+        action.envs([("COMMENT_ON", "12"), ("MATRIX_LEG", "0a1b")]),
+        "",
+    )
+    .ok();
+    assert_has(
+        &runner.read("comment"),
+        &["<!-- gitops-guard lint 0a1b -->"],
+    );
+}

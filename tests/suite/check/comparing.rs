@@ -103,10 +103,7 @@ fn what_may_be_in_a_broken_file_is_no_deletion() {
     let said = run(&mut check, claim("store", "quick").replace("\n  ", "\n\t"))
         .exits(2)
         .stdout;
-    assert_has(
-        &said,
-        &["0 findings", "may live on in a file that could not be read"],
-    );
+    assert_has(&said, &["may live on in a file that could not be read"]);
 }
 
 #[test]
@@ -163,13 +160,13 @@ fn a_comment_or_a_pattern_leaves_a_finding_out() {
     assert_eq!(report["accepted"][0]["reason"], "recreated by hand");
     assert_has(
         &request.check(". --exclude *.yaml").ok(),
-        &["nothing was checked"],
+        &["Nothing was checked"],
     );
     assert_has(
         &PullRequest::new(&[], &[("a.yaml", &ignored)])
             .check(".")
             .ok(),
-        &["nothing was compared"],
+        &["Compared 0 objects"],
     );
 }
 

@@ -242,7 +242,10 @@ fn each_file_of_values_is_a_cluster_until_a_root_names_the_chart() {
     );
     assert_has(
         &request.check(RENDER).exits(1).stdout,
-        &["in chart chart for b", "1 of 3 roots rendered"],
+        &[
+            "in chart chart for b",
+            "The change affects 1 of 3 applications",
+        ],
     );
 
     let outside = tempfile::tempdir().unwrap();
@@ -298,7 +301,7 @@ fn every_changed_file_is_accounted_for() {
     let unrendered = PullRequest::new(&CHART, &[("chart/values.yaml", "class: slow")]);
     assert_has(
         &unrendered.check(".").ok(),
-        &["chart/values.yaml: warning: this change was not seen: it takes --render"],
+        &["chart/values.yaml: warning: this change was not seen: it needs --render"],
     );
 }
 
@@ -319,7 +322,7 @@ fn only_new_leaves_out_what_the_base_has_too() {
     );
     assert_has(
         &request.check(".").exits(2).stdout,
-        &["2 findings", "1 error"],
+        &["Failed with 2 findings and 1 error"],
     );
 }
 
@@ -363,5 +366,28 @@ fn a_root_that_lacks_its_values_does_not_hide_the_chart() {
     assert_has(
         &request.check(RENDER).exits(1).stdout,
         &["spec.storageClassName", "in chart chart for a"],
+    );
+}
+
+#[test]
+fn a_link_to_a_bundle_is_a_removal_unless_it_only_moves() {
+    let request = PullRequest::new(
+        &[
+            ("apps/db/fleet.yaml", "helm: {chart: db}"),
+            ("prod/README.md", "text"),
+        ],
+        &[],
+    );
+    request.git("checkout -q base");
+    std::os::unix::fs::symlink("../apps/db", request.path().join("prod/db")).unwrap();
+    request.commit(&[]);
+    request.git("checkout -q -B request");
+
+    request.git("mv prod production");
+    assert_has(&request.check(".").ok(), &["it is a link", "Incomplete"]);
+    request.git("rm -qf production/db");
+    assert_has(
+        &request.check(".").exits(1).stdout,
+        &["unseen-removal: File prod/db: is a link to apps/db"],
     );
 }

@@ -9,6 +9,7 @@ mod flux_build;
 mod pull_request;
 mod rehearsal;
 mod rehearsal_live;
+mod remote_bases;
 mod remote_charts;
 mod rendering;
 mod settings;
@@ -62,7 +63,10 @@ fn shows_the_place_the_line_and_the_fix() {
                     later sync conflict\n  |\n6 |   resourceVersion: 41\n  |   ^^^^^^^^^^^^^^^\n  |\n  = Remove it; --fix does so.\n";
     let text = check(Path::new("."), "-", EXPORTED).exits(1).stdout;
     assert!(
-        text.starts_with(expected) && text.ends_with("2 findings in 1 object of 1 file\n"),
+        text.starts_with(expected)
+            && text.ends_with(
+                "Read 1 object in 1 file.\nFailed with 2 findings. 1 object would fail to sync.\n"
+            ),
         "{text}"
     );
     assert_eq!(check(Path::new("."), "--fix", EXPORTED).ok(), CLEAN);
@@ -106,7 +110,10 @@ fn fixes_files_in_the_form_that_they_were_saved() {
     )
     .unwrap();
 
-    assert_has(&check(folder.path(), ". --fix", "").ok(), &["12 fixed"]);
+    assert_has(
+        &check(folder.path(), ". --fix", "").ok(),
+        &["Fixed 12 fields"],
+    );
     forms.iter().for_each(|(name, form)| {
         assert_eq!(
             std::fs::read(folder.path().join(name)).unwrap(),
@@ -234,7 +241,7 @@ fn speaks_to_code_review() {
     let rule = &sarif["runs"][0]["tool"]["driver"]["rules"][1];
     assert_eq!(
         [&rule["id"], &rule["shortDescription"]["text"]],
-        ["uid", "A manifest pins metadata.uid."]
+        ["uid", "A manifest has metadata.uid."]
     );
 
     save(
@@ -276,7 +283,7 @@ fn pairs_by_identity_and_says_what_would_lose_data() {
     );
     assert_has(
         &check(folder.path(), "apps --git-base HEAD", "").ok(),
-        &["1 compared"],
+        &["Compared 1 object"],
     );
 
     save(
@@ -318,6 +325,6 @@ fn overlays_that_repeat_an_identity_are_not_mixed_up() {
     }
     assert_has(
         &check(folder.path(), "new --against old", "").ok(),
-        &["1 compared; 1 not compared"],
+        &["Compared 1 object. Could not compare 1 object"],
     );
 }

@@ -110,10 +110,9 @@ impl PullRequest {
         let report: Value = serde_json::from_str(&outcome.stdout).unwrap();
         let mut warnings = report["warnings"].as_array().into_iter().flatten();
         assert!(
-            warnings.all(|it| it["message"]
-                .as_str()
-                .unwrap()
-                .contains("it takes --render")),
+            warnings.all(|it| ["it needs --render", "keeps its version"]
+                .iter()
+                .any(|expected| it["message"].as_str().unwrap().contains(expected))),
             "{report:#}"
         );
         let line = |it: &Value| {
@@ -181,7 +180,7 @@ pub const CHART: [(&str, &str); 3] = [
 ];
 
 /// A pull request that writes `new`, or removes what is null there. The base gets `meanwhile` after it has begun.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Case {
     name: String,
@@ -193,6 +192,8 @@ struct Case {
     tags: BTreeMap<String, BTreeMap<String, Option<String>>>,
     origin: Option<String>,
     args: String,
+    /// Further flags, with which the case is played a second time.
+    also_with: Option<String>,
     exit: i32,
     says: Vec<String>,
     says_not: Vec<String>,
@@ -207,6 +208,14 @@ fn listed(files: &BTreeMap<String, Option<String>>) -> Vec<(&str, &str)> {
 }
 
 impl Case {
+    fn in_each_mode(self) -> Vec<Self> {
+        let second = self.also_with.as_ref().map(|flags| Self {
+            args: format!("{} {flags}", self.args),
+            ..self.clone()
+        });
+        [self].into_iter().chain(second).collect()
+    }
+
     fn fault(&self) -> Option<String> {
         let request = PullRequest(tempfile::tempdir().unwrap());
         request.git("init -q -b base");
@@ -254,6 +263,7 @@ fn play(flag: Option<&str>) {
     let texts = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
     let cases = texts
         .flat_map(|text| yaml_documents::<Case>(&text))
+        .flat_map(Case::in_each_mode)
         .filter(|case| {
             ["--rehearse", "--render"]
                 .into_iter()

@@ -212,7 +212,7 @@ fn a_pinned_chart_is_pulled_once_and_a_missing_one_is_no_deletion() {
     let request = upgrade(&["1.0.0", "2.0.0"].map(|version| server.helm_release("http", version)));
     assert_has(
         &request.check(". --render --offline").ok(),
-        &["is not in the cache", "1 not rendered"],
+        &["is not in the cache", "1 could not be rendered"],
     );
     assert_eq!(requests(), 0);
     request.check(". --render").exits(1);
@@ -230,8 +230,64 @@ fn a_pinned_chart_is_pulled_once_and_a_missing_one_is_no_deletion() {
     let said = request.check(". --render").exits(2).stdout;
     assert!(
         said.contains("cannot pull the chart db")
-            && said.contains("0 findings")
+            && said.contains("Failed with 1 error.")
             && !said.contains("hunter2"),
         "{said}"
+    );
+}
+
+#[test]
+#[ignore = "needs Helm and kustomize"]
+fn a_host_that_the_base_does_not_use_needs_the_flag() {
+    let server = Server::start();
+    // An address in an application's own settings is no source.
+    let settings = format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {{url: 'http://{}'}}}}",
+        server.address
+    );
+    let request = PullRequest::new(
+        &[("a.yaml", &settings)],
+        &[("db.yaml", &server.helm_release("http", "1.0.0"))],
+    );
+    let flag = format!("--allow-host {}", server.address);
+    for other_host in ["", "--allow-host 127.0.0.1:1"] {
+        assert_has(
+            &request.check(&format!(". --render {other_host}")).ok(),
+            &["warning: ", &flag, "Incomplete"],
+        );
+    }
+    assert_eq!(server.requests.load(Ordering::Relaxed), 0);
+    assert_has(
+        &request.check(&format!(". --render {flag}")).ok(),
+        &["The change affects 1 of 1 application"],
+    );
+}
+
+#[test]
+#[ignore = "needs Helm and kustomize"]
+fn a_chart_can_be_put_into_the_cache_by_hand() {
+    let server = Server::start();
+    let request = upgrade(&["1.0.0", "2.0.0"].map(|version| server.helm_release("http", version)));
+    let cache = tempfile::tempdir().unwrap();
+    for version in ["1.0.0", "2.0.0"] {
+        let mut pull = tool("helm", None);
+        pull.args([
+            "pull",
+            "db",
+            "--repo",
+            &format!("http://{}", server.address),
+            "--version",
+            version,
+        ])
+        .args(["--untar", "--untardir"])
+        .arg(cache.path().join("manual").join(version));
+        run(&mut pull, "").ok();
+    }
+    assert_eq!(
+        request.findings(&format!(
+            ". --render --offline --chart-cache {}",
+            cache.path().display()
+        )),
+        ["db.yaml:5 immutable-field claim shop/store spec.storageClassName"]
     );
 }

@@ -83,7 +83,7 @@ fn follows_roots_through_one_another_and_renders_only_what_changed() {
     assert_has(
         &request.check(RENDER).stdout,
         &[
-            "1 of 4 roots rendered, 3 unchanged",
+            "The change affects 1 of 4 applications",
             "flux-system/b for clusters/home",
         ],
     );
@@ -236,7 +236,7 @@ fn what_a_chart_makes_at_random_is_no_change() {
     );
     assert_has(
         &request.check(RENDER).ok(),
-        &["0 findings", "1 of 1 root rendered"],
+        &["The change affects 1 of 1 application", "Passed."],
     );
 }
 
@@ -293,18 +293,23 @@ fn what_cannot_be_rendered_is_neither_clean_nor_deleted() {
         .replace("./chart", "./db")
         .replace("flux-system", "charts");
     let generator = "{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: all}, spec: {generators: [{plugin: {}}]}}";
-    for (new, reason) in [
+    for (old, new, reason) in [
         (
+            &*plain,
             &*release(LOCAL_CHART, "valuesFrom: [{kind: Secret, name: live}]"),
             "the values of Secret shop/live",
         ),
-        (&elsewhere, "its source charts is another repository"),
-        (generator, "asks a service outside Git"),
+        (
+            &elsewhere,
+            &format!("{elsewhere}  values: {{a: b}}"),
+            "its source charts is another repository",
+        ),
+        ("# nothing yet", generator, "asks a service outside Git"),
     ] {
-        let request = with_chart("db.yaml", &plain, new);
+        let request = with_chart("db.yaml", old, new);
         assert_has(
             &request.check(RENDER).ok(),
-            &["0 findings", "1 not rendered", "warning: ", reason],
+            &["Passed.", "Incomplete: ", "warning: ", reason],
         );
         assert_has(
             &request.check(". --render --require-render").exits(2).stdout,
@@ -333,7 +338,7 @@ fn what_cannot_be_rendered_is_neither_clean_nor_deleted() {
     );
     assert_has(
         &broken.check(RENDER).exits(2).stdout,
-        &["0 findings", "db was not rendered: helm failed"],
+        &["Failed with 1 error.", "db was not rendered: helm failed"],
     );
 }
 
@@ -371,4 +376,29 @@ fn renders_against_a_folder_and_a_cluster() {
             "{base}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn a_chart_that_nothing_names_is_compared_with_the_cluster() {
+    let template = claim("store, namespace: default", "{{ .Values.class }}");
+    let request = PullRequest::new(
+        &[
+            CHART[0],
+            (CHART[1].0, "class: slow"),
+            (CHART[2].0, &template),
+        ],
+        &[],
+    );
+    let cluster = Cluster::start();
+    let live = yaml(&claim("store, namespace: default", "quick"));
+    cluster.write(Verb::Apply.by(ADMIN), &live).ok();
+    let outcome = run(
+        &mut cluster.aim(request.command(&format!("{RENDER} --cluster"))),
+        "",
+    );
+    assert_has(
+        &outcome.exits(1).stdout,
+        &["immutable-field", "spec.storageClassName"],
+    );
 }

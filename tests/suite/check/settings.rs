@@ -35,7 +35,8 @@ fn each_setting_changes_what_is_compared() {
         (
             vec![("app/kustomization.yaml", &*inflated("quick"))],
             ("app/kustomization.yaml", inflated("slow")),
-            CLASS,
+            // kustomize 5.8 does not give the output of helmCharts its namespace.
+            "immutable-field claim store spec.storageClassName",
         ),
         (
             vec![("db.yaml", &files), ("env.yaml", "class: quick")],

@@ -304,7 +304,7 @@ fn no_spelling_leads_kustomize_to_a_file_or_an_address_outside() {
         .check(". --render --offline --render-timeout 5s")
         .stdout;
     assert!(
-        said.contains(" roots rendered") && !said.contains("private"),
+        said.contains("The change affects ") && !said.contains("private"),
         "{said}"
     );
     assert_eq!(

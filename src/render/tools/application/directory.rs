@@ -9,7 +9,7 @@ use globset::GlobMatcher;
 
 use crate::gitops::argo;
 use crate::render::failure::Failure;
-use crate::render::missing::MissingInput;
+use crate::render::part::{Part, PartKind};
 use crate::render::plan::Planner;
 use crate::render::plan::paths::deep_glob;
 use crate::render::run::{Files, Manifests};
@@ -32,10 +32,8 @@ pub fn plan(
             Some("jsonnet") => {
                 // Jsonnet is not evaluated. The file is read only to record it as an input of this root.
                 planner.read(tree, path)?;
-                planner.note_missing(MissingInput::Objects(format!(
-                    "the Jsonnet of {}",
-                    path.display()
-                )));
+                let part = Part::new(PartKind::Jsonnet, "").in_namespace(&planner.plan.namespace);
+                planner.note_missing_part(part, format!("the Jsonnet of {}", path.display()));
             }
             Some("yaml" | "yml" | "json") => {
                 let path = tree.resolve(folder, relative_path)?;

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::source::ApplicationSource;
 use crate::gitops::{argo, non_empty_or};
 use crate::render::failure::Failure;
+use crate::render::plan::chart::LockFile;
 use crate::render::plan::paths::{fixed_folder, is_glob, resolve_from_top, shell_glob, top};
 use crate::render::plan::{Checkout, Planner, SourceRef, chart};
 use crate::render::run::{Chart, HelmTemplate, IfMissing, RemoteChart, SetFlag, ValuesFile};
@@ -48,7 +49,12 @@ pub fn plan_local(
     source: &ApplicationSource,
     checkout: &Checkout,
 ) -> Result<HelmTemplate, Failure> {
-    let chart = chart::read_local(planner, &checkout.tree, &checkout.path)?;
+    let chart = chart::read_local(
+        planner,
+        &checkout.tree,
+        &checkout.path,
+        LockFile::ResolvesRanges,
+    )?;
     let helm_source = HelmSource {
         source,
         local_chart: Some(checkout),
@@ -64,21 +70,26 @@ struct HelmSource<'a> {
 
 impl HelmSource<'_> {
     fn plan(&self, planner: &mut Planner, chart: Chart) -> Result<HelmTemplate, Failure> {
-        planner.plan.has_chart = true;
         let options = &self.source.spec.helm;
         let destination = &self.source.application.destination;
-        Ok(HelmTemplate {
+        let mut template = HelmTemplate {
             chart,
             release: non_empty_or(&options.release_name, self.source.application_name).to_owned(),
             namespace: non_empty_or(&options.namespace, &destination.namespace).to_owned(),
-            values_files: self.values_files(planner)?,
-            set_flags: self.set_flags(planner)?,
             includes_crds: !options.skip_crds,
             includes_hooks: true,
             kube_version: options.kube_version.clone(),
             api_versions: options.api_versions.clone(),
             ..HelmTemplate::default()
-        })
+        };
+        // The chart is recorded even if its values are not to be had.
+        let values = self
+            .values_files(planner)
+            .map(|files| template.values_files = files);
+        planner.note_chart(&template);
+        values?;
+        template.set_flags = self.set_flags(planner)?;
+        Ok(template)
     }
 
     fn values_files(&self, planner: &mut Planner) -> Result<Vec<ValuesFile>, Failure> {

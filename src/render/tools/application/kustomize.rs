@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -17,7 +18,7 @@ use crate::repo::Tree;
 pub fn plan(
     planner: &mut Planner,
     source: &ApplicationSource,
-    tree: &Tree,
+    tree: &Arc<Tree>,
     folder: &Path,
 ) -> Result<KustomizeBuild, Failure> {
     let options = &source.spec.kustomize;

@@ -16,8 +16,8 @@ use crate::gitops::{Metadata, Reconciler, SyncPolicy, argo, non_empty_or, read_l
 use crate::object::Kind;
 use crate::render::cluster::IN_CLUSTER;
 use crate::render::failure::Failure;
-use crate::render::missing::MissingInput;
 use crate::render::object::Object;
+use crate::render::part::{Part, PartKind};
 use crate::render::plan::paths::require_folder;
 use crate::render::plan::{
     Checkout, Destination, Planner, SourcePath, SourceRef, chart, kustomization,
@@ -86,16 +86,24 @@ impl Tool for Application {
             if source.only_provides_values() {
                 continue;
             }
+            let path = source.spec.path.clone();
+            let chart = helm::remote_chart(&source.spec);
             match plan_source(planner, source, written) {
                 Ok(step) => steps.push(step),
-                Err(failure) => failures.push(failure),
+                Err(failure) => {
+                    let part = match chart {
+                        Some(chart) => Part::new(PartKind::Chart, chart.chart_name()),
+                        None => planner.folder_part(&path),
+                    };
+                    failures.push((part, failure));
+                }
             }
         }
         // A source that cannot be rendered from this repository is left out, as long as another one can be rendered.
-        for failure in failures {
+        for (part, failure) in failures {
             match failure {
                 Failure::Unknown(reason) if !steps.is_empty() => {
-                    planner.note_missing(MissingInput::Objects(format!("one source ({reason})")));
+                    planner.note_missing_part(part, format!("one source ({reason})"));
                 }
                 failure => return Err(failure),
             }
@@ -125,13 +133,16 @@ fn plan_source(
         return Ok(Box::new(helm::plan_remote(planner, &source, remote)?));
     }
     let repository = SourceRef::of_argo(&source.spec.repo_url, &source.spec.target_revision);
-    let checkout = planner.checkout(&repository, &source.spec.path)?;
+    let checkout = planner
+        .checkout(&repository, &source.spec.path)
+        .inspect_err(|_| planner.note_unrendered_folder(&source.spec.path))?;
     let Checkout { tree, path: folder } = &checkout;
     require_folder(tree, folder)?;
     source.spec = with_overrides(planner, &checkout, source.application_name, written)?;
 
     match source_type(&source.spec, tree, folder) {
         SourceType::Plugin => {
+            planner.note_unrendered_folder(&source.spec.path);
             if let Some(folder_in_change) = tree.folder_in_change(folder) {
                 planner.plan.plugin_folders.push(folder_in_change);
             }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{clusters, git};
 use crate::gitops::{argo, read_lenient};
 use crate::render::failure::Failure;
+use crate::render::part::{Part, PartKind};
 use crate::render::plan::{Planner, TemplateEngine, TemplateSyntax, flatten_parameters};
 use crate::repo::BudgetExceeded;
 
@@ -18,7 +19,8 @@ const MAX_NESTING: usize = 2;
 pub struct Generators<'a, 'p> {
     planner: &'a mut Planner<'p>,
     templates: &'p TemplateEngine<'p>,
-    syntax: TemplateSyntax,
+    /// This becomes `ArgoEstimated` once a generator has asked a service.
+    pub syntax: TemplateSyntax,
     /// The names of the clusters for which a merge generator has overrides. Such a cluster exists even if Git has no
     /// Secret for it.
     overridden_clusters: BTreeSet<String>,
@@ -35,7 +37,7 @@ impl<'a, 'p> Generators<'a, 'p> {
         }
     }
 
-    pub fn run(mut self, generator: &Value) -> Result<Vec<Value>, Failure> {
+    pub fn run(&mut self, generator: &Value) -> Result<Vec<Value>, Failure> {
         self.evaluate(generator, 0)
     }
 
@@ -60,7 +62,9 @@ impl<'a, 'p> Generators<'a, 'p> {
         let mut parameter_sets = if let Some(list) = generator.list {
             self.list(list)?
         } else if let Some(git) = &generator.git {
-            let parameter_sets = git::parameter_sets(self.planner, git)?;
+            let parameter_sets = git::parameter_sets(self.planner, git).inspect_err(|_| {
+                self.planner.plan.parts.insert(part_of(written));
+            })?;
             self.add_values(parameter_sets, &git.values, inherited)?
         } else if let Some(clusters) = &generator.clusters {
             let parameter_sets =
@@ -71,9 +75,12 @@ impl<'a, 'p> Generators<'a, 'p> {
         } else if let Some(merge) = &generator.merge {
             self.merge(merge, depth)?
         } else {
-            return Err(Failure::Unknown(
-                "its generator asks a service outside Git".to_owned(),
-            ));
+            // One set with no parameters stands for whatever the service lists.
+            let description = "a generator that asks a service outside Git".to_owned();
+            self.planner
+                .note_missing_part(part_of(written), description);
+            self.syntax = TemplateSyntax::ArgoEstimated;
+            return Ok(vec![json!({})]);
         };
         parameter_sets
             .retain(|parameters| generator.selector.selects(&flatten_parameters(parameters)));
@@ -205,6 +212,19 @@ impl<'a, 'p> Generators<'a, 'p> {
             }
         }
     }
+}
+
+/// The generator as a part of its set, named by its type, such as `plugin`.
+pub fn part_of(generator: &Value) -> Part {
+    let mut keys = generator
+        .as_object()
+        .into_iter()
+        .flat_map(|members| members.keys());
+    let generator_type = keys.find(|key| *key != "selector");
+    Part::new(
+        PartKind::Generator,
+        generator_type.map_or("", String::as_str),
+    )
 }
 
 fn values_at(keys: &[String], parameters: &Value) -> Vec<Option<String>> {

@@ -63,7 +63,7 @@ fn matches(
         let pattern = entry.path.trim_start_matches("./");
         let checkout = planner.checkout(&repository, fixed_folder(pattern))?;
         let paths = match matching {
-            Matching::Folders => matching_folders(&checkout, pattern)?,
+            Matching::Folders => matching_folders(&checkout, &entry.path),
             Matching::Files => matching_files(&checkout, pattern)?,
         };
         for path in paths {
@@ -78,16 +78,20 @@ fn matches(
     Ok(included)
 }
 
-/// Returns the folders that match. Argo CD uses Go's `path.Match`, in which `**` is the same as `*`.
-fn matching_folders<'a>(
-    checkout: &'a Checkout,
-    pattern: &str,
-) -> Result<BTreeSet<&'a Path>, Failure> {
-    let glob = shell_glob(&pattern.replace("**", "*"))?;
+/// Returns the folders that match. Argo CD uses Go's `path.Match` on the pattern as it is written. So `**` is the same
+/// as `*`, braces are ordinary characters, and a pattern that is malformed or starts with `./` matches nothing.
+fn matching_folders<'a>(checkout: &'a Checkout, pattern: &str) -> BTreeSet<&'a Path> {
+    let as_glob = pattern
+        .replace("**", "*")
+        .replace('{', "\\{")
+        .replace('}', "\\}");
+    let Ok(glob) = shell_glob(&as_glob) else {
+        return BTreeSet::new();
+    };
     let files = checkout.tree.under(&checkout.path);
     let mut folders: BTreeSet<&Path> = files.flat_map(|file| file.ancestors().skip(1)).collect();
     folders.retain(|folder| *folder != top() && !is_hidden(folder) && glob.is_match(folder));
-    Ok(folders)
+    folders
 }
 
 /// Returns the files that match. Argo CD uses `git ls-files`, in which `*` crosses folders.

@@ -15,7 +15,7 @@ use crate::object::Kind;
 use crate::render::failure::Failure;
 use crate::render::missing::MissingInput;
 use crate::render::object::Object;
-use crate::render::plan::{Planner, TemplateEngine, TemplateSyntax};
+use crate::render::plan::{Planner, TemplateEngine, TemplateSyntax, UNKNOWN_PARAMETER};
 use crate::render::run::{Manifests, RenderSteps};
 use crate::render::tool::{DeclaredBy, Tool};
 use crate::repo::File;
@@ -51,16 +51,27 @@ impl Tool for ApplicationSet {
         planner.plan.sync = SyncPolicy::of_application_set(&spec);
         let mut applications = Vec::new();
         for generator in &spec.generators {
-            let parameter_sets = match Generators::new(planner, syntax_of(&spec)).run(generator) {
+            let mut generators = Generators::new(planner, syntax_of(&spec));
+            let parameter_sets = generators.run(generator);
+            let syntax = generators.syntax;
+            let parameter_sets = match parameter_sets {
                 Ok(parameter_sets) => parameter_sets,
                 Err(Failure::Unknown(reason)) if spec.generators.len() > 1 => {
-                    planner
-                        .note_missing(MissingInput::Objects(format!("one generator ({reason})")));
+                    planner.note_missing_part(
+                        generators::part_of(generator),
+                        format!("one generator ({reason})"),
+                    );
                     continue;
                 }
                 Err(failure) => return Err(failure),
             };
-            applications.extend(self.applications(planner, &spec, generator, parameter_sets)?);
+            applications.extend(self.applications(
+                planner,
+                &spec,
+                generator,
+                parameter_sets,
+                syntax,
+            )?);
         }
         Ok(vec![Box::new(Manifests::generated(applications))])
     }
@@ -74,6 +85,7 @@ impl ApplicationSet {
         spec: &argo::ApplicationSet,
         generator: &Value,
         mut parameter_sets: Vec<Value>,
+        mut syntax: TemplateSyntax,
     ) -> Result<Vec<Value>, Failure> {
         let mut are_placeholders = Vec::new();
         for parameters in &mut parameter_sets {
@@ -82,12 +94,27 @@ impl ApplicationSet {
         let template = template_for(generator, spec);
         let templates = planner.sources.templates;
         let template_and_patch = json!({"application": template, "patch": spec.template_patch});
-        let copies = templates.fill(syntax_of(spec), &template_and_patch, &parameter_sets)?;
+        let copies = match templates.fill(syntax, &template_and_patch, &parameter_sets) {
+            Err(Failure::Unknown(reason)) => {
+                planner.note_missing(MissingInput::TemplateResult(reason));
+                syntax = TemplateSyntax::ArgoEstimated;
+                templates.fill(syntax, &template_and_patch, &parameter_sets)?
+            }
+            result => result?,
+        };
 
         let mut applications = Vec::new();
         for (mut copy, is_placeholder) in copies.into_iter().zip(are_placeholders) {
             let mut application = copy["application"].take();
-            apply_template_patch(&mut application, &copy["patch"], templates)?;
+            // An estimate has both branches of each condition, so it is no patch that Argo CD would apply.
+            let is_estimated = syntax == TemplateSyntax::ArgoEstimated
+                || (spec.go_template && !templates.runs_helm());
+            if !is_estimated {
+                apply_template_patch(&mut application, &copy["patch"], templates)?;
+            }
+            if syntax == TemplateSyntax::ArgoEstimated && !complete_estimate(&mut application) {
+                continue;
+            }
             let metadata: Metadata = read_lenient(&application["metadata"]);
             if is_placeholder && source_folders(&application) != source_folders(&template) {
                 planner.plan.guessed_applications.insert(metadata.name);
@@ -163,6 +190,28 @@ fn apply_template_patch(
         json_patch::merge(application, &document);
     }
     Ok(())
+}
+
+/// Gives a valid name to an Application that a service's answer would complete. It stands for all of those that the
+/// service lists. Returns false if its sources depend on that answer, so that nothing can be rendered for it.
+fn complete_estimate(application: &mut Value) -> bool {
+    if let Some(Value::String(name)) = application.pointer_mut("/metadata/name") {
+        *name = name.replace(UNKNOWN_PARAMETER, "any");
+    }
+    let spec = &application["spec"];
+    let mut sources = spec["sources"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain([&spec["source"]]);
+    let has_unknown_source = sources.any(|source| {
+        ["repoURL", "path", "chart"].iter().any(|key| {
+            source[key]
+                .as_str()
+                .is_some_and(|text| text.contains(UNKNOWN_PARAMETER))
+        })
+    });
+    !has_unknown_source
 }
 
 /// The `path` of each source of an Application or of a template.

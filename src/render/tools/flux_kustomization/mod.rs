@@ -62,7 +62,8 @@ impl Tool for FluxKustomization {
         planner.plan.namespace.clone_from(&spec.target_namespace);
 
         let source = spec.source_ref.with_default_namespace(own_namespace);
-        let artifact = artifact::of_source(planner, &source, &spec.path)?;
+        let artifact = artifact::of_source(planner, &source, &spec.path)
+            .inspect_err(|_| planner.note_unrendered_folder(&spec.path))?;
         let tree = &artifact.tree;
         let folder = resolve_from_top(tree, &spec.path)?;
         require_folder(tree, &folder)?;
@@ -79,15 +80,18 @@ impl Tool for FluxKustomization {
         kustomization.add_components(&spec.components, if_missing, tree, &folder);
         // This reads the spec as `flux::Patches`, whose fields `flux::Kustomization` does not have.
         kustomization.add_flux_patches(&self.0.spec());
-        let build = staging::stage(planner, tree, &folder, kustomization)?;
-
-        planner.post_processing.variables = self.variables(planner, &spec.post_build, &build);
+        planner
+            .as_written
+            .variables
+            .clone_from(&spec.post_build.substitute);
         // `commonMetadata` adds only labels and annotations. Flux gives objects no default namespace, and kustomize has
         // already applied `targetNamespace`.
         planner.post_processing.added_metadata = Metadata {
             namespace: String::new(),
             ..spec.common_metadata
         };
+        let build = staging::stage(planner, tree, &folder, kustomization)?;
+        planner.post_processing.variables = self.variables(planner, &spec.post_build, &build);
         Ok(vec![Box::new(build)])
     }
 }

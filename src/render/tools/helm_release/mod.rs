@@ -4,21 +4,26 @@
 
 mod values;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use crate::gitops::flux::{self, Reference};
-use crate::gitops::{Metadata, Reconciler, SyncPolicy, non_empty_or};
+use crate::gitops::{Metadata, Reconciler, SyncPolicy, non_empty_or, read_lenient};
 use crate::object::Kind;
 use crate::render::failure::Failure;
 use crate::render::object::Object;
+use crate::render::part::last_segment;
+use crate::render::plan::chart::LockFile;
+use crate::render::plan::ignore_rules::IgnoreRules;
 use crate::render::plan::kustomization::Kustomization;
 use crate::render::plan::paths::{resolve_from_top, top};
 use crate::render::plan::{Destination, Planner, ReleaseIdentity, artifact, chart};
 use crate::render::run::{HelmTemplate, IfMissing, RemoteChart, RenderSteps, ValuesFile};
 use crate::render::sha256::sha256_hex;
 use crate::render::tool::{DeclaredBy, Tool};
+use crate::repo::{Budget, digest};
 
 const KIND: Kind<'static> = Kind::new("helm.toolkit.fluxcd.io", "HelmRelease");
 
@@ -67,23 +72,40 @@ impl Tool for HelmRelease {
             ..spec.common_metadata.clone()
         };
 
-        let mut template = match &spec.chart_ref {
+        let found = match &spec.chart_ref {
             Some(reference) => {
-                from_chart_ref(planner, &reference.with_default_namespace(own_namespace))?
+                from_chart_ref(planner, &reference.with_default_namespace(own_namespace))
             }
-            None => from_chart_spec(planner, &spec.chart.spec, own_namespace)?,
+            None => from_chart_spec(planner, &spec.chart.spec, own_namespace),
+        };
+        // The chart's name and values are recorded even if the chart is not to be had.
+        let (mut template, failure) = match found {
+            Ok(template) => (template, None),
+            Err(failure) => (without_chart(&spec), Some(failure)),
         };
         values::add_all(planner, &mut template, &spec, own_namespace);
         template.release = release;
         template.namespace = target_namespace;
-        // `check` predicts what a sync does to a Helm release that is already installed, so charts must see
-        // `.Release.IsUpgrade`.
-        template.is_upgrade = true;
+        planner.note_chart(&template);
+        if let Some(failure) = failure {
+            return Err(failure);
+        }
+
+        // Charts can tell the two apart by `.Release.IsUpgrade`.
+        template.is_upgrade = !planner.is_new_root;
+        template.includes_hooks = true;
         // Unless it is told to replace them, an upgrade leaves the CRDs of the `crds` folder alone.
         template.includes_crds = spec.upgrade.crds == "CreateReplace";
         template.post_renderers = spec.post_renderers.iter().map(kustomization_of).collect();
         Ok(vec![Box::new(template)])
     }
+}
+
+/// A template that has only the name of its chart, if the `HelmRelease` gives that.
+fn without_chart(spec: &flux::HelmRelease) -> HelmTemplate {
+    let mut template = HelmTemplate::default();
+    last_segment(&spec.chart.spec.chart).clone_into(&mut template.chart.name);
+    template
 }
 
 fn release_name(object_name: &str, spec: &flux::HelmRelease) -> String {
@@ -119,7 +141,7 @@ fn kustomization_of(post_renderer: &flux::PostRenderer) -> Value {
 fn from_chart_ref(planner: &mut Planner, reference: &Reference) -> Result<HelmTemplate, Failure> {
     if reference.kind == "ExternalArtifact" {
         let artifact = artifact::of_source(planner, reference, "")?;
-        let chart = chart::read_local(planner, &artifact.tree, top())?;
+        let chart = chart::read_local(planner, &artifact.tree, top(), LockFile::Overrides)?;
         return Ok(HelmTemplate {
             chart,
             ..HelmTemplate::default()
@@ -161,7 +183,31 @@ fn from_chart_spec(
         from_artifact(planner, spec, &source)?
     };
     template.replaces_default_values = !template.values_files.is_empty();
+
+    let follows_revision = spec.reconcile_strategy == "Revision";
+    let is_from_git = source.kind != "HelmRepository";
+    if is_from_git && !follows_revision {
+        planner.plan.chart_version_in_git = version_of(&template, planner.budget());
+    }
+    // source-controller appends the commit, and then the generation of a HelmChart that has values files. Neither is
+    // known here, so each is replaced by digits that change when the chart or the list of files does.
+    let mut metadata = Vec::new();
+    if is_from_git && follows_revision {
+        let commit = format!("{:016x}", digest(&template.chart.files));
+        metadata.push(commit[..HASH_LENGTH].to_owned());
+    }
+    if template.replaces_default_values {
+        let paths: Vec<&String> = values_paths(spec).collect();
+        metadata.push((1 + digest(&paths) % 99).to_string());
+    }
+    template.version_metadata = metadata.join(".");
     Ok(template)
+}
+
+fn version_of(template: &HelmTemplate, budget: &Budget) -> Option<String> {
+    let chart_file = template.chart.files.get(Path::new(chart::CHART_FILE))?;
+    let document = chart_file.documents(budget).ok()?.first()?;
+    Some(read_lenient(&document["version"]))
 }
 
 fn from_helm_repository(
@@ -192,15 +238,22 @@ fn from_artifact(
     spec: &flux::HelmChart,
     source: &Reference,
 ) -> Result<HelmTemplate, Failure> {
-    let tree = artifact::of_source(planner, source, &spec.chart)?.tree;
-    let folder = resolve_from_top(&tree, &spec.chart)?;
+    let artifact = artifact::of_source(planner, source, &spec.chart)?;
+    let folder = resolve_from_top(&artifact.tree, &spec.chart)?;
+    let ignore_rules = IgnoreRules::read(planner, &artifact, &folder)?;
+    let mut tree = artifact.tree.clone();
+    for path in artifact.tree.under(&folder) {
+        if ignore_rules.ignores(path) {
+            Arc::make_mut(&mut tree).remove(path);
+        }
+    }
     if tree.is_file(&folder) {
         return Err(Failure::Unknown(format!(
             "its chart {} is an archive",
             spec.chart
         )));
     }
-    let chart = chart::read_local(planner, &tree, &folder)?;
+    let chart = chart::read_local(planner, &tree, &folder, LockFile::Overrides)?;
     let mut values_files = Vec::new();
     for path in values_paths(spec) {
         let path = resolve_from_top(&tree, path)?;
@@ -229,7 +282,7 @@ mod tests {
     #[test]
     fn the_deprecated_values_file_is_overridden_by_the_others() {
         let spec = json!({"valuesFile": "old.yaml", "valuesFiles": ["a.yaml", "b.yaml"]});
-        let chart: flux::HelmChart = crate::gitops::read_lenient(&spec);
+        let chart: flux::HelmChart = read_lenient(&spec);
         let paths: Vec<&String> = values_paths(&chart).collect();
         assert_eq!(paths, ["old.yaml", "a.yaml", "b.yaml"]);
     }

@@ -1,11 +1,4 @@
-//! Gathers all that a kustomization refers to into a build, in a form that does not let kustomize read anything else.
-//!
-//! No path or address that a pull request wrote reaches kustomize. Each kustomization is rewritten into a numbered
-//! folder, and each file that it names is copied into a numbered folder inside that one. So no file can take the place
-//! of another, and kustomize keeps its load restrictions although Flux lets a kustomization read any file of its
-//! source.
-//!
-//! A *root* is a unit of rendering, such as a Flux Kustomization or a chart.
+//! Copies a kustomization, its bases and the files that they name into a build.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,15 +6,20 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::inflation;
-use super::kustomization::Kustomization;
-use super::planner::Planner;
+use super::deletions::deleted_by;
+use super::plugins::{self, is_built_in, is_inline, text_of};
 use crate::gitops::kustomize::HelmChart;
-use crate::gitops::read_lenient;
+use crate::gitops::{non_empty_or, read_lenient};
 use crate::render::failure::{Failure, without_credentials};
-use crate::render::missing::MissingInput;
+use crate::render::part::{Part, PartKind};
+use crate::render::placement::{Layer, Placement, placements_of};
+use crate::render::plan::inflation;
+use crate::render::plan::kustomization::Kustomization;
+use crate::render::plan::planner::{Checkout, Planner};
+use crate::render::plan::remote_base::{self, RemoteFiles};
+use crate::render::remote::{RemoteResource, is_remote};
 use crate::render::run::{InflatedChart, KustomizeBuild};
-use crate::repo::paths::{folder_of, shown};
+use crate::repo::paths::folder_of;
 use crate::repo::{File, Tree};
 
 const MAX_DEPTH: usize = 64;
@@ -29,19 +27,23 @@ const MAX_DEPTH: usize = 64;
 /// Builds the input for kustomize. `kustomization` is the one in `folder`, with any edits by Flux or Argo CD applied.
 pub fn stage(
     planner: &mut Planner,
-    tree: &Tree,
+    tree: &Arc<Tree>,
     folder: &Path,
     kustomization: Kustomization,
 ) -> Result<KustomizeBuild, Failure> {
     let mut stager = Stager {
         planner,
-        tree,
+        tree: tree.clone(),
+        remote: None,
         build: KustomizeBuild::default(),
-        folder_numbers: HashMap::from([(folder.to_owned(), 0)]),
-        depth: 0,
+        folder_numbers: HashMap::from([((None, folder.to_owned()), 0)]),
+        layers: vec![Layer::default()],
+        namespaces: Vec::new(),
         first_failure: None,
     };
     stager.stage_kustomization(folder, kustomization);
+    let placements = placements_of(&stager.layers);
+    stager.planner.as_written.placements.extend(placements);
     match stager.first_failure {
         Some(failure) => Err(failure),
         None => Ok(stager.build),
@@ -62,11 +64,16 @@ enum EntrySyntax {
 /// kustomization that is being staged.
 struct Stager<'a, 'p> {
     planner: &'a mut Planner<'p>,
-    tree: &'a Tree,
+    /// The tree of the kustomization that is being staged, and the remote base that it comes from, if any.
+    tree: Arc<Tree>,
+    remote: Option<RemoteResource>,
     build: KustomizeBuild,
     /// For each kustomization's folder in the tree, the number of its folder in the build.
-    folder_numbers: HashMap<PathBuf, usize>,
-    depth: usize,
+    folder_numbers: HashMap<(Option<RemoteResource>, PathBuf), usize>,
+    /// The kustomizations, by the same numbers.
+    layers: Vec<Layer>,
+    /// The `namespace` of each kustomization that is being staged, from the outermost in.
+    namespaces: Vec<String>,
     /// Staging goes on after a failure, so that the other files are still recorded as the root's.
     first_failure: Option<Failure>,
 }
@@ -87,8 +94,12 @@ impl Stager<'_, '_> {
         }
     }
 
+    fn number_of(&self, folder: &Path) -> usize {
+        self.folder_numbers[&(self.remote.clone(), folder.to_owned())]
+    }
+
     fn staged_folder(&self, folder: &Path) -> PathBuf {
-        PathBuf::from(self.folder_numbers[folder].to_string())
+        PathBuf::from(self.number_of(folder).to_string())
     }
 
     fn stage_kustomization(&mut self, folder: &Path, mut kustomization: Kustomization) {
@@ -98,6 +109,23 @@ impl Stager<'_, '_> {
                 .kustomization_folders
                 .push(folder_in_change);
         }
+        let text_at = |field| {
+            kustomization
+                .fields
+                .get(field)
+                .map_or("", text_of)
+                .to_owned()
+        };
+        let placement = Placement {
+            namespace: text_at("namespace"),
+            name_prefix: text_at("namePrefix"),
+            name_suffix: text_at("nameSuffix"),
+            deleted: deleted_by(&kustomization, &self.tree, folder, self.planner.budget()),
+        };
+        self.namespaces.push(placement.namespace.clone());
+        let number = self.number_of(folder);
+        self.layers[number].placement = placement;
+
         self.stage_resources(folder, &mut kustomization);
         let mut charts = kustomization.take_list("helmCharts");
         for field in ["generators", "transformers", "validators"] {
@@ -106,6 +134,7 @@ impl Stager<'_, '_> {
         }
         self.stage_charts(folder, &mut kustomization, &charts);
         self.stage_other_files(folder, &mut kustomization);
+        self.namespaces.pop();
 
         // With either of these, a Secret's value can be copied into any object.
         let fields = kustomization.fields;
@@ -154,36 +183,91 @@ impl Stager<'_, '_> {
             return None;
         }
         if is_remote(entry) {
-            let url = without_credentials(entry);
-            self.planner
-                .note_missing(MissingInput::Objects(format!("the remote resource {url}")));
-            return None;
+            return self.stage_remote(folder, entry);
         }
         let path = self.ok_or_fail(self.tree.resolve(folder, entry))?;
+        let number = self.number_of(folder);
         if self.tree.is_folder(&path) {
-            return self.stage_base(&path, entry);
+            return self.stage_base(number, &path, entry);
         }
-        let resource = self.planner.read_resource(self.tree, &path);
+        // A download is not among the manifests as they are written, since only one side of the change may have it.
+        if self.remote.is_some() && self.tree.path_in_change(&path).is_none() {
+            let file = self.ok_or_fail(self.tree.read(&path))?;
+            return Some(self.add_file(folder, &path, file));
+        }
+        let resource = self.planner.read_resource(&self.tree, &path);
         let resource = self.ok_or_fail(resource)?;
+        self.layers[number].files.push(resource.path.clone());
         Some(self.add_file(folder, &resource.path, resource.file))
     }
 
-    /// Stages the kustomization in the folder `base`, unless that has been done.
-    fn stage_base(&mut self, base: &Path, entry: &str) -> Option<String> {
-        if !self.folder_numbers.contains_key(base) {
-            self.folder_numbers
-                .insert(base.to_owned(), self.folder_numbers.len());
-            if self.depth == MAX_DEPTH {
+    /// Stages the kustomization in the folder `base`, unless that has been done. `parent` is the number of the
+    /// kustomization that lists it.
+    fn stage_base(&mut self, parent: usize, base: &Path, entry: &str) -> Option<String> {
+        let key = (self.remote.clone(), base.to_owned());
+        if !self.folder_numbers.contains_key(&key) {
+            self.folder_numbers.insert(key, self.layers.len());
+            self.layers.push(Layer::default());
+            if self.namespaces.len() > MAX_DEPTH {
+                let entry = without_credentials(entry);
                 self.fail(Failure::Broken(format!("{entry} is nested too deeply")));
                 return None;
             }
-            let kustomization = Kustomization::require(self.planner, self.tree, base);
+            let kustomization = Kustomization::require(self.planner, &self.tree, base);
             let kustomization = self.ok_or_fail(kustomization)?;
-            self.depth += 1;
             self.stage_kustomization(base, kustomization);
-            self.depth -= 1;
         }
-        Some(format!("../{}", self.folder_numbers[base]))
+        let number = self.number_of(base);
+        self.layers[parent].bases.push(number);
+        Some(format!("../{number}"))
+    }
+
+    /// Stages a remote base or file. If it is not to be had, the build goes on without it.
+    fn stage_remote(&mut self, folder: &Path, entry: &str) -> Option<String> {
+        let resource = RemoteResource::parse(entry);
+        let outermost = self.namespaces.iter().find(|name| !name.is_empty());
+        let namespace = non_empty_or(
+            outermost.map_or("", String::as_str),
+            &self.planner.plan.namespace,
+        );
+        let part = Part::new(PartKind::RemoteResource, resource.name_without_version())
+            .in_namespace(namespace);
+        let description = format!("the remote resource {}", without_credentials(entry));
+
+        let files = remote_base::find(self.planner, &resource);
+        let is_in_this_repository = matches!(&files, Ok(RemoteFiles::Folder(base)) if base.tree.folder_in_change(&base.path).is_some());
+        if self.remote.is_none() && !is_in_this_repository {
+            self.planner.plan.parts.insert(part.clone());
+        }
+        match files {
+            Ok(RemoteFiles::File(file)) => {
+                return Some(self.add_file(folder, Path::new("remote.yaml"), file));
+            }
+            Ok(RemoteFiles::Folder(base)) => {
+                return self.stage_remote_base(folder, &resource, base);
+            }
+            Ok(RemoteFiles::NotFetchedYet) => self.planner.note_missing_part(part, description),
+            Err(Failure::Unknown(reason)) => self
+                .planner
+                .note_missing_part(part, format!("{description} ({reason})")),
+            Err(failure) => self.fail(failure),
+        }
+        None
+    }
+
+    fn stage_remote_base(
+        &mut self,
+        folder: &Path,
+        resource: &RemoteResource,
+        base: Checkout,
+    ) -> Option<String> {
+        let parent = self.number_of(folder);
+        let outer_tree = std::mem::replace(&mut self.tree, base.tree);
+        let outer_remote = self.remote.replace(resource.whole());
+        let staged = self.stage_base(parent, &base.path, resource.url());
+        self.tree = outer_tree;
+        self.remote = outer_remote;
+        staged
     }
 
     /// Makes each chart a resource, whose file Helm fills when the build runs.
@@ -198,8 +282,9 @@ impl Stager<'_, '_> {
             if chart.chart_home.is_empty() {
                 chart.chart_home.clone_from(&globals.chart_home);
             }
+            // A chart that names no namespace gets that of the nearest kustomization that does.
             if chart.namespace.is_empty()
-                && let Some(Value::String(namespace)) = kustomization.fields.get("namespace")
+                && let Some(namespace) = self.namespaces.iter().rfind(|name| !name.is_empty())
             {
                 chart.namespace.clone_from(namespace);
             }
@@ -209,7 +294,7 @@ impl Stager<'_, '_> {
                 .staged_folder(folder)
                 .join(entry.trim_start_matches("./"));
             kustomization.append("resources", [Value::String(entry)]);
-            let template = inflation::plan(self.planner, self.tree, folder, chart);
+            let template = inflation::plan(self.planner, &self.tree, folder, chart);
             if let Some(template) = self.ok_or_fail(template) {
                 self.build.charts.push(InflatedChart {
                     output_file,
@@ -293,10 +378,12 @@ impl Stager<'_, '_> {
             return Ok(self.add_file(folder, Path::new("inline.yaml"), File::new(entry)));
         }
         if is_remote(entry) {
-            return Err(Failure::remote_file(entry));
+            let file = remote_base::file(self.planner, entry)?;
+            let name = Path::new(entry).file_name().unwrap_or("file".as_ref());
+            return Ok(self.add_file(folder, Path::new(name), file));
         }
         let path = self.tree.resolve(folder, entry)?;
-        let file = self.planner.read(self.tree, &path)?;
+        let file = self.planner.read(&self.tree, &path)?;
         // If the entry is a link, a generator's key is the name of the link and not that of its target.
         let written_name = Path::new(entry).file_name().unwrap_or("file".as_ref());
         Ok(self.add_file(folder, &path.with_file_name(written_name), file))
@@ -311,7 +398,7 @@ impl Stager<'_, '_> {
     ) -> Vec<Value> {
         let mut plugins = Vec::new();
         for entry in kustomization.take_list(field) {
-            match self.read_plugins(folder, text_of(&entry), 0) {
+            match plugins::read(self.planner, &self.tree, folder, text_of(&entry), 0) {
                 Ok(found) => plugins.extend(found),
                 Err(failure) => self.fail(failure),
             }
@@ -325,52 +412,12 @@ impl Stager<'_, '_> {
             } else if is_built_in(&plugin) {
                 staged_entries.push(Value::String(self.stage_built_in_plugin(folder, plugin)));
             } else {
-                self.leave_out_plugin(field, &plugin);
+                let left_out = plugins::leave_out(self.planner, &self.tree, folder, field, &plugin);
+                self.ok_or_fail(left_out);
             }
         }
         kustomization.append(field, staged_entries);
         charts
-    }
-
-    /// The configurations of plugins that an entry holds or names. It may name a file, or a kustomization of files.
-    fn read_plugins(
-        &mut self,
-        folder: &Path,
-        entry: &str,
-        depth: usize,
-    ) -> Result<Vec<Value>, Failure> {
-        if is_inline(entry) {
-            return match File::new(entry).documents(self.planner.budget()) {
-                Ok(plugins) => Ok(plugins.to_vec()),
-                Err(problem) => Err(Failure::Broken(format!(
-                    "a plugin in {}: {problem}",
-                    shown(folder)
-                ))),
-            };
-        }
-        if is_remote(entry) || depth > 1 {
-            return Err(not_plain_files(entry));
-        }
-        let path = self.tree.resolve(folder, entry)?;
-        let Some(kustomization) = Kustomization::read(self.planner, self.tree, &path)? else {
-            return self.planner.read_documents(self.tree, &path);
-        };
-        // A patch in that kustomization could give a plugin another file to read.
-        let harmless_fields = ["apiVersion", "kind", "metadata", "resources"];
-        if !kustomization
-            .fields
-            .keys()
-            .all(|field| harmless_fields.contains(&field.as_str()))
-        {
-            return Err(not_plain_files(entry));
-        }
-        let mut plugins = Vec::new();
-        if let Some(Value::Array(resources)) = kustomization.fields.get("resources") {
-            for resource in resources {
-                plugins.extend(self.read_plugins(&path, text_of(resource), depth + 1)?);
-            }
-        }
-        Ok(plugins)
     }
 
     fn stage_built_in_plugin(&mut self, folder: &Path, mut plugin: Value) -> String {
@@ -380,52 +427,10 @@ impl Stager<'_, '_> {
         }
         self.add_file(folder, Path::new("plugin.yaml"), File::json(&plugin))
     }
-
-    /// Records a plugin that is not run. Skipping a generator only omits its objects. Skipping a transformer fails the
-    /// root, since it could change any object. A validator changes nothing.
-    fn leave_out_plugin(&mut self, field: &str, plugin: &Value) {
-        let kind = text_of(&plugin["kind"]);
-        let name = text_of(&plugin["metadata"]["name"]);
-        let description = format!("the plugin {kind} {name}");
-        match field {
-            "generators" => self
-                .planner
-                .note_missing(MissingInput::Objects(description)),
-            "transformers" => self.fail(Failure::Unknown(format!("{description} is not run"))),
-            _ => {}
-        }
-    }
-}
-
-fn text_of(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 /// Folds a key's case as Go does when it matches keys, so that `pathſ` equals `paths`. Converting to lower case alone
 /// would leave the `ſ`.
 fn fold_case(key: &str) -> String {
     key.to_uppercase().to_lowercase()
-}
-
-/// Whether the plugin is built into kustomize. A `List` kind does not count, since its items could be any plugin.
-fn is_built_in(plugin: &Value) -> bool {
-    plugin["apiVersion"] == "builtin" && !text_of(&plugin["kind"]).ends_with("List")
-}
-
-fn not_plain_files(entry: &str) -> Failure {
-    Failure::Unknown(format!(
-        "its plugins in {} are not plain files",
-        without_credentials(entry)
-    ))
-}
-
-/// Whether an entry is YAML, and not a path.
-fn is_inline(entry: &str) -> bool {
-    entry.contains('\n') || entry.starts_with('{')
-}
-
-/// Whether an entry is a URL, an SSH address such as `git@host:path`, or kustomize's short form for GitHub.
-fn is_remote(entry: &str) -> bool {
-    let first_part = entry.split('/').next().unwrap_or_default();
-    first_part.contains(':') || first_part.eq_ignore_ascii_case("github.com")
 }
