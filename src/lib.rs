@@ -1,4 +1,4 @@
-//! An admission webhook that cures the resourceVersion and immutable-field failures of Flux, Argo CD and Helm.
+//! Keeps Flux, Argo CD and Helm from getting stuck, and from deleting your data.
 //!
 //! The product is the `gitops-guard` program; see its README. [`run`] is the only stable item here.
 //!

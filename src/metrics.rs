@@ -33,8 +33,20 @@ pub enum Fault {
     /// An Event was dropped, or could not be written.
     Event,
     LogDropped,
-    /// A volume could not be put in the trash, or taken out. Its data stays.
+    /// A volume could not be put in the trash, or a volume or the copy of a Secret taken out. Its data stays.
     Trash,
+}
+
+/// The label `reason` of `trash_secrets_not_copied_total`.
+#[derive(Clone, Copy, Debug, Hash, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum CopyFault {
+    TooLarge,
+    NamespaceLimit,
+    TotalLimit,
+    QueueFull,
+    UntrustedCaller,
+    WriteFailed,
 }
 
 /// The server's background tasks, and the label `task` of `task_restarts_total`.
@@ -48,6 +60,7 @@ pub enum Task {
     Watches,
     Events,
     Trash,
+    SecretCopies,
 }
 
 /// How many errors of one sort there have been, including the latest.
@@ -85,6 +98,10 @@ pub struct Metrics {
     pub empty_starts: IntCounter,
     pub trash_volumes: IntGauge,
     pub trash_bytes: IntGauge,
+    pub trash_secrets: IntGauge,
+    pub trash_secret_bytes: IntGauge,
+    pub secrets_copied: IntCounter,
+    secrets_not_copied: IntCounterVec,
 }
 
 impl Metrics {
@@ -164,12 +181,27 @@ impl Metrics {
             )?,
             empty_starts: registrar.counter(
                 "trash_empty_starts_total",
-                "Claims created under the name of a kept volume.",
+                "PVCs created under the name of a kept volume.",
             )?,
             trash_volumes: registrar.gauge("trash_volumes", "Volumes in the cluster's trash.")?,
             trash_bytes: registrar.gauge(
                 "trash_bytes",
                 "The capacity of the volumes in the cluster's trash.",
+            )?,
+            trash_secrets: registrar
+                .gauge("trash_secrets", "Copies of Secrets in the cluster's trash.")?,
+            trash_secret_bytes: registrar.gauge(
+                "trash_secret_bytes",
+                "The size of the Secrets in the cluster's trash.",
+            )?,
+            secrets_copied: registrar.counter(
+                "trash_secrets_copied_total",
+                "Deleted Secrets that this replica copied to the trash.",
+            )?,
+            secrets_not_copied: registrar.labelled_counter(
+                "trash_secrets_not_copied_total",
+                "Deleted Secrets that belonged in the trash, and were not copied.",
+                &["reason"],
             )?,
             registry: registrar.registry,
         };
@@ -183,6 +215,9 @@ impl Metrics {
     fn start_series_at_zero(&self) {
         for fault in Fault::iter() {
             self.errors(fault);
+        }
+        for fault in CopyFault::iter() {
+            self.secrets_not_copied(fault);
         }
         for task in Task::iter() {
             self.task_restarts(task);
@@ -204,6 +239,11 @@ impl Metrics {
         let errors = self.errors(fault);
         errors.inc();
         ErrorCount(errors.get())
+    }
+
+    pub fn secrets_not_copied(&self, fault: CopyFault) -> IntCounter {
+        let reason: &str = fault.into();
+        self.secrets_not_copied.with_label_values(&[reason])
     }
 
     pub fn task_restarts(&self, task: Task) -> IntCounter {

@@ -14,6 +14,7 @@ mod overload;
 mod prune;
 mod rendering;
 mod samples;
+mod secrets;
 mod stuck;
 mod trash;
 mod write;
@@ -22,11 +23,12 @@ mod write;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const BENCHMARKS: [(&str, fn()); 15] = [
+const BENCHMARKS: [(&str, fn()); 16] = [
     ("cpu", cpu::run),
     ("write", write::run),
     ("prune", prune::run),
     ("trash", trash::run),
+    ("secrets", secrets::run),
     ("growth", growth::run),
     ("watch", memory::watch),
     ("claims", memory::claims),

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: gitops-guard
-description: An admission webhook that cures the resourceVersion and immutable-field failures of Flux, Argo CD and Helm
+description: Keeps Flux, Argo CD and Helm from getting stuck, and from deleting your data
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -19,6 +19,9 @@ profile: protect
 
 # The policy, as docs/configuration.md describes it. A change rolls the pods, so that it can be waited for. The
 # webhooks' match conditions are built from it. Write "off" in quotes, or Helm reads it as false.
+#
+# The trash keeps copies of deleted Secrets along with their volumes, in the release's namespace. Set
+# config.trash.secretsIn to another namespace that exists, or to "" to keep none.
 config:
   mode: repair
 

@@ -46,7 +46,7 @@ pub struct Response {
 
 impl Response {
     /// Lets the write pass as it is.
-    fn allowing(request: &Request<'_>) -> Self {
+    pub fn allowing(request: &Request<'_>) -> Self {
         Self {
             uid: request.uid.to_string(),
             allowed: true,
@@ -56,6 +56,10 @@ impl Response {
             warnings: Vec::new(),
             audit_annotations: BTreeMap::new(),
         }
+    }
+
+    pub fn is_allowed(&self) -> bool {
+        self.allowed
     }
 
     fn denying(request: &Request<'_>, status: Status) -> Self {

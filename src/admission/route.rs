@@ -13,18 +13,21 @@ pub enum Route {
     /// sends every delete to `/validate` through a webhook entry that fails open. Its entries that fail closed send the
     /// deletes of objects with data to this route as well.
     Protect,
+    /// Tells the trash of a deleted Secret, and allows everything. Its path is one that the guard has chosen, or `/` for
+    /// an entry that has none.
+    Secrets,
 }
 
 impl Route {
     pub fn phase(self) -> Phase {
         match self {
             Self::Mutate => Phase::Mutate,
-            Self::Validate | Self::Protect => Phase::Validate,
+            Self::Validate | Self::Protect | Self::Secrets => Phase::Validate,
         }
     }
 
     /// Whether a review leaves warnings, audit annotations, log lines, Events and counts of findings.
     pub fn reports(self) -> bool {
-        self != Self::Protect
+        matches!(self, Self::Mutate | Self::Validate)
     }
 }

@@ -54,7 +54,7 @@ impl<I: Index> Mirror<I> {
         self.index.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, I> {
+    pub fn write(&self) -> RwLockWriteGuard<'_, I> {
         self.index.write().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -9,8 +9,8 @@
 //! | `request`, `error` | one request, and its refusal as an [`ApiError`] |
 //! | `resource`, `discovery`, `untyped`, `objects`, `any_object`, `writes` | reading and writing objects, for the commands |
 //! | `watches`, `mirror`, `health`, `slim`, `indexes`, `mutators`, `feature_gates` | what `serve` keeps in memory |
-//! | `trust`, `ca_secret`, `handover` | the certificates of `serve` |
-//! | `queue`, `events`, `volumes` | what `serve` writes in the background |
+//! | `trust`, `ca_secret`, `handover`, `secret_path` | how `serve` and the API server know each other |
+//! | `queue`, `events`, `volumes`, `secret_copies` | what `serve` writes in the background |
 //! | `webhooks`, `installation`, `replicas`, `probe` | an installed guard, seen from outside |
 //! | `throwaway`, `tether` | the private API server of `check --rehearse` |
 
@@ -36,6 +36,8 @@ mod queue;
 mod replicas;
 mod request;
 mod resource;
+mod secret_copies;
+mod secret_path;
 mod slim;
 mod tether;
 mod throwaway;
@@ -58,6 +60,8 @@ pub use probe::ProbeOutcome;
 pub use queue::Queue;
 pub use replicas::{Enforcement, Readiness, Replica};
 pub use resource::{Address, Resource};
+pub use secret_copies::{CopyStore, without_values};
+pub use secret_path::SecretPath;
 pub use throwaway::ThrowawayCluster;
 pub use trust::{SelfManaged, Trust, TrustSource};
 pub use untyped::{ApiUnavailable, Detail, FIELD_MANAGER, PatchOptions, Patched, WriteMode};

@@ -198,11 +198,6 @@ impl Cluster {
         policies.retain(|policy| policy.is_reinvoked);
         Ok(policies)
     }
-
-    /// As [`Self::read_reinvoked_policies`], for the webhook, which has to go on without them if they cannot be read.
-    pub async fn reinvoked_policies(&self) -> Vec<Mutator> {
-        self.read_reinvoked_policies().await.unwrap_or_default()
-    }
 }
 
 #[cfg(test)]

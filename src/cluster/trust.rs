@@ -1,7 +1,8 @@
 //! Keeps the API server trusting this replica of `serve`.
 //!
 //! Every few seconds, a pass reads the webhook configurations and puts the right caBundle into them. If the guard has a
-//! CA of its own, the pass also takes the next step of rotating that, and renews the serving certificate.
+//! CA of its own, the pass also takes the next step of rotating that, and renews the serving certificate. It also
+//! keeps the path by which the guard, in turn, knows the API server.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use super::ca_secret::{CaSecret, SecretName};
 use super::connect::Cluster;
 use super::handover::Handover;
+use super::secret_path::SecretPath;
 use super::webhooks::WebhookConfiguration;
 use crate::metrics::{Fault, Metrics};
 use crate::pki::{self, Authorities, CurrentCertificate, Overlap};
@@ -50,6 +52,8 @@ pub struct Trust {
     pub source: TrustSource,
     /// The name of the webhook configurations that point at this replica.
     pub configuration: Option<String>,
+    /// `None` if the guard knows the API server by its client certificate.
+    pub secret_path: Option<Arc<SecretPath>>,
     pub served: Arc<CurrentCertificate>,
     pub metrics: Arc<Metrics>,
 }
@@ -97,7 +101,14 @@ impl Trust {
         // The certificate is renewed from the remembered CA even after a failure, so that it does not expire while the
         // API server is unreachable.
         self.renew_serving_certificate(memory)?;
-        Ok(self.check_trust(&configurations?))
+        let mut configurations = configurations?;
+        let is_trusted = self.check_trust(&configurations);
+        if let Some(secret_path) = &self.secret_path {
+            for configuration in &mut configurations {
+                secret_path.maintain(&self.cluster, configuration).await?;
+            }
+        }
+        Ok(is_trusted)
     }
 
     fn report_failure(&self, error: &anyhow::Error, untrusted_passes: u32) {

@@ -171,9 +171,10 @@ impl Watches {
                 tracing::info!(kubernetes = %release, newest_known = %Release::NEWEST_KNOWN, "learned the version");
             }
             // MutatingAdmissionPolicy is polled here and not watched, since few clusters serve it, and its API version
-            // varies.
-            let policies = cluster.reinvoked_policies().await;
-            self.reinvoked_policies.store(Arc::new(policies));
+            // varies. After a failed list, the last known ones stay.
+            if let Ok(policies) = cluster.read_reinvoked_policies().await {
+                self.reinvoked_policies.store(Arc::new(policies));
+            }
 
             self.release_health.record_success();
             tokio::time::sleep(VERSION_INTERVAL).await;

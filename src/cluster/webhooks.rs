@@ -50,6 +50,9 @@ pub struct Webhook {
     match_conditions: Vec<MatchCondition>,
 }
 
+/// The entry that is sent the deletes of Secrets, so that the trash can copy them. It judges nothing.
+const ENTRY_FOR_SECRETS: &str = "secrets.gitops-guard.io";
+
 /// The API server gives each namespace this label, with its name as the value.
 pub const NAMESPACE_NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
@@ -74,9 +77,9 @@ impl Webhook {
         self.failure_policy.as_deref() != Some("Ignore")
     }
 
-    /// Whether one of its rules matches a delete of this kind.
+    /// Whether one of its rules matches a delete of this kind, for the guard to judge.
     pub fn gets_deletes_of(&self, kind: &ServedKind) -> bool {
-        self.rules.iter().any(|rule| matches_delete(rule, kind))
+        self.name != ENTRY_FOR_SECRETS && self.rules.iter().any(|rule| matches_delete(rule, kind))
     }
 
     /// Whether both of its selectors match.
@@ -178,6 +181,11 @@ impl WebhookConfiguration {
         annotations.get(key).map(String::as_str)
     }
 
+    pub fn entry_for_secrets(&self) -> Option<&Webhook> {
+        let mut webhooks = self.webhooks.iter();
+        webhooks.find(|webhook| webhook.name == ENTRY_FOR_SECRETS)
+    }
+
     /// The Secret that the chart's current values take the certificates from.
     pub fn ca_secret(&self) -> Option<&str> {
         self.annotation("gitops-guard.io/ca-secret")
@@ -231,8 +239,7 @@ impl Cluster {
         Ok(configurations)
     }
 
-    /// Gives every webhook of the configuration this caBundle, and updates `configuration` to match. Does nothing if
-    /// the configuration has changed since it was read.
+    /// Gives every webhook of the configuration this caBundle.
     pub(super) async fn set_ca_bundle(
         &self,
         configuration: &mut WebhookConfiguration,
@@ -244,6 +251,18 @@ impl Cluster {
             .iter()
             .map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}}))
             .collect();
+        self.patch_entries(configuration, &webhooks, "the caBundle")
+            .await
+    }
+
+    /// Merges each of `webhooks` into the entry of its name, and updates `configuration` to match. Does nothing if the
+    /// configuration has changed since it was read. `what` names the field for messages.
+    pub(super) async fn patch_entries(
+        &self,
+        configuration: &mut WebhookConfiguration,
+        webhooks: &[Value],
+        what: &str,
+    ) -> Result<()> {
         let patch = Patch::Strategic(json!({
             "metadata": {"resourceVersion": configuration.metadata.resource_version},
             "webhooks": webhooks,
@@ -255,10 +274,10 @@ impl Cluster {
             async { unless_conflict(api.patch(configuration.name(), &params, &patch).await) };
         let patched = with_timeout(call)
             .await
-            .with_context(|| format!("cannot set the caBundle of {configuration}"))?;
+            .with_context(|| format!("cannot set {what} of {configuration}"))?;
         if let Some(object) = patched {
             *configuration = WebhookConfiguration::from_object(configuration.phase, object)?;
-            tracing::info!("set the caBundle of {configuration}");
+            tracing::info!("set {what} of {configuration}");
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use sha2::{Digest, Sha256};
+
 /// The longest name that Kubernetes gives an object.
 pub const MAX_NAME_BYTES: usize = 253;
 
@@ -70,6 +72,33 @@ fn percent_encoded_byte(byte: u8) -> String {
     } else {
         format!("%{byte:02X}")
     }
+}
+
+/// Whether an object of most kinds can have this name, which must be a DNS subdomain.
+pub fn is_object_name(text: &str) -> bool {
+    text.len() <= MAX_NAME_BYTES && text.split('.').all(is_dns_label)
+}
+
+pub fn is_namespace_name(text: &str) -> bool {
+    const MAX_NAMESPACE_BYTES: usize = 63;
+    text.len() <= MAX_NAMESPACE_BYTES && is_dns_label(text)
+}
+
+fn is_dns_label(text: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    let has_dash_at_an_end = text.starts_with('-') || text.ends_with('-');
+    !text.is_empty() && !has_dash_at_an_end && text.bytes().all(is_allowed)
+}
+
+/// The bytes in lower-case hex.
+pub fn hex(bytes: &[u8]) -> String {
+    let pairs: Vec<String> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    pairs.concat()
+}
+
+/// The SHA-256 in lower-case hex, as Helm's `sha256sum` gives it.
+pub fn sha256_hex(text: &str) -> String {
+    hex(&Sha256::digest(text))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@
 mod consent;
 pub mod disable;
 pub mod doctor;
+mod kept_secrets;
 pub mod mend;
 pub mod migrate;
 pub mod procedure;

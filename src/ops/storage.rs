@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim};
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +9,6 @@ use crate::cluster::objects::Object;
 use crate::rules::storage::record::Record;
 
 pub const RETAIN: &str = "Retain";
-/// The `until` of a trash record that never expires, as `disable` writes it. It is the start of the year 9999.
-pub const NO_EXPIRY: Timestamp = Timestamp::constant(253_370_764_800, 0);
 
 pub type Volume = Object<PersistentVolume>;
 pub type Claim = Object<PersistentVolumeClaim>;

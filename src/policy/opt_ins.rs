@@ -35,9 +35,9 @@ impl OptIn {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Keep {
-    /// Keep the live labels and annotations of volume claim templates.
+    /// Keep the live labels and annotations of volumeClaimTemplates.
     ClaimTemplateMetadata,
-    /// Keep the size of a claim that has grown beyond Git.
+    /// Keep the size of a PVC that has grown beyond Git.
     ClaimSize,
     /// Drop the defaulted rollingUpdate block that is left over after a switch of strategy.
     RollingUpdate,

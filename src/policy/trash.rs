@@ -1,4 +1,4 @@
-//! The setting `trash`: which volumes are kept after their claim is gone, and for how long.
+//! The setting `trash`: which volumes are kept after their claim is gone, for how long, and where their Secrets are kept.
 
 use std::time::Duration;
 
@@ -7,8 +7,9 @@ use serde::Deserialize;
 
 use super::nullable::default_if_null;
 use super::selectors::{Glob, any_matches};
+use crate::object::text::is_namespace_name;
 
-/// Keeps a volume for a while after its claim is gone, so that it can be restored.
+/// Keeps a volume for a while after its PVC is deleted, so that it can be restored.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Trash {
@@ -20,6 +21,10 @@ pub struct Trash {
     at_most: Period,
     #[serde(deserialize_with = "default_if_null")]
     except: Except,
+    /// The namespace in which deleted Secrets are kept along with their volumes. If empty, none are kept. The chart sets
+    /// its own namespace.
+    #[serde(deserialize_with = "default_if_null")]
+    secrets_in: NamespaceName,
 }
 
 impl Default for Trash {
@@ -29,11 +34,12 @@ impl Default for Trash {
             at_least: Period(Duration::from_hours(1)),
             at_most: Period(Duration::from_hours(7 * 24)),
             except: Except::default(),
+            secrets_in: NamespaceName::default(),
         }
     }
 }
 
-/// Volumes of these classes, or of claims in these namespaces, are not kept. Names are globs.
+/// Volumes of these StorageClasses, or of PVCs in these namespaces, are not kept. Names are globs.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Except {
@@ -62,7 +68,31 @@ impl TryFrom<String> for Period {
     }
 }
 
+/// The name of a namespace, or an empty string.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct NamespaceName(String);
+
+impl TryFrom<String> for NamespaceName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.is_empty() || is_namespace_name(&text) {
+            return Ok(Self(text));
+        }
+        Err(format!(
+            "no namespace can be called {text:?}; write its name, or \"\" to keep no Secrets"
+        ))
+    }
+}
+
 impl Trash {
+    /// The namespace that holds the copies of deleted Secrets. It is `None` if the guard makes no copies.
+    pub fn secrets_in(&self) -> Option<&str> {
+        let NamespaceName(name) = &self.secrets_in;
+        (self.enabled && !name.is_empty()).then_some(name)
+    }
+
     pub fn at_least(&self) -> Duration {
         self.at_least.0
     }

@@ -123,6 +123,7 @@ mod tests {
     use crate::metrics::{Metrics, Task};
     use crate::policy::Policy;
     use crate::server::report::Reporter;
+    use crate::server::secrets::TrustedCallers;
     use crate::server::tasks::Supervisor;
 
     #[tokio::test]
@@ -131,7 +132,13 @@ mod tests {
         let tasks = Supervisor::new(metrics.clone());
         let reporter = Reporter::new(metrics.clone(), None);
         let watches = Watches::new(None);
-        let reviewer = Reviewer::new(Policy::default(), watches, reporter, metrics.clone());
+        let reviewer = Reviewer::new(
+            Policy::default(),
+            watches,
+            TrustedCallers::AtValidate,
+            reporter,
+            metrics.clone(),
+        );
         let (log, _flush) = tracing_appender::non_blocking(std::io::sink());
         let admin = Admin {
             health: Arc::new(Health::new(Arc::default(), tasks.clone())),

@@ -12,8 +12,9 @@ use rustls::server::danger::ClientCertVerifier;
 
 use super::development;
 use super::reload::{self, CertificateFiles};
+use super::secrets::TrustedCallers;
 use super::tasks::Supervisor;
-use crate::cluster::{Cluster, SelfManaged, Trust, TrustSource};
+use crate::cluster::{Cluster, SecretPath, SelfManaged, Trust, TrustSource};
 use crate::metrics::{Metrics, Task};
 use crate::pki::{self, CurrentCertificate};
 
@@ -57,7 +58,7 @@ impl Certificates {
     }
 
     /// Puts the first certificate in `current` if it is available at once, and starts the tasks that renew it and that
-    /// maintain the caBundle.
+    /// maintain the caBundle. Returns how the API server can be told from other callers.
     pub(super) fn start(
         self,
         current: &Arc<CurrentCertificate>,
@@ -65,7 +66,8 @@ impl Certificates {
         cluster: Option<&Cluster>,
         metrics: &Arc<Metrics>,
         tasks: &Supervisor,
-    ) -> Result<()> {
+    ) -> Result<TrustedCallers> {
+        let callers = self.trusted_callers();
         let trust_source = match self.source {
             CertificateSource::Files {
                 certificate,
@@ -92,20 +94,35 @@ impl Certificates {
 
         let manages_ca = matches!(trust_source, TrustSource::SelfManaged(_));
         if !manages_ca && self.webhook_configuration.is_none() {
-            return Ok(());
+            return Ok(callers);
         }
         let cluster = cluster.context(
             "--ca-secret and --webhook-configuration need a cluster; run in a pod or pass --kubeconfig",
         )?;
+        let secret_path = match &callers {
+            TrustedCallers::AtSecretPath(path) => Some(path.clone()),
+            TrustedCallers::AtValidate | TrustedCallers::WithClientCertificate => None,
+        };
         let trust = Arc::new(Trust {
             cluster: cluster.clone(),
             source: trust_source,
             configuration: self.webhook_configuration,
+            secret_path,
             served: current.clone(),
             metrics: metrics.clone(),
         });
         tasks.keep_running(Task::Trust, move || trust.clone().maintain());
-        Ok(())
+        Ok(callers)
+    }
+
+    fn trusted_callers(&self) -> TrustedCallers {
+        if self.webhook_configuration.is_none() {
+            TrustedCallers::AtValidate
+        } else if self.client_ca.is_some() {
+            TrustedCallers::WithClientCertificate
+        } else {
+            TrustedCallers::AtSecretPath(Arc::new(SecretPath::default()))
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 //!
 //! Among its modules, `start` puts the server together, and `lifecycle` runs it until a signal. A review arrives
 //! through `connections` and `routes`, is read by `body`, waits in `heavy` if it is large, is answered by `reviewer`,
-//! and is logged and counted by `report`. In the background, `tasks` keeps `reload`, `trash` and the cluster's watches
-//! running. `admin` serves the probes and the metrics.
+//! and is logged and counted by `report`. In the background, `tasks` keeps `reload`, `trash`, `secrets` and the
+//! cluster's watches running. `admin` serves the probes and the metrics.
 
 mod admin;
 mod body;
@@ -17,6 +17,7 @@ pub mod reload;
 pub mod report;
 mod reviewer;
 mod routes;
+mod secrets;
 mod start;
 mod tasks;
 mod trash;

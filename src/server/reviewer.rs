@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 
-use super::report::Reporter;
+use super::report::{NotCopied, Reporter};
+use super::secrets::{Intake, TrustedCallers};
 use crate::admission::{BadReview, Request, Response, Route};
 use crate::cluster::{GroupResource, Queue, Watches};
 use crate::engine::MalformedObject;
@@ -16,7 +17,7 @@ use crate::object::text::MAX_NAME_BYTES;
 use crate::object::{Document, Kind};
 use crate::policy::Policy;
 use crate::rules::storage::Storage;
-use crate::rules::trash::keeping;
+use crate::rules::trash::{keeping, secrets};
 
 const MAX_HELD_VOLUMES: usize = 4_096;
 
@@ -26,6 +27,7 @@ pub struct Reviewer {
     /// The names of the volumes whose transition to `Released` was refused until the trash has retained them. A full
     /// queue can safely drop a name, because Kubernetes retries the transition.
     pub held: Queue<String>,
+    pub deleted_secrets: Intake,
     pub reporter: Reporter,
     pub metrics: Arc<Metrics>,
 }
@@ -34,6 +36,7 @@ impl Reviewer {
     pub fn new(
         policy: Policy,
         watches: Watches,
+        callers: TrustedCallers,
         reporter: Reporter,
         metrics: Arc<Metrics>,
     ) -> Self {
@@ -41,18 +44,50 @@ impl Reviewer {
             policy: ArcSwap::from_pointee(policy),
             watches,
             held: Queue::new(MAX_HELD_VOLUMES),
+            deleted_secrets: Intake::new(callers),
             reporter,
             metrics,
         }
     }
 
-    pub fn review(&self, route: Route, body: &[u8]) -> Result<Response, BadReview> {
+    pub fn review(&self, route: Route, path: &str, body: &[u8]) -> Result<Response, BadReview> {
         if body.is_empty() {
             return Err(BadReview::Empty);
         }
         let document = Document::parse(std::str::from_utf8(body)?)?;
         let request = Request::read(document.root())?;
-        Ok(self.answer_even_if_unjudged(route, &request, || self.judge(route, &request)))
+        let response = if route == Route::Secrets {
+            Response::allowing(&request)
+        } else {
+            self.answer_even_if_unjudged(route, &request, || self.judge(route, &request))
+        };
+        if route == self.deleted_secrets.callers.route() && response.is_allowed() {
+            self.copy_if_deleted_secret(path, &request);
+        }
+        Ok(response)
+    }
+
+    fn copy_if_deleted_secret(&self, path: &str, request: &Request<'_>) {
+        let is_real_delete = request.operation == Operation::Delete && !request.dry_run;
+        if !is_real_delete || request.kind() != Kind::SECRET {
+            return;
+        }
+        let policy = self.policy.load();
+        let is_wanted = self
+            .watches
+            .with_storage(|storage| secrets::is_worth_copying(&policy, storage, request.live));
+        if !is_wanted {
+            return;
+        }
+        let not_copied = |reason: NotCopied| {
+            self.reporter
+                .secret_not_copied(&request.namespace, &request.name, &reason);
+        };
+        if !self.deleted_secrets.callers.include_caller_at(path) {
+            not_copied(NotCopied::UntrustedCaller);
+        } else if !self.deleted_secrets.offer(request.live) {
+            not_copied(NotCopied::QueueFull);
+        }
     }
 
     /// Gives the answer of `judge`, or the safe answer if that fails or panics.
@@ -153,7 +188,13 @@ mod tests {
     fn after_panic(route: Route, request: &Value) -> (Value, u64) {
         let metrics = Arc::new(Metrics::new().unwrap());
         let reporter = Reporter::new(metrics.clone(), None);
-        let reviewer = Reviewer::new(Policy::default(), Watches::new(None), reporter, metrics);
+        let reviewer = Reviewer::new(
+            Policy::default(),
+            Watches::new(None),
+            TrustedCallers::AtValidate,
+            reporter,
+            metrics,
+        );
         let request = Request::read(parse(json!({"request": request}))).unwrap();
         let response = reviewer.answer_even_if_unjudged(route, &request, || panic!("a bug"));
         (json!(response), reviewer.metrics.errors(Fault::Panic).get())

@@ -38,6 +38,8 @@ pub fn router(reviewer: Arc<Reviewer>, health: Arc<Health>) -> Router {
         .route("/mutate", post(mutate))
         .route("/validate", post(validate))
         .route("/protect", post(protect))
+        .route("/", post(secrets))
+        .route("/secrets/{random}", post(secrets))
         .with_state(Arc::new(webhook))
 }
 
@@ -51,6 +53,10 @@ async fn validate(State(webhook): State<Arc<Webhook>>, request: Request) -> Resp
 
 async fn protect(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
     webhook.respond(Route::Protect, request).await
+}
+
+async fn secrets(State(webhook): State<Arc<Webhook>>, request: Request) -> Response {
+    webhook.respond(Route::Secrets, request).await
 }
 
 impl Webhook {
@@ -80,9 +86,10 @@ impl Webhook {
     /// The `AdmissionReview` that answers the one in `request`.
     async fn review(&self, route: Route, request: Request) -> Result<Vec<u8>, CallError> {
         let version = request.version();
+        let uri = request.uri().clone();
         let body = self.bodies.read(request.into_body(), version).await?;
         let reviewer = self.reviewer.clone();
-        let answer = move |body: &[u8]| Ok(reviewer.review(route, body)?.to_json()?);
+        let answer = move |body: &[u8]| Ok(reviewer.review(route, uri.path(), body)?.to_json()?);
         if is_heavy(body.as_ref()) {
             self.heavy_reviews.run(body, answer).await?
         } else {

@@ -13,6 +13,7 @@ use super::health::Health;
 use super::lifecycle::{Server, Sockets};
 use super::report::{LogFormat, Reporter, start_logging};
 use super::reviewer::Reviewer;
+use super::secrets::keeper::Keeper;
 use super::tasks::Supervisor;
 use super::trash::Trash;
 use super::watched_file::WatchedFile;
@@ -25,6 +26,9 @@ use crate::policy::Policy;
 /// How long readiness waits for the watches. A replica that cannot read the cluster is still useful: it applies the
 /// built-in rules, and refuses the deletes that it cannot assess.
 const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How long a replica that has stopped serving goes on writing the copies of deleted Secrets.
+const LAST_COPIES_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub struct Options {
     pub listen: SocketAddr,
@@ -61,14 +65,15 @@ pub async fn serve(options: Options) -> Result<()> {
     let certificate = Arc::new(CurrentCertificate::default());
     let certificates = options.certificates;
     let tls = certificates.tls_config(certificate.clone())?;
-    certificates.start(&certificate, listen, cluster, &metrics, &tasks)?;
+    let callers = certificates.start(&certificate, listen, cluster, &metrics, &tasks)?;
 
     let events = match cluster {
         Some(cluster) if options.writes_events => Some(write_events(cluster, &metrics, &tasks)),
         _ => None,
     };
     let reporter = Reporter::new(metrics.clone(), events);
-    let reviewer = Reviewer::new(policy, Watches::new(cluster), reporter, metrics.clone());
+    let watches = Watches::new(cluster);
+    let reviewer = Reviewer::new(policy, watches, callers, reporter, metrics.clone());
     let reviewer = Arc::new(reviewer);
     let health = Arc::new(Health::new(certificate, tasks.clone()));
 
@@ -89,7 +94,7 @@ pub async fn serve(options: Options) -> Result<()> {
     };
     let server = Server {
         sockets,
-        webhook_router: routes::router(reviewer, health.clone()),
+        webhook_router: routes::router(reviewer.clone(), health.clone()),
         admin_router: admin::router(admin),
         tls,
         health,
@@ -97,7 +102,9 @@ pub async fn serve(options: Options) -> Result<()> {
         shutdown_delay: options.shutdown_delay,
     };
     tracing::info!(%listen, %metrics_listen, version = env!("CARGO_PKG_VERSION"), "serving");
-    server.run().await
+    let served = server.run().await;
+    let _ = tokio::time::timeout(LAST_COPIES_TIMEOUT, reviewer.deleted_secrets.drained()).await;
+    served
 }
 
 /// Connects to the cluster that `--kubeconfig` names, or else to the pod's. The default kubeconfig is never used.
@@ -156,6 +163,11 @@ fn follow_config(
 }
 
 fn run_trash(cluster: Cluster, reviewer: Arc<Reviewer>, tasks: &Supervisor) {
+    let keeper = Arc::new(Keeper {
+        cluster: cluster.clone(),
+        reviewer: reviewer.clone(),
+    });
+    tasks.keep_running(Task::SecretCopies, move || keeper.clone().run());
     let trash = Arc::new(Trash { cluster, reviewer });
     tasks.keep_running(Task::Trash, move || trash.clone().run());
 }

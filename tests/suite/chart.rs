@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, assert_has, repository, run, save, tool, yaml, yaml_documents};
+use crate::support::{
+    Outcome, assert_has, items, repository, run, save, tool, yaml, yaml_documents,
+};
 
 const EVERYTHING: &str = "
     {certificates: {mode: cert-manager, clientCAConfigMap: clients}, networkPolicy: {enabled: true}, hostNetwork: true, port: 9443,
@@ -125,6 +127,41 @@ fn refuses_values_that_mean_nothing() {
         ("hostNetwork: true", "kubelet"),
     ] {
         assert_has(&render("4.2.0", values).exits(1).stderr, &[cause]);
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_guard_may_read_secrets_only_where_it_keeps_copies() {
+    let namespaces_with_rights = |values: &str| {
+        let objects = yaml_documents::<Value>(&render("4.2.0", values).ok());
+        let mut namespaces = Vec::new();
+        for role in &objects {
+            let reads_secrets = |rule: &Value| {
+                rule["resources"] == json!(["secrets"])
+                    && rule["verbs"].to_string().contains("list")
+            };
+            if items(&role["rules"]).iter().any(reads_secrets) {
+                namespaces.push(role["metadata"]["namespace"].clone());
+            }
+        }
+        let has_entry = json!(objects)
+            .to_string()
+            .contains("secrets.gitops-guard.io");
+        assert_eq!(has_entry, !namespaces.is_empty(), "{values}");
+        json!(namespaces)
+    };
+    for (values, expected) in [
+        ("", json!(["ops"])),
+        ("config: {trash: {secretsIn: vault}}", json!(["vault"])),
+        ("config: {trash: {secretsIn: ''}}", json!([])),
+        (
+            "config: {trash: {enabled: false, secretsIn: vault}}",
+            json!([]),
+        ),
+        ("profile: warn", json!([])),
+    ] {
+        assert_eq!(namespaces_with_rights(values), expected, "{values}");
     }
 }
 

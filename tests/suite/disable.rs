@@ -107,9 +107,9 @@ fn with_no_pod_running_it_keeps_what_waits_is_terminating_or_is_being_refused() 
     assert_has(
         &plan,
         &[
-            "retain the volume shop-0 (1Gi), since its claim shop/waiting is gone",
-            "retain the volume shop-1 (1Gi), since its claim shop/terminating is being deleted",
-            "retain the volume shop-2 (1Gi), since its claim shop/refused may go with a delete",
+            "retain the volume shop-0 (1Gi), since its PVC shop/waiting is gone",
+            "retain the volume shop-1 (1Gi), since its PVC shop/terminating is being deleted",
+            "retain the volume shop-2 (1Gi), since its PVC shop/refused may go with a delete",
             "delete the MutatingWebhookConfiguration zz-gitops-guard",
             "delete the ValidatingWebhookConfiguration zz-gitops-guard",
             "the delete of PersistentVolumeClaim shop/refused has been refused",
@@ -164,7 +164,7 @@ fn with_no_pod_running_it_keeps_what_waits_is_terminating_or_is_being_refused() 
         &shop.guard("disable").ok(),
         &[
             "has no webhook configuration",
-            "shop-1 (1Gi) of the claim shop/terminating stays",
+            "shop-1 (1Gi) of the PVC shop/terminating stays",
         ],
     );
 }
@@ -231,7 +231,7 @@ fn after_an_uninstall_and_killed_after_each_write_it_finishes_and_loses_nothing(
         &shop.guard("disable --dry-run").exits(1).stdout,
         &[
             "the delete of PersistentVolumeClaim shop/refused has been refused",
-            "HelmRelease flux-system/guard manages the guard; suspend it first",
+            "HelmRelease flux-system/guard has installed the guard. If it still exists",
         ],
     );
 

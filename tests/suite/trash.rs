@@ -150,7 +150,7 @@ fn a_volume_is_kept_until_its_time_is_up_and_leaves_a_trace() {
     let restore = "`gitops-guard restore db -n default --volume db`";
     assert_has(
         &pods.each_ref().map(|pod| pod.process.log()).concat(),
-        &["the claim default/db is gone", restore],
+        &["the PVC default/db is gone", restore],
     );
     assert_has(
         &run(cluster.program().arg("scan"), "").ok(),

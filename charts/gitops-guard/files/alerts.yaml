@@ -73,6 +73,10 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: Volumes cannot be put in the trash or taken out. Their data stays.}
+      - alert: GitOpsGuardSecretNotCopied
+        expr: sum by (reason) (increase(gitops_guard_trash_secrets_not_copied_total[1h])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A deleted Secret was not copied to the trash ({{ $labels.reason }}), so it cannot be restored."}
       - alert: GitOpsGuardRecurringRepairs
         expr: sum by (rule, manager) (increase(gitops_guard_findings_total{action=~"repaired|kept"}[2h])) > 0
         for: 12h

@@ -21,6 +21,7 @@ may be missing altogether, so nothing here may rely on values.yaml.
 {{- end -}}
 {{- $_ := set $config $sectionName $section -}}
 {{- end -}}
+{{- if and $config.trash.enabled (kindIs "invalid" $config.trash.secretsIn) }}{{ $_ := set $config.trash "secretsIn" .Release.Namespace }}{{ end -}}
 {{ toYaml $config }}
 {{- end -}}
 
@@ -33,6 +34,12 @@ may be missing altogether, so nothing here may rely on values.yaml.
 
 {{- define "gitops-guard.appliesTo" -}}
 {{ (include "gitops-guard.config" . | fromYaml).deletions.appliesTo }}
+{{- end -}}
+
+{{/* The namespace that holds the copies of deleted Secrets, or nothing. */}}
+{{- define "gitops-guard.secretsIn" -}}
+{{- $trash := (include "gitops-guard.config" . | fromYaml).trash -}}
+{{- if $trash.enabled }}{{ $trash.secretsIn }}{{ end -}}
 {{- end -}}
 
 {{/* The next three give "true" or nothing. */}}

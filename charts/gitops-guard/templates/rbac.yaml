@@ -1,7 +1,9 @@
 {{- $name := include "gitops-guard.fullname" . }}
 {{- $certificates := .Values.certificates }}
 {{- $selfManaged := eq $certificates.mode "self-managed" }}
-{{- $injects := or $selfManaged (and (eq $certificates.mode "files") $certificates.files.injectCA) -}}
+{{- $injects := or $selfManaged (and (eq $certificates.mode "files") $certificates.files.injectCA) }}
+{{- $secretsIn := include "gitops-guard.secretsIn" . }}
+{{- $setsPath := and $secretsIn (not $certificates.clientCAConfigMap) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -24,6 +26,13 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [{{ include "gitops-guard.webhookName" . }}]
     verbs: [get{{ if $injects }}, patch{{ end }}]
+  {{- if and $setsPath (not $injects) }}
+  # To set the path at which it is told of deleted Secrets.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ include "gitops-guard.webhookName" . }}]
+    verbs: [patch]
+  {{- end }}
   # To know whether another mutator may run again after the guard.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies]
@@ -78,4 +87,29 @@ metadata:
   {{- include "gitops-guard.metadata" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}]
+{{- end }}
+{{- with $secretsIn }}
+---
+# To keep the copies of deleted Secrets. The guard has no right to the Secrets of any other namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-trash
+  namespace: {{ quote . }}
+  labels:
+    {{- include "gitops-guard.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, list, watch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-trash
+  namespace: {{ quote . }}
+  labels:
+    {{- include "gitops-guard.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-trash}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace | quote }}}]
 {{- end }}

@@ -22,7 +22,9 @@ clientConfig:
     name: {{ include "gitops-guard.fullname" $root }}
     namespace: {{ $root.Release.Namespace | quote }}
     port: {{ $root.Values.service.port }}
-    path: {{ .path }}
+    {{- with .path }}
+    path: {{ . }}
+    {{- end }}
 namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -109,6 +111,13 @@ metadata:
     # `doctor` cannot evaluate CEL. These two let it see whether the conditions still fit the policy.
     gitops-guard.io/made-for: {{ pick (include "gitops-guard.config" . | fromYaml) "mode" "rules" "deletions" "dataKinds" "exclude" "managers" "overrides" | toJson | quote }}
     gitops-guard.io/protect-conditions: {{ empty $protectCondition | ternary "none" (sha256sum $protectCondition) | quote }}
+  {{- with .Values.certificates.clientCAConfigMap }}
+    gitops-guard.io/client-ca: {{ quote . }}
+  {{- end }}
+  {{- with include "gitops-guard.secretsIn" . }}
+    # The commands find the copies of deleted Secrets by this, also after an uninstall.
+    gitops-guard.io/secrets-in: {{ quote . }}
+  {{- end }}
   {{- if include "gitops-guard.keepsOnPrune" . }}
     # A commit that prunes the guard along with the applications then finds their deletes failing closed.
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
@@ -156,4 +165,11 @@ webhooks:
   - name: new-claims.gitops-guard.io
     failurePolicy: Ignore
     {{- include "gitops-guard.entry" (dict "root" . "path" "/validate" "core" (dict "CREATE" (list "persistentvolumeclaims"))) | nindent 4 }}
+  {{- end }}
+  {{- if include "gitops-guard.secretsIn" . }}
+  # The trash copies the Secrets that are sent here. The guard gives this entry an unguessable path, as it gives it the
+  # caBundle, so that nobody else can send it one. A path in the chart would be set back by every sync.
+  - name: secrets.gitops-guard.io
+    failurePolicy: Ignore
+    {{- include "gitops-guard.entry" (dict "root" . "core" (dict "DELETE" (list "secrets"))) | nindent 4 }}
   {{- end }}

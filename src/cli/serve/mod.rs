@@ -18,7 +18,7 @@ pub struct Arguments {
     /// Where to serve /metrics, /healthz and /readyz, over HTTP; may be repeated
     #[arg(long, env = "GITOPS_GUARD_METRICS_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = parse_address)]
     metrics_listen: Vec<SocketAddr>,
-    /// The policy, in YAML; reloaded when it changes
+    /// The configuration file, in YAML; reloaded when it changes
     #[arg(long, env = "GITOPS_GUARD_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// The cluster to learn from; inside a pod, the default is the pod's own

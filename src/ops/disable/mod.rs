@@ -15,11 +15,10 @@ use anyhow::{Result, ensure};
 use endangered::{Danger, EndangeredVolume, Storage};
 use jiff::Timestamp;
 use refused::Refusal;
-use summary::DisableSummary;
+use summary::{DisableSummary, StayingCopies};
 
 use super::procedure::field_managers::gitops_manager_of;
 use super::procedure::{Command, Invocation, Plan, Procedure, Step, Summary, Title, Write};
-use super::storage::NO_EXPIRY;
 use crate::cluster::objects::ObjectPath;
 use crate::cluster::{Cluster, Webhook, WebhookConfiguration};
 use crate::gitops::synced_by;
@@ -27,7 +26,7 @@ use crate::model::Phase;
 use crate::object::Document;
 use crate::output::Status;
 use crate::rules::storage::RECLAIM_POLICY;
-use crate::rules::storage::record::Record;
+use crate::rules::storage::record::{NO_EXPIRY, Record};
 use crate::rules::trash::keeping::destroying_policy;
 
 #[derive(clap::Args)]
@@ -35,23 +34,32 @@ pub struct Arguments {}
 
 impl Command for Arguments {
     async fn run(&self, invocation: &Invocation) -> Result<Status> {
+        let cluster = &invocation.cluster;
         let mut uids_at_start = HashSet::new();
-        for configuration in read_configurations(&invocation.cluster).await? {
+        for configuration in read_configurations(cluster).await? {
             uids_at_start.insert(configuration.metadata.uid);
         }
-        invocation.run(Disable { uids_at_start }).await
+        let disable = Disable {
+            uids_at_start,
+            secrets_in: cluster.secrets_in().await?,
+        };
+        invocation.run(disable).await
     }
 }
 
 struct Disable {
     /// The uids of the guard's configurations when the run began. Any other configuration was created during the run.
     uids_at_start: HashSet<Option<String>>,
+    /// The namespace that holds the copies of Secrets, as the configurations said when the run began.
+    secrets_in: Option<String>,
 }
 
 struct GuardSnapshot {
     configurations: Vec<WebhookConfiguration>,
     refusals: Vec<Refusal>,
     storage: Storage,
+    /// These are read only at the end, when no configuration is left.
+    copies: Vec<StayingCopies>,
 }
 
 /// The guard's configurations, in the order of deletion. The validating ones come last, so that data stays protected as
@@ -77,10 +85,16 @@ impl Procedure for Disable {
             refusals = refused::read_all(cluster).await?;
         }
         // The storage is read last, so that little time passes between that and the delete of a configuration.
+        let storage = Storage::read(cluster).await?;
+        let mut copies = Vec::new();
+        if configurations.is_empty() {
+            copies = StayingCopies::read_all(cluster, self.secrets_in.as_deref(), &storage).await;
+        }
         Ok(GuardSnapshot {
             configurations,
             refusals,
-            storage: Storage::read(cluster).await?,
+            storage,
+            copies,
         })
     }
 
@@ -90,7 +104,13 @@ impl Procedure for Disable {
             return Ok(plan);
         }
         let endangered = snapshot.storage.endangered_volumes(&snapshot.refusals);
-        plan.then_all(endangered.iter().filter_map(retain).collect());
+        let secrets_in = self.secrets_in.as_deref();
+        plan.then_all(
+            endangered
+                .iter()
+                .filter_map(|endangered| retain(endangered, secrets_in))
+                .collect(),
+        );
         for configuration in &snapshot.configurations {
             ensure!(
                 self.uids_at_start.contains(&configuration.metadata.uid),
@@ -116,28 +136,31 @@ impl Procedure for Disable {
     }
 
     fn summary(&self, snapshot: &GuardSnapshot) -> impl Summary {
-        DisableSummary::new(&snapshot.storage)
+        DisableSummary::new(&snapshot.storage, &snapshot.copies)
     }
 }
 
 /// The step that retains a volume. It also writes a trash record, so that `restore` and `trash --empty` work on the
 /// volume. The record never expires: the claim may live on, and if it is deleted later, the retention time must not
 /// have run out already.
-fn retain(EndangeredVolume { volume, danger }: &EndangeredVolume<'_>) -> Option<Step> {
+fn retain(
+    EndangeredVolume { volume, danger }: &EndangeredVolume<'_>,
+    secrets_in: Option<&str>,
+) -> Option<Step> {
     let patch = volume.view(|volume| {
         let policy = destroying_policy(volume)?;
-        let record = Record::new(volume, policy, Timestamp::now(), NO_EXPIRY)?;
+        let record = Record::new(volume, policy, Timestamp::now(), NO_EXPIRY, secrets_in)?;
         Some(record.keeping(volume))
     })?;
     let claim = volume.claim_name();
     let reason = match danger {
-        Danger::ClaimIsGone => format!("its claim {claim} is gone"),
-        Danger::ClaimIsTerminating => format!("its claim {claim} is being deleted"),
+        Danger::ClaimIsGone => format!("its PVC {claim} is gone"),
+        Danger::ClaimIsTerminating => format!("its PVC {claim} is being deleted"),
         Danger::NamespaceIsTerminating => {
-            format!("the namespace of its claim {claim} is being deleted")
+            format!("the namespace of its PVC {claim} is being deleted")
         }
         Danger::RefusedDelete => {
-            format!("its claim {claim} may go with a delete that is being refused")
+            format!("its PVC {claim} may go with a delete that is being refused")
         }
     };
     let description = format!(
@@ -184,7 +207,8 @@ fn note_managers(plan: &mut Plan, configurations: &[WebhookConfiguration]) -> Re
             ));
         } else {
             plan.note(format!(
-                "{manager} manages the guard; suspend it first, or its next sync puts the webhooks back"
+                "{manager} has installed the guard. If it still exists, its next sync puts the webhooks back: remove it \
+                 for an uninstall, or suspend it in an emergency"
             ));
         }
     }

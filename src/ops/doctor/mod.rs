@@ -10,6 +10,7 @@ mod deletions;
 mod dry_run;
 mod policy;
 mod replicas;
+mod secrets;
 mod trash;
 
 use std::collections::HashSet;
@@ -73,6 +74,7 @@ pub async fn run(cluster: &Cluster, namespace: &str, format: Format) -> Result<S
             let deletions = deletions::check(cluster, guard, &checks).await;
             checks.extend(deletions);
             checks.extend(trash::check(cluster, &configuration.webhooks, policy, &enforced).await);
+            checks.extend(secrets::check(cluster, configuration, policy, &enforced).await);
         } else {
             checks.push(deletions::without_policy());
         }

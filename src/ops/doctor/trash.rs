@@ -71,7 +71,7 @@ pub async fn check(
     if !holds_releases {
         return vec![Check::fault(
             NAME,
-            "no webhook that fails closed gets the release of a volume, so nothing is kept",
+            "no webhook that fails closed is told when a volume's PVC is gone, so the trash keeps nothing",
             "switch the trash on through the chart's values",
         )];
     }
@@ -103,7 +103,7 @@ async fn check_volumes(
         checks.push(Check::fault(
             NAME,
             format!(
-                "these volumes have lost their claims, and wait for a guard to keep them: {names}"
+                "these volumes have lost their PVCs, and wait for a guard to keep them: {names}"
             ),
             "bring a replica back, or run `gitops-guard disable`, which retains them; deleting the webhooks by hand, or switching the trash off, destroys them",
         ));
@@ -112,7 +112,7 @@ async fn check_volumes(
         let names = some_names(&survey.stuck);
         checks.push(Check::note(
             NAME,
-            format!("these volumes stay in the trash past their time: {names}"),
+            format!("these volumes will not leave the trash by themselves: {names}"),
             "restore them, or destroy them yourself",
         ));
     }

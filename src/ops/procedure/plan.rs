@@ -1,5 +1,7 @@
 //! The steps that remain of a procedure. A procedure builds a plan, and the runner shows it and takes its first stage.
 
+use std::collections::HashSet;
+
 use super::step::{Step, Write};
 
 #[derive(Default)]
@@ -32,6 +34,30 @@ impl Plan {
     /// Adds something that the user should know before agreeing.
     pub fn note(&mut self, note: String) {
         self.notes.push(note);
+    }
+
+    /// Adds the steps and the notes of another plan, after these.
+    pub fn append(&mut self, later: Self) {
+        self.stages.extend(later.stages);
+        self.notes.extend(later.notes);
+    }
+
+    /// Joins plans that do not depend on each other, so that they advance together and the cluster is read no more
+    /// often than for the longest of them. A step that several of them have at the same stage is taken once.
+    pub fn side_by_side(plans: Vec<Self>) -> Self {
+        let mut joined = Self::default();
+        let mut known_steps = HashSet::new();
+        for plan in plans {
+            for (position, mut steps) in plan.stages.into_iter().enumerate() {
+                steps.retain(|step| known_steps.insert((position, step.description().to_owned())));
+                match joined.stages.get_mut(position) {
+                    Some(stage) => stage.extend(steps),
+                    None => joined.stages.push(steps),
+                }
+            }
+            joined.notes.extend(plan.notes);
+        }
+        joined
     }
 
     pub fn is_empty(&self) -> bool {

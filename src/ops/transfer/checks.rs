@@ -36,7 +36,7 @@ pub async fn before_first_write(
         let owners = target.to_delete.claim.owners();
         ensure!(
             owners.iter().all(|owner| owner.kind != "Pod"),
-            "the claim {to} belongs to a pod, and goes with it; name another with --to"
+            "the PVC {to} belongs to a pod, and goes with it; name another with --to"
         );
         if let Some(own_volume) = &target.own_volume {
             refuse_to_race_a_sync(own_volume, trash)?;

@@ -4,11 +4,12 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::fit;
-use super::journal::{JOURNAL_KEY, Journal, TransferCommand, command_line};
+use super::journal::{Journal, TransferCommand, command_line};
 use super::snapshot::read_claim;
 use crate::cluster::Cluster;
 use crate::object::Json;
 use crate::ops::storage::{Claim, ClaimName, Volume};
+use crate::rules::storage::record::JOURNAL_KEY;
 use crate::rules::trash::keeping::is_retained_by_others;
 
 /// What the user has asked for.
@@ -43,25 +44,31 @@ struct Survey<'a> {
 pub async fn choose(cluster: &Cluster, request: &Request<'_>) -> Result<Choice> {
     ensure!(
         request.command == TransferCommand::Restore || request.from != request.to,
-        "--to names the same claim"
+        "--to names the same PVC"
     );
+    let volumes = cluster
+        .select_objects(None, |volume| is_related(volume, request))
+        .await?;
+    choose_among(cluster, request, volumes).await
+}
+
+/// As [`choose`], for a caller that has just listed the volumes which the request may mean.
+pub async fn choose_among(
+    cluster: &Cluster,
+    request: &Request<'_>,
+    volumes: Vec<Volume>,
+) -> Result<Choice> {
     // The claims are read last, so that a newly bound volume is not mistaken for one whose claim is gone.
     let survey = Survey {
         request,
-        volumes: read_related_volumes(cluster, request).await?,
+        volumes: with_journals(volumes, request)?,
         source: read_claim(cluster, &request.from).await?,
         target: read_claim(cluster, &request.to).await?,
     };
     survey.choose()
 }
 
-async fn read_related_volumes(
-    cluster: &Cluster,
-    request: &Request<'_>,
-) -> Result<Vec<RelatedVolume>> {
-    let volumes: Vec<Volume> = cluster
-        .select_objects(None, |volume| is_related(volume, request))
-        .await?;
+fn with_journals(volumes: Vec<Volume>, request: &Request<'_>) -> Result<Vec<RelatedVolume>> {
     let mut related = Vec::new();
     for volume in volumes {
         let claim = volume.claim_name();
@@ -117,7 +124,7 @@ impl Survey<'_> {
                     .map(|candidate| describe(&candidate.volume))
                     .collect();
                 bail!(
-                    "{} volumes were its own, so pass --volume with one of them: {}",
+                    "it has had {} volumes, so pass --volume with one of them: {}",
                     descriptions.len(),
                     descriptions.join("; ")
                 )
@@ -218,10 +225,10 @@ impl Survey<'_> {
             };
             let claim = named.volume.claim_name();
             if claim.name.is_empty() {
-                return format!("the volume {name} has no claim");
+                return format!("the volume {name} has no PVC");
             }
             if claim != self.request.from {
-                return format!("the volume {name} belongs to the claim {claim}");
+                return format!("the volume {name} belongs to the PVC {claim}");
             }
         }
         for RelatedVolume { volume, journal } in self.volumes_in_question() {
@@ -232,7 +239,7 @@ impl Survey<'_> {
                 && journal.to == volume.claim_name()
             {
                 return format!(
-                    "an earlier run has given its volume, {}, to the claim {}",
+                    "an earlier run has given its volume, {}, to the PVC {}",
                     volume.name(),
                     journal.to
                 );
@@ -240,7 +247,7 @@ impl Survey<'_> {
         }
         let reason = match (self.request.command, &self.source) {
             (TransferCommand::Move, None) => {
-                "there is no such claim; for one that was deleted, use `restore`"
+                "there is no such PVC; for one that was deleted, use `restore`"
             }
             (TransferCommand::Move, Some(_)) => {
                 "it is not bound to that volume, or to any; for a released one, use `restore`"
@@ -249,7 +256,7 @@ impl Survey<'_> {
                 "it still has its volume, and waits for its pods to go; `gitops-guard move` keeps the volume"
             }
             (TransferCommand::Restore, _) => {
-                "no released volume was its own; `gitops-guard trash` lists what is kept"
+                "no deleted PVC of that name has left a volume; `gitops-guard trash` lists what is kept"
             }
         };
         reason.to_owned()
@@ -263,7 +270,7 @@ impl Survey<'_> {
         for RelatedVolume { volume: other, .. } in &self.volumes {
             ensure!(
                 other.name() == volume.name() || !other.is_reserved_for(to),
-                "the volume {} is reserved for {to} already, and the binder could pick that one",
+                "the volume {} is reserved for {to} already, and Kubernetes could pick that one",
                 other.name()
             );
         }
@@ -298,7 +305,7 @@ impl Survey<'_> {
         }
         let name = volume.name();
         bail!(
-            "an earlier run has reserved the volume {name} for the claim {reserved_for}; to give it to {to} instead, \
+            "an earlier run has reserved the volume {name} for the PVC {reserved_for}; to give it to {to} instead, \
              run {}",
             command_line(TransferCommand::Move, &reserved_for, to, name)
         )
@@ -317,7 +324,7 @@ fn policy_before_trash(volume: &Volume) -> String {
 }
 
 /// The volume's name, size and dates, which help the user to choose among several volumes.
-fn describe(volume: &Volume) -> String {
+pub fn describe(volume: &Volume) -> String {
     let mut facts = vec![volume.size().to_owned()];
     if let Some(created) = &volume.metadata.creation_timestamp {
         facts.push(format!("created {}", created.0));

@@ -25,7 +25,7 @@ pub fn check_claim(volume: &Volume, claim: &Claim) -> Result<()> {
     let request = requested_size(claim).unwrap_or_default();
     ensure!(
         Quantity::parse(size) >= Quantity::parse(request),
-        "it has {size}, and the claim asks for {request}"
+        "it has {size}, and the PVC asks for {request}"
     );
 
     let offered = volume.spec.clone().unwrap_or_default();
@@ -64,7 +64,7 @@ fn check_equal(property: &str, of_volume: Option<&str>, of_claim: Option<&str>) 
     let of_claim = of_claim.unwrap_or_default();
     ensure!(
         of_volume == of_claim,
-        "its {property} is {of_volume:?}, and the claim's is {of_claim:?}"
+        "its {property} is {of_volume:?}, and the PVC's is {of_claim:?}"
     );
     Ok(())
 }
@@ -192,7 +192,7 @@ mod tests {
             ),
             (
                 json!({"resources": {"requests": {"storage": "1100M"}}}),
-                "it has 1Gi, and the claim asks for 1100M",
+                "it has 1Gi, and the PVC asks for 1100M",
             ),
             (
                 json!({"accessModes": ["ReadWriteMany"]}),
@@ -200,15 +200,15 @@ mod tests {
             ),
             (
                 json!({"volumeMode": "Block"}),
-                r#"its volume mode is "Filesystem", and the claim's is "Block""#,
+                r#"its volume mode is "Filesystem", and the PVC's is "Block""#,
             ),
             (
                 json!({"storageClassName": null}),
-                r#"its storage class is "a", and the claim's is """#,
+                r#"its storage class is "a", and the PVC's is """#,
             ),
             (
                 json!({"volumeAttributesClassName": "b"}),
-                r#"its attributes class is "", and the claim's is "b""#,
+                r#"its attributes class is "", and the PVC's is "b""#,
             ),
         ] {
             assert_eq!(cause_of_misfit(&change), expected);

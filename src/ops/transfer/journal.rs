@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use crate::object::text::shell_word;
 use crate::ops::storage::{ClaimName, Volume};
+use crate::rules::storage::record::JOURNAL_KEY;
 
-pub const JOURNAL_KEY: &str = "gitops-guard.io/transfer";
 const VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

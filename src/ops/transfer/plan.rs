@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use serde_json::{Value, json};
 
 use super::displaced::{self, InstalledTrash};
-use super::journal::{JOURNAL_KEY, Journal};
+use super::journal::Journal;
 use super::snapshot::{ClaimToDelete, Target, TargetInTheWay, TransferSnapshot};
 use super::{fit, saved_claim};
 use crate::cluster::objects::{Object, ObjectPath};
@@ -18,16 +18,22 @@ use crate::ops::procedure::steps::refuse_foreign_finalizers;
 use crate::ops::procedure::{Plan, Step, Write};
 use crate::ops::storage::{Claim, ClaimName, RETAIN, Volume};
 use crate::policy::DELETIONS_KEY;
-use crate::rules::storage::record::RECORD_KEY;
+use crate::rules::storage::record::{JOURNAL_KEY, RECORD_KEY};
 
 /// With this annotation, the binder frees a volume for anyone if the claim that it was meant for gets another.
 const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 
+/// The steps of one transfer, in two halves, so that several transfers can all finish the first before the second.
+#[derive(Default)]
+pub struct TransferSteps {
+    pub until_target_is_deleted: Plan,
+    pub afterwards: Plan,
+}
+
 pub fn remaining_steps(
     snapshot: &TransferSnapshot,
     trash: Option<&InstalledTrash>,
-) -> Result<Plan> {
-    let mut plan = Plan::default();
+) -> Result<TransferSteps> {
     let TransferSnapshot {
         volume,
         journal,
@@ -35,7 +41,7 @@ pub fn remaining_steps(
         ..
     } = snapshot;
     if journal.finished {
-        return Ok(plan);
+        return Ok(TransferSteps::default());
     }
     if let Some(claim) = target.claim()
         && !volume.is_bound_to(claim)
@@ -43,10 +49,13 @@ pub fn remaining_steps(
         fit::check_claim(volume, claim).with_context(|| fit::misfit(volume, &journal.to))?;
     }
 
-    plan_reservation(&mut plan, snapshot)?;
+    let mut until_target_is_deleted = Plan::default();
+    plan_reservation(&mut until_target_is_deleted, snapshot)?;
+    let mut plan = Plan::default();
     match target {
         Target::InTheWay(target) => {
-            plan_removal_of_target(&mut plan, snapshot, target)?;
+            plan_deletion_of_target(&mut until_target_is_deleted, snapshot, target)?;
+            plan_end_of_pods(&mut plan, &target.to_delete);
             plan_creation_of_target(&mut plan, snapshot);
         }
         Target::Missing => {
@@ -60,7 +69,10 @@ pub fn remaining_steps(
     displaced::plan_disposal(&mut plan, snapshot, trash)?;
     plan.then(finish(volume, journal));
     add_notes(&mut plan, snapshot);
-    Ok(plan)
+    Ok(TransferSteps {
+        until_target_is_deleted,
+        afterwards: plan,
+    })
 }
 
 /// Takes the volume from its source or from the trash, and names the target in it.
@@ -82,7 +94,8 @@ fn plan_reservation(plan: &mut Plan, snapshot: &TransferSnapshot) -> Result<()> 
         plan.then(hold(volume, journal));
     }
     if let Some(source) = source {
-        plan_removal(plan, source)?;
+        plan_deletion(plan, &source.claim)?;
+        plan_end_of_pods(plan, source);
     }
     if source.is_some() || !names_target {
         plan.then(reserve(volume, journal));
@@ -90,7 +103,7 @@ fn plan_reservation(plan: &mut Plan, snapshot: &TransferSnapshot) -> Result<()> 
     Ok(())
 }
 
-fn plan_removal_of_target(
+fn plan_deletion_of_target(
     plan: &mut Plan,
     snapshot: &TransferSnapshot,
     target: &TargetInTheWay,
@@ -105,7 +118,7 @@ fn plan_removal_of_target(
     let complete_journal = target.journal_before_delete(journal)?;
     if complete_journal != *journal {
         let description = format!(
-            "save the claim {} in an annotation of that volume",
+            "save the PVC {} in an annotation of that volume",
             journal.to
         );
         let write = write_journal(volume, &complete_journal, &reclaim_policy(RETAIN));
@@ -121,25 +134,30 @@ fn plan_removal_of_target(
         let write = Write::patch(own, json!({"spec": reclaim_policy(RETAIN)}));
         plan.then(Step::write(description, write));
     }
-    plan_removal(plan, &target.to_delete)
+    plan_deletion(plan, &target.to_delete.claim)
 }
 
-/// Deletes a claim and then its pods. The claim is deleted first, since no new pod can start to use a terminating
-/// claim.
-fn plan_removal(plan: &mut Plan, ClaimToDelete { claim, pods }: &ClaimToDelete) -> Result<()> {
-    let title = format!("the claim {}", claim.full_name());
-    refuse_foreign_finalizers(claim, &title)?;
+/// A claim is deleted before its pods, since no new pod can start to use a terminating claim.
+fn plan_deletion(plan: &mut Plan, claim: &Claim) -> Result<()> {
+    refuse_foreign_finalizers(claim, &format!("the PVC {}", claim.full_name()))?;
     if !claim.is_terminating() {
         plan.then(delete_claim(claim));
     }
+    Ok(())
+}
+
+/// Deletes the pods that hold up a deleted claim, and waits until it is gone.
+fn plan_end_of_pods(plan: &mut Plan, ClaimToDelete { claim, pods }: &ClaimToDelete) {
     let running_pods = pods.iter().filter(|pod| !pod.is_terminating());
     plan.then_all(running_pods.map(delete_pod).collect());
     if let Some(pod) = pods.iter().find(|pod| pod.is_terminating()) {
         let event = format!("the pod {}/{} to stop", pod.namespace(), pod.name());
         plan.then(Step::wait_for(&event));
     }
-    plan.then(Step::wait_for(&format!("{title} to go")));
-    Ok(())
+    plan.then(Step::wait_for(&format!(
+        "the PVC {} to be deleted",
+        claim.full_name()
+    )));
 }
 
 /// Creates the target again, if this transfer deletes it. A target that never existed is not created, and the volume
@@ -150,7 +168,7 @@ fn plan_creation_of_target(plan: &mut Plan, snapshot: &TransferSnapshot) {
     };
     let to = &snapshot.journal.to;
     let description = format!(
-        "create the claim {to} again, on the volume {}",
+        "create the PVC {to} again, on the volume {}",
         snapshot.volume.name()
     );
     // A dry run of this create is useful even while the old claim exists, since admission runs before the API server
@@ -182,7 +200,7 @@ fn add_notes(plan: &mut Plan, snapshot: &TransferSnapshot) {
     let name = volume.name();
     if volume.is_released() && !volume.is_retained() {
         plan.note(format!(
-            "{name} is released under the policy {}, so its disk may be gone",
+            "{name} is Released and has the reclaim policy {}, so its disk may be gone",
             volume.reclaim_policy()
         ));
     }
@@ -209,7 +227,7 @@ fn hold(volume: &Volume, journal: &Journal) -> Step {
 fn reserve(volume: &Volume, journal: &Journal) -> Step {
     let to = &journal.to;
     let description = format!(
-        "reserve the volume {} ({}) for the claim {to}",
+        "reserve the volume {} ({}) for the PVC {to}",
         volume.name(),
         volume.size()
     );
@@ -250,7 +268,7 @@ fn reclaim_policy(policy: &str) -> Value {
 }
 
 fn delete_claim(claim: &Claim) -> Step {
-    let description = format!("delete the claim {}", claim.full_name());
+    let description = format!("delete the PVC {}", claim.full_name());
     let step = Step::write(description, Write::delete_if_unchanged(claim));
     match claim.annotation(DELETIONS_KEY) {
         // The guard refuses this claim's delete whatever becomes of its volume.
@@ -281,14 +299,14 @@ fn delete_pod(pod: &Object<Pod>) -> Step {
 }
 
 fn wait_for_reservation(journal: &Journal) -> Step {
-    let event = format!("the binder to see the reservation for {}", journal.to);
+    let event = format!("Kubernetes to see the reservation for {}", journal.to);
     Step::wait_for(&event)
 }
 
 fn wait_for_binding(target: &ClaimName) -> Step {
-    Step::wait_for(&format!("the binder to give the volume to {target}"))
+    Step::wait_for(&format!("Kubernetes to give the volume to {target}"))
 }
 
 fn describe_restoration(target: &ClaimName) -> String {
-    format!("give the claim {target} its labels, annotations and field managers back")
+    format!("give the PVC {target} its labels, annotations and field managers back")
 }

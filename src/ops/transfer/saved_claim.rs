@@ -3,13 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
-    ManagedFieldsEntry, ObjectMeta, OwnerReference,
-};
+use anyhow::Result;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use serde_json::{Value, json};
 
-use crate::cluster::{Address, Cluster};
+use super::owners::living_owners;
+use crate::cluster::Cluster;
 use crate::ops::procedure::{Write, field_managers, steps};
 use crate::ops::storage::Claim;
 use crate::policy::DELETIONS_KEY;
@@ -56,19 +55,10 @@ fn has_allowed_deletion(entry: &ManagedFieldsEntry) -> bool {
         && field_managers::has_field(entry, &["metadata", "annotations", DELETIONS_KEY])
 }
 
-/// The body that creates the claim again, on `volume`. It leaves out the owners that have gone since, for which the
-/// garbage collector would delete the new claim.
+/// The body that creates the claim again, on `volume`.
 pub async fn manifest(cluster: &Cluster, mut saved: Value, volume: &str) -> Result<Value> {
     let claim = Claim::from_value(&saved)?;
-    let mut living_owners = Vec::new();
-    for owner in claim.owners() {
-        let is_alive = is_alive(cluster, claim.namespace(), owner)
-            .await
-            .with_context(|| format!("cannot read its owner, {} {}", owner.kind, owner.name))?;
-        if is_alive {
-            living_owners.push(owner);
-        }
-    }
+    let living_owners = living_owners(cluster, &claim).await?;
     let as_new_object = json!({
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
@@ -77,24 +67,6 @@ pub async fn manifest(cluster: &Cluster, mut saved: Value, volume: &str) -> Resu
     });
     json_patch::merge(&mut saved, &as_new_object);
     Ok(saved)
-}
-
-async fn is_alive(cluster: &Cluster, namespace: &str, owner: &OwnerReference) -> Result<bool> {
-    let Some(resource) = cluster
-        .resource_of_kind(&owner.api_version, &owner.kind)
-        .await?
-    else {
-        return Ok(false);
-    };
-    let address = Address {
-        resource: &resource,
-        namespace,
-        name: &owner.name,
-    };
-    let Some(metadata) = cluster.read_metadata(address).await? else {
-        return Ok(false);
-    };
-    Ok(metadata.uid.as_ref() == Some(&owner.uid) && metadata.deletion_timestamp.is_none())
 }
 
 /// The next write that makes `new` like the saved claim, or `None` once it is. A sync or a `StatefulSet` may have

@@ -4,12 +4,13 @@ use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
 
-use super::journal::{DisplacedEntry, JOURNAL_KEY, Journal};
+use super::journal::{DisplacedEntry, Journal};
 use super::saved_claim;
 use crate::cluster::Cluster;
 use crate::cluster::objects::Object;
 use crate::object::Json;
 use crate::ops::storage::{Claim, ClaimName, Volume};
+use crate::rules::storage::record::JOURNAL_KEY;
 
 pub struct TransferSnapshot {
     /// The volume that is transferred.
@@ -137,7 +138,7 @@ fn refuse_if_changed(volume: &Volume, chosen: &Volume) -> Result<()> {
     if claim != chosen.claim_name() || volume.reservation() != chosen.reservation() {
         ensure!(
             claim.name.is_empty(),
-            "someone else has reserved the volume {name} for the claim {claim} since the plan was made"
+            "someone else has reserved the volume {name} for the PVC {claim} since the plan was made"
         );
     }
     bail!("the volume {name} has changed since the plan was made")
@@ -153,7 +154,7 @@ fn refuse_if_given_away(volume: &Volume, journal: &Journal) -> Result<()> {
     let is_third_claim = !is_source && holder != journal.to && !holder.name.is_empty();
     ensure!(
         journal.finished || !is_third_claim,
-        "someone has given the volume {} to the claim {holder}; to leave it so, remove its annotation {JOURNAL_KEY}",
+        "someone has given the volume {} to the PVC {holder}; to leave it so, remove its annotation {JOURNAL_KEY}",
         volume.name()
     );
     Ok(())
@@ -161,7 +162,7 @@ fn refuse_if_given_away(volume: &Volume, journal: &Journal) -> Result<()> {
 
 pub async fn read_claim(cluster: &Cluster, claim: &ClaimName) -> Result<Option<Claim>> {
     let found = cluster.read_object(&claim.namespace, &claim.name).await;
-    found.with_context(|| format!("cannot read the claim {claim}"))
+    found.with_context(|| format!("cannot read the PVC {claim}"))
 }
 
 async fn read_volume(cluster: &Cluster, name: &str) -> Result<Option<Volume>> {
@@ -200,14 +201,14 @@ async fn read_own_volume(cluster: &Cluster, target: &Claim, name: &str) -> Resul
         && !other_run.finished
     {
         bail!(
-            "the claim {} is still getting the volume {name}; finish that with {}",
+            "the PVC {} is still getting the volume {name}; finish that with {}",
             target.full_name(),
             other_run.command_line(name)
         );
     }
     ensure!(
         !volume.is_terminating(),
-        "the volume {name} is being deleted, and would go with the claim {}",
+        "the volume {name} is being deleted, and would go with the PVC {}",
         target.full_name()
     );
     Ok(Some(volume))

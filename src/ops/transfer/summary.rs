@@ -3,13 +3,100 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::secrets::SecretsSummary;
 use super::snapshot::TransferSnapshot;
 use crate::ops::procedure::{Ending, Summary};
 use crate::ops::storage::ClaimName;
 use crate::rules::storage::record::restore_command;
 
+/// What a run is about.
+pub enum Scope {
+    OneClaim,
+    Namespace {
+        /// A sentence for each claim of which a volume is passed over.
+        remarks: Vec<String>,
+    },
+}
+
+impl Scope {
+    pub fn remarks(&self) -> &[String] {
+        match self {
+            Self::OneClaim => &[],
+            Self::Namespace { remarks } => remarks,
+        }
+    }
+}
+
 #[derive(Serialize)]
-pub struct TransferSummary<'a> {
+pub struct RunSummary<'a> {
+    #[serde(flatten)]
+    transfers: Transfers<'a>,
+    #[serde(flatten)]
+    secrets: Option<SecretsSummary>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Transfers<'a> {
+    One(TransferSummary<'a>),
+    OfNamespace {
+        volumes: Vec<TransferSummary<'a>>,
+        remarks: Vec<String>,
+    },
+}
+
+impl<'a> RunSummary<'a> {
+    pub fn new(
+        scope: &Scope,
+        snapshots: &'a [TransferSnapshot],
+        secrets: Option<SecretsSummary>,
+    ) -> Self {
+        let transfers = match (scope, snapshots) {
+            (Scope::OneClaim, [only]) => Transfers::One(TransferSummary::new(only)),
+            _ => Transfers::OfNamespace {
+                volumes: snapshots.iter().map(TransferSummary::new).collect(),
+                remarks: scope.remarks().to_vec(),
+            },
+        };
+        Self { transfers, secrets }
+    }
+
+    fn secret_warnings(&self) -> &[String] {
+        self.secrets.as_ref().map_or(&[], SecretsSummary::warnings)
+    }
+}
+
+impl Summary for RunSummary<'_> {
+    fn lines(&self, ending: Ending) -> Vec<String> {
+        let mut lines = Vec::new();
+        match &self.transfers {
+            Transfers::One(transfer) => lines.extend(transfer.lines(ending)),
+            Transfers::OfNamespace { volumes, remarks } => {
+                // A plan shows the remarks as its notes.
+                if ending == Ending::NothingToDo {
+                    lines.extend_from_slice(remarks);
+                }
+                for transfer in volumes {
+                    lines.extend(transfer.lines(ending));
+                }
+            }
+        }
+        if let Some(secrets) = &self.secrets {
+            lines.extend(secrets.results());
+        }
+        lines.extend_from_slice(self.secret_warnings());
+        lines
+    }
+
+    fn lines_without_changes(&self) -> Vec<String> {
+        let mut lines = self.secret_warnings().to_vec();
+        lines.push("Nothing was changed.".to_owned());
+        lines
+    }
+}
+
+#[derive(Serialize)]
+struct TransferSummary<'a> {
     volume: &'a str,
     from: &'a ClaimName,
     to: &'a ClaimName,
@@ -26,7 +113,7 @@ struct DisplacedVolume<'a> {
 }
 
 impl<'a> TransferSummary<'a> {
-    pub fn new(snapshot: &'a TransferSnapshot) -> Self {
+    fn new(snapshot: &'a TransferSnapshot) -> Self {
         let journal = &snapshot.journal;
         let mut displaced = Vec::new();
         for volume in &snapshot.displaced {
@@ -47,9 +134,7 @@ impl<'a> TransferSummary<'a> {
             displaced,
         }
     }
-}
 
-impl Summary for TransferSummary<'_> {
     fn lines(&self, ending: Ending) -> Vec<String> {
         let Self { volume, to, .. } = self;
         let already = if ending == Ending::NothingToDo {
@@ -59,10 +144,10 @@ impl Summary for TransferSummary<'_> {
         };
         let mut lines = Vec::new();
         if self.bound {
-            lines.push(format!("The claim {to}{already} has the volume {volume}."));
+            lines.push(format!("The PVC {to}{already} has the volume {volume}."));
         } else {
             lines.push(format!(
-                "The volume {volume} is{already} reserved for the next claim {to}. Put that in Git, and sync."
+                "The volume {volume} is{already} reserved for the PVC {to}, and is bound as soon as your next sync or install creates that."
             ));
         }
         for DisplacedVolume { volume, until } in &self.displaced {

@@ -4,10 +4,8 @@ use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 
+use crate::object::text::{is_namespace_name, is_object_name};
 use crate::ops::storage::ClaimName;
-
-const MAX_NAME_BYTES: usize = 253;
-const MAX_NAMESPACE_BYTES: usize = 63;
 
 #[derive(Clone, Debug)]
 pub struct TargetArgument {
@@ -32,28 +30,14 @@ impl FromStr for TargetArgument {
             None => (None, text),
         };
         ensure!(
-            is_claim_name(name) && namespace.is_none_or(is_namespace_name),
-            "no claim can have this name; write NAME or NAMESPACE/NAME, in lower-case letters, digits and dashes"
+            is_object_name(name) && namespace.is_none_or(is_namespace_name),
+            "no PVC can have this name; write NAME or NAMESPACE/NAME, in lower-case letters, digits and dashes"
         );
         Ok(Self {
             namespace: namespace.map(str::to_owned),
             name: name.to_owned(),
         })
     }
-}
-
-fn is_claim_name(text: &str) -> bool {
-    text.len() <= MAX_NAME_BYTES && text.split('.').all(is_dns_label)
-}
-
-fn is_namespace_name(text: &str) -> bool {
-    text.len() <= MAX_NAMESPACE_BYTES && is_dns_label(text)
-}
-
-fn is_dns_label(text: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    let has_dash_at_an_end = text.starts_with('-') || text.ends_with('-');
-    !text.is_empty() && !has_dash_at_an_end && text.bytes().all(is_allowed)
 }
 
 #[cfg(test)]

@@ -103,7 +103,7 @@ impl Emptying {
             }
             ensure!(
                 volume.view(|volume| is_of_namespace(volume, namespace)),
-                "the volume {name} is of {}, in another namespace",
+                "the volume {name} belongs to the PVC {}, in another namespace",
                 volume.claim_name()
             );
         }
@@ -270,7 +270,7 @@ fn describe_removal(volume: &Volume) -> String {
 
 fn describe(volume: &Volume) -> String {
     format!(
-        "the volume {} ({}) of the claim {}",
+        "the volume {} ({}) of the PVC {}",
         volume.name(),
         volume.size(),
         volume.claim_name()
@@ -298,9 +298,7 @@ impl Summary for EmptyingSummary<'_> {
         let destroyed = self.volumes.len() - self.folders_kept.len();
         if destroyed > 0 {
             let volumes = counted(destroyed, "volume");
-            lines.push(format!(
-                "Gave {volumes} back to be destroyed. The storage driver does that."
-            ));
+            lines.push(format!("The storage driver now destroys {volumes}."));
         } else if self.volumes.is_empty() {
             lines.push("There is nothing to destroy.".to_owned());
         }

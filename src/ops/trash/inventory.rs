@@ -43,7 +43,7 @@ pub fn reason_to_stay(volume: &Volume) -> Option<String> {
     } else if volume.view(is_retained_by_others) {
         "someone has asked for Retain since"
     } else if !volume.is_released() {
-        "the binder has not released it yet"
+        "Kubernetes has not released it yet"
     } else {
         return None;
     };

@@ -1,5 +1,6 @@
 //! `gitops-guard trash` without `--empty`: what is kept, and until when.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::Result;
@@ -10,14 +11,17 @@ use super::inventory::{Inventory, is_of_namespace, reason_to_stay};
 use crate::cluster::Cluster;
 use crate::object::Json;
 use crate::object::text::printable;
-use crate::ops::storage::{ClaimName, NO_EXPIRY, Volume};
-use crate::ops::transfer::{JOURNAL_KEY, Journal};
+use crate::ops::kept_secrets::{CopyFinder, KeptSecrets};
+use crate::ops::storage::{ClaimName, Volume};
+use crate::ops::transfer::Journal;
 use crate::output::{self, Format, Status};
-use crate::rules::storage::Volumes;
-use crate::rules::storage::record::is_kept;
+use crate::rules::storage::record::{JOURNAL_KEY, NO_EXPIRY, is_kept};
+use crate::rules::storage::{Binding, Volumes};
 use crate::rules::trash::disposal::{Disposal, disposal};
 
-const HEADINGS: [&str; 5] = ["CLAIM", "VOLUME", "SIZE", "SINCE", "UNTIL"];
+const HEADINGS: [&str; 6] = ["PVC", "VOLUME", "SIZE", "SINCE", "UNTIL", "SECRETS"];
+/// The JSON output names all of a volume's Secrets.
+const MAX_SECRETS_IN_CELL: usize = 8;
 const MAX_CELL_BYTES: usize = 400;
 const MAX_LINE_BYTES: usize = 1_000;
 
@@ -43,6 +47,8 @@ struct KeptVolume {
     /// Another volume that uses this one's folder, which therefore stays.
     #[serde(skip_serializing_if = "Option::is_none")]
     shares_folder_with: Option<String>,
+    /// The names of the Secrets that `restore` brings back with it. `None` if the user may not list their copies.
+    secrets: Option<BTreeSet<String>>,
 }
 
 pub async fn print(cluster: &Cluster, namespace: Option<&str>, format: Format) -> Result<Status> {
@@ -50,7 +56,9 @@ pub async fn print(cluster: &Cluster, namespace: Option<&str>, format: Format) -
         let journal = volume.at("metadata.annotations").get(JOURNAL_KEY);
         is_of_namespace(volume, namespace) && (is_kept(volume) || journal.is_present())
     };
-    let listing = Listing::new(&Inventory::read(cluster, is_listed).await?);
+    let inventory = Inventory::read(cluster, is_listed).await?;
+    let finder = CopyFinder::new(cluster, namespace).await?;
+    let listing = Listing::read(&inventory, finder).await?;
     match format {
         Format::Json => output::print_json(&listing)?,
         Format::Human => output::print(&listing.to_string())?,
@@ -59,12 +67,13 @@ pub async fn print(cluster: &Cluster, namespace: Option<&str>, format: Format) -
 }
 
 impl Listing {
-    fn new(inventory: &Inventory) -> Self {
+    async fn read(inventory: &Inventory, mut finder: CopyFinder<'_>) -> Result<Self> {
         let mut volumes = Vec::new();
         let mut unfinished = Vec::new();
         for volume in &inventory.selected {
             if volume.view(is_kept) {
-                volumes.push(KeptVolume::new(volume, &inventory.index));
+                let secrets = names_of_secrets(&mut finder, volume).await?;
+                volumes.push(KeptVolume::new(volume, &inventory.index, secrets));
             }
             if let Ok(Some(journal)) = Journal::of(volume)
                 && !journal.finished
@@ -73,15 +82,33 @@ impl Listing {
             }
         }
         volumes.sort_by_cached_key(|kept| (kept.claim.to_string(), kept.since));
-        Self {
+        Ok(Self {
             volumes,
             unfinished,
-        }
+        })
     }
 }
 
+/// Returns `None` if the user may not list the copies.
+async fn names_of_secrets(
+    finder: &mut CopyFinder<'_>,
+    volume: &Volume,
+) -> Result<Option<BTreeSet<String>>> {
+    let mut names = BTreeSet::new();
+    for binding in volume.view(Binding::all_of) {
+        match finder.find(&binding).await? {
+            KeptSecrets::SwitchedOff => {}
+            KeptSecrets::Forbidden { .. } => return Ok(None),
+            KeptSecrets::Found { copies, .. } => {
+                names.extend(copies.into_iter().map(|copy| copy.original.name));
+            }
+        }
+    }
+    Ok(Some(names))
+}
+
 impl KeptVolume {
-    fn new(volume: &Volume, all: &Volumes) -> Self {
+    fn new(volume: &Volume, all: &Volumes, secrets: Option<BTreeSet<String>>) -> Self {
         let record = volume.trash_record();
         let mut until = record.as_ref().map(|record| record.until);
         let mut note = reason_to_stay(volume);
@@ -103,6 +130,7 @@ impl KeptVolume {
             until,
             note,
             shares_folder_with,
+            secrets,
         }
     }
 
@@ -117,11 +145,25 @@ impl KeptVolume {
             None => format!("not set: {}", self.note.as_deref().unwrap_or_default()),
         };
         let claim = self.claim.to_string();
+        let secrets = self.secrets_cell();
         let mut row = Vec::new();
-        for cell in [&claim, &self.volume, &self.size, &since, &until] {
+        for cell in [&claim, &self.volume, &self.size, &since, &until, &secrets] {
             row.push(printable(cell, MAX_CELL_BYTES).into_owned());
         }
         row
+    }
+
+    fn secrets_cell(&self) -> String {
+        let Some(names) = &self.secrets else {
+            return "unknown: you may not list their copies".to_owned();
+        };
+        let shown = names.iter().take(MAX_SECRETS_IN_CELL);
+        let shown: Vec<&str> = shown.map(String::as_str).collect();
+        match names.len() - shown.len() {
+            _ if names.is_empty() => "none".to_owned(),
+            0 => shown.join(","),
+            others => format!("{} and {others} more", shown.join(",")),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the guard knows of a cluster's claims and volumes. The webhook's watches and the commands
 //! fill these indexes, and the rules read them through [`Storage`].
 
+mod binding;
 mod claims;
 mod location;
 mod persistent_volume;
@@ -8,6 +9,7 @@ pub mod record;
 mod view;
 mod volumes;
 
+pub use binding::{Binding, BindingState, SECRETS_LEFT_KEY, SecretsLeft};
 pub use claims::{Claim, ClaimName, Claims};
 pub use persistent_volume::{ClaimRef, RECLAIM_POLICY, is_released, is_retained, scalar_text};
 pub use view::{Storage, Visibility};

@@ -16,6 +16,12 @@ pub const RECORD_KEY: &str = "gitops-guard.io/trash";
 /// Its value is the uid of the volume's claim, so that it has no effect once the volume is bound again.
 pub const SUPERSEDED_KEY: &str = "gitops-guard.io/superseded";
 
+/// Holds the plan of the `restore` or `move` that has last given the volume to a claim.
+pub const JOURNAL_KEY: &str = "gitops-guard.io/transfer";
+
+/// The `until` of a record that never expires, as `disable` writes it. It is the start of the year 9999.
+pub const NO_EXPIRY: Timestamp = Timestamp::constant(253_370_764_800, 0);
+
 /// The version of the record's format. Raise it when adding a condition for expiry, so that older replicas leave the
 /// new records alone. Version 2 has the fields of version 1, and adds the check for a shared folder.
 const VERSION: u32 = 2;
@@ -31,6 +37,9 @@ pub struct Record {
     pub claim: ClaimRef,
     pub since: Timestamp,
     pub until: Timestamp,
+    /// The namespace that holds the copies of the volume's Secrets, if the guard makes any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secrets_in: Option<String>,
 }
 
 /// The reclaim policies that destroy data.
@@ -77,6 +86,7 @@ impl Record {
         policy: Reclaim,
         since: Timestamp,
         until: Timestamp,
+        secrets_in: Option<&str>,
     ) -> Option<Self> {
         Some(Self {
             version: VERSION,
@@ -85,6 +95,7 @@ impl Record {
             claim: ClaimRef::of(volume)?,
             since,
             until,
+            secrets_in: secrets_in.map(str::to_owned),
         })
     }
 
@@ -178,6 +189,16 @@ mod tests {
         assert_eq!(record.claim.to_string(), "shop/db");
         assert_eq!(record.since.to_string(), "2026-12-01T10:00:00Z");
         assert_eq!(record.until.to_string(), "2026-12-08T10:00:00Z");
+        assert_eq!(record.to_annotation(), annotation(volume).string());
+    }
+
+    #[test]
+    fn the_released_record_with_secrets_is_read_and_written_the_same() {
+        let volume = parse(include_str!(
+            "../../../tests/data/released/volume-with-secrets.json"
+        ));
+        let record = Record::in_force(volume).unwrap();
+        assert_eq!(record.secrets_in.as_deref(), Some("gitops-guard"));
         assert_eq!(record.to_annotation(), annotation(volume).string());
     }
 

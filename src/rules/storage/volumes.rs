@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use compact_str::CompactString;
 use jiff::Timestamp;
 
+use super::binding::Binding;
 use super::claims::ClaimName;
 use super::location::Locations;
 use super::persistent_volume::{ClaimRef, is_retained, scalar_text};
@@ -19,6 +20,7 @@ pub struct Volume {
     pub locations: Locations,
     /// Whether the volume is not bound to a claim's uid. That includes a volume that is reserved for a claim by name.
     pub is_available: bool,
+    pub bindings: Box<[Binding]>,
     /// The volume's claim, under which [`Volumes::of_claim`] finds it. It is set only if the volume is in the trash, or
     /// is bound and could enter the trash when that claim is deleted.
     claim: Option<ClaimName>,
@@ -79,6 +81,7 @@ impl Volume {
             created: created.parse().ok(),
             locations: Locations::of(volume),
             is_available: ClaimRef::of(volume).is_none(),
+            bindings: Binding::all_of(volume).into(),
             claim,
         }
     }
@@ -88,6 +91,8 @@ impl Volume {
 pub struct Volumes {
     by_name: BTreeMap<CompactString, Volume>,
     names_by_claim: BTreeMap<ClaimName, BTreeSet<CompactString>>,
+    /// By the namespaces of their bindings.
+    names_by_namespace: BTreeMap<CompactString, BTreeSet<CompactString>>,
     /// The claims whose volumes Git declares with the reclaim policy `Retain`. `check` has no live volumes to look at.
     retained_in_git: BTreeSet<ClaimName>,
 }
@@ -97,6 +102,7 @@ impl Volumes {
         Self {
             by_name: BTreeMap::new(),
             names_by_claim: BTreeMap::new(),
+            names_by_namespace: BTreeMap::new(),
             retained_in_git: BTreeSet::new(),
         }
     }
@@ -109,18 +115,23 @@ impl Volumes {
             let names = self.names_by_claim.entry(claim.clone()).or_default();
             names.insert(name.clone());
         }
+        for binding in &volume.bindings {
+            let namespace = binding.namespace.clone();
+            let names = self.names_by_namespace.entry(namespace).or_default();
+            names.insert(name.clone());
+        }
         self.by_name.insert(name, volume);
     }
 
     fn forget(&mut self, name: &str) {
-        if let Some(volume) = self.by_name.remove(name)
-            && let Some(claim) = volume.claim
-            && let Some(names) = self.names_by_claim.get_mut(&claim)
-        {
-            names.remove(name);
-            if names.is_empty() {
-                self.names_by_claim.remove(&claim);
-            }
+        let Some(volume) = self.by_name.remove(name) else {
+            return;
+        };
+        if let Some(claim) = &volume.claim {
+            remove_name(&mut self.names_by_claim, claim, name);
+        }
+        for binding in &volume.bindings {
+            remove_name(&mut self.names_by_namespace, &binding.namespace, name);
         }
     }
 
@@ -149,6 +160,12 @@ impl Volumes {
         names.filter_map(|name| Some((name.as_str(), self.get(name)?)))
     }
 
+    /// The volumes that have a binding in this namespace.
+    pub fn of_namespace(&self, namespace: &str) -> impl Iterator<Item = &Volume> + use<'_> {
+        let names = self.names_by_namespace.get(namespace).into_iter().flatten();
+        names.filter_map(|name| self.get(name))
+    }
+
     /// The other volumes whose data would be lost if the driver deleted the volume `name`, which is at `locations`.
     pub fn sharing<'a>(
         &'a self,
@@ -160,5 +177,16 @@ impl Volumes {
                 && other.retention != Retention::Superseded
                 && locations.may_contain(&other.locations)
         })
+    }
+}
+
+/// Takes a volume's name out of an index, along with its key if no other name is left under that.
+fn remove_name<K: Ord>(index: &mut BTreeMap<K, BTreeSet<CompactString>>, key: &K, name: &str) {
+    let Some(names) = index.get_mut(key) else {
+        return;
+    };
+    names.remove(name);
+    if names.is_empty() {
+        index.remove(key);
     }
 }

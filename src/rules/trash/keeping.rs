@@ -66,7 +66,7 @@ pub fn new_record(
 ) -> Option<Record> {
     let kept_for = policy.trash.time_for(age(volume, now));
     let until = now.checked_add(kept_for).ok()?;
-    Record::new(volume, reclaim, now, until)
+    Record::new(volume, reclaim, now, until, policy.trash.secrets_in())
 }
 
 fn age(volume: Json<'_>, now: Timestamp) -> Option<Duration> {

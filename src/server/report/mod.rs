@@ -2,6 +2,8 @@
 
 mod finding;
 mod logging;
+mod not_copied;
+mod secrets;
 mod throttle;
 mod trash;
 
@@ -10,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use finding::ReviewedFinding;
 pub use logging::{LogFormat, start_logging};
+pub use not_copied::NotCopied;
 use throttle::{Throttle, Throttled};
 
 use crate::admission::Request;

@@ -12,7 +12,7 @@ impl Reporter {
         let volume_name = volume.at("metadata.name").string();
         let restore = restore_command(&claim.namespace, &claim.name, &volume_name);
         let note = format!(
-            "the claim {claim} is gone, and its volume is kept until {until}. To bring it back, run {restore}"
+            "the PVC {claim} is gone, and its volume is kept until {until}. To bring it back, run {restore}"
         );
         self.metrics.trash_entries.inc();
         self.announce(volume, record, "VolumeKept", note);
@@ -20,14 +20,14 @@ impl Reporter {
 
     pub fn expired(&self, volume: Json<'_>, record: &Record, disposal: &Disposal) {
         let what_follows = match disposal {
-            Disposal::Destroy => format!("has the policy {:?} again", record.policy),
+            Disposal::Destroy => format!("has the reclaim policy {:?} again", record.policy),
             Disposal::RemoveObject { shared_with } => format!(
                 "only its PersistentVolume is removed, since the volume {shared_with} may have the same folder"
             ),
         };
         let Record { claim, since, .. } = record;
         let note =
-            format!("the volume of the claim {claim} was kept since {since}, and {what_follows}");
+            format!("the volume of the PVC {claim} was kept since {since}, and {what_follows}");
         self.metrics.trash_expiries.inc();
         self.announce(volume, record, "VolumeExpired", note);
     }

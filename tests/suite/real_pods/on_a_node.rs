@@ -293,3 +293,15 @@ fn a_database_runs_on_its_old_files_after_a_restore_and_the_uninstall_destroys_n
 fn a_client_sees_no_failure_while_a_selector_change_is_mended() {
     super::selector_change::mend_under_calls(&Throwaway::connect());
 }
+
+#[test]
+#[ignore = "needs scripts/real-pods"]
+fn an_application_opens_its_volume_again_after_its_namespace_was_deleted() {
+    let cluster = Throwaway::connect();
+    cluster.upgrade("{}", &[]);
+    assert_has(
+        &cluster.gitops_guard("doctor").ok(),
+        &["and the guard may create a Secret there"],
+    );
+    super::generated_password::delete_the_namespace_and_restore(&cluster);
+}

@@ -3,8 +3,10 @@
 mod interruptions;
 mod released;
 mod reservations;
+mod secrets;
 mod shared_folders;
 pub mod shop;
+mod whole_namespace;
 
 use std::sync::Arc;
 
@@ -44,7 +46,7 @@ fn under_protect_a_swap_puts_the_displaced_volume_in_the_trash_even_with_the_gua
     shop.prune("data", &old);
     assert_has(
         &shop.guard("trash").ok(),
-        &["CLAIM", "UNTIL", "shop/data  shop-0  1Gi"],
+        &["PVC", "UNTIL", "shop/data  shop-0  1Gi"],
     );
     let (empty, pod) = (shop.provide("data"), shop.put_to_use("data"));
 
@@ -70,7 +72,7 @@ fn under_protect_a_swap_puts_the_displaced_volume_in_the_trash_even_with_the_gua
         &refused,
         &[
             "cannot restore",
-            "cannot delete the claim shop/data",
+            "cannot delete the PVC shop/data",
             "gitops-guard.io/deletions=allow",
         ],
     );
@@ -150,21 +152,24 @@ fn refusals(mut shop: Shop<'_>) {
         );
         assert_eq!(state(), before, "{arguments}");
     };
-    refused("restore data", "no released volume was its own");
+    refused(
+        "restore data",
+        "no deleted PVC of that name has left a volume",
+    );
     refused(
         "restore data --volume refusals-1",
-        "belongs to the claim refusals/rows",
+        "belongs to the PVC refusals/rows",
     );
-    refused("move nothing --to rows", "there is no such claim");
-    refused("move data --to data", "--to names the same claim");
-    refused("move data --to Rows", "no claim can have this name");
+    refused("move nothing --to rows", "there is no such PVC");
+    refused("move data --to data", "--to names the same PVC");
+    refused("move data --to Rows", "no PVC can have this name");
 
     let mut large = shop.manifest("large");
     large["spec"]["resources"]["requests"]["storage"] = json!("2Gi");
     shop.cluster.apply(&large);
     refused(
         "move data --to large",
-        "it has 1Gi, and the claim asks for 2Gi",
+        "it has 1Gi, and the PVC asks for 2Gi",
     );
 
     let finalizers = |names: &[&str]| json!({"metadata": {"finalizers": names}});
@@ -175,7 +180,7 @@ fn refusals(mut shop: Shop<'_>) {
     );
     refused(
         "move data --to rows",
-        "the claim refusals/rows has the finalizer example.com/backup",
+        "the PVC refusals/rows has the finalizer example.com/backup",
     );
     shop.edit(
         HUMAN,
@@ -298,7 +303,7 @@ fn emptying(mut shop: Shop<'_>) {
     );
     assert_has(
         &shop.guard(both).ok(),
-        &["There is no volume emptying-0", "Gave 1 volume"],
+        &["There is no volume emptying-0", "now destroys 1 volume"],
     );
     assert_has(
         &shop.guard("trash --empty --all --yes").ok(),

@@ -26,21 +26,21 @@ fn the_second_run_names_the_reservation_of_the_first_and_stops() {
     let advice = "move data -n shop --to 'shop/first' --volume shop-0";
     assert_has(
         &shop.guard("restore data --to first --yes").exits(2).stderr,
-        &["reserved the volume shop-0 for the claim shop/data", advice],
+        &["reserved the volume shop-0 for the PVC shop/data", advice],
     );
     assert_eq!(reserved_for(&shop, &volume), "data");
     shop.guard("move data --to shop/first --volume shop-0 --yes")
         .ok();
     assert_has(
         &shop.guard("restore data --to second --yes").exits(2).stderr,
-        &["reserved the volume shop-0 for the claim shop/first"],
+        &["reserved the volume shop-0 for the PVC shop/first"],
     );
 
     shop.sync("first");
     shop.await_binding("first", &volume);
     assert_has(
         &shop.guard("restore data --to second --yes").exits(2).stderr,
-        &["has given its volume, shop-0, to the claim shop/first"],
+        &["has given its volume, shop-0, to the PVC shop/first"],
     );
     assert_eq!(shop.policy(&volume), "Delete");
 }

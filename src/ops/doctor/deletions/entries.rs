@@ -7,11 +7,11 @@
 //! settings that it generated them from.
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::guard::{Guard, NAME, PROTECT, default_mode};
 use super::protected::{ProtectedObject, Survey};
 use crate::cluster::Webhook;
+use crate::object::text::sha256_hex;
 use crate::ops::doctor::check::{Check, some_names};
 use crate::policy::{DELETIONS_KEY, MODE_KEY, Policy};
 
@@ -107,15 +107,6 @@ fn problem_of_protect_entry(guard: Guard<'_>, recorded_digest: &str) -> Option<&
         return Some("has other matchConditions than the chart gave it");
     }
     None
-}
-
-/// The SHA-256 in lower-case hex, as Helm's `sha256sum` gives it.
-fn sha256_hex(text: &str) -> String {
-    let digits: Vec<String> = Sha256::digest(text)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    digits.concat()
 }
 
 /// Checks that the entries' rules and selectors match every kind that can hold data, and every protected object.
