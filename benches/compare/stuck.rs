@@ -16,10 +16,14 @@ use crate::samples;
 use crate::support::pods::SimulatedPods;
 use crate::support::{ADMIN, Cluster, Process, Verb, eventually, run, save, tool, yaml};
 
-const APPLICATION_COUNTS: [usize; 3] = [500, 1_000, 2_000];
+const APPLICATION_COUNTS: [usize; 2] = [500, 2_000];
+/// Growth counts as linear if the time for each Application rises by no more than this factor.
+const LINEAR_TOLERANCE: f64 = 1.5;
 const RECORDS_OF_A_RELEASE: usize = 5;
 /// One Application and one release in this many has failed.
 const STUCK_SHARE: usize = 20;
+/// All releases are in one namespace, as under Flux. That is where a listing for each stuck one would cost the most.
+const NAMESPACE: &str = "default";
 const APPLICATION_CRD: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
   metadata: {name: applications.argoproj.io},
   spec: {group: argoproj.io, scope: Namespaced, names: {kind: Application, plural: applications}, versions: [{name: v1alpha1,
@@ -38,9 +42,13 @@ pub fn stuck() {
     ]);
     let mut created = 0;
     let mut is_met = true;
+    let mut times_for_each = Vec::new();
     for count in APPLICATION_COUNTS {
         add_applications(&cluster, created..count);
         created = count;
+
+        // This run is not timed. It lets the API server finish with the writes, and warms its caches.
+        run(cluster.program().arg("stuck"), "").exits(1);
 
         let mut kubectl = cluster.client("kubectl");
         kubectl
@@ -61,7 +69,7 @@ pub fn stuck() {
         assert!(
             stuck
                 .log()
-                .ends_with(&format!("\n{} stuck.\n", 2 * count / STUCK_SHARE))
+                .ends_with(&format!("\n{} syncs are stuck.\n", 2 * count / STUCK_SHARE))
         );
 
         let ratio = time / kubectl_time;
@@ -70,11 +78,14 @@ pub fn stuck() {
             "| {count} | {records} | {time:.1} s | {kubectl_time:.1} s | {ratio:.2} | {peak:.0} MiB |"
         );
         is_met &= ratio <= 2.0 && peak < 200.0;
+        times_for_each.push(time / f64::from(u32::try_from(count).unwrap()));
     }
     print_aim("at most twice kubectl's time, in under 200 MiB", is_met);
+    let growth = times_for_each[1] / times_for_each[0];
+    print_aim("linear growth", growth <= LINEAR_TOLERANCE);
 }
 
-/// Each Application has a namespace of its own, with one release in it.
+/// Adds these Applications, and a Helm release for each.
 fn add_applications(cluster: &Cluster, numbers: Range<usize>) {
     let api = &cluster.api;
     let deployment = serde_saphyr::to_string(&samples::manifest("medium.json")).unwrap();
@@ -83,7 +94,6 @@ fn add_applications(cluster: &Cluster, numbers: Range<usize>) {
         let number = numbers.start + offset;
         let name = format!("app-{number}");
         let is_stuck = number.is_multiple_of(STUCK_SHARE);
-        api.namespace(&name);
         api.write(
             Verb::Create.by(ADMIN),
             &application(&name, if is_stuck { "Failed" } else { "Succeeded" }),
@@ -105,13 +115,13 @@ fn add_applications(cluster: &Cluster, numbers: Range<usize>) {
 }
 
 fn application(name: &str, phase: &str) -> Value {
-    let resource = json!({"group": "apps", "kind": "Deployment", "namespace": name, "name": name, "status": "Synced"});
+    let resource = json!({"group": "apps", "kind": "Deployment", "namespace": NAMESPACE, "name": name, "status": "Synced"});
     let resources = vec![resource; 15];
     json!({
         "apiVersion": "argoproj.io/v1alpha1",
         "kind": "Application",
         "metadata": {"name": name},
-        "spec": {"destination": {"name": "in-cluster", "namespace": name}},
+        "spec": {"destination": {"name": "in-cluster", "namespace": NAMESPACE}},
         "status": {
             "resources": resources,
             "operationState": {"phase": phase, "message": "a message", "syncResult": {"resources": resources}},
@@ -119,9 +129,9 @@ fn application(name: &str, phase: &str) -> Value {
     })
 }
 
-fn record(namespace: &str, revision: usize, status: &str, manifest: &str) -> Value {
+fn record(name: &str, revision: usize, status: &str, manifest: &str) -> Value {
     let info = json!({"status": status, "description": "a message"});
-    let release = json!({"name": "app", "namespace": namespace, "version": revision, "info": info, "manifest": manifest});
+    let release = json!({"name": name, "namespace": NAMESPACE, "version": revision, "info": info, "manifest": manifest});
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(release.to_string().as_bytes()).unwrap();
     json!({
@@ -129,9 +139,9 @@ fn record(namespace: &str, revision: usize, status: &str, manifest: &str) -> Val
         "kind": "Secret",
         "type": "helm.sh/release.v1",
         "metadata": {
-            "namespace": namespace,
-            "name": format!("sh.helm.release.v1.app.v{revision}"),
-            "labels": {"owner": "helm", "name": "app", "status": status, "version": revision.to_string()},
+            "namespace": NAMESPACE,
+            "name": format!("sh.helm.release.v1.{name}.v{revision}"),
+            "labels": {"owner": "helm", "name": name, "status": status, "version": revision.to_string()},
         },
         "stringData": {"release": BASE64_STANDARD.encode(encoder.finish().unwrap())},
     })

@@ -11,7 +11,8 @@ use crate::output::{Format, Status};
 pub struct Arguments {
     #[command(flatten)]
     age: AgeOption,
-    #[arg(short, long, default_value = "human")]
+    /// The format of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "human")]
     output: Format,
     #[command(flatten)]
     connection: ClusterOptions,

@@ -189,7 +189,7 @@ fn the_command_of_the_denial_checks_first_and_then_grows_every_claim() {
     let rigid = Database::start(&cluster, "rigid", "rigid");
     assert_has(
         &rigid.resize("--to 2Gi --yes").exits(2).stderr,
-        &["data-db-0", "class rigid", "must support resize"],
+        &["data-db-0", "StorageClass rigid", "must support resize"],
     );
     assert_eq!(rigid.list("configmaps"), [] as [Value; 0]);
 
@@ -250,8 +250,8 @@ fn the_command_of_the_denial_checks_first_and_then_grows_every_claim() {
     assert_has(
         &plan,
         &[
-            "grow the claim data-db-2 from 1Gi to 2Gi",
-            "as an orphan",
+            "grow the PVC data-db-2 from 1Gi to 2Gi",
+            "--cascade=orphan",
             "Nothing was changed",
         ],
     );

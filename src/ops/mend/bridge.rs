@@ -6,20 +6,25 @@
 
 use anyhow::Result;
 use k8s_openapi::api::apps::v1::ReplicaSet;
-use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
 use crate::cluster::objects::ObjectPath;
-use crate::cluster::{AnyObject, Cluster, Detail, Fields, Resource};
+use crate::cluster::{AnyObject, Fields};
 use crate::ops::procedure::{Plan, Step, Write};
-use crate::ops::workload::{Dependents, Labels, has_labels, is_recreated_at_once, replicas_of};
+use crate::ops::workload::{
+    Dependents, Labels, Listings, has_labels, is_recreated_at_once, replicas_of,
+};
 
-/// The text that the bridge has in its name and labels, in place of the usual pod template hash.
-const HASH: &str = "bridge";
+/// This annotation sets the bridge's pod template apart. If only labels change, the new Deployment would otherwise take
+/// the bridge for its current `ReplicaSet`, and keep it for good.
+const BRIDGE_KEY: &str = "gitops-guard.io/bridge";
+/// The bridge has this much of the old Deployment's uid in its name, since an earlier run's bridge can still be in the
+/// Deployment's history.
+const UID_CHARACTERS: usize = 5;
 
 /// Whether a Service still selects the Deployment's pods by a value that is about to change.
 pub async fn is_needed(
-    cluster: &Cluster,
+    listings: &Listings<'_>,
     deployment: &AnyObject,
     new_labels: &Labels,
 ) -> Result<bool> {
@@ -31,9 +36,8 @@ pub async fn is_needed(
     if changing.is_empty() || forbids_more_pods || available(deployment) == 0 {
         return Ok(false);
     }
-    let resource = Resource::of::<Service>();
-    let services = cluster.list_any(&resource, &deployment.path.namespace, "", Detail::Whole);
-    Ok(services.await?.iter().any(|service| {
+    let services = listings.services(&deployment.path.namespace).await?;
+    Ok(services.iter().any(|service| {
         let selector = service.at("spec.selector");
         has_labels(old_labels, selector) && changing.iter().any(|key| selector[key].is_string())
     }))
@@ -45,22 +49,26 @@ pub fn plan_start(
     dependents: &Dependents,
     new_labels: &Labels,
 ) {
-    let name = format!("{}-{HASH}", deployment.path.name);
+    let uid_start: String = deployment.uid().chars().take(UID_CHARACTERS).collect();
+    let hash = format!("bridge{uid_start}");
+    let name = format!("{}-{hash}", deployment.path.name);
     let object = ObjectPath::new::<ReplicaSet>(&deployment.path.namespace, &name);
     let title = object.title();
     let bridge = dependents.children.iter().find(|set| set.path.name == name);
     if bridge.is_none() {
         let mut template = deployment.at("spec.template").clone();
         json_patch::merge(&mut template["metadata"]["labels"], &json!(new_labels));
-        template["metadata"]["labels"]["pod-template-hash"] = json!(HASH);
+        template["metadata"]["labels"]["pod-template-hash"] = json!(hash);
+        template["metadata"]["annotations"][BRIDGE_KEY] = json!("true");
         let labels = template.at("metadata.labels");
         let mut metadata = dependents.held_metadata(Vec::new());
         metadata["name"] = json!(name);
         metadata["labels"] = labels.clone();
         let spec = json!({"replicas": replicas_of(deployment), "selector": {"matchLabels": labels}, "template": template});
         let manifest = json!({"metadata": metadata, "spec": spec});
-        let description =
-            format!("start {title}, whose pods have the new labels, for the Service to switch to");
+        let description = format!(
+            "start the temporary {title}, so that the Service finds pods with the new labels"
+        );
         plan.then(Step::write(description, Write::Create { object, manifest }));
     }
     let enough = |set: &AnyObject| available(set) >= available(deployment).min(replicas_of(set));

@@ -56,9 +56,13 @@ impl SavedCopy {
         let value: Option<Value> = serde_json::from_slice(&bytes).ok();
         let is_whole =
             |value: &Value| value["metadata"].is_object() && value.at("metadata.uid") == &old.uid;
-        let value = value
-            .filter(is_whole)
-            .with_context(|| format!("{} holds no copy of {}", path.title(), old.path().title()))?;
+        let value = value.filter(is_whole).with_context(|| {
+            format!(
+                "{} does not hold a copy of {}",
+                path.title(),
+                old.path().title()
+            )
+        })?;
         let object = AnyObject {
             path: old.path(),
             value,

@@ -12,12 +12,13 @@ use crate::gitops::{SyncKind, SyncName};
 use crate::ops::sync::helm::{History, manifest};
 use crate::ops::sync::journal::{Journal, OldObject, StoredJournal};
 use crate::ops::sync::{
-    Cause, Fault, Progress, Remedy, Survey, SyncStatus, Tool, UserCommand, remedy, tool_for,
-    tool_with_command,
+    Cause, Fault, Progress, Redactor, Remedy, SecretReader, Survey, SyncStatus, Tool, UserCommand,
+    remedy, tool_for, tool_with_command,
 };
 
-const NEEDS_COMMAND: &str = "Nothing retries Helm's own command. Run mend again with your upgrade behind it, as in `-- helm upgrade ...`";
-const PUT_IT_RIGHT: &str = "Put right what the error names, and run mend again";
+const NEEDS_COMMAND: &str = "The Helm CLI does not retry by itself. Run mend again, and add your upgrade command, as in \
+                             `-- helm upgrade ...`";
+const FIX_THE_ERROR: &str = "Fix what the error names, and run mend again";
 
 pub struct Course {
     pub tool: Box<dyn Tool>,
@@ -97,6 +98,12 @@ impl Course {
         self.remedies.contains(&Remedy::Replace(old.clone()))
     }
 
+    /// Whether the run has only taken objects out of Helm's records. The records still show the old failure then.
+    pub fn only_disowns(&self) -> bool {
+        let mut remedies = self.remedies.iter();
+        !self.remedies.is_empty() && remedies.all(|remedy| matches!(remedy, Remedy::Disown(_)))
+    }
+
     /// Sets the verdict to `Declined`, unless the run already has a failing verdict, whose reasons are kept.
     pub fn decline(&mut self, reason: Reason) {
         if !matches!(
@@ -119,13 +126,15 @@ impl Course {
         }
         self.has_begun = true;
         if let Some(stored) = stored {
-            self.journal.parent.clone_from(&stored.journal.parent);
-            self.journal.objects.clone_from(&stored.journal.objects);
+            self.journal = Journal {
+                sync: self.name().clone(),
+                ..stored.journal.clone()
+            };
         }
         let Some(sync) = sync else {
             if stored.is_none() {
                 bail!(
-                    "there is none; `gitops-guard stuck` lists what is stuck, with its namespace"
+                    "it does not exist. `gitops-guard stuck` lists what is stuck in every namespace"
                 );
             }
             return Ok(());
@@ -143,7 +152,8 @@ impl Course {
             self.verdict = Some(verdict_without_causes(sync));
             return Ok(());
         }
-        let assessment = self.assess(survey, sync).await?;
+        let redactor = redactor_for(survey, sync).await?;
+        let assessment = self.assess(survey, sync, &redactor).await?;
         self.take_up(assessment);
         Ok(())
     }
@@ -151,13 +161,14 @@ impl Course {
     /// Starts another round if the failed sync has a cause with a new remedy other than a retry. Otherwise it sets a
     /// failing verdict.
     pub async fn after_failure(&mut self, survey: &Survey, sync: &SyncStatus) -> Result<()> {
-        let mut assessment = self.assess(survey, sync).await?;
+        let redactor = redactor_for(survey, sync).await?;
+        let mut assessment = self.assess(survey, sync, &redactor).await?;
         assessment.new.retain(|remedy| *remedy != Remedy::Retry);
         if assessment.new.is_empty() && assessment.declined.is_empty() {
             let reasons = sync
                 .causes
                 .iter()
-                .map(|cause| Reason::new(cause, PUT_IT_RIGHT));
+                .map(|cause| Reason::new(&cause.describe(&redactor), FIX_THE_ERROR));
             self.verdict = Some(Verdict::StillFails(reasons.collect()));
             return Ok(());
         }
@@ -175,6 +186,7 @@ impl Course {
             match &remedy {
                 Remedy::Replace(old) if !self.journal.objects.contains(old) => {
                     self.journal.objects.push(old.clone());
+                    self.journal.is_data_protected = false;
                 }
                 Remedy::Recreate(parent) => self.journal.parent = Some(parent.clone()),
                 _ => {}
@@ -183,14 +195,20 @@ impl Course {
         }
     }
 
-    async fn assess(&self, survey: &Survey, sync: &SyncStatus) -> Result<Assessment> {
+    async fn assess(
+        &self,
+        survey: &Survey,
+        sync: &SyncStatus,
+        redactor: &Redactor,
+    ) -> Result<Assessment> {
         let mut assessment = Assessment::default();
         let mut in_need_of_command = Vec::new();
         for cause in &sync.causes {
+            let problem = cause.describe(redactor);
             match self.remedy_for(survey, sync, cause).await? {
-                Remedy::Decline(steps) => assessment.declined.push(Reason::new(cause, &steps)),
+                Remedy::Decline(steps) => assessment.declined.push(Reason::new(&problem, &steps)),
                 remedy if remedy.needs_sync() && !self.tool.can_sync() => {
-                    in_need_of_command.push(Reason::new(cause, NEEDS_COMMAND));
+                    in_need_of_command.push(Reason::new(&problem, NEEDS_COMMAND));
                 }
                 remedy if self.remedies.contains(&remedy) || assessment.new.contains(&remedy) => {}
                 remedy => assessment.new.push(remedy),
@@ -199,13 +217,6 @@ impl Course {
         // What can be done without COMMAND is done first.
         if assessment.new.is_empty() {
             assessment.declined.append(&mut in_need_of_command);
-        }
-        if self.tool.can_sync()
-            && let Some(steps) = remedy::danger_of_syncing(survey, sync).await?
-        {
-            assessment
-                .declined
-                .push(Reason::new(&"a sync could lose data", &steps));
         }
         Ok(assessment)
     }
@@ -232,11 +243,17 @@ impl Course {
     }
 }
 
+/// The Secrets are read anew each time, since the sync can have changed them.
+async fn redactor_for(survey: &Survey, sync: &SyncStatus) -> Result<Redactor> {
+    let reader = SecretReader::default();
+    reader.redactor_for(&survey.cluster, sync).await
+}
+
 fn verdict_without_causes(sync: &SyncStatus) -> Verdict {
     if !sync.is_busy && !sync.is_being_deleted() {
         return Verdict::NotStuck;
     }
-    let next = "Wait for its end. If you know that nothing works on it any more, run mend again with a shorter --older-than";
+    let next = "Wait until it has finished. If you know that nothing works on it any more, run mend again with a shorter --older-than";
     Verdict::Declined(vec![Reason::new(
         &"work on it may still be under way",
         next,

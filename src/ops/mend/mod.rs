@@ -9,7 +9,8 @@
 //! | `course` | which remedies the run has taken up, and how it ends |
 //! | `snapshot`, `plan` | what the cluster holds, and the steps that follow from that |
 //! | `replacement`, `copy`, `bridge` | one object that is taken away, its saved copy, and pods that cover a gap |
-//! | `records` | the remedies that change Helm's records and marks |
+//! | `records` | the remedies that change Helm's release records and ownership annotations |
+//! | `protection` | the annotation that keeps the sync from deleting data |
 //! | `checks`, `summary` | the user's rights, and the last words |
 
 mod bridge;
@@ -17,6 +18,7 @@ mod checks;
 mod copy;
 mod course;
 mod plan;
+mod protection;
 mod records;
 mod replacement;
 mod snapshot;
@@ -35,12 +37,13 @@ use crate::output::Status;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The sync, as in application/shop. KIND is kustomization, helmrelease, application, release or namespace
+    /// What is stuck, such as application/shop. KIND is kustomization, helmrelease, application, namespace, or release
+    /// for a release of the Helm CLI
     #[arg(value_name = "KIND/NAME", value_parser = parse_target)]
     target: Target,
     #[command(flatten)]
     age: AgeOption,
-    /// For a release of Helm's own command, your upgrade, as in -- helm upgrade db ./chart -n shop
+    /// For a release of the Helm CLI, the upgrade command that mend is to run, as in -- helm upgrade db ./chart -n shop
     #[arg(last = true)]
     command: Vec<String>,
 }
@@ -57,7 +60,7 @@ fn parse_target(text: &str) -> Result<Target, String> {
     };
     let is_name_character = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
     if name.is_empty() || !name.bytes().all(is_name_character) {
-        return Err(format!("{name:?} is no name"));
+        return Err(format!("{name:?} is not a valid name"));
     }
     Ok(Target {
         kind: kind.parse()?,
@@ -70,7 +73,7 @@ impl Command for Arguments {
         let Target { kind, name } = &self.target;
         ensure!(
             self.command.is_empty() || *kind == SyncKind::Release,
-            "only a release takes a COMMAND, since Flux and Argo CD sync by themselves"
+            "only release/NAME takes a command after `--`, because Flux and Argo CD run their own syncs"
         );
         let namespace = match kind {
             SyncKind::Namespace => "",
@@ -112,7 +115,7 @@ impl Procedure for Mend {
         checks::before_first_write(cluster, &self.course, snapshot).await
     }
 
-    fn summary(&self, _snapshot: &Snapshot) -> impl Summary {
-        MendSummary::new(&self.course)
+    fn summary(&self, snapshot: &Snapshot) -> impl Summary {
+        MendSummary::new(&self.course, &snapshot.protection.kept)
     }
 }

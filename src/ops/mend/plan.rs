@@ -3,6 +3,8 @@
 use anyhow::Result;
 
 use super::course::Course;
+use super::protection::Protection;
+use super::replacement::Replacement;
 use super::snapshot::Snapshot;
 use crate::gitops::{SyncKind, SyncName};
 use crate::ops::procedure::{Plan, Step, Write};
@@ -15,19 +17,28 @@ pub fn remaining_steps(course: &Course, snapshot: &Snapshot) -> Result<Plan> {
     if course.verdict.is_none()
         && let Some(write) = course.journal.save(snapshot.stored.as_ref())?
     {
-        plan.then(Step::write(format!("keep a journal in {journal}"), write));
+        plan.then(Step::write(
+            format!("record the progress of this run in {journal}"),
+            write,
+        ));
     }
     // The handover of pods to a new workload comes before any wait for the tool, because the tool may itself be waiting
     // for that workload to become healthy.
-    for replacement in &snapshot.replacements {
-        replacement.plan_handover(&mut plan);
-    }
+    plan_each(
+        &mut plan,
+        &snapshot.replacements,
+        Replacement::plan_handover,
+    );
 
     if course.verdict.is_none() {
+        snapshot.protection.plan_start(&mut plan);
         plan_attempt(&mut plan, course, snapshot);
-        for replacement in &snapshot.replacements {
-            replacement.announce_cleanup(&mut plan);
-        }
+        Protection::announce_end(&mut plan, course);
+        plan_each(
+            &mut plan,
+            &snapshot.replacements,
+            Replacement::announce_cleanup,
+        );
     } else {
         plan_ending(&mut plan, course, snapshot);
     }
@@ -42,6 +53,22 @@ pub fn remaining_steps(course: &Course, snapshot: &Snapshot) -> Result<Plan> {
         plan.then(Step::later(description));
     }
     Ok(plan)
+}
+
+/// Adds the same part of each object's replacement. The objects do not depend on each other, so their steps are taken
+/// side by side, and a run with many objects needs no more readings of the cluster than a run with one.
+fn plan_each<'a>(
+    plan: &mut Plan,
+    replacements: impl IntoIterator<Item = &'a Replacement>,
+    plan_part: fn(&Replacement, &mut Plan),
+) {
+    let mut parts = Vec::new();
+    for replacement in replacements {
+        let mut part = Plan::default();
+        plan_part(replacement, &mut part);
+        parts.push(part);
+    }
+    plan.append(Plan::side_by_side(parts));
 }
 
 /// The steps up to the tool's result.
@@ -62,9 +89,7 @@ fn plan_attempt(plan: &mut Plan, course: &Course, snapshot: &Snapshot) {
         plan.then(request.unwrap_or_else(|| Step::later(course.tool.describe_request(name))));
     }
     plan.then(wait_for_result(name));
-    for replacement in &snapshot.replacements {
-        replacement.announce_handover(plan);
-    }
+    plan_each(plan, &snapshot.replacements, Replacement::announce_handover);
 }
 
 fn wait_for_result(name: &SyncName) -> Step {
@@ -75,7 +100,10 @@ fn plan_wait_until_idle(plan: &mut Plan, course: &Course, sync: &SyncStatus) {
     if let Some(step) = course.tool.interrupt(sync) {
         plan.then(step);
     }
-    plan.then(Step::wait_for(&format!("the work on {} to end", sync.name)));
+    plan.then(Step::wait_for(&format!(
+        "the current attempt of {} to end",
+        sync.name
+    )));
 }
 
 fn plan_remedies(plan: &mut Plan, course: &Course, snapshot: &Snapshot) {
@@ -88,12 +116,8 @@ fn plan_remedies(plan: &mut Plan, course: &Course, snapshot: &Snapshot) {
     // Every object is prepared before any goes, which keeps the gaps short.
     let mut leaving: Vec<_> = snapshot.replacements.iter().collect();
     leaving.retain(|replacement| course.is_to_replace(&replacement.old) || replacement.is_going());
-    for replacement in &leaving {
-        replacement.plan_preparation(plan);
-    }
-    for replacement in &leaving {
-        replacement.plan_removal(plan);
-    }
+    plan_each(plan, leaving.iter().copied(), Replacement::plan_preparation);
+    plan_each(plan, leaving, Replacement::plan_removal);
 }
 
 /// Lets the deletion of the sync finish without deleting its objects, and asks the parent sync to create it again. This
@@ -107,7 +131,7 @@ fn plan_recreation(plan: &mut Plan, course: &Course, snapshot: &Snapshot, parent
         if let Some(step) = course.tool.keep_objects(sync) {
             plan.then(step);
         }
-        plan.then(Step::wait_for(&format!("{name} to go")));
+        plan.then(Step::wait_for(&format!("{name} to be gone")));
     }
     if let Some(status) = &snapshot.parent
         && status.progress_of(&course.token()) == Progress::NotRequested
@@ -121,15 +145,12 @@ fn plan_recreation(plan: &mut Plan, course: &Course, snapshot: &Snapshot, parent
 
 /// Brings back what the tool has not replaced, and removes all that the run has added.
 fn plan_ending(plan: &mut Plan, course: &Course, snapshot: &Snapshot) {
-    for replacement in &snapshot.replacements {
-        replacement.plan_return(plan);
-    }
+    plan_each(plan, &snapshot.replacements, Replacement::plan_return);
     // The user's COMMAND must not outlive `mend`, or Helm's record would seem to be left pending.
     let is_running = course.progress_of(snapshot.sync.as_ref()) == Progress::Running;
     if is_running && course.name().kind == SyncKind::Release {
         plan.then(wait_for_result(course.name()));
     }
-    for replacement in &snapshot.replacements {
-        replacement.plan_cleanup(plan);
-    }
+    snapshot.protection.plan_end(plan);
+    plan_each(plan, &snapshot.replacements, Replacement::plan_cleanup);
 }

@@ -77,6 +77,9 @@ pub async fn repairs(
                     repairs.extend(adopt(survey, &marked_name(sync, release), &live).await?);
                 }
             }
+            (Remedy::Disown(object), _) => {
+                repairs.push(take_out_of_records(survey, release, object).await?);
+            }
             _ => {}
         }
     }
@@ -103,7 +106,7 @@ fn marks_of(release: &SyncName) -> Value {
 
 fn mark_failed(release: &SyncName, record: &Record) -> Result<Repair> {
     let description = format!(
-        "mark revision {} of {release} as failed, from which Helm can upgrade",
+        "mark revision {} of {release} as failed, so that Helm can upgrade it again",
         record.revision
     );
     let write = record.mark_failed(&format!("it had been left {}", record.status))?;
@@ -144,7 +147,7 @@ async fn create_missing_objects(
         }
         json_patch::merge(&mut manifest, &marks);
         let description = format!(
-            "create {} again, as revision {} has it",
+            "create {} again, from the manifest of revision {}",
             object.title(),
             record.revision
         );
@@ -202,7 +205,10 @@ async fn correct_records(survey: &Survey, release: &SyncName, history: &History)
         }
         if !changes.is_empty() {
             let changes = changes.join(", and ");
-            let description = format!("in revision {} of {release}, {changes}", record.revision);
+            let description = format!(
+                "in Helm's record of revision {} of {release}, {changes}",
+                record.revision
+            );
             repair.add(description, record.replace_manifest(&corrected)?);
         }
     }
@@ -246,22 +252,19 @@ fn with_version_replaced(manifest: &str, unserved: &ObjectType, successor: Optio
 /// records of the release that owned it. It also gets `helm.sh/resource-policy: keep`, in case a running upgrade of
 /// that release has already read its record.
 async fn adopt(survey: &Survey, release: &SyncName, live: &AnyObject) -> Result<Vec<Repair>> {
-    let owner = SyncName::new(
-        SyncKind::Release,
-        live.annotation(RELEASE_NAMESPACE_KEY).unwrap_or_default(),
-        live.annotation(RELEASE_NAME_KEY).unwrap_or_default(),
-    );
-    if owner == *release && live.label(MANAGED_BY) == Some("Helm") {
+    let owner = helm::release_of(live);
+    if owner.as_ref() == Some(release) && live.label(MANAGED_BY) == Some("Helm") {
         return Ok(Vec::new());
     }
     let title = live.path.title();
     let mut repairs = Vec::new();
     let mut patch = marks_of(release);
-    let mut description = format!("mark {title} as an object of {release}");
-    if owner != *release && !owner.name.is_empty() && !owner.namespace.is_empty() {
-        repairs.push(take_out_of_records(survey, &owner, live).await?);
+    let mut description = format!("give {title} the ownership label and annotations of {release}");
+    if let Some(other) = owner.filter(|owner| owner != release) {
+        let object = ObjectRef::of_manifest(live, "");
+        repairs.push(take_out_of_records(survey, &other, &object).await?);
         patch["metadata"]["annotations"]["helm.sh/resource-policy"] = json!("keep");
-        description.push_str(", with the resource policy keep");
+        description.push_str(", and helm.sh/resource-policy: keep");
     }
     repairs.push(Repair::of(description, Write::patch_any(live, patch)));
     Ok(repairs)
@@ -270,15 +273,14 @@ async fn adopt(survey: &Survey, release: &SyncName, live: &AnyObject) -> Result<
 async fn take_out_of_records(
     survey: &Survey,
     owner: &SyncName,
-    live: &AnyObject,
+    object: &ObjectRef,
 ) -> Result<Repair> {
-    let object = ObjectRef::of_manifest(live, "");
     let mut repair = Repair::default();
     for record in History::read_whole(&survey.cluster, owner).await?.records {
         let is_the_object = |document: &str| {
             let parsed = manifest::parse(document);
             parsed.is_some_and(|found| {
-                ObjectRef::of_manifest(&found, &record.namespace).may_be(&object)
+                ObjectRef::of_manifest(&found, &record.namespace).may_be(object)
             })
         };
         let mut documents = manifest::documents(&record.manifest);
@@ -286,7 +288,7 @@ async fn take_out_of_records(
         let remaining = documents.concat();
         if remaining != record.manifest {
             let description = format!(
-                "take {object} out of revision {} of {owner}",
+                "take {object} out of Helm's record of revision {} of {owner}, so that this release cannot delete it",
                 record.revision
             );
             repair.add(description, record.replace_manifest(&remaining)?);

@@ -19,7 +19,7 @@ use crate::ops::resize::growth;
 use crate::ops::resize::size::{Size, Sizes};
 use crate::ops::sync::journal::OldObject;
 use crate::ops::sync::replaceable::{self, ReplaceableKind};
-use crate::ops::workload::{self, Dependents};
+use crate::ops::workload::{self, Dependents, Listings};
 
 pub struct Replacement {
     pub old: OldObject,
@@ -37,7 +37,8 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    pub async fn read(cluster: &Cluster, sync: &SyncName, old: &OldObject) -> Result<Self> {
+    pub async fn read(listings: &Listings<'_>, sync: &SyncName, old: &OldObject) -> Result<Self> {
+        let cluster = listings.cluster;
         let copy_path = copy::holder_path(sync, old);
         let mut replacement = Self {
             live: cluster.read_any(&old.path()).await?,
@@ -50,23 +51,23 @@ impl Replacement {
             copy_path,
         };
         if old.kind.is_workload() {
-            replacement.dependents = replacement.read_dependents(cluster).await?;
+            replacement.dependents = replacement.read_dependents(listings).await?;
         }
         if old.kind == ReplaceableKind::Deployment
             && let Some(intact) = replacement.intact()
         {
             replacement.needs_bridge =
-                bridge::is_needed(cluster, intact, &old.selector_labels).await?;
+                bridge::is_needed(listings, intact, &old.selector_labels).await?;
         }
         replacement.objection = replacement.find_objection(cluster).await?;
         Ok(replacement)
     }
 
-    async fn read_dependents(&self, cluster: &Cluster) -> Result<Option<Dependents>> {
+    async fn read_dependents(&self, listings: &Listings<'_>) -> Result<Option<Dependents>> {
         let Some(workload) = self.as_it_was().or(self.live.as_ref()) else {
             return Ok(None);
         };
-        let dependents = Dependents::read(cluster, workload, self.live.as_ref()).await?;
+        let dependents = Dependents::read(listings, workload, self.live.as_ref()).await?;
         if self.as_it_was().is_none() && dependents.is_any_held() {
             bail!(
                 "{} is gone, and with it the number of replicas that {} had",
@@ -146,7 +147,7 @@ impl Replacement {
         for step in self.growth(old, new) {
             if let Err(error) = step.rehearse(cluster).await {
                 return Ok(Some(format!(
-                    "Put the earlier size back in Git, since mend {error:#}"
+                    "Put the earlier size back in Git, because mend {error:#}"
                 )));
             }
         }
@@ -171,7 +172,7 @@ impl Replacement {
             && self.old.kind != ReplaceableKind::Job
             && let Some(write) = copy::save(&self.copy_path, original, self.copy.as_ref())
         {
-            let description = format!("save {title} in {}", self.copy_path.title());
+            let description = format!("save a copy of {title} in {}", self.copy_path.title());
             plan.then(Step::write(description, write));
         }
         let Some(intact) = self.intact() else {
@@ -201,17 +202,17 @@ impl Replacement {
     fn consequence(&self, intact: &AnyObject) -> &'static str {
         match self.old.kind {
             ReplaceableKind::Deployment if workload::is_recreated_at_once(intact) => {
-                "it has no pods until the sync has passed, or the old one has come back"
+                "it has no pods until the sync has passed, because its strategy is Recreate"
             }
             ReplaceableKind::Deployment => {
-                "its pods go on serving, and the new ones all start at once beside them"
+                "its old pods keep serving until the new ones, which all start at once, are ready"
             }
             ReplaceableKind::StatefulSet | ReplaceableKind::DaemonSet => {
-                "its pods go on running, and restart only if they have to change. A Service that changes its selector \
-                 in the same sync can lack them for a few seconds"
+                "its pods keep running, and restart only if they have to change. If a Service changes its selector \
+                 in the same sync, it can be without endpoints for a few seconds"
             }
             ReplaceableKind::Job => {
-                "the new Job runs. The old one's logs go, and it does not come back"
+                "the Job runs again. The old Job and its logs are deleted for good"
             }
             ReplaceableKind::RoleBinding | ReplaceableKind::ClusterRoleBinding => {
                 "its subjects keep their rights, and have both roles for a moment"
@@ -220,8 +221,8 @@ impl Replacement {
                 "no pod that needs it can start until the sync has passed, and running pods keep the old values"
             }
             ReplaceableKind::StorageClass => {
-                "no volume of it is made or grown until the sync has passed, and existing volumes keep their settings. \
-                 Among several default classes, the newest wins"
+                "no volume of this class is created or expanded until the sync has passed, and existing volumes keep \
+                 their settings. If several StorageClasses are the default, Kubernetes uses the newest"
             }
             ReplaceableKind::Service => {
                 "it takes no traffic until the sync has passed, and its addresses and node ports can change"
@@ -244,7 +245,7 @@ impl Replacement {
         if !live.is_terminating() {
             plan.then(orphan(live));
         }
-        plan.then(Step::wait_for(&format!("{} to go", self.title())));
+        plan.then(Step::wait_for(&format!("{} to be gone", self.title())));
     }
 
     pub fn announce_handover(&self, plan: &mut Plan) {
@@ -268,7 +269,7 @@ impl Replacement {
             if dependents.is_any_held() {
                 plan.then_all(self.growth(&copy.object, new));
             }
-            workload::plan_handover(plan, &copy.object, new, dependents);
+            workload::plan_handover(plan, &copy.object, new, self.old.new_replicas, dependents);
         }
         if copy::is_returning(new) {
             plan.then(Step::write(
@@ -279,14 +280,14 @@ impl Replacement {
     }
 
     fn describe_end_of_return(&self) -> String {
-        format!("give the fields of {} back to their managers", self.title())
+        format!("restore the managedFields of {}", self.title())
     }
 
     /// Plans the steps that restore the earlier state, if the tool has not created an acceptable new object.
     pub fn plan_return(&self, plan: &mut Plan) {
         if let Some(intact) = self.intact() {
             if let Some(dependents) = &self.dependents {
-                workload::plan_handover(plan, intact, intact, dependents);
+                workload::plan_handover(plan, intact, intact, None, dependents);
             }
             if let Some(step) = workload::remove_finalizer(intact) {
                 plan.then(step);

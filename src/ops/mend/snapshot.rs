@@ -2,12 +2,18 @@
 //! the run's `Course`, which records the chosen remedies and the verdict.
 
 use anyhow::Result;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::course::{Course, Reason, Verdict};
+use super::protection::Protection;
 use super::records::{self, Repair};
 use super::replacement::Replacement;
+use crate::ops::sync::data::danger_of_syncing;
 use crate::ops::sync::journal::StoredJournal;
 use crate::ops::sync::{Progress, Remedy, Survey, SyncStatus, tool_for};
+use crate::ops::workload::Listings;
+
+const CONCURRENT_OBJECTS: usize = 8;
 
 pub struct Snapshot {
     pub stored: Option<StoredJournal>,
@@ -17,6 +23,7 @@ pub struct Snapshot {
     pub parent: Option<SyncStatus>,
     pub repairs: Vec<Repair>,
     pub replacements: Vec<Replacement>,
+    pub protection: Protection,
 }
 
 impl Snapshot {
@@ -40,16 +47,42 @@ impl Snapshot {
             parent,
             repairs: Vec::new(),
             replacements: Vec::new(),
+            protection: Protection::default(),
         };
         if course.verdict.is_none() {
             snapshot.follow_the_tool(survey, course).await?;
         }
-        for old in &course.journal.objects {
-            let replacement = Replacement::read(&survey.cluster, course.name(), old).await?;
-            snapshot.replacements.push(replacement);
-        }
+        let listings = Listings::new(&survey.cluster);
+        snapshot.replacements = stream::iter(&course.journal.objects)
+            .map(|old| Replacement::read(&listings, course.name(), old))
+            .buffered(CONCURRENT_OBJECTS)
+            .try_collect()
+            .await?;
         snapshot.judge_replacements(course);
+        snapshot.protection = snapshot.look_after_data(survey, course).await?;
         Ok(snapshot)
+    }
+
+    /// Declines the run if a sync that it has yet to ask for is known to delete data. This is checked at each reading,
+    /// since a commit can arrive while the user reads the plan, or before an interrupted run is resumed.
+    async fn look_after_data(&self, survey: &Survey, course: &mut Course) -> Result<Protection> {
+        let mut to_request = Vec::new();
+        if course.verdict.is_none() && course.tool.can_sync() {
+            to_request.extend(self.sync.iter().chain(&self.parent));
+            to_request.retain(|sync| sync.progress_of(&course.token()) == Progress::NotRequested);
+        }
+        for sync in &to_request {
+            if let Some(steps) = danger_of_syncing(survey, sync).await? {
+                course.decline(Reason::new(&"the next sync could lose data", &steps));
+            }
+        }
+        if course.verdict.is_some() {
+            return Protection::after_sync(survey, course, self.sync.as_ref()).await;
+        }
+        if to_request.is_empty() {
+            return Ok(Protection::default());
+        }
+        Protection::before_sync(survey, course, &to_request).await
     }
 
     /// Sets the verdict or starts another round if the requested sync has finished. It also finds the repairs of Helm's
@@ -60,7 +93,8 @@ impl Snapshot {
             return Ok(());
         };
         if sync.is_being_deleted() && course.journal.parent.is_none() {
-            if !sync.is_busy {
+            self.repairs = records::repairs(survey, sync, &course.remedies).await?;
+            if !sync.is_busy && self.repairs.is_empty() {
                 course.verdict = Some(Verdict::Unblocked);
             }
             return Ok(());
@@ -79,7 +113,7 @@ impl Snapshot {
             return Ok(());
         }
         // The tool cannot be asked to sync and no repair is left, so the causes that remain decide the verdict.
-        if sync.causes.is_empty() {
+        if sync.causes.is_empty() || course.only_disowns() {
             course.verdict = Some(Verdict::Unblocked);
             return Ok(());
         }
@@ -93,7 +127,7 @@ impl Snapshot {
     /// Sets the verdict when the sync does not exist, unless its parent may still create it again.
     fn judge_absence(&self, course: &mut Course) {
         let Some(name) = &course.journal.parent else {
-            if course.remedies.contains(&Remedy::EndOperation) {
+            if course.remedies.contains(&Remedy::EndOperation) || course.only_disowns() {
                 course.verdict = Some(Verdict::Unblocked);
             } else {
                 course.decline(Reason::new(&"it has been deleted", "Put it back in Git"));
@@ -103,8 +137,7 @@ impl Snapshot {
         let progress = course.progress_of(self.parent.as_ref());
         if self.parent.is_none() || matches!(progress, Progress::Passed | Progress::Failed) {
             let problem = format!("{name} has not created it again");
-            let next =
-                "Its objects are still there. `gitops-guard stuck` shows what holds up its parent";
+            let next = "Its objects are still there. `gitops-guard stuck` shows what blocks the sync that is to create it";
             course.verdict = Some(Verdict::StillFails(vec![Reason::new(&problem, next)]));
         }
     }
@@ -114,14 +147,18 @@ impl Snapshot {
         for replacement in &self.replacements {
             let title = replacement.title();
             if let Some(objection) = &replacement.objection {
-                let problem = format!("{title}: the new one is unfit, so the old one comes back");
+                let problem = format!(
+                    "{title}: the new object cannot take its place, so the old one comes back"
+                );
                 course.decline(Reason::new(&problem, objection));
             }
             if course.verdict.is_some() && replacement.has_to_come_back() {
-                let problem = format!("{title}: no sync has created it, so the old one comes back");
+                let problem = format!(
+                    "{title}: the sync has not created a new object, so the old one comes back"
+                );
                 course.decline(Reason::new(
                     &problem,
-                    "If it has left Git, delete it yourself",
+                    "If it is no longer in Git, delete it yourself",
                 ));
             }
         }

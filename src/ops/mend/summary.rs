@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::course::{Course, Reason, Verdict};
 use crate::gitops::{SyncKind, SyncName};
 use crate::ops::procedure::{Ending, Summary};
+use crate::ops::sync::ObjectRef;
 
 #[derive(Serialize)]
 pub struct MendSummary<'a> {
@@ -12,12 +13,14 @@ pub struct MendSummary<'a> {
     sync: &'a SyncName,
     result: &'static str,
     reasons: &'a [Reason],
+    /// The objects with data that have left Git, and that the sync would have deleted.
+    kept: Vec<String>,
     #[serde(skip)]
     verdict: Option<&'a Verdict>,
 }
 
 impl<'a> MendSummary<'a> {
-    pub fn new(course: &'a Course) -> Self {
+    pub fn new(course: &'a Course, kept: &[ObjectRef]) -> Self {
         let verdict = course.verdict.as_ref();
         let result = match verdict {
             None => "planned",
@@ -35,6 +38,7 @@ impl<'a> MendSummary<'a> {
             sync: course.name(),
             result,
             reasons,
+            kept: kept.iter().map(ToString::to_string).collect(),
             verdict,
         }
     }
@@ -47,11 +51,11 @@ impl Summary for MendSummary<'_> {
             Some(Verdict::NotStuck) => format!("{sync} is not stuck."),
             Some(Verdict::Synced) => format!("{sync} has synced."),
             Some(Verdict::Unblocked) if sync.kind == SyncKind::Release => {
-                format!("The next upgrade of {sync} is no longer blocked.")
+                format!("{sync} is no longer blocked. Run your Helm command again.")
             }
             Some(Verdict::Unblocked) => format!("The deletion of {sync} is no longer blocked."),
             Some(Verdict::StillFails(_)) => format!("{sync} still fails."),
-            Some(Verdict::Declined(_)) | None => format!("{sync} is not mended."),
+            Some(Verdict::Declined(_)) | None => format!("{sync} has not been mended."),
         };
         let mut lines = vec![headline];
         let mut reasons = self.reasons.iter().peekable();
@@ -63,6 +67,12 @@ impl Summary for MendSummary<'_> {
             {
                 lines.push(format!("  next: {}.", reason.next));
             }
+        }
+        for object in &self.kept {
+            lines.push(format!(
+                "{object} is no longer in Git. It can hold data, so mend has kept it. Delete it yourself if you do not \
+                 need it."
+            ));
         }
         lines
     }

@@ -10,6 +10,7 @@
 mod arguments;
 mod definition;
 pub mod field_managers;
+mod memo;
 mod plan;
 mod runner;
 mod step;
@@ -17,6 +18,7 @@ pub mod steps;
 
 pub use arguments::{Command, name_of_kind};
 pub use definition::{Ending, Procedure, Summary, Title};
+pub use memo::Memo;
 pub use plan::Plan;
 pub use runner::{Environment, Invocation};
 pub use step::{Step, Task, Write};

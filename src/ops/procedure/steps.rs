@@ -28,8 +28,8 @@ pub fn refuse_foreign_finalizers<K: BuiltIn>(object: &Object<K>, title: &str) ->
     for finalizer in object.finalizers() {
         if is_foreign_finalizer(finalizer) {
             bail!(
-                "{title} has the finalizer {finalizer}, whose controller would hold up the delete or take it for a \
-                 real one; remove the finalizer, and put it back afterwards"
+                "{title} has the finalizer {finalizer}, whose controller would hold up the delete, or clean up as if the \
+                 object were gone for good; remove the finalizer, and put it back afterwards"
             );
         }
     }
@@ -44,7 +44,7 @@ pub fn orphan(object: &AnyObject) -> Step {
     };
     let title = object.path.title();
     Step::write(
-        format!("delete {title} as an orphan, which keeps what it owns"),
+        format!("delete {title} with --cascade=orphan, which keeps the objects that it owns"),
         write,
     )
 }

@@ -22,8 +22,8 @@ pub fn refuse_under_helm_release(live: &StatefulSet) -> Result<()> {
     let sync = live.view(|set| SyncName::of_object(set.get("metadata"), USUAL_ARGO_NAMESPACE));
     match sync {
         Some(sync) if sync.kind == SyncKind::HelmRelease => bail!(
-            "a rollback of {sync} would still ask for the old size; put the new size in Git, and once that upgrade has \
-             failed, run `{}`, which grows the claims",
+            "a rollback of {sync} would still ask for the old size. Put the new size in Git, and once that upgrade has \
+             failed, run `{}`, which grows the PVCs",
             sync.mend_command()
         ),
         _ => Ok(()),

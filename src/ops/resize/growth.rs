@@ -30,7 +30,7 @@ pub fn refuse_unbound_claims(claims: &[SetClaim], sizes: &Sizes) -> Result<()> {
     for SmallClaim { claim, .. } in small_claims(claims, sizes) {
         ensure!(
             claim.phase() == "Bound",
-            "the claim {} is not bound, so it cannot grow",
+            "the PVC {} is not bound, so it cannot grow",
             claim.name()
         );
     }
@@ -45,8 +45,8 @@ pub fn steps(claims: &[SetClaim], sizes: &Sizes) -> Vec<Step> {
 fn grow(SmallClaim { claim, new_size }: &SmallClaim<'_>) -> Step {
     let name = claim.name();
     let description = match Size::requested_by(claim) {
-        Some(old_size) => format!("grow the claim {name} from {old_size} to {new_size}"),
-        None => format!("grow the claim {name} to {new_size}"),
+        Some(old_size) => format!("grow the PVC {name} from {old_size} to {new_size}"),
+        None => format!("grow the PVC {name} to {new_size}"),
     };
     let patch = json!({"spec": {"resources": {"requests": {"storage": new_size}}}});
     Step::write(description, Write::patch(claim, patch)).with_hint(conditions_for_growth(claim))
@@ -55,9 +55,11 @@ fn grow(SmallClaim { claim, new_size }: &SmallClaim<'_>) -> Step {
 fn conditions_for_growth(claim: &Claim) -> String {
     let spec = claim.spec.as_ref();
     match spec.and_then(|spec| spec.storage_class_name.as_deref()) {
-        None | Some("") => "only a claim that has a storage class can grow".to_owned(),
+        None | Some("") => "only a PVC that has a StorageClass can grow".to_owned(),
         Some(class) => {
-            format!("its storage class {class} must have allowVolumeExpansion, and its quota room")
+            format!(
+                "its StorageClass {class} must have allowVolumeExpansion, and the namespace's quota must have room"
+            )
         }
     }
 }

@@ -27,10 +27,10 @@ use crate::output::Status;
 #[derive(clap::Args)]
 #[expect(clippy::doc_markdown, reason = "these lines are the help text")]
 pub struct Arguments {
-    /// The StatefulSet, as db or sts/db
+    /// The name of the StatefulSet, such as db or sts/db
     #[arg(value_parser = name_of_kind(Kind::STATEFUL_SET))]
     name: String,
-    /// The new size, as in 20Gi. With several claim templates, name each one that grows, as in data=20Gi
+    /// The new size, such as 20Gi. If there are several volumeClaimTemplates, name each one that grows, as in data=20Gi
     #[arg(long, value_name = "[TEMPLATE=]SIZE", required = true)]
     to: Vec<SizeArgument>,
 }

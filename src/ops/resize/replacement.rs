@@ -14,7 +14,8 @@ use crate::ops::procedure::{Plan, Step, Write, steps};
 use crate::ops::storage::Claim;
 use crate::ops::workload::{self, Labels, SetClaim};
 
-const RESTORE_MANAGERS: &str = "give its fields back to their managers";
+const RESTORE_MANAGERS: &str =
+    "restore its managedFields, so that the next server-side apply has no conflict";
 
 /// Plans the whole replacement of `live`.
 pub fn plan_from_start(
@@ -58,7 +59,7 @@ pub fn plan_handover(plan: &mut Plan, snapshot: &SetSnapshot) -> Result<()> {
         && !snapshot.has_copy_of(new)
     {
         let old = saved.copy.set.to_value()?;
-        workload::plan_handover(plan, &old, &new.to_any()?, &snapshot.dependents);
+        workload::plan_handover(plan, &old, &new.to_any()?, None, &snapshot.dependents);
     }
     Ok(())
 }
@@ -144,7 +145,7 @@ fn adopt(claim: &Claim, new: &StatefulSet, copy: &SavedSet) -> Option<Step> {
 }
 
 fn describe_adoption(claim: &str) -> String {
-    format!("make the new StatefulSet an owner of the claim {claim}")
+    format!("make the new StatefulSet an owner of the PVC {claim}")
 }
 
 fn delete_copy(snapshot: &SetSnapshot, copy: &SavedSet) -> Step {

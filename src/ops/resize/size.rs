@@ -44,7 +44,7 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self> {
         let amount = Quantity::parse(text)
-            .with_context(|| format!("{text:?} is no size; write one such as 20Gi"))?;
+            .with_context(|| format!("{text:?} is not a size. Write one such as 20Gi"))?;
         Ok(Self {
             text: text.to_owned(),
             amount,
@@ -111,19 +111,21 @@ impl SizeArgument {
         &self,
         templates: &'a [PersistentVolumeClaim],
     ) -> Result<&'a PersistentVolumeClaim> {
-        ensure!(!templates.is_empty(), "it has no claim templates");
+        ensure!(!templates.is_empty(), "it has no volumeClaimTemplates");
         let names: Vec<&str> = templates.iter().map(template_name).collect();
         let names = names.join(", ");
         match (&self.template, templates) {
             (None, [only]) => Ok(only),
             (None, _) => bail!(
-                "it has the claim templates {names}; name one, as in --to TEMPLATE={}",
+                "it has the volumeClaimTemplates {names}. Name one, as in --to TEMPLATE={}",
                 self.size
             ),
             (Some(name), _) => templates
                 .iter()
                 .find(|template| template_name(template) == name)
-                .with_context(|| format!("it has no claim template called {name}, only {names}")),
+                .with_context(|| {
+                    format!("it has no volumeClaimTemplate called {name}, only {names}")
+                }),
         }
     }
 }
@@ -162,19 +164,19 @@ mod tests {
     #[test]
     fn a_wrong_target_names_its_fault() {
         for (templates, targets, fault) in [
-            (&[][..], &["2Gi"][..], "no claim templates"),
-            (&["data", "wal"], &["2Gi"], "templates data, wal; name one"),
+            (&[][..], &["2Gi"][..], "no volumeClaimTemplates"),
+            (&["data", "wal"], &["2Gi"], "Templates data, wal. Name one"),
             (
                 &["data"],
                 &["wal=2Gi"],
-                "no claim template called wal, only data",
+                "no volumeClaimTemplate called wal, only data",
             ),
             (
                 &["data"],
                 &["1G"],
                 "asks for 1Gi, and a volume cannot shrink to 1G",
             ),
-            (&["data"], &["2GB"], "\"2GB\" is no size"),
+            (&["data"], &["2GB"], "\"2GB\" is not a size"),
             (&["data"], &["2Gi", "data=3Gi"], "twice"),
         ] {
             let error = resolved(templates, targets).unwrap_err().to_string();

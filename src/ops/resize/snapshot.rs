@@ -9,7 +9,7 @@ use super::stateful_set::{StatefulSet, template_name};
 use crate::cluster::Cluster;
 use crate::cluster::objects::Object;
 use crate::ops::procedure::steps::refuse_foreign_finalizers;
-use crate::ops::workload::Dependents;
+use crate::ops::workload::{Dependents, Listings};
 
 pub struct SetSnapshot {
     pub live: Option<StatefulSet>,
@@ -29,7 +29,7 @@ impl SetSnapshot {
         let saved = read_copy(cluster, namespace, name).await?;
         let set = live_or_saved(live.as_ref(), saved.as_ref())?.to_any()?;
         let snapshot = Self {
-            dependents: Dependents::read(cluster, &set, None).await?,
+            dependents: Dependents::read(&Listings::new(cluster), &set, None).await?,
             live,
             saved,
         };
@@ -75,7 +75,7 @@ fn live_or_saved<'a>(
     saved: Option<&'a StoredCopy>,
 ) -> Result<&'a StatefulSet> {
     let set = live.or(saved.map(|saved| &saved.copy.set));
-    set.context("there is none; `kubectl get statefulsets -A` lists them")
+    set.context("it does not exist. `kubectl get statefulsets -A` lists the StatefulSets of every namespace")
 }
 
 fn has_small_template(set: &StatefulSet, sizes: &Sizes) -> bool {
@@ -91,6 +91,6 @@ async fn read_copy(cluster: &Cluster, namespace: &str, set: &str) -> Result<Opti
         return Ok(None);
     };
     let copy = SavedSet::from_config_map(&config_map)
-        .with_context(|| format!("ConfigMap {name} is no saved copy"))?;
+        .with_context(|| format!("ConfigMap {name} does not hold a saved StatefulSet"))?;
     Ok(Some(StoredCopy { config_map, copy }))
 }

@@ -64,7 +64,7 @@ impl Summary for ResizeSummary<'_> {
             .collect();
         let sizes = sizes.join(" and ");
         let mut lines = vec![format!(
-            "{set} asks for {sizes}. Put the same in Git, and sync."
+            "{set} asks for {sizes}. Put the same size in Git, and sync."
         )];
         for growing in &self.growing {
             let capacity = match &growing.capacity {
@@ -72,7 +72,7 @@ impl Summary for ResizeSummary<'_> {
                 None => "nothing".to_owned(),
             };
             lines.push(format!(
-                "The claim {} is still growing: it has {capacity} of {}.",
+                "The PVC {} is still growing: it has {capacity} of {}.",
                 growing.claim, growing.requested
             ));
         }

@@ -26,13 +26,8 @@ impl Group {
 
 /// Groups the stuck syncs. The groups that block the most syncs come first.
 pub fn fold(survey: &Survey, mut stuck: BTreeMap<SyncName, SyncStatus>) -> Vec<Group> {
-    let mut root_by_waiter = BTreeMap::new();
-    for name in stuck.keys() {
-        let root = root_of(name, &stuck);
-        if root != name {
-            root_by_waiter.insert(name.clone(), root.clone());
-        }
-    }
+    let mut root_by_waiter = roots(&stuck);
+    root_by_waiter.retain(|name, root| name != root);
     let mut waiting_by_root: BTreeMap<SyncName, Vec<SyncStatus>> = BTreeMap::new();
     for (waiter, root) in root_by_waiter {
         if let Some(status) = stuck.remove(&waiter) {
@@ -63,15 +58,60 @@ fn awaited_by(sync: &SyncStatus) -> Option<&SyncName> {
     }
 }
 
-/// The last stuck sync in the chain of waits. Each sync of a circle is its own root.
-fn root_of<'a>(start: &'a SyncName, stuck: &'a BTreeMap<SyncName, SyncStatus>) -> &'a SyncName {
-    let mut visited = BTreeSet::new();
-    let mut current = start;
-    while visited.insert(current) {
-        match stuck.get(current).and_then(awaited_by) {
-            Some(awaited) if stuck.contains_key(awaited) => current = awaited,
-            _ => break,
+/// For each sync, the last stuck sync in its chain of waits. Each sync of a circle is its own root. No link of a chain
+/// is followed twice.
+fn roots(stuck: &BTreeMap<SyncName, SyncStatus>) -> BTreeMap<SyncName, SyncName> {
+    let awaited_if_stuck = |name: &SyncName| {
+        let awaited = stuck.get(name).and_then(awaited_by);
+        awaited.filter(|awaited| stuck.contains_key(*awaited))
+    };
+    let mut roots: BTreeMap<SyncName, SyncName> = BTreeMap::new();
+    for start in stuck.keys() {
+        let mut chain = Vec::new();
+        let mut visited = BTreeSet::new();
+        let mut current = start;
+        while !roots.contains_key(current) && visited.insert(current) {
+            chain.push(current);
+            current = awaited_if_stuck(current).unwrap_or(current);
+        }
+        let root = roots.get(current).unwrap_or(current).clone();
+        let mut is_in_circle = false;
+        for name in chain {
+            is_in_circle |= name == current;
+            let own_root = if is_in_circle { name } else { &root };
+            roots.insert(name.clone(), own_root.clone());
         }
     }
-    current
+    roots
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gitops::SyncKind;
+    use crate::ops::sync::Cause;
+
+    #[test]
+    fn a_chain_ends_at_its_cause_and_a_circle_has_none() {
+        let name = |name| SyncName::new(SyncKind::Kustomization, "ops", name);
+        // Each row has a sync, the one that it waits for, and its root.
+        let rows = [
+            ("a", "c", "d"),
+            ("b", "a", "d"),
+            ("c", "d", "d"),
+            ("d", "healthy", "d"),
+            ("w", "x", "x"),
+            ("x", "y", "x"),
+            ("y", "x", "y"),
+            ("z", "y", "y"),
+        ];
+        let mut stuck = BTreeMap::new();
+        for (waiter, awaited, _) in rows {
+            let mut status = SyncStatus::new(name(waiter));
+            status.causes = vec![Cause::new(Fault::WaitsFor(name(awaited)), "")];
+            stuck.insert(name(waiter), status);
+        }
+        let expected = rows.map(|(waiter, _, root)| (name(waiter), name(root)));
+        assert_eq!(roots(&stuck), BTreeMap::from(expected));
+    }
 }

@@ -11,16 +11,14 @@ mod report;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use finding::Finding;
+use finding::{Finding, Readers};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
-use super::sync::{AgeOption, Survey, SyncStatus, journal, tool_for};
+use super::sync::{AgeOption, CONCURRENT_SYNCS, Survey, SyncStatus, journal, tool_for};
 use crate::cluster::Cluster;
 use crate::gitops::{SyncKind, SyncName};
 use crate::output::{Format, Status};
-
-const CONCURRENT_SYNCS: usize = 8;
 
 pub struct Options<'a> {
     pub namespace: Option<&'a str>,
@@ -39,8 +37,9 @@ pub async fn run(cluster: &Cluster, options: Options<'_>) -> Result<Status> {
     }
 
     let flags = format!("{}{}", options.connection_flags, options.age.as_flag());
+    let readers = Readers::default();
     let findings: Vec<Finding> = stream::iter(groups)
-        .map(|group| Finding::of(&survey, group, &flags))
+        .map(|group| Finding::of(&survey, &readers, group, &flags))
         .buffered(CONCURRENT_SYNCS)
         .collect()
         .await;

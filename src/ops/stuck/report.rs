@@ -24,14 +24,17 @@ pub fn print(findings: &[Finding], errors: &[String], format: Format) -> Result<
 }
 
 fn last_line(findings: usize, errors: usize) -> String {
-    match (findings, errors) {
-        (0, 0) => "Nothing is stuck.\n".to_owned(),
-        (_, 0) => format!("{findings} stuck.\n"),
-        _ => format!(
-            "{findings} stuck, but {} left a part of the cluster unseen.\n",
-            counted(errors, "error")
-        ),
+    let count = match findings {
+        0 if errors == 0 => "Nothing is stuck".to_owned(),
+        0 => "No stuck sync was found".to_owned(),
+        1 => "1 sync is stuck".to_owned(),
+        _ => format!("{findings} syncs are stuck"),
+    };
+    if errors == 0 {
+        return format!("{count}.\n");
     }
+    let errors = counted(errors, "error");
+    format!("{count}, but a part of the cluster could not be checked because of {errors}.\n")
 }
 
 fn paragraph(finding: &Finding) -> String {
@@ -52,6 +55,9 @@ fn paragraph(finding: &Finding) -> String {
     }
     for waiting in &finding.waiting {
         lines.push(format!("  holds up {waiting}"));
+    }
+    for note in &finding.notes {
+        lines.push(format!("  note: {}.", printable(note, MAX_LINE_BYTES)));
     }
     lines.push(format!(
         "  next: {}",

@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::refusal::{self, safe_to_show};
+use super::refusal;
 use super::status::{Cause, Fault, ObjectRef, Progress, Request, SyncStatus};
 use super::survey::Survey;
 use super::tool::{Reading, Tool, list_objects, read_object};
 use crate::cluster::{AnyObject, Fields};
+use crate::gitops::argo::RESOURCES_FINALIZER;
 use crate::gitops::{SyncKind, SyncName};
 use crate::object::Kind;
 use crate::ops::procedure::{Step, Write};
@@ -14,8 +15,9 @@ use crate::ops::procedure::{Step, Write};
 const KIND: Kind<'static> = Kind::new("argoproj.io", "Application");
 /// The name of the entry in an operation's `info` that holds the token, and of the user who is said to have begun it.
 const INITIATOR: &str = "gitops-guard";
-/// This finalizer is the Application's own request that its objects go with it. A propagation policy can follow it.
-pub const CASCADE_FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
+/// The name of a cluster that does not exist. Argo CD removes its finalizers from a deleted Application whose cluster
+/// it cannot find, and deletes nothing. That is its counterpart to suspending a deleted Flux object.
+const NO_CLUSTER: &str = "gitops-guard-no-cluster";
 /// With one of these conditions Argo CD cannot sync at all.
 const ERROR_CONDITIONS: [&str; 3] = ["ComparisonError", "InvalidSpecError", "UnknownError"];
 
@@ -40,7 +42,7 @@ impl Tool for Application {
     }
 
     fn describe_request(&self, name: &SyncName) -> String {
-        format!("have Argo CD sync {name}, with its own options")
+        format!("ask Argo CD to sync {name}, with the Application's own sync options")
     }
 
     fn request_sync(&self, sync: &SyncStatus, token: &str) -> Option<Step> {
@@ -65,7 +67,7 @@ impl Tool for Application {
             return None;
         }
         let patch = json!({"status": {"operationState": {"phase": "Terminating"}}});
-        let description = format!("end the running operation of {}", sync.name);
+        let description = format!("terminate the running sync operation of {}", sync.name);
         Some(Step::write(
             description,
             Write::patch_any(application, patch),
@@ -74,16 +76,14 @@ impl Tool for Application {
 
     fn keep_objects(&self, sync: &SyncStatus) -> Option<Step> {
         let application = sync.object.as_ref()?;
-        let mut finalizers = application.finalizers();
-        finalizers.retain(|finalizer| !finalizer.starts_with(CASCADE_FINALIZER));
-        if finalizers.len() == application.finalizers().len() {
+        if application.text("spec.destination.name") == NO_CLUSTER {
             return None;
         }
         let description = format!(
-            "switch off the cascade of the deleted {}, so that it goes and its objects stay",
+            "point the deleted {} at no cluster, so that Argo CD lets it go and leaves its objects in place",
             sync.name
         );
-        let patch = json!({"metadata": {"finalizers": finalizers}});
+        let patch = json!({"spec": {"destination": {"name": NO_CLUSTER, "server": null}}});
         Some(Step::write(
             description,
             Write::patch_any(application, patch),
@@ -107,7 +107,8 @@ fn describe(survey: &Survey, application: &AnyObject) -> SyncStatus {
     let state = application.at("status.operationState");
     let destination = application.at("spec.destination");
     status.is_remote = destination["server"] != "https://kubernetes.default.svc"
-        && destination["name"] != "in-cluster";
+        && destination["name"] != "in-cluster"
+        && destination["name"] != NO_CLUSTER;
     status.is_busy = application["operation"].is_object() || is_running(state);
     status.last_request = last_request(application);
     status.since = state.time("startedAt");
@@ -125,22 +126,64 @@ fn describe(survey: &Survey, application: &AnyObject) -> SyncStatus {
     } else if has_failed(application) {
         status.causes = failures(state);
     }
+    status.data_to_prune = next_deletes(application);
+    status
+        .data_to_prune
+        .retain(|object| object.may_hold_data(&survey.policy));
     if status.causes.is_empty() {
         return status;
     }
 
-    let prunes = next_sync(application)["prune"] == true;
-    status
-        .targets
-        .insert(destination.text("namespace").to_owned());
-    for entry in application.items("status.resources") {
-        let object = object_of(entry);
-        status.targets.insert(object.namespace.clone());
-        if prunes && entry["requiresPruning"] == true && object.may_hold_data(&survey.policy) {
-            status.data_to_prune.push(object);
-        }
+    let target = destination.text("namespace");
+    status.targets.insert(target.to_owned());
+    for object in inventory(application) {
+        status.targets.insert(object.namespace);
     }
     status
+}
+
+/// What Argo CD deletes once it goes on: in the sync that `mend` asks for, in an automated one, or in a deletion that
+/// an operation holds up.
+fn next_deletes(application: &AnyObject) -> Vec<ObjectRef> {
+    if application.is_terminating() {
+        let mut finalizers = application.finalizers().into_iter();
+        let cascades = finalizers.any(|finalizer| finalizer.starts_with(RESOURCES_FINALIZER));
+        if cascades && is_running(application.at("status.operationState")) {
+            return inventory(application);
+        }
+        return Vec::new();
+    }
+    let prunes = prunes_by_itself(application) || next_sync(application)["prune"] == true;
+    if prunes && is_compared(application) {
+        return objects_to_prune(application);
+    }
+    Vec::new()
+}
+
+pub fn inventory(application: &Value) -> Vec<ObjectRef> {
+    let entries = application.items("status.resources").iter();
+    entries.map(object_of).collect()
+}
+
+fn objects_to_prune(application: &Value) -> Vec<ObjectRef> {
+    let entries = application.items("status.resources").iter();
+    entries
+        .filter(|entry| entry["requiresPruning"] == true)
+        .map(object_of)
+        .collect()
+}
+
+/// The objects that the last sync has failed to prune. A PVC that failed to sync is always among them, since a forced
+/// sync deletes a PVC even if it is still in Git.
+pub fn failed_deletes(application: &Value) -> Vec<ObjectRef> {
+    let to_prune = objects_to_prune(application);
+    let results = application.items("status.operationState.syncResult.resources");
+    results
+        .iter()
+        .filter(|result| result["status"] == "SyncFailed")
+        .map(object_of)
+        .filter(|object| object.kind == Kind::CLAIM.name || to_prune.contains(object))
+        .collect()
 }
 
 fn object_of(entry: &Value) -> ObjectRef {
@@ -202,7 +245,7 @@ fn causes_while_running(survey: &Survey, application: &AnyObject) -> Vec<Cause> 
     if is_retrying(state) && !is_blocking {
         return failures(state);
     }
-    let message = safe_to_show(state.text("message"));
+    let message = state.text("message");
     if !is_blocking && let Some(awaited) = awaited_application(application) {
         let problem = format!("it waits for {awaited}");
         return vec![Cause::new(Fault::WaitsFor(awaited), problem)];
@@ -211,22 +254,23 @@ fn causes_while_running(survey: &Survey, application: &AnyObject) -> Vec<Cause> 
         return Vec::new();
     }
     if let Some(hook) = running_hook(state) {
-        let steps = "Let the hook end, or delete it yourself if it never will".to_owned();
-        let problem = "this hook still runs, and ending the operation would kill it";
+        let steps =
+            "Wait for the hook to finish, or delete it yourself if it never will".to_owned();
+        let problem = "this hook still runs, and terminating the sync operation would kill it";
         return vec![Cause::new(Fault::NeedsPerson(steps), problem).about(hook)];
     }
     if !is_blocking {
-        let steps = "Put right in Git what it waits for, and then run `gitops-guard stuck` again";
-        let problem = format!("its operation does not end: {message}");
-        return vec![Cause::new(Fault::NeedsPerson(steps.to_owned()), problem)];
+        let steps = "Fix what it waits for in Git, and then run `gitops-guard stuck` again";
+        let problem = "its sync operation does not finish";
+        return vec![Cause::new(Fault::NeedsPerson(steps.to_owned()), problem).quoting(message)];
     }
     let blocked = if application.is_terminating() {
         "its deletion"
     } else {
         "a newer commit"
     };
-    let problem = format!("an operation that does not end blocks {blocked}: {message}");
-    vec![Cause::new(Fault::BlockingOperation, problem)]
+    let problem = format!("a sync operation that does not finish blocks {blocked}");
+    vec![Cause::new(Fault::BlockingOperation, problem).quoting(message)]
 }
 
 fn running_hook(state: &Value) -> Option<ObjectRef> {
@@ -250,14 +294,13 @@ fn awaited_application(application: &Value) -> Option<SyncName> {
 fn unfinished_deletion(survey: &Survey, application: &Value) -> Option<Cause> {
     let error = application.condition("DeletionError").text("message");
     let problem = if !error.is_empty() {
-        let error = safe_to_show(error);
-        format!("it has been deleted, and Argo CD cannot delete its objects: {error}")
+        "it has been deleted, and Argo CD cannot delete its objects"
     } else if survey.is_long_ago(application.time("metadata.deletionTimestamp")) {
-        "it has been deleted, and its objects have not gone".to_owned()
+        "it has been deleted, and its objects are still there"
     } else {
         return None;
     };
-    Some(Cause::new(Fault::UnfinishedDeletion, problem))
+    Some(Cause::new(Fault::UnfinishedDeletion, problem).quoting(error))
 }
 
 fn last_request(application: &Value) -> Option<Request> {
@@ -279,26 +322,41 @@ fn last_request(application: &Value) -> Option<Request> {
 
 /// The `sync` of the next operation. An operation inherits nothing from its Application, so the options are copied.
 ///
-/// While the last operation's revision is still the newest, this repeats that operation, with its pruning. A newer
-/// commit is pruned only if the Application does that by itself.
+/// The operation prunes only if it is fixed to the revision that Argo CD has compared, because only for that revision
+/// does the status tell what would be pruned. While that is also the last operation's revision, its pruning is
+/// repeated. A newer commit is pruned only if the Application does that by itself.
 fn next_sync(application: &Value) -> Value {
-    let policy = application.at("spec.syncPolicy");
     let state = application.at("status.operationState");
-    let last_sync = state.at("operation.sync");
-    let is_automated = policy.at("automated.enabled") != false;
-    let mut sync = json!({
-        "syncOptions": policy["syncOptions"],
-        "prune": is_automated && policy.at("automated.prune") == true,
-    });
-    if !has_other_revision(application) {
-        sync["revision"] = state.at("syncResult.revision").clone();
-        sync["revisions"] = state.at("syncResult.revisions").clone();
-        let was_whole = last_sync.items("resources").is_empty();
-        if was_whole && last_sync["prune"] == true && last_sync["dryRun"] != true {
-            sync["prune"] = json!(true);
-        }
+    let options = application.at("spec.syncPolicy.syncOptions");
+    let mut sync = json!({"syncOptions": options, "prune": false});
+
+    let is_repeat = !has_other_revision(application);
+    // Someone can have synced a commit that is newer than the last comparison.
+    let is_comparison_newer = application.time("status.reconciledAt") > state.time("startedAt");
+    if !is_compared(application) || !(is_repeat || is_comparison_newer) {
+        return sync;
     }
+    let last_sync = state.at("operation.sync");
+    let last_pruned = last_sync["prune"] == true
+        && last_sync["dryRun"] != true
+        && last_sync.items("resources").is_empty();
+    sync["prune"] = json!(prunes_by_itself(application) || (is_repeat && last_pruned));
+    sync["revision"] = application.at("status.sync.revision").clone();
+    sync["revisions"] = application.at("status.sync.revisions").clone();
     sync
+}
+
+fn prunes_by_itself(application: &Value) -> bool {
+    let automated = application.at("spec.syncPolicy.automated");
+    automated["enabled"] != false && automated["prune"] == true
+}
+
+/// Whether Argo CD has been able to compare the cluster with Git.
+fn is_compared(application: &Value) -> bool {
+    matches!(
+        application.text("status.sync.status"),
+        "Synced" | "OutOfSync"
+    )
 }
 
 #[cfg(test)]
@@ -309,7 +367,7 @@ mod tests {
         json!({
             "spec": {"syncPolicy": {"syncOptions": ["ServerSideApply=true"]}},
             "status": {
-                "sync": {"revision": "new"},
+                "sync": {"revision": "new", "status": "OutOfSync"},
                 "operationState": {"operation": {"sync": last_sync}, "syncResult": {"revision": revision}},
             },
         })
@@ -331,5 +389,47 @@ mod tests {
         for application in [of_older_commit, of_one_object] {
             assert_eq!(next_sync(&application)["prune"], false, "{application}");
         }
+    }
+
+    #[test]
+    fn a_sync_prunes_only_at_the_revision_that_has_been_compared() {
+        for (status, compared_at, revision) in [
+            ("OutOfSync", "2026-01-01T00:02:00Z", json!("new")),
+            ("OutOfSync", "2026-01-01T00:00:00Z", Value::Null),
+            ("Unknown", "2026-01-01T00:02:00Z", Value::Null),
+        ] {
+            let mut application = failed_at("old", &json!({}));
+            let patch = json!({
+                "spec": {"syncPolicy": {"automated": {"prune": true}}},
+                "status": {
+                    "sync": {"status": status},
+                    "reconciledAt": compared_at,
+                    "operationState": {"startedAt": "2026-01-01T00:01:00Z"},
+                },
+            });
+            json_patch::merge(&mut application, &patch);
+            let sync = next_sync(&application);
+            assert_eq!(sync["revision"], revision, "{application}");
+            assert_eq!(sync["prune"], revision.is_string(), "{application}");
+        }
+    }
+
+    #[test]
+    fn of_the_failures_only_prunes_and_claims_are_deletes() {
+        let result = |kind: &str, name: &str, status: &str| json!({"kind": kind, "namespace": "shop", "name": name, "status": status});
+        let results = [
+            result("Cluster", "db", "SyncFailed"),
+            result("Deployment", "web", "SyncFailed"),
+            result("PersistentVolumeClaim", "data", "SyncFailed"),
+            result("PersistentVolumeClaim", "cache", "Synced"),
+        ];
+        let application = json!({"status": {
+            "resources": [{"kind": "Cluster", "namespace": "shop", "name": "db", "requiresPruning": true}],
+            "operationState": {"syncResult": {"resources": results}},
+        }});
+        assert_eq!(
+            failed_deletes(&application),
+            [object_of(&results[0]), object_of(&results[2])]
+        );
     }
 }

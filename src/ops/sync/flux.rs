@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::refusal::safe_to_show;
-use super::status::{Cause, Fault, Progress, Request, SyncStatus};
+use super::status::{Cause, Fault, ObjectRef, Progress, Request, SyncStatus};
 use super::survey::{Survey, time_since};
 use crate::cluster::{AnyObject, Fields};
 use crate::gitops::{SyncKind, SyncName};
@@ -46,8 +45,9 @@ pub fn describe(
     } else if ready["status"] != "True" {
         status.causes = failures();
         if status.causes.is_empty() && has_long_been_ignored(survey, object) {
-            let steps = "See whether its controller runs, and what it logs".to_owned();
-            let problem = "its controller has not finished with it";
+            let steps = "Check that its Flux controller is running, and read that controller's log"
+                .to_owned();
+            let problem = "Flux has not finished reconciling it";
             status.causes = vec![Cause::new(Fault::NeedsPerson(steps), problem)];
         }
     }
@@ -55,6 +55,22 @@ pub fn describe(
         status.causes.insert(0, suspension(&status.name));
     }
     status
+}
+
+/// The objects that the status lists as the sync's own. Each id reads `NAMESPACE_NAME_GROUP_KIND`.
+pub fn inventory(object: &Value) -> Vec<ObjectRef> {
+    let entries = object.items("status.inventory.entries").iter();
+    entries
+        .filter_map(|entry| object_of_id(entry.text("id")))
+        .collect()
+}
+
+fn object_of_id(id: &str) -> Option<ObjectRef> {
+    let (namespace, rest) = id.split_once('_')?;
+    let (rest, kind) = rest.rsplit_once('_')?;
+    let (name, group) = rest.rsplit_once('_')?;
+    // Flux writes a colon in a name as two underscores.
+    Some(ObjectRef::new(kind, namespace, &name.replace("__", ":")).in_group(group))
 }
 
 fn is_suspended(object: &Value) -> bool {
@@ -100,9 +116,8 @@ fn last_request(object: &Value) -> Option<Request> {
 fn unfinished_deletion(survey: &Survey, object: &Value) -> Option<Cause> {
     let ready = object.condition("Ready");
     if ready["reason"] == "UninstallFailed" {
-        let error = safe_to_show(ready.text("message"));
-        let problem = format!("it has been deleted, and its uninstall fails: {error}");
-        return Some(Cause::new(Fault::UnfinishedDeletion, problem));
+        let problem = "it has been deleted, and its uninstall fails";
+        return Some(Cause::new(Fault::UnfinishedDeletion, problem).quoting(ready.text("message")));
     }
     if !survey.is_long_ago(object.time("metadata.deletionTimestamp")) {
         return None;
@@ -123,9 +138,9 @@ fn cause_of_waiting(survey: &Survey, kind: SyncKind, object: &Value) -> Option<C
     if !survey.is_long_ago(ready.time("lastTransitionTime")) {
         return None;
     }
-    let steps =
-        "Put right what it waits for; `flux get sources all -A` shows the sources".to_owned();
-    Some(Cause::new(Fault::NeedsPerson(steps), safe_to_show(message)))
+    let steps = "Fix what it waits for. `flux get sources all -A` shows the state of every source"
+        .to_owned();
+    Some(Cause::of_error(Fault::NeedsPerson(steps), message))
 }
 
 /// The message reads `dependency 'NAMESPACE/NAME' is not ready`.
@@ -165,9 +180,32 @@ pub fn suspend(sync: &SyncStatus) -> Option<Step> {
         return None;
     }
     let description = format!(
-        "suspend the deleted {}, so that it goes and its objects stay",
+        "suspend the deleted {}, so that Flux lets it go and leaves its objects in place",
         sync.name
     );
     let write = Write::patch_any(object, json!({"spec": {"suspend": true}}));
     Some(Step::write(description, write))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_inventory_names_each_object_with_its_group() {
+        let ids = [
+            "shop_db_apps_StatefulSet",
+            "_shop__Namespace",
+            "_a__b_rbac_ClusterRole",
+        ];
+        let entries = ids.map(|id| json!({"id": id}));
+        assert_eq!(
+            inventory(&json!({"status": {"inventory": {"entries": entries}}})),
+            [
+                ObjectRef::new("StatefulSet", "shop", "db").in_group("apps"),
+                ObjectRef::new("Namespace", "", "shop").in_group(""),
+                ObjectRef::new("ClusterRole", "", "a:b").in_group("rbac"),
+            ]
+        );
+    }
 }

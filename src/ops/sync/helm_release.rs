@@ -1,6 +1,7 @@
 //! A Flux `HelmRelease`. Its conditions hold Helm's error, and Helm's records hold the rest.
 
 use anyhow::Result;
+use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -8,7 +9,7 @@ use super::flux::{self, REQUESTED_AT};
 use super::helm::{self, History};
 use super::status::{Cause, Fault, SyncStatus};
 use super::survey::Survey;
-use super::tool::{Reading, Tool, list_objects, read_object};
+use super::tool::{CONCURRENT_SYNCS, Reading, Tool, list_objects, read_object};
 use crate::cluster::{AnyObject, Fields};
 use crate::gitops::{SyncKind, SyncName, non_empty_or};
 use crate::object::Kind;
@@ -26,11 +27,14 @@ impl Tool for HelmRelease {
     fn list<'a>(&'a self, survey: &'a Survey) -> Reading<'a, Vec<SyncStatus>> {
         Box::pin(async move {
             let mut statuses = list_objects(survey, KIND, describe).await?;
-            for status in &mut statuses {
-                if let Err(error) = add_what_the_records_tell(survey, status).await {
+            let explain = async |status: &mut SyncStatus| {
+                if let Err(error) = add_records_if_stuck(survey, status).await {
                     survey.record_error(&error);
                 }
-            }
+            };
+            stream::iter(&mut statuses)
+                .for_each_concurrent(CONCURRENT_SYNCS, |status| explain(status))
+                .await;
             Ok(statuses)
         })
     }
@@ -42,8 +46,11 @@ impl Tool for HelmRelease {
     ) -> Reading<'a, Option<SyncStatus>> {
         Box::pin(async move {
             let mut found = read_object(survey, KIND, name, describe).await?;
-            if let Some(status) = &mut found {
-                add_what_the_records_tell(survey, status).await?;
+            if let Some(status) = &mut found
+                && let Some(release) = &status.release
+            {
+                let history = History::read(&survey.cluster, release).await?;
+                add_what_the_records_tell(survey, &history, status).await?;
             }
             Ok(found)
         })
@@ -55,7 +62,7 @@ impl Tool for HelmRelease {
     }
 
     fn describe_request(&self, name: &SyncName) -> String {
-        format!("reset the retries of {name}, and have Flux reconcile it")
+        format!("reset the retries of {name}, and ask Flux to reconcile it")
     }
 
     fn request_sync(&self, sync: &SyncStatus, token: &str) -> Option<Step> {
@@ -101,33 +108,42 @@ fn failures(object: &AnyObject) -> Vec<Cause> {
     };
     let mut causes = helm::causes_in(failed.text("message"), target_namespace(object));
     if object.condition("Stalled")["reason"] == "RetriesExceeded" {
-        causes.push(Cause::new(Fault::Unknown, "it is out of retries"));
+        causes.push(Cause::new(
+            Fault::Unknown,
+            "Flux has used up its retries, and will not try again by itself",
+        ));
     }
     causes
 }
 
-async fn add_what_the_records_tell(survey: &Survey, status: &mut SyncStatus) -> Result<()> {
-    let Some(release) = &status.release else {
-        return Ok(());
-    };
-    if status.causes.is_empty() {
-        return Ok(());
+async fn add_records_if_stuck(survey: &Survey, status: &mut SyncStatus) -> Result<()> {
+    if let Some(release) = &status.release
+        && !status.causes.is_empty()
+    {
+        let history = History::read_among_many(survey, release).await?;
+        add_what_the_records_tell(survey, &history, status).await?;
     }
-    let history = History::read(&survey.cluster, release).await?;
+    Ok(())
+}
+
+async fn add_what_the_records_tell(
+    survey: &Survey,
+    history: &History,
+    status: &mut SyncStatus,
+) -> Result<()> {
     if !history.may_hold_data(&survey.policy) {
         status.uninstalling_setting = None;
     }
-    if status.is_being_deleted() {
-        return Ok(());
+    if !status.causes.is_empty() && !status.is_being_deleted() {
+        history.explain(survey, status).await?;
+        // Flux unlocks a pending record by itself, but has no way out of this state.
+        if let Some(cause) = history.unfinished_uninstall()
+            && !status.is_busy
+        {
+            status.causes.push(cause);
+        }
     }
-    history.explain(survey, status).await?;
-    // Flux unlocks a pending record by itself, but has no way out of this state.
-    if let Some(cause) = history.unfinished_uninstall()
-        && !status.is_busy
-    {
-        status.causes.push(cause);
-    }
-    Ok(())
+    helm::explain_deletes(survey, history, status).await
 }
 
 fn target_namespace(object: &AnyObject) -> &str {

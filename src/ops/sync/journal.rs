@@ -28,6 +28,19 @@ pub struct Journal {
     /// The sync that is to create this one again, once the deleted one has gone.
     pub parent: Option<SyncName>,
     pub objects: Vec<OldObject>,
+    /// The objects with data that the run has annotated, so that the sync does not delete them.
+    #[serde(default)]
+    pub protected: Vec<ProtectedObject>,
+    /// Whether every object that needs that annotation has been seen to have it.
+    #[serde(default)]
+    pub is_data_protected: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProtectedObject {
+    pub object: ObjectRef,
+    /// The sync that could delete it, which is the run's own sync or its parent.
+    pub sync: SyncName,
 }
 
 /// An object that `mend` takes away, so that its tool can create it anew.
@@ -42,6 +55,9 @@ pub struct OldObject {
     pub selector_labels: BTreeMap<String, String>,
     /// The keys of a Secret whose values Git does not change.
     pub unchanged_keys: Vec<String>,
+    /// The replicas in a workload's new manifest, if that is known and has any.
+    #[serde(default)]
+    pub new_replicas: Option<i64>,
 }
 
 impl OldObject {
@@ -62,12 +78,14 @@ impl Journal {
             sync,
             parent: None,
             objects: Vec::new(),
+            protected: Vec::new(),
+            is_data_protected: false,
         }
     }
 
     /// A run that has nothing to remember writes no journal.
     pub fn is_empty(&self) -> bool {
-        self.parent.is_none() && self.objects.is_empty()
+        self.parent.is_none() && self.objects.is_empty() && self.protected.is_empty()
     }
 
     pub fn path(sync: &SyncName) -> ObjectPath {
@@ -111,8 +129,12 @@ impl StoredJournal {
 
     fn parse(config_map: AnyObject) -> Result<Self> {
         let text = config_map["data"][KEY].as_str().unwrap_or_default();
-        let journal = serde_json::from_str(text)
-            .with_context(|| format!("{} is no journal of mend", config_map.path.title()))?;
+        let journal = serde_json::from_str(text).with_context(|| {
+            format!(
+                "{} does not hold the progress of a mend run",
+                config_map.path.title()
+            )
+        })?;
         Ok(Self {
             config_map,
             journal,
@@ -125,7 +147,7 @@ impl StoredJournal {
         for object in &self.journal.objects {
             status.targets.insert(object.namespace.clone());
         }
-        let problem = "a run of mend has begun and has not ended";
+        let problem = "a run of mend has begun and has not finished";
         status.causes = vec![Cause::new(Fault::UnfinishedMend, problem)];
         status
     }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::flux::{self, REQUESTED_AT};
 use super::refusal;
-use super::status::{Cause, Fault, ObjectRef, SyncStatus};
+use super::status::{Cause, DeployedObject, Fault, ObjectRef, SyncStatus};
 use super::survey::Survey;
 use super::tool::{Reading, Tool, list_objects, read_object};
 use crate::cluster::{AnyObject, Fields};
@@ -28,7 +28,11 @@ impl Tool for Kustomization {
         survey: &'a Survey,
         name: &'a SyncName,
     ) -> Reading<'a, Option<SyncStatus>> {
-        Box::pin(read_object(survey, KIND, name, describe))
+        Box::pin(read_object(survey, KIND, name, |survey, object| {
+            let mut status = describe(survey, object);
+            status.deployed_data = data_that_may_be_pruned(survey, object);
+            status
+        }))
     }
 
     fn manages(&self, sync: &SyncStatus, object: &AnyObject) -> bool {
@@ -37,7 +41,7 @@ impl Tool for Kustomization {
     }
 
     fn describe_request(&self, name: &SyncName) -> String {
-        format!("have Flux reconcile {name}")
+        format!("ask Flux to reconcile {name}")
     }
 
     fn request_sync(&self, sync: &SyncStatus, token: &str) -> Option<Step> {
@@ -53,16 +57,45 @@ impl Tool for Kustomization {
         let Some(object) = &parent.object else {
             return false;
         };
-        let start = format!("{}_{}_", child.namespace, child.name);
-        let end = format!("_{}", child.kind.title());
-        inventory(object).any(|id| id.starts_with(&start) && id.ends_with(&end))
+        let child = ObjectRef::new(child.kind.title(), &child.namespace, &child.name);
+        let inventory = flux::inventory(object);
+        inventory.iter().any(|entry| entry.may_be(&child))
+    }
+
+    /// The health checks come last, and can take minutes.
+    fn is_past_pruning(&self, sync: &SyncStatus) -> bool {
+        sync.object.as_ref().is_some_and(|object| {
+            let progress = object.condition("Reconciling").text("message");
+            sync.is_busy && progress.starts_with("Running health checks")
+        })
     }
 }
 
-/// Each id reads `NAMESPACE_NAME_GROUP_KIND`.
-fn inventory(object: &Value) -> impl Iterator<Item = &str> {
-    let entries = object.items("status.inventory.entries").iter();
-    entries.map(|entry| entry.text("id"))
+fn data_that_may_be_pruned(survey: &Survey, kustomization: &AnyObject) -> Vec<DeployedObject> {
+    let mut data = Vec::new();
+    if kustomization.at("spec.prune") != true || kustomization.is_terminating() {
+        return data;
+    }
+    for object in flux::inventory(kustomization) {
+        if object.may_hold_data(&survey.policy) {
+            data.push(DeployedObject {
+                object,
+                is_kept_by_manifest: false,
+            });
+        }
+    }
+    data
+}
+
+/// The objects of a failed prune. Flux writes `KIND/NAMESPACE/NAME delete failed: CAUSE;` for each of them.
+pub fn failed_deletes(kustomization: &Value) -> Vec<ObjectRef> {
+    let message = kustomization.condition("Ready").text("message");
+    let mut objects = Vec::new();
+    for (end, _) in message.match_indices(" delete failed: ") {
+        let last_word = message[..end].rsplit([' ', ';', '\n']).next();
+        objects.extend(last_word.and_then(object_in));
+    }
+    objects
 }
 
 fn describe(survey: &Survey, object: &AnyObject) -> SyncStatus {
@@ -78,9 +111,8 @@ fn describe(survey: &Survey, object: &AnyObject) -> SyncStatus {
     }
     let target = object.text("spec.targetNamespace");
     status.targets.insert(target.to_owned());
-    for id in inventory(object) {
-        let namespace = id.split('_').next().unwrap_or_default();
-        status.targets.insert(namespace.to_owned());
+    for entry in flux::inventory(object) {
+        status.targets.insert(entry.namespace);
     }
     status
 }
@@ -153,7 +185,27 @@ fn only_awaited_sync(message: &str) -> Option<SyncName> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::ops::sync::Redactor;
+
+    #[test]
+    fn each_object_of_a_failed_prune_is_found() {
+        let message = "delete failed, errors: PersistentVolumeClaim/shop/data delete failed: no answer;\
+                       Namespace/shop delete failed: denied: a/b would be lost;";
+        let kustomization = json!({"status": {"conditions": [
+            {"type": "Reconciling", "message": "ConfigMap/shop/old delete failed: long ago"},
+            {"type": "Ready", "message": message},
+        ]}});
+        assert_eq!(
+            failed_deletes(&kustomization),
+            [
+                ObjectRef::new("PersistentVolumeClaim", "shop", "data"),
+                ObjectRef::new("Namespace", "", "shop"),
+            ]
+        );
+    }
 
     #[test]
     fn an_error_gives_its_object_and_field() {
@@ -175,7 +227,8 @@ mod tests {
             ),
             ("BuildFailed", "no such file", "no such file"),
         ] {
-            assert_eq!(cause_in(reason, message).to_string(), expected);
+            let cause = cause_in(reason, message);
+            assert_eq!(cause.describe(&Redactor::default()), expected);
         }
     }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use k8s_openapi::api::core::v1 as core;
 
-use super::refusal::{is_refused_delete, safe_to_show};
+use super::refusal::is_refused_delete;
 use super::status::{Cause, Fault, ObjectRef, SyncStatus};
 use super::survey::Survey;
 use super::tool::{Reading, Tool};
@@ -80,15 +80,19 @@ async fn describe(survey: &Survey, namespace: AnyObject) -> Result<SyncStatus> {
     let is_overdue = survey.is_long_ago(status.since);
 
     if let Some(error) = message_of(&namespace, "NamespaceDeletionDiscoveryFailure") {
-        let steps = "Bring back the API that does not answer, or delete its APIService; `kubectl get apiservices` shows it";
-        status.causes.push(blocker(steps, safe_to_show(error)));
+        let steps = "Bring back the API that does not answer, or delete its APIService. `kubectl get apiservices` shows which one it is";
+        status
+            .causes
+            .push(blocker(steps, String::new()).quoting(error));
     }
     if let Some(error) = message_of(&namespace, "NamespaceDeletionContentFailure")
         && (is_overdue || is_refused_delete(error))
     {
-        let steps = "A namespace's deletion cannot be taken back. Save what you need, and then put right what refuses the \
-                     delete";
-        status.causes.push(blocker(steps, safe_to_show(error)));
+        let steps = "The deletion of a namespace cannot be undone. Copy out the data that you need, and then fix or allow \
+                     what the error names";
+        status
+            .causes
+            .push(blocker(steps, String::new()).quoting(error));
     }
     if is_overdue {
         status
@@ -97,7 +101,7 @@ async fn describe(survey: &Survey, namespace: AnyObject) -> Result<SyncStatus> {
     }
     if is_overdue && status.causes.is_empty() {
         let steps =
-            "See whether kube-controller-manager runs, and the controller of each finalizer";
+            "Check that kube-controller-manager and the controller of each finalizer are running";
         let mut finalizers = namespace.finalizers();
         finalizers.extend(
             namespace
@@ -145,8 +149,8 @@ async fn remaining_objects(survey: &Survey, namespace: &AnyObject) -> Result<Vec
 fn remaining_object(object: &AnyObject) -> Cause {
     let finalizers = object.finalizers().join(", ");
     let cause = if finalizers.is_empty() {
-        let steps = "See why the object does not go; a pod waits for its node";
-        blocker(steps, "it has not gone".to_owned())
+        let steps = "Find out why the object is still there. A pod, for example, waits for its node to confirm that it has stopped";
+        blocker(steps, "it has not been deleted yet".to_owned())
     } else {
         let steps = "Get the controller of each finalizer running again. Removing a finalizer by hand leaves behind whatever \
                      it was to clean up";

@@ -1,5 +1,4 @@
-//! Reads why the API server or the guard has refused a write, in the text that a tool has kept of it. It is also the
-//! one place that makes a tool's text safe to show.
+//! Reads why the API server or the guard has refused a write, in the text that a tool has kept of it.
 
 use std::collections::BTreeMap;
 
@@ -19,22 +18,15 @@ const API_SERVER_PHRASES: [&str; 6] = [
 ];
 /// Validation puts one of these after the name of a field.
 const ERROR_TYPES: [&str; 2] = [": Invalid value", ": Forbidden"];
-const REFUSED_DELETE_STEPS: &str =
-    "Put the object back in Git, or allow its deletion as the refusal says, and sync again";
 
 /// Turns the error of a refused write to `object` into a cause.
 pub fn cause_of(object: ObjectRef, text: &str) -> Cause {
     let fields = immutable_fields(text);
     if fields.is_empty() {
-        let shown = if object.kind == "Secret" {
-            without_quotations(text)
-        } else {
-            safe_to_show(text)
-        };
-        return Cause::new(fault_of_other(text), shown).about(object);
+        return general_cause(text).about(object);
     }
     let problem = match fields.as_slice() {
-        [only] if only == "spec" => "its spec has a change that cannot be made in place".to_owned(),
+        [only] if only == "spec" => "Git changes an immutable field of its spec".to_owned(),
         _ => format!("{} cannot be changed", fields.join(", ")),
     };
     let change = ImmutableChange {
@@ -47,7 +39,7 @@ pub fn cause_of(object: ObjectRef, text: &str) -> Cause {
 
 /// The cause for an error that names no object.
 pub fn general_cause(text: &str) -> Cause {
-    Cause::new(fault_of_other(text), safe_to_show(text))
+    Cause::of_error(fault_of_other(text), text)
 }
 
 pub fn is_refused_delete(text: &str) -> bool {
@@ -56,7 +48,7 @@ pub fn is_refused_delete(text: &str) -> bool {
 
 fn fault_of_other(text: &str) -> Fault {
     if is_refused_delete(text) {
-        Fault::NeedsPerson(REFUSED_DELETE_STEPS.to_owned())
+        Fault::RefusedDelete
     } else {
         Fault::Unknown
     }
@@ -123,35 +115,6 @@ fn label_in_guard_message(rest: &str) -> Option<(&str, &str)> {
     Some((key, sent.strip_suffix('"')?))
 }
 
-/// The error on one line, and without its quotations if it mentions a Secret, since it can quote a patch or a manifest.
-pub fn safe_to_show(text: &str) -> String {
-    if text.to_ascii_lowercase().contains("secret") {
-        without_quotations(text)
-    } else {
-        on_one_line(text)
-    }
-}
-
-/// Keeps what comes before the first quotation, and the clause after the last. Quotations nest and get cut off, so
-/// nothing between them can be trusted to be outside of one.
-fn without_quotations(text: &str) -> String {
-    const MARKS: [char; 7] = ['"', '\'', '`', '{', '}', '[', ']'];
-    let Some((head, _)) = text.split_once(MARKS) else {
-        return on_one_line(text);
-    };
-    let tail = text.rsplit(MARKS).next().unwrap_or_default();
-    let starts_clause = [": ", " is invalid: ", " not found"]
-        .iter()
-        .any(|start| tail.starts_with(start));
-    let tail = if starts_clause { tail } else { "" };
-    on_one_line(&format!("{head}(hidden){tail}"))
-}
-
-fn on_one_line(text: &str) -> String {
-    let words: Vec<&str> = text.split_whitespace().collect();
-    words.join(" ")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -191,23 +154,5 @@ mod tests {
             let labels = serde_json::to_string(&selector_labels(text)).unwrap();
             assert_eq!(labels, r#"{"a.b/c":"1","d":"2"}"#, "{text}");
         }
-    }
-
-    #[test]
-    fn an_error_about_a_secret_loses_what_it_quotes() {
-        let secret = ObjectRef::new("Secret", "shop", "db");
-        for (text, shown) in [
-            (
-                "error when applying patch:\n{\"data\":{\"a\":\"hunter2\"}} to \"x\": illegal base64 data",
-                "error when applying patch: (hidden): illegal base64 data",
-            ),
-            ("cannot convert map[a:hunter2", "cannot convert map(hidden)"),
-            ("bad {\"a\":\"it's hunter2", "bad (hidden)"),
-        ] {
-            assert_eq!(cause_of(secret.clone(), text).problem, shown);
-        }
-        let in_a_build = general_cause(r#"missing name in {"kind":"Secret","data":"hunter2"}"#);
-        assert_eq!(in_a_build.problem, "missing name in (hidden)");
-        assert_eq!(general_cause("no \"web\"").problem, "no \"web\"");
     }
 }

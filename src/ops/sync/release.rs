@@ -7,14 +7,15 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use futures_util::future::LocalBoxFuture;
+use futures_util::{StreamExt, stream};
 use tempfile::NamedTempFile;
 
 use super::helm::{self, History, Record};
 use super::status::{Cause, Fault, Progress, Request, SyncStatus};
 use super::survey::Survey;
-use super::tool::{Reading, Tool};
-use crate::cluster::{AnyObject, Cluster, Fields, WriteMode};
-use crate::gitops::{SyncKind, SyncName};
+use super::tool::{CONCURRENT_SYNCS, Reading, Tool};
+use crate::cluster::{AnyObject, Cluster, WriteMode};
+use crate::gitops::SyncName;
 use crate::ops::procedure::{Environment, Step, Task};
 
 /// The COMMAND of `mend`: the user's own upgrade.
@@ -48,12 +49,17 @@ impl Release {
         }
     }
 
-    async fn describe(&self, survey: &Survey, name: &SyncName) -> Result<Option<SyncStatus>> {
+    async fn describe(
+        &self,
+        survey: &Survey,
+        name: &SyncName,
+        read_history: impl Future<Output = Result<History>>,
+    ) -> Result<Option<SyncStatus>> {
         let mut status = SyncStatus::new(name.clone());
         status.release = Some(name.clone());
         // COMMAND is looked at first, so that the records are no older than its result.
         let error_of_command = self.look_at_run(&mut status)?;
-        let history = History::read(&survey.cluster, name).await?;
+        let history = read_history.await?;
         if history.is_empty() && self.command.words.is_empty() {
             return Ok(None);
         }
@@ -74,6 +80,7 @@ impl Release {
                 .extend(helm::causes_in(&error, &name.namespace));
         }
         history.explain(survey, &mut status).await?;
+        helm::explain_deletes(survey, &history, &mut status).await?;
         Ok(Some(status))
     }
 
@@ -101,7 +108,7 @@ impl Release {
         // What comes before Helm's error is warnings, or with `--debug` its log.
         match output.split_once("Error: ") {
             Some((_, error)) => Ok(Some(error.to_owned())),
-            None => Ok(Some(format!("COMMAND has ended with {exit}"))),
+            None => Ok(Some(format!("your command has failed with {exit}"))),
         }
     }
 }
@@ -138,14 +145,18 @@ impl Tool for Release {
     fn list<'a>(&'a self, survey: &'a Survey) -> Reading<'a, Vec<SyncStatus>> {
         Box::pin(async move {
             let suspects = helm::releases_to_look_at(survey).await?;
+            let mut described = stream::iter(&suspects)
+                .map(|name| async move {
+                    let history = History::read_among_many(survey, name);
+                    let status = self.describe(survey, name, history).await;
+                    status.with_context(|| format!("cannot read {name}"))
+                })
+                .buffered(CONCURRENT_SYNCS);
             let mut statuses = Vec::new();
-            for name in &suspects {
-                match self.describe(survey, name).await {
-                    Ok(Some(status)) => statuses.push(status),
-                    Ok(None) => {}
-                    Err(error) => {
-                        survey.record_error(&error.context(format!("cannot read {name}")));
-                    }
+            while let Some(result) = described.next().await {
+                match result {
+                    Ok(status) => statuses.extend(status),
+                    Err(error) => survey.record_error(&error),
                 }
             }
             Ok(statuses)
@@ -157,15 +168,11 @@ impl Tool for Release {
         survey: &'a Survey,
         name: &'a SyncName,
     ) -> Reading<'a, Option<SyncStatus>> {
-        Box::pin(self.describe(survey, name))
+        Box::pin(self.describe(survey, name, History::read(&survey.cluster, name)))
     }
 
     fn manages(&self, sync: &SyncStatus, object: &AnyObject) -> bool {
-        let name = object
-            .annotation(helm::RELEASE_NAME_KEY)
-            .unwrap_or_default();
-        let namespace = object.annotation(helm::RELEASE_NAMESPACE_KEY);
-        SyncName::new(SyncKind::Release, namespace.unwrap_or_default(), name) == sync.name
+        helm::release_of(object).as_ref() == Some(&sync.name)
     }
 
     fn can_sync(&self) -> bool {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::application::CASCADE_FINALIZER;
+use super::data::{OUT_OF_REACH, danger_of_syncing};
 use super::helm::{History, manifest};
 use super::journal::OldObject;
 use super::replaceable::{self, ReplaceableKind};
@@ -12,13 +12,22 @@ use super::survey::Survey;
 use super::tool::Tool;
 use super::tools::tool_for;
 use crate::cluster::{AnyObject, Fields};
-use crate::gitops::{SyncKind, SyncName, USUAL_ARGO_NAMESPACE, opts_out_of_pruning, synced_by};
+use crate::gitops::argo::RESOURCES_FINALIZER;
+use crate::gitops::{SyncKind, SyncName, USUAL_ARGO_NAMESPACE, synced_by};
 use crate::object::Kind;
 use crate::object::text::shell_word;
-use crate::policy::DELETIONS_KEY;
 
-const CLAIM_STEPS: &str = "A claim cannot be changed without its data being copied. Revert this in Git, or add a claim with a \
-                           new name there, stop the pods, copy the data, and point the pods at the new claim";
+const CLAIM_STEPS: &str = "This change to a PVC needs its data to be copied. Revert it in Git. Or add a PVC with a new name \
+                           in Git, stop the pods, copy the data, and point the pods at the new PVC";
+const REFUSED_DELETE_STEPS: &str =
+    "Put the object back in Git, or allow its deletion as the error says, and then sync again";
+/// A deleted sync can have these, and its tool removes them itself when it is told to leave the sync's objects alone.
+const FINALIZERS_OF_TOOLS: [&str; 4] = [
+    "finalizers.fluxcd.io",
+    RESOURCES_FINALIZER,
+    "pre-delete-finalizer.argocd.argoproj.io",
+    "post-delete-finalizer.argocd.argoproj.io",
+];
 
 #[derive(Clone, PartialEq)]
 pub enum Remedy {
@@ -26,6 +35,8 @@ pub enum Remedy {
     Replace(OldObject),
     /// Marks the object as the release's own.
     Adopt(ObjectRef),
+    /// Takes the object out of the release's records, so that Helm leaves it to the release that has taken it over.
+    Disown(ObjectRef),
     /// Marks this pending revision as failed.
     FailRevision(u64),
     /// Creates again what an uninstall has deleted.
@@ -60,14 +71,14 @@ pub async fn for_cause(
 ) -> Result<Remedy> {
     let remedy = match (&cause.fault, &cause.object) {
         (Fault::NeedsPerson(steps), _) => decline(steps),
+        (Fault::RefusedDelete, _) => decline(REFUSED_DELETE_STEPS),
         (Fault::WaitsFor(other), _) => decline(format!("Get {other} ready first")),
-        _ if sync.is_remote => decline(
-            "Its objects are in another cluster, which mend cannot reach. Put it right there, or in Git",
-        ),
+        _ if sync.is_remote => decline(OUT_OF_REACH),
         (Fault::Immutable(change), Some(object)) => {
             for_immutable_change(survey, tool, sync, object, change).await?
         }
         (Fault::ForeignObject, Some(object)) => for_foreign_object(survey, sync, object).await?,
+        (Fault::TakenOver, Some(object)) => Remedy::Disown(object.clone()),
         (Fault::PendingRecord { revision, hooks }, _) => {
             for_pending_record(survey, *revision, hooks).await?
         }
@@ -78,33 +89,6 @@ pub async fn for_cause(
         _ => Remedy::Retry,
     };
     Ok(remedy)
-}
-
-/// Why having the tool sync could lose data, with the steps to take instead.
-pub async fn danger_of_syncing(survey: &Survey, sync: &SyncStatus) -> Result<Option<String>> {
-    if sync.is_remote {
-        return Ok(None);
-    }
-    if let Some(setting) = sync.uninstalling_setting
-        && !sync.is_being_deleted()
-    {
-        return Ok(Some(format!(
-            "If the next attempt failed, Flux would uninstall the release, which has data. Take {setting} out of the \
-             HelmRelease in Git first"
-        )));
-    }
-    for object in &sync.data_to_prune {
-        if let Some(live) = survey.read(object).await?
-            && !live.view_metadata(opts_out_of_pruning)
-            && live.annotation(DELETIONS_KEY) != Some("allow")
-        {
-            return Ok(Some(format!(
-                "Once the sync passes it deletes {object}, which can hold data. Put that back in Git, or annotate it with \
-                 {DELETIONS_KEY}=allow if it may go"
-            )));
-        }
-    }
-    Ok(None)
 }
 
 async fn for_immutable_change(
@@ -123,12 +107,13 @@ async fn for_immutable_change(
     }
     let Some(kind) = ReplaceableKind::of(live_kind) else {
         return Ok(decline(
-            "mend does not know what deleting this kind sets off. Revert this in Git, or give the object a new name there",
+            "mend does not recreate this kind of object, because deleting one may have side effects. Revert the change \
+             in Git, or give the object a new name there",
         ));
     };
     if !tool.manages(sync, &live) {
         return Ok(decline(format!(
-            "The live object is not marked as one of {}. Give it another name in Git, or delete it yourself",
+            "The labels and annotations of the live object do not say that {} manages it. Give it another name in Git, or delete it yourself",
             sync.name
         )));
     }
@@ -137,7 +122,7 @@ async fn for_immutable_change(
     }
     if kind == ReplaceableKind::Secret && change.desired.is_none() && renders_a_chart(sync) {
         return Ok(decline(
-            "A chart can make up new values for it, and mend cannot see the new Secret before the old one is gone. \
+            "A chart can generate new values for this Secret, and mend cannot see them before the old one is gone. \
              Save its values, delete it yourself, and sync again",
         ));
     }
@@ -149,6 +134,7 @@ async fn for_immutable_change(
         uid: live.uid().to_owned(),
         selector_labels: change.selector_labels.clone(),
         unchanged_keys: Vec::new(),
+        new_replicas: None,
     };
     if let Some(desired) = &change.desired {
         if kind == ReplaceableKind::StatefulSet
@@ -156,6 +142,7 @@ async fn for_immutable_change(
         {
             return Ok(decline(objection));
         }
+        old.new_replicas = desired.at("spec.replicas").as_i64();
         if kind == ReplaceableKind::Secret {
             old.unchanged_keys = replaceable::unchanged_keys(&live, desired);
         }
@@ -200,12 +187,12 @@ async fn for_foreign_object(
             owner.text("kind")
         )));
     }
-    // Helm's own command acts only when it is run. Any other tool would take the object back, or prune it.
+    // The Helm CLI acts only when it is run. Any other tool would take the object back, or prune it.
     let other = live.view_metadata(|metadata| SyncName::of_object(metadata, USUAL_ARGO_NAMESPACE));
     let is_free = other.is_some_and(|other| other.kind == SyncKind::Release || other == sync.name);
     match live.view_metadata(synced_by) {
         Some(tool) if !is_free => Ok(decline(format!(
-            "{tool} syncs it. Have that let go of it without pruning it, or give the chart's object another name"
+            "{tool} syncs it. Take it out of that sync without pruning it, or give the chart's object another name"
         ))),
         _ => Ok(Remedy::Adopt(object.clone())),
     }
@@ -219,7 +206,7 @@ async fn for_pending_record(survey: &Survey, revision: u64, hooks: &[ObjectRef])
             .is_some_and(|live| is_running(&live))
         {
             return Ok(decline(format!(
-                "Its hook {hook} still runs, so Helm may too. Wait for the hook's end, or delete it yourself"
+                "Its hook {hook} still runs, so Helm may still be running too. Wait for the hook to finish, or delete it yourself"
             )));
         }
     }
@@ -257,8 +244,8 @@ async fn for_uninstall(survey: &Survey, sync: &SyncStatus) -> Result<Remedy> {
             continue;
         }
         return Ok(decline(format!(
-            "The uninstall has deleted {object}, which would come back empty. Bring its data back first; `gitops-guard \
-             trash` lists the volumes that were kept. Or start empty, with `helm rollback {} {} -n {}`",
+            "The uninstall has deleted {object}, which would come back empty. Restore its data first: `gitops-guard \
+             trash` lists the volumes that were kept. To start with no data instead, run `helm rollback {} {} -n {}`",
             shell_word(&release.name),
             record.revision,
             shell_word(&release.namespace)
@@ -272,9 +259,9 @@ async fn for_deletion(survey: &Survey, sync: &SyncStatus) -> Result<Remedy> {
         return Ok(Remedy::Retry);
     };
     let mut finalizers = object.finalizers().into_iter();
-    if let Some(other) = finalizers.find(|finalizer| !is_for_pruning(finalizer)) {
+    if let Some(other) = finalizers.find(|finalizer| !is_of_a_tool(finalizer)) {
         return Ok(decline(format!(
-            "It has the finalizer {other}. Get that finalizer's controller to finish with it"
+            "It has the finalizer {other}. Find out why the controller of that finalizer has not removed it"
         )));
     }
     let argo_namespace = match sync.name.kind {
@@ -296,12 +283,14 @@ async fn for_deletion(survey: &Survey, sync: &SyncStatus) -> Result<Remedy> {
     }
     Ok(decline(
         "To keep its objects, put it back in Git, under a Kustomization or an Application, and run `gitops-guard stuck` \
-         again. To let them go, allow the delete that is refused; the object's Events say how",
+         again. To have them deleted, allow the delete that is being refused. The refused object's Events say how",
     ))
 }
 
-fn is_for_pruning(finalizer: &str) -> bool {
-    finalizer == "finalizers.fluxcd.io" || finalizer.starts_with(CASCADE_FINALIZER)
+fn is_of_a_tool(finalizer: &str) -> bool {
+    // A propagation policy or a stage can follow Argo CD's finalizers.
+    let name = finalizer.split('/').next().unwrap_or_default();
+    FINALIZERS_OF_TOOLS.contains(&name)
 }
 
 #[cfg(test)]

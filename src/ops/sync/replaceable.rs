@@ -99,8 +99,8 @@ pub fn reason_to_keep(
         .find(|f| is_foreign_finalizer(f))
     {
         return Some(format!(
-            "It has the finalizer {finalizer}, whose controller would take the delete for a real one. Revert this in \
-             Git, or give the object a new name there"
+            "It has the finalizer {finalizer}, whose controller would clean up as if the object were gone for good. Revert \
+             the change in Git, or give the object a new name there"
         ));
     }
     if fields.iter().any(|field| field.starts_with("metadata.")) {
@@ -127,7 +127,7 @@ fn reason_to_keep_job(job: &AnyObject) -> Option<String> {
         return None;
     }
     Some(format!(
-        "The Job has not finished. Wait for its end, or stop it yourself with `kubectl delete job {} -n {}`, and sync again",
+        "The Job has not finished. Wait until it has, or stop it yourself with `kubectl delete job {} -n {}`, and sync again",
         shell_word(&job.path.name),
         shell_word(&job.path.namespace)
     ))
@@ -144,7 +144,7 @@ fn reason_to_keep_contents(object: &Value) -> Option<String> {
             writers.any(|start| manager.starts_with(start)) && !HAND_EDITORS.contains(&manager);
         if contents && !writes_manifests {
             return Some(format!(
-                "{manager} has written some of its data, which a new object would lack. Revert this in Git, or give the \
+                "{manager} has written some of its data, which a new object would lack. Revert the change in Git, or give the \
                  object a new name there"
             ));
         }
@@ -172,13 +172,13 @@ pub fn objection_to_stateful_set(old: &Value, new: &Value) -> Option<String> {
         }
         if size_of(after) < size_of(before) {
             return Some(format!(
-                "A volume cannot shrink. Put the earlier size of the claim template {name} back in Git"
+                "A volume cannot shrink. Put the earlier size of the volumeClaimTemplate {name} back in Git"
             ));
         }
     }
     if workload::would_delete_claims(old, new) {
         return Some(
-            "The same change scales it down under `whenScaled: Delete`, which deletes claims. Put the earlier replicas \
+            "The same change scales it down under `whenScaled: Delete`, which deletes PVCs. Put the earlier replicas \
              and ordinals back in Git, and change them in a commit of their own"
                 .to_owned(),
         );
@@ -221,7 +221,7 @@ pub fn objection_to_secret(old: &Value, new: &Value, unchanged_keys: &[String]) 
     let mut keys = unchanged_keys.iter();
     let key = keys.find(|key| old["data"][key] != new["data"][key])?;
     Some(format!(
-        "Without the old Secret, the chart makes up a new value for {key}. Give the chart the present value, or revert \
+        "Without the old Secret, the chart generates a new value for {key}. Pass the current value to the chart, or revert \
          the change"
     ))
 }
@@ -282,10 +282,11 @@ mod tests {
                 set_with(&none, &json!({"spec": {"storageClassName": "a"}})),
                 Some("never follow"),
             ),
-            (deleting(json!({"replicas": 2})), Some("deletes claims")),
+            (deleting(json!({"replicas": 2})), Some("deletes PVCs")),
+            (deleting(json!({"replicas": 1})), Some("deletes PVCs")),
             (
                 deleting(json!({"ordinals": {"start": 1}})),
-                Some("deletes claims"),
+                Some("deletes PVCs"),
             ),
         ] {
             let found = objection_to_stateful_set(&old, &new);

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::redaction::Redactor;
 use crate::cluster::{AnyObject, Fields};
 use crate::gitops::SyncName;
 use crate::object::Kind;
@@ -13,9 +15,17 @@ use crate::object::text::object_name;
 use crate::policy::Policy;
 use crate::rules::loss::may_hold_data;
 
+/// The kinds that sync other objects. Deleting one deletes those objects, and their data.
+const SYNC_KINDS: [Kind<'static>; 4] = [
+    Kind::new("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    Kind::new("helm.toolkit.fluxcd.io", "HelmRelease"),
+    Kind::new("argoproj.io", "Application"),
+    Kind::new("argoproj.io", "ApplicationSet"),
+];
+
 pub struct SyncStatus {
     pub name: SyncName,
-    /// The Kustomization, `HelmRelease`, Application or Namespace. A release of Helm's own command has no object.
+    /// The Kustomization, `HelmRelease`, Application or Namespace. A release of the Helm CLI has no object.
     pub object: Option<AnyObject>,
     /// The sync is stuck if it has any cause.
     pub causes: Vec<Cause>,
@@ -31,6 +41,10 @@ pub struct SyncStatus {
     pub last_request: Option<Request>,
     /// The objects with data that the next sync would delete, as far as the tool tells.
     pub data_to_prune: Vec<ObjectRef>,
+    /// The objects with data that the sync has deployed, if its tool does not always tell what the next sync deletes.
+    pub deployed_data: Vec<DeployedObject>,
+    /// Sentences for the user that are neither a cause nor the next step.
+    pub notes: Vec<String>,
     /// The path of the `HelmRelease` setting that would make Flux uninstall a release with data after one more failure.
     pub uninstalling_setting: Option<&'static str>,
 }
@@ -49,6 +63,8 @@ impl SyncStatus {
             release: None,
             last_request: None,
             data_to_prune: Vec::new(),
+            deployed_data: Vec::new(),
+            notes: Vec::new(),
             uninstalling_setting: None,
         }
     }
@@ -64,6 +80,12 @@ impl SyncStatus {
             _ => Progress::NotRequested,
         }
     }
+}
+
+pub struct DeployedObject {
+    pub object: ObjectRef,
+    /// Whether its manifest is known to tell the tool never to delete it.
+    pub is_kept_by_manifest: bool,
 }
 
 /// A request to sync now. Its token comes back in the tool's status, which tells its result from an earlier one.
@@ -84,8 +106,10 @@ pub enum Progress {
 pub struct Cause {
     pub fault: Fault,
     pub object: Option<ObjectRef>,
-    /// What is wrong, in words that hold no value of a Secret.
+    /// What is wrong, in our own words. It is empty if only the error tells.
     pub problem: String,
+    /// The tool's own words. They can hold a Secret's value, so they get out only through a [`Redactor`].
+    error: String,
 }
 
 impl Cause {
@@ -94,6 +118,37 @@ impl Cause {
             fault,
             object: None,
             problem: problem.into(),
+            error: String::new(),
+        }
+    }
+
+    pub fn of_error(fault: Fault, error: &str) -> Self {
+        Self::new(fault, "").quoting(error)
+    }
+
+    pub fn quoting(mut self, error: &str) -> Self {
+        error.clone_into(&mut self.error);
+        self
+    }
+
+    pub fn quotes_error(&self) -> bool {
+        !self.error.is_empty()
+    }
+
+    /// The problem, followed by as much of the tool's error as is safe to show.
+    pub fn explain(&self, redactor: &Redactor) -> String {
+        let error = redactor.safe_to_show(&self.error);
+        if self.problem.is_empty() || error.is_empty() {
+            return format!("{}{error}", self.problem);
+        }
+        format!("{}: {error}", self.problem)
+    }
+
+    /// As [`Self::explain`], after the name of the object.
+    pub fn describe(&self, redactor: &Redactor) -> String {
+        match &self.object {
+            Some(object) => format!("{object}: {}", self.explain(redactor)),
+            None => self.explain(redactor),
         }
     }
 
@@ -111,21 +166,16 @@ impl Cause {
     }
 }
 
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.object {
-            Some(object) => write!(f, "{object}: {}", self.problem),
-            None => f.write_str(&self.problem),
-        }
-    }
-}
-
 #[derive(Clone)]
 pub enum Fault {
     /// Git changes a field that the API server does not let change.
     Immutable(ImmutableChange),
     /// Helm refuses to take over an existing object that lacks the release's ownership label and annotations.
     ForeignObject,
+    /// Another Helm release owns the object now, but this release's records still list it, so Helm would delete it.
+    TakenOver,
+    /// The guard has refused a delete.
+    RefusedDelete,
     /// Helm has left a revision pending, and these hooks had not ended then.
     PendingRecord {
         revision: u64,
@@ -158,7 +208,7 @@ pub struct ImmutableChange {
 }
 
 /// An object as a tool's error or manifest names it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ObjectRef {
     /// `None` if the error names the kind without its API group, as many do.
     pub group: Option<String>,
@@ -204,7 +254,8 @@ impl ObjectRef {
 
     pub fn may_hold_data(&self, policy: &Policy) -> bool {
         let group = self.group.as_deref().unwrap_or_default();
-        may_hold_data(policy, Kind::new(group, &self.kind))
+        let kind = Kind::new(group, &self.kind);
+        may_hold_data(policy, kind) || SYNC_KINDS.contains(&kind)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What every tool needs to read its syncs: the cluster, the kinds that it serves, and the `--older-than` threshold.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,6 +11,7 @@ use super::status::ObjectRef;
 use crate::cluster::objects::ObjectPath;
 use crate::cluster::{AnyObject, Cluster, Detail, Resource, ServedKind};
 use crate::object::{Json, Kind};
+use crate::ops::procedure::Memo;
 use crate::policy::Policy;
 
 /// The default of `--older-than`. It is three times Helm's default timeout, which applies to each hook and each wait.
@@ -18,7 +19,8 @@ const DEFAULT_AGE: Duration = Duration::from_mins(15);
 
 #[derive(clap::Args)]
 pub struct AgeOption {
-    /// After how long a pending Helm record, a deletion or a sync that waits counts as stuck. A failure counts at once
+    /// How long a pending Helm release, a deletion or a waiting sync may take before it counts as stuck. A failed sync
+    /// counts at once
     #[arg(long, value_name = "DURATION", default_value_t = DEFAULT_AGE.into())]
     older_than: humantime::Duration,
 }
@@ -42,6 +44,8 @@ pub struct Survey {
     pub namespace: Option<String>,
     /// The guard's default settings, which say what kinds hold data.
     pub policy: Policy,
+    /// For each namespace, the names of the Secrets that hold each Helm release's current records.
+    pub record_names: Memo<BTreeMap<String, Vec<String>>>,
     older_than: Duration,
     kinds: Vec<ServedKind>,
     /// Each API version and kind that is served, with a space between them.
@@ -62,6 +66,7 @@ impl Survey {
             cluster: cluster.clone(),
             namespace: namespace.map(str::to_owned),
             policy: Policy::default(),
+            record_names: Memo::default(),
             older_than: *age.older_than,
             kinds,
             served,

@@ -11,6 +11,9 @@ use crate::gitops::SyncName;
 use crate::object::{Json, Kind};
 use crate::ops::procedure::Step;
 
+/// How many stuck syncs are looked into at a time.
+pub const CONCURRENT_SYNCS: usize = 8;
+
 pub type Reading<'a, T> = LocalBoxFuture<'a, Result<T>>;
 
 pub trait Tool {
@@ -51,6 +54,11 @@ pub trait Tool {
     /// `None` if that step has already been taken.
     fn keep_objects(&self, _sync: &SyncStatus) -> Option<Step> {
         None
+    }
+
+    /// Whether the attempt that is running has deleted all that it is going to.
+    fn is_past_pruning(&self, _sync: &SyncStatus) -> bool {
+        false
     }
 
     /// Whether the commit that `parent` has last read declares the other sync.

@@ -3,14 +3,15 @@
 //! An object is *held* while its Namespace is among its owners, which protects it until the new workload takes it.
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::apps::v1::{ControllerRevision, ReplicaSet};
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::api::apps::v1::ControllerRevision;
+use k8s_openapi::api::core::v1::Namespace;
 use serde_json::{Value, json};
 
 use super::claims::{SetClaim, read_claims};
 use super::labels::selects;
+use super::listings::Listings;
 use crate::cluster::objects::ObjectPath;
-use crate::cluster::{AnyObject, Cluster, Detail, Fields, Resource};
+use crate::cluster::{AnyObject, Cluster, Detail, Fields};
 use crate::object::Kind;
 use crate::ops::storage::Claim;
 
@@ -31,10 +32,11 @@ pub struct Dependents {
 impl Dependents {
     /// `old` is the workload before its removal, or a copy of that. `live` is whatever has its name now.
     pub async fn read(
-        cluster: &Cluster,
+        listings: &Listings<'_>,
         old: &AnyObject,
         live: Option<&AnyObject>,
     ) -> Result<Self> {
+        let cluster = listings.cluster;
         let namespace = &old.path.namespace;
         let found = cluster.read_object::<Namespace>("", namespace).await?;
         let mut dependents = Self {
@@ -46,16 +48,16 @@ impl Dependents {
             namespace_uid: found.context("its namespace is gone")?.uid().to_owned(),
         };
 
-        let mut pods = list(cluster, &Resource::of::<Pod>(), namespace).await?;
+        let pods = listings.pods(namespace).await?;
         if dependents.kind() == Kind::DEPLOYMENT {
-            let mut sets = list(cluster, &Resource::of::<ReplicaSet>(), namespace).await?;
-            sets.retain(|set| dependents.is_child(set, old, live));
-            pods.retain(|pod| sets.iter().any(|set| is_controlled_by(pod, set)));
+            let all_sets = listings.replica_sets(namespace).await?;
+            let sets = those_that(&all_sets, |set| dependents.is_child(set, old, live));
+            dependents.pods_of_replica_sets = those_that(&pods, |pod| {
+                sets.iter().any(|set| is_controlled_by(pod, set))
+            });
             dependents.children = sets;
-            dependents.pods_of_replica_sets = pods;
         } else {
-            pods.retain(|pod| dependents.is_child(pod, old, live));
-            dependents.children = pods;
+            dependents.children = those_that(&pods, |pod| dependents.is_child(pod, old, live));
             if let Some(new) = live {
                 dependents.stray_revisions = read_stray_revisions(cluster, old, new).await?;
             }
@@ -159,10 +161,9 @@ fn is_orphan_of(object: &AnyObject, workload: &AnyObject) -> bool {
     has_its_name && object.controller().is_none() && selects(workload, object)
 }
 
-async fn list(cluster: &Cluster, resource: &Resource, namespace: &str) -> Result<Vec<AnyObject>> {
-    cluster
-        .list_any(resource, namespace, "", Detail::Whole)
-        .await
+fn those_that(objects: &[AnyObject], matches: impl Fn(&AnyObject) -> bool) -> Vec<AnyObject> {
+    let matching = objects.iter().filter(|object| matches(object));
+    matching.cloned().collect()
 }
 
 async fn read_stray_revisions(
@@ -178,7 +179,9 @@ async fn read_stray_revisions(
     {
         return Ok(Vec::new());
     }
-    let mut revisions = list(cluster, &any_revision.resource, namespace).await?;
+    let mut revisions = cluster
+        .list_any(&any_revision.resource, namespace, "", Detail::Metadata)
+        .await?;
     revisions.retain(|revision| is_orphan_of(revision, old) && !selects(new, revision));
     Ok(revisions)
 }

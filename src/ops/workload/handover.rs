@@ -15,7 +15,7 @@ use crate::ops::procedure::{Plan, Step, Write};
 const REVISION_LABEL: &str = "controller-revision-hash";
 
 fn describe_scaling(title: &str) -> String {
-    format!("give the new {title} the replicas of the old one, unless Git changes them")
+    format!("scale the new {title} to the replicas of the old one, unless Git changes them")
 }
 
 fn describe_pod_handover(title: &str) -> String {
@@ -23,7 +23,7 @@ fn describe_pod_handover(title: &str) -> String {
 }
 
 fn describe_claim_release(title: &str) -> String {
-    format!("let go of the claims of {title}")
+    format!("remove the temporary owner from the PVCs of {title}")
 }
 
 /// Shows the steps of [`plan_handover`] while there is no new workload yet.
@@ -38,10 +38,17 @@ pub fn announce_handover(plan: &mut Plan, dependents: &Dependents) {
     }
 }
 
-pub fn plan_handover(plan: &mut Plan, old: &Value, new: &AnyObject, dependents: &Dependents) {
+/// `new_replicas` is the number in the new workload's manifest, if that is known.
+pub fn plan_handover(
+    plan: &mut Plan,
+    old: &Value,
+    new: &AnyObject,
+    new_replicas: Option<i64>,
+    dependents: &Dependents,
+) {
     let title = dependents.title();
     if dependents.is_any_held() {
-        if let Some(replicas) = replicas_to_carry_over(old, new) {
+        if let Some(replicas) = replicas_to_carry_over(old, new, new_replicas) {
             let write = Write::patch_any(new, json!({"spec": {"replicas": replicas}}));
             plan.then(Step::write(describe_scaling(&title), write));
         }

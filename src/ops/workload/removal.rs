@@ -23,18 +23,18 @@ pub fn plan_removal(
 ) {
     let title = live.path.title();
     plan.then_writes(
-        format!("hold the claims of {title}"),
+        format!("give the PVCs of {title} a temporary owner, so that nothing deletes them"),
         hold_claims(dependents),
     );
     if !live.is_terminating() {
         plan.then_writes(
-            format!("put a finalizer on {title}, so that no sync replaces it too early"),
+            format!("put a finalizer on {title}, so that no sync recreates it too early"),
             add_finalizer(live),
         );
         plan.then(orphan(live));
     }
     plan.then_writes(
-        format!("hold the pods of {title}"),
+        format!("give the pods of {title} a temporary owner, so that nothing scales them down"),
         hold_children(dependents, new_labels),
     );
     if is_recreated_at_once(live) {
@@ -45,7 +45,7 @@ pub fn plan_removal(
         None if live.is_terminating() => {}
         None => plan.then(Step::later(describe_finalizer_removal(live))),
     }
-    plan.then(Step::wait_for(&format!("{title} to go")));
+    plan.then(Step::wait_for(&format!("{title} to be gone")));
 }
 
 /// Whether the workload's strategy forbids old and new pods to run together.
@@ -130,7 +130,7 @@ fn plan_stop_of_pods(plan: &mut Plan, dependents: &Dependents) {
         }
     }
     plan.then_writes(
-        format!("stop the pods of {title}, as its strategy Recreate demands"),
+        format!("stop the pods of {title}, because its strategy is Recreate"),
         writes,
     );
     let mut pods = dependents.pods().iter();

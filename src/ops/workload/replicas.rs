@@ -11,8 +11,12 @@ pub fn replicas_of(workload: &Value) -> i64 {
 
 /// Whether the manifest that has just created the workload set `spec.replicas`. After a plain create, managedFields
 /// lists the default of 1 as if it had been sent. So a 1 counts only if a server-side apply or the last-applied
-/// annotation shows the field.
+/// annotation shows the field. `workload` can also be the manifest itself, which has no defaults.
 fn has_replicas_from_manifest(workload: &Value) -> bool {
+    let is_manifest = workload.at("metadata.generation").is_null();
+    if is_manifest {
+        return workload.at("spec.replicas").is_number();
+    }
     let last_applied = workload.annotation(LAST_APPLIED).unwrap_or_default();
     let last_applied: Value = serde_json::from_str(last_applied).unwrap_or_default();
     let mut entries = workload.items("metadata.managedFields").iter();
@@ -32,11 +36,11 @@ fn deletes_claims_when_scaled(set: &Value) -> bool {
 }
 
 /// The old workload's replicas, if the new one has to be given them: because its manifest has none, or has fewer than
-/// an autoscaler had come to.
-pub fn replicas_to_carry_over(old: &Value, new: &Value) -> Option<i64> {
+/// an autoscaler had come to. `in_manifest` is the number in the new manifest, if that is known.
+pub fn replicas_to_carry_over(old: &Value, new: &Value, in_manifest: Option<i64>) -> Option<i64> {
     let before = replicas_of(old);
     let after = replicas_of(new);
-    let is_from_manifest = has_replicas_from_manifest(new);
+    let is_from_manifest = in_manifest == Some(after) || has_replicas_from_manifest(new);
     let must_grow = before > after && (!is_from_manifest || was_scaled(old));
     let must_shrink = before < after && !is_from_manifest && !deletes_claims_when_scaled(new);
     if must_grow || must_shrink {
@@ -72,7 +76,7 @@ mod tests {
     use super::*;
 
     fn with_replicas(replicas: i64, writer: &Value) -> Value {
-        json!({"metadata": {"managedFields": [writer]}, "spec": {"replicas": replicas}})
+        json!({"metadata": {"generation": 1, "managedFields": [writer]}, "spec": {"replicas": replicas}})
     }
 
     #[test]
@@ -100,7 +104,13 @@ mod tests {
             (with_replicas(3, &applied), with_replicas(2, &created), None),
             (with_replicas(3, &scaled), with_replicas(4, &applied), None),
         ] {
-            assert_eq!(replicas_to_carry_over(&old, &new), carried, "{old} {new}");
+            assert_eq!(
+                replicas_to_carry_over(&old, &new, None),
+                carried,
+                "{old} {new}"
+            );
         }
+        let (old, new) = (with_replicas(3, &created), with_replicas(1, &created));
+        assert_eq!(replicas_to_carry_over(&old, &new, Some(1)), None);
     }
 }

@@ -2,35 +2,63 @@
 //! allow the delete. Each command here can be pasted.
 
 use crate::model::{Sender, Write};
-use crate::object::Kind;
 use crate::object::text::shell_word;
-use crate::policy::{DELETIONS_KEY, DeletionMode};
+use crate::object::{Kind, Path, Side, managed};
+use crate::policy::{DELETIONS_KEY, DeletionMode, Tool};
 use crate::rules::Context;
 use crate::rules::loss::{DataKind, Loss, deleter};
 use crate::rules::storage::record;
 
+const HELM_RELEASE_KEY: &str = "meta.helm.sh/release-name";
+
 /// The way to keep the data comes first, because a refusal is most often the first news of a mistake.
 pub fn for_refusal(context: &Context<'_>, loss: &Loss<'_>) -> String {
     if has_moved_out_of_helm(context) {
-        return "Another tool syncs it now, so it is still in use. Annotate it with helm.sh/resource-policy=keep, in \
-                the chart too, for Helm to leave it"
+        return "Another tool syncs it now, so it is still in use. To make Helm leave it alone, annotate it with \
+                helm.sh/resource-policy=keep, both in the cluster and in the chart"
             .to_owned();
     }
     let way_back = way_back(context, loss);
-    let way_to_allow = way_to_allow(context, loss);
-    // Helm deletes what its own records list, even if another release has taken the object over. A delete does not
-    // say which release sends it, so only the user can tell.
-    if is_helms(context) {
-        return format!(
-            "{way_back}. {way_to_allow}, unless the release named here has taken it over and still uses it"
-        );
+    if may_have_changed_release(context) {
+        return format!("{way_back}. {}", way_to_ask_helms_records(context));
     }
-    format!("{way_back}. {way_to_allow}")
+    format!("{way_back}. {}", way_to_allow(context, loss))
 }
 
-fn is_helms(context: &Context<'_>) -> bool {
-    let annotations = context.live_metadata.get("annotations");
-    context.write.kind == Kind::CLAIM && annotations.get("meta.helm.sh/release-name").is_present()
+/// Whether Helm may be deleting a PVC that another release has taken over. Helm deletes what its own release records
+/// list, and a delete does not say which release sends it. A takeover rewrites Helm's ownership annotation, so there has
+/// been none if the manager of that annotation has not written to the PVC since its creation.
+fn may_have_changed_release(context: &Context<'_>) -> bool {
+    let account = context.write.sender.service_account();
+    let is_other_deleter = context.tool == Some(Tool::ArgoCd)
+        || matches!(
+            account,
+            Some("kustomize-controller" | "namespace-controller")
+        );
+    if context.write.kind != Kind::CLAIM || is_other_deleter {
+        return false;
+    }
+    let annotation = Path::of("metadata.annotations").key(HELM_RELEASE_KEY);
+    // Both times are in UTC and in one format, so their texts have the same order as they do.
+    let created = context.live_metadata.get("creationTimestamp").string();
+    managed::entries(context.live_metadata).iter().any(|entry| {
+        entry.time() > created && entry.owns(context.write.live, Side::Live, &annotation)
+    })
+}
+
+fn way_to_ask_helms_records(context: &Context<'_>) -> String {
+    let advice = format!(
+        "Another Helm release may have taken it over and still use it. To find out, and for the way to allow the delete, \
+         run `gitops-guard stuck -n {} --older-than 0s`",
+        shell_word(context.write.namespace)
+    );
+    if context.write.sender.service_account() == Some("helm-controller") {
+        return advice;
+    }
+    // The Helm CLI's delete looks the same as kubectl's, of which `stuck` knows nothing.
+    format!(
+        "{advice}. If you are deleting it by hand, first set its annotation {DELETIONS_KEY} to allow"
+    )
 }
 
 /// Whether helm-controller deletes an object that a Kustomization or an Application has taken over.
@@ -56,7 +84,7 @@ fn way_back(context: &Context<'_>, loss: &Loss<'_>) -> String {
             .to_owned();
     }
     if context.write.sender.service_account() == Some("namespace-controller") {
-        return "Its namespace is being deleted, which no commit takes back. To keep the data, copy it out first".to_owned();
+        return "Its namespace is being deleted, which no commit can undo. To keep the data, copy it out first".to_owned();
     }
     match context.write.kind {
         Kind::VOLUME => way_back_for_volume(context, loss),
@@ -83,7 +111,7 @@ fn way_back_for_volume(context: &Context<'_>, loss: &Loss<'_>) -> String {
     let to_keep =
         "To keep it, revert the change in Git, or give the volume the reclaim policy Retain";
     if loss.own_kind() == Some(DataKind::TrashVolume) {
-        format!("{to_keep}. To free it, delete only its claim, and then run {empty_command}")
+        format!("{to_keep}. To free it, delete only its PVC, and then run {empty_command}")
     } else {
         to_keep.to_owned()
     }
@@ -136,4 +164,39 @@ fn allow_command(verb: &str, kind: Kind<'_>, namespace: &str, name: &str) -> Str
     format!(
         "To allow it, run `kubectl {verb} {object}{namespace_flag} {DELETIONS_KEY}=allow --overwrite`"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::Phase;
+    use crate::rules::test_write::TestWrite;
+
+    #[test]
+    fn a_claim_that_may_have_changed_its_release_is_not_offered_allow() {
+        let created = "2026-01-01T00:00:00Z";
+        let fields = json!({"f:metadata": {"f:annotations": {"f:meta.helm.sh/release-name": {}}}});
+        for (written, is_offered) in [(created, true), ("2026-02-01T00:00:00Z", false)] {
+            let claim = json!({
+                "metadata": {
+                    "namespace": "shop", "name": "db", "creationTimestamp": created,
+                    "annotations": {HELM_RELEASE_KEY: "new"},
+                    "managedFields": [{"manager": "helm-controller", "time": written, "fieldsV1": fields}],
+                },
+                "spec": {"volumeName": "pv-1"}, "status": {"phase": "Bound"},
+            });
+            let mut delete = TestWrite::delete(Kind::CLAIM, &claim);
+            delete.user = "system:serviceaccount:flux-system:helm-controller";
+            let context = delete.context(Phase::Validate);
+            let advice = for_refusal(&context, context.loss().unwrap());
+            assert_eq!(advice.contains(DELETIONS_KEY), is_offered, "{advice}");
+            assert_eq!(
+                advice.contains("`gitops-guard stuck -n shop"),
+                !is_offered,
+                "{advice}"
+            );
+        }
+    }
 }

@@ -52,7 +52,7 @@ fn mend_command(context: &Context<'_>) -> Option<String> {
     let sync = SyncName::of_object(context.live_metadata, argo_namespace)?;
     let command = sync.mend_command();
     Some(match sync.kind {
-        SyncKind::Release => format!("`{command}` with your upgrade after `--`"),
+        SyncKind::Release => format!("`{command}` with your `helm upgrade` command after `--`"),
         _ => format!("`{command}`"),
     })
 }
@@ -81,7 +81,9 @@ fn grows_claim_template(change: &Pair<'_>) -> bool {
 
 fn advice_to_resize(context: &Context<'_>) -> String {
     if let Some(command) = mend_command(context) {
-        return format!("Claims do not grow by themselves. Run {command}, which grows them");
+        return format!(
+            "Existing PVCs do not grow with their template. Run {command}, which grows them"
+        );
     }
     let name = context.live_metadata.get("name").string();
     let mut arguments = vec![shell_word(&name)];
@@ -97,7 +99,7 @@ fn advice_to_resize(context: &Context<'_>) -> String {
         arguments.push(format!("--to {}", shell_word(&target)));
     }
     format!(
-        "Claims do not grow by themselves. Run `gitops-guard resize {}`, and sync again",
+        "Existing PVCs do not grow with their template. Run `gitops-guard resize {}`, and sync again",
         arguments.join(" ")
     )
 }

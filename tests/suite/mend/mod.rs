@@ -2,7 +2,7 @@
 //! `end_to_end` has the cases for Flux and Argo CD.
 
 mod chart;
-mod interruptions;
+pub mod interruptions;
 mod limits;
 pub mod objects;
 mod records;

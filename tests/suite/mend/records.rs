@@ -1,9 +1,12 @@
 //! The ways in which Helm's own records and marks block a release.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::chart::{Case, Chart, play_with_each_helm};
 use super::objects::{GENERATED_SECRET, claim, frozen_config_map, job};
+use super::site::uids;
 use crate::end_to_end::common::{merge_patch, with};
 use crate::support::pods::NEVER_STARTS;
 use crate::support::{ADMIN, Cluster, Process, Verb, assert_has, eventually, run, yaml};
@@ -29,6 +32,14 @@ fn each_state_of_helms_own_is_mended() {
             ),
             case("unserved", kinds_that_are_not_served_are_moved_or_forgotten),
             case("adoption", an_adopted_object_is_safe_from_its_old_release),
+            case(
+                "unforeseen",
+                an_upgrade_that_left_no_record_deletes_no_claim,
+            ),
+            case(
+                "taken-over",
+                a_claim_that_another_release_took_over_is_left_to_it,
+            ),
         ],
     );
 }
@@ -95,6 +106,10 @@ fn a_refused_uninstall_is_undone_with_the_same_password(chart: &Chart) {
 
     run(chart.helm().args(["uninstall", "app"]), "").exits(1);
     assert_eq!(site.live(&secret)["code"], 404);
+    assert_has(
+        &site.gitops_guard("stuck", &[AT_ONCE]).exits(1).stdout,
+        &["no other release has taken it over", "deletions=allow"],
+    );
     chart.mend(&[AT_ONCE]).ok();
     assert_eq!(site.live(&settings(""))["data"]["key"], "one");
 
@@ -179,6 +194,9 @@ fn an_adopted_object_is_safe_from_its_old_release(chart: &Chart) {
             .stderr,
         &["cannot be imported"],
     );
+    // Helm checks ownership before it writes anything, so the cluster holds nothing that `stuck` could list.
+    assert_eq!(site.list("api/v1", "secrets").len(), 1);
+    assert_eq!(site.list("api/v1", "events"), Vec::<Value>::new());
     chart.mend_and_upgrade(&[]).ok();
     run(chart.helm().args(["uninstall", "old"]), "").ok();
     let adopted = site.live(&settings(""));
@@ -187,4 +205,58 @@ fn an_adopted_object_is_safe_from_its_old_release(chart: &Chart) {
         adopted["metadata"]["annotations"]["meta.helm.sh/release-name"],
         "app"
     );
+}
+
+/// Nothing tells beforehand that the new chart lacks a claim, since Helm stops at the object of no release.
+fn an_upgrade_that_left_no_record_deletes_no_claim(chart: &Chart) {
+    let site = &chart.site;
+    let named = |name: &str| with(claim("fast"), &format!("metadata: {{name: {name}}}"));
+    let keep = "metadata: {annotations: {helm.sh/resource-policy: keep}}";
+    chart
+        .upgrade(&[named("leaves"), named("stays"), named("is-kept")])
+        .ok();
+    site.cluster.apply(&site.placed(&settings("one")));
+    let new = [
+        named("stays"),
+        with(named("is-kept"), keep),
+        settings("one"),
+    ];
+    chart.upgrade(&new).exits(1);
+
+    let mended = chart.mend_and_upgrade(&[]).ok();
+    assert_has(&mended, &["has synced", "/leaves is no longer in Git"]);
+    assert_eq!(mended.matches("no longer in Git").count(), 1, "{mended}");
+    assert_eq!(uids(&site.claims()).len(), 3);
+    let policy_of =
+        |name| site.live(&named(name))["metadata"]["annotations"]["helm.sh/resource-policy"].take();
+    assert_eq!(policy_of("stays"), Value::Null);
+    assert_eq!(policy_of("is-kept"), "keep");
+    site.assert_tidy();
+}
+
+fn a_claim_that_another_release_took_over_is_left_to_it(chart: &Chart) {
+    let site = &chart.site;
+    let protected = with(
+        claim("fast"),
+        "metadata: {annotations: {gitops-guard.io/deletions: protect}}",
+    );
+    chart.upgrade(std::slice::from_ref(&protected)).ok();
+    // The times in managedFields are whole seconds.
+    std::thread::sleep(Duration::from_secs(1));
+    let mut take_over = chart.helm();
+    take_over.args(["install", "new", "--take-ownership"]);
+    run(take_over.arg(chart.folder.path()), "").ok();
+
+    let uninstall = || run(chart.helm().args(["uninstall", "app", "--debug"]), "");
+    let refusal = uninstall().exits(1).stderr;
+    assert_has(&refusal, &["may have taken it over", "--older-than 0s`"]);
+    assert!(!refusal.contains("=allow"), "{refusal}");
+    let listed = site.gitops_guard("stuck", &[AT_ONCE]).exits(1).stdout;
+    assert_has(&listed, &["/new has taken it over", "mend release/app"]);
+    assert!(!listed.contains("=allow"), "{listed}");
+
+    assert_has(&chart.mend(&[AT_ONCE]).ok(), &["no longer blocked"]);
+    uninstall().ok();
+    assert_eq!(uids(&site.claims()).len(), 1);
+    site.gitops_guard("stuck", &[AT_ONCE]).ok();
 }

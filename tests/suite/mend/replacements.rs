@@ -12,7 +12,7 @@ use super::objects::{
 use super::site::{throughout, uids};
 use crate::end_to_end::common::with;
 use crate::support::pods::{NEVER_STARTS, SimulatedPods};
-use crate::support::{Cluster, assert_has, eventually, yaml};
+use crate::support::{Cluster, assert_has, eventually, run, yaml};
 
 #[test]
 #[ignore = "needs a control plane"]
@@ -38,6 +38,12 @@ fn each_immutable_change_is_mended_or_declined() {
             ),
             case("small-kinds", several_small_kinds_take_one_run),
             case("declined", what_would_lose_data_is_declined),
+            case(
+                "scaled",
+                one_replica_in_the_chart_is_not_taken_for_the_default,
+            ),
+            case("patched", data_that_was_added_by_hand_keeps_its_secret),
+            case("quoted", an_error_is_shown_without_the_values_of_secrets),
             case(
                 "password",
                 a_secret_that_the_chart_would_make_up_anew_comes_back,
@@ -152,6 +158,11 @@ fn a_stateful_set_grows_and_restarts_only_if_it_must(chart: &Chart) {
     }
 
     set = with(set, "spec: {serviceName: other}");
+    chart.upgrade(std::slice::from_ref(&set)).exits(1);
+    assert_has(
+        &chart.stuck().exits(1).stdout,
+        &["web: spec.serviceName cannot be changed"],
+    );
     mend_to(&set);
     eventually("the pods have the new subdomain", || {
         site.pods()
@@ -270,7 +281,7 @@ fn a_secret_that_the_chart_would_make_up_anew_comes_back(chart: &Chart) {
     chart.upgrade(&[]).exits(1);
     assert_has(
         &chart.mend_and_upgrade(&[]).exits(1).stdout,
-        &["makes up a new value for password"],
+        &["generates a new value for password"],
     );
     let after = site.live(&secret);
     assert_eq!(after["data"], before["data"]);
@@ -279,4 +290,70 @@ fn a_secret_that_the_chart_would_make_up_anew_comes_back(chart: &Chart) {
         before["metadata"]["managedFields"]
     );
     site.assert_tidy();
+}
+
+fn one_replica_in_the_chart_is_not_taken_for_the_default(chart: &Chart) {
+    let site = &chart.site;
+    let set = |patch| [with(stateful_set("app: web", "data", "1Gi"), patch)];
+    let old = set("spec: {replicas: 2}");
+    chart.upgrade(&old).ok();
+    site.await_settled(&old[0], 2);
+
+    chart
+        .upgrade(&set("spec: {replicas: 1, podManagementPolicy: Parallel}"))
+        .exits(1);
+    assert_has(
+        &chart.mend_and_upgrade(&[]).exits(1).stdout,
+        &["scales it down", "deletes PVCs"],
+    );
+
+    let keeping = set(
+        "spec: {replicas: 1, podManagementPolicy: Parallel, persistentVolumeClaimRetentionPolicy: null}",
+    );
+    chart.upgrade(&keeping).exits(1);
+    chart.mend_and_upgrade(&[]).ok();
+    site.await_settled(&keeping[0], 1);
+    assert_eq!(site.live(&keeping[0])["spec"]["replicas"], 1);
+}
+
+fn data_that_was_added_by_hand_keeps_its_secret(chart: &Chart) {
+    let site = &chart.site;
+    let secret = yaml("{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {user: YQ==}}");
+    chart.upgrade(std::slice::from_ref(&secret)).ok();
+    let patch = json!({"stringData": {"password": PASSWORD}}).to_string();
+    let mut kubectl = site.cluster.client("kubectl");
+    kubectl.args(["patch", "secret/db", "-n", &site.namespace, "-p", &patch]);
+    run(&mut kubectl, "").ok();
+    let before = site.live(&secret);
+
+    chart
+        .upgrade(&[with(secret.clone(), "type: example.com/other")])
+        .exits(1);
+    assert_has(
+        &chart.mend_and_upgrade(&[]).exits(1).stdout,
+        &["kubectl-patch has written some of its data"],
+    );
+    assert_eq!(site.live(&secret), before);
+}
+
+/// `Site::gitops_guard` asserts that the password is not printed.
+fn an_error_is_shown_without_the_values_of_secrets(chart: &Chart) {
+    let invalid_port = format!("spec: {{ports: [{{port: 80, name: {PASSWORD}_}}]}}");
+    let failed = chart.upgrade(&[with(service("app: web"), &invalid_port)]);
+    assert_has(&failed.exits(1).stderr, &[PASSWORD]);
+    assert_has(
+        &chart.stuck().exits(1).stdout,
+        &["spec.ports[0].name: Invalid value: (hidden): a lowercase RFC 1123 label"],
+    );
+
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"key": PASSWORD}});
+    chart.site.cluster.apply(&chart.site.placed(&secret));
+    chart.add_template(
+        r#"{{ (lookup "v1" "Secret" .Release.Namespace "db").data.key | b64dec | printf "%s is too short" | fail }}"#,
+    );
+    assert_has(&chart.upgrade(&[]).exits(1).stderr, &[PASSWORD]);
+    assert_has(
+        &chart.mend_and_upgrade(&[]).exits(1).stdout,
+        &["(hidden) is too short"],
+    );
 }

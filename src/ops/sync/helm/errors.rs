@@ -13,7 +13,8 @@ const SERVER_SIDE_FAILURES: [&str; 2] = [
 /// One cause for each failed object. `namespace` is the release's, and is used where the error names none.
 pub fn causes_in(error: &str, namespace: &str) -> Vec<Cause> {
     if let Some(object) = foreign_object(error) {
-        let problem = "it exists, and is not marked as this release's";
+        let problem =
+            "it already exists, and Helm's ownership annotations do not name this release";
         return vec![Cause::new(Fault::ForeignObject, problem).about(object)];
     }
     let mut causes = Vec::new();
@@ -86,11 +87,12 @@ fn foreign_object(error: &str) -> Option<ObjectRef> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ops::sync::Redactor;
 
     fn described(error: &str) -> Vec<String> {
         causes_in(error, "shop")
             .iter()
-            .map(Cause::to_string)
+            .map(|cause| cause.describe(&Redactor::default()))
             .collect()
     }
 
@@ -117,7 +119,9 @@ mod tests {
         let error = r#"unable to continue with update: ClusterRole "view" in namespace "" exists and cannot be imported into the current release"#;
         assert_eq!(
             described(error),
-            ["ClusterRole view: it exists, and is not marked as this release's"]
+            [
+                "ClusterRole view: it already exists, and Helm's ownership annotations do not name this release"
+            ]
         );
     }
 }

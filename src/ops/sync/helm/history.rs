@@ -8,10 +8,11 @@ use serde_json::Value;
 
 use super::manifest::{self, ObjectType};
 use super::record::Record;
-use crate::cluster::{Cluster, Detail, Resource};
+use crate::cluster::objects::ObjectPath;
+use crate::cluster::{Cluster, Detail, Fields, Resource};
 use crate::gitops::{SyncKind, SyncName};
-use crate::object::Json;
 use crate::object::text::shell_word;
+use crate::object::{Document, Json, Kind};
 use crate::ops::sync::status::{Cause, Fault, ObjectRef, SyncStatus};
 use crate::ops::sync::survey::Survey;
 use crate::policy::Policy;
@@ -19,6 +20,14 @@ use crate::policy::Policy;
 const EVERY_RECORD: &str = "owner=helm";
 /// This label selector leaves out the superseded records. They are the most, and no upgrade reads them.
 const CURRENT_RECORDS: &str = "owner=helm,status!=superseded";
+
+/// The API server's error does not say which of these fields of a `StatefulSet` has changed.
+const IMMUTABLE_SET_FIELDS: [&str; 4] = [
+    "spec.podManagementPolicy",
+    "spec.selector",
+    "spec.serviceName",
+    "spec.volumeClaimTemplates",
+];
 
 #[derive(Default)]
 pub struct History {
@@ -34,6 +43,30 @@ impl History {
         Self::read_selected(cluster, release, CURRENT_RECORDS).await
     }
 
+    /// As [`Self::read`], for `stuck`. The API server answers a label selector by going through every Secret of the
+    /// namespace, and Flux can keep all its releases in one. So the records' names are listed once for a namespace.
+    pub async fn read_among_many(survey: &Survey, release: &SyncName) -> Result<Self> {
+        let namespace = &release.namespace;
+        let listing = list_record_names(&survey.cluster, namespace);
+        let names = survey.record_names.get(namespace, listing).await?;
+        let mut history = Self::default();
+        for name in names.get(&release.name).into_iter().flatten() {
+            let path = ObjectPath::new::<Secret>(namespace, name);
+            if let Some(text) = survey.cluster.get(path.address()).await? {
+                history.add(Document::parse(&text)?.root());
+            }
+        }
+        history.records.sort_by_key(|record| record.revision);
+        Ok(history)
+    }
+
+    fn add(&mut self, secret: Json<'_>) {
+        match Record::decode(secret) {
+            Ok(record) => self.records.push(record),
+            Err(error) => self.unreadable.push(unreadable(secret, &error)),
+        }
+    }
+
     /// Reads every record, since a rollback can go to any of them.
     pub async fn read_whole(cluster: &Cluster, release: &SyncName) -> Result<Self> {
         Self::read_selected(cluster, release, EVERY_RECORD).await
@@ -41,10 +74,7 @@ impl History {
 
     async fn read_selected(cluster: &Cluster, release: &SyncName, selector: &str) -> Result<Self> {
         let mut history = Self::default();
-        let visit = |secret: Json<'_>| match Record::decode(secret) {
-            Ok(record) => history.records.push(record),
-            Err(error) => history.unreadable.push(unreadable(secret, &error)),
-        };
+        let visit = |secret: Json<'_>| history.add(secret);
         let selector = format!("{selector},name={}", release.name);
         let secrets = Resource::of::<Secret>();
         let namespace = Some(release.namespace.as_str());
@@ -86,7 +116,7 @@ impl History {
     pub fn unfinished_uninstall(&self) -> Option<Cause> {
         let last = self.last().filter(|last| last.status == "uninstalling")?;
         let problem = format!(
-            "revision {} is still uninstalling, as after a delete that was refused",
+            "revision {} is still uninstalling, which happens when a delete is refused",
             last.revision
         );
         Some(Cause::new(Fault::UnfinishedUninstall, problem))
@@ -95,12 +125,21 @@ impl History {
     /// Adds what the records show to `status`: the desired object of each immutable change, the data that the next
     /// upgrade would delete, and causes for kinds that are not served and for unreadable records.
     pub async fn explain(&self, survey: &Survey, status: &mut SyncStatus) -> Result<()> {
+        for cause in &mut status.causes {
+            // Helm does not retry by itself, and the records tell whether the delete would still lose data.
+            if matches!(cause.fault, Fault::RefusedDelete) {
+                cause.fault = Fault::Unknown;
+            }
+        }
         if let Some(failed) = self.failed_upgrade()
             && !status.causes.is_empty()
         {
             let desired = manifest::objects(&failed.manifest);
+            let baseline = self.baseline().map(|record| record.manifest.as_str());
+            let deployed = manifest::objects(baseline.unwrap_or_default());
             for cause in &mut status.causes {
                 add_desired_object(cause, &desired, &failed.namespace);
+                name_changed_fields(cause, &deployed, &failed.namespace);
             }
             status.data_to_prune = self.data_missing_from(failed, &survey.policy);
         }
@@ -165,15 +204,59 @@ fn add_desired_object(cause: &mut Cause, desired: &[Value], namespace: &str) {
     }
 }
 
+/// Names the immutable fields in which a `StatefulSet`'s new manifest differs from the deployed one.
+fn name_changed_fields(cause: &mut Cause, deployed: &[Value], namespace: &str) {
+    let (Fault::Immutable(change), Some(object)) = (&mut cause.fault, &cause.object) else {
+        return;
+    };
+    if object.kind != Kind::STATEFUL_SET.name || change.fields != ["spec"] {
+        return;
+    }
+    let mut manifests = deployed.iter();
+    let old = manifests.find(|manifest| ObjectRef::of_manifest(manifest, namespace) == *object);
+    let (Some(old), Some(new)) = (old, &change.desired) else {
+        return;
+    };
+    let mut fields = IMMUTABLE_SET_FIELDS.map(str::to_owned).to_vec();
+    fields.retain(|field| old.at(field) != new.at(field));
+    if !fields.is_empty() {
+        cause.problem = format!("{} cannot be changed", fields.join(", "));
+        change.fields = fields;
+    }
+}
+
+async fn list_record_names(
+    cluster: &Cluster,
+    namespace: &str,
+) -> Result<BTreeMap<String, Vec<String>>> {
+    let mut names: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    let visit = |secret: Json<'_>| {
+        let release = secret.at("metadata.labels.name").string().into_owned();
+        let name = secret.at("metadata.name").string().into_owned();
+        names.entry(release).or_default().push(name);
+    };
+    let secrets = Resource::of::<Secret>();
+    cluster
+        .list_selected(
+            &secrets,
+            Some(namespace),
+            CURRENT_RECORDS,
+            Detail::Metadata,
+            visit,
+        )
+        .await?;
+    Ok(names)
+}
+
 fn unreadable(secret: Json<'_>, error: &anyhow::Error) -> Cause {
     let namespace = secret.at("metadata.namespace").string();
     let name = secret.at("metadata.name").string();
     let steps = format!(
-        "Put the record back from a backup. If Helm cannot read it either, delete it with `kubectl delete secret {} -n {}`",
+        "Restore the Secret from a backup. If Helm cannot read it either, delete it with `kubectl delete secret {} -n {}`",
         shell_word(&name),
         shell_word(&namespace)
     );
-    let problem = format!("this record of Helm's cannot be read, since {error}");
+    let problem = format!("this Helm release record cannot be read, because {error}");
     Cause::new(Fault::NeedsPerson(steps), problem)
         .about(ObjectRef::new("Secret", &namespace, &name))
 }

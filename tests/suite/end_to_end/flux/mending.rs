@@ -1,14 +1,17 @@
 //! `stuck` and `mend` beside Flux's controllers. `losses` has the ways back from the guard's refusals.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::app::{App, OwnerKind};
 use super::controllers::{Flux, NAMESPACE};
 use crate::end_to_end::common::{DEFAULTS, with};
+use crate::mend::interruptions::InterruptedChange;
 use crate::mend::objects::{
-    GENERATED_SECRET, binding, claim, frozen_config_map, job, service, stateful_set, workload,
+    GENERATED_SECRET, PASSWORD, binding, claim, frozen_config_map, job, service, stateful_set,
+    workload,
 };
 use crate::mend::site::{Site, throughout, uids};
 use crate::support::kubelet::Release;
@@ -16,14 +19,6 @@ use crate::support::pods::SimulatedPods;
 use crate::support::{ADMIN, Cluster, Verb, assert_has, eventually, run, save, yaml};
 
 const IMMUTABLE: &str = "immutable-field";
-
-fn play_all(flux: &Flux, cases: &[fn(&Flux)]) {
-    std::thread::scope(|scope| {
-        for case in cases {
-            scope.spawn(move || case(flux));
-        }
-    });
-}
 
 fn placed(site: &Site, objects: &[Value]) -> Vec<Value> {
     objects.iter().map(|object| site.placed(object)).collect()
@@ -34,16 +29,17 @@ fn placed(site: &Site, objects: &[Value]) -> Vec<Value> {
 fn without_the_guard_each_stuck_sync_is_mended() {
     let cluster = Arc::new(Cluster::start());
     let _pods = SimulatedPods::start(&cluster);
-    play_all(
-        &Flux::start(&cluster),
-        &[
-            a_service_keeps_its_endpoints_when_a_label_changes_its_value,
-            objects_that_flux_names_one_by_one_take_one_run,
-            a_stateful_set_with_a_renamed_template_comes_back,
-            a_release_that_is_out_of_retries_goes_on,
-            a_release_grows_its_claims_and_can_still_roll_back,
-        ],
-    );
+    let flux = Flux::start(&cluster);
+    std::thread::scope(|scope| {
+        scope.spawn(|| a_service_keeps_its_endpoints_when_a_label_changes_its_value(&flux));
+        scope.spawn(|| objects_that_flux_names_one_by_one_take_one_run(&flux));
+        scope.spawn(|| a_stateful_set_with_a_renamed_template_comes_back(&flux));
+        scope.spawn(|| a_claim_that_leaves_git_in_the_stuck_commit_is_kept(&flux));
+        scope.spawn(|| a_substituted_value_is_not_shown(&flux));
+        scope.spawn(|| a_release_that_is_out_of_retries_goes_on(&flux));
+        scope.spawn(|| a_release_grows_its_claims_and_can_still_roll_back(&flux));
+        scope.spawn(|| killed_while_flux_retries_it_ends_right(&cluster, &flux));
+    });
 }
 
 fn a_service_keeps_its_endpoints_when_a_label_changes_its_value(flux: &Flux) {
@@ -77,6 +73,13 @@ fn a_service_keeps_its_endpoints_when_a_label_changes_its_value(flux: &Flux) {
         || {
             app.mend().ok();
             site.await_settled(&new[0], 2);
+        },
+    );
+    eventually(
+        "the Deployment's own pods have replaced the temporary ones",
+        || {
+            let pods = site.pods();
+            pods.len() == 2 && !json!(pods).to_string().contains("bridge")
         },
     );
     site.assert_tidy();
@@ -133,6 +136,67 @@ fn a_stateful_set_with_a_renamed_template_comes_back(flux: &Flux) {
     let templates = site.live(&set("data"))["spec"]["volumeClaimTemplates"].take();
     assert_eq!(templates[0]["metadata"]["name"], "data");
     site.assert_tidy();
+}
+
+fn a_claim_that_leaves_git_in_the_stuck_commit_is_kept(flux: &Flux) {
+    let app = App::new(flux, "pruned", OwnerKind::Kustomization, "{}");
+    let site = Site::new(flux.cluster, &app.name);
+    let staying = with(claim("fast"), "metadata: {name: staying}");
+    let old = [claim("fast"), staying.clone(), frozen_config_map("one")];
+    app.commit(&placed(&site, &old)).sync().ready();
+    let claims = uids(&site.claims());
+
+    let changed = [claim("fast"), staying.clone(), frozen_config_map("two")];
+    app.commit(&placed(&site, &changed))
+        .flagged(IMMUTABLE)
+        .push();
+    app.commit(&placed(&site, &changed[1..]))
+        .flagged("data-deletion")
+        .sync()
+        .failed(&["dry-run failed"]);
+    assert_has(
+        &app.mend().ok(),
+        &["PersistentVolumeClaim pruned/data is no longer in Git"],
+    );
+    assert_eq!(uids(&site.claims()), claims);
+    let annotations = site.live(&staying)["metadata"]["annotations"].take();
+    assert_eq!(
+        annotations["kustomize.toolkit.fluxcd.io/prune"],
+        Value::Null
+    );
+    site.assert_tidy();
+}
+
+fn a_substituted_value_is_not_shown(flux: &Flux) {
+    let variables = json!({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "variables", "namespace": NAMESPACE},
+        "stringData": {"name": PASSWORD},
+    });
+    flux.cluster.apply(&variables);
+    let patch = "spec: {postBuild: {substituteFrom: [{kind: Secret, name: variables}]}}";
+    let app = App::new(flux, "substituted", OwnerKind::Kustomization, patch);
+    let site = Site::new(flux.cluster, &app.name);
+    app.commit(&[]).sync().ready();
+    let invalid = with(service("app: web"), "spec: {type: '${name}'}");
+    app.commit(&[site.placed(&invalid)])
+        .sync()
+        .failed(&[PASSWORD]);
+    eventually("the error is listed", || {
+        let listed = site.gitops_guard("stuck", &["-o=json"]).stdout;
+        listed.contains("spec.type: Unsupported value: (hidden)")
+    });
+}
+
+fn killed_while_flux_retries_it_ends_right(cluster: &Arc<Cluster>, flux: &Flux) {
+    let patch = "spec: {retryInterval: 1s}";
+    let app = App::new(flux, "killed", OwnerKind::Kustomization, patch);
+    let site = Site::new(flux.cluster, &app.name);
+    let change = InterruptedChange::start(&site, |old| app.commit(old).sync().ready());
+    app.commit(&change.new)
+        .flagged(IMMUTABLE)
+        .sync()
+        .failed(&["dry-run failed"]);
+    change.mend(cluster, "kustomization/killed -n flux-system --yes", 4);
 }
 
 fn a_release_that_is_out_of_retries_goes_on(flux: &Flux) {
@@ -202,13 +266,58 @@ fn a_release_grows_its_claims_and_can_still_roll_back(flux: &Flux) {
 
 #[test]
 #[ignore = "needs scripts/end-to-end and Flux's controllers"]
-fn a_pruned_release_comes_back_with_its_password() {
+fn each_refused_delete_of_a_release_is_mended() {
     let cluster = Cluster::start();
     let flux = Flux::start(&cluster);
     let release = Release::install(&cluster, DEFAULTS);
     let [_pod] = release.start();
-    let app = App::new(&flux, "shop", OwnerKind::HelmRelease, "{}");
-    let site = Site::new(&cluster, &app.name);
+    std::thread::scope(|scope| {
+        scope.spawn(|| a_pruned_release_comes_back_with_its_password(&flux));
+        scope.spawn(|| claims_that_another_release_took_over_are_left_to_it(&flux));
+    });
+}
+
+fn claims_that_another_release_took_over_are_left_to_it(flux: &Flux) {
+    let old = App::new(flux, "old", OwnerKind::HelmRelease, "{}");
+    let new = App::new(flux, "new", OwnerKind::HelmRelease, "{}");
+    let site = Site::new(flux.cluster, &old.name);
+    let claims = ["first", "second"].map(|name| {
+        let metadata = format!(
+            "metadata: {{name: {name}, annotations: {{gitops-guard.io/deletions: protect}}}}"
+        );
+        site.placed(&with(claim("fast"), &metadata))
+    });
+    old.commit(&claims).sync().ready();
+    let claim_uids = uids(&site.claims());
+    // The times in managedFields are whole seconds.
+    std::thread::sleep(Duration::from_secs(1));
+    new.commit(&claims).sync().ready();
+
+    let uninstalled = old.commit(&claims).owned_by(None);
+    uninstalled.flagged("data-deletion").push();
+    old.await_condition("failed to delete release");
+    let listed = site
+        .gitops_guard("stuck", &["--older-than=0s"])
+        .exits(1)
+        .stdout;
+    assert_has(&listed, &["Helm release new/new-new has taken it over"]);
+    assert_has(&old.mend().ok(), &["no longer blocked"]);
+    old.await_gone(&old.owner);
+
+    // Now it is an upgrade that would delete a claim, after a third release has taken that over.
+    let third = App::new(flux, "third", OwnerKind::HelmRelease, "{}");
+    third.commit(&claims[1..]).sync().ready();
+    new.commit(&claims[..1])
+        .flagged("data-deletion")
+        .sync()
+        .failed(&["may have taken it over"]);
+    assert_has(&new.mend().ok(), &["old/second out of Helm's record"]);
+    assert_eq!(uids(&site.claims()), claim_uids);
+}
+
+fn a_pruned_release_comes_back_with_its_password(flux: &Flux) {
+    let app = App::new(flux, "shop", OwnerKind::HelmRelease, "{}");
+    let site = Site::new(flux.cluster, &app.name);
     let secret = yaml("{apiVersion: v1, kind: Secret, metadata: {name: db}}");
     let protected = "metadata: {annotations: {gitops-guard.io/deletions: protect}}";
     let objects = [site.placed(&with(claim("fast"), protected))];
