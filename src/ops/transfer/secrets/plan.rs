@@ -132,22 +132,25 @@ impl SecretRestoration {
     pub fn step_for_copies_of(&self, volume: &Volume) -> Option<Step> {
         let name = volume.name();
         let secrets = self.volumes.iter().find(|found| found.volume == name)?;
-        let is_annotated = volume.view(SecretsLeft::of).is_some();
-        if self.leaves_secrets_of(secrets) == is_annotated {
-            return None;
-        }
+        let present = volume.view(SecretsLeft::of);
         let annotate = |value: Option<String>| {
             let patch = json!({"metadata": {"annotations": {SECRETS_LEFT_KEY: value}}});
             Write::patch(volume, patch)
         };
-        if is_annotated {
+        if !self.leaves_secrets_of(secrets) {
             let description = format!("note on the volume {name} that its Secrets are restored");
-            return Some(Step::write(description, annotate(None)));
+            return present.map(|_| Step::write(description, annotate(None)));
         }
-        let annotation = secrets.annotation.as_ref()?.to_annotation();
+        let wanted = secrets.annotation.as_ref()?;
+        if present.as_ref() == Some(wanted) {
+            return None;
+        }
         let description = format!(
             "note on the volume {name} that it lacks Secrets, so that their copies stay in the trash"
         );
-        Some(Step::write(description, annotate(Some(annotation))))
+        Some(Step::write(
+            description,
+            annotate(Some(wanted.to_annotation())),
+        ))
     }
 }

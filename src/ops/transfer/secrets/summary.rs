@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::restoration::{Fate, SecretRestoration};
 use super::wanted::{Skipped, StoredCopy, VolumeSecrets};
 use crate::object::text::shell_word;
-use crate::ops::transfer::journal::{TransferCommand, command_line};
 use crate::rules::trash::secrets::ORIGINAL_KEY;
 
 #[derive(Default, Serialize)]
@@ -84,9 +83,9 @@ impl SecretRestoration {
         let VolumeSecrets {
             volume: name,
             target,
+            command_line: again,
             ..
         } = volume;
-        let again = command_line(TransferCommand::Restore, target, target, name);
         match (volume.skipped, &volume.annotation) {
             (Some(Skipped::NoRights), Some(annotation)) => vec![format!(
                 "The volume {name} comes back without its Secrets, because you lack rights on the Secrets in {} or in {}. \

@@ -20,6 +20,8 @@ use crate::rules::trash::secrets::SecretCopy;
 pub struct VolumeSecrets {
     pub volume: String,
     pub target: ClaimName,
+    /// The command that repeats this `restore`, in backticks.
+    pub command_line: String,
     /// The copies by the names of their Secrets.
     pub copies: BTreeMap<String, StoredCopy>,
     /// Why none of its Secrets is restored, if that is so.
@@ -62,6 +64,7 @@ impl VolumeSecrets {
         let mut found = Self {
             volume: volume.name().to_owned(),
             target: journal.to.clone(),
+            command_line: journal.command_line(volume.name()),
             copies: BTreeMap::new(),
             skipped: None,
             annotation: None,
@@ -78,7 +81,7 @@ impl VolumeSecrets {
         Ok(found)
     }
 
-    /// The earlier binding wins, since an annotation for it means that its Secrets were never restored.
+    /// The earlier binding wins while it has copies, since that means that its Secrets were never restored.
     fn add(&mut self, binding: &Binding, kept: KeptSecrets) {
         let (secrets_in, copies) = match kept {
             KeptSecrets::SwitchedOff => return,
@@ -91,8 +94,10 @@ impl VolumeSecrets {
         if !copies.is_empty() && binding.namespace != self.target.namespace {
             self.skipped = Some(Skipped::OtherNamespace);
         }
-        if self.annotation.is_none() {
-            self.annotation = annotation_for(binding, &secrets_in);
+        if self.copies.is_empty()
+            && let Some(annotation) = annotation_for(binding, &secrets_in)
+        {
+            self.annotation = Some(annotation);
         }
         for copy in copies {
             let entry = self.copies.entry(copy.original.name.clone());
