@@ -269,9 +269,9 @@ mod tests {
             errors: vec![Remark::at("a", None, &"x".repeat(92)); 1_000],
             ..FindingsReport::default()
         };
-        let page = render(&report, "1000 errors");
+        let page = render(&report, &Closing::default());
         assert!(
-            page.len() < 65_536 && page.ends_with("\n402 more items did not fit.\n"),
+            page.len() < 65_536 && page.ends_with("\n401 more items did not fit.\n"),
             "{}",
             &page[59_000..]
         );
@@ -291,7 +291,7 @@ mod tests {
             diffs,
             ..FindingsReport::default()
         };
-        let page = render(&report, "0 findings");
+        let page = render(&report, &Closing::default());
         let small = "<code>&lt;/summary&gt;</code> +1 -0</summary>\n\n````diff\n ```\n+@b\n````\n\n</details>\n";
         assert!(
             (59_000..65_536).contains(&page.len()) && page.ends_with(small),

@@ -50,6 +50,7 @@ pub struct Diff {
 }
 
 /// The sentences that end a report in the formats for people.
+#[derive(Default)]
 pub struct Closing {
     /// What the run read, rendered and compared.
     pub work: String,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::part::{Part, PartKind};
+use super::part::{Part, PartKind, last_segment};
 use crate::object::Kind;
 use crate::repo::{Budget, File};
 use crate::rules::kinds::operators;
@@ -25,6 +25,9 @@ const KINDS_OF_APPLICATIONS: [Kind<'static>; 4] = [
     Kind::new("helm.toolkit.fluxcd.io", "HelmRelease"),
     Kind::new("kustomize.toolkit.fluxcd.io", "Kustomization"),
 ];
+
+/// The keys under which tools such as Kluctl, Kapitan and Helmsman name a chart.
+const CHART_KEYS: [&str; 3] = ["chart", "chartName", "chart_name"];
 
 /// Charts have no common schema, but they name the blocks for their volumes with these words.
 const STORAGE_WORDS: [&str; 5] = ["persist", "pvc", "volumeclaim", "storage", "datavolume"];
@@ -45,6 +48,9 @@ const DATABASE_CHARTS: [&str; 6] = [
     "mongodb",
     "minio",
 ];
+
+/// A block with more keys than this is taken for a copy of the chart's defaults, and so for no change to them.
+const MAX_KEYS_OF_OVERRIDE: usize = 2;
 
 /// One Helm release, as it is written.
 #[derive(Default, PartialEq)]
@@ -101,7 +107,8 @@ impl ChartOutline {
                 for (key, inner) in entries_of(block) {
                     blocks.push((format!("{path}.{key}"), inner));
                 }
-            } else if is_switch_of_storage(&path) {
+            } else if is_switch_of_storage(&path) && entries_of(block).len() <= MAX_KEYS_OF_OVERRIDE
+            {
                 let part = Part::new(PartKind::Storage, path.trim_start_matches('.'));
                 parts.insert(part.in_release(&self.release));
             }
@@ -119,7 +126,7 @@ pub struct WrittenObject {
 
 /// Finds the objects that may hold data, by the lines that give their `apiVersion`, `kind` and `name`.
 pub fn objects_with_data(file: &File) -> Vec<WrittenObject> {
-    let text = String::from_utf8_lossy(&file.bytes);
+    let text = String::from_utf8_lossy(&file.bytes).replace('\r', "\n");
     let mut objects = Vec::new();
     for document in text.split("\n---") {
         let Some(kind_name) = first_value(document, "kind: ") else {
@@ -263,6 +270,33 @@ fn entries_of(block: &Value) -> Vec<(&str, &Value)> {
             })
             .collect(),
         _ => Vec::new(),
+    }
+}
+
+/// The names of the charts that the settings of some tool install, at any depth.
+pub fn charts_in(settings: &Value) -> Vec<&str> {
+    let mut names = Vec::new();
+    for (key, entry) in entries_of(settings) {
+        match entry.as_str() {
+            Some(chart) if settings.is_object() && CHART_KEYS.contains(&key) => {
+                names.push(chart_name(chart))
+            }
+            _ if is_switched_off(entry) => {}
+            _ => names.extend(charts_in(entry)),
+        }
+    }
+    names
+}
+
+/// The name in a chart's path or address, without a tag, a digest or the version that an archive has in its name.
+pub fn chart_name(chart: &str) -> &str {
+    let last = last_segment(chart.split('?').next().unwrap_or(chart));
+    let name = last.split([':', '@']).next().unwrap_or(last);
+    match name.strip_suffix(".tgz") {
+        Some(archive) => archive
+            .rsplit_once('-')
+            .map_or(archive, |(name, _version)| name),
+        None => name,
     }
 }
 

@@ -121,10 +121,11 @@ fn is_inside(inner: &str, outer: &str) -> bool {
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.name.is_empty() {
-            return self.kind.fmt(f);
+        match (self.name.as_str(), self.release.as_str()) {
+            ("", "") => self.kind.fmt(f),
+            ("", release) => write!(f, "{} of the release {release}", self.kind),
+            (name, _) => write!(f, "{} {name}", self.kind),
         }
-        write!(f, "{} {}", self.kind, self.name)
     }
 }
 
@@ -132,4 +133,21 @@ impl fmt::Display for Part {
 pub fn last_segment(path: &str) -> &str {
     let path = path.trim_end_matches('/');
     path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Leaves out the words of a segment that are numbers or versions, as in `operator-v1.2.3-rc1.yaml`.
+pub fn without_numbers(segment: &str) -> String {
+    let is_number = |word: &str| {
+        let prefixes = ["v", "rc", "alpha", "beta"];
+        let digits = prefixes.iter().find_map(|prefix| word.strip_prefix(prefix));
+        digits
+            .unwrap_or(word)
+            .bytes()
+            .all(|byte| byte.is_ascii_digit())
+    };
+    let words: Vec<&str> = segment
+        .split(['-', '.', '_', '+'])
+        .filter(|word| !is_number(word))
+        .collect();
+    words.join("-")
 }

@@ -25,6 +25,9 @@ pub fn unrendered_parts(root: Root<'_>, budget: &Budget) -> BTreeSet<Part> {
     // Values that Git does not show may switch on any object of a chart, and all of those go with the root.
     let loses_unknown_objects =
         root.is_deleted() && inputs.iter().any(MissingInput::may_change_any_object);
+    if root.generates_roots() && root.failure().is_some() && root.is_deleted() {
+        return BTreeSet::from([Part::new(PartKind::Installation, "its template")]);
+    }
     if root.is_taken_as_written() || root.failure().is_some() || loses_unknown_objects {
         return all_parts(root, budget);
     }

@@ -27,6 +27,8 @@ pub struct EntrypointUsage<'a> {
     /// The folders that Flux builds, except for the top of the repository.
     flux_folders: Builders<'a>,
     kustomization_folders: Builders<'a>,
+    /// The files that an Application leaves out of its own folder.
+    excluded_files: HashSet<&'a Path>,
     /// The folders in which a root may build anything, since its path has a variable.
     possible_folders: HashSet<&'a Path>,
     /// The folders that a root takes from a tag or a commit.
@@ -45,6 +47,7 @@ impl<'a> EntrypointUsage<'a> {
             for_argo_cd: HashSet::new(),
             flux_folders: Builders::new(),
             kustomization_folders: Builders::new(),
+            excluded_files: HashSet::new(),
             possible_folders: HashSet::new(),
             pinned_folders: HashSet::new(),
             included_on_other_side: HashSet::new(),
@@ -80,6 +83,8 @@ impl<'a> EntrypointUsage<'a> {
         }
         self.pinned_folders
             .extend(plan.pinned_folders.iter().map(PathBuf::as_path));
+        self.excluded_files
+            .extend(plan.excluded.iter().map(PathBuf::as_path));
         self.possible_folders
             .extend(plan.possible_folders.iter().map(PathBuf::as_path));
 
@@ -126,7 +131,8 @@ impl<'a> EntrypointUsage<'a> {
         let may_be_named_by_variable = file
             .ancestors()
             .any(|folder| self.possible_folders.contains(folder));
-        is_beside_kustomization || (is_in_flux_folder && !may_be_named_by_variable)
+        let is_excluded = node.declaration.is_plain_file() && self.excluded_files.contains(file);
+        is_beside_kustomization || is_excluded || (is_in_flux_folder && !may_be_named_by_variable)
     }
 
     /// Whether the kustomization beside the file has it in a comment, as in `# - shop.yaml`.

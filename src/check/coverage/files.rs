@@ -16,6 +16,7 @@ use crate::check::report::CheckReport;
 use crate::check::summary::ChangedFiles;
 use crate::manifest::{Contents, has_manifest_extension};
 use crate::render::Root;
+use crate::render::outline::{charts_in, documents_of_template};
 use crate::repo::paths::is_kustomization;
 use crate::repo::{Change, File};
 
@@ -262,12 +263,32 @@ impl<'a> Classifier<'a> {
         if let Some(set) = self.incomplete_set {
             return FileCoverage::opaque(format!("it may feed {set}"));
         }
-        if is_values_file(path) && !is_kept_apart(path) && !self.is_in_chart(path) {
+        if is_kept_apart(path) || self.is_in_chart(path) {
+            return FileCoverage::FeedsNothing;
+        }
+        if self
+            .versions_of(path)
+            .iter()
+            .any(|file| self.names_chart(file))
+        {
+            return FileCoverage::opaque("it names a chart for a tool that check does not know");
+        }
+        if is_values_file(path) {
             return FileCoverage::opaque(
                 "it looks like Helm values, and no application in Git names it",
             );
         }
         FileCoverage::FeedsNothing
+    }
+
+    fn names_chart(&self, file: &File) -> bool {
+        if !file.contains("hart") || file.contains("apiVersion") {
+            return false;
+        }
+        let documents = documents_of_template(file, &self.change.budget);
+        documents
+            .iter()
+            .any(|settings| !charts_in(settings).is_empty())
     }
 
     fn is_link(&self, path: &Path) -> bool {

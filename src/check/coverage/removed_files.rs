@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::other_tools::{is_kept_apart, language_of};
 use super::removal::{UnseenRemoval, subject_named};
 use crate::manifest::has_manifest_extension;
 use crate::output::FileLocation;
-use crate::render::outline::{documents_of_template, objects_with_data, storage_in};
+use crate::render::outline::{charts_in, documents_of_template, objects_with_data, storage_in};
 use crate::repo::paths::{folder_of, shown};
 use crate::repo::{Change, File, Tree};
 
@@ -85,7 +85,8 @@ fn lines_of(tree: &Tree, path: &Path) -> HashSet<String> {
         .collect()
 }
 
-/// Describes each object of a template that may hold data, and each block of Helm values that asks for storage.
+/// Describes each object of a template that may hold data, and each chart and block of Helm values that
+/// other settings have.
 fn contents_with_data(change: &Change, tree: &Tree, path: &Path) -> HashSet<String> {
     let Ok(file) = tree.read(path) else {
         return HashSet::new();
@@ -94,6 +95,8 @@ fn contents_with_data(change: &Change, tree: &Tree, path: &Path) -> HashSet<Stri
     let mut contents: HashSet<String> = objects.map(|object| object.description).collect();
     if !file.contains("apiVersion") {
         for values in documents_of_template(&file, &change.budget) {
+            let charts = charts_in(&values).into_iter();
+            contents.extend(charts.map(|name| format!("the chart {name}")));
             let blocks = storage_in(&values).into_iter();
             contents
                 .extend(blocks.map(|block| format!("the storage under the Helm value {block}")));
@@ -122,13 +125,15 @@ fn removal_in_program(
         let what_happens = format!("is removed. check does not evaluate {language}");
         return (!has_moved && may_make_data(path, &earlier)).then_some(what_happens);
     }
-    let brings_pvc = |line: &&String| {
-        makes_pvc(line) || imported_file(change, path, line).is_some_and(|file| has_pvc(&file))
+    let brings_data = |line: &&String| {
+        makes_pvc(line)
+            || imported_file(change, path, line)
+                .is_some_and(|(path, file)| may_make_data(&path, &file))
     };
-    let has_fewer = later_lines.iter().filter(brings_pvc).count()
-        < earlier_lines.iter().filter(brings_pvc).count();
-    (has_fewer && lost.iter().any(brings_pvc)).then(|| {
-        format!("loses a line that makes or imports a PVC. check does not evaluate {language}")
+    let has_fewer = later_lines.iter().filter(brings_data).count()
+        < earlier_lines.iter().filter(brings_data).count();
+    (has_fewer && lost.iter().any(brings_data)).then(|| {
+        format!("loses a line that makes a PVC or imports what may hold data. check does not evaluate {language}")
     })
 }
 
@@ -159,7 +164,7 @@ fn has_pvc(file: &File) -> bool {
 }
 
 /// The earlier file that a line of Jsonnet imports, from beside the program or from a `lib` folder above it.
-fn imported_file(change: &Change, program: &Path, line: &str) -> Option<Arc<File>> {
+fn imported_file(change: &Change, program: &Path, line: &str) -> Option<(PathBuf, Arc<File>)> {
     let imported = line.split_once("import ")?.1.split(['"', '\'']).nth(1)?;
     let folder = folder_of(program);
     let libraries = folder.ancestors().map(|above| above.join("lib"));
@@ -168,7 +173,8 @@ fn imported_file(change: &Change, program: &Path, line: &str) -> Option<Arc<File
         .chain(libraries)
         .find_map(|start| {
             let path = change.before.resolve(&start, imported).ok()?;
-            change.before.read(&path).ok()
+            let file = change.before.read(&path).ok()?;
+            Some((path, file))
         })
 }
 

@@ -19,7 +19,7 @@ use crate::gitops::read_lenient;
 use crate::render::failure::Failure;
 use crate::render::missing::MissingInput;
 use crate::render::object::Object;
-use crate::render::part::{Part, PartKind, last_segment};
+use crate::render::part::{Part, PartKind, without_numbers};
 use crate::render::run::{HelmTemplate, Job, ManifestsAsWritten, PostProcessing, RenderSteps};
 use crate::repo::{Budget, File, SOPS_VALUE_PREFIX, Tree, digest};
 
@@ -294,11 +294,11 @@ impl<'a> Planner<'a> {
         self.plan.parts.insert(part);
     }
 
+    /// The part for a folder, by its last name that is not just a version.
     pub fn folder_part(&self, path: &str) -> Part {
-        let name = match last_segment(path) {
-            "" | "." => "at the top of its source",
-            name => name,
-        };
+        let mut names = path.rsplit('/').map(without_numbers);
+        let name = names.find(|name| !name.is_empty());
+        let name = name.unwrap_or_else(|| "at the top of its source".to_owned());
         Part::new(PartKind::Folder, name).in_namespace(&self.plan.namespace)
     }
 }

@@ -49,6 +49,8 @@ pub struct Plan {
     pub consulted: BTreeSet<PathBuf>,
     /// Files that a program reads which `check` does not run, such as a kustomize plugin or Fleet.
     pub unrendered_inputs: BTreeSet<PathBuf>,
+    /// The files in the root's own folder that its `include` or `exclude` leaves out.
+    pub excluded: Vec<PathBuf>,
     /// The objects that the root refers to, such as its source.
     pub lookups: Vec<Lookup>,
 
@@ -109,6 +111,7 @@ impl Default for Plan {
             unfetched: BTreeSet::new(),
             unrendered_inputs: BTreeSet::new(),
             possible_folders: Vec::new(),
+            excluded: Vec::new(),
             inputs: BTreeSet::new(),
             resources: BTreeSet::new(),
             consulted: BTreeSet::new(),

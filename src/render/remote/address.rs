@@ -3,6 +3,7 @@
 
 use crate::manifest::has_manifest_extension;
 use crate::render::failure::without_credentials;
+use crate::render::part::without_numbers;
 
 /// On these hosts, an address that does not end as a manifest does is a repository even without `.git` or `//`.
 const FORGES: [&str; 3] = ["github.com", "gitlab.com", "bitbucket.org"];
@@ -155,23 +156,6 @@ fn is_commit(text: &str) -> bool {
 fn is_fixed_version(text: &str) -> bool {
     let mut numbers = text.split(|character: char| !character.is_ascii_digit() && character != '.');
     is_commit(text) || numbers.any(|number| number.trim_matches('.').split('.').count() == 3)
-}
-
-/// Leaves out the words of a segment that are numbers or versions, as in `operator-v1.2.3-rc1.yaml`.
-fn without_numbers(segment: &str) -> String {
-    let is_number = |word: &str| {
-        let prefixes = ["v", "rc", "alpha", "beta"];
-        let digits = prefixes.iter().find_map(|prefix| word.strip_prefix(prefix));
-        digits
-            .unwrap_or(word)
-            .bytes()
-            .all(|byte| byte.is_ascii_digit())
-    };
-    let words: Vec<&str> = segment
-        .split(['-', '.', '_', '+'])
-        .filter(|word| !is_number(word))
-        .collect();
-    words.join("-")
 }
 
 #[cfg(test)]

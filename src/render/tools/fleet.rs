@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::gitops::{non_empty_or, scalar_texts};
 use crate::manifest::has_manifest_extension;
 use crate::render::failure::Failure;
-use crate::render::outline::{ChartOutline, documents_of_template, objects_with_data};
-use crate::render::part::{Part, PartKind, last_segment};
+use crate::render::outline::{ChartOutline, chart_name, documents_of_template, objects_with_data};
+use crate::render::part::{Part, PartKind};
 use crate::render::plan::Planner;
 use crate::render::run::RenderSteps;
 use crate::render::tool::{DeclaredBy, Tool};
@@ -60,6 +60,8 @@ impl Tool for FleetBundle {
             ..ChartOutline::default()
         };
         let mut holds_data = self.read_folder(planner, tree, folder, &mut outline)?;
+        // A file that cannot be read may name any chart.
+        holds_data |= !spec.is_object() && file.contains("chart");
         let chart = text_at("/helm/chart");
         match tree.resolve(folder, chart) {
             _ if chart.is_empty() => {}
@@ -141,16 +143,5 @@ impl FleetBundle {
                     .iter()
                     .any(|name| tree.is_file(&folder.join(name)))
             })
-    }
-}
-
-/// The chart's name without the version that the address of an archive has in it.
-fn chart_name(chart: &str) -> &str {
-    let name = last_segment(chart.split('?').next().unwrap_or(chart));
-    match name.strip_suffix(".tgz") {
-        Some(archive) => archive
-            .rsplit_once('-')
-            .map_or(archive, |(name, _version)| name),
-        None => name,
     }
 }

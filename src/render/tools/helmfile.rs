@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::manifest::has_manifest_extension;
 use crate::render::failure::Failure;
-use crate::render::outline::{ChartOutline, documents_of_template};
-use crate::render::part::{Part, PartKind, last_segment};
+use crate::render::outline::{ChartOutline, chart_name, documents_of_template};
+use crate::render::part::{Part, PartKind};
 use crate::render::plan::Planner;
 use crate::render::run::RenderSteps;
 use crate::render::tool::{DeclaredBy, Tool};
@@ -50,7 +50,11 @@ impl Tool for Helmfile {
             let Ok(file) = tree.read(path) else {
                 continue;
             };
-            if folder_of(path) == folder && is_helmfile(path) {
+            if is_helmfile(path) {
+                // The helmfiles of a folder below are a root of their own.
+                if folder_of(path) != folder {
+                    continue;
+                }
                 planner.read(tree, path)?;
             } else if file.contains("apiVersion") {
                 continue;
@@ -58,7 +62,11 @@ impl Tool for Helmfile {
             // A helmfile can include any other file, and that can have releases too.
             planner.note_unrendered_input(tree, path);
             if !is_for_bootstrap && (file.contains("releases:") || file.contains("helmfiles:")) {
-                for document in documents_of_template(&file, planner.budget()) {
+                let documents = documents_of_template(&file, planner.budget());
+                if documents.is_empty() {
+                    planner.plan.charts.extend(releases_by_line(&file));
+                }
+                for document in documents {
                     note_releases(planner, tree, folder_of(path), &document);
                 }
             }
@@ -107,14 +115,8 @@ fn note_releases(planner: &mut Planner, tree: &Tree, folder: &Path, helmfile: &V
             namespace: release["namespace"].as_str().unwrap_or_default().to_owned(),
             ..ChartOutline::default()
         };
-        let chart = last_segment(release["chart"].as_str().unwrap_or_default());
-        outline.remote_charts.push(
-            chart
-                .split([':', '@', '?'])
-                .next()
-                .unwrap_or(chart)
-                .to_owned(),
-        );
+        let chart = release["chart"].as_str().unwrap_or_default();
+        outline.remote_charts.push(chart_name(chart).to_owned());
         for values in release["values"].as_array().into_iter().flatten() {
             let Some(written) = values.as_str() else {
                 outline.values_files.push(File::json(values));
@@ -127,4 +129,25 @@ fn note_releases(planner: &mut Planner, tree: &Tree, folder: &Path, helmfile: &V
         }
         planner.plan.charts.push(outline);
     }
+}
+
+/// The releases of a helmfile that is no YAML until its templates have run. Only their names are known.
+fn releases_by_line(file: &File) -> Vec<ChartOutline> {
+    let text = String::from_utf8_lossy(&file.bytes);
+    let list = text.split_once("releases:").unwrap_or_default().1;
+    let items: Vec<(&str, &str)> = list
+        .lines()
+        .filter_map(|line| line.split_once("- name: "))
+        .filter(|(indentation, _)| indentation.trim().is_empty())
+        .collect();
+    let least_indentation = items.iter().map(|(indentation, _)| indentation.len()).min();
+    items
+        .iter()
+        .filter(|(indentation, _)| Some(indentation.len()) == least_indentation)
+        .map(|(_, name)| ChartOutline {
+            release: name.trim().trim_matches(['"', '\'']).to_owned(),
+            remote_charts: vec![String::new()],
+            ..ChartOutline::default()
+        })
+        .collect()
 }

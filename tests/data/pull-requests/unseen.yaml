@@ -1800,3 +1800,89 @@ args: . --git-base base --render --offline --require-render --diff
 exit: 0
 says:
 - 'ConfigMap shop/conf: created'
+---
+name: chart-of-an-unknown-tool-is-removed
+story: Nothing that check knows reads this file, and it names a chart.
+old:
+  db/helm-chart.yaml: |
+    helmChart: {repo: 'https://charts.invalid', chartName: db, chartVersion: 1.0.0}
+new:
+  db/helm-chart.yaml: null
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: File db/helm-chart.yaml: loses the chart db'
+---
+name: helmfile-that-is-no-yaml-loses-a-release
+story: Its releases are still known by their names.
+old:
+  helmfile.yaml.gotmpl: |
+    releases:
+      - name: web
+        values: [{{ .Values.a }}, b]
+      - name: db
+new:
+  helmfile.yaml.gotmpl: |
+    releases:
+      - name: web
+        values: [{{ .Values.a }}, b]
+args: . --git-base base
+exit: 1
+says:
+- loses the chart of the release db\.
+---
+name: folder-of-another-repository-has-a-new-version
+story: That is an edit.
+old:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop}
+    spec: {source: {repoURL: 'https://git.invalid/vendor/tool', path: deploy/v1.2.0}}
+new:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop}
+    spec: {source: {repoURL: 'https://git.invalid/vendor/tool', path: deploy/v1.3.0}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 0
+says:
+- Incomplete
+---
+name: set-that-cannot-be-expanded-is-removed
+story: Its inputs come from a service, so nobody knows what it has made.
+old:
+  set.yaml: |
+    apiVersion: fluxcd.controlplane.io/v1
+    kind: ResourceSet
+    metadata: {name: tenants, namespace: shop}
+    spec: {inputsFrom: [{name: elsewhere}]}
+new:
+  set.yaml: null
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: ResourceSet shop/tenants'
+---
+name: job-that-the-application-excludes
+story: The Job is run by hand, so a new image fails no sync.
+old:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop}
+    spec: {source: {repoURL: r, path: shop, directory: {exclude: job.yaml}}}
+  shop/job.yaml: |
+    {apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {containers: [{name: a, image: 'a:1'}]}}}}
+new:
+  shop/job.yaml: |
+    {apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {spec: {containers: [{name: a, image: 'a:2'}]}}}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 0
+says:
+- 1 changed file that nothing syncs

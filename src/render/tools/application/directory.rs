@@ -26,6 +26,13 @@ pub fn plan(
     for path in tree.under(folder) {
         let relative_path = path.strip_prefix(folder).unwrap_or(path);
         if !selection.selects(relative_path) {
+            // A folder below is often left out because another Application has it, so that is no evidence.
+            if relative_path.components().count() == 1 {
+                planner
+                    .plan
+                    .excluded
+                    .extend(tree.path_in_change(path).map(Path::to_owned));
+            }
             continue;
         }
         match relative_path.extension().and_then(OsStr::to_str) {
