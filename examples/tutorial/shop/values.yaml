@@ -1,0 +1,3 @@
+# The labels of the pods. They are also the Deployment's selector.
+labels:
+  app: shop
