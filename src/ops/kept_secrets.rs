@@ -13,57 +13,86 @@ use crate::rules::trash::secrets::{SecretCopy, copies_of};
 pub enum KeptSecrets {
     /// The guard does not copy Secrets, or there is no guard.
     SwitchedOff,
-    /// The user may not list the copies.
-    Forbidden { secrets_in: String },
+    /// The user may not list the copies, or may not even find out where they are.
+    Forbidden { secrets_in: Option<String> },
     Found {
         secrets_in: String,
-        /// One for each Secret. There may be none.
+        /// For each Secret the best one comes first. There may be none.
         copies: Vec<SecretCopy>,
     },
 }
 
-/// Lists the copies once, however many volumes it is asked about.
+/// Where to look for the copies of a volume that has no record of that, such as one whose own reclaim policy is `Retain`.
+enum InstalledSetting {
+    Unreadable,
+    SwitchedOff,
+    SecretsIn(String),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ListKey {
+    secrets_in: String,
+    of_namespace: String,
+}
+
+/// Lists the copies of each namespace once, however many volumes it is asked about.
 pub struct CopyFinder<'a> {
     cluster: &'a Cluster,
-    /// The namespace whose Secrets are of interest, or `None` for all.
-    namespace: Option<&'a str>,
-    /// Where to look for a volume whose record does not say, such as one whose reclaim policy was always `Retain`.
-    installed_secrets_in: Option<String>,
-    /// By the namespace that holds them. The value is `None` if the user may not list them.
-    listed: HashMap<String, Option<Vec<SecretCopy>>>,
+    installed: InstalledSetting,
+    /// A value is `None` if the user may not make that list.
+    listed: HashMap<ListKey, Option<Vec<SecretCopy>>>,
 }
 
 impl<'a> CopyFinder<'a> {
-    pub async fn new(cluster: &'a Cluster, namespace: Option<&'a str>) -> Result<Self> {
-        let installed_secrets_in = unless_forbidden(cluster.secrets_in().await)?.flatten();
+    pub async fn new(cluster: &'a Cluster) -> Result<Self> {
+        let installed = match unless_forbidden(cluster.secrets_in().await)? {
+            None => InstalledSetting::Unreadable,
+            Some(None) => InstalledSetting::SwitchedOff,
+            Some(Some(namespace)) => InstalledSetting::SecretsIn(namespace),
+        };
         Ok(Self {
             cluster,
-            namespace,
-            installed_secrets_in,
+            installed,
             listed: HashMap::new(),
         })
     }
 
     pub async fn find(&mut self, binding: &Binding) -> Result<KeptSecrets> {
-        let recorded = binding.secrets_in.as_deref();
-        let Some(secrets_in) = recorded.or(self.installed_secrets_in.as_deref()) else {
-            return Ok(KeptSecrets::SwitchedOff);
+        let secrets_in = match (&binding.secrets_in, &self.installed) {
+            (Some(recorded), _) => recorded.to_string(),
+            (None, InstalledSetting::SecretsIn(namespace)) => namespace.clone(),
+            (None, InstalledSetting::SwitchedOff) => return Ok(KeptSecrets::SwitchedOff),
+            (None, InstalledSetting::Unreadable) => {
+                return Ok(KeptSecrets::Forbidden { secrets_in: None });
+            }
         };
-        let secrets_in = secrets_in.to_owned();
-        if !self.listed.contains_key(&secrets_in) {
-            let listed = self
-                .cluster
-                .secret_copies(&secrets_in, self.namespace)
-                .await;
-            let listed = unless_forbidden(listed)
-                .with_context(|| format!("cannot look for copies of Secrets in {secrets_in}"))?;
-            self.listed.insert(secrets_in.clone(), listed);
-        }
-        let Some(Some(all)) = self.listed.get(&secrets_in) else {
+        let Some(all) = self.list(&secrets_in, &binding.namespace).await? else {
+            let secrets_in = Some(secrets_in);
             return Ok(KeptSecrets::Forbidden { secrets_in });
         };
         let copies = copies_of(binding, all).into_iter().cloned().collect();
         Ok(KeptSecrets::Found { secrets_in, copies })
+    }
+
+    async fn list(
+        &mut self,
+        secrets_in: &str,
+        of_namespace: &str,
+    ) -> Result<Option<&[SecretCopy]>> {
+        let key = ListKey {
+            secrets_in: secrets_in.to_owned(),
+            of_namespace: of_namespace.to_owned(),
+        };
+        if !self.listed.contains_key(&key) {
+            let listed = self
+                .cluster
+                .secret_copies(secrets_in, Some(of_namespace))
+                .await;
+            let listed = unless_forbidden(listed)
+                .with_context(|| format!("cannot look for copies of Secrets in {secrets_in}"))?;
+            self.listed.insert(key.clone(), listed);
+        }
+        Ok(self.listed.get(&key).and_then(Option::as_deref))
     }
 }
 

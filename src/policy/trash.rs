@@ -97,6 +97,11 @@ impl Trash {
         self.at_least.0
     }
 
+    /// The longest time for which a volume is kept.
+    pub fn longest_time(&self) -> Duration {
+        self.time_for(None)
+    }
+
     /// How long the trash retains a volume of this age. A volume of unknown age gets the longest time.
     pub fn time_for(&self, age: Option<Duration>) -> Duration {
         let up_to_longest = age.unwrap_or(Duration::MAX).min(self.at_most.0);

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use jiff::Timestamp;
 
 use super::report::{NotCopied, Reporter};
 use super::secrets::{Intake, TrustedCallers};
@@ -73,19 +74,19 @@ impl Reviewer {
             return;
         }
         let policy = self.policy.load();
-        let is_wanted = self
-            .watches
-            .with_storage(|storage| secrets::is_worth_copying(&policy, storage, request.live));
-        if !is_wanted {
-            return;
-        }
+        let secret = request.live;
+        let copy = self.watches.with_storage(|storage| {
+            let is_wanted = secrets::is_worth_copying(&policy, storage, secret);
+            is_wanted.then(|| secrets::copy_of_deleted(storage, secret, Timestamp::now()))
+        });
+        let Some(copy) = copy else { return };
         let not_copied = |reason: NotCopied| {
             self.reporter
                 .secret_not_copied(&request.namespace, &request.name, &reason);
         };
-        if !self.deleted_secrets.callers.include_caller_at(path) {
+        if !self.deleted_secrets.callers.trusts_caller_at(path) {
             not_copied(NotCopied::UntrustedCaller);
-        } else if !self.deleted_secrets.offer(request.live) {
+        } else if !self.deleted_secrets.offer(copy, secret) {
             not_copied(NotCopied::QueueFull);
         }
     }

@@ -9,6 +9,7 @@ mod choice;
 mod displaced;
 mod fit;
 mod journal;
+mod namespace;
 mod owners;
 mod plan;
 mod procedure;
@@ -24,6 +25,7 @@ use choice::Request;
 use displaced::InstalledTrash;
 pub use journal::Journal;
 use journal::TransferCommand;
+use namespace::NamespaceState;
 use procedure::{Transfers, prepare_secrets};
 use secrets::{SecretRestoration, Skipped};
 use summary::Scope;
@@ -115,10 +117,12 @@ impl RestoreArguments {
         let mut secrets = SecretRestoration::find(cluster, namespace, &transfers.chosen).await?;
         if self.without_secrets {
             secrets.skip_all(Skipped::OnRequest);
+        } else if NamespaceState::read(cluster, namespace).await? == NamespaceState::Terminating {
+            secrets.skip_all(Skipped::NamespaceIsTerminating);
         } else {
             let prepared = prepare_secrets(cluster, &mut secrets).await;
             prepared
-                .context("its Secrets are in the way, and --without-secrets leaves them out")?;
+                .context("its Secrets cannot be restored (--without-secrets leaves them out)")?;
         }
         Ok(Some(secrets))
     }

@@ -20,9 +20,9 @@ pub struct Transfers {
     /// Each volume as it was when it was chosen, with the journal to use until the volume has it.
     pub chosen: Vec<Choice>,
     trash: Option<InstalledTrash>,
-    /// `None` for a `move`, whose Secrets were never deleted.
+    /// `None` for a `move`, whose Secrets were never deleted, and for a run that has no volume.
     pub secrets: Option<SecretRestoration>,
-    /// Once the Secrets need no more steps they are left alone, so that a long wait for a pod does not keep listing them.
+    /// Once the volumes have left the trash and the Secrets need no more steps, those are left alone, so that a long wait for a pod does not keep listing them.
     are_secrets_done: bool,
 }
 
@@ -69,11 +69,15 @@ impl Procedure for Transfers {
             && !self.are_secrets_done
         {
             secrets.read(cluster).await?;
-            self.are_secrets_done = secrets.remaining_steps()?.is_empty();
         }
         let mut snapshots = Vec::new();
         for Choice { volume, journal } in &self.chosen {
             snapshots.push(TransferSnapshot::read(cluster, volume, journal).await?);
+        }
+        if let Some(secrets) = &self.secrets
+            && snapshots.iter().all(|snapshot| snapshot.has_begun)
+        {
+            self.are_secrets_done = secrets.remaining_steps()?.is_empty();
         }
         if let Some(trash) = &mut self.trash
             && let Some(displacing) = snapshots.iter().find(|each| !each.displaced.is_empty())
@@ -90,7 +94,7 @@ impl Procedure for Transfers {
             let volumes = snapshots.iter().map(|snapshot| &snapshot.volume);
             plan.then_all(
                 volumes
-                    .filter_map(|volume| secrets.step_for_copies_of(volume))
+                    .filter_map(|volume| secrets.step_to_keep_copies(volume))
                     .collect(),
             );
         }

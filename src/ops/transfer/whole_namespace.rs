@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::choice::{self, Choice, Request, describe};
 use super::journal::{Journal, TransferCommand};
+use super::namespace::NamespaceState;
 use super::snapshot::read_claim;
 use crate::cluster::Cluster;
 use crate::object::Json;
@@ -30,6 +31,11 @@ pub async fn choose(
     namespace: &str,
     named: &[String],
 ) -> Result<NamespaceChoice> {
+    ensure!(
+        NamespaceState::read(cluster, namespace).await? != NamespaceState::Terminating,
+        "it is still being deleted, so not all of its volumes and Secrets are in the trash yet; if that does not end, \
+         `gitops-guard stuck` says what it waits for"
+    );
     let is_of_namespace = |volume: Json<'_>| volume.at("spec.claimRef.namespace").is(namespace);
     let volumes: Vec<Volume> = cluster.select_objects(None, is_of_namespace).await?;
     for name in named {
@@ -153,14 +159,15 @@ impl NamespaceChoice {
         volumes: &[Volume],
     ) {
         for volume in volumes {
-            let is_in_use = living_claim.is_some_and(|claim| volume.belongs_to(claim));
+            let is_in_use = living_claim
+                .is_some_and(|claim| volume.belongs_to(claim) && !claim.is_terminating());
             let is_being_destroyed = volume.is_released() && !volume.is_retained();
             if volume.claim_uid().is_none() || is_in_use || is_being_destroyed {
                 continue;
             }
             let name = volume.name();
             self.remarks.push(format!(
-                "The volume {name} of the PVC {claim} is left out, because it is not in the trash. To restore it, run {}.",
+                "The volume {name} of the PVC {claim} is left out, because it is not in the trash. Once that PVC is gone, {} restores it.",
                 restore_command(&claim.namespace, &claim.name, name)
             ));
         }
@@ -203,6 +210,6 @@ fn is_brief_replacement(last: &Volume, earlier: &[&Volume]) -> bool {
     };
     let has_replaced_one = earlier
         .iter()
-        .any(|volume| creation_time(volume) <= Some(created));
+        .any(|volume| creation_time(volume).is_none_or(|earlier| earlier <= created));
     has_replaced_one && deleted.duration_since(created).unsigned_abs() < BRIEF_LIFE
 }

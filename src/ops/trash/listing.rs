@@ -57,7 +57,7 @@ pub async fn print(cluster: &Cluster, namespace: Option<&str>, format: Format) -
         is_of_namespace(volume, namespace) && (is_kept(volume) || journal.is_present())
     };
     let inventory = Inventory::read(cluster, is_listed).await?;
-    let finder = CopyFinder::new(cluster, namespace).await?;
+    let finder = CopyFinder::new(cluster).await?;
     let listing = Listing::read(&inventory, finder).await?;
     match format {
         Format::Json => output::print_json(&listing)?,
@@ -100,7 +100,8 @@ async fn names_of_secrets(
             KeptSecrets::SwitchedOff => {}
             KeptSecrets::Forbidden { .. } => return Ok(None),
             KeptSecrets::Found { copies, .. } => {
-                names.extend(copies.into_iter().map(|copy| copy.original.name));
+                let copied = copies.into_iter().map(|copy| copy.original.name);
+                names.extend(copied.filter(|name| binding.awaits_secret(name)));
             }
         }
     }

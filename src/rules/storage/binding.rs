@@ -3,16 +3,11 @@
 
 use compact_str::CompactString;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use super::persistent_volume::{ClaimRef, is_released, is_retained, scalar_text};
 use super::record::{JOURNAL_KEY, NO_EXPIRY, Record};
+use super::secrets_left::{SecretNames, SecretsLeft};
 use crate::object::Json;
-
-/// Says that `restore` has given the volume back without all of its Secrets, so that their copies must stay. Its value
-/// is a [`SecretsLeft`], which is a stored format.
-pub const SECRETS_LEFT_KEY: &str = "gitops-guard.io/secrets-left";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {
@@ -24,6 +19,8 @@ pub struct Binding {
     pub state: BindingState,
     /// The namespace that holds the copies, if the volume has a record of that.
     pub secrets_in: Option<CompactString>,
+    /// Set once `restore` has put some of its Secrets back. The copies of those are no longer needed.
+    pub only: Option<Box<SecretNames>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,37 +40,44 @@ pub enum BindingState {
     },
 }
 
-/// What is needed to find a volume's copies after it has left the trash.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct SecretsLeft {
-    pub namespace: String,
-    pub claim_uid: String,
-    pub released: Timestamp,
-    pub secrets_in: String,
-}
-
-impl SecretsLeft {
-    pub fn of(volume: Json<'_>) -> Option<Self> {
-        let annotation = volume.at("metadata.annotations").get(SECRETS_LEFT_KEY);
-        serde_json::from_str(&annotation.as_str()?).ok()
-    }
-
-    pub fn to_annotation(&self) -> String {
-        json!(self).to_string()
-    }
-}
-
 impl Binding {
-    /// The bindings of the volume that can have Secrets, the earliest first. There are at most two.
+    /// The bindings of the volume that can have Secrets, the earliest first.
     pub fn all_of(volume: Json<'_>) -> Vec<Self> {
-        let bindings = [Self::with_secrets_left(volume), Self::latest(volume)];
-        bindings.into_iter().flatten().collect()
+        let latest = Self::latest(volume);
+        let mut bindings = Vec::new();
+        for left in SecretsLeft::all_of(volume) {
+            // `restore` writes the annotation just before it takes the volume from that claim.
+            let is_latest = latest
+                .as_ref()
+                .is_some_and(|latest| latest.claim_uid == left.claim_uid);
+            if !is_latest {
+                bindings.push(Self::with_secrets_left(volume, left));
+            }
+        }
+        if let Some(latest) = latest {
+            bindings.push(latest);
+        }
+        bindings
     }
 
-    fn with_secrets_left(volume: Json<'_>) -> Option<Self> {
-        let left = SecretsLeft::of(volume)?;
-        Some(Self {
+    /// Whether copies of this Secret can belong to the binding.
+    pub fn keeps_secret(&self, name: &str) -> bool {
+        let is_spare = self
+            .only
+            .as_ref()
+            .is_some_and(|only| only.spare.contains(name));
+        is_spare || self.awaits_secret(name)
+    }
+
+    /// Whether `restore` would put this Secret back, if there is a copy of it.
+    pub fn awaits_secret(&self, name: &str) -> bool {
+        self.only
+            .as_ref()
+            .is_none_or(|only| only.pending.contains(name))
+    }
+
+    fn with_secrets_left(volume: Json<'_>, left: SecretsLeft) -> Self {
+        Self {
             namespace: left.namespace.into(),
             claim_uid: left.claim_uid.into(),
             volume_created: timestamp(volume.at("metadata.creationTimestamp")),
@@ -81,8 +85,9 @@ impl Binding {
                 at: left.released,
                 in_trash_until: None,
             },
-            secrets_in: Some(left.secrets_in.into()),
-        })
+            secrets_in: left.secrets_in.map(Into::into),
+            only: left.only.map(Box::new),
+        }
     }
 
     fn latest(volume: Json<'_>) -> Option<Self> {
@@ -93,6 +98,7 @@ impl Binding {
             volume_created: timestamp(volume.at("metadata.creationTimestamp")),
             state: BindingState::of(volume, record.as_ref())?,
             secrets_in: record.and_then(|record| record.secrets_in).map(Into::into),
+            only: None,
         })
     }
 }
@@ -101,7 +107,8 @@ impl BindingState {
     /// Returns `None` for a volume that is free, or is being destroyed.
     fn of(volume: Json<'_>, record: Option<&Record>) -> Option<Self> {
         let phase_since = timestamp(volume.at("status.lastPhaseTransitionTime"));
-        if ClaimRef::of(volume).is_none() {
+        let has_claims_uid = ClaimRef::of(volume).is_some();
+        if !has_claims_uid {
             let names_a_claim = !volume.at("spec.claimRef.name").is_blank();
             let journal = volume.at("metadata.annotations").get(JOURNAL_KEY);
             // Until the phase is Available, its time is still that of the release.
@@ -138,9 +145,10 @@ fn timestamp(value: Json<'_>) -> Option<Timestamp> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::Value;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::rules::storage::SECRETS_LEFT_KEY;
     use crate::testing::parse;
 
     const RELEASED: &str = include_str!("../../../tests/data/released/volume-with-secrets.json");
@@ -164,12 +172,14 @@ mod tests {
         };
         assert_eq!(left.state, released("01T10:00", None));
         assert_eq!(left.secrets_in.as_deref(), Some("vault"));
+        assert!(left.awaits_secret("key") && !left.awaits_secret("db"));
+        assert!(left.keeps_secret("db") && !left.keeps_secret("tls"));
         assert_eq!(latest.state, released("02T10:00", Some("09T10:00")));
         assert_eq!(latest.secrets_in.as_deref(), Some("gitops-guard"));
 
         let annotations = volume.at("metadata.annotations");
         assert_eq!(
-            SecretsLeft::of(volume).unwrap().to_annotation(),
+            json!(SecretsLeft::all_of(volume)).to_string(),
             annotations.get(SECRETS_LEFT_KEY).string()
         );
     }

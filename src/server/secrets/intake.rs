@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::admission::Route;
@@ -32,7 +31,7 @@ impl TrustedCallers {
         }
     }
 
-    pub fn include_caller_at(&self, path: &str) -> bool {
+    pub fn trusts_caller_at(&self, path: &str) -> bool {
         match self {
             Self::AtValidate | Self::WithClientCertificate => true,
             Self::AtSecretPath(secret_path) => secret_path.is(path),
@@ -65,13 +64,13 @@ impl Intake {
     }
 
     /// Queues the Secret without waiting. Returns whether there was room for it.
-    pub fn offer(&self, secret: Json<'_>) -> bool {
+    pub fn offer(&self, copy: SecretCopy, secret: Json<'_>) -> bool {
         let bytes = u32::try_from(secret.text().len()).unwrap_or(u32::MAX);
         let Ok(memory) = self.memory.clone().try_acquire_many_owned(bytes) else {
             return false;
         };
         self.waiting.offer(WaitingSecret {
-            copy: SecretCopy::of(secret, Timestamp::now()),
+            copy,
             text: secret.text().to_owned(),
             _memory: memory,
         })

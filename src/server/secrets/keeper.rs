@@ -65,7 +65,7 @@ impl Keeper {
         }
     }
 
-    /// Writes one copy at a time, which keeps the count exact, and the load on the API server low.
+    /// Writes one copy at a time, so that this replica never goes past a limit, and to keep the load on the API server low.
     async fn write_copies(&self, store: &CopyStore) {
         let _ = timeout(FIRST_LIST_TIMEOUT, store.answered()).await;
         while let Some(secret) = self.reviewer.deleted_secrets.next().await {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::shop::Shop;
-use crate::support::{ADMIN, Cluster, assert_has, yaml};
+use crate::support::{ADMIN, Cluster, Verb, assert_has, yaml};
 
 const RECORD_KEY: &str = "gitops-guard.io/trash";
 
@@ -97,5 +97,16 @@ fn each_claim_gets_its_last_volume_unless_that_was_a_brief_replacement() {
             &format!("already has the volume {old_logs}"),
         ],
     );
+
+    let held = yaml(
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: held, namespace: shop, finalizers: [example.com/hold]}}",
+    );
+    cluster.apply(&held);
     assert_eq!(shop.lost(), [""; 0]);
+    let namespace = yaml("{apiVersion: v1, kind: Namespace, metadata: {name: shop}}");
+    cluster.write(Verb::Delete.by(ADMIN), &namespace).ok();
+    assert_has(
+        &shop.guard("restore --all --yes").exits(2).stderr,
+        &["it is still being deleted"],
+    );
 }

@@ -4,17 +4,19 @@
 //! claim use it, and its present value is saved for the volumes that have run with it. If any Secret is left, an
 //! annotation on the volume makes the copies stay, so that no value is lost by restoring.
 //!
-//! `wanted` reads the copies, `present` and `users` read the namespace, `restoration` compares the two, and `plan` and
-//! `summary` turn that into steps and words.
+//! `sources` lists the copies, and `wanted` picks a value for each Secret. `present` and `consumers` read the namespace.
+//! `restoration` compares the two sides, and `plan`, `left` and `summary` turn that into steps and words.
 
+mod consumers;
+mod left;
 mod plan;
 mod present;
 mod restoration;
+mod sources;
 mod summary;
-mod users;
 mod wanted;
 mod writes;
 
 pub use restoration::SecretRestoration;
+pub use sources::Skipped;
 pub use summary::SecretsSummary;
-pub use wanted::Skipped;

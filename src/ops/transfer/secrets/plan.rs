@@ -6,15 +6,14 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use serde_json::json;
 
-use super::present::{LiveSecret, NamespaceState};
+use super::present::LiveSecret;
 use super::restoration::{Fate, SecretRestoration};
 use super::wanted::{WantedSecret, has_same_value};
 use super::writes::SecretWrite;
 use crate::cluster::objects::ObjectPath;
 use crate::ops::procedure::steps::refuse_foreign_finalizers;
 use crate::ops::procedure::{Plan, Step, Write};
-use crate::ops::storage::Volume;
-use crate::rules::storage::{SECRETS_LEFT_KEY, SecretsLeft};
+use crate::ops::transfer::namespace::NamespaceState;
 use crate::rules::trash::secrets::SecretCopy;
 
 impl SecretRestoration {
@@ -23,134 +22,110 @@ impl SecretRestoration {
         let Some(present) = &self.present else {
             return Ok(plan);
         };
+        if present.namespace == NamespaceState::Missing && !self.wanted.is_empty() {
+            plan.then(create_namespace(&self.namespace));
+        }
         let mut plans = Vec::new();
         for (name, wanted) in &self.wanted {
-            let live = present.secrets.get(name);
-            plans.push(self.plan_for_secret(wanted, live, present.namespace)?);
-        }
-        if !plans.is_empty() {
-            self.plan_namespace(&mut plan, present.namespace);
+            plans.push(self.plan_for_secret(wanted, present.secrets.get(name))?);
         }
         plan.append(Plan::side_by_side(plans));
         Ok(plan)
     }
 
-    /// A deleted namespace is created again, bare. Flux and Argo CD then give it its labels, and Helm installs into it.
-    fn plan_namespace(&self, plan: &mut Plan, state: NamespaceState) {
-        let name = &self.namespace;
-        let description = format!("create the namespace {name}");
-        match state {
-            NamespaceState::Active => {}
-            NamespaceState::Terminating => {
-                plan.then(Step::wait_for(&format!(
-                    "the namespace {name} to be deleted"
-                )));
-                plan.then(Step::later(description));
-            }
-            NamespaceState::Missing => {
-                let write = Write::Create {
-                    object: ObjectPath::new::<Namespace>("", name),
-                    manifest: json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
-                };
-                plan.then(Step::write(description, write));
-            }
-        }
-    }
-
-    fn plan_for_secret(
-        &self,
-        wanted: &WantedSecret,
-        live: Option<&LiveSecret>,
-        namespace: NamespaceState,
-    ) -> Result<Plan> {
+    fn plan_for_secret(&self, wanted: &WantedSecret, live: Option<&LiveSecret>) -> Result<Plan> {
         let mut plan = Plan::default();
         let original = &wanted.original;
-        let title = format!("the Secret {}/{}", self.namespace, original.name());
-        let create = format!(
-            "create {title} again, as it was at {}",
-            wanted.copy.original.deleted
-        );
-        let restore_managers = format!("give {title} its field managers back");
-        let creation =
-            SecretWrite::create(original, &wanted.living_owners).into_step(create.clone());
-
-        match live {
-            // Whatever is still in a namespace that is being deleted goes with it.
-            _ if namespace == NamespaceState::Terminating => plan.then(Step::later(create)),
-            None => plan.then(creation),
-            Some(live) if has_same_value(&live.secret, original) => {
-                let earlier = live.managers_before_replacement.as_deref();
-                let earlier = earlier.unwrap_or(original.managed_fields());
-                if let Some(write) = SecretWrite::restore_managers(&live.secret, earlier) {
-                    plan.then(write.into_step(restore_managers));
-                }
-                return Ok(plan);
-            }
-            Some(_) if self.fates.get(original.name()) != Some(&Fate::Replaced) => return Ok(plan),
-            Some(live) => {
-                self.plan_saving(&mut plan, wanted, live, &title);
-                let secret = &live.secret;
-                if secret.immutable == Some(true) || secret.type_ != original.type_ {
-                    refuse_foreign_finalizers(secret, &title)?;
-                    let description = format!("delete {title}, which cannot be changed in place");
-                    plan.then(Step::write(description, Write::delete_if_unchanged(secret)));
-                    plan.then(creation);
-                } else {
-                    let deleted = wanted.copy.original.deleted;
-                    let description = format!("give {title} the value that it had at {deleted}");
-                    plan.then(SecretWrite::replace_data(secret, original).into_step(description));
-                }
-            }
+        let Some(live) = live else {
+            plan.then(create(wanted));
+            plan.then(Step::later(describe_return_of_managers(wanted)));
+            return Ok(plan);
+        };
+        let fate = self.fates.get(original.name()).copied();
+        if !fate.is_some_and(Fate::is_restored) {
+            return Ok(plan);
         }
-        plan.then(Step::later(restore_managers));
+
+        if has_same_value(&live.secret, original) {
+            let earlier = live.managers_before_replacement.as_deref();
+            let earlier = earlier.unwrap_or(original.managed_fields());
+            if let Some(write) = SecretWrite::restore_managers(&live.secret, earlier) {
+                plan.then(write.into_step(describe_return_of_managers(wanted)));
+            }
+        } else {
+            self.plan_saving(&mut plan, wanted, live);
+            plan_replacement(&mut plan, wanted, live)?;
+        }
         Ok(plan)
     }
 
     /// Saves the value that is about to be replaced, for the volumes that have been used with it.
-    fn plan_saving(&self, plan: &mut Plan, wanted: &WantedSecret, live: &LiveSecret, title: &str) {
-        let claims = self.claims_used_with(live.secret.name());
-        for claim in claims.iter().filter(|claim| !self.is_target(claim)) {
-            plan.note(format!(
-                "the pods of the PVC {} use {title} too, and its data may need the present value",
-                claim.full_name()
-            ));
+    fn plan_saving(&self, plan: &mut Plan, wanted: &WantedSecret, live: &LiveSecret) {
+        let name = live.secret.name();
+        let title = title(wanted);
+        let mut claim_uids = Vec::new();
+        for claim in self.claims_used_with(name) {
+            claim_uids.push(claim.uid().to_owned());
+            if !self.is_target(claim) {
+                plan.note(format!(
+                    "the pods of the PVC {} use {title} too, and its data may need the present value",
+                    claim.full_name()
+                ));
+            }
+        }
+        for volume in &self.volumes {
+            if self.are_used_together(name, &volume.target.name) {
+                claim_uids.extend_from_slice(&volume.displaced_claim_uids);
+            }
         }
         if live.is_saved {
             return;
         }
-        let claim_uids = claims.iter().map(|claim| claim.uid().to_owned()).collect();
         let write = live.secret.view(|secret| SecretWrite::SaveCopy {
-            secrets_in: wanted.secrets_in.clone(),
+            secrets_in: wanted.stored.secrets_in.clone(),
             copy: SecretCopy::of_replaced(secret, Timestamp::now(), claim_uids),
             secret: secret.text().to_owned(),
         });
         plan.then(write.into_step(format!("put the present value of {title} in the trash")));
     }
+}
 
-    /// The step that makes the volume's copies outlast the `restore` if any of its Secrets is left, or that ends this
-    /// once none is.
-    pub fn step_for_copies_of(&self, volume: &Volume) -> Option<Step> {
-        let name = volume.name();
-        let secrets = self.volumes.iter().find(|found| found.volume == name)?;
-        let present = volume.view(SecretsLeft::of);
-        let annotate = |value: Option<String>| {
-            let patch = json!({"metadata": {"annotations": {SECRETS_LEFT_KEY: value}}});
-            Write::patch(volume, patch)
-        };
-        if !self.leaves_secrets_of(secrets) {
-            let description = format!("note on the volume {name} that its Secrets are restored");
-            return present.map(|_| Step::write(description, annotate(None)));
-        }
-        let wanted = secrets.annotation.as_ref()?;
-        if present.as_ref() == Some(wanted) {
-            return None;
-        }
-        let description = format!(
-            "note on the volume {name} that it lacks Secrets, so that their copies stay in the trash"
-        );
-        Some(Step::write(
-            description,
-            annotate(Some(wanted.to_annotation())),
-        ))
+fn plan_replacement(plan: &mut Plan, wanted: &WantedSecret, live: &LiveSecret) -> Result<()> {
+    let title = title(wanted);
+    let secret = &live.secret;
+    if secret.immutable == Some(true) || secret.type_ != wanted.original.type_ {
+        refuse_foreign_finalizers(secret, &title)?;
+        let description = format!("delete {title}, which cannot be changed in place");
+        plan.then(SecretWrite::delete(secret).into_step(description));
+        plan.then(create(wanted));
+    } else {
+        let deleted = wanted.stored.copy.original.deleted;
+        let description = format!("give {title} the value that it had at {deleted}");
+        plan.then(SecretWrite::replace_data(secret, &wanted.original).into_step(description));
     }
+    plan.then(Step::later(describe_return_of_managers(wanted)));
+    Ok(())
+}
+
+/// A deleted namespace is created again, bare. Flux and Argo CD then give it its labels, and Helm installs into it.
+fn create_namespace(name: &str) -> Step {
+    let write = Write::Create {
+        object: ObjectPath::new::<Namespace>("", name),
+        manifest: json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}),
+    };
+    Step::write(format!("create the namespace {name}"), write)
+}
+
+fn create(wanted: &WantedSecret) -> Step {
+    let deleted = wanted.stored.copy.original.deleted;
+    let description = format!("create {} again, as it was at {deleted}", title(wanted));
+    SecretWrite::create(&wanted.original, &wanted.living_owners).into_step(description)
+}
+
+fn describe_return_of_managers(wanted: &WantedSecret) -> String {
+    format!("give {} its field managers back", title(wanted))
+}
+
+fn title(WantedSecret { original, .. }: &WantedSecret) -> String {
+    format!("the Secret {}/{}", original.namespace(), original.name())
 }

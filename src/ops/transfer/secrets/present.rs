@@ -3,23 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 
+use super::consumers::{self, Consumer};
 use super::wanted::WantedSecret;
 use crate::cluster::objects::Object;
 use crate::cluster::{Cluster, Detail, Resource};
 use crate::object::Json;
 use crate::ops::kept_secrets::unless_forbidden;
 use crate::ops::procedure::field_managers::is_from_a_command;
+use crate::ops::storage::Claim;
+use crate::ops::transfer::namespace::NamespaceState;
 use crate::rules::trash::secrets::SecretCopy;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum NamespaceState {
-    Active,
-    Terminating,
-    Missing,
-}
 
 pub struct Present {
     pub namespace: NamespaceState,
@@ -27,6 +23,8 @@ pub struct Present {
     pub names: BTreeSet<String>,
     /// Those of its Secrets that the trash has a copy for.
     pub secrets: BTreeMap<String, LiveSecret>,
+    pub consumers: Vec<Consumer>,
+    pub claims: Vec<Claim>,
 }
 
 pub struct LiveSecret {
@@ -52,11 +50,9 @@ impl Present {
             }
             names.insert(name);
         };
-        // Helm's records are large, and neither copied nor used by a pod.
-        let selector = "owner!=helm";
         let resource = Resource::of::<Secret>();
         cluster
-            .list_selected(&resource, Some(namespace), selector, Detail::Whole, add)
+            .list(&resource, Some(namespace), Detail::Whole, add)
             .await?;
 
         let mut replaced_values: BTreeMap<&str, Vec<SecretCopy>> = BTreeMap::new();
@@ -64,7 +60,7 @@ impl Present {
         for text in texts {
             let secret: Object<Secret> = Object::parse(text)?;
             let name = secret.name().to_owned();
-            let secrets_in = wanted[&name].secrets_in.as_str();
+            let secrets_in = wanted[&name].stored.secrets_in.as_str();
             if !replaced_values.contains_key(secrets_in) {
                 let mut copies = cluster.secret_copies(secrets_in, Some(namespace)).await?;
                 copies.retain(|copy| copy.original.used_by_claims.is_some());
@@ -76,8 +72,11 @@ impl Present {
                 LiveSecret::read(cluster, secret, secrets_in, copies).await?,
             );
         }
+        let claims = cluster.select_objects(Some(namespace), |_| true).await;
         Ok(Self {
-            namespace: read_namespace_state(cluster, namespace).await?,
+            namespace: NamespaceState::read(cluster, namespace).await?,
+            consumers: consumers::read_all(cluster, namespace).await?,
+            claims: unless_forbidden(claims)?.unwrap_or_default(),
             names,
             secrets,
         })
@@ -112,15 +111,4 @@ impl LiveSecret {
             managers_before_replacement,
         })
     }
-}
-
-async fn read_namespace_state(cluster: &Cluster, name: &str) -> Result<NamespaceState> {
-    let read = cluster.read_object::<Namespace>("", name).await;
-    let state = match unless_forbidden(read)? {
-        Some(None) => NamespaceState::Missing,
-        Some(Some(namespace)) if namespace.is_terminating() => NamespaceState::Terminating,
-        // A user who may not read the namespace has rights inside it, so it exists.
-        Some(Some(_)) | None => NamespaceState::Active,
-    };
-    Ok(state)
 }

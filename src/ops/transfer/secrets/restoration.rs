@@ -1,22 +1,24 @@
 //! Decides what becomes of each Secret of a `restore`, and keeps track of that from step to step.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Serialize;
 
+use super::consumers::Consumer;
 use super::present::{LiveSecret, Present};
-use super::users::{self, User};
-use super::wanted::{Skipped, VolumeSecrets, WantedSecret, has_same_value, read_originals};
+use super::sources::{Skipped, VolumeSecrets};
+use super::wanted::{self, WantedSecret, has_same_value};
 use crate::cluster::Cluster;
 use crate::ops::kept_secrets::{CopyFinder, unless_forbidden};
 use crate::ops::storage::Claim;
 use crate::ops::transfer::choice::Choice;
 
-/// How many versions of one Secret a run replaces. A controller that keeps setting its own value wins in the end.
-const MAX_REPLACED_VERSIONS: usize = 3;
+/// How often a run may find that a Secret is ready to be replaced. A controller that keeps setting its own value wins
+/// in the end.
+const MAX_REPLACEMENTS: usize = 8;
 
-/// What becomes of one Secret. These are also the values of `result` in the JSON output.
+/// What the run does with one Secret, or has done with it. These are also the values of `result` in the JSON output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fate {
@@ -28,6 +30,8 @@ pub enum Fate {
     NotUsed,
     /// It has another value, which someone sets again each time that it is replaced.
     SetBack,
+    /// It is deleted, and only waits for a finalizer.
+    Terminating,
 }
 
 impl Fate {
@@ -41,46 +45,34 @@ pub struct SecretRestoration {
     pub(super) namespace: String,
     pub(super) volumes: Vec<VolumeSecrets>,
     pub(super) wanted: BTreeMap<String, WantedSecret>,
-    pub(super) users: Vec<User>,
-    /// The claims that are bound to other volumes than the restored ones. Their data goes with the present Secrets.
-    claims_on_other_volumes: Vec<Claim>,
     /// `None` if the user may not list the namespace's Secrets.
     pub(super) present: Option<Present>,
     pub(super) fates: BTreeMap<String, Fate>,
-    /// For each Secret, the resourceVersions at which it has had another value during this run.
-    differing_versions: BTreeMap<String, BTreeSet<String>>,
+    /// For each Secret, how often it has been found ready to be replaced.
+    replacements: BTreeMap<String, usize>,
 }
 
 impl SecretRestoration {
-    /// All of `chosen` are volumes of claims in one namespace, and go to claims in `namespace`.
+    /// All of `chosen` go to claims in `namespace`.
     pub async fn find(cluster: &Cluster, namespace: &str, chosen: &[Choice]) -> Result<Self> {
-        let source_namespace = chosen.first().map(|first| &*first.journal.from.namespace);
-        let mut finder = CopyFinder::new(cluster, source_namespace).await?;
+        let mut finder = CopyFinder::new(cluster).await?;
         let mut volumes = Vec::new();
         for Choice { volume, journal } in chosen {
             volumes.push(VolumeSecrets::find(&mut finder, volume, journal).await?);
         }
-
-        let claims = cluster.select_objects(Some(namespace), |_| true).await;
-        let mut claims: Vec<Claim> = unless_forbidden(claims)?.unwrap_or_default();
-        let is_restored = |name: &str| volumes.iter().any(|found| found.volume == name);
-        claims.retain(|claim| claim.volume_name().is_some_and(|name| !is_restored(name)));
-
         Ok(Self {
             namespace: namespace.to_owned(),
             volumes,
             wanted: BTreeMap::new(),
-            users: users::read_all(cluster, namespace).await?,
-            claims_on_other_volumes: claims,
             present: None,
             fates: BTreeMap::new(),
-            differing_versions: BTreeMap::new(),
+            replacements: BTreeMap::new(),
         })
     }
 
     /// Reads the Secrets out of their copies.
     pub async fn open_copies(&mut self, cluster: &Cluster) -> Result<()> {
-        match read_originals(cluster, &self.volumes).await? {
+        match unless_forbidden(wanted::read_all(cluster, &self.volumes).await)? {
             Some(wanted) => self.wanted = wanted,
             None => self.skip_all(Skipped::NoRights),
         }
@@ -92,7 +84,9 @@ impl SecretRestoration {
         self.wanted.clear();
         self.fates.clear();
         for volume in &mut self.volumes {
-            if !volume.copies.is_empty() {
+            let may_get_copies =
+                reason == Skipped::NamespaceIsTerminating && !volume.sources.is_empty();
+            if may_get_copies || volume.candidates().next().is_some() {
                 volume.skipped.get_or_insert(reason);
             }
         }
@@ -100,65 +94,68 @@ impl SecretRestoration {
 
     pub async fn read(&mut self, cluster: &Cluster) -> Result<()> {
         let present = Present::read(cluster, &self.namespace, &self.wanted).await;
-        let Some(present) = unless_forbidden(present)? else {
-            self.present = None;
+        self.present = unless_forbidden(present)?;
+        let Some(present) = &self.present else {
             self.skip_all(Skipped::NoRights);
             return Ok(());
         };
         for (name, wanted) in &self.wanted {
             let live = present.secrets.get(name);
-            if let Some(LiveSecret { secret, .. }) = live
-                && !has_same_value(secret, &wanted.original)
-            {
-                let versions = self.differing_versions.entry(name.clone()).or_default();
-                versions.insert(secret.resource_version().to_owned());
+            if live.is_some_and(|live| live.is_saved) {
+                *self.replacements.entry(name.clone()).or_default() += 1;
             }
             let fate = self.fate_of(name, wanted, live);
             self.fates.insert(name.clone(), fate);
         }
-        self.present = Some(present);
         Ok(())
     }
 
     fn fate_of(&self, name: &str, wanted: &WantedSecret, live: Option<&LiveSecret>) -> Fate {
         let so_far = self.fates.get(name).copied();
-        let differs = live.is_some_and(|live| !has_same_value(&live.secret, &wanted.original));
-        if !differs {
-            return match so_far {
-                Some(fate @ (Fate::Created | Fate::Replaced)) => fate,
-                _ if live.is_none() => Fate::Created,
-                _ => Fate::Unchanged,
-            };
+        let earlier_write = so_far.filter(|fate| matches!(fate, Fate::Created | Fate::Replaced));
+        let Some(LiveSecret { secret, .. }) = live else {
+            return earlier_write.unwrap_or(Fate::Created);
+        };
+        if secret.is_terminating() {
+            return Fate::Terminating;
+        }
+        if has_same_value(secret, &wanted.original) {
+            return earlier_write.unwrap_or(Fate::Unchanged);
         }
 
-        let is_used = self.users_of(name).any(|user| {
-            let mut claims = wanted.claims.iter();
-            claims.any(|claim| user.uses_claim(claim))
-        });
-        let versions = self.differing_versions.get(name).map_or(0, BTreeSet::len);
-        if !is_used {
+        let mut claims = wanted.claims.iter();
+        if !claims.any(|claim| self.are_used_together(name, claim)) {
             Fate::NotUsed
-        } else if versions > MAX_REPLACED_VERSIONS {
+        } else if self
+            .replacements
+            .get(name)
+            .is_some_and(|count| *count > MAX_REPLACEMENTS)
+        {
             Fate::SetBack
         } else {
             Fate::Replaced
         }
     }
 
-    pub(super) fn users_of(&self, secret: &str) -> impl Iterator<Item = &User> {
-        self.users
-            .iter()
-            .filter(move |user| user.uses_secret(secret))
+    pub(super) fn consumers_of(&self, secret: &str) -> impl Iterator<Item = &Consumer> {
+        let all = self.present.iter().flat_map(|present| &present.consumers);
+        all.filter(move |consumer| consumer.uses_secret(secret))
     }
 
-    /// The claims whose data may need the value that the Secret has now.
+    /// Whether some pod uses both the Secret and the claim.
+    pub(super) fn are_used_together(&self, secret: &str, claim: &str) -> bool {
+        self.consumers_of(secret)
+            .any(|consumer| consumer.uses_claim(claim))
+    }
+
+    /// The claims whose data may need the value that the Secret has now: those whose pods use it, and which are bound to
+    /// another volume than the restored ones.
     pub(super) fn claims_used_with(&self, secret: &str) -> Vec<&Claim> {
-        let claims = self.claims_on_other_volumes.iter();
+        let is_restored = |name: &str| self.volumes.iter().any(|found| found.volume == name);
+        let claims = self.present.iter().flat_map(|present| &present.claims);
         claims
-            .filter(|claim| {
-                self.users_of(secret)
-                    .any(|user| user.uses_claim(claim.name()))
-            })
+            .filter(|claim| claim.volume_name().is_some_and(|name| !is_restored(name)))
+            .filter(|claim| self.are_used_together(secret, claim.name()))
             .collect()
     }
 
@@ -167,18 +164,9 @@ impl SecretRestoration {
         volumes.any(|volume| volume.target.name == claim.name())
     }
 
-    /// Whether the Secret ends up with the value that this volume has for it.
-    pub(super) fn is_restored_for(&self, volume: &VolumeSecrets, name: &str) -> bool {
-        let is_its_value = self
-            .wanted
-            .get(name)
-            .is_some_and(|wanted| wanted.claims.contains(&volume.target.name));
-        is_its_value && self.fates.get(name).is_some_and(|fate| fate.is_restored())
-    }
-
-    /// Whether the volume has, or may have, a copy whose value is not put back.
-    pub(super) fn leaves_secrets_of(&self, volume: &VolumeSecrets) -> bool {
-        let mut names = volume.copies.keys();
-        volume.skipped.is_some() || names.any(|name| !self.is_restored_for(volume, name))
+    pub(super) fn is_restored(&self, secret: &str) -> bool {
+        self.fates
+            .get(secret)
+            .is_some_and(|fate| fate.is_restored())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::restoration::{Fate, SecretRestoration};
-use super::wanted::{Skipped, StoredCopy, VolumeSecrets};
+use super::sources::{Skipped, StoredCopy, VolumeSecrets};
 use crate::object::text::shell_word;
 use crate::rules::trash::secrets::ORIGINAL_KEY;
 
@@ -37,7 +37,7 @@ impl SecretsSummary {
                 Fate::Replaced => lines.push(format!(
                     "{title} has its old value again. The value that it had until now is in the trash."
                 )),
-                Fate::Unchanged | Fate::NotUsed | Fate::SetBack => {}
+                Fate::Unchanged | Fate::NotUsed | Fate::SetBack | Fate::Terminating => {}
             }
         }
         lines
@@ -80,56 +80,75 @@ impl SecretRestoration {
     }
 
     fn warnings_about(&self, volume: &VolumeSecrets) -> Vec<String> {
-        let VolumeSecrets {
-            volume: name,
-            target,
-            command_line: again,
-            ..
-        } = volume;
-        match (volume.skipped, &volume.annotation) {
-            (Some(Skipped::NoRights), Some(annotation)) => vec![format!(
-                "The volume {name} comes back without its Secrets, because you lack rights on the Secrets in {} or in {}. \
-                 Someone who has them can restore the Secrets with {again}.",
-                annotation.secrets_in, target.namespace
-            )],
-            (Some(Skipped::OnRequest), _) => vec![format!(
-                "The volume {name} comes back without its Secrets. To restore them later, run {again}."
-            )],
-            (None, Some(_)) if volume.copies.is_empty() => vec![format!(
-                "The trash has no Secret for the volume {name}. Either none was deleted with it, or the guard was down \
-                 or could not copy it."
-            )],
-            (Some(Skipped::NoRights), None) => Vec::new(),
-            (Some(Skipped::OtherNamespace) | None, _) => {
-                let copies = volume.copies.values();
-                copies
-                    .filter(|stored| !self.is_restored_for(volume, &stored.copy.original.name))
-                    .map(|stored| self.why_left(volume, stored))
-                    .collect()
+        let name = &volume.volume;
+        let again = &volume.command_line;
+        let way_to_restore_them = match volume.skipped {
+            Some(Skipped::NoRights) => format!(
+                "You lack a right to read the trash's copies, or to write to the namespace {}. Someone who has it can run {again}.",
+                volume.target.namespace
+            ),
+            Some(Skipped::OnRequest) => format!("To restore them later, run {again}."),
+            Some(Skipped::NamespaceIsTerminating) => {
+                format!("Their namespace is still being deleted. Once it is gone, run {again}.")
             }
-        }
+            Some(Skipped::OtherNamespace) | None => return self.warnings_about_copies(volume),
+        };
+        vec![format!(
+            "The volume {name} comes back without its Secrets. {way_to_restore_them}"
+        )]
     }
 
-    fn why_left(&self, volume: &VolumeSecrets, stored: &StoredCopy) -> String {
-        let original = &stored.copy.original;
-        let reason = match self.fates.get(&original.name) {
-            _ if volume.skipped.is_some() => "the volume goes to another namespace",
-            Some(Fate::NotUsed) => {
-                "it exists with another value, and no pod of a restored PVC uses it"
+    fn warnings_about_copies(&self, volume: &VolumeSecrets) -> Vec<String> {
+        let mut sources = volume.sources.iter();
+        let is_from_a_deletion =
+            sources.any(|source| source.entry.is_some() && source.binding.only.is_none());
+        let best_copies = volume.best_copies();
+        if best_copies.is_empty() && is_from_a_deletion {
+            return vec![format!(
+                "The trash has no Secret for the volume {}. Either none was deleted with it, or the guard was down or \
+                 could not copy it.",
+                volume.volume
+            )];
+        }
+
+        let mut warnings = Vec::new();
+        for stored in best_copies {
+            let title = format!(
+                "The Secret {}/{}",
+                stored.copy.original.namespace,
+                stored.secret()
+            );
+            if volume.skipped.is_some() || !self.is_restored(stored.secret()) {
+                let reason = self.why_left(volume, stored.secret());
+                warnings.push(format!(
+                    "{title} is not restored, because {reason}. {}",
+                    way_to_print(stored)
+                ));
             }
-            Some(Fate::SetBack) => "something keeps setting another value",
-            Some(_) => "a volume that was deleted later has another value for it",
-            None => "its copy has just been removed",
-        };
-        format!(
-            "The Secret {}/{} is not restored, because {reason}. This prints it as it was at {}: \
-             `kubectl get secret -n {} {} -o go-template='{{{{index .data \"{ORIGINAL_KEY}\" | base64decode}}}}'`",
-            original.namespace,
-            original.name,
-            original.deleted,
-            shell_word(&stored.secrets_in),
-            shell_word(&stored.copy.name)
-        )
+            let wanted = self.wanted.get(stored.secret());
+            for other in wanted.iter().flat_map(|wanted| &wanted.other_values) {
+                warnings.push(format!(
+                    "{title} has had another value too, which stays in the trash. {}",
+                    way_to_print(other)
+                ));
+            }
+        }
+        warnings
+    }
+
+    fn why_left(&self, volume: &VolumeSecrets, secret: &str) -> String {
+        let again = &volume.command_line;
+        match self.fates.get(secret) {
+            _ if volume.skipped.is_some() => "the volume goes to another namespace".to_owned(),
+            Some(Fate::NotUsed) => {
+                "it exists with another value, and no pod of a restored PVC uses it".to_owned()
+            }
+            Some(Fate::SetBack) => "something keeps setting another value".to_owned(),
+            Some(Fate::Terminating) => {
+                format!("it is still being deleted; once it is gone, run {again}")
+            }
+            _ => "its copy has just been removed".to_owned(),
+        }
     }
 
     fn missing_secrets_of(&self, volume: &VolumeSecrets) -> BTreeSet<&str> {
@@ -137,9 +156,9 @@ impl SecretRestoration {
         let Some(present) = &self.present else {
             return missing;
         };
-        let users = self.users.iter();
-        for user in users.filter(|user| user.uses_claim(&volume.target.name)) {
-            for secret in &user.secrets {
+        let consumers = present.consumers.iter();
+        for consumer in consumers.filter(|consumer| consumer.uses_claim(&volume.target.name)) {
+            for secret in &consumer.secrets {
                 let name = &secret.name;
                 let is_there = present.names.contains(name) || self.wanted.contains_key(name);
                 if !is_there && !secret.is_optional {
@@ -161,11 +180,11 @@ impl SecretRestoration {
         {
             let mut deleted_claims = self.claims_used_with(name);
             deleted_claims.retain(|claim| self.is_target(claim));
-            for user in self.users_of(name) {
+            for consumer in self.consumers_of(name) {
                 let is_restarted = deleted_claims
                     .iter()
-                    .any(|claim| user.uses_claim(claim.name()));
-                if let Some(pod) = &user.running_pod
+                    .any(|claim| consumer.uses_claim(claim.name()));
+                if let Some(pod) = &consumer.running_pod
                     && !is_restarted
                 {
                     warnings.push(format!(
@@ -177,4 +196,14 @@ impl SecretRestoration {
         }
         warnings
     }
+}
+
+fn way_to_print(StoredCopy { secrets_in, copy }: &StoredCopy) -> String {
+    let template = format!(r#"{{{{index .data "{ORIGINAL_KEY}" | base64decode}}}}"#);
+    format!(
+        "This prints it as it was at {}: `kubectl get secret -n {} {} -o go-template='{template}'`",
+        copy.original.deleted,
+        shell_word(secrets_in),
+        shell_word(&copy.name)
+    )
 }

@@ -1,4 +1,5 @@
-//! The writes with which `restore` puts a Secret back. Each is a task of its own, so that no refusal quotes a value.
+//! The writes with which `restore` puts a Secret back. The API server's refusal of a write can quote the Secret, so
+//! these take the place of the runner's own `Write`, which would print that refusal.
 
 use std::rc::Rc;
 
@@ -22,6 +23,11 @@ pub enum SecretWrite {
     Patch {
         path: ObjectPath,
         patch: Value,
+    },
+    Delete {
+        path: ObjectPath,
+        uid: String,
+        resource_version: String,
     },
     SaveCopy {
         secrets_in: String,
@@ -64,9 +70,19 @@ impl SecretWrite {
         Self::patch(live, json!({"data": data}))
     }
 
+    /// Deletes the Secret only if it is still the version that was saved.
+    pub fn delete(live: &Object<Secret>) -> Self {
+        Self::Delete {
+            path: live.path(),
+            uid: live.uid().to_owned(),
+            resource_version: live.resource_version().to_owned(),
+        }
+    }
+
     /// Gives the fields that `restore` has written back to their `earlier` managers. `None` if they have them.
     pub fn restore_managers(live: &Object<Secret>, earlier: &[ManagedFieldsEntry]) -> Option<Self> {
-        // An entry that its manager has not written since is only the earlier one, less the fields that `restore` took.
+        // `restore` has taken fields away from the entries on the Secret, so those must give way to the earlier ones. The
+        // exception is an entry with a later time, whose manager has written to the Secret since.
         let is_unchanged = |entry: &ManagedFieldsEntry| {
             let is_same =
                 |old: &ManagedFieldsEntry| old.manager == entry.manager && old.time == entry.time;
@@ -108,6 +124,15 @@ impl SecretWrite {
                 };
                 let patched = cluster.patch(path.address(), patch, options).await;
                 patched.map(drop).map_err(without_values)
+            }
+            Self::Delete {
+                path,
+                uid,
+                resource_version,
+            } => {
+                let deleted =
+                    cluster.delete_exactly(path.address(), uid, Some(resource_version), mode);
+                deleted.await.map_err(without_values)
             }
             Self::SaveCopy {
                 secrets_in,

@@ -39,6 +39,10 @@ pub struct CopyRecord {
     /// Set if `restore` has replaced this value. It lists the uids of the claims whose pods ran with it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub used_by_claims: Option<Vec<String>>,
+    /// Whether a restored volume was waiting for its claim. The next install binds that volume and generates a new
+    /// password, after which nothing would show that the volume needs this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub beside_reserved_volume: bool,
 }
 
 /// A copy as it is listed, without its data.
@@ -78,6 +82,7 @@ impl SecretCopy {
             deleted,
             bytes: secret.text().len(),
             used_by_claims: None,
+            beside_reserved_volume: false,
         })
     }
 

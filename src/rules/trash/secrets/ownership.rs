@@ -1,6 +1,6 @@
 //! Which Secrets are copied, which volumes a copy belongs to, and how long it stays.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -54,9 +54,21 @@ pub fn is_worth_copying(policy: &Policy, storage: Storage<'_>, secret: Json<'_>)
     volumes.any(|volume| policy.keeps_in_trash(&volume.class, &namespace))
 }
 
+/// Describes the copy of a Secret that is being deleted at the time `now`.
+pub fn copy_of_deleted(storage: Storage<'_>, secret: Json<'_>, now: Timestamp) -> SecretCopy {
+    let mut copy = SecretCopy::of(secret, now);
+    let volumes = storage.volumes.of_namespace(&copy.original.namespace);
+    let mut states = volumes
+        .flat_map(|volume| &volume.bindings)
+        .map(|binding| binding.state);
+    copy.original.beside_reserved_volume =
+        states.any(|state| matches!(state, BindingState::Reserved { .. }));
+    copy
+}
+
 impl CopyRecord {
     fn belongs_to(&self, binding: &Binding) -> bool {
-        if binding.namespace != self.namespace {
+        if binding.namespace != self.namespace || !binding.keeps_secret(&self.name) {
             return false;
         }
         if let Some(claim_uids) = &self.used_by_claims {
@@ -64,11 +76,15 @@ impl CopyRecord {
         }
         match binding.state {
             BindingState::Bound { since } => since.is_none_or(|since| since <= self.deleted),
-            BindingState::Reserved { since } => since <= self.deleted,
+            BindingState::Reserved { since } => {
+                self.beside_reserved_volume && since <= self.deleted
+            }
             BindingState::Released { at, .. } => {
                 // An application that is installed again and again has a new volume and a new password each time. Only
                 // a Secret that existed while the volume was in use can hold its password.
-                let volume_existed = binding.volume_created <= Some(self.deleted);
+                let volume_existed = binding
+                    .volume_created
+                    .is_none_or(|created| created <= self.deleted);
                 let secret_existed = self.created <= at;
                 time_between(at, self.deleted) <= TOGETHER && volume_existed && secret_existed
             }
@@ -92,13 +108,16 @@ impl CopyRecord {
 
     /// Whether the copy must stay. `bindings` are those of all the volumes of its namespace.
     pub fn is_needed(&self, policy: &Policy, bindings: &[&Binding], now: Timestamp) -> bool {
-        let at_most = policy.trash.time_for(None);
+        let at_most = policy.trash.longest_time();
         if now < after(self.deleted, SHORTEST_LIFE) {
             return true;
         }
-        // A value that `restore` has replaced may be the only one of its kind, even if no volume has used it.
-        if self.used_by_claims.as_ref().is_some_and(Vec::is_empty) {
-            return now < after(self.deleted, at_most);
+        // `restore` must not destroy a value that it replaces, even if no volume has been used with it.
+        let is_replaced_and_unclaimed = self.used_by_claims.as_ref().is_some_and(Vec::is_empty);
+        if (is_replaced_and_unclaimed || self.beside_reserved_volume)
+            && now < after(self.deleted, at_most)
+        {
+            return true;
         }
         bindings.iter().any(|binding| {
             self.belongs_to(binding) && now < self.stays_until(binding.state, at_most)
@@ -111,10 +130,16 @@ impl CopyRecord {
             BindingState::Released { at, .. } => time_between(at, self.deleted),
             BindingState::Bound { .. } | BindingState::Reserved { .. } => Duration::ZERO,
         };
+        let evidence = match self.used_by_claims {
+            Some(_) if distance <= TOGETHER => Evidence::SavedAtTheRelease,
+            Some(_) => Evidence::SavedAtAnotherTime,
+            None => Evidence::DeletedAtTheRelease,
+        };
         Rank {
-            is_matched_by_time: self.used_by_claims.is_none(),
+            evidence,
+            created: self.created,
             distance_from_release: distance,
-            latest_first: std::cmp::Reverse(self.deleted),
+            latest_first: Reverse(self.deleted),
         }
     }
 }
@@ -122,21 +147,30 @@ impl CopyRecord {
 /// The fields are compared in this order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
-    is_matched_by_time: bool,
+    evidence: Evidence,
+    /// The older Secret wins. A newer one most often comes from a reinstall that found the volume and could not open it.
+    created: Timestamp,
     distance_from_release: Duration,
-    latest_first: std::cmp::Reverse<Timestamp>,
+    latest_first: Reverse<Timestamp>,
 }
 
-/// The copies that a volume has for one binding, with one for each Secret, in the order of the Secrets' names.
+/// Why a copy is taken to hold a volume's password, from the best reason to the worst.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    /// `restore` saved the value as it took the volume from its claim.
+    SavedAtTheRelease,
+    DeletedAtTheRelease,
+    /// The password may have been changed since `restore` saved it.
+    SavedAtAnotherTime,
+}
+
+/// The copies that a volume has for one binding, in the order of the Secrets' names. Among the copies of one Secret, the
+/// one that most likely fits the volume's data comes first.
 pub fn copies_of<'c>(binding: &Binding, all: &'c [SecretCopy]) -> Vec<&'c SecretCopy> {
-    let mut best: BTreeMap<&str, &SecretCopy> = BTreeMap::new();
-    for copy in all.iter().filter(|copy| copy.original.belongs_to(binding)) {
-        let so_far = best.entry(&copy.original.name).or_insert(copy);
-        if copy.original.rank(binding) < so_far.original.rank(binding) {
-            *so_far = copy;
-        }
-    }
-    best.into_values().collect()
+    let mut copies: Vec<&SecretCopy> = all.iter().collect();
+    copies.retain(|copy| copy.original.belongs_to(binding));
+    copies.sort_by_key(|copy| (&copy.original.name, copy.original.rank(binding)));
+    copies
 }
 
 fn after(time: Timestamp, duration: Duration) -> Timestamp {
@@ -183,6 +217,7 @@ mod tests {
             volume_created: Some(minute(created)),
             state,
             secrets_in: None,
+            only: None,
         }
     }
 
@@ -217,8 +252,6 @@ mod tests {
         }
         let long_kept = released(0, 100, Some(20 * DAY));
         assert_eq!(removal(&copy, &[&bound(0), &long_kept]), 20 * DAY);
-        let reserved = binding(0, BindingState::Reserved { since: minute(50) });
-        assert_eq!(removal(&copy, &[&reserved]), 100 + 7 * DAY);
     }
 
     #[test]
@@ -250,21 +283,32 @@ mod tests {
         assert_eq!(copies_of(&released(102, 105, None), &all), [&second]);
         assert_eq!(copies_of(&released(102, 105, None), &all[..1]), [&first; 0]);
         assert_eq!(copies_of(&released(0, 101, None), &all[1..]), [&first; 0]);
-        // This volume has outlived a change of password.
-        assert_eq!(copies_of(&released(0, 105, None), &all), [&second]);
+        // This volume has outlived the first uninstall, and the second installation could not open it.
+        assert_eq!(copies_of(&released(0, 105, None), &all), [&first, &second]);
     }
 
     #[test]
     fn a_replaced_value_belongs_to_the_claims_that_used_it_and_to_no_other() {
         let all = [
             copy(0, 100),
-            replaced(50, &["c"]),
+            replaced(95, &["c"]),
             replaced(100, &["other"]),
         ];
-        assert_eq!(copies_of(&released(0, 100, None), &all), [&all[1]]);
-        assert_eq!(removal(&all[1], &[&bound(0)]), 50 + 7 * DAY);
+        assert_eq!(copies_of(&released(0, 100, None), &all), [&all[1], &all[0]]);
+        let long_before = [replaced(50, &["c"]), copy(0, 100)];
+        assert_eq!(copies_of(&released(0, 100, None), &long_before)[0], &all[0]);
+        assert_eq!(removal(&all[1], &[&bound(0)]), 95 + 7 * DAY);
         assert_eq!(removal(&all[2], &[&released(0, 100, None)]), 101);
         assert_eq!(removal(&replaced(100, &[]), &[]), 100 + 7 * DAY);
+    }
+
+    #[test]
+    fn a_secret_that_is_deleted_again_before_the_install_outlasts_the_binding_of_its_volume() {
+        let mut copy = copy(90, 100);
+        copy.original.beside_reserved_volume = true;
+        let reserved = binding(0, BindingState::Reserved { since: minute(95) });
+        assert!(copy.original.belongs_to(&reserved));
+        assert_eq!(removal(&copy, &[&bound(101)]), 100 + 7 * DAY);
     }
 
     fn is_copied(config: &str, visibility: Visibility, edit: &Value) -> bool {

@@ -10,7 +10,9 @@ use site::Site;
 
 use crate::check::report;
 use crate::support::kubelet::{Pod, Release, VALIDATING, helm_upgrade};
-use crate::support::{ADMIN, Cluster, FLUX, Verb, assert_has, eventually, items, run, yaml};
+use crate::support::{
+    ADMIN, Cluster, FLUX, Verb, assert_has, await_next_second, eventually, items, run, yaml,
+};
 
 const VALUES: &str = "{config: {deletions: {mode: warn}}, webhook: {timeoutSeconds: 25}}";
 
@@ -34,6 +36,8 @@ fn a_volume_comes_back_with_its_secrets() {
             scope.spawn(|| after_it_was_installed_again(&cluster)),
             scope.spawn(|| without_the_rights_to_its_secrets(&cluster)),
             scope.spawn(|| while_no_pod_uses_the_secret(&cluster)),
+            scope.spawn(|| in_two_runs(&cluster)),
+            scope.spawn(|| with_two_values_and_a_finalizer(&cluster)),
         ];
         cases.map(|case| case.join().unwrap())
     });
@@ -180,6 +184,72 @@ fn while_no_pod_uses_the_secret(cluster: &Arc<Cluster>) -> Value {
     let printed = site.paste(&site::command_in(&restored, "kubectl get secret"));
     assert_eq!(yaml(&printed)["data"]["password"], old.password);
     old.password
+}
+
+fn in_two_runs(cluster: &Arc<Cluster>) -> Value {
+    let mut site = Site::install(cluster, "twice");
+    let old = site.lose_and_install_again();
+    let new = site.shop.provide("data");
+    let new_password = site.password();
+
+    let restored = site.guard("restore data --without-secrets --yes").ok();
+    assert_eq!(site.password(), new_password);
+    site.paste(&format!(
+        "{} --yes",
+        site::command_in(&restored, "gitops-guard restore data -n twice --to")
+    ));
+    assert_eq!(site.password(), old.password);
+
+    site.await_kept(&new, &["db"]);
+    site.guard(&format!("restore data --volume {new} --yes"))
+        .ok();
+    assert_eq!(site.password(), new_password);
+    old.password
+}
+
+/// The volume outlives an uninstall, so the next install generates a password that does not open it.
+fn with_two_values_and_a_finalizer(cluster: &Arc<Cluster>) -> Value {
+    let mut site = Site::install(cluster, "values");
+    let volume = site.shop.provide("data");
+    let first_password = site.password();
+    site.helm("uninstall");
+    await_next_second();
+    site.helm("install");
+    let second_password = site.password();
+    site.helm("uninstall");
+    let mut held = site.object("Secret", "held");
+    held["metadata"]["finalizers"] = json!(["example.com/hold"]);
+    held["metadata"]["labels"] = json!({"owner": "helm"});
+    cluster.apply(&held);
+    cluster.write(Verb::Delete.by(ADMIN), &held).ok();
+    site.shop.prune("data", &volume);
+    site.await_kept(&volume, &["db", "held"]);
+
+    let restored = site.guard("restore data --yes").ok();
+    assert_has(
+        &restored,
+        &[
+            "values/db has had another value too",
+            "values/held is not restored, because it is still being deleted",
+        ],
+    );
+    assert_eq!(site.password(), first_password);
+    site.shop
+        .edit(ADMIN, &held, &json!({"metadata": {"finalizers": null}}));
+    site.await_sweep();
+    let printed = site.paste(&site::command_in(&restored, "kubectl get secret"));
+    assert_eq!(yaml(&printed)["data"]["password"], second_password);
+
+    // A Secret that has been restored once is the user's again, and a later run leaves it alone.
+    site.shop.edit(
+        ADMIN,
+        &site.secret("db"),
+        &json!({"data": {"password": "cm90YXRlZC1ieS1oYW5k"}}),
+    );
+    let again = site.guard("restore data --yes").ok();
+    assert_has(&again, &["The Secret values/held is restored."]);
+    assert!(!again.contains("values/db"), "{again}");
+    first_password
 }
 
 fn a_forged_review_plants_no_copy(cluster: &Arc<Cluster>, replica: &Pod) {

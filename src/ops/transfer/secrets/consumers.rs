@@ -11,8 +11,8 @@ use crate::cluster::{Cluster, Detail, Resource};
 use crate::object::Json;
 use crate::ops::kept_secrets::unless_forbidden;
 
-/// One pod, or the pods of one workload.
-pub struct User {
+/// A consumer of claims and Secrets: one pod, or the pods of one workload.
+pub struct Consumer {
     /// The name of the pod, if this is a pod that runs.
     pub running_pod: Option<String>,
     claims: Vec<String>,
@@ -28,44 +28,46 @@ pub struct SecretReference {
     pub is_optional: bool,
 }
 
-/// Reads the users in a namespace. A kind that may not be listed is left out, which only makes `restore` replace less.
-pub async fn read_all(cluster: &Cluster, namespace: &str) -> Result<Vec<User>> {
-    let mut users = Vec::new();
+/// Reads the consumers in a namespace. A kind that may not be listed is left out, which only makes `restore` replace less.
+pub async fn read_all(cluster: &Cluster, namespace: &str) -> Result<Vec<Consumer>> {
+    let mut consumers = Vec::new();
     let pods = Resource::of::<Pod>();
-    let add_pod = |pod: Json<'_>| users.push(User::of_pod(pod));
+    let add_pod = |pod: Json<'_>| consumers.push(Consumer::of_pod(pod));
     let listed = cluster.list(&pods, Some(namespace), Detail::Whole, add_pod);
     unless_forbidden(listed.await)?;
 
     for workloads in [Resource::of::<Deployment>(), Resource::of::<StatefulSet>()] {
-        let add_workload = |workload: Json<'_>| users.push(User::of_workload(workload));
+        let add_workload = |workload: Json<'_>| consumers.push(Consumer::of_workload(workload));
         let listed = cluster.list(&workloads, Some(namespace), Detail::Whole, add_workload);
         unless_forbidden(listed.await)?;
     }
-    Ok(users)
+    Ok(consumers)
 }
 
-impl User {
+impl Consumer {
     fn of_pod(pod: Json<'_>) -> Self {
-        let mut user = Self::of_pod_spec(pod.get("spec"));
+        let mut consumer = Self::of_pod_spec(pod.get("spec"));
         if pod.at("status.phase").is("Running") {
-            user.running_pod = Some(pod.at("metadata.name").string().into_owned());
+            consumer.running_pod = Some(pod.at("metadata.name").string().into_owned());
         }
-        user
+        consumer
     }
 
     fn of_workload(workload: Json<'_>) -> Self {
-        let mut user = Self::of_pod_spec(workload.at("spec.template.spec"));
+        let mut consumer = Self::of_pod_spec(workload.at("spec.template.spec"));
         let name = workload.at("metadata.name").string();
         for template in workload.at("spec.volumeClaimTemplates").items() {
             let template_name = template.at("metadata.name").string();
-            user.claim_prefixes.push(format!("{template_name}-{name}-"));
+            consumer
+                .claim_prefixes
+                .push(format!("{template_name}-{name}-"));
         }
-        user
+        consumer
     }
 
     /// `imagePullSecrets` are left out. They have nothing to do with a volume's data, and an old one may have expired.
     fn of_pod_spec(spec: Json<'_>) -> Self {
-        let mut user = Self {
+        let mut consumer = Self {
             running_pod: None,
             claims: Vec::new(),
             claim_prefixes: Vec::new(),
@@ -73,24 +75,24 @@ impl User {
         };
         for volume in spec.get("volumes").items() {
             if let Some(claim) = volume.at("persistentVolumeClaim.claimName").as_str() {
-                user.claims.push(claim.into_owned());
+                consumer.claims.push(claim.into_owned());
             }
-            user.add_secret(volume.get("secret"), "secretName");
-            user.add_secret(volume.at("csi.nodePublishSecretRef"), "name");
+            consumer.add_secret(volume.get("secret"), "secretName");
+            consumer.add_secret(volume.at("csi.nodePublishSecretRef"), "name");
             for source in volume.at("projected.sources").items() {
-                user.add_secret(source.get("secret"), "name");
+                consumer.add_secret(source.get("secret"), "name");
             }
         }
         let init_containers = spec.get("initContainers").items();
         for container in init_containers.chain(spec.get("containers").items()) {
             for variable in container.get("env").items() {
-                user.add_secret(variable.at("valueFrom.secretKeyRef"), "name");
+                consumer.add_secret(variable.at("valueFrom.secretKeyRef"), "name");
             }
             for source in container.get("envFrom").items() {
-                user.add_secret(source.get("secretRef"), "name");
+                consumer.add_secret(source.get("secretRef"), "name");
             }
         }
-        user
+        consumer
     }
 
     fn add_secret(&mut self, reference: Json<'_>, key_of_name: &str) {
@@ -136,8 +138,8 @@ mod tests {
             "initContainers": [{"env": [{"value": "1"}, {"valueFrom": {"secretKeyRef": {"name": "d"}}}]}],
             "containers": [{"envFrom": [{"secretRef": {"name": "e", "optional": true}}]}],
         }});
-        let user = User::of_pod(parse(pod));
-        let references: Vec<_> = user
+        let consumer = Consumer::of_pod(parse(pod));
+        let references: Vec<_> = consumer
             .secrets
             .iter()
             .map(|secret| (secret.name.as_str(), secret.is_optional))
@@ -152,15 +154,15 @@ mod tests {
                 ("e", true)
             ]
         );
-        assert!(user.uses_claim("data") && !user.uses_claim("logs"));
+        assert!(consumer.uses_claim("data") && !consumer.uses_claim("logs"));
     }
 
     #[test]
     fn a_stateful_set_uses_the_claims_of_its_templates() {
         let templates = json!([{"metadata": {"name": "data"}}]);
         let set = json!({"metadata": {"name": "db"}, "spec": {"volumeClaimTemplates": templates}});
-        let user = User::of_workload(parse(set));
-        assert!(user.uses_claim("data-db-0") && user.uses_claim("data-db-12"));
-        assert!(!user.uses_claim("data-db-replica-0") && !user.uses_claim("data-db"));
+        let consumer = Consumer::of_workload(parse(set));
+        assert!(consumer.uses_claim("data-db-0") && consumer.uses_claim("data-db-12"));
+        assert!(!consumer.uses_claim("data-db-replica-0") && !consumer.uses_claim("data-db"));
     }
 }
