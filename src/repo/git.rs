@@ -59,7 +59,8 @@ pub fn earlier_blobs(top: &Path, commit: &str, path: &Path, limit: usize) -> Res
         &[&options[..], &[&limit, commit, "--", &file]].concat(),
     )?;
     // Each line reads `:OLD_MODE NEW_MODE OLD_ID NEW_ID STATUS<tab>PATH`.
-    let ids = log.lines().filter_map(|line| line.split(' ').nth(3));
+    let entries = log.lines().filter(|line| line.starts_with(':'));
+    let ids = entries.filter_map(|line| line.split(' ').nth(3));
     Ok(ids.map(str::to_owned).collect())
 }
 

@@ -7,10 +7,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use crate::render::{Cluster, IN_CLUSTER, Rendering, Root, Side};
-use crate::repo::Change;
 use crate::repo::paths::shown;
+use crate::repo::{Change, Tree};
 
-/// How many clusters the base of the repository shows.
+/// How many clusters the repository shows in its base, or in its only version if it is compared with a cluster.
 pub struct Clusters {
     /// The number of clusters that have a folder or a destination of their own.
     named: usize,
@@ -20,15 +20,18 @@ pub struct Clusters {
 
 impl Clusters {
     pub fn new(change: &Change, rendering: &Rendering) -> Self {
-        let roots = rendering
-            .roots(Side::Before)
-            .filter(|root| !root.is_unused());
+        let (side, tree) = if change.has_before {
+            (Side::Before, &change.before)
+        } else {
+            (Side::After, &change.after)
+        };
+        let roots = rendering.roots(side).filter(|root| !root.is_unused());
         let (named, unnamed): (Vec<Root>, Vec<Root>) =
             roots.partition(|root| is_named(root.cluster()));
         let names: HashSet<&str> = named.iter().map(|root| &*root.cluster().name).collect();
         Self {
             named: names.len(),
-            unnamed_are_several: declare_an_object_twice(change, &unnamed),
+            unnamed_are_several: declare_an_object_twice(tree, &unnamed),
         }
     }
 
@@ -65,11 +68,11 @@ pub fn label(root: Root<'_>) -> String {
 
 /// Whether two of these roots that nothing includes declare the same object from different folders. One cluster cannot
 /// have both.
-fn declare_an_object_twice(change: &Change, roots: &[Root<'_>]) -> bool {
+fn declare_an_object_twice(tree: &Tree, roots: &[Root<'_>]) -> bool {
     let mut first_clusters = HashMap::new();
     for root in roots.iter().filter(|root| root.parent().is_none()) {
         for path in &root.plan().resources {
-            let Ok(file) = change.before.read(path) else {
+            let Ok(file) = tree.read(path) else {
                 continue;
             };
             for manifest in file.manifests() {

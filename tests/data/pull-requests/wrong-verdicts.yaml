@@ -39,8 +39,6 @@ exit: 1
 says:
 - data-deletion.*clusters/production
 - only test data
-saysNot:
-- data-deletion.*for clusters/staging.*\n.*Revert
 ---
 name: comment-in-an-overlay
 story: The overlay is outside the cluster's folder, but only staging builds it.
@@ -114,7 +112,8 @@ new:
 args: . --git-base base --render --offline
 exit: 0
 says:
-- only test data
+- clusters/production
+- clusters/staging
 saysNot:
 - Revert this
 ---
@@ -805,6 +804,32 @@ exit: 0
 saysNot:
 - data-deletion
 ---
+name: upgrade-hook-under-flux
+story: Helm deletes it before each upgrade.
+old:
+  db.yaml: |
+    apiVersion: helm.toolkit.fluxcd.io/v2
+    kind: HelmRelease
+    metadata: {name: db, namespace: shop}
+    spec:
+      chart: {spec: {chart: ./chart, reconcileStrategy: Revision, sourceRef: {kind: GitRepository, name: flux-system}}}
+  chart/Chart.yaml: |
+    {apiVersion: v2, name: db, version: 1.0.0}
+  chart/templates/db.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: db, namespace: shop, annotations: {helm.sh/hook: 'pre-install,pre-upgrade'}}
+    spec: {accessModes: [ReadWriteOnce], storageClassName: fast, resources: {requests: {storage: 1Gi}}}
+  chart/templates/cm.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf, namespace: shop}, data: {k: '1'}}
+new:
+  chart/templates/cm.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf, namespace: shop}, data: {k: '2'}}
+args: . --git-base base --render --offline
+exit: 1
+says:
+- data-deletion.*is a hook
+---
 name: claim-becomes-a-hook
 story: Argo CD deletes it before the hook runs.
 old:
@@ -1429,6 +1454,176 @@ args: . --git-base base --render --offline
 exit: 0
 saysNot:
 - immutable-field
+---
+name: job-that-flux-ignores
+story: The source leaves the file out.
+old:
+  shop/job.yaml: |
+    apiVersion: batch/v1
+    kind: Job
+    metadata: {name: warm, namespace: shop}
+    spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: 'tool:1'}]}}}
+  shop/cm.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf, namespace: shop}, data: {k: '1'}}
+  clusters/a/apps.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./shop, sourceRef: {kind: GitRepository, name: flux-system}}
+  .sourceignore: |
+    job.yaml
+new:
+  shop/job.yaml: |
+    apiVersion: batch/v1
+    kind: Job
+    metadata: {name: warm, namespace: shop}
+    spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: 'tool:2'}]}}}
+args: . --git-base base --render --offline
+exit: 0
+saysNot:
+- immutable-field
+---
+name: job-that-is-left-out-under-flux
+story: Flux builds the folder's own kustomization.
+old:
+  shop/job.yaml: |
+    apiVersion: batch/v1
+    kind: Job
+    metadata: {name: warm, namespace: shop}
+    spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: 'tool:1'}]}}}
+  shop/cm.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf, namespace: shop}, data: {k: '1'}}
+  clusters/a/apps.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./shop, sourceRef: {kind: GitRepository, name: flux-system}}
+  shop/kustomization.yaml: |
+    resources: [cm.yaml]
+new:
+  shop/job.yaml: |
+    apiVersion: batch/v1
+    kind: Job
+    metadata: {name: warm, namespace: shop}
+    spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: 'tool:2'}]}}}
+args: . --git-base base --render --offline
+exit: 0
+saysNot:
+- immutable-field
+---
+name: retain-class-of-another-argo-cd
+story: Each cluster has its own Argo CD, with the same names, and only one has the class.
+old:
+  root-dev.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: root, namespace: argocd}
+    spec:
+      source: {repoURL: 'https://git.invalid/shop/deploy', path: list/dev}
+      destination: {name: in-cluster, namespace: shop}
+      syncPolicy: {automated: {prune: true}}
+  root-prod.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: root, namespace: argocd}
+    spec:
+      source: {repoURL: 'https://git.invalid/shop/deploy', path: list/prod}
+      destination: {name: in-cluster, namespace: shop}
+      syncPolicy: {automated: {prune: true}}
+  list/dev/shop.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop, namespace: argocd}
+    spec:
+      source: {repoURL: 'https://git.invalid/shop/deploy', path: dev}
+      destination: {name: in-cluster, namespace: shop}
+      syncPolicy: {automated: {prune: true}}
+  list/prod/shop.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop, namespace: argocd}
+    spec:
+      source: {repoURL: 'https://git.invalid/shop/deploy', path: prod}
+      destination: {name: in-cluster, namespace: shop}
+      syncPolicy: {automated: {prune: true}}
+  dev/class.yaml: |
+    apiVersion: storage.k8s.io/v1
+    kind: StorageClass
+    metadata: {name: fast}
+    provisioner: example.com/disk
+    reclaimPolicy: Retain
+  prod/db.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: db, namespace: shop}
+    spec: {accessModes: [ReadWriteOnce], storageClassName: fast, resources: {requests: {storage: 1Gi}}}
+  prod/cm.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf, namespace: shop}, data: {k: '1'}}
+new:
+  prod/db.yaml: null
+args: . --git-base base --render --offline
+exit: 1
+says:
+- data-deletion
+---
+name: comment-for-another-argo-cd
+story: Both lose the PVC, and the comment is on one's Application.
+old:
+  root-dev.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: root, namespace: argocd}
+    spec:
+      source: {repoURL: 'https://git.invalid/shop/deploy', path: list/dev}
+      destination: {name: in-cluster, namespace: shop}
+      syncPolicy: {automated: {prune: true}}
+  root-prod.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: root, namespace: argocd}
+    spec:
+      source: {repoURL: 'https://git.invalid/shop/deploy', path: list/prod}
+      destination: {name: in-cluster, namespace: shop}
+      syncPolicy: {automated: {prune: true}}
+  list/dev/shop.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop, namespace: argocd}
+    spec:
+      source: {repoURL: 'https://git.invalid/shop/deploy', path: shop}
+      destination: {name: in-cluster, namespace: shop}
+      syncPolicy: {automated: {prune: true}}
+  list/prod/shop.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop, namespace: argocd}
+    spec:
+      source: {repoURL: 'https://git.invalid/shop/deploy', path: shop}
+      destination: {name: in-cluster, namespace: shop}
+      syncPolicy: {automated: {prune: true}}
+  shop/db.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: db, namespace: shop}
+    spec: {accessModes: [ReadWriteOnce], storageClassName: fast, resources: {requests: {storage: 1Gi}}}
+  shop/cm.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf, namespace: shop}, data: {k: '1'}}
+new:
+  shop/db.yaml: null
+  list/dev/shop.yaml: |
+    # gitops-guard: accept-deletion PersistentVolumeClaim shop/db -- only test data
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop, namespace: argocd}
+    spec:
+      source: {repoURL: 'https://git.invalid/shop/deploy', path: shop}
+      destination: {name: in-cluster, namespace: shop}
+      syncPolicy: {automated: {prune: true}}
+args: . --git-base base --render --offline
+exit: 1
+says:
+- data-deletion.*prod
+- only test data
 ---
 name: claim-leaves-beside-another-repository
 story: If the new Kustomization has the PVC, the old one prunes it all the same.

@@ -1,9 +1,10 @@
-//! `--cluster --rehearse`.
+//! `--cluster`, with `--rehearse` and with a base in Git.
 
 use std::path::Path;
 
 use serde_json::json;
 
+use super::pull_request::{NONE, PullRequest, claim};
 use super::rehearsal::{crd, deployment, findings, object};
 use super::report;
 use crate::support::{
@@ -150,4 +151,67 @@ fn finds_a_conflict_a_denial_and_a_missing_right_and_stores_nothing() {
         &check(&reader, "--rehearse --as a").exits(2).stdout,
         &["you may not impersonate"],
     );
+}
+
+#[test]
+#[ignore = "needs a control plane"]
+fn the_live_object_takes_the_place_of_the_base() {
+    let cluster = Cluster::start_with(Cluster::versions().last().copied(), &[]);
+    let check = |request: &PullRequest, flags: &str| {
+        let mut check = request.command(&format!(". -o json {flags}"));
+        run(check.env("KUBECONFIG", cluster.kubeconfig()), "")
+    };
+
+    // The cluster has refused the class `slow`, which the base has.
+    cluster.apply(&yaml(&claim("store", "quick")));
+    let base = [
+        ("store.yaml", &*claim("store", "slow")),
+        ("cache.yaml", &claim("cache", "quick")),
+    ];
+    let revert = PullRequest::new(&base, &[("store.yaml", &claim("store", "quick"))]);
+    let refused = "immutable-field PersistentVolumeClaim store spec.storageClassName";
+    let without_cluster = report(check(&revert, "--git-base base"), 1);
+    assert_eq!(findings(&without_cluster), [refused]);
+    let with_cluster = report(check(&revert, "--git-base base --cluster"), 0);
+    assert_eq!(findings(&with_cluster), NONE);
+
+    let harmful = [
+        ("store.yaml", &*claim("store", "third")),
+        ("cache.yaml", ""),
+    ];
+    let harmful = PullRequest::new(&base, &harmful);
+    let found = findings(&report(check(&harmful, "--git-base base --cluster"), 1));
+    assert_eq!(found.len(), 2, "{found:?}");
+    assert_has(
+        &found.join("\n"),
+        &[refused, "data-deletion PersistentVolumeClaim cache"],
+    );
+
+    // Two overlays have different versions of one CRD, and only the second makes the size immutable.
+    let free = crd("size: {type: integer}", "");
+    let fixed = crd(
+        "size: {type: integer, x-kubernetes-validations: [{rule: self == oldSelf}]}",
+        "",
+    );
+    let farm = |name, size| {
+        object(
+            "example.com/v1/Farm",
+            name,
+            &format!("spec: {{size: {size}}}"),
+        )
+    };
+    cluster.settle(&cluster.apply(&yaml(&free)));
+    cluster.apply(&yaml(&farm("a", 1)));
+    cluster.apply(&yaml(&farm("b", 1)));
+    let overlays = PullRequest::new(
+        &[],
+        &[
+            ("a/kustomization.yaml", "resources: [all.yaml]"),
+            ("a/all.yaml", &(free + &farm("a", 2))),
+            ("b/kustomization.yaml", "resources: [all.yaml]"),
+            ("b/all.yaml", &(fixed + &farm("b", 2))),
+        ],
+    );
+    let found = report(check(&overlays, "--cluster"), 1);
+    assert_eq!(findings(&found), ["immutable-field Farm b spec.size"]);
 }
