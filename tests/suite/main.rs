@@ -17,6 +17,7 @@ mod feature_gates;
 mod hardening;
 mod installation;
 mod layout;
+mod manual;
 mod mend;
 mod offline_commands;
 mod policy;
