@@ -207,7 +207,7 @@ impl<'a> Classifier<'a> {
                 return FileCoverage::InUnseenRoot;
             }
             return FileCoverage::not_seen(format!(
-                "{root} gives it to a program that check does not run"
+                "it is an input of {root}, for a program that check does not run"
             ));
         }
         // A program that a root reads without missing it is only the contents of a ConfigMap.

@@ -57,7 +57,8 @@ impl<'a> UnseenRemoval<'a> {
         }
 
         let problem = format!("{what_happens}, so a sync may delete data");
-        let first_step = if settings.render || root.is_none() {
+        let can_be_built = root.is_some_and(|root| root.plan().has_chart || root.uses_kustomize());
+        let first_step = if settings.render || !can_be_built {
             "Make sure that it holds no data that you need"
         } else {
             "Run with --render to learn what it holds"

@@ -65,10 +65,11 @@ pub fn find<'a>(comparison: &Comparison<'a>) -> Vec<UnseenRemoval<'a>> {
         if lost.is_empty() && uncompared.is_empty() {
             continue;
         }
+        let new_parts = &later_parts - &all_parts(root, budget);
         removals.push(UnseenRemoval {
             root: Some(root),
             subject: subject_of(root),
-            what_happens: describe(root, later, &lost, &later_parts, uncompared),
+            what_happens: describe(root, later, &lost, &new_parts, uncompared),
             location: location_of(comparison, root, later),
         });
     }
@@ -197,7 +198,7 @@ fn describe(
     root: Root<'_>,
     later: Option<Root<'_>>,
     lost: &BTreeSet<Part>,
-    later_parts: &BTreeSet<Part>,
+    new_parts: &BTreeSet<Part>,
     mut names: Vec<String>,
 ) -> String {
     for part in lost {
@@ -218,7 +219,7 @@ fn describe(
     let only_moves = !lost.is_empty()
         && lost
             .iter()
-            .all(|part| later_parts.iter().any(|later| part.is_same_thing_as(later)));
+            .all(|part| new_parts.iter().any(|later| part.is_same_thing_as(later)));
     let event = match later {
         None if root.partner().is_some() => format!("is deleted as it moves, along with {names}"),
         None => format!("is removed or renamed, along with {names}"),
