@@ -10,6 +10,7 @@ use super::replacement::Replacement;
 use super::snapshot::Snapshot;
 use crate::cluster::objects::ObjectPath;
 use crate::cluster::{ApiErrorKind, Cluster, WriteMode};
+use crate::ops::sync::Redactor;
 use crate::ops::sync::journal::Journal;
 use crate::ops::sync::replaceable::ReplaceableKind;
 
@@ -76,7 +77,8 @@ async fn rehearse_return(cluster: &Cluster, replacement: &Replacement) -> Result
     match answer.await {
         // The old object's share of a quota is free once it has gone.
         Err(error) if ApiErrorKind::of(&error) != Some(ApiErrorKind::QuotaExceeded) => {
-            Err(error).with_context(|| format!("{} could not be brought back", replacement.title()))
+            Err(Redactor::safe_error(&error))
+                .with_context(|| format!("{} could not be brought back", replacement.title()))
         }
         _ => Ok(()),
     }

@@ -13,7 +13,7 @@ use crate::object::Kind;
 use crate::ops::procedure::{Step, Write};
 use crate::ops::sync::helm::manifest::{self, ObjectType};
 use crate::ops::sync::helm::{self, History, RELEASE_NAME_KEY, RELEASE_NAMESPACE_KEY, Record};
-use crate::ops::sync::{ObjectRef, Remedy, Survey, SyncStatus, path_in};
+use crate::ops::sync::{ObjectRef, Redactor, Remedy, Survey, SyncStatus, path_in};
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
@@ -157,18 +157,21 @@ async fn create_missing_objects(
             verb,
             manager,
         };
-        if !is_invalid(survey, &write).await {
+        if is_valid(survey, &description, &write).await? {
             repair.add(description, write);
         }
     }
     Ok(repair)
 }
 
-/// Whether the API server finds the object invalid. A revision that had failed can hold objects that never existed.
-async fn is_invalid(survey: &Survey, write: &Write) -> bool {
-    let step = Step::write(String::new(), write.clone());
-    let answer = step.rehearse(&survey.cluster).await;
-    answer.is_err_and(|error| ApiErrorKind::of(&error) == Some(ApiErrorKind::Invalid))
+/// Whether the API server finds the object valid. A revision that had failed can hold objects that never existed.
+async fn is_valid(survey: &Survey, description: &str, write: &Write) -> Result<bool> {
+    let step = Step::write(description.to_owned(), write.clone());
+    match step.rehearse(&survey.cluster).await {
+        Ok(()) => Ok(true),
+        Err(error) if ApiErrorKind::of(&error) == Some(ApiErrorKind::Invalid) => Ok(false),
+        Err(error) => Err(Redactor::safe_error(&error)),
+    }
 }
 
 /// A cache of discovery by API version. A manifest has to be sent in its own version, which need not be the preferred

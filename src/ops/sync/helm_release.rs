@@ -27,13 +27,12 @@ impl Tool for HelmRelease {
     fn list<'a>(&'a self, survey: &'a Survey) -> Reading<'a, Vec<SyncStatus>> {
         Box::pin(async move {
             let mut statuses = list_objects(survey, KIND, describe).await?;
-            let explain = async |status: &mut SyncStatus| {
-                if let Err(error) = add_records_if_stuck(survey, status).await {
-                    survey.record_error(&error);
-                }
-            };
             stream::iter(&mut statuses)
-                .for_each_concurrent(CONCURRENT_SYNCS, |status| explain(status))
+                .for_each_concurrent(CONCURRENT_SYNCS, |status| async move {
+                    if let Err(error) = add_records_if_stuck(survey, status).await {
+                        survey.record_error(&error);
+                    }
+                })
                 .await;
             Ok(statuses)
         })

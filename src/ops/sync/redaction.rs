@@ -19,15 +19,17 @@ const UNMISTAKABLE_VALUE_BYTES: usize = 8;
 const LOOKAHEAD_BYTES: usize = 200;
 
 /// A word in quotes is a name if it follows one of these.
-const BEFORE_NAME: [&str; 25] = [
+const BEFORE_NAME: [&str; 27] = [
     "API group ",
     "Get ",
+    "Policy ",
     "Post ",
     "Release ",
     "Rollback ",
     "Upgrade ",
     "User ",
     " at ",
+    "binding ",
     "clone ",
     "conflict with ",
     "conflicts with ",
@@ -116,6 +118,11 @@ impl Redactor {
             .map(without_credentials)
             .collect();
         without_quotations(&words.join(" "))
+    }
+
+    /// For the API server's answer to a write that holds a Secret's values, which an admission policy can quote.
+    pub fn safe_error(error: &anyhow::Error) -> anyhow::Error {
+        anyhow::anyhow!(Self::default().safe_to_show(&format!("{error:#}")))
     }
 
     fn without_known_values(&self, text: &str) -> String {

@@ -105,12 +105,23 @@ impl Release {
         };
         let output = std::fs::read(run.errors.path())?;
         let output = String::from_utf8_lossy(&output);
-        // What comes before Helm's error is warnings, or with `--debug` its log.
-        match output.split_once("Error: ") {
-            Some((_, error)) => Ok(Some(error.to_owned())),
-            None => Ok(Some(format!("your command has failed with {exit}"))),
-        }
+        let error = error_in(&output).map(str::to_owned);
+        Ok(Some(error.unwrap_or_else(|| {
+            format!("your command has failed with {exit}")
+        })))
     }
+}
+
+/// Helm's error, which starts a line. Warnings or the log of `--debug` come before it. They can have the same word
+/// inside a quotation, and the rest of that quotation would not be recognised as one.
+fn error_in(output: &str) -> Option<&str> {
+    const START: &str = "Error: ";
+    let mut positions = output.match_indices(START).map(|(position, _)| position);
+    let position = positions.find(|position| {
+        let before = output[..*position].trim_end_matches(' ');
+        before.is_empty() || before.ends_with('\n')
+    })?;
+    Some(&output[position + START.len()..])
 }
 
 fn is_from_an_error(cause: &Cause) -> bool {
@@ -250,5 +261,17 @@ impl Task for StartCommand {
                 WriteMode::Real => self.start(),
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn helms_error_is_not_looked_for_inside_its_log() {
+        let log = "level=DEBUG msg=\"Error: hunter2\"\n";
+        assert_eq!(error_in(log), None);
+        assert_eq!(error_in(&format!("{log}  Error: a\nb")), Some("a\nb"));
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::chart::Chart;
-use super::objects::{frozen_config_map, service};
+use super::objects::{PASSWORD, claim, frozen_config_map, service};
 use super::records::crd;
 use super::site::Site;
 use crate::end_to_end::common::with;
@@ -17,6 +17,9 @@ fn what_cannot_be_mended_is_still_listed() {
     a_record_that_does_not_decode_is_named(&cluster);
     a_terminating_namespace_names_its_blocker(&cluster);
     an_application_of_another_cluster_is_declined(&cluster);
+    a_parent_in_another_cluster_is_not_synced(&cluster);
+    a_resumed_run_prunes_no_claim(&cluster);
+    a_policy_that_quotes_a_secret_stops_the_run_and_shows_no_value(&cluster);
     a_missing_right_is_an_error_before_any_write(&cluster);
 }
 
@@ -85,6 +88,88 @@ fn an_application_of_another_cluster_is_declined(cluster: &Cluster) {
     );
     let mended = site.gitops_guard("mend", &["application/far", "--yes"]);
     assert_has(&mended.exits(1).stdout, &["cannot reach"]);
+}
+
+fn a_parent_in_another_cluster_is_not_synced(cluster: &Cluster) {
+    let site = Site::new(cluster, "remote-parent");
+    let parent = yaml(
+        "{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: parent}, spec: {destination: {name: edge}},
+          status: {resources: [{group: argoproj.io, kind: Application, namespace: remote-parent, name: child}]}}",
+    );
+    let child = yaml(
+        "{apiVersion: argoproj.io/v1alpha1, kind: Application, spec: {destination: {name: in-cluster}},
+          metadata: {name: child, finalizers: [resources-finalizer.argocd.argoproj.io],
+                     labels: {argocd.argoproj.io/instance: parent}}}",
+    );
+    cluster.apply(&site.placed(&parent));
+    cluster.apply(&site.placed(&child));
+    cluster
+        .write(Verb::Delete.by(ADMIN), &site.placed(&child))
+        .ok();
+
+    let mended = site.gitops_guard("mend", &["application/child", "--older-than=0s", "--yes"]);
+    assert_has(
+        &mended.exits(1).stdout,
+        &["cannot see what its next sync would delete"],
+    );
+    assert!(site.live(&parent)["operation"].is_null());
+    assert_eq!(site.live(&child)["spec"], child["spec"]);
+}
+
+/// Nothing is wrong with the Application any more, but a newer commit has taken a claim out of it.
+fn a_resumed_run_prunes_no_claim(cluster: &Cluster) {
+    let site = Site::new(cluster, "resumed");
+    let application = yaml(
+        "{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: shop},
+          spec: {destination: {name: in-cluster}, syncPolicy: {automated: {prune: true}}},
+          status: {sync: {status: OutOfSync},
+                   resources: [{kind: PersistentVolumeClaim, namespace: resumed, name: data, requiresPruning: true}]}}",
+    );
+    let progress = json!({"sync": {"kind": "application", "namespace": "resumed", "name": "shop"}, "objects": []});
+    let journal = json!({
+        "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "gitops-guard-mend-application-shop"},
+        "data": {"mend.json": progress.to_string()},
+    });
+    for object in [&application, &journal, &claim("fast")] {
+        cluster.apply(&site.placed(object));
+    }
+    let mended = site.gitops_guard("mend", &["application/shop", "--yes"]);
+    assert_has(
+        &mended.exits(1).stdout,
+        &["deletes PersistentVolumeClaim resumed/data"],
+    );
+    assert!(site.live(&application)["operation"].is_null());
+    site.assert_tidy();
+}
+
+/// `Site::gitops_guard` asserts that the password is not printed.
+fn a_policy_that_quotes_a_secret_stops_the_run_and_shows_no_value(cluster: &Cluster) {
+    let chart = Chart::new(cluster, "strict", None);
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "weak"}, "stringData": {"key": PASSWORD}});
+    chart.upgrade(std::slice::from_ref(&secret)).ok();
+    let retyped = with(secret.clone(), "type: example.com/other");
+    chart.upgrade(&[retyped]).exits(1);
+    for object in [
+        r#"{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: strict}, spec: {
+             matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]},
+             validations: [{expression: "object.metadata.name != 'weak'", reason: Forbidden,
+                            messageExpression: "'the value `' + string(object.data.key) + '` is too short'"}]}}"#,
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: strict},
+          spec: {policyName: strict, validationActions: [Deny]}}",
+    ] {
+        cluster.apply(&yaml(object));
+    }
+    eventually("the policy is in force", || {
+        let created = cluster.write(Verb::Create.by(ADMIN), &chart.site.placed(&secret));
+        created.body.to_string().contains("too short")
+    });
+    assert_has(
+        &chart.mend_and_upgrade(&[]).exits(2).stderr,
+        &[
+            "could not be brought back",
+            "the value (hidden) is too short",
+        ],
+    );
 }
 
 fn a_missing_right_is_an_error_before_any_write(cluster: &Cluster) {
