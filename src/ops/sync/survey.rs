@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::status::ObjectRef;
 use crate::cluster::objects::ObjectPath;
 use crate::cluster::{AnyObject, Cluster, Detail, Resource, ServedKind};
+use crate::gitops::SyncName;
 use crate::object::{Json, Kind};
 use crate::ops::procedure::Memo;
 use crate::policy::Policy;
@@ -38,6 +39,14 @@ impl AgeOption {
     }
 }
 
+/// The objects with data that the Helm releases of one namespace have deployed, by the objects' names.
+pub type DataOfReleases = BTreeMap<String, Vec<ObjectOfRelease>>;
+
+pub struct ObjectOfRelease {
+    pub object: ObjectRef,
+    pub release: SyncName,
+}
+
 pub struct Survey {
     pub cluster: Cluster,
     /// The namespace that the user has asked about.
@@ -46,6 +55,7 @@ pub struct Survey {
     pub policy: Policy,
     /// For each namespace, the names of the Secrets that hold each Helm release's current records.
     pub record_names: Memo<BTreeMap<String, Vec<String>>>,
+    pub data_of_releases: Memo<DataOfReleases>,
     older_than: Duration,
     kinds: Vec<ServedKind>,
     /// Each API version and kind that is served, with a space between them.
@@ -67,6 +77,7 @@ impl Survey {
             namespace: namespace.map(str::to_owned),
             policy: Policy::default(),
             record_names: Memo::default(),
+            data_of_releases: Memo::default(),
             older_than: *age.older_than,
             kinds,
             served,

@@ -4,17 +4,20 @@
 //! cannot tell that from a delete request, so it sends the user to `stuck`.
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::Secret;
 
 use super::history::History;
 use super::manifest;
 use super::record::Record;
-use crate::cluster::{AnyObject, Fields};
+use crate::cluster::{AnyObject, Detail, Fields, Resource};
 use crate::gitops::{Removal, SyncKind, SyncName};
+use crate::object::{Json, Kind};
 use crate::ops::sync::data::{is_exposed, policy_of, way_to_allow};
 use crate::ops::sync::status::{Cause, DeployedObject, Fault, ObjectRef, SyncStatus};
-use crate::ops::sync::survey::Survey;
+use crate::ops::sync::survey::{DataOfReleases, ObjectOfRelease, Survey};
 use crate::policy::Policy;
 
+const DEPLOYED_RECORDS: &str = "owner=helm,status=deployed";
 pub const RELEASE_NAME_KEY: &str = "meta.helm.sh/release-name";
 pub const RELEASE_NAMESPACE_KEY: &str = "meta.helm.sh/release-namespace";
 
@@ -36,6 +39,7 @@ pub async fn explain_deletes(
         return Ok(());
     };
     let itself = SyncName::new(SyncKind::Release, &baseline.namespace, &release.name);
+    let storage_namespace = release.namespace.clone();
     status.deployed_data = data_of(baseline, &survey.policy);
     if status.causes.is_empty() {
         return Ok(());
@@ -52,17 +56,26 @@ pub async fn explain_deletes(
         let Some(live) = survey.read(&object).await? else {
             continue;
         };
-        if let Some(other) = release_of(&live).filter(|owner| *owner != itself) {
+        let named = release_of(&live).filter(|owner| *owner != itself);
+        let mut namespaces = vec![storage_namespace.as_str(), live.path.namespace.as_str()];
+        namespaces.extend(named.as_ref().map(|owner| owner.namespace.as_str()));
+        let deployed = other_deployed_release(survey, &itself, &namespaces, &live).await?;
+        // The release that the annotations name may be leaving too, as after a rename that has been reverted. That is
+        // enough to spare the object in an upgrade, but not to let an uninstall finish.
+        if let Some(other) = deployed.or(named.clone().filter(|_| uninstall.is_none())) {
             status.data_to_prune.retain(|listed| *listed != object);
             status.deployed_data.retain(|data| data.object != object);
-            let problem = format!("{other} has taken it over, but this release would delete it");
+            let problem = format!("{other} uses it now, but this release would delete it");
             taken_over.push(Cause::new(Fault::TakenOver, problem).about(object));
         } else if uninstall.is_some() && is_exposed(status, &live) {
             has_own_data = true;
-            status.notes.push(format!(
-                "The uninstall has not deleted {object}, and no other release has taken it over. {}",
-                way_to_allow(&live)
-            ));
+            status.notes.push(match named {
+                Some(other) => format!("The uninstall has not deleted {object}, whose annotations name {other}"),
+                None => format!(
+                    "The uninstall has not deleted {object}, and no other release is known to use it. {}",
+                    way_to_allow(&live)
+                ),
+            });
         }
     }
     if !taken_over.is_empty() && !has_own_data {
@@ -78,6 +91,57 @@ pub async fn explain_deletes(
     Ok(())
 }
 
+/// Another release that has deployed the object, among those whose records are in these namespaces. While two releases
+/// both have an object, its annotations only name whichever was upgraded last.
+async fn other_deployed_release(
+    survey: &Survey,
+    itself: &SyncName,
+    namespaces: &[&str],
+    live: &AnyObject,
+) -> Result<Option<SyncName>> {
+    let object = ObjectRef::of_manifest(live, "");
+    for namespace in namespaces.iter().filter(|namespace| !namespace.is_empty()) {
+        let reading = read_data_of_releases(survey, namespace);
+        let data = survey.data_of_releases.get(namespace, reading).await?;
+        let mut namesakes = data.get(&object.name).into_iter().flatten();
+        let other =
+            namesakes.find(|entry| entry.release != *itself && entry.object.may_be(&object));
+        if let Some(other) = other {
+            return Ok(Some(other.release.clone()));
+        }
+    }
+    Ok(None)
+}
+
+async fn read_data_of_releases(survey: &Survey, namespace: &str) -> Result<DataOfReleases> {
+    let mut data = DataOfReleases::new();
+    let visit = |secret: Json<'_>| {
+        // A record that does not decode is reported with its own release.
+        let Ok(record) = Record::decode(secret) else {
+            return;
+        };
+        let name = secret.at("metadata.labels.name").string();
+        let release = SyncName::new(SyncKind::Release, &record.namespace, &name);
+        for DeployedObject { object, .. } in data_of(&record, &survey.policy) {
+            let release = release.clone();
+            let namesakes = data.entry(object.name.clone()).or_default();
+            namesakes.push(ObjectOfRelease { object, release });
+        }
+    };
+    let secrets = Resource::of::<Secret>();
+    survey
+        .cluster
+        .list_selected(
+            &secrets,
+            Some(namespace),
+            DEPLOYED_RECORDS,
+            Detail::Whole,
+            visit,
+        )
+        .await?;
+    Ok(data)
+}
+
 fn deleted_by_uninstall(record: &Record, policy: &Policy) -> Vec<ObjectRef> {
     let mut data = data_of(record, policy);
     data.retain(|deployed| !deployed.is_kept_by_manifest);
@@ -87,7 +151,16 @@ fn deleted_by_uninstall(record: &Record, policy: &Policy) -> Vec<ObjectRef> {
 fn data_of(record: &Record, policy: &Policy) -> Vec<DeployedObject> {
     let helm = policy_of(SyncKind::Release);
     let mut data = Vec::new();
-    for manifest in manifest::objects(&record.manifest) {
+    // Most documents are of other kinds, which shows without parsing them.
+    let mut documents = manifest::documents(&record.manifest);
+    documents.retain(|document| {
+        manifest::type_of(document).is_some_and(|found| {
+            let (kind, _version) = Kind::with_version(&found.api_version, &found.kind);
+            let any_object = ObjectRef::new(kind.name, "", "").in_group(kind.group);
+            kind.name == "List" || any_object.may_hold_data(policy)
+        })
+    });
+    for manifest in manifest::objects(&documents.concat()) {
         let object = ObjectRef::of_manifest(&manifest, &record.namespace);
         if object.may_hold_data(policy) {
             data.push(DeployedObject {

@@ -300,7 +300,7 @@ fn claims_that_another_release_took_over_are_left_to_it(flux: &Flux) {
         .gitops_guard("stuck", &["--older-than=0s"])
         .exits(1)
         .stdout;
-    assert_has(&listed, &["Helm release new/new-new has taken it over"]);
+    assert_has(&listed, &["Helm release new/new-new uses it now"]);
     assert_has(&old.mend().ok(), &["no longer blocked"]);
     old.await_gone(&old.owner);
 
