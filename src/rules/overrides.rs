@@ -29,7 +29,7 @@ fn check<'a>(context: &Context<'a>) -> Vec<Finding<'a>> {
         findings.push(Finding::at(
             &INVALID_OVERRIDE,
             path,
-            "is not understood",
+            "has a value that the guard does not know, and is ignored",
             advice.clone(),
         ));
     }

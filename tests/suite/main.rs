@@ -23,6 +23,7 @@ mod offline_commands;
 mod policy;
 mod real_clients;
 mod real_pods;
+mod reference;
 mod relay;
 mod released;
 mod resize;

@@ -1,4 +1,4 @@
-//! Lists the rules as they declare themselves, for `gitops-guard rules --list` and `docs/rule-list.md`.
+//! Lists the rules as they declare themselves, for `gitops-guard rules --list`.
 
 use std::fmt;
 
@@ -59,31 +59,4 @@ pub fn print(format: Format) -> Result<Status> {
         }
     }
     Ok(Status::Clean)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fmt::Write;
-
-    use super::*;
-
-    const INTRODUCTION: &str = "# Every rule
-
-`scripts/generate` writes this page from the rules' own declarations. `gitops-guard rules --list` prints the same. Each id
-is a key under `rules` in the configuration. That of a webhook's rule is also a metric label and the key of an audit
-annotation.
-
-| id | applied by | what it finds |
-| --- | --- | --- |
-";
-
-    #[test]
-    fn the_reference_page_is_current() {
-        let mut page = INTRODUCTION.to_owned();
-        for rule in rules::all().map(ListedRule::new) {
-            let applied_by = rule.applied_by.join(", ");
-            writeln!(page, "| `{}` | {applied_by} | {} |", rule.id, rule.about).unwrap();
-        }
-        crate::testing::assert_generated("docs/rule-list.md", &page);
-    }
 }

@@ -1,5 +1,5 @@
-//! `gitops-guard rules` prints the table of immutable fields, or with `--list` every rule. The tests of both modules
-//! generate pages of the manual from the same data.
+//! `gitops-guard rules` prints the table of immutable fields, or with `--list` every rule. `docs/fields.md`
+//! and `docs/rule-list.md` are generated from the same data.
 
 pub mod fields;
 pub mod list;

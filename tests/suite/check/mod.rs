@@ -6,7 +6,7 @@ mod comment;
 mod comparing;
 mod discovery;
 mod flux_build;
-mod pull_request;
+pub mod pull_request;
 mod rehearsal;
 mod rehearsal_live;
 mod remote_bases;
