@@ -46,7 +46,9 @@ pub const RESTORE: &str = "Examples:
   # Give the PVC db the volume that it had before it was deleted.
   gitops-guard restore db -n shop
   # Choose the volume, if the trash has several of that PVC.
-  gitops-guard restore db -n shop --volume pvc-81f2";
+  gitops-guard restore db -n shop --volume pvc-81f2
+  # Bring back all the PVCs of a deleted namespace.
+  gitops-guard restore --all -n shop";
 
 pub const MOVE: &str = "Examples:
   # After the PVC db has been renamed to orders in Git, give orders its data.

@@ -38,7 +38,7 @@ procedure_commands! {
     /// List the PersistentVolumes that the guard has kept since their PVCs were deleted, or destroy them now
     #[command(after_help = examples::TRASH)]
     Trash(ops::trash::Arguments),
-    /// Bring back a deleted PVC, with the PersistentVolume that it had
+    /// Bring back a deleted PVC with its PersistentVolume and Secrets, or with --all every PVC of a namespace
     #[command(after_help = examples::RESTORE)]
     Restore(ops::transfer::RestoreArguments),
     /// Hand a PVC's PersistentVolume over to a PVC with another name or namespace

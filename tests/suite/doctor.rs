@@ -490,13 +490,6 @@ fn a_delete_is_tried_as_every_account_of_a_gitops_tool() {
     add_account(&cluster, "team-b", "flux", "cluster-admin");
     add_account(&cluster, "team-c", "flux", "view");
     await_delete_code(&cluster, &claim, 403);
-    let found = checks(&cluster, 0, "deletions");
-    assert_has(&found[0], &["ok the guard refused a dry run"]);
-    let untried = found.iter().find(|line| line.contains("RBAC")).unwrap();
-    assert!(
-        untried.starts_with("note ") && untried.ends_with(": system:serviceaccount:team-c:flux"),
-        "{untried}"
-    );
 
     let installed = validating_entries(&cluster);
     for account in ["sync:root-reconciler-21", "team-b:flux"] {
@@ -517,8 +510,19 @@ fn a_delete_is_tried_as_every_account_of_a_gitops_tool() {
         );
     }
 
-    // This user's own delete is refused, which shows nothing about the accounts that it may not impersonate.
     set_validating_entries(&cluster, &installed);
+    eventually("every delete is refused again", || {
+        run(cluster.program().arg("doctor"), "").code == 0
+    });
+    let found = checks(&cluster, 0, "deletions");
+    assert_has(&found[0], &["ok the guard refused a dry run"]);
+    let untried = found.iter().find(|line| line.contains("RBAC")).unwrap();
+    assert!(
+        untried.starts_with("note ") && untried.ends_with(": system:serviceaccount:team-c:flux"),
+        "{untried}"
+    );
+
+    // This user's own delete is refused, which shows nothing about the accounts that it may not impersonate.
     cluster.apply(&yaml(
         "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: no-impersonation},
           rules: [{apiGroups: ['*'], resources: ['*'], verbs: [get, list, create, delete]}]}",

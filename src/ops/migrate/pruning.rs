@@ -21,7 +21,7 @@ pub async fn refuse_to_prune(
     };
     if let Some(unreadable_field) = &route.unreadable_field {
         bail!(
-            "{unreadable_field} and a rewrite would drop; sync a CRD that serves that version with its own \
+            "{unreadable_field}. A rewrite would drop that field. Sync a CRD that serves the old version with its own \
              schema, or {WAY_OUT}"
         );
     }
@@ -33,7 +33,7 @@ pub async fn refuse_to_prune(
     for version in &route.versions_to_read {
         if let Some(example) = find_pruned_field(cluster, crd, *version, namespace).await? {
             let storage = crd.storage().name();
-            bail!("{example}, which {storage} lacks and a rewrite would drop; {WAY_OUT}");
+            bail!("{example}, which {storage} lacks. A rewrite would drop that field; {WAY_OUT}");
         }
     }
     Ok(())

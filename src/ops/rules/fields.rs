@@ -11,6 +11,17 @@ use crate::object::diff::Exception;
 use crate::output::{self, BOLD, Format, Status};
 use crate::rules::fields::table::{Section, TABLE};
 
+/// What the words in a row mean. It ends the command's output, and opens the manual's page.
+const LEGEND: &str = "\
+Each row says what the guard does, in its default mode, with an update that sets a field which the object did
+not have (set later), changes it (changed), or omits or empties it (left out):
+
+- allowed: The update goes on to the API server untouched.
+- denied: The guard refuses the update with a 422, or with a 403 if the object holds data.
+- kept: The guard puts the live value back.
+- by owner: The guard puts the live value back if no GitOps tool had set it, and otherwise refuses the update.
+";
+
 /// One section of the table.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,7 +59,8 @@ pub fn print(wanted: Option<&str>, format: Format) -> Result<Status> {
     match format {
         Format::Json => output::print_json(&entries)?,
         Format::Human => {
-            let paragraphs: Vec<String> = entries.iter().map(KindEntry::to_string).collect();
+            let mut paragraphs: Vec<String> = entries.iter().map(KindEntry::to_string).collect();
+            paragraphs.push(LEGEND.to_owned());
             output::print(&paragraphs.join("\n"))?;
         }
     }
@@ -174,23 +186,13 @@ mod tests {
 These are the fields of built-in kinds that the API server does not allow to change. `gitops-guard rules [KIND]` prints
 the same.
 
-The columns say what the guard does, in its default mode, with an update that sets a field which the object did not have
-(\"set later\"), changes it (\"changed\"), or omits or empties it (\"left out\"):
-
-| word | meaning |
-| --- | --- |
-| allowed | The update goes on to the API server untouched. |
-| denied | The guard refuses the update with a 422, or with a 403 if the object [holds data](keep-data.md#what-holds-data). |
-| kept | The guard puts the live value back. |
-| by owner | The guard puts the live value back if no GitOps tool had set the field, and otherwise refuses the update. |
-
 The API server fills in defaults before the guard sees an update. So leaving out a field that has a default counts as a
-change to that default.
+change to that default. [Keep data](keep-data.md#what-holds-data) says which objects hold data.
 ";
 
     #[test]
     fn the_reference_page_is_current() {
-        let mut page = INTRODUCTION.to_owned();
+        let mut page = format!("{INTRODUCTION}\n{LEGEND}");
         for entry in TABLE.iter().map(KindEntry::new) {
             writeln!(page, "\n## {}\n\n{}.\n", entry.title(), entry.remedy).unwrap();
             page.push_str("| field | set later | changed | left out | versions | notes |\n");

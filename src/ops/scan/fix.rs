@@ -101,7 +101,7 @@ fn rewriter_for<'a>(
     };
     if let Some(field) = &route.unreadable_field {
         bail!(
-            "{field} and a write would drop; run `gitops-guard migrate {}` first",
+            "{field}. A write would drop that field, so run `gitops-guard migrate {}` first",
             kind.resource
         );
     }
