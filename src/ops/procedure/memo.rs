@@ -24,14 +24,18 @@ impl<V> Default for Memo<V> {
 
 impl<V> Memo<V> {
     /// The namespace's value. `read` is awaited only if no earlier call has read it.
-    pub async fn get(
+    pub fn get(
         &self,
         namespace: &str,
         read: impl Future<Output = Result<V>>,
-    ) -> Result<Rc<V>> {
+    ) -> impl Future<Output = Result<Rc<V>>> {
         let entry = self.entry(namespace);
-        let value = entry.get_or_try_init(|| async { read.await.map(Rc::new) });
-        value.await.cloned()
+        // Unboxed, the reading would be held several times over in the future of every caller.
+        let read = Box::pin(read);
+        async move {
+            let value = entry.get_or_try_init(|| async { read.await.map(Rc::new) });
+            value.await.cloned()
+        }
     }
 
     fn entry(&self, namespace: &str) -> Entry<V> {
