@@ -66,8 +66,8 @@ fn of_two_runs_at_once_exactly_one_succeeds() {
         let loser = outcomes.pop().unwrap().exits(2);
         let winner = outcomes.pop().unwrap().ok();
 
-        let target = format!("claim shop/{}", reserved_for(&shop, &volume));
-        assert_has(&winner, &[&format!("reserved for the next {target}")]);
+        let target = format!("PVC shop/{}", reserved_for(&shop, &volume));
+        assert_has(&winner, &[&format!("reserved for the {target}")]);
         assert_has(
             &loser.stderr,
             &[&format!("reserved the volume {volume} for the {target}")],
