@@ -105,6 +105,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    #[allow(clippy::too_many_lines, reason = "it is the list of all metrics")]
     pub fn new() -> prometheus::Result<Self> {
         let registrar = Registrar::default();
         registrar.add_process_metrics()?;

@@ -99,8 +99,8 @@ impl Cluster {
     /// The installed guard's `trash.secretsIn`. It is `None` if there is no guard, or if it copies no Secrets.
     pub async fn secrets_in(&self) -> Result<Option<String>> {
         let configurations = self.webhook_configurations(Phase::Validate).await?;
-        let ours = configurations.iter().filter(|found| found.is_ours());
-        let namespace = ours.filter_map(WebhookConfiguration::secrets_in).next();
+        let mut ours = configurations.iter().filter(|found| found.is_ours());
+        let namespace = ours.find_map(WebhookConfiguration::secrets_in);
         Ok(namespace.map(str::to_owned))
     }
 

@@ -39,7 +39,7 @@ impl Default for Trash {
     }
 }
 
-/// Volumes of these StorageClasses, or of PVCs in these namespaces, are not kept. Names are globs.
+/// Volumes of these storage classes, or of PVCs in these namespaces, are not kept. Names are globs.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Except {

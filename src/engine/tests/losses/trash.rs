@@ -155,7 +155,7 @@ fn anyones_new_claim_is_told_of_the_data_under_its_name() {
         knowledge.add(
             Kind::VOLUME,
             parse(include_str!(
-                "../../../tests/data/released/kept-volume.json"
+                "../../../../tests/data/released/kept-volume.json"
             )),
         );
         let create = TestWrite {
@@ -193,7 +193,7 @@ fn anyones_new_claim_is_told_of_the_data_under_its_name() {
 #[test]
 fn a_claim_that_will_have_data_is_not_told_that_it_starts_empty() {
     let kept: Value = serde_json::from_str(include_str!(
-        "../../../tests/data/released/kept-volume.json"
+        "../../../../tests/data/released/kept-volume.json"
     ))
     .unwrap();
     let is_warned = |volume_edit: &Value, spec: &Value| {
@@ -235,7 +235,7 @@ fn nobody_deletes_a_volume_past_the_trash() {
     use Action::{Allowed, Denied};
     const WARN_WITH_TRASH: &str = "deletions: {mode: warn, appliesTo: gitops}";
     let kept: Value = serde_json::from_str(include_str!(
-        "../../../tests/data/released/kept-volume.json"
+        "../../../../tests/data/released/kept-volume.json"
     ))
     .unwrap();
     let bound = volume("a", "Delete", "Bound");
