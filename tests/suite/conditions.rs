@@ -305,7 +305,9 @@ fn install(cluster: &Cluster, values: &Value, round: usize) -> Guard {
     let mut registration = find("ValidatingWebhookConfiguration");
     let webhooks = registration["webhooks"].as_array_mut().unwrap();
     for webhook in webhooks.iter_mut() {
-        let path = webhook["clientConfig"]["service"]["path"].as_str().unwrap();
+        let path = webhook["clientConfig"]["service"]["path"]
+            .as_str()
+            .unwrap_or("/");
         let url = format!("{}{path}", guard.url);
         let ca_bundle = BASE64_STANDARD.encode(guard.authority.pem());
         webhook["clientConfig"] = json!({"url": url, "caBundle": ca_bundle});

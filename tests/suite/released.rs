@@ -260,6 +260,7 @@ fn the_values_of_the_trash_open_whole() {
     let mut expected = yaml(&fixture("values-trash.yaml"))["config"].take();
     expected["mode"] = json!("repair");
     expected["deletions"] = json!({"mode": "protect", "appliesTo": "synced"});
+    expected["trash"]["secretsIn"] = json!("default");
     assert_eq!(yaml(config), expected);
     assert_eq!(Guard::start(config, &[]).get("/readyz").code, 200);
 }

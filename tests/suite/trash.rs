@@ -340,7 +340,7 @@ fn no_delete_or_sync_gets_a_volume_past_the_trash_and_a_backups_clone_skips_it()
     let retained = Data::bound(&cluster, "retained", &json!({}));
 
     let delete_volume = || cluster.write(Verb::Delete.by(HUMAN), &db.volume);
-    delete_volume().refused(403, "Forbidden", &["delete only its claim"]);
+    delete_volume().refused(403, "Forbidden", &["delete only its PVC"]);
     db.delete_claim(&cluster);
     db.await_kept(&cluster);
     delete_volume().refused(403, "Forbidden", &["`gitops-guard trash --empty db`"]);

@@ -66,7 +66,7 @@ async fn try_to_write_a_copy(
         .as_deref()
         .filter(|_| enforced.is_confirmed)
     else {
-        let detail = format!("{is_set}, but not every replica has confirmed the policy");
+        let detail = format!("{is_set}, but not every replica has confirmed the configuration");
         return Ok(Check::skipped(NAME, detail));
     };
     let path = ObjectPath::new::<Secret>(secrets_in, "");

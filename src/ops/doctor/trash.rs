@@ -273,7 +273,7 @@ async fn try_the_trash(
         _ => {
             return Ok(Check::skipped(
                 NAME,
-                format!("{held}, but not every replica has confirmed the policy"),
+                format!("{held}, but not every replica has confirmed the configuration"),
             ));
         }
     };
