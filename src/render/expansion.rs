@@ -251,13 +251,12 @@ impl Expansion<'_> {
                     .iter()
                     .all(|lookup| find_object(&lookup.reference) == lookup.found)
         });
-        let plan = match unchanged_node {
-            Some(node) => node.plan.clone(),
-            None => {
-                let mut planner = Planner::new(self.sources, &find_object);
-                planner.is_new_root = is_new_root;
-                Arc::new(declaration.make_plan(planner))
-            }
+        let plan = if let Some(node) = unchanged_node {
+            node.plan.clone()
+        } else {
+            let mut planner = Planner::new(self.sources, &find_object);
+            planner.is_new_root = is_new_root;
+            Arc::new(declaration.make_plan(planner))
         };
         let result = match &plan.job {
             Ok(job) => self.results.get(job).cloned(),

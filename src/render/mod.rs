@@ -16,6 +16,7 @@
 //! same goes for a root whose build fails. The `part` and `outline` modules say what else such a root is made of.
 
 mod cluster;
+mod comparability;
 mod discovery;
 mod equality;
 mod expansion;
@@ -38,7 +39,6 @@ mod run;
 mod schedule;
 mod separation;
 mod settings;
-mod sha256;
 mod side;
 mod status;
 mod tool;
@@ -47,13 +47,14 @@ mod unrendered;
 mod usage;
 
 pub use cluster::{Cluster, IN_CLUSTER};
+pub use comparability::NotCompared;
 pub use failure::Failure;
 pub use missing::MissingInput;
 pub use object::Object;
 pub use part::{Part, PartKind};
 pub use random::RANDOM;
 pub use rendering::Rendering;
-pub use root::{HelmReinstall, NotCompared, Root};
+pub use root::{HelmReinstall, Root};
 pub use rounds::render;
 pub use settings::Settings;
 pub use side::{BySide, Side};

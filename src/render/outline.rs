@@ -279,7 +279,7 @@ pub fn charts_in(settings: &Value) -> Vec<&str> {
     for (key, entry) in entries_of(settings) {
         match entry.as_str() {
             Some(chart) if settings.is_object() && CHART_KEYS.contains(&key) => {
-                names.push(chart_name(chart))
+                names.push(chart_name(chart));
             }
             _ if is_switched_off(entry) => {}
             _ => names.extend(charts_in(entry)),

@@ -53,11 +53,11 @@ impl Placement {
         }
         let mut placed = written.clone();
         if written.kind() == Kind::NAMESPACE {
-            placed.name = non_empty_or(&self.namespace, &written.name).to_owned();
+            non_empty_or(&self.namespace, &written.name).clone_into(&mut placed.name);
         } else if written.kind() != Kind::CRD && written.kind != "APIService" {
             placed.name = format!("{}{}{}", self.name_prefix, written.name, self.name_suffix);
         }
-        placed.namespace = non_empty_or(&self.namespace, &written.namespace).to_owned();
+        non_empty_or(&self.namespace, &written.namespace).clone_into(&mut placed.namespace);
         Some(placed)
     }
 

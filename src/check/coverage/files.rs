@@ -103,7 +103,7 @@ pub fn report<'a>(comparison: &Comparison<'a>, report: &mut CheckReport) -> Vec<
         let named = others[..others.len().min(MAX_NAMED_FILES)].join(", ");
         let likewise = match others.len() {
             0 => String::new(),
-            ..=MAX_NAMED_FILES => format!(". The same goes for {named}"),
+            1..=MAX_NAMED_FILES => format!(". The same goes for {named}"),
             count => format!(". The same goes for {count} more files, among them {named}"),
         };
         let message = format!("this change was not seen: {reason}{likewise}");

@@ -55,7 +55,7 @@ impl SourceRef {
             source.revision = Revision::of_flux(&spec.r#ref);
         } else {
             let range_or_tag = non_empty_or(&spec.r#ref.semver, &spec.r#ref.tag);
-            source.artifact_version = non_empty_or(&spec.r#ref.digest, range_or_tag).to_owned();
+            non_empty_or(&spec.r#ref.digest, range_or_tag).clone_into(&mut source.artifact_version);
         }
         source
     }

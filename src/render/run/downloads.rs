@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, io};
 
+use crate::object::text::sha256_hex;
 use crate::render::failure::{Failure, without_credentials};
 use crate::render::memo::Memo;
 use crate::render::remote::{Host, Hosts};
 use crate::render::settings::Settings;
-use crate::render::sha256::sha256_hex;
 use crate::repo::Change;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -12,6 +12,7 @@ use serde_json::Value;
 use crate::gitops::flux::{self, Reference};
 use crate::gitops::{Metadata, Reconciler, SyncPolicy, non_empty_or, read_lenient};
 use crate::object::Kind;
+use crate::object::text::sha256_hex;
 use crate::render::failure::Failure;
 use crate::render::object::Object;
 use crate::render::part::last_segment;
@@ -21,7 +22,6 @@ use crate::render::plan::kustomization::Kustomization;
 use crate::render::plan::paths::{resolve_from_top, top};
 use crate::render::plan::{Destination, Planner, ReleaseIdentity, artifact, chart};
 use crate::render::run::{HelmTemplate, IfMissing, RemoteChart, RenderSteps, ValuesFile};
-use crate::render::sha256::sha256_hex;
 use crate::render::tool::{DeclaredBy, Tool};
 use crate::repo::{Budget, digest};
 
