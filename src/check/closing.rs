@@ -57,6 +57,8 @@ pub fn closing_of(found: &FindingsReport, summary: &Summary, has_base: bool) -> 
         "No file has changed, so there was nothing to compare.".to_owned()
     } else if gap.is_some() || !found.errors.is_empty() {
         "No loss or failure was found in what could be checked.".to_owned()
+    } else if has_base && found.has_warnings() {
+        "No loss or failure was found, but please read the warnings.".to_owned()
     } else if has_base {
         "No loss or failure was found.".to_owned()
     } else {

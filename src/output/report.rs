@@ -144,6 +144,10 @@ impl FindingsReport {
         Vec::from_iter(sentences.into_iter().flatten()).join(" ")
     }
 
+    pub fn has_warnings(&self) -> bool {
+        !self.all_warnings().is_empty()
+    }
+
     pub fn status(&self) -> Status {
         Status::of(self.unfixed_findings().count(), self.errors.len())
     }

@@ -98,14 +98,17 @@ impl Cluster {
     }
 }
 
-/// Whether this is a cluster's folder: one that is directly in `clusters`, or has a `flux-system` in it.
+/// Whether this is a cluster's folder: one that is directly in `clusters` or `clusters/overlays`, or has a `flux-system` in it.
 fn is_cluster_folder(tree: &Tree, folder: &Path) -> bool {
     let is_top = folder.as_os_str().is_empty();
-    let is_shared_by_clusters = folder.ends_with("base") || folder.ends_with("common");
+    let is_shared_by_clusters = ["base", "common", "overlays"]
+        .iter()
+        .any(|name| folder.ends_with(name));
     if is_top || is_shared_by_clusters {
         return false;
     }
-    if folder_of(folder).ends_with("clusters") {
+    let parent = folder_of(folder);
+    if parent.ends_with("clusters") || parent.ends_with("clusters/overlays") {
         return true;
     }
     let flux_system = folder.join(FLUX_SYSTEM);

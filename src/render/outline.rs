@@ -61,6 +61,8 @@ pub struct ChartOutline {
     /// The names of the charts that are not in the repository: the chart itself, or its dependencies.
     pub remote_charts: Vec<String>,
     pub templates: Vec<(PathBuf, Arc<File>)>,
+    /// The plain manifests that Fleet puts into the release.
+    pub manifests: Vec<Arc<File>>,
     /// A later file overrides an earlier one.
     pub values_files: Vec<Arc<File>>,
 }
@@ -70,6 +72,13 @@ impl ChartOutline {
         let mut parts = Vec::new();
         for name in &self.remote_charts {
             parts.push(Part::new(PartKind::Chart, name));
+        }
+        for object in self
+            .manifests
+            .iter()
+            .flat_map(|file| objects_with_data(file))
+        {
+            parts.push(Part::new(PartKind::Manifest, object.description));
         }
         let mut makes_applications = self.name == "argocd-apps";
         for (path, file) in &self.templates {
@@ -124,8 +133,31 @@ pub struct WrittenObject {
     is_application: bool,
 }
 
-/// Finds the objects that may hold data, by the lines that give their `apiVersion`, `kind` and `name`.
+impl WrittenObject {
+    /// Returns `None` if an object of this kind holds no data. `deletes_pvcs` matters only for a `StatefulSet`.
+    fn with_data(kind: Kind<'_>, name: &str, deletes_pvcs: bool) -> Option<Self> {
+        let is_application = KINDS_OF_APPLICATIONS.contains(&kind);
+        let holds_data = KINDS_WITH_DATA.contains(&kind)
+            || operators::find(kind).is_some()
+            || (kind.name == "StatefulSet" && deletes_pvcs);
+        (is_application || holds_data).then(|| Self {
+            description: format!("{} {name}", kind.name),
+            is_application,
+        })
+    }
+}
+
+/// Finds the objects that may hold data. In a template it goes by the lines that give their `apiVersion`, `kind` and `name`.
 pub fn objects_with_data(file: &File) -> Vec<WrittenObject> {
+    if !file.manifests().is_empty() && !file.contains("{{") {
+        let identities = file.manifests().iter().map(|manifest| &manifest.identity);
+        let deletes_pvcs = file.contains("whenDeleted");
+        return identities
+            .filter_map(|identity| {
+                WrittenObject::with_data(identity.kind(), &identity.name, deletes_pvcs)
+            })
+            .collect();
+    }
     let text = String::from_utf8_lossy(&file.bytes).replace('\r', "\n");
     let mut objects = Vec::new();
     for document in text.split("\n---") {
@@ -135,18 +167,13 @@ pub fn objects_with_data(file: &File) -> Vec<WrittenObject> {
         let api_version = first_value(document, "apiVersion: ").unwrap_or_default();
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         let kind = Kind::new(group, kind_name);
-        let is_application = KINDS_OF_APPLICATIONS.contains(&kind);
-        let holds_data = KINDS_WITH_DATA.contains(&kind)
-            || operators::find(kind).is_some()
-            || (kind_name == "StatefulSet" && document.contains("whenDeleted"));
-        if is_application || holds_data {
-            let metadata = document.split_once("metadata:").unwrap_or_default().1;
-            let name = first_value(metadata, "name: ").unwrap_or_default();
-            objects.push(WrittenObject {
-                description: format!("{kind_name} {name}"),
-                is_application,
-            });
-        }
+        let metadata = document.split_once("metadata:").unwrap_or_default().1;
+        let name = first_value(metadata, "name: ").unwrap_or_default();
+        objects.extend(WrittenObject::with_data(
+            kind,
+            name,
+            document.contains("whenDeleted"),
+        ));
     }
     objects
 }

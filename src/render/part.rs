@@ -40,6 +40,9 @@ pub enum PartKind {
     /// A chart's template for a kind that may hold data.
     #[strum(to_string = "the template for")]
     Template,
+    /// A plain manifest of such a kind, which a tool puts into a Helm release.
+    #[strum(to_string = "the manifest of")]
+    Manifest,
     /// A block of Helm values that asks for a volume or a database.
     #[strum(to_string = "the storage under the Helm value")]
     Storage,

@@ -3,13 +3,15 @@
 //!
 //! A *root* is a unit of rendering, such as a Flux Kustomization or a chart. A *job* is the work that renders one root.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use super::cluster::Cluster;
 use super::graph::Graph;
 use super::node::Node;
+use super::outline::objects_with_data;
+use super::plan::Plan;
 use super::root::Root;
 use super::settings::Settings;
 use super::side::{BySide, Side};
@@ -258,8 +260,17 @@ fn may_render_differently(before: &Node, after: &Node, change: &Change) -> bool 
         .union(&new.inputs)
         .chain(old.unrendered_inputs.union(&new.unrendered_inputs));
     old.lookups != new.lookups
+        || manifests_with_data(old) != manifests_with_data(new)
         || old.unrendered_inputs != new.unrendered_inputs
         || inputs.any(|input| change.differs(input))
+}
+
+/// The objects with data among the plain manifests of a root that another tool builds. Their files are roots of their
+/// own, so an edit to one changes this root only if it brings such an object or takes one away.
+fn manifests_with_data(plan: &Plan) -> BTreeSet<String> {
+    let files = plan.charts.iter().flat_map(|chart| &chart.manifests);
+    let objects = files.flat_map(|file| objects_with_data(file));
+    objects.map(|object| object.description).collect()
 }
 
 /// Whether the root, or one above it, has another parent after the change. Moving out of an entrypoint does not count.

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::other_tools::{is_hidden, is_kept_apart, is_values_file, language_of};
+use super::other_tools::{is_hidden, is_ignore_file, is_kept_apart, is_values_file, language_of};
 use super::roots::{is_unseen, lacks_objects_or_values};
 use crate::check::comparison::Comparison;
 use crate::check::report::CheckReport;
@@ -202,6 +202,13 @@ impl<'a> Classifier<'a> {
             .copied()
             .filter(|root| !root.is_plain_file())
             .collect();
+        if is_ignore_file(path)
+            && (!self.renders || builds.is_empty() || builds.iter().any(|root| is_unseen(*root)))
+        {
+            return FileCoverage::opaque(
+                "it leaves files out of a bundle or a chart that was not rendered",
+            );
+        }
         if let Some(root) = self.unrendered_inputs.get(path) {
             if self.renders && root.needs_comparison() && is_unseen(*root) {
                 return FileCoverage::InUnseenRoot;

@@ -90,3 +90,8 @@ pub fn is_kept_apart(path: &Path) -> bool {
             .iter()
             .any(|name| FOLDERS_NOT_SYNCED.iter().any(|folder| name == *folder))
 }
+
+/// Whether the file lists what Fleet leaves out of a bundle, or Helm out of a chart.
+pub fn is_ignore_file(path: &Path) -> bool {
+    path.ends_with(".fleetignore") || path.ends_with(".helmignore")
+}

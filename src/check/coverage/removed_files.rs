@@ -5,7 +5,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::other_tools::{is_kept_apart, language_of};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::other_tools::{is_ignore_file, is_kept_apart, language_of};
 use super::removal::{UnseenRemoval, subject_named};
 use crate::manifest::has_manifest_extension;
 use crate::output::FileLocation;
@@ -49,10 +51,19 @@ pub fn find<'a>(change: &Change, paths: &[&Path]) -> Vec<UnseenRemoval<'a>> {
     }
 
     let mut removals = Vec::new();
-    for &path in paths.iter().filter(|path| !is_kept_apart(path)) {
+    for &path in paths {
+        if is_kept_apart(if is_ignore_file(path) {
+            folder_of(path)
+        } else {
+            path
+        }) {
+            continue;
+        }
         let is_program = language_of(path).is_some_and(|language| !language.is_template);
         let what_happens = if change.before.link_target(path).is_some() {
             removal_of_link(change, path, paths)
+        } else if is_ignore_file(path) {
+            removal_by_ignoring(change, path)
         } else if is_program {
             removal_in_program(change, path, &gained_lines)
         } else {
@@ -178,6 +189,50 @@ fn imported_file(change: &Change, program: &Path, line: &str) -> Option<(PathBuf
         })
 }
 
+/// Finds a file with data that the ignore file hides only after the change.
+fn removal_by_ignoring(change: &Change, ignore_file: &Path) -> Option<String> {
+    let earlier = patterns_in(&change.before, ignore_file)?;
+    let later = patterns_in(&change.after, ignore_file)?;
+    let folder = folder_of(ignore_file);
+    let hidden = change.before.under(folder).find(|path| {
+        let inside = path.strip_prefix(folder).unwrap_or(path);
+        let is_ignored = |patterns: &Gitignore| {
+            patterns
+                .matched_path_or_any_parents(inside, false)
+                .is_ignore()
+        };
+        is_ignored(&later)
+            && !is_ignored(&earlier)
+            && change.after.is_file(path)
+            && may_give_data(change, path)
+    })?;
+    Some(format!(
+        "now hides {}, which may hold data. That could not be rendered and compared",
+        shown(hidden)
+    ))
+}
+
+fn patterns_in(tree: &Tree, ignore_file: &Path) -> Option<Gitignore> {
+    let mut builder = GitignoreBuilder::new("");
+    if let Ok(file) = tree.read(ignore_file) {
+        for line in String::from_utf8_lossy(&file.bytes).lines() {
+            // Fleet allows a comment after a pattern, and takes `NAME/*` for a folder of that name at any depth.
+            let pattern = line.split(" #").next().unwrap_or(line).trim();
+            // A line that is not a valid pattern matches nothing.
+            let _ = builder.add_line(None, pattern.trim_end_matches("/*"));
+        }
+    }
+    builder.build().ok()
+}
+
+/// Whether the earlier file installs a chart, is a program, or has an object that may hold data.
+fn may_give_data(change: &Change, path: &Path) -> bool {
+    let installs_more =
+        path.ends_with("fleet.yaml") || path.ends_with("Chart.yaml") || language_of(path).is_some();
+    let has_data = |file: Arc<File>| !objects_with_data(&file).is_empty();
+    installs_more || (has_manifest_extension(path) && change.before.read(path).is_ok_and(has_data))
+}
+
 fn removal_of_link(change: &Change, link: &Path, changed: &[&Path]) -> Option<String> {
     let top = Path::new("");
     let is_replaced = change.after.link_target(link).is_some()
@@ -196,12 +251,7 @@ fn removal_of_link(change: &Change, link: &Path, changed: &[&Path]) -> Option<St
     }
     let mut files = change.before.under(&target).chain([target.as_path()]);
     let may_hold_data = files.any(|path| {
-        let installs_more = path.ends_with("fleet.yaml")
-            || path.ends_with("Chart.yaml")
-            || language_of(path).is_some();
-        installs_more
-            || (has_manifest_extension(path)
-                && !contents_with_data(change, &change.before, path).is_empty())
+        may_give_data(change, path) || !contents_with_data(change, &change.before, path).is_empty()
     });
     may_hold_data.then(|| {
         format!(

@@ -10,8 +10,8 @@ use super::removal::{UnseenRemoval, subject_named};
 use super::roots::is_broken_by_change;
 use crate::check::comparison::Comparison;
 use crate::check::pair::SyncedObject;
-use crate::manifest::Identity;
 use crate::manifest::unknown::may_be_equal;
+use crate::manifest::{Identity, has_manifest_extension};
 use crate::output::FileLocation;
 use crate::render::{
     IN_CLUSTER, Part, PartKind, Root, Side, all_parts, newly_switched_off, unrendered_parts,
@@ -31,6 +31,7 @@ struct GainedPart {
 pub fn find<'a>(comparison: &Comparison<'a>) -> Vec<UnseenRemoval<'a>> {
     let budget = &comparison.change.budget;
     let gained = LazyCell::new(|| gained_parts(comparison));
+    let removed_objects = LazyCell::new(|| removed_objects(comparison));
     let mut removals = Vec::new();
     for root in comparison.rendering.roots(Side::Before) {
         if !root.needs_comparison() || root.is_plain_file() || !may_lose_objects(comparison, root) {
@@ -38,6 +39,10 @@ pub fn find<'a>(comparison: &Comparison<'a>) -> Vec<UnseenRemoval<'a>> {
         }
         let mut lost = unrendered_parts(root, budget);
         lost.retain(Part::may_hold_data);
+        // A manifest that leaves Git altogether is judged as the object that it is.
+        lost.retain(|part| {
+            part.kind != PartKind::Manifest || !removed_objects.contains(&part.name)
+        });
         let uncompared = objects_lost_without_comparison(comparison, root);
         if lost.is_empty() && uncompared.is_empty() {
             continue;
@@ -136,6 +141,23 @@ fn keeps_release_under_new_chart(root: Root<'_>, later: Option<Root<'_>>) -> boo
     new.changes_chart_in_place
         && old.description == new.description
         && chart_name(root) != chart_name(later)
+}
+
+/// The kind and name of each object that the change takes out of a root and puts into no other.
+fn removed_objects(comparison: &Comparison<'_>) -> HashSet<String> {
+    let names_on = |side| -> HashSet<String> {
+        let changed = comparison
+            .rendering
+            .roots(side)
+            .filter(|root| root.is_changed());
+        let identities = changed
+            .flat_map(Root::objects)
+            .map(|object| &object.identity);
+        identities
+            .map(|identity| format!("{} {}", identity.kind, identity.name))
+            .collect()
+    };
+    &names_on(Side::Before) - &names_on(Side::After)
 }
 
 fn gained_parts(comparison: &Comparison<'_>) -> Vec<GainedPart> {
@@ -246,7 +268,7 @@ fn location_of(
             .iter()
             .chain(&root.plan().unrendered_inputs)
     });
-    match files.find(|file| change.differs(file)) {
+    match files.find(|file| change.differs(file) && has_manifest_extension(file)) {
         Some(file) => FileLocation::start_of(change.after.display_name(file)),
         None => declaration,
     }

@@ -9,6 +9,7 @@ mod baseline;
 mod failures;
 mod losses;
 mod settings;
+mod volumes;
 mod wording;
 
 use rayon::prelude::*;
@@ -151,6 +152,7 @@ fn side_effects(
         losses::recreation(comparison, change, earlier),
         losses::scale_down(comparison, change, earlier),
         losses::regenerated_secret(comparison, change),
+        volumes::shrinking(comparison, change, earlier),
         settings::forced_server_side_apply(comparison, change, earlier),
         settings::endless_retry(comparison, change),
     ];

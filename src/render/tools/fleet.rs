@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::gitops::{non_empty_or, scalar_texts};
 use crate::manifest::has_manifest_extension;
 use crate::render::failure::Failure;
-use crate::render::outline::{ChartOutline, chart_name, documents_of_template, objects_with_data};
+use crate::render::outline::{ChartOutline, chart_name, documents_of_template};
 use crate::render::part::{Part, PartKind};
 use crate::render::plan::Planner;
 use crate::render::run::RenderSteps;
@@ -105,7 +105,7 @@ impl Tool for FleetBundle {
 }
 
 impl FleetBundle {
-    /// Records the files below `folder` that are not plain manifests, and returns whether any file may hold data.
+    /// Adds the files below `folder` to the outline, and returns whether a chart among them has dependencies.
     fn read_folder(
         &self,
         planner: &mut Planner,
@@ -123,12 +123,13 @@ impl FleetBundle {
                 continue;
             }
             let file = tree.read(&walked.target)?;
-            holds_data |= !objects_with_data(&file).is_empty()
-                || (path.ends_with("Chart.yaml") && file.contains("dependencies"));
+            holds_data |= path.ends_with("Chart.yaml") && file.contains("dependencies");
             let is_linked = walked.target != path;
             if is_linked || file.manifests().is_empty() || file.contains("{{") {
                 planner.note_unrendered_input(tree, &walked.target);
                 outline.templates.push((path, file));
+            } else if !file.contains("helm.sh/resource-policy") {
+                outline.manifests.push(file);
             }
         }
         Ok(holds_data)

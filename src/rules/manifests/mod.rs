@@ -10,6 +10,7 @@ pub mod starts_empty;
 pub mod stateful_set;
 pub mod sync_settings;
 mod unseen_removal;
+pub mod volume_shrinks;
 
 pub use declared::DeclaredObject;
 pub use exported::{
@@ -20,7 +21,7 @@ pub use unseen_removal::UNSEEN_REMOVAL;
 
 use crate::model::{Class, Rule, Scope};
 
-pub(super) static RULES: [&Rule; 16] = [
+pub(super) static RULES: [&Rule; 17] = [
     &RESOURCE_VERSION,
     &UID,
     &MANAGED_FIELDS,
@@ -32,6 +33,7 @@ pub(super) static RULES: [&Rule; 16] = [
     &ASSIGNED_ADDRESS,
     &starts_empty::STARTS_EMPTY,
     &regenerated_secret::REGENERATED_SECRET,
+    &volume_shrinks::VOLUME_SHRINKS,
     &API_REFUSAL,
     &UNSEEN_REMOVAL,
     &sync_settings::FORCED_SERVER_SIDE_APPLY,

@@ -62,3 +62,64 @@ args: . --git-base base
 exit: 1
 says:
 - 'data-deletion: CassandraDatacenter shop/dc1: is removed'
+---
+name: database-shrinks
+story: CloudNativePG's webhook refuses it.
+old:
+  db.yaml: |
+    apiVersion: postgresql.cnpg.io/v1
+    kind: Cluster
+    metadata: {name: db, namespace: shop}
+    spec: {instances: 3, storage: {size: 50Gi}}
+new:
+  db.yaml: |
+    apiVersion: postgresql.cnpg.io/v1
+    kind: Cluster
+    metadata: {name: db, namespace: shop}
+    spec: {instances: 3, storage: {size: 20Gi}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'volume-shrinks: Cluster shop/db: spec.storage.size is smaller'
+---
+name: database-grows-in-another-unit
+story: Fewer instances are no smaller volume either.
+old:
+  db.yaml: |
+    apiVersion: postgresql.cnpg.io/v1
+    kind: Cluster
+    metadata: {name: db, namespace: shop}
+    spec: {instances: 3, storage: {size: 900Gi}}
+new:
+  db.yaml: |
+    apiVersion: postgresql.cnpg.io/v1
+    kind: Cluster
+    metadata: {name: db, namespace: shop}
+    spec: {instances: 2, storage: {size: 1Ti}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 0
+saysNot:
+- smaller
+---
+name: database-of-another-operator-shrinks
+story: Its operator may accept that, and cannot carry it out.
+old:
+  db.yaml: |
+    apiVersion: acid.zalan.do/v1
+    kind: postgresql
+    metadata: {name: db, namespace: shop}
+    spec: {volume: {size: 5Gi}}
+new:
+  db.yaml: |
+    apiVersion: acid.zalan.do/v1
+    kind: postgresql
+    metadata: {name: db, namespace: shop}
+    spec: {volume: {size: 1Gi}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 0
+says:
+- 'warning: .*spec.volume.size is smaller'
+- please read the warnings

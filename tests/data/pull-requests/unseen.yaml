@@ -1886,3 +1886,163 @@ alsoWith: --render --offline
 exit: 0
 says:
 - 1 changed file that nothing syncs
+---
+name: fleetignore-hides-a-pvc
+story: The manifest leaves the bundle, so the upgrade deletes it.
+old:
+  home/fleet.yaml: |
+    defaultNamespace: shop
+  home/flows/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store}
+    spec: {resources: {requests: {storage: 2Gi}}}
+  home/notes/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+new:
+  home/.fleetignore: |
+    # not now
+    flows
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: File home/.fleetignore: now hides home/flows/pvc.yaml'
+---
+name: fleetignore-hides-no-data
+story: That is an edit.
+old:
+  home/fleet.yaml: |
+    defaultNamespace: shop
+  home/flows/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store}
+    spec: {resources: {requests: {storage: 2Gi}}}
+  home/notes/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+new:
+  home/.fleetignore: |
+    notes/*
+args: . --git-base base
+alsoWith: --render --offline
+exit: 0
+says:
+- Incomplete
+---
+name: folder-becomes-a-bundle-of-its-own
+story: The outer bundle deletes what it no longer has.
+old:
+  home/fleet.yaml: |
+    defaultNamespace: shop
+  home/flows/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store}
+    spec: {resources: {requests: {storage: 2Gi}}}
+  home/notes/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+new:
+  home/flows/fleet.yaml: |
+    defaultNamespace: shop
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: Folder home'
+- the manifest of PersistentVolumeClaim store
+---
+name: pvc-moves-to-another-bundle
+story: Its old bundle deletes it.
+old:
+  home/fleet.yaml: |
+    defaultNamespace: shop
+  home/flows/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store}
+    spec: {resources: {requests: {storage: 2Gi}}}
+  home/notes/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  work/fleet.yaml: |
+    defaultNamespace: shop
+new:
+  home/flows/pvc.yaml: null
+  work/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store}
+    spec: {resources: {requests: {storage: 2Gi}}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: Folder home'
+---
+name: pvc-moves-and-grows-within-its-bundle
+story: It stays in the same release.
+old:
+  home/fleet.yaml: |
+    defaultNamespace: shop
+  home/flows/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store}
+    spec: {resources: {requests: {storage: 2Gi}}}
+  home/notes/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+new:
+  home/flows/pvc.yaml: null
+  home/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store}
+    spec: {resources: {requests: {storage: 3Gi}}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 0
+saysNot:
+- Incomplete
+---
+name: pvc-leaves-a-bundle-and-git
+story: That is one finding, about the PVC itself.
+old:
+  home/fleet.yaml: |
+    defaultNamespace: shop
+  home/flows/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store}
+    spec: {resources: {requests: {storage: 2Gi}}}
+  home/notes/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+new:
+  home/flows/pvc.yaml: null
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- data-deletion
+- with 1 finding
+---
+name: helmignore-hides-a-template
+story: The chart has a dependency that is not to be had.
+old:
+  chart/Chart.yaml: |
+    apiVersion: v2
+    name: db
+    version: 1.0.0
+    dependencies: [{name: web, version: 1.0.0, repository: 'https://charts.invalid'}]
+  chart/templates/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store}
+    spec: {resources: {requests: {storage: 2Gi}}}
+new:
+  chart/.helmignore: |
+    templates/pvc.yaml
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: File chart/.helmignore'
