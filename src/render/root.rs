@@ -258,7 +258,7 @@ impl<'a> Root<'a> {
 }
 
 /// What the change does to the root.
-impl<'a> Root<'a> {
+impl Root<'_> {
     /// Whether the root is new, is gone, has another parent, or may render differently.
     pub fn is_changed(self) -> bool {
         self.status().is_changed

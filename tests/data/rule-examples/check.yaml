@@ -297,3 +297,24 @@ input:
         names: {kind: Widget, plural: widgets}
         versions:
           - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+---
+rule: volume-shrinks
+story: A pull request gives a CloudNativePG Cluster less storage.
+advice: |
+  Put the old size back. To get smaller volumes, create a new Cluster from a backup of this one. If the larger size never
+  reached the cluster, add an `ignore` comment.
+input:
+  base:
+    db.yaml: |
+      apiVersion: postgresql.cnpg.io/v1
+      kind: Cluster
+      metadata: {name: db, namespace: shop}
+      spec:
+        storage: {size: 50Gi}
+  change:
+    db.yaml: |
+      apiVersion: postgresql.cnpg.io/v1
+      kind: Cluster
+      metadata: {name: db, namespace: shop}
+      spec:
+        storage: {size: 20Gi}
