@@ -18,6 +18,7 @@ use crate::object::Path as FieldPath;
 use crate::object::text::printable;
 use crate::output::{Accepted, Diagnostic, Severity};
 use crate::render::{Cluster, IN_CLUSTER, Root};
+use crate::repo::paths::KUSTOMIZATION_FILE_NAMES;
 use crate::repo::{Change, Tree};
 
 /// The most clusters that a finding lists by name.
@@ -102,7 +103,7 @@ impl<'a> CommentScope<'a> {
     fn of(comparison: &Comparison<'a>, file: &Path, deleting_roots: &[Option<Root<'_>>]) -> Self {
         let folder = Cluster::name_for_file(&comparison.change.after, file);
         let folder = (&*folder != IN_CLUSTER).then(|| folder.to_string());
-        let roots = roots_fed_by(comparison.rendering, file);
+        let roots = roots_of_comment(comparison, file);
         let clusters: HashSet<&Cluster> = roots.iter().map(|root| root.cluster()).collect();
         let names_a_cluster = folder.is_some() || clusters.iter().any(|cluster| is_named(cluster));
         let is_synced = roots.iter().any(|root| root.is_managed());
@@ -134,6 +135,21 @@ impl<'a> CommentScope<'a> {
         folder.as_deref() == Some(&*cluster.name)
             || clusters.iter().any(|own| is_one_cluster(own, cluster))
     }
+}
+
+/// The roots that a comment's file belongs to. A file that no root reads belongs to the nearest kustomization above it.
+fn roots_of_comment<'a>(comparison: &Comparison<'a>, file: &Path) -> Vec<Root<'a>> {
+    let kustomizations = file
+        .ancestors()
+        .flat_map(|folder| KUSTOMIZATION_FILE_NAMES.map(|name| folder.join(name)));
+    let existing = kustomizations.filter(|path| comparison.change.after.is_file(path));
+    let mut roots_by_file = [file.to_owned()]
+        .into_iter()
+        .chain(existing)
+        .map(|path| roots_fed_by(comparison.rendering, &path));
+    roots_by_file
+        .find(|roots| !roots.is_empty())
+        .unwrap_or_default()
 }
 
 /// What two findings have in common if they differ only in their cluster.

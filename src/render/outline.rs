@@ -49,9 +49,6 @@ const DATABASE_CHARTS: [&str; 6] = [
     "minio",
 ];
 
-/// A block with more keys than this is taken for a copy of the chart's defaults, and so for no change to them.
-const MAX_KEYS_OF_OVERRIDE: usize = 2;
-
 /// One Helm release, as it is written.
 #[derive(Default, PartialEq)]
 pub struct ChartOutline {
@@ -100,26 +97,36 @@ impl ChartOutline {
                 parts.push(Part::new(PartKind::Application, path));
             }
         }
+        // By a convention that most charts follow, these values take the release's place in the objects' names.
+        let overrides = ["fullnameOverride", "nameOverride"].map(|key| values[key].as_str());
+        let release = match overrides
+            .into_iter()
+            .flatten()
+            .find(|name| !name.is_empty())
+        {
+            Some(name) => format!("{} as {name}", self.release),
+            None => self.release.clone(),
+        };
         parts
             .into_iter()
-            .map(|part| part.in_namespace(&self.namespace).in_release(&self.release))
+            .map(|part| part.in_namespace(&self.namespace).in_release(&release))
             .collect()
     }
 
-    /// The blocks of the values that switch a volume off, which the chart's defaults may have switched on.
+    /// The blocks of the values that switch a volume off or name an existing PVC, where the chart's defaults may make one.
     pub fn storage_switched_off(&self, budget: &Budget) -> BTreeSet<Part> {
         let values = merged_values(&self.values_files, budget);
         let mut parts = BTreeSet::new();
         let mut blocks = vec![(String::new(), &values)];
         while let Some((path, block)) = blocks.pop() {
-            if block["enabled"] != false {
+            let is_off = block["enabled"] == false;
+            if is_switch_of_storage(&path) && (is_off || uses_existing_volume(block)) {
+                let part = Part::new(PartKind::Storage, path.trim_start_matches('.'));
+                parts.insert(part.in_release(&self.release));
+            } else if !is_off {
                 for (key, inner) in entries_of(block) {
                     blocks.push((format!("{path}.{key}"), inner));
                 }
-            } else if is_switch_of_storage(&path) && entries_of(block).len() <= MAX_KEYS_OF_OVERRIDE
-            {
-                let part = Part::new(PartKind::Storage, path.trim_start_matches('.'));
-                parts.insert(part.in_release(&self.release));
             }
         }
         parts
@@ -135,7 +142,7 @@ pub struct WrittenObject {
 
 impl WrittenObject {
     /// Returns `None` if an object of this kind holds no data. `deletes_pvcs` matters only for a `StatefulSet`.
-    fn with_data(kind: Kind<'_>, name: &str, deletes_pvcs: bool) -> Option<Self> {
+    pub(super) fn with_data(kind: Kind<'_>, name: &str, deletes_pvcs: bool) -> Option<Self> {
         let is_application = KINDS_OF_APPLICATIONS.contains(&kind);
         let holds_data = KINDS_WITH_DATA.contains(&kind)
             || operators::find(kind).is_some()
@@ -241,19 +248,18 @@ fn find_storage(block: &Value, path: &str, paths: &mut Vec<String>) {
     if is_switched_off(block) || uses_existing_volume(block) {
         return;
     }
-    if asks_for_storage(block, path) {
-        paths.push(path.to_owned());
-        return;
-    }
+    let found_before = paths.len();
     for (key, inner) in entries_of(block) {
         let inner_path = format!("{path}.{key}");
         find_storage(inner, inner_path.trim_start_matches('.'), paths);
     }
-}
-
-fn asks_for_storage(block: &Value, path: &str) -> bool {
+    // A switch above blocks that describe volumes is no volume of its own.
+    let is_bare_switch =
+        block["enabled"] == true && is_switch_of_storage(path) && paths.len() == found_before;
     let describes_pvc = has_storage_word(path) && PVC_KEYS.iter().any(|key| !block[key].is_null());
-    describes_pvc || (block["enabled"] == true && is_switch_of_storage(path))
+    if describes_pvc || is_bare_switch {
+        paths.push(path.to_owned());
+    }
 }
 
 /// Whether the `enabled` of the block at this path decides on a volume or a database.

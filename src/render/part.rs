@@ -7,6 +7,7 @@
 use std::fmt;
 use std::path::Path;
 
+use crate::gitops::non_empty_or;
 use crate::manifest::unknown::may_be_equal;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,8 +17,10 @@ pub struct Part {
     pub name: String,
     /// The namespace that the part's objects go to. It is empty if Git does not say.
     pub namespace: String,
-    /// The Helm release that the part belongs to, if any.
+    /// What the names of the part's objects come from: its Helm release, or kustomize's prefix and suffix.
     pub release: String,
+    /// How Git spells the part, with its version. It is empty if that is the name.
+    pub written: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
@@ -44,7 +47,7 @@ pub enum PartKind {
     #[strum(to_string = "the manifest of")]
     Manifest,
     /// A block of Helm values that asks for a volume or a database.
-    #[strum(to_string = "the storage under the Helm value")]
+    #[strum(to_string = "the Helm values for storage at")]
     Storage,
     /// An entry in the values of a chart that makes Applications.
     #[strum(to_string = "the application under the Helm value")]
@@ -61,6 +64,7 @@ impl Part {
             name: name.into(),
             namespace: String::new(),
             release: String::new(),
+            written: String::new(),
         }
     }
 
@@ -86,7 +90,11 @@ impl Part {
 
     /// Whether `later` is this part after the change, with its objects in the same place.
     pub fn lives_on_as(&self, later: &Self) -> bool {
+        // A remote resource has namespaces of its own, which it loses when a kustomization gains one.
+        let gains_or_loses_namespace = self.kind == PartKind::RemoteResource
+            && self.namespace.is_empty() != later.namespace.is_empty();
         self.is_same_thing_as(later)
+            && !gains_or_loses_namespace
             && may_be_same(&self.namespace, &later.namespace)
             && may_be_same(&self.release, &later.release)
     }
@@ -124,7 +132,10 @@ fn is_inside(inner: &str, outer: &str) -> bool {
 
 impl fmt::Display for Part {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.name.as_str(), self.release.as_str()) {
+        match (
+            non_empty_or(&self.written, &self.name),
+            self.release.as_str(),
+        ) {
             ("", "") => self.kind.fmt(f),
             ("", release) => write!(f, "{} of the release {release}", self.kind),
             (name, _) => write!(f, "{} {name}", self.kind),
@@ -140,6 +151,18 @@ pub fn last_segment(path: &str) -> &str {
 
 /// Leaves out the words of a segment that are numbers or versions, as in `operator-v1.2.3-rc1.yaml`.
 pub fn without_numbers(segment: &str) -> String {
+    // A lone number, as in `shard-2`, tells one thing from another. A version has a dot in it or a `v` before it.
+    let has_version = segment
+        .as_bytes()
+        .windows(3)
+        .any(|bytes| matches!(bytes, [b'0'..=b'9', b'.', b'0'..=b'9']))
+        || segment.split(['-', '.', '_']).any(|word| {
+            word.strip_prefix('v')
+                .is_some_and(|number| number.parse::<u64>().is_ok())
+        });
+    if !has_version && segment.contains(char::is_alphabetic) {
+        return segment.replace(['.', '_', '+'], "-");
+    }
     let is_number = |word: &str| {
         let prefixes = ["v", "rc", "alpha", "beta"];
         let digits = prefixes.iter().find_map(|prefix| word.strip_prefix(prefix));

@@ -24,6 +24,7 @@ pub struct Placement {
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeletedObject {
+    pub group: String,
     pub kind: String,
     /// An empty name stands for every object of the kind.
     pub name: String,
@@ -62,7 +63,8 @@ impl Placement {
     }
 
     /// The effect of `inner` followed by this one.
-    fn around(&self, inner: &Self) -> Self {
+    #[must_use]
+    pub fn around(&self, inner: &Self) -> Self {
         Self {
             namespace: non_empty_or(&self.namespace, &inner.namespace).to_owned(),
             name_prefix: format!("{}{}", self.name_prefix, inner.name_prefix),

@@ -24,6 +24,8 @@ pub struct EntrypointUsage<'a> {
     superseded: HashSet<usize>,
     /// The indexes of the entrypoints that declare an Argo CD Application or `ApplicationSet` themselves.
     for_argo_cd: HashSet<usize>,
+    /// The entrypoints whose roots lead on to further Applications.
+    above_applications: HashSet<&'a Path>,
     /// The folders that Flux builds, except for the top of the repository.
     flux_folders: Builders<'a>,
     kustomization_folders: Builders<'a>,
@@ -45,6 +47,7 @@ impl<'a> EntrypointUsage<'a> {
             tree,
             superseded: HashSet::new(),
             for_argo_cd: HashSet::new(),
+            above_applications: HashSet::new(),
             flux_folders: Builders::new(),
             kustomization_folders: Builders::new(),
             excluded_files: HashSet::new(),
@@ -56,6 +59,7 @@ impl<'a> EntrypointUsage<'a> {
             usage.add(node);
         }
         for node in &other_side.nodes {
+            // An overlay that the change adds or removes as a whole does not show what is applied on this side.
             let is_entrypoint_only_there =
                 node.parent.is_none() && graph.get(&node.key()).is_none();
             if !is_entrypoint_only_there {
@@ -80,6 +84,9 @@ impl<'a> EntrypointUsage<'a> {
             Reconciler::Application | Reconciler::ApplicationSet
         ) {
             self.for_argo_cd.extend(node.parent);
+            if self.graph.ancestors(node).count() > 1 {
+                self.above_applications.insert(&node.entrypoint);
+            }
         }
         self.pinned_folders
             .extend(plan.pinned_folders.iter().map(PathBuf::as_path));
@@ -114,17 +121,18 @@ impl<'a> EntrypointUsage<'a> {
         if self.awaits_promotion(node) || self.included_on_other_side.contains(&node.entrypoint) {
             return true;
         }
-        // Argo CD's first Application is applied by hand, so a kustomization is no evidence just by leaving it out.
-        if self.for_argo_cd.contains(&index) {
-            return self.is_commented_out(file);
-        }
-        // Nor is a build evidence against the very entrypoint that it descends from.
+        // An entrypoint that itself leads to a folder's build is what gets that build going, and so is in use.
         let is_built_by_another = |builders: &Builders, folder: &Path| {
             let mut entrypoints = builders.get(folder).into_iter().flatten();
             entrypoints.any(|entrypoint| *entrypoint != file)
         };
         let is_beside_kustomization = node.declaration.is_plain_file()
             && is_built_by_another(&self.kustomization_folders, folder_of(file));
+        // Argo CD's first Application is applied by hand, so a kustomization is no evidence just by leaving it out.
+        if self.for_argo_cd.contains(&index) {
+            let may_be_first = self.above_applications.contains(file);
+            return is_beside_kustomization && !may_be_first && self.is_commented_out(file);
+        }
         let is_in_flux_folder = file
             .ancestors()
             .any(|folder| is_built_by_another(&self.flux_folders, folder));
@@ -135,7 +143,7 @@ impl<'a> EntrypointUsage<'a> {
         is_beside_kustomization || is_excluded || (is_in_flux_folder && !may_be_named_by_variable)
     }
 
-    /// Whether the kustomization beside the file has it in a comment, as in `# - shop.yaml`.
+    /// Whether the kustomization beside the file has a line such as `# - shop.yaml`, with no remark after it.
     fn is_commented_out(&self, file: &Path) -> bool {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let kustomizations = KUSTOMIZATION_FILE_NAMES
@@ -143,8 +151,9 @@ impl<'a> EntrypointUsage<'a> {
             .filter_map(|kustomization| self.tree.read(&file.with_file_name(kustomization)).ok());
         for kustomization in kustomizations {
             for line in String::from_utf8_lossy(&kustomization.bytes).lines() {
-                let entry = line.trim_start_matches([' ', '#', '-', '.', '/']);
-                if line.trim_start().starts_with('#') && entry.split(' ').next() == Some(&name) {
+                let comment = line.trim_start().strip_prefix('#');
+                let entry = comment.and_then(|comment| comment.trim_start().strip_prefix("- "));
+                if entry.is_some_and(|entry| entry.trim().trim_start_matches("./") == name) {
                     return true;
                 }
             }

@@ -30,7 +30,8 @@ enum FileCoverage {
     NotSeen {
         reason: String,
     },
-    /// Only a tool that `check` does not run or know can tell what the file gives.
+    /// Only a tool that `check` does not run or know can tell what the file gives. No root accounts for
+    /// it, so the `removed_files` module looks for a removal in its text.
     Opaque {
         reason: String,
     },
@@ -217,7 +218,7 @@ impl<'a> Classifier<'a> {
                 "it is an input of {root}, for a program that check does not run"
             ));
         }
-        // A program that a root reads without missing it is only the contents of a ConfigMap.
+        // A program counts as such unless it is only read as text, by a ConfigMap generator or by a chart.
         if let Some(language) = language_of(path)
             && (builds.is_empty()
                 || builds
@@ -233,7 +234,9 @@ impl<'a> Classifier<'a> {
                 .iter()
                 .all(|root| root.uses_kustomize() && root.plan().charts.is_empty());
             let versions = self.versions_of(path);
-            if is_for_generator && versions.len() == 2 && !versions[0].contains("apiVersion") {
+            let is_edited_values =
+                matches!(&versions[..], [earlier, _later] if !earlier.contains("apiVersion"));
+            if is_for_generator && is_edited_values {
                 return FileCoverage::opaque(NEEDS_RENDER);
             }
             return FileCoverage::not_seen(NEEDS_RENDER);
@@ -289,7 +292,7 @@ impl<'a> Classifier<'a> {
     }
 
     fn names_chart(&self, file: &File) -> bool {
-        if !file.contains("hart") || file.contains("apiVersion") {
+        if !file.contains("chart") || file.contains("apiVersion") {
             return false;
         }
         let documents = documents_of_template(file, &self.change.budget);

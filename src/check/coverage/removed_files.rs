@@ -12,20 +12,22 @@ use super::removal::{UnseenRemoval, subject_named};
 use crate::manifest::has_manifest_extension;
 use crate::output::FileLocation;
 use crate::render::outline::{charts_in, documents_of_template, objects_with_data, storage_in};
+use crate::render::without_numbers;
 use crate::repo::paths::{folder_of, shown};
 use crate::repo::{Change, File, Tree};
 
 /// The words with which a program in Jsonnet, CUE or KCL makes a PVC.
 const PVC_WORDS: [&str; 2] = ["PersistentVolumeClaim", "persistentVolumeClaim.new"];
 /// The words with which such a program makes anything else that may hold data.
-const DATA_WORDS: [&str; 8] = [
+const DATA_WORDS: [&str; 9] = [
     "Namespace",
     "namespace.new",
     "CustomResourceDefinition",
     "Application",
     "helm",
     "Helm",
-    "torage",
+    "storage",
+    "Storage",
     "pvc",
 ];
 /// A program that has one of these and no PVC makes dashboards or alerts.
@@ -109,8 +111,7 @@ fn contents_with_data(change: &Change, tree: &Tree, path: &Path) -> HashSet<Stri
             let charts = charts_in(&values).into_iter();
             contents.extend(charts.map(|name| format!("the chart {name}")));
             let blocks = storage_in(&values).into_iter();
-            contents
-                .extend(blocks.map(|block| format!("the storage under the Helm value {block}")));
+            contents.extend(blocks.map(|block| format!("the Helm values for storage at {block}")));
         }
     }
     contents
@@ -131,7 +132,8 @@ fn removal_in_program(
         .collect();
 
     if !change.after.is_file(path) {
-        let has_moved = lost.len() * 100 <= earlier_lines.len() * (100 - MOVED_PERCENT)
+        let lines_elsewhere = earlier_lines.len() - lost.len();
+        let has_moved = 100 * lines_elsewhere >= MOVED_PERCENT * earlier_lines.len()
             && !lost.iter().any(|line| makes_pvc(line));
         let what_happens = format!("is removed. check does not evaluate {language}");
         return (!has_moved && may_make_data(path, &earlier)).then_some(what_happens);
@@ -141,6 +143,7 @@ fn removal_in_program(
             || imported_file(change, path, line)
                 .is_some_and(|(path, file)| may_make_data(&path, &file))
     };
+    // A line that is only reworded is lost too, so the number of such lines must also fall.
     let has_fewer = later_lines.iter().filter(brings_data).count()
         < earlier_lines.iter().filter(brings_data).count();
     (has_fewer && lost.iter().any(brings_data)).then(|| {
@@ -235,10 +238,14 @@ fn may_give_data(change: &Change, path: &Path) -> bool {
 
 fn removal_of_link(change: &Change, link: &Path, changed: &[&Path]) -> Option<String> {
     let top = Path::new("");
-    let is_replaced = change.after.link_target(link).is_some()
-        || change.after.is_file(link)
-        || change.after.is_folder(link);
     let target = change.before.resolve(top, link).ok()?;
+    let name_of =
+        |path: &Path| without_numbers(&path.file_name().unwrap_or_default().to_string_lossy());
+    let is_replaced = match change.after.link_target(link) {
+        // The target may have moved, or have a new version in its name.
+        Some(later_target) => name_of(later_target) == name_of(&target),
+        None => change.after.is_file(link) || change.after.is_folder(link),
+    };
     let has_moved = changed.iter().any(|other| {
         let is_new_link =
             change.after.link_target(other).is_some() && change.before.link_target(other).is_none();
@@ -255,7 +262,7 @@ fn removal_of_link(change: &Change, link: &Path, changed: &[&Path]) -> Option<St
     });
     may_hold_data.then(|| {
         format!(
-            "is a link to {} and is removed. check does not know what follows it",
+            "no longer leads to {}. check does not know what follows it",
             shown(&target)
         )
     })

@@ -14,8 +14,9 @@ use crate::manifest::unknown::may_be_equal;
 use crate::manifest::{Identity, has_manifest_extension};
 use crate::output::FileLocation;
 use crate::render::{
-    IN_CLUSTER, Part, PartKind, Root, Side, all_parts, newly_switched_off, unrendered_parts,
+    IN_CLUSTER, Part, PartKind, Root, Side, all_parts, newly_taken_out, unrendered_parts,
 };
+use crate::repo::Budget;
 use crate::repo::paths::{folder_of, shown};
 
 /// How many parts a finding names before it only counts.
@@ -37,48 +38,74 @@ pub fn find<'a>(comparison: &Comparison<'a>) -> Vec<UnseenRemoval<'a>> {
         if !root.needs_comparison() || root.is_plain_file() || !may_lose_objects(comparison, root) {
             continue;
         }
-        let mut lost = unrendered_parts(root, budget);
-        lost.retain(Part::may_hold_data);
+        let unrendered = unrendered_parts(root, budget);
+        let uncompared = objects_lost_without_comparison(comparison, root);
+        if unrendered.is_empty() && uncompared.is_empty() {
+            continue;
+        }
+        let later = later_version(comparison, root);
+        let PartChanges { mut lost, new } = PartChanges::between(root, later, unrendered, budget);
         // A manifest that leaves Git altogether is judged as the object that it is.
         lost.retain(|part| {
             part.kind != PartKind::Manifest || !removed_objects.contains(&part.name)
         });
-        let uncompared = objects_lost_without_comparison(comparison, root);
-        if lost.is_empty() && uncompared.is_empty() {
-            continue;
-        }
-
-        let later = later_version(comparison, root);
-        let later_parts = later
-            .map(|later| all_parts(later, budget))
-            .unwrap_or_default();
-        let has_unknown_defaults = lost.iter().any(|part| part.kind == PartKind::Chart);
-        lost.retain(|part| !later_parts.iter().any(|later| part.lives_on_as(later)));
-        if let Some(later) = later
-            && has_unknown_defaults
-            && lost.is_empty()
-        {
-            lost = newly_switched_off(root, later, budget);
-        }
-        if keeps_release_under_new_chart(root, later) {
-            lost.clear();
-        }
-        // Nothing says what syncs such a root, so what leaves it may well be synced from its new place.
+        // If Git does not show which tool syncs this root, a part that arrives in another root has only moved.
         if !root.is_managed() {
             lost.retain(|part| !gained.iter().any(|gained| gained.takes_over(part)));
         }
         if lost.is_empty() && uncompared.is_empty() {
             continue;
         }
-        let new_parts = &later_parts - &all_parts(root, budget);
         removals.push(UnseenRemoval {
             root: Some(root),
             subject: subject_of(root),
-            what_happens: describe(root, later, &lost, &new_parts, uncompared),
+            what_happens: describe(root, later, &lost, &new, uncompared),
             location: location_of(comparison, root, later),
         });
     }
     removals
+}
+
+/// How the parts of one root differ after the change.
+struct PartChanges {
+    /// The unrendered parts that may hold data, and that the later root does not have in any version.
+    lost: BTreeSet<Part>,
+    /// The later parts that the earlier root does not have in exactly that form.
+    new: BTreeSet<Part>,
+}
+
+impl PartChanges {
+    fn between(
+        earlier: Root<'_>,
+        later: Option<Root<'_>>,
+        unrendered: BTreeSet<Part>,
+        budget: &Budget,
+    ) -> Self {
+        let has_unknown_contents = unrendered
+            .iter()
+            .any(|part| matches!(part.kind, PartKind::Chart | PartKind::RemoteResource));
+        let mut lost = unrendered;
+        lost.retain(Part::may_hold_data);
+        let Some(later) = later else {
+            return Self {
+                lost,
+                new: BTreeSet::new(),
+            };
+        };
+
+        // Only a new part can be the upgrade of a lost one. One that was there before just has a similar name.
+        let later_parts = all_parts(later, budget);
+        let new = &later_parts - &all_parts(earlier, budget);
+        lost.retain(|part| {
+            !later_parts.contains(part) && !new.iter().any(|new| part.lives_on_as(new))
+        });
+        if keeps_release_under_new_chart(earlier, later) {
+            lost.clear();
+        } else if lost.is_empty() && has_unknown_contents {
+            lost = newly_taken_out(earlier, later, budget);
+        }
+        Self { lost, new }
+    }
 }
 
 /// Whether the GitOps tool would delete what the change takes out of this earlier root.
@@ -110,9 +137,11 @@ fn later_version<'a>(comparison: &Comparison<'a>, root: Root<'a>) -> Option<Root
         if !is_namesake || later.is_unused() {
             return false;
         }
+        // Under a parent that a tool syncs, the root is the same only if just the spelling of its namespace changed.
         if parent.is_managed() {
             return later.partner().is_none() && later.parent() == parent.partner();
         }
+        // A root that nothing was known to sync may have moved to another file, or below a root that a tool syncs.
         let is_adopted = &*root.cluster().name == IN_CLUSTER
             && later.partner().is_none()
             && later.parent().is_some_and(Root::is_managed);
@@ -130,10 +159,7 @@ fn may_be_same(earlier: &Identity, later: &Identity) -> bool {
 }
 
 /// Whether helm-controller is told to upgrade the release to another chart, which is an edit.
-fn keeps_release_under_new_chart(root: Root<'_>, later: Option<Root<'_>>) -> bool {
-    let Some(later) = later else {
-        return false;
-    };
+fn keeps_release_under_new_chart(root: Root<'_>, later: Root<'_>) -> bool {
     let (Some(old), Some(new)) = (&root.plan().helm_release, &later.plan().helm_release) else {
         return false;
     };
@@ -172,10 +198,13 @@ fn gained_parts(comparison: &Comparison<'_>) -> Vec<GainedPart> {
             .map(|earlier| all_parts(earlier, budget))
             .unwrap_or_default();
         for part in &all_parts(root, budget) - &earlier {
-            gained.push(GainedPart {
-                part,
-                is_managed: root.is_managed(),
-            });
+            let is_upgrade = earlier.iter().any(|own| own.lives_on_as(&part));
+            if !is_upgrade {
+                gained.push(GainedPart {
+                    part,
+                    is_managed: root.is_managed(),
+                });
+            }
         }
     }
     gained
@@ -183,7 +212,7 @@ fn gained_parts(comparison: &Comparison<'_>) -> Vec<GainedPart> {
 
 impl GainedPart {
     fn takes_over(&self, lost: &Part) -> bool {
-        // Flux and Argo CD give a chart the release and the namespace that only they knew before.
+        // Until Git had the HelmRelease or Application, it did not show the true release name and namespace.
         lost.lives_on_as(&self.part) || (self.is_managed && lost.is_same_thing_as(&self.part))
     }
 }
@@ -194,6 +223,7 @@ fn objects_lost_without_comparison(comparison: &Comparison<'_>, root: Root<'_>) 
         return Vec::new();
     }
     let later = root.partner().filter(|_| !root.is_deleted());
+    // A later side that fails to build prunes nothing, and the `roots` module reports it.
     if later.is_some_and(|later| !later.is_rendered() && !later.is_taken_as_written()) {
         return Vec::new();
     }
@@ -245,7 +275,9 @@ fn describe(
     let event = match later {
         None if root.partner().is_some() => format!("is deleted as it moves, along with {names}"),
         None => format!("is removed or renamed, along with {names}"),
-        Some(_) if only_moves => format!("moves {names} to another namespace or Helm release"),
+        Some(_) if only_moves => {
+            format!("moves {names} to another namespace or Helm release, or renames its objects")
+        }
         Some(_) => format!("loses {names}"),
     };
     format!("{event}. That could not be rendered and compared")

@@ -14,6 +14,7 @@ use crate::render::failure::Failure;
 use crate::render::object::Object;
 use crate::render::outline::ChartOutline;
 use crate::render::part::Part;
+use crate::render::placement::DeletedObject;
 use crate::render::remote::RemoteResource;
 use crate::render::run::Job;
 
@@ -36,6 +37,8 @@ pub struct Plan {
     /// What gives the root objects besides its own manifests and its charts.
     pub parts: BTreeSet<Part>,
     pub charts: Vec<ChartOutline>,
+    /// The objects that the root's patches delete.
+    pub deleted: BTreeSet<DeletedObject>,
     /// Whether a Secret's value went into the plan, so that no message may quote its parts.
     pub is_fed_by_secret: bool,
     /// The remote bases that the job lacks only because no attempt has been made yet to fetch them.
@@ -107,6 +110,7 @@ impl Default for Plan {
             chart_version_in_git: None,
             parts: BTreeSet::new(),
             charts: Vec::new(),
+            deleted: BTreeSet::new(),
             is_fed_by_secret: false,
             unfetched: BTreeSet::new(),
             unrendered_inputs: BTreeSet::new(),

@@ -1,14 +1,17 @@
 //! A kustomization's entry that names a file on a web server or a folder of a Git repository. It is split up as
 //! kustomize does that, in `api/internal/git/repospec.go`.
 
+use std::path::{Path, PathBuf};
+
 use crate::manifest::has_manifest_extension;
 use crate::render::failure::without_credentials;
 use crate::render::part::without_numbers;
+use crate::repo::Tree;
 
 /// On these hosts, an address that does not end as a manifest does is a repository even without `.git` or `//`.
 const FORGES: [&str; 3] = ["github.com", "gitlab.com", "bitbucket.org"];
 /// The names that stand where a version would in an address.
-const MOVING_VERSIONS: [&str; 5] = ["main", "master", "latest", "stable", "HEAD"];
+const MOVING_VERSIONS: [&str; 6] = ["release", "main", "master", "latest", "stable", "HEAD"];
 /// The segments of GitHub's addresses that only say which sort of revision follows.
 const REVISION_WORDS: [&str; 5] = ["refs", "heads", "tags", "download", "raw"];
 
@@ -30,6 +33,13 @@ pub enum RemoteResource {
 pub fn is_remote(entry: &str) -> bool {
     let first_part = entry.split('/').next().unwrap_or_default();
     first_part.contains(':') || first_part.eq_ignore_ascii_case("github.com")
+}
+
+/// Whether an entry of the kustomization in `folder` is remote. A file's name can have a colon too, as in
+/// `system:metrics.yaml`.
+pub fn is_remote_from(tree: &Tree, folder: &Path, entry: &str) -> bool {
+    let exists = |path: PathBuf| tree.is_file(&path) || tree.is_folder(&path);
+    is_remote(entry) && (entry.contains("://") || !tree.resolve(folder, entry).is_ok_and(exists))
 }
 
 impl RemoteResource {
@@ -101,8 +111,8 @@ impl RemoteResource {
         };
         let mut segments = Vec::new();
         for segment in location.split('/').chain(path.split('/')) {
-            let is_version = MOVING_VERSIONS.contains(&segment) || is_commit(segment);
             let words = without_numbers(segment);
+            let is_version = MOVING_VERSIONS.contains(&words.as_str()) || is_commit(segment);
             if !is_version && !REVISION_WORDS.contains(&segment) && !words.is_empty() {
                 segments.push(words);
             }

@@ -41,6 +41,11 @@ impl Host {
         if authority.contains(is_ambiguous) || authority.matches('@').count() > 1 {
             return None;
         }
+        // Git decodes an SSH address and reads its brackets before it looks for the host, so a user's name could hide one.
+        let is_ssh = has_path_after_colon || address.starts_with("ssh://");
+        if is_ssh && authority.contains(['%', '[', ']']) {
+            return None;
+        }
         // Git takes the first colon of an SSH address for the end of its host, whatever follows.
         let authority = if has_path_after_colon {
             authority.split(':').next()?
@@ -218,6 +223,8 @@ mod tests {
             "https://b.test\\@a.test/",
             "https://b.test#@a.test",
             "ssh://-oX/a",
+            "ssh://b.test%2F@a.test/r",
+            "[b.test]@a.test:r",
             "https://${HOST}/",
         ] {
             assert_eq!(host(address), None, "{address}");

@@ -3,5 +3,5 @@
 mod address;
 mod hosts;
 
-pub use address::{RemoteResource, is_remote};
+pub use address::{RemoteResource, is_remote_from};
 pub use hosts::{Host, Hosts};

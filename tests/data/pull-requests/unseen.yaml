@@ -2046,3 +2046,348 @@ alsoWith: --render --offline
 exit: 1
 says:
 - 'unseen-removal: File chart/.helmignore'
+---
+name: first-application-in-a-remark
+story: The comment does not mean that nothing syncs it.
+old:
+  boot/kustomization.yaml: |
+    resources: [c.yaml]
+    # root.yaml is applied by hand
+  boot/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  boot/root.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: root, namespace: argocd}
+    spec: {source: {repoURL: r, path: list}}
+  list/a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop, namespace: argocd}
+    spec: {source: {repoURL: r, path: app}}
+  app/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  app/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store, namespace: shop}
+    spec: {resources: {requests: {storage: 2Gi}}}
+new:
+  app/pvc.yaml: null
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- data-deletion
+---
+name: first-application-in-a-comment
+story: The comment does not mean that nothing syncs it.
+old:
+  boot/kustomization.yaml: |
+    resources: [c.yaml]
+    # - root.yaml
+  boot/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  boot/root.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: root, namespace: argocd}
+    spec: {source: {repoURL: r, path: list}}
+  list/a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: shop, namespace: argocd}
+    spec: {source: {repoURL: r, path: app}}
+  app/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  app/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store, namespace: shop}
+    spec: {resources: {requests: {storage: 2Gi}}}
+new:
+  app/pvc.yaml: null
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- data-deletion
+---
+name: file-with-a-colon-is-no-address
+story: kustomize reads it as a file.
+old:
+  clusters/prod/a.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./app, sourceRef: {kind: GitRepository, name: flux-system}}
+  app/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  app/kustomization.yaml: |
+    resources: ['shop:data.yaml']
+  app/shop:data.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store, namespace: shop}
+    spec: {resources: {requests: {storage: 2Gi}}}
+    ---
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+new:
+  app/shop:data.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- data-deletion
+saysNot:
+- remote resource
+---
+name: comment-in-an-unlisted-file-of-staging
+story: The file lies in the overlay of staging, so it does not answer for production.
+old:
+  clusters/prod/a.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./apps/prod, sourceRef: {kind: GitRepository, name: flux-system}}
+  clusters/staging/a.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./apps/staging, sourceRef: {kind: GitRepository, name: flux-system}}
+  apps/prod/kustomization.yaml: |
+    resources: [../base]
+  apps/staging/kustomization.yaml: |
+    resources: [../base]
+  apps/base/kustomization.yaml: |
+    resources: [c.yaml, pvc.yaml]
+  apps/base/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  apps/base/pvc.yaml: |
+    apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: store, namespace: shop}
+    spec: {resources: {requests: {storage: 2Gi}}}
+new:
+  apps/base/pvc.yaml: null
+  apps/base/kustomization.yaml: |
+    resources: [c.yaml]
+  apps/staging/accepted.yaml: |
+    # gitops-guard: accept-deletion PersistentVolumeClaim shop/store -- test data
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'accepted: '
+- with 1 finding
+---
+name: one-of-two-numbered-bases-is-dropped
+story: The other one is no upgrade of it.
+old:
+  clusters/prod/a.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./app, sourceRef: {kind: GitRepository, name: flux-system}}
+  app/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//postgres-15.1?ref=v1.0.0', 'https://git.invalid/o/r.git//postgres-16.2?ref=v1.0.0']
+new:
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//postgres-16.2?ref=v1.0.0']
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- unseen-removal
+- postgres-15\.1\?ref=v1
+---
+name: numbered-base-is-replaced
+story: A lone number is no version.
+old:
+  clusters/prod/a.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./app, sourceRef: {kind: GitRepository, name: flux-system}}
+  app/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//shard-1?ref=v1.0.0']
+new:
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//shard-2?ref=v1.0.0']
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- unseen-removal
+---
+name: remote-file-moves-from-a-branch-to-a-tag
+story: That is an upgrade.
+old:
+  clusters/prod/a.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./app, sourceRef: {kind: GitRepository, name: flux-system}}
+  app/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r/release-1.2/install.yaml']
+new:
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r/v1.3.0/install.yaml']
+args: . --git-base base
+alsoWith: --render --offline
+exit: 0
+says:
+- Incomplete
+---
+name: remote-base-gains-a-namespace
+story: Its objects are pruned.
+old:
+  clusters/prod/a.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./app, sourceRef: {kind: GitRepository, name: flux-system}}
+  app/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//db?ref=v1.0.0']
+new:
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//db?ref=v1.0.0']
+    namespace: other
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- unseen-removal
+---
+name: remote-base-gains-a-prefix
+story: Its objects are pruned.
+old:
+  clusters/prod/a.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./app, sourceRef: {kind: GitRepository, name: flux-system}}
+  app/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//db?ref=v1.0.0']
+new:
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//db?ref=v1.0.0']
+    namePrefix: b-
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- unseen-removal
+---
+name: remote-base-gains-a-patch-that-deletes-a-pvc
+story: Its objects are pruned.
+old:
+  clusters/prod/a.yaml: |
+    apiVersion: kustomize.toolkit.fluxcd.io/v1
+    kind: Kustomization
+    metadata: {name: apps, namespace: flux-system}
+    spec: {prune: true, path: ./app, sourceRef: {kind: GitRepository, name: flux-system}}
+  app/c.yaml: |
+    {apiVersion: v1, kind: ConfigMap, metadata: {name: conf}}
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//db?ref=v1.0.0']
+new:
+  app/kustomization.yaml: |
+    resources: [c.yaml, 'https://git.invalid/o/r.git//db?ref=v1.0.0']
+    patches: [{target: {kind: PersistentVolumeClaim}, patch: '{$patch: delete, kind: Any, metadata: {name: any}}'}]
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- unseen-removal
+---
+name: one-of-two-volumes-goes
+story: Both are under one switch.
+old:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: db, namespace: argocd}
+    spec: {source: {repoURL: 'https://charts.invalid', chart: db, targetRevision: 1.0.0, helm: {valuesObject: {persistence: {enabled: true, config: {size: 1Gi}, photos: {size: 5Gi}}}}}}
+new:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: db, namespace: argocd}
+    spec: {source: {repoURL: 'https://charts.invalid', chart: db, targetRevision: 1.0.0, helm: {valuesObject: {persistence: {enabled: true, config: {size: 1Gi}}}}}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: Application argocd/db'
+---
+name: long-block-switches-persistence-off
+story: The defaults may have switched it on.
+old:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: db, namespace: argocd}
+    spec: {source: {repoURL: 'https://charts.invalid', chart: db, targetRevision: 1.0.0, helm: {valuesObject: {a: b}}}}
+new:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: db, namespace: argocd}
+    spec: {source: {repoURL: 'https://charts.invalid', chart: db, targetRevision: 1.0.0, helm: {valuesObject: {persistence: {enabled: false, size: 1Gi, storageClass: x}}}}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: Application argocd/db'
+---
+name: values-gain-an-existing-claim
+story: The chart then drops its own PVC.
+old:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: db, namespace: argocd}
+    spec: {source: {repoURL: 'https://charts.invalid', chart: db, targetRevision: 1.0.0, helm: {valuesObject: {a: b}}}}
+new:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: db, namespace: argocd}
+    spec: {source: {repoURL: 'https://charts.invalid', chart: db, targetRevision: 1.0.0, helm: {valuesObject: {persistence: {existingClaim: mine}}}}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: Application argocd/db'
+---
+name: fullname-override-changes
+story: Every object gets a new name.
+old:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: db, namespace: argocd}
+    spec: {source: {repoURL: 'https://charts.invalid', chart: db, targetRevision: 1.0.0, helm: {valuesObject: {fullnameOverride: a}}}}
+new:
+  a.yaml: |
+    apiVersion: argoproj.io/v1alpha1
+    kind: Application
+    metadata: {name: db, namespace: argocd}
+    spec: {source: {repoURL: 'https://charts.invalid', chart: db, targetRevision: 1.0.0, helm: {valuesObject: {fullnameOverride: b}}}}
+args: . --git-base base
+alsoWith: --render --offline
+exit: 1
+says:
+- 'unseen-removal: Application argocd/db'

@@ -388,6 +388,12 @@ fn a_link_to_a_bundle_is_a_removal_unless_it_only_moves() {
     request.git("rm -qf production/db");
     assert_has(
         &request.check(".").exits(1).stdout,
-        &["unseen-removal: File prod/db: is a link to apps/db"],
+        &["unseen-removal: File prod/db: no longer leads to apps/db"],
+    );
+    std::fs::create_dir_all(request.path().join("prod")).unwrap();
+    std::os::unix::fs::symlink("../production", request.path().join("prod/db")).unwrap();
+    assert_has(
+        &request.check(".").exits(1).stdout,
+        &["no longer leads to apps/db"],
     );
 }

@@ -53,14 +53,21 @@ pub fn deleted_by(
 /// A patch with a `target` applies to that, whatever kind and name it has itself.
 fn object_of(patch: &Value, target: &Value) -> DeletedObject {
     let own_kind = patch["kind"].as_str().unwrap_or_default();
+    let api_version = patch["apiVersion"].as_str().unwrap_or_default();
+    let own_group = api_version
+        .split_once('/')
+        .map_or("", |(group, _version)| group);
     if target.is_null() {
         return DeletedObject {
+            group: own_group.to_owned(),
             kind: own_kind.to_owned(),
             name: read_lenient(&patch["metadata"]["name"]),
         };
     }
     let target: flux::Selector = read_lenient(target);
+    let is_own_kind = target.kind.is_empty() || target.kind == own_kind;
     DeletedObject {
+        group: non_empty_or(&target.group, if is_own_kind { own_group } else { "" }).to_owned(),
         kind: non_empty_or(&target.kind, own_kind).to_owned(),
         name: target.name,
     }

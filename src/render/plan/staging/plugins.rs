@@ -10,7 +10,7 @@ use crate::render::failure::{Failure, without_credentials};
 use crate::render::part::{Part, PartKind};
 use crate::render::plan::kustomization::Kustomization;
 use crate::render::plan::planner::Planner;
-use crate::render::remote::is_remote;
+use crate::render::remote::is_remote_from;
 use crate::repo::paths::shown;
 use crate::repo::{File, Tree};
 
@@ -31,7 +31,7 @@ pub fn read(
             ))),
         };
     }
-    if is_remote(entry) || depth > 1 {
+    if is_remote_from(tree, folder, entry) || depth > 1 {
         return Err(not_plain_files(entry));
     }
     let path = tree.resolve(folder, entry)?;

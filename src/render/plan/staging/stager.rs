@@ -17,7 +17,7 @@ use crate::render::plan::inflation;
 use crate::render::plan::kustomization::Kustomization;
 use crate::render::plan::planner::{Checkout, Planner};
 use crate::render::plan::remote_base::{self, RemoteFiles};
-use crate::render::remote::{RemoteResource, is_remote};
+use crate::render::remote::{RemoteResource, is_remote_from};
 use crate::render::run::{InflatedChart, KustomizeBuild};
 use crate::repo::paths::folder_of;
 use crate::repo::{File, Tree};
@@ -38,7 +38,7 @@ pub fn stage(
         build: KustomizeBuild::default(),
         folder_numbers: HashMap::from([((None, folder.to_owned()), 0)]),
         layers: vec![Layer::default()],
-        namespaces: Vec::new(),
+        enclosing: Vec::new(),
         first_failure: None,
     };
     stager.stage_kustomization(folder, kustomization);
@@ -72,8 +72,8 @@ struct Stager<'a, 'p> {
     folder_numbers: HashMap<(Option<RemoteResource>, PathBuf), usize>,
     /// The kustomizations, by the same numbers.
     layers: Vec<Layer>,
-    /// The `namespace` of each kustomization that is being staged, from the outermost in.
-    namespaces: Vec<String>,
+    /// What each kustomization that is being staged does to names, from the outermost in.
+    enclosing: Vec<Placement>,
     /// Staging goes on after a failure, so that the other files are still recorded as the root's.
     first_failure: Option<Failure>,
 }
@@ -122,7 +122,11 @@ impl Stager<'_, '_> {
             name_suffix: text_at("nameSuffix"),
             deleted: deleted_by(&kustomization, &self.tree, folder, self.planner.budget()),
         };
-        self.namespaces.push(placement.namespace.clone());
+        self.planner
+            .plan
+            .deleted
+            .extend(placement.deleted.iter().cloned());
+        self.enclosing.push(placement.clone());
         let number = self.number_of(folder);
         self.layers[number].placement = placement;
 
@@ -134,7 +138,7 @@ impl Stager<'_, '_> {
         }
         self.stage_charts(folder, &mut kustomization, &charts);
         self.stage_other_files(folder, &mut kustomization);
-        self.namespaces.pop();
+        self.enclosing.pop();
 
         // With either of these, a Secret's value can be copied into any object.
         let fields = kustomization.fields;
@@ -182,7 +186,7 @@ impl Stager<'_, '_> {
         if entry.is_empty() {
             return None;
         }
-        if is_remote(entry) {
+        if is_remote_from(&self.tree, folder, entry) {
             return self.stage_remote(folder, entry);
         }
         let path = self.ok_or_fail(self.tree.resolve(folder, entry))?;
@@ -190,7 +194,8 @@ impl Stager<'_, '_> {
         if self.tree.is_folder(&path) {
             return self.stage_base(number, &path, entry);
         }
-        // A download is not among the manifests as they are written, since only one side of the change may have it.
+        // If the build fails, the files that `read_resource` has recorded are compared. A downloaded file must not be
+        // among those, since it would seem to be removed wherever only one side could be downloaded.
         if self.remote.is_some() && self.tree.path_in_change(&path).is_none() {
             let file = self.ok_or_fail(self.tree.read(&path))?;
             return Some(self.add_file(folder, &path, file));
@@ -208,7 +213,7 @@ impl Stager<'_, '_> {
         if !self.folder_numbers.contains_key(&key) {
             self.folder_numbers.insert(key, self.layers.len());
             self.layers.push(Layer::default());
-            if self.namespaces.len() > MAX_DEPTH {
+            if self.enclosing.len() > MAX_DEPTH {
                 let entry = without_credentials(entry);
                 self.fail(Failure::Broken(format!("{entry} is nested too deeply")));
                 return None;
@@ -225,17 +230,21 @@ impl Stager<'_, '_> {
     /// Stages a remote base or file. If it is not to be had, the build goes on without it.
     fn stage_remote(&mut self, folder: &Path, entry: &str) -> Option<String> {
         let resource = RemoteResource::parse(entry);
-        let outermost = self.namespaces.iter().find(|name| !name.is_empty());
-        let namespace = non_empty_or(
-            outermost.map_or("", String::as_str),
-            &self.planner.plan.namespace,
-        );
-        let part = Part::new(PartKind::RemoteResource, resource.name_without_version())
-            .in_namespace(namespace);
+        let placement = self
+            .enclosing
+            .iter()
+            .fold(Placement::default(), |outer, inner| outer.around(inner));
+        let part = Part {
+            namespace: non_empty_or(&placement.namespace, &self.planner.plan.namespace).to_owned(),
+            release: format!("{}*{}", placement.name_prefix, placement.name_suffix),
+            written: without_credentials(entry),
+            ..Part::new(PartKind::RemoteResource, resource.name_without_version())
+        };
         let description = format!("the remote resource {}", without_credentials(entry));
 
         let files = remote_base::find(self.planner, &resource);
         let is_in_this_repository = matches!(&files, Ok(RemoteFiles::Folder(base)) if base.tree.folder_in_change(&base.path).is_some());
+        // What a remote base includes in turn is known only where it was fetched, so it would seem to come and go.
         if self.remote.is_none() && !is_in_this_repository {
             self.planner.plan.parts.insert(part.clone());
         }
@@ -284,9 +293,12 @@ impl Stager<'_, '_> {
             }
             // A chart that names no namespace gets that of the nearest kustomization that does.
             if chart.namespace.is_empty()
-                && let Some(namespace) = self.namespaces.iter().rfind(|name| !name.is_empty())
+                && let Some(nearest) = self
+                    .enclosing
+                    .iter()
+                    .rfind(|outer| !outer.namespace.is_empty())
             {
-                chart.namespace.clone_from(namespace);
+                chart.namespace.clone_from(&nearest.namespace);
             }
 
             let entry = self.add_file(folder, Path::new("chart.yaml"), File::new(""));
@@ -377,7 +389,7 @@ impl Stager<'_, '_> {
         if syntax == EntrySyntax::PathOrText && is_inline(entry) {
             return Ok(self.add_file(folder, Path::new("inline.yaml"), File::new(entry)));
         }
-        if is_remote(entry) {
+        if is_remote_from(&self.tree, folder, entry) {
             let file = remote_base::file(self.planner, entry)?;
             let name = Path::new(entry).file_name().unwrap_or("file".as_ref());
             return Ok(self.add_file(folder, Path::new(name), file));
