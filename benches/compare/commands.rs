@@ -2,11 +2,11 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::json;
 
-use crate::measure::{in_parallel, median, peak_mebibytes, print_header, seconds};
+use crate::measure::{in_parallel, median, peak_mebibytes_until_exit, print_header, seconds};
 use crate::samples;
 use crate::support::{ADMIN, Cluster, Process, Verb, assert_has, program, run, save, tool};
 
@@ -63,12 +63,7 @@ pub fn scan() {
     for format in ["human", "json"] {
         let mut scan = Process::start(cluster.program().args(["scan", "-o", format]));
         let started = Instant::now();
-        // Linux forgets a process's peak when it exits, so the last reading before that has to do.
-        let mut peak = 0.0;
-        while let Some(peak_so_far) = peak_mebibytes(&scan) {
-            peak = peak_so_far;
-            std::thread::sleep(Duration::from_micros(500));
-        }
+        let peak = peak_mebibytes_until_exit(&scan);
         let time = started.elapsed().as_secs_f64();
         assert_eq!(scan.await_exit().code(), Some(1));
         assert_eq!(

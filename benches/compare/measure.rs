@@ -1,6 +1,6 @@
 //! How the benchmarks measure time and memory, and print what they found.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::support::Process;
 
@@ -19,6 +19,16 @@ pub fn cpu_seconds(process: &Process) -> f64 {
 /// The most resident memory so far, or `None` once the process has exited.
 pub fn peak_mebibytes(process: &Process) -> Option<f64> {
     mebibytes_in_status(process, "VmHWM:")
+}
+
+/// Waits until the process has exited. Linux forgets its peak then, so the last reading before that has to do.
+pub fn peak_mebibytes_until_exit(process: &Process) -> f64 {
+    let mut peak = 0.0;
+    while let Some(peak_so_far) = peak_mebibytes(process) {
+        peak = peak_so_far;
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    peak
 }
 
 pub fn resident_mebibytes(process: &Process) -> Option<f64> {

@@ -7,11 +7,11 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::measure::{median, print_header, seconds};
+use crate::measure::{median, peak_mebibytes_until_exit, print_header, seconds};
 use crate::samples;
-use crate::support::{Cluster, assert_has, program, run, save, tool};
+use crate::support::{Cluster, Process, assert_has, program, run, save, tool};
 
-const APPLICATIONS: usize = 200;
+const APPLICATIONS: usize = 250;
 
 /// A Git repository in a temporary folder.
 struct Repository {
@@ -58,13 +58,18 @@ impl Repository {
         }
     }
 
-    /// The median time of `check --render`. Its output must hold `proof`, which shows what it has done.
-    fn time_check(&self, runs: usize, flags: &[&str], proof: &str) -> f64 {
+    fn check(&self, flags: &[&str]) -> Command {
         let mut check = program();
         check
             .current_dir(self.folder.path())
             .env("PATH", &self.search_path);
         check.args(["check", ".", "--render"]).args(flags);
+        check
+    }
+
+    /// The median time of `check --render`. Its output must hold `proof`, which shows what it has done.
+    fn time_check(&self, runs: usize, flags: &[&str], proof: &str) -> f64 {
+        let mut check = self.check(flags);
         median((0..runs).map(|_| seconds(|| assert_has(&run(&mut check, "").ok(), &[proof]))))
     }
 }
@@ -89,7 +94,13 @@ struct ExpectedBuilds {
 
 /// What it saves to render only the application that has changed.
 pub fn render() {
-    print_header(&["applications", "one has changed", "all are new", "share"]);
+    print_header(&[
+        "applications",
+        "one has changed",
+        "its peak memory",
+        "all are new",
+        "share",
+    ]);
     let flux_builds = ExpectedBuilds {
         if_one_changed: 2,
         if_all_new: 2 * APPLICATIONS + 1,
@@ -110,14 +121,19 @@ fn print_render_row(layout: &str, repository: &Repository, builds: ExpectedBuild
     let proof = format!("The change affects {} of ", builds.if_one_changed);
     let one_changed = repository.time_check(3, &["--git-base=HEAD"], &proof);
 
+    let checking = Process::start(&mut repository.check(&["--git-base=HEAD"]));
+    let peak = peak_mebibytes_until_exit(&checking);
+
     // Against an empty folder, each application is rendered just once.
     let empty = tempfile::tempdir().unwrap();
     let against_empty = format!("--against={}", empty.path().display());
     let proof = format!("The change affects {} of ", builds.if_all_new);
-    let all_new = repository.time_check(3, &[&against_empty], &proof);
+    let all_new = repository.time_check(1, &[&against_empty], &proof);
 
     let percent = 100.0 * one_changed / all_new;
-    println!("| {APPLICATIONS} {layout} | {one_changed:.2} s | {all_new:.1} s | {percent:.1}% |");
+    println!(
+        "| {APPLICATIONS} {layout} | {one_changed:.2} s | {peak:.0} MiB | {all_new:.1} s | {percent:.1}% |"
+    );
 }
 
 /// Each application is a Kustomization with a `HelmRelease`. One has a change that is not committed.

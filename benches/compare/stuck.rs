@@ -4,14 +4,14 @@ use std::io::Write;
 use std::ops::Range;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::measure::{in_parallel, peak_mebibytes, print_aim, print_header, seconds};
+use crate::measure::{in_parallel, peak_mebibytes_until_exit, print_aim, print_header, seconds};
 use crate::samples;
 use crate::support::pods::SimulatedPods;
 use crate::support::{ADMIN, Cluster, Process, Verb, eventually, run, save, tool, yaml};
@@ -58,12 +58,7 @@ pub fn stuck() {
 
         let started = Instant::now();
         let mut stuck = Process::start(cluster.program().arg("stuck"));
-        // Linux forgets a process's peak when it exits, so the last reading before that has to do.
-        let mut peak = 0.0;
-        while let Some(peak_so_far) = peak_mebibytes(&stuck) {
-            peak = peak_so_far;
-            std::thread::sleep(Duration::from_millis(2));
-        }
+        let peak = peak_mebibytes_until_exit(&stuck);
         let time = started.elapsed().as_secs_f64();
         assert_eq!(stuck.await_exit().code(), Some(1), "{}", stuck.log());
         assert!(

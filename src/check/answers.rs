@@ -99,6 +99,10 @@ enum CommentScope<'a> {
 }
 
 impl<'a> CommentScope<'a> {
+    /// A comment answers only for the clusters of its own file. The exception is a file that belongs to no cluster in
+    /// particular and to none that deletes the object, such as one at the top of the repository. A
+    /// comment there answers for all.
+    ///
     /// `deleting_roots` are the roots of the findings about the object that the comment names.
     fn of(comparison: &Comparison<'a>, file: &Path, deleting_roots: &[Option<Root<'_>>]) -> Self {
         let folder = Cluster::name_for_file(&comparison.change.after, file);

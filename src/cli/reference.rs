@@ -73,7 +73,10 @@ fn meaning(argument: &Arg) -> String {
     }
     if argument.get_action().takes_values() {
         let values = argument.get_possible_values();
-        let names: Vec<&str> = values.iter().map(|value| value.get_name()).collect();
+        let names: Vec<&str> = values
+            .iter()
+            .map(clap::builder::PossibleValue::get_name)
+            .collect();
         if !names.is_empty() {
             sentences.push(format!("It is one of `{}`", names.join("`, `")));
         }

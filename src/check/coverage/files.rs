@@ -385,36 +385,37 @@ fn coverage_of_unseen_builds(builds: &[Root<'_>]) -> Option<FileCoverage> {
 fn files_behind(root: Root<'_>) -> Vec<&Path> {
     let plan = root.plan();
     let partner = root.partner();
-    let mut files: Vec<&Path> = plan
-        .inputs
-        .difference(&plan.resources)
-        .map(AsRef::as_ref)
-        .collect();
+    let mut files = inputs_that_are_no_manifests(root);
     if partner.is_none_or(|partner| partner.declaring_object() != root.declaring_object()) {
         files.push(root.declaring_file());
     }
-    if partner.is_some_and(|partner| partner.plan().lookups != plan.lookups) {
-        for supplier in root.suppliers() {
-            let supplied = supplier.plan();
-            // A ConfigMap may be generated from any file that is no manifest.
-            files.extend(
-                supplied
-                    .inputs
-                    .difference(&supplied.resources)
-                    .map(AsRef::<Path>::as_ref),
-            );
-            let referenced = supplied.as_written.manifests_by_path().filter(|(_, file)| {
-                file.object_names().any(|object| {
-                    let mut references = plan.lookups.iter().map(|lookup| &lookup.reference);
-                    references.any(|reference| {
-                        reference.kind == object.kind && reference.name == object.name
-                    })
-                })
-            });
-            files.extend(referenced.map(|(path, _)| path.as_path()));
+    let refers_to_other_values =
+        partner.is_some_and(|partner| partner.plan().lookups != plan.lookups);
+    if !refers_to_other_values {
+        return files;
+    }
+    for supplier in root.suppliers() {
+        // A ConfigMap may be generated from any file that is no manifest.
+        files.extend(inputs_that_are_no_manifests(supplier));
+        for (path, manifest) in supplier.plan().as_written.manifests_by_path() {
+            let mut objects = manifest.object_names();
+            if objects.any(|object| refers_to(root, object.kind, object.name)) {
+                files.push(path);
+            }
         }
     }
     files
+}
+
+fn inputs_that_are_no_manifests(root: Root<'_>) -> Vec<&Path> {
+    let plan = root.plan();
+    let inputs = plan.inputs.difference(&plan.resources);
+    inputs.map(AsRef::as_ref).collect()
+}
+
+fn refers_to(root: Root<'_>, kind: &str, name: &str) -> bool {
+    let mut references = root.plan().lookups.iter().map(|lookup| &lookup.reference);
+    references.any(|reference| reference.kind == kind && reference.name == name)
 }
 
 fn is_incomplete_set(root: Root<'_>) -> bool {
