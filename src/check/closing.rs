@@ -147,6 +147,9 @@ fn what_was_rendered(counts: RootCounts) -> String {
 }
 
 fn what_was_rehearsed(counts: &RehearsalCounts) -> String {
+    if counts.rehearsed == 0 && counts.not_rehearsed.is_empty() {
+        return "There was nothing to rehearse.".to_owned();
+    }
     let server = match &counts.kubernetes {
         Some(version) => format!("Kubernetes {version}"),
         None => "the cluster".to_owned(),

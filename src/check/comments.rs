@@ -126,6 +126,10 @@ impl Comments {
                 });
                 Ok(())
             }
+            ["accept-deletion", _, _, ..] if reason == "REASON" => Err(
+                "this comment still says REASON; write there why the object may be deleted"
+                    .to_owned(),
+            ),
             ["accept-deletion", ..] => Err(format!(
                 "this comment needs an object and a reason: {}",
                 acceptance_template("KIND NAME")
@@ -275,8 +279,9 @@ mod tests {
             ),
             ("ignore data-deletion -- why", "accepted by name"),
             ("ignore unseen-removal -- why", "accepted by name"),
+            ("accept-deletion Namespace a -- REASON", "still says REASON"),
             (
-                "accept-deletion Namespace a -- REASON",
+                "accept-deletion Namespace a",
                 "needs an object and a reason",
             ),
         ] {

@@ -104,7 +104,8 @@ fn protect_refuses_what_loses_data_and_holds_while_the_guard_is_down() {
     let scanned = run(cluster.program().args(["scan", "-n=shop"]), "")
         .exits(1)
         .stdout;
-    let allow = "kubectl annotate -n shop persistentvolumeclaim/db gitops-guard.io/deletions=allow --overwrite";
+    let allow = "kubectl annotate -n shop persistentvolumeclaim/db gitops-guard.io/deletions=allow --overwrite \
+                 --field-manager=flux-client-side-apply";
     assert_has(
         &scanned,
         &[

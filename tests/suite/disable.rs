@@ -164,7 +164,7 @@ fn with_no_pod_running_it_keeps_what_waits_is_terminating_or_is_being_refused() 
         &shop.guard("disable").ok(),
         &[
             "has no webhook configuration",
-            "shop-1 (1Gi) of the PVC shop/terminating stays",
+            "shop-1 (1Gi) of the deleted PVC shop/terminating stays",
         ],
     );
 }

@@ -13,7 +13,7 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 use endangered::{Danger, EndangeredVolume, Storage};
-use jiff::Timestamp;
+use jiff::{Timestamp, Unit};
 use refused::Refusal;
 use summary::{DisableSummary, StayingCopies};
 
@@ -149,7 +149,8 @@ fn retain(
 ) -> Option<Step> {
     let patch = volume.view(|volume| {
         let policy = destroying_policy(volume)?;
-        let record = Record::new(volume, policy, Timestamp::now(), NO_EXPIRY, secrets_in)?;
+        let now = Timestamp::now().round(Unit::Second).ok()?;
+        let record = Record::new(volume, policy, now, NO_EXPIRY, secrets_in)?;
         Some(record.keeping(volume))
     })?;
     let claim = volume.claim_name();

@@ -177,18 +177,23 @@ impl Summary for DisableSummary<'_> {
                 free,
                 undo,
             } = staying;
-            lines.push(format!(
-                "The volume {volume} ({size}) of the PVC {claim} stays. Once that PVC is gone, `{free}` destroys it."
-            ));
-            if let Some(undo) = undo {
+            let Some(undo) = undo else {
                 lines.push(format!(
-                    "  If the PVC is to stay, this gives the volume its reclaim policy back: `{undo}`"
+                    "The volume {volume} ({size}) of the deleted PVC {claim} stays. To destroy it, run `{free}`."
                 ));
-            }
+                continue;
+            };
+            lines.push(format!(
+                "The volume {volume} ({size}) is retained, because its PVC {claim} may be about to be deleted. If that \
+                 happens, `{free}` destroys it."
+            ));
+            lines.push(format!(
+                "  If the PVC is to stay, this gives the volume its reclaim policy back: `{undo}`"
+            ));
         }
         if !self.volumes.is_empty() {
             lines.push(
-                "`gitops-guard restore` gives a volume back to its PVC. Neither command needs the webhook.".to_owned(),
+                "`gitops-guard restore` gives a volume back to its PVC. None of these commands needs the webhook.".to_owned(),
             );
         }
         for copies in self.secret_copies {

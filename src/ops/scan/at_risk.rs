@@ -170,6 +170,10 @@ pub fn allow_command(objects: &[AtRisk]) -> Option<String> {
     Some(commands.join(" && "))
 }
 
+/// The objects may still be in Git, and Flux removes at its next sync whatever kubectl has added under its own name. It
+/// leaves this field manager alone, and to the other tools the name means nothing.
+const FIELD_MANAGER_FLAG: &str = "--field-manager=flux-client-side-apply";
+
 fn annotate_command(namespace: &str, objects: &[String]) -> String {
     let namespace_flag = if namespace.is_empty() {
         String::new()
@@ -177,5 +181,7 @@ fn annotate_command(namespace: &str, objects: &[String]) -> String {
         format!(" -n {}", shell_word(namespace))
     };
     let objects = objects.join(" ");
-    format!("kubectl annotate{namespace_flag} {objects} {DELETIONS_KEY}=allow --overwrite")
+    format!(
+        "kubectl annotate{namespace_flag} {objects} {DELETIONS_KEY}=allow --overwrite {FIELD_MANAGER_FLAG}"
+    )
 }

@@ -240,7 +240,7 @@ fn reserve(volume: &Volume, journal: &Journal) -> Step {
 fn finish(volume: &Volume, journal: &Journal) -> Step {
     let policy = &journal.final_policy;
     let description = format!(
-        "leave the volume {} with the reclaim policy {policy}",
+        "give the volume {} its usual reclaim policy, {policy}",
         volume.name()
     );
     let mut finished = journal.clone();

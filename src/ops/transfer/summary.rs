@@ -98,6 +98,8 @@ impl Summary for RunSummary<'_> {
 #[derive(Serialize)]
 struct TransferSummary<'a> {
     volume: &'a str,
+    #[serde(skip)]
+    size: &'a str,
     from: &'a ClaimName,
     to: &'a ClaimName,
     /// False while the volume waits for a claim of that name.
@@ -128,6 +130,7 @@ impl<'a> TransferSummary<'a> {
         let target = snapshot.target.claim();
         Self {
             volume: snapshot.volume.name(),
+            size: snapshot.volume.size(),
             from: &journal.from,
             to: &journal.to,
             bound: target.is_some_and(|claim| snapshot.volume.is_bound_to(claim)),
@@ -136,7 +139,9 @@ impl<'a> TransferSummary<'a> {
     }
 
     fn lines(&self, ending: Ending) -> Vec<String> {
-        let Self { volume, to, .. } = self;
+        let Self {
+            volume, to, size, ..
+        } = self;
         let already = if ending == Ending::NothingToDo {
             " already"
         } else {
@@ -147,7 +152,8 @@ impl<'a> TransferSummary<'a> {
             lines.push(format!("The PVC {to}{already} has the volume {volume}."));
         } else {
             lines.push(format!(
-                "The volume {volume} is{already} reserved for the PVC {to}, and is bound as soon as your next sync or install creates that."
+                "The volume {volume} is{already} reserved for the PVC {to}. Your next sync or install binds it, if that \
+                 PVC has the same StorageClass as before and asks for no more than {size}."
             ));
         }
         for DisplacedVolume { volume, until } in &self.displaced {

@@ -105,8 +105,8 @@ impl SecretRestoration {
         let best_copies = volume.best_copies();
         if best_copies.is_empty() && is_from_a_deletion {
             return vec![format!(
-                "The trash has no Secret for the volume {}. Either none was deleted with it, or the guard was down or \
-                 could not copy it.",
+                "The trash has no Secret for the volume {}. That is as it should be, unless one was deleted with it while \
+                 the guard was down or could not copy it.",
                 volume.volume
             )];
         }
