@@ -493,6 +493,8 @@ fn check_predicts_what_the_api_server_answers() {
         &flux,
     )
     .ok();
+    // A file that has not changed is not compared.
+    let flux = format!("{flux}\n# edited\n");
     for baseline in ["--against=flux.yaml", "--cluster"] {
         assert_has(
             &run(
