@@ -10,7 +10,7 @@ use super::replacement::Replacement;
 use super::snapshot::Snapshot;
 use crate::cluster::objects::ObjectPath;
 use crate::cluster::{ApiErrorKind, Cluster, WriteMode};
-use crate::ops::sync::Redactor;
+use crate::ops::procedure::Write;
 use crate::ops::sync::journal::Journal;
 use crate::ops::sync::replaceable::ReplaceableKind;
 
@@ -72,13 +72,14 @@ async fn rehearse_return(cluster: &Cluster, replacement: &Replacement) -> Result
     let Some(intact) = replacement.intact().filter(|_| !is_service) else {
         return Ok(());
     };
-    let manifest = as_new_object(intact);
-    let answer = cluster.create(intact.path.address(), &manifest, WriteMode::DryRun);
-    match answer.await {
+    let write = Write::Create {
+        object: intact.path.clone(),
+        manifest: as_new_object(intact),
+    };
+    match write.send(cluster, WriteMode::DryRun).await {
         // The old object's share of a quota is free once it has gone.
         Err(error) if ApiErrorKind::of(&error) != Some(ApiErrorKind::QuotaExceeded) => {
-            Err(Redactor::safe_error(&error))
-                .with_context(|| format!("{} could not be brought back", replacement.title()))
+            Err(error).with_context(|| format!("{} could not be brought back", replacement.title()))
         }
         _ => Ok(()),
     }

@@ -3,6 +3,9 @@
 //! A tool clears its error as soon as it tries again, so remedies are chosen only at the start and after a failed sync.
 //! The steps in between are planned from the state of the cluster alone.
 
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -19,6 +22,9 @@ use crate::ops::sync::{
 const NEEDS_COMMAND: &str = "The Helm CLI does not retry by itself. Run mend again, and add your upgrade command, as in \
                              `-- helm upgrade ...`";
 const FIX_THE_ERROR: &str = "Fix what the error names, and run mend again";
+/// How long the tool may take to begin a sync. The runner gives up on a step after five minutes and restores nothing,
+/// so this has to be shorter.
+const ANSWER_TIMEOUT: Duration = Duration::from_mins(3);
 
 pub struct Course {
     pub tool: Box<dyn Tool>,
@@ -27,6 +33,13 @@ pub struct Course {
     pub remedies: Vec<Remedy>,
     /// How the run ends. Once this is set, the run only restores objects and cleans up.
     pub verdict: Option<Verdict>,
+    /// Whether this round has seen every object with data protected. The journal does not store it, since the
+    /// annotations can have been removed by the time a run is resumed.
+    pub is_data_protected: bool,
+    /// The namespaces whose Secrets the sync's objects can have taken values from.
+    pub namespaces: BTreeSet<String>,
+    /// Since when the tool has left a request to sync untouched.
+    ignored_since: Option<Instant>,
     has_begun: bool,
     started_at: Timestamp,
     round: usize,
@@ -39,6 +52,8 @@ pub enum Verdict {
     Unblocked,
     Declined(Vec<Reason>),
     StillFails(Vec<Reason>),
+    /// The tool has not begun the sync in time.
+    Unanswered(Reason),
 }
 
 #[derive(Clone, Serialize)]
@@ -68,6 +83,9 @@ impl Course {
     pub fn new(name: SyncName, command: UserCommand) -> Self {
         Self {
             tool: tool_with_command(name.kind, command),
+            is_data_protected: false,
+            namespaces: BTreeSet::from([name.namespace.clone()]),
+            ignored_since: None,
             journal: Journal::new(name),
             remedies: Vec::new(),
             verdict: None,
@@ -104,11 +122,36 @@ impl Course {
         !self.remedies.is_empty() && remedies.all(|remedy| matches!(remedy, Remedy::Disown(_)))
     }
 
+    /// Whether the run has to wait for a busy tool before it carries out its remedies. Taking an object out of the
+    /// records cannot disturb a Helm command that is still running, which has read them already.
+    pub fn needs_idle_tool(&self) -> bool {
+        self.tool.can_sync() || !self.only_disowns()
+    }
+
+    /// Ends the run, so that the old objects come back, if the tool does not begin the sync in time. A sync that is
+    /// merely slow goes on, because it would fail on an old object that had come back.
+    pub fn watch_for_answer(&mut self, sync: &SyncStatus, now: Instant) {
+        let is_requested = sync.is_busy || self.progress_of(Some(sync)) == Progress::Running;
+        if !is_requested || self.tool.is_at_work(sync) {
+            self.ignored_since = None;
+            return;
+        }
+        let ignored_since = *self.ignored_since.get_or_insert(now);
+        if now.duration_since(ignored_since) >= ANSWER_TIMEOUT {
+            let problem = format!(
+                "its sync has not begun within {}",
+                humantime::format_duration(ANSWER_TIMEOUT)
+            );
+            let next = "Check that its controller is running and that no sync window blocks it, and run mend again";
+            self.verdict = Some(Verdict::Unanswered(Reason::new(&problem, next)));
+        }
+    }
+
     /// Sets the verdict to `Declined`, unless the run already has a failing verdict, whose reasons are kept.
     pub fn decline(&mut self, reason: Reason) {
         if !matches!(
             self.verdict,
-            Some(Verdict::Declined(_) | Verdict::StillFails(_))
+            Some(Verdict::Declined(_) | Verdict::StillFails(_) | Verdict::Unanswered(_))
         ) {
             self.verdict = Some(Verdict::Declined(vec![reason]));
         }
@@ -173,6 +216,8 @@ impl Course {
             return Ok(());
         }
         self.round += 1;
+        self.is_data_protected = false;
+        self.ignored_since = None;
         self.take_up(assessment);
         Ok(())
     }
@@ -186,9 +231,13 @@ impl Course {
             match &remedy {
                 Remedy::Replace(old) if !self.journal.objects.contains(old) => {
                     self.journal.objects.push(old.clone());
-                    self.journal.is_data_protected = false;
                 }
                 Remedy::Recreate(parent) => self.journal.parent = Some(parent.clone()),
+                Remedy::Adopt(_)
+                | Remedy::Disown(_)
+                | Remedy::FailRevision(_)
+                | Remedy::RestoreRelease
+                | Remedy::CorrectRecords => self.journal.has_other_changes = true,
                 _ => {}
             }
             self.remedies.push(remedy);
@@ -278,4 +327,30 @@ async fn helm_release_behind(survey: &Survey, sync: &SyncStatus) -> Result<Optio
         }
     }
     Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::sync::Request;
+
+    #[test]
+    fn only_a_tool_that_does_not_begin_is_given_up_on() {
+        for is_at_work in [false, true] {
+            let name = SyncName::new(SyncKind::Kustomization, "ops", "shop");
+            let mut course = Course::new(name.clone(), UserCommand::default());
+            let mut sync = SyncStatus::new(name);
+            sync.is_busy = is_at_work;
+            sync.last_request = Some(Request {
+                token: course.token(),
+                progress: Progress::Running,
+            });
+            let start = Instant::now();
+            course.watch_for_answer(&sync, start);
+            assert!(course.verdict.is_none());
+            course.watch_for_answer(&sync, start + ANSWER_TIMEOUT);
+            let is_given_up = matches!(course.verdict, Some(Verdict::Unanswered(_)));
+            assert_eq!(is_given_up, !is_at_work);
+        }
+    }
 }

@@ -9,6 +9,7 @@
 //! | `course` | which remedies the run has taken up, and how it ends |
 //! | `snapshot`, `plan` | what the cluster holds, and the steps that follow from that |
 //! | `replacement`, `copy`, `bridge` | one object that is taken away, its saved copy, and pods that cover a gap |
+//! | `rejection` | the check of a chart's new Secret, and its copy if it fails that |
 //! | `records` | the remedies that change Helm's release records and ownership annotations |
 //! | `protection` | the annotation that keeps the sync from deleting data |
 //! | `checks`, `summary` | the user's rights, and the last words |
@@ -20,17 +21,18 @@ mod course;
 mod plan;
 mod protection;
 mod records;
+mod rejection;
 mod replacement;
 mod snapshot;
 mod summary;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use course::Course;
 use snapshot::Snapshot;
 use summary::MendSummary;
 
 use super::procedure::{Command, Invocation, Plan, Procedure, Summary, Title};
-use super::sync::{AgeOption, Survey, UserCommand};
+use super::sync::{AgeOption, SecretReader, Survey, UserCommand};
 use crate::cluster::Cluster;
 use crate::gitops::{SyncKind, SyncName};
 use crate::output::Status;
@@ -83,20 +85,34 @@ impl Command for Arguments {
             words: self.command.clone(),
             environment: invocation.helm_environment.clone(),
         };
+        let survey = Survey::new(&invocation.cluster, None, &self.age).await?;
+        let mut course = Course::new(SyncName::new(*kind, namespace, name), command);
         let mend = Mend {
-            survey: Survey::new(&invocation.cluster, None, &self.age).await?,
-            course: Course::new(SyncName::new(*kind, namespace, name), command),
+            survey,
+            course: &mut course,
         };
-        Box::pin(invocation.run(mend)).await
+        match Box::pin(invocation.run(mend)).await {
+            Ok(status) => Ok(status),
+            Err(error) => Err(redacted(&invocation.cluster, &course, &error).await),
+        }
     }
 }
 
-struct Mend {
-    survey: Survey,
-    course: Course,
+/// Any object that `mend` writes can hold a Secret's value, and an admission policy can repeat it in its refusal.
+async fn redacted(cluster: &Cluster, course: &Course, error: &anyhow::Error) -> anyhow::Error {
+    let reader = SecretReader::default();
+    let redactor = reader.redactor_of(cluster, &course.namespaces).await;
+    // The error may be that the cluster is out of reach, and the user must still learn that.
+    let redactor = redactor.unwrap_or_default();
+    anyhow!(redactor.safe_to_show(&format!("{error:#}")))
 }
 
-impl Procedure for Mend {
+struct Mend<'a> {
+    survey: Survey,
+    course: &'a mut Course,
+}
+
+impl Procedure for Mend<'_> {
     type Snapshot = Snapshot;
 
     fn title(&self) -> Title {
@@ -104,18 +120,18 @@ impl Procedure for Mend {
     }
 
     async fn read(&mut self, _cluster: &Cluster) -> Result<Snapshot> {
-        Snapshot::read(&self.survey, &mut self.course).await
+        Snapshot::read(&self.survey, self.course).await
     }
 
     fn plan(&self, snapshot: &Snapshot) -> Result<Plan> {
-        plan::remaining_steps(&self.course, snapshot)
+        plan::remaining_steps(self.course, snapshot)
     }
 
     async fn check(&self, cluster: &Cluster, snapshot: &Snapshot) -> Result<()> {
-        checks::before_first_write(cluster, &self.course, snapshot).await
+        checks::before_first_write(cluster, self.course, snapshot).await
     }
 
     fn summary(&self, snapshot: &Snapshot) -> impl Summary {
-        MendSummary::new(&self.course, &snapshot.protection.kept)
+        MendSummary::new(self.course, &snapshot.protection)
     }
 }

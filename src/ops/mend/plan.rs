@@ -13,14 +13,8 @@ use crate::ops::sync::{Progress, SyncStatus, tool_for};
 
 pub fn remaining_steps(course: &Course, snapshot: &Snapshot) -> Result<Plan> {
     let mut plan = Plan::default();
-    let journal = Journal::path(course.name()).title();
-    if course.verdict.is_none()
-        && let Some(write) = course.journal.save(snapshot.stored.as_ref())?
-    {
-        plan.then(Step::write(
-            format!("record the progress of this run in {journal}"),
-            write,
-        ));
+    if course.verdict.is_none() || has_unrecorded_outcome(course, snapshot) {
+        plan_saving(&mut plan, &course.journal, snapshot)?;
     }
     // The handover of pods to a new workload comes before any wait for the tool, because the tool may itself be waiting
     // for that workload to become healthy.
@@ -43,8 +37,14 @@ pub fn remaining_steps(course: &Course, snapshot: &Snapshot) -> Result<Plan> {
         plan_ending(&mut plan, course, snapshot);
     }
 
-    let description = format!("delete {journal}");
-    if let Some(stored) = &snapshot.stored {
+    let description = format!("delete {}", Journal::path(course.name()).title());
+    if !snapshot.protection.undecided.is_empty() {
+        plan_saving(
+            &mut plan,
+            &course.journal.with_only_the_annotations(),
+            snapshot,
+        )?;
+    } else if let Some(stored) = &snapshot.stored {
         plan.then(Step::write(
             description,
             Write::delete_any(&stored.config_map),
@@ -53,6 +53,22 @@ pub fn remaining_steps(course: &Course, snapshot: &Snapshot) -> Result<Plan> {
         plan.then(Step::later(description));
     }
     Ok(plan)
+}
+
+fn plan_saving(plan: &mut Plan, journal: &Journal, snapshot: &Snapshot) -> Result<()> {
+    if let Some(write) = journal.save(snapshot.stored.as_ref())? {
+        let title = Journal::path(&journal.sync).title();
+        let description = format!("record the progress of this run in {title}");
+        plan.then(Step::write(description, write));
+    }
+    Ok(())
+}
+
+/// Whether the stored journal still names old objects, and lacks what has become of one of them.
+fn has_unrecorded_outcome(course: &Course, snapshot: &Snapshot) -> bool {
+    snapshot.stored.as_ref().is_some_and(|stored| {
+        !stored.journal.objects.is_empty() && stored.journal.outcomes != course.journal.outcomes
+    })
 }
 
 /// Adds the same part of each object's replacement. The objects do not depend on each other, so their steps are taken
@@ -76,17 +92,24 @@ fn plan_attempt(plan: &mut Plan, course: &Course, snapshot: &Snapshot) {
     let name = course.name();
     let sync = snapshot.sync.as_ref();
     if course.progress_of(sync) == Progress::NotRequested {
-        if let Some(sync) = sync.filter(|sync| sync.is_busy) {
+        if let Some(sync) = sync.filter(|sync| sync.is_busy && course.needs_idle_tool()) {
             plan_wait_until_idle(plan, course, sync);
         }
         plan_remedies(plan, course, snapshot);
-        let is_leaving = sync.is_none_or(SyncStatus::is_being_deleted);
-        if !course.tool.can_sync() || (is_leaving && course.journal.parent.is_none()) {
+        if !course.tool.can_sync() {
             return;
         }
-        let staying = sync.filter(|_| !is_leaving);
-        let request = staying.and_then(|sync| course.tool.request_sync(sync, &course.token()));
-        plan.then(request.unwrap_or_else(|| Step::later(course.tool.describe_request(name))));
+        let later = || Step::later(course.tool.describe_request(name));
+        match sync {
+            Some(sync) if !sync.is_being_deleted() => {
+                let request = course.tool.request_sync(sync, &course.token());
+                plan.then(request.unwrap_or_else(later));
+            }
+            // The parent has to create the sync again before it can be asked.
+            _ if course.journal.parent.is_some() => plan.then(later()),
+            // The sync is meant to go, so there is no result to wait for.
+            _ => return,
+        }
     }
     plan.then(wait_for_result(name));
     plan_each(plan, &snapshot.replacements, Replacement::announce_handover);

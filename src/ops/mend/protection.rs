@@ -2,13 +2,14 @@
 //!
 //! A Kustomization does not show what it is about to prune, and Helm shows it only after some failures. So for the
 //! length of the run, each object that holds data has the annotation with which its tool leaves it alone. An object
-//! that turns out to have left Git keeps the annotation, and the user is told.
+//! that turns out to have left Git keeps the annotation, and the user is told. So does every object if the run has
+//! cleared the way and the sync has then failed before pruning, since the tool's own next attempt may pass.
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::course::Course;
+use super::course::{Course, Verdict};
 use crate::cluster::{AnyObject, FIELD_MANAGER, Fields};
 use crate::gitops::SyncKind;
 use crate::ops::procedure::{Plan, Step, Write};
@@ -22,12 +23,29 @@ const REMOVE_ANNOTATION: &str = "remove that annotation from the objects that ar
 
 #[derive(Default)]
 pub struct Protection {
-    /// The writes that add the annotation while the run has no verdict, and those that remove it afterwards.
-    writes: Vec<Write>,
+    /// The writes that add the annotation. Only [`Self::before_sync`] finds any.
+    additions: Vec<Write>,
+    /// The writes that remove it again. Only [`Self::after_sync`] finds any.
+    removals: Vec<Write>,
     /// Whether a sync that may still delete something is running.
     must_wait: bool,
     /// The objects that have left Git, and that only the annotation has kept.
     pub kept: Vec<ObjectRef>,
+    /// The objects that keep the annotation, and their entry in the journal, until a later run.
+    pub undecided: Vec<ObjectRef>,
+}
+
+/// What becomes of the annotation on one object at the end of a run.
+#[derive(Debug, PartialEq)]
+enum Fate {
+    /// It is removed, unless another field manager has set it too.
+    Removed,
+    /// It stays, because the commit that has just been synced has it.
+    IsInGit,
+    /// It stays, because the object has left Git.
+    KeepsObject,
+    /// It stays until a sync has shown whether the object is in Git.
+    Undecided,
 }
 
 impl Protection {
@@ -38,15 +56,15 @@ impl Protection {
         syncs: &[&SyncStatus],
     ) -> Result<Self> {
         let mut protection = Self::default();
-        let journal = &mut course.journal;
-        if journal.is_data_protected {
+        if course.is_data_protected || syncs.is_empty() {
             return Ok(protection);
         }
-        for sync in syncs {
+        let journal = &mut course.journal;
+        for sync in syncs.iter().filter(|sync| sync.may_prune) {
             let Some(annotation) = Annotation::of(sync.name.kind) else {
                 continue;
             };
-            let objects = sync.deployed_data.iter().map(|data| &data.object);
+            let objects = sync.deployed_data.iter().flatten().map(|data| &data.object);
             let mut found = stream::iter(objects)
                 .map(|object| async move { anyhow::Ok((object, survey.read(object).await?)) })
                 .buffered(CONCURRENT_READS);
@@ -54,7 +72,7 @@ impl Protection {
                 let Some(live) = live.filter(|live| is_exposed(sync, live)) else {
                     continue;
                 };
-                protection.writes.push(annotation.add_to(&live));
+                protection.additions.push(annotation.add_to(&live));
                 let entry = ProtectedObject {
                     object: object.clone(),
                     sync: sync.name.clone(),
@@ -64,7 +82,8 @@ impl Protection {
                 }
             }
         }
-        journal.is_data_protected = protection.writes.is_empty();
+        // A write can lose a race, so the objects are read again and again until none lacks the annotation.
+        course.is_data_protected = protection.additions.is_empty();
         Ok(protection)
     }
 
@@ -91,25 +110,22 @@ impl Protection {
                 continue;
             }
             let mut syncs = own.into_iter().chain(&parent);
-            let Some(sync) = syncs.find(|sync| sync.name == entry.sync) else {
-                protection.writes.push(annotation.remove_from(&live));
-                continue;
-            };
-            protection.must_wait |= may_still_delete(course, sync);
-            let mut data = sync.deployed_data.iter();
-            let deployed = data.find(|data| data.object == entry.object);
-            match deployed.filter(|_| !sync.data_to_prune.contains(&entry.object)) {
-                None => protection.kept.push(entry.object.clone()),
-                // The commit that has just been synced can have added the same annotation.
-                Some(data) if data.is_kept_by_manifest || annotation.has_other_manager(&live) => {}
-                Some(_) => protection.writes.push(annotation.remove_from(&live)),
+            let sync = syncs.find(|sync| sync.name == entry.sync);
+            protection.must_wait |= sync.is_some_and(|sync| may_still_delete(course, sync));
+            match sync.map_or(Fate::Removed, |sync| fate_of(&entry.object, course, sync)) {
+                Fate::Removed if !annotation.has_other_manager(&live) => {
+                    protection.removals.push(annotation.remove_from(&live));
+                }
+                Fate::Removed | Fate::IsInGit => {}
+                Fate::KeepsObject => protection.kept.push(entry.object.clone()),
+                Fate::Undecided => protection.undecided.push(entry.object.clone()),
             }
         }
         Ok(protection)
     }
 
     pub fn plan_start(&self, plan: &mut Plan) {
-        plan.then_writes(ANNOTATE.to_owned(), self.writes.clone());
+        plan.then_writes(ANNOTATE.to_owned(), self.additions.clone());
     }
 
     pub fn announce_end(plan: &mut Plan, course: &Course) {
@@ -122,13 +138,42 @@ impl Protection {
         if self.must_wait {
             plan.then(Step::wait_for("the running sync to end"));
         }
-        plan.then_writes(REMOVE_ANNOTATION.to_owned(), self.writes.clone());
+        plan.then_writes(REMOVE_ANNOTATION.to_owned(), self.removals.clone());
     }
 }
 
+fn fate_of(object: &ObjectRef, course: &Course, sync: &SyncStatus) -> Fate {
+    let mut listed = sync.deployed_data.iter().flatten();
+    let entry = listed.find(|data| data.object == *object);
+    let is_missing_from_list = sync.deployed_data.is_some() && entry.is_none();
+    if is_missing_from_list || sync.data_to_prune.contains(object) {
+        return Fate::KeepsObject;
+    }
+    if entry.is_some_and(|data| data.is_kept_by_manifest) {
+        return Fate::IsInGit;
+    }
+    if is_prune_ahead(course, sync) {
+        return Fate::Undecided;
+    }
+    Fate::Removed
+}
+
+/// Whether `mend` has opened the way to a prune that has not happened yet. The sync's list of objects is then still
+/// that of an earlier commit.
+fn is_prune_ahead(course: &Course, sync: &SyncStatus) -> bool {
+    let has_cleared_the_way = sync.name == *course.name() && course.journal.has_cleared_the_way();
+    let has_pruned =
+        matches!(course.verdict, Some(Verdict::Synced)) || course.tool.is_past_pruning(sync);
+    has_cleared_the_way && !has_pruned && sync.may_prune && !sync.is_being_deleted()
+}
+
 fn may_still_delete(course: &Course, sync: &SyncStatus) -> bool {
-    let is_running = sync.is_busy || course.progress_of(Some(sync)) == Progress::Running;
-    is_running && !tool_for(sync.name.kind).is_past_pruning(sync)
+    let tool = tool_for(sync.name.kind);
+    if sync.is_busy {
+        return !tool.is_past_pruning(sync);
+    }
+    let is_unanswered = matches!(course.verdict, Some(Verdict::Unanswered(_)));
+    course.progress_of(Some(sync)) == Progress::Running && !is_unanswered
 }
 
 /// The annotation with which a tool does not delete an object.
@@ -140,6 +185,13 @@ struct Annotation {
 impl Annotation {
     fn of(kind: SyncKind) -> Option<Self> {
         let (key, value) = policy_of(kind).annotation_to_keep()?.split_once(": ")?;
+        // Flux skips the apply of an object that would not change. If a commit added the very value that `mend` has
+        // set, Flux would not become its manager, and `mend` would remove it. Flux ignores the case of this value when
+        // it prunes, but not when it looks for changes.
+        let value = match kind {
+            SyncKind::Kustomization => "Disabled",
+            _ => value,
+        };
         Some(Self { key, value })
     }
 
@@ -162,5 +214,34 @@ impl Annotation {
             entry["manager"] != FIELD_MANAGER
                 && entry.at("fieldsV1.f:metadata.f:annotations")[&field].is_object()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gitops::SyncName;
+    use crate::ops::sync::{DeployedObject, UserCommand};
+
+    #[test]
+    fn the_annotation_goes_only_if_no_prune_that_mend_has_made_possible_is_ahead() {
+        let name = SyncName::new(SyncKind::Kustomization, "ops", "shop");
+        let claim = ObjectRef::new("PersistentVolumeClaim", "shop", "data");
+        let mut course = Course::new(name.clone(), UserCommand::default());
+        course.verdict = Some(Verdict::StillFails(Vec::new()));
+        let mut sync = SyncStatus::new(name);
+        assert_eq!(fate_of(&claim, &course, &sync), Fate::Removed);
+
+        sync.deployed_data = Some(vec![DeployedObject {
+            object: claim.clone(),
+            is_kept_by_manifest: false,
+        }]);
+        assert_eq!(fate_of(&claim, &course, &sync), Fate::Removed);
+        course.journal.has_other_changes = true;
+        assert_eq!(fate_of(&claim, &course, &sync), Fate::Undecided);
+        sync.may_prune = false;
+        assert_eq!(fate_of(&claim, &course, &sync), Fate::Removed);
+        sync.deployed_data = Some(Vec::new());
+        assert_eq!(fate_of(&claim, &course, &sync), Fate::KeepsObject);
     }
 }

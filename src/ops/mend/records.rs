@@ -2,9 +2,8 @@
 //! which Helm recognises the objects of a release.
 
 use std::collections::HashMap;
-use std::fmt::Write as _;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::cluster::{AnyObject, ApiErrorKind, Fields, Resource, Verb};
@@ -13,7 +12,7 @@ use crate::object::Kind;
 use crate::ops::procedure::{Step, Write};
 use crate::ops::sync::helm::manifest::{self, ObjectType};
 use crate::ops::sync::helm::{self, History, RELEASE_NAME_KEY, RELEASE_NAMESPACE_KEY, Record};
-use crate::ops::sync::{ObjectRef, Redactor, Remedy, Survey, SyncStatus, path_in};
+use crate::ops::sync::{ObjectRef, Remedy, Survey, SyncStatus, path_in};
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
@@ -170,7 +169,7 @@ async fn is_valid(survey: &Survey, description: &str, write: &Write) -> Result<b
     match step.rehearse(&survey.cluster).await {
         Ok(()) => Ok(true),
         Err(error) if ApiErrorKind::of(&error) == Some(ApiErrorKind::Invalid) => Ok(false),
-        Err(error) => Err(Redactor::safe_error(&error)),
+        Err(error) => Err(error),
     }
 }
 
@@ -234,19 +233,12 @@ fn served_version_of<'a>(survey: &'a Survey, unserved: &ObjectType) -> Option<&'
 
 /// The manifest with the objects of this type moved to the successor version, or left out if there is none.
 fn with_version_replaced(manifest: &str, unserved: &ObjectType, successor: Option<&str>) -> String {
-    let mut corrected = String::new();
-    for document in manifest::documents(manifest) {
-        if manifest::type_of(document).as_ref() != Some(unserved) {
-            corrected.push_str(document);
-        } else if let Some(api_version) = successor
-            && let Some(mut object) = manifest::parse(document)
-        {
-            object["apiVersion"] = json!(api_version);
-            // Writing to a String cannot fail.
-            let _ = writeln!(corrected, "---\n{object}");
+    manifest::edit(manifest, |mut object| {
+        if ObjectType::of(&object) == *unserved {
+            object["apiVersion"] = json!(successor?);
         }
-    }
-    corrected
+        Some(object)
+    })
 }
 
 /// Gives the object the release's ownership label and annotations.
@@ -280,15 +272,16 @@ async fn take_out_of_records(
 ) -> Result<Repair> {
     let mut repair = Repair::default();
     for record in History::read_whole(&survey.cluster, owner).await?.records {
-        let is_the_object = |document: &str| {
-            let parsed = manifest::parse(document);
-            parsed.is_some_and(|found| {
-                ObjectRef::of_manifest(&found, &record.namespace).may_be(object)
-            })
-        };
-        let mut documents = manifest::documents(&record.manifest);
-        documents.retain(|document| !is_the_object(document));
-        let remaining = documents.concat();
+        let is_the_object =
+            |found: &Value| ObjectRef::of_manifest(found, &record.namespace).may_be(object);
+        let remaining = manifest::edit(&record.manifest, |found| {
+            (!is_the_object(&found)).then_some(found)
+        });
+        ensure!(
+            !manifest::objects(&remaining).iter().any(is_the_object),
+            "{object} cannot be taken out of Helm's record of revision {} of {owner}",
+            record.revision
+        );
         if remaining != record.manifest {
             let description = format!(
                 "take {object} out of Helm's record of revision {} of {owner}, so that this release cannot delete it",

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 
 use super::bridge;
 use super::copy::{self, SavedCopy};
+use super::rejection;
 use crate::cluster::objects::ObjectPath;
 use crate::cluster::{AnyObject, Cluster, Detail, Fields, Resource};
-use crate::gitops::SyncName;
 use crate::ops::procedure::steps::orphan;
 use crate::ops::procedure::{Plan, Step, Write};
 use crate::ops::resize::growth;
 use crate::ops::resize::size::{Size, Sizes};
-use crate::ops::sync::journal::OldObject;
+use crate::ops::sync::journal::{Journal, OldObject, Outcome};
 use crate::ops::sync::replaceable::{self, ReplaceableKind};
 use crate::ops::workload::{self, Dependents, Listings};
 
@@ -34,12 +34,16 @@ pub struct Replacement {
     leftovers: Vec<AnyObject>,
     /// Whether a temporary `ReplicaSet` must serve during a change of labels. See the `bridge` module.
     needs_bridge: bool,
+    /// Whether the journal already says what has become of the old object.
+    is_decided: bool,
+    /// Whether the new object is a rejected Secret that has no copy yet.
+    must_save_rejected: bool,
 }
 
 impl Replacement {
-    pub async fn read(listings: &Listings<'_>, sync: &SyncName, old: &OldObject) -> Result<Self> {
+    pub async fn read(listings: &Listings<'_>, journal: &Journal, old: &OldObject) -> Result<Self> {
         let cluster = listings.cluster;
-        let copy_path = copy::holder_path(sync, old);
+        let copy_path = copy::holder_path(&journal.sync, old);
         let mut replacement = Self {
             live: cluster.read_any(&old.path()).await?,
             copy: SavedCopy::read(cluster, &copy_path, old).await?,
@@ -48,6 +52,8 @@ impl Replacement {
             objection: None,
             dependents: None,
             needs_bridge: false,
+            is_decided: journal.outcomes.contains_key(&old.uid),
+            must_save_rejected: false,
             copy_path,
         };
         if old.kind.is_workload() {
@@ -60,6 +66,13 @@ impl Replacement {
                 bridge::is_needed(listings, intact, &old.selector_labels).await?;
         }
         replacement.objection = replacement.find_objection(cluster).await?;
+        if old.kind == ReplaceableKind::Secret
+            && replacement.objection.is_some()
+            && let Some(rejected) = replacement.successor()
+        {
+            let saved = cluster.read_any(&rejection::copy_path(rejected)).await?;
+            replacement.must_save_rejected = saved.is_none();
+        }
         Ok(replacement)
     }
 
@@ -118,6 +131,19 @@ impl Replacement {
         self.copy.is_some() && (is_missing || self.objection.is_some())
     }
 
+    /// What has become of the old object, if this reading is the one that shows it.
+    pub fn outcome(&self) -> Option<Outcome> {
+        if self.successor().is_some_and(copy::is_returning) {
+            return Some(Outcome::Returned);
+        }
+        let is_accepted = self.successor().is_some() && self.objection.is_none();
+        let is_gone_for_good = self.old.kind == ReplaceableKind::Job && self.intact().is_none();
+        if !self.is_decided && (is_accepted || is_gone_for_good) {
+            return Some(Outcome::Replaced);
+        }
+        None
+    }
+
     /// Why the new object must be replaced by the old one again. Only a Secret or a `StatefulSet` can be rejected, and
     /// a `StatefulSet` only while some of the old pods or claims are still held.
     async fn find_objection(&self, cluster: &Cluster) -> Result<Option<String>> {
@@ -127,12 +153,11 @@ impl Replacement {
         let Some(old) = self.as_it_was() else {
             return Ok(None);
         };
-        if self.old.kind == ReplaceableKind::Secret {
-            return Ok(replaceable::objection_to_secret(
-                old,
-                new,
-                &self.old.unchanged_keys,
-            ));
+        // A Secret is checked only once, because its values may rightly change afterwards.
+        if let Some(failed) = &self.old.failed_revision
+            && !self.is_decided
+        {
+            return rejection::objection(cluster, failed, old, new).await;
         }
         let is_any_held = self
             .dependents
@@ -287,7 +312,9 @@ impl Replacement {
     pub fn plan_return(&self, plan: &mut Plan) {
         if let Some(intact) = self.intact() {
             if let Some(dependents) = &self.dependents {
-                workload::plan_handover(plan, intact, intact, None, dependents);
+                // The removal has stopped before the delete, so the workload takes back its own pods and claims.
+                let (old, new) = (intact, intact);
+                workload::plan_handover(plan, old, new, None, dependents);
             }
             if let Some(step) = workload::remove_finalizer(intact) {
                 plan.then(step);
@@ -298,6 +325,11 @@ impl Replacement {
             return;
         };
         let title = self.title();
+        if self.must_save_rejected
+            && let Some(rejected) = self.successor()
+        {
+            plan.then(rejection::save(rejected));
+        }
         self.plan_removal(plan);
         if let Some(dependents) = &self.dependents {
             plan.then_writes(

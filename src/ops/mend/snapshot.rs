@@ -1,6 +1,8 @@
 //! The state of the cluster that a run of `mend` plans from. It is read again before each step. Reading it also updates
 //! the run's `Course`, which records the chosen remedies and the verdict.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -39,7 +41,12 @@ impl Snapshot {
             && sync.as_ref().is_none_or(SyncStatus::is_being_deleted)
         {
             parent = tool_for(name.kind).read(survey, name).await?;
+            // The parent creates this sync, so this sync has to be read after it. Otherwise a parent that has just
+            // finished would seem not to have created it.
             sync = course.tool.read(survey, course.name()).await?;
+        }
+        if let Some(sync) = &sync {
+            course.namespaces.extend(sync.targets.iter().cloned());
         }
         let mut snapshot = Self {
             stored,
@@ -52,37 +59,46 @@ impl Snapshot {
         if course.verdict.is_none() {
             snapshot.follow_the_tool(survey, course).await?;
         }
+        for old in &course.journal.objects {
+            course.namespaces.insert(old.namespace.clone());
+        }
         let listings = Listings::new(&survey.cluster);
         snapshot.replacements = stream::iter(&course.journal.objects)
-            .map(|old| Replacement::read(&listings, course.name(), old))
+            .map(|old| Replacement::read(&listings, &course.journal, old))
             .buffered(CONCURRENT_OBJECTS)
             .try_collect()
             .await?;
         snapshot.judge_replacements(course);
-        snapshot.protection = snapshot.look_after_data(survey, course).await?;
+        snapshot.decline_if_data_is_at_risk(survey, course).await?;
+        snapshot.protection = if course.verdict.is_some() {
+            Protection::after_sync(survey, course, snapshot.sync.as_ref()).await?
+        } else {
+            let syncs = snapshot.syncs_to_request(course);
+            Protection::before_sync(survey, course, &syncs).await?
+        };
         Ok(snapshot)
     }
 
-    /// Declines the run if a sync that it has yet to ask for is known to delete data. This is checked at each reading,
-    /// since a commit can arrive while the user reads the plan, or before an interrupted run is resumed.
-    async fn look_after_data(&self, survey: &Survey, course: &mut Course) -> Result<Protection> {
-        let mut to_request = Vec::new();
-        if course.verdict.is_none() && course.tool.can_sync() {
-            to_request.extend(self.sync.iter().chain(&self.parent));
-            to_request.retain(|sync| sync.progress_of(&course.token()) == Progress::NotRequested);
+    /// Those of the sync and its parent that the run has yet to ask to sync.
+    fn syncs_to_request(&self, course: &Course) -> Vec<&SyncStatus> {
+        if course.verdict.is_some() || !course.tool.can_sync() {
+            return Vec::new();
         }
-        for sync in &to_request {
+        let syncs = self.sync.iter().chain(&self.parent);
+        syncs
+            .filter(|sync| sync.progress_of(&course.token()) == Progress::NotRequested)
+            .collect()
+    }
+
+    /// This is checked at each reading, since a commit can arrive while the user reads the plan, or before an
+    /// interrupted run is resumed.
+    async fn decline_if_data_is_at_risk(&self, survey: &Survey, course: &mut Course) -> Result<()> {
+        for sync in self.syncs_to_request(course) {
             if let Some(steps) = danger_of_syncing(survey, sync).await? {
                 course.decline(Reason::new(&"the next sync could lose data", &steps));
             }
         }
-        if course.verdict.is_some() {
-            return Protection::after_sync(survey, course, self.sync.as_ref()).await;
-        }
-        if to_request.is_empty() {
-            return Ok(Protection::default());
-        }
-        Protection::before_sync(survey, course, &to_request).await
+        Ok(())
     }
 
     /// Sets the verdict or starts another round if the requested sync has finished. It also finds the repairs of Helm's
@@ -102,14 +118,17 @@ impl Snapshot {
         match course.progress_of(Some(sync)) {
             Progress::Passed => course.verdict = Some(Verdict::Synced),
             Progress::Failed => course.after_failure(survey, sync).await?,
-            Progress::NotRequested | Progress::Running => {}
+            Progress::NotRequested | Progress::Running => {
+                course.watch_for_answer(sync, Instant::now());
+            }
         }
         if course.verdict.is_some() || course.progress_of(Some(sync)) == Progress::Running {
             return Ok(());
         }
 
         self.repairs = records::repairs(survey, sync, &course.remedies).await?;
-        if course.tool.can_sync() || sync.is_busy || !self.repairs.is_empty() {
+        let must_wait = sync.is_busy && course.needs_idle_tool();
+        if course.tool.can_sync() || must_wait || !self.repairs.is_empty() {
             return Ok(());
         }
         // The tool cannot be asked to sync and no repair is left, so the causes that remain decide the verdict.
@@ -142,9 +161,14 @@ impl Snapshot {
         }
     }
 
-    /// Declines the run if an old object has to be restored, because its replacement is unfit or was never created.
+    /// Records what has become of each old object. It declines the run if one has to be restored, because its
+    /// replacement is unfit or was never created.
     fn judge_replacements(&self, course: &mut Course) {
         for replacement in &self.replacements {
+            if let Some(outcome) = replacement.outcome() {
+                let uid = replacement.old.uid.clone();
+                course.journal.outcomes.insert(uid, outcome);
+            }
             let title = replacement.title();
             if let Some(objection) = &replacement.objection {
                 let problem = format!(

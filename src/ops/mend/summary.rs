@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::course::{Course, Reason, Verdict};
+use super::protection::Protection;
 use crate::gitops::{SyncKind, SyncName};
 use crate::ops::procedure::{Ending, Summary};
-use crate::ops::sync::ObjectRef;
 
 #[derive(Serialize)]
 pub struct MendSummary<'a> {
@@ -15,12 +15,15 @@ pub struct MendSummary<'a> {
     reasons: &'a [Reason],
     /// The objects with data that have left Git, and that the sync would have deleted.
     kept: Vec<String>,
+    /// The objects with data that keep the annotation until a later run, because no sync has shown if they are in Git.
+    #[serde(rename = "stillProtected")]
+    still_protected: Vec<String>,
     #[serde(skip)]
     verdict: Option<&'a Verdict>,
 }
 
 impl<'a> MendSummary<'a> {
-    pub fn new(course: &'a Course, kept: &[ObjectRef]) -> Self {
+    pub fn new(course: &'a Course, protection: &Protection) -> Self {
         let verdict = course.verdict.as_ref();
         let result = match verdict {
             None => "planned",
@@ -28,17 +31,23 @@ impl<'a> MendSummary<'a> {
             Some(Verdict::Synced) => "synced",
             Some(Verdict::Unblocked) => "unblocked",
             Some(Verdict::Declined(_)) => "declined",
-            Some(Verdict::StillFails(_)) => "stillFails",
+            Some(Verdict::StillFails(_) | Verdict::Unanswered(_)) => "stillFails",
         };
         let reasons = match verdict {
             Some(Verdict::Declined(reasons) | Verdict::StillFails(reasons)) => reasons.as_slice(),
+            Some(Verdict::Unanswered(reason)) => std::slice::from_ref(reason),
             _ => &[],
         };
         Self {
             sync: course.name(),
             result,
             reasons,
-            kept: kept.iter().map(ToString::to_string).collect(),
+            kept: protection.kept.iter().map(ToString::to_string).collect(),
+            still_protected: protection
+                .undecided
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             verdict,
         }
     }
@@ -55,7 +64,9 @@ impl Summary for MendSummary<'_> {
             }
             Some(Verdict::Unblocked) => format!("The deletion of {sync} is no longer blocked."),
             Some(Verdict::StillFails(_)) => format!("{sync} still fails."),
-            Some(Verdict::Declined(_)) | None => format!("{sync} has not been mended."),
+            Some(Verdict::Declined(_) | Verdict::Unanswered(_)) | None => {
+                format!("{sync} has not been mended.")
+            }
         };
         let mut lines = vec![headline];
         let mut reasons = self.reasons.iter().peekable();
@@ -72,6 +83,12 @@ impl Summary for MendSummary<'_> {
             lines.push(format!(
                 "{object} is no longer in Git. It can hold data, so mend has kept it. Delete it yourself if you do not \
                  need it."
+            ));
+        }
+        for object in &self.still_protected {
+            lines.push(format!(
+                "{object} stays annotated against pruning, because the next attempt may pass and mend cannot tell yet \
+                 whether it is still in Git. Run mend again to finish."
             ));
         }
         lines

@@ -9,7 +9,9 @@ use serde_json::Value;
 use crate::cluster::objects::{BuiltIn, Object, ObjectPath};
 use crate::cluster::{
     AnyObject, ApiErrorKind, Cluster, GuardDenial, PatchOptions, Verb, WriteMode, WriteOptions,
+    without_values,
 };
+use crate::object::Kind;
 
 /// One request to the API server.
 ///
@@ -95,7 +97,27 @@ impl Write {
         }
     }
 
-    async fn send(&self, cluster: &Cluster, mode: WriteMode) -> Result<()> {
+    fn object(&self) -> &ObjectPath {
+        match self {
+            Self::Patch { object, .. }
+            | Self::PatchStatus { object, .. }
+            | Self::Create { object, .. }
+            | Self::CreateAs { object, .. }
+            | Self::Delete { object, .. }
+            | Self::Orphan { object, .. } => object,
+        }
+    }
+
+    /// Sends the request. The API server's refusal to write a Secret comes back without words that could quote it.
+    pub async fn send(&self, cluster: &Cluster, mode: WriteMode) -> Result<()> {
+        let answer = self.request(cluster, mode).await;
+        if self.object().resource.kind() == Kind::SECRET {
+            return answer.map_err(without_values);
+        }
+        answer
+    }
+
+    async fn request(&self, cluster: &Cluster, mode: WriteMode) -> Result<()> {
         match self {
             Self::Patch { object, patch } | Self::PatchStatus { object, patch } => {
                 let status = matches!(self, Self::PatchStatus { .. });

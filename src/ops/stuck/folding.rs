@@ -74,12 +74,16 @@ fn roots(stuck: &BTreeMap<SyncName, SyncStatus>) -> BTreeMap<SyncName, SyncName>
             chain.push(current);
             current = awaited_if_stuck(current).unwrap_or(current);
         }
+        // The walk has stopped at a sync whose root is known, or has come back to one in the chain. In the second case
+        // the chain ends in a circle from there on. A sync that waits for nothing is a circle of one.
         let root = roots.get(current).unwrap_or(current).clone();
-        let mut is_in_circle = false;
-        for name in chain {
-            is_in_circle |= name == current;
-            let own_root = if is_in_circle { name } else { &root };
-            roots.insert(name.clone(), own_root.clone());
+        let circle_start = chain.iter().position(|name| *name == current);
+        let (waiters, circle) = chain.split_at(circle_start.unwrap_or(chain.len()));
+        for &waiter in waiters {
+            roots.insert(waiter.clone(), root.clone());
+        }
+        for &member in circle {
+            roots.insert(member.clone(), member.clone());
         }
     }
     roots

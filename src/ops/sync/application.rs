@@ -90,6 +90,11 @@ impl Tool for Application {
         ))
     }
 
+    fn is_at_work(&self, sync: &SyncStatus) -> bool {
+        let application = sync.object.as_ref();
+        application.is_some_and(|application| has_begun(application.at("status.operationState")))
+    }
+
     fn declares(&self, parent: &SyncStatus, child: &SyncName) -> bool {
         let Some(application) = &parent.object else {
             return false;
@@ -110,6 +115,7 @@ fn describe(survey: &Survey, application: &AnyObject) -> SyncStatus {
         && destination["name"] != "in-cluster"
         && destination["name"] != NO_CLUSTER;
     status.is_busy = application["operation"].is_object() || is_running(state);
+    status.renders_a_chart = has_templated_source(application);
     status.last_request = last_request(application);
     status.since = state.time("startedAt");
 
@@ -197,6 +203,18 @@ fn object_of(entry: &Value) -> ObjectRef {
 
 fn is_running(state: &Value) -> bool {
     matches!(state.text("phase"), "Running" | "Terminating")
+}
+
+/// An operation that a sync window holds back has the phase `Running` too.
+fn has_begun(state: &Value) -> bool {
+    is_running(state) && !state.text("message").contains("blocked by sync window")
+}
+
+/// Argo CD gives one source's type in `sourceType`, and the types of several sources in `sourceTypes`.
+fn has_templated_source(application: &Value) -> bool {
+    let is_templated = |source_type: &Value| source_type == "Helm" || source_type == "Plugin";
+    let mut several = application.items("status.sourceTypes").iter();
+    is_templated(application.at("status.sourceType")) || several.any(is_templated)
 }
 
 /// Whether the operation has failed and is to be retried. Its phase is still `Running` meanwhile.
@@ -331,9 +349,11 @@ fn next_sync(application: &Value) -> Value {
     let mut sync = json!({"syncOptions": options, "prune": false});
 
     let is_repeat = !has_other_revision(application);
-    // Someone can have synced a commit that is newer than the last comparison.
-    let is_comparison_newer = application.time("status.reconciledAt") > state.time("startedAt");
-    if !is_compared(application) || !(is_repeat || is_comparison_newer) {
+    let is_compared_since = application.time("status.reconciledAt") > state.time("startedAt");
+    // Two different revisions do not show which is the newer. If the operation came after the comparison, someone may
+    // have synced a later commit, and a sync at the compared revision would go back in time.
+    let is_comparison_current = is_compared(application) && (is_repeat || is_compared_since);
+    if !is_comparison_current {
         return sync;
     }
     let last_sync = state.at("operation.sync");
@@ -412,6 +432,29 @@ mod tests {
             assert_eq!(sync["revision"], revision, "{application}");
             assert_eq!(sync["prune"], revision.is_string(), "{application}");
         }
+    }
+
+    #[test]
+    fn only_helm_and_plugins_can_generate_an_applications_values() {
+        for (status, expected) in [
+            (json!({"sourceType": "Helm"}), true),
+            (json!({"sourceTypes": ["Directory", "Plugin"]}), true),
+            (json!({"sourceType": "Kustomize"}), false),
+            (json!({"sourceType": "Directory"}), false),
+        ] {
+            let application = json!({"status": status});
+            assert_eq!(has_templated_source(&application), expected, "{status}");
+        }
+    }
+
+    #[test]
+    fn an_operation_that_is_only_requested_or_held_back_has_not_begun() {
+        let running = |message| json!({"phase": "Running", "message": message});
+        assert!(has_begun(&running("waiting for completion of hook")));
+        assert!(!has_begun(&running(
+            "Sync operation blocked by sync window"
+        )));
+        assert!(!has_begun(&Value::Null));
     }
 
     #[test]

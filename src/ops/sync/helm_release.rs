@@ -72,6 +72,11 @@ impl Tool for HelmRelease {
     fn keep_objects(&self, sync: &SyncStatus) -> Option<Step> {
         flux::suspend(sync)
     }
+
+    fn is_past_pruning(&self, sync: &SyncStatus) -> bool {
+        let object = sync.object.as_ref();
+        object.is_some_and(|object| object.condition("Ready")["status"] == "True")
+    }
 }
 
 fn describe(survey: &Survey, object: &AnyObject) -> SyncStatus {

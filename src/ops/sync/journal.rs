@@ -31,9 +31,21 @@ pub struct Journal {
     /// The objects with data that the run has annotated, so that the sync does not delete them.
     #[serde(default)]
     pub protected: Vec<ProtectedObject>,
-    /// Whether every object that needs that annotation has been seen to have it.
+    /// What has become of the objects, by their old uids. An object has no entry while that is still open.
     #[serde(default)]
-    pub is_data_protected: bool,
+    pub outcomes: BTreeMap<String, Outcome>,
+    /// Whether a lasting change has been made that `outcomes` does not show, such as one to Helm's records.
+    #[serde(default)]
+    pub has_other_changes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    /// The tool's new object has been accepted.
+    Replaced,
+    /// The old object has come back from its copy.
+    Returned,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -53,11 +65,18 @@ pub struct OldObject {
     pub uid: String,
     /// The labels that a workload's new selector asks for, as far as they are known beforehand.
     pub selector_labels: BTreeMap<String, String>,
-    /// The keys of a Secret whose values Git does not change.
-    pub unchanged_keys: Vec<String>,
+    /// For a chart's Secret, the revision whose manifest has the values that the new Secret is to have. The values
+    /// themselves must not be in the journal.
+    pub failed_revision: Option<Revision>,
     /// The replicas in a workload's new manifest, if that is known and has any.
     #[serde(default)]
     pub new_replicas: Option<i64>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    pub release: SyncName,
+    pub number: u64,
 }
 
 impl OldObject {
@@ -79,7 +98,24 @@ impl Journal {
             parent: None,
             objects: Vec::new(),
             protected: Vec::new(),
-            is_data_protected: false,
+            outcomes: BTreeMap::new(),
+            has_other_changes: false,
+        }
+    }
+
+    /// Whether `mend` has removed an obstacle for good, so that the tool's own next attempt can pass.
+    pub fn has_cleared_the_way(&self) -> bool {
+        let mut outcomes = self.outcomes.values();
+        self.has_other_changes || outcomes.any(|outcome| *outcome == Outcome::Replaced)
+    }
+
+    /// The journal that a run leaves if it has done everything but remove its annotations. It names no old object, so
+    /// the next run starts afresh with those.
+    pub fn with_only_the_annotations(&self) -> Self {
+        Self {
+            protected: self.protected.clone(),
+            has_other_changes: self.has_cleared_the_way(),
+            ..Self::new(self.sync.clone())
         }
     }
 

@@ -11,6 +11,7 @@ use crate::cluster::{AnyObject, Fields};
 use crate::gitops::{SyncKind, SyncName};
 use crate::object::Kind;
 use crate::ops::procedure::Step;
+use crate::policy::Policy;
 
 const KIND: Kind<'static> = Kind::new("kustomize.toolkit.fluxcd.io", "Kustomization");
 /// One of these follows the name of the object that a write has failed for.
@@ -30,7 +31,7 @@ impl Tool for Kustomization {
     ) -> Reading<'a, Option<SyncStatus>> {
         Box::pin(read_object(survey, KIND, name, |survey, object| {
             let mut status = describe(survey, object);
-            status.deployed_data = data_that_may_be_pruned(survey, object);
+            status.deployed_data = data_in_inventory(&survey.policy, object);
             status
         }))
     }
@@ -62,29 +63,36 @@ impl Tool for Kustomization {
         inventory.iter().any(|entry| entry.may_be(&child))
     }
 
-    /// The health checks come last, and can take minutes.
     fn is_past_pruning(&self, sync: &SyncStatus) -> bool {
-        sync.object.as_ref().is_some_and(|object| {
-            let progress = object.condition("Reconciling").text("message");
-            sync.is_busy && progress.starts_with("Running health checks")
-        })
+        let object = sync.object.as_ref();
+        object.is_some_and(|object| has_reached_health_checks(object))
     }
 }
 
-fn data_that_may_be_pruned(survey: &Survey, kustomization: &AnyObject) -> Vec<DeployedObject> {
-    let mut data = Vec::new();
-    if kustomization.at("spec.prune") != true || kustomization.is_terminating() {
-        return data;
+/// Flux applies, updates the inventory, prunes, and then runs the health checks, which can take minutes.
+fn has_reached_health_checks(kustomization: &Value) -> bool {
+    let ready = kustomization.condition("Ready");
+    if ready["status"] == "Unknown" {
+        let progress = kustomization.condition("Reconciling").text("message");
+        return progress.starts_with("Running health checks");
     }
+    ready["status"] == "True" || ready["reason"] == "HealthCheckFailed"
+}
+
+fn data_in_inventory(policy: &Policy, kustomization: &Value) -> Option<Vec<DeployedObject>> {
+    if kustomization.at("status.inventory").is_null() {
+        return None;
+    }
+    let mut data = Vec::new();
     for object in flux::inventory(kustomization) {
-        if object.may_hold_data(&survey.policy) {
+        if object.may_hold_data(policy) {
             data.push(DeployedObject {
                 object,
                 is_kept_by_manifest: false,
             });
         }
     }
-    data
+    Some(data)
 }
 
 /// The objects of a failed prune. Flux writes `KIND/NAMESPACE/NAME delete failed: CAUSE;` for each of them.
@@ -100,6 +108,8 @@ pub fn failed_deletes(kustomization: &Value) -> Vec<ObjectRef> {
 
 fn describe(survey: &Survey, object: &AnyObject) -> SyncStatus {
     let mut status = flux::describe(survey, SyncKind::Kustomization, object, || failures(object));
+    status.may_prune = object.at("spec.prune") == true && !object.is_terminating();
+    status.renders_a_chart = false;
     if status.causes.is_empty() {
         return status;
     }
@@ -205,6 +215,16 @@ mod tests {
                 ObjectRef::new("Namespace", "", "shop"),
             ]
         );
+    }
+
+    #[test]
+    fn the_inventory_is_read_whether_or_not_flux_prunes() {
+        let entries = [json!({"id": "shop_data__PersistentVolumeClaim"})];
+        let listing =
+            json!({"spec": {"prune": false}, "status": {"inventory": {"entries": entries}}});
+        let policy = Policy::default();
+        assert_eq!(data_in_inventory(&policy, &listing).unwrap().len(), 1);
+        assert!(data_in_inventory(&policy, &json!({})).is_none());
     }
 
     #[test]

@@ -31,6 +31,8 @@ pub use release::UserCommand;
 pub use remedy::Remedy;
 pub use secrets::SecretReader;
 pub use status::{Cause, Fault, ObjectRef, Progress, SyncStatus};
+#[cfg(test)]
+pub use status::{DeployedObject, Request};
 pub use survey::{AgeOption, Survey, path_in, time_since};
 pub use tool::{CONCURRENT_SYNCS, Tool};
 pub use tools::{tool_for, tool_with_command};

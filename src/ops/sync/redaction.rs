@@ -120,11 +120,6 @@ impl Redactor {
         without_quotations(&words.join(" "))
     }
 
-    /// For the API server's answer to a write that holds a Secret's values, which an admission policy can quote.
-    pub fn safe_error(error: &anyhow::Error) -> anyhow::Error {
-        anyhow::anyhow!(Self::default().safe_to_show(&format!("{error:#}")))
-    }
-
     fn without_known_values(&self, text: &str) -> String {
         let mut shown = String::new();
         let mut hidden_until = 0;

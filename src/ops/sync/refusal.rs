@@ -33,6 +33,7 @@ pub fn cause_of(object: ObjectRef, text: &str) -> Cause {
         fields,
         selector_labels: selector_labels(text),
         desired: None,
+        failed_revision: None,
     };
     Cause::new(Fault::Immutable(change), problem).about(object)
 }

@@ -190,6 +190,11 @@ impl Tool for Release {
         !self.command.words.is_empty()
     }
 
+    fn is_at_work(&self, sync: &SyncStatus) -> bool {
+        let request = sync.last_request.as_ref();
+        sync.is_busy || request.is_some_and(|request| request.progress == Progress::Running)
+    }
+
     /// The arguments are left out, since `--set` can give a password.
     fn describe_request(&self, _name: &SyncName) -> String {
         let program = self.command.words.first().map_or("", String::as_str);
@@ -249,7 +254,8 @@ impl StartCommand {
         let found = folders
             .iter()
             .find(|folder| folder.join(&self.program).is_file());
-        found.map(drop).context("there is no such program")
+        let missing = || format!("there is no such program as {}", self.program);
+        found.map(drop).with_context(missing)
     }
 }
 

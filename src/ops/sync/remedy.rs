@@ -1,11 +1,10 @@
 //! Decides what is to be done about a cause. `stuck` prints the answer, and `mend` carries it out.
 
 use anyhow::Result;
-use serde_json::Value;
 
 use super::data::{OUT_OF_REACH, danger_of_syncing};
 use super::helm::{History, manifest};
-use super::journal::OldObject;
+use super::journal::{OldObject, Revision};
 use super::replaceable::{self, ReplaceableKind};
 use super::status::{Cause, Fault, ImmutableChange, ObjectRef, SyncStatus};
 use super::survey::Survey;
@@ -120,7 +119,7 @@ async fn for_immutable_change(
     if let Some(reason) = replaceable::reason_to_keep(kind, &live, &change.fields) {
         return Ok(decline(reason));
     }
-    if kind == ReplaceableKind::Secret && change.desired.is_none() && renders_a_chart(sync) {
+    if kind == ReplaceableKind::Secret && change.desired.is_none() && sync.renders_a_chart {
         return Ok(decline(
             "A chart can generate new values for this Secret, and mend cannot see them before the old one is gone. \
              Save its values, delete it yourself, and sync again",
@@ -133,7 +132,7 @@ async fn for_immutable_change(
         name: live.path.name.clone(),
         uid: live.uid().to_owned(),
         selector_labels: change.selector_labels.clone(),
-        unchanged_keys: Vec::new(),
+        failed_revision: None,
         new_replicas: None,
     };
     if let Some(desired) = &change.desired {
@@ -143,8 +142,11 @@ async fn for_immutable_change(
             return Ok(decline(objection));
         }
         old.new_replicas = desired.at("spec.replicas").as_i64();
-        if kind == ReplaceableKind::Secret {
-            old.unchanged_keys = replaceable::unchanged_keys(&live, desired);
+        if kind == ReplaceableKind::Secret
+            && let Some(release) = sync.release.clone()
+            && let Some(number) = change.failed_revision
+        {
+            old.failed_revision = Some(Revision { release, number });
         }
         if let Ok(labels) = serde_json::from_value(desired.at("spec.selector.matchLabels").clone())
         {
@@ -152,25 +154,6 @@ async fn for_immutable_change(
         }
     }
     Ok(Remedy::Replace(old))
-}
-
-/// Whether the sync's manifests come from a template, which can generate a password that is not in Git.
-fn renders_a_chart(sync: &SyncStatus) -> bool {
-    let Some(object) = &sync.object else {
-        return true;
-    };
-    match sync.name.kind {
-        SyncKind::Kustomization => false,
-        SyncKind::Application => has_templated_source(object),
-        _ => true,
-    }
-}
-
-/// Argo CD gives one source's type in `sourceType`, and the types of several sources in `sourceTypes`.
-fn has_templated_source(application: &Value) -> bool {
-    let is_templated = |source_type: &Value| source_type == "Helm" || source_type == "Plugin";
-    let mut several = application.items("status.sourceTypes").iter();
-    is_templated(application.at("status.sourceType")) || several.any(is_templated)
 }
 
 async fn for_foreign_object(
@@ -291,24 +274,4 @@ fn is_of_a_tool(finalizer: &str) -> bool {
     // A propagation policy or a stage can follow Argo CD's finalizers.
     let name = finalizer.split('/').next().unwrap_or_default();
     FINALIZERS_OF_TOOLS.contains(&name)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn only_helm_and_plugins_can_generate_an_applications_values() {
-        for (status, expected) in [
-            (json!({"sourceType": "Helm"}), true),
-            (json!({"sourceTypes": ["Directory", "Plugin"]}), true),
-            (json!({"sourceType": "Kustomize"}), false),
-            (json!({"sourceType": "Directory"}), false),
-        ] {
-            let application = json!({"status": status});
-            assert_eq!(has_templated_source(&application), expected, "{status}");
-        }
-    }
 }

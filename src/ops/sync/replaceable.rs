@@ -200,30 +200,29 @@ fn size_of(template: &Value) -> Option<Quantity> {
     }
 }
 
-/// The keys that have the same value in a live Secret and in the manifest that is to replace it.
-pub fn unchanged_keys(live: &Value, manifest: &Value) -> Vec<String> {
-    let mut keys = Vec::new();
-    for (key, value) in live["data"].as_object().into_iter().flatten() {
-        let wanted = match manifest["stringData"][key].as_str() {
-            Some(plain) => Value::from(BASE64_STANDARD.encode(plain)),
-            None => manifest["data"][key].clone(),
-        };
-        if wanted == *value {
-            keys.push(key.clone());
+/// Objects to a new Secret that replaces an old value with one that the manifest of the failed upgrade does not have.
+/// Such a value has been generated: either at every rendering, or because the chart's `lookup` of its own Secret found
+/// nothing while that was deleted.
+pub fn objection_to_secret(old: &Value, new: &Value, manifest: &Value) -> Option<String> {
+    for (key, old_value) in old["data"].as_object()? {
+        let new_value = &new["data"][key];
+        if new_value != old_value && *new_value != value_in_manifest(manifest, key) {
+            return Some(format!(
+                "Without the old Secret, the chart generates a new value for {key}. Pass the current value to the \
+                 chart, or revert the change"
+            ));
         }
     }
-    keys
+    None
 }
 
-/// Objects to a new Secret that has another value under a key that Git did not change. A chart that keeps a password by
-/// looking up its own Secret generates a new password while that Secret is deleted.
-pub fn objection_to_secret(old: &Value, new: &Value, unchanged_keys: &[String]) -> Option<String> {
-    let mut keys = unchanged_keys.iter();
-    let key = keys.find(|key| old["data"][key] != new["data"][key])?;
-    Some(format!(
-        "Without the old Secret, the chart generates a new value for {key}. Pass the current value to the chart, or revert \
-         the change"
-    ))
+/// The value of a Secret's key as the API server would store it, or null if the manifest lacks the key.
+fn value_in_manifest(manifest: &Value, key: &str) -> Value {
+    if let Some(plain) = manifest["stringData"][key].as_str() {
+        return Value::from(BASE64_STANDARD.encode(plain));
+    }
+    let encoded = manifest["data"][key].as_str();
+    Value::from(encoded.map(|text| text.replace(['\r', '\n'], "")))
 }
 
 #[cfg(test)]
@@ -240,6 +239,25 @@ mod tests {
         let mut spec = json!({"replicas": 3, "volumeClaimTemplates": [template]});
         json_patch::merge(&mut spec, patch);
         json!({"spec": spec})
+    }
+
+    #[test]
+    fn an_old_value_gives_way_only_to_the_one_in_the_failed_manifest() {
+        let old = json!({"data": {"key": "YQ=="}});
+        let changed = json!({"data": {"key": "Yg=="}});
+        for (new, manifest, is_accepted) in [
+            (&changed, json!({"data": {"key": "Yg\n=="}}), true),
+            (&changed, json!({"stringData": {"key": "b"}}), true),
+            (&changed, old.clone(), false),
+            (&changed, json!({"data": {"key": "Yw=="}}), false),
+            (&changed, Value::Null, false),
+            (&old, Value::Null, true),
+            (&json!({}), old.clone(), false),
+            (&json!({}), json!({}), true),
+        ] {
+            let objection = objection_to_secret(&old, new, &manifest);
+            assert_eq!(objection.is_none(), is_accepted, "{new} {manifest}");
+        }
     }
 
     #[test]

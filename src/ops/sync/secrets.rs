@@ -28,14 +28,22 @@ pub struct SecretReader(Memo<SecretValues>);
 impl SecretReader {
     /// No Secret is read for a sync whose causes quote no error.
     pub async fn redactor_for(&self, cluster: &Cluster, sync: &SyncStatus) -> Result<Redactor> {
-        let mut redactor = Redactor::default();
         if !sync.causes.iter().any(Cause::quotes_error) {
-            return Ok(redactor);
+            return Ok(Redactor::default());
         }
-        let mut namespaces: BTreeSet<&String> = sync.targets.iter().collect();
-        namespaces.insert(&sync.name.namespace);
-        namespaces.retain(|namespace| !namespace.is_empty());
-        for namespace in namespaces {
+        let mut namespaces = sync.targets.clone();
+        namespaces.insert(sync.name.namespace.clone());
+        self.redactor_of(cluster, &namespaces).await
+    }
+
+    /// A redactor that knows the values of the Secrets in these namespaces.
+    pub async fn redactor_of(
+        &self,
+        cluster: &Cluster,
+        namespaces: &BTreeSet<String>,
+    ) -> Result<Redactor> {
+        let mut redactor = Redactor::default();
+        for namespace in namespaces.iter().filter(|namespace| !namespace.is_empty()) {
             let values = self.0.get(namespace, read_values(cluster, namespace));
             redactor.secrets.push(values.await?);
         }

@@ -23,6 +23,10 @@ const SYNC_KINDS: [Kind<'static>; 4] = [
     Kind::new("argoproj.io", "ApplicationSet"),
 ];
 
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "the facts are independent of each other"
+)]
 pub struct SyncStatus {
     pub name: SyncName,
     /// The Kustomization, `HelmRelease`, Application or Namespace. A release of the Helm CLI has no object.
@@ -41,8 +45,13 @@ pub struct SyncStatus {
     pub last_request: Option<Request>,
     /// The objects with data that the next sync would delete, as far as the tool tells.
     pub data_to_prune: Vec<ObjectRef>,
-    /// The objects with data that the sync has deployed, if its tool does not always tell what the next sync deletes.
-    pub deployed_data: Vec<DeployedObject>,
+    /// The objects with data that the sync lists as its own, if its tool does not always tell what the next sync
+    /// deletes. It is `None` if no such list has been read.
+    pub deployed_data: Option<Vec<DeployedObject>>,
+    /// Whether the next sync deletes the objects that have left Git.
+    pub may_prune: bool,
+    /// Whether the manifests come from a template, which can generate a password that is not in Git.
+    pub renders_a_chart: bool,
     /// Sentences for the user that are neither a cause nor the next step.
     pub notes: Vec<String>,
     /// The path of the `HelmRelease` setting that would make Flux uninstall a release with data after one more failure.
@@ -63,7 +72,9 @@ impl SyncStatus {
             release: None,
             last_request: None,
             data_to_prune: Vec::new(),
-            deployed_data: Vec::new(),
+            deployed_data: None,
+            may_prune: true,
+            renders_a_chart: true,
             notes: Vec::new(),
             uninstalling_setting: None,
         }
@@ -205,6 +216,8 @@ pub struct ImmutableChange {
     pub selector_labels: BTreeMap<String, String>,
     /// The object as the tool wants it. Only Helm keeps that in the cluster.
     pub desired: Option<Value>,
+    /// The revision of the Helm release whose record has `desired`.
+    pub failed_revision: Option<u64>,
 }
 
 /// An object as a tool's error or manifest names it.

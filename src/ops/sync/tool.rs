@@ -56,9 +56,15 @@ pub trait Tool {
         None
     }
 
-    /// Whether the attempt that is running has deleted all that it is going to.
-    fn is_past_pruning(&self, _sync: &SyncStatus) -> bool {
-        false
+    /// Whether the tool has really begun an attempt that has not ended. A sync can also be busy with a mere request.
+    fn is_at_work(&self, sync: &SyncStatus) -> bool {
+        sync.is_busy
+    }
+
+    /// Whether the latest attempt, running or ended, has deleted all that it is going to. Only then does
+    /// [`SyncStatus::deployed_data`] show what is in Git.
+    fn is_past_pruning(&self, sync: &SyncStatus) -> bool {
+        sync.causes.is_empty() && !sync.is_busy
     }
 
     /// Whether the commit that `parent` has last read declares the other sync.
@@ -80,7 +86,8 @@ pub async fn list_objects(
     let visit = |listed: Json<'_>| match AnyObject::parse(resource, listed.text()) {
         Ok(object) => {
             let mut status = describe(survey, &object);
-            // An Application's status can take a megabyte, and only the remedy for a deletion reads the object again.
+            // An object can take a megabyte, so it is dropped here, and `describe` has to extract all that `stuck` needs.
+            // The exception is a deleted sync, whose remedy depends on its finalizers and on the labels of its parent.
             if object.is_terminating() {
                 status.object = Some(object);
             }

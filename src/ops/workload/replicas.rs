@@ -41,9 +41,14 @@ pub fn replicas_to_carry_over(old: &Value, new: &Value, in_manifest: Option<i64>
     let before = replicas_of(old);
     let after = replicas_of(new);
     let is_from_manifest = in_manifest == Some(after) || has_replicas_from_manifest(new);
-    let must_grow = before > after && (!is_from_manifest || was_scaled(old));
-    let must_shrink = before < after && !is_from_manifest && !deletes_claims_when_scaled(new);
-    if must_grow || must_shrink {
+    let must_carry_over = if after < before {
+        // Git may scale a workload down, but not below what an autoscaler has chosen.
+        !is_from_manifest || was_scaled(old)
+    } else {
+        // A workload that was scaled to zero gets the default of 1. It is scaled back, unless that deletes a PVC.
+        after > before && !is_from_manifest && !deletes_claims_when_scaled(new)
+    };
+    if must_carry_over {
         return Some(before);
     }
     None

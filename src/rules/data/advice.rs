@@ -49,7 +49,7 @@ fn may_have_changed_release(context: &Context<'_>) -> bool {
 fn way_to_ask_helms_records(context: &Context<'_>) -> String {
     let advice = format!(
         "Another Helm release may have taken it over and still use it. To find out, and for the way to allow the delete, \
-         run `gitops-guard stuck -n {} --older-than 0s`",
+         run `gitops-guard stuck -n {}`",
         shell_word(context.write.namespace)
     );
     if context.write.sender.service_account() == Some("helm-controller") {

@@ -149,11 +149,17 @@ fn a_policy_that_quotes_a_secret_stops_the_run_and_shows_no_value(cluster: &Clus
     chart.upgrade(std::slice::from_ref(&secret)).ok();
     let retyped = with(secret.clone(), "type: example.com/other");
     chart.upgrade(&[retyped]).exits(1);
+    // This chart has copied a Secret's value into a ConfigMap.
+    let copying = Chart::new(cluster, "copying", None);
+    cluster.apply(&copying.site.placed(&secret));
+    let copy = |value| with(frozen_config_map(value), "metadata: {name: weak}");
+    copying.upgrade(&[copy(PASSWORD)]).ok();
+    copying.upgrade(&[copy("other")]).exits(1);
     for object in [
         r#"{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: strict}, spec: {
-             matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]},
+             matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [secrets, configmaps]}]},
              validations: [{expression: "object.metadata.name != 'weak'", reason: Forbidden,
-                            messageExpression: "'the value `' + string(object.data.key) + '` is too short'"}]}}"#,
+                            messageExpression: "'the value ' + string(object.data.key) + ' is too short'"}]}}"#,
         "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: strict},
           spec: {policyName: strict, validationActions: [Deny]}}",
     ] {
@@ -165,6 +171,10 @@ fn a_policy_that_quotes_a_secret_stops_the_run_and_shows_no_value(cluster: &Clus
     });
     assert_has(
         &chart.mend_and_upgrade(&[]).exits(2).stderr,
+        &["could not be brought back", "its message is withheld"],
+    );
+    assert_has(
+        &copying.mend_and_upgrade(&[]).exits(2).stderr,
         &[
             "could not be brought back",
             "the value (hidden) is too short",

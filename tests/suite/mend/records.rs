@@ -107,8 +107,12 @@ fn a_refused_uninstall_is_undone_with_the_same_password(chart: &Chart) {
     run(chart.helm().args(["uninstall", "app"]), "").exits(1);
     assert_eq!(site.live(&secret)["code"], 404);
     assert_has(
-        &site.gitops_guard("stuck", &[AT_ONCE]).exits(1).stdout,
+        &chart.stuck().exits(1).stdout,
         &["no other release is known to use it", "deletions=allow"],
+    );
+    assert_has(
+        &chart.mend(&[]).exits(1).stdout,
+        &["make sure that Helm has ended"],
     );
     chart.mend(&[AT_ONCE]).ok();
     assert_eq!(site.live(&settings(""))["data"]["key"], "one");
@@ -248,19 +252,24 @@ fn a_claim_that_another_release_took_over_is_left_to_it(chart: &Chart) {
     run(take_over.arg(chart.folder.path()), "").ok();
     // An upgrade of the old release writes its own name back, so only the records show that the new one has the claim.
     let upgraded = with(protected, "metadata: {labels: {version: two}}");
-    chart.upgrade(std::slice::from_ref(&upgraded)).ok();
+    let in_list = json!({"apiVersion": "v1", "kind": "List", "items": [upgraded]});
+    chart.upgrade(&[in_list]).ok();
     let annotations = site.live(&upgraded)["metadata"]["annotations"].take();
     assert_eq!(annotations["meta.helm.sh/release-name"], "app");
 
     let uninstall = || run(chart.helm().args(["uninstall", "app", "--debug"]), "");
     let refusal = uninstall().exits(1).stderr;
-    assert_has(&refusal, &["may have taken it over", "--older-than 0s`"]);
+    assert_has(
+        &refusal,
+        &["may have taken it over", "`gitops-guard stuck -n"],
+    );
+    assert!(!refusal.contains("--older-than"), "{refusal}");
     assert!(!refusal.contains("=allow"), "{refusal}");
-    let listed = site.gitops_guard("stuck", &[AT_ONCE]).exits(1).stdout;
+    let listed = chart.stuck().exits(1).stdout;
     assert_has(&listed, &["/new uses it now", "mend release/app"]);
     assert!(!listed.contains("=allow"), "{listed}");
 
-    assert_has(&chart.mend(&[AT_ONCE]).ok(), &["no longer blocked"]);
+    assert_has(&chart.mend(&[]).ok(), &["no longer blocked"]);
     uninstall().ok();
     assert_eq!(uids(&site.claims()).len(), 1);
     site.gitops_guard("stuck", &[AT_ONCE]).ok();

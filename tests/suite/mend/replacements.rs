@@ -43,6 +43,10 @@ fn each_immutable_change_is_mended_or_declined() {
                 one_replica_in_the_chart_is_not_taken_for_the_default,
             ),
             case("patched", data_that_was_added_by_hand_keeps_its_secret),
+            case(
+                "random",
+                a_secret_that_is_random_at_each_rendering_comes_back,
+            ),
             case("quoted", an_error_is_shown_without_the_values_of_secrets),
             case(
                 "password",
@@ -289,6 +293,37 @@ fn a_secret_that_the_chart_would_make_up_anew_comes_back(chart: &Chart) {
         after["metadata"]["managedFields"],
         before["metadata"]["managedFields"]
     );
+    site.assert_tidy();
+}
+
+fn a_secret_that_is_random_at_each_rendering_comes_back(chart: &Chart) {
+    let site = &chart.site;
+    let secret = yaml("{apiVersion: v1, kind: Secret, metadata: {name: db}}");
+    let template = "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\nimmutable: true\nstringData:\n  password: ";
+    chart.add_template(&format!("{template}a{{{{ randAlphaNum 16 }}}}\n"));
+    chart.upgrade(&[]).ok();
+    let before = site.live(&secret);
+
+    chart.upgrade(&[]).exits(1);
+    assert_has(
+        &chart.mend_and_upgrade(&[]).exits(1).stdout,
+        &[
+            "generates a new value for password",
+            "/gitops-guard-rejected-",
+        ],
+    );
+    assert_eq!(site.live(&secret)["data"], before["data"]);
+    let mut saved = site.list("api/v1", "secrets");
+    saved.retain(|found| found["metadata"]["name"].to_string().contains("rejected"));
+    assert_eq!(saved.len(), 1);
+    assert!(saved[0]["data"]["password"].is_string());
+    assert_ne!(saved[0]["data"], before["data"]);
+
+    // A value that the user has chosen is accepted.
+    chart.add_template(&format!("{template}b\n"));
+    chart.upgrade(&[]).exits(1);
+    chart.mend_and_upgrade(&[]).ok();
+    assert_eq!(site.live(&secret)["data"]["password"], "Yg==");
     site.assert_tidy();
 }
 

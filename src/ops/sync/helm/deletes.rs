@@ -29,7 +29,8 @@ pub fn release_of(live: &AnyObject) -> Option<SyncName> {
     is_named.then(|| SyncName::new(SyncKind::Release, namespace, name))
 }
 
-/// Adds the release's data to `status`, with a cause for each object that Helm would delete from under another release.
+/// Lists the release's objects with data in `status`. Then it looks at those that the next upgrade or uninstall would
+/// delete: one that another release uses becomes a cause, and one that an uninstall has left becomes a note.
 pub async fn explain_deletes(
     survey: &Survey,
     history: &History,
@@ -40,12 +41,15 @@ pub async fn explain_deletes(
     };
     let itself = SyncName::new(SyncKind::Release, &baseline.namespace, &release.name);
     let storage_namespace = release.namespace.clone();
-    status.deployed_data = data_of(baseline, &survey.policy);
-    if status.causes.is_empty() {
+    status.deployed_data = Some(data_of(baseline, &survey.policy));
+    let uninstall = history.last().filter(|last| last.status == "uninstalling");
+    // An uninstall of the Helm CLI has no cause until it is old, but the guard sends the user here at once.
+    let is_recent_uninstall =
+        uninstall.is_some() && status.name.kind == SyncKind::Release && status.is_busy;
+    if status.causes.is_empty() && !is_recent_uninstall {
         return Ok(());
     }
 
-    let uninstall = history.last().filter(|last| last.status == "uninstalling");
     let to_delete = match uninstall {
         Some(record) => deleted_by_uninstall(record, &survey.policy),
         None => status.data_to_prune.clone(),
@@ -59,12 +63,17 @@ pub async fn explain_deletes(
         let named = release_of(&live).filter(|owner| *owner != itself);
         let mut namespaces = vec![storage_namespace.as_str(), live.path.namespace.as_str()];
         namespaces.extend(named.as_ref().map(|owner| owner.namespace.as_str()));
-        let deployed = other_deployed_release(survey, &itself, &namespaces, &live).await?;
-        // The release that the annotations name may be leaving too, as after a rename that has been reverted. That is
-        // enough to spare the object in an upgrade, but not to let an uninstall finish.
-        if let Some(other) = deployed.or(named.clone().filter(|_| uninstall.is_none())) {
+        let mut other_user = other_deployed_release(survey, &itself, &namespaces, &live).await?;
+        // The annotations alone are weak evidence: the release that they name may be leaving too, as after a rename
+        // that has been reverted. An upgrade can spare the object on that evidence, but an uninstall cannot be undone.
+        if other_user.is_none() && uninstall.is_none() {
+            other_user.clone_from(&named);
+        }
+        if let Some(other) = other_user {
             status.data_to_prune.retain(|listed| *listed != object);
-            status.deployed_data.retain(|data| data.object != object);
+            if let Some(deployed) = &mut status.deployed_data {
+                deployed.retain(|data| data.object != object);
+            }
             let problem = format!("{other} uses it now, but this release would delete it");
             taken_over.push(Cause::new(Fault::TakenOver, problem).about(object));
         } else if uninstall.is_some() && is_exposed(status, &live) {
@@ -87,8 +96,20 @@ pub async fn explain_deletes(
             )
         });
     }
+    if is_recent_uninstall && has_own_data {
+        status.causes.push(recent_uninstall(&status.name));
+    }
     status.causes.extend(taken_over);
     Ok(())
+}
+
+fn recent_uninstall(release: &SyncName) -> Cause {
+    let steps = format!(
+        "To keep the release, make sure that Helm has ended, and run `{} --older-than 0s`",
+        release.mend_command()
+    );
+    let problem = "its uninstall has been refused, or is still running";
+    Cause::new(Fault::NeedsPerson(steps), problem)
 }
 
 /// Another release that has deployed the object, among those whose records are in these namespaces. While two releases
@@ -154,10 +175,10 @@ fn data_of(record: &Record, policy: &Policy) -> Vec<DeployedObject> {
     // Most documents are of other kinds, which shows without parsing them.
     let mut documents = manifest::documents(&record.manifest);
     documents.retain(|document| {
-        manifest::type_of(document).is_some_and(|found| {
+        manifest::types_in(document).iter().any(|found| {
             let (kind, _version) = Kind::with_version(&found.api_version, &found.kind);
             let any_object = ObjectRef::new(kind.name, "", "").in_group(kind.group);
-            kind.name == "List" || any_object.may_hold_data(policy)
+            any_object.may_hold_data(policy)
         })
     });
     for manifest in manifest::objects(&documents.concat()) {

@@ -126,7 +126,8 @@ impl History {
     /// upgrade would delete, and causes for kinds that are not served and for unreadable records.
     pub async fn explain(&self, survey: &Survey, status: &mut SyncStatus) -> Result<()> {
         for cause in &mut status.causes {
-            // Helm does not retry by itself, and the records tell whether the delete would still lose data.
+            // `mend` always declines a `RefusedDelete`. Under Helm the user may since have allowed the delete, and then
+            // needs a retry, which Helm never makes by itself. `data_to_prune` still stops a retry that would lose data.
             if matches!(cause.fault, Fault::RefusedDelete) {
                 cause.fault = Fault::Unknown;
             }
@@ -138,7 +139,7 @@ impl History {
             let baseline = self.baseline().map(|record| record.manifest.as_str());
             let deployed = manifest::objects(baseline.unwrap_or_default());
             for cause in &mut status.causes {
-                add_desired_object(cause, &desired, &failed.namespace);
+                add_desired_object(cause, &desired, failed);
                 name_changed_fields(cause, &deployed, &failed.namespace);
             }
             status.data_to_prune = self.data_missing_from(failed, &survey.policy);
@@ -182,7 +183,8 @@ fn objects_of(record: &Record) -> Vec<ObjectRef> {
 
 /// Gives an immutable change its object from the failed revision's manifest. The manifest also supplies the group and
 /// the namespace, which the error of a client-side apply lacks.
-fn add_desired_object(cause: &mut Cause, desired: &[Value], namespace: &str) {
+fn add_desired_object(cause: &mut Cause, desired: &[Value], failed: &Record) {
+    let namespace = &failed.namespace;
     let Fault::Immutable(change) = &mut cause.fault else {
         return;
     };
@@ -201,6 +203,7 @@ fn add_desired_object(cause: &mut Cause, desired: &[Value], namespace: &str) {
     {
         *named = ObjectRef::of_manifest(object, namespace);
         change.desired = Some(object.clone());
+        change.failed_revision = Some(failed.revision);
     }
 }
 
@@ -264,7 +267,7 @@ fn unreadable(secret: Json<'_>, error: &anyhow::Error) -> Cause {
 fn undiscovered_types(survey: &Survey, record: &Record) -> BTreeSet<ObjectType> {
     let documents = manifest::documents(&record.manifest).into_iter();
     documents
-        .filter_map(manifest::type_of)
+        .flat_map(manifest::types_in)
         // A kind whose name ends in `List` only wraps other objects, and no API serves it.
         .filter(|found| !found.kind.ends_with("List"))
         .filter(|found| !survey.has_discovered(&found.api_version, &found.kind))

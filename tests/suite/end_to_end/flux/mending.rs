@@ -35,6 +35,7 @@ fn without_the_guard_each_stuck_sync_is_mended() {
         scope.spawn(|| objects_that_flux_names_one_by_one_take_one_run(&flux));
         scope.spawn(|| a_stateful_set_with_a_renamed_template_comes_back(&flux));
         scope.spawn(|| a_claim_that_leaves_git_in_the_stuck_commit_is_kept(&flux));
+        scope.spawn(|| a_claim_stays_protected_if_the_sync_fails_after_the_remedy(&flux));
         scope.spawn(|| a_substituted_value_is_not_shown(&flux));
         scope.spawn(|| a_release_that_is_out_of_retries_goes_on(&flux));
         scope.spawn(|| a_release_grows_its_claims_and_can_still_roll_back(&flux));
@@ -164,6 +165,69 @@ fn a_claim_that_leaves_git_in_the_stuck_commit_is_kept(flux: &Flux) {
         annotations["kustomize.toolkit.fluxcd.io/prune"],
         Value::Null
     );
+    site.assert_tidy();
+}
+
+fn a_claim_stays_protected_if_the_sync_fails_after_the_remedy(flux: &Flux) {
+    let app = App::new(flux, "transient", OwnerKind::Kustomization, "{}");
+    let site = Site::new(flux.cluster, &app.name);
+    let secret = |value: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "immutable": true, "data": {"key": value}});
+    let staying = with(claim("fast"), "metadata: {name: staying}");
+    let old = [claim("fast"), staying.clone(), secret("YQ==")];
+    app.commit(&placed(&site, &old)).sync().ready();
+    let claims = uids(&site.claims());
+
+    // The Service passes Flux's dry run, and fails its apply, which comes after that of the Secret.
+    flux.cluster.apply(&yaml(
+        r#"{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: transient}, spec: {
+             matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [services]}]},
+             validations: [{expression: "request.namespace != 'transient' || request.dryRun", reason: Forbidden, message: not now}]}}"#,
+    ));
+    let policy_binding = yaml(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: transient},
+          spec: {policyName: transient, validationActions: [Deny]}}",
+    );
+    flux.cluster.apply(&policy_binding);
+    let probe = site.placed(&with(service("app: web"), "metadata: {name: probe}"));
+    eventually("the policy is in force", || {
+        let created = flux.cluster.write(Verb::Create.by(ADMIN), &probe);
+        created.body.to_string().contains("not now")
+    });
+
+    let never_pruned = "metadata: {annotations: {kustomize.toolkit.fluxcd.io/prune: disabled}}";
+    let changed = [
+        claim("fast"),
+        with(staying.clone(), never_pruned),
+        secret("Yg=="),
+        service("app: web"),
+    ];
+    app.commit(&placed(&site, &changed))
+        .flagged(IMMUTABLE)
+        .push();
+    app.commit(&placed(&site, &changed[1..]))
+        .flagged("data-deletion")
+        .sync()
+        .failed(&["immutable"]);
+    eventually("stuck offers to replace the Secret", || {
+        let listed = site.gitops_guard("stuck", &[]).stdout;
+        listed.contains("next: gitops-guard mend kustomization/transient")
+    });
+    assert_has(
+        &app.mend().exits(1).stdout,
+        &["not now", "transient/data stays annotated"],
+    );
+
+    flux.cluster
+        .write(Verb::Delete.by(ADMIN), &policy_binding)
+        .ok();
+    eventually("Flux has applied the commit", || {
+        let _readiness = app.reconcile(&app.owner, &[]);
+        site.live(&service("app: web"))["kind"] == "Service"
+    });
+    assert_has(&app.mend().ok(), &["transient/data is no longer in Git"]);
+    assert_eq!(uids(&site.claims()), claims);
+    let annotations = site.live(&staying)["metadata"]["annotations"].take();
+    assert_eq!(annotations["kustomize.toolkit.fluxcd.io/prune"], "disabled");
     site.assert_tidy();
 }
 
