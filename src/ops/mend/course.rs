@@ -40,6 +40,8 @@ pub struct Course {
     pub namespaces: BTreeSet<String>,
     /// Since when the tool has left a request to sync untouched.
     ignored_since: Option<Instant>,
+    /// Whether the run is cleaning up after an earlier one whose sync has passed, and has work of its own afterwards.
+    must_start_over: bool,
     has_begun: bool,
     started_at: Timestamp,
     round: usize,
@@ -89,6 +91,7 @@ impl Course {
             journal: Journal::new(name),
             remedies: Vec::new(),
             verdict: None,
+            must_start_over: false,
             has_begun: false,
             started_at: Timestamp::now(),
             round: 0,
@@ -108,6 +111,10 @@ impl Course {
         sync.map_or(Progress::NotRequested, |sync| {
             sync.progress_of(&self.token())
         })
+    }
+
+    pub fn has_synced(&self) -> bool {
+        matches!(self.verdict, Some(Verdict::Synced))
     }
 
     /// Whether this run has to take the object away. An object in an earlier run's journal is left where it is, unless
@@ -157,14 +164,19 @@ impl Course {
         }
     }
 
-    /// Takes up an earlier run's journal and the sync's causes. Only the first call does anything.
+    /// Takes up an earlier run's journal and the sync's causes. Later calls do nothing, unless the run has to start
+    /// over.
     pub async fn begin(
         &mut self,
         survey: &Survey,
         stored: Option<&StoredJournal>,
         sync: Option<&SyncStatus>,
     ) -> Result<()> {
-        if self.has_begun {
+        if self.must_start_over && stored.is_none() && self.has_synced() {
+            self.must_start_over = false;
+            self.journal = Journal::new(self.name().clone());
+            self.verdict = None;
+        } else if self.has_begun {
             return Ok(());
         }
         self.has_begun = true;
@@ -191,6 +203,11 @@ impl Course {
         // Some of Helm's failures leave no record, so only the user's COMMAND can show them.
         let has_command = sync.name.kind == SyncKind::Release && self.tool.can_sync();
         let is_idle_with_command = has_command && !sync.is_busy;
+        if self.journal.has_synced {
+            self.verdict = Some(Verdict::Synced);
+            self.must_start_over = has_command || !sync.causes.is_empty();
+            return Ok(());
+        }
         if sync.causes.is_empty() && stored.is_none() && !is_idle_with_command {
             self.verdict = Some(verdict_without_causes(sync));
             return Ok(());

@@ -13,7 +13,7 @@ use crate::ops::sync::{Progress, SyncStatus, tool_for};
 
 pub fn remaining_steps(course: &Course, snapshot: &Snapshot) -> Result<Plan> {
     let mut plan = Plan::default();
-    if course.verdict.is_none() || has_unrecorded_outcome(course, snapshot) {
+    if course.verdict.is_none() || has_unrecorded_result(course, snapshot) {
         plan_saving(&mut plan, &course.journal, snapshot)?;
     }
     // The handover of pods to a new workload comes before any wait for the tool, because the tool may itself be waiting
@@ -64,11 +64,13 @@ fn plan_saving(plan: &mut Plan, journal: &Journal, snapshot: &Snapshot) -> Resul
     Ok(())
 }
 
-/// Whether the stored journal still names old objects, and lacks what has become of one of them.
-fn has_unrecorded_outcome(course: &Course, snapshot: &Snapshot) -> bool {
-    snapshot.stored.as_ref().is_some_and(|stored| {
-        !stored.journal.objects.is_empty() && stored.journal.outcomes != course.journal.outcomes
-    })
+/// Whether the stored journal lacks a result that a resumed run must not work out again.
+fn has_unrecorded_result(course: &Course, snapshot: &Snapshot) -> bool {
+    let Some(stored) = snapshot.stored.as_ref().map(|stored| &stored.journal) else {
+        return false;
+    };
+    let lacks_outcome = !stored.objects.is_empty() && stored.outcomes != course.journal.outcomes;
+    lacks_outcome || (course.journal.has_synced && !stored.has_synced)
 }
 
 /// Adds the same part of each object's replacement. The objects do not depend on each other, so their steps are taken

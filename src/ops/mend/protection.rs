@@ -162,8 +162,7 @@ fn fate_of(object: &ObjectRef, course: &Course, sync: &SyncStatus) -> Fate {
 /// that of an earlier commit.
 fn is_prune_ahead(course: &Course, sync: &SyncStatus) -> bool {
     let has_cleared_the_way = sync.name == *course.name() && course.journal.has_cleared_the_way();
-    let has_pruned =
-        matches!(course.verdict, Some(Verdict::Synced)) || course.tool.is_past_pruning(sync);
+    let has_pruned = course.has_synced() || course.tool.is_past_pruning(sync);
     has_cleared_the_way && !has_pruned && sync.may_prune && !sync.is_being_deleted()
 }
 

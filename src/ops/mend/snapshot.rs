@@ -69,6 +69,7 @@ impl Snapshot {
             .try_collect()
             .await?;
         snapshot.judge_replacements(course);
+        course.journal.has_synced = course.has_synced() && !course.journal.protected.is_empty();
         snapshot.decline_if_data_is_at_risk(survey, course).await?;
         snapshot.protection = if course.verdict.is_some() {
             Protection::after_sync(survey, course, snapshot.sync.as_ref()).await?

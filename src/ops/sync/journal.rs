@@ -37,6 +37,10 @@ pub struct Journal {
     /// Whether a lasting change has been made that `outcomes` does not show, such as one to Helm's records.
     #[serde(default)]
     pub has_other_changes: bool,
+    /// Whether the sync has passed, so that only the cleanup is left. Without this, a resumed run would put back the
+    /// annotations that the last one had begun to remove.
+    #[serde(default)]
+    pub has_synced: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -100,6 +104,7 @@ impl Journal {
             protected: Vec::new(),
             outcomes: BTreeMap::new(),
             has_other_changes: false,
+            has_synced: false,
         }
     }
 
