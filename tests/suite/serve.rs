@@ -65,8 +65,10 @@ fn takes_only_posts_to_its_paths() {
         (["--request-target", "/mutate/more"], "404 "),
         (["--request", "PUT"], "405 POST"),
     ] {
+        // Over HTTP/2, an answer that comes before the whole body resets the stream, which curl can take for an error.
         let flags = [
             &flags[..],
+            &["--http1.1"],
             &["-o", "/dev/null", "-w", "%{http_code} %header{allow}"],
         ]
         .concat();
