@@ -62,6 +62,11 @@ impl Volume {
         self.view(crate::rules::storage::is_released)
     }
 
+    /// Whether the volume has lost its claim, and its reclaim policy has the storage driver delete it.
+    pub fn is_being_destroyed(&self) -> bool {
+        self.is_released() && !self.is_retained()
+    }
+
     /// The volume's trash record, if it can be parsed and still matches the volume's state.
     pub fn trash_record(&self) -> Option<Record> {
         self.view(Record::in_force)

@@ -13,6 +13,7 @@ use crate::ops::procedure::Write;
 use crate::ops::sync::journal::OldObject;
 use crate::ops::sync::replaceable::ReplaceableKind;
 use crate::ops::workload::forget_removal;
+use crate::rules::trash::secrets::MENDS_OWN_PREFIX;
 
 const KEY: &str = "object.json";
 /// The label that a restored object has until its original managedFields have been put back.
@@ -26,7 +27,7 @@ pub struct SavedCopy {
 
 /// Where the copy is stored. A Secret is saved only in a Secret of its own namespace, so it gets no new readers.
 pub fn holder_path(sync: &SyncName, old: &OldObject) -> ObjectPath {
-    let name = format!("gitops-guard-mend-{}", old.uid);
+    let name = format!("{MENDS_OWN_PREFIX}{}", old.uid);
     let namespace = non_empty_or(&old.namespace, &sync.namespace);
     match old.kind {
         ReplaceableKind::Secret => ObjectPath::new::<Secret>(namespace, &name),

@@ -198,7 +198,7 @@ fn plan_binding(plan: &mut Plan, snapshot: &TransferSnapshot, target: &Claim) ->
 fn add_notes(plan: &mut Plan, snapshot: &TransferSnapshot) {
     let volume = &snapshot.volume;
     let name = volume.name();
-    if volume.is_released() && !volume.is_retained() {
+    if volume.is_being_destroyed() {
         plan.note(format!(
             "{name} is Released and has the reclaim policy {}, so its disk may be gone",
             volume.reclaim_policy()

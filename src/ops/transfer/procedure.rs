@@ -22,7 +22,8 @@ pub struct Transfers {
     trash: Option<InstalledTrash>,
     /// `None` for a `move`, whose Secrets were never deleted, and for a run that has no volume.
     pub secrets: Option<SecretRestoration>,
-    /// Once the volumes have left the trash and the Secrets need no more steps, those are left alone, so that a long wait for a pod does not keep listing them.
+    /// Once the volumes have left the trash and the Secrets need no more steps, the Secrets are not read again.
+    /// Otherwise a long wait for a pod would keep listing them.
     are_secrets_done: bool,
 }
 
@@ -92,11 +93,8 @@ impl Procedure for Transfers {
         if let Some(secrets) = &self.secrets {
             plan.append(secrets.remaining_steps()?);
             let volumes = snapshots.iter().map(|snapshot| &snapshot.volume);
-            plan.then_all(
-                volumes
-                    .filter_map(|volume| secrets.step_to_keep_copies(volume))
-                    .collect(),
-            );
+            let annotations = volumes.filter_map(|volume| secrets.step_to_keep_copies(volume));
+            plan.then_all(annotations.collect());
         }
 
         for remark in self.scope.remarks() {

@@ -161,8 +161,7 @@ impl NamespaceChoice {
         for volume in volumes {
             let is_in_use = living_claim
                 .is_some_and(|claim| volume.belongs_to(claim) && !claim.is_terminating());
-            let is_being_destroyed = volume.is_released() && !volume.is_retained();
-            if volume.claim_uid().is_none() || is_in_use || is_being_destroyed {
+            if volume.claim_uid().is_none() || is_in_use || volume.is_being_destroyed() {
                 continue;
             }
             let name = volume.name();

@@ -93,7 +93,7 @@ impl Emptying {
                 continue;
             };
             some_exists = true;
-            if is_being_destroyed(&volume) {
+            if volume.is_being_destroyed() {
                 self.remarks
                     .push(format!("The volume {name} is being destroyed already."));
                 continue;
@@ -130,10 +130,6 @@ impl Emptying {
     }
 }
 
-fn is_being_destroyed(volume: &Volume) -> bool {
-    volume.is_released() && !volume.is_retained()
-}
-
 impl Procedure for Emptying {
     type Snapshot = Vec<PendingVolume>;
 
@@ -161,7 +157,7 @@ impl Procedure for Emptying {
             let Some(chosen) = self.chosen.get_mut(name) else {
                 continue;
             };
-            if is_being_destroyed(&volume) {
+            if volume.is_being_destroyed() {
                 continue;
             }
             if volume.view(is_superseded) {

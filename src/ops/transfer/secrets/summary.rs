@@ -99,11 +99,12 @@ impl SecretRestoration {
     }
 
     fn warnings_about_copies(&self, volume: &VolumeSecrets) -> Vec<String> {
+        // A later run has nothing to say of a volume that is only reserved, or whose Secrets were dealt with before.
         let mut sources = volume.sources.iter();
-        let is_from_a_deletion =
+        let is_first_look_for_secrets =
             sources.any(|source| source.entry.is_some() && source.binding.only.is_none());
         let best_copies = volume.best_copies();
-        if best_copies.is_empty() && is_from_a_deletion {
+        if best_copies.is_empty() && is_first_look_for_secrets {
             return vec![format!(
                 "The trash has no Secret for the volume {}. That is as it should be, unless one was deleted with it while \
                  the guard was down or could not copy it.",
@@ -173,11 +174,10 @@ impl SecretRestoration {
     /// that it deletes, and no others.
     fn pods_to_restart(&self) -> Vec<String> {
         let mut warnings = Vec::new();
-        for (name, _) in self
-            .fates
-            .iter()
-            .filter(|(_, fate)| **fate == Fate::Replaced)
-        {
+        for (name, fate) in &self.fates {
+            if *fate != Fate::Replaced {
+                continue;
+            }
             let mut deleted_claims = self.claims_used_with(name);
             deleted_claims.retain(|claim| self.is_target(claim));
             for consumer in self.consumers_of(name) {

@@ -11,4 +11,4 @@ mod ownership;
 
 pub use copy::{COPY_KEY, NAMESPACE_LABEL, ORIGINAL_KEY, SecretCopy};
 pub use limits::{Copies, Limit};
-pub use ownership::{copies_of, copy_of_deleted, is_worth_copying};
+pub use ownership::{MENDS_OWN_PREFIX, copies_of, copy_of_deleted, is_worth_copying};

@@ -20,7 +20,7 @@ const SHORTEST_LIFE: Duration = Duration::from_secs(10);
 /// A token is useless once its Secret is deleted. A record of Helm's would bring back a release that has no objects.
 const TYPES_LEFT_OUT: [&str; 2] = ["kubernetes.io/service-account-token", "helm.sh/release.v1"];
 /// How the names of the Secrets begin in which `mend` saves an object while it runs.
-const MENDS_OWN_PREFIX: &str = "gitops-guard-mend-";
+pub const MENDS_OWN_PREFIX: &str = "gitops-guard-mend-";
 
 /// Whether the trash copies this Secret when it is deleted.
 pub fn is_worth_copying(policy: &Policy, storage: Storage<'_>, secret: Json<'_>) -> bool {
