@@ -123,17 +123,12 @@ fn after_it_was_installed_again(cluster: &Arc<Cluster>) -> Value {
     site.helm("upgrade");
     assert_eq!(site.password(), old.password);
 
-    // The replaced password goes with the volume that it was made for, even if the Secret cannot be changed in place.
+    // The replaced password goes with the volume that it was made for.
     site.await_kept(&new, &["db"]);
-    site.shop
-        .edit(ADMIN, &site.secret("db"), &json!({"immutable": true}));
     let swapped = site
         .guard(&format!("restore data --volume {new} --yes"))
         .ok();
-    assert_has(
-        &swapped,
-        &["delete the Secret again/db", "has its old value again"],
-    );
+    assert_has(&swapped, &["has its old value again"]);
     assert_eq!(site.password(), before["data"]["password"]);
 
     site.await_kept(&old.volume, &["db"]);
@@ -201,8 +196,16 @@ fn in_two_runs(cluster: &Arc<Cluster>) -> Value {
     assert_eq!(site.password(), old.password);
 
     site.await_kept(&new, &["db"]);
-    site.guard(&format!("restore data --volume {new} --yes"))
+    // A Secret that cannot be changed in place is deleted and created again.
+    site.shop
+        .edit(ADMIN, &site.secret("db"), &json!({"immutable": true}));
+    let swapped = site
+        .guard(&format!("restore data --volume {new} --yes"))
         .ok();
+    assert_has(
+        &swapped,
+        &["delete the Secret twice/db", "has its old value again"],
+    );
     assert_eq!(site.password(), new_password);
     old.password
 }
